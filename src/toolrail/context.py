@@ -1,0 +1,41 @@
+"""Parameters that the model neither sees nor can set."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+
+class InjectedMarker:
+    """Marks an annotation as `Injected`."""
+
+
+Injected: TypeAlias = Annotated[T, InjectedMarker]
+"""`db: Injected[Database]` is filled by name from `deps`."""
+
+
+@dataclass(slots=True)
+class ToolContext:
+    """What a tool may know of its call. Annotate a parameter with it to receive it."""
+
+    key: str
+    """The same through retries and crashes: pass it on as a payment API's idempotency key."""
+    caller: str | None = None
+    run_id: str | None = None
+    deadline: float | None = None
+    """When this try times out, on the clock of `time.monotonic()`."""
+    cancelled: bool = False
+    """Set once nobody waits for this try. A thread cannot be stopped, so a long sync tool should look at it."""
+    on_progress: Callable[[str, float | None, float | None], None] | None = field(default=None, repr=False)
+
+    @property
+    def remaining(self) -> float | None:
+        """Seconds until the deadline."""
+        return None if self.deadline is None else max(0.0, self.deadline - time.monotonic())
+
+    def progress(self, message: str = "", *, done: float | None = None, total: float | None = None) -> None:
+        """Tell whoever streams this call how far it is. Safe from any thread; the model does not see it."""
+        if self.on_progress and not self.cancelled:
+            self.on_progress(message, done, total)

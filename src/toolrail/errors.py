@@ -1,0 +1,95 @@
+"""Every exception that toolrail raises or reports.
+
+ToolrailError
+├── ToolError          a call failed; the model is told, and the program goes on
+├── DefinitionError    a tool cannot be described (also a TypeError)
+│   └── StrictError    ... in a provider's strict subset (also a ValueError)
+├── UsageError         the program asked for something impossible (also a ValueError)
+│   └── NotFoundError  no such run or pending call (also a LookupError)
+├── MissingExtraError  an optional dependency is not installed (also an ImportError)
+├── ProviderError      the model's provider failed
+├── JournalError       the journal cannot be opened, read or written
+└── IncompleteRunError `run.output` of a run that did not complete
+"""
+
+from enum import StrEnum
+from typing import Any
+
+
+class ToolrailError(Exception):
+    """Base of all our exceptions."""
+
+    run: Any = None
+    """The `Run` so far, if this error interrupted one."""
+
+
+class ToolErrorType(StrEnum):
+    """Why a call failed."""
+
+    VALIDATION = "validation"
+    EXECUTION = "execution"
+    TIMEOUT = "timeout"
+    PERMISSION = "permission"
+    NOT_FOUND = "not_found"
+    RATE_LIMIT = "rate_limit"
+    UNAVAILABLE = "unavailable"
+    CANCELLED = "cancelled"
+
+
+class ToolError(ToolrailError):
+    """Raised by a tool to tell the model something; also the type of `result.error`.
+
+    `recoverable` says that nothing happened and the call may be tried again, after `retry_after` seconds if given.
+    `outcome_unknown` says that the call may have taken effect.
+    """
+
+    reference: str | None = None
+    """Set when the cause was an unexpected exception: the log holds its traceback under this reference."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        type: ToolErrorType | str = ToolErrorType.EXECUTION,
+        recoverable: bool = False,
+        retry_after: float | None = None,
+        outcome_unknown: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.type = ToolErrorType(type)
+        self.recoverable = recoverable and not outcome_unknown
+        self.retry_after = retry_after
+        self.outcome_unknown = outcome_unknown
+
+
+class DefinitionError(ToolrailError, TypeError):
+    """A tool cannot be described to a model."""
+
+
+class StrictError(DefinitionError, ValueError):
+    """A tool cannot be said in a provider's strict subset without loss, or a request is past the provider's caps."""
+
+
+class UsageError(ToolrailError, ValueError):
+    """The program, not the model, made a mistake."""
+
+
+class NotFoundError(UsageError, LookupError):
+    """There is no such run or pending call."""
+
+
+class MissingExtraError(ToolrailError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class ProviderError(ToolrailError):
+    """The model's provider failed. The SDK's exception is the cause."""
+
+
+class JournalError(ToolrailError):
+    """The journal cannot be opened, read or written."""
+
+
+class IncompleteRunError(ToolrailError, RuntimeError):
+    """A run that did not complete has no output."""

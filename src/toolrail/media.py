@@ -1,0 +1,36 @@
+"""Images and files that a tool can return."""
+
+import mimetypes
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+
+class File:
+    """A file for the model. Return it alone, or anywhere inside a list or a dict."""
+
+    __slots__ = ("data", "media_type", "name")
+
+    def __init__(self, data: bytes, media_type: str = "application/octet-stream", name: str | None = None) -> None:
+        self.data = data
+        self.media_type = media_type
+        self.name = name
+
+    @classmethod
+    def from_path(cls, path: str | PathLike[str]) -> Self:
+        """Read a file; its extension gives the media type."""
+        path = Path(path)
+        return cls(path.read_bytes(), mimetypes.guess_type(path)[0] or "application/octet-stream", path.name)
+
+    def __repr__(self) -> str:
+        name = f"{self.name}, " if self.name else ""
+        return f"[{type(self).__name__}: {name}{self.media_type}, {len(self.data)} bytes]"
+
+
+class Image(File):
+    """An image for the model."""
+
+    __slots__ = ()
+
+    def __init__(self, data: bytes, media_type: str = "image/png", name: str | None = None) -> None:
+        super().__init__(data, media_type, name)

@@ -1,0 +1,110 @@
+"""A conversation, in no provider's format.
+
+Messages are plain JSON. They have the shape that Chat Completions made familiar, plus what other providers need:
+`native`, `is_error` and `media`. A codec in `toolrail.formats` turns them into what one provider takes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
+
+if TYPE_CHECKING:
+    from toolrail.calls import ToolCall
+
+
+class TextMessage(TypedDict):
+    role: Literal["user", "system"]
+    content: str
+
+
+class Function(TypedDict):
+    name: str
+    arguments: str
+    """Always the text of a valid JSON object."""
+
+
+class CallEntry(TypedDict):
+    id: str
+    """Never empty, and unique in the conversation."""
+    type: Literal["function"]
+    function: Function
+
+
+class Native(TypedDict):
+    """A turn as its provider sent it (signatures, reasoning), as JSON. It goes back to the same format only."""
+
+    format: str
+    data: Any
+
+
+class AssistantMessage(TypedDict):
+    role: Literal["assistant"]
+    content: str | None
+    tool_calls: NotRequired[list[CallEntry]]
+    native: NotRequired[Native]
+
+
+class Attachment(TypedDict):
+    media_type: str
+    data: str
+    """Base64."""
+    name: str | None
+
+
+class ToolMessage(TypedDict):
+    """One result. The results of a turn follow it at once, in the order of its calls."""
+
+    role: Literal["tool"]
+    tool_call_id: str
+    content: str
+    is_error: NotRequired[bool]
+    media: NotRequired[list[Attachment]]
+
+
+Message = TextMessage | AssistantMessage | ToolMessage
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens. For every provider, input includes the cached tokens and output includes the reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
+
+
+NO_USAGE = Usage()
+
+Stop = Literal["end", "cut_off", "refusal", "malformed", "pause"]
+"""Why a model stopped.
+
+`end`: it finished its turn, with or without calls. `cut_off`: a token limit, or a stream that ended early.
+`refusal`: it declined, or a filter stopped it. `malformed`: the provider rejected the call that it tried to make.
+`pause`: the provider wants the turn sent back as it is. No call of a `cut_off`, `refusal` or `malformed` turn runs.
+"""
+
+
+@dataclass(slots=True)
+class Reply:
+    """One turn of a model. `calls` are as they came: an id may be empty or repeated, and arguments may be broken."""
+
+    text: str = ""
+    calls: Sequence[ToolCall] = ()
+    stop: Stop = "end"
+    usage: Usage = NO_USAGE
+    native: Native | None = None

@@ -1,0 +1,35 @@
+"""Stand-ins for names that a provider refuses. They depend on no state, so dispatch can map them back."""
+
+import re
+import zlib
+from collections.abc import Collection
+
+_SAFE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+_SAFE_TOOL = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+def tool_alias(name: str) -> str:
+    """A name that every provider takes: `name` itself, if it is one.
+
+    The checksum is always there, so that `a.b` cannot be taken for an `a_b` that joins the tools later.
+    """
+    return name if _SAFE_TOOL.fullmatch(name) else _with_checksum(name)
+
+
+def property_aliases(names: Collection[str]) -> dict[str, str]:
+    """A stand-in for each of one object's property names that some provider refuses."""
+    aliases: dict[str, str] = {}
+    taken = set(names)
+    for name in sorted(name for name in names if not _SAFE.fullmatch(name)):
+        alias = _plain(name)
+        aliases[name] = alias if _SAFE.fullmatch(alias) and alias not in taken else _with_checksum(name)
+        taken.add(aliases[name])
+    return aliases
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"^(?=\d)|[^A-Za-z0-9_]", "_", name)
+
+
+def _with_checksum(name: str) -> str:
+    return f"{_plain(name)[:55]}_{zlib.crc32(name.encode(errors='replace')):08x}"
