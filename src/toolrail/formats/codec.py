@@ -1,0 +1,67 @@
+"""What a provider's module offers, and the way to it. Each is imported on first use."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Protocol, cast
+
+from toolrail.errors import UsageError
+from toolrail.formats.attachments import without_media
+from toolrail.messages import AssistantMessage, Message, Reply, ToolMessage
+from toolrail.spec import JsonObject, ToolSpec
+
+_MODULES = {
+    "openai-chat": "openai_chat",
+    "openai": "openai_responses",
+    "anthropic": "anthropic",
+    "gemini": "gemini",
+    "bedrock": "bedrock",
+    "ollama": "ollama",
+    "mcp": "mcp",
+}
+FORMATS: tuple[str, ...] = tuple(_MODULES)
+
+
+class Stream(Protocol):
+    """Gathers one provider's chunks into the response that it would have sent whole."""
+
+    def add(self, chunk: JsonObject) -> str: ...
+
+    def response(self) -> JsonObject: ...
+
+
+class Codec(Protocol):
+    """A provider's module. MCP has no model behind it, and so neither `read` nor `Stream`."""
+
+    FORMAT: str
+    TOOL_NAME: re.Pattern[str]
+    Stream: Callable[[], Stream]
+
+    def define(self, spec: ToolSpec, strict: bool) -> JsonObject:
+        """The definition of a spec whose name and parameters already suit this provider."""
+
+    def read(self, response: JsonObject) -> Reply: ...
+
+    def encode(self, messages: Sequence[Message]) -> list[JsonObject]: ...
+
+
+@cache
+def codec(format: str) -> Codec:
+    module = _MODULES.get("openai-chat" if format == "litellm" else format)
+    if module is None:
+        raise UsageError(f"Unknown format {format!r}. Choose from: {', '.join(FORMATS)}, litellm.")
+    return cast(Codec, import_module(f"toolrail.formats.{module}"))
+
+
+def encode(messages: Sequence[Message], format: str) -> list[JsonObject]:
+    """A history as one provider takes it. The result may share parts with `messages`."""
+    return codec(format).encode(messages)
+
+
+def encode_result(message: ToolMessage, turn: AssistantMessage, format: str) -> JsonObject:
+    """One result of `turn`, as one message."""
+    provider = codec(format)
+    if provider.FORMAT == "openai-chat":  # Its images and files need a second message.
+        message = without_media(message)
+    return provider.encode([turn, message])[-1]

@@ -1,0 +1,140 @@
+"""A neutral history, read as the turns that a provider's format is built from."""
+
+import json
+import re
+from base64 import b32encode
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+from toolrail.calls import ToolCall
+from toolrail.errors import UsageError
+from toolrail.formats.attachments import text_of
+from toolrail.messages import Message, Native, ToolMessage
+from toolrail.schema.names import tool_alias
+from toolrail.spec import JsonObject
+
+
+@dataclass(slots=True)
+class Call:
+    """A call under an id and a name that the provider takes, with its result."""
+
+    id: str
+    name: str
+    arguments: str
+    given_id: str
+    result: ToolMessage | None = None
+
+    @property
+    def input(self) -> JsonObject:
+        try:
+            value = json.loads(self.arguments)
+        except ValueError:  # A history written elsewhere may hold broken arguments, which services refuse.
+            return {}
+        return value if isinstance(value, dict) else {}
+
+
+@dataclass(slots=True)
+class Turn:
+    """The model's turn. `native` is what the provider sent, if it sent it in the format that is being written."""
+
+    text: str
+    calls: list[Call]
+    native: Any
+
+    @property
+    def results(self) -> list[tuple[Call, ToolMessage]]:
+        return [(call, call.result) for call in self.calls if call.result]
+
+    def blocks(
+        self,
+        bare: Callable[[str, int], list[JsonObject]],
+        is_slot: Callable[[JsonObject], bool],
+        fill: Callable[[JsonObject, Call], JsonObject],
+    ) -> list[JsonObject]:
+        """The provider's own blocks, or else bare ones, with the calls laid over their slots by position."""
+        blocks = self.native
+        if blocks is None or sum(map(is_slot, blocks)) != len(self.calls):
+            blocks = bare(self.text, len(self.calls))
+        calls = iter(self.calls)
+        return [fill(block, next(calls)) if is_slot(block) else block for block in blocks]
+
+
+@dataclass(slots=True)
+class Said:
+    """A message from the user or the system. `content` is as in Chat Completions."""
+
+    role: str
+    content: Any
+
+    @property
+    def as_user(self) -> Any:
+        """The content, for a format that has no system role inside its history."""
+        return self.content if self.role == "user" else f"[System] {text_of(self.content)}"
+
+
+def turns(
+    messages: Sequence[Message], format: str, tool_name: re.Pattern[str], call_id: re.Pattern[str]
+) -> Iterator[Said | Turn]:
+    """Each turn of the model comes with its results. Ids that the provider gave stay; others must fit `call_id`."""
+    seen: set[str] = set()
+    turn: Turn | None = None
+    for message in messages:
+        if message["role"] == "tool":
+            _attach(message, turn)
+            continue
+        if turn:
+            yield turn
+            turn = None
+        if message["role"] != "assistant":
+            yield Said(message["role"], message["content"])
+            continue
+        turn = Turn(text_of(message.get("content")), [], own_data(message, format))
+        for entry in message.get("tool_calls") or ():
+            id, function = entry["id"], entry["function"]
+            if id in seen or (turn.native is None and not call_id.fullmatch(id)):
+                id = stand_in_id(f"{id}:{len(seen)}" if id in seen or not id else id)
+            seen.add(id)
+            turn.calls.append(Call(id, wire_name(function["name"], tool_name), function["arguments"], entry["id"]))
+    if turn:
+        yield turn
+
+
+def _attach(result: ToolMessage, turn: Turn | None) -> None:
+    for call in turn.calls if turn else ():
+        if call.result is None and call.given_id == result["tool_call_id"]:
+            call.result = result
+            return
+    raise UsageError(f"The result for {result['tool_call_id']!r} does not follow a turn that makes that call.")
+
+
+def own_data(message: Mapping[str, Any], format: str) -> Any:
+    native = message.get("native")
+    return native["data"] if native and native["format"] == format else None
+
+
+def keep_native(
+    format: str, data: Any, bare: Any, calls: Sequence[ToolCall], call_id: re.Pattern[str]
+) -> Native | None:
+    """`data`, unless a turn built from the neutral message would come out the same."""
+    if data == bare and all(not call.id or call_id.fullmatch(call.id) for call in calls):
+        return None
+    return {"format": format, "data": data}
+
+
+def append_merged(messages: list[JsonObject], role: str, blocks: list[JsonObject], key: str = "content") -> None:
+    """Add a message, keeping the roles alternating and leaving no message empty. Takes `blocks` for its own."""
+    if messages and messages[-1]["role"] == role:
+        messages[-1][key] += blocks
+    elif blocks:
+        messages.append({"role": role, key: blocks})
+
+
+def wire_name(name: str, rule: re.Pattern[str]) -> str:
+    return name if rule.fullmatch(name) else tool_alias(name)
+
+
+def stand_in_id(id: str) -> str:
+    """Nine letters and digits, which every provider takes; the same on every request, which keeps caches valid."""
+    return b32encode(sha256(id.encode(errors="replace")).digest())[:9].decode()
