@@ -1,0 +1,129 @@
+"""Plain Python functions in, safe LLM tool calls out, with any provider."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from toolrail.agent.agent import Agent
+    from toolrail.agent.run import Event, Run, RunEnded
+    from toolrail.calls import Happened, NotHappened, PendingCall, ToolCall, ToolResult
+    from toolrail.context import Injected, ToolContext
+    from toolrail.errors import (
+        DefinitionError,
+        IncompleteRunError,
+        JournalError,
+        MissingExtraError,
+        NotFoundError,
+        ProviderError,
+        StrictError,
+        ToolError,
+        ToolErrorType,
+        ToolrailError,
+        UsageError,
+    )
+    from toolrail.events import CallFinished, CallStarted, Progress, TextDelta
+    from toolrail.execution.executor import ToolExecutor
+    from toolrail.execution.responses import ToolResults, aprocess_response, process_response
+    from toolrail.formats import StreamAssembler, aassemble_stream, assemble_stream
+    from toolrail.journal.store import Journal
+    from toolrail.media import File, Image
+    from toolrail.messages import Message, Reply, Usage
+    from toolrail.models.base import Model, Request
+    from toolrail.tools.info import FuncInfo
+    from toolrail.tools.lint import lint
+    from toolrail.tools.registry import ToolRegistry, get_tool_defs
+    from toolrail.tools.tool import Tool, tool
+
+__all__ = [
+    "Agent",
+    "CallFinished",
+    "CallStarted",
+    "DefinitionError",
+    "Event",
+    "File",
+    "FuncInfo",
+    "Happened",
+    "Image",
+    "IncompleteRunError",
+    "Injected",
+    "Journal",
+    "JournalError",
+    "Message",
+    "MissingExtraError",
+    "Model",
+    "NotFoundError",
+    "NotHappened",
+    "PendingCall",
+    "Progress",
+    "ProviderError",
+    "Reply",
+    "Request",
+    "Run",
+    "RunEnded",
+    "StreamAssembler",
+    "StrictError",
+    "TextDelta",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "ToolErrorType",
+    "ToolExecutor",
+    "ToolRegistry",
+    "ToolResult",
+    "ToolResults",
+    "ToolrailError",
+    "Usage",
+    "UsageError",
+    "aassemble_stream",
+    "aprocess_response",
+    "assemble_stream",
+    "get_tool_defs",
+    "lint",
+    "process_response",
+    "tool",
+]
+
+# Each module loads on first use: a program that only needs schemas never pays for asyncio or SQLAlchemy.
+_MODULES = {
+    "agent.agent": ["Agent"],
+    "agent.run": ["Run", "RunEnded", "Event"],
+    "calls": ["Happened", "NotHappened", "PendingCall", "ToolCall", "ToolResult"],
+    "context": ["Injected", "ToolContext"],
+    "errors": [
+        "DefinitionError",
+        "IncompleteRunError",
+        "JournalError",
+        "MissingExtraError",
+        "NotFoundError",
+        "ProviderError",
+        "StrictError",
+        "ToolError",
+        "ToolErrorType",
+        "ToolrailError",
+        "UsageError",
+    ],
+    "events": ["CallFinished", "CallStarted", "Progress", "TextDelta"],
+    "execution.executor": ["ToolExecutor"],
+    "execution.responses": ["ToolResults", "aprocess_response", "process_response"],
+    "formats": ["StreamAssembler", "aassemble_stream", "assemble_stream"],
+    "journal.store": ["Journal"],
+    "media": ["File", "Image"],
+    "messages": ["Message", "Reply", "Usage"],
+    "models.base": ["Model", "Request"],
+    "tools.info": ["FuncInfo"],
+    "tools.lint": ["lint"],
+    "tools.registry": ["ToolRegistry", "get_tool_defs"],
+    "tools.tool": ["Tool", "tool"],
+}
+
+if not TYPE_CHECKING:  # Or a type checker would take any misspelt name.
+
+    def __getattr__(name):
+        for module, names in _MODULES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(f"toolrail.{module}"), name))
+        raise AttributeError(f"module 'toolrail' has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

@@ -1,0 +1,76 @@
+"""The event loop on which sync callers' coroutines run.
+
+It lives as long as the process, so an async client that a tool keeps works from one call to the next.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# A coroutine that calls a sync entry blocks its loop, so what it starts needs the next one.
+_depth = ContextVar("toolrail_loop_depth", default=0)
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_tasks: set[asyncio.Task[Any]] = set()  # A loop holds its tasks weakly.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_loops.clear)
+
+
+class RemoteTask(Future[T]):
+    """A task on another thread's loop. As with any task, `cancel` only asks: it is done when it has really ended."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__()
+        self._loop = loop
+        loop.call_soon_threadsafe(self._start, coroutine)
+
+    def cancel(self) -> bool:
+        if self.done():
+            return False
+        self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+        return True
+
+    def _start(self, coroutine: Coroutine[Any, Any, T]) -> None:
+        self._task = self._loop.create_task(coroutine)
+        _tasks.add(self._task)
+        self._task.add_done_callback(self._finish)
+
+    def _finish(self, task: asyncio.Task[T]) -> None:
+        _tasks.discard(task)
+        try:
+            value = task.result()
+        except BaseException as error:
+            self.set_exception(error)
+        else:
+            self.set_result(value)
+
+
+def start_in_background(coroutine: Coroutine[Any, Any, T]) -> RemoteTask[T]:
+    """Start `coroutine`, with the caller's context variables."""
+    depth = _depth.get()
+    context = copy_context()
+    context.run(_depth.set, depth + 1)
+    return context.run(RemoteTask, coroutine, _loops.get(depth) or _start_loop(depth))
+
+
+def _start_loop(depth: int) -> asyncio.AbstractEventLoop:
+    new = asyncio.new_event_loop()
+    loop = _loops.setdefault(depth, new)
+    if loop is new:
+        threading.Thread(target=_run, args=(loop,), name="toolrail-loop", daemon=True).start()
+    else:
+        new.close()
+    return loop
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        try:
+            loop.run_forever()
+        except (SystemExit, KeyboardInterrupt):
+            continue  # One task raised it, and its caller gets it; the other tasks go on.

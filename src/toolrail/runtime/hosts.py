@@ -1,0 +1,235 @@
+"""Where a coroutine waits: in the caller's thread, or on an event loop.
+
+The path of a call and the loop are coroutines that wait only through a `Host`. With `THREAD` nothing ever suspends,
+so `drive` runs them like plain functions: with no event loop, and also inside somebody else's.
+"""
+
+import asyncio
+import inspect
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeAlias, TypeVar
+
+from toolrail.runtime.background import RemoteTask, start_in_background
+from toolrail.runtime.workers import in_thread
+
+T = TypeVar("T")
+
+Job: TypeAlias = Future[T] | asyncio.Task[T]
+Drive: TypeAlias = Callable[[Coroutine[Any, Any, Any]], Any]
+
+
+def drive(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine whose host is `THREAD`."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    coroutine.close()
+    raise RuntimeError("A coroutine waited outside its host.")
+
+
+class Host(ABC):
+    @abstractmethod
+    async def sleep(self, seconds: float) -> None: ...
+
+    @abstractmethod
+    def spawn(self, coroutine: Coroutine[Any, Any, T]) -> Job[T]:
+        """Start async work as a job of its own."""
+
+    @abstractmethod
+    async def wait(self, job: Job[Any], timeout: float | None) -> bool:
+        """Whether `job` ended in time. It is not disturbed either way."""
+
+    @abstractmethod
+    async def blocking(self, function: Callable[[], T]) -> T:
+        """Call a function that may block, off the event loop."""
+
+    @abstractmethod
+    async def inline(self, function: Callable[[], T]) -> T:
+        """Call a function in the caller's own thread."""
+
+    @abstractmethod
+    async def on_loop(self, work: Callable[["Host"], Awaitable[T]]) -> T:
+        """Await work that needs a real event loop, giving it the host to use there."""
+
+    @abstractmethod
+    async def bridge(self, function: Callable[[Drive], T]) -> T:
+        """Call a sync function that in turn needs to run this host's coroutines, giving it the means."""
+
+    async def hook(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a user's function, sync or async."""
+        call = partial(function, *arguments)
+        return await self.resolve(call() if inspect.iscoroutinefunction(function) else await self.blocking(call))
+
+    async def resolve(self, value: Any) -> Any:
+        """`value`, awaited if need be."""
+        return await self.on_loop(lambda _: value) if inspect.isawaitable(value) else value
+
+
+class ThreadHost(Host):
+    """For sync callers: waiting blocks their thread."""
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def spawn(self, coroutine: Coroutine[Any, Any, T]) -> Job[T]:
+        return start_in_background(coroutine)
+
+    async def wait(self, job: Job[Any], timeout: float | None) -> bool:
+        assert isinstance(job, Future)
+        with suppress(TimeoutError):
+            job.exception(timeout)
+        return job.done()
+
+    async def blocking(self, function: Callable[[], T]) -> T:
+        return function()
+
+    inline = blocking
+
+    async def on_loop(self, work: Callable[[Host], Awaitable[T]]) -> T:
+        guest = GuestHost()
+        job = guest.start(work)
+        for _ in guest.serve(job):
+            pass
+        return job.result()
+
+    async def bridge(self, function: Callable[[Drive], T]) -> T:
+        return function(drive)
+
+
+class LoopHost(Host):
+    """For async callers: waiting suspends their task."""
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    def spawn(self, coroutine: Coroutine[Any, Any, T]) -> Job[T]:
+        return asyncio.get_running_loop().create_task(coroutine)
+
+    async def wait(self, job: Job[Any], timeout: float | None) -> bool:
+        loop = asyncio.get_running_loop()
+        waiter = loop.create_future()
+
+        def wake(_: object = None) -> None:
+            if not waiter.done():
+                waiter.set_result(None)
+
+        job.add_done_callback(partial(call_on, loop, wake) if isinstance(job, Future) else wake)
+        timer = None if timeout is None else loop.call_later(timeout, wake)
+        try:
+            await waiter
+        finally:
+            if timer:
+                timer.cancel()
+        return job.done()
+
+    async def blocking(self, function: Callable[[], T]) -> T:
+        return await in_thread(function)
+
+    async def inline(self, function: Callable[[], T]) -> T:
+        return function()
+
+    async def on_loop(self, work: Callable[[Host], Awaitable[T]]) -> T:
+        return await work(self)
+
+    async def bridge(self, function: Callable[[Drive], T]) -> T:
+        loop = asyncio.get_running_loop()
+        started: list[RemoteTask[Any]] = []
+        cancelled = False
+
+        def run(coroutine: Coroutine[Any, Any, Any]) -> Any:
+            started.append(task := RemoteTask(unless_cancelled(coroutine), loop))
+            return task.result()
+
+        async def unless_cancelled(coroutine: Coroutine[Any, Any, Any]) -> Any:
+            if cancelled:
+                coroutine.close()
+                raise asyncio.CancelledError
+            return await coroutine
+
+        try:
+            return await in_thread(partial(function, run))
+        except asyncio.CancelledError:
+            cancelled = True
+            for task in started:
+                task.cancel()
+                await self.wait(task, None)
+            raise
+
+
+class GuestHost(LoopHost):
+    """For a sync caller's work on the background loop. The caller's thread stays at hand, in `serve`."""
+
+    def __init__(self) -> None:
+        self._mailbox: SimpleQueue[Any] = SimpleQueue()
+
+    def start(self, work: Callable[[Host], Awaitable[T]]) -> Future[T]:
+        async def run() -> T:
+            return await work(self)
+
+        job = start_in_background(run())
+        job.add_done_callback(self._mailbox.put)
+        return job
+
+    def post(self, item: object) -> None:
+        """Have `serve` yield `item`. Safe from any thread."""
+        self._mailbox.put(item)
+
+    def serve(self, job: Future[Any]) -> Iterator[Any]:
+        """Run errands, and yield what is posted, until `job` ends. Leaving early cancels it, and lets it tidy up."""
+        try:
+            yield from self._until(job)
+        except BaseException:
+            if job.cancel():
+                # Let the cancellation land first, so that errands which it withdraws are not run.
+                start_in_background(asyncio.sleep(0)).result()
+                for _ in self._until(job):
+                    pass
+            raise
+
+    def _until(self, job: Future[Any]) -> Iterator[Any]:
+        while (item := self._mailbox.get()) is not job:
+            if isinstance(item, _Errand):
+                item.run()
+            else:
+                yield item
+
+    async def inline(self, function: Callable[[], T]) -> T:
+        self._mailbox.put(errand := _Errand(function))
+        return await asyncio.wrap_future(errand.future)
+
+    blocking = inline
+
+
+class _Errand:
+    """A function for the caller's thread."""
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self.call = partial(copy_context().run, function)
+        self.future: Future[Any] = Future()
+
+    def run(self) -> None:
+        if self.future.set_running_or_notify_cancel():
+            try:
+                self.future.set_result(self.call())
+            except Exception as error:
+                self.future.set_exception(error)
+
+
+def call_on(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *arguments: Any) -> None:
+    """Call `function` on `loop` from any thread, unless the loop has closed and nobody is left to tell."""
+    try:  # noqa: SIM105  # `suppress` costs as much as a tenth of a whole call.
+        loop.call_soon_threadsafe(function, *arguments)
+    except RuntimeError:
+        pass
+
+
+THREAD = ThreadHost()
+LOOP = LoopHost()

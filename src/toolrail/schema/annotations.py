@@ -1,0 +1,82 @@
+"""Evaluating postponed annotations, local types included."""
+
+import re
+import sys
+from contextlib import suppress
+from types import FrameType, FunctionType, NoneType, SimpleNamespace, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+from toolrail.context import Injected, InjectedMarker, ToolContext
+
+
+class Annotations:
+    """The names that one function's annotations can mean."""
+
+    def __init__(self, function: object) -> None:
+        self.globals: dict[str, Any] = getattr(function, "__globals__", {})
+        self.locals = _local_names(function) if isinstance(function, FunctionType) else {}
+
+    def evaluate(self, annotation: Any) -> Any:
+        """Raises `NameError` for a name that cannot be reached."""
+        if isinstance(annotation, type):
+            return annotation
+        annotation = getattr(annotation, "__forward_arg__", annotation)
+        holder = SimpleNamespace(__annotations__={"value": annotation})
+        try:
+            return get_type_hints(holder, self.globals, self.locals, include_extras=True)["value"]
+        except NameError:
+            # The types of hidden parameters are never needed, and are often imported for type checkers alone.
+            if is_injected(annotation) or re.match(r"['\"]?(\w+\.)*Injected\[", str(annotation)):
+                return Injected[Any]
+            if re.fullmatch(r"(\w+\.)*ToolContext( \| None)?", str(annotation)):
+                return ToolContext
+            raise
+
+
+def is_injected(annotation: Any) -> bool:
+    return any(InjectedMarker in getattr(option, "__metadata__", ()) for option in _options(annotation))
+
+
+def is_context(annotation: Any) -> bool:
+    return any(bare(option) is ToolContext for option in _options(annotation))
+
+
+def bare(annotation: Any) -> Any:
+    """The type without what `Annotated` adds."""
+    return annotation.__origin__ if get_origin(annotation) is Annotated else annotation
+
+
+def described(annotation: Any) -> str:
+    """The text of `Annotated[T, "text"]`."""
+    metadata = (item for option in _options(annotation) for item in getattr(option, "__metadata__", ()))
+    texts = (getattr(item, "documentation", item) for item in metadata)
+    return next((text for text in texts if isinstance(text, str)), "")
+
+
+def is_scalar(annotation: Any) -> bool:
+    return all(option in (str, int, float, bool, NoneType) for option in _options(annotation))
+
+
+def _options(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+
+def _local_names(function: FunctionType) -> dict[str, Any]:
+    """What the function closes over, and the locals of enclosing scopes that are still running."""
+    names = {parameter.__name__: parameter for parameter in getattr(function, "__type_params__", ())}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            names[name] = cell.cell_contents
+    place = function.__code__.co_qualname
+    if "." not in place:
+        return names
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_globals is function.__globals__ and place.startswith(f"{frame.f_code.co_qualname}."):
+            names = {**frame.f_locals, **names}
+        frame = frame.f_back
+    owner = function.__globals__.get(place.rpartition(".")[0])
+    return {
+        **{name: value for name, value in getattr(owner, "__dict__", {}).items() if isinstance(value, type)},
+        **names,
+    }

@@ -1,0 +1,230 @@
+"""From a Python callable to its `Signature`."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from functools import partial
+from inspect import Parameter
+from types import FunctionType, MethodType
+from typing import Annotated, Any, NotRequired, Unpack, get_args, get_origin, get_type_hints
+from weakref import WeakKeyDictionary
+
+import typing_extensions
+from pydantic import ConfigDict, TypeAdapter
+from pydantic.fields import FieldInfo
+
+from toolrail.errors import DefinitionError
+from toolrail.schema.annotations import Annotations, described, is_context, is_injected, is_scalar
+from toolrail.schema.comments import read_comments
+from toolrail.schema.docstrings import Docs, read_docstring
+from toolrail.schema.generate import json_default, json_schema
+from toolrail.schema.parse import invalid
+from toolrail.schema.signature import UNDESCRIBABLE, Signature, output_schema
+from toolrail.schema.validator import Validator, Values
+from toolrail.spec import JsonObject
+
+_cache: WeakKeyDictionary[FunctionType, dict[tuple[int, frozenset[str], str | None], Signature]] = WeakKeyDictionary()
+
+
+def of_function(target: Callable[..., Any], *, unbound: bool = False) -> Signature:
+    """Built once for each function and way of binding it. `unbound` says that `self` is yet to be bound."""
+    function, bound, keywords, docstring = _peel(target)
+    key = bound + unbound, keywords, docstring
+    variants = _cache.setdefault(function, {}) if isinstance(function, FunctionType) else {}
+    if key not in variants:
+        variants[key] = _Builder(function, *key).build()
+    return variants[key]
+
+
+def _peel(target: Any) -> tuple[Any, int, frozenset[str], str | None]:
+    """The function inside, how many positions and which keywords are bound already, and the docstring that applies."""
+    bound, keywords, docstring = 0, frozenset[str](), None
+    while not isinstance(target, FunctionType):
+        if isinstance(target, partial):
+            docstring = docstring or vars(target).get("__doc__")
+            bound, keywords, target = bound + len(target.args), keywords.union(target.keywords), target.func
+        elif isinstance(target, MethodType):
+            docstring = docstring or inspect.getdoc(target)
+            bound, target = bound + 1, target.__func__
+        elif hasattr(target, "__wrapped__"):
+            target = target.__wrapped__
+        elif isinstance(type(target).__call__, FunctionType):
+            docstring = docstring or target.__call__.__doc__ or target.__doc__
+            bound, target = bound + 1, type(target).__call__
+        else:
+            break
+    return target, bound, keywords, docstring or target.__doc__
+
+
+class _Builder:
+    def __init__(self, function: Any, bound: int, keywords: frozenset[str], docstring: str | None) -> None:
+        self.name = getattr(function, "__name__", repr(function))
+        self.source = inspect.unwrap(function)
+        self.annotations = Annotations(self.source)
+        self.declared = _declared(function, self.name)
+        self.docstring = docstring
+        everything = list(self.declared.parameters.values())
+        by_position = [p.name for p in everything if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        self.hidden = set(by_position[:bound]) | keywords
+        self.parameters = [p for p in everything if p.name not in self.hidden]
+        self.types: dict[str, Any] = {}
+        self.optional: set[str] = set()
+        self.defaults: Values = {}
+        self.extra: Any = Parameter.empty
+        self.injected: Values = {}
+        self.contexts: list[str] = []
+
+    def build(self) -> Signature:
+        for parameter in self.parameters:
+            self._add(parameter)
+        scalar = self.extra is Parameter.empty and all(map(is_scalar, self.types.values()))
+        adapter, schema = self._describe(scalar)
+        returns = self._returns()
+        docs = self._docs(returns)
+        for name, node in zip(
+            self.types, schema["properties"].values(), strict=True
+        ):  # By place: there may be aliases.
+            if text := node.get("description") or described(self.types[name]) or docs.parameters.get(name):
+                node["description"] = text
+            if name in self.defaults:
+                node |= json_default(self.defaults[name])
+        return Signature(
+            _validator(schema, adapter, self.defaults, self.hidden, scalar),
+            _description(docs, returns),
+            self.injected,
+            tuple(self.contexts),
+            tuple(p.name for p in self.parameters if p.kind is p.POSITIONAL_ONLY),
+            returns,
+        )
+
+    def _add(self, parameter: Parameter) -> None:
+        name, default = parameter.name, parameter.default
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            raise self._error(f"*{name}", "has no name that a model could use. Take a list instead")
+        kind = self._type(parameter)
+        if parameter.kind is parameter.VAR_KEYWORD:
+            self._add_keywords(kind)
+        elif is_context(kind):
+            self.contexts.append(name)
+            self.hidden.add(name)
+        elif is_injected(kind):
+            self.injected[name] = default
+            self.hidden.add(name)
+        elif isinstance(default, FieldInfo):
+            self.types[name] = Annotated[kind, default]
+        else:
+            self.types[name] = kind
+            if default is not Parameter.empty:
+                self.defaults[name] = default
+                self.optional.add(name)
+
+    def _add_keywords(self, kind: Any) -> None:
+        if get_origin(kind) not in (Unpack, typing_extensions.Unpack):
+            self.extra = kind
+            return
+        (keywords,) = get_args(kind)
+        for name, hint in get_type_hints(
+            keywords, localns=self.annotations.locals or None, include_extras=True
+        ).items():
+            self.types[name] = hint
+            if name not in keywords.__required_keys__ and get_origin(hint) is not NotRequired:
+                self.optional.add(name)
+
+    def _type(self, parameter: Parameter) -> Any:
+        if parameter.annotation is not Parameter.empty:
+            try:
+                return self.annotations.evaluate(parameter.annotation)
+            except (NameError, AttributeError, SyntaxError, TypeError) as error:
+                fix = "Define or import the type before the tool, and apply @tool where a local type is in scope"
+                raise self._error(parameter.name, f"has an annotation that cannot be read ({error}). {fix}") from error
+        if parameter.kind is parameter.VAR_KEYWORD:
+            return Any
+        default = parameter.default.default if isinstance(parameter.default, FieldInfo) else parameter.default
+        if default is Parameter.empty or default is None:
+            raise self._error(parameter.name, f"has no type. Annotate it, as in `{parameter.name}: str`")
+        return type(default)
+
+    def _describe(self, scalar: bool) -> tuple[TypeAdapter[Values], JsonObject]:
+        fields = {name: NotRequired[kind] if name in self.optional else kind for name, kind in self.types.items()}
+        try:
+            adapter = _adapter(fields, self.extra, scalar)
+            return adapter, json_schema(adapter)
+        except UNDESCRIBABLE as error:
+            name, kind = next(
+                (item for item in self.types.items() if not _describable(item[1])), ("**kwargs", self.extra)
+            )
+            fix = "Use a type that JSON can hold, or hide it from the model with Injected[...] or functools.partial"
+            if isinstance(error, NameError) or getattr(error, "code", "") == "class-not-fully-defined":
+                fix = "It names a type that cannot be reached: define that at module level, or call model_rebuild()"
+            raise self._error(name, f"is of type {kind!r}, which a model cannot send. {fix}") from error
+
+    def _returns(self) -> Any:
+        try:
+            annotation = self.declared.return_annotation
+            return annotation if annotation is Parameter.empty else self.annotations.evaluate(annotation)
+        except (NameError, AttributeError, SyntaxError, TypeError):
+            return Parameter.empty  # A method may well return its own class, which does not exist yet.
+
+    def _docs(self, returns: Any) -> Docs:
+        names = {*self.declared.parameters, *self.types}
+        docs = read_docstring(self.docstring, names)
+        comments = read_comments(self.source, names) if isinstance(self.source, FunctionType) else Docs()
+        docs.parameters = comments.parameters | {name: text for name, text in docs.parameters.items() if text}
+        docs.returns = described(returns) or docs.returns or comments.returns
+        return docs
+
+    def _error(self, parameter: str, problem: str) -> DefinitionError:
+        return DefinitionError(f"Parameter {parameter!r} of {self.name} {problem}.")
+
+
+def _declared(function: Any, name: str) -> inspect.Signature:
+    try:
+        if sys.version_info >= (3, 14):
+            from annotationlib import Format
+
+            return inspect.signature(function, annotation_format=Format.FORWARDREF)
+        return inspect.signature(function)
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(f"{name} has no signature to read. Wrap it in a function with annotations.") from error
+
+
+def _adapter(fields: dict[str, Any], extra: Any = Parameter.empty, strict: bool = False) -> TypeAdapter[Values]:
+    # A TypedDict reserves no names, unlike a model.
+    others = {"closed": True} if extra is Parameter.empty else {"extra_items": extra}
+    arguments = typing_extensions.TypedDict("Arguments", fields, **others)  # type: ignore[misc]
+    arguments.__pydantic_config__ = ConfigDict(strict=strict, allow_inf_nan=False)  # type: ignore[attr-defined]
+    return TypeAdapter(arguments)
+
+
+def _describable(kind: Any) -> bool:
+    try:
+        json_schema(_adapter({"value": kind}))
+    except UNDESCRIBABLE:
+        return False
+    return True
+
+
+def _validator(
+    schema: JsonObject, adapter: TypeAdapter[Values], defaults: Values, hidden: set[str], scalar: bool
+) -> Validator:
+    from_json, from_python = adapter.validator.validate_json, adapter.validator.validate_python
+
+    def build(text: bytes) -> Values:
+        values = from_json(text)
+        if taken := hidden.intersection(values):  # Through **kwargs.
+            raise invalid(f"Invalid arguments: {min(taken)} cannot be set.")
+        return defaults | values  # type: ignore[no-any-return]
+
+    def shortcut(data: JsonObject) -> Values:
+        return defaults | from_python(data)  # type: ignore[no-any-return]
+
+    return Validator(schema, build, shortcut if scalar else None)
+
+
+def _description(docs: Docs, returns: Any) -> str:
+    if not docs.returns:
+        return docs.body
+    schema = output_schema(returns) or {}
+    kinds = dict.fromkeys(option.get("type", "object") for option in schema.get("anyOf", [schema]))
+    note = f"Return type: {' or '.join(kinds)} ({docs.returns})" if schema else f"Returns: {docs.returns}"
+    return f"{docs.body} {note}".lstrip()

@@ -1,0 +1,161 @@
+"""From the text of a call's arguments to JSON values. What is cut off or has two meanings is refused."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from jiter import from_json
+from pydantic_core import to_json
+
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.spec import JsonObject
+
+MAX_BYTES = 4 * 1024 * 1024
+MAX_REPAIR_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+
+CUT_OFF = "The call was cut off before its arguments were complete, so it did not run. Send it again, whole."
+TOO_DEEP = f"The arguments are nested deeper than {MAX_DEPTH} levels."
+_TOO_LARGE = f"The arguments are over {MAX_BYTES // 2**20} MiB."
+
+_TOKEN = r"""(?s)"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|\w++|\s++|."""
+_PYTHON_STRING = r"""(?s)'(?:[^'\\]++|\\[\\'"nrtbf]|\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})*+'"""
+_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+_CONTROLS = {code: f"\\u{code:04x}" for code in range(32)}
+
+
+def invalid(message: str) -> ToolError:
+    return ToolError(message, type=ToolErrorType.VALIDATION, recoverable=True)
+
+
+def parse_arguments(raw: object, repairs: list[str], decimals: bool = False) -> JsonObject:
+    """The object that `raw` means, as a private copy. With `decimals`, fractions keep every digit as `Decimal`."""
+    if isinstance(raw, str):
+        if len(raw) > MAX_BYTES:
+            raise invalid(_TOO_LARGE)
+        data = raw.encode("utf-8", "surrogatepass") or b"{}"
+    else:
+        data = _encode(raw)
+    value = parse_json(data, repairs, decimals)
+    if isinstance(value, str):
+        repairs.append("decoded JSON that was encoded twice")
+        value = parse_json(value.encode() or b"{}", repairs, decimals)
+    if isinstance(value, dict):
+        return value
+    if value is None:
+        return {}
+    raise invalid(f"The arguments must be one JSON object; got {brief(value)}.")
+
+
+def parse_json(data: bytes, repairs: list[str], decimals: bool) -> Any:
+    if len(data) > MAX_BYTES:
+        raise invalid(_TOO_LARGE)
+    try:
+        value = from_json(
+            data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal" if decimals else "float"
+        )
+    except ValueError as error:
+        text = data.decode("utf-8", "surrogatepass")
+        if len(data) > MAX_REPAIR_BYTES or (mended := _mend(text, repairs)) == text:
+            raise _explain(str(error)) from None
+        return parse_json(mended.encode("utf-8", "surrogatepass"), repairs, decimals)
+    if len(data) > 2 * MAX_DEPTH and data.count(b"[") + data.count(b"{") > MAX_DEPTH:
+        check_depth(value)
+    return value
+
+
+def check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        children = (child for item in level for child in (item.values() if isinstance(item, dict) else item))
+        level = [child for child in children if isinstance(child, dict | list)]
+        if not level:
+            return
+    raise invalid(TOO_DEEP)
+
+
+def brief(value: Any) -> str:
+    """A value, short enough for an error message."""
+    text = to_json(value[:60] if isinstance(value, str | list) else value, fallback=repr).decode()
+    return text if len(text) <= 50 else f"{text[:47]}..."
+
+
+def _encode(raw: object) -> bytes:
+    try:
+        return to_json(dict(raw) if isinstance(raw, Mapping) else raw)
+    except ValueError as error:
+        raise invalid(TOO_DEEP if "Circular" in str(error) else "The arguments are not JSON values.") from None
+
+
+def _explain(fault: str) -> ToolError:
+    if fault.startswith("EOF"):
+        return invalid(CUT_OFF)
+    if fault.startswith("recursion"):
+        return invalid(TOO_DEEP)
+    if fault.startswith("trailing characters"):
+        return invalid("More follows the arguments. Send exactly one JSON object for each call.")
+    return invalid(f"The arguments are not valid JSON: {fault[:120]}. Send one object, with no NaN and each key once.")
+
+
+def _mend(text: str, repairs: list[str]) -> str:
+    """Nothing is ever completed or guessed, and what is inside a string keeps its value."""
+    text = text.strip().removeprefix("\ufeff")
+    if text.startswith("```"):
+        if not (fenced := re.fullmatch(r"(?s)```(?:json[5c]?|python|js|javascript)?([^`].*)```", text, re.IGNORECASE)):
+            raise invalid("Send the arguments as one JSON object with nothing round it. They may have been cut off.")
+        repairs.append("removed a Markdown fence")
+        text = fenced[1].strip()
+    notes: dict[str, None] = {}
+    text = "".join(_mend_tokens(re.findall(_TOKEN, text), notes))
+    repairs += notes
+    if re.search(r"}\s*{", text) and (once := _without_repeats(text)):
+        repairs.append("dropped a repeat of the same object")
+        return once
+    return text
+
+
+def _mend_tokens(tokens: list[str], notes: dict[str, None]) -> list[str]:
+    opened: list[int] = []  # Where each open bracket is.
+    with_comma: set[int] = set()
+    last = before_last = -1  # The latest tokens that are not white space.
+    for index, token in enumerate(tokens):
+        if token.isspace():
+            continue
+        if token[0] == '"' and (escaped := token.translate(_CONTROLS)) != token:
+            tokens[index], notes["escaped a raw line break or tab in a string"] = escaped, None
+        elif token[0] == "'" or token in _PYTHON_WORDS:
+            tokens[index], notes["read Python literals"] = _PYTHON_WORDS.get(token) or _python_string(token), None
+        elif token in "([{":
+            opened.append(index)
+            if len(opened) > MAX_DEPTH:
+                raise invalid(TOO_DEEP)
+        elif token == "," and opened:
+            with_comma.add(opened[-1])
+        elif token in ")]}" and opened:
+            start = opened.pop()
+            if tokens[last] == "," and tokens[before_last] not in "([{,:":
+                tokens[last], notes["removed a trailing comma"] = " ", None
+            if tokens[start] + token == "()" and (start in with_comma or start == last):
+                tokens[start], tokens[index], notes["read Python literals"] = "[", "]", None
+        before_last, last = last, index
+    return tokens
+
+
+def _python_string(token: str) -> str:
+    if not re.fullmatch(_PYTHON_STRING, token):
+        if re.fullmatch(r"(?s)'(?:[^'\\]++|\\.)*+", token):
+            raise invalid(CUT_OFF)
+        raise invalid("A string has a backslash with no clear meaning. Send JSON, with each backslash doubled.")
+    try:
+        return json.dumps(token[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape"))
+    except UnicodeError:
+        raise invalid("A string has an escape that is no character.") from None
+
+
+def _without_repeats(text: str) -> str | None:
+    try:
+        first = text[: json.JSONDecoder().raw_decode(text)[1]]
+    except ValueError:
+        return None
+    return first if first != text and not text.replace(first, "").strip() else None

@@ -1,0 +1,111 @@
+"""What a tool takes and gives, whether it came from a function, a model class or a JSON Schema."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cached_property
+from inspect import Parameter
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
+
+from toolrail.errors import DefinitionError
+from toolrail.schema.docstrings import read_docstring
+from toolrail.schema.generate import json_schema
+from toolrail.schema.validator import Validator, Values
+from toolrail.schema.walk import nodes, resolve
+from toolrail.spec import JsonObject, ToolSpec
+
+UNDESCRIBABLE = (PydanticUserError, PydanticUndefinedAnnotation, NameError, TypeError)
+
+
+@dataclass(eq=False)
+class Signature:
+    """Holds no reference to its function, so that it can be cached beside it."""
+
+    validator: Validator
+    description: str = ""
+    injected: Mapping[str, Any] = field(default_factory=dict)
+    """Each injected parameter's default; `Parameter.empty` where the dependency is required."""
+    contexts: tuple[str, ...] = ()
+    positional: tuple[str, ...] = ()
+    returns: Any = Parameter.empty
+    specs: dict[tuple[str, str, str], ToolSpec] = field(default_factory=dict)
+
+    @cached_property
+    def output_schema(self) -> JsonObject | None:
+        """The schema of the return annotation, if there is one that can be described."""
+        return output_schema(self.returns)
+
+
+class Fields(dict[str, Any]):
+    """The fields of a validated instance, and the instance."""
+
+    instance: Any
+
+
+def output_schema(annotation: Any) -> JsonObject | None:
+    if annotation is Parameter.empty:
+        return None
+    try:
+        return json_schema(TypeAdapter(annotation), "serialization") or None
+    except UNDESCRIBABLE:
+        return None
+
+
+def is_model(thing: object) -> bool:
+    return isinstance(thing, type) and (is_dataclass(thing) or hasattr(thing, "model_fields"))
+
+
+def of_model(model: type) -> Signature:
+    """The signature of a pydantic model or a dataclass."""
+    # Kept on the class: a weak mapping's value would refer to its own key, and keep it alive.
+    if cached := vars(model).get("__toolrail__", _Cache()).signature:
+        return cached
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(model)
+        schema = json_schema(adapter)
+    except UNDESCRIBABLE as error:
+        raise DefinitionError(
+            f"{model.__name__} cannot be described to a model: {str(error).splitlines()[0]}"
+        ) from error
+    if "properties" not in schema:
+        raise DefinitionError(f"{model.__name__} has no named fields, so it cannot be a tool's parameters.")
+    docs = read_docstring(schema.pop("description", ""), schema["properties"])
+    for name, node in schema["properties"].items():
+        if docs.parameters.get(name):
+            node.setdefault("description", docs.parameters[name])
+
+    def build(text: bytes) -> Values:
+        instance = adapter.validate_json(text)
+        values = Fields(
+            ((f.name, getattr(instance, f.name)) for f in fields(instance)) if is_dataclass(instance) else instance
+        )
+        values.instance = instance
+        return values
+
+    signature = Signature(Validator(schema, build), docs.body, returns=model)
+    model.__toolrail__ = _Cache(signature)  # type: ignore[attr-defined]
+    return signature
+
+
+def of_schema(schema: Mapping[str, Any]) -> Signature:
+    """The signature of a function that takes a JSON Schema's properties as keywords."""
+    root = {"type": "object", **deepcopy(dict(schema))} if schema else {"type": "object", "properties": {}}
+    if root["type"] != "object":
+        raise DefinitionError(f'A tool\'s parameters must be a schema of type "object", not {root["type"]!r}.')
+    for node in nodes(root):
+        if isinstance(node.get("$ref"), str):
+            resolve(node["$ref"], root)
+    validator = Validator(root)
+    _ = validator.by_schema  # A broken schema fails now, and not at its first call.
+    return Signature(validator)
+
+
+@dataclass(frozen=True)
+class _Cache:
+    signature: Signature | None = None
+
+    def __reduce__(self) -> tuple[Callable[[], "_Cache"], tuple[()]]:
+        return _Cache, ()  # A class that is pickled by value leaves its validator behind.

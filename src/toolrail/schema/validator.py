@@ -1,0 +1,98 @@
+"""One tool's check of its arguments: parse, conform, validate."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from pydantic_core import ValidationError, to_json
+
+from toolrail.errors import DefinitionError, ToolError
+from toolrail.schema.conform import MAX_PROBLEMS, Note, conform, describe
+from toolrail.schema.parse import TOO_DEEP, brief, check_depth, invalid, parse_arguments
+from toolrail.schema.shapes import Shape
+from toolrail.schema.walk import nodes
+from toolrail.spec import JsonObject
+
+Values = dict[str, Any]
+
+
+class Validator:
+    """Checks arguments against `schema`.
+
+    `build` makes the declared types from JSON text; without it the values stay JSON. `shortcut` is for signatures of
+    plain scalars, where a strict validator alone can accept a call, and only a refused one needs the full pass.
+    """
+
+    def __init__(
+        self,
+        schema: JsonObject,
+        build: Callable[[bytes], Values] | None = None,
+        shortcut: Callable[[JsonObject], Values] | None = None,
+    ) -> None:
+        self.schema = schema
+        self._build = build
+        self._shortcut = shortcut
+        self._shape = Shape(schema, schema)
+        self._decimals = bool(build and not shortcut and any(node.get("format") == "decimal" for node in nodes(schema)))
+
+    def check(self, raw: object, repairs: list[str]) -> tuple[JsonObject, Values]:
+        """The arguments as plain JSON, which is what gets stored, and as values. Raises `ToolError`."""
+        data = parse_arguments(raw, repairs, self._decimals)
+        if self._shortcut:
+            try:
+                return data, self._shortcut(data)
+            except ValidationError:
+                pass
+        try:
+            fit = conform(data, self._shape, self._decimals)
+        except RecursionError:
+            raise invalid(TOO_DEEP) from None
+        if fit.problems:
+            raise _refusal(fit.problems)
+        if fit.repairs:
+            check_depth(fit.value)  # A decoded string may have added levels.
+            repairs += map(describe, fit.repairs)
+        return fit.value, self._validate(fit.value)
+
+    def _validate(self, data: JsonObject) -> Values:
+        text = to_json(data)
+        try:
+            values = self._build(text) if self._build else parse_arguments(text.decode(), [])
+        except ValidationError as error:
+            faults = error.errors(include_url=False)[:MAX_PROBLEMS]
+            raise _refusal(
+                [(fault["loc"], f"{fault['msg'][:200]}; got {brief(fault['input'])}") for fault in faults]
+            ) from error
+        if self.by_schema and not self.by_schema.is_valid(data):
+            errors = zip(range(MAX_PROBLEMS), self.by_schema.iter_errors(data), strict=False)
+            raise _refusal([(tuple(e.instance_path), f"{e.message[:200]}; got {brief(e.instance)}") for _, e in errors])
+        return values
+
+    @cached_property
+    def by_schema(self) -> Any:
+        """A JSON Schema validator, where pydantic is absent or not enough."""
+        if self._build and not any(map(_pydantic_is_looser, nodes(self.schema))):
+            return None
+        import jsonschema_rs
+
+        try:
+            return jsonschema_rs.validator_for(self.schema, offline=True, validate_formats=not self._build, mask="it")
+        except ValueError as error:
+            if self._build:
+                return None  # A pattern in Python's own dialect, say. pydantic still enforces it.
+            raise DefinitionError(
+                f"The parameters are not a valid JSON Schema: {str(error).splitlines()[0]}"
+            ) from error
+
+
+def _pydantic_is_looser(node: JsonObject) -> bool:
+    """Where one member of a union refuses a value, pydantic lets the next drop keys or convert it. And "01" is 1."""
+    members = [
+        option for option in node.get("anyOf", ()) if option.get("type") != "null" and option.get("format") != "decimal"
+    ]
+    return len(members) > 1 or "pattern" in node.get("propertyNames", {})
+
+
+def _refusal(problems: list[Note]) -> ToolError:
+    lines = (describe(problem).rstrip(".") for problem in problems[:MAX_PROBLEMS])
+    return invalid("Invalid arguments, so the call did not run.\n" + "\n".join(f"- {line}" for line in lines))

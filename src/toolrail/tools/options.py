@@ -1,0 +1,100 @@
+"""A tool's policy."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Literal, TypedDict, get_args
+
+from toolrail.calls import Outcome, PendingCall
+from toolrail.errors import UsageError
+from toolrail.spec import Effect
+
+RunIn = Literal["thread", "inline", "process"]
+Predicate = Callable[[Mapping[str, Any]], bool | Awaitable[bool]]
+Reconcile = Callable[[PendingCall], Outcome | Awaitable[Outcome | None] | None]
+Exceptions = type[BaseException] | tuple[type[BaseException], ...]
+
+
+class Inherit(Enum):
+    """Tells "as the executor says" from None, which switches a thing off."""
+
+    INHERIT = "inherit"
+
+
+INHERIT = Inherit.INHERIT
+
+
+class Policy(TypedDict, total=False):
+    """The options of `tool`."""
+
+    effect: Effect
+    timeout: float | None
+    max_retries: int
+    retry_on: Exceptions
+    approve: bool | Predicate
+    rate_limit: str | None
+    cache: float | None
+    max_concurrency: int | None
+    run_in: RunIn | None
+    reconcile: Reconcile | None
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """A checked `Policy`, with its defaults."""
+
+    effect: Effect = "write"
+    effect_declared: bool = False
+    timeout: float | Inherit | None = INHERIT
+    max_retries: int | None = None
+    retry_on: Exceptions = ()
+    approve: bool | Predicate = False
+    rate_limit: str | None = None
+    cache: float | None = None
+    max_concurrency: int | None = None
+    run_in: RunIn | None = None
+    reconcile: Reconcile | None = None
+
+    @classmethod
+    def of(cls, policy: Policy) -> "Options":
+        if unknown := policy.keys() - Policy.__annotations__.keys():
+            raise UsageError(f"Unknown option {min(unknown)!r}. The options are: {', '.join(Policy.__annotations__)}.")
+        given = policy | {"retry_on": exception_classes("retry_on", policy.get("retry_on", ()))}
+        return cls(effect_declared="effect" in policy, **given)
+
+    def __post_init__(self) -> None:
+        require(self.effect in get_args(Effect), 'effect must be "read", "idempotent" or "write"')
+        require(self.run_in in (None, *get_args(RunIn)), 'run_in must be "thread", "inline" or "process"')
+        require(isinstance(self.approve, bool) or callable(self.approve), "approve must be True or a predicate")
+        require(self.reconcile is None or callable(self.reconcile), "reconcile must be a function")
+        timeout = None if self.timeout is INHERIT else self.timeout
+        for name, number in ("timeout", timeout), ("cache", self.cache), ("max_concurrency", self.max_concurrency):
+            require_positive(name, number)
+        require(self.max_retries is None or self.max_retries >= 0, "max_retries must be 0 or more")
+        require(not self.cache or self.effect == "read", 'cache needs effect="read": any other call must really run')
+        require(not timeout or self.run_in != "inline", 'A timeout cannot be kept with run_in="inline"')
+        if self.rate_limit is not None:
+            require_rate(self.rate_limit)
+
+
+def require(holds: object, rule: str) -> None:
+    if not holds:
+        raise UsageError(f"{rule}.")
+
+
+def require_positive(name: str, number: object) -> None:
+    is_positive = isinstance(number, int | float) and not isinstance(number, bool) and 0 < number < 1e9
+    require(number is None or is_positive, f"{name} must be a number above 0, or None")
+
+
+def require_rate(rate: object) -> None:
+    pattern = r"[1-9]\d* ?(/|per) ?([1-9]\d* ?)?(second|minute|hour|day)s?"
+    require(isinstance(rate, str) and re.fullmatch(pattern, rate), f'A rate limit looks like "10/minute", not {rate!r}')
+
+
+def exception_classes(name: str, given: Any) -> tuple[type[BaseException], ...]:
+    classes = tuple(given) if isinstance(given, tuple | list | set) else (given,)
+    are_classes = all(isinstance(item, type) and issubclass(item, BaseException) for item in classes)
+    require(are_classes, f"{name} takes exception classes")
+    return classes

@@ -1,0 +1,152 @@
+"""A set of tools, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Unpack, overload
+
+from pydantic_core import from_json, to_json
+
+from toolrail.errors import DefinitionError, UsageError
+from toolrail.formats import definitions
+from toolrail.schema.conform import nearest
+from toolrail.schema.names import tool_alias
+from toolrail.spec import JsonObject, ToolSpec
+from toolrail.tools.options import Policy, require
+from toolrail.tools.tool import Tool, as_tool
+
+if TYPE_CHECKING:
+    from toolrail.tools.search import Embedder, SearchIndex
+
+Tools: TypeAlias = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+"""A list, a mapping of names to tools, a `ToolRegistry` or a `ToolExecutor`."""
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class ToolRegistry:
+    """Iterates its tools in the order in which they came. A repeated name is an error."""
+
+    def __init__(self, tools: Tools = (), *, embedder: Embedder | None = None) -> None:
+        self.by_name: dict[str, Tool[..., Any]] = {}
+        self._by_alias: dict[str, Tool[..., Any]] = {}
+        self.embedder = embedder
+        self._index: SearchIndex | None = None
+        self.version = 0
+        """Changes whenever the tools do."""
+        self.include(tools)
+
+    @overload
+    def register(
+        self, tool: F, /, *, name: str | None = None, description: str | None = None, **options: Unpack[Policy]
+    ) -> F: ...
+    @overload
+    def register(
+        self,
+        *,
+        name: str,
+        func: Callable[..., Any],
+        description: str | None = None,
+        parameters: Mapping[str, Any] | type | None = None,
+        **options: Unpack[Policy],
+    ) -> Tool[..., Any]: ...
+    def register(
+        self,
+        tool: Any = None,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        parameters: Any = None,
+        func: Any = None,
+        **options: Unpack[Policy],
+    ) -> Any:
+        """Add a tool, also as a decorator; or add `func` under a name, a description and a schema."""
+        func = func if tool is None else tool
+        if parameters is None:
+            made = as_tool(func, name, description, options)
+        else:
+            made = Tool.from_schema(name or "", description or "", parameters, func, **options)
+        self._add([made])
+        return made if tool is None else tool
+
+    def include(self, tools: Tools, prefix: str = "") -> None:
+        """Add all of `tools`, or none. `prefix` goes before each name as it is."""
+        if isinstance(tools, Mapping):
+            made = [as_tool(tool, name) for name, tool in tools.items()]
+        elif isinstance(tools, Iterable) and not isinstance(tools, str):
+            made = [as_tool(tool) for tool in tools]
+        else:
+            raise DefinitionError(f"Pass tools in a list, as in [get_order]; got {type(tools).__name__}.")
+        self._add([tool.replace(prefix + tool.name) for tool in made] if prefix else made)
+
+    def apply(self, policies: Mapping[str, Policy]) -> None:
+        """Lay options over tools by name. A name that does not exist is an error, as its policy would guard nothing."""
+        for tool in [self[name].replace(**policy) for name, policy in policies.items()]:
+            self._put(tool)
+
+    def get_schemas(self, format: str = "openai-chat", strict: bool | None = None) -> list[JsonObject]:
+        """The definitions, ready for a provider's `tools` argument. They are the caller's to change."""
+        return from_json(to_json(definitions(self.specs, format, strict)))  # type: ignore[no-any-return]
+
+    def search(self, query: str, k: int = 5) -> list[Tool[..., Any]]:
+        """The `k` tools that fit `query` best, best first."""
+        from toolrail.tools.search import SearchIndex
+
+        require(k >= 0, "k must be 0 or more")
+        index = self._index = self._index or SearchIndex(self.specs, self.embedder)
+        tools = list(self)
+        return [tools[position] for position in index.search(query, k)]
+
+    def find(self, name: str, case_insensitive: bool = False) -> Tool[..., Any] | None:
+        """The tool that a model means by `name`, which may be the stand-in that a provider was given."""
+        found = self.by_name.get(name) or self._by_alias.get(name)
+        if found or not case_insensitive:
+            return found
+        alike = {tool for known, tool in (self._by_alias | self.by_name).items() if known.lower() == name.lower()}
+        return alike.pop() if len(alike) == 1 else None
+
+    @property
+    def specs(self) -> list[ToolSpec]:
+        return [tool.spec for tool in self]
+
+    def __getitem__(self, name: str) -> Tool[..., Any]:
+        if name not in self.by_name:
+            raise UsageError(f"There is no tool named {name!r}. {nearest(name, list(self.by_name))}")
+        return self.by_name[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.by_name
+
+    def __iter__(self) -> Iterator[Tool[..., Any]]:
+        return iter(self.by_name.values())
+
+    def __len__(self) -> int:
+        return len(self.by_name)
+
+    def _add(self, tools: list[Tool[..., Any]]) -> None:
+        new: set[str] = set()
+        for tool in tools:
+            if tool.unbound:
+                raise DefinitionError(f"{tool.name} is a method: take it from an instance, not from the class.")
+            if (alias := tool_alias(tool.name)) in self._by_alias or alias in new:
+                raise UsageError(f"Two tools are named {tool.name!r}. Rename one, or include them under a prefix.")
+            new.add(alias)
+        for tool in tools:
+            self._put(tool)
+
+    def _put(self, tool: Tool[..., Any]) -> None:
+        self.by_name[tool.name] = self._by_alias[tool_alias(tool.name)] = tool
+        self._index = None
+        self.version += 1
+
+
+def as_registry(tools: Tools) -> ToolRegistry:
+    """The registry that `tools` is or has, else a new one."""
+    registry = getattr(tools, "registry", tools)
+    return registry if isinstance(registry, ToolRegistry) else ToolRegistry(tools)
+
+
+def get_tool_defs(tools: Tools, format: str = "openai-chat", *, strict: bool | None = None) -> list[JsonObject]:
+    """The definitions of `tools`, ready for the provider's `tools` argument (Bedrock: `toolConfig["tools"]`)."""
+    return as_registry(tools).get_schemas(format, strict)

@@ -1,0 +1,203 @@
+"""`Tool`: a callable, what a model is told of it, and its policy."""
+
+import inspect
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import copy
+from functools import partial, update_wrapper
+from types import FunctionType, MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+
+from toolrail.errors import DefinitionError
+from toolrail.schema.function import of_function
+from toolrail.schema.signature import Signature, is_model, of_model, of_schema
+from toolrail.spec import ToolSpec
+from toolrail.tools.options import Options, Policy
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+
+_NO_OPTIONS = Options()
+
+
+class Tool(Generic[P, R]):
+    """Made by `tool` or `Tool.from_schema`. Calling it calls the function directly, with no policy."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(
+        self,
+        func: Callable[P, R],
+        name: str | None = None,
+        description: str | None = None,
+        policy: Policy | None = None,
+        *,
+        signature: Signature | None = None,
+    ) -> None:
+        self.func = func
+        self.unbound = signature is None and _is_method(func)
+        self.builds_instance = signature is None and is_model(func)
+        if self.builds_instance:
+            assert isinstance(func, type)
+            signature, policy = of_model(func), {"effect": "read", **(policy or {})}
+        self.signature = signature or of_function(func, unbound=self.unbound)
+        self.is_async = _is_async(func)
+        self.state: dict[Any, Any] = {}
+        """What policies remember of this tool, such as its rate, whichever executor runs it."""
+        self._instance_states: dict[int, dict[Any, Any]] = {}
+        self._declare(
+            name or _name_of(func), self.signature.description if description is None else description, policy or {}
+        )
+        update_wrapper(self, func, ("__module__", "__name__", "__qualname__", "__doc__"), ())
+
+    def _declare(self, name: str, description: str, policy: Policy) -> None:
+        if not isinstance(name, str) or name == "<lambda>":
+            raise DefinitionError(
+                'This tool needs a name: use tool(name="...")(function), or a mapping of names to tools.'
+            )
+        self.name = name
+        self.policy = policy
+        self.options = Options.of(policy) if policy else _NO_OPTIONS
+        self.spec = _spec(self.signature, name, description, self.options)
+
+    @staticmethod
+    def from_schema(
+        name: str,
+        description: str,
+        parameters: Mapping[str, Any] | type,
+        func: Callable[..., R],
+        **options: Unpack[Policy],
+    ) -> "Tool[..., R]":
+        """A tool whose `parameters` are a JSON Schema or a pydantic model class. `func` takes keywords."""
+        if not callable(func):
+            raise DefinitionError(f"The func of {name} must be callable.")
+        try:
+            signature = of_model(parameters) if isinstance(parameters, type) else of_schema(parameters)
+        except DefinitionError as error:
+            raise DefinitionError(f"{name}: {error}") from error
+        inherited = func.policy if isinstance(func, Tool) else {}
+        return Tool(func, name, description or "", inherited | options, signature=signature)
+
+    @property
+    def description(self) -> str:
+        return self.spec.description
+
+    def replace(self, name: str | None = None, description: str | None = None, **options: Unpack[Policy]) -> Self:
+        """A copy with another name, description or options. It counts against the same limits."""
+        new = copy(self)
+        new._declare(name or self.name, self.description if description is None else description, self.policy | options)
+        return new
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.func(*args, **kwargs)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self: "Tool[Concatenate[Any, Q], R]", instance: object, owner: type | None = None) -> "Tool[Q, R]": ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if isinstance(self.func, classmethod):
+            instance = owner
+        if instance is None or not self.unbound:
+            return self
+        bound = copy(self)
+        bound.func = bound.__wrapped__ = MethodType(getattr(self.func, "__func__", self.func), instance)  # type: ignore[attr-defined]
+        bound.unbound = False
+        bound.state = self._state_of(instance)
+        return bound
+
+    def _state_of(self, instance: object) -> dict[Any, Any]:
+        if id(instance) not in self._instance_states:
+            try:
+                weakref.finalize(instance, self._instance_states.pop, id(instance), None)
+            except TypeError:  # With no weak references its id may be reused, so nothing can be kept under it.
+                return {}
+        return self._instance_states.setdefault(id(instance), {})
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name} ({self.options.effect})>"
+
+
+class _Decorator(Protocol):
+    def __call__(self, func: Callable[P, R], /) -> Tool[P, R]: ...
+
+
+@overload
+def tool(
+    func: Callable[P, R], /, *, name: str | None = None, description: str | None = None, **options: Unpack[Policy]
+) -> Tool[P, R]: ...
+@overload
+def tool(name: str | None = None, description: str | None = None, **options: Unpack[Policy]) -> _Decorator: ...
+def tool(
+    first: Any = None, /, description: str | None = None, *, name: str | None = None, **options: Unpack[Policy]
+) -> Any:  # type: ignore[misc]
+    """Declare a tool: `@tool`, or `@tool(effect="read", timeout=5)`. `Policy` lists the options."""
+    if callable(first) or isinstance(first, classmethod):
+        return as_tool(first, name, description, options)
+    Options.of(options)
+    return lambda func: as_tool(func, first or name, description, options)
+
+
+def as_tool(
+    thing: Any, name: str | None = None, description: str | None = None, policy: Policy | None = None
+) -> Tool[..., Any]:
+    """The `Tool` for anything that can be one."""
+    if isinstance(thing, MethodType) and isinstance(thing.__func__, Tool):  # Under @classmethod.
+        thing = thing.__func__.__get__(thing.__self__)
+    if isinstance(thing, Tool):
+        return thing.replace(name, description, **policy or {}) if name or description or policy else thing
+    if not (callable(thing) or isinstance(thing, classmethod)):
+        raise DefinitionError(f"A tool must be callable; got {type(thing).__name__}.")
+    if inner := _tool_within(thing):  # A partial or a decorator round a tool must not shed its approval or its limits.
+        if description is None and inner.description != inner.signature.description:
+            description = inner.description
+        outer = Tool(thing, name or inner.name, description, inner.policy | (policy or {}))
+        outer.state = inner.state
+        return outer
+    return Tool(thing, name, description, policy)
+
+
+def _tool_within(thing: Any) -> Tool[..., Any] | None:
+    while thing is not None and not isinstance(thing, Tool):
+        thing = thing.func if isinstance(thing, partial) else getattr(thing, "__wrapped__", None)
+    return thing
+
+
+def _spec(signature: Signature, name: str, description: str, options: Options) -> ToolSpec:
+    """One spec for all the tools that a function is turned into, so that definitions are built once."""
+    key = name, description, options.effect
+    if key not in signature.specs:
+        signature.specs[key] = ToolSpec(name, description, signature.validator.schema, options.effect)
+    return signature.specs[key]
+
+
+def _name_of(func: Any) -> str:
+    if isinstance(func, partial) and not hasattr(func, "__name__"):
+        return _name_of(func.func)
+    return getattr(func, "__name__", type(func).__name__)
+
+
+def _is_method(func: Any) -> bool:
+    """Whether this is a function in a class's body, whose first parameter is yet to be bound."""
+    if isinstance(func, classmethod):
+        return True
+    if not isinstance(func, FunctionType) or func.__qualname__.rpartition(".")[0].endswith("<locals>"):
+        return False
+    with suppress(AttributeError, IndexError):
+        return "." in func.__qualname__ and inspect.unwrap(func).__code__.co_varnames[0] in ("self", "cls")
+    return False
+
+
+def _is_async(func: Any) -> bool:
+    while not isinstance(func, FunctionType | type):
+        if isinstance(func, partial | Tool):
+            func = func.func
+        elif isinstance(func, MethodType | classmethod | staticmethod):
+            func = func.__func__
+        else:
+            func = type(func).__call__
+            break
+    return inspect.iscoroutinefunction(func) or inspect.isasyncgenfunction(func)
