@@ -13,7 +13,7 @@ from toolrail.spec import JsonObject
 _STOPS: dict[Stop, str] = {
     "end": "stop end_turn stop_sequence tool_calls tool_call tool_use function_call eos eos_token complete",
     "refusal": "refusal content_filter content_filtered guardrail_intervened safety recitation language blocklist "
-    "prohibited_content spii image_safety image_prohibited_content image_recitation",
+    "prohibited_content spii model_armor image_safety image_prohibited_content image_recitation",
     "malformed": "schema_enforcement_failed malformed_function_call malformed_response unexpected_tool_call "
     "too_many_tool_calls malformed_model_output malformed_tool_use",
     "pause": "pause_turn",

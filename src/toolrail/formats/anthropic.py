@@ -1,0 +1,126 @@
+"""Anthropic's Messages API."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from toolrail.formats.attachments import IMAGES, PDF, Part, parts_of, split
+from toolrail.formats.history import Call, Said, append_merged, keep_native, turns
+from toolrail.formats.wire import count, present, read_call, stop_for, streamed_input
+from toolrail.messages import Message, Reply, ToolMessage, Usage
+from toolrail.spec import JsonObject, ToolSpec
+
+FORMAT = "anthropic"
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,128}")
+_CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
+_MEDIA = IMAGES | {PDF}
+
+
+def define(spec: ToolSpec, strict: bool) -> JsonObject:
+    described = {"name": spec.name, "description": spec.description or None}
+    return present({**described, "input_schema": spec.parameters, "strict": strict or None})
+
+
+def read(response: JsonObject) -> Reply:
+    blocks = response["content"]
+    calls = [read_call(block.get("id"), block.get("name"), block.get("input")) for block in filter(_is_call, blocks)]
+    text = "".join(block["text"] for block in blocks if block["type"] == "text")
+    own = [_kept(block) for block in blocks if block["type"] != "text" or block["text"].strip()]
+    native = keep_native(FORMAT, own, _bare(text, len(calls)), calls, _CALL_ID)
+    return Reply(text, calls, stop_for(response.get("stop_reason")), _usage(response.get("usage") or {}), native)
+
+
+def _usage(usage: JsonObject) -> Usage:
+    cached = count(usage, "cache_read_input_tokens")
+    return Usage(
+        count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens") + cached,
+        count(usage, "output_tokens"),
+        cached,
+        count(usage.get("output_tokens_details"), "thinking_tokens"),
+    )
+
+
+def _kept(block: JsonObject) -> JsonObject:
+    """A block as it goes back, less what the neutral message holds and what the SDK's `parse` adds."""
+    return present(block, "id", "name", "input") if _is_call(block) else present(block, "parsed_output")
+
+
+def encode(messages: Sequence[Message]) -> list[JsonObject]:
+    encoded: list[JsonObject] = []
+    for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
+        if isinstance(turn, Said):
+            append_merged(encoded, "user", [_block(part) for part in parts_of(turn.as_user, _MEDIA)])
+        else:
+            append_merged(encoded, "assistant", turn.blocks(_bare, _is_call, _fill))
+            append_merged(encoded, "user", [_result(call, result) for call, result in turn.results])
+    return encoded
+
+
+def _bare(text: str, calls: int) -> list[JsonObject]:
+    return ([_block(text)] if text.strip() else []) + [{"type": "tool_use"}] * calls
+
+
+def _is_call(block: JsonObject) -> bool:
+    return bool(block["type"] == "tool_use")
+
+
+def _fill(block: JsonObject, call: Call) -> JsonObject:
+    return {**block, "id": call.id, "name": call.name, "input": call.input}
+
+
+def _result(call: Call, result: ToolMessage) -> JsonObject:
+    block = {"type": "tool_result", "tool_use_id": call.id}
+    if result.get("is_error"):
+        return {**block, "content": split(result, ())[0] or "Error", "is_error": True}
+    text, files = split(result, _MEDIA)
+    return {**block, "content": [_block(part) for part in (text.strip() and text, *files) if part] if files else text}
+
+
+def _block(part: Part) -> JsonObject:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source = {"type": "base64", "media_type": part["media_type"], "data": part["data"]}
+    return {"type": "document" if part["media_type"] == PDF else "image", "source": source}
+
+
+class Stream:
+    def __init__(self) -> None:
+        self._message: JsonObject = {"type": "message", "role": "assistant", "stop_reason": None}
+        self._usage: JsonObject = {}
+        self._blocks: dict[int, JsonObject] = {}
+        self._deltas: defaultdict[int, list[JsonObject]] = defaultdict(list)
+
+    def add(self, chunk: JsonObject) -> str:
+        match chunk:
+            case {"type": "message_start", "message": dict(fields)} | {"type": "message_delta", "delta": dict(fields)}:
+                self._message.update(present(fields))
+                self._usage.update(present(fields.get("usage") or chunk.get("usage") or {}))
+            case {"type": "content_block_start", "index": index, "content_block": dict(block)}:
+                self._blocks[index] = present(block)
+                return block.get("text") or ""
+            case {"type": "content_block_delta", "index": index, "delta": dict(delta)}:
+                self._deltas[index].append(delta)
+                return delta.get("text") or ""
+        return ""
+
+    def response(self) -> JsonObject:
+        blocks = [_whole(block, self._deltas[index]) for index, block in self._blocks.items()]
+        if blocks and not self._message["stop_reason"] and blocks[-1]["type"] not in ("text", "tool_use"):
+            blocks.pop()  # Half a thought has no signature, and would be refused.
+        return {**self._message, "content": blocks, "usage": self._usage}
+
+
+def _whole(start: JsonObject, deltas: list[JsonObject]) -> JsonObject:
+    pieces = defaultdict(list)
+    for delta in deltas:
+        for key, piece in present(delta, "type").items():
+            pieces[key].append(piece)
+    block = dict(start)
+    for key, values in pieces.items():
+        if key == "partial_json":
+            block["input"] = streamed_input(values)
+        elif key == "citation":
+            block["citations"] = values
+        elif all(isinstance(value, str) for value in values):
+            block[key] = start.get(key, "") + "".join(values)
+    return block

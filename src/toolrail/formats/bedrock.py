@@ -1,0 +1,160 @@
+"""Amazon Bedrock's Converse API, as boto3 speaks it: blobs are bytes."""
+
+import re
+from base64 import b64decode, b64encode
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count as numbers
+from typing import Any
+
+from toolrail.formats.attachments import IMAGES, PDF, Part, parts_of, split
+from toolrail.formats.history import Call, Said, append_merged, keep_native, stand_in_id, turns
+from toolrail.formats.wire import count, present, read_call, reported, stop_for, streamed_input
+from toolrail.messages import Message, Reply, ToolMessage, Usage
+from toolrail.spec import JsonObject, ToolSpec
+
+FORMAT = "bedrock"
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_CALL_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+_DOCUMENTS = {
+    PDF: "pdf",
+    "application/msword": "doc",
+    "application/vnd.ms-excel": "xls",
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": "docx",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
+}
+_MEDIA = IMAGES.union(_DOCUMENTS)
+_BLOB_KEYS = ("redactedContent", "bytes")
+
+
+def define(spec: ToolSpec, strict: bool) -> JsonObject:
+    described = {"name": spec.name, "description": spec.description or None}
+    return {"toolSpec": present({**described, "inputSchema": {"json": spec.parameters}, "strict": strict or None})}
+
+
+def read(response: JsonObject) -> Reply:
+    blocks = response["output"]["message"]["content"]
+    given = [block["toolUse"] for block in filter(_is_call, blocks)]
+    calls = [read_call(call.get("toolUseId"), call.get("name"), call.get("input")) for call in given]
+    text = "".join(map(_text, blocks))
+    own = [_kept(block) for block in blocks if "text" not in block or block["text"].strip()]
+    native = keep_native(FORMAT, own, _bare(text, len(calls)), calls, _CALL_ID)
+    return Reply(text, calls, stop_for(response["stopReason"]), _usage(response.get("usage") or {}), native)
+
+
+def _text(block: JsonObject) -> str:
+    cited = block.get("citationsContent", {}).get("content", ())
+    return "".join(part.get("text", "") for part in (block, *cited))
+
+
+def _usage(usage: JsonObject) -> Usage:
+    cached = count(usage, "cacheReadInputTokens")
+    fresh = count(usage, "inputTokens") + count(usage, "cacheWriteInputTokens")
+    return Usage(fresh + cached, count(usage, "outputTokens"), cached)
+
+
+def _kept(block: JsonObject) -> Any:
+    if _is_call(block):
+        return {"toolUse": present(block["toolUse"], "toolUseId", "name", "input")}
+    return _blobs_to_text(block)
+
+
+def _blobs_to_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _blobs_to_text(field) for key, field in value.items()}
+    if isinstance(value, list):
+        return [_blobs_to_text(item) for item in value]
+    return b64encode(value).decode() if isinstance(value, bytes) else value
+
+
+def _text_to_blobs(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict) and key not in ("input", "json"):
+        return {name: _text_to_blobs(field, name) for name, field in value.items()}
+    if isinstance(value, list) and key not in ("input", "json"):
+        return [_text_to_blobs(item) for item in value]
+    return b64decode(value) if key in _BLOB_KEYS else value
+
+
+def encode(messages: Sequence[Message]) -> list[JsonObject]:
+    encoded: list[JsonObject] = []
+    names = (f"document {number}" for number in numbers(1))
+    for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
+        if isinstance(turn, Said):
+            append_merged(encoded, "user", [_block(part, names) for part in parts_of(turn.as_user, _MEDIA)])
+        else:
+            append_merged(encoded, "assistant", list(map(_text_to_blobs, turn.blocks(_bare, _is_call, _fill))))
+            append_merged(encoded, "user", [_result(call, result) for call, result in turn.results])
+    return encoded
+
+
+def _bare(text: str, calls: int) -> list[JsonObject]:
+    slot: JsonObject = {"toolUse": {}}
+    return ([{"text": text}] if text.strip() else []) + [slot] * calls
+
+
+def _is_call(block: JsonObject) -> bool:
+    return "toolUse" in block and block["toolUse"].get("type") != "server_tool_use"
+
+
+def _fill(block: JsonObject, call: Call) -> JsonObject:
+    return {"toolUse": {**block["toolUse"], "toolUseId": call.id, "name": call.name, "input": call.input}}
+
+
+def _result(call: Call, result: ToolMessage) -> JsonObject:
+    """`status` goes only with a failure, as some models refuse it."""
+    failed = result.get("is_error")
+    text, files = split(result, () if failed else _MEDIA)
+    names = (f"document {stand_in_id(call.id)} {number}" for number in numbers(1))
+    content = [_block(part, names) for part in (text.strip() and text, *files) if part] or [{"text": "(empty)"}]
+    return {"toolResult": present({"toolUseId": call.id, "content": content, "status": "error" if failed else None})}
+
+
+def _block(part: Part, names: Iterator[str]) -> JsonObject:
+    """A document's name must be plain and unique in the conversation, which a file's name need not be."""
+    if isinstance(part, str):
+        return {"text": part}
+    source = {"bytes": b64decode(part["data"])}
+    if format := _DOCUMENTS.get(part["media_type"]):
+        return {"document": {"format": format, "name": next(names), "source": source}}
+    return {"image": {"format": part["media_type"].removeprefix("image/"), "source": source}}
+
+
+class Stream:
+    def __init__(self) -> None:
+        self._events: defaultdict[int, list[JsonObject]] = defaultdict(list)
+        self._fields: JsonObject = {"stopReason": None}
+
+    def add(self, chunk: JsonObject) -> str:
+        for kind, event in chunk.items():
+            if kind.endswith("Exception"):
+                raise reported(event)
+            if kind in ("messageStop", "metadata"):
+                self._fields.update(event)
+            elif kind in ("contentBlockStart", "contentBlockDelta"):
+                piece = event.get("delta") or event.get("start") or {}
+                self._events[event.get("contentBlockIndex", 0)].append(piece)
+                return str(piece.get("text", ""))
+        return ""
+
+    def response(self) -> JsonObject:
+        blocks = [_whole(pieces) for pieces in self._events.values()]
+        if blocks and not self._fields["stopReason"] and "reasoningContent" in blocks[-1]:
+            blocks.pop()  # Half a thought has no signature, and would be refused.
+        return {**self._fields, "output": {"message": {"role": "assistant", "content": blocks}}}
+
+
+def _whole(pieces: list[JsonObject]) -> JsonObject:
+    def of(kind: str, within: list[JsonObject] = pieces) -> list[Any]:
+        return [piece[kind] for piece in within if kind in piece]
+
+    if call := of("toolUse"):
+        return {"toolUse": {**call[0], "input": streamed_input(of("input", call))}}
+    if result := of("toolResult"):  # Of a tool that the service ran.
+        return {"toolResult": {**result[0], "content": [part for parts in result[1:] for part in parts]}}
+    if not (reasoning := of("reasoningContent")):
+        return {"text": "".join(of("text"))}
+    if redacted := of("redactedContent", reasoning):
+        return {"reasoningContent": {"redactedContent": b"".join(redacted)}}
+    signature = "".join(of("signature", reasoning)) or None
+    thought = present({"text": "".join(of("text", reasoning)), "signature": signature})
+    return {"reasoningContent": {"reasoningText": thought}}

@@ -1,0 +1,185 @@
+"""Gemini's generateContent API. We read camel or snake case, and write camel case, which SDK and service both take."""
+
+import re
+from base64 import b64encode, urlsafe_b64encode
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+from toolrail.errors import UsageError
+from toolrail.formats.attachments import PDF, Part, parts_of, split
+from toolrail.formats.history import Call, Said, append_merged, turns
+from toolrail.formats.wire import count, present, read_call, stop_for
+from toolrail.messages import Message, Native, Reply, ToolMessage, Usage
+from toolrail.spec import JsonObject, ToolSpec
+
+FORMAT = "gemini"
+TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
+_CALL_ID = re.compile(r".+")
+_MEDIA = {"image/png", "image/jpeg", "image/webp", PDF}
+_FREE_FORM = {"args", "response", "partMetadata"}
+_FOREIGN_SIGNATURE = b64encode(b"skip_thought_signature_validator").decode()
+
+
+def define(spec: ToolSpec, strict: bool) -> JsonObject:
+    """Strictness is a mode of the whole request."""
+    described = {"name": spec.name, "description": spec.description or None}
+    return present({**described, "parametersJsonSchema": spec.parameters})
+
+
+def read(response: JsonObject) -> Reply:
+    response = _essentials(response)
+    candidate = _candidate(response)
+    parts = _parts(candidate)
+    given = [part["functionCall"] for part in filter(_is_call, parts)]
+    calls = [read_call(call.get("id"), call.get("name"), call.get("args")) for call in given]
+    text = _text(parts)
+    own = [_kept(part) for part in parts if part not in ({}, {"text": ""})]
+    native = None if own == _bare(text, 0) else Native(format=FORMAT, data=own)
+    stop = stop_for(candidate.get("finishReason")) if candidate else "refusal"
+    return Reply(text, calls, stop, _usage(response.get("usageMetadata", {})), native)
+
+
+def _essentials(response: JsonObject) -> JsonObject:
+    keys = ("candidates", "usageMetadata", "usage_metadata", "promptFeedback", "prompt_feedback")
+    essentials: JsonObject = _as_json({key: response[key] for key in keys if key in response})
+    return essentials
+
+
+def _as_json(value: Any) -> Any:
+    """What the service sent, from what the SDK made of it: snake case, nulls, enums and bytes."""
+    if isinstance(value, dict):
+        fields = ((_camel(key), field) for key, field in value.items() if field is not None)
+        return {key: field if key in _FREE_FORM else _as_json(field) for key, field in fields}
+    if isinstance(value, list):
+        return [_as_json(item) for item in value]
+    if isinstance(value, bytes):
+        return urlsafe_b64encode(value).decode()
+    return value.value if isinstance(value, Enum) else value
+
+
+def _camel(key: str) -> str:
+    first, *rest = key.split("_")
+    return first + "".join(map(str.capitalize, rest))
+
+
+def _candidate(response: JsonObject) -> JsonObject:
+    return next((candidate for candidate in response.get("candidates", ()) if not candidate.get("index")), {})
+
+
+def _parts(candidate: JsonObject) -> list[JsonObject]:
+    return list(candidate.get("content", {}).get("parts", ()))
+
+
+def _text(parts: list[JsonObject]) -> str:
+    return "".join(part.get("text", "") for part in parts if not part.get("thought"))
+
+
+def _usage(usage: JsonObject) -> Usage:
+    thoughts = count(usage, "thoughtsTokenCount")
+    return Usage(
+        count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
+        count(usage, "candidatesTokenCount") + thoughts,
+        count(usage, "cachedContentTokenCount"),
+        thoughts,
+    )
+
+
+def _kept(part: JsonObject) -> JsonObject:
+    """Of a call, only which fields came: the neutral message holds their values."""
+    if not _is_call(part):
+        return part
+    call = part["functionCall"]
+    came = {"id": "" if call.get("id") else None, "args": {} if "args" in call else None}
+    return {**part, "functionCall": present({**call, **came}, "name")}
+
+
+def encode(messages: Sequence[Message]) -> list[JsonObject]:
+    contents: list[JsonObject] = []
+    for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
+        if isinstance(turn, Said):
+            # Never merged into results: their content must hold one part for each call, and no more.
+            if said := [_part(part) for part in parts_of(turn.as_user, _MEDIA)]:
+                contents.append({"role": "user", "parts": said})
+            continue
+        parts = turn.blocks(_bare, _is_call, _fill)
+        append_merged(contents, "model", parts, "parts")
+        sent = zip(turn.calls, filter(_is_call, parts), strict=True)
+        results = [_result(part["functionCall"], call.result) for call, part in sent if call.result]
+        append_merged(contents, "user", results, "parts")
+    return contents
+
+
+def _bare(text: str, calls: int) -> list[JsonObject]:
+    """The first call of a turn must be signed."""
+    slot: JsonObject = {"functionCall": {"args": {}}}
+    slots = [{**slot, "thoughtSignature": _FOREIGN_SIGNATURE}, *[slot] * (calls - 1)] if calls else []
+    return ([_part(text)] if text else []) + slots
+
+
+def _is_call(part: JsonObject) -> bool:
+    return "functionCall" in part
+
+
+def _fill(part: JsonObject, call: Call) -> JsonObject:
+    filled = {"name": call.name, **part["functionCall"]}
+    if "id" in filled:
+        filled["id"] = call.id
+    if "args" in filled:
+        filled["args"] = call.input
+    return {**part, "functionCall": filled}
+
+
+def _result(call: JsonObject, result: ToolMessage) -> JsonObject:
+    text, files = split(result, _MEDIA)
+    response = {
+        "id": call.get("id"),
+        "name": call["name"],
+        "response": {"error" if result.get("is_error") else "output": text},
+        "parts": [_part(file) for file in files] or None,
+    }
+    return {"functionResponse": present(response)}
+
+
+def _part(part: Part) -> JsonObject:
+    if isinstance(part, str):
+        return {"text": part}
+    return {"inlineData": {"mimeType": part["media_type"], "data": part["data"]}}
+
+
+class Stream:
+    """Each chunk is a response of its own, and calls come whole."""
+
+    def __init__(self) -> None:
+        self._fields: JsonObject = {}
+        self._runs: list[list[JsonObject]] = []
+        self._reason = "FINISH_REASON_UNSPECIFIED"
+
+    def add(self, chunk: JsonObject) -> str:
+        chunk = _essentials(chunk)
+        candidate = _candidate(chunk)
+        self._fields.update(present(chunk, "candidates"))
+        self._reason = candidate.get("finishReason", self._reason)
+        parts = _parts(candidate)
+        for part in parts:
+            if not {"partialArgs", "willContinue"}.isdisjoint(part.get("functionCall", ())):
+                raise UsageError("Calls streamed in pieces are not read. Switch off streamFunctionCallArguments.")
+            if self._runs and _continues(self._runs[-1][-1], part):
+                self._runs[-1].append(part)
+            else:
+                self._runs.append([part])
+        return _text(parts)
+
+    def response(self) -> JsonObject:
+        if self._fields.get("promptFeedback", {}).get("blockReason"):
+            return dict(self._fields)
+        parts = [{**run[0], "text": "".join(part["text"] for part in run)} if run[1:] else run[0] for run in self._runs]
+        candidate = {"content": {"role": "model", "parts": parts}, "finishReason": self._reason}
+        return {**self._fields, "candidates": [candidate]}
+
+
+def _continues(last: JsonObject, part: JsonObject) -> bool:
+    """Only unsigned text is joined: a signature must go back on the very part that it came on."""
+    return all("text" in piece and piece.keys() <= {"text", "thought"} for piece in (last, part)) and (
+        last.get("thought") == part.get("thought")
+    )

@@ -1,0 +1,74 @@
+"""Ollama's native chat API."""
+
+import re
+from collections.abc import Sequence
+
+from toolrail.formats import openai_chat
+from toolrail.formats.attachments import parts_of, split
+from toolrail.formats.history import Call, Said, Turn, turns
+from toolrail.formats.wire import count, present, read_call, stop_for
+from toolrail.messages import Message, Native, Reply, ToolMessage, Usage
+from toolrail.spec import JsonObject
+
+FORMAT = "ollama"
+TOOL_NAME = openai_chat.TOOL_NAME
+_CALL_ID = re.compile(r".+")
+_MEDIA = {"image/png", "image/jpeg", "image/webp"}
+
+define = openai_chat.define
+
+
+def read(response: JsonObject) -> Reply:
+    message = response["message"]
+    calls = [
+        read_call(entry.get("id"), entry["function"].get("name"), entry["function"].get("arguments"))
+        for entry in message.get("tool_calls") or ()
+    ]
+    usage = Usage(count(response, "prompt_eval_count"), count(response, "eval_count"))
+    native = Native(format=FORMAT, data={"thinking": message["thinking"]}) if message.get("thinking") else None
+    return Reply(message.get("content") or "", calls, stop_for(response.get("done_reason") or "stop"), usage, native)
+
+
+def encode(messages: Sequence[Message]) -> list[JsonObject]:
+    encoded: list[JsonObject] = []
+    for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
+        if isinstance(turn, Said):
+            encoded.append(_said(turn))
+        elif turn.text or turn.calls:
+            encoded += [_turn(turn), *(_result(call, result) for call, result in turn.results)]
+    return encoded
+
+
+def _said(said: Said) -> JsonObject:
+    parts = parts_of(said.content, _MEDIA)
+    text = "\n\n".join(part for part in parts if isinstance(part, str))
+    images = [part["data"] for part in parts if not isinstance(part, str)]
+    return present({"role": "user" if said.role == "user" else "system", "content": text, "images": images or None})
+
+
+def _turn(turn: Turn) -> JsonObject:
+    calls = [{"id": call.id, "function": {"name": call.name, "arguments": call.input}} for call in turn.calls]
+    return present({"role": "assistant", "content": turn.text, **(turn.native or {}), "tool_calls": calls or None})
+
+
+def _result(call: Call, result: ToolMessage) -> JsonObject:
+    text, files = split(result, _MEDIA)
+    images = [file["data"] for file in files] or None
+    return present({"role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": text, "images": images})
+
+
+class Stream:
+    def __init__(self) -> None:
+        self._messages: list[JsonObject] = []
+        self._last: JsonObject = {"done": True, "done_reason": "length"}
+
+    def add(self, chunk: JsonObject) -> str:
+        self._messages.append(present(chunk.get("message") or {}))
+        if chunk.get("done"):
+            self._last = chunk
+        return str(self._messages[-1].get("content", ""))
+
+    def response(self) -> JsonObject:
+        texts = {key: "".join(message.get(key, "") for message in self._messages) for key in ("content", "thinking")}
+        calls = [call for message in self._messages for call in message.get("tool_calls", ())]
+        return {**self._last, "message": {"role": "assistant", **texts, "tool_calls": calls}}
