@@ -1,32 +1,95 @@
-"""A tool's parameters, as each provider takes them."""
+"""A tool's parameters, as each provider takes them.
 
+The rewriters load on use: most programs ask only for a plain schema, and should not wait for the rest.
+"""
+
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
-from toolrail.errors import StrictError
-from toolrail.schema.names import property_aliases
+from toolrail.errors import DefinitionError, StrictError
+from toolrail.schema.names import SAFE_PROPERTY, schema_aliases
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
 
 Dialect = Literal["openai", "anthropic", "gemini", "bedrock", "ollama", "mcp"]
 
+REFUSED_AT_THE_ROOT = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "not", "oneOf"})
+# Bedrock's rule is that of whichever model it hosts, so it gets the narrowest.
+_PROPERTY_NAMES = {"anthropic": r"[A-Za-z0-9_.-]{1,64}", "bedrock": SAFE_PROPERTY, "gemini": SAFE_PROPERTY}
+
 
 def adapt(parameters: JsonObject, dialect: Dialect, *, strict: bool) -> JsonObject:
-    """A copy of `parameters` that the provider takes."""
+    """A schema that the provider takes, and that means what `parameters` does. `parameters` is not changed.
+
+    With `strict` it lies inside the subset that the provider enforces, or `StrictError` says what stands in the way.
+    """
+    schema = _rename(parameters, dialect)
     if strict:
-        raise StrictError(f"There is no strict mode for {dialect} yet.")
-    return {"type": "object", "properties": {}} | transform(parameters, dict if dialect == "mcp" else _rename)
+        return _strict(schema, dialect)
+    if dialect == "mcp":
+        return transform(schema, dict) | {"type": "object"}
+    schema = _with_plain_root(schema)
+    if dialect == "ollama":
+        from toolrail.schema import ollama
+
+        return ollama.rewrite(schema)
+    if dialect == "gemini":
+        with suppress(DefinitionError):  # Strict or not, Gemini documents one subset. Outside it we send what we have.
+            return _strict(schema, dialect)
+    return transform(schema, _complete if dialect == "openai" else dict)
 
 
 def check_caps(schemas: Sequence[JsonObject], dialect: Dialect) -> None:
-    """Raise `StrictError` if one request's strict schemas are past the provider's caps."""
-    if dialect in ("anthropic", "bedrock") and len(schemas) > 20:
-        raise StrictError(f"{dialect} takes 20 strict tools in a request, not {len(schemas)}.")
+    """Raise `StrictError` if the strict schemas of one request are together past the provider's caps."""
+    if not schemas:
+        return
+    from toolrail.schema.subsets import SUBSETS, enforce
+
+    if dialect in SUBSETS:
+        rule = f"A strict request to {dialect}"
+        enforce(SUBSETS[dialect].request_caps, schemas, rule, "Offer fewer tools, or use strict=False.")
 
 
-def _rename(node: JsonObject) -> JsonObject:
-    if aliases := property_aliases(node.get("properties", ())):
-        node["properties"] = {aliases.get(name, name): child for name, child in node["properties"].items()}
-        if "required" in node:
-            node["required"] = [aliases.get(name, name) for name in node["required"]]
+def renamed(parameters: JsonObject, dialect: Dialect) -> dict[str, str]:
+    """The stand-in for each property name that the provider refuses."""
+    if dialect not in _PROPERTY_NAMES:
+        return {}
+    aliases = schema_aliases(parameters)
+    return {name: alias for name, alias in aliases.items() if not re.fullmatch(_PROPERTY_NAMES[dialect], name)}
+
+
+def _strict(schema: JsonObject, dialect: Dialect) -> JsonObject:
+    from toolrail.schema.strict import rewrite
+    from toolrail.schema.subsets import SUBSETS
+
+    if dialect not in SUBSETS:
+        raise StrictError(f"{dialect} has no strict mode. Leave `strict` out: arguments are validated all the same.")
+    return rewrite(schema, SUBSETS[dialect])
+
+
+def _rename(schema: JsonObject, dialect: Dialect) -> JsonObject:
+    if not (aliases := renamed(schema, dialect)):
+        return schema
+    from toolrail.schema.renaming import rename
+
+    return rename(schema, aliases)
+
+
+def _with_plain_root(schema: JsonObject) -> JsonObject:
+    if REFUSED_AT_THE_ROOT.isdisjoint(schema):
+        return schema | {"type": "object", "properties": schema.get("properties", {})}
+    from toolrail.schema.roots import plain_root
+
+    return plain_root(schema)
+
+
+def _complete(node: JsonObject) -> JsonObject:
+    """OpenAI drops an object that has no `properties`, and refuses an array that has no `items`."""
+    types = node.get("type", ())
+    if "object" in types:
+        node.setdefault("properties", {})
+    if "array" in types:
+        node.setdefault("items", {})
     return node

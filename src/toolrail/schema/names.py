@@ -4,7 +4,11 @@ import re
 import zlib
 from collections.abc import Collection
 
-_SAFE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+from toolrail.schema.walk import nodes
+from toolrail.spec import JsonObject
+
+SAFE_PROPERTY = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
+_SAFE = re.compile(SAFE_PROPERTY)
 _SAFE_TOOL = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
@@ -25,6 +29,11 @@ def property_aliases(names: Collection[str]) -> dict[str, str]:
         aliases[name] = alias if _SAFE.fullmatch(alias) and alias not in taken else _with_checksum(name)
         taken.add(aliases[name])
     return aliases
+
+
+def schema_aliases(root: JsonObject) -> dict[str, str]:
+    """The stand-ins for a whole schema. A name has the same one everywhere, however objects are merged or joined."""
+    return property_aliases({name for node in nodes(root) for name in node.get("properties", ())})
 
 
 def _plain(name: str) -> str:

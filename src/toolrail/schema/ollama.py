@@ -1,0 +1,71 @@
+"""Ollama's SDK keeps only `type`, `enum`, `items` and `description` of a parameter. So the rest goes into words."""
+
+from toolrail.schema import shapes
+from toolrail.schema.notes import compact, spell, with_note
+from toolrail.schema.references import DEFINITIONS, Inliner, gather
+from toolrail.schema.walk import nodes
+from toolrail.spec import JsonObject
+
+_KEPT_AT_THE_ROOT = ("type", "properties", "required")
+_UNSAID = shapes.ANNOTATIONS - {"default", "deprecated", "example", "examples"}
+
+
+def rewrite(schema: JsonObject) -> JsonObject:
+    """A schema, with a plain object at its root, in the keywords that reach the model."""
+    root = gather(schema)
+    inliner = Inliner(root)
+    explained: set[str] = set()
+
+    def in_words(node: JsonObject) -> str:
+        rest = inliner.inline({keyword: value for keyword, value in node.items() if keyword not in _UNSAID})
+        return "; ".join(filter(None, [spell(rest), *_glossary(rest, root, explained)]))
+
+    properties = {}
+    for name, child in root["properties"].items():
+        kept, rest = _divide(child, root, inliner)
+        properties[name] = with_note(kept, in_words(rest))
+    rules = {key: value for key, value in root.items() if key not in _KEPT_AT_THE_ROOT and value is not False}
+    overall = " ".join(filter(None, [root.get("description"), in_words(rules)]))
+    plain = {keyword: root[keyword] for keyword in _KEPT_AT_THE_ROOT if keyword in root} | {"properties": properties}
+    if not properties:
+        return with_note(plain, overall)
+    first = next(iter(properties))  # The root's own description is dropped too.
+    properties[first] = with_note(properties[first], overall and f"for the arguments as a whole: {overall}")
+    return plain
+
+
+def _divide(node: JsonObject | bool, root: JsonObject, inliner: Inliner) -> tuple[JsonObject, JsonObject]:
+    """What the SDK keeps of a parameter, and what it would drop."""
+    rest = shapes.flatten(node, root)
+    options = shapes.branches(node, root)
+    values = [option for option in options if option.get("type") != "null"]
+    if len(values) == 1 and shapes.split(rest) is not None:  # `T | None` is T, with one more type.
+        words = {keyword: value for keyword, value in rest.items() if keyword in shapes.ANNOTATIONS}
+        rest = shapes.flatten({"allOf": [words, values[0]]}, root)
+    kept: JsonObject = {}
+    rest.pop("type", None)
+    if options and all("type" in option for option in options):
+        types = list(dict.fromkeys(option["type"] for option in options))
+        kept["type"] = types if len(types) > 1 else types[0]
+    if constants := shapes.constants(rest):
+        rest = {keyword: value for keyword, value in rest.items() if keyword not in ("const", "enum")}
+        kept["enum"] = [*constants, None] if len(values) < len(options) and None not in constants else constants
+    if isinstance(rest.get("items"), dict) and "prefixItems" not in rest:
+        rest["items"] = inliner.inline(rest["items"])
+        if not any("$ref" in part for part in nodes(rest["items"])):
+            kept["items"] = rest.pop("items")
+    if "description" in rest:
+        kept["description"] = rest["description"]
+    return kept, rest
+
+
+def _glossary(node: JsonObject, root: JsonObject, explained: set[str]) -> list[str]:
+    """A line for each definition that `node` still needs, and that no earlier parameter has explained."""
+    lines, todo = [], [node]
+    while todo:
+        for reference in [part["$ref"] for part in nodes(todo.pop()) if "$ref" in part]:
+            if reference not in explained:
+                explained.add(reference)
+                todo.append(root["$defs"][reference.removeprefix(DEFINITIONS)])
+                lines.append(f"{reference} is {compact(todo[-1])}")
+    return lines
