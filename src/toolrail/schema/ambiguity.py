@@ -2,14 +2,12 @@
 
 from itertools import permutations
 
-from toolrail.schema import shapes
+from toolrail.schema.flat import Schema, always_sent, branches, constants, is_map, map_values, takes_other_keys
 from toolrail.schema.subsets import Subset
 from toolrail.spec import JsonObject
 
 MAX_COMPARISONS = 200_000
 MAX_DEPTH = 8
-
-Schema = JsonObject | bool
 
 
 class Ambiguity:
@@ -34,7 +32,7 @@ class Ambiguity:
         todo, seen = [shape], {}
         while todo:
             shape = todo.pop()
-            if shapes.is_map(shape) or "prefixItems" in shape or len(self._always_sent(shape)) > len(_required(shape)):
+            if is_map(shape) or "prefixItems" in shape or self._nulled(shape):
                 return True
             for child in (*shape.get("properties", {}).values(), shape.get("items", True)):
                 if id(child) not in seen:
@@ -51,43 +49,42 @@ class Ambiguity:
         self._comparisons += 1
         if depth > MAX_DEPTH or self._comparisons > MAX_COMPARISONS or "type" not in sent or "type" not in other:
             return True
-        if shapes.is_map(sent):
-            if shapes.is_map(other):
-                return self._overlap(shapes.map_values(sent), shapes.map_values(other), depth)
-            return other["type"] == "array"
+        if is_map(sent):
+            if is_map(other):
+                return self._overlap(map_values(sent), map_values(other), depth)
+            return other.get("type") == "array"
         if _has_object_form(sent):
             return _has_object_form(other) and self._object_passes_for(_as_object(sent), _as_object(other), depth)
         if sent["type"] == "array":
             if other["type"] == "array":
                 return self._overlap(sent.get("items", True), _any_item(other), depth)
-            return shapes.is_map(other)
+            return is_map(other)
         if sent["type"] != other["type"] and {sent["type"], other["type"]} != {"integer", "number"}:
             return False
-        ours, theirs = shapes.constants(sent), shapes.constants(other)
+        ours, theirs = constants(sent), constants(other)
         return ours is None or theirs is None or any(value in theirs for value in ours)
 
     def _object_passes_for(self, sent: JsonObject, other: JsonObject, depth: int) -> bool:
         ours, theirs = sent.get("properties", {}), other.get("properties", {})
         if not _required(other) <= ours.keys():
             return False
-        for name in self._always_sent(sent):
-            if name not in theirs and not shapes.takes_other_keys(other):
+        present = {name: ours[name] for name in always_sent(sent, self._root)}
+        for name, value in (present | {name: _or_null(ours[name]) for name in self._nulled(sent)}).items():
+            if name not in theirs and not takes_other_keys(other):
                 return False
-            value = ours[name] if name in _required(sent) or self._is_tag(ours[name]) else _or_null(ours[name])
-            expected = theirs[name] if name in theirs else shapes.map_values(other)
+            expected = theirs[name] if name in theirs else map_values(other)
             if not self._overlap(value, expected, depth, nullable=name in theirs and name not in _required(other)):
                 return False
         return True
 
-    def _always_sent(self, shape: JsonObject) -> list[str]:
-        names = shape.get("properties", ())
-        return [name for name in names if name in _required(shape) or not self._subset.optional_properties]
-
-    def _is_tag(self, node: Schema) -> bool:
-        return shapes.is_tag(shapes.flatten(node, self._root))
+    def _nulled(self, shape: JsonObject) -> set[str]:
+        """The properties that are sent as null in place of being left out."""
+        if self._subset.optional_properties:
+            return set()
+        return set(shape.get("properties", ())).difference(always_sent(shape, self._root))
 
     def _branches(self, node: Schema) -> list[JsonObject]:
-        return shapes.branches(node, self._root)
+        return branches(node, self._root)
 
 
 def _required(shape: JsonObject) -> set[str]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
-from toolrail.errors import DefinitionError, StrictError
+from toolrail.errors import StrictError
 from toolrail.schema.names import SAFE_PROPERTY, schema_aliases
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
@@ -36,7 +36,7 @@ def adapt(parameters: JsonObject, dialect: Dialect, *, strict: bool) -> JsonObje
 
         return ollama.rewrite(schema)
     if dialect == "gemini":
-        with suppress(DefinitionError):  # Strict or not, Gemini documents one subset. Outside it we send what we have.
+        with suppress(StrictError):  # Strict or not, Gemini documents one subset. Outside it we send what we have.
             return _strict(schema, dialect)
     return transform(schema, _complete if dialect == "openai" else dict)
 

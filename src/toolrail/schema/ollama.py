@@ -1,13 +1,13 @@
 """Ollama's SDK keeps only `type`, `enum`, `items` and `description` of a parameter. So the rest goes into words."""
 
-from toolrail.schema import shapes
+from toolrail.schema.flat import ANNOTATIONS, Schema, branches, constants, flatten, split
 from toolrail.schema.notes import compact, spell, with_note
 from toolrail.schema.references import DEFINITIONS, Inliner, gather
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 
 _KEPT_AT_THE_ROOT = ("type", "properties", "required")
-_UNSAID = shapes.ANNOTATIONS - {"default", "deprecated", "example", "examples"}
+_UNSAID = ANNOTATIONS - {"default", "deprecated", "example", "examples"}
 
 
 def rewrite(schema: JsonObject) -> JsonObject:
@@ -34,22 +34,22 @@ def rewrite(schema: JsonObject) -> JsonObject:
     return plain
 
 
-def _divide(node: JsonObject | bool, root: JsonObject, inliner: Inliner) -> tuple[JsonObject, JsonObject]:
+def _divide(node: Schema, root: JsonObject, inliner: Inliner) -> tuple[JsonObject, JsonObject]:
     """What the SDK keeps of a parameter, and what it would drop."""
-    rest = shapes.flatten(node, root)
-    options = shapes.branches(node, root)
+    rest = flatten(node, root)
+    options = branches(node, root)
     values = [option for option in options if option.get("type") != "null"]
-    if len(values) == 1 and shapes.split(rest) is not None:  # `T | None` is T, with one more type.
-        words = {keyword: value for keyword, value in rest.items() if keyword in shapes.ANNOTATIONS}
-        rest = shapes.flatten({"allOf": [words, values[0]]}, root)
+    if len(values) == 1 and split(rest) is not None:  # `T | None` is T, with one more type.
+        words = {keyword: value for keyword, value in rest.items() if keyword in ANNOTATIONS}
+        rest = flatten({"allOf": [words, values[0]]}, root)
     kept: JsonObject = {}
     rest.pop("type", None)
     if options and all("type" in option for option in options):
         types = list(dict.fromkeys(option["type"] for option in options))
         kept["type"] = types if len(types) > 1 else types[0]
-    if constants := shapes.constants(rest):
+    if choices := constants(rest):
         rest = {keyword: value for keyword, value in rest.items() if keyword not in ("const", "enum")}
-        kept["enum"] = [*constants, None] if len(values) < len(options) and None not in constants else constants
+        kept["enum"] = [*choices, None] if len(values) < len(options) and None not in choices else choices
     if isinstance(rest.get("items"), dict) and "prefixItems" not in rest:
         rest["items"] = inliner.inline(rest["items"])
         if not any("$ref" in part for part in nodes(rest["items"])):

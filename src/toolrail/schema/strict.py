@@ -11,9 +11,22 @@
 import json
 from typing import NoReturn
 
-from toolrail.errors import StrictError
-from toolrail.schema import shapes
+from toolrail.errors import DefinitionError, StrictError
 from toolrail.schema.ambiguity import Ambiguity
+from toolrail.schema.flat import (
+    ANNOTATIONS,
+    Schema,
+    admits_null,
+    always_sent,
+    branches,
+    constants,
+    flatten,
+    is_map,
+    map_values,
+    split,
+    takes_other_keys,
+    typed,
+)
 from toolrail.schema.notes import spell, with_note
 from toolrail.schema.references import DEFINITIONS, Inliner, definition_name
 from toolrail.schema.subsets import Subset, enforce
@@ -39,7 +52,10 @@ Path = tuple[str, ...]
 
 def rewrite(root: JsonObject, subset: Subset) -> JsonObject:
     """`root` inside `subset`, or a `StrictError` that names the parameter which would lose something."""
-    schema = _Writer(root, subset).write_root()
+    try:
+        schema = _Writer(root, subset).write_root()
+    except DefinitionError as error:  # What we cannot follow, a provider may still take without `strict`.
+        raise StrictError(str(error)) from None
     rule = f"A strict schema for {subset.name}"
     enforce(subset.schema_caps, [schema], rule, "Simplify the tool, or use strict=False.")
     return schema
@@ -57,21 +73,22 @@ class _Writer:
         self._definitions: JsonObject = {}
         self._unfinished: dict[str, Path] = {}
         self._written = 0
+        self._recursive = False
 
     def write_root(self) -> JsonObject:
-        options = shapes.branches({"type": "object"} | self._root, self._root)
+        options = branches({"type": "object"} | self._root, self._root)
         options = [option for option in options if option.get("type") == "object"]
         if len(options) != 1:
             self._refuse((), "they are a union", "Put the union under one parameter")
         shape = options[0]
         if shape.get("properties") == {}:
             shape = {"additionalProperties": False} | shape
-        if shapes.is_map(shape) and not self._subset.free_forms:
+        if is_map(shape) and not self._subset.free_forms:
             self._refuse((), "any name is allowed", "List the parameters, or take one of type dict[str, T]")
         schema = {"type": "object", "properties": {}} | self._explain(self._shape(shape, ()), shape)
         return schema | {"$defs": self._definitions} if self._definitions else schema
 
-    def _write(self, node: JsonObject | bool, path: Path) -> JsonObject:
+    def _write(self, node: Schema, path: Path) -> JsonObject:
         self._written += 1
         if self._written > MAX_NODES or len(path) + len(self._unfinished) > MAX_DEPTH:
             self._refuse(path[:1], "it is too large once its references are followed", "Simplify its type")
@@ -79,14 +96,14 @@ class _Writer:
             return self._explain(self._define(node, reference, path), node)
         return self._write_out(node, path)
 
-    def _write_out(self, node: JsonObject | bool, path: Path) -> JsonObject:
-        flat = shapes.flatten(node, self._root)
-        options = shapes.split(flat)
-        written = self._shape(shapes.typed(flat), path) if options is None else self._union(flat, options, path)
+    def _write_out(self, node: Schema, path: Path) -> JsonObject:
+        flat = flatten(node, self._root)
+        options = split(flat)
+        written = self._shape(typed(flat), path) if options is None else self._union(flat, options, path)
         return self._explain(written, flat)
 
     def _define(self, node: JsonObject, reference: str, path: Path) -> JsonObject:
-        body = {keyword: value for keyword, value in node.items() if keyword not in shapes.ANNOTATIONS}
+        body = {keyword: value for keyword, value in node.items() if keyword not in ANNOTATIONS}
         key = json.dumps(body, sort_keys=True)
         if key not in self._names:
             name = self._names[key] = definition_name(reference, self._definitions)
@@ -99,6 +116,7 @@ class _Writer:
         return {"$ref": DEFINITIONS + self._names[key]}
 
     def _check_recursion(self, start: Path, path: Path) -> None:
+        self._recursive = True
         steps = path[len(start) :]
         through_a_property = any(step.startswith(".") for step in steps)
         if not (self._subset.recursion and steps) or (
@@ -106,8 +124,8 @@ class _Writer:
         ):
             self._refuse(path, "its type is recursive", "Use a flat list whose items name their parent")
 
-    def _union(self, flat: JsonObject, options: list[JsonObject | bool], path: Path) -> JsonObject:
-        written = [self._write(option, path) for option in options if shapes.branches(option, self._root)]
+    def _union(self, flat: JsonObject, options: list[Schema], path: Path) -> JsonObject:
+        written = [self._write(option, path) for option in options if branches(option, self._root)]
         if not written:
             self._refuse(path, "no value fits its schema", "Correct the schema")
         if self._ambiguity.within(flat):
@@ -120,10 +138,10 @@ class _Writer:
 
     def _shape(self, shape: JsonObject, path: Path) -> JsonObject:
         kind = shape.get("type")
-        if (values := shapes.constants(shape)) is not None:
+        if (values := constants(shape)) is not None:
             written = self._constants(shape["type"], values, path)
         elif kind == "object":
-            written = self._map(shape, path) if shapes.is_map(shape) else self._object(shape, path)
+            written = self._map(shape, path) if is_map(shape) else self._object(shape, path)
         elif kind == "array":
             written = self._tuple(shape, path) if "prefixItems" in shape else self._list(shape, path)
         elif kind is None and not self._subset.free_forms:
@@ -154,15 +172,15 @@ class _Writer:
             return {"type": "array", "prefixItems": written, "items": self._write(rest, (*path, "[]")) if rest else {}}
         bounded = shape.get("items") is False or shape.get("maxItems") == len(members)
         optional = members[shape.get("minItems", 0) :]
-        if not bounded or any("default" not in shapes.flatten(member, self._root) for member in optional):
+        if not bounded or any("default" not in flatten(member, self._root) for member in optional):
             self._refuse(path, "it is a tuple of no fixed length", "Use a list, or a model")
         return _closed({f"item_{index}": member for index, member in enumerate(written)})
 
     def _map(self, shape: JsonObject, path: Path) -> JsonObject:
-        values = self._write(shapes.map_values(shape), (*path, "[*]"))
-        keys = shapes.flatten(shape.get("propertyNames", True), self._root)
+        values = self._write(map_values(shape), (*path, "[*]"))
+        keys = flatten(shape.get("propertyNames", True), self._root)
         if (patterns := shape.get("patternProperties")) and not shape.get("additionalProperties"):
-            keys = shapes.flatten({"allOf": [keys, {"pattern": "|".join(patterns)}]}, self._root)
+            keys = flatten({"allOf": [keys, {"pattern": "|".join(patterns)}]}, self._root)
         if self._subset.free_forms:
             written = with_note({"type": "object", "additionalProperties": values or True}, self._spell(keys, "keys"))
         else:
@@ -172,7 +190,7 @@ class _Writer:
         return with_note(written, spell({"required keys": shape["required"]}) if shape.get("required") else "")
 
     def _object(self, shape: JsonObject, path: Path) -> JsonObject:
-        required, is_open = shape.get("required", ()), shapes.takes_other_keys(shape)
+        required, is_open = shape.get("required", ()), takes_other_keys(shape)
         listed = {
             name: child for name, child in shape.get("properties", {}).items() if child is not False or name in required
         }
@@ -182,28 +200,29 @@ class _Writer:
             self._refuse((*path, f".{unlisted[0]}"), "it is required but not described", "Add it to `properties`")
         written = _closed({name: self._write(child, (*path, f".{name}")) for name, child in listed.items()})
         if is_open:
-            written["additionalProperties"] = self._write(shapes.map_values(shape), (*path, "[*]")) or True
-        properties = written["properties"]
-        if self._subset.optional_properties:
-            written["required"] = [name for name in listed if name in required]
-        else:
-            for name in listed.keys() - set(required):
-                properties[name] = self._omissible(properties[name], listed[name], (*path, f".{name}"))
-        if self._subset.recursion_must_be_optional:
-            for name in [name for name in written["required"] if self._leads_back(properties[name])]:
-                written["required"].remove(name)
-                properties[name] = with_note(properties[name], "required")
-        return written
+            written["additionalProperties"] = self._write(map_values(shape), (*path, "[*]")) or True
+        return written | self._presence(written["properties"], shape, path)
 
-    def _omissible(self, written: JsonObject, node: JsonObject | bool, path: Path) -> JsonObject:
+    def _presence(self, written: JsonObject, shape: JsonObject, path: Path) -> JsonObject:
+        """The `properties` and `required` that say, in this subset, what may be left out."""
+        needed = set(always_sent(shape, self._root))
+        properties = dict(written)
+        for name, child in written.items():
+            if name not in needed and not self._subset.optional_properties:
+                properties[name] = self._omissible(child, shape["properties"][name], (*path, f".{name}"))
+                needed.add(name)
+            elif name in needed and self._subset.recursion_must_be_optional and self._leads_back(child):
+                properties[name] = with_note(child, "required")
+                needed.remove(name)
+        return {"properties": properties, "required": [name for name in properties if name in needed]}
+
+    def _omissible(self, written: JsonObject, node: Schema, path: Path) -> JsonObject:
         """An optional property for a provider that wants every property sent."""
-        flat = shapes.flatten(node, self._root)
-        if shapes.admits_null(node, self._root):
+        flat = flatten(node, self._root)
+        if admits_null(node, self._root):
             if "default" not in flat:
                 self._refuse(path, "null and leaving it out would look the same", "Give it a plain default")
             return written
-        if shapes.is_tag(flat):
-            return written  # As null it could not tell the members of a union apart.
         body = {keyword: value for keyword, value in written.items() if keyword != "description"}
         nullable = {"anyOf": [*body.get("anyOf", [body]), {"type": "null"}]}
         words = {keyword: value for keyword, value in written.items() if keyword == "description"}
@@ -211,8 +230,14 @@ class _Writer:
 
     def _leads_back(self, written: JsonObject) -> bool:
         """Whether `written` refers to a definition that it is itself a part of."""
-        references = (node["$ref"] for node in nodes(written) if "$ref" in node)
-        return any(reference.removeprefix(DEFINITIONS) in self._unfinished for reference in references)
+        todo, seen = [written] if self._recursive else [], set[str]()
+        while todo:
+            names = {node["$ref"].removeprefix(DEFINITIONS) for node in nodes(todo.pop()) if "$ref" in node} - seen
+            if names & self._unfinished.keys():
+                return True
+            seen |= names
+            todo += [self._definitions[name] for name in names]
+        return False
 
     def _constrain(self, written: JsonObject, shape: JsonObject) -> JsonObject:
         """Add the shape's constraints: as keywords where the provider has them, else as words."""
@@ -232,7 +257,7 @@ class _Writer:
     def _explain(self, written: JsonObject, source: JsonObject) -> JsonObject:
         """Add the source's description, and its default and examples as words."""
         text = " ".join(filter(None, [source.get("description"), written.get("description")]))
-        hints = {keyword: source[keyword] for keyword in _HINTS if keyword in source}
+        hints = {keyword: source[keyword] for keyword in _HINTS if source.get(keyword) is not None}
         explained = with_note({"description": text} if text else {}, spell(hints))
         if explained and "$ref" in written and not self._subset.words_beside_references:
             written = {"anyOf": [written]}

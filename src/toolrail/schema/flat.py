@@ -1,0 +1,188 @@
+"""A schema node with its references and combinators merged away, for the rewriters to work on."""
+
+from typing import Any
+
+from toolrail.errors import DefinitionError
+from toolrail.schema.walk import resolve
+from toolrail.spec import JsonObject
+
+Schema = JsonObject | bool
+
+ANNOTATIONS = frozenset(
+    {"$anchor", "$comment", "$defs", "$id", "$schema", "default", "definitions", "deprecated", "description"}
+    | {"discriminator", "example", "examples", "nullable", "readOnly", "title", "writeOnly"}
+)
+"""Keywords that allow and refuse nothing."""
+
+MAX_BRANCHES = 2_000
+
+_SHAPING = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "items", "oneOf", "prefixItems", "properties", "type"})
+_MAY_ADD_KEYS = ("dependentSchemas", "else", "then", "unevaluatedProperties")
+_TYPE_NAMES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", dict: "object"}
+
+
+def flatten(node: Schema, root: JsonObject) -> JsonObject:
+    """One node that says what `node` does together with its `$ref` and `allOf`. Its children are left as they are.
+
+    Where two parts disagree on a keyword that cannot be merged, the second stays behind in `allOf`.
+    """
+    flat: JsonObject = {}
+    todo, followed = [node], set()
+    while todo:
+        part = todo.pop()
+        if isinstance(part, bool):
+            part = {} if part else {"enum": []}
+        todo += reversed(part.get("allOf", ()))
+        if "$ref" in part and part["$ref"] not in followed:
+            followed.add(part["$ref"])
+            todo.append(resolve(part["$ref"], root))
+        for keyword, value in _modern(part).items():
+            if keyword not in ("$ref", "allOf"):
+                _merge(flat, keyword, value)
+    return flat
+
+
+def split(flat: JsonObject) -> list[Schema] | None:
+    """The alternatives of a flattened node that is a union, by `anyOf`, `oneOf` or several types; else None."""
+    rules = {keyword: value for keyword, value in flat.items() if keyword not in ANNOTATIONS}
+    for keyword in ("anyOf", "oneOf"):
+        # Alternatives such as `{"required": ["a"]}` are a constraint on one shape, not several shapes.
+        if any(isinstance(option, bool) or _SHAPING & option.keys() for option in rules.get(keyword, ())):
+            options = rules.pop(keyword)
+            return [{"allOf": [option, rules]} if rules else option for option in options]
+    types = _types(flat)
+    return None if types is None or len(types) == 1 else [rules | {"type": name} for name in types]
+
+
+def branches(node: Schema, root: JsonObject) -> list[JsonObject]:
+    """Every shape that `node` allows, flattened. Each has one `type`, or none if it allows any."""
+    found: list[JsonObject] = []
+    todo, seen = [node], {}
+    while todo:
+        option = todo.pop()
+        if id(option) in seen:
+            continue
+        seen[id(option)] = option  # Held, so that its id is not used again.
+        if len(seen) > MAX_BRANCHES:
+            raise DefinitionError(f"A union has more than {MAX_BRANCHES:,} alternatives.")
+        flat = flatten(option, root)
+        if (options := split(flat)) is None:
+            found.append(typed(flat))
+        else:
+            todo += reversed(options)
+    return found
+
+
+def typed(flat: JsonObject) -> JsonObject:
+    """A flattened node that is no union, with its `type` as one name, and only the constants of that type."""
+    types = _types(flat)
+    if types is None:
+        return flat
+    node = flat | {"type": types[0]}
+    if "enum" in node:
+        node["enum"] = [value for value in node["enum"] if _has_type(value, types[0])]
+    return node
+
+
+def constants(shape: JsonObject) -> list[Any] | None:
+    """The only values that a shape allows, if it lists them."""
+    return [shape["const"]] if "const" in shape else shape.get("enum")
+
+
+def always_sent(shape: JsonObject, root: JsonObject) -> list[str]:
+    """An object's required properties, and its tags (`kind: Literal["cat"] = "cat"`), which tell it from its like."""
+    required = set(shape.get("required", ()))
+    listed = shape.get("properties", {})
+    return [name for name in listed if name in required or _is_tag(flatten(listed[name], root))]
+
+
+def admits_null(node: Schema, root: JsonObject) -> bool:
+    """Whether null is one of the values that `node` allows."""
+    return any(shape.get("type", "null") == "null" for shape in branches(node, root))
+
+
+def is_map(shape: JsonObject) -> bool:
+    """Whether a shape is an object whose keys are all free."""
+    return shape.get("type") == "object" and not shape.get("properties") and takes_other_keys(shape)
+
+
+def takes_other_keys(shape: JsonObject) -> bool:
+    """Whether dispatch lets an object have keys that it does not list. One that lists some has to say so."""
+    unsaid = not shape.get("properties") or any(shape.get(keyword) for keyword in _MAY_ADD_KEYS)
+    return shape.get("additionalProperties", unsaid) is not False or bool(shape.get("patternProperties"))
+
+
+def map_values(shape: JsonObject) -> Schema:
+    """The schema of a map's values."""
+    options = list(shape.get("patternProperties", {}).values())
+    if shape.get("additionalProperties", False) is not False:
+        options.append(shape["additionalProperties"])
+    return {"anyOf": options} if len(options) > 1 else next(iter(options), True)
+
+
+def _is_tag(flat: JsonObject) -> bool:
+    return "default" in flat and constants(flat) == [flat["default"]]
+
+
+def _types(flat: JsonObject) -> list[str] | None:
+    declared = _listed(flat["type"]) if "type" in flat else None
+    if (values := constants(flat)) is not None:
+        names = declared if declared is not None else dict.fromkeys(map(_type_of, values))
+        return [name for name in names if any(_has_type(value, name) for value in values)]
+    if declared is None and flat.keys() & {"properties", "additionalProperties", "patternProperties"}:
+        return ["object"]
+    if declared is None and flat.keys() & {"items", "prefixItems"}:
+        return ["array"]
+    return declared
+
+
+def _type_of(value: Any) -> str:
+    return _TYPE_NAMES.get(type(value), "array")
+
+
+def _has_type(value: Any, name: str) -> bool:
+    found = _type_of(value)
+    if name == "integer" and isinstance(value, float):
+        return value.is_integer()
+    return found == name or (found, name) == ("integer", "number")
+
+
+def _modern(node: JsonObject) -> JsonObject:
+    """Before draft 2020-12, a tuple was a list under `items`."""
+    if not isinstance(node.get("items"), list):
+        return node
+    renamed = {"items": "prefixItems", "additionalItems": "items"}
+    return {renamed.get(keyword, keyword): value for keyword, value in node.items()}
+
+
+def _merge(flat: JsonObject, keyword: str, value: Any) -> None:
+    if keyword not in flat or flat[keyword] == value:
+        flat[keyword] = value
+        return
+    held = flat[keyword]
+    match keyword:
+        case "properties":
+            shared = {name: {"allOf": [held[name], value[name]]} for name in held if name in value}
+            flat[keyword] = held | value | shared
+        case "items":
+            flat[keyword] = {"allOf": [held, value]}
+        case "required":
+            flat[keyword] = list(dict.fromkeys([*held, *value]))
+        case "enum":
+            flat[keyword] = [constant for constant in held if constant in value]
+        case "type":
+            both = [name for name in _with_integer(held) if name in _with_integer(value)]
+            flat[keyword] = [name for name in both if name != "integer" or "number" not in both]
+        case "description":
+            flat[keyword] = f"{held}\n{value}"
+        case _ if keyword not in ANNOTATIONS:
+            flat.setdefault("allOf", []).append({keyword: value})
+
+
+def _listed(types: str | list[str]) -> list[str]:
+    return [types] if isinstance(types, str) else types
+
+
+def _with_integer(types: str | list[str]) -> list[str]:
+    names = _listed(types)
+    return [*names, "integer"] if "number" in names and "integer" not in names else names
