@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from toolrail.formats.attachments import IMAGES, PDF, Part, parts_of, split
+from toolrail.formats.attachments import IMAGES, PDF, Part, parts_of, split, with_text
 from toolrail.formats.history import Call, Said, append_merged, keep_native, turns
 from toolrail.formats.wire import count, present, read_call, stop_for, streamed_input
 from toolrail.messages import Message, Reply, ToolMessage, Usage
@@ -73,7 +73,7 @@ def _result(call: Call, result: ToolMessage) -> JsonObject:
     if result.get("is_error"):
         return {**block, "content": split(result, ())[0] or "Error", "is_error": True}
     text, files = split(result, _MEDIA)
-    return {**block, "content": [_block(part) for part in (text.strip() and text, *files) if part] if files else text}
+    return {**block, "content": [_block(part) for part in with_text(text, files)] if files else text}
 
 
 def _block(part: Part) -> JsonObject:

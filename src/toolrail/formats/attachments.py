@@ -23,6 +23,11 @@ def split(message: ToolMessage, accepted: Collection[str]) -> tuple[str, list[At
     return "\n\n".join(filter(None, [text, *told])), [file for file in media if file["media_type"] in accepted]
 
 
+def with_text(text: str, files: list[Attachment]) -> list[Part]:
+    """The parts of a result. Blank text, which services refuse, is left out."""
+    return [text, *files] if text.strip() else [*files]
+
+
 def without_media(message: ToolMessage) -> ToolMessage:
     return {**message, "content": split(message, ())[0], "media": []}
 

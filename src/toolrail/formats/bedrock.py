@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count as numbers
 from typing import Any
 
-from toolrail.formats.attachments import IMAGES, PDF, Part, parts_of, split
+from toolrail.formats.attachments import IMAGES, PDF, Part, parts_of, split, with_text
 from toolrail.formats.history import Call, Said, append_merged, keep_native, stand_in_id, turns
 from toolrail.formats.wire import count, present, read_call, reported, stop_for, streamed_input
 from toolrail.messages import Message, Reply, ToolMessage, Usage
@@ -105,7 +105,7 @@ def _result(call: Call, result: ToolMessage) -> JsonObject:
     failed = result.get("is_error")
     text, files = split(result, () if failed else _MEDIA)
     names = (f"document {stand_in_id(call.id)} {number}" for number in numbers(1))
-    content = [_block(part, names) for part in (text.strip() and text, *files) if part] or [{"text": "(empty)"}]
+    content = [_block(part, names) for part in with_text(text, files)] or [{"text": "(empty)"}]
     return {"toolResult": present({"toolUseId": call.id, "content": content, "status": "error" if failed else None})}
 
 

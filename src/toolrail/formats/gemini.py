@@ -90,7 +90,7 @@ def _kept(part: JsonObject) -> JsonObject:
     if not _is_call(part):
         return part
     call = part["functionCall"]
-    came = {"id": "" if call.get("id") else None, "args": {} if "args" in call else None}
+    came: JsonObject = {"id": "" if call.get("id") else None, "args": {} if "args" in call else None}
     return {**part, "functionCall": present({**call, **came}, "name")}
 
 

@@ -1,12 +1,12 @@
 """The definitions that offer tools to a model."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from toolrail.errors import StrictError
 from toolrail.formats.codec import Codec, codec
 from toolrail.formats.history import wire_name
-from toolrail.schema.dialects import adapt, check_caps
+from toolrail.schema.dialects import Dialect, adapt, check_caps
 from toolrail.spec import JsonObject, ToolSpec
 
 MAX_TOOLS = {"openai-chat": 128, "gemini": 512}
@@ -63,5 +63,5 @@ def _parameters(spec: ToolSpec, provider: Codec, strict: bool | None) -> tuple[J
     return adapt(spec.parameters, dialect, strict=False), False
 
 
-def _dialect(provider: Codec) -> str:
-    return provider.FORMAT.removesuffix("-chat")
+def _dialect(provider: Codec) -> Dialect:
+    return cast(Dialect, provider.FORMAT.removesuffix("-chat"))

@@ -1,7 +1,7 @@
 """Chat Completions, and all that is compatible with it: LiteLLM, Mistral, llama.cpp, vLLM and the rest."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any, cast
 
@@ -118,7 +118,7 @@ def _is_ready(turn: Mapping[str, Any]) -> bool:
 def _turn(turn: Mapping[str, Any], new_ids: dict[str, str]) -> JsonObject:
     own = own_data(turn, FORMAT)
     message = {key: value for key, value in {**turn, **(own or {})}.items() if key not in ("native", "tool_calls")}
-    per_call = chain((own or {}).get("tool_calls", ()), repeat({}))
+    per_call: Iterable[JsonObject] = chain((own or {}).get("tool_calls", ()), repeat({}))
     for entry, fields in zip(turn.get("tool_calls") or (), per_call, strict=False):
         id, function = entry["id"], entry["function"]
         if own is None and not _CALL_ID.fullmatch(id):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from toolrail.formats.attachments import IMAGES, PDF, Part, data_url, parts_of, split
+from toolrail.formats.attachments import IMAGES, PDF, Part, data_url, parts_of, split, with_text
 from toolrail.formats.history import Call, Said, Turn, keep_native, turns
 from toolrail.formats.wire import count, not_a_function_call, present, read_call, reported
 from toolrail.messages import Message, Reply, Stop, ToolMessage, Usage
@@ -110,7 +110,7 @@ def _fill(item: JsonObject, call: Call) -> JsonObject:
 
 def _result(call: Call, result: ToolMessage) -> JsonObject:
     text, files = split(result, _MEDIA)
-    output = [_part(part) for part in (text, *files) if part] if files else text
+    output = [_part(part) for part in with_text(text, files)] if files else text
     return {"type": "function_call_output", "call_id": call.id, "output": output}
 
 

@@ -1,0 +1,6 @@
+"""Thin adapters over the providers' SDKs. An SDK is imported when its model is first asked."""
+
+from toolrail.models.base import Model, Request
+from toolrail.models.catalog import PROVIDERS, make_model
+
+__all__ = ["PROVIDERS", "Model", "Request", "make_model"]

@@ -1,0 +1,29 @@
+"""The openai and anthropic SDKs are built alike. With clients that we make, we use their general `post`.
+
+It keeps their retries, timeouts and errors, and skips two costs that grow with the conversation or the response:
+a typed walk over every message and tool, and the building of response models.
+"""
+
+import os
+from typing import Any
+
+from toolrail.formats.wire import present
+from toolrail.spec import JsonObject
+
+_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "extra_body": "extra_json", "timeout": "timeout"}
+
+
+async def post(client: Any, path: str, body: JsonObject, stream_cls: Any, **options: Any) -> Any:
+    """Send what `create(**body)` would. With a `stream_cls`, the answer is a stream of dicts."""
+    options |= {option: body[key] for key, option in _OPTIONS.items() if key in body}
+    fields = present(body, *_OPTIONS)
+    return await client.post(
+        path, body=fields, options=options, cast_to=object, stream=bool(stream_cls), stream_cls=stream_cls
+    )
+
+
+def only_this_key(api_key: str | None, variable: str, omit: Any, *others: str) -> JsonObject:
+    """Headers that cancel `others`, and those that the SDK reads from `variable`: both are meant for the vendor."""
+    ambient = [line.partition(":")[0].strip() for line in os.environ.get(variable, "").split("\n") if ":" in line]
+    bearer = f"Bearer {api_key}"
+    return {name: bearer if name.lower() == "authorization" else omit for name in (*ambient, *others)}

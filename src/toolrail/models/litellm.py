@@ -1,0 +1,28 @@
+"""Any model that LiteLLM reaches. The user's own client is a `litellm.Router`."""
+
+from copy import deepcopy
+from typing import Any
+
+from toolrail.extras import needs_extra
+from toolrail.formats.wire import present
+from toolrail.models.openai import ChatModel
+from toolrail.spec import JsonObject
+
+
+class LiteLLMModel(ChatModel):
+    vendor_hosts = None
+
+    def connect(self) -> Any:
+        with needs_extra("litellm"):
+            import litellm
+        return litellm
+
+    @staticmethod
+    async def disconnect(client: Any) -> None:
+        """LiteLLM's connections are the whole process's, not ours to close."""
+
+    async def send(self, client: Any, body: JsonObject, stream: bool) -> Any:
+        # LiteLLM rewrites messages and schemas in place, and ours are shared.
+        copies = {key: deepcopy(body[key]) for key in ("messages", "tools") if key in body}
+        address = present({"api_base": self.base_url, "api_key": self.api_key})
+        return await client.acompletion(**(body | copies | address))
