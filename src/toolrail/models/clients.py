@@ -43,7 +43,7 @@ class PerLoop:
 
 
 async def _keep(client: Any, close: Close) -> AsyncGenerator[Any, None]:
-    """A loop finishes a suspended generator when the loop shuts down or the generator is dropped: both close `client`."""
+    """A loop finishes a suspended generator when it shuts down, or when the generator is dropped."""
     try:
         yield client
     finally:

@@ -106,7 +106,7 @@ class OllamaModel(ChatModel):
 
 
 def _rejected_call(error: Any) -> Reply | None:
-    """Groq checks a call itself, and answers a bad one with an HTTP error. The model can still be told, and try again."""
+    """Groq checks a call itself, and answers a bad one with an HTTP error. The model can still try again."""
     match error:
         case {"error": dict(inner)}:
             return _rejected_call(inner)

@@ -1,0 +1,142 @@
+"""A scripted server that speaks every provider's API on 127.0.0.1, and refuses what the services refuse.
+
+    with Loopback([[ToolCall("c1", "add", {"a": 1, "b": 2})], "It is 3."]) as server:
+        Agent("openai-chat:m", [add], base_url=server.url + "/v1").run("1 + 2?")
+        server.requests[-1].body["messages"]
+
+A turn is a string, a list of `ToolCall`, a `Say`, a `Raw`, or a function from the request's body to one of those.
+"""
+
+import json
+import struct
+import threading
+import zlib
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.providers import replies, rules
+from tests.providers.replies import Say
+
+SERVICES = {
+    "/chat/completions": "chat",
+    "/responses": "responses",
+    "/messages": "anthropic",
+    ":generateContent": "gemini",
+    ":streamGenerateContent": "gemini",
+    "/converse": "bedrock",
+    "/converse-stream": "bedrock",
+    "/api/chat": "ollama",
+}
+
+
+@dataclass
+class Raw:
+    """An answer exactly as given: a dict is a JSON body, and a list is a stream of events."""
+
+    body: dict | list
+    status: int = 200
+
+
+@dataclass
+class Seen:
+    path: str
+    headers: dict
+    body: dict
+    port: int
+
+
+class Loopback(ThreadingHTTPServer):
+    def __init__(self, turns=()):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.turns = list(turns)
+        self.requests = []
+        self.signed = set()
+        self.connections = set()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def answer(self, service, body, streamed):
+        try:
+            getattr(rules, service)(body, self.signed)
+            rules.require(self.turns, "the script has no more turns")
+        except rules.Refused as refusal:
+            error = {"type": "invalid_request_error", "code": 400, "message": str(refusal)}
+            return Raw({"error": error, "message": str(refusal)}, 400)
+        turn = self.turns.pop(0)
+        turn = turn(body) if callable(turn) else turn
+        if isinstance(turn, Raw):
+            return turn
+        if not isinstance(turn, Say):
+            turn = Say(turn) if isinstance(turn, str) else Say(calls=turn)
+        if turn.reasoning:
+            self.signed.update((service, call.id) for call in turn.calls[:1])
+        whole = getattr(replies, service)(turn)
+        return Raw(turn.cut(list(getattr(replies, f"{service}_events")(whole))) if streamed else whole)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        self.server.connections.add(self)
+        try:
+            super().handle()
+        except ConnectionError:
+            pass  # The client left early.
+        finally:
+            self.server.connections.discard(self)
+
+    def do_POST(self):
+        path = self.path.partition("?")[0]
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        self.server.requests.append(Seen(path, headers, body, self.client_address[1]))
+        service = next(service for ending, service in SERVICES.items() if path.endswith(ending))
+        answer = self.server.answer(service, body, body.get("stream") or "stream" in path)
+        content_type, data = _encoded(service, answer.body)
+        self.send_response(answer.status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+def _encoded(service, body):
+    if isinstance(body, dict):
+        return "application/json", json.dumps(body).encode()
+    if service == "bedrock":
+        return "application/vnd.amazon.eventstream", b"".join(map(_aws_frame, body))
+    if service == "ollama":
+        return "application/x-ndjson", "".join(json.dumps(event) + "\n" for event in body).encode()
+    return "text/event-stream", "".join(map(_sse, body)).encode()
+
+
+def _sse(event):
+    if isinstance(event, str):
+        return f"data: {event}\n\n"
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
+
+
+def _aws_frame(event):
+    ((kind, fields),) = event.items()
+    pairs = {":message-type": "event", ":event-type": kind, ":content-type": "application/json"}
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+        for name, value in pairs.items()
+    )
+    payload = json.dumps(fields).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))

@@ -1,0 +1,209 @@
+"""What each service refuses. `signed` holds the ids of the calls that came after signed reasoning."""
+
+import json
+import re
+from base64 import b64decode, urlsafe_b64decode
+from itertools import pairwise, takewhile
+
+from tests.providers.replies import REDACTED, SIGNATURE
+
+NAME = r"[A-Za-z0-9_-]{1,64}"
+
+
+class Refused(Exception):
+    pass
+
+
+def require(condition, message):
+    if not condition:
+        raise Refused(message)
+
+
+def _matches(pattern, text):
+    require(isinstance(text, str) and re.fullmatch(pattern, text), f"{text!r} does not match {pattern}")
+
+
+def _only(fields, allowed):
+    require(set(fields) <= set(allowed.split()), f"unknown fields in {sorted(fields)}")
+
+
+def _unique(ids):
+    require(len(ids) == len(set(ids)), f"repeated ids: {ids}")
+
+
+def _json_object(text):
+    try:
+        require(isinstance(json.loads(text), dict), "arguments are not an object")
+    except (TypeError, ValueError):
+        raise Refused(f"arguments are not JSON: {text!r}") from None
+
+
+def _schema(schema, all_required=False):
+    require(schema.get("type") == "object" and not {"anyOf", "oneOf", "allOf"} & set(schema), "root must be an object")
+    if all_required:
+        require(schema.get("additionalProperties") is False, "strict objects are closed")
+        require(set(schema.get("required", ())) == set(schema["properties"]), "strict needs every property required")
+
+
+def _choice(body, names, chosen):
+    require(body.get("tools") != [], "tools must not be empty")
+    require(names or "tool_choice" not in body, "tool_choice without tools")
+    require(chosen is None or chosen in names, f"tool_choice names no tool: {chosen}")
+
+
+def chat(body, signed):
+    functions = [tool["function"] for tool in body.get("tools") or ()]
+    require(len(functions) <= 128, "too many tools")
+    for function in functions:
+        _matches(NAME, function["name"])
+        _schema(function["parameters"], function.get("strict"))
+    choice = body.get("tool_choice")
+    _choice(body, [f["name"] for f in functions], choice["function"]["name"] if isinstance(choice, dict) else None)
+    require(body.get("stream") or "stream_options" not in body, "stream_options without stream")
+    waiting = []
+    for message in body["messages"]:
+        if message["role"] == "tool":
+            _only(message, "role content tool_call_id name")
+            require(isinstance(message["content"], str), "a tool message holds text")
+            require(message["tool_call_id"] in waiting, "a tool message answers no call")
+            waiting.remove(message["tool_call_id"])
+            continue
+        require(not waiting, f"calls without a tool message: {waiting}")
+        require("native" not in message and message.get("tool_calls") != [], "unknown or empty field")
+        require(message.get("content") or message.get("tool_calls"), "an empty message")
+        for call in message.get("tool_calls") or ():
+            _matches(".{1,40}", call["id"])
+            _matches(NAME, call["function"]["name"])
+            _json_object(call["function"]["arguments"])
+            waiting.append(call["id"])
+            if ("chat", call["id"]) in signed:
+                details = [{"type": "reasoning.text", "text": message.get("reasoning_content"), "signature": SIGNATURE}]
+                require(message.get("reasoning_details") == details, "reasoning must be sent back unchanged")
+        _unique(waiting)
+    require(not waiting, f"calls without a tool message: {waiting}")
+
+
+def responses(body, signed):
+    functions = [tool for tool in body.get("tools", ()) if tool["type"] == "function"]
+    for function in functions:
+        _matches(NAME, function["name"])
+        _schema(function["parameters"], function["strict"])
+    choice = body.get("tool_choice")
+    _choice(body, [f["name"] for f in functions], choice["name"] if isinstance(choice, dict) else None)
+    require("max_tokens" not in body, "unknown parameter max_tokens")
+    items = body["input"]
+    for position, item in enumerate(items):
+        require(None not in item.values() and item.get("role") != "tool" and "tool_calls" not in item, "bad item")
+        if item.get("type") == "reasoning":
+            require(item["encrypted_content"] == SIGNATURE, "reasoning cannot be decrypted")
+            require(any("id" in after for after in items[position + 1 : position + 2]), "reasoning without its item")
+        if item.get("type") == "function_call":
+            _matches(".{1,64}", item["call_id"])
+            _matches(NAME, item["name"])
+            _json_object(item["arguments"])
+            turn = takewhile(lambda before: "id" in before, reversed(items[:position]))
+            has_reasoning = any(before["type"] == "reasoning" for before in turn)
+            require(has_reasoning or ("responses", item["call_id"]) not in signed, "a call without its reasoning")
+    calls, outputs = ([i["call_id"] for i in items if i.get("type") == f"function_call{x}"] for x in ("", "_output"))
+    _unique(calls)
+    require(calls == outputs, "each call needs one output")
+
+
+def anthropic(body, signed):
+    require(body.get("max_tokens"), "max_tokens is required")
+    tools = [tool for tool in body.get("tools", ()) if "input_schema" in tool]
+    for tool in tools:
+        _matches(r"[A-Za-z0-9_-]{1,128}", tool["name"])
+        _schema(tool["input_schema"])
+        for name in tool["input_schema"]["properties"]:
+            _matches(r"[A-Za-z0-9_.-]{1,64}", name)
+    require(sum(bool(tool.get("strict")) for tool in tools) <= 20, "too many strict tools")
+    _choice(body, [tool["name"] for tool in tools], body.get("tool_choice", {}).get("name"))
+    waiting, ids = [], []
+    for message in body["messages"]:
+        _only(message, "role content")
+        require(message["role"] in ("user", "assistant") and message["content"], "a bad role, or no content")
+        blocks = message["content"] if isinstance(message["content"], list) else [{"type": "text", "text": "text"}]
+        results = list(takewhile(lambda block: block["type"] == "tool_result", blocks))
+        require([block["tool_use_id"] for block in results] == waiting, "all results come first in the next message")
+        waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
+        ids += waiting
+        for block in blocks:
+            _anthropic_block(block)
+        if any(("anthropic", id) in signed for id in waiting):
+            require(blocks[0].get("signature") == SIGNATURE, "thinking must be sent back")
+            require({"type": "redacted_thinking", "data": REDACTED} in blocks, "redacted thinking must be sent back")
+    require(not waiting, "calls without results")
+    _unique(ids)
+
+
+def _anthropic_block(block):
+    require(block["type"] != "text" or block["text"].strip(), "text must not be blank")
+    require(block["type"] != "thinking" or block["signature"] == SIGNATURE, "invalid signature")
+    require(not block.get("is_error") or isinstance(block["content"], str), "an error holds only text")
+    if block["type"] == "tool_use":
+        _matches(r"[A-Za-z0-9_-]+", block["id"])
+        _matches(r"[A-Za-z0-9_-]{1,128}", block["name"])
+        require(isinstance(block["input"], dict), "input must be an object")
+
+
+def gemini(body, signed):
+    name = r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"
+    for declaration in (d for tool in body.get("tools", ()) for d in tool.get("functionDeclarations", ())):
+        _matches(name, declaration["name"])
+        _schema(declaration.get("parametersJsonSchema") or declaration["parameters_json_schema"])
+    waiting = []
+    for content in body["contents"]:
+        parts = content.get("parts")
+        require(content["role"] in ("user", "model") and parts and all(parts), "a bad role, or no parts")
+        results = [part["functionResponse"] for part in parts if "functionResponse" in part]
+        require([(r["name"], r.get("id")) for r in results] == waiting, "one response for each call, in order")
+        require(all(isinstance(result["response"], dict) for result in results), "a response must be an object")
+        calls = [part for part in parts if "functionCall" in part]
+        waiting = [(part["functionCall"]["name"], part["functionCall"].get("id")) for part in calls]
+        for called, _ in waiting:
+            _matches(name, called)
+        if calls:
+            signature = urlsafe_b64decode(calls[0].get("thoughtSignature", ""))
+            require(signature in (b64decode(SIGNATURE), b"skip_thought_signature_validator"), "missing signature")
+    require(not waiting, "calls without responses")
+
+
+def bedrock(body, signed):
+    for tool in body.get("toolConfig", {}).get("tools", ()):
+        _matches(NAME, tool["toolSpec"]["name"])
+        _schema(tool["toolSpec"]["inputSchema"]["json"])
+    require(all(a["role"] != b["role"] for a, b in pairwise(body["messages"])), "roles must alternate")
+    waiting, ids = [], []
+    for message in body["messages"]:
+        blocks = message["content"]
+        results = [block["toolResult"] for block in blocks if "toolResult" in block]
+        calls = [block["toolUse"] for block in blocks if "toolUse" in block]
+        everything = blocks + [block for result in results for block in result["content"]]
+        require(blocks and all(block.get("text", "text").strip() for block in everything), "blank content")
+        require([result["toolUseId"] for result in results] == waiting, "all results belong in the next message")
+        require("toolConfig" in body or not calls, "toolConfig must be defined when using toolUse blocks")
+        waiting = [call["toolUseId"] for call in calls]
+        ids += waiting
+        for call in calls:
+            _matches(r"[A-Za-z0-9_.:-]{1,64}", call["toolUseId"])
+            _matches(NAME, call["name"])
+            require(isinstance(call["input"], dict), "input must be an object")
+        thoughts = [block["reasoningContent"] for block in blocks if "reasoningContent" in block]
+        texts = [thought["reasoningText"] for thought in thoughts if "reasoningText" in thought]
+        require(all(text.get("signature") == SIGNATURE for text in texts), "invalid signature")
+        if any(("bedrock", id) in signed for id in waiting):
+            require(texts and {"redactedContent": REDACTED} in thoughts, "reasoning must be sent back")
+    require(not waiting, "calls without results")
+    _unique(ids)
+
+
+def ollama(body, signed):
+    waiting = []
+    for message in body["messages"]:
+        if message["role"] == "tool":
+            require(waiting and message.get("tool_name") == waiting.pop(0), "a tool message answers no call")
+        for call in message.get("tool_calls", ()):
+            require(isinstance(call["function"]["arguments"], dict), "arguments must be an object")
+            waiting.append(call["function"]["name"])
+    require(not waiting, "calls without a tool message")
