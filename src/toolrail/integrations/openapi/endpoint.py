@@ -1,0 +1,95 @@
+"""Calling one operation through the user's client."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, closing, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from toolrail.errors import ToolError, ToolErrorType, UsageError
+from toolrail.integrations.openapi.arguments import Plan, Reserved
+from toolrail.integrations.openapi.operations import Operation, Routes
+from toolrail.integrations.openapi.requests import body_of, path_of, query_of, refusal, texts_in
+from toolrail.integrations.openapi.responses import MAX_BYTES, UnknownOutcome, result_of, secrets_of
+from toolrail.spec import JsonObject
+
+Client: TypeAlias = Any
+"""A `Client` or an `AsyncClient` of httpx2 or httpx. They share an interface, but no class."""
+
+
+def library_of(client: Client) -> Any:
+    """The module that `client` comes from."""
+    for module in filter(None, map(sys.modules.get, ("httpx2", "httpx"))):
+        if isinstance(client, module.Client | module.AsyncClient):
+            return module
+    raise UsageError(f"The client must be a Client or an AsyncClient of httpx2 or httpx; got {type(client).__name__}.")
+
+
+def is_async(client: Client) -> bool:
+    return isinstance(client, library_of(client).AsyncClient)
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    """Redirects are never followed: one could carry the client's credentials, or a write, anywhere."""
+
+    client: Client
+    operation: Operation
+    plan: Plan
+    routes: Routes
+    reserved: Reserved
+
+    def function(self) -> Callable[..., Any]:
+        return self._acall if is_async(self.client) else self._call
+
+    def _call(self, /, **arguments: Any) -> Any:
+        request, body = self._request(arguments), bytearray()
+        with self._network(), closing(self.client.send(request, stream=True, follow_redirects=False)) as response:
+            for chunk in response.iter_bytes():
+                body += chunk
+                if len(body) > MAX_BYTES:
+                    break
+        return self._result(response, bytes(body))
+
+    async def _acall(self, /, **arguments: Any) -> Any:
+        request, body = self._request(arguments), bytearray()
+        with self._network():
+            async with aclosing(await self.client.send(request, stream=True, follow_redirects=False)) as response:
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > MAX_BYTES:
+                        break
+        return self._result(response, bytes(body))
+
+    def _request(self, arguments: JsonObject) -> Any:
+        content, content_headers = body_of(self.plan, arguments)
+        try:
+            request = self.client.build_request(
+                self.operation.method,
+                path_of(self.operation, self.plan, arguments, self.routes),
+                params=query_of(self.plan, arguments, self.reserved) or None,
+                headers=texts_in("header", self.plan, arguments) | content_headers,
+                **content,
+            )
+        except library_of(self.client).InvalidURL:
+            raise refusal("they make the request's URL too long") from None
+        if cookies := [f"{name}={text}" for name, text in texts_in("cookie", self.plan, arguments).items()]:
+            request.headers["Cookie"] = "; ".join([*request.headers.get_list("Cookie"), *cookies])
+        return request
+
+    def _result(self, response: Any, body: bytes) -> Any:
+        offered = {parameter.name.lower() for parameter in self.plan.parameters.values()}
+        return result_of(response, body, secrets_of(response.request, self.reserved.credentials, offered))
+
+    @contextmanager
+    def _network(self) -> Iterator[None]:
+        """Names a failure by its class alone, as its text may hold the URL or a header."""
+        http = library_of(self.client)
+        try:
+            yield
+        except (http.ConnectError, http.ConnectTimeout, http.PoolTimeout) as error:
+            message = f"The API could not be reached ({type(error).__name__}), so nothing was sent."
+            raise ToolError(message, type=ToolErrorType.UNAVAILABLE, recoverable=True) from error
+        except http.RequestError as error:
+            kind = ToolErrorType.TIMEOUT if isinstance(error, http.TimeoutException) else ToolErrorType.UNAVAILABLE
+            raise UnknownOutcome(f"No whole answer came from the API ({type(error).__name__}).", type=kind) from error

@@ -1,0 +1,202 @@
+"""What a document becomes, and the requests that its tools write."""
+
+import json
+from pathlib import Path
+from urllib.parse import unquote
+
+import httpx2
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from toolrail.errors import DefinitionError, ToolError
+from toolrail.integrations.openapi import from_openapi
+from toolrail.integrations.openapi.yaml_json import parse_yaml
+
+BANK = Path(__file__).with_name("bank.yaml")
+TEXT = BANK.read_text(encoding="utf-8")
+
+
+def echo(request):
+    return httpx2.Response(200, json=[unquote(request.url.raw_path.decode()), request.content.decode()])
+
+
+CLIENT = httpx2.Client(base_url="http://127.0.0.1/v1", transport=httpx2.MockTransport(echo))
+
+
+def send(tool, /, **arguments):
+    return tool(**tool.signature.validator.check(arguments, [])[1])
+
+
+def imported(operation, path="/x", **schemas):
+    paths = {path: {"post": {"operationId": "x", **operation}}, "/fine": {"get": {}}}
+    return from_openapi({"openapi": "3.1.0", "paths": paths, "components": {"schemas": schemas}}, CLIENT)
+
+
+def body(schema, media_type="application/json", **media):
+    return {"requestBody": {"required": True, "content": {media_type: {"schema": schema, **media}}}}
+
+
+def ref(name):
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def test_yaml_means_what_its_author_meant():
+    tool = from_openapi(BANK, CLIENT)["get_accounts_by_id"]
+    assert tool.spec.parameters["properties"] == {
+        "id": {"type": "string"},
+        "id_query": {"type": "integer"},
+        "on": {"type": "string", "format": "date", "default": "2030-01-31"},
+        "country": {"type": "string", "enum": ["NO", "SE", "yes", "12:30", "0150"]},
+    }
+    assert send(tool, id="a", id_query=2, country="NO") == ["/v1/accounts/a?id=2&country=NO", ""]
+    assert parse_yaml("{200: ~, true: '1', a: !!str 2, b: .5}") == {"200": None, "true": "1", "a": "2", "b": 0.5}
+
+
+def test_schemas_of_3_0_keep_their_meaning():
+    tool = from_openapi(str(BANK), CLIENT)["transfer"]
+    for fields in [{"amount": 1000, "title": None, "payee": None}, {"amount": 0.5, "payee": {"iban": "NO93"}}]:
+        assert json.loads(send(tool, id="a", **fields)[1]) == fields
+    for fields in [{"amount": 0}, {"amount": 1001}, {"amount": 1, "payee": {"iban": "NO93", "created": "now"}}]:
+        with pytest.raises(ToolError):
+            send(tool, id="a", **fields)
+
+
+@pytest.mark.parametrize("text", [TEXT, json.dumps(parse_yaml(TEXT), indent="\t", ensure_ascii=False)], ids=["y", "j"])
+def test_a_file_saved_on_windows_is_the_same(text):
+    saved = text.replace("\n", "\r\n").encode("utf-8-sig")
+    assert from_openapi(saved, CLIENT).get_schemas() == from_openapi(BANK, CLIENT).get_schemas()
+
+
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        (b"", "no `openapi` field"),
+        (b"<html></html>", "no `openapi` field"),
+        (b'swagger: "2.0"', "version '2.0'"),
+        (b"openapi: 3.1.0", "no `paths`"),
+        (b'{"openapi": "3.1.0", "paths": {', "not valid JSON.*line 1"),
+        (b"a: [1\nb: 2", "not valid YAML.*line 2"),
+        (b"a: 1\na: 2", "line 2.*given twice"),
+        (b"a: 1\n---\nb: 2", "more than one"),
+        (b"a: &a [*a]", "refers to nothing"),
+        (BOMB.encode(), "aliases"),
+        (b"[" * 100_000, "nested too deeply|nesting depth"),
+        (b'{"a":' * 100_000, "nested too deeply"),
+        (TEXT.encode("utf-16"), "not UTF-8"),
+        ("missing.yaml", "missing.yaml"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_a_bad_document_names_its_fault(document, message):
+    with pytest.raises(DefinitionError, match=message):
+        from_openapi(document, CLIENT)
+
+
+@pytest.mark.parametrize(
+    ("operation", "reason"),
+    [
+        (body({"$ref": BANK.as_uri()}), "never fetched"),
+        (body({"items": {"$ref": "bank.yaml#/components/schemas/Payee"}}), "never fetched"),
+        (body({"items": ref("Missing")}), "points at nothing"),
+        (body(ref("Loop")), "leads back to itself"),
+        (body({"items": ref("Loop")}), "leads back to itself"),
+        (body({"type": "text"}), "not a valid JSON Schema"),
+        (body({"required": True}), "`required` must be a list"),
+        (body({}, "application/octet-stream"), "application/octet-stream"),
+        ({"parameters": [{"name": "id", "in": "path"}]}, "disagree about 'id'"),
+        ({"parameters": [{"name": "id", "in": "body"}]}, "Parameter.in"),
+        ({"parameters": [{"name": "a b", "in": "header"}]}, "not a valid name"),
+        ({"parameters": [{"name": "a", "in": "query", "style": "matrix"}]}, "unsupported style"),
+        ({"servers": [{"url": "http://127.0.0.1:1"}]}, "servers of its own"),
+    ],
+)
+def test_an_operation_that_cannot_be_imported_is_listed(operation, reason):
+    tools = imported(operation, Loop=ref("Loop"))
+    [skipped] = tools.skipped
+    assert (skipped.operation, [tool.name for tool in tools]) == ("POST /x", ["get_fine"])
+    assert reason in skipped.reason
+
+
+@pytest.mark.parametrize("path", ["http://127.0.0.1:1/x", "//127.0.0.1:1/x", "/x?a=1", "/../x"])
+def test_a_path_stays_under_the_base_url(path):
+    assert "Its path must" in imported({}, path).skipped[0].reason
+
+
+def test_a_repeated_name_is_listed():
+    assert imported({"operationId": "get_fine"}).skipped[0].operation == "GET /fine"
+
+
+@pytest.mark.parametrize(
+    ("parameter", "value", "query"),
+    [
+        ({}, True, "p=true"),
+        ({}, [1, 2], "p=1&p=2"),
+        ({}, {"a": 1, "b": [2, 3]}, "a=1&b=2&b=3"),
+        ({"explode": False}, [1, 2], "p=1,2"),
+        ({"explode": False}, {"a": 1}, "p=a,1"),
+        ({"style": "pipeDelimited"}, ["a,b", "c"], "p=a,b|c"),
+        ({"style": "deepObject"}, {"a": {"b": [1]}}, "p[a][b][0]=1"),
+        ({"content": {"application/json": {}}}, [1], "p=[1]"),
+    ],
+)
+def test_query_styles(parameter, value, query):
+    tool = imported({"parameters": [{"name": "p", "in": "query", **parameter}]})["x"]
+    assert send(tool, p=value)[0] == f"/v1/x?{query}"
+
+
+@pytest.mark.parametrize(
+    ("parameter", "value"),
+    [
+        ({}, {"limit": 9}),
+        ({}, {"limit[]": 9}),
+        ({}, {"Tenant": "south"}),
+        ({"explode": False}, ["a,b"]),
+        ({"style": "deepObject"}, {"a][b": 1}),
+    ],
+)
+def test_a_value_cannot_become_other_values(parameter, value, monkeypatch):
+    monkeypatch.setattr(CLIENT, "params", {"tenant": "north"})
+    tool = imported({"parameters": [{"name": "p", "in": "query", **parameter}, {"name": "limit", "in": "query"}]})["x"]
+    with pytest.raises(ToolError, match="did not run"):
+        send(tool, p=value)
+
+
+def test_a_body_that_is_not_plain_fields_is_one_argument():
+    record = {"properties": {"self": {"type": "integer"}}}
+    assert send(imported(body(record))["x"], self=1) == ["/v1/x", '{"self": 1}']
+    clash = body(record) | {"parameters": [{"name": "self", "in": "query"}]}
+    assert send(imported(clash)["x"], self=2, body={"self": 1}) == ["/v1/x?self=2", '{"self": 1}']
+    assert send(imported(body({"type": "array"}))["x"], body=[1])[1] == "[1]"
+    assert send(imported(body({}, "text/csv"))["x"], body="a,b")[1] == "a,b"
+    form = body({}, "application/x-www-form-urlencoded", encoding={"m": {"style": "deepObject"}})
+    assert unquote(send(imported(form)["x"], body={"m": {"a": 1}, "n": 2})[1]) == "m[a]=1&n=2"
+
+
+def test_options_told_apart_by_a_tag_may_overlap():
+    pet = {"properties": {"kind": {"type": "string"}}}
+    either = {"oneOf": [ref("Cat"), ref("Dog")], "discriminator": {"propertyName": "kind"}}
+    assert send(imported(body(either), Cat=pet, Dog=pet)["x"], body={"kind": "Cat"})[1] == '{"kind": "Cat"}'
+
+
+def places(node):
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        yield node, key
+        yield from places(child)
+
+
+@settings(max_examples=400)
+@given(st.integers(0, len(list(places(parse_yaml(TEXT)))) - 1), st.sampled_from([None, True, 1, "x", [], [[1]], {}]))
+def test_a_damaged_document_is_reported_and_never_crashes(position, junk):
+    document = json.loads(json.dumps(parse_yaml(TEXT)))
+    node, key = list(places(document))[position]
+    node[key] = junk
+    try:
+        tools = from_openapi(document, CLIENT)
+    except DefinitionError as error:
+        assert str(error).endswith(".")
+    else:
+        assert len(tools.get_schemas()) + len(tools.skipped) == 2 or junk == {}
