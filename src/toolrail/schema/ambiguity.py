@@ -2,7 +2,7 @@
 
 from itertools import permutations
 
-from toolrail.schema.flat import Schema, always_sent, branches, constants, is_map, map_values, takes_other_keys
+from toolrail.schema.flat import Schema, always_sent, branches, constants, flatten, is_map, map_values, takes_other_keys
 from toolrail.schema.subsets import Subset
 from toolrail.spec import JsonObject
 
@@ -23,9 +23,18 @@ class Ambiguity:
         if self._subset.free_forms:
             return False
         members = [shape for shape in self._branches(union) if shape.get("type") in ("object", "array")]
-        if len(members) < 2 or not any(map(self._is_rewritten, members)):
+        if len(members) < 2 or self._are_tagged(members) or not any(map(self._is_rewritten, members)):
             return False
         return any(self._passes_for(sent, other, 0) for sent, other in permutations(members, 2))
+
+    def _are_tagged(self, members: list[JsonObject]) -> bool:
+        """Whether one property's constants tell all members apart. This spares a large union the work on each pair."""
+        for name in set.intersection(*(set(always_sent(member, self._root)) for member in members)):
+            tags = [constants(flatten(member["properties"][name], self._root)) for member in members]
+            values = [repr(value) for tag in tags for value in tag or ()]
+            if all(tags) and len(set(values)) == len(values):
+                return True
+        return False
 
     def _is_rewritten(self, shape: JsonObject) -> bool:
         """Whether any value of this shape looks different on the wire."""

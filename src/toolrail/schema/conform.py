@@ -8,11 +8,13 @@ import math
 import re
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from pydantic_core import to_json
 
 from toolrail.errors import ToolError
+from toolrail.schema.names import schema_aliases
 from toolrail.schema.parse import brief, parse_json
 from toolrail.schema.shapes import Form, Shape
 from toolrail.spec import JsonObject
@@ -46,7 +48,7 @@ class Fit:
 
 
 def conform(value: JsonObject, shape: Shape, decimals: bool) -> Fit:
-    return _Pass(decimals).fit(value, shape)
+    return _Pass(shape.root, decimals).fit(value, shape)
 
 
 def describe(note: Note) -> str:
@@ -66,10 +68,15 @@ def nearest(name: str, names: list[str]) -> str:
 
 
 class _Pass:
-    def __init__(self, decimals: bool) -> None:
+    def __init__(self, root: JsonObject, decimals: bool) -> None:
+        self.root = root
         self.decimals = decimals
-        # Without this, each level of a recursive union would multiply the work. Values are kept so that ids stay theirs.
+        # Without this, each level of a recursive union would multiply the work. Values are kept so ids stay theirs.
         self.seen: dict[tuple[int, Shape], tuple[Any, Fit]] = {}
+
+    @cached_property
+    def real_names(self) -> dict[str, str]:
+        return {alias: name for name, alias in schema_aliases(self.root).items()}
 
     def fit(self, value: Any, shape: Shape) -> Fit:
         if len(shape.forms) == 1 or not isinstance(value, dict | list):
@@ -127,7 +134,7 @@ class _Pass:
     def _object(self, value: JsonObject, form: Form) -> Fit:
         fit = Fit({})
         for key, item in value.items():
-            name = form.real_names.get(key, key)
+            name = self.real_names[key] if form.real_names and self.real_names.get(key) in form.properties else key
             if name != key and name in value:
                 fit.problems.append(((name,), "given twice"))
             elif (shape := form.properties.get(name, form.extra)) is None:

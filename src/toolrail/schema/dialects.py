@@ -15,7 +15,7 @@ from toolrail.spec import JsonObject
 
 Dialect = Literal["openai", "anthropic", "gemini", "bedrock", "ollama", "mcp"]
 
-REFUSED_AT_THE_ROOT = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "not", "oneOf"})
+_REFUSED_AT_THE_ROOT = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "not", "oneOf"})
 # Bedrock's rule is that of whichever model it hosts, so it gets the narrowest.
 _PROPERTY_NAMES = {"anthropic": r"[A-Za-z0-9_.-]{1,64}", "bedrock": SAFE_PROPERTY, "gemini": SAFE_PROPERTY}
 
@@ -31,13 +31,14 @@ def adapt(parameters: JsonObject, dialect: Dialect, *, strict: bool) -> JsonObje
     if dialect == "mcp":
         return transform(schema, dict) | {"type": "object"}
     schema = _with_plain_root(schema)
+    if dialect == "gemini":
+        with suppress(StrictError):  # Strict or not, Gemini documents one subset. Outside it we send what we have.
+            return _strict(schema, dialect)
+    schema = schema | {"type": "object", "properties": schema.get("properties", {})}
     if dialect == "ollama":
         from toolrail.schema import ollama
 
         return ollama.rewrite(schema)
-    if dialect == "gemini":
-        with suppress(StrictError):  # Strict or not, Gemini documents one subset. Outside it we send what we have.
-            return _strict(schema, dialect)
     return transform(schema, _complete if dialect == "openai" else dict)
 
 
@@ -78,8 +79,8 @@ def _rename(schema: JsonObject, dialect: Dialect) -> JsonObject:
 
 
 def _with_plain_root(schema: JsonObject) -> JsonObject:
-    if REFUSED_AT_THE_ROOT.isdisjoint(schema):
-        return schema | {"type": "object", "properties": schema.get("properties", {})}
+    if _REFUSED_AT_THE_ROOT.isdisjoint(schema):
+        return schema
     from toolrail.schema.roots import plain_root
 
     return plain_root(schema)

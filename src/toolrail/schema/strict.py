@@ -37,13 +37,14 @@ MAX_NODES = 50_000
 MAX_DEPTH = 64
 
 _NUMERIC = {"exclusiveMaximum", "exclusiveMinimum", "format", "maximum", "minimum", "multipleOf"}
-_CONSTRAINTS = {
+_CONSTRAINTS_BY_TYPE = {
     "integer": _NUMERIC,
     "number": _NUMERIC,
     "string": {"contentEncoding", "contentMediaType", "contentSchema", "format", "maxLength", "minLength", "pattern"},
     "array": {"contains", "maxContains", "maxItems", "minContains", "minItems", "unevaluatedItems", "uniqueItems"},
     "object": {"dependencies", "dependentRequired", "dependentSchemas", "maxProperties", "minProperties"},
 }
+CONSTRAINTS = frozenset[str]().union(*_CONSTRAINTS_BY_TYPE.values())
 _LOGIC = {"allOf", "anyOf", "else", "if", "not", "oneOf", "then"}
 _HINTS = ("default", "deprecated", "example", "examples")
 
@@ -212,7 +213,7 @@ class _Writer:
                 properties[name] = self._omissible(child, shape["properties"][name], (*path, f".{name}"))
                 needed.add(name)
             elif name in needed and self._subset.recursion_must_be_optional and self._leads_back(child):
-                properties[name] = with_note(child, "required")
+                properties[name] = self._explain(with_note(child, "required"), {})
                 needed.remove(name)
         return {"properties": properties, "required": [name for name in properties if name in needed]}
 
@@ -242,7 +243,7 @@ class _Writer:
     def _constrain(self, written: JsonObject, shape: JsonObject) -> JsonObject:
         """Add the shape's constraints: as keywords where the provider has them, else as words."""
         kind = shape.get("type")
-        relevant = _LOGIC.union(*_CONSTRAINTS.values()) if kind is None else _LOGIC.union(_CONSTRAINTS.get(kind, ()))
+        relevant = _LOGIC.union(CONSTRAINTS if kind is None else _CONSTRAINTS_BY_TYPE.get(kind, ()))
         constraints = {keyword: value for keyword, value in shape.items() if keyword in relevant}
         if (kind, written.get("type")) == ("array", "object"):
             constraints = {key: value for key, value in constraints.items() if key not in ("minItems", "maxItems")}
@@ -260,7 +261,7 @@ class _Writer:
         hints = {keyword: source[keyword] for keyword in _HINTS if source.get(keyword) is not None}
         explained = with_note({"description": text} if text else {}, spell(hints))
         if explained and "$ref" in written and not self._subset.words_beside_references:
-            written = {"anyOf": [written]}
+            written = {"anyOf": [{"$ref": written["$ref"]}]}
         return written | explained
 
     def _spell(self, node: JsonObject, label: str) -> str:

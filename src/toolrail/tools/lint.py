@@ -1,0 +1,164 @@
+"""Offline checks of tools: what a provider would refuse or ignore, and what makes a model choose badly."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import ceil
+from typing import Any, Literal
+
+from toolrail.errors import DefinitionError, StrictError
+from toolrail.formats import FORMATS, definition, definitions
+from toolrail.formats.codec import codec
+from toolrail.schema.dialects import adapt, renamed
+from toolrail.schema.flat import flatten, split
+from toolrail.schema.names import tool_alias
+from toolrail.schema.notes import compact
+from toolrail.schema.strict import CONSTRAINTS
+from toolrail.schema.subsets import SUBSETS
+from toolrail.schema.walk import nodes
+from toolrail.spec import JsonObject, ToolSpec
+from toolrail.tools.registry import Tools, as_registry
+from toolrail.tools.tool import Tool, as_tool
+from toolrail.tools.words import words
+
+BYTES_PER_TOKEN = 4.5
+SIMILARITY = 0.8
+CANDIDATES_PER_TERM = 16
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An `error` is what a provider would refuse under default settings. `tool` is None for the set as a whole."""
+
+    tool: str | None
+    level: Literal["error", "warning", "note"]
+    code: str
+    message: str
+    format: str | None = None
+
+
+def lint(tools: Tools, formats: Iterable[str] | None = None) -> list[Finding]:
+    """Findings for `tools` in each of `formats`, or in every format. Nothing is sent and no tool runs."""
+    registry = as_registry(tools)
+    asked = [formats] if isinstance(formats, str) else formats or FORMATS
+    chosen = list(dict.fromkeys(codec(format).FORMAT for format in asked))
+    findings: list[Finding] = []
+    for tool in registry:
+        findings += _check_tool(tool)
+        for format in chosen:
+            findings += _check_definition(tool.spec, format)
+    findings += _similar(registry.specs)
+    refused = {finding.format for finding in findings if finding.level == "error"}
+    for format in chosen:
+        if format not in refused:
+            findings += _check_request(registry.specs, format)
+    return findings
+
+
+def token_cost(tool: Callable[..., Any], format: str = "openai-chat") -> int:
+    """About how many tokens the tool's definition adds to every request."""
+    return ceil(len(compact(definition(as_tool(tool).spec, format)).encode(errors="replace")) / BYTES_PER_TOKEN)
+
+
+def _check_tool(tool: Tool[..., Any]) -> Iterator[Finding]:
+    root = tool.spec.parameters
+    if not tool.description.strip():
+        yield Finding(tool.name, "warning", "no-description", "It has no description. Give it a docstring.")
+    parameters = flatten(root, root).get("properties", {})
+    if bare := [name for name, node in parameters.items() if not _is_described(node, root)]:
+        yield Finding(tool.name, "warning", "undocumented-parameter", f"No description for: {', '.join(bare)}.")
+    if impossible := [name for name, node in parameters.items() if node is not False and _is_impossible(node, root)]:
+        message = f"No value fits both the type and the enum of: {', '.join(impossible)}."
+        yield Finding(tool.name, "warning", "impossible-parameter", message)
+    if not tool.options.effect_declared:
+        message = 'It is taken for a write. Say effect="read", "idempotent" or "write".'
+        yield Finding(tool.name, "warning", "undeclared-effect", message)
+
+
+def _is_described(node: JsonObject | bool, root: JsonObject) -> bool:
+    flat = flatten(node, root)
+    return any(flatten(part, root).get("description") for part in (flat, *flat.get("anyOf", ())))
+
+
+def _is_impossible(node: JsonObject | bool, root: JsonObject) -> bool:
+    return split(flatten(node, root)) == []
+
+
+def _check_definition(spec: ToolSpec, format: str) -> Iterator[Finding]:
+    provider = codec(format)
+    dialect: Any = format.removesuffix("-chat")
+    try:
+        sent = adapt(spec.parameters, dialect, strict=False)
+    except DefinitionError as error:
+        yield Finding(spec.name, "error", "refused", str(error), format)
+        return
+    if not provider.TOOL_NAME.fullmatch(spec.name):
+        yield Finding(spec.name, "note", "renamed-tool", f"It goes out as {tool_alias(spec.name)}.", format)
+    if aliases := renamed(spec.parameters, dialect):
+        message = "; ".join(f"{name} goes out as {alias}" for name, alias in aliases.items())
+        yield Finding(spec.name, "note", "renamed-parameter", f"{message}.", format)
+    if dialect in SUBSETS:
+        try:
+            strict = adapt(spec.parameters, dialect, strict=True)
+        except StrictError as error:
+            yield Finding(spec.name, "note", "not-strict", str(error), format)
+        else:
+            sent = strict if format == "openai" else sent
+    if lost := sorted(_constraints(spec.parameters) - _constraints(sent)):
+        message = f"The provider does not enforce {', '.join(lost)}. The model is told in words; dispatch enforces it."
+        yield Finding(spec.name, "note", "ignored-keyword", message, format)
+
+
+def _constraints(schema: JsonObject) -> set[str]:
+    found: set[str] = set()
+    for node in nodes(schema):
+        # A tuple's length is said by its members, and "decimal" is our own mark.
+        skipped = {"minItems", "maxItems"} if "prefixItems" in node else set()
+        found |= (CONSTRAINTS & node.keys()) - skipped - ({"format"} if node.get("format") == "decimal" else set())
+    return found
+
+
+def _check_request(specs: Sequence[ToolSpec], format: str) -> Iterator[Finding]:
+    try:
+        definitions(specs, format)
+    except DefinitionError as error:
+        yield Finding(None, "error", "too-many-tools", str(error), format)
+
+
+def _similar(specs: Sequence[ToolSpec]) -> Iterator[Finding]:
+    """For each tool, one earlier tool with the same name but for spelling, or nearly the same description."""
+    by_name: dict[str, int] = {}
+    for position, twin in enumerate(_near_duplicates([_terms(spec.description) for spec in specs])):
+        name = specs[position].name
+        namesake = by_name.setdefault("".join(words(name)), position)
+        if namesake != position or twin is not None:
+            what, other = ("description", twin) if twin is not None else ("name", namesake)
+            message = f"Its {what} is nearly that of {specs[other].name}, so a model may confuse them."
+            yield Finding(name, "warning", "similar-tools", message)
+
+
+def _terms(text: str) -> set[str]:
+    """Words and neighbouring pairs, so that "miles to km" is not "km to miles"."""
+    found = words(text)
+    return {*found, *map(" ".join, pairwise(found))}
+
+
+def _near_duplicates(texts: list[set[str]]) -> Iterator[int | None]:
+    """For each set, the position of an earlier one that is nearly equal to it.
+
+    Two such sets must share one of their rarest terms, so only those are indexed, each with its latest few sets.
+    """
+    frequency = Counter(term for terms in texts for term in terms)
+    index: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=CANDIDATES_PER_TERM))
+    for position, terms in enumerate(texts):
+        rarest = sorted(terms, key=lambda term: (frequency[term], term))[: int(len(terms) * (1 - SIMILARITY)) + 2]
+        candidates = sorted({earlier for term in rarest for earlier in index[term]})
+        yield next((earlier for earlier in candidates if _jaccard(terms, texts[earlier]) >= SIMILARITY), None)
+        for term in rarest:
+            index[term].append(position)
+
+
+def _jaccard(left: set[str], right: set[str]) -> float:
+    shared = len(left & right)
+    return shared / (len(left) + len(right) - shared)
