@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from toolrail import Agent
+import toolrail
 
 
 def openai_client(url, sync=True):
@@ -108,4 +108,4 @@ def address(provider, server):
 
 def agent_on(provider, server, tools=(), **options):
     name, url = address(provider, server)
-    return Agent(name, list(tools), base_url=url, api_key="x", **options)
+    return toolrail.Agent(name, list(tools), base_url=url, api_key="x", **options)

@@ -8,7 +8,8 @@ from toolrail.calls import ToolCall
 from toolrail.formats.wire import read_call, streamed_input
 from toolrail.messages import Native, Reply
 
-_OPENING = r"<tool_call>|<function=|(?:<\|start\|>assistant ?|<\|channel\|>\w+ )to=functions\."
+_OPENING = r"(?:<tool_call>\s*)?<function=|<tool_call>|(?:<\|start\|>assistant ?|<\|channel\|>\w+ )to=functions\."
+_JSON_THEN_CLOSING = r'((?:"(?:\\.|[^"\\])*+"|[^"<]|<(?!/tool_call>))*+)</tool_call>'  # A tag in a string is text.
 _ARGUMENTS_KEY = r'"(?:arguments|parameters)"\s*:'
 _HARMONY_HEADER = r"(?:<\|start\|>assistant)?<\|channel\|>\w+<\|message\|>|<\|end\|>|<\|start\|>assistant"
 
@@ -21,8 +22,8 @@ def read_text_calls(reply: Reply) -> Reply:
     if reply.calls:
         return reply
     text, opening = reply.text, re.compile(_OPENING)
-    prose, calls, position, stop = [], [], _after_thinking(text), reply.stop
-    prose.append(text[:position])
+    position, stop = _after_thinking(text), reply.stop
+    prose, calls = [text[:position]], []
     while found := opening.search(text, position):
         prose.append(text[position : found.start()])
         call, end = _read_one(text, found)
@@ -47,17 +48,17 @@ def _after_thinking(text: str) -> int:
 
 def _read_one(text: str, opening: re.Match[str]) -> tuple[ToolCall, int | None]:
     """The call that starts at `opening`, and where it ends, if it does."""
-    if opening[0] == "<function=":
-        body, end = _until("</function>", text, opening.end())
+    start = opening.end()
+    if opening[0].endswith("<function="):
+        body, end = _until("</function>", text, start)
+        if end and opening[0].startswith("<tool_call>"):
+            between, end = _until("</tool_call>", text, end)
+            end = None if between.strip() else end
         return _xml_call(body), end
     if opening[0] == "<tool_call>":
-        body, end = _until("</tool_call>", text, opening.end())
-        body = body.strip()
-        if not body.startswith("<function="):
-            return _json_call(body), end
-        closed = body.endswith("</function>")
-        return _xml_call(body.removeprefix("<function=").removesuffix("</function>")), end if closed else None
-    body, end = _until("<|call|>", text, opening.end())
+        closed = re.compile(_JSON_THEN_CLOSING, re.DOTALL).match(text, start)
+        return (_json_call(closed[1].strip()), closed.end()) if closed else (_json_call(text[start:]), None)
+    body, end = _until("<|call|>", text, start)
     header, _, arguments = body.partition("<|message|>")
     if end is None and arguments and isinstance(streamed_input([arguments]), dict):
         end = len(text)  # `<|call|>` is the stop token, which most servers leave out.
