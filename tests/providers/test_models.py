@@ -105,6 +105,7 @@ def test_settings_are_read_as_the_sdk_reads_them():
     request = seen("openai", tools=[PAY], settings=settings)
     assert set(request.body) == {"model", "input", "tools", "top_k"}
     assert (request.body["tools"][1], request.headers["x-team"]) == (search, "a")
+    assert request.headers["content-type"] == "application/json"
 
 
 def test_a_long_anthropic_turn_is_streamed():

@@ -1,24 +1,26 @@
 """The openai and anthropic SDKs are built alike. With clients that we make, we use their general `post`.
 
-It keeps their retries, timeouts and errors, and skips two costs that grow with the conversation or the response:
-a typed walk over every message and tool, and the building of response models.
+It keeps their retries, timeouts and errors, and skips the costs that grow with the conversation or the response:
+a typed walk over every message and tool, a slower JSON encoder, and the building of response models.
 """
 
 import os
 from typing import Any
 
+from pydantic_core import to_json
+
 from toolrail.formats.wire import present
 from toolrail.spec import JsonObject
 
-_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "extra_body": "extra_json", "timeout": "timeout"}
+_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeout": "timeout"}
 
 
 async def post(client: Any, path: str, body: JsonObject, stream_cls: Any, **options: Any) -> Any:
     """Send what `create(**body)` would. With a `stream_cls`, the answer is a stream of dicts."""
     options |= {option: body[key] for key, option in _OPTIONS.items() if key in body}
-    fields = present(body, *_OPTIONS)
+    content = to_json(present(body, *_OPTIONS, "extra_body") | body.get("extra_body", {}))
     return await client.post(
-        path, body=fields, options=options, cast_to=object, stream=bool(stream_cls), stream_cls=stream_cls
+        path, content=content, options=options, cast_to=object, stream=bool(stream_cls), stream_cls=stream_cls
     )
 
 
