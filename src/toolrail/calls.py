@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from toolrail.errors import ToolError
 from toolrail.media import File
-from toolrail.messages import ToolMessage
+from toolrail.messages import NO_USAGE, ToolMessage, Usage
 from toolrail.spec import JsonObject
 
 
@@ -70,6 +70,8 @@ class ToolResult:
     seconds: float = 0.0
     pending: Sequence[PendingCall] = ()
     """What a person must decide before this call can finish."""
+    usage: Usage = NO_USAGE
+    """What the call spent, if the tool is an agent."""
     encoder: Callable[[ToolMessage], JsonObject] | None = field(default=None, repr=False, compare=False)
 
     def to_message(self) -> JsonObject:

@@ -1,0 +1,1 @@
+"""The one path of a call: resolve, parse, validate, authorise, approve, limit, record, run, render."""

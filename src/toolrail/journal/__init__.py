@@ -1,0 +1,1 @@
+"""Stored runs and calls, on SQLite or PostgreSQL."""

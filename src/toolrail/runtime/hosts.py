@@ -6,9 +6,10 @@ so `drive` runs them like plain functions: with no event loop, and also inside s
 
 import asyncio
 import inspect
+import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
@@ -182,12 +183,12 @@ class GuestHost(LoopHost):
         """Have `serve` yield `item`. Safe from any thread."""
         self._mailbox.put(item)
 
-    def serve(self, job: Future[Any]) -> Iterator[Any]:
+    def serve(self, job: Future[Any]) -> Generator[Any, None, None]:
         """Run errands, and yield what is posted, until `job` ends. Leaving early cancels it, and lets it tidy up."""
         try:
             yield from self._until(job)
         except BaseException:
-            if job.cancel():
+            if not sys.is_finalizing() and job.cancel():
                 # Let the cancellation land first, so that errands which it withdraws are not run.
                 start_in_background(asyncio.sleep(0)).result()
                 for _ in self._until(job):

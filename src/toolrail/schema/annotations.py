@@ -4,7 +4,9 @@ import re
 import sys
 from contextlib import suppress
 from types import FrameType, FunctionType, NoneType, SimpleNamespace, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints, is_typeddict
+
+import typing_extensions
 
 from toolrail.context import Injected, InjectedMarker, ToolContext
 
@@ -15,6 +17,7 @@ class Annotations:
     def __init__(self, function: object) -> None:
         self.globals: dict[str, Any] = getattr(function, "__globals__", {})
         self.locals = _local_names(function) if isinstance(function, FunctionType) else {}
+        self._twins: dict[type, Any] = {}
 
     def evaluate(self, annotation: Any) -> Any:
         """Raises `NameError` for a name that cannot be reached."""
@@ -31,6 +34,25 @@ class Annotations:
             if re.fullmatch(r"(\w+\.)*ToolContext( \| None)?", str(annotation)):
                 return ToolContext
             raise
+
+    def portable(self, annotation: Any) -> Any:
+        """The same type, with each `typing.TypedDict` remade: on 3.11 pydantic takes only `typing_extensions`' kind."""
+        if sys.version_info < (3, 12) and is_typeddict(annotation):
+            if annotation not in self._twins:
+                self._twins[annotation] = twin = typing_extensions.TypedDict(annotation.__name__, {})  # type: ignore[misc]
+                hints = get_type_hints(
+                    annotation, localns={**self.locals, annotation.__name__: annotation}, include_extras=True
+                )
+                for name in "__doc__", "__module__", "__required_keys__", "__optional_keys__", "__total__":
+                    setattr(twin, name, getattr(annotation, name))
+                twin.__annotations__ = {name: self.portable(hint) for name, hint in hints.items()}
+            return self._twins[annotation]
+        arguments = getattr(annotation, "__args__", ())
+        if get_origin(annotation) is None or (remade := tuple(self.portable(item) for item in arguments)) == arguments:
+            return annotation
+        if isinstance(annotation, UnionType):
+            return Union[remade]  # noqa: UP007
+        return annotation.copy_with(remade) if hasattr(annotation, "copy_with") else get_origin(annotation)[remade]
 
 
 def is_injected(annotation: Any) -> bool:

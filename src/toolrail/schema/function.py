@@ -133,7 +133,7 @@ class _Builder:
     def _type(self, parameter: Parameter) -> Any:
         if parameter.annotation is not Parameter.empty:
             try:
-                return self.annotations.evaluate(parameter.annotation)
+                return self.annotations.portable(self.annotations.evaluate(parameter.annotation))
             except (NameError, AttributeError, SyntaxError, TypeError) as error:
                 fix = "Define or import the type before the tool, and apply @tool where a local type is in scope"
                 raise self._error(parameter.name, f"has an annotation that cannot be read ({error}). {fix}") from error
@@ -156,12 +156,13 @@ class _Builder:
             fix = "Use a type that JSON can hold, or hide it from the model with Injected[...] or functools.partial"
             if isinstance(error, NameError) or getattr(error, "code", "") == "class-not-fully-defined":
                 fix = "It names a type that cannot be reached: define that at module level, or call model_rebuild()"
+            elif getattr(error, "code", "") == "typed-dict-version":
+                fix = "Inside a dataclass, Python 3.11 needs TypedDict from typing_extensions"
             raise self._error(name, f"is of type {kind!r}, which a model cannot send. {fix}") from error
 
     def _returns(self) -> Any:
         try:
-            annotation = self.declared.return_annotation
-            return annotation if annotation is Parameter.empty else self.annotations.evaluate(annotation)
+            return self.annotations.portable(self.annotations.evaluate(self.declared.return_annotation))
         except (NameError, AttributeError, SyntaxError, TypeError):
             return Parameter.empty  # A method may well return its own class, which does not exist yet.
 

@@ -34,6 +34,11 @@ class Signature:
     specs: dict[tuple[str, str, str], ToolSpec] = field(default_factory=dict)
 
     @cached_property
+    def needs(self) -> tuple[str, ...]:
+        """The dependencies that have no default."""
+        return tuple(name for name, default in self.injected.items() if default is Parameter.empty)
+
+    @cached_property
     def output_schema(self) -> JsonObject | None:
         """The schema of the return annotation, if there is one that can be described."""
         return output_schema(self.returns)

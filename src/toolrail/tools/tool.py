@@ -2,13 +2,14 @@
 
 import inspect
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import partial, update_wrapper
 from types import FunctionType, MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
+from toolrail.calls import ToolResult
 from toolrail.errors import DefinitionError
 from toolrail.schema.function import of_function
 from toolrail.schema.signature import Signature, is_model, of_model, of_schema
@@ -27,6 +28,8 @@ class Tool(Generic[P, R]):
 
     __name__: str
     __qualname__: str
+    delegate: Callable[[Any], Awaitable[ToolResult]] | None = None
+    """Runs in place of `func` for a tool that makes calls of its own, such as an agent. Those are what is claimed."""
 
     def __init__(
         self,

@@ -1,0 +1,189 @@
+"""`Agent`: a model, tools, and the ways into the loop."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, Generic, Self, Unpack
+
+from typing_extensions import TypeForm, TypeVar
+
+from toolrail.agent import sessions
+from toolrail.agent.answer import TypedAnswer
+from toolrail.agent.config import Config
+from toolrail.agent.delegate import agent_tool
+from toolrail.agent.run import RESUMABLE, Event, Run, RunEnded
+from toolrail.agent.sessions import ResumeOptions, RunOptions
+from toolrail.execution.executor import ToolExecutor
+from toolrail.models import Model, make_model
+from toolrail.runtime import streams
+from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
+from toolrail.runtime.streams import Channel
+from toolrail.spec import Effect
+from toolrail.tools.options import Predicate, require, require_positive
+from toolrail.tools.registry import Tools
+from toolrail.tools.tool import Tool
+
+T = TypeVar("T", default=str)
+
+
+class Agent(Generic[T]):
+    """Drives a model and its tools to an answer. It holds no state of a run, so it can be shared.
+
+    Args:
+        model: `"provider:name"`, or an object with the `Model` protocol.
+        tools: Anything that holds tools. A `ToolExecutor` brings its policy and its journal.
+        max_iterations: The most turns of the model in one run.
+        output_type: The type of `run.output`, which is then validated.
+        client: Your own SDK client, sync or async.
+        settings: The provider's own request fields, such as `max_tokens`.
+        tool_choice: `auto`, `none`, `required` or a tool's name. The last two are released once a call is made.
+        token_budget: No further turn is asked for once a run has used this many tokens.
+        strict: Whether definitions are strict; None leaves it to the provider's default here.
+        text_calls: Also read the calls that an open model leaves in its text.
+        search_above: With more tools than this, the model is offered one to search and one to call. None: never.
+        pinned: Names of tools that are offered even then.
+    """
+
+    def __init__(
+        self,
+        model: str | Model,
+        tools: Tools = (),
+        *,
+        system_prompt: str | None = None,
+        max_iterations: int = 10,
+        output_type: TypeForm[T] | None = None,
+        client: Any = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        tool_choice: str = "auto",
+        token_budget: int | None = None,
+        strict: bool | None = None,
+        text_calls: bool = False,
+        search_above: int | None = 100,
+        pinned: Iterable[str] = (),
+    ) -> None:
+        require(max_iterations >= 1, "max_iterations must be 1 or more")
+        require_positive("token_budget", token_budget)
+        require(isinstance(tool_choice, str), 'tool_choice must be "auto", "none", "required" or a tool\'s name')
+        executor = tools if isinstance(tools, ToolExecutor) else ToolExecutor(tools)
+        shown = [*pinned] if tool_choice in ("auto", "none", "required") else [*pinned, tool_choice]
+        self.config = Config(
+            *_connect(model, client=client, base_url=base_url, api_key=api_key),
+            executor,
+            system_prompt,
+            max_iterations,
+            token_budget,
+            None if output_type in (None, str) else TypedAnswer(output_type),
+            dict(settings or {}),
+            tool_choice,
+            strict,
+            text_calls,
+            search_above,
+            [executor.registry[name].name for name in shown],
+        )
+
+    @property
+    def executor(self) -> ToolExecutor:
+        return self.config.executor
+
+    def replace(
+        self, *, model: str | Model | None = None, base_url: str | None = None, executor: ToolExecutor | None = None
+    ) -> Self:
+        """The same agent on another model, or with another executor."""
+        new = copy(self)
+        new.config = replace(self.config, executor=executor or self.executor)
+        if model is not None or base_url is not None:
+            made, name = _connect(model or self.config.model_name, base_url=base_url)
+            new.config = replace(new.config, model=made, model_name=name)
+        return new
+
+    def as_tool(
+        self, name: str, description: str, *, effect: Effect = "write", approve: bool | Predicate = False
+    ) -> Tool[..., T]:
+        """This agent as a tool of another. Usage adds up; cancellation and approvals pass through."""
+        return agent_tool(self.config, name, description, {"effect": effect, "approve": approve})
+
+    def run(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+        """Work on `prompt` until the model answers, a call waits for a person, or a limit is reached."""
+        return drive(self._run(prompt, options, THREAD))
+
+    async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+        return await self._run(prompt, options, LOOP)
+
+    def stream(self, prompt: str, **options: Unpack[RunOptions]) -> Generator[Event[T], None, None]:
+        """The events of a run, `RunEnded` last. Closing the stream early cancels the run."""
+        return streams.stream(partial(_report, partial(self._run, prompt, options)))
+
+    def astream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncGenerator[Event[T], None]:
+        return streams.astream(partial(_report, partial(self._run, prompt, options)))
+
+    def resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Run[T]:
+        """Record a person's answers, and go on from the last recorded step. Harmless on a run that has ended."""
+        return drive(self._resume(run, options, THREAD))
+
+    async def aresume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Run[T]:
+        return await self._resume(run, options, LOOP)
+
+    def stream_resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Generator[Event[T], None, None]:
+        """`resume`, as events."""
+        return streams.stream(partial(_report, partial(self._resume, run, options)))
+
+    def astream_resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> AsyncGenerator[Event[T], None]:
+        return streams.astream(partial(_report, partial(self._resume, run, options)))
+
+    def create(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+        """Store a run without working on it. `resume` does that, in any process."""
+        return drive(self._create(prompt, options, THREAD))
+
+    async def acreate(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+        return await self._create(prompt, options, LOOP)
+
+    def cancel(self, run: Run[T] | str) -> Run[T]:
+        """End a stored run, whichever process has it. A call that is running finishes, and no other starts."""
+        return drive(self._cancel(run, THREAD))
+
+    async def acancel(self, run: Run[T] | str) -> Run[T]:
+        return await self._cancel(run, LOOP)
+
+    async def _run(self, prompt: str, options: RunOptions, host: Host, channel: Channel | None = None) -> Run[T]:
+        loop = await sessions.begin(self.config, prompt, host, channel, **options)
+        return await loop.run()
+
+    async def _create(self, prompt: str, options: RunOptions, host: Host) -> Run[T]:
+        require(self.executor.journal, "create() needs somewhere to store the run: pass journal= to the ToolExecutor")
+        return (await sessions.begin(self.config, prompt, host, **options)).snapshot()
+
+    async def _resume(
+        self, run: Run[T] | str, options: ResumeOptions, host: Host, channel: Channel | None = None
+    ) -> Run[T]:
+        if isinstance(run, Run) and run.status not in RESUMABLE and not options.get("settle"):
+            return run
+        answers: dict[str, Any] = dict(options)
+        loop = await sessions.reopen(self.config, _id_of(run), host, channel, answers.pop("deps", None))
+        await sessions.decide(loop, **answers)
+        return await loop.run()
+
+    async def _cancel(self, run: Run[T] | str, host: Host) -> Run[T]:
+        loop = await sessions.reopen(self.config, _id_of(run), host)
+        await loop.cancel()
+        return loop.snapshot()
+
+
+async def _report(work: Callable[[Host, Channel], Awaitable[Run[Any]]], host: Host, channel: Channel) -> None:
+    channel.post(RunEnded(await work(host, channel)))
+
+
+def _connect(model: str | Model, **connection: Any) -> tuple[Model, str]:
+    if isinstance(model, str):
+        return make_model(model, **connection), model
+    require(isinstance(model, Model), 'A model is "provider:name", or an object with an async respond(request)')
+    require(not any(connection.values()), 'client, base_url and api_key go with a model named "provider:name"')
+    return model, f"custom:{type(model).__name__}"
+
+
+def _id_of(run: Run[Any] | str) -> str:
+    return run if isinstance(run, str) else run.id

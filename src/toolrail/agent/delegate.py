@@ -1,0 +1,97 @@
+"""An agent as another agent's tool. Its run is part of the outer one: one journal, one set of pending calls."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
+
+from toolrail.agent import log
+from toolrail.agent.config import Config
+from toolrail.agent.loop import Loop
+from toolrail.agent.run import WHY
+from toolrail.agent.state import State
+from toolrail.agent.steps import Start
+from toolrail.calls import ToolResult
+from toolrail.errors import ProviderError, ToolError, UsageError
+from toolrail.events import CallStarted
+from toolrail.execution.doubts import record_doubts
+from toolrail.execution.failures import explain
+from toolrail.execution.invocation import CANCELLED, Invocation, Scope
+from toolrail.execution.ledger import key_conflict
+from toolrail.execution.rules import require_dependencies
+from toolrail.tools.options import Policy
+from toolrail.tools.tool import Tool
+
+
+def agent_tool(config: Config, name: str, description: str, policy: Policy) -> Tool[..., Any]:
+    def ask(request: Annotated[str, "What to do, with every detail that is needed: it sees nothing else"]) -> Any:
+        raise UsageError(f"{name} is an agent: give it to an executor or an agent, or call the agent's own run().")
+
+    tool = Tool(ask, name, description, policy)
+    tool.delegate = partial(_perform, config)
+    return tool
+
+
+async def _perform(config: Config, call: Invocation) -> ToolResult:
+    assert call.values
+    outer = call.scope
+    start = Start([{"role": "user", "content": call.values["request"]}], config.system_prompt, outer.caller, None)
+    state = State(f"{call.identity}:agent", start)
+    deps = {**config.executor.deps, **outer.deps}
+    for tool in config.executor:
+        require_dependencies(tool, deps)
+    scope = replace(
+        outer, deps=deps, approver=config.executor.approver or outer.approver, run_id=outer.run_id or state.id
+    )
+    scope.journal = outer.journal or config.executor.journal
+    if outer.run_id and not outer.journal and config.executor.journal:
+        raise UsageError(f"{call.plan.tool.name} has a journal, so the agent that calls it needs one too.")
+    scope.emit = outer.emit and partial(_as_progress, call)
+    scope.keep = outer.keep and partial(_keep, outer, scope, state)
+    if scope.journal:
+        state = await call.host.blocking(partial(_load_or_store, scope, state))
+    loop = Loop(config, state, scope, call.host)
+    call.started = True
+    try:
+        await (loop.cancel() if call.barrier is CANCELLED else loop.run())
+    except ProviderError as error:
+        problem: ToolError | None = explain(call, error.__cause__ or error)
+    else:
+        problem = None if state.status == "completed" else ToolError(f"The agent did not finish: {WHY[state.status]}.")
+    run = loop.snapshot()
+    if problem:  # Its calls may have done part of the job.
+        problem.outcome_unknown = run.status != "paused" and _has_written(config, state)
+    result = call.result = call.failed(problem) if problem else call.succeeded(run.output)
+    result.usage, result.pending = run.usage, run.pending
+    if problem and problem.outcome_unknown:
+        outer.doubts[call.identity] = call
+    return result
+
+
+def _load_or_store(scope: Scope, new: State) -> State:
+    assert scope.journal
+    root = None if scope.run_id == new.id else scope.run_id
+    if log.store_state(scope.journal, new, root):
+        return new
+    state = log.load_state(scope.journal, new.id)
+    if state.start.messages != new.start.messages:
+        raise key_conflict(new.id)
+    return state
+
+
+def _keep(outer: Scope, scope: Scope, state: State) -> None:
+    assert outer.keep
+    outer.keep()
+    if outer.journal and not scope.journal:
+        scope.journal = outer.journal
+        log.store_state(outer.journal, state, outer.run_id)
+        record_doubts(scope.doubts)
+
+
+def _has_written(config: Config, state: State) -> bool:
+    plans = ((config.executor.rules.plan(result.name), result.error) for result in state.results)
+    return any(plan and not plan.is_read and (not error or error.outcome_unknown) for plan, error in plans)
+
+
+def _as_progress(call: Invocation, event: Any) -> None:
+    if isinstance(event, CallStarted):
+        call.new_context().progress(f"Calling {event.call.name}")

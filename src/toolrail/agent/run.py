@@ -1,0 +1,81 @@
+"""What a run gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, Literal, TypeAlias, TypeVar
+
+from toolrail import formats
+from toolrail.calls import PendingCall, ToolResult
+from toolrail.errors import IncompleteRunError
+from toolrail.events import CallEvent, TextDelta
+from toolrail.messages import Message, Usage
+from toolrail.spec import JsonObject
+
+T = TypeVar("T", covariant=True)
+
+Status = Literal[
+    "running",
+    "paused",
+    "failed",
+    "completed",
+    "max_iterations",
+    "token_budget",
+    "stalled",
+    "cut_off",
+    "refused",
+    "cancelled",
+]
+RESUMABLE: tuple[Status, ...] = ("running", "paused", "failed")
+
+WHY: dict[Status, str] = {
+    "running": "it is still under way, or its process has died; resume it",
+    "paused": "calls wait for a person; see run.pending, then resume it",
+    "failed": "the model's provider failed",
+    "max_iterations": "the model was still calling tools after max_iterations turns",
+    "token_budget": "it used up its token budget",
+    "stalled": "the model made no progress",
+    "cut_off": "the model's answer was cut off; raise max_tokens in settings",
+    "refused": "the model refused",
+    "cancelled": "it was cancelled",
+}
+
+
+@dataclass(frozen=True)
+class Run(Generic[T]):
+    """A run as it stood when it was returned."""
+
+    id: str
+    status: Status
+    usage: Usage
+    messages: list[Message] = field(repr=False)
+    """Plain JSON, and always valid to pass as `history`."""
+    results: list[ToolResult] = field(repr=False)
+    pending: Sequence[PendingCall] = ()
+    caller: str | None = None
+    text: str = field(default="", repr=False)
+    """The model's latest words, whatever the status."""
+    _output: T | None = field(default=None, repr=False)
+
+    @property
+    def output(self) -> T:
+        """The answer. Raises, saying why, unless the run completed."""
+        if self.status != "completed":
+            error = IncompleteRunError(f"Run {self.id} has no output. Its status is {self.status}: {WHY[self.status]}.")
+            error.run = self
+            raise error
+        return self._output  # type: ignore[return-value]
+
+    def to_messages(self, format: str = "openai-chat") -> list[JsonObject]:
+        """The history in one provider's format, for your own client."""
+        return formats.encode(self.messages, format)
+
+
+@dataclass(frozen=True, slots=True)
+class RunEnded(Generic[T]):
+    """The last event of a stream. A pause is an end too."""
+
+    type: ClassVar[str] = "run_ended"
+    run: Run[T]
+
+
+Event: TypeAlias = TextDelta | CallEvent | RunEnded[T]

@@ -1,0 +1,147 @@
+"""Setting a `Loop` to work: on a new run, or on a stored one after a person's decisions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from toolrail.agent import log
+from toolrail.agent.config import Config
+from toolrail.agent.history import read_history
+from toolrail.agent.loop import Loop
+from toolrail.agent.run import RESUMABLE
+from toolrail.agent.state import State
+from toolrail.agent.steps import Start
+from toolrail.calls import Outcome
+from toolrail.errors import NotFoundError, UsageError
+from toolrail.execution import decisions
+from toolrail.execution.doubts import record_doubts
+from toolrail.execution.executor import Deps, require_name
+from toolrail.execution.invocation import Scope
+from toolrail.execution.rules import require_dependencies
+from toolrail.runtime.hosts import Host
+from toolrail.runtime.streams import Channel
+from toolrail.tools.options import require
+
+if TYPE_CHECKING:
+    from toolrail.journal.store import Journal
+
+
+class RunOptions(TypedDict, total=False):
+    system_prompt: str | None
+    """Added to the agent's."""
+    history: Iterable[Mapping[str, Any]] | None
+    """An earlier run's `messages`, or Chat Completions messages."""
+    run_id: str | None
+    deps: Deps | None
+    caller: str | None
+    allowed_tools: Iterable[str] | None
+    """Keep the run to these tools, whoever resumes it."""
+
+
+class ResumeOptions(TypedDict, total=False):
+    approve: Iterable[str]
+    deny: Mapping[str, str]
+    """Keys, and the reasons that the model is given."""
+    settle: Mapping[str, Outcome]
+    deps: Deps | None
+
+
+async def begin(
+    config: Config,
+    prompt: str,
+    host: Host,
+    channel: Channel | None = None,
+    *,
+    system_prompt: str | None = None,
+    history: Iterable[Mapping[str, Any]] | None = None,
+    run_id: str | None = None,
+    deps: Deps | None = None,
+    caller: str | None = None,
+    allowed_tools: Iterable[str] | None = None,
+) -> Loop:
+    require(isinstance(prompt, str), "The prompt must be a string; earlier messages go in history=")
+    executor = config.executor
+    prompts, messages = read_history(history) if history else ([], [])
+    messages.append({"role": "user", "content": prompt})
+    system = "\n\n".join(dict.fromkeys(filter(None, [config.system_prompt, *prompts, system_prompt]))) or None
+    allowed = None if allowed_tools is None else [executor.registry[name].name for name in allowed_tools]
+    if run_id is not None:
+        require_name("run_id", run_id)
+    state = State(run_id or executor.memory.new_run_id(), Start(messages, system, caller, allowed))
+    loop = _loop(config, state, executor.journal, deps, host, channel)
+    _require_dependencies(loop)
+    if executor.journal:
+        is_new = await host.blocking(partial(log.store_state, executor.journal, state))
+    else:
+        is_new = run_id is None or executor.memory.reserve(run_id)
+    if not is_new:
+        raise UsageError(f"The run_id {run_id!r} has been used. To go on with that run, resume it.")
+    return loop
+
+
+async def reopen(
+    config: Config, run_id: str, host: Host, channel: Channel | None = None, deps: Deps | None = None
+) -> Loop:
+    journal = config.executor.journal or config.executor.memory.journal
+    state = await host.blocking(partial(log.load_state, journal, run_id))
+    return _loop(config, state, journal, deps, host, channel)
+
+
+async def decide(
+    loop: Loop,
+    approve: Iterable[str] = (),
+    deny: Mapping[str, str] | None = None,
+    settle: Mapping[str, Outcome] | None = None,
+) -> None:
+    """Record a person's answers, and ready the loop to go on."""
+    journal = loop.scope.journal
+    assert journal
+    require(not isinstance(approve, str), "approve takes a list of keys")
+    require(isinstance(deny or {}, Mapping), "deny takes a mapping of keys to reasons")
+    if loop.state.status in RESUMABLE:
+        _require_dependencies(loop)
+    await loop.host.blocking(partial(_record, journal, loop.state.id, list(approve), deny or {}, settle or {}))
+    records = await loop.host.blocking(partial(journal.calls, run_id=loop.state.id))
+    loop.scope.doubts.update(dict.fromkeys(record.key for record in records if record.doubted))
+
+
+def _record(
+    journal: Journal, run_id: str, approve: list[str], deny: Mapping[str, str], settle: Mapping[str, Outcome]
+) -> None:
+    require(deny.keys().isdisjoint(approve), "A call cannot be both approved and denied")
+    for outcome in settle.values():
+        decisions.require_outcome(outcome)
+    for key in (*approve, *deny, *settle):
+        if decisions.find(journal, key).run_id != run_id:
+            raise NotFoundError(f"The call {key!r} is not of run {run_id}.")
+    for key, reason in deny.items():  # First: were another process to go on meanwhile, it must see the denials.
+        decisions.deny(journal, key, reason)
+    for key, outcome in settle.items():
+        decisions.settle(journal, key, outcome)
+    for key in approve:
+        decisions.approve(journal, key)
+
+
+def _loop(
+    config: Config, state: State, journal: Journal | None, deps: Deps | None, host: Host, channel: Channel | None
+) -> Loop:
+    scope = config.executor.scope(deps, state.start.caller)
+    scope.journal, scope.run_id, scope.emit = journal, state.id, channel and channel.post
+    scope.keep = partial(_keep, config, scope, state)
+    return Loop(config, state, scope, host, channel)
+
+
+def _keep(config: Config, scope: Scope, state: State) -> None:
+    """A run with no journal is stored in memory when it first needs to wait."""
+    if scope.journal is None:
+        scope.journal = config.executor.memory.open()
+        log.store_state(scope.journal, state)
+        record_doubts(scope.doubts)
+
+
+def _require_dependencies(loop: Loop) -> None:
+    for tool in loop.offer.tools:
+        if tool.signature.needs:
+            require_dependencies(tool, loop.scope.deps)

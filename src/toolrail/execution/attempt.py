@@ -1,0 +1,128 @@
+"""One try of a tool: in the caller's thread, a worker thread, a task or a process, within its timeout."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from toolrail.calls import ToolResult
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.execution.failures import explain
+from toolrail.execution.invocation import Invocation
+from toolrail.execution.outputs import call_async, call_sync, is_unfinished
+from toolrail.runtime.hosts import THREAD, Job
+from toolrail.runtime.workers import start_thread
+
+GRACE_SECONDS = 0.05
+"""How long a cancelled task or a killed process gets to show that it has ended."""
+
+
+async def attempt(call: Invocation) -> ToolResult:
+    """Also leaves the result in `call.result`, even when it is interrupted."""
+    plan, host = call.plan, call.host
+    function = _bind(call)
+    call.started, call.job, call.result = True, None, None
+    try:
+        if plan.timeout or plan.place == "process":
+            output = await _supervise(call, function)
+        elif plan.tool.is_async:
+            output = await (_supervise(call, function) if host is THREAD else call_async(function, call.context))
+        else:
+            if host is THREAD:
+                output = call_sync(function, call.context)
+            elif plan.place == "inline":
+                output = await host.inline(partial(call_sync, function, call.context))
+            else:
+                output = await _supervise(call, function)
+            if is_unfinished(output):
+                output = await host.resolve(call_async(lambda: output, call.context))
+    except (Exception, SystemExit) as exception:
+        call.result = call.failed(explain(call, exception, may_have_run=call.started))
+    except BaseException:
+        error = ToolError("The call was cancelled.", type=ToolErrorType.CANCELLED, outcome_unknown=not plan.is_read)
+        call.result = call.failed(error)
+        raise
+    else:
+        call.result = call.succeeded(output)
+    return call.result
+
+
+def outcome_of(job: Job[Any]) -> Any:
+    """The output of a job that has ended. Whatever it raised is an ordinary exception to those who waited."""
+    try:
+        return job.result()
+    except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit) as interruption:
+        raise RuntimeError("The tool was interrupted.") from interruption
+
+
+def _bind(call: Invocation) -> Callable[[], Any]:
+    tool, timeout = call.plan.tool, call.plan.timeout
+    signature = tool.signature
+    values: Any = call.fresh_values() if call.started else call.values  # An earlier try may have changed them.
+    if signature.contexts or timeout or call.plan.place == "process":
+        call.context = call.new_context(timeout and time.monotonic() + timeout)
+    if tool.builds_instance:
+        return lambda: values.instance
+    if signature.injected or signature.contexts or signature.positional:
+        deps = call.scope.deps
+        values = values | {name: deps.get(name, default) for name, default in signature.injected.items()}
+        values |= dict.fromkeys(signature.contexts, call.context)
+        return partial(tool.func, *[values.pop(name) for name in signature.positional], **values)
+    return partial(tool.func, **values)
+
+
+async def _supervise(call: Invocation, function: Callable[[], Any]) -> Any:
+    """Run it as a job, which can be left behind."""
+    plan, context = call.plan, call.context
+    if plan.place == "process":
+        from toolrail.execution.process import ProcessJob
+
+        assert context
+        call.started = False  # It fails here if something cannot be pickled.
+        job: Job[Any] = ProcessJob(function, context)
+        call.started = True
+    elif plan.tool.is_async:
+        job = call.host.spawn(_contain(function, call))
+    else:
+        job = start_thread(partial(call_sync, function, context))
+    if is_unfinished(output := await _wait(call, job, plan.timeout)):
+        job = call.host.spawn(_contain(lambda: output, call))
+        return await _wait(call, job, context and context.remaining)
+    return output
+
+
+async def _contain(function: Callable[[], Any], call: Invocation) -> Any:
+    try:
+        return await call_async(function, call.context)
+    except SystemExit as exit_:  # In a task, it would stop the whole event loop.
+        raise RuntimeError("The tool tried to exit the program.") from exit_
+
+
+async def _wait(call: Invocation, job: Job[Any], timeout: float | None) -> Any:
+    try:
+        if await call.host.wait(job, timeout):
+            return outcome_of(job)
+    except BaseException:
+        if not job.done():
+            await _abandon(call, job)
+        raise
+    await _abandon(call, job)
+    message = f"The call timed out after {call.plan.timeout:g} seconds."
+    raise ToolError(message, type=ToolErrorType.TIMEOUT, outcome_unknown=not call.plan.is_read)
+
+
+async def _abandon(call: Invocation, job: Job[Any]) -> None:
+    call.job = job
+    if call.context:
+        call.context.cancelled = True
+    call.plan.capacity.abandon(job, call.identity)
+    job.add_done_callback(_retrieve)
+    if job.cancel():
+        await call.host.wait(job, GRACE_SECONDS)
+
+
+def _retrieve(job: Job[Any]) -> None:
+    with suppress(BaseException):  # Or asyncio would complain that nobody looked.
+        job.result()

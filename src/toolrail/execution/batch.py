@@ -1,0 +1,130 @@
+"""The calls of one turn, in the order that their effects ask for."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from toolrail.calls import PendingCall, ToolCall, ToolResult
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.events import CallFinished, CallStarted
+from toolrail.execution import ledger
+from toolrail.execution.approval import hold, needs_approval
+from toolrail.execution.doubts import Changed
+from toolrail.execution.failures import Denied
+from toolrail.execution.invocation import Barrier, Invocation, Scope
+from toolrail.execution.path import run_call
+from toolrail.execution.rules import Rules
+from toolrail.runtime.hosts import Host
+
+_DENIED = Barrier("an earlier call of this batch was not approved", spares_approved=True)
+_IN_FLIGHT = Barrier("an earlier call of this batch may still be running")
+
+
+class Batch:
+    """`results` fills as calls finish, so it tells what happened even if the batch is interrupted."""
+
+    def __init__(
+        self,
+        calls: Sequence[ToolCall],
+        rules: Rules,
+        scope: Scope,
+        host: Host,
+        key: str | None = None,
+        finished: Mapping[int, ToolResult] | None = None,
+    ) -> None:
+        self._rules, self._scope, self._host = rules, scope, host
+        self._calls = [Invocation(call, rules, scope, host, key and f"{key}:{n}") for n, call in enumerate(calls)]
+        self.results: dict[int, ToolResult] = dict(finished or ())
+        self.pending: list[PendingCall] = []
+        """In a run, what a person must decide before the calls that have no result can go on."""
+
+    def answer(self, results: Mapping[int, ToolResult]) -> None:
+        """Take results that were made without running anything."""
+        for position, result in results.items():
+            if self.results.setdefault(position, result) is result and self._scope.emit:
+                self._scope.emit(CallStarted(self._calls[position].call))
+                self._scope.emit(CallFinished(result))
+
+    async def run(self, barrier: Barrier | None = None) -> None:
+        """With a barrier, nothing is started; calls that the journal knows still get their results."""
+        can_wait = self._scope.keep is not None and barrier is None
+        for group in self._groups():
+            todo = [position for position in group if position not in self.results]
+            for position in todo:
+                self._calls[position].barrier = barrier
+            if len(todo) == 1:
+                await self._run_one(todo[0], self._host)
+            elif todo:
+                await self._host.on_loop(partial(self._run_together, todo))
+            for position in group:
+                result = self.results[position]
+                if result.pending and can_wait:
+                    self.pending += self.results.pop(position).pending
+                elif result.error and (barrier is None or barrier.spares_approved):
+                    barrier = _barrier_after(result) or barrier
+            if self.pending:
+                return await self._announce(self._calls[group[-1] + 1 :])
+        return None
+
+    def interrupted(self) -> None:
+        """Give a result to each call that was under way. The rest were never started."""
+        for position, call in enumerate(self._calls):
+            if position in self.results or not call.started:
+                continue
+            # A finished call's output has not passed the middleware that may redact it.
+            if call.result and not self._rules.middleware:
+                self.results[position] = call.result
+            else:
+                error = ToolError("The call was cancelled.", type="cancelled", outcome_unknown=not call.plan.is_read)
+                self.results[position] = call.failed(error)
+
+    def _groups(self) -> Iterator[Sequence[int]]:
+        """Neighbouring reads go together, and all else alone."""
+        if self._rules.parallel or len(self._calls) == 1:
+            yield range(len(self._calls))
+            return
+        reads: list[int] = []
+        for position, call in enumerate(self._calls):
+            plan = self._rules.plan(call.call.name)
+            if (plan is None and reads) or (plan and plan.is_read and (plan.place != "inline" or plan.tool.is_async)):
+                reads.append(position)
+                continue
+            yield from filter(None, (reads, [position]))
+            reads = []
+        yield reads
+
+    async def _run_one(self, position: int, host: Host) -> None:
+        call = self._calls[position]
+        call.host = host
+        self.results[position] = await run_call(call)
+
+    async def _run_together(self, positions: list[int], host: Host) -> None:
+        runs = (self._run_one(position, host) for position in positions)
+        for error in filter(None, await asyncio.gather(*runs, return_exceptions=True)):
+            raise error
+
+    async def _announce(self, later: list[Invocation]) -> None:
+        """List the later calls that need approval too, so that a person can decide on the whole batch at once."""
+        for call in later if not self._scope.approver else ():
+            with suppress(ToolError, Changed):
+                call.prepare()
+                if call.plan.tool.options.approve and await _is_undecided(call):
+                    self.pending += (await hold(call)).pending
+
+
+async def _is_undecided(call: Invocation) -> bool:
+    record = await ledger.look_up(call, wait=False)
+    if record and record.state not in ("waiting", "ready"):
+        return False
+    try:
+        return await needs_approval(call)
+    except Exception:
+        return False  # The predicate will fail again in the call's own turn, which reports it.
+
+
+def _barrier_after(result: ToolResult) -> Barrier | None:
+    error = result.error
+    if error and error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending):
+        return _IN_FLIGHT
+    return _DENIED if isinstance(error, Denied) else None

@@ -1,0 +1,214 @@
+"""`ToolExecutor`: tools, and the policy under which their calls run."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+from urllib.parse import quote
+
+from toolrail.calls import ToolCall, ToolResult
+from toolrail.errors import JournalError, ToolError, UsageError
+from toolrail.events import CallEvent
+from toolrail.execution.batch import Batch
+from toolrail.execution.invocation import Invocation, Scope, canonical
+from toolrail.execution.ledger import journal_away, key_conflict
+from toolrail.execution.memory import Memory
+from toolrail.execution.path import run_call
+from toolrail.execution.rates import Rates
+from toolrail.execution.rules import MAX_CONTENT, Approver, Middleware, Rules, require_dependencies
+from toolrail.journal.records import CallRecord
+from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
+from toolrail.tools.options import Exceptions, exception_classes, require, require_positive
+from toolrail.tools.registry import ToolRegistry, Tools, as_registry
+from toolrail.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from toolrail.journal.store import Journal
+
+JournalLike: TypeAlias = "str | os.PathLike[str] | Journal"
+Deps: TypeAlias = Mapping[str, Any]
+OnEvent: TypeAlias = Callable[[CallEvent], None]
+
+MAX_KEY_LENGTH = 255
+
+
+class ToolExecutor:
+    """Runs calls. A failing call is a result, never an exception. Safe to share between threads and event loops.
+
+    Args:
+        timeout: Seconds for each try, unless the tool has its own. None switches it off.
+        max_retries: Further tries after a failure, as far as the tool's effect allows.
+        parallel: Run a whole batch at once, whatever the effects.
+        deps: Values for `Injected` parameters, by name. A call's own `deps` are laid over them.
+        approver: Asked about each call that needs approval. Only `True` approves.
+        journal: A SQLite file's path or a database URL, in which writes are claimed before they start.
+        middleware: Wrappers round each valid call, the first outermost.
+        limits: A `redis://` URL, for rate limits that hold across processes.
+        case_insensitive: Ignore the letter case of tool names.
+        max_content: The model sees this many characters of a result.
+        show_errors: Exception classes whose text the model may see.
+        trace_content: Put arguments and results on OpenTelemetry spans.
+    """
+
+    def __init__(
+        self,
+        tools: Tools,
+        *,
+        timeout: float | None = 30,
+        max_retries: int = 2,
+        parallel: bool = False,
+        deps: Deps | None = None,
+        approver: Approver | None = None,
+        journal: JournalLike | None = None,
+        middleware: Iterable[Middleware] = (),
+        limits: str | None = None,
+        case_insensitive: bool = False,
+        max_content: int = MAX_CONTENT,
+        show_errors: Exceptions = (),
+        trace_content: bool = False,
+    ) -> None:
+        require(not isinstance(tools, ToolExecutor), "An executor in an executor would lose its policy: use replace()")
+        require_positive("timeout", timeout)
+        require(max_retries >= 0, "max_retries must be 0 or more")
+        require(max_content > 0, "max_content must be above 0")
+        self.rules = Rules(
+            as_registry(tools),
+            timeout,
+            max_retries,
+            place="thread",
+            parallel=parallel,
+            case_insensitive=case_insensitive,
+            middleware=tuple(middleware),
+            max_content=max_content,
+            show_errors=exception_classes("show_errors", show_errors),
+            trace_content=trace_content,
+            rates=Rates(limits) if limits else None,
+        )
+        self.deps: Deps = deps or {}
+        self.approver = approver
+        self.journal = None if journal is None else _open(journal)
+        self.memory = Memory()
+
+    @property
+    def registry(self) -> ToolRegistry:
+        return self.rules.registry
+
+    def __iter__(self) -> Iterator[Tool[..., Any]]:
+        return iter(self.registry)
+
+    def replace(
+        self, *, journal: JournalLike | None = None, limits: str | None = None, approver: Approver | None = None
+    ) -> ToolExecutor:
+        """The same tools and policy, with what is given here in place of its own."""
+        new = copy(self)
+        new.journal = self.journal if journal is None else _open(journal)
+        new.approver = approver or self.approver
+        new.rules = replace(self.rules, rates=Rates(limits)) if limits else self.rules
+        return new
+
+    def execute(
+        self,
+        call: ToolCall,
+        *,
+        key: str | None = None,
+        deps: Deps | None = None,
+        caller: str | None = None,
+        on_event: OnEvent | None = None,
+    ) -> ToolResult:
+        """Run one call. With `key` it runs at most once: a known key returns the stored result."""
+        return drive(run_call(self._invocation(call, THREAD, key, deps, caller, on_event)))
+
+    async def aexecute(
+        self,
+        call: ToolCall,
+        *,
+        key: str | None = None,
+        deps: Deps | None = None,
+        caller: str | None = None,
+        on_event: OnEvent | None = None,
+    ) -> ToolResult:
+        return await run_call(self._invocation(call, LOOP, key, deps, caller, on_event))
+
+    def execute_all(
+        self, calls: Iterable[ToolCall], *, key: str | None = None, deps: Deps | None = None, caller: str | None = None
+    ) -> list[ToolResult]:
+        """Run a batch as its effects ask: one result for each call, in order. `key` stands for the whole batch."""
+        return drive(self.run_batch(list(calls), THREAD, key, deps, caller))
+
+    async def aexecute_all(
+        self, calls: Iterable[ToolCall], *, key: str | None = None, deps: Deps | None = None, caller: str | None = None
+    ) -> list[ToolResult]:
+        return await self.run_batch(list(calls), LOOP, key, deps, caller)
+
+    async def run_batch(
+        self, calls: Sequence[ToolCall], host: Host, key: str | None, deps: Deps | None, caller: str | None
+    ) -> list[ToolResult]:
+        scope = self.scope(deps, caller)
+        for call in calls:
+            self._require_dependencies(call, scope)
+        if key is not None:
+            key, scope.journal = self._stored_key(key, caller), self.journal
+            invocations = [Invocation(call, self.rules, scope, host, None) for call in calls]
+            if error := await host.blocking(partial(_pin_batch, invocations, scope, key)):
+                return [call.failed(error) for call in invocations]
+        batch = Batch(calls, self.rules, scope, host, key)
+        await batch.run()
+        return [batch.results[position] for position in range(len(calls))]
+
+    def scope(self, deps: Deps | None, caller: str | None) -> Scope:
+        if caller is not None:
+            require_name("caller", caller)
+        return Scope({**self.deps, **deps} if deps else self.deps, caller, self.approver)
+
+    def _invocation(
+        self, call: ToolCall, host: Host, key: str | None, deps: Deps | None, caller: str | None, emit: OnEvent | None
+    ) -> Invocation:
+        scope = self.scope(deps, caller)
+        scope.emit = emit
+        self._require_dependencies(call, scope)
+        if key is not None:
+            key, scope.journal = self._stored_key(key, caller), self.journal
+        return Invocation(call, self.rules, scope, host, key)
+
+    def _require_dependencies(self, call: ToolCall, scope: Scope) -> None:
+        if (plan := self.rules.plan(call.name)) and plan.tool.signature.needs:
+            require_dependencies(plan.tool, scope.deps)
+
+    def _stored_key(self, key: str, caller: str | None) -> str:
+        require(self.journal, "key= needs somewhere to remember it: pass journal= to the ToolExecutor")
+        require_name("key", key)
+        return key if caller is None else f"{quote(caller, safe='')}@{key}"
+
+
+def require_name(what: str, name: object) -> None:
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_KEY_LENGTH and name.isprintable()):
+        raise UsageError(f"{what} must be a string of 1 to {MAX_KEY_LENGTH} printable characters.")
+
+
+def _open(journal: JournalLike) -> Journal:
+    from toolrail.journal.store import Journal
+
+    return journal if isinstance(journal, Journal) else Journal(journal)
+
+
+def _pin_batch(calls: list[Invocation], scope: Scope, key: str) -> ToolError | None:
+    """Bind the key to these calls. Otherwise a different batch under the same key could run in part."""
+    assert scope.journal
+    seen: list[Any] = []
+    for call in calls:
+        with suppress(Exception):
+            call.prepare()
+        seen.append(None if call.values is None else [call.plan.tool.name, call.data])
+    digest = hashlib.sha256(canonical({"calls": seen}).encode()).hexdigest()
+    record = CallRecord(key, "", "done", caller=scope.caller, definition=digest)
+    try:
+        stored = scope.journal.save(record) or scope.journal.call(key)
+    except JournalError as error:
+        return journal_away(error)
+    return None if stored and stored.definition == digest else key_conflict(key)

@@ -1,0 +1,150 @@
+"""One call on its way along the path, and what it shares with the calls round it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from secrets import token_hex
+from typing import TYPE_CHECKING, Any
+
+from toolrail.calls import ToolCall, ToolResult
+from toolrail.context import ToolContext
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.events import CallEvent, Progress
+from toolrail.execution.render import error_text, render
+from toolrail.execution.rules import Approver, Plan, Rules
+from toolrail.runtime.hosts import Host, Job
+from toolrail.schema.conform import nearest
+from toolrail.spec import JsonObject
+
+if TYPE_CHECKING:
+    from toolrail.journal.records import CallRecord
+    from toolrail.journal.store import Journal
+
+
+@dataclass(slots=True)
+class Scope:
+    """What the calls of one run share; outside a run, of one batch."""
+
+    deps: Mapping[str, Any]
+    caller: str | None = None
+    approver: Approver | None = None
+    journal: Journal | None = None
+    emit: Callable[[CallEvent], None] | None = None
+    run_id: str | None = None
+    """The outermost run."""
+    keep: Callable[[], None] | None = None
+    """Set where calls can wait for a person. It makes sure that `journal` is there and holds the run."""
+    allowed: Collection[str] | None = None
+    doubts: dict[str, Invocation | None] = field(default_factory=dict)
+    """By key, the calls whose outcome was reported as unknown. None for those that only the journal knows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Barrier:
+    """Why the rest of a batch is not started."""
+
+    reason: str
+    spares_approved: bool = False
+    """Reads and approved calls go on."""
+
+    def error(self) -> ToolError:
+        return ToolError(f"Not run, because {self.reason}.", type=ToolErrorType.CANCELLED)
+
+
+CANCELLED = Barrier("the run was cancelled")
+
+
+class Invocation:
+    # Filled in by `prepare`.
+    plan: Plan
+    data: JsonObject
+    values: dict[str, Any] | None = None
+
+    barrier: Barrier | None = None
+    approved = False
+    record: CallRecord | None = None
+    """What the journal held under `key` when last seen."""
+    context: ToolContext | None = None
+    started = False
+    job: Job[Any] | None = None
+    """Set if the latest try was abandoned."""
+    result: ToolResult | None = None
+    """Of the latest try, before middleware; a late finish replaces it."""
+    _unique: str | None = None
+
+    def __init__(self, call: ToolCall, rules: Rules, scope: Scope, host: Host, key: str | None) -> None:
+        self.call = call
+        self.rules = rules
+        self.scope = scope
+        self.host = host
+        self.key = key
+        self.repairs: list[str] = []
+
+    def prepare(self) -> None:
+        """Resolve, parse and validate. Raises `ToolError`."""
+        plan, allowed = self.rules.plan(self.call.name), self.scope.allowed
+        if plan is None or (allowed is not None and plan.tool.name not in allowed):
+            names = [name for name in self.rules.registry.by_name if allowed is None or name in allowed]
+            message = f"There is no tool named {self.call.name[:100]!r}. {nearest(self.call.name, names)}"
+            raise ToolError(message, type=ToolErrorType.NOT_FOUND, recoverable=True)
+        self.plan = plan
+        self.data, self.values = plan.tool.signature.validator.check(self.call.arguments, self.repairs)
+
+    @property
+    def identity(self) -> str:
+        """`key`, or a made-up one that lasts through this call's retries."""
+        self._unique = self.key or self._unique or token_hex(16)
+        return self._unique
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the journal must know of it. A run keeps its reads in its steps."""
+        if not (self.key and self.scope.journal):
+            return False
+        return not self.plan.is_read or bool(self.plan.tool.options.approve) or not self.scope.run_id
+
+    def fresh_values(self, data: JsonObject | None = None) -> dict[str, Any]:
+        """Validated anew, so whoever gets them can change nothing for anybody else."""
+        return self.plan.tool.signature.validator.check(self.data if data is None else data, [])[1]
+
+    def is_identical(self, name: str, data: JsonObject) -> bool:
+        if name != self.plan.tool.name:
+            return False
+        try:
+            return canonical(data) == canonical(self.data) or self.fresh_values(data) == self.fresh_values()
+        except ToolError:
+            return False
+
+    def new_context(self, deadline: float | None = None) -> ToolContext:
+        scope = self.scope
+        report = scope.emit and partial(_report, scope.emit, self.call)
+        return ToolContext(self.identity, scope.caller, scope.run_id, deadline, on_progress=report)
+
+    def succeeded(self, output: Any) -> ToolResult:
+        content, media = render(output, self.rules.max_content)
+        return ToolResult(
+            self.call.id, self.plan.tool.name, self.values or {}, output, content, None, self.repairs, media
+        )
+
+    def failed(self, error: ToolError) -> ToolResult:
+        name = self.plan.tool.name if hasattr(self, "plan") else self.call.name
+        content = error_text(error, self.rules.max_content)
+        return ToolResult(self.call.id, name, self.values or {}, None, content, error, self.repairs)
+
+    def answered_by(self, other: ToolResult) -> ToolResult:
+        """The result of an identical call, as this one's."""
+        name, values = self.plan.tool.name, self.values or {}
+        return ToolResult(
+            self.call.id, name, values, other.output, other.content, other.error, self.repairs, other.media
+        )
+
+
+def canonical(data: JsonObject) -> str:
+    return json.dumps(data, sort_keys=True)
+
+
+def _report(emit: Callable[[CallEvent], None], call: ToolCall, *progress: Any) -> None:
+    emit(Progress(call, *progress))

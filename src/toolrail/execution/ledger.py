@@ -1,0 +1,139 @@
+"""A call's record in the journal: looked up, claimed before the tool starts, and closed after."""
+
+import hashlib
+import json
+import logging
+import time
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from toolrail.calls import ToolResult
+from toolrail.errors import JournalError, ToolError, ToolErrorType
+from toolrail.execution.invocation import Invocation, canonical
+from toolrail.execution.render import as_json
+from toolrail.execution.stored import dump_result
+from toolrail.journal.owner import this_process
+from toolrail.journal.records import CallRecord, State
+
+log = logging.getLogger("toolrail")
+
+CLAIM_GRACE = 1.0
+"""Seconds past its timeout for a claim's owner to record what happened."""
+OPEN_ENDED_WAIT = 30.0
+"""How long to wait for another worker's claim that has no deadline."""
+RECORD_DELAYS = (0.1, 0.5, 1.0, 2.0, 4.0)
+
+
+def key_conflict(key: str) -> ToolError:
+    return ToolError(f"The key {key!r} was used before, for a different call.", type=ToolErrorType.VALIDATION)
+
+
+def journal_away(cause: JournalError) -> ToolError:
+    log.error("A call was not started. %s", cause)
+    message = "The journal is unavailable, so nothing was started."
+    error = ToolError(message, type=ToolErrorType.UNAVAILABLE, recoverable=True)
+    error.__cause__ = cause
+    return error
+
+
+def definition_of(call: Invocation) -> str:
+    spec = call.plan.tool.spec
+    if "digest" not in spec.memo:
+        text = canonical(
+            {"name": spec.name, "text": spec.description, "schema": spec.parameters, "effect": spec.effect}
+        )
+        spec.memo["digest"] = hashlib.sha256(text.encode()).hexdigest()
+    return spec.memo["digest"]  # type: ignore[no-any-return]
+
+
+async def look_up(call: Invocation, *, wait: bool = True) -> CallRecord | None:
+    """The record under the call's key. While another worker is running it, wait for what comes of that."""
+    journal, scope = call.scope.journal, call.scope
+    assert journal and call.key
+    give_up, pause = time.monotonic() + OPEN_ENDED_WAIT, 0.005
+    while record := await call.host.blocking(partial(journal.call, call.key)):
+        is_ours = (record.caller, record.run_id) == (scope.caller, scope.run_id)
+        if not (is_ours and call.is_identical(record.name, record.arguments)):
+            raise key_conflict(call.key)
+        if not wait or record.state != "running" or record.in_doubt:
+            break
+        if record.deadline is None and time.monotonic() > give_up:
+            break
+        await call.host.sleep(pause := min(pause * 2, 0.25))
+    call.record = record
+    return record
+
+
+def changed(call: Invocation, state: State, **changes: Any) -> CallRecord:
+    """The call's record, new or as last seen, in another state."""
+    if call.record:
+        return replace(call.record, state=state, **changes)
+    defaults = json.loads(
+        as_json({name: value for name, value in (call.values or {}).items() if name not in call.data})
+    )
+    scope, name = call.scope, call.plan.tool.name
+    record = CallRecord(
+        call.identity, name, state, scope.run_id, scope.caller, call.data, defaults, definition_of(call)
+    )
+    return replace(record, **changes)
+
+
+async def move(call: Invocation, state: State, **changes: Any) -> bool:
+    """False if somebody else has changed the record since it was looked up."""
+    assert call.scope.journal
+    saved = await call.host.blocking(partial(call.scope.journal.save, changed(call, state, **changes)))
+    call.record = saved or call.record
+    return saved is not None
+
+
+async def claim(call: Invocation) -> bool:
+    deadline = call.plan.timeout and time.time() + call.plan.timeout + CLAIM_GRACE
+    approval = {"approved": True, "definition": definition_of(call)} if call.approved else {}
+    return await move(call, "running", owner=this_process(), deadline=deadline, result=None, **approval)
+
+
+def close(call: Invocation, result: ToolResult) -> None:
+    """Record what came of a claimed try. It blocks, and does not raise: the claim alone keeps the call from repeating."""
+    for delay in (*RECORD_DELAYS, None):
+        try:
+            return _close(call, result)
+        except JournalError:
+            if delay is None:
+                log.exception("The result of %s could not be recorded; it will be in doubt.", call.key)
+            else:
+                time.sleep(delay)
+    return None
+
+
+def _close(call: Invocation, result: ToolResult) -> None:
+    journal, error = call.scope.journal, result.error
+    assert journal and call.key
+    if error and error.outcome_unknown:
+        changes: dict[str, Any] = {"state": "unknown", "result": dump_result(result)}
+    elif error and (error.recoverable or call.plan.is_read):
+        changes = {"state": "ready", "result": None}
+    else:
+        changes = {"state": "done", "result": dump_result(result)}
+    changes["doubted"] = call.key in call.scope.doubts
+    record = call.record
+    while record and record.state != "done":  # A late finish may have overtaken the news of its timeout.
+        if saved := journal.save(replace(record, **changes)):
+            call.record = saved
+            return
+        # Somebody has settled or rerun it meanwhile. A success is still a fact, and stops a rerun that has not begun.
+        record = None if error else journal.call(call.key)
+
+
+async def seal(call: Invocation, result: ToolResult) -> ToolResult:
+    """Before a run's history says that a call did not run, make sure that no other worker ever runs it."""
+    assert call.scope.journal and call.key
+    while not call.record or call.record.state in ("waiting", "ready"):
+        if await move(call, "done", result=dump_result(result)):
+            break
+        call.record = record = await call.host.blocking(partial(call.scope.journal.call, call.key))
+        has_run = record and (record.state in ("running", "unknown") or (record.result and not record.result["error"]))
+        if has_run and result.error:
+            message = "It was refused here, but another worker had already started it."
+            return call.failed(ToolError(message, type=result.error.type, outcome_unknown=True))
+    return result

@@ -1,0 +1,48 @@
+"""Calling a function until its output is all there: coroutines awaited, generators consumed."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from toolrail.context import ToolContext
+
+MAX_ITEMS = 1_000_000
+
+PLAIN = frozenset({str, dict, list, int, float, bool, type(None)})
+
+
+def call_sync(function: Callable[[], Any], context: ToolContext | None) -> Any:
+    output = function()
+    if type(output) in PLAIN or not isinstance(output, Iterator):
+        return output
+    items: list[Any] = []
+    for item in output:
+        _collect(items, item, context)
+    return items
+
+
+async def call_async(function: Callable[[], Any], context: ToolContext | None) -> Any:
+    output = function()
+    while type(output) not in PLAIN and inspect.isawaitable(output):
+        output = await output
+    if type(output) in PLAIN:
+        return output
+    if not isinstance(output, AsyncIterator):
+        return call_sync(lambda: output, context)
+    items: list[Any] = []
+    async for item in output:
+        _collect(items, item, context)
+    return items
+
+
+def is_unfinished(output: Any) -> bool:
+    """A sync wrapper round an async function gives one of these."""
+    return type(output) not in PLAIN and (inspect.isawaitable(output) or isinstance(output, AsyncIterator))
+
+
+def _collect(items: list[Any], item: Any, context: ToolContext | None) -> None:
+    if context and context.cancelled:
+        raise TimeoutError("Nobody waits for the rest.")
+    if len(items) >= MAX_ITEMS:
+        raise OverflowError(f"The tool yielded over {MAX_ITEMS} items.")
+    items.append(item)

@@ -1,0 +1,56 @@
+"""Rate limits, counted over a moving window in memory or in Redis."""
+
+import time
+from functools import partial
+
+from toolrail.errors import ToolError, ToolErrorType, UsageError
+from toolrail.extras import needs_extra
+from toolrail.runtime.hosts import Host
+
+
+class Rates:
+    """`url` is `redis://...` for limits that hold across processes; with none they hold in this one."""
+
+    def __init__(self, url: str | None = None) -> None:
+        from limits import storage, strategies
+
+        self.is_shared = url is not None
+        if url is None:
+            self._storage: storage.Storage = storage.MemoryStorage()
+        elif url.startswith(("redis://", "rediss://", "redis+unix://")):
+            with needs_extra("redis"):
+                from redis import backoff, retry
+            # A hit that is sent twice counts twice, and a caller should hear at once that Redis is away.
+            once = retry.Retry(backoff.NoBackoff(), 0)
+            self._storage = storage.RedisStorage(
+                url, key_prefix="toolrail", wrap_exceptions=True, socket_timeout=2, socket_connect_timeout=2, retry=once
+            )
+        else:
+            raise UsageError("limits takes a redis:// or rediss:// URL.")
+        self._window = strategies.MovingWindowRateLimiter(self._storage)
+
+    def is_up(self) -> bool:
+        return self._storage.check()
+
+    async def admit(self, rate: str, name: str, host: Host, patience: float = 0) -> None:
+        """Count one use of `name`, waiting up to `patience` seconds for room. Raises `ToolError`."""
+        deadline = time.monotonic() + patience
+        hit = partial(self._hit, rate, name)
+        while wait := await host.blocking(hit) if self.is_shared else hit():
+            if time.monotonic() + wait > deadline:
+                message = f"The limit of {rate} is used up."
+                raise ToolError(message, type=ToolErrorType.RATE_LIMIT, recoverable=True, retry_after=wait)
+            await host.sleep(wait)
+
+    def _hit(self, rate: str, name: str) -> float:
+        """0 if there was room, else the seconds until there is."""
+        from limits import errors, parse
+
+        limit = parse(rate)
+        try:
+            if self._window.hit(limit, name):
+                return 0
+            return max(0.005, self._window.get_window_stats(limit, name).reset_time - time.time())
+        except errors.StorageError as error:
+            message = "The store of rate limits is unavailable, so nothing was started."
+            raise ToolError(message, type=ToolErrorType.UNAVAILABLE, recoverable=True) from error

@@ -1,0 +1,70 @@
+"""What the model sees of an output or an error."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from toolrail.errors import ToolError
+from toolrail.media import File
+
+log = logging.getLogger("toolrail")
+
+
+def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
+    """Strings as they are, and all else as JSON. Files are taken out, and leave a label in their place."""
+    if type(output) is str:
+        return _clip(output, limit), ()
+    if isinstance(output, File):
+        return repr(output), (output,)
+    media: list[File] = []
+    text = as_json(output, media)
+    return text if len(text) <= limit else _clip(text, limit), media or ()
+
+
+def as_json(value: Any, media: list[File] | None = None) -> str:
+    """Valid JSON for anything. It never raises: a tool that has run must not look as if it had failed."""
+
+    def describe(unknown: Any) -> Any:
+        if isinstance(unknown, File) and media is not None:
+            media.append(unknown)
+        if isinstance(unknown, Mapping):
+            return dict(unknown)
+        if hasattr(unknown, "keys"):  # A database's row.
+            return {key: unknown[key] for key in unknown.keys()}  # noqa: SIM118
+        if isinstance(unknown, Sequence):
+            return list(unknown)
+        return unknown.tolist() if hasattr(unknown, "tolist") else str(unknown)
+
+    try:
+        text = to_json(value, inf_nan_mode="strings", bytes_mode="base64", fallback=describe).decode()
+        # A pydantic model follows its own settings, which may write these bare.
+        return (
+            to_json(from_json(text), inf_nan_mode="strings").decode() if "NaN" in text or "Infinity" in text else text
+        )
+    except Exception:
+        log.warning("A %s cannot be written as JSON; its repr stands in.", type(value).__name__, exc_info=True)
+        return to_json(_safe_repr(value)).decode()
+
+
+def error_text(error: ToolError, limit: int) -> str:
+    text = f"Error ({error.type}): {_clip(str(error.message), limit)}"
+    if error.outcome_unknown:
+        return f"{text}\nIt may have taken effect. Do not repeat it: check first, or tell the user."
+    return text if error.retry_after is None else f"{text}\nTry again in {error.retry_after:.3g} seconds."
+
+
+def _safe_repr(value: Any) -> str:
+    try:
+        return repr(value).encode(errors="replace").decode()
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _clip(text: str, limit: int) -> str:
+    if len(text) > limit:
+        head = limit * 2 // 3
+        notice = f"\n[... truncated: {len(text) - limit} of {len(text)} characters left out ...]\n"
+        text = text[:head] + notice + text[len(text) - (limit - head) :]
+    return text if text.isascii() else text.encode(errors="replace").decode()  # No provider takes a lone surrogate.

@@ -1,0 +1,100 @@
+"""`process_response`: run the calls of a response that the user's own model call gave."""
+
+from collections.abc import Iterable
+from copy import copy, deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypedDict, Unpack
+
+from toolrail import formats
+from toolrail.calls import ToolResult
+from toolrail.execution.executor import Deps, ToolExecutor
+from toolrail.execution.rules import require_dependencies
+from toolrail.execution.turns import mend, refusals
+from toolrail.messages import AssistantMessage
+from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
+from toolrail.spec import JsonObject
+from toolrail.tools.options import Exceptions, exception_classes, require
+from toolrail.tools.registry import Tools
+
+
+class ToolResults(list[ToolResult]):
+    """The results of one response, in the order of its calls."""
+
+    def __init__(self, results: Iterable[ToolResult], turn: AssistantMessage, format: str) -> None:
+        super().__init__(results)
+        self._turn = turn
+        self._format = format
+        for result in self:
+            result.encoder = partial(formats.encode_result, turn=turn, format=format)
+
+    def to_messages(self) -> list[Any]:
+        """The assistant's turn and the results, in the response's own format: add them to your history."""
+        messages: list[JsonObject] = formats.encode([self._turn, *(r.history_entry() for r in self)], self._format)
+        return deepcopy(messages)
+
+
+class ResponseOptions(TypedDict, total=False):
+    """`ToolExecutor` explains most of these."""
+
+    case_insensitive: bool
+    parallel: bool
+    deps: Deps | None
+    caller: str | None
+    key: str | None
+    """Stands for the whole response, which then runs at most once. Needs an executor with a journal."""
+    text_calls: bool
+    """Also read the calls that an open model leaves in its text."""
+    max_content: int
+    show_errors: Exceptions
+
+
+def process_response(response: Any, tools: Tools, **options: Unpack[ResponseOptions]) -> ToolResults:
+    """Run the calls of a whole response from any provider, as an SDK object or a dict.
+
+    Plain tools run like ordinary calls: in this thread, with no timeout or retries. An executor brings its policy.
+    """
+    return drive(_process(response, tools, THREAD, **options))
+
+
+async def aprocess_response(response: Any, tools: Tools, **options: Unpack[ResponseOptions]) -> ToolResults:
+    return await _process(response, tools, LOOP, **options)
+
+
+async def _process(
+    response: Any,
+    tools: Tools,
+    host: Host,
+    *,
+    deps: Deps | None = None,
+    caller: str | None = None,
+    key: str | None = None,
+    text_calls: bool = False,
+    case_insensitive: bool = False,
+    parallel: bool = False,
+    max_content: int | None = None,
+    show_errors: Exceptions = (),
+) -> ToolResults:
+    if isinstance(tools, ToolExecutor):
+        executor = copy(tools)
+    else:
+        executor = ToolExecutor(tools, timeout=None, max_retries=0)
+        executor.rules.place = "inline"
+    require(max_content is None or max_content > 0, "max_content must be above 0")
+    rules = executor.rules
+    executor.rules = replace(
+        rules,
+        case_insensitive=case_insensitive or rules.case_insensitive,
+        parallel=parallel or rules.parallel,
+        max_content=max_content or rules.max_content,
+        show_errors=exception_classes("show_errors", show_errors) + rules.show_errors,
+    )
+    available = executor.scope(deps, caller).deps
+    for tool in executor:
+        require_dependencies(tool, available)
+    format, reply = formats.read_response(response)
+    if text_calls:
+        reply = formats.read_text_calls(reply)
+    turn, calls = mend(reply, set())
+    results = refusals(calls, reply.stop) or await executor.run_batch(calls, host, key, deps, caller)
+    return ToolResults(results, turn, format)

@@ -1,0 +1,80 @@
+"""An executor's settings, and what they come to for one tool."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolrail.calls import PendingCall, ToolCall, ToolResult
+from toolrail.context import ToolContext
+from toolrail.errors import UsageError
+from toolrail.execution.cache import Cache
+from toolrail.execution.capacity import Capacity
+from toolrail.execution.rates import Rates
+from toolrail.tools.options import INHERIT, RunIn
+from toolrail.tools.registry import ToolRegistry
+from toolrail.tools.tool import Tool
+
+Approver = Callable[[PendingCall], bool | Awaitable[bool]]
+Middleware = Callable[[ToolCall, ToolContext, Callable[..., Any]], ToolResult | Awaitable[ToolResult]]
+
+MAX_CONTENT = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """One tool under one executor's settings. A policy that it does not use is None."""
+
+    tool: Tool[..., Any]
+    is_read: bool
+    timeout: float | None
+    retries: int
+    place: RunIn
+    capacity: Capacity
+    cache: Cache | None
+    is_limited: bool
+
+
+@dataclass(slots=True)
+class Rules:
+    """The defaults are those of `process_response`: ordinary calls, in the caller's thread."""
+
+    registry: ToolRegistry
+    timeout: float | None = None
+    max_retries: int = 0
+    place: RunIn = "inline"
+    parallel: bool = False
+    case_insensitive: bool = False
+    middleware: Sequence[Middleware] = ()
+    max_content: int = MAX_CONTENT
+    show_errors: tuple[type[BaseException], ...] = ()
+    trace_content: bool = False
+    rates: Rates | None = None
+    _plans: dict[Tool[..., Any], Plan] = field(default_factory=dict, init=False)
+
+    def plan(self, name: str) -> Plan | None:
+        """For the tool that a model means by `name`."""
+        tool = self.registry.by_name.get(name) or self.registry.find(name, self.case_insensitive)
+        return tool and (self._plans.get(tool) or self._plans.setdefault(tool, self._make_plan(tool)))
+
+    def _make_plan(self, tool: Tool[..., Any]) -> Plan:
+        options = tool.options
+        timeout = self.timeout if options.timeout is INHERIT else options.timeout
+        place = options.run_in or ("thread" if timeout or self.parallel else self.place)
+        return Plan(
+            tool,
+            is_read=options.effect == "read",
+            timeout=None if place == "inline" and not tool.is_async else timeout,
+            retries=self.max_retries if options.max_retries is None else options.max_retries,
+            place=place,
+            capacity=tool.state.get(Capacity) or tool.state.setdefault(Capacity, Capacity()),
+            cache=tool.state.setdefault(Cache, Cache()) if options.cache else None,
+            is_limited=bool(options.rate_limit or options.max_concurrency),
+        )
+
+
+def require_dependencies(tool: Tool[..., Any], deps: Mapping[str, Any]) -> None:
+    for name in tool.signature.needs:
+        if name not in deps:
+            raise UsageError(f"{tool.name} needs the dependency {name!r}. Pass deps={{{name!r}: ...}}.")

@@ -1,0 +1,72 @@
+"""Results and pending calls as JSON, for the journal and the service."""
+
+import json
+from base64 import b64decode
+from dataclasses import asdict
+from typing import Any
+
+from toolrail.calls import PendingCall, ToolResult
+from toolrail.errors import ToolError
+from toolrail.execution.failures import Denied
+from toolrail.execution.render import as_json
+from toolrail.media import File, Image
+from toolrail.messages import Usage
+from toolrail.spec import JsonObject
+
+
+def dump_result(result: ToolResult) -> JsonObject:
+    """Of an unexpected exception it holds only what the model saw."""
+    return {
+        "id": result.tool_call_id,
+        "name": result.name,
+        "arguments": json.loads(as_json(result.arguments)),
+        "output": result.output if type(result.output) is str else json.loads(as_json(result.output)),
+        "content": result.content,
+        "error": result.error and dump_error(result.error),
+        "repairs": list(result.repairs),
+        "media": result.history_entry().get("media", []),
+        "seconds": result.seconds,
+        "usage": asdict(result.usage),
+    }
+
+
+def load_result(body: JsonObject) -> ToolResult:
+    """`arguments` and `output` come back in their JSON form."""
+    media = [
+        (Image if item["media_type"].startswith("image/") else File)(
+            b64decode(item["data"]), item["media_type"], item["name"]
+        )
+        for item in body["media"]
+    ]
+    error = body["error"] and _load_error(**body["error"])
+    fields = body["id"], body["name"], body["arguments"], body["output"], body["content"], error, body["repairs"]
+    return ToolResult(*fields, media, body["seconds"], usage=Usage(**body["usage"]))
+
+
+def dump_error(error: ToolError) -> JsonObject:
+    return {
+        "message": str(error.message),
+        "type": error.type.value,
+        "recoverable": error.recoverable,
+        "retry_after": error.retry_after,
+        "outcome_unknown": error.outcome_unknown,
+        "reference": error.reference,
+        "denied": isinstance(error, Denied),
+    }
+
+
+def dump_pending(pending: PendingCall) -> JsonObject:
+    """`PendingCall(**body)` loads it."""
+    return {
+        "key": pending.key,
+        "name": pending.name,
+        "arguments": json.loads(as_json(pending.arguments)),
+        "caller": pending.caller,
+        "waits_for": pending.waits_for,
+    }
+
+
+def _load_error(reference: str | None, denied: bool, **fields: Any) -> ToolError:
+    error = (Denied if denied else ToolError)(**fields)
+    error.reference = reference
+    return error

@@ -1,0 +1,75 @@
+"""What the journal holds of a call and of a run.
+
+waiting ──approve──> ready ──claim──> running ──> done
+   └──deny──> denied   ^                 ├──> unknown ──settle, or a late finish──> done
+                       └─nothing happened┴───────┘
+"""
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from toolrail.calls import PendingCall
+from toolrail.journal.owner import is_dead
+from toolrail.spec import JsonObject
+
+State = Literal["waiting", "denied", "ready", "running", "unknown", "done"]
+UNSETTLED: tuple[State, ...] = ("waiting", "running", "unknown")
+
+
+@dataclass(frozen=True, slots=True)
+class CallRecord:
+    key: str
+    name: str
+    state: State
+    run_id: str | None = None
+    caller: str | None = None
+    arguments: JsonObject = field(default_factory=dict)
+    """As the model sent them, after repairs."""
+    defaults: JsonObject = field(default_factory=dict)
+    definition: str = ""
+    """A digest of the tool's definition, to which an approval is bound."""
+    approved: bool = False
+    decided_by: str | None = None
+    reason: str = ""
+    round: int = 1
+    """Goes up when a person's answer has been used and another may be needed."""
+    owner: str = ""
+    deadline: float | None = None
+    doubted: bool = False
+    """Its caller was told that the outcome is unknown."""
+    result: JsonObject | None = None
+    revision: int = 0
+    """0 until stored. Every change is conditional on it."""
+    created: float = field(default_factory=time.time)
+    updated: float = 0.0
+
+    @property
+    def ticket(self) -> str:
+        """The key under which a person is asked. Each round has its own, so that an answer is used only once."""
+        return self.key if self.round == 1 else f"{self.key}~{self.round}"
+
+    @property
+    def in_doubt(self) -> bool:
+        if self.state == "running":
+            return (self.deadline is not None and time.time() > self.deadline) or is_dead(self.owner)
+        return self.state == "unknown"
+
+    @property
+    def pending(self) -> PendingCall:
+        waits_for: Literal["approval", "outcome"] = "approval" if self.state == "waiting" else "outcome"
+        return PendingCall(self.ticket, self.name, self.defaults | self.arguments, self.caller, waits_for)
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    """A run's line in a list. Its steps hold the rest."""
+
+    id: str
+    status: str
+    caller: str | None
+    root: str | None
+    """For an agent's run as a tool, the outermost run."""
+    title: str
+    created: float
+    updated: float

@@ -1,0 +1,34 @@
+"""A model that says what it is told to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from toolrail.calls import ToolCall
+from toolrail.errors import ProviderError
+from toolrail.messages import Reply
+from toolrail.models.base import Request
+
+
+class ScriptedModel:
+    """Gives its turns in order. A turn is a list of `ToolCall`, a string (the answer), a `Reply`, or an exception."""
+
+    def __init__(self, turns: Iterable[Sequence[ToolCall] | str | Reply | Exception]) -> None:
+        self._turns = iter(turns)
+        self._seen: list[tuple[Request, int]] = []
+
+    @property
+    def requests(self) -> list[Request]:
+        """What the model was asked, each with the history as it then stood."""
+        return [replace(request, messages=request.messages[:length]) for request, length in self._seen]
+
+    async def respond(self, request: Request) -> Reply:
+        self._seen.append((request, len(request.messages)))  # History only grows, so its length is a snapshot.
+        turn = next(self._turns, None)
+        if turn is None:
+            raise ProviderError(f"The script has no turn {len(self._seen)}.")
+        if isinstance(turn, Exception):
+            raise turn
+        reply = turn if isinstance(turn, Reply) else Reply(turn) if isinstance(turn, str) else Reply(calls=turn)
+        if request.on_text and reply.text:
+            await request.on_text(reply.text)
+        return reply
