@@ -66,8 +66,7 @@ class MeaningIndex:
                     f"For {len(batch)} texts, this one returned an array of shape {vectors.shape}."
                 )
             batches.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
-        joined: NDArray[Any] = np.concatenate(batches)
-        return joined
+        return np.concatenate(batches)
 
 
 def _words(text: str) -> list[str]:
@@ -77,5 +76,6 @@ def _words(text: str) -> list[str]:
 
 def _stretched(scores: "NDArray[Any]") -> "NDArray[Any]":
     """Scores from 0 to 1, so that the weights hold whatever range an embedder's similarities have."""
-    shifted: NDArray[Any] = scores - scores.min()
-    return shifted / (shifted.max() or 1)
+    low, high = scores.min(), scores.max()
+    stretched: NDArray[Any] = (scores - low) / (high - low or 1.0)
+    return stretched
