@@ -1,0 +1,170 @@
+"""Private PostgreSQL, Redis and Temporal servers, each on a free loopback port with its data in a temporary folder.
+
+Each is a context manager. `stop()` and `start()` stage an outage: the server comes back at the same address.
+"""
+
+import itertools
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+HOST = "127.0.0.1"
+START_SECONDS = 60
+
+
+def require_engines():
+    """Skip the calling test or fixture unless the servers were asked for. If they were, a missing one is a failure."""
+    if os.environ.get("TOOLRAIL_TEST_REQUIRE_ALL") != "1":
+        pytest.skip("starts PostgreSQL, Redis or Temporal: install them and set TOOLRAIL_TEST_REQUIRE_ALL=1")
+
+
+def free_port():
+    with socket.create_server((HOST, 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def program(name, source, *folders):
+    found = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
+    if found is None:
+        raise FileNotFoundError(f"{name} is not on PATH. Install {source}.")
+    return found
+
+
+class Server:
+    """A child process that listens on `port`. Subclasses give its `command()`."""
+
+    account = {}  # noqa: RUF012  (the user and group to run as, in subprocess's words)
+
+    def __enter__(self):
+        self.port = free_port()
+        self.address = f"{HOST}:{self.port}"
+        self.folder = Path(tempfile.mkdtemp(prefix=f"toolrail-{type(self).__name__.lower()}-"))
+        self.process = None
+        try:
+            self.prepare()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def prepare(self):
+        """Set up `folder` before the first start."""
+
+    def is_ready(self):
+        return is_listening(self.port)
+
+    def start(self):
+        """Start the server, unless it is running, and wait until it answers."""
+        if self.process is not None:
+            return
+        log = self.folder / "server.log"
+        with log.open("ab") as output:
+            self.process = subprocess.Popen(
+                self.command(), cwd=self.folder, stdout=output, stderr=subprocess.STDOUT, **self.account
+            )
+        deadline = time.monotonic() + START_SECONDS
+        while not self.is_ready():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{type(self).__name__} did not start:\n{log.read_text()}")
+            time.sleep(0.05)
+
+    def stop(self, how=signal.SIGINT):
+        """Stop the server, if it is running, dropping its connections."""
+        if self.process is not None:
+            self.process.send_signal(how)
+            self.process.wait()
+            self.process = None
+
+
+class Postgres(Server):
+    """PostgreSQL with its default, durable settings. `stop(signal.SIGQUIT)` is a crash, with recovery on start."""
+
+    def __init__(self):
+        self._numbers = itertools.count(1)
+        self._folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            self.account = {"user": "postgres", "group": "postgres", "extra_groups": []}
+
+    @property
+    def url(self):
+        return self._url_of("postgres")
+
+    def new_database(self):
+        """Create an empty database and return its URL."""
+        import psycopg
+
+        name = f"database_{next(self._numbers)}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url_of(name)
+
+    def prepare(self):
+        initdb = self._program("initdb")
+        if self.account:
+            shutil.chown(self.folder, self.account["user"])
+        options = ["--pgdata=data", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
+        subprocess.run([initdb, *options], cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.account)
+
+    def command(self):
+        return [self._program("postgres"), "-D", "data", "-h", HOST, "-p", str(self.port), "-k", "", "-N", "300"]
+
+    def is_ready(self):
+        check = [
+            self._program("pg_isready"),
+            "--quiet",
+            "--host",
+            HOST,
+            "--port",
+            str(self.port),
+            "--username=postgres",
+        ]
+        return subprocess.run(check).returncode == 0
+
+    def _program(self, name):
+        return program(name, "Debian's postgresql", *self._folders)
+
+    def _url_of(self, database):
+        return f"postgresql://postgres@{self.address}/{database}"
+
+
+class Redis(Server):
+    """Redis that saves nothing, so a restart forgets every count."""
+
+    @property
+    def url(self):
+        return f"redis://{self.address}"
+
+    def command(self):
+        redis = program("redis-server", "Debian's redis-server")
+        return [redis, "--bind", HOST, "--port", str(self.port), "--save", ""]
+
+
+class Temporal(Server):
+    """Temporal's development server. Its workflows are in a file, so they survive a restart."""
+
+    def command(self):
+        return self._cli("server", "start-dev", "--headless", "--ip", HOST, f"--port={self.port}", "--db-filename=db")
+
+    def is_ready(self):
+        check = self._cli("workflow", "count", "--address", self.address)
+        return is_listening(self.port) and subprocess.run(check, capture_output=True).returncode == 0
+
+    def _cli(self, *arguments):
+        return [program("temporal", "conda-forge's temporalio-cli"), *arguments]
