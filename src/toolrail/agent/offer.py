@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from toolrail.agent import answer, finder
 from toolrail.agent.answer import TypedAnswer
@@ -14,6 +15,7 @@ from toolrail.execution.rules import Rules
 from toolrail.execution.turns import refusals, unrun
 from toolrail.runtime.hosts import Host
 from toolrail.schema.parse import invalid
+from toolrail.tools.tool import Tool
 
 
 @dataclass(slots=True)
@@ -39,7 +41,8 @@ class Offer:
         self._rules, self._allowed, self._typed = rules, allowed, typed
         self.tools = [tool for tool in rules.registry if allowed is None or tool.name in allowed]
         self._searches = search_above is not None and len(self.tools) > search_above
-        own = [finder.search_tools, finder.call_tool] * self._searches + ([typed.tool] if typed else [])
+        own: list[Tool[..., Any]] = [finder.search_tools, finder.call_tool] if self._searches else []
+        own += [typed.tool] if typed else []
         for tool in own:
             if tool.name in rules.registry:
                 raise UsageError(f"The agent needs the name {tool.name!r} for a tool of its own. Rename yours.")

@@ -128,7 +128,7 @@ def _loop(
     config: Config, state: State, journal: Journal | None, deps: Deps | None, host: Host, channel: Channel | None
 ) -> Loop:
     scope = config.executor.scope(deps, state.start.caller)
-    scope.journal, scope.run_id, scope.emit = journal, state.id, channel and channel.post
+    scope.journal, scope.run_id, scope.emit = journal, state.id, channel.post if channel else None
     scope.keep = partial(_keep, config, scope, state)
     return Loop(config, state, scope, host, channel)
 

@@ -1,0 +1,39 @@
+"""The `toolrail` command: parse, call, print."""
+
+import logging
+import os
+import sys
+
+from cyclopts import App
+
+from toolrail.cli.terminal import LogFormatter, printable
+from toolrail.errors import ToolrailError
+
+app = App(name="toolrail", help="Plain Python functions in, safe LLM tool calls out.")
+
+# By import path, so that a command loads only what it needs.
+app.command("toolrail.cli.tools:schema", name="schema", help="Print the definitions that a model is given.")
+app.command("toolrail.cli.tools:call", name="call", help="Run one tool, as a model's call would.")
+app.command("toolrail.cli.tools:lint", name="lint", help="Check tools against each provider's rules, offline.")
+app.command("toolrail.cli.chat:chat", name="chat", help="Talk to a model that has the tools.")
+app.command("toolrail.cli.runs:app", name="runs", help="Look at stored runs, and decide on pending calls.")
+app.command("toolrail.cli.serve:serve", name="serve", help="Serve the tools: HTTP API, web console and MCP.")
+app.command("toolrail.cli.mcp:mcp", name="mcp", help="Serve the tools to an MCP client over stdio.")
+app.command("toolrail.cli.worker:worker", name="worker", help="Work on runs that Temporal hands out.")
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setLevel(logging.WARNING)
+    handler.setFormatter(LogFormatter())
+    logging.lastResort = handler
+    try:
+        app()
+    except ToolrailError as error:
+        print(f"toolrail: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -89,7 +89,7 @@ async def _supervise(call: Invocation, function: Callable[[], Any]) -> Any:
         job = start_thread(partial(call_sync, function, context))
     if is_unfinished(output := await _wait(call, job, plan.timeout)):
         job = call.host.spawn(_contain(lambda: output, call))
-        return await _wait(call, job, context and context.remaining)
+        return await _wait(call, job, context.remaining if context else None)
     return output
 
 

@@ -19,6 +19,10 @@ class Denied(ToolError):
 def explain(call: Invocation, exception: BaseException, *, may_have_run: bool = False) -> ToolError:
     """An unexpected exception's text may hold a secret, so the model gets its class and a reference to the log."""
     if isinstance(exception, ToolError):
+        if exception.outcome_unknown and call.plan.is_read:  # A read leaves nothing in doubt.
+            return ToolError(
+                exception.message, type=exception.type, recoverable=True, retry_after=exception.retry_after
+            )
         return exception
     reference, kind = token_hex(4), type(exception).__name__
     shown = f": {exception}" if isinstance(exception, call.rules.show_errors) else ""

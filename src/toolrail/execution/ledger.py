@@ -94,7 +94,7 @@ async def claim(call: Invocation) -> bool:
 
 
 def close(call: Invocation, result: ToolResult) -> None:
-    """Record what came of a claimed try. It blocks, and does not raise: the claim alone keeps the call from repeating."""
+    """Record what came of a claimed try. It blocks, and never raises: the claim alone prevents a repeat."""
     for delay in (*RECORD_DELAYS, None):
         try:
             return _close(call, result)

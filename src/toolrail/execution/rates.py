@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from typing import Any
 
 from toolrail.errors import ToolError, ToolErrorType, UsageError
 from toolrail.extras import needs_extra
@@ -21,7 +22,7 @@ class Rates:
             with needs_extra("redis"):
                 from redis import backoff, retry
             # A hit that is sent twice counts twice, and a caller should hear at once that Redis is away.
-            once = retry.Retry(backoff.NoBackoff(), 0)
+            once: Any = retry.Retry(backoff.NoBackoff(), 0)
             self._storage = storage.RedisStorage(
                 url, key_prefix="toolrail", wrap_exceptions=True, socket_timeout=2, socket_connect_timeout=2, retry=once
             )

@@ -56,7 +56,7 @@ class Rules:
     def plan(self, name: str) -> Plan | None:
         """For the tool that a model means by `name`."""
         tool = self.registry.by_name.get(name) or self.registry.find(name, self.case_insensitive)
-        return tool and (self._plans.get(tool) or self._plans.setdefault(tool, self._make_plan(tool)))
+        return (self._plans.get(tool) or self._plans.setdefault(tool, self._make_plan(tool))) if tool else None
 
     def _make_plan(self, tool: Tool[..., Any]) -> Plan:
         options = tool.options

@@ -15,7 +15,7 @@ from toolrail.messages import AssistantMessage, Reply, Stop
 from toolrail.schema.parse import MAX_BYTES, invalid, parse_arguments
 
 _NOT_RUN: dict[Stop, str] = {
-    "cut_off": "Your response was cut off before it was complete, so none of its calls ran. Send fewer or shorter calls.",
+    "cut_off": "Your response was cut off, so none of its calls ran. Send fewer or shorter calls.",
     "refusal": "The response was stopped by a refusal or a filter, so none of its calls ran.",
     "malformed": "The provider rejected this call as malformed, so it did not run. Send it again, fitting its schema.",
 }
@@ -55,7 +55,8 @@ def unrun(call: ToolCall, error: ToolError) -> ToolResult:
 def _valid(arguments: object) -> str:
     try:
         if isinstance(arguments, str) and len(arguments) <= MAX_BYTES:
-            if isinstance(from_json(arguments.encode(), allow_inf_nan=False, catch_duplicate_keys=True), dict):
+            value = from_json(arguments.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
+            if isinstance(value, dict):
                 return arguments
     except ValueError:
         pass

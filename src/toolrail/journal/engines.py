@@ -87,7 +87,7 @@ def _sqlite(database: str) -> sa.Engine:
 
 def _postgresql(url: sa.URL) -> sa.Engine:
     url = url.set(drivername="postgresql+psycopg").update_query_dict(
-        {"connect_timeout": "5", "tcp_user_timeout": f"{LOCK_SECONDS}000", **url.query}  # type: ignore[dict-item]
+        {"connect_timeout": "5", "tcp_user_timeout": f"{LOCK_SECONDS}000", **url.query}
     )
     with needs_extra("postgres"):
         engine = sa.create_engine(url, pool_pre_ping=True, pool_timeout=LOCK_SECONDS, hide_parameters=True)

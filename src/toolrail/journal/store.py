@@ -17,6 +17,7 @@ from toolrail.journal.records import UNSETTLED, CallRecord, RunRecord, State
 from toolrail.journal.tables import calls, meta, runs, steps
 from toolrail.spec import JsonObject
 
+DEFAULT_PATH = "toolrail.db"
 KEEP_SECONDS = 7 * 24 * 3600
 
 _CALL_COLUMNS = [column.name for column in calls.c if column.name != "body"]
@@ -142,7 +143,7 @@ class Journal:
         return [RunRecord(*row) for row in self._read(query)]
 
     def prune(self, older_than: float = KEEP_SECONDS) -> tuple[int, int]:
-        """Delete the runs and keys that ended over `older_than` seconds ago, and count each. What is unsettled stays."""
+        """Delete the runs and keys that ended `older_than` seconds ago, and count each. What is unsettled stays."""
         cutoff = time.time() - older_than
         live = calls.c.state.in_(UNSETTLED) | (calls.c.updated >= cutoff)
         ended = runs.c.status.not_in(["running", "paused"]) & (runs.c.updated < cutoff)

@@ -204,7 +204,7 @@ class GuestHost(LoopHost):
 
     async def inline(self, function: Callable[[], T]) -> T:
         self._mailbox.put(errand := _Errand(function))
-        return await asyncio.wrap_future(errand.future)
+        return await asyncio.wrap_future(errand.future)  # type: ignore[no-any-return]
 
     blocking = inline
 
@@ -213,13 +213,14 @@ class _Errand:
     """A function for the caller's thread."""
 
     def __init__(self, function: Callable[[], Any]) -> None:
-        self.call = partial(copy_context().run, function)
+        self.function = function
+        self.context = copy_context()
         self.future: Future[Any] = Future()
 
     def run(self) -> None:
         if self.future.set_running_or_notify_cancel():
             try:
-                self.future.set_result(self.call())
+                self.future.set_result(self.context.run(self.function))
             except Exception as error:
                 self.future.set_exception(error)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints, 
 
 import typing_extensions
 
-from toolrail.context import Injected, InjectedMarker, ToolContext
+from toolrail.context import InjectedMarker, ToolContext
 
 
 class Annotations:
@@ -30,7 +30,7 @@ class Annotations:
         except NameError:
             # The types of hidden parameters are never needed, and are often imported for type checkers alone.
             if is_injected(annotation) or re.match(r"['\"]?(\w+\.)*Injected\[", str(annotation)):
-                return Injected[Any]
+                return Annotated[Any, InjectedMarker]
             if re.fullmatch(r"(\w+\.)*ToolContext( \| None)?", str(annotation)):
                 return ToolContext
             raise
@@ -39,7 +39,7 @@ class Annotations:
         """The same type, with each `typing.TypedDict` remade: on 3.11 pydantic takes only `typing_extensions`' kind."""
         if sys.version_info < (3, 12) and is_typeddict(annotation):
             if annotation not in self._twins:
-                self._twins[annotation] = twin = typing_extensions.TypedDict(annotation.__name__, {})  # type: ignore[misc]
+                self._twins[annotation] = twin = typing_extensions.TypedDict(annotation.__name__, {})  # type: ignore[operator]
                 hints = get_type_hints(
                     annotation, localns={**self.locals, annotation.__name__: annotation}, include_extras=True
                 )

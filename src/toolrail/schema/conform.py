@@ -90,6 +90,8 @@ class _Pass:
             form.format == "decimal" and "string" in form.types for form in shape.forms
         ):
             return Fit(str(value))
+        if isinstance(value, str) and len(shape.forms) > 1 and _is_text_or_timestamp(value, shape):
+            return _problem(f"{brief(value)} could be text or a time; send a full date, or more than digits")
         fits = []
         for form in shape.forms:
             if fit := self._as(value, form):
@@ -134,7 +136,7 @@ class _Pass:
     def _object(self, value: JsonObject, form: Form) -> Fit:
         fit = Fit({})
         for key, item in value.items():
-            name = self.real_names[key] if form.real_names and self.real_names.get(key) in form.properties else key
+            name = self.real_names[key] if form.has_aliases and self.real_names.get(key) in form.properties else key
             if name != key and name in value:
                 fit.problems.append(((name,), "given twice"))
             elif (shape := form.properties.get(name, form.extra)) is None:
@@ -211,6 +213,12 @@ def _choice(value: Any, choices: list[Any]) -> Fit | None:
 
 def _is_timestamp(key: str, keys: Shape) -> bool:
     return all(form.format in _TIME_EXAMPLES for form in keys.forms) and bool(_NUMERIC.fullmatch(key[:100]))
+
+
+def _is_text_or_timestamp(value: str, shape: Shape) -> bool:
+    """For `datetime | str`, pydantic would make "2024" a moment in 1970."""
+    is_time = [form.format in _TIME_EXAMPLES for form in shape.forms if "string" in form.types and not form.choices]
+    return any(is_time) and not all(is_time) and bool(value.strip() and _NUMERIC.fullmatch(value[:100]))
 
 
 def _misses_a_tag(fit: Fit) -> bool:

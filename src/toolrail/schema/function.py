@@ -192,8 +192,8 @@ def _declared(function: Any, name: str) -> inspect.Signature:
 def _adapter(fields: dict[str, Any], extra: Any = Parameter.empty, strict: bool = False) -> TypeAdapter[Values]:
     # A TypedDict reserves no names, unlike a model.
     others = {"closed": True} if extra is Parameter.empty else {"extra_items": extra}
-    arguments = typing_extensions.TypedDict("Arguments", fields, **others)  # type: ignore[misc]
-    arguments.__pydantic_config__ = ConfigDict(strict=strict, allow_inf_nan=False)  # type: ignore[attr-defined]
+    arguments: Any = typing_extensions.TypedDict("Arguments", fields, **others)  # type: ignore[misc]
+    arguments.__pydantic_config__ = ConfigDict(strict=strict, allow_inf_nan=False)
     return TypeAdapter(arguments)
 
 

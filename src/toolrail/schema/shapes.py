@@ -60,7 +60,7 @@ class Form:
         self.format: str | None = node.get("format")
         self.required: list[str] = node.get("required", [])
         self.properties = {name: shape.child(child) for name, child in node.get("properties", {}).items()}
-        self.real_names = {alias: name for name, alias in property_aliases(self.properties).items()}
+        self.has_aliases = bool(property_aliases(self.properties))
         self.keys = shape.child(node["propertyNames"]) if "propertyNames" in node else None
         self.extra = None if (extra := _extra(node, shape)) is False else shape.child(extra)
         if self.extra is None:

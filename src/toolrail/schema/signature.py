@@ -66,8 +66,9 @@ def is_model(thing: object) -> bool:
 def of_model(model: type) -> Signature:
     """The signature of a pydantic model or a dataclass."""
     # Kept on the class: a weak mapping's value would refer to its own key, and keep it alive.
-    if cached := vars(model).get("__toolrail__", _Cache()).signature:
-        return cached
+    cache: _Cache = vars(model).get("__toolrail__", _Cache())
+    if cache.signature:
+        return cache.signature
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(model)
         schema = json_schema(adapter)

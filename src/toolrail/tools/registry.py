@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from threading import Lock
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Unpack, overload
 
 from pydantic_core import from_json, to_json
@@ -32,8 +33,7 @@ class ToolRegistry:
         self._by_alias: dict[str, Tool[..., Any]] = {}
         self.embedder = embedder
         self._index: SearchIndex | None = None
-        self.version = 0
-        """Changes whenever the tools do."""
+        self._index_lock = Lock()
         self.include(tools)
 
     @overload
@@ -43,6 +43,7 @@ class ToolRegistry:
     @overload
     def register(
         self,
+        /,
         *,
         name: str,
         func: Callable[..., Any],
@@ -94,7 +95,8 @@ class ToolRegistry:
         from toolrail.tools.search import SearchIndex
 
         require(k >= 0, "k must be 0 or more")
-        index = self._index = self._index or SearchIndex(self.specs, self.embedder)
+        with self._index_lock:
+            index = self._index = self._index or SearchIndex(self.specs, self.embedder)
         tools = list(self)
         return [tools[position] for position in index.search(query, k)]
 
@@ -138,7 +140,6 @@ class ToolRegistry:
     def _put(self, tool: Tool[..., Any]) -> None:
         self.by_name[tool.name] = self._by_alias[tool_alias(tool.name)] = tool
         self._index = None
-        self.version += 1
 
 
 def as_registry(tools: Tools) -> ToolRegistry:

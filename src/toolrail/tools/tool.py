@@ -107,7 +107,7 @@ class Tool(Generic[P, R]):
         if instance is None or not self.unbound:
             return self
         bound = copy(self)
-        bound.func = bound.__wrapped__ = MethodType(getattr(self.func, "__func__", self.func), instance)  # type: ignore[attr-defined]
+        bound.func = bound.__wrapped__ = MethodType(getattr(self.func, "__func__", self.func), instance)
         bound.unbound = False
         bound.state = self._state_of(instance)
         return bound

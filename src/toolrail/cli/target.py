@@ -1,0 +1,113 @@
+"""TARGET: `file.py` or a module, with an optional `:name`; or an `mcpServers` JSON file."""
+
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from toolrail.agent.agent import Agent
+from toolrail.cli.terminal import summary
+from toolrail.errors import UsageError
+from toolrail.execution.executor import ToolExecutor
+from toolrail.schema.conform import nearest
+from toolrail.tools.registry import ToolRegistry
+from toolrail.tools.tool import Tool
+
+Target = Agent[Any] | ToolExecutor
+
+
+def load_target(spec: str, *, bare_functions: bool = True) -> Target:
+    """With `bare_functions`, a module that declares no tools offers its public functions."""
+    if spec.endswith(".json"):
+        from toolrail.integrations.mcp import from_mcp
+
+        return ToolExecutor(from_mcp(Path(spec)))
+    place, colon, name = spec.rpartition(":")
+    if not (colon and name.isidentifier()):
+        place, name = spec, ""
+    module = _import(place)
+    if name and not hasattr(module, name):
+        raise UsageError(f"{place} has nothing named {name!r}. {nearest(name, list(_public(module)))}")
+    found = getattr(module, name) if name else _discover(module, place, bare_functions)
+    if isinstance(found, Agent | ToolExecutor):
+        return found
+    if callable(found):
+        return ToolExecutor([found])
+    if isinstance(found, Iterable) and not isinstance(found, str):
+        return ToolExecutor(found)
+    raise UsageError(f"{spec} is a {type(found).__name__}, and not an agent, an executor or tools.")
+
+
+def executor_of(target: Target) -> ToolExecutor:
+    return target.executor if isinstance(target, Agent) else target
+
+
+def agent_of(target: Target, model: str | None, base_url: str | None) -> Agent[Any] | None:
+    """The model is the one given, else the target's own, else the environment's. None if there is none."""
+    if isinstance(target, Agent):
+        return target.replace(model=model, base_url=base_url)
+    if not model:
+        model, base_url = os.environ.get("TOOLRAIL_MODEL"), base_url or os.environ.get("TOOLRAIL_BASE_URL")
+    return Agent(model, target, base_url=base_url or None) if model else None
+
+
+def require_agent(target: Target, model: str | None, base_url: str | None) -> Agent[Any]:
+    if agent := agent_of(target, model, base_url):
+        return agent
+    raise UsageError('There is no model. Pass --model "provider:name", or set TOOLRAIL_MODEL.')
+
+
+def _import(place: str) -> ModuleType:
+    is_file = place.endswith(".py") or os.sep in place
+    path = Path(place).absolute()
+    if is_file and not (path.is_file() and path.suffix == ".py"):
+        raise UsageError(f"{place} is not a Python file." if path.exists() else f"There is no file {place}.")
+    sys.path.insert(0, str(path.parent if is_file else Path.cwd()))
+    try:
+        with redirect_stdout(sys.stderr):  # Standard output is for the command's own answer.
+            return _import_file(path) if is_file else importlib.import_module(place)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"{place} cannot be loaded. {summary(error, within=str(path))}") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    # Under its own name, a child process or a sibling module can import it too; but it must not displace another.
+    is_free = path.stem.isidentifier() and path.stem not in sys.modules and path.stem not in sys.stdlib_module_names
+    spec = importlib.util.spec_from_file_location(path.stem if is_free else "toolrail_target", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _public(module: ModuleType) -> dict[str, Any]:
+    return {name: value for name, value in vars(module).items() if not name.startswith("_")}
+
+
+def _discover(module: ModuleType, place: str, bare_functions: bool) -> Any:
+    public = _public(module)
+    for kind in Agent, ToolExecutor, ToolRegistry:
+        found = {id(value): name for name, value in public.items() if isinstance(value, kind)}
+        if len(found) > 1:
+            raise UsageError(
+                f"{place} has several of {kind.__name__}. Name one: {place}:{' or :'.join(found.values())}"
+            )
+        for name in found.values():
+            return public[name]
+    if tools := dict.fromkeys(value for value in public.values() if isinstance(value, Tool)):
+        return list(tools)
+    own = (value for value in public.values() if inspect.isfunction(value) and value.__module__ == module.__name__)
+    functions = list(dict.fromkeys(own))
+    if functions and not bare_functions:
+        raise UsageError(
+            f"{place} declares no tools. Mark each function to serve with @tool, or name one: {place}:NAME"
+        )
+    if not functions:
+        raise UsageError(f"{place} has no agent, executor, registry, tool or public function.")
+    return functions

@@ -1,0 +1,65 @@
+"""`toolrail schema`, `call` and `lint`."""
+
+import json
+import sys
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from toolrail.calls import ToolCall
+from toolrail.cli.target import executor_of, load_target
+from toolrail.cli.terminal import ask_approval, note, one_line, printable
+from toolrail.tools.registry import get_tool_defs
+
+
+def schema(target: str, /, *, format: str = "openai-chat", strict: bool | None = None) -> None:
+    """Print the definitions that a model is given.
+
+    Args:
+        target: file.py or a module, with an optional :name.
+        format: openai-chat, openai, anthropic, gemini, bedrock, ollama or mcp.
+        strict: Keep to the provider's strict subset.
+    """
+    definitions = get_tool_defs(executor_of(load_target(target)), format, strict=strict)
+    print(printable(json.dumps(definitions, indent=2, ensure_ascii=False)))
+
+
+def call(target: str, name: str, arguments: str = "{}", /) -> int:
+    """Run one tool, as a model's call would, and print what the model would see.
+
+    Args:
+        target: file.py or a module, with an optional :name.
+        name: The tool.
+        arguments: A JSON object.
+    """
+    executor = executor_of(load_target(target))
+    if sys.stdin.isatty() and not executor.approver:
+        executor = executor.replace(approver=ask_approval)
+    result = executor.execute(ToolCall("call", name, arguments))
+    for repair in result.repairs:
+        note(f"Repaired: {one_line(repair)}")
+    print(printable(result.content), file=sys.stderr if result.error else sys.stdout)
+    return 1 if result.error else 0
+
+
+def lint(target: str, /, *, format: Annotated[list[str] | None, Parameter(negative="")] = None) -> int:
+    """Check tools against each provider's rules, offline. Errors give exit status 1.
+
+    Args:
+        target: file.py or a module, with an optional :name.
+        format: A format to check; may be repeated. All, by default.
+    """
+    from toolrail.tools.lint import lint, token_cost
+
+    tools = executor_of(load_target(target))
+    findings = lint(tools, format)
+    for finding in findings:
+        where = f" [{finding.format}]" if finding.format else ""
+        print(
+            one_line(f"{finding.level}: {finding.tool or 'all tools'}{where}: {finding.message} ({finding.code})", None)
+        )
+    costs = {tool.name: token_cost(tool) for tool in tools}
+    print("Approximate tokens in every request:")
+    for name, cost in [*costs.items(), ("in all", sum(costs.values()))]:
+        print(f"{cost:>8}  {one_line(name)}")
+    return 1 if any(finding.level == "error" for finding in findings) else 0
