@@ -48,6 +48,15 @@ def script(tag="a"):
     return [Say("On it.", calls, reasoning="Pay, then close."), "Paid, but not closed."]
 
 
+def as_mistral_says(say, stream):
+    """Reasoning is a part of the content, and streamed calls come whole, with no index."""
+    whole = replies.chat(Say(calls=say.calls))
+    message = whole["choices"][0]["message"]
+    thought = [{"type": "text", "text": say.reasoning}]
+    message["content"] = [{"type": "thinking", "thinking": thought, "signature": replies.SIGNATURE}]
+    return Raw([replies.chat_chunk(message, "tool_calls"), "[DONE]"] if stream else whole)
+
+
 def run_on(agent, stream, **options):
     return list(agent.stream("Pay and close.", **options))[-1].run if stream else agent.run("Pay and close.", **options)
 
@@ -73,8 +82,8 @@ def test_our_loop(provider, stream):
 @pytest.mark.parametrize("name", SDKS)
 def test_the_users_own_loop(name, stream):
     sdk, bank, turns = SDKS[name], Bank(), script()
-    if name == "mistral":  # Its SDK knows reasoning only as a part of the content.
-        turns[0] = Say("Pay, then close.", turns[0].calls)
+    if name == "mistral":
+        turns[0] = as_mistral_says(turns[0], stream)
     messages = encode([{"role": "user", "content": "Pay and close."}], sdk.format)
     with Loopback(turns) as server:
         client = sdk.connect(server.url)
@@ -85,6 +94,7 @@ def test_the_users_own_loop(name, stream):
             messages += results.to_messages()
     assert bank.paid == [5, 7]
     assert "Paid, but not closed." in str(messages[-1])
+    assert name in ("gemini", "ollama") or replies.SIGNATURE in json.dumps(server.requests[1].body)
     assert_told_in_order(server.requests[1])
 
 

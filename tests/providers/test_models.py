@@ -229,6 +229,15 @@ def test_the_users_own_client(kind):
     assert pieces == ["In pi", "eces."]
 
 
+def test_a_litellm_router_is_a_client():
+    from litellm import Router
+
+    with Loopback(["Hi."]) as server:
+        target = {"model": "anthropic/m", "api_base": server.url, "api_key": "x"}
+        router = Router([{"model_name": "desk", "litellm_params": target}])
+        assert respond(make_model("litellm:desk", client=router)).text == "Hi."
+
+
 @pytest.mark.parametrize(
     ("generation", "names"),
     [('<function=pay>{"cents": "x"}</function>', ["pay"]), ('{"name": "pay", "arguments": {"c', ["pay"]), (None, [])],
