@@ -1,6 +1,7 @@
 """The adapters, through the real SDKs: requests, keys, clients and failures."""
 
 import asyncio
+import gc
 import json
 import time
 
@@ -189,13 +190,20 @@ def test_a_loop_reuses_its_connection_and_closes_it_at_its_end(provider):
         assert eventually(lambda: not server.connections)
 
 
-def test_a_dropped_model_closes_its_connection_on_a_loop_that_lives_on():
+def test_a_dropped_model_closes_its_connection_on_a_loop_that_lives_on(recwarn):
     async def use_and_drop():
-        await model_on("openai", server).respond(Request([ASK]))
+        model = model_on("openai", server)
+        model.cycle = model
+        await model.respond(Request([ASK]))
+        del model
+        gc.collect()
         return await asyncio.to_thread(eventually, lambda: not server.connections)
 
+    gc.collect()
+    recwarn.clear()
     with Loopback(["Hi."]) as server:
         assert asyncio.run(use_and_drop())
+    assert not [warning for warning in recwarn if warning.category is ResourceWarning]
 
 
 CLIENTS = {

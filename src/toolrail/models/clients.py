@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import weakref
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ class PerLoop:
 
     def __init__(self) -> None:
         self._slots: dict[asyncio.AbstractEventLoop, _Slot] = {}
+        # Held from outside, so that when a model dies in a cycle its connections are closed rather than collected.
+        weakref.finalize(self, self._slots.clear).atexit = False
 
     async def get(self, make: Callable[[], Any], close: Close) -> Any:
         loop = asyncio.get_running_loop()
