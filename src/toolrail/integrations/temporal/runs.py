@@ -1,0 +1,176 @@
+"""Handing runs to workers, and waiting for them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, TypeVar, Unpack
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
+
+from toolrail.agent import sessions
+from toolrail.agent.agent import Agent
+from toolrail.agent.run import Run
+from toolrail.agent.sessions import RunOptions
+from toolrail.calls import Outcome
+from toolrail.errors import ToolrailError
+from toolrail.integrations.temporal.stored import journal_of, waits_for_a_person
+from toolrail.integrations.temporal.workflow import RunWorkflow
+from toolrail.runtime.hosts import LOOP, THREAD, drive
+from toolrail.tools.options import require
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 5
+POLL_SECONDS = 0.25
+
+
+class TemporalUnavailableError(ToolrailError):
+    """Temporal cannot be reached, or has refused a request."""
+
+
+class TemporalRuns:
+    """The workers on one task queue, which all run the same agent. It connects on first use, from any thread or loop.
+
+    Args:
+        address: Temporal's `HOST:PORT`.
+        tls: True trusts the system's authorities; a `TLSConfig` gives your own, or a client certificate.
+        api_key: It switches TLS on, so that it is never sent in the clear.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        *,
+        namespace: str = "default",
+        task_queue: str = "toolrail",
+        tls: bool | TLSConfig = False,
+        api_key: str | None = None,
+    ) -> None:
+        host, _, port = address.rpartition(":")
+        require(host and "/" not in host and port.isdecimal(), "Temporal's address is HOST:PORT, as in localhost:7233")
+        require(namespace and task_queue, "Temporal's namespace and task queue cannot be empty")
+        self.address, self.namespace, self.task_queue = address, namespace, task_queue
+        self._tls, self._api_key = tls or bool(api_key), api_key or None
+        self._client: Client | None = None
+
+    def start(self, agent: Agent[T], prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+        """Store a run and hand it to a worker. If Temporal is away, the error's `run` is stored, and can be resumed."""
+        return drive(THREAD.resolve(self.astart(agent, prompt, **options)))  # type: ignore[no-any-return]
+
+    async def astart(self, agent: Agent[T], prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+        require(not options.get("deps"), "deps cannot travel to a worker: it makes its own, from the run's caller")
+        journal_of(agent)
+        return await self._hand_over(await agent.acreate(prompt, **options))
+
+    def resume(
+        self,
+        agent: Agent[T],
+        run: Run[T] | str,
+        *,
+        approve: Iterable[str] = (),
+        deny: Mapping[str, str] | None = None,
+        settle: Mapping[str, Outcome] | None = None,
+    ) -> Run[T]:
+        """Record a person's answers, and have a worker go on."""
+        resuming = self.aresume(agent, run, approve=approve, deny=deny, settle=settle)
+        return drive(THREAD.resolve(resuming))  # type: ignore[no-any-return]
+
+    async def aresume(
+        self,
+        agent: Agent[T],
+        run: Run[T] | str,
+        *,
+        approve: Iterable[str] = (),
+        deny: Mapping[str, str] | None = None,
+        settle: Mapping[str, Outcome] | None = None,
+    ) -> Run[T]:
+        journal_of(agent)
+        loop = await sessions.reopen(agent.config, _id_of(run), LOOP)
+        await sessions.decide(loop, approve, deny, settle)
+        return await self._hand_over(loop.snapshot())
+
+    def join(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:
+        """The run, once it has ended or waits for a person. `TimeoutError` leaves it running."""
+        return drive(THREAD.resolve(self.ajoin(agent, run, timeout=timeout)))  # type: ignore[no-any-return]
+
+    async def ajoin(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:
+        async with asyncio.timeout(timeout):
+            while (rested := await self._at_rest(agent, _id_of(run))) is None:
+                await asyncio.sleep(POLL_SECONDS)
+        return rested
+
+    async def wake(self, run_id: str) -> None:
+        """Make sure that a worker looks at this stored run, as it now stands. Harmless to repeat."""
+        async with self.connection() as client:
+            await client.start_workflow(
+                RunWorkflow.run, run_id, id=self.workflow_id(run_id), task_queue=self.task_queue, start_signal="wake"
+            )
+
+    async def check(self) -> None:
+        """Raise unless Temporal answers, and has the namespace."""
+        async with self.connection() as client:
+            await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=self.namespace))
+
+    async def is_up(self) -> bool:
+        try:
+            await self.check()
+        except TemporalUnavailableError:
+            return False
+        return True
+
+    def workflow_id(self, run_id: str) -> str:
+        """The name under which Temporal's own tools show a run."""
+        return f"{self.task_queue}/{run_id}"
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Client]:
+        """Temporal's client, for one request. Any failure of it is a `TemporalUnavailableError`."""
+        away = f"Temporal at {self.address} is unavailable"
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                self._client = self._client or await Client.connect(
+                    self.address, namespace=self.namespace, tls=self._tls, api_key=self._api_key
+                )
+                yield self._client
+        except TimeoutError as error:
+            raise TemporalUnavailableError(f"{away}: no answer in {PATIENCE_SECONDS} seconds.") from error
+        except (RPCError, RuntimeError) as error:  # The SDK has no class of its own for a failure to connect.
+            raise TemporalUnavailableError(f"{away}: {error}") from error
+
+    async def _hand_over(self, run: Run[T]) -> Run[T]:
+        try:
+            await self.wake(run.id)
+        except TemporalUnavailableError as error:
+            error.run = run
+            raise
+        return run
+
+    async def _at_rest(self, agent: Agent[T], run_id: str) -> Run[T] | None:
+        journal = journal_of(agent)
+        record = await LOOP.blocking(partial(journal.run, run_id))
+        match record and record.status:
+            case "running":
+                return None
+            case "paused" if not await LOOP.blocking(partial(waits_for_a_person, journal, run_id)):
+                return None
+            case "failed" if await self._is_open(run_id):  # It was resumed, and has no new step yet.
+                return None
+        run: Run[T] = (await sessions.reopen(agent.config, run_id, LOOP)).snapshot()
+        return run if record and run.status == record.status else None
+
+    async def _is_open(self, run_id: str) -> bool:
+        async with self.connection() as client:
+            try:
+                description = await client.get_workflow_handle(self.workflow_id(run_id)).describe()
+            except RPCError as error:
+                if error.status is RPCStatusCode.NOT_FOUND:
+                    return False
+                raise
+        return description.status is WorkflowExecutionStatus.RUNNING
+
+
+def _id_of(run: Run[Any] | str) -> str:
+    return run if isinstance(run, str) else run.id

@@ -1,0 +1,22 @@
+"""What clients and workers both ask of the journal."""
+
+from typing import Any
+
+from toolrail.agent.agent import Agent
+from toolrail.agent.log import load_run
+from toolrail.errors import UsageError
+from toolrail.journal.store import Journal
+
+
+def journal_of(agent: Agent[Any]) -> Journal:
+    if agent.executor.journal is None:
+        raise UsageError("Runs on Temporal need a journal that clients and workers share: pass journal= or --journal.")
+    return agent.executor.journal
+
+
+def waits_for_a_person(journal: Journal, run_id: str) -> bool:
+    """Whether the run is paused, and none of the calls that it paused on has been decided since."""
+    run = load_run(journal, run_id)
+    if run.status != "paused":
+        return False
+    return {call.key for call in run.pending} <= {record.ticket for record in journal.pending(run_id=run_id)}
