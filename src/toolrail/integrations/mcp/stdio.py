@@ -1,0 +1,40 @@
+"""The MCP server over standard input and output."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable
+from typing import TextIO
+
+import anyio
+from mcp.server.stdio import stdio_server
+
+from toolrail.execution.executor import ToolExecutor
+from toolrail.integrations.mcp.server import create_server
+
+
+def serve_stdio(load: Callable[[], ToolExecutor], *, name: str = "toolrail") -> None:
+    """Serve until the client closes its end. `load` is called once nothing that it prints can reach the client."""
+    reader, writer = _take_standard_streams()
+    server = create_server(load(), name=name)
+
+    async def serve() -> None:
+        async with stdio_server(anyio.wrap_file(reader), anyio.wrap_file(writer)) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    asyncio.run(serve())
+
+
+def _take_standard_streams() -> tuple[TextIO, TextIO]:
+    """From here on, all other code and its child processes read nothing and write to standard error.
+
+    The SDK does the same, but only while it serves, and tools also print when they are imported and at exit.
+    """
+    reader = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
+    writer = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return reader, writer

@@ -1,0 +1,48 @@
+"""The SDK's transport for a configured server."""
+
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import httpx2
+from mcp.client.sse import sse_client
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from toolrail.integrations.mcp.config import ServerConfig
+
+_TIMEOUT = httpx2.Timeout(30, read=None)  # How long a call may take is for the executor to say.
+
+
+@asynccontextmanager
+async def transport(config: ServerConfig, on_end: Callable[[], None]) -> AsyncIterator[tuple[Any, Any]]:
+    """`on_end` tells of a server that went away while idle, so that no later write is sent to it and left in doubt."""
+    relay_in, relay_out = anyio.create_memory_object_stream[Any]()
+
+    async def relay(incoming: Any) -> None:
+        with relay_in, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for message in incoming:
+                await relay_in.send(message)
+        on_end()
+
+    with relay_in, relay_out:
+        async with AsyncExitStack() as stack:
+            incoming, outgoing = await stack.enter_async_context(await _open(config, stack))
+            tasks = await stack.enter_async_context(anyio.create_task_group())
+            stack.callback(tasks.cancel_scope.cancel)
+            tasks.start_soon(relay, incoming)
+            yield relay_out, outgoing
+
+
+async def _open(config: ServerConfig, stack: AsyncExitStack) -> Any:
+    if config.command:
+        parameters = StdioServerParameters(command=config.command, args=config.args, env=config.env, cwd=config.cwd)
+        return stdio_client(parameters, sys.__stderr__ or sys.stderr)  # A notebook's stand-in has no descriptor.
+    if config.type == "sse":
+        return sse_client(config.url, config.headers)
+    http = await stack.enter_async_context(httpx2.AsyncClient(headers=config.headers, timeout=_TIMEOUT))
+    return streamable_http_client(
+        config.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+    )
