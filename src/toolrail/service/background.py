@@ -1,0 +1,70 @@
+"""Work that outlives the request that asked for it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from toolrail.agent.loop import SUSPEND
+from toolrail.errors import JournalError
+
+log = logging.getLogger("toolrail.service")
+
+T = TypeVar("T")
+
+FIRST_DELAY = 0.25
+MAX_DELAY = 10.0
+
+
+class TryLater(Exception):
+    """Something that the work needs is away."""
+
+
+class _Task(asyncio.Task[T]):
+    """Whoever cancels it, such as an event loop that is closing, only suspends the run that it works on."""
+
+    def cancel(self, msg: object = None) -> bool:
+        return super().cancel(SUSPEND)
+
+
+class Background:
+    def __init__(self) -> None:
+        self.stopping = False
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = _Task(work, loop=asyncio.get_running_loop())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def persist(self, work: Callable[[], Awaitable[object]]) -> None:
+        """Do `work`, waiting out whatever is away. What a stop leaves undone is in the journal for the next start."""
+        delay = FIRST_DELAY
+        while not self.stopping:
+            try:
+                await work()
+            except (JournalError, TryLater) as error:
+                log.warning("%s Trying again in %g s.", error, delay)
+            except Exception:
+                log.exception("Work in the background failed.")
+                return
+            else:
+                return
+            for _ in range(round(delay / FIRST_DELAY)):
+                if not self.stopping:
+                    await asyncio.sleep(FIRST_DELAY)
+            delay = min(delay * 2, MAX_DELAY)
+
+    async def finish(self, patience: float) -> None:
+        """Wait for what is running, and cancel what is not done in time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
+        for task in self._tasks:
+            task.cancel()

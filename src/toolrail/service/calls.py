@@ -1,0 +1,73 @@
+"""Calls that a client makes itself, outside any run."""
+
+import asyncio
+from functools import partial
+from secrets import token_hex
+from urllib.parse import quote
+
+from toolrail.calls import ToolCall, ToolResult
+from toolrail.errors import ToolErrorType
+from toolrail.execution.executor import ToolExecutor
+from toolrail.journal.records import CallRecord
+from toolrail.schema.conform import nearest
+from toolrail.service.background import Background, TryLater
+from toolrail.service.keys import ApiKey, Keyring
+from toolrail.service.problems import Problem
+from toolrail.tools.tool import Tool
+
+_PASSING = (ToolErrorType.UNAVAILABLE, ToolErrorType.RATE_LIMIT)
+
+
+class Calls:
+    def __init__(self, executor: ToolExecutor, keys: Keyring, background: Background) -> None:
+        self._executor, self._keys, self._background = executor, keys, background
+
+    def tools_for(self, caller: ApiKey) -> list[Tool[..., object]]:
+        return [tool for tool in self._executor if caller.may_call(tool.name)]
+
+    def resolve(self, name: str, caller: ApiKey) -> Tool[..., object]:
+        plan = self._executor.rules.plan(name)
+        if plan is None:
+            hint = nearest(name[:100], [tool.name for tool in self.tools_for(caller)])
+            raise Problem(404, "not_found", f"There is no tool named {name[:100]!r}. {hint}")
+        if not caller.may_call(plan.tool.name):
+            raise Problem(403, "permission", f"This key may not use {plan.tool.name}.")
+        return plan.tool
+
+    async def execute(self, call: ToolCall, caller: ApiKey, key: str | None) -> tuple[ToolResult, str | None]:
+        """The result, and the call's key in the journal if it has one. A plain read needs no record."""
+        tool = self.resolve(call.name, caller)
+        if key is None and (tool.options.effect != "read" or tool.options.approve or tool.delegate):
+            key = token_hex(12)
+        work = self._executor.aexecute(call, key=key, caller=caller.name, deps=caller.deps)
+        if key is None:
+            return await work, None
+        # In a task of its own, so that a client that hangs up cannot tear it.
+        return await asyncio.shield(self._background.start(work)), _prefix(caller.name) + key
+
+    def go_on(self, record: CallRecord) -> None:
+        """Take up a call that was decided, or whose process died. The executor judges whether it may run."""
+        if self._caller_of(record):
+            self._background.start(self._background.persist(partial(self._complete, record)))
+
+    async def repeat(self, record: CallRecord) -> ToolResult | None:
+        """Make a stored call again under its key, which for a finished call gives its result, through middleware."""
+        if not (caller := self._caller_of(record)):
+            return None
+        call, key = ToolCall("call", record.name, record.arguments), record.key.removeprefix(_prefix(caller.name))
+        return await self._executor.aexecute(call, key=key, caller=caller.name, deps=caller.deps)
+
+    async def _complete(self, record: CallRecord) -> None:
+        result = await self.repeat(record)
+        if result and result.error and result.error.recoverable and result.error.type in _PASSING:
+            raise TryLater(f"The call {record.key} has not run. {result.error.message}")
+
+    def _caller_of(self, record: CallRecord) -> ApiKey | None:
+        """None for a run's call, for another program's, and once the key or its right to the tool has gone."""
+        caller = None if record.run_id else self._keys.by_name.get(record.caller or "")
+        return caller if caller and caller.may_call(record.name) else None
+
+
+def _prefix(caller: str) -> str:
+    """The executor puts this before a caller's keys."""
+    return f"{quote(caller, safe='')}@"

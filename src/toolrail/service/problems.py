@@ -1,0 +1,80 @@
+"""From any failure to an HTTP error. Only text that was written for a client leaves the server."""
+
+import logging
+from math import ceil, isfinite
+from typing import Any
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from toolrail.errors import JournalError, ProviderError, ToolError, ToolErrorType
+from toolrail.execution.render import as_json
+from toolrail.service.logs import request_id
+from toolrail.spec import JsonObject
+
+log = logging.getLogger("toolrail.service")
+
+_STATUS = {
+    ToolErrorType.VALIDATION: 422,
+    ToolErrorType.PERMISSION: 403,
+    ToolErrorType.RATE_LIMIT: 429,
+    ToolErrorType.UNAVAILABLE: 503,
+    ToolErrorType.TIMEOUT: 504,
+}
+
+
+class Problem(Exception):
+    """An error for the client. `facts` join `detail` and `type` in its body."""
+
+    def __init__(self, status: int, type: str, detail: str, **facts: Any) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.body: JsonObject = {"detail": detail.encode(errors="replace").decode(), "type": type}
+        self.body |= {name: fact for name, fact in facts.items() if fact}
+        self.headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+        if status in (429, 503):
+            wait = facts.get("retry_after") or 1
+            self.headers["Retry-After"] = str(max(1, ceil(wait)) if isfinite(wait) else 3600)
+
+    def response(self) -> Response:
+        return json_response(self.body | {"request_id": request_id.get()}, self.status, self.headers)
+
+
+def json_response(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(as_json(body), status, headers, "application/json")
+
+
+def tool_problem(error: ToolError, **facts: Any) -> Problem:
+    return Problem(
+        500 if error.reference else _STATUS.get(error.type, 400),
+        error.type.value,
+        str(error.message),
+        retry_after=error.retry_after,
+        outcome_unknown=error.outcome_unknown,
+        **facts,
+    )
+
+
+def as_problem(error: Exception) -> Problem:
+    """What the client may know of `error`. The rest goes to the log, under the request's id."""
+    match error:
+        case Problem():
+            return error
+        case ToolError():
+            return tool_problem(error)
+        case RequestValidationError():
+            faults = (f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg']}" for fault in error.errors()[:10])
+            return Problem(422, "validation", "; ".join(faults))
+        case HTTPException():
+            problem = Problem(error.status_code, "not_found" if error.status_code == 404 else "request", error.detail)
+            problem.headers |= error.headers or {}
+            return problem
+        case JournalError():
+            log.error("%s", error)
+            return Problem(503, "unavailable", "The journal is unavailable.")
+        case ProviderError():
+            log.error("%s", error)
+            return Problem(502, "provider", "The model's provider failed. The server's log says how.")
+    log.error("Unexpected failure.", exc_info=error)
+    return Problem(500, "internal", "The service failed. The server's log says how.")

@@ -1,0 +1,72 @@
+"""Describing tools, to a model and to a person."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from toolrail.errors import DefinitionError
+from toolrail.formats import FORMATS, definition, definitions
+from toolrail.formats.offers import MAX_TOOLS
+from toolrail.service.problems import Problem
+from toolrail.service.routes.common import Caller, TheService
+from toolrail.service.shapes import Catalog, Definitions, ToolLine, ToolPage, errors
+from toolrail.tools.lint import lint, token_cost
+from toolrail.tools.tool import Tool
+
+router = APIRouter(tags=["tools"])
+
+Format = Annotated[str, Query(json_schema_extra={"enum": list(FORMATS)})]
+
+# These routes are sync, and so run in threads: their work grows with the number of tools.
+
+
+@router.get("/v1/tools")
+def list_tools(service: TheService, caller: Caller, format: Format = "openai-chat") -> Definitions:
+    """The definitions of this key's tools, ready for a provider's `tools` argument."""
+    specs = [tool.spec for tool in service.calls.tools_for(caller)]
+    size = MAX_TOOLS.get(format) or min(MAX_TOOLS.values())  # A list may be longer than one request to a provider.
+    try:
+        parts = [definitions(specs[start : start + size], format) for start in range(0, len(specs) or 1, size)]
+    except (ValueError, DefinitionError) as error:
+        raise Problem(422, "validation", str(error)) from error
+    return Definitions(tools=[item for part in parts for item in part])
+
+
+@router.get("/v1/catalog")
+def search_tools(service: TheService, caller: Caller, q: Annotated[str, Query(max_length=200)] = "") -> Catalog:
+    """This key's tools; with `q`, those whose name holds it and then those that its words find."""
+    tools = service.calls.tools_for(caller)
+    if query := q.strip().lower():
+        registry = service.executor.registry
+        found = [tool for tool in registry.search(query, len(registry)) if caller.may_call(tool.name)]
+        tools = list(dict.fromkeys([tool for tool in tools if query in tool.name.lower()] + found))
+    return Catalog(tools=[_line(tool) for tool in tools])
+
+
+@router.get("/v1/catalog/{name:path}", responses=errors(404))
+def read_tool(service: TheService, caller: Caller, name: str) -> ToolPage:
+    """One tool: its schema, each provider's definition, and what the linter finds."""
+    tool = service.calls.resolve(name, caller)
+    defined = {}
+    for format in FORMATS:
+        with suppress(DefinitionError):  # The findings say why.
+            defined[format] = definition(tool.spec, format)
+    return ToolPage(
+        **_line(tool).model_dump(),
+        parameters=tool.spec.parameters,
+        definitions=defined,
+        findings=[asdict(finding) for finding in lint([tool])],
+        tokens=token_cost(tool),
+    )
+
+
+def _line(tool: Tool[..., object]) -> ToolLine:
+    rule = tool.options.approve
+    return ToolLine(
+        name=tool.name,
+        description=tool.description,
+        effect=tool.options.effect,
+        approval="sometimes" if callable(rule) else "always" if rule else "never",
+    )

@@ -1,0 +1,83 @@
+"""Calling a tool."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable
+
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+
+from toolrail.calls import ToolCall, ToolResult
+from toolrail.execution.stored import dump_pending
+from toolrail.service.gate import KEY, TOOL
+from toolrail.service.problems import Problem, json_response, tool_problem
+from toolrail.service.routes.common import IDEMPOTENCY_KEY
+from toolrail.service.service import Service
+from toolrail.service.shapes import Executed, Execution, Waiting, errors
+from toolrail.spec import JsonObject
+
+_MEMBER = re.compile(r'\s*([{,])\s*"(name|arguments)"\s*:\s*')
+_DECODER = json.JSONDecoder()
+_IS_KEY = re.compile(IDEMPOTENCY_KEY)
+_SHAPE = 'The body must be one JSON object, with a string "name" and with "arguments", each once, and nothing else.'
+_DOCUMENT = {
+    "requestBody": {"required": True, "content": {"application/json": {"schema": Execution.model_json_schema()}}},
+    "parameters": [
+        {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "pattern": IDEMPOTENCY_KEY}}
+    ],
+}
+
+
+class PlainRoute(APIRoute):
+    """Documented like any other, but its endpoint takes the request as it is."""
+
+    def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
+        return self.endpoint
+
+
+router = APIRouter(tags=["tools"], route_class=PlainRoute)
+
+
+@router.post(
+    "/v1/tools/execute",
+    response_model=Executed,
+    responses={202: {"model": Waiting, "description": "It waits for a person"}} | errors(400, 404, 500, 504),
+    openapi_extra=_DOCUMENT,
+)
+async def execute(request: Request) -> Response:
+    """Call a tool. With an `Idempotency-Key` it runs at most once, and a repeat gets the stored answer."""
+    service: Service = request.app.state.service
+    given_key = request.headers.get("idempotency-key")
+    if given_key is not None and not _IS_KEY.fullmatch(given_key):
+        raise Problem(422, "validation", "An Idempotency-Key is 1 to 255 printable ASCII characters, without ~.")
+    call = read_call(await request.body())
+    request.scope[TOOL] = call.name[:128]
+    result, key = await service.calls.execute(call, request.scope[KEY], given_key)
+    if result.error and result.pending:
+        pending = [dump_pending(call) for call in result.pending]
+        return json_response({"status": "pending", "detail": result.error.message, "key": key, "pending": pending}, 202)
+    if result.error:
+        raise tool_problem(result.error, key=key if result.error.outcome_unknown else None)
+    return json_response(dump_output(result) | {"repairs": result.repairs, "seconds": result.seconds, "key": key})
+
+
+def dump_output(result: ToolResult) -> JsonObject:
+    return {"result": result.output, "media": result.history_entry()["media"] if result.media else ()}
+
+
+def read_call(body: bytes) -> ToolCall:
+    """The arguments go on as the very text that came, so that dispatch sees a repeated key, a NaN and every digit."""
+    members: dict[str, str] = {}
+    end = 0
+    try:
+        text = body.decode("utf-8-sig")
+        while (member := _MEMBER.match(text, end)) and member[1] == ("," if members else "{"):
+            value, end = _DECODER.raw_decode(text, member.end())
+            if member[2] in members or (member[2] == "name" and not isinstance(value, str)):
+                raise Problem(422, "validation", _SHAPE)
+            members[member[2]] = value if isinstance(value, str) else text[member.end() : end]
+    except (ValueError, RecursionError):
+        raise Problem(422, "validation", "The body is not valid JSON in UTF-8, or is nested too deep.") from None
+    if "name" not in members or text[end:].strip() != "}":
+        raise Problem(422, "validation", _SHAPE)
+    return ToolCall("call", members["name"], members.get("arguments"))

@@ -1,0 +1,17 @@
+"""MCP's streamable HTTP, behind the same gate as the rest."""
+
+from starlette.types import Receive, Scope, Send
+
+from toolrail.execution.executor import ToolExecutor
+from toolrail.integrations.mcp.http import McpEndpoint
+from toolrail.integrations.mcp.server import Access
+from toolrail.service.gate import KEY
+
+
+class McpRoute:
+    def __init__(self, executor: ToolExecutor, max_body_bytes: int) -> None:
+        self._endpoint = McpEndpoint(executor, max_body=max_body_bytes)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        key = scope[KEY]
+        await self._endpoint.handle(scope, receive, send, Access(caller=key.name, allowed=key.tools, deps=key.deps))

@@ -1,0 +1,45 @@
+"""Running the app on uvicorn."""
+
+import socket
+from contextlib import suppress
+
+from fastapi import FastAPI
+
+from toolrail.errors import UsageError
+from toolrail.extras import needs_extra
+from toolrail.service.service import SHUTDOWN_SECONDS, Service
+
+with needs_extra("service"):
+    import uvicorn
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Bound before the app starts, so that a taken port is a plain error and resumes nothing."""
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise UsageError(f"Cannot listen on {host}, port {port}: {error}") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run(app: FastAPI, listener: socket.socket) -> None:
+    """Until SIGTERM or Ctrl-C, after which running calls get to finish."""
+    service: Service = app.state.service
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            service.stop()  # uvicorn tells the app only once every stream has ended, which they would not.
+            await super().shutdown(sockets)
+
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
+    )
+    with suppress(KeyboardInterrupt):
+        Server(config).run([listener])

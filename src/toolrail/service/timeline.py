@@ -1,0 +1,106 @@
+"""A run as clients see it: a summary, and events. Live events and those read from the journal have one shape."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+
+from toolrail.agent.run import WHY
+from toolrail.agent.state import State
+from toolrail.agent.steps import Halt, Results, Start, Step, Turn, load_step
+from toolrail.events import CallEvent, CallFinished, CallStarted, Progress, TextDelta
+from toolrail.execution.render import as_json
+from toolrail.execution.stored import dump_pending, dump_result
+from toolrail.journal.store import Journal
+from toolrail.runtime.workers import in_thread
+from toolrail.service.background import Background
+from toolrail.spec import JsonObject
+
+Events = AsyncGenerator[JsonObject, None]
+
+HALTS = ("run_paused", "run_ended")
+MAX_POLL_SECONDS = 0.5
+
+
+def summary(state: State, is_typed: bool) -> JsonObject:
+    response = state.output if state.status == "completed" else None
+    if response and is_typed:
+        with suppress(ValueError):  # The run may be older than the agent's output type.
+            response = json.loads(response)
+    return {
+        "run_id": state.id,
+        "status": state.status,
+        "response": response,
+        "detail": _DETAILS.get(state.status) or WHY.get(state.status),
+        "usage": asdict(state.usage) | {"total_tokens": state.usage.total_tokens},
+        "pending": [dump_pending(call) for call in state.pending],
+    }
+
+
+_DETAILS = {"running": "it is still under way", "paused": "calls wait for a person"}
+
+
+def halt_event(state: State, is_typed: bool) -> JsonObject:
+    kind = "run_paused" if state.status == "paused" else "run_ended"
+    return {"type": kind, "step": len(state.steps) - 1, **summary(state, is_typed)}
+
+
+def dump_event(event: TextDelta | CallEvent) -> JsonObject:
+    match event:
+        case TextDelta(text):
+            fields: JsonObject = {"text": text}
+        case CallStarted(call):
+            sent = call.arguments if isinstance(call.arguments, str) else as_json(call.arguments or {})
+            fields = {"id": call.id, "name": call.name, "arguments": sent}
+        case Progress(call, message, done, total):
+            fields = {"id": call.id, "message": message, "done": done, "total": total}
+        case CallFinished(result):
+            fields = dump_result(result)
+    return {"type": event.type, **fields}
+
+
+class Timeline:
+    """Reads one run's steps from the journal, whichever process writes them."""
+
+    state: State
+
+    def __init__(self, journal: Journal, run_id: str, is_typed: bool) -> None:
+        self._journal, self._run_id, self._is_typed = journal, run_id, is_typed
+        self._position = 0
+
+    async def read(self) -> list[JsonObject]:
+        """The events since the last read."""
+        events: list[JsonObject] = []
+        for body in await in_thread(partial(self._journal.steps, self._run_id, self._position)):
+            events += (event | {"step": self._position} for event in self._apply(load_step(body)))
+            self._position += 1
+        return events
+
+    async def follow(self, background: Background) -> Events:
+        """Every event, old and new, through pauses, until the run ends or the service stops."""
+        delay = 0.0
+        while not background.stopping:
+            events = await self.read()
+            for event in events:
+                yield event
+            if self.state.status not in ("running", "paused"):
+                return
+            delay = 0.02 if events else min(delay * 1.5, MAX_POLL_SECONDS)
+            await asyncio.sleep(delay)
+
+    def _apply(self, step: Step) -> Iterator[JsonObject]:
+        if isinstance(step, Start):
+            self.state = State(self._run_id, step)
+            yield {"type": "run_started", "run_id": self._run_id, "message": step.messages[-1]["content"]}
+            return
+        self.state.apply(step)
+        if isinstance(step, Turn):
+            if text := step.message["content"]:
+                yield dump_event(TextDelta(text))
+            yield from (dump_event(CallStarted(call)) for call in step.calls)
+        elif isinstance(step, Results):
+            yield from (dump_event(CallFinished(result)) for _, result in sorted(step.results.items()))
+        elif isinstance(step, Halt):
+            yield halt_event(self.state, self._is_typed)

@@ -1,0 +1,32 @@
+import pytest
+
+from tests.service.server import Server
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("service"), "--max-body-bytes", "20000") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def admin(server):
+    return server.client("admin")
+
+
+@pytest.fixture(scope="session")
+def ann(server):
+    """Has deps of her own."""
+    return server.client("ann")
+
+
+@pytest.fixture(scope="session")
+def bob(server):
+    """May call two tools."""
+    return server.client("bob")
+
+
+@pytest.fixture(scope="session")
+def boss(server):
+    """May call nothing, and decides on refunds."""
+    return server.client("boss")
