@@ -1,0 +1,232 @@
+import asyncio
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from mcp.server.mcpserver import MCPServer
+
+from tests.mcp_io.serving import endpoint, running
+from tests.support import call, eventually
+from toolrail import ToolError, ToolExecutor, UsageError, tool
+from toolrail.integrations.mcp import afrom_mcp, from_mcp
+from toolrail.integrations.mcp.config import servers_of
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    (path := tmp_path / "the ledger").touch()
+    return path
+
+
+@pytest.fixture
+def command(ledger):
+    return [sys.executable, str(Path(__file__).with_name("foreign.py")), str(ledger)]
+
+
+def is_alive(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def pid_of(tools):
+    return ToolExecutor(tools).execute(call("bank.process")).output["pid"]
+
+
+def test_every_page_is_imported_and_hints_count_only_if_trusted(command):
+    with from_mcp(shlex.join(command), prefix="x_") as wary, from_mcp(command, trust_hints=True) as trusting:
+        assert [tool.options.effect for tool in wary] == ["write"] * 7
+        assert [tool.options.effect for tool in trusting][:3] == ["write", "read", "idempotent"]
+        assert "x_hang" in wary
+        assert "points at nothing" in wary.skipped["x_broken"]
+
+
+def test_wrong_and_unapproved_calls_never_leave(command, ledger):
+    with from_mcp(command, policies={"pay": {"approve": lambda arguments: arguments["cents"] > 100}}) as tools:
+        run = ToolExecutor(tools).execute
+        wrong = [call("pay", cents=0), call("pay", cents=1, mem="x"), call("pay", cents=101)]
+        assert [run(each).error.type for each in wrong] == ["validation", "validation", "permission"]
+        assert ledger.read_text() == ""
+        assert run(call("pay", cents="5")).output == {"cents": 5}
+    with pytest.raises(UsageError, match="no tool named 'pya'"):
+        from_mcp(command, policies={"pya": {"approve": True}})
+
+
+def test_results_and_failures(command):
+    with from_mcp(command, policies={"hang": {"timeout": 0.05}}) as tools:
+        run = ToolExecutor(tools).execute
+        hung, picture, refused, broken = (run(call(name)) for name in ("hang", "picture", "refuse", "break"))
+    assert (hung.error.type, hung.error.outcome_unknown) == ("timeout", True)
+    assert (picture.output[0], picture.media[0].data) == ("No funds.", b"\x89PNG")
+    assert (refused.error.message, refused.error.outcome_unknown) == ("No funds.", False)
+    assert broken.error.outcome_unknown and "password" not in broken.content
+    assert "closed" in run(call("picture")).content
+
+
+def test_a_write_that_loses_its_connection_is_in_doubt_and_is_not_sent_again(command, ledger):
+    with from_mcp(command) as tools:
+        run = ToolExecutor(tools).execute
+        assert run(call("crash_once")).error.outcome_unknown
+        assert run(call("pay", cents=1)).output == {"cents": 1}
+    assert ledger.read_text().split() == ["crash_once", "pay"]
+
+
+def test_an_idempotent_call_is_sent_again_on_a_new_connection(command, ledger):
+    with from_mcp(command, trust_hints=True) as tools:
+        assert ToolExecutor(tools).execute(call("crash_once")).error is None
+    assert ledger.read_text().split() == ["crash_once"] * 2
+
+
+def test_a_server_that_died_while_idle_leaves_no_write_in_doubt(command):
+    with from_mcp(command) as tools:
+        os.kill(pid := pid_of(tools), signal.SIGKILL)
+        eventually(lambda: not is_alive(pid))
+        assert ToolExecutor(tools, max_retries=0).execute(call("pay", cents=1)).output == {"cents": 1}
+
+
+def test_async_use_and_shutdown(command):
+    async def use():
+        async with await afrom_mcp(command) as tools:
+            executor = ToolExecutor(tools)
+            paid = await asyncio.gather(*(executor.aexecute(call("pay", cents=n)) for n in range(1, 21)))
+            assert [result.output["cents"] for result in paid] == list(range(1, 21))
+            return pid_of(tools)
+
+    assert not is_alive(asyncio.run(use()))
+
+
+def test_a_server_that_ignores_the_end_of_its_input_is_stopped_at_exit(command):
+    program = (
+        "import sys; from toolrail import *; from toolrail.integrations.mcp import from_mcp\n"
+        "print(ToolExecutor(from_mcp(sys.argv[1:])).execute(ToolCall('', 'bank.process')).output['pid'])"
+    )
+    ended = subprocess.run([sys.executable, "-c", program, *command, "stubborn"], capture_output=True, check=True)
+    assert not is_alive(int(ended.stdout))
+    assert b"Traceback" not in ended.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_of_servers(command, tmp_path, monkeypatch, encoding):
+    monkeypatch.setenv("TOKEN", "ours")
+    entry = {"command": command[0], "args": command[1:]}
+    servers = {"a": entry | {"env": {"KEY": "${TOKEN}", "PORT": 80}}, "b": entry, "off": {"disabled": True}}
+    path = tmp_path / "my servers.json"
+    path.write_text(json.dumps({"mcpServers": servers}, indent=1), encoding, newline="\r\n")
+    with from_mcp(str(path)) as tools:
+        first, second = (ToolExecutor(tools).execute(call(f"{name}__bank.process")).output["env"] for name in "ab")
+    assert (first["KEY"], first["PORT"]) == ("ours", "80")
+    assert not second.keys() & {"KEY", "TOKEN"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"mcpServers": {"a": {}}}', "'a' is set up wrongly: it needs either"),
+        ('{"mcpServers": {"a": {"command": "x", "args": "secret"}}}', "args: Input should be a valid list"),
+        ('{"mcpServers": {"a": {"command": "x", "env": {"K": "${NOT_SET_HERE}"}}}}', "NOT_SET_HERE is not set"),
+        ('{"mcpServers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' is repeated"),
+        ('{"mcpServers": {},}', "not valid JSON.*line 1"),
+        ("[]", "looks like"),
+    ],
+)
+def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, text, message):
+    (path := tmp_path / "servers.json").write_text(text)
+    with pytest.raises(UsageError, match=message) as refusal:
+        servers_of(path)
+    assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["./absent"], "No such file or directory: ./absent"),
+        ([sys.executable, "-c", ""], "it closed the connection"),
+        ([sys.executable, "-c", "import sys; sys.stdin.read()"], "did not answer within 0.5 seconds"),
+    ],
+)
+def test_a_server_that_does_not_start(command, message):
+    with pytest.raises(ToolError, match=message):
+        from_mcp(command, connect_timeout=0.5 if "within" in message else 60)
+
+
+def test_by_url_with_headers_through_a_restart():
+    paid, keys = [], set()
+
+    @tool
+    def pay(cents: int) -> int:
+        paid.append(cents)
+        return cents
+
+    async def app(scope, receive, send):
+        keys.add(dict(scope["headers"]).get(b"authorization"))
+        await endpoint(ToolExecutor([pay]))(scope, receive, send)
+
+    with running(app) as url:
+        tools = from_mcp({"url": url, "headers": {"Authorization": "Bearer k"}})
+    with tools:
+        run = ToolExecutor(tools, max_retries=0).execute
+        away = run(call("pay", cents=1)).error
+        assert (away.type, away.recoverable, away.outcome_unknown) == ("unavailable", True, False)
+        with running(app, urlsplit(url).port):
+            assert run(call("pay", cents=2)).output == {"result": 2}
+    assert (paid, keys) == ([2], {b"Bearer k"})
+
+
+def test_the_older_sse_transport():
+    server = MCPServer("old")
+    server.tool(name="double")(lambda number: number * 2)
+    with running(server.sse_app()) as url, from_mcp({"type": "sse", "url": f"{url}/sse"}) as tools:
+        assert ToolExecutor(tools).execute(call("double", number="ab")).output == "abab"
+
+
+class Sessions(BaseHTTPRequestHandler):
+    """A server with sessions. `forget` is refused once for its session; `pay` takes the server down as it answers."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        seen, name = self.server.seen, request.get("params", {}).get("name", request["method"])
+        seen.append(name)
+        if name == "pay":
+            self.server.is_down = True
+            return self.reply(200, "id: 1\nretry: 50\ndata:\n\n", "text/event-stream")
+        if "id" not in request or (name == "forget" and seen.count(name) == 1):
+            return self.reply(404 if "id" in request else 202, "")
+        info = {"name": "sessions", "version": "1"}
+        result = {
+            "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info},
+            "tools/list": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ("pay", "forget")]},
+        }.get(name, {"content": []})
+        return self.reply(200, json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}))
+
+    def reply(self, status, body, media_type="application/json"):
+        self.send_response(status)
+        self.send_header("Content-Type", media_type)
+        self.send_header("Mcp-Session-Id", "1")
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+
+def test_a_forgotten_session_is_made_again_but_an_answer_that_cannot_be_resumed_is_in_doubt():
+    server = HTTPServer(("127.0.0.1", 0), Sessions)
+    server.seen, server.is_down = [], False
+
+    def serve():
+        with server:
+            while not server.is_down:
+                server.handle_request()
+
+    threading.Thread(target=serve, daemon=True).start()
+    with from_mcp(f"http://127.0.0.1:{server.server_port}") as tools:
+        assert ToolExecutor(tools).execute(call("forget")).error is None
+        assert ToolExecutor(tools, max_retries=0).execute(call("pay")).error.outcome_unknown
+    assert server.seen.count("initialize") == 2

@@ -1,0 +1,261 @@
+"""Our server, driven by the official client in both protocol styles. That client checks results against schemas."""
+
+import asyncio
+import json
+import socket
+import threading
+from dataclasses import replace
+from datetime import date, datetime
+from decimal import Decimal
+from functools import partial
+from urllib.parse import urlsplit
+
+import pytest
+from mcp import Client, MCPError
+from pydantic import BaseModel, ConfigDict, Field
+
+from tests.mcp_io.serving import endpoint, running
+from tests.support import eventually
+from toolrail import Image, Injected, ToolCall, ToolContext, ToolError, ToolExecutor, tool
+from toolrail.execution import decisions
+from toolrail.integrations.mcp.server import Access, create_server
+
+
+@pytest.fixture(params=["legacy", "auto"])
+def mode(request):
+    return request.param
+
+
+def talk(server, mode, conversation):
+    async def run():
+        async with Client(server, mode=mode) as client:
+            assert client.protocol_version == {"legacy": "2025-11-25", "auto": "2026-07-28"}[mode]
+            return await conversation(client)
+
+    return asyncio.run(run())
+
+
+def ask(server, mode, name, **arguments):
+    return talk(server, mode, lambda client: client.call_tool(name, arguments))
+
+
+def text_of(reply):
+    return "\n".join(block.text for block in reply.content)
+
+
+class Order(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    id: int
+    card: str = Field(serialization_alias="cardNumber")
+
+
+class Tree(BaseModel):
+    children: list["Tree"]
+
+
+ORDER = Order(id=1, card="4111")
+
+
+def returning(annotation, value):
+    def get():
+        return value
+
+    get.__annotations__ = {"return": annotation}
+    return tool(effect="read")(get)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "structured"),
+    [
+        (Order, ORDER, {"id": 1, "cardNumber": "4111"}),
+        (list[Order], [ORDER], {"result": [{"id": 1, "cardNumber": "4111"}]}),
+        (Tree, Tree(children=[Tree(children=[])]), {"children": [{"children": []}]}),
+        (dict[str, int], {"a": 1}, {"a": 1}),
+        (str, "12", {"result": "12"}),
+        (str | None, "null", {"result": "null"}),
+        (str | None, None, {"result": None}),
+        (Decimal, Decimal("1.10"), {"result": "1.10"}),
+        (datetime, datetime(2030, 1, 2), {"result": "2030-01-02T00:00:00"}),
+        (float, float("nan"), {"_text": '"NaN"'}),
+        (Order, "not what it promised", {"_text": "not what it promised"}),
+    ],
+)
+def test_structured_content_fits_the_output_schema(mode, annotation, value, structured):
+    reply = ask(create_server(ToolExecutor([returning(annotation, value)])), mode, "get")
+    assert (reply.is_error, reply.structured_content) == (False, structured)
+
+
+@pytest.mark.parametrize("redacted", ['{"id":1,"cardNumber":"****"}', '{"id":1}', "hidden"])
+def test_what_middleware_removed_stays_removed(mode, redacted):
+    def redact(call, context, proceed):
+        return replace(proceed(), content=redacted)
+
+    reply = ask(create_server(ToolExecutor([returning(Order, ORDER)], middleware=[redact])), mode, "get")
+    assert not reply.is_error
+    assert "4111" not in reply.model_dump_json()
+    assert reply.structured_content == (json.loads(redacted) if "*" in redacted else {"_text": redacted})
+
+
+def test_a_truncated_result_is_truncated_everywhere(mode):
+    executor = ToolExecutor([returning(list[int], list(range(10_000)))], max_content=100)
+    reply = ask(create_server(executor), mode, "get")
+    assert "truncated" in reply.structured_content["_text"]
+    assert len(reply.model_dump_json()) < 1000
+
+
+def test_http_gives_hints_progress_images_and_the_callers_own_view(mode):
+    @tool(effect="read")
+    def draw(context: ToolContext, colour: Injected[str]) -> list:
+        context.progress("starting")
+        context.progress(done=1, total=2)
+        context.progress("still there")
+        return [f"{colour} for {context.caller}", Image(b"\x89PNG")]
+
+    tools = [draw, tool(name="put", effect="idempotent")(lambda: 1), tool(name="pay")(lambda: 1)]
+    executor = ToolExecutor([*tools, tool(name="secret")(lambda: 1)])
+    reports = []
+
+    async def report(*progress):
+        reports.append(progress)
+
+    async def conversation(client):
+        for name in "secret", "absent":
+            with pytest.raises(MCPError, match=f"^There is no tool named '{name}'.$") as refusal:
+                await client.call_tool(name)
+            assert refusal.value.code == -32602
+        return (await client.list_tools()).tools, await client.call_tool("draw", progress_callback=report)
+
+    with running(endpoint(executor, caller="ann", allowed={"draw", "put", "pay"}, deps={"colour": "red"})) as url:
+        listed, reply = talk(url, mode, conversation)
+    hints = {each.name: (each.annotations.read_only_hint, each.annotations.idempotent_hint) for each in listed}
+    assert hints == {"draw": (True, True), "put": (False, True), "pay": (False, False)}
+    assert "red for ann" in reply.content[0].text
+    assert (reply.content[1].type, reply.content[1].data) == ("image", "iVBORw==")
+    assert [message for _, _, message in reports] == ["starting", None, "still there"]
+    assert reports[0][0] < reports[1][0] == 1 < reports[2][0]
+
+
+def test_failures_say_what_a_model_may_know_and_no_more(mode):
+    def crash(order_id: int):
+        raise RuntimeError("password")
+
+    async def refuse(call, key, on_event):
+        raise ToolError("Slow down.", type="rate_limit") if call.arguments else RuntimeError("password")
+
+    async def crash_in_policy(client):
+        with pytest.raises(MCPError, match=r"^Internal error$"):
+            await client.call_tool("crash")
+
+    executor = ToolExecutor([crash])
+    misspelt, crashed = (ask(create_server(executor), mode, "crash", **{name: 1}) for name in ("order", "order_id"))
+    assert misspelt.is_error and "order_id" in text_of(misspelt)
+    assert crashed.is_error and "RuntimeError" in text_of(crashed) and "password" not in text_of(crashed)
+    guarded = create_server(executor, access=Access(execute=refuse))
+    assert text_of(ask(guarded, mode, "crash", order_id=1)) == "Error (rate_limit): Slow down."
+    talk(guarded, mode, crash_in_policy)
+
+
+@pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
+def test_a_client_that_hangs_up_does_not_tear_a_write(tmp_path, version):
+    begun, steps = threading.Event(), []
+
+    async def transfer(context: ToolContext):
+        begun.set()
+        for step in range(600):
+            context.progress(done=step)
+            await asyncio.sleep(0.0005)
+        steps.append("credited")
+
+    meta = {"io.modelcontextprotocol/protocolVersion": version, "io.modelcontextprotocol/clientCapabilities": {}}
+    params = {"name": "transfer", "_meta": {"progressToken": 1, **(meta if version > "2026" else {})}}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    request = (
+        "POST / HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
+        f"MCP-Protocol-Version: {version}\r\nMcp-Method: tools/call\r\nMcp-Name: transfer\r\n"
+        f"Content-Length: {len(body)}\r\n\r\n{body}"
+    )
+    executor = ToolExecutor([transfer], journal=tmp_path / "j.db")
+    with running(endpoint(executor)) as url, socket.create_connection(("127.0.0.1", urlsplit(url).port)) as client:
+        client.sendall(request.encode())
+        eventually(begun.is_set)
+    assert steps == ["credited"]  # Shutting down has waited for it.
+    assert [record.state for record in executor.journal.calls()] == ["done"]
+
+
+class Desk:
+    """Each request gets a new executor and server, as another replica would have."""
+
+    def __init__(self, path, mode):
+        self.paid, self.path, self.mode = [], path, mode
+        self.journal = self.executor().journal
+
+    def executor(self):
+        @tool(approve=lambda arguments: arguments["cents"] > 10)
+        def refund(cents: int) -> date:
+            self.paid.append(cents)
+            return date(2030, 1, 2)
+
+        return ToolExecutor([refund], journal=self.path)
+
+    def ask(self, cents=500, caller="ann"):
+        return ask(create_server(self.executor(), access=Access(caller)), self.mode, "refund", cents=cents)
+
+    def ask_at_once(self, cents=500):
+        async def conversation(client):
+            return await asyncio.gather(*(client.call_tool("refund", {"cents": cents}) for _ in range(6)))
+
+        return talk(create_server(self.executor(), access=Access("ann")), self.mode, conversation)
+
+    def waiting(self):
+        return [record.ticket for record in self.journal.pending()]
+
+
+@pytest.fixture
+def desk(tmp_path, mode):
+    return Desk(tmp_path / "j.db", mode)
+
+
+def test_one_approval_pays_once_however_often_the_client_asks(desk):
+    held = [*desk.ask_at_once(), desk.ask()]
+    (key,) = desk.waiting()
+    assert all(reply.is_error and reply.meta["toolrail/pending"] == [key] for reply in held)
+    assert "waits for a person" in text_of(held[0])
+    decisions.approve(desk.journal, key)
+    assert desk.ask(caller="bob").is_error and desk.ask(cents=501).is_error
+    assert desk.paid == []
+
+    assert any(not reply.is_error for reply in desk.ask_at_once())
+    decisions.approve(desk.journal, key)
+    again = desk.ask()
+    assert again.is_error and again.meta["toolrail/pending"] != [key]
+    assert desk.paid == [500]
+
+
+def test_a_call_that_went_on_by_itself_is_collected_and_not_repeated(desk):
+    desk.ask()
+    (key,) = desk.waiting()
+    decisions.approve(desk.journal, key)
+    desk.executor().execute(ToolCall("", "refund", {"cents": 500}), key=key.removeprefix("ann@"), caller="ann")
+    reply = desk.ask()
+    assert reply.structured_content == {"result": "2030-01-02"}
+    assert "ran once" in text_of(reply)
+    assert (desk.paid, desk.waiting()) == ([500], [])
+
+
+def test_a_denial_reaches_the_client_with_its_reason(desk):
+    desk.ask()
+    decisions.deny(desk.journal, *desk.waiting(), "Too late.")
+    assert "Too late." in text_of(desk.ask())
+    assert desk.paid == []
+
+
+def test_identical_calls_that_need_no_approval_all_run(desk):
+    desk.ask_at_once(cents=5)
+    assert desk.paid == [5] * 6
+
+
+def test_with_no_journal_and_no_approver_it_never_runs(mode):
+    paid = []
+    refund = tool(name="refund", approve=True)(partial(lambda into: into.append(1), paid))
+    assert "approval" in text_of(ask(create_server(ToolExecutor([refund])), mode, "refund"))
+    assert paid == []
