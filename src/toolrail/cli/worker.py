@@ -42,12 +42,15 @@ def worker(
         deps: module:function, which makes a run's dependencies from its caller.
         max_runs: How many runs to work on at once. Paused ones do not count.
     """
-    runs = temporal and temporal.runs()
+    runs = temporal.runs() if temporal else None
     if runs is None:
         raise UsageError("A worker needs Temporal. Pass --temporal HOST:PORT, or set TOOLRAIL_TEMPORAL.")
     agent = require_agent(load_target(target, bare_functions=False), model, base_url)
     agent = agent.replace(executor=agent.executor.replace(journal=journal or None, limits=limits))
-    asyncio.run(_until_stopped(work(agent, runs, deps=_function(deps) if deps else None, max_runs=max_runs)))
+    deps_for = _function(deps) if deps else None
+    asyncio.run(runs.check())
+    note(f"Connected to {runs.address}, for task queue {runs.task_queue}.")
+    asyncio.run(_until_stopped(work(agent, runs, deps=deps_for, max_runs=max_runs)))
 
 
 def _function(name: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 from toolrail.agent.agent import Agent
 from toolrail.agent.log import load_run
 from toolrail.errors import UsageError
+from toolrail.journal.records import UNSETTLED
 from toolrail.journal.store import Journal
 
 
@@ -19,4 +20,6 @@ def waits_for_a_person(journal: Journal, run_id: str) -> bool:
     run = load_run(journal, run_id)
     if run.status != "paused":
         return False
-    return {call.key for call in run.pending} <= {record.ticket for record in journal.pending(run_id=run_id)}
+    unsettled = [record.pending for record in journal.calls(states=UNSETTLED, run_id=run_id)]
+    # An approved call keeps its key while it runs, so the key alone does not tell.
+    return {(call.key, call.waits_for) for call in run.pending} <= {(call.key, call.waits_for) for call in unsettled}

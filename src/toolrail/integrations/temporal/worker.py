@@ -58,7 +58,6 @@ async def work(agent: Agent[Any], runs: TemporalRuns, *, deps: DepsFor | None = 
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
             max_cached_workflows=0,  # Histories are short. So no run is tied to this worker, or kept in its memory.
         )
-    log.info("Working on task queue %s at %s.", runs.task_queue, runs.address)
     await worker.run()
 
 
@@ -68,7 +67,7 @@ class _Activities:
 
     @activity.defn(name=ADVANCE)
     async def advance(self, run_id: str) -> str:
-        # Cancelling a run's task would end the run, and leave a running write in doubt. So it has a task of its own.
+        # Temporal's cancellation would leave a running write in doubt, so the run has a task of its own.
         task = asyncio.create_task(self._resume(run_id))
         while not task.done():
             activity.heartbeat()
@@ -91,6 +90,8 @@ class _Activities:
             return record.status
         deps = await LOOP.hook(self._deps, record.caller) if self._deps else None
         loop = await sessions.reopen(self._agent.config, run_id, LOOP, _Brake(_before_call), deps)
+        loop.scope.outlives_task = True
+        sessions.require_all_dependencies(loop)
         await sessions.decide(loop)
         try:
             return (await loop.run()).status

@@ -32,7 +32,9 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, run_id: str) -> str:
-        while not workflow.info().is_continue_as_new_suggested():
+        while True:
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(run_id)
             self._woken = False  # Cleared first: a wake that comes during the work is for a change that it may miss.
             status: str = await workflow.execute_activity(
                 ADVANCE,
@@ -46,7 +48,6 @@ class RunWorkflow:
             if status != "paused":
                 return status
             await self._wait_for_decision(run_id)
-        workflow.continue_as_new(run_id)
 
     async def _wait_for_decision(self, run_id: str) -> None:
         """A wake can be lost to a crash, so the journal is watched too. An activity's retries add no history."""

@@ -1,0 +1,222 @@
+"""Runs on a real Temporal server, with the worker in this process."""
+
+import asyncio
+import threading
+
+import pytest
+from temporalio.client import WorkflowExecutionStatus
+
+from benchmarks.cluster import wait_for
+from benchmarks.payments import PromptedModel, script
+from toolrail import Agent, Injected, NotFoundError, ToolCall, ToolExecutor, UsageError, tool
+from toolrail.execution import decisions
+from toolrail.integrations.temporal import TemporalRuns, TemporalUnavailableError
+from toolrail.testing import ScriptedModel
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def agent_with(postgres, paid):
+    @tool(approve=True)
+    def pay(cents: int) -> str:
+        paid.append(cents)
+        return f"paid {cents}"
+
+    def agent_with(*tools, model=None, **options):
+        executor = ToolExecutor([pay, *tools], journal=postgres.new_database())
+        return Agent(model or PromptedModel(), executor, **options)
+
+    return agent_with
+
+
+PAY = [("pay", {"cents": 5})]
+
+
+def ask_workflow(runs, run, method):
+    async def ask():
+        async with runs.connection() as client:
+            return await getattr(client.get_workflow_handle(runs.workflow_id(run.id)), method)()
+
+    return asyncio.run(ask())
+
+
+def test_a_run_is_queued_paused_approved_and_finished(agent_with, runs, working, paid):
+    agent = agent_with()
+    run = runs.start(agent, script(PAY))
+    with pytest.raises(TimeoutError):
+        runs.join(agent, run, timeout=0.3)  # There is no worker yet.
+    with working(agent):
+        run = runs.join(agent, run, timeout=30)
+        assert (run.status, paid) == ("paused", [])
+        for _ in range(3):
+            runs.resume(agent, run, approve=[run.pending[0].key])
+        assert runs.join(agent, run, timeout=30).output == "paid 5"
+        assert ask_workflow(runs, run, "result") == "completed"
+        runs.resume(agent, run)
+        assert ask_workflow(runs, run, "result") == "completed"
+    assert paid == [5]
+
+
+def test_paused_runs_hold_no_worker(agent_with, runs, working):
+    agent = agent_with()
+
+    async def start_and_join():
+        return await runs.ajoin(agent, await runs.astart(agent, script(PAY)), timeout=30)
+
+    async def several():
+        return await asyncio.gather(*(start_and_join() for _ in range(4)))
+
+    with working(agent, max_runs=1):
+        assert [run.status for run in asyncio.run(several())] == ["paused"] * 4
+
+
+def test_a_decision_whose_wake_was_lost_is_picked_up(agent_with, runs, working, paid):
+    agent = agent_with()
+    with working(agent):
+        run = runs.join(agent, runs.start(agent, script(PAY)), timeout=30)
+
+        def has_looked_in_vain():
+            waiting = ask_workflow(runs, run, "describe").raw_description.pending_activities
+            return any(activity.last_failure.message == "The run waits for a person." for activity in waiting)
+
+        wait_for(has_looked_in_vain)
+        decisions.approve(agent.executor.journal, run.pending[0].key)
+        assert runs.join(agent, run, timeout=30).output == "paid 5"
+    assert paid == [5]
+
+
+def test_temporal_holds_nothing_of_the_transcript_however_long(agent_with, runs, working):
+    @tool(effect="read")
+    def page(number: int) -> str:
+        return f"confidential {number} " * 3000
+
+    agent = agent_with(page, max_iterations=100)
+    with working(agent):
+        run = runs.start(agent, script(*([("page", {"number": number})] for number in range(60))))
+        run = runs.join(agent, run, timeout=60)
+        ask_workflow(runs, run, "result")
+    assert sum(len(result.content) for result in run.results) > 2 * 2**20  # Temporal's limit for a payload
+    history = ask_workflow(runs, run, "fetch_history")
+    assert len(history.events) < 15
+    assert not any(b"confidential" in event.SerializeToString() for event in history.events)
+
+
+def test_each_caller_gets_its_own_dependencies(agent_with, runs, working):
+    @tool(effect="read")
+    def balance(account: Injected[str]) -> str:
+        return account
+
+    agent = agent_with(balance)
+    prompt = script([("balance", {})])
+    with working(agent, deps=lambda caller: {"account": f"account of {caller}"}):
+        started = [runs.start(agent, prompt, caller=caller) for caller in ("north", "south")]
+        assert [runs.join(agent, run, timeout=30).output for run in started] == ["account of north", "account of south"]
+    with pytest.raises(UsageError, match="cannot travel"):
+        runs.start(agent, prompt, deps={"account": "mine"})
+
+
+def test_a_workers_failure_is_retried_and_its_text_stays_out_of_temporal(agent_with, runs, working, caplog):
+    mended = threading.Event()
+
+    async def deps(caller):
+        if not mended.is_set():
+            raise ConnectionError("password=hunter2")
+        return {}
+
+    def failure():
+        waiting = ask_workflow(runs, run, "describe").raw_description.pending_activities
+        return "".join(str(activity.last_failure) for activity in waiting)
+
+    agent = agent_with()
+    with working(agent, deps=deps):
+        run = runs.start(agent, script())
+        told = wait_for(failure)
+        mended.set()
+        assert runs.join(agent, run, timeout=30).status == "completed"
+    assert "ConnectionError" in told
+    assert "hunter2" not in told
+    assert "hunter2" in caplog.text
+
+
+def test_a_run_whose_provider_failed_goes_on_only_when_resumed(agent_with, runs, working):
+    agent = agent_with(model=ScriptedModel([ConnectionError("down"), "Back."]))
+    with working(agent):
+        run = runs.join(agent, runs.start(agent, "Hello"), timeout=30)
+        assert (run.status, ask_workflow(runs, run, "result")) == ("failed", "failed")
+        assert runs.join(agent, runs.resume(agent, run), timeout=30).output == "Back."
+
+
+def test_a_cancelled_run_ends_its_workflow(agent_with, runs, working, paid):
+    agent = agent_with()
+    with working(agent):
+        run = runs.join(agent, runs.start(agent, script(PAY)), timeout=30)
+        agent.cancel(run)
+        runs.resume(agent, run, approve=[run.pending[0].key])
+        assert ask_workflow(runs, run, "result") == "cancelled"
+    assert paid == []
+
+
+def test_a_wake_during_the_last_step_is_not_lost(agent_with, runs, working):
+    class FailsWhileBeingResumed(ScriptedModel):
+        async def respond(self, request):
+            if not self.requests:
+                await runs.wake("the-run")
+            return await super().respond(request)
+
+    agent = agent_with(model=FailsWhileBeingResumed([ConnectionError("down"), "Back."]))
+    with working(agent):
+        run = runs.start(agent, "Hello", run_id="the-run")
+        assert ask_workflow(runs, run, "result") == "completed"
+
+
+def test_cancelling_the_workflow_leaves_the_run_resumable(agent_with, runs, working):
+    began, release, done = threading.Event(), threading.Event(), []
+
+    def slow() -> None:
+        began.set()
+        release.wait(30)
+        done.append("slow")
+
+    agent = agent_with(slow, model=ScriptedModel([[ToolCall("1", "slow", {})], "Done."]))
+    with working(agent):
+        run = runs.start(agent, "Go")
+        assert began.wait(30)
+        ask_workflow(runs, run, "cancel")
+        wait_for(lambda: ask_workflow(runs, run, "describe").status is WorkflowExecutionStatus.CANCELED)
+        release.set()
+        run = runs.join(agent, runs.resume(agent, run), timeout=30)
+    assert (run.status, done, [result.error for result in run.results]) == ("completed", ["slow"], [None])
+
+
+def test_service_comes_back_after_an_outage_of_temporal(agent_with, runs, working, temporal, monkeypatch):
+    monkeypatch.setattr("toolrail.integrations.temporal.runs.PATIENCE_SECONDS", 1)
+    agent = agent_with()
+    unconnected = TemporalRuns(temporal.address, task_queue=runs.task_queue)
+    with working(agent):
+        paused = runs.join(agent, runs.start(agent, script(PAY)), timeout=30)
+        temporal.stop()
+        try:
+            assert not asyncio.run(runs.is_up())
+            with pytest.raises(TemporalUnavailableError, match=temporal.address) as refusal:
+                unconnected.start(agent, script())
+        finally:
+            temporal.start()
+        monkeypatch.undo()
+        stored = unconnected.resume(agent, refusal.value.run)
+        runs.resume(agent, paused, deny={paused.pending[0].key: "No."})
+        assert [runs.join(agent, run, timeout=60).status for run in (stored, paused)] == ["completed"] * 2
+
+
+def test_mistakes_are_named(agent_with, runs, temporal):
+    with pytest.raises(UsageError, match="HOST:PORT"):
+        TemporalRuns(f"http://{temporal.address}")
+    with pytest.raises(UsageError, match="journal"):
+        runs.start(Agent(PromptedModel()), script())
+    with pytest.raises(NotFoundError):
+        runs.join(agent_with(), "no-such-run")
+    with pytest.raises(TemporalUnavailableError, match="misspelt"):
+        asyncio.run(TemporalRuns(temporal.address, namespace="misspelt").check())

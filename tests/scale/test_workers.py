@@ -1,0 +1,79 @@
+"""`toolrail worker` processes that are stopped and killed."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks import payments
+from benchmarks.cluster import ROOT, Cluster, wait_for
+from benchmarks.payments import script
+from tests.engines import HOST, free_port
+
+
+@pytest.fixture
+def journal(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def agent(journal):
+    return payments.agent.replace(executor=payments.agent.executor.replace(journal=journal))
+
+
+@pytest.fixture
+def cluster(bank, journal, runs):
+    options = "--journal", journal, "--temporal", runs.address, "--task-queue", runs.task_queue
+    with Cluster("benchmarks.payments", bank, *options) as cluster:
+        yield cluster
+
+
+def approved(runs, agent, *calls):
+    run = runs.join(agent, runs.start(agent, script(calls)), timeout=30)
+    return runs.resume(agent, run, approve=[call.key for call in run.pending])
+
+
+def test_a_stopped_worker_finishes_its_payment_and_leaves_the_next_to_another(cluster, runs, agent, bank):
+    (worker,) = cluster.workers(1)
+    run = approved(runs, agent, ("write", {"order_id": 1}), ("write", {"order_id": 2}))
+    wait_for(lambda: bank.under_way(worker))
+    worker.send_signal(signal.SIGTERM)
+    assert worker.wait(30) == 0
+    assert bank.rows("SELECT order_id, stage FROM attempts") == [(1, "answered")]
+    assert "Traceback" not in worker.output()
+
+    cluster.workers(1)
+    run = runs.join(agent, run, timeout=30)
+    assert (run.status, [result.output for result in run.results]) == ("completed", ["paid", "paid"])
+    assert bank.payments() == {1: 1, 2: 1}
+
+
+def test_a_killed_workers_idempotent_payment_completes_elsewhere(cluster, runs, agent, bank):
+    workers = cluster.workers(2)
+    run = approved(runs, agent, ("idempotent", {"order_id": 1}))
+    victim = wait_for(lambda: next((worker for worker in workers if "paid" in bank.under_way(worker).values()), None))
+    victim.kill()
+    assert runs.join(agent, run, timeout=60).output == "paid"
+    assert bank.rows("SELECT stage FROM attempts ORDER BY id") == [("paid",), ("answered",)]
+    assert bank.payments() == {1: 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "--temporal HOST:PORT"),
+        (["--temporal", "{closed}", "--journal", "{journal}"], "is unavailable"),
+        (["--temporal", "{open}"], "--journal"),
+        (["--temporal", "{open}", "--deps", "benchmarks.payments:nothing"], "--deps takes module:function"),
+    ],
+)
+def test_a_worker_that_cannot_start_says_why(options, message, journal, temporal):
+    places = {"closed": f"{HOST}:{free_port()}", "open": temporal.address, "journal": journal}
+    command = [sys.executable, "-m", "toolrail", "worker", "benchmarks.payments"]
+    ended = subprocess.run(
+        [*command, *(option.format(**places) for option in options)], cwd=ROOT, capture_output=True, text=True
+    )
+    assert ended.returncode == 2
+    assert message in ended.stderr.splitlines()[-1]
+    assert "Traceback" not in ended.stderr
