@@ -1,4 +1,4 @@
-"""Somebody else's server, written by hand for the handshake protocol. It notes each call in the file that it is given."""
+"""Somebody else's server, written by hand for the handshake protocol. It notes each call in a file."""
 
 import json
 import os

@@ -170,7 +170,8 @@ def test_a_client_that_hangs_up_does_not_tear_a_write(tmp_path, version):
     params = {"name": "transfer", "_meta": {"progressToken": 1, **(meta if version > "2026" else {})}}
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
     request = (
-        "POST / HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
+        "POST / HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
+        "Accept: application/json, text/event-stream\r\n"
         f"MCP-Protocol-Version: {version}\r\nMcp-Method: tools/call\r\nMcp-Name: transfer\r\n"
         f"Content-Length: {len(body)}\r\n\r\n{body}"
     )
@@ -240,6 +241,18 @@ def test_a_call_that_went_on_by_itself_is_collected_and_not_repeated(desk):
     assert reply.structured_content == {"result": "2030-01-02"}
     assert "ran once" in text_of(reply)
     assert (desk.paid, desk.waiting()) == ([500], [])
+
+
+def test_a_refusal_by_the_owners_policy_does_not_lose_the_held_call(desk):
+    async def refuse(call, key, on_event):
+        raise ToolError("Slow down.", type="rate_limit")
+
+    desk.ask()
+    decisions.approve(desk.journal, *desk.waiting())
+    assert ask(
+        create_server(desk.executor(), access=Access("ann", execute=refuse)), desk.mode, "refund", cents=500
+    ).is_error
+    assert (desk.ask().is_error, desk.paid) == (False, [500])
 
 
 def test_a_denial_reaches_the_client_with_its_reason(desk):

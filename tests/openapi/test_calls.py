@@ -147,7 +147,6 @@ def test_a_read_is_repeated_after_a_passing_failure(tools, status, sent):
     assert len(shop.requests) == sent
 
 
-@pytest.mark.xfail(strict=True, reason="the executor keeps a tool's outcome_unknown, even on a read")
 def test_a_failed_read_leaves_no_doubt(tools):
     assert not call(tools, "get_answer", status=503).error.outcome_unknown
 

@@ -155,7 +155,7 @@ class Agent(Generic[T]):
 
     async def _create(self, prompt: str, options: RunOptions, host: Host) -> Run[T]:
         require(self.executor.journal, "create() needs somewhere to store the run: pass journal= to the ToolExecutor")
-        return (await sessions.begin(self.config, prompt, host, **options)).snapshot()
+        return (await sessions.begin(self.config, prompt, host, will_run=False, **options)).snapshot()
 
     async def _resume(
         self, run: Run[T] | str, options: ResumeOptions, host: Host, channel: Channel | None = None
@@ -164,6 +164,9 @@ class Agent(Generic[T]):
             return run
         answers: dict[str, Any] = dict(options)
         loop = await sessions.reopen(self.config, _id_of(run), host, channel, answers.pop("deps", None))
+        loop.scope.outlives_task = answers.pop("suspend_on_cancel", False)
+        if loop.state.status in RESUMABLE:
+            sessions.require_all_dependencies(loop)
         await sessions.decide(loop, **answers)
         return await loop.run()
 

@@ -42,10 +42,9 @@ def store_state(journal: Journal, state: State, root: str | None = None) -> bool
 
 async def commit(journal: Journal, state: State, steps: tuple[Step, ...], host: Host) -> bool:
     """Add `steps`. If another process has added its own, take those instead and return False."""
-    status = steps[-1].status if isinstance(steps[-1], Halt) else "running"
-    if not await host.blocking(
-        partial(journal.append, state.id, len(state.steps), list(map(dump_step, steps)), status)
-    ):
+    last = steps[-1] if isinstance(steps[-1], Halt) else Halt("running")
+    bodies, keys = list(map(dump_step, steps)), [pending.key for pending in last.pending]
+    if not await host.blocking(partial(journal.append, state.id, len(state.steps), bodies, last.status, keys)):
         if not await catch_up(journal, state, host):
             raise JournalError(f"Run {state.id} has been pruned.")
         return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from toolrail import formats
 from toolrail.agent import answer, log
@@ -59,7 +59,7 @@ class Loop:
             else:
                 await self._advance()
         except BaseException as error:
-            if not isinstance(error, Exception) and SUSPEND not in error.args:
+            if not isinstance(error, Exception) and not self.scope.outlives_task and SUSPEND not in error.args:
                 with suppress(JournalError):
                     await self.cancel()
             if isinstance(error, ToolrailError | asyncio.CancelledError | KeyboardInterrupt):
@@ -94,8 +94,17 @@ class Loop:
                 if await self._commit(Halt("failed")):
                     raise
                 continue
+            if self._is_the_same_pause(steps):
+                state.pending = cast(Halt, steps[-1]).pending
+                return
             if await self._commit(*steps) and state.status == "paused":
                 return
+
+    def _is_the_same_pause(self, steps: list[Step]) -> bool:
+        match steps:
+            case [Results(results), Halt("paused", _, pending)] if not results:
+                return [call.key for call in pending] == [call.key for call in self.state.pending]
+        return False
 
     async def _commit(self, *steps: Step) -> bool:
         if self.scope.journal:

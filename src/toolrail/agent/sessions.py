@@ -10,7 +10,6 @@ from toolrail.agent import log
 from toolrail.agent.config import Config
 from toolrail.agent.history import read_history
 from toolrail.agent.loop import Loop
-from toolrail.agent.run import RESUMABLE
 from toolrail.agent.state import State
 from toolrail.agent.steps import Start
 from toolrail.calls import Outcome
@@ -46,6 +45,8 @@ class ResumeOptions(TypedDict, total=False):
     """Keys, and the reasons that the model is given."""
     settle: Mapping[str, Outcome]
     deps: Deps | None
+    suspend_on_cancel: bool
+    """For servers that shut down: cancelling the task leaves the run to be resumed, and does not end it."""
 
 
 async def begin(
@@ -54,6 +55,7 @@ async def begin(
     host: Host,
     channel: Channel | None = None,
     *,
+    will_run: bool = True,
     system_prompt: str | None = None,
     history: Iterable[Mapping[str, Any]] | None = None,
     run_id: str | None = None,
@@ -71,7 +73,8 @@ async def begin(
         require_name("run_id", run_id)
     state = State(run_id or executor.memory.new_run_id(), Start(messages, system, caller, allowed))
     loop = _loop(config, state, executor.journal, deps, host, channel)
-    _require_dependencies(loop)
+    if will_run:
+        require_all_dependencies(loop)
     if executor.journal:
         is_new = await host.blocking(partial(log.store_state, executor.journal, state))
     else:
@@ -100,8 +103,6 @@ async def decide(
     assert journal
     require(not isinstance(approve, str), "approve takes a list of keys")
     require(isinstance(deny or {}, Mapping), "deny takes a mapping of keys to reasons")
-    if loop.state.status in RESUMABLE:
-        _require_dependencies(loop)
     await loop.host.blocking(partial(_record, journal, loop.state.id, list(approve), deny or {}, settle or {}))
     records = await loop.host.blocking(partial(journal.calls, run_id=loop.state.id))
     loop.scope.doubts.update(dict.fromkeys(record.key for record in records if record.doubted))
@@ -141,7 +142,7 @@ def _keep(config: Config, scope: Scope, state: State) -> None:
         record_doubts(scope.doubts)
 
 
-def _require_dependencies(loop: Loop) -> None:
+def require_all_dependencies(loop: Loop) -> None:
     for tool in loop.offer.tools:
         if tool.signature.needs:
             require_dependencies(tool, loop.scope.deps)

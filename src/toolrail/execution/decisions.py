@@ -75,5 +75,5 @@ def _decide(journal: Journal, key: str, change: Callable[[CallRecord], CallRecor
         record = find(journal, key)
         if (new := change(record)) is None:
             return record
-        if saved := journal.save(new, decision=True):
+        if saved := journal.save(new):
             return saved

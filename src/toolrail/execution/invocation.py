@@ -38,6 +38,8 @@ class Scope:
     keep: Callable[[], None] | None = None
     """Set where calls can wait for a person. It makes sure that `journal` is there and holds the run."""
     allowed: Collection[str] | None = None
+    outlives_task: bool = False
+    """Cancelling the task that works on the run leaves it to be resumed, and does not end it."""
     doubts: dict[str, Invocation | None] = field(default_factory=dict)
     """By key, the calls whose outcome was reported as unknown. None for those that only the journal knows."""
 

@@ -20,12 +20,6 @@ class _Offer(NamedTuple):
 def definitions(specs: Sequence[ToolSpec], format: str = "openai-chat", strict: bool | None = None) -> list[JsonObject]:
     """The provider's `tools` argument. The definitions are shared: do not change them."""
     provider = codec(format)
-    cap = MAX_TOOLS.get(provider.FORMAT)
-    if cap and len(specs) > cap:
-        raise StrictError(
-            f"{provider.FORMAT} takes at most {cap} tools in a request, and there are {len(specs)}. "
-            "Offer fewer, or let the model search for them."
-        )
     offers = [_offer(spec, provider, strict) for spec in specs]
     if strict:
         check_caps([offer.parameters for offer in offers], _dialect(provider))
@@ -36,6 +30,15 @@ def definitions(specs: Sequence[ToolSpec], format: str = "openai-chat", strict: 
 def definition(spec: ToolSpec, format: str = "openai-chat", strict: bool | None = None) -> JsonObject:
     """One tool's definition; for Gemini, the bare declaration. It is shared: do not change it."""
     return _offer(spec, codec(format), strict).definition
+
+
+def check_count(count: int, format: str) -> None:
+    """Against the cap of the format's own vendor. Other servers that speak it may take more."""
+    if count > MAX_TOOLS.get(format, count):
+        raise StrictError(
+            f"{format} takes at most {MAX_TOOLS[format]} tools in a request, and there are {count}. "
+            "Offer fewer, or let the model search for them."
+        )
 
 
 def _offer(spec: ToolSpec, provider: Codec, strict: bool | None) -> _Offer:

@@ -68,7 +68,7 @@ class Journal:
         unsettled = self.calls(states=UNSETTLED, run_id=run_id, caller=caller)
         return [record for record in unsettled if record.state == "waiting" or record.in_doubt]
 
-    def save(self, record: CallRecord, *, decision: bool = False) -> CallRecord | None:
+    def save(self, record: CallRecord) -> CallRecord | None:
         """Store a new record, or a change to one that was read. None if another writer came first."""
         saved = replace(record, revision=record.revision + 1, updated=time.time())
         row = {name: getattr(saved, name) for name in _CALL_COLUMNS}
@@ -81,8 +81,6 @@ class Journal:
                     _UPDATE_CALL, row | {"wanted": record.key, "seen": record.revision}
                 ).rowcount:
                     return None
-                if decision and record.run_id:
-                    connection.execute(_UPDATE_RUN, {"wanted": record.run_id, "decided": True})
         except sa.exc.IntegrityError:
             if record.run_id and not self.run(record.run_id):
                 raise JournalError(f"Run {record.run_id} has been pruned.") from None
@@ -93,7 +91,7 @@ class Journal:
         """False if the id is taken."""
         now = time.time()
         title = "".join(letter if letter.isprintable() else " " for letter in title[:120])
-        row = {"id": run_id, "status": "running", "caller": caller, "root": root, "title": title, "decided": False}
+        row = {"id": run_id, "status": "running", "caller": caller, "root": root, "title": title, "pending": "[]"}
         try:
             with self._transaction() as connection:
                 connection.execute(runs.insert(), row | {"created": now, "updated": now})
@@ -102,13 +100,15 @@ class Journal:
             return False
         return True
 
-    def append(self, run_id: str, position: int, bodies: Sequence[JsonObject], status: str) -> bool:
+    def append(
+        self, run_id: str, position: int, bodies: Sequence[JsonObject], status: str, pending: Sequence[str] = ()
+    ) -> bool:
         """Add steps to a run that has `position` of them. False if another writer came first."""
         rows = [{"run_id": run_id, "position": n, "body": json.dumps(body)} for n, body in enumerate(bodies, position)]
         try:
             with self._transaction() as connection:
                 connection.execute(steps.insert(), rows)
-                change = {"wanted": run_id, "status": status, "updated": time.time(), "decided": False}
+                change = {"wanted": run_id, "status": status, "updated": time.time(), "pending": json.dumps(pending)}
                 connection.execute(_UPDATE_RUN, change)
         except sa.exc.IntegrityError:
             return False
@@ -138,9 +138,14 @@ class Journal:
 
     def resumable(self) -> list[RunRecord]:
         """Runs that could go on: under way (perhaps in a process that has died), or paused and since decided."""
-        could_go_on = (runs.c.status == "running") | ((runs.c.status == "paused") & runs.c.decided)
-        query = sa.select(*_RUN_COLUMNS).where(could_go_on, runs.c.root.is_(None)).order_by(runs.c.created)
-        return [RunRecord(*row) for row in self._read(query)]
+        query = sa.select(runs.c.pending, *_RUN_COLUMNS).where(runs.c.status.in_(["running", "paused"]))
+        rows = self._read(query.where(runs.c.root.is_(None)).order_by(runs.c.created))
+        undecided = {record.ticket for record in self.pending()}
+        return [
+            RunRecord(*row[1:])
+            for row in rows
+            if row.status == "running" or not undecided.issuperset(json.loads(row.pending))
+        ]
 
     def prune(self, older_than: float = KEEP_SECONDS) -> tuple[int, int]:
         """Delete the runs and keys that ended `older_than` seconds ago, and count each. What is unsettled stays."""

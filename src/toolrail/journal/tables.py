@@ -20,7 +20,7 @@ runs = sa.Table(
     sa.Column("title", sa.Text, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
-    sa.Column("decided", sa.Boolean, nullable=False),
+    sa.Column("pending", sa.Text, nullable=False),  # The keys that a paused run waits for, as JSON.
     sa.Index("toolrail_runs_by_age", "created", "id"),
     sa.Index("toolrail_runs_by_caller", "caller", "created", "id"),
     sa.Index("toolrail_runs_by_status", "status", "created", "id"),

@@ -12,6 +12,7 @@ from toolrail.errors import MissingExtraError, ProviderError
 from toolrail.formats import StreamAssembler, read_response
 from toolrail.formats.codec import codec
 from toolrail.formats.history import wire_name
+from toolrail.formats.offers import check_count
 from toolrail.formats.wire import present
 from toolrail.messages import Reply
 from toolrail.models.base import Request
@@ -56,6 +57,8 @@ class Adapter(ABC):
         return False
 
     async def respond(self, request: Request) -> Reply:
+        if self.users_client is None and not self.is_elsewhere:
+            check_count(len(request.tools), self.format)
         body = self.body(request)
         if request.on_text or self.must_stream(body):
             response = await self._streamed(body, request.on_text)

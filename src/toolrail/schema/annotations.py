@@ -3,7 +3,8 @@
 import re
 import sys
 from contextlib import suppress
-from types import FrameType, FunctionType, NoneType, SimpleNamespace, UnionType
+from inspect import CO_OPTIMIZED
+from types import CodeType, FrameType, FunctionType, NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import typing_extensions
@@ -16,7 +17,7 @@ class Annotations:
 
     def __init__(self, function: object) -> None:
         self.globals: dict[str, Any] = getattr(function, "__globals__", {})
-        self.locals = _local_names(function) if isinstance(function, FunctionType) else {}
+        self._function = function
         self._twins: dict[type, Any] = {}
 
     def evaluate(self, annotation: Any) -> Any:
@@ -26,7 +27,7 @@ class Annotations:
         annotation = getattr(annotation, "__forward_arg__", annotation)
         holder = SimpleNamespace(__annotations__={"value": annotation})
         try:
-            return get_type_hints(holder, self.globals, self.locals, include_extras=True)["value"]
+            return get_type_hints(holder, self.globals, self._locals(annotation), include_extras=True)["value"]
         except NameError:
             # The types of hidden parameters are never needed, and are often imported for type checkers alone.
             if is_injected(annotation) or re.match(r"['\"]?(\w+\.)*Injected\[", str(annotation)):
@@ -35,13 +36,20 @@ class Annotations:
                 return ToolContext
             raise
 
+    def _locals(self, annotation: Any) -> dict[str, Any]:
+        if not isinstance(self._function, FunctionType):
+            return {}
+        return _local_names(self._function, set(re.findall(r"\w+", str(annotation))))
+
     def portable(self, annotation: Any) -> Any:
         """The same type, with each `typing.TypedDict` remade: on 3.11 pydantic takes only `typing_extensions`' kind."""
         if sys.version_info < (3, 12) and is_typeddict(annotation):
             if annotation not in self._twins:
                 self._twins[annotation] = twin = typing_extensions.TypedDict(annotation.__name__, {})  # type: ignore[operator]
                 hints = get_type_hints(
-                    annotation, localns={**self.locals, annotation.__name__: annotation}, include_extras=True
+                    annotation,
+                    localns={**self._locals(annotation.__annotations__), annotation.__name__: annotation},
+                    include_extras=True,
                 )
                 for name in "__doc__", "__module__", "__required_keys__", "__optional_keys__", "__total__":
                     setattr(twin, name, getattr(annotation, name))
@@ -83,22 +91,25 @@ def _options(annotation: Any) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 
-def _local_names(function: FunctionType) -> dict[str, Any]:
-    """What the function closes over, and the locals of enclosing scopes that are still running."""
+def _names_in(code: CodeType) -> tuple[str, ...]:
+    is_function = code.co_flags & CO_OPTIMIZED
+    return code.co_varnames + code.co_cellvars if is_function else code.co_names
+
+
+def _local_names(function: FunctionType, wanted: set[str]) -> dict[str, Any]:
+    """From what the function closes over, its class, and the enclosing scopes that are still running."""
     names = {parameter.__name__: parameter for parameter in getattr(function, "__type_params__", ())}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):
             names[name] = cell.cell_contents
     place = function.__code__.co_qualname
-    if "." not in place:
-        return names
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = sys._getframe() if "." in place else None
     while frame:
-        if frame.f_globals is function.__globals__ and place.startswith(f"{frame.f_code.co_qualname}."):
+        code = frame.f_code
+        encloses = frame.f_globals is function.__globals__ and place.startswith(f"{code.co_qualname}.")
+        # Reading a frame's locals can keep them alive, so only a frame that may have a wanted name is read.
+        if encloses and not wanted.isdisjoint(_names_in(code)):
             names = {**frame.f_locals, **names}
         frame = frame.f_back
-    owner = function.__globals__.get(place.rpartition(".")[0])
-    return {
-        **{name: value for name, value in getattr(owner, "__dict__", {}).items() if isinstance(value, type)},
-        **names,
-    }
+    members = getattr(function.__globals__.get(place.rpartition(".")[0]), "__dict__", {})
+    return {name: value for name, value in members.items() if isinstance(value, type)} | names

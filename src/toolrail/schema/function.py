@@ -123,9 +123,7 @@ class _Builder:
             self.extra = kind
             return
         (keywords,) = get_args(kind)
-        for name, hint in get_type_hints(
-            keywords, localns=self.annotations.locals or None, include_extras=True
-        ).items():
+        for name, hint in get_type_hints(keywords, include_extras=True).items():
             self.types[name] = hint
             if name not in keywords.__required_keys__ and get_origin(hint) is not NotRequired:
                 self.optional.add(name)

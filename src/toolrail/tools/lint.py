@@ -8,8 +8,9 @@ from math import ceil
 from typing import Any, Literal
 
 from toolrail.errors import DefinitionError, StrictError
-from toolrail.formats import FORMATS, definition, definitions
+from toolrail.formats import FORMATS, definition
 from toolrail.formats.codec import codec
+from toolrail.formats.offers import check_count
 from toolrail.schema.dialects import adapt, renamed
 from toolrail.schema.flat import flatten, split
 from toolrail.schema.names import tool_alias
@@ -121,7 +122,7 @@ def _constraints(schema: JsonObject) -> set[str]:
 
 def _check_request(specs: Sequence[ToolSpec], format: str) -> Iterator[Finding]:
     try:
-        definitions(specs, format)
+        check_count(len(specs), format)
     except DefinitionError as error:
         yield Finding(None, "error", "too-many-tools", str(error), format)
 

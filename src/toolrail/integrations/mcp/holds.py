@@ -35,6 +35,7 @@ class Bookmark:
         digest = hashlib.sha256(canonical({"caller": caller, "name": name, "arguments": arguments}).encode())
         self._journal = journal
         self._record = CallRecord(f"mcp-bookmark-{digest.hexdigest()}", "", "done", caller=caller)
+        self._has_ended = False
 
     @property
     def held_key(self) -> str | None:
@@ -46,19 +47,24 @@ class Bookmark:
             stored = await in_thread(partial(self._journal.call, self._record.key))
             self._record = stored or replace(self._record, arguments={}, revision=0)
             if self.held_key:
-                return await execute(self.held_key)
+                result = await execute(self.held_key)
+                self._has_ended = _is_final(result)
+                return result
             result = await execute(key := new_key())
             if not result.pending or await self._point_at(key):
                 return result
             for pending in result.pending:
                 await in_thread(partial(deny, self._journal, pending.key, "An identical call is already waiting."))
 
-    async def close(self, told: ToolResult) -> None:
-        """If `told` is the call's last word, the next identical call is a new one, and needs its own approval."""
-        is_open = told.pending or (told.error and (told.error.recoverable or told.error.outcome_unknown))
-        if self.held_key and not is_open:
+    async def close(self) -> None:
+        """The caller is being told. If the call has ended, the next identical one needs its own approval."""
+        if self._has_ended:
             with suppress(JournalError):  # The result matters more. At worst it is told twice.
                 await self._point_at(None)
 
     async def _point_at(self, key: str | None) -> bool:
         return bool(await in_thread(partial(self._journal.save, replace(self._record, arguments={"key": key}))))
+
+
+def _is_final(result: ToolResult) -> bool:
+    return not (result.pending or (result.error and (result.error.recoverable or result.error.outcome_unknown)))

@@ -86,7 +86,7 @@ class _Handlers:
                     result = await self._run(tool, call, bookmark, on_event)
             reply = _reply(tool, result, was_held=bool(bookmark and bookmark.held_key))
             if bookmark:
-                await bookmark.close(result)
+                await bookmark.close()
             return reply
         except Exception:  # The SDK would send its text to the client.
             log.exception("The MCP call of %r failed.", tool.name)

@@ -1,0 +1,136 @@
+"""toolrail tools in LangChain and LangGraph."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from toolrail.calls import ToolCall, ToolResult
+from toolrail.errors import ToolErrorType
+from toolrail.execution.failures import Denied
+from toolrail.execution.turns import refusals, unrun
+from toolrail.extras import needs_extra
+from toolrail.formats.attachments import IMAGES, PDF, split
+from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
+from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
+from toolrail.tools.registry import Tools
+
+with needs_extra("langchain"):
+    from langchain_core.messages import AIMessage, HumanMessage
+    from langchain_core.tools import BaseTool, ToolException
+    from langgraph.prebuilt import ToolRuntime
+    from langgraph.types import interrupt
+
+_STOP_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded", "incomplete")
+
+
+def to_langchain(tools: Tools, *, deps: DepsOf | None = None, caller: CallerOf | None = None) -> list[BaseTool]:
+    """Tools for `create_agent` or a `ToolNode`. `deps` and `caller` are functions of the run's `context`.
+
+    Unless the executor has an approver, a call that needs approval interrupts the graph. The answer names the key in
+    the interrupt's value: `{"approve": [key]}`, or `{"deny": {key: reason}}`.
+    """
+    bridge = Bridge(tools, deps, caller)
+    return [
+        _Tool(name=spec["name"], description=spec["description"], args_schema=spec["parameters"], bridge=bridge)
+        for spec in map(function_of, bridge.executor)
+    ]
+
+
+class _Tool(BaseTool):
+    """With a plain JSON Schema, LangChain checks nothing and drops nothing."""
+
+    bridge: Bridge
+    handle_tool_error: bool = True
+
+    @property
+    def func(self) -> Any:
+        """Where a `ToolNode` looks for the parameters that it is to fill."""
+        return self._run
+
+    @property
+    def _injected_args_keys(self) -> frozenset[str]:
+        return frozenset({"toolrail_runtime"})
+
+    def _run(self, /, toolrail_runtime: ToolRuntime[Any, Any] | None = None, **arguments: Any) -> Any:
+        return _content(drive(self._answer(arguments, toolrail_runtime, THREAD)))
+
+    async def _arun(self, /, toolrail_runtime: ToolRuntime[Any, Any] | None = None, **arguments: Any) -> Any:
+        return _content(await self._answer(arguments, toolrail_runtime, LOOP))
+
+    async def _answer(self, arguments: dict[str, Any], runtime: object, host: Host) -> ToolResult:
+        if not isinstance(runtime, ToolRuntime):  # Called by hand, outside a graph.
+            return await self.bridge.run(ToolCall("", self.name, arguments), Origin(), host)
+        bridge, call = self.bridge, ToolCall(runtime.tool_call_id or "", self.name, arguments)
+        turn, is_alone = _Turn.of(runtime), bridge.runs_alone(self.name)
+        if turn.is_cut_off:  # LangChain completes broken JSON, so its arguments may look whole.
+            return refusals([call], "cut_off")[0]
+        origin = Origin(runtime.context, turn.run, turn.id and key_of(turn.id, call.id))
+        async with bridge.turns.in_order(turn.id or object(), call.id, is_alone, turn.before(call, bridge), host):
+            must_ask = await bridge.must_ask(call, host, origin.key)
+            if must_ask and (denial := _ask(call, origin)):
+                return unrun(call, denial)
+            return await bridge.run(call, origin, host, approved=must_ask)
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """The model's message that holds the call, as far as the graph's state shows it."""
+
+    message: AIMessage
+    run: str | None
+    id: str | None
+
+    @classmethod
+    def of(cls, runtime: ToolRuntime[Any, Any]) -> "_Turn":
+        state = runtime.state
+        messages = state.get("messages", ()) if isinstance(state, Mapping) else getattr(state, "messages", state)
+        latest = messages[::-1] if isinstance(messages, list) else []
+        prompt = next((each.id for each in latest if isinstance(each, HumanMessage)), None)
+        message = next((each for each in latest if isinstance(each, AIMessage)), AIMessage(""))
+        info = runtime.execution_info
+        run = prompt and key_of(info and info.thread_id, prompt)
+        # A message's id outlasts a fork of the thread, which a task's does not.
+        return cls(message, run, key_of(run, message.id) if run and message.id else info and info.task_id)
+
+    @property
+    def is_cut_off(self) -> bool:
+        return any(str(self.message.response_metadata.get(field)).lower() in _CUT_OFF for field in _STOP_FIELDS)
+
+    def before(self, call: ToolCall, bridge: Bridge) -> list[str]:
+        """The ids of our calls that must end before this one starts."""
+        earlier = []
+        for other in self.message.tool_calls:
+            if (other["id"] or "") == call.id:
+                return earlier
+            is_ours = bridge.executor.registry.find(other["name"])
+            if is_ours and (bridge.runs_alone(other["name"]) or bridge.runs_alone(call.name)):
+                earlier.append(other["id"] or "")
+        return []
+
+
+def _ask(call: ToolCall, origin: Origin) -> Denied | None:
+    """LangGraph hands out answers by their order alone, so one counts only if it names this call and its arguments."""
+    key = key_of(origin.key, call.name, call.arguments)
+    while True:
+        match interrupt({"key": key, "name": call.name, "arguments": call.arguments}):
+            case {"deny": Mapping() as reasons} if key in reasons:
+                reason = f" Their reason: {reasons[key]}" if reasons[key] else ""
+                return Denied(f"A person denied this call, so it did not run.{reason}", type=ToolErrorType.PERMISSION)
+            case {"approve": [*keys]} if key in keys:
+                return None
+
+
+def _content(result: ToolResult) -> str | list[dict[str, Any]]:
+    if result.error:
+        raise ToolException(result.content)
+    text, files = split(result.history_entry(), IMAGES | {PDF})
+    blocks = [
+        {
+            "type": "file" if file["media_type"] == PDF else "image",
+            "base64": file["data"],
+            "mime_type": file["media_type"],
+        }
+        for file in files
+    ]
+    return [{"type": "text", "text": text}, *blocks] if blocks else text
