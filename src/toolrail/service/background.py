@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from toolrail.agent.loop import SUSPEND
 from toolrail.errors import JournalError
 
 log = logging.getLogger("toolrail.service")
@@ -21,13 +20,6 @@ class TryLater(Exception):
     """Something that the work needs is away."""
 
 
-class _Task(asyncio.Task[T]):
-    """Whoever cancels it, such as an event loop that is closing, only suspends the run that it works on."""
-
-    def cancel(self, msg: object = None) -> bool:
-        return super().cancel(SUSPEND)
-
-
 class Background:
     def __init__(self) -> None:
         self.stopping = False
@@ -37,7 +29,7 @@ class Background:
         return len(self._tasks)
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = _Task(work, loop=asyncio.get_running_loop())
+        task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task

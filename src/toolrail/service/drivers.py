@@ -129,6 +129,7 @@ class LocalDriver:
             drive.woken, drive.calls_running = False, 0
             try:
                 loop = await sessions.reopen(self._config, run.id, LOOP, channel, deps)
+                loop.scope.outlives_task = True
                 await sessions.decide(loop)
                 await loop.run()
             except _Stopping:

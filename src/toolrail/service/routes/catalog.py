@@ -8,7 +8,6 @@ from fastapi import APIRouter, Query
 
 from toolrail.errors import DefinitionError
 from toolrail.formats import FORMATS, definition, definitions
-from toolrail.formats.offers import MAX_TOOLS
 from toolrail.service.problems import Problem
 from toolrail.service.routes.common import Caller, TheService
 from toolrail.service.shapes import Catalog, Definitions, ToolLine, ToolPage, errors
@@ -26,12 +25,10 @@ Format = Annotated[str, Query(json_schema_extra={"enum": list(FORMATS)})]
 def list_tools(service: TheService, caller: Caller, format: Format = "openai-chat") -> Definitions:
     """The definitions of this key's tools, ready for a provider's `tools` argument."""
     specs = [tool.spec for tool in service.calls.tools_for(caller)]
-    size = MAX_TOOLS.get(format) or min(MAX_TOOLS.values())  # A list may be longer than one request to a provider.
     try:
-        parts = [definitions(specs[start : start + size], format) for start in range(0, len(specs) or 1, size)]
+        return Definitions(tools=definitions(specs, format))
     except (ValueError, DefinitionError) as error:
         raise Problem(422, "validation", str(error)) from error
-    return Definitions(tools=[item for part in parts for item in part])
 
 
 @router.get("/v1/catalog")
