@@ -28,11 +28,13 @@ class Annotations:
         holder = SimpleNamespace(__annotations__={"value": annotation})
         try:
             return get_type_hints(holder, self.globals, self._locals(annotation), include_extras=True)["value"]
-        except NameError:
+        except (NameError, AttributeError):
             # The types of hidden parameters are never needed, and are often imported for type checkers alone.
-            if is_injected(annotation) or re.match(r"['\"]?(\w+\.)*Injected\[", str(annotation)):
+            if is_injected(annotation) or re.match(
+                r"['\"]?((\w+\.)*(Optional|Annotated)\[)*(\w+\.)*Injected\[", str(annotation)
+            ):
                 return Annotated[Any, InjectedMarker]
-            if re.fullmatch(r"(\w+\.)*ToolContext( \| None)?", str(annotation)):
+            if re.fullmatch(r"['\"]?((\w+\.)*Optional\[)?(\w+\.)*ToolContext(\]| \| None)?['\"]?", str(annotation)):
                 return ToolContext
             raise
 

@@ -1,11 +1,9 @@
 """From a Python callable to its `Signature`."""
 
 import inspect
-import sys
 from collections.abc import Callable
-from functools import partial
 from inspect import Parameter
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Annotated, Any, NotRequired, Unpack, get_args, get_origin, get_type_hints
 from weakref import WeakKeyDictionary
 
@@ -18,7 +16,7 @@ from toolrail.schema.annotations import Annotations, described, is_context, is_i
 from toolrail.schema.comments import read_comments
 from toolrail.schema.docstrings import Docs, read_docstring
 from toolrail.schema.generate import json_default, json_schema
-from toolrail.schema.parse import invalid
+from toolrail.schema.parameters import declared, peel, still_open
 from toolrail.schema.signature import UNDESCRIBABLE, Signature, output_schema
 from toolrail.schema.validator import Validator, Values
 from toolrail.spec import JsonObject
@@ -28,7 +26,7 @@ _cache: WeakKeyDictionary[FunctionType, dict[tuple[int, frozenset[str], str | No
 
 def of_function(target: Callable[..., Any], *, unbound: bool = False) -> Signature:
     """Built once for each function and way of binding it. `unbound` says that `self` is yet to be bound."""
-    function, bound, keywords, docstring = _peel(target)
+    function, bound, keywords, docstring = peel(target)
     key = bound + unbound, keywords, docstring
     variants = _cache.setdefault(function, {}) if isinstance(function, FunctionType) else {}
     if key not in variants:
@@ -36,37 +34,15 @@ def of_function(target: Callable[..., Any], *, unbound: bool = False) -> Signatu
     return variants[key]
 
 
-def _peel(target: Any) -> tuple[Any, int, frozenset[str], str | None]:
-    """The function inside, how many positions and which keywords are bound already, and the docstring that applies."""
-    bound, keywords, docstring = 0, frozenset[str](), None
-    while not isinstance(target, FunctionType):
-        if isinstance(target, partial):
-            docstring = docstring or vars(target).get("__doc__")
-            bound, keywords, target = bound + len(target.args), keywords.union(target.keywords), target.func
-        elif isinstance(target, MethodType):
-            docstring = docstring or inspect.getdoc(target)
-            bound, target = bound + 1, target.__func__
-        elif hasattr(target, "__wrapped__"):
-            target = target.__wrapped__
-        elif isinstance(type(target).__call__, FunctionType):
-            docstring = docstring or target.__call__.__doc__ or target.__doc__
-            bound, target = bound + 1, type(target).__call__
-        else:
-            break
-    return target, bound, keywords, docstring or target.__doc__
-
-
 class _Builder:
     def __init__(self, function: Any, bound: int, keywords: frozenset[str], docstring: str | None) -> None:
         self.name = getattr(function, "__name__", repr(function))
         self.source = inspect.unwrap(function)
         self.annotations = Annotations(self.source)
-        self.declared = _declared(function, self.name)
+        self.declared = declared(function)
         self.docstring = docstring
-        everything = list(self.declared.parameters.values())
-        by_position = [p.name for p in everything if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        self.hidden = set(by_position[:bound]) | keywords
-        self.parameters = [p for p in everything if p.name not in self.hidden]
+        self.parameters = still_open(self.declared, bound, keywords)
+        self.hidden = {*self.declared.parameters, *keywords}.difference(p.name for p in self.parameters)
         self.types: dict[str, Any] = {}
         self.optional: set[str] = set()
         self.defaults: Values = {}
@@ -176,21 +152,11 @@ class _Builder:
         return DefinitionError(f"Parameter {parameter!r} of {self.name} {problem}.")
 
 
-def _declared(function: Any, name: str) -> inspect.Signature:
-    try:
-        if sys.version_info >= (3, 14):
-            from annotationlib import Format
-
-            return inspect.signature(function, annotation_format=Format.FORWARDREF)
-        return inspect.signature(function)
-    except (TypeError, ValueError) as error:
-        raise DefinitionError(f"{name} has no signature to read. Wrap it in a function with annotations.") from error
-
-
 def _adapter(fields: dict[str, Any], extra: Any = Parameter.empty, strict: bool = False) -> TypeAdapter[Values]:
     # A TypedDict reserves no names, unlike a model.
     others = {"closed": True} if extra is Parameter.empty else {"extra_items": extra}
-    arguments: Any = typing_extensions.TypedDict("Arguments", fields, **others)  # type: ignore[misc]
+    typed_dict: Any = typing_extensions.TypedDict
+    arguments = typed_dict("Arguments", fields, **others)
     arguments.__pydantic_config__ = ConfigDict(strict=strict, allow_inf_nan=False)
     return TypeAdapter(arguments)
 
@@ -209,15 +175,12 @@ def _validator(
     from_json, from_python = adapter.validator.validate_json, adapter.validator.validate_python
 
     def build(text: bytes) -> Values:
-        values = from_json(text)
-        if taken := hidden.intersection(values):  # Through **kwargs.
-            raise invalid(f"Invalid arguments: {min(taken)} cannot be set.")
-        return defaults | values  # type: ignore[no-any-return]
+        return defaults | from_json(text)  # type: ignore[no-any-return]
 
     def shortcut(data: JsonObject) -> Values:
         return defaults | from_python(data)  # type: ignore[no-any-return]
 
-    return Validator(schema, build, shortcut if scalar else None)
+    return Validator(schema, build, shortcut if scalar else None, hidden)
 
 
 def _description(docs: Docs, returns: Any) -> str:

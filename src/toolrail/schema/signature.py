@@ -1,8 +1,8 @@
 """What a tool takes and gives, whether it came from a function, a model class or a JSON Schema."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from inspect import Parameter
 from typing import Any
@@ -13,6 +13,8 @@ from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
 from toolrail.errors import DefinitionError
 from toolrail.schema.docstrings import read_docstring
 from toolrail.schema.generate import json_schema
+from toolrail.schema.parameters import hidden_parameters
+from toolrail.schema.shapes import Shape
 from toolrail.schema.validator import Validator, Values
 from toolrail.schema.walk import nodes, resolve
 from toolrail.spec import JsonObject, ToolSpec
@@ -63,8 +65,10 @@ def is_model(thing: object) -> bool:
     return isinstance(thing, type) and (is_dataclass(thing) or hasattr(thing, "model_fields"))
 
 
-def of_model(model: type) -> Signature:
-    """The signature of a pydantic model or a dataclass."""
+def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
+    """The signature of a pydantic model or a dataclass, or of a `func` that takes its fields as keywords."""
+    if func is not None:
+        return _with_hidden(of_model(model), func, getattr(model, "model_fields", ()))
     # Kept on the class: a weak mapping's value would refer to its own key, and keep it alive.
     cache: _Cache = vars(model).get("__toolrail__", _Cache())
     if cache.signature:
@@ -96,7 +100,7 @@ def of_model(model: type) -> Signature:
     return signature
 
 
-def of_schema(schema: Mapping[str, Any]) -> Signature:
+def of_schema(schema: Mapping[str, Any], func: Callable[..., Any] | None = None) -> Signature:
     """The signature of a function that takes a JSON Schema's properties as keywords."""
     root = {"type": "object", **deepcopy(dict(schema))} if schema else {"type": "object", "properties": {}}
     if root["type"] != "object":
@@ -106,7 +110,23 @@ def of_schema(schema: Mapping[str, Any]) -> Signature:
             resolve(node["$ref"], root)
     validator = Validator(root)
     _ = validator.by_schema  # A broken schema fails now, and not at its first call.
-    return Signature(validator)
+    return Signature(validator) if func is None else _with_hidden(Signature(validator), func)
+
+
+def _with_hidden(signature: Signature, func: Callable[..., Any], field_names: Iterable[str] = ()) -> Signature:
+    """`field_names` are keywords that the schema may know by an alias."""
+    injected, contexts, positional, bound = hidden_parameters(func)
+    if not (hidden := bound.union(injected, contexts)):
+        return signature
+    schema = signature.validator.schema
+    offered = {name for form in Shape(schema, schema).forms for name in (*form.properties, *form.required)}
+    if clashes := hidden & offered.union(field_names):
+        raise DefinitionError(
+            f"{min(clashes)!r} is among the parameters that a model sets, but the function hides it "
+            "(Injected, ToolContext, or bound by a partial). Take it out of one of them."
+        )
+    validator = signature.validator.hiding(hidden)
+    return replace(signature, validator=validator, injected=injected, contexts=contexts, positional=positional)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """One tool's check of its arguments: parse, conform, validate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from pydantic_core import ValidationError, to_json
 
@@ -21,6 +22,7 @@ class Validator:
 
     `build` makes the declared types from JSON text; without it the values stay JSON. `shortcut` is for signatures of
     plain scalars, where a strict validator alone can accept a call, and only a refused one needs the full pass.
+    `hidden` names are refused even where the schema takes any key.
     """
 
     def __init__(
@@ -28,12 +30,20 @@ class Validator:
         schema: JsonObject,
         build: Callable[[bytes], Values] | None = None,
         shortcut: Callable[[JsonObject], Values] | None = None,
+        hidden: Collection[str] = (),
     ) -> None:
         self.schema = schema
         self._build = build
         self._shortcut = shortcut
+        self._hidden = frozenset(hidden)
         self._shape = Shape(schema, schema)
         self._decimals = bool(build and not shortcut and any(node.get("format") == "decimal" for node in nodes(schema)))
+
+    def hiding(self, names: Collection[str]) -> Self:
+        """A copy that refuses these names too."""
+        twin = copy(self)
+        twin._hidden = self._hidden.union(names)
+        return twin
 
     def check(self, raw: object, repairs: list[str]) -> tuple[JsonObject, Values]:
         """The arguments as plain JSON, which is what gets stored, and as values. Raises `ToolError`."""
@@ -63,6 +73,8 @@ class Validator:
             raise _refusal(
                 [(fault["loc"], f"{fault['msg'][:200]}; got {brief(fault['input'])}") for fault in faults]
             ) from error
+        if taken := self._hidden.intersection(values):
+            raise invalid(f"Invalid arguments: {min(taken)} cannot be set.")
         if self.by_schema and not self.by_schema.is_valid(data):
             errors = zip(range(MAX_PROBLEMS), self.by_schema.iter_errors(data), strict=False)
             raise _refusal([(tuple(e.instance_path), f"{e.message[:200]}; got {brief(e.instance)}") for _, e in errors])
