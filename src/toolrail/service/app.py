@@ -18,6 +18,7 @@ from toolrail.errors import UsageError
 from toolrail.execution.executor import JournalLike, ToolExecutor
 from toolrail.execution.rules import require_dependencies
 from toolrail.journal.store import DEFAULT_PATH
+from toolrail.schema.conform import nearest
 from toolrail.service.drivers import Workers
 from toolrail.service.gate import Gate
 from toolrail.service.keys import ADMIN, KEY_VARIABLE, ApiKey, Keyring, environment_keys
@@ -113,6 +114,10 @@ def _keyring(keys: list[ApiKey], auth: bool) -> Keyring:
 
 def _check_key(key: ApiKey, executor: ToolExecutor, temporal: Workers | None) -> None:
     """A mistake shows at the start, and not in some caller's first request."""
+    known = executor.registry.by_name
+    for name in (*(key.tools or ()), *(() if isinstance(key.approve, bool) else key.approve)):
+        if name not in known:
+            raise UsageError(f"The key {key.name!r} names {name!r}, which is not a tool. {nearest(name, list(known))}")
     tools, deps = executor if key.tools is None else [executor.registry[name] for name in key.tools], key.deps or {}
     if temporal is None:
         for tool in tools:

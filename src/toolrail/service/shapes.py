@@ -61,6 +61,7 @@ class Readiness(BaseModel):
 class Me(BaseModel):
     name: str
     admin: bool
+    approve: bool | list[str] = Field(description="Whether it may decide calls, or the tools for which it may")
     model: str | None
 
 
