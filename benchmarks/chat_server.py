@@ -20,7 +20,14 @@ class Handler(BaseHTTPRequestHandler):
         reason = "tool_calls" if step < STEPS else "stop"
         choice = {"index": 0, "finish_reason": reason, "message": {"role": "assistant", **turn}}
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
-        reply = {"id": f"r{step}", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
+        reply = {
+            "id": f"r{step}",
+            "object": "chat.completion",
+            "created": 1,
+            "model": "m",
+            "choices": [choice],
+            "usage": usage,
+        }
         body = json.dumps(reply).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")

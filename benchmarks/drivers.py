@@ -56,7 +56,9 @@ class Floor:
                 history.append({"role": "assistant", "tool_calls": calls})
                 jobs = [start(name, raw) for _, name, raw in calls]
                 outputs = [await jobs[0]] if len(jobs) == 1 else await asyncio.gather(*jobs)
-                history += [{"role": "tool", "tool_call_id": c[0], "content": o} for c, o in zip(calls, outputs)]
+                history += [
+                    {"role": "tool", "tool_call_id": c[0], "content": o} for c, o in zip(calls, outputs, strict=True)
+                ]
 
         return run
 
@@ -466,4 +468,3 @@ PEERS = {
     "func2llmtool": Func2LLMTool(),
     "toolregistry": ToolRegistry(),
 }
-

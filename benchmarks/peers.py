@@ -68,7 +68,9 @@ def main():
         if options.child:
             print(json.dumps(asyncio.run(SECTIONS[section](PEERS[options.peers]))))
         else:
-            for row, figures in compare(section, dict.fromkeys(["floor", "toolrail", *options.peers.split(",")])).items():
+            for row, figures in compare(
+                section, dict.fromkeys(["floor", "toolrail", *options.peers.split(",")])
+            ).items():
                 report(row, figures)
 
 

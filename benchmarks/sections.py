@@ -128,7 +128,9 @@ async def sdk(peer):
     """The server is another process, so its time is not counted."""
     if not hasattr(peer, "sdk_agent"):
         return {}
-    with subprocess.Popen([sys.executable, "-m", "benchmarks.chat_server"], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [sys.executable, "-m", "benchmarks.chat_server"], stdout=subprocess.PIPE, text=True
+    ) as server:
         try:
             run = peer.sdk_agent([clone(aweather, f"t{i}") for i in range(5)], server.stdout.readline().strip())
             times = []

@@ -105,4 +105,3 @@ def clone(fn, name):
 
 
 is_async = inspect.iscoroutinefunction
-

@@ -12,6 +12,7 @@ ToolrailError
 └── IncompleteRunError `run.output` of a run that did not complete
 """
 
+from datetime import timedelta
 from enum import StrEnum
 from typing import Any
 
@@ -52,15 +53,24 @@ class ToolError(ToolrailError):
         *,
         type: ToolErrorType | str = ToolErrorType.EXECUTION,
         recoverable: bool = False,
-        retry_after: float | None = None,
+        retry_after: float | str | timedelta | None = None,
         outcome_unknown: bool = False,
     ) -> None:
         super().__init__(message)
         self.message = message
         self.type = ToolErrorType(type)
         self.recoverable = recoverable and not outcome_unknown
-        self.retry_after = retry_after
+        self.retry_after = None if retry_after is None else _seconds(retry_after)
         self.outcome_unknown = outcome_unknown
+
+
+def _seconds(wait: float | str | timedelta) -> float | None:
+    """Also from a header's text. None for what is no length of time: that must not turn a refusal into a crash."""
+    try:
+        seconds = wait.total_seconds() if isinstance(wait, timedelta) else float(wait)
+    except (TypeError, ValueError):
+        return None
+    return seconds if 0 <= seconds < float("inf") else None
 
 
 class DefinitionError(ToolrailError, TypeError):

@@ -49,7 +49,10 @@ def test_an_output_that_is_not_json_is_still_a_success():
     loop = []
     loop.append(loop)
     result = result_of(loop)
-    assert (result.error, json.loads(result.content)) == (None, "[[...]]")
+    assert (result.error, json.loads(result.content)) == (
+        None,
+        "The tool ran, but its result cannot be written as JSON: [[...]]",
+    )
 
 
 def test_a_long_result_keeps_its_start_and_its_end():

@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -5,6 +6,8 @@ import pytest
 
 from toolrail.errors import StrictError, UsageError
 from toolrail.formats import FORMATS, definition, definitions
+from toolrail.models import make_model
+from toolrail.models.base import Request
 from toolrail.schema.names import tool_alias
 from toolrail.spec import ToolSpec
 
@@ -60,14 +63,22 @@ def test_responses_is_strict_unasked_only_without_loss():
         definition(spec, "openai", strict=True)
 
 
-@pytest.mark.parametrize(
-    ("format", "strict", "cap"), [("openai-chat", None, 128), ("gemini", None, 512), ("anthropic", True, 20)]
-)
-def test_caps_are_counted_before_sending(format, strict, cap):
+def test_strict_caps_are_counted_before_sending():
+    specs = [ToolSpec(f"tool_{n}", "", CITY) for n in range(21)]
+    assert definitions(specs[:20], "anthropic", True)
+    with pytest.raises(StrictError, match="20"):
+        definitions(specs, "anthropic", True)
+
+
+@pytest.mark.parametrize(("model", "cap"), [("openai-chat:m", 128), ("gemini:m", 512)])
+def test_a_vendors_cap_on_tools_is_counted_before_sending(model, cap, monkeypatch):
+    for variable in "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL":
+        monkeypatch.delenv(variable, raising=False)
+    adapter = make_model(model, api_key="none")
+    monkeypatch.setattr(adapter, "body", None)  # Were the count to let it pass, nothing could be sent.
     specs = [ToolSpec(f"tool_{n}", "", CITY) for n in range(cap + 1)]
-    assert definitions(specs[:cap], format, strict)
     with pytest.raises(StrictError, match=str(cap)):
-        definitions(specs, format, strict)
+        asyncio.run(adapter.respond(Request([], specs)))
 
 
 def test_a_definition_is_built_once():

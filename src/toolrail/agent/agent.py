@@ -164,7 +164,6 @@ class Agent(Generic[T]):
             return run
         answers: dict[str, Any] = dict(options)
         loop = await sessions.reopen(self.config, _id_of(run), host, channel, answers.pop("deps", None))
-        loop.scope.outlives_task = answers.pop("suspend_on_cancel", False)
         if loop.state.status in RESUMABLE:
             sessions.require_all_dependencies(loop)
         await sessions.decide(loop, **answers)

@@ -1,12 +1,16 @@
 """A validated final answer. It is asked for as a tool call, which every provider can make."""
 
+import logging
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
 from toolrail.errors import ToolError
+from toolrail.schema.parse import invalid
 from toolrail.schema.signature import is_model
 from toolrail.tools.tool import Tool
+
+log = logging.getLogger("toolrail")
 
 NAME = "final_answer"
 _DESCRIPTION = "Give your final answer. Call this alone, once the work is done."
@@ -23,7 +27,13 @@ class TypedAnswer:
 
     def check(self, arguments: object, repairs: list[str]) -> str:
         """The answer as JSON text, for `parse`. Raises `ToolError`."""
-        return to_json(self.tool.signature.validator.check(arguments, repairs)[0]).decode()
+        try:
+            return to_json(self.tool.signature.validator.check(arguments, repairs)[0]).decode()
+        except ToolError:
+            raise
+        except Exception as error:  # From a validator of the user's. As with a tool, its text stays in the log.
+            log.exception("The check of a final answer failed.")
+            raise invalid(f"The check of this answer failed with {type(error).__name__}.") from error
 
     def check_text(self, text: str) -> str:
         """For a model that wrote the answer in place of calling the tool."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from inspect import Parameter
 from typing import Annotated, Any
 
 from toolrail.agent import log
@@ -17,7 +18,6 @@ from toolrail.execution.doubts import record_doubts
 from toolrail.execution.failures import explain
 from toolrail.execution.invocation import CANCELLED, Invocation, Scope
 from toolrail.execution.ledger import key_conflict
-from toolrail.execution.rules import require_dependencies
 from toolrail.tools.options import Policy
 from toolrail.tools.tool import Tool
 
@@ -28,6 +28,8 @@ def agent_tool(config: Config, name: str, description: str, policy: Policy) -> T
 
     tool = Tool(ask, name, description, policy)
     tool.delegate = partial(_perform, config)
+    needs = {need for inner in config.executor for need in inner.signature.needs} - config.executor.deps.keys()
+    tool.signature.injected = dict.fromkeys(needs, Parameter.empty)  # So that a missing one is raised early.
     return tool
 
 
@@ -37,8 +39,6 @@ async def _perform(config: Config, call: Invocation) -> ToolResult:
     start = Start([{"role": "user", "content": call.values["request"]}], config.system_prompt, outer.caller, None)
     state = State(f"{call.identity}:agent", start)
     deps = {**config.executor.deps, **outer.deps}
-    for tool in config.executor:
-        require_dependencies(tool, deps)
     scope = replace(
         outer, deps=deps, approver=config.executor.approver or outer.approver, run_id=outer.run_id or state.id
     )
@@ -58,6 +58,8 @@ async def _perform(config: Config, call: Invocation) -> ToolResult:
     else:
         problem = None if state.status == "completed" else ToolError(f"The agent did not finish: {WHY[state.status]}.")
     run = loop.snapshot()
+    inner_calls = (inner for key, inner in scope.doubts.items() if inner and key.startswith(state.id))
+    call.job = next((inner.job for inner in inner_calls if inner.is_in_flight), None)  # Later writes must not pass it.
     if problem:  # Its calls may have done part of the job.
         problem.outcome_unknown = run.status != "paused" and _has_written(config, state)
     result = call.result = call.failed(problem) if problem else call.succeeded(run.output)

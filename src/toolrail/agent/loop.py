@@ -25,9 +25,6 @@ from toolrail.models.base import Request
 from toolrail.runtime.hosts import Host
 from toolrail.runtime.streams import Channel
 
-SUSPEND = "toolrail: suspend"
-"""`task.cancel(SUSPEND)` stops working on a run and leaves it to be resumed. Any other cancellation ends it."""
-
 MAX_REPEATS = 3
 _REPEATING = "You have made the same call three times with the same result. Try something else, or give your answer."
 _EMPTY = "Your last turn was empty. Call a tool, or give your answer."
@@ -59,7 +56,7 @@ class Loop:
             else:
                 await self._advance()
         except BaseException as error:
-            if not isinstance(error, Exception) and not self.scope.outlives_task and SUSPEND not in error.args:
+            if not isinstance(error, Exception) and not self.scope.outlives_task:
                 with suppress(JournalError):
                     await self.cancel()
             if isinstance(error, ToolrailError | asyncio.CancelledError | KeyboardInterrupt):

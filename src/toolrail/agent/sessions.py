@@ -18,6 +18,7 @@ from toolrail.execution import decisions
 from toolrail.execution.doubts import record_doubts
 from toolrail.execution.executor import Deps, require_name
 from toolrail.execution.invocation import Scope
+from toolrail.execution.render import sendable
 from toolrail.execution.rules import require_dependencies
 from toolrail.runtime.hosts import Host
 from toolrail.runtime.streams import Channel
@@ -45,8 +46,6 @@ class ResumeOptions(TypedDict, total=False):
     """Keys, and the reasons that the model is given."""
     settle: Mapping[str, Outcome]
     deps: Deps | None
-    suspend_on_cancel: bool
-    """For servers that shut down: cancelling the task leaves the run to be resumed, and does not end it."""
 
 
 async def begin(
@@ -66,7 +65,7 @@ async def begin(
     require(isinstance(prompt, str), "The prompt must be a string; earlier messages go in history=")
     executor = config.executor
     prompts, messages = read_history(history) if history else ([], [])
-    messages.append({"role": "user", "content": prompt})
+    messages.append({"role": "user", "content": sendable(prompt)})
     system = "\n\n".join(dict.fromkeys(filter(None, [config.system_prompt, *prompts, system_prompt]))) or None
     allowed = None if allowed_tools is None else [executor.registry[name].name for name in allowed_tools]
     if run_id is not None:

@@ -41,8 +41,7 @@ async def attempt(call: Invocation) -> ToolResult:
     except (Exception, SystemExit) as exception:
         call.result = call.failed(explain(call, exception, may_have_run=call.started))
     except BaseException:
-        error = ToolError("The call was cancelled.", type=ToolErrorType.CANCELLED, outcome_unknown=not plan.is_read)
-        call.result = call.failed(error)
+        call.result = call.cancelled()
         raise
     else:
         call.result = call.succeeded(output)

@@ -6,15 +6,15 @@ from contextlib import suppress
 from functools import partial
 
 from toolrail.calls import PendingCall, ToolCall, ToolResult
-from toolrail.errors import ToolError, ToolErrorType
+from toolrail.errors import ToolErrorType
 from toolrail.events import CallFinished, CallStarted
 from toolrail.execution import ledger
 from toolrail.execution.approval import hold, needs_approval
-from toolrail.execution.doubts import Changed
 from toolrail.execution.failures import Denied
 from toolrail.execution.invocation import Barrier, Invocation, Scope
 from toolrail.execution.path import run_call
 from toolrail.execution.rules import Rules
+from toolrail.journal.records import UNSTARTED
 from toolrail.runtime.hosts import Host
 
 _DENIED = Barrier("an earlier call of this batch was not approved", spares_approved=True)
@@ -35,6 +35,8 @@ class Batch:
     ) -> None:
         self._rules, self._scope, self._host = rules, scope, host
         self._calls = [Invocation(call, rules, scope, host, key and f"{key}:{n}") for n, call in enumerate(calls)]
+        for call in self._calls if key and not scope.run_id else ():
+            call.batch = key
         self.results: dict[int, ToolResult] = dict(finished or ())
         self.pending: list[PendingCall] = []
         """In a run, what a person must decide before the calls that have no result can go on."""
@@ -61,8 +63,8 @@ class Batch:
                 result = self.results[position]
                 if result.pending and can_wait:
                     self.pending += self.results.pop(position).pending
-                elif result.error and (barrier is None or barrier.spares_approved):
-                    barrier = _barrier_after(result) or barrier
+                elif barrier is None or barrier.spares_approved:
+                    barrier = _barrier_after(self._calls[position], result) or barrier
             if self.pending:
                 return await self._announce(self._calls[group[-1] + 1 :])
         return None
@@ -73,11 +75,7 @@ class Batch:
             if position in self.results or not call.started:
                 continue
             # A finished call's output has not passed the middleware that may redact it.
-            if call.result and not self._rules.middleware:
-                self.results[position] = call.result
-            else:
-                error = ToolError("The call was cancelled.", type="cancelled", outcome_unknown=not call.plan.is_read)
-                self.results[position] = call.failed(error)
+            self.results[position] = call.result if call.result and not self._rules.middleware else call.cancelled()
 
     def _groups(self) -> Iterator[Sequence[int]]:
         """Neighbouring reads go together, and all else alone."""
@@ -105,9 +103,12 @@ class Batch:
             raise error
 
     async def _announce(self, later: list[Invocation]) -> None:
-        """List the later calls that need approval too, so that a person can decide on the whole batch at once."""
-        for call in later if not self._scope.approver else ():
-            with suppress(ToolError, Changed):
+        """List the later calls that need approval too, so that a person can decide on the whole batch at once.
+
+        Not where middleware may yet refuse or change them. One that fails here fails again in its turn, and is told.
+        """
+        for call in () if self._scope.approver or self._rules.middleware else later:
+            with suppress(Exception):
                 call.prepare()
                 if call.plan.tool.options.approve and await _is_undecided(call):
                     self.pending += (await hold(call)).pending
@@ -115,16 +116,13 @@ class Batch:
 
 async def _is_undecided(call: Invocation) -> bool:
     record = await ledger.look_up(call, wait=False)
-    if record and record.state not in ("waiting", "ready"):
-        return False
-    try:
-        return await needs_approval(call)
-    except Exception:
-        return False  # The predicate will fail again in the call's own turn, which reports it.
+    return (not record or record.state in UNSTARTED) and await needs_approval(call)
 
 
-def _barrier_after(result: ToolResult) -> Barrier | None:
+def _barrier_after(call: Invocation, result: ToolResult) -> Barrier | None:
     error = result.error
-    if error and error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending):
+    if call.is_in_flight or (
+        error and error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending)
+    ):
         return _IN_FLIGHT
     return _DENIED if isinstance(error, Denied) else None

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from toolrail.calls import Happened, NotHappened, ToolResult
+from toolrail.calls import Happened, NotHappened, PendingCall, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution import ledger
 from toolrail.execution.attempt import outcome_of
@@ -60,7 +60,7 @@ async def earlier_twin(call: Invocation) -> ToolResult | None:
     """The answer to a call that repeats one in doubt. None if it repeats none, or may run all the same."""
     journal = call.scope.journal
     for key, twin in list(call.scope.doubts.items()):
-        if key == call.key or (twin and not call.is_identical(twin.plan.tool.name, twin.data)):
+        if key == call.key or (twin and not call.is_twin(twin)):
             continue
         result = twin and twin.result
         if journal and (not result or _is_unknown(result)):
@@ -78,7 +78,7 @@ async def earlier_twin(call: Invocation) -> ToolResult | None:
         log.warning(
             "%s was not started: an identical call in this run has an unknown outcome. If it is harmless to repeat, "
             'declare it with @tool(effect="read") or @tool(effect="idempotent").',
-            call.plan.tool.name,
+            call.name,
         )
         message = "Not run again: an identical call was made before, and its outcome is unknown."
         return call.failed(ToolError(message, type=ToolErrorType.CANCELLED, outcome_unknown=True))
@@ -97,9 +97,13 @@ async def resolve_claim(call: Invocation, record: CallRecord) -> ToolResult | No
     if record.result:  # Its caller has been told, or was about to be.
         call.scope.doubts.setdefault(record.key, None)
         return call.answered_by(load_result(record.result))
-    error = ToolError("This call was started, and nobody knows how it ended.", outcome_unknown=True)
-    result = call.failed(error)
-    result.pending = [replace(record.pending, arguments=call.fresh_values())]
+    return unsettled(call, replace(record.pending, arguments=call.fresh_values()))
+
+
+def unsettled(call: Invocation, pending: PendingCall) -> ToolResult:
+    """The answer to a call that only a person can settle."""
+    result = call.failed(ToolError("This call was started, and nobody knows how it ended.", outcome_unknown=True))
+    result.pending = [pending]
     return result
 
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -13,16 +11,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import quote
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.errors import JournalError, ToolError, UsageError
+from toolrail.errors import UsageError
 from toolrail.events import CallEvent
 from toolrail.execution.batch import Batch
-from toolrail.execution.invocation import Invocation, Scope, canonical
-from toolrail.execution.ledger import journal_away, key_conflict
+from toolrail.execution.invocation import Invocation, Scope
 from toolrail.execution.memory import Memory
 from toolrail.execution.path import run_call
+from toolrail.execution.pins import pin_batch
 from toolrail.execution.rates import Rates
 from toolrail.execution.rules import MAX_CONTENT, Approver, Middleware, Rules, require_dependencies
-from toolrail.journal.records import CallRecord
+from toolrail.execution.turns import unrun
 from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
 from toolrail.tools.options import Exceptions, exception_classes, require, require_positive
 from toolrail.tools.registry import ToolRegistry, Tools, as_registry
@@ -154,9 +152,8 @@ class ToolExecutor:
             self._require_dependencies(call, scope)
         if key is not None:
             key, scope.journal = self._stored_key(key, caller), self.journal
-            invocations = [Invocation(call, self.rules, scope, host, None) for call in calls]
-            if error := await host.blocking(partial(_pin_batch, invocations, scope, key)):
-                return [call.failed(error) for call in invocations]
+            if error := await host.blocking(partial(pin_batch, calls, scope, key)):
+                return [unrun(call, error) for call in calls]
         batch = Batch(calls, self.rules, scope, host, key)
         await batch.run()
         return [batch.results[position] for position in range(len(calls))]
@@ -195,20 +192,3 @@ def _open(journal: JournalLike) -> Journal:
     from toolrail.journal.store import Journal
 
     return journal if isinstance(journal, Journal) else Journal(journal)
-
-
-def _pin_batch(calls: list[Invocation], scope: Scope, key: str) -> ToolError | None:
-    """Bind the key to these calls. Otherwise a different batch under the same key could run in part."""
-    assert scope.journal
-    seen: list[Any] = []
-    for call in calls:
-        with suppress(Exception):
-            call.prepare()
-        seen.append(None if call.values is None else [call.plan.tool.name, call.data])
-    digest = hashlib.sha256(canonical({"calls": seen}).encode()).hexdigest()
-    record = CallRecord(key, "", "done", caller=scope.caller, definition=digest)
-    try:
-        stored = scope.journal.save(record) or scope.journal.call(key)
-    except JournalError as error:
-        return journal_away(error)
-    return None if stored and stored.definition == digest else key_conflict(key)

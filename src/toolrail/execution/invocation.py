@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from operator import eq
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from toolrail.execution.render import error_text, render
 from toolrail.execution.rules import Approver, Plan, Rules
 from toolrail.runtime.hosts import Host, Job
 from toolrail.schema.conform import nearest
+from toolrail.schema.defaults import made_defaults
 from toolrail.spec import JsonObject
 
 if TYPE_CHECKING:
@@ -63,8 +65,12 @@ class Invocation:
     # Filled in by `prepare`.
     plan: Plan
     data: JsonObject
+    """The arguments as they were sent, after repairs."""
     values: dict[str, Any] | None = None
+    made: JsonObject | None = None
+    """Laid over `data`, it keeps made-up defaults the same from the approval to the last try."""
 
+    batch: str | None = None
     barrier: Barrier | None = None
     approved = False
     record: CallRecord | None = None
@@ -76,9 +82,11 @@ class Invocation:
     result: ToolResult | None = None
     """Of the latest try, before middleware; a late finish replaces it."""
     _unique: str | None = None
+    _gist: tuple[JsonObject, tuple[str, dict[str, Any]]] | None = None
 
     def __init__(self, call: ToolCall, rules: Rules, scope: Scope, host: Host, key: str | None) -> None:
         self.call = call
+        self.name = call.name
         self.rules = rules
         self.scope = scope
         self.host = host
@@ -92,8 +100,14 @@ class Invocation:
             names = [name for name in self.rules.registry.by_name if allowed is None or name in allowed]
             message = f"There is no tool named {self.call.name[:100]!r}. {nearest(self.call.name, names)}"
             raise ToolError(message, type=ToolErrorType.NOT_FOUND, recoverable=True)
-        self.plan = plan
-        self.data, self.values = plan.tool.signature.validator.check(self.call.arguments, self.repairs)
+        self.plan, self.name = plan, plan.tool.name
+        self.validate(self.call.arguments)
+
+    def validate(self, arguments: object) -> None:
+        validator = self.plan.tool.signature.validator
+        self.data, self.values = validator.check(arguments, self.repairs)
+        if self.plan.makes_defaults:
+            self.made = made_defaults(validator, self.data, self.values)
 
     @property
     def identity(self) -> str:
@@ -102,23 +116,44 @@ class Invocation:
         return self._unique
 
     @property
+    def is_read(self) -> bool:
+        """False also for a tool that is not known, which may once have been a write."""
+        return bool((plan := self.rules.plan(self.name)) and plan.is_read)
+
+    @property
     def is_recorded(self) -> bool:
         """Whether the journal must know of it. A run keeps its reads in its steps."""
         if not (self.key and self.scope.journal):
             return False
-        return not self.plan.is_read or bool(self.plan.tool.options.approve) or not self.scope.run_id
+        plan = self.rules.plan(self.name)
+        return not (self.scope.run_id and plan and plan.is_read and not plan.tool.options.approve)
+
+    @property
+    def is_in_flight(self) -> bool:
+        """Whether a try that was given up may yet take effect."""
+        return bool(self.job and not self.job.done() and not self.plan.is_read)
 
     def fresh_values(self, data: JsonObject | None = None) -> dict[str, Any]:
         """Validated anew, so whoever gets them can change nothing for anybody else."""
-        return self.plan.tool.signature.validator.check(self.data if data is None else data, [])[1]
+        return self.plan.tool.signature.validator.check(self.data | (self.made or {}) if data is None else data, [])[1]
 
     def is_identical(self, name: str, data: JsonObject) -> bool:
-        if name != self.plan.tool.name:
-            return False
         try:
-            return canonical(data) == canonical(self.data) or self.fresh_values(data) == self.fresh_values()
+            return name == self.name and (
+                canonical(data) == canonical(self.data) or self.fresh_values(data) == self.gist[1]
+            )
         except ToolError:
             return False
+
+    def is_twin(self, other: Invocation) -> bool:
+        return other.name == self.name and any(map(eq, self.gist, other.gist))
+
+    @property
+    def gist(self) -> tuple[str, dict[str, Any]]:
+        """The arguments as text and as values, kept for comparing."""
+        if not self._gist or self._gist[0] is not self.data:
+            self._gist = self.data, (canonical(self.data), self.fresh_values())
+        return self._gist[1]
 
     def new_context(self, deadline: float | None = None) -> ToolContext:
         scope = self.scope
@@ -127,20 +162,28 @@ class Invocation:
 
     def succeeded(self, output: Any) -> ToolResult:
         content, media = render(output, self.rules.max_content)
-        return ToolResult(
-            self.call.id, self.plan.tool.name, self.values or {}, output, content, None, self.repairs, media
-        )
+        return ToolResult(self.call.id, self.name, self.values or {}, output, content, None, self.repairs, media)
 
     def failed(self, error: ToolError) -> ToolResult:
-        name = self.plan.tool.name if hasattr(self, "plan") else self.call.name
         content = error_text(error, self.rules.max_content)
-        return ToolResult(self.call.id, name, self.values or {}, None, content, error, self.repairs)
+        return ToolResult(self.call.id, self.name, self.values or {}, None, content, error, self.repairs)
+
+    def cancelled(self) -> ToolResult:
+        """Of a call that was interrupted after it had started."""
+        message = "The call was cancelled."
+        return self.failed(ToolError(message, type=ToolErrorType.CANCELLED, outcome_unknown=not self.plan.is_read))
 
     def answered_by(self, other: ToolResult) -> ToolResult:
         """The result of an identical call, as this one's."""
-        name, values = self.plan.tool.name, self.values or {}
         return ToolResult(
-            self.call.id, name, values, other.output, other.content, other.error, self.repairs, other.media
+            self.call.id,
+            self.name,
+            self.values or {},
+            other.output,
+            other.content,
+            other.error,
+            self.repairs,
+            other.media,
         )
 
 

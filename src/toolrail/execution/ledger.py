@@ -1,7 +1,6 @@
 """A call's record in the journal: looked up, claimed before the tool starts, and closed after."""
 
 import hashlib
-import json
 import logging
 import time
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any
 from toolrail.calls import ToolResult
 from toolrail.errors import JournalError, ToolError, ToolErrorType
 from toolrail.execution.invocation import Invocation, canonical
-from toolrail.execution.render import as_json
+from toolrail.execution.render import as_plain
 from toolrail.execution.stored import dump_result
 from toolrail.journal.owner import this_process
 from toolrail.journal.records import CallRecord, State
@@ -25,8 +24,12 @@ OPEN_ENDED_WAIT = 30.0
 RECORD_DELAYS = (0.1, 0.5, 1.0, 2.0, 4.0)
 
 
+class KeyConflict(ToolError):
+    """The record under a key is of a different call."""
+
+
 def key_conflict(key: str) -> ToolError:
-    return ToolError(f"The key {key!r} was used before, for a different call.", type=ToolErrorType.VALIDATION)
+    return KeyConflict(f"The key {key!r} was used before, for a different call.", type=ToolErrorType.VALIDATION)
 
 
 def journal_away(cause: JournalError) -> ToolError:
@@ -47,36 +50,44 @@ def definition_of(call: Invocation) -> str:
     return spec.memo["digest"]  # type: ignore[no-any-return]
 
 
-async def look_up(call: Invocation, *, wait: bool = True) -> CallRecord | None:
+async def read(call: Invocation, *, wait: bool) -> CallRecord | None:
     """The record under the call's key. While another worker is running it, wait for what comes of that."""
-    journal, scope = call.scope.journal, call.scope
-    assert journal and call.key
+    assert call.scope.journal and call.key
     give_up, pause = time.monotonic() + OPEN_ENDED_WAIT, 0.005
-    while record := await call.host.blocking(partial(journal.call, call.key)):
-        is_ours = (record.caller, record.run_id) == (scope.caller, scope.run_id)
-        if not (is_ours and call.is_identical(record.name, record.arguments)):
-            raise key_conflict(call.key)
+    while record := await call.host.blocking(partial(call.scope.journal.call, call.key)):
         if not wait or record.state != "running" or record.in_doubt:
             break
         if record.deadline is None and time.monotonic() > give_up:
             break
         await call.host.sleep(pause := min(pause * 2, 0.25))
+    return record
+
+
+async def look_up(call: Invocation, *, wait: bool = True) -> CallRecord | None:
+    """`read`, for a valid call. Raises if the record is of a different one."""
+    if record := await read(call, wait=wait):
+        if not (is_owned(call, record) and call.is_identical(record.name, record.arguments)):
+            raise key_conflict(record.key)
+        if record.made and record.definition == definition_of(call):
+            call.made, call.values = record.made, call.fresh_values(call.data | record.made)
     call.record = record
     return record
 
 
+def is_owned(call: Invocation, record: CallRecord) -> bool:
+    return (record.caller, record.run_id) == (call.scope.caller, call.scope.run_id)
+
+
 def changed(call: Invocation, state: State, **changes: Any) -> CallRecord:
     """The call's record, new or as last seen, in another state."""
-    if call.record:
-        return replace(call.record, state=state, **changes)
-    defaults = json.loads(
-        as_json({name: value for name, value in (call.values or {}).items() if name not in call.data})
+    record = call.record or CallRecord(
+        call.identity, call.name, state, call.scope.run_id, call.scope.caller, call.batch
     )
-    scope, name = call.scope, call.plan.tool.name
-    record = CallRecord(
-        call.identity, name, state, scope.run_id, scope.caller, call.data, defaults, definition_of(call)
-    )
-    return replace(record, **changes)
+    if call.values is not None and (not call.record or "definition" in changes):
+        defaults = as_plain({name: value for name, value in call.values.items() if name not in call.data})
+        bound = {"arguments": call.data, "defaults": defaults, "made": call.made or {}}
+        changes = bound | {"definition": definition_of(call)} | changes
+    return replace(record, state=state, **changes)
 
 
 async def move(call: Invocation, state: State, **changes: Any) -> bool:
@@ -123,17 +134,3 @@ def _close(call: Invocation, result: ToolResult) -> None:
             return
         # Somebody has settled or rerun it meanwhile. A success is still a fact, and stops a rerun that has not begun.
         record = None if error else journal.call(call.key)
-
-
-async def seal(call: Invocation, result: ToolResult) -> ToolResult:
-    """Before a run's history says that a call did not run, make sure that no other worker ever runs it."""
-    assert call.scope.journal and call.key
-    while not call.record or call.record.state in ("waiting", "ready"):
-        if await move(call, "done", result=dump_result(result)):
-            break
-        call.record = record = await call.host.blocking(partial(call.scope.journal.call, call.key))
-        has_run = record and (record.state in ("running", "unknown") or (record.result and not record.result["error"]))
-        if has_run and result.error:
-            message = "It was refused here, but another worker had already started it."
-            return call.failed(ToolError(message, type=result.error.type, outcome_unknown=True))
-    return result

@@ -1,5 +1,6 @@
 """Calling a function until its output is all there: coroutines awaited, generators consumed."""
 
+import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
@@ -22,17 +23,22 @@ def call_sync(function: Callable[[], Any], context: ToolContext | None) -> Any:
 
 
 async def call_async(function: Callable[[], Any], context: ToolContext | None) -> Any:
-    output = function()
-    while type(output) not in PLAIN and inspect.isawaitable(output):
-        output = await output
-    if type(output) in PLAIN:
-        return output
-    if not isinstance(output, AsyncIterator):
-        return call_sync(lambda: output, context)
-    items: list[Any] = []
-    async for item in output:
-        _collect(items, item, context)
-    return items
+    try:
+        output = function()
+        while type(output) not in PLAIN and inspect.isawaitable(output):
+            output = await output
+        if type(output) in PLAIN:
+            return output
+        if not isinstance(output, AsyncIterator):
+            return call_sync(lambda: output, context)
+        items: list[Any] = []
+        async for item in output:
+            _collect(items, item, context)
+        return items
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("Something that the tool waited for was cancelled.") from error
 
 
 def is_unfinished(output: Any) -> bool:

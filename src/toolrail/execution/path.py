@@ -16,9 +16,10 @@ from toolrail.execution.capacity import MAX_HUNG
 from toolrail.execution.doubts import note_doubt
 from toolrail.execution.failures import explain
 from toolrail.execution.invocation import Invocation, canonical
-from toolrail.execution.middleware import through_middleware
+from toolrail.execution.middleware import Chain
 from toolrail.execution.rates import Rates
 from toolrail.execution.retries import DEFAULT_PATIENCE, Retries
+from toolrail.execution.sealing import seal
 
 log = logging.getLogger("toolrail")
 
@@ -40,19 +41,20 @@ async def run_call(call: Invocation) -> ToolResult:
 
 async def _answer(call: Invocation) -> ToolResult:
     try:
-        call.prepare()
-        result = await (through_middleware(call, _perform) if call.rules.middleware else _perform(call))
+        try:
+            call.prepare()
+            result = await (Chain(call, _perform).run() if call.rules.middleware else _perform(call))
+        except JournalError:
+            raise
+        except Exception as exception:
+            result = call.failed(explain(call, exception, may_have_run=call.started))
+            if result.error and result.error.outcome_unknown:  # Middleware failed after the tool had run.
+                call.scope.doubts[call.identity] = call
+        return await seal(call, result) if call.scope.journal and call.is_recorded else result
     except JournalError as exception:
         if call.scope.run_id:
             raise  # The run stops, and can be resumed.
         return call.failed(ledger.journal_away(exception))
-    except Exception as exception:
-        result = call.failed(explain(call, exception, may_have_run=call.started))
-        if result.error and result.error.outcome_unknown:  # Middleware failed after the tool had run.
-            call.scope.doubts[call.identity] = call
-    if call.key and call.scope.run_id and call.values is not None and call.is_recorded and not result.pending:
-        return await ledger.seal(call, result)
-    return result
 
 
 async def _perform(call: Invocation) -> ToolResult:

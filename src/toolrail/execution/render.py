@@ -1,7 +1,8 @@
 """What the model sees of an output or an error."""
 
+import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set, ValuesView
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -14,8 +15,8 @@ log = logging.getLogger("toolrail")
 
 def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
     """Strings as they are, and all else as JSON. Files are taken out, and leave a label in their place."""
-    if type(output) is str:
-        return _clip(output, limit), ()
+    if isinstance(output, str):
+        return _clip(str.__str__(output), limit), ()
     if isinstance(output, File):
         return repr(output), (output,)
     media: list[File] = []
@@ -33,7 +34,7 @@ def as_json(value: Any, media: list[File] | None = None) -> str:
             return dict(unknown)
         if hasattr(unknown, "keys"):  # A database's row.
             return {key: unknown[key] for key in unknown.keys()}  # noqa: SIM118
-        if isinstance(unknown, Sequence):
+        if isinstance(unknown, Sequence | Set | ValuesView):
             return list(unknown)
         return unknown.tolist() if hasattr(unknown, "tolist") else str(unknown)
 
@@ -45,19 +46,28 @@ def as_json(value: Any, media: list[File] | None = None) -> str:
         )
     except Exception:
         log.warning("A %s cannot be written as JSON; its repr stands in.", type(value).__name__, exc_info=True)
-        return to_json(_safe_repr(value)).decode()
+        return to_json(f"The tool ran, but its result cannot be written as JSON: {_safe_repr(value)}").decode()
+
+
+def as_plain(value: Any) -> Any:
+    """`value` as JSON's own types. What Python refuses to read back, such as a number of 5,000 digits, stays text."""
+    text = as_json(value)
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def error_text(error: ToolError, limit: int) -> str:
     text = f"Error ({error.type}): {_clip(str(error.message), limit)}"
     if error.outcome_unknown:
         return f"{text}\nIt may have taken effect. Do not repeat it: check first, or tell the user."
-    return text if error.retry_after is None else f"{text}\nTry again in {error.retry_after:.3g} seconds."
+    return text if error.retry_after is None else f"{text}\nTry again in {round(error.retry_after, 2):g} seconds."
 
 
 def _safe_repr(value: Any) -> str:
     try:
-        return repr(value).encode(errors="replace").decode()
+        return sendable(repr(value))
     except Exception:
         return f"<{type(value).__name__}>"
 
@@ -67,4 +77,9 @@ def _clip(text: str, limit: int) -> str:
         head = limit * 2 // 3
         notice = f"\n[... truncated: {len(text) - limit} of {len(text)} characters left out ...]\n"
         text = text[:head] + notice + text[len(text) - (limit - head) :]
-    return text if text.isascii() else text.encode(errors="replace").decode()  # No provider takes a lone surrogate.
+    return sendable(text)
+
+
+def sendable(text: str) -> str:
+    """No provider takes a lone surrogate."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -38,10 +38,10 @@ class Retries:
         return delay if self._patience >= 0 else None
 
     def _may_repeat(self, error: ToolError) -> bool:
-        plan, job = self._call.plan, self._call.job
+        plan = self._call.plan
         if error.recoverable:
             return True
-        if plan.tool.options.effect == "write" or (job and not job.done() and not plan.is_read):
+        if plan.tool.options.effect == "write" or self._call.is_in_flight:
             return False
         exception = error.__cause__ if error.reference else error
         return error.type is ToolErrorType.TIMEOUT or isinstance(exception, (plan.tool.options.retry_on, _transient()))

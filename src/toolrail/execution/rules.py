@@ -12,6 +12,8 @@ from toolrail.errors import UsageError
 from toolrail.execution.cache import Cache
 from toolrail.execution.capacity import Capacity
 from toolrail.execution.rates import Rates
+from toolrail.schema.defaults import may_make_defaults
+from toolrail.spec import ToolSpec
 from toolrail.tools.options import INHERIT, RunIn
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
@@ -34,6 +36,7 @@ class Plan:
     capacity: Capacity
     cache: Cache | None
     is_limited: bool
+    makes_defaults: bool
 
 
 @dataclass(slots=True)
@@ -71,7 +74,14 @@ class Rules:
             capacity=tool.state.get(Capacity) or tool.state.setdefault(Capacity, Capacity()),
             cache=tool.state.setdefault(Cache, Cache()) if options.cache else None,
             is_limited=bool(options.rate_limit or options.max_concurrency),
+            makes_defaults=_makes_defaults(tool.spec),
         )
+
+
+def _makes_defaults(spec: ToolSpec) -> bool:
+    if may_make_defaults not in spec.memo:
+        spec.memo[may_make_defaults] = may_make_defaults(spec.parameters)
+    return bool(spec.memo[may_make_defaults])
 
 
 def require_dependencies(tool: Tool[..., Any], deps: Mapping[str, Any]) -> None:

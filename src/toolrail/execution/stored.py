@@ -1,6 +1,5 @@
 """Results and pending calls as JSON, for the journal and the service."""
 
-import json
 from base64 import b64decode
 from dataclasses import asdict
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import ToolError
 from toolrail.execution.failures import Denied
-from toolrail.execution.render import as_json
+from toolrail.execution.render import as_plain
 from toolrail.media import File, Image
 from toolrail.messages import Usage
 from toolrail.spec import JsonObject
@@ -19,8 +18,8 @@ def dump_result(result: ToolResult) -> JsonObject:
     return {
         "id": result.tool_call_id,
         "name": result.name,
-        "arguments": json.loads(as_json(result.arguments)),
-        "output": result.output if type(result.output) is str else json.loads(as_json(result.output)),
+        "arguments": as_plain(result.arguments),
+        "output": result.output if type(result.output) is str else as_plain(result.output),
         "content": result.content,
         "error": result.error and dump_error(result.error),
         "repairs": list(result.repairs),
@@ -60,7 +59,7 @@ def dump_pending(pending: PendingCall) -> JsonObject:
     return {
         "key": pending.key,
         "name": pending.name,
-        "arguments": json.loads(as_json(pending.arguments)),
+        "arguments": as_plain(pending.arguments),
         "caller": pending.caller,
         "waits_for": pending.waits_for,
     }

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution.render import error_text
+from toolrail.execution.render import error_text, sendable
 from toolrail.execution.rules import MAX_CONTENT
 from toolrail.messages import AssistantMessage, Reply, Stop
 from toolrail.schema.parse import MAX_BYTES, invalid, parse_arguments
@@ -32,7 +32,7 @@ def mend(reply: Reply, used_ids: set[str]) -> tuple[AssistantMessage, list[ToolC
             call = ToolCall("".join(choices(ascii_letters + digits, k=9)), call.name, call.arguments)
         used_ids.add(call.id)
         calls.append(call)
-    message: AssistantMessage = {"role": "assistant", "content": reply.text or (None if calls else "")}
+    message: AssistantMessage = {"role": "assistant", "content": sendable(reply.text) or (None if calls else "")}
     if calls:
         message["tool_calls"] = [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": _valid(call.arguments)}}

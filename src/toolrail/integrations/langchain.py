@@ -91,7 +91,7 @@ class _Turn:
         info = runtime.execution_info
         run = prompt and key_of(info and info.thread_id, prompt)
         # A message's id outlasts a fork of the thread, which a task's does not.
-        return cls(message, run, key_of(run, message.id) if run and message.id else info and info.task_id)
+        return cls(message, run, key_of(run, message.id) if run and message.id else info.task_id if info else None)
 
     @property
     def is_cut_off(self) -> bool:
@@ -99,7 +99,7 @@ class _Turn:
 
     def before(self, call: ToolCall, bridge: Bridge) -> list[str]:
         """The ids of our calls that must end before this one starts."""
-        earlier = []
+        earlier: list[str] = []
         for other in self.message.tool_calls:
             if (other["id"] or "") == call.id:
                 return earlier

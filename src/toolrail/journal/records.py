@@ -14,6 +14,7 @@ from toolrail.journal.owner import is_dead
 from toolrail.spec import JsonObject
 
 State = Literal["waiting", "denied", "ready", "running", "unknown", "done"]
+UNSTARTED: tuple[State, ...] = ("waiting", "ready")
 UNSETTLED: tuple[State, ...] = ("waiting", "running", "unknown")
 
 
@@ -24,9 +25,14 @@ class CallRecord:
     state: State
     run_id: str | None = None
     caller: str | None = None
+    batch: str | None = None
+    """Outside a run, the key of the batch that it is part of."""
     arguments: JsonObject = field(default_factory=dict)
     """As the model sent them, after repairs."""
     defaults: JsonObject = field(default_factory=dict)
+    """To show to a person."""
+    made: JsonObject = field(default_factory=dict)
+    """Laid over `arguments`, it gives made-up defaults, such as ids, their first values again."""
     definition: str = ""
     """A digest of the tool's definition, to which an approval is bound."""
     approved: bool = False
@@ -58,7 +64,7 @@ class CallRecord:
     @property
     def pending(self) -> PendingCall:
         waits_for: Literal["approval", "outcome"] = "approval" if self.state == "waiting" else "outcome"
-        return PendingCall(self.ticket, self.name, self.defaults | self.arguments, self.caller, waits_for)
+        return PendingCall(self.ticket, self.name, self.defaults | self.arguments | self.made, self.caller, waits_for)
 
 
 @dataclass(frozen=True, slots=True)

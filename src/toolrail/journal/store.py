@@ -150,16 +150,23 @@ class Journal:
     def prune(self, older_than: float = KEEP_SECONDS) -> tuple[int, int]:
         """Delete the runs and keys that ended `older_than` seconds ago, and count each. What is unsettled stays."""
         cutoff = time.time() - older_than
-        live = calls.c.state.in_(UNSETTLED) | (calls.c.updated >= cutoff)
+        other_run, other_call = runs.alias(), calls.alias()
+        live = other_call.c.state.in_(UNSETTLED) | (other_call.c.updated >= cutoff)
+        kept = other_call.c.run_id.is_(None) & (live | (other_call.c.state == "ready"))
+        # A batch stays whole: were a part forgotten, sending the batch again for the rest would repeat that part.
+        kept_batches = sa.select(other_call.c.batch).where(kept, other_call.c.batch.is_not(None))
+        in_kept_batch = (
+            runs.c.id.endswith(":agent") & kept_batches.where(runs.c.id.startswith(other_call.c.batch)).exists()
+        )
         ended = runs.c.status.not_in(["running", "paused"]) & (runs.c.updated < cutoff)
-        other = runs.alias()
+        busy = sa.exists().where(other_call.c.run_id == runs.c.id, live) | in_kept_batch
+        orphan = runs.c.root.is_not(None) & ~sa.exists().where(other_run.c.id == runs.c.root)
+        over = calls.c.run_id.is_(None) & calls.c.state.in_(["done", "denied"]) & (calls.c.updated < cutoff)
         with self._transaction() as connection:
-            busy = sa.exists().where(calls.c.run_id == runs.c.id, live)
             count = connection.execute(runs.delete().where(runs.c.root.is_(None), ended, ~busy)).rowcount
-            orphan = runs.c.root.is_not(None) & ~sa.exists().where(other.c.id == runs.c.root)
             connection.execute(runs.delete().where(orphan))
-            over = calls.c.run_id.is_(None) & ~live & (calls.c.state != "ready")
-            return count, connection.execute(calls.delete().where(over)).rowcount
+            alone = calls.c.batch.is_(None) | calls.c.batch.not_in(kept_batches)
+            return count, connection.execute(calls.delete().where(over, alone)).rowcount
 
     def _read(self, query: sa.Select[*tuple[Any, ...]], values: JsonObject | None = None) -> Sequence[Any]:
         with self._transaction() as connection:

@@ -41,6 +41,7 @@ calls = sa.Table(
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("run_id", sa.Text, sa.ForeignKey(runs.c.id, ondelete="CASCADE")),
     sa.Column("caller", sa.Text),
+    sa.Column("batch", sa.Text),
     sa.Column("revision", sa.Integer, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),

@@ -6,16 +6,22 @@ It lives as long as the process, so an async client that a tool keeps works from
 import asyncio
 import os
 import threading
+import time
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextvars import ContextVar, copy_context
+from math import inf
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+STUCK_SECONDS = 0.05
+"""A loop that takes this long to hear of a cancellation is blocked by a task. New work goes round it meanwhile."""
+
 # A coroutine that calls a sync entry blocks its loop, so what it starts needs the next one.
 _depth = ContextVar("toolrail_loop_depth", default=0)
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
+_unheard: dict[asyncio.AbstractEventLoop, float] = {}  # Since when a loop has owed an answer to a cancellation.
 _tasks: set[asyncio.Task[Any]] = set()  # A loop holds its tasks weakly.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_loops.clear)
@@ -32,8 +38,13 @@ class RemoteTask(Future[T]):
     def cancel(self) -> bool:
         if self.done():
             return False
-        self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+        _unheard.setdefault(self._loop, time.monotonic())
+        self._loop.call_soon_threadsafe(self._cancel)
         return True
+
+    def _cancel(self) -> None:
+        _unheard.pop(self._loop, None)
+        self._task.cancel()
 
     def _start(self, coroutine: Coroutine[Any, Any, T]) -> None:
         self._task = self._loop.create_task(coroutine)
@@ -53,6 +64,8 @@ class RemoteTask(Future[T]):
 def start_in_background(coroutine: Coroutine[Any, Any, T]) -> RemoteTask[T]:
     """Start `coroutine`, with the caller's context variables."""
     depth = _depth.get()
+    while _unheard and depth in _loops and time.monotonic() - _unheard.get(_loops[depth], inf) >= STUCK_SECONDS:
+        depth += 1
     context = copy_context()
     context.run(_depth.set, depth + 1)
     return context.run(RemoteTask, coroutine, _loops.get(depth) or _start_loop(depth))

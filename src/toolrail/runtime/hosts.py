@@ -18,7 +18,7 @@ from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
 from toolrail.runtime.background import RemoteTask, start_in_background
-from toolrail.runtime.workers import in_thread
+from toolrail.runtime.workers import in_thread, run_for_future
 
 T = TypeVar("T")
 
@@ -220,7 +220,7 @@ class _Errand:
     def run(self) -> None:
         if self.future.set_running_or_notify_cancel():
             try:
-                self.future.set_result(self.context.run(self.function))
+                self.future.set_result(run_for_future(self.context, self.function))
             except Exception as error:
                 self.future.set_exception(error)
 

@@ -41,6 +41,11 @@ def stream(work: Work) -> Generator[Any, None, None]:
                 item.set_result(None)
             else:
                 yield item
+    except KeyboardInterrupt as interrupt:
+        items.close()
+        if job.done() and (cancellation := job.exception()):
+            vars(interrupt).update(vars(cancellation))  # What the work left on it for the caller.
+        raise
     finally:
         items.close()
     job.result()

@@ -54,9 +54,17 @@ def _serve(inbox: SimpleQueue[_Work]) -> None:
                 return
 
 
+def run_for_future(context: Context, function: Callable[[], T]) -> T:
+    """An asyncio future refuses `StopIteration`, and whoever waited on it would wait for ever."""
+    try:
+        return context.run(function)
+    except StopIteration as stop:
+        raise RuntimeError("The function raised StopIteration.") from stop
+
+
 def _do(inbox: SimpleQueue[_Work], future: Future[Any], context: Context, function: Callable[[], Any]) -> None:
     try:
-        value = context.run(function)
+        value = run_for_future(context, function)
     except BaseException as error:
         future.set_exception(error)
     else:

@@ -28,6 +28,7 @@ class Tool(Generic[P, R]):
 
     __name__: str
     __qualname__: str
+    __wrapped__: Callable[..., Any]
     delegate: Callable[[Any], Awaitable[ToolResult]] | None = None
     """Runs in place of `func` for a tool that makes calls of its own, such as an agent. Those are what is claimed."""
 
@@ -61,6 +62,8 @@ class Tool(Generic[P, R]):
             raise DefinitionError(
                 'This tool needs a name: use tool(name="...")(function), or a mapping of names to tools.'
             )
+        if self.delegate and (ignored := policy.keys() - {"effect", "approve"}):
+            raise DefinitionError(f"{name} is an agent, so {min(ignored)} does not apply. Set it on the agent's tools.")
         self.name = name
         self.policy = policy
         self.options = Options.of(policy) if policy else _NO_OPTIONS
@@ -78,11 +81,10 @@ class Tool(Generic[P, R]):
         if not callable(func):
             raise DefinitionError(f"The func of {name} must be callable.")
         try:
-            signature = of_model(parameters) if isinstance(parameters, type) else of_schema(parameters)
+            signature = of_model(parameters, func) if isinstance(parameters, type) else of_schema(parameters, func)
         except DefinitionError as error:
             raise DefinitionError(f"{name}: {error}") from error
-        inherited = func.policy if isinstance(func, Tool) else {}
-        return Tool(func, name, description or "", inherited | options, signature=signature)
+        return _wrapping(func, name, description or "", options, signature)
 
     @property
     def description(self) -> str:
@@ -116,8 +118,10 @@ class Tool(Generic[P, R]):
         if id(instance) not in self._instance_states:
             try:
                 weakref.finalize(instance, self._instance_states.pop, id(instance), None)
-            except TypeError:  # With no weak references its id may be reused, so nothing can be kept under it.
-                return {}
+            except TypeError:  # With no weak references, only keeping it alive keeps its id its own.
+                if not (self.options.rate_limit or self.options.max_concurrency or self.options.cache):
+                    return {}
+                return self._instance_states.setdefault(id(instance), {"instance": instance})
         return self._instance_states.setdefault(id(instance), {})
 
     def __repr__(self) -> str:
@@ -136,7 +140,7 @@ def tool(
 def tool(name: str | None = None, description: str | None = None, **options: Unpack[Policy]) -> _Decorator: ...
 def tool(
     first: Any = None, /, description: str | None = None, *, name: str | None = None, **options: Unpack[Policy]
-) -> Any:  # type: ignore[misc]
+) -> Any:
     """Declare a tool: `@tool`, or `@tool(effect="read", timeout=5)`. `Policy` lists the options."""
     if callable(first) or isinstance(first, classmethod):
         return as_tool(first, name, description, options)
@@ -154,19 +158,24 @@ def as_tool(
         return thing.replace(name, description, **policy or {}) if name or description or policy else thing
     if not (callable(thing) or isinstance(thing, classmethod)):
         raise DefinitionError(f"A tool must be callable; got {type(thing).__name__}.")
-    if inner := _tool_within(thing):  # A partial or a decorator round a tool must not shed its approval or its limits.
-        if description is None and inner.description != inner.signature.description:
-            description = inner.description
-        outer = Tool(thing, name or inner.name, description, inner.policy | (policy or {}))
-        outer.state = inner.state
-        return outer
-    return Tool(thing, name, description, policy)
+    return _wrapping(thing, name, description, policy or {})
 
 
-def _tool_within(thing: Any) -> Tool[..., Any] | None:
-    while thing is not None and not isinstance(thing, Tool):
-        thing = thing.func if isinstance(thing, partial) else getattr(thing, "__wrapped__", None)
-    return thing
+def _wrapping(
+    func: Any, name: str | None, description: str | None, policy: Policy, signature: Signature | None = None
+) -> Tool[..., Any]:
+    """A partial, a decorator or a new schema round a tool must not shed its approval or its limits."""
+    inner, instance = func, None
+    while inner is not None and not isinstance(inner, Tool):
+        instance = inner.__self__ if isinstance(inner, MethodType) else instance
+        inner = inner.func if isinstance(inner, partial) else getattr(inner, "__wrapped__", None)
+    if inner is None:
+        return Tool(func, name, description, policy, signature=signature)
+    if description is None and inner.description != inner.signature.description:
+        description = inner.description
+    outer = Tool(func, name or inner.name, description, inner.policy | policy, signature=signature)
+    outer.state = inner._state_of(instance) if inner.unbound and instance is not None else inner.state
+    return outer
 
 
 def _spec(signature: Signature, name: str, description: str, options: Options) -> ToolSpec:

@@ -1,0 +1,121 @@
+"""Whatever is put round a tool, its policy holds."""
+
+import asyncio
+import threading
+from dataclasses import dataclass
+from functools import partial, wraps
+
+import pytest
+
+from tests.support import call
+from toolrail import Agent, DefinitionError, Injected, Tool, ToolContext, ToolExecutor, UsageError, tool
+from toolrail.testing import ScriptedModel
+
+CENTS = {"type": "object", "properties": {"cents": {"type": "integer"}}}
+
+
+def logged(function):
+    @wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+def test_a_new_schema_keeps_the_approval():
+    @tool(approve=True)
+    def refund(cents: int, account: str):
+        raise AssertionError
+
+    reshaped = Tool.from_schema("refund", "", CENTS, partial(refund, account="a"))
+    assert ToolExecutor([reshaped]).execute(call("refund", cents=5)).error.type == "permission"
+
+
+def test_a_function_behind_a_schema_gets_its_dependencies():
+    def refund(cents, user: Injected[str], context: ToolContext):
+        return [cents, user, context.caller]
+
+    executor = ToolExecutor([Tool.from_schema("refund", "", CENTS, refund)], deps={"user": "ann"})
+    assert executor.execute(call("refund", cents=5), caller="shop").output == [5, "ann", "shop"]
+
+
+def test_a_decorated_method_has_a_cache_for_each_instance():
+    @dataclass
+    class Account:
+        owner: str
+
+        @logged
+        @tool(effect="read", cache=60)
+        def statement(self):
+            return self.owner
+
+    accounts = [Account("ann"), Account("bob")]
+    assert [ToolExecutor([each.statement]).execute(call("statement")).output for each in accounts] == ["ann", "bob"]
+
+
+def test_limits_hold_on_an_instance_with_slots():
+    @dataclass(slots=True)
+    class Phone:
+        @tool(rate_limit="1/hour")
+        def text(self):
+            return "sent"
+
+    phone = Phone()
+    results = [ToolExecutor([phone.text]).execute(call("text")) for _ in range(2)]
+    assert [result.error and result.error.type for result in results] == [None, "rate_limit"]
+
+
+def retry(call, context, proceed):
+    try:
+        return proceed()
+    except ConnectionError:
+        return proceed()
+
+
+async def hedge(call, context, proceed):
+    return (await asyncio.gather(proceed(), proceed()))[0]
+
+
+async def impatient(call, context, proceed):
+    try:
+        return await asyncio.wait_for(proceed(), 0.05)
+    except TimeoutError:
+        return await proceed()
+
+
+@pytest.mark.parametrize("outer", [retry, hedge, impatient])
+def test_no_middleware_repeats_a_write(outer):
+    paid, audited = [], []
+
+    async def pay():
+        paid.append(1)
+        await asyncio.sleep(0.2)
+
+    async def audit(call, context, proceed):
+        result = await proceed()
+        audited.append(1)
+        if outer is retry and len(audited) == 1:
+            raise ConnectionError
+        return result
+
+    ToolExecutor([pay], middleware=[outer, audit]).execute(call("pay"))
+    assert paid == [1]
+
+
+def test_an_inner_agents_write_in_flight_holds_back_the_outer_batch():
+    release = threading.Event()
+    inner = Agent(ScriptedModel([[call("pay")], "done"]), [tool(lambda: release.wait(), name="pay", timeout=0.05)])
+    executor = ToolExecutor({"clerk": inner.as_tool("clerk", "Ask."), "close": lambda: "closed"})
+    results = executor.execute_all([call("clerk", request="go"), call("close")])
+    release.set()
+    assert results[1].error.type == "cancelled"
+
+
+def test_an_agent_as_a_tool_refuses_what_it_cannot_honour():
+    def query(db: Injected[object]): ...
+
+    clerk = Agent(ScriptedModel([]), [query]).as_tool("clerk", "Ask.")
+    with pytest.raises(DefinitionError, match="rate_limit"):
+        clerk.replace(rate_limit="1/hour")
+    with pytest.raises(UsageError, match="'db'"):
+        Agent(ScriptedModel([]), [clerk]).run("go")
