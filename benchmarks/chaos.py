@@ -8,7 +8,6 @@ missed the payments. `careless` is the control: its payment only claims to be id
 
 import argparse
 import itertools
-import json
 import signal
 import sys
 import threading
@@ -19,7 +18,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from secrets import token_hex
 
-from benchmarks.cluster import Bank, Cluster, wait_for
+from benchmarks.cluster import Bank, Cluster, events_of, wait_for
 from benchmarks.payments import script
 from tests.engines import Postgres, Redis, Temporal
 
@@ -76,10 +75,9 @@ class Customers:
         """Start a run, and approve its payment twice over, as a nervous person would."""
         arguments = {"order_id": order_id}
         prompt = script([("get_order", arguments)], [(self._variant, arguments)])
-        while not (run_id := self._start(prompt)):
+        while not self._start(order_id, prompt):
             self._pause()
-        self.run_ids[order_id] = run_id
-        while not (pending := self.ask("GET", f"/v1/runs/{run_id}")["pending"]):
+        while not (pending := self.ask("GET", f"/v1/runs/{self.run_ids[order_id]}")["pending"]):
             self._pause()
         for _ in range(2):
             self.ask("POST", f"/v1/calls/{pending[0]['key']}/approve")
@@ -97,12 +95,14 @@ class Customers:
         (call,) = self.ask("GET", f"/v1/runs/{self.run_ids[order_id]}")["pending"]
         self.ask("POST", f"/v1/calls/{call['key']}/settle", {"happened": happened, "output": "paid"})
 
-    def _start(self, prompt):
+    def _start(self, order_id, prompt):
+        """False if it was refused. Else follow the run until it pauses, or an outage ends the stream."""
         with next(self._replicas).stream("POST", "/v1/chat", json={"message": prompt, "stream": True}) as response:
-            if response.status_code == 503:
-                return None
-            data = (line for line in response.raise_for_status().iter_lines() if line.startswith("data:"))
-            return json.loads(next(data).removeprefix("data:"))["run_id"]
+            if response.status_code != 503:
+                for event in events_of(response.raise_for_status()):
+                    if event["type"] == "run_started":
+                        self.run_ids[order_id] = event["run_id"]
+        return order_id in self.run_ids
 
     def _pause(self):
         if self.leaving.wait(0.5):
@@ -191,8 +191,10 @@ def chaos(variant, count, bank, redis, temporal, plan=EVERY_FAULT):
         stack.callback(customers.leaving.set)
 
         strikes, visits = [], []
-        for wave, fault in enumerate(plan):
-            visits += [threads.submit(customers.order, order) for order in orders[wave :: len(plan)]]
+        for number, fault in enumerate(plan):
+            wave = orders[number :: len(plan)]
+            visits += [threads.submit(customers.order, order) for order in wave]
+            wait_for(lambda wave=wave: bank.begun(wave) >= len(wave) // 4, 120)  # Strike at the wave's height.
             strikes.append(fault(faults))
         report = Report(
             variant, strikes, outcomes_at_rest(customers, orders, ("completed", "unknown")), bank.payments()

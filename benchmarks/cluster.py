@@ -1,5 +1,6 @@
 """Real `toolrail serve` and `toolrail worker` processes on loopback, and the bank that counts what they pay."""
 
+import json
 import os
 import subprocess
 import sys
@@ -28,6 +29,11 @@ def wait_for(condition, seconds=60):
     return value
 
 
+def events_of(response):
+    """The data of each server-sent event."""
+    return (json.loads(line.removeprefix("data:")) for line in response.iter_lines() if line.startswith("data:"))
+
+
 class Bank:
     def __init__(self, url):
         self.url = url
@@ -43,6 +49,10 @@ class Bank:
     def payments(self):
         """How often each order has been paid."""
         return dict(self.rows("SELECT order_id, count(*) FROM payments GROUP BY 1"))
+
+    def begun(self, orders):
+        """How many of these orders have reached the bank."""
+        return len(self.rows("SELECT DISTINCT order_id FROM attempts WHERE order_id = ANY(%s)", list(orders)))
 
     def under_way(self, process):
         """The stage of each payment that a process has begun and not ended, by run."""
@@ -87,12 +97,19 @@ class Cluster(ExitStack):
         """An HTTP client for each. They start together."""
         ports = [free_port() for _ in range(count)]
         processes = [self._start("serve", "--host", HOST, "--port", str(port), *options) for port in ports]
-        settings = {"headers": {"Authorization": f"Bearer {self._key}"}, "timeout": 60, "trust_env": False}
-        clients = [httpx2.Client(base_url=f"http://{HOST}:{port}", **settings) for port in ports]
+        clients = [self.enter_context(self._client(port)) for port in ports]
         for process, client in zip(processes, clients, strict=True):
-            self.enter_context(client)
             process.wait_until(lambda client=client: is_ready(client))
         return clients
+
+    def _client(self, port):
+        return httpx2.Client(
+            base_url=f"http://{HOST}:{port}",
+            headers={"Authorization": f"Bearer {self._key}"},
+            limits=httpx2.Limits(keepalive_expiry=1),  # Let go of an idle connection well before the server does.
+            timeout=60,
+            trust_env=False,
+        )
 
     def _start(self, command, *options):
         log = self._logs / f"{len(self.processes)}.log"

@@ -116,28 +116,19 @@ class Postgres(Server):
         return self._url_of(name)
 
     def prepare(self):
-        initdb = self._program("initdb")
+        initdb = self.program("initdb")
         if self.account:
             shutil.chown(self.folder, self.account["user"])
         options = ["--pgdata=data", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
         subprocess.run([initdb, *options], cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.account)
 
     def command(self):
-        return [self._program("postgres"), "-D", "data", "-h", HOST, "-p", str(self.port), "-k", "", "-N", "300"]
+        return [self.program("postgres"), "-D", "data", "-h", HOST, "-p", str(self.port), "-k", "", "-N", "300"]
 
     def is_ready(self):
-        check = [
-            self._program("pg_isready"),
-            "--quiet",
-            "--host",
-            HOST,
-            "--port",
-            str(self.port),
-            "--username=postgres",
-        ]
-        return subprocess.run(check).returncode == 0
+        return subprocess.run([self.program("pg_isready"), "--quiet", "--dbname", self.url]).returncode == 0
 
-    def _program(self, name):
+    def program(self, name):
         return program(name, "Debian's postgresql", *self._folders)
 
     def _url_of(self, database):
@@ -159,8 +150,12 @@ class Redis(Server):
 class Temporal(Server):
     """Temporal's development server. Its workflows are in a file, so they survive a restart."""
 
+    def __init__(self, *options):
+        quick_writes = "--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF"
+        self._options = "--headless", "--db-filename=db", *quick_writes, *options
+
     def command(self):
-        return self._cli("server", "start-dev", "--headless", "--ip", HOST, f"--port={self.port}", "--db-filename=db")
+        return self._cli("server", "start-dev", "--ip", HOST, f"--port={self.port}", *self._options)
 
     def is_ready(self):
         check = self._cli("workflow", "count", "--address", self.address)

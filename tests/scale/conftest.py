@@ -9,10 +9,13 @@ from tests.engines import Postgres, Redis, Temporal, require_engines
 from toolrail.integrations.temporal import TemporalRuns, work
 from toolrail.runtime.background import start_in_background
 
+NAMESPACE = "shop"
+SHORT_HISTORIES = "limit.historyCount.suggestContinueAsNew=40", "limit.historyCount.error=100"
 
-def serve(engine):
+
+def serve(engine, *options):
     require_engines()
-    with engine() as server:
+    with engine(*options) as server:
         yield server
 
 
@@ -28,7 +31,7 @@ def redis():
 
 @pytest.fixture(scope="session")
 def temporal():
-    yield from serve(Temporal)
+    yield from serve(Temporal, "--namespace", NAMESPACE, *(f"--dynamic-config-value={one}" for one in SHORT_HISTORIES))
 
 
 @pytest.fixture
@@ -39,7 +42,12 @@ def bank(postgres):
 
 @pytest.fixture
 def runs(temporal):
-    return TemporalRuns(temporal.address, task_queue=uuid4().hex)
+    return TemporalRuns(temporal.address, namespace=NAMESPACE, task_queue=uuid4().hex)
+
+
+@pytest.fixture
+def temporal_flags(runs):
+    return "--temporal", runs.address, "--temporal-namespace", runs.namespace, "--task-queue", runs.task_queue
 
 
 @pytest.fixture

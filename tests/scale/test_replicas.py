@@ -1,16 +1,19 @@
 """Two `toolrail serve` processes that share PostgreSQL and Redis."""
 
-import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import psycopg
 import pytest
+from fastapi.testclient import TestClient
 
-from benchmarks.cluster import Bank, Cluster, is_ready, wait_for
+from benchmarks.cluster import Bank, Cluster, events_of, is_ready, wait_for
 from benchmarks.payments import script
-from tests.engines import Postgres
+from tests.engines import HOST, Postgres, free_port
+from tests.scale import shop
+from toolrail.integrations.temporal import TemporalRuns
+from toolrail.service import ApiKey, create_app
 
 
 @pytest.fixture(scope="module")
@@ -40,10 +43,6 @@ def execute(replica, name, key=None, **arguments):
 def at_once(function, items):
     with ThreadPoolExecutor(len(items)) as threads:
         return list(threads.map(function, items))
-
-
-def events_of(response):
-    return (json.loads(line.removeprefix("data:")) for line in response.iter_lines() if line.startswith("data:"))
 
 
 def chat(replica, *turns):
@@ -144,9 +143,19 @@ def test_without_redis_limited_tools_are_refused_and_service_comes_back(replicas
     assert all(is_ready(replica) and execute(replica, "stock").is_success for replica in replicas)
 
 
-def test_a_workers_run_is_followed_and_cancelled_from_another_replica(postgres, bank, runs):
-    options = "--journal", postgres.new_database(), "--temporal", runs.address, "--task-queue", runs.task_queue
-    with Cluster("tests.scale.shop", bank, *options) as cluster:
+def test_without_temporal_no_run_is_started(postgres):
+    nobody = TemporalRuns(f"{HOST}:{free_port()}")
+    app = create_app(shop.agent, keys=[ApiKey("shop", "dummy")], journal=postgres.new_database(), temporal=nobody)
+    with TestClient(app, headers={"Authorization": "Bearer dummy"}) as replica:
+        ready, refusal = replica.get("/ready"), chat(replica)
+        assert (ready.status_code, ready.json()["checks"]) == (503, {"journal": True, "temporal": False})
+        assert (refusal.status_code, "Temporal is unavailable" in refusal.json()["detail"]) == (503, True)
+        assert replica.get("/v1/runs").json()["runs"] == []
+        assert execute(replica, "get_order", order_id=1).is_success
+
+
+def test_a_workers_run_is_followed_and_cancelled_from_another_replica(postgres, bank, temporal_flags):
+    with Cluster("tests.scale.shop", bank, "--journal", postgres.new_database(), *temporal_flags) as cluster:
         first, second = cluster.replicas(2)
         (worker,) = cluster.workers(1)
         prompt = script([("get_order", {"order_id": 7})], [("charge", {"order_id": order}) for order in (7, 8)])

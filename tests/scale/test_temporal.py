@@ -10,7 +10,7 @@ from benchmarks.cluster import wait_for
 from benchmarks.payments import PromptedModel, script
 from toolrail import Agent, Injected, NotFoundError, ToolCall, ToolExecutor, UsageError, tool
 from toolrail.execution import decisions
-from toolrail.integrations.temporal import TemporalRuns, TemporalUnavailableError
+from toolrail.integrations.temporal import TemporalRuns, TemporalUnavailableError, work
 from toolrail.testing import ScriptedModel
 
 
@@ -105,6 +105,29 @@ def test_temporal_holds_nothing_of_the_transcript_however_long(agent_with, runs,
     assert not any(b"confidential" in event.SerializeToString() for event in history.events)
 
 
+def test_a_run_outlasts_temporals_limit_on_history(agent_with, runs, working, paid):
+    """The test server ends a workflow at 100 events, and a pause takes about 20."""
+    agent = agent_with()
+    with working(agent):
+        run = runs.start(agent, script(*([("pay", {"cents": cents})] for cents in range(8))))
+        while (run := runs.join(agent, run, timeout=30)).pending:
+            runs.resume(agent, run, approve=[run.pending[0].key])
+        assert ask_workflow(runs, run, "result") == "completed"
+    first_event = ask_workflow(runs, run, "fetch_history").events[0]
+    assert first_event.workflow_execution_started_event_attributes.continued_execution_run_id
+    assert paid == list(range(8))
+
+
+def test_an_inner_agents_approval_pauses_the_outer_run(agent_with, runs, working, paid):
+    clerk = Agent(PromptedModel(), list(agent_with().executor))
+    agent = agent_with(clerk.as_tool("clerk", "Pays."))
+    with working(agent):
+        run = runs.join(agent, runs.start(agent, script([("clerk", {"request": script(PAY)})])), timeout=30)
+        assert ([call.name for call in run.pending], paid) == (["pay"], [])
+        runs.resume(agent, run, approve=[run.pending[0].key])
+        assert runs.join(agent, run, timeout=30).output == "paid 5"
+
+
 def test_each_caller_gets_its_own_dependencies(agent_with, runs, working):
     @tool(effect="read")
     def balance(account: Injected[str]) -> str:
@@ -117,6 +140,8 @@ def test_each_caller_gets_its_own_dependencies(agent_with, runs, working):
         assert [runs.join(agent, run, timeout=30).output for run in started] == ["account of north", "account of south"]
     with pytest.raises(UsageError, match="cannot travel"):
         runs.start(agent, prompt, deps={"account": "mine"})
+    with pytest.raises(UsageError, match="needs the dependency 'account'"):
+        asyncio.run(work(agent, runs))
 
 
 def test_a_workers_failure_is_retried_and_its_text_stays_out_of_temporal(agent_with, runs, working, caplog):
@@ -195,7 +220,7 @@ def test_cancelling_the_workflow_leaves_the_run_resumable(agent_with, runs, work
 def test_service_comes_back_after_an_outage_of_temporal(agent_with, runs, working, temporal, monkeypatch):
     monkeypatch.setattr("toolrail.integrations.temporal.runs.PATIENCE_SECONDS", 1)
     agent = agent_with()
-    unconnected = TemporalRuns(temporal.address, task_queue=runs.task_queue)
+    unconnected = TemporalRuns(temporal.address, namespace=runs.namespace, task_queue=runs.task_queue)
     with working(agent):
         paused = runs.join(agent, runs.start(agent, script(PAY)), timeout=30)
         temporal.stop()

@@ -18,14 +18,14 @@ def journal(postgres):
 
 
 @pytest.fixture
-def agent(journal):
+def agent(journal, bank, monkeypatch):
+    monkeypatch.setenv("BANK_URL", bank.url)
     return payments.agent.replace(executor=payments.agent.executor.replace(journal=journal))
 
 
 @pytest.fixture
-def cluster(bank, journal, runs):
-    options = "--journal", journal, "--temporal", runs.address, "--task-queue", runs.task_queue
-    with Cluster("benchmarks.payments", bank, *options) as cluster:
+def cluster(bank, journal, temporal_flags):
+    with Cluster("benchmarks.payments", bank, "--journal", journal, *temporal_flags) as cluster:
         yield cluster
 
 
@@ -34,7 +34,7 @@ def approved(runs, agent, *calls):
     return runs.resume(agent, run, approve=[call.key for call in run.pending])
 
 
-def test_a_stopped_worker_finishes_its_payment_and_leaves_the_next_to_another(cluster, runs, agent, bank):
+def test_a_stopped_worker_finishes_its_payment_and_leaves_the_next_to_another(cluster, runs, agent, bank, working):
     (worker,) = cluster.workers(1)
     run = approved(runs, agent, ("write", {"order_id": 1}), ("write", {"order_id": 2}))
     wait_for(lambda: bank.under_way(worker))
@@ -43,18 +43,19 @@ def test_a_stopped_worker_finishes_its_payment_and_leaves_the_next_to_another(cl
     assert bank.rows("SELECT order_id, stage FROM attempts") == [(1, "answered")]
     assert "Traceback" not in worker.output()
 
-    cluster.workers(1)
-    run = runs.join(agent, run, timeout=30)
+    with working(agent):
+        run = runs.join(agent, run, timeout=30)
     assert (run.status, [result.output for result in run.results]) == ("completed", ["paid", "paid"])
     assert bank.payments() == {1: 1, 2: 1}
 
 
-def test_a_killed_workers_idempotent_payment_completes_elsewhere(cluster, runs, agent, bank):
-    workers = cluster.workers(2)
+def test_a_killed_workers_idempotent_payment_completes_elsewhere(cluster, runs, agent, bank, working):
+    (worker,) = cluster.workers(1)
     run = approved(runs, agent, ("idempotent", {"order_id": 1}))
-    victim = wait_for(lambda: next((worker for worker in workers if "paid" in bank.under_way(worker).values()), None))
-    victim.kill()
-    assert runs.join(agent, run, timeout=60).output == "paid"
+    wait_for(lambda: "paid" in bank.under_way(worker).values())
+    worker.kill()
+    with working(agent):
+        assert runs.join(agent, run, timeout=60).output == "paid"
     assert bank.rows("SELECT stage FROM attempts ORDER BY id") == [("paid",), ("answered",)]
     assert bank.payments() == {1: 1}
 

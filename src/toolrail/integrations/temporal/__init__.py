@@ -3,7 +3,9 @@
 from toolrail.extras import needs_extra
 
 with needs_extra("temporal"):
+    from temporalio.service import TLSConfig
+
     from toolrail.integrations.temporal.runs import TemporalRuns, TemporalUnavailableError
     from toolrail.integrations.temporal.worker import work
 
-__all__ = ["TemporalRuns", "TemporalUnavailableError", "work"]
+__all__ = ["TLSConfig", "TemporalRuns", "TemporalUnavailableError", "work"]

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus
@@ -29,6 +29,14 @@ POLL_SECONDS = 0.25
 
 class TemporalUnavailableError(ToolrailError):
     """Temporal cannot be reached, or has refused a request."""
+
+
+class Answers(TypedDict, total=False):
+    """What a person has decided, as `Agent.resume` takes it."""
+
+    approve: Iterable[str]
+    deny: Mapping[str, str]
+    settle: Mapping[str, Outcome]
 
 
 class TemporalRuns:
@@ -65,31 +73,14 @@ class TemporalRuns:
         journal_of(agent)
         return await self._hand_over(await agent.acreate(prompt, **options))
 
-    def resume(
-        self,
-        agent: Agent[T],
-        run: Run[T] | str,
-        *,
-        approve: Iterable[str] = (),
-        deny: Mapping[str, str] | None = None,
-        settle: Mapping[str, Outcome] | None = None,
-    ) -> Run[T]:
+    def resume(self, agent: Agent[T], run: Run[T] | str, **answers: Unpack[Answers]) -> Run[T]:
         """Record a person's answers, and have a worker go on."""
-        resuming = self.aresume(agent, run, approve=approve, deny=deny, settle=settle)
-        return drive(THREAD.resolve(resuming))  # type: ignore[no-any-return]
+        return drive(THREAD.resolve(self.aresume(agent, run, **answers)))  # type: ignore[no-any-return]
 
-    async def aresume(
-        self,
-        agent: Agent[T],
-        run: Run[T] | str,
-        *,
-        approve: Iterable[str] = (),
-        deny: Mapping[str, str] | None = None,
-        settle: Mapping[str, Outcome] | None = None,
-    ) -> Run[T]:
+    async def aresume(self, agent: Agent[T], run: Run[T] | str, **answers: Unpack[Answers]) -> Run[T]:
         journal_of(agent)
         loop = await sessions.reopen(agent.config, _id_of(run), LOOP)
-        await sessions.decide(loop, approve, deny, settle)
+        await sessions.decide(loop, **answers)
         return await self._hand_over(loop.snapshot())
 
     def join(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:

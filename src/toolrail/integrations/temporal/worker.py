@@ -22,6 +22,7 @@ from toolrail.agent.run import RESUMABLE
 from toolrail.errors import NotFoundError, ProviderError, ToolrailError
 from toolrail.events import CallStarted
 from toolrail.execution.executor import Deps
+from toolrail.execution.rules import require_dependencies
 from toolrail.integrations.temporal.runs import TemporalRuns
 from toolrail.integrations.temporal.stored import journal_of, waits_for_a_person
 from toolrail.integrations.temporal.workflow import ADVANCE, WATCH, RunWorkflow
@@ -46,6 +47,9 @@ async def work(agent: Agent[Any], runs: TemporalRuns, *, deps: DepsFor | None = 
         max_runs: How many runs to work on at once. Paused ones do not count.
     """
     require(max_runs >= 1, "max_runs must be 1 or more")
+    if deps is None:  # Else every run would be taken, and fail, until somebody read the log.
+        for tool in agent.executor:
+            require_dependencies(tool, agent.executor.deps)
     activities = _Activities(agent, deps)
     await runs.check()
     async with runs.connection() as client:

@@ -57,3 +57,5 @@ class RunWorkflow:
         await workflow.wait_condition(lambda: self._woken or watch.done())
         watch.cancel()
         await asyncio.gather(watch, return_exceptions=True)
+        if not self._woken:
+            await workflow.sleep(1)  # Were the run to pause again as it was, the two activities must not spin.
