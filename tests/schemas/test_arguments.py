@@ -203,3 +203,12 @@ def test_a_whole_call_arrives_and_no_prefix_of_it_runs(value, write):
     text = write({"anything": value})
     assert (send(text, echo).output, send(text, echo).error) == (value, None)
     assert all(send(text[:length], echo).error for length in range(1, len(text)))
+
+
+@pytest.mark.parametrize("sent", ["``` " * 1200 + "{}" + " ```" * 1200, "\ufeff" * 1200 + "{}"], ids=["fence", "mark"])
+def test_one_layer_of_wrapping_is_all_that_is_removed(sent):
+    assert send(sent).error.type == "validation"
+
+
+def test_different_repairs_add_up():
+    assert send("\ufeff\n```json\n{'cents': 1,}{'cents': 1,}\n```").output == {"cents": 1}

@@ -38,7 +38,7 @@ DOCSTRINGS = {
     city - Name of
     the city.
     days (int, optional): How many.
-    gone: No longer a parameter.
+    gone (int): No longer a parameter.
 
     Returns:
     The sky.
@@ -150,3 +150,36 @@ def test_the_annotation_comes_before_the_docstring_and_that_before_a_comment():
         """
 
     assert texts(f) == {"a": "annotated", "b": "field", "c": "docstring"}
+
+
+def test_caveats_and_addresses_among_the_parameters_are_kept():
+    def refund(cents: int):
+        """Refund an order.
+
+        Args:
+            cents: How much. See
+            https://example.com/limits
+            important: never refund more than 100
+                without asking.
+        """
+
+    info = FuncInfo.from_func(refund)
+    assert info.description.split() == "Refund an order. important: never refund more than 100 without asking.".split()  # noqa: SIM905
+    assert info.parameters["properties"]["cents"]["description"] == "How much. See https://example.com/limits"
+
+
+def test_a_parameter_that_is_commented_out_describes_nothing():
+    def refund(
+        # Skip the checks
+        # force: bool = False,
+        order: int,
+        # reason: str,  # Why
+        # unit: cents
+        amount: int,
+        # note: by card, or in cash,
+        # as it was paid
+        way: str,
+    ): ...
+
+    found = [node.get("description") for node in FuncInfo.from_func(refund).parameters["properties"].values()]
+    assert found == [None, "unit: cents", "note: by card, or in cash, as it was paid"]

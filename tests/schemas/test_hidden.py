@@ -1,9 +1,11 @@
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple, TypedDict, Unpack
 
 import pytest
 from pydantic import BaseModel, Field
 
-from toolrail import DefinitionError, Injected, ToolContext, ToolError
+from toolrail import DefinitionError, Injected, ToolContext, ToolError, tool
 from toolrail.schema.parameters import hidden_parameters
 from toolrail.schema.signature import of_model, of_schema
 
@@ -37,3 +39,42 @@ def test_a_schema_cannot_offer_a_hidden_name():
     with pytest.raises(DefinitionError, match="'db'"):
         of_schema({"allOf": [{"properties": {"db": {}}}]}, act)
     assert of_model(Aliased).injected == {}
+
+
+class Query(BaseModel):
+    user_id: Injected[int]
+
+
+class Keywords(TypedDict):
+    user_id: Injected[int]
+
+
+class Row(NamedTuple):
+    user_id: Injected[int] | None
+
+
+@dataclass
+class Job:
+    user_id: "ToolContext"
+
+
+class Outer(BaseModel):
+    later: "list[Later]"
+
+
+class Later(BaseModel):
+    user_id: Injected[int] = 0
+
+
+def unpacked(**keywords: Unpack[Keywords]): ...
+def nested(outer: Outer): ...
+def typed_dict(keywords: Keywords): ...
+def named_tuple(row: Row): ...
+def listed(user_id: list[Injected[int]]): ...
+def any_keyword(**rest: Injected[int]): ...
+
+
+@pytest.mark.parametrize("thing", [Query, Job, Outer, unpacked, nested, typed_dict, named_tuple, listed, any_keyword])
+def test_a_marker_anywhere_but_on_a_parameter_fails_at_definition(thing):
+    with pytest.raises(DefinitionError, match=r"'(user_id|\*\*)' of \w+ uses Injected or ToolContext"):
+        tool(thing)

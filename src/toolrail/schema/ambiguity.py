@@ -2,7 +2,8 @@
 
 from itertools import permutations
 
-from toolrail.schema.flat import Schema, always_sent, branches, constants, flatten, is_map, map_values, takes_other_keys
+from toolrail.schema.flat import Schema, always_sent, branches, constants, flatten, is_map, map_values
+from toolrail.schema.shapes import takes_other_keys
 from toolrail.schema.subsets import Subset
 from toolrail.spec import JsonObject
 

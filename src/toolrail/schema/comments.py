@@ -1,5 +1,6 @@
 """Comments beside or above parameters, and beside the return annotation."""
 
+import ast
 import linecache
 import re
 import tokenize
@@ -32,6 +33,8 @@ def read_comments(function: FunctionType, names: Collection[str]) -> Docs:
                 side_column = column
                 if depth or current == "return" or def_row < start_row == row:
                     found.setdefault(current, []).append(_words(token.string))
+            elif _is_parameter(token.string):
+                above = []  # Those comments were about it.
             else:
                 above.append(_words(token.string))
             continue
@@ -62,6 +65,18 @@ def _header(function: FunctionType) -> Iterator[tokenize.TokenInfo]:
                     return
                 if token.type != tokenize.NL:
                     yield token
+
+
+def _is_parameter(comment: str) -> bool:
+    """Whether this is a parameter that was commented out. `# unit: cents` would parse as one, but lacks the comma."""
+    code = comment.lstrip("# \t")
+    if not re.match(r"\*{0,2}\w+\s*(:.*=|[:=].*,\s*(#|$))", code):
+        return False
+    try:
+        ast.parse(f"def _({code}\n): ...")
+    except SyntaxError:
+        return False
+    return True
 
 
 def _words(comment: str) -> str:

@@ -6,6 +6,7 @@ rewrote. Constraints, such as bounds and patterns, are the validator's.
 
 import math
 import re
+import sys
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -26,6 +27,7 @@ Note = tuple[Path, str]
 
 _KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", type(None): "null"}
 _TIME_EXAMPLES = {"date-time": "2030-01-31T09:30:00Z", "date": "2030-01-31", "time": "09:30:00", "duration": "PT1H30M"}
+_MAX_FLOAT = sys.float_info.max
 _NUMERIC = re.compile(r"\s*[-+]?[\d_]*\.?\d*([eE][-+]?\d+)?\s*")
 
 
@@ -121,7 +123,7 @@ class _Pass:
                 return None
             if "number" not in form.types and value.is_integer() and abs(value) < 2**53:
                 kind, value = "integer", int(value)
-        if kind not in form.types and not (kind == "integer" and "number" in form.types):
+        if kind not in form.types and not (kind == "integer" and "number" in form.types and abs(value) <= _MAX_FLOAT):
             return None
         if kind == "object":
             return self._object(value, form)
@@ -131,7 +133,17 @@ class _Pass:
             return _choice(value, form.choices)
         if kind == "string" and form.format in _TIME_EXAMPLES and _NUMERIC.fullmatch(value[:100]):
             return None  # pydantic would read it as seconds since 1970.
-        return Fit(value)
+        return self._content(value, form.content) if kind == "string" and form.content else Fit(value)
+
+    def _content(self, text: str, shape: Shape) -> Fit:
+        """A string that is declared to hold JSON. It is checked as closely as the rest, but never changed."""
+        try:
+            fit = self.fit(parse_json(text.encode(), [], self.decimals, mend=False), shape)
+        except ToolError:
+            return _problem(f"expected a string that holds valid JSON, got {brief(text)}")
+        if not fit.problems and (fit.repairs or fit.unwrapped):
+            return _problem(f"expected a string whose JSON fits its schema exactly, got {brief(text)}")
+        return Fit(text, fit.problems)
 
     def _object(self, value: JsonObject, form: Form) -> Fit:
         fit = Fit({})

@@ -15,7 +15,7 @@ _OTHER_TITLES = {"raises", "note", "notes", "warning", "warnings", "caution", "e
 
 _TITLE = r"[#*\s]*([A-Za-z][A-Za-z ]{2,18}?)\**\s*(?::\**\s*(.*))?"
 _FIELD = r"[:@](param|parameter|arg|argument|key|keyword|type|returns?|rtype|yields?|raises?)\b(.*)"
-_ENTRY = r"(?:[-*•]\s+)?[\\*`]*(\w+(?:,\s*\w+)*)[*`]*\s*(?:\(.*?\)\s*)?(?:(?::|--?|[\u2013\u2014])\s*(.*))?"
+_ENTRY = r"(?:[-*•]\s+)?[\\*`]*(\w+(?:,\s*\w+)*)[*`]*\s*(?:\(.*?\)\s*)?(?:(?::(?!//)|--?|[\u2013\u2014])\s*(.*))?"
 
 
 @dataclass
@@ -136,7 +136,12 @@ class _Reader:
             if indent > level and (names[0] in self.parameters or not match[2] or self.numpy or indent > level + 3):
                 return False
         elif indent != level or match[2] is None or not names[0].islower():
-            return False  # Prose, such as "Important: ...". Entries for parameters that are gone are dropped below.
+            return False  # Prose, such as "Important: ...". Typed entries for parameters that are gone are dropped.
+        elif not re.match(r"[^:(]*(\(.*\)\s*:| :)", text):
+            # With no type, nothing tells a parameter that is gone from a caveat, such as "important: ...".
+            self.target = self.body
+            self.body.append(text)
+            return True
         self.target = [] if self.numpy else [match[2] or ""]
         if self.numpy and match[2] and " : " not in text and len(match[2].split()) > 3:
             self.target.append(match[2])  # Google's kind of entry under NumPy's kind of title.

@@ -3,6 +3,7 @@
 from typing import Any
 
 from toolrail.errors import DefinitionError
+from toolrail.schema.shapes import takes_other_keys
 from toolrail.schema.walk import resolve
 from toolrail.spec import JsonObject
 
@@ -17,7 +18,6 @@ ANNOTATIONS = frozenset(
 MAX_BRANCHES = 2_000
 
 _SHAPING = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "items", "oneOf", "prefixItems", "properties", "type"})
-_MAY_ADD_KEYS = ("dependentSchemas", "else", "then", "unevaluatedProperties")
 _TYPE_NAMES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", dict: "object"}
 
 
@@ -104,12 +104,6 @@ def admits_null(node: Schema, root: JsonObject) -> bool:
 def is_map(shape: JsonObject) -> bool:
     """Whether a shape is an object whose keys are all free."""
     return shape.get("type") == "object" and not shape.get("properties") and takes_other_keys(shape)
-
-
-def takes_other_keys(shape: JsonObject) -> bool:
-    """Whether dispatch lets an object have keys that it does not list. One that lists some has to say so."""
-    unsaid = not shape.get("properties") or any(shape.get(keyword) for keyword in _MAY_ADD_KEYS)
-    return shape.get("additionalProperties", unsaid) is not False or bool(shape.get("patternProperties"))
 
 
 def map_values(shape: JsonObject) -> Schema:

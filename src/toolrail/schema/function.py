@@ -10,14 +10,16 @@ from weakref import WeakKeyDictionary
 import typing_extensions
 from pydantic import ConfigDict, TypeAdapter
 from pydantic.fields import FieldInfo
+from pydantic_core import SchemaError
 
 from toolrail.errors import DefinitionError
 from toolrail.schema.annotations import Annotations, described, is_context, is_injected, is_scalar
 from toolrail.schema.comments import read_comments
 from toolrail.schema.docstrings import Docs, read_docstring
+from toolrail.schema.exact import exact_validator
 from toolrail.schema.generate import json_default, json_schema
 from toolrail.schema.parameters import declared, peel, still_open
-from toolrail.schema.signature import UNDESCRIBABLE, Signature, output_schema
+from toolrail.schema.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, output_schema
 from toolrail.schema.validator import Validator, Values
 from toolrail.spec import JsonObject
 
@@ -121,12 +123,14 @@ class _Builder:
     def _describe(self, scalar: bool) -> tuple[TypeAdapter[Values], JsonObject]:
         fields = {name: NotRequired[kind] if name in self.optional else kind for name, kind in self.types.items()}
         try:
-            adapter = _adapter(fields, self.extra, scalar)
+            adapter = _adapter(self.name, fields, self.extra, scalar)
             return adapter, json_schema(adapter)
         except UNDESCRIBABLE as error:
             name, kind = next(
                 (item for item in self.types.items() if not _describable(item[1])), ("**kwargs", self.extra)
             )
+            if isinstance(error, SchemaError):
+                raise self._error(name, f"cannot be checked: {BAD_CONSTRAINT}") from error
             fix = "Use a type that JSON can hold, or hide it from the model with Injected[...] or functools.partial"
             if isinstance(error, NameError) or getattr(error, "code", "") == "class-not-fully-defined":
                 fix = "It names a type that cannot be reached: define that at module level, or call model_rebuild()"
@@ -152,18 +156,20 @@ class _Builder:
         return DefinitionError(f"Parameter {parameter!r} of {self.name} {problem}.")
 
 
-def _adapter(fields: dict[str, Any], extra: Any = Parameter.empty, strict: bool = False) -> TypeAdapter[Values]:
+def _adapter(
+    name: str, fields: dict[str, Any], extra: Any = Parameter.empty, strict: bool = False
+) -> TypeAdapter[Values]:
     # A TypedDict reserves no names, unlike a model.
     others = {"closed": True} if extra is Parameter.empty else {"extra_items": extra}
     typed_dict: Any = typing_extensions.TypedDict
-    arguments = typed_dict("Arguments", fields, **others)
+    arguments = typed_dict(name, fields, **others)
     arguments.__pydantic_config__ = ConfigDict(strict=strict, allow_inf_nan=False)
     return TypeAdapter(arguments)
 
 
 def _describable(kind: Any) -> bool:
     try:
-        json_schema(_adapter({"value": kind}))
+        json_schema(_adapter("Probe", {"value": kind}))
     except UNDESCRIBABLE:
         return False
     return True
@@ -172,7 +178,8 @@ def _describable(kind: Any) -> bool:
 def _validator(
     schema: JsonObject, adapter: TypeAdapter[Values], defaults: Values, hidden: set[str], scalar: bool
 ) -> Validator:
-    from_json, from_python = adapter.validator.validate_json, adapter.validator.validate_python
+    from_json = adapter.validator.validate_json if scalar else exact_validator(adapter)
+    from_python = adapter.validator.validate_python
 
     def build(text: bytes) -> Values:
         return defaults | from_json(text)  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """pydantic's JSON Schema, made to say what dispatch enforces and no more."""
 
 import json
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
@@ -28,10 +29,26 @@ class _Generator(GenerateJsonSchema):
         return node
 
     def dict_schema(self, schema: core_schema.DictSchema) -> JsonObject:
-        node = super().dict_schema(schema)
-        if schema.get("keys_schema", {"type": ""})["type"] == "int":
-            node["propertyNames"] = {"pattern": "^(0|-?[1-9][0-9]*)$"}
-        return node
+        return super().dict_schema(schema) | self._key_names(schema)
+
+    def ordered_dict_schema(self, schema: core_schema.OrderedDictSchema) -> JsonObject:
+        return super().ordered_dict_schema(schema) | self._key_names(schema)
+
+    def counter_schema(self, schema: core_schema.CounterSchema) -> JsonObject:
+        return super().counter_schema(schema) | self._key_names(schema)
+
+    def _key_names(self, schema: Any) -> JsonObject:
+        """Keys are text in JSON, whatever they are in Python."""
+        keys = schema.get("keys_schema", {"type": "any"})
+        if keys["type"] == "int":
+            return {"propertyNames": {"pattern": "^(0|-?[1-9][0-9]*)$"}}
+        choices = [True, False] if keys["type"] == "bool" else keys.get("expected", ())
+        if keys["type"] in ("enum", "definition-ref"):
+            with suppress(RuntimeError):  # A definition that is still being written, and so no enum.
+                choices = self.resolve_ref_schema(self.generate_inner(keys)).get("enum", ())
+        if all(isinstance(choice, str) for choice in choices):
+            return {}
+        return {"propertyNames": {"enum": [key_text(choice) for choice in choices]}}
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonObject:
         node = super().model_schema(schema)
@@ -58,6 +75,12 @@ def json_schema(adapter: TypeAdapter[Any], mode: Literal["validation", "serializ
         name = root.pop("$ref").rpartition("/")[2]
         return {**root["$defs"][name], **root}
     return root
+
+
+def key_text(choice: Any) -> str:
+    """An enum's member or a literal, as the key of a JSON object."""
+    plain = to_jsonable_python(choice)
+    return plain if isinstance(plain, str) else json.dumps(plain)
 
 
 def json_default(value: Any) -> JsonObject:

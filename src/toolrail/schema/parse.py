@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from jiter import from_json
 from pydantic_core import to_json
@@ -48,18 +48,17 @@ def parse_arguments(raw: object, repairs: list[str], decimals: bool = False) -> 
     raise invalid(f"The arguments must be one JSON object; got {brief(value)}.")
 
 
-def parse_json(data: bytes, repairs: list[str], decimals: bool) -> Any:
+def parse_json(data: bytes, repairs: list[str], decimals: bool, mend: bool = True) -> Any:
     if len(data) > MAX_BYTES:
         raise invalid(_TOO_LARGE)
+    mode: Literal["decimal", "float"] = "decimal" if decimals else "float"
     try:
-        value = from_json(
-            data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal" if decimals else "float"
-        )
+        value = from_json(data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode=mode)
     except ValueError as error:
-        text = data.decode("utf-8", "surrogatepass")
-        if len(data) > MAX_REPAIR_BYTES or (mended := _mend(text, repairs)) == text:
+        if not mend or len(data) > MAX_REPAIR_BYTES:
             raise _explain(str(error)) from None
-        return parse_json(mended.encode("utf-8", "surrogatepass"), repairs, decimals)
+        mended = _mend(data.decode("utf-8", "surrogatepass"), repairs)
+        return parse_json(mended.encode("utf-8", "surrogatepass"), repairs, decimals, mend=False)
     if len(data) > 2 * MAX_DEPTH and data.count(b"[") + data.count(b"{") > MAX_DEPTH:
         check_depth(value)
     return value
@@ -100,7 +99,7 @@ def _explain(fault: str) -> ToolError:
 
 def _mend(text: str, repairs: list[str]) -> str:
     """Nothing is ever completed or guessed, and what is inside a string keeps its value."""
-    text = text.strip().removeprefix("\ufeff")
+    text = text.strip().removeprefix("\ufeff").lstrip()
     if text.startswith("```"):
         if not (fenced := re.fullmatch(r"(?s)```(?:json[5c]?|python|js|javascript)?([^`].*)```", text, re.IGNORECASE)):
             raise invalid("Send the arguments as one JSON object with nothing round it. They may have been cut off.")

@@ -1,8 +1,9 @@
 """Makes the root of a schema the plain object that every provider asks for."""
 
-from toolrail.schema.flat import branches, constants, flatten, takes_other_keys
+from toolrail.schema.flat import branches, constants, flatten
 from toolrail.schema.notes import compact, spell, with_note
 from toolrail.schema.references import Inliner, gather
+from toolrail.schema.shapes import takes_other_keys
 from toolrail.spec import JsonObject
 
 _LOGIC = ("allOf", "anyOf", "const", "enum", "not", "oneOf")

@@ -12,7 +12,7 @@ MAX_FORMS = 1000
 """Past this many combinations a value is left to the validator, unrepaired."""
 
 _ALL_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
-_ADDS_PROPERTIES = ("patternProperties", "unevaluatedProperties", "dependentSchemas", "then", "else")
+_ADDS_PROPERTIES = ("unevaluatedProperties", "dependentSchemas", "then", "else")
 
 
 @dataclass(eq=False)
@@ -62,6 +62,8 @@ class Form:
         self.properties = {name: shape.child(child) for name, child in node.get("properties", {}).items()}
         self.has_aliases = bool(property_aliases(self.properties))
         self.keys = shape.child(node["propertyNames"]) if "propertyNames" in node else None
+        holds_json = node.get("contentMediaType") == "application/json" and "contentEncoding" not in node
+        self.content = shape.child(node["contentSchema"]) if holds_json and "contentSchema" in node else None
         self.extra = None if (extra := _extra(node, shape)) is False else shape.child(extra)
         if self.extra is None:
             self.properties |= {name: shape.child(True) for name in self.required if name not in self.properties}
@@ -77,15 +79,22 @@ def _types(node: JsonObject) -> tuple[str, ...]:
     return (declared,) if isinstance(declared, str) else tuple(declared)
 
 
+def takes_other_keys(node: JsonObject, *, is_root: bool = False) -> bool:
+    """Whether an object may have keys that it does not list. One that lists some has to say so, or they are typos.
+
+    At the root, an empty list of properties means a tool that takes nothing.
+    """
+    lists_properties = node.get("properties") or (is_root and "properties" in node)
+    unsaid = not lists_properties or any(node.get(keyword) for keyword in _ADDS_PROPERTIES)
+    return node.get("additionalProperties", unsaid) is not False or bool(node.get("patternProperties"))
+
+
 def _extra(node: JsonObject, shape: Shape) -> Any:
-    """The schema of keys that `properties` does not list. Unless it is given, they are taken for misspellings."""
+    """The schema of keys that `properties` does not list, or False."""
     if patterns := node.get("patternProperties"):
         is_map = len(patterns) == 1 and not node.get("additionalProperties") and not node.get("properties")
         return next(iter(patterns.values())) if is_map else True
-    if "additionalProperties" in node:
-        return node["additionalProperties"]
-    lists_properties = node.get("properties") or ("properties" in node and shape.node is shape.root)
-    return not lists_properties or any(node.get(keyword) for keyword in _ADDS_PROPERTIES)
+    return takes_other_keys(node, is_root=shape.node is shape.root) and node.get("additionalProperties", True)
 
 
 def _both(left: JsonObject, right: JsonObject) -> JsonObject:

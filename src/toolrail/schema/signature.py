@@ -9,17 +9,21 @@ from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
+from pydantic_core import SchemaError
 
 from toolrail.errors import DefinitionError
 from toolrail.schema.docstrings import read_docstring
+from toolrail.schema.exact import exact_validator
 from toolrail.schema.generate import json_schema
+from toolrail.schema.misplaced import refuse_hidden_fields
 from toolrail.schema.parameters import hidden_parameters
 from toolrail.schema.shapes import Shape
 from toolrail.schema.validator import Validator, Values
 from toolrail.schema.walk import nodes, resolve
 from toolrail.spec import JsonObject, ToolSpec
 
-UNDESCRIBABLE = (PydanticUserError, PydanticUndefinedAnnotation, NameError, TypeError)
+UNDESCRIBABLE = (PydanticUserError, PydanticUndefinedAnnotation, NameError, TypeError, SchemaError)
+BAD_CONSTRAINT = "a constraint is not valid. A pattern that looks ahead or behind must be passed as re.compile(...)"
 
 
 @dataclass(eq=False)
@@ -75,11 +79,14 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
         return cache.signature
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(model)
+        from_json = exact_validator(adapter)
         schema = json_schema(adapter)
+    except DefinitionError:
+        raise
     except UNDESCRIBABLE as error:
-        raise DefinitionError(
-            f"{model.__name__} cannot be described to a model: {str(error).splitlines()[0]}"
-        ) from error
+        refuse_hidden_fields(model)  # The likelier cause, with a better message.
+        reason = BAD_CONSTRAINT if isinstance(error, SchemaError) else str(error).splitlines()[0]
+        raise DefinitionError(f"{model.__name__} cannot be described to a model: {reason}") from error
     if "properties" not in schema:
         raise DefinitionError(f"{model.__name__} has no named fields, so it cannot be a tool's parameters.")
     docs = read_docstring(schema.pop("description", ""), schema["properties"])
@@ -88,7 +95,7 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
             node.setdefault("description", docs.parameters[name])
 
     def build(text: bytes) -> Values:
-        instance = adapter.validate_json(text)
+        instance = from_json(text)
         values = Fields(
             ((f.name, getattr(instance, f.name)) for f in fields(instance)) if is_dataclass(instance) else instance
         )

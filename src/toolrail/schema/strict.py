@@ -24,11 +24,11 @@ from toolrail.schema.flat import (
     is_map,
     map_values,
     split,
-    takes_other_keys,
     typed,
 )
 from toolrail.schema.notes import spell, with_note
 from toolrail.schema.references import DEFINITIONS, Inliner, definition_name
+from toolrail.schema.shapes import takes_other_keys
 from toolrail.schema.subsets import Subset, enforce
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject

@@ -102,7 +102,7 @@ def _pydantic_is_looser(node: JsonObject) -> bool:
     members = [
         option for option in node.get("anyOf", ()) if option.get("type") != "null" and option.get("format") != "decimal"
     ]
-    return len(members) > 1 or "pattern" in node.get("propertyNames", {})
+    return len(members) > 1 or not {"pattern", "enum"}.isdisjoint(node.get("propertyNames", ()))
 
 
 def _refusal(problems: list[Note]) -> ToolError:
