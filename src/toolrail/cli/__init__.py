@@ -6,7 +6,7 @@ import sys
 
 from cyclopts import App
 
-from toolrail.cli.terminal import LogFormatter, printable
+from toolrail.cli.terminal import LogFormatter, prepare_streams, printable
 from toolrail.errors import ToolrailError
 
 app = App(name="toolrail", help="Plain Python functions in, safe LLM tool calls out.")
@@ -23,6 +23,7 @@ app.command("toolrail.cli.worker:worker", name="worker", help="Work on runs that
 
 
 def main() -> None:
+    prepare_streams()
     handler = logging.StreamHandler()
     handler.setLevel(logging.WARNING)
     handler.setFormatter(LogFormatter())

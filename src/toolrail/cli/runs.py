@@ -5,14 +5,16 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
+import sqlalchemy as sa
 from cyclopts import App, Parameter
 
 from toolrail.agent.log import load_run
+from toolrail.agent.run import Status
 from toolrail.calls import Happened, NotHappened
 from toolrail.cli import chat
 from toolrail.cli.target import load_target, require_agent
 from toolrail.cli.temporal_options import TemporalOptions
-from toolrail.cli.terminal import describe_pending, one_line, printable
+from toolrail.cli.terminal import describe_pending, in_full, one_line, printable
 from toolrail.errors import UsageError
 from toolrail.execution import decisions
 from toolrail.journal.records import CallRecord
@@ -26,16 +28,17 @@ _JOURNAL = Parameter(env_var="TOOLRAIL_JOURNAL", help="The journal's file or URL
 Location = Annotated[str, _JOURNAL]
 Flag = Annotated[bool, Parameter(negative="")]
 
+_MAX_ROWS = 2**31 - 1  # The most that every database takes as a limit.
 _DAY = 24 * 3600
 _STATES = {"ready": "cleared to run", "waiting": "waiting for approval", "unknown": "in doubt"}
 
 
 @app.command(name="list")
-def list_runs(*, journal: Location = DEFAULT_PATH, status: str | None = None, limit: int = 20) -> None:
+def list_runs(*, journal: Location = DEFAULT_PATH, status: Status | None = None, limit: int = 20) -> None:
     """The latest runs, and every call that waits for a person."""
     require(limit > 0, "--limit must be above 0")
     store = _open(journal)
-    for run in store.runs(status=status, limit=limit):
+    for run in store.runs(status=status, limit=min(limit, _MAX_ROWS)):
         print(
             one_line(
                 f"{run.id}  {datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}  {run.status:<14} {run.title}", None
@@ -54,7 +57,7 @@ def show(run_id: str, /, *, journal: Location = DEFAULT_PATH) -> None:
         if message["content"]:
             print(f"{message['role']}: {printable(str(message['content']))}".replace("\n", "\n    "))
         for call in message.get("tool_calls", ()) if message["role"] == "assistant" else ():
-            print(one_line(f"call: {call['function']['name']} {call['function']['arguments']}", None))
+            print(in_full(f"call: {call['function']['name']} {call['function']['arguments']}"))
     _show_pending(store.pending(run_id=run_id))
 
 
@@ -131,9 +134,21 @@ def prune(*, days: float = KEEP_SECONDS / _DAY, journal: Location = DEFAULT_PATH
 
 
 def _open(location: str) -> Journal:
-    if "://" not in location and not Path(location).expanduser().exists():
+    file = _file_of(location)
+    if file is not None and not Path(file).expanduser().is_file():
         raise UsageError(f"There is no journal at {location}. Pass --journal, or set TOOLRAIL_JOURNAL.")
     return Journal(location)
+
+
+def _file_of(location: str) -> str | None:
+    """None for a database server, and for a URL that `Journal` will refuse."""
+    if "://" not in location:
+        return location
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        return None
+    return url.database if url.get_backend_name() == "sqlite" else None
 
 
 def _show_pending(records: list[CallRecord]) -> None:

@@ -6,13 +6,13 @@ import inspect
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import redirect_stdout
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from toolrail.agent.agent import Agent
-from toolrail.cli.terminal import summary
+from toolrail.cli.terminal import output_aside, summary
 from toolrail.errors import UsageError
 from toolrail.execution.executor import ToolExecutor
 from toolrail.schema.conform import nearest
@@ -65,25 +65,43 @@ def require_agent(target: Target, model: str | None, base_url: str | None) -> Ag
 
 def _import(place: str) -> ModuleType:
     is_file = place.endswith(".py") or os.sep in place
-    path = Path(place).absolute()
+    path = Path(place).resolve()
     if is_file and not (path.is_file() and path.suffix == ".py"):
         raise UsageError(f"{place} is not a Python file." if path.exists() else f"There is no file {place}.")
-    sys.path.insert(0, str(path.parent if is_file else Path.cwd()))
     try:
-        with redirect_stdout(sys.stderr):  # Standard output is for the command's own answer.
-            return _import_file(path) if is_file else importlib.import_module(place)
+        with output_aside():
+            if is_file:
+                return _import_file(path)
+            sys.path.insert(0, str(Path.cwd()))
+            return importlib.import_module(place)
     except (Exception, SystemExit) as error:
         raise UsageError(f"{place} cannot be loaded. {summary(error, within=str(path))}") from error
 
 
 def _import_file(path: Path) -> ModuleType:
-    # Under its own name, a child process or a sibling module can import it too; but it must not displace another.
-    is_free = path.stem.isidentifier() and path.stem not in sys.modules and path.stem not in sys.stdlib_module_names
+    """Under its own name where that displaces no other module, so that its siblings can import it too."""
+    packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
+    names = [*(package.name for package in reversed(packages)), path.stem]
+    if packages and "." not in "".join(names) and not _is_taken(names[0], packages[-1] / "__init__.py"):
+        sys.path.insert(0, str(packages[-1].parent))
+        sys.path.append(str(path.parent))
+        return importlib.import_module(".".join(names).removesuffix(".__init__"))
+    is_taken = path.stem.isidentifier() and _is_taken(path.stem, path)
+    sys.path.insert(len(sys.path) if is_taken else 0, str(path.parent))
+    is_free = path.stem.isidentifier() and not is_taken and path.stem not in sys.modules
     spec = importlib.util.spec_from_file_location(path.stem if is_free else "toolrail_target", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def _is_taken(name: str, file: Path) -> bool:
+    """Whether this name already leads to something other than `file`."""
+    if name == "__main__" or name in sys.stdlib_module_names:
+        return True
+    spec = importlib.util.find_spec(name)
+    return bool(spec and spec.origin and Path(spec.origin).resolve() != file.resolve())
 
 
 def _public(module: ModuleType) -> dict[str, Any]:

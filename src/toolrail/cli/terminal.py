@@ -1,12 +1,22 @@
 """Text from models, tools and journals, shown as text: it cannot move the cursor or hide what follows."""
 
+import codecs
+import io
+import json
 import logging
+import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
 from toolrail.calls import PendingCall, ToolResult
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# What `str.isprintable` passes, though it leaves no mark: joiners, fillers, variation selectors, blank Braille.
+_BLANKS = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 _BRIEF = 200
 
 
@@ -18,6 +28,44 @@ class LogFormatter(logging.Formatter):
         return printable(f"{record.getMessage()} {summary(error)}" if error else record.getMessage())
 
 
+def prepare_streams() -> None:
+    """A closed stream is an empty one, and what an encoding lacks is escaped as in JSON, which stays valid."""
+    codecs.register_error("toolrail.escape", _escape_unencodable)
+    for name, mode, errors in (
+        ("stdin", "r", "replace"),
+        ("stdout", "w", "toolrail.escape"),
+        ("stderr", "w", "toolrail.escape"),
+    ):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(errors=errors)
+
+
+def _escape_unencodable(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return _escape(error.object[error.start : error.end]), error.end
+
+
+def _escape(text: str) -> str:
+    return json.dumps(text)[1:-1]
+
+
+@contextmanager
+def output_aside() -> Iterator[None]:
+    """What the user's code and its child processes print goes to standard error. Standard output is for the answer."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
 def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
@@ -25,6 +73,12 @@ def printable(text: str) -> str:
 def one_line(text: str, limit: int | None = _BRIEF) -> str:
     text = printable(text if limit is None or len(text) <= limit else f"{text[:limit]}...")
     return text.replace("\n", " ")
+
+
+def in_full(text: str) -> str:
+    """One line in which every character can be seen."""
+    escaped = (_escape(letter) if not letter.isprintable() or _BLANKS.match(letter) else letter for letter in text)
+    return "".join(escaped)
 
 
 def summary(error: BaseException, within: str | None = None) -> str:
@@ -51,7 +105,7 @@ def describe_pending(pending: PendingCall) -> str:
     """Never shortened: a person decides on what they see."""
     from toolrail.execution.render import as_json
 
-    return one_line(f"{pending.name} {as_json(pending.arguments)}", limit=None)
+    return in_full(f"{pending.name} {as_json(pending.arguments)}")
 
 
 def ask_approval(pending: PendingCall) -> bool:

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from toolrail.calls import ToolCall
 from toolrail.cli.target import executor_of, load_target
-from toolrail.cli.terminal import ask_approval, note, one_line, printable
+from toolrail.cli.terminal import ask_approval, note, one_line, output_aside, printable
 from toolrail.tools.registry import get_tool_defs
 
 
@@ -35,7 +35,8 @@ def call(target: str, name: str, arguments: str = "{}", /) -> int:
     executor = executor_of(load_target(target))
     if sys.stdin.isatty() and not executor.approver:
         executor = executor.replace(approver=ask_approval)
-    result = executor.execute(ToolCall("call", name, arguments))
+    with output_aside():
+        result = executor.execute(ToolCall("call", name, arguments))
     for repair in result.repairs:
         note(f"Repaired: {one_line(repair)}")
     print(printable(result.content), file=sys.stderr if result.error else sys.stdout)

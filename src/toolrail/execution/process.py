@@ -13,6 +13,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial, reduce
 from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
 from io import BytesIO
 from types import FunctionType
 from typing import Any
@@ -36,14 +38,15 @@ class ProcessJob(Future[Any]):
 
     def __init__(self, function: Callable[[], Any], context: ToolContext) -> None:
         super().__init__()
-        _Pickler(request := BytesIO()).dump((context, function))
+        pickler = _Pickler(request := BytesIO())
+        pickler.dump((context, function))
         self._process = subprocess.Popen(
             [sys.executable, "-c", _CHILD, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
         )
-        start_thread(partial(self._attend, request.getvalue(), context))
+        start_thread(partial(self._attend, pickle.dumps(pickler.files) + request.getvalue(), context))
 
     def cancel(self) -> bool:
         if self._process.returncode is None:
@@ -76,7 +79,15 @@ class ProcessJob(Future[Any]):
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: BytesIO) -> None:
+        super().__init__(file)
+        self.files: dict[str, str] = {}
+        """Where each module that the request names was loaded from."""
+
     def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, FunctionType | type):
+            with suppress(AttributeError, KeyError):
+                self.files[thing.__module__] = sys.modules[thing.__module__].__file__ or ""
         if isinstance(thing, ToolContext):
             return ToolContext, (thing.key, thing.caller, thing.run_id, thing.deadline)
         if isinstance(thing, FunctionType) and thing.__module__ != "__main__":
@@ -87,6 +98,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(thing, Tool):  # One tool that calls another.
             return _same, (thing.func,)
         return super().reducer_override(thing)
+
+
+class _FileFinder:
+    """The child's last resort, for a module that was loaded from a file and that its name does not lead to."""
+
+    def __init__(self, files: dict[str, str]) -> None:
+        self._files = files
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return spec_from_file_location(name, file) if (file := self._files.get(name)) else None
 
 
 def _same(thing: Any) -> Any:
@@ -116,6 +137,7 @@ def serve() -> None:
         os.killpg(0, signal.SIGKILL)
 
     try:
+        sys.meta_path.append(_FileFinder(pickle.load(requests)))
         context, function = pickle.load(requests)
         threading.Thread(target=die_with_parent, daemon=True).start()
         context.on_progress = lambda *progress: send("progress", progress)

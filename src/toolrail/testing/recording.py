@@ -6,13 +6,39 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
+
 from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError, UsageError
-from toolrail.messages import Reply, Usage
+from toolrail.messages import NO_USAGE, Reply, Stop, Usage
 from toolrail.models import Model, Request, make_model
 from toolrail.spec import JsonObject
 
 VERSION = 1
+
+
+class _Reply(BaseModel, extra="forbid"):
+    text: str
+    calls: list[ToolCall]
+    stop: Stop = "end"
+    usage: Usage = NO_USAGE
+    native: JsonObject | None = None
+
+
+class _Turn(BaseModel):
+    prompts: list[str]
+    turn: int
+    failed: list[bool]
+    reply: _Reply
+
+
+class _Versioned(BaseModel):
+    version: int
+
+
+class _Recording(BaseModel):
+    model: str
+    turns: list[_Turn]
 
 
 class RecordingModel:
@@ -44,13 +70,14 @@ class ReplayModel:
 
     def __init__(self, path: str | PathLike[str]) -> None:
         try:
-            recording = json.loads(Path(path).read_bytes())
-            if recording["version"] > VERSION:
-                raise UsageError(f"it has format {recording['version']}, from a newer toolrail")
-            self.model_name: str = recording["model"]
-            self._replies = {_key(turn): _reply(**turn["reply"]) for turn in recording["turns"]}
-        except (ValueError, KeyError, TypeError) as error:
-            raise UsageError(f"{path} cannot be read as a recording: {error}") from error
+            content = json.loads(Path(path).read_bytes())
+            if (version := _Versioned.model_validate(content).version) > VERSION:
+                raise ValueError(f"it has format {version}, from a newer toolrail")
+            recording = _Recording.model_validate(content)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{path} cannot be read as a recording: {_reason(error)}") from error
+        self.model_name = recording.model
+        self._replies = {_key(vars(turn)): Reply(**vars(turn.reply)) for turn in recording.turns}
 
     async def respond(self, request: Request) -> Reply:
         reply = self._replies.get(_key(_place(request)))
@@ -73,5 +100,8 @@ def _key(place: JsonObject) -> str:
     return json.dumps([place["prompts"], place["turn"], place["failed"]])
 
 
-def _reply(calls: list[JsonObject], usage: JsonObject, **rest: Any) -> Reply:
-    return Reply(calls=[ToolCall(**call) for call in calls], usage=Usage(**usage), **rest)
+def _reason(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    fault = error.errors()[0]
+    return f"{'.'.join(map(str, fault['loc'])) or 'the whole'}: {fault['msg']}"
