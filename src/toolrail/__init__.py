@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from toolrail.messages import Message, Reply, Usage
     from toolrail.models.base import Model, Request
     from toolrail.tools.info import FuncInfo
-    from toolrail.tools.lint import lint
+    from toolrail.tools.lint import Finding, lint, token_cost
     from toolrail.tools.registry import ToolRegistry, get_tool_defs
     from toolrail.tools.tool import Tool, tool
 
@@ -41,6 +41,7 @@ __all__ = [
     "DefinitionError",
     "Event",
     "File",
+    "Finding",
     "FuncInfo",
     "Happened",
     "Image",
@@ -81,6 +82,7 @@ __all__ = [
     "get_tool_defs",
     "lint",
     "process_response",
+    "token_cost",
     "tool",
 ]
 
@@ -112,7 +114,7 @@ _MODULES = {
     "messages": ["Message", "Reply", "Usage"],
     "models.base": ["Model", "Request"],
     "tools.info": ["FuncInfo"],
-    "tools.lint": ["lint"],
+    "tools.lint": ["Finding", "lint", "token_cost"],
     "tools.registry": ["ToolRegistry", "get_tool_defs"],
     "tools.tool": ["Tool", "tool"],
 }

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from tests.support import assert_valid_history, call
 from toolrail import Agent, Happened, Journal, NotHappened, ToolError, ToolExecutor, tool
+from toolrail.agent.log import load_run
 from toolrail.execution import decisions
 from toolrail.testing import ScriptedModel
 
@@ -49,6 +50,7 @@ def test_an_unfinished_claim_pauses_the_run_whatever_refuses_it(journal_url, too
     agent = Agent(ScriptedModel(["done"]), ToolExecutor(tools, journal=journal_url, middleware=middleware))
     run = agent.resume("r")
     assert [(pending.waits_for, pending.arguments) for pending in run.pending] == [("outcome", {"cents": 5})]
+    assert load_run(Journal(journal_url), "r").pending == run.pending
     run = agent.resume("r", settle={run.pending[0].key: outcome})
     (result,) = run.results
     if outcome == NotHappened():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, cast
 
 from toolrail import formats
@@ -100,7 +101,8 @@ class Loop:
     def _is_the_same_pause(self, steps: list[Step]) -> bool:
         match steps:
             case [Results(results), Halt("paused", _, pending)] if not results:
-                return [call.key for call in pending] == [call.key for call in self.state.pending]
+                question = attrgetter("key", "waits_for")
+                return [*map(question, pending)] == [*map(question, self.state.pending)]
         return False
 
     async def _commit(self, *steps: Step) -> bool:

@@ -57,7 +57,7 @@ class Adapter(ABC):
         return False
 
     async def respond(self, request: Request) -> Reply:
-        if self.users_client is None and not self.is_elsewhere:
+        if self.vendor_hosts and self.users_client is None and not self.is_elsewhere:
             check_count(len(request.tools), self.format)
         body = self.body(request)
         if request.on_text or self.must_stream(body):

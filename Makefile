@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BENCH_VENV ?= .venv-bench
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.demo
+	@$(VENV)/bin/python examples/demo.py
+
+test: $(VENV)/.dev
+	$(VENV)/bin/python -m pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+# The peers get an environment of their own, so that their pins never touch the tests'.
+bench: $(BENCH_VENV)/.bench
+	$(BENCH_VENV)/bin/python -m benchmarks.peers
+	$(BENCH_VENV)/bin/python -m benchmarks.service_load
+	$(BENCH_VENV)/bin/python -m benchmarks.growth
+
+%/.pip:
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet "pip>=25.1"
+	touch $@
+
+$(VENV)/.demo: pyproject.toml $(VENV)/.pip
+	$(VENV)/bin/python -m pip install --quiet --editable ".[service,openai,anthropic,gemini,bedrock]"
+	touch $@
+
+$(VENV)/.dev: pyproject.toml $(VENV)/.pip
+	$(VENV)/bin/python -m pip install --quiet --no-compile --group dev \
+		--editable ".[all,litellm,langchain,pydantic-ai,openai-agents]"
+	touch $@
+
+$(BENCH_VENV)/.bench: pyproject.toml $(BENCH_VENV)/.pip
+	$(BENCH_VENV)/bin/python -m pip install --quiet --group peers --editable ".[openai,service]"
+	$(BENCH_VENV)/bin/python -m compileall -q src
+	touch $@

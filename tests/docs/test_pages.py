@@ -1,0 +1,57 @@
+"""The README and the manual: their code runs, their links lead somewhere, and no public name is left out."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+import toolrail
+from tests.providers.loopback import Loopback
+from tests.support import ROOT, call
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?ms)^(<!-- not run: [^\n]+ -->\n)?```python\n(.*?)^```$")
+TURNS = {  # For the pages that call a provider.
+    "README.md": [[call("refund", order_id=1042, cents=500)], "Refunded.", [call("get_order", order_id=1042)]],
+    "migrating.md": [[call("get_order", order_id=1042)], "It has shipped."],
+}
+
+
+def code_of(page):
+    return "\n".join(code for exempt, code in BLOCK.findall(page.read_text()) if not exempt)
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.+)$", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+def test_the_code_runs(page, tmp_path):
+    (tmp_path / "page.py").write_text(code_of(page))
+    with Loopback(TURNS.get(page.name, ())) as server:
+        provider = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "none"}
+        command = [sys.executable, "page.py"]
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | provider, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert not server.turns
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", BLOCK.sub("", page.read_text())):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs/reference.md").read_text()
+    assert [name for name in toolrail.__all__ if not (f"`{name}`" in reference and getattr(toolrail, name))] == []
