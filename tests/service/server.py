@@ -6,10 +6,11 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import httpx2
+
+from tests.support import eventually
 
 DESK = str(Path(__file__).with_name("desk.py"))
 KEYS = """
@@ -40,15 +41,6 @@ def environment(**variables):
     return {name: value for name, value in os.environ.items() if not name.startswith("TOOLRAIL_")} | variables
 
 
-def eventually(look, seconds=30):
-    """The first true value of `look()`."""
-    deadline = time.monotonic() + seconds
-    while not (value := look()):
-        assert time.monotonic() < deadline, "It never came about."
-        time.sleep(0.02)
-    return value
-
-
 def events_of(response):
     return (json.loads(line.removeprefix("data: ")) for line in response.iter_lines() if line.startswith("data: "))
 
@@ -76,7 +68,9 @@ class Client(httpx2.Client):
 class Server:
     """Servers in one folder share its journal and its effects."""
 
-    def __init__(self, folder, *options, target=DESK, keys=KEYS):
+    banner_lines = 4
+
+    def __init__(self, folder, *options, target=DESK, keys=KEYS, port="0"):
         self.folder, self._clients = folder, []
         self._log = folder / f"server-{id(self)}.log"
         if keys:
@@ -84,7 +78,7 @@ class Server:
             options = ["--keys", "keys.toml", *options]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                command(target, "--port", "0", *options),
+                self.command(target, ["--port", port, *options]),
                 cwd=folder,
                 env=environment(TOOLRAIL_API_KEY="admin-key") if keys else environment(),
                 stdout=subprocess.PIPE,
@@ -92,8 +86,11 @@ class Server:
                 text=True,
             )
 
+    def command(self, target, options):
+        return command(target, *options)
+
     def __enter__(self):
-        self.banner = "".join(self.process.stdout.readline() for _ in range(4))
+        self.banner = "".join(self.process.stdout.readline() for _ in range(self.banner_lines))
         assert self.banner, self._log.read_text()
         self.url = re.search(r"http://\S+", self.banner)[0]
         return self
@@ -122,3 +119,12 @@ class Server:
 
     def log(self):
         return [json.loads(line) for line in self._log.read_text().splitlines()]
+
+
+class Host(Server):
+    """Somebody else's app, with the service mounted in it. `url` ends in the prefix."""
+
+    banner_lines = 1
+
+    def command(self, target, options):
+        return [sys.executable, str(Path(__file__).with_name("host.py")), *options]

@@ -5,7 +5,7 @@ import httpx2
 import pytest
 
 from tests.service.desk import SECRET, TOOLS
-from tests.service.server import eventually
+from tests.support import eventually
 from toolrail import get_tool_defs
 from toolrail.formats import FORMATS
 

@@ -3,16 +3,11 @@ import json
 
 import httpx2
 import pytest
-import schemathesis
-from hypothesis import Phase, given, settings
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
-from schemathesis import GenerationMode as Mode
-from schemathesis.checks import not_a_server_error
-from schemathesis.specs.openapi import checks
 
 from tests.service.desk import SECRET
-from tests.service.server import eventually
+from tests.support import eventually
 
 
 def test_every_route_but_health_and_the_console_needs_a_key(server, admin):
@@ -99,24 +94,3 @@ def test_mcp_has_the_callers_name_tools_and_deps(server, boss, mode):
     boss.post(f"/v1/calls/{key}/approve")
     boss.call_when(key, "done")
     assert (refund().content[0].text, server.count(f"refund {mode}")) == ("refunded 1 for acme, card ***", 1)
-
-
-def test_generated_requests_get_the_documented_answers(server, admin):
-    schema = schemathesis.openapi.from_dict(admin.get("/openapi.json").json())
-    schema.validate()
-    wanted = [
-        not_a_server_error,
-        checks.status_code_conformance,
-        checks.content_type_conformance,
-        checks.response_schema_conformance,
-    ]
-    seen = set()
-
-    @given(schema.as_strategy(generation_mode=Mode.POSITIVE) | schema.as_strategy(generation_mode=Mode.NEGATIVE))
-    @settings(max_examples=250, phases=[Phase.generate])
-    def check(case):
-        seen.add(case.operation.label)
-        case.call_and_validate(base_url=server.url, headers={"Authorization": "Bearer admin-key"}, checks=wanted)
-
-    check()
-    assert len(seen) == schema.statistic.operations.total

@@ -1,5 +1,6 @@
 from tests.service.desk import SECRET
-from tests.service.server import events_of, eventually
+from tests.service.server import events_of
+from tests.support import eventually
 
 
 def test_chat_answers_with_the_runs_id_status_and_usage(ann):
@@ -43,7 +44,7 @@ def test_a_providers_failure_is_502_and_can_be_resumed(server, ann):
 
 def test_a_paused_run_goes_on_once_it_is_decided(server, ann, boss):
     held = ann.chat('refund {"memo": "yes"}\nrefund {"memo": "no"}')
-    run_id, (yes, no) = held.json()["run_id"], (call["key"] for call in held.json()["pending"])
+    run_id, yes = held.json()["run_id"], held.json()["pending"][0]["key"]
     assert (held.status_code, held.json()["response"]) == (202, None)
     assert ann.chat("more", previous_run_id=run_id).status_code == 409
     assert boss.get(f"/v1/runs/{run_id}").status_code == 404
@@ -52,10 +53,11 @@ def test_a_paused_run_goes_on_once_it_is_decided(server, ann, boss):
         events = events_of(response)
         assert next(events)["type"] == "run_paused"
         boss.post(f"/v1/calls/{yes}/approve")
-        boss.post(f"/v1/calls/{no}/deny", json={"reason": "Once is enough."})
+        paid, paused_again = next(events), next(events)
+        boss.post(f"/v1/calls/{paused_again['pending'][0]['key']}/deny", json={"reason": "Once is enough."})
         rest = list(events)
     assert "Once is enough." in rest[-1]["response"]
-    assert next(event["output"] for event in rest if event["type"] == "result") == "refunded 1 for acme, card ***"
+    assert paid["output"] == "refunded 1 for acme, card ***"
     assert (server.count("refund yes"), server.count("refund no")) == (1, 0)
     assert SECRET not in ann.get(f"/v1/runs/{run_id}").text + ann.get(f"/v1/calls/{yes}").text
 
@@ -75,6 +77,15 @@ def test_cancelling_lets_the_running_write_finish_and_starts_no_other(server, an
     server.release("cancel")
     eventually(lambda: {call["state"] for call in ann.get(f"/v1/runs/{run_id}").json()["calls"]} == {"done"})
     assert (server.count("ended cancel"), server.count("pay after-cancel")) == (1, 0)
+
+
+def test_cancelling_does_not_wait_for_the_model(server, ann):
+    with ann.stream("POST", "/v1/chat", json={"message": "think forever", "stream": True}) as response:
+        events = events_of(response)
+        run_id = next(events)["run_id"]
+        eventually(lambda: server.count("thinking forever"))
+        ann.post(f"/v1/runs/{run_id}/cancel")
+        assert [(event["type"], event["status"]) for event in events] == [("run_ended", "cancelled")]
 
 
 def test_a_run_outlives_its_client(server, ann):

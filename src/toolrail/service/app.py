@@ -71,7 +71,8 @@ def create_app(
 
     app = _Api(title="toolrail", version=version("toolrail"), docs_url=None, redoc_url=None, lifespan=_lifespan)
     app.state.service = service
-    app.add_middleware(Gate, service, sites, auth, max_body_bytes)
+    app.add_middleware(execute.Shortcut)
+    app.add_middleware(Gate, service, sites, auth, max_body_bytes)  # The last is outermost.
     for kind in Problem, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _refuse)
     for routes in execute, catalog, chat, runs, pending, status, console:

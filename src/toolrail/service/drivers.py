@@ -28,6 +28,9 @@ class Driver(Protocol):
     def watch(self, run: RunRecord) -> Events:
         """Wake a new run, and report on it until it halts. The run goes on if the reader leaves."""
 
+    def cancelled(self, run: RunRecord) -> None:
+        """The journal now has the run as cancelled: spend no more on it."""
+
     def stop(self) -> None:
         """The service is stopping: leave each run where it can be resumed."""
 
@@ -54,6 +57,9 @@ class WorkerDriver:
     def watch(self, run: RunRecord) -> Events:
         self.wake(run)
         return self._follow(run.id)
+
+    def cancelled(self, run: RunRecord) -> None:
+        self.wake(run)
 
     def stop(self) -> None:
         """The workers go on."""
@@ -116,6 +122,14 @@ class LocalDriver:
         self.wake(run)
         reader = self._drives[run.id].reader = asyncio.Queue()
         return _read(reader)
+
+    def cancelled(self, run: RunRecord) -> None:
+        """Stop waiting for the model. A fresh drive reads how the run ended, and tells the old one's reader."""
+        if (old := self._drives.get(run.id)) and not old.calls_running:
+            del self._drives[run.id]
+            old.task.cancel()
+            self.wake(run)
+            self._drives[run.id].reader, old.reader = old.reader, None
 
     def stop(self) -> None:
         for drive in self._drives.values():

@@ -19,6 +19,8 @@ log = logging.getLogger("toolrail.service")
 
 KEY = "toolrail.key"
 """Where an admitted request's scope holds its `ApiKey`."""
+PATH = "toolrail.path"
+"""Where it holds the path without the prefix that the app is mounted under."""
 TOOL = "toolrail.tool"
 """Where a route may leave a tool's name for the log."""
 
@@ -44,7 +46,7 @@ class Gate:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
         start, status, headers = perf_counter(), 0, dict(scope["headers"])
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        path = scope[PATH] = scope["path"].removeprefix(scope.get("root_path", ""))
         given = headers.get(b"x-request-id")
         this_id = given if given and _GIVEN_ID.fullmatch(given) else b"%016x" % getrandbits(64)
         token = request_id.set(this_id.decode())

@@ -47,7 +47,10 @@ class ApiKey:
         require(isinstance(self.admin, bool), f"{key}: admin takes true or false")
         require(self.deps is None or isinstance(self.deps, Mapping), f"{key}: deps takes a table of values")
         if self.rate_limit is not None:
-            require_rate(self.rate_limit)
+            try:
+                require_rate(self.rate_limit)
+            except UsageError as error:
+                raise UsageError(f"{key}: {error}") from None
 
     def may_call(self, tool: str) -> bool:
         return self.tools is None or tool in self.tools

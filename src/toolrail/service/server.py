@@ -1,5 +1,6 @@
 """Running the app on uvicorn."""
 
+import gc
 import socket
 from contextlib import suppress
 
@@ -11,6 +12,8 @@ from toolrail.service.service import SHUTDOWN_SECONDS, Service
 
 with needs_extra("service"):
     import uvicorn
+
+YOUNG_OBJECTS = 50_000
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -41,5 +44,13 @@ def run(app: FastAPI, listener: socket.socket) -> None:
     config = uvicorn.Config(
         app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
     )
+    calm_collector()
     with suppress(KeyboardInterrupt):
         Server(config).run([listener])
+
+
+def calm_collector() -> None:
+    """By default it runs every few requests, and walks all the modules and all the requests in flight in vain."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)

@@ -2,20 +2,20 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable
 
 from fastapi import APIRouter, Request, Response
-from fastapi.routing import APIRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution.stored import dump_pending
-from toolrail.service.gate import KEY, TOOL
+from toolrail.service.gate import KEY, PATH, TOOL
 from toolrail.service.problems import Problem, json_response, tool_problem
 from toolrail.service.routes.common import IDEMPOTENCY_KEY
 from toolrail.service.service import Service
 from toolrail.service.shapes import Executed, Execution, Waiting, errors
 from toolrail.spec import JsonObject
 
+_PATH = "/v1/tools/execute"
 _MEMBER = re.compile(r'\s*([{,])\s*"(name|arguments)"\s*:\s*')
 _DECODER = json.JSONDecoder()
 _IS_KEY = re.compile(IDEMPOTENCY_KEY)
@@ -28,18 +28,23 @@ _DOCUMENT = {
 }
 
 
-class PlainRoute(APIRoute):
-    """Documented like any other, but its endpoint takes the request as it is."""
-
-    def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
-        return self.endpoint
+router = APIRouter(tags=["tools"])
 
 
-router = APIRouter(tags=["tools"], route_class=PlainRoute)
+class Shortcut:
+    """Middleware that takes a call straight to its endpoint. FastAPI's routing would cost more than the call."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_call = scope.get(PATH) == _PATH and scope["method"] == "POST"
+        app = await execute(Request(scope, receive)) if is_call else self._app
+        await app(scope, receive, send)
 
 
 @router.post(
-    "/v1/tools/execute",
+    _PATH,
     response_model=Executed,
     responses={202: {"model": Waiting, "description": "It waits for a person"}} | errors(400, 404, 500, 504),
     openapi_extra=_DOCUMENT,
