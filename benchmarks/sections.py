@@ -55,14 +55,18 @@ def process_ms(source, rounds=9):
     return min(b - a for a, b in itertools.pairwise(totals)) * 1e3
 
 
-def cold_ms(peer):
+def cold_ms(peer, definition):
     # os._exit leaves interpreter teardown out of the figure.
-    source = f"{inspect.getsource(weather)}\n{peer.cold}\nimport os; os._exit(0)"
+    source = f"{definition}\n{peer.cold}\nimport os; os._exit(0)"
     return round(process_ms(source) - process_ms("import os; os._exit(0)"), 1)
 
 
 async def cold(peer):
-    return {"import and first schema, ms": cold_ms(peer)}
+    scalars = inspect.getsource(weather)
+    return {
+        "import and first schema, ms": cold_ms(peer, scalars),
+        "the same with a list parameter, ms": cold_ms(peer, scalars.replace("city: str", "city: list[str]")),
+    }
 
 
 async def schema(peer):
@@ -73,7 +77,10 @@ async def schema(peer):
         keeps_nested_fields = False
     if not keeps_nested_fields:
         return {}
-    return {"schema of a 3-parameter tool, µs": await cpu_us(lambda: peer.schema(clone(weather, next(names))))}
+    return {
+        "schema of a 3-parameter tool, µs": await cpu_us(lambda: peer.schema(clone(weather, next(names)))),
+        "schema of a tool with nested models, µs": await cpu_us(lambda: peer.schema(clone(place, next(names)))),
+    }
 
 
 def variants(peer, sync_fn, async_fn):

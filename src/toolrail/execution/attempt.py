@@ -1,6 +1,5 @@
 """One try of a tool: in the caller's thread, a worker thread, a task or a process, within its timeout."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,9 +8,10 @@ from typing import Any
 
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError, ToolErrorType
+from toolrail.execution.doubts import note_doubt
 from toolrail.execution.failures import explain
 from toolrail.execution.invocation import Invocation
-from toolrail.execution.outputs import call_async, call_sync, is_unfinished
+from toolrail.execution.outputs import PLAIN, call_async, call_sync, finish, is_unfinished, outcome_of
 from toolrail.runtime.hosts import THREAD, Job
 from toolrail.runtime.workers import start_thread
 
@@ -25,7 +25,7 @@ async def attempt(call: Invocation) -> ToolResult:
     function = _bind(call)
     call.started, call.job, call.result = True, None, None
     try:
-        if plan.timeout or plan.place == "process":
+        if plan.is_supervised:
             output = await _supervise(call, function)
         elif plan.tool.is_async:
             output = await (_supervise(call, function) if host is THREAD else call_async(function, call.context))
@@ -36,40 +36,37 @@ async def attempt(call: Invocation) -> ToolResult:
                 output = await host.inline(partial(call_sync, function, call.context))
             else:
                 output = await _supervise(call, function)
-            if is_unfinished(output):
-                output = await host.resolve(call_async(lambda: output, call.context))
+            if type(output) not in PLAIN and is_unfinished(output):
+                output = await host.resolve(finish(output, call.context))
     except (Exception, SystemExit) as exception:
-        call.result = call.failed(explain(call, exception, may_have_run=call.started))
+        return _note_failure(call, call.failed(explain(call, exception, may_have_run=call.started)))
     except BaseException:
-        call.result = call.cancelled()
+        _note_failure(call, call.cancelled())
         raise
-    else:
-        call.result = call.succeeded(output)
+    call.result = call.succeeded(output)
     return call.result
 
 
-def outcome_of(job: Job[Any]) -> Any:
-    """The output of a job that has ended. Whatever it raised is an ordinary exception to those who waited."""
-    try:
-        return job.result()
-    except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit) as interruption:
-        raise RuntimeError("The tool was interrupted.") from interruption
+def _note_failure(call: Invocation, result: ToolResult) -> ToolResult:
+    call.result = result
+    if result.error and result.error.outcome_unknown:
+        note_doubt(call)
+    return result
 
 
 def _bind(call: Invocation) -> Callable[[], Any]:
-    tool, timeout = call.plan.tool, call.plan.timeout
-    signature = tool.signature
+    plan, tool = call.plan, call.plan.tool
     values: Any = call.fresh_values() if call.started else call.values  # An earlier try may have changed them.
-    if signature.contexts or timeout or call.plan.place == "process":
-        call.context = call.new_context(timeout and time.monotonic() + timeout)
+    if plan.is_supervised or plan.has_hidden:
+        call.context = call.new_context(plan.timeout and time.monotonic() + plan.timeout)
     if tool.builds_instance:
-        return lambda: values.instance
-    if signature.injected or signature.contexts or signature.positional:
-        deps = call.scope.deps
-        values = values | {name: deps.get(name, default) for name, default in signature.injected.items()}
-        values |= dict.fromkeys(signature.contexts, call.context)
-        return partial(tool.func, *[values.pop(name) for name in signature.positional], **values)
-    return partial(tool.func, **values)
+        return partial(getattr, values, "instance")
+    if not plan.has_hidden:
+        return partial(tool.func, **values)
+    signature, deps = tool.signature, call.scope.deps
+    values = values | {name: deps.get(name, default) for name, default in signature.injected.items()}
+    values |= dict.fromkeys(signature.contexts, call.context)
+    return partial(tool.func, *[values.pop(name) for name in signature.positional], **values)
 
 
 async def _supervise(call: Invocation, function: Callable[[], Any]) -> Any:

@@ -84,7 +84,7 @@ class Batch:
             return
         reads: list[int] = []
         for position, call in enumerate(self._calls):
-            plan = self._rules.plan(call.call.name)
+            plan = call.found
             if (plan is None and reads) or (plan and plan.is_read and (plan.place != "inline" or plan.tool.is_async)):
                 reads.append(position)
                 continue

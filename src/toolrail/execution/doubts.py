@@ -8,10 +8,9 @@ from typing import Any
 from toolrail.calls import Happened, NotHappened, PendingCall, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution import ledger
-from toolrail.execution.attempt import outcome_of
 from toolrail.execution.failures import explain
 from toolrail.execution.invocation import Invocation
-from toolrail.execution.outputs import is_unfinished
+from toolrail.execution.outputs import is_unfinished, outcome_of
 from toolrail.execution.stored import dump_result, load_result
 from toolrail.journal.owner import is_dead
 from toolrail.journal.records import CallRecord

@@ -149,7 +149,8 @@ class ToolExecutor:
     ) -> list[ToolResult]:
         scope = self.scope(deps, caller)
         for call in calls:
-            self._require_dependencies(call, scope)
+            if plan := self.rules.plan(call.name):
+                require_dependencies(plan.tool, scope.deps)
         if key is not None:
             key, scope.journal = self._stored_key(key, caller), self.journal
             if error := await host.blocking(partial(pin_batch, calls, scope, key)):
@@ -168,14 +169,12 @@ class ToolExecutor:
     ) -> Invocation:
         scope = self.scope(deps, caller)
         scope.emit = emit
-        self._require_dependencies(call, scope)
         if key is not None:
             key, scope.journal = self._stored_key(key, caller), self.journal
-        return Invocation(call, self.rules, scope, host, key)
-
-    def _require_dependencies(self, call: ToolCall, scope: Scope) -> None:
-        if (plan := self.rules.plan(call.name)) and plan.tool.signature.needs:
+        invocation = Invocation(call, self.rules, scope, host, key)
+        if (plan := invocation.found) and plan.has_hidden:
             require_dependencies(plan.tool, scope.deps)
+        return invocation
 
     def _stored_key(self, key: str, caller: str | None) -> str:
         require(self.journal, "key= needs somewhere to remember it: pass journal= to the ToolExecutor")

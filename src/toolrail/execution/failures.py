@@ -20,9 +20,10 @@ def explain(call: Invocation, exception: BaseException, *, may_have_run: bool = 
     """An unexpected exception's text may hold a secret, so the model gets its class and a reference to the log."""
     if isinstance(exception, ToolError):
         if exception.outcome_unknown and call.plan.is_read:  # A read leaves nothing in doubt.
-            kind = exception.type
-            may_pass = kind in (ToolErrorType.TIMEOUT, ToolErrorType.UNAVAILABLE)
-            return ToolError(exception.message, type=kind, recoverable=may_pass, retry_after=exception.retry_after)
+            may_pass = exception.type in (ToolErrorType.TIMEOUT, ToolErrorType.UNAVAILABLE)
+            return ToolError(
+                exception.message, type=exception.type, recoverable=may_pass, retry_after=exception.retry_after
+            )
         return exception
     reference, kind = token_hex(4), type(exception).__name__
     shown = f": {exception}" if isinstance(exception, call.rules.show_errors) else ""

@@ -61,10 +61,22 @@ class Barrier:
 CANCELLED = Barrier("the run was cancelled")
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Invocation:
+    call: ToolCall
+    rules: Rules
+    scope: Scope
+    host: Host
+    key: str | None
+
+    name: str = field(init=False)
+    """The tool's real name, if it has one."""
+    found: Plan | None = field(init=False)
+    repairs: list[str] = field(init=False)
+
     # Filled in by `prepare`.
-    plan: Plan
-    data: JsonObject
+    plan: Plan = field(init=False)
+    data: JsonObject = field(init=False)
     """The arguments as they were sent, after repairs."""
     values: dict[str, Any] | None = None
     made: JsonObject | None = None
@@ -72,36 +84,39 @@ class Invocation:
 
     batch: str | None = None
     barrier: Barrier | None = None
-    approved = False
+    approved: bool = False
     record: CallRecord | None = None
     """What the journal held under `key` when last seen."""
+
+    # Of the latest try.
+    started: bool = False
     context: ToolContext | None = None
-    started = False
     job: Job[Any] | None = None
-    """Set if the latest try was abandoned."""
+    """Set if it was abandoned."""
     result: ToolResult | None = None
-    """Of the latest try, before middleware; a late finish replaces it."""
+    """Before middleware; a late finish replaces it."""
+
     _unique: str | None = None
     _gist: tuple[JsonObject, tuple[str, dict[str, Any]]] | None = None
 
-    def __init__(self, call: ToolCall, rules: Rules, scope: Scope, host: Host, key: str | None) -> None:
-        self.call = call
-        self.name = call.name
-        self.rules = rules
-        self.scope = scope
-        self.host = host
-        self.key = key
-        self.repairs: list[str] = []
+    def __post_init__(self) -> None:
+        self.found = plan = self.rules.plan(self.call.name)
+        self.name = plan.tool.name if plan else self.call.name
+        self.repairs = []
 
     def prepare(self) -> None:
         """Resolve, parse and validate. Raises `ToolError`."""
-        plan, allowed = self.rules.plan(self.call.name), self.scope.allowed
-        if plan is None or (allowed is not None and plan.tool.name not in allowed):
-            names = [name for name in self.rules.registry.by_name if allowed is None or name in allowed]
-            message = f"There is no tool named {self.call.name[:100]!r}. {nearest(self.call.name, names)}"
-            raise ToolError(message, type=ToolErrorType.NOT_FOUND, recoverable=True)
-        self.plan, self.name = plan, plan.tool.name
+        allowed = self.scope.allowed
+        if self.found is None or (allowed is not None and self.name not in allowed):
+            raise self._not_found()
+        self.plan = self.found
         self.validate(self.call.arguments)
+
+    def _not_found(self) -> ToolError:
+        allowed, name = self.scope.allowed, self.call.name
+        names = [known for known in self.rules.registry.by_name if allowed is None or known in allowed]
+        message = f"There is no tool named {name[:100]!r}. {nearest(name, names)}"
+        return ToolError(message, type=ToolErrorType.NOT_FOUND, recoverable=True)
 
     def validate(self, arguments: object) -> None:
         validator = self.plan.tool.signature.validator
@@ -118,14 +133,14 @@ class Invocation:
     @property
     def is_read(self) -> bool:
         """False also for a tool that is not known, which may once have been a write."""
-        return bool((plan := self.rules.plan(self.name)) and plan.is_read)
+        return bool(self.found and self.found.is_read)
 
     @property
     def is_recorded(self) -> bool:
         """Whether the journal must know of it. A run keeps its reads in its steps."""
         if not (self.key and self.scope.journal):
             return False
-        plan = self.rules.plan(self.name)
+        plan = self.found
         return not (self.scope.run_id and plan and plan.is_read and not plan.tool.options.approve)
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from toolrail.context import ToolContext
+from toolrail.runtime.hosts import Job
 
 MAX_ITEMS = 1_000_000
 
@@ -39,6 +40,18 @@ async def call_async(function: Callable[[], Any], context: ToolContext | None) -
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise RuntimeError("Something that the tool waited for was cancelled.") from error
+
+
+async def finish(output: Any, context: ToolContext | None) -> Any:
+    return await call_async(lambda: output, context)
+
+
+def outcome_of(job: Job[Any]) -> Any:
+    """The output of a job that has ended. Whatever it raised is an ordinary exception to those who waited."""
+    try:
+        return job.result()
+    except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit) as interruption:
+        raise RuntimeError("The tool was interrupted.") from interruption
 
 
 def is_unfinished(output: Any) -> bool:

@@ -1,9 +1,10 @@
 """The one path of a call. Every entry, sync or async, ends up in `run_call`."""
 
 import logging
-from collections.abc import Hashable
+from collections.abc import Coroutine, Hashable
 from functools import partial
 from time import perf_counter
+from typing import Any
 
 from toolrail.calls import ToolResult
 from toolrail.errors import JournalError, ToolError, ToolErrorType
@@ -13,7 +14,6 @@ from toolrail.execution.admission import admit
 from toolrail.execution.attempt import attempt
 from toolrail.execution.cache import MISS, Same
 from toolrail.execution.capacity import MAX_HUNG
-from toolrail.execution.doubts import note_doubt
 from toolrail.execution.failures import explain
 from toolrail.execution.invocation import Invocation, canonical
 from toolrail.execution.middleware import Chain
@@ -24,22 +24,25 @@ from toolrail.execution.sealing import seal
 log = logging.getLogger("toolrail")
 
 
-async def run_call(call: Invocation) -> ToolResult:
+def run_call(call: Invocation) -> Coroutine[Any, Any, ToolResult]:
     """The call's one result. It raises only when interrupted, or when a run's journal fails."""
-    emit, start = call.scope.emit, perf_counter()
-    if emit:
+    is_watched = call.scope.emit or telemetry.is_on() or log.isEnabledFor(logging.INFO)
+    return _watched(call) if is_watched else _answer(call)
+
+
+async def _watched(call: Invocation) -> ToolResult:
+    if emit := call.scope.emit:
         emit(CallStarted(call.call))
     result = await (telemetry.traced(call, _answer) if telemetry.is_on() else _answer(call))
-    result.seconds = perf_counter() - start
-    if log.isEnabledFor(logging.INFO):
-        outcome = result.error.type if result.error else "ok"
-        log.info("Tool %r: %s in %.3f s", result.name[:128], outcome, result.seconds, extra={"key": call.key})
+    outcome = result.error.type if result.error else "ok"
+    log.info("Tool %r: %s in %.3f s", result.name[:128], outcome, result.seconds, extra={"key": call.key})
     if emit:
         emit(CallFinished(result))
     return result
 
 
 async def _answer(call: Invocation) -> ToolResult:
+    start = perf_counter()
     try:
         try:
             call.prepare()
@@ -50,11 +53,14 @@ async def _answer(call: Invocation) -> ToolResult:
             result = call.failed(explain(call, exception, may_have_run=call.started))
             if result.error and result.error.outcome_unknown:  # Middleware failed after the tool had run.
                 call.scope.doubts[call.identity] = call
-        return await seal(call, result) if call.scope.journal and call.is_recorded else result
+        if call.scope.journal and call.is_recorded:
+            result = await seal(call, result)
     except JournalError as exception:
         if call.scope.run_id:
             raise  # The run stops, and can be resumed.
-        return call.failed(ledger.journal_away(exception))
+        result = call.failed(ledger.journal_away(exception))
+    result.seconds = perf_counter() - start
+    return result
 
 
 async def _perform(call: Invocation) -> ToolResult:
@@ -68,7 +74,7 @@ async def _perform(call: Invocation) -> ToolResult:
             return await plan.tool.delegate(call)
         if plan.cache and (output := plan.cache.get(_cache_key(call), plan.tool.options.cache or 0)) is not MISS:
             return call.succeeded(output)
-        result = await _try(call)
+        result = await (_try(call) if scope.journal or plan.is_limited or plan.capacity.hung else attempt(call))
     except ToolError as error:
         return call.failed(error)
     if result.error and plan.retries:
@@ -101,18 +107,15 @@ async def _try(call: Invocation) -> ToolResult:
         await _wait_for_room(call)
     call.job = None
     try:
-        is_recorded = call.key is not None and call.is_recorded
+        is_recorded = call.is_recorded
         while is_recorded and not await ledger.claim(call):
             if answer := await admit(call):
                 return answer
         try:
             return await attempt(call)
         finally:
-            if result := call.result:
-                if result.error and result.error.outcome_unknown:
-                    note_doubt(call)
-                if is_recorded:
-                    await call.host.blocking(partial(ledger.close, call, result))
+            if is_recorded and call.result:
+                await call.host.blocking(partial(ledger.close, call, call.result))
     finally:
         if plan.tool.options.max_concurrency:
             if call.job:  # It holds its place for as long as it really runs.

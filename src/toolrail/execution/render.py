@@ -2,15 +2,19 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence, Set, ValuesView
+from collections.abc import Sequence, Set, ValuesView
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import SchemaSerializer, core_schema, from_json
 
 from toolrail.errors import ToolError
 from toolrail.media import File
 
 log = logging.getLogger("toolrail")
+
+_write_json = SchemaSerializer(
+    core_schema.any_schema(), {"ser_json_inf_nan": "strings", "ser_json_bytes": "base64"}
+).to_json
 
 
 def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
@@ -26,27 +30,23 @@ def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
 
 def as_json(value: Any, media: list[File] | None = None) -> str:
     """Valid JSON for anything. It never raises: a tool that has run must not look as if it had failed."""
-
-    def describe(unknown: Any) -> Any:
-        if isinstance(unknown, File) and media is not None:
-            media.append(unknown)
-        if isinstance(unknown, Mapping):
-            return dict(unknown)
-        if hasattr(unknown, "keys"):  # A database's row.
-            return {key: unknown[key] for key in unknown.keys()}  # noqa: SIM118
-        if isinstance(unknown, Sequence | Set | ValuesView):
-            return list(unknown)
-        return unknown.tolist() if hasattr(unknown, "tolist") else str(unknown)
-
     try:
-        text = to_json(value, inf_nan_mode="strings", bytes_mode="base64", fallback=describe).decode()
+        text = _write_json(value, fallback=lambda unknown: _describe(unknown, media), warnings=False).decode()
         # A pydantic model follows its own settings, which may write these bare.
-        return (
-            to_json(from_json(text), inf_nan_mode="strings").decode() if "NaN" in text or "Infinity" in text else text
-        )
+        return _write_json(from_json(text)).decode() if "NaN" in text or "Infinity" in text else text
     except Exception:
         log.warning("A %s cannot be written as JSON; its repr stands in.", type(value).__name__, exc_info=True)
-        return to_json(f"The tool ran, but its result cannot be written as JSON: {_safe_repr(value)}").decode()
+        return _write_json(f"The tool ran, but its result cannot be written as JSON: {_safe_repr(value)}").decode()
+
+
+def _describe(unknown: Any, media: list[File] | None) -> Any:
+    if isinstance(unknown, File) and media is not None:
+        media.append(unknown)
+    if hasattr(unknown, "keys"):  # A mapping, or a database's row.
+        return {key: unknown[key] for key in unknown.keys()}  # noqa: SIM118
+    if isinstance(unknown, Sequence | Set | ValuesView):
+        return list(unknown)
+    return unknown.tolist() if hasattr(unknown, "tolist") else str(unknown)
 
 
 def as_plain(value: Any) -> Any:

@@ -33,10 +33,14 @@ class Plan:
     timeout: float | None
     retries: int
     place: RunIn
+    is_supervised: bool
+    """Whether it runs as a job that can be left behind."""
     capacity: Capacity
     cache: Cache | None
     is_limited: bool
     makes_defaults: bool
+    has_hidden: bool
+    """Whether the function needs more than its validated arguments as keywords."""
 
 
 @dataclass(slots=True)
@@ -62,18 +66,21 @@ class Rules:
         return (self._plans.get(tool) or self._plans.setdefault(tool, self._make_plan(tool))) if tool else None
 
     def _make_plan(self, tool: Tool[..., Any]) -> Plan:
-        options = tool.options
+        options, signature = tool.options, tool.signature
         timeout = self.timeout if options.timeout is INHERIT else options.timeout
         place = options.run_in or ("thread" if timeout or self.parallel else self.place)
+        timeout = None if place == "inline" and not tool.is_async else timeout
         return Plan(
             tool,
             is_read=options.effect == "read",
-            timeout=None if place == "inline" and not tool.is_async else timeout,
+            timeout=timeout,
             retries=self.max_retries if options.max_retries is None else options.max_retries,
             place=place,
+            is_supervised=bool(timeout) or place == "process",
             capacity=tool.state.get(Capacity) or tool.state.setdefault(Capacity, Capacity()),
             cache=tool.state.setdefault(Cache, Cache()) if options.cache else None,
             is_limited=bool(options.rate_limit or options.max_concurrency),
+            has_hidden=bool(signature.injected or signature.contexts or signature.positional),
             makes_defaults=_makes_defaults(tool.spec),
         )
 

@@ -56,8 +56,7 @@ def operation(name: str, subject: str, labels: Attributes) -> Iterator[Attribute
 
 
 async def traced(call: Invocation, run: Callable[[Invocation], Awaitable[ToolResult]]) -> ToolResult:
-    plan = call.rules.plan(call.call.name)
-    name = plan.tool.name if plan else "unknown"  # A made-up name would be a new time series each time.
+    name = call.name if call.found else "unknown"  # A made-up name would be a new time series each time.
     with operation("execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.type": "function"}) as details:
         details["gen_ai.tool.call.id"] = call.call.id
         result = await run(call)

@@ -4,7 +4,7 @@ import re
 import sys
 from contextlib import suppress
 from inspect import CO_OPTIMIZED
-from types import CodeType, FrameType, FunctionType, NoneType, SimpleNamespace, UnionType
+from types import CodeType, FrameType, FunctionType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import typing_extensions
@@ -66,11 +66,11 @@ class Annotations:
 
 
 def is_injected(annotation: Any) -> bool:
-    return any(InjectedMarker in getattr(option, "__metadata__", ()) for option in _options(annotation))
+    return any(InjectedMarker in getattr(option, "__metadata__", ()) for option in options_of(annotation))
 
 
 def is_context(annotation: Any) -> bool:
-    return any(bare(option) is ToolContext for option in _options(annotation))
+    return any(bare(option) is ToolContext for option in options_of(annotation))
 
 
 def bare(annotation: Any) -> Any:
@@ -80,16 +80,13 @@ def bare(annotation: Any) -> Any:
 
 def described(annotation: Any) -> str:
     """The text of `Annotated[T, "text"]`."""
-    metadata = (item for option in _options(annotation) for item in getattr(option, "__metadata__", ()))
+    metadata = (item for option in options_of(annotation) for item in getattr(option, "__metadata__", ()))
     texts = (getattr(item, "documentation", item) for item in metadata)
     return next((text for text in texts if isinstance(text, str)), "")
 
 
-def is_scalar(annotation: Any) -> bool:
-    return all(option in (str, int, float, bool, NoneType) for option in _options(annotation))
-
-
-def _options(annotation: Any) -> tuple[Any, ...]:
+def options_of(annotation: Any) -> tuple[Any, ...]:
+    """The members of a union; any other type is its own only one."""
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 

@@ -13,12 +13,13 @@ from pydantic.fields import FieldInfo
 from pydantic_core import SchemaError
 
 from toolrail.errors import DefinitionError
-from toolrail.schema.annotations import Annotations, described, is_context, is_injected, is_scalar
+from toolrail.schema.annotations import Annotations, described, is_context, is_injected
 from toolrail.schema.comments import read_comments
 from toolrail.schema.docstrings import Docs, read_docstring
 from toolrail.schema.exact import exact_validator
 from toolrail.schema.generate import json_default, json_schema
 from toolrail.schema.parameters import declared, peel, still_open
+from toolrail.schema.scalars import describe_scalars
 from toolrail.schema.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, output_schema
 from toolrail.schema.validator import Validator, Values
 from toolrail.spec import JsonObject
@@ -55,19 +56,17 @@ class _Builder:
     def build(self) -> Signature:
         for parameter in self.parameters:
             self._add(parameter)
-        scalar = self.extra is Parameter.empty and all(map(is_scalar, self.types.values()))
-        adapter, schema = self._describe(scalar)
+        validator = self._validator()
         returns = self._returns()
         docs = self._docs(returns)
-        for name, node in zip(
-            self.types, schema["properties"].values(), strict=True
-        ):  # By place: there may be aliases.
+        # By place, since there may be aliases.
+        for name, node in zip(self.types, validator.schema["properties"].values(), strict=True):
             if text := node.get("description") or described(self.types[name]) or docs.parameters.get(name):
                 node["description"] = text
             if name in self.defaults:
                 node |= json_default(self.defaults[name])
         return Signature(
-            _validator(schema, adapter, self.defaults, self.hidden, scalar),
+            validator,
             _description(docs, returns),
             self.injected,
             tuple(self.contexts),
@@ -120,10 +119,20 @@ class _Builder:
             raise self._error(parameter.name, f"has no type. Annotate it, as in `{parameter.name}: str`")
         return type(default)
 
-    def _describe(self, scalar: bool) -> tuple[TypeAdapter[Values], JsonObject]:
+    def _validator(self) -> Validator:
+        defaults = self.defaults
+        if self.extra is Parameter.empty and (plain := describe_scalars(self.types, self.optional)):
+            strict, schema = plain
+            from_json, from_python = strict.validate_json, strict.validate_python
+            return Validator(schema, lambda text: defaults | from_json(text), lambda data: defaults | from_python(data))
+        adapter, schema = self._describe()
+        exact = exact_validator(adapter)
+        return Validator(schema, lambda text: defaults | exact(text), hidden=self.hidden)
+
+    def _describe(self) -> tuple[TypeAdapter[Values], JsonObject]:
         fields = {name: NotRequired[kind] if name in self.optional else kind for name, kind in self.types.items()}
         try:
-            adapter = _adapter(self.name, fields, self.extra, scalar)
+            adapter = _adapter(self.name, fields, self.extra)
             return adapter, json_schema(adapter)
         except UNDESCRIBABLE as error:
             name, kind = next(
@@ -156,14 +165,12 @@ class _Builder:
         return DefinitionError(f"Parameter {parameter!r} of {self.name} {problem}.")
 
 
-def _adapter(
-    name: str, fields: dict[str, Any], extra: Any = Parameter.empty, strict: bool = False
-) -> TypeAdapter[Values]:
+def _adapter(name: str, fields: dict[str, Any], extra: Any = Parameter.empty) -> TypeAdapter[Values]:
     # A TypedDict reserves no names, unlike a model.
     others = {"closed": True} if extra is Parameter.empty else {"extra_items": extra}
     typed_dict: Any = typing_extensions.TypedDict
     arguments = typed_dict(name, fields, **others)
-    arguments.__pydantic_config__ = ConfigDict(strict=strict, allow_inf_nan=False)
+    arguments.__pydantic_config__ = ConfigDict(allow_inf_nan=False)
     return TypeAdapter(arguments)
 
 
@@ -173,21 +180,6 @@ def _describable(kind: Any) -> bool:
     except UNDESCRIBABLE:
         return False
     return True
-
-
-def _validator(
-    schema: JsonObject, adapter: TypeAdapter[Values], defaults: Values, hidden: set[str], scalar: bool
-) -> Validator:
-    from_json = adapter.validator.validate_json if scalar else exact_validator(adapter)
-    from_python = adapter.validator.validate_python
-
-    def build(text: bytes) -> Values:
-        return defaults | from_json(text)  # type: ignore[no-any-return]
-
-    def shortcut(data: JsonObject) -> Values:
-        return defaults | from_python(data)  # type: ignore[no-any-return]
-
-    return Validator(schema, build, shortcut if scalar else None, hidden)
 
 
 def _description(docs: Docs, returns: Any) -> str:

@@ -1,20 +1,25 @@
 """One tool's check of its arguments: parse, conform, validate."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
+from jiter import from_json
 from pydantic_core import ValidationError, to_json
 
 from toolrail.errors import DefinitionError, ToolError
 from toolrail.schema.conform import MAX_PROBLEMS, Note, conform, describe
-from toolrail.schema.parse import TOO_DEEP, brief, check_depth, invalid, parse_arguments
+from toolrail.schema.parse import MAX_BYTES, TOO_DEEP, brief, check_depth, invalid, parse_arguments
 from toolrail.schema.shapes import Shape
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 
 Values = dict[str, Any]
+
+_SHORT = MAX_BYTES // 4
+"""Text of this many characters is within the limit, whatever they are."""
 
 
 class Validator:
@@ -47,12 +52,16 @@ class Validator:
 
     def check(self, raw: object, repairs: list[str]) -> tuple[JsonObject, Values]:
         """The arguments as plain JSON, which is what gets stored, and as values. Raises `ToolError`."""
+        if self._shortcut and type(raw) is str and len(raw) < _SHORT:
+            try:
+                data = from_json(raw.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
+                return data, self._shortcut(data)
+            except ValueError:
+                pass
         data = parse_arguments(raw, repairs, self._decimals)
         if self._shortcut:
-            try:
+            with suppress(ValidationError):
                 return data, self._shortcut(data)
-            except ValidationError:
-                pass
         try:
             fit = conform(data, self._shape, self._decimals)
         except RecursionError:
