@@ -113,3 +113,8 @@ def test_runs_are_listed_in_pages_for_their_own_caller(admin, ann, bob):
 def test_text_that_is_not_unicode_does_not_break_a_run(ann):
     body, headers = b'{"message": "half \\ud83d"}', {"Content-Type": "application/json"}
     assert ann.post("/v1/chat", content=body, headers=headers).status_code == 422
+
+
+def test_a_body_sent_as_a_form_is_told_what_to_change(ann):
+    headers = {"Content-Type": "application/x-www-form-urlencoded"}  # As `curl -d` sends it.
+    assert "application/json" in ann.post("/v1/chat", content=b'{"message": "hi"}', headers=headers).json()["detail"]

@@ -18,7 +18,7 @@ def test_with_no_key_set_one_is_made_and_only_chat_needs_a_model(tmp_path):
         client.headers["Authorization"] = "Bearer " + re.search(r"#key=(\S+)", server.banner)[1]
         assert client.execute("add", a=1, b=2).json()["result"] == 3
         refusal = client.chat("Hello")
-        assert (refusal.status_code, "--model" in refusal.json()["detail"]) == (400, True)
+        assert (refusal.status_code, "--model" in refusal.json()["detail"]) == (409, True)
         assert (tmp_path / "toolrail.db").exists()
 
 

@@ -63,6 +63,8 @@ def as_problem(error: Exception) -> Problem:
             return error
         case ToolError():
             return tool_problem(error)
+        case RequestValidationError(body=bytes()):
+            return Problem(422, "validation", "Send the body as JSON, with the header Content-Type: application/json.")
         case RequestValidationError():
             faults = (f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg']}" for fault in error.errors()[:10])
             return Problem(422, "validation", "; ".join(faults))

@@ -72,7 +72,7 @@ class Service:
     def require_agent(self) -> Agent[object]:
         if self.agent is None:
             how = "Start the service with --model PROVIDER:NAME, set TOOLRAIL_MODEL, or serve an Agent."
-            raise Problem(400, "no_model", f"Chat needs a model. {how}")
+            raise Problem(409, "no_model", f"Chat needs a model. {how}")
         return self.agent
 
     def timeline(self, run_id: str) -> Timeline:

@@ -19,8 +19,17 @@ let isAtEnd = true;
 
 export function chatView() {
   if (!session.me.model) {
-    const how = ["Start the service with ", h("code", "--model PROVIDER:NAME"), ", or set ", h("code", "TOOLRAIL_MODEL")];
-    return h("div.page", heading("Chat"), empty("Chat needs a model", how, ". Tools, the inbox and MCP work without one."));
+    const how = [
+      "Start the service with ",
+      h("code", "--model PROVIDER:NAME"),
+      ", or set ",
+      h("code", "TOOLRAIL_MODEL"),
+    ];
+    return h(
+      "div.page",
+      heading("Chat"),
+      empty("Chat needs a model", how, ". Tools, the inbox and MCP work without one."),
+    );
   }
   if (!view) {
     const top = heading("Chat", session.me.model, h("div.row", stop, h("button", { onclick: restart }, "New chat")));

@@ -21,7 +21,12 @@ const KINDS = {
     note: "Its result, if it happened",
     actions: [
       { label: "It did not happen: run it", verb: "settle", word: "settled", body: () => ({ happened: false }) },
-      { label: "It happened", verb: "settle", word: "settled", body: (text) => ({ happened: true, output: text || null }) },
+      {
+        label: "It happened",
+        verb: "settle",
+        word: "settled",
+        body: (text) => ({ happened: true, output: text || null }),
+      },
     ],
   },
 };

@@ -19,7 +19,10 @@ export function formOf(schema) {
 function resolve(given, root) {
   let schema = isObject(given) ? given : {};
   if (schema.$ref) {
-    const target = schema.$ref.split("/").slice(1).reduce((node, name) => node?.[name], root);
+    const target = schema.$ref
+      .split("/")
+      .slice(1)
+      .reduce((node, name) => node?.[name], root);
     schema = { ...target, ...schema, $ref: undefined };
   }
   const options = schema.anyOf ?? (Array.isArray(schema.type) ? schema.type.map((type) => ({ type })) : []);
@@ -65,9 +68,18 @@ function objectControl(schema, root, depth) {
   function read() {
     if (depth && fields.every((field) => field.read() === undefined)) return undefined;
     const pairs = fields.map((field) => [JSON.stringify(field.name), field.read() ?? field.blank]);
-    return `{${pairs.filter(([, value]) => value).map((pair) => pair.join(": ")).join(", ")}}`;
+    return `{${pairs
+      .filter(([, value]) => value)
+      .map((pair) => pair.join(": "))
+      .join(", ")}}`;
   }
-  return { element: h(depth ? "fieldset.stack.nested" : "div.stack", fields.map((field) => field.element)), read };
+  return {
+    element: h(
+      depth ? "fieldset.stack.nested" : "div.stack",
+      fields.map((field) => field.element),
+    ),
+    read,
+  };
 }
 
 function listControl(schema, root, depth) {
@@ -90,7 +102,10 @@ function listControl(schema, root, depth) {
   }
 
   const values = () => [...items].map((item) => item.read() ?? blankOf(itemSchema) ?? "null");
-  return { element: h("fieldset.stack.nested", button), read: () => (items.size ? `[${values().join(", ")}]` : undefined) };
+  return {
+    element: h("fieldset.stack.nested", button),
+    read: () => (items.size ? `[${values().join(", ")}]` : undefined),
+  };
 }
 
 /** What an empty control stands for, where a value must be given. */
@@ -99,7 +114,9 @@ const blankOf = (schema) => (schema.nullable ? "null" : { string: '""', array: "
 function field(name, schema, isRequired, root, depth) {
   const { element, read } = controlOf(schema, root, depth);
   const [label, hint] = [h("label", { for: (element.id = newId()), id: newId() }, name), newId()];
-  const bounds = Object.entries(BOUNDS).map(([keyword, sign]) => keyword in schema && `${sign} ${show(schema[keyword])}`);
+  const bounds = Object.entries(BOUNDS).map(
+    ([keyword, sign]) => keyword in schema && `${sign} ${show(schema[keyword])}`,
+  );
   const need = "default" in schema ? `default ${show(schema.default)}` : !isRequired && "optional";
   const facts = [schema.format ?? schema.type, ...bounds, need].filter(Boolean).join(" · ");
   element.setAttribute("aria-labelledby", label.id);

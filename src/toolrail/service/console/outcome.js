@@ -8,7 +8,16 @@ export function outcome(value, media) {
 }
 
 export function repairList(repairs = []) {
-  return repairs.length > 0 && labelled("Repairs", h("ul.repairs", repairs.map((repair) => h("li", repair))));
+  return (
+    repairs.length > 0 &&
+    labelled(
+      "Repairs",
+      h(
+        "ul.repairs",
+        repairs.map((repair) => h("li", repair)),
+      ),
+    )
+  );
 }
 
 /** An image cannot run scripts, even if it is SVG. Anything else is only ever saved. */

@@ -26,10 +26,29 @@ export async function runView(id, signal) {
   showDecisions(run);
   isLive = true;
   transcript.follow();
-  const facts = h("span.row", status, h("code", run.run_id), run.caller && h("span", `for ${run.caller}`), moment(run.created));
-  return h("div.page", h("a.back", { href: "#/runs" }, "← Runs"), heading("Run", facts, cancel), outlet, transcript.element, decided);
+  const facts = h(
+    "span.row",
+    status,
+    h("code", run.run_id),
+    run.caller && h("span", `for ${run.caller}`),
+    moment(run.created),
+  );
+  return h(
+    "div.page",
+    h("a.back", { href: "#/runs" }, "← Runs"),
+    heading("Run", facts, cancel),
+    outlet,
+    transcript.element,
+    decided,
+  );
 }
 
 function decisionRow({ name, state, decided_by, reason }) {
-  return h("p.row", h("code", name), badge(state), h("span.muted", `decided by ${decided_by}`), reason && h("q", reason));
+  return h(
+    "p.row",
+    h("code", name),
+    badge(state),
+    h("span.muted", `decided by ${decided_by}`),
+    reason && h("q", reason),
+  );
 }

@@ -8,7 +8,12 @@ import { badge, empty, failure } from "./widgets.js";
 const MAX_LISTED = 200;
 const TYPING_MILLISECONDS = 120;
 
-const search = h("input", { type: "search", placeholder: "Search tools", "aria-label": "Search tools", maxlength: 200 });
+const search = h("input", {
+  type: "search",
+  placeholder: "Search tools",
+  "aria-label": "Search tools",
+  maxlength: 200,
+});
 const list = h("div.tool-list");
 const detail = h("div.tool-detail");
 const finder = h("aside", { onkeydown: moveFocus }, h("div.search", search, h("kbd", "/")), list);

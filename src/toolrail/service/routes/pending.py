@@ -45,17 +45,6 @@ async def list_pending(
     return json_response({"pending": page, "total": len(visible)})
 
 
-@router.get("/v1/calls/{key:path}", response_model=Call, responses=errors(404))
-async def read_call(service: TheService, caller: Caller, key: str) -> Response:
-    """Where a recorded call stands. Once it is done, its own caller gets its result here."""
-    record = await _find(service, caller, key)
-    body = dump_call(record)
-    is_answered = record.state in ("done", "denied") and (caller.admin or record.caller == caller.name)
-    if is_answered and (result := await service.calls.repeat(record)):
-        body |= {"error": tool_problem(result.error).body} if result.error else dump_output(result)
-    return json_response(body)
-
-
 @router.post("/v1/calls/{key:path}/approve", response_model=Call, responses=errors(404, 409))
 async def approve(service: TheService, caller: Caller, key: str) -> Response:
     """Let a waiting call run. It, or its run, then goes on by itself."""
@@ -81,6 +70,18 @@ async def settle(service: TheService, caller: Caller, key: str, body: Settlement
     outcome = Happened(body.output) if body.happened else NotHappened()
     record = await in_thread(partial(decisions.settle, service.journal, key, outcome, by=caller.name))
     return _conclude(service, caller, "settled", record, record.state == ("done" if body.happened else "ready"))
+
+
+# Last, since its path also matches those above.
+@router.get("/v1/calls/{key:path}", response_model=Call, responses=errors(404))
+async def read_call(service: TheService, caller: Caller, key: str) -> Response:
+    """Where a recorded call stands. Once it is done, its own caller gets its result here."""
+    record = await _find(service, caller, key)
+    body = dump_call(record)
+    is_answered = record.state in ("done", "denied") and (caller.admin or record.caller == caller.name)
+    if is_answered and (result := await service.calls.repeat(record)):
+        body |= {"error": tool_problem(result.error).body} if result.error else dump_output(result)
+    return json_response(body)
 
 
 def dump_call(record: CallRecord) -> JsonObject:

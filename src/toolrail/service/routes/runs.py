@@ -59,7 +59,7 @@ async def follow_run(service: TheService, caller: Caller, run_id: str, after: in
     return sse.event_stream(later_events())
 
 
-@router.post("/v1/runs/{run_id}/cancel", response_model=RunPage, responses=errors(400))
+@router.post("/v1/runs/{run_id}/cancel", response_model=RunPage, responses=errors(409))
 async def cancel_run(service: TheService, caller: Caller, run_id: str) -> Response:
     """End a run, whichever process has it. A call that is running finishes, and no other starts."""
     run = await find_run(service, caller, run_id)
@@ -69,7 +69,7 @@ async def cancel_run(service: TheService, caller: Caller, run_id: str) -> Respon
     return await _page(service, run)
 
 
-@router.post("/v1/runs/{run_id}/resume", status_code=202, response_model=RunLine, responses=errors(400, 409))
+@router.post("/v1/runs/{run_id}/resume", status_code=202, response_model=RunLine, responses=errors(409))
 async def resume_run(service: TheService, caller: Caller, run_id: str) -> Response:
     """Go on with a run whose provider failed, or whose process died. It answers at once: follow the run's events."""
     run = await find_run(service, caller, run_id)
