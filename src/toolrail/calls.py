@@ -11,7 +11,7 @@ from toolrail.messages import NO_USAGE, ToolMessage, Usage
 from toolrail.spec import JsonObject
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ToolCall:
     """A model's request to run a tool. `arguments` is a JSON string or a mapping, as it came."""
 

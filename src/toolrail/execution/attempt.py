@@ -80,20 +80,13 @@ async def _supervise(call: Invocation, function: Callable[[], Any]) -> Any:
         job: Job[Any] = ProcessJob(function, context)
         call.started = True
     elif plan.tool.is_async:
-        job = call.host.spawn(_contain(function, call))
+        job = call.host.spawn(call_async(function, context))
     else:
         job = start_thread(partial(call_sync, function, context))
     if is_unfinished(output := await _wait(call, job, plan.timeout)):
-        job = call.host.spawn(_contain(lambda: output, call))
+        job = call.host.spawn(finish(output, context))
         return await _wait(call, job, context.remaining if context else None)
     return output
-
-
-async def _contain(function: Callable[[], Any], call: Invocation) -> Any:
-    try:
-        return await call_async(function, call.context)
-    except SystemExit as exit_:  # In a task, it would stop the whole event loop.
-        raise RuntimeError("The tool tried to exit the program.") from exit_
 
 
 async def _wait(call: Invocation, job: Job[Any], timeout: float | None) -> Any:

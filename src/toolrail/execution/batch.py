@@ -17,6 +17,9 @@ from toolrail.execution.rules import Rules
 from toolrail.journal.records import UNSTARTED
 from toolrail.runtime.hosts import Host
 
+_WAVE = 32
+"""A large batch starts in waves, so that its first calls, and other tasks, run while the rest are checked."""
+
 _DENIED = Barrier("an earlier call of this batch was not approved", spares_approved=True)
 _IN_FLIGHT = Barrier("an earlier call of this batch may still be running")
 
@@ -56,7 +59,7 @@ class Batch:
             for position in todo:
                 self._calls[position].barrier = barrier
             if len(todo) == 1:
-                await self._run_one(todo[0], self._host)
+                self.results[todo[0]] = await run_call(self._calls[todo[0]])
             elif todo:
                 await self._host.on_loop(partial(self._run_together, todo))
             for position in group:
@@ -92,15 +95,24 @@ class Batch:
             reads = []
         yield reads
 
-    async def _run_one(self, position: int, host: Host) -> None:
-        call = self._calls[position]
-        call.host = host
-        self.results[position] = await run_call(call)
-
     async def _run_together(self, positions: list[int], host: Host) -> None:
-        runs = (self._run_one(position, host) for position in positions)
-        for error in filter(None, await asyncio.gather(*runs, return_exceptions=True)):
-            raise error
+        errors: list[Exception] = []
+
+        async def run_one(position: int) -> None:
+            call = self._calls[position]
+            call.host = host
+            try:
+                self.results[position] = await run_call(call)
+            except Exception as error:  # It must not cancel the others.
+                errors.append(error)
+
+        async with asyncio.TaskGroup() as group:
+            for count, position in enumerate(positions, 1):
+                group.create_task(run_one(position))
+                if count % _WAVE == 0:
+                    await asyncio.sleep(0)
+        if errors:
+            raise errors[0]
 
     async def _announce(self, later: list[Invocation]) -> None:
         """List the later calls that need approval too, so that a person can decide on the whole batch at once.

@@ -104,25 +104,22 @@ class Invocation:
         self.name = plan.tool.name if plan else self.call.name
         self.repairs = []
 
-    def prepare(self) -> None:
-        """Resolve, parse and validate. Raises `ToolError`."""
+    def prepare(self, arguments: object = None) -> None:
+        """Resolve, parse and validate: the call's own arguments, or these in their place. Raises `ToolError`."""
         allowed = self.scope.allowed
         if self.found is None or (allowed is not None and self.name not in allowed):
             raise self._not_found()
-        self.plan = self.found
-        self.validate(self.call.arguments)
+        self.plan = plan = self.found
+        validator = plan.tool.signature.validator
+        self.data, self.values = validator.check(self.call.arguments if arguments is None else arguments, self.repairs)
+        if plan.makes_defaults:
+            self.made = made_defaults(validator, self.data, self.values)
 
     def _not_found(self) -> ToolError:
         allowed, name = self.scope.allowed, self.call.name
         names = [known for known in self.rules.registry.by_name if allowed is None or known in allowed]
         message = f"There is no tool named {name[:100]!r}. {nearest(name, names)}"
         return ToolError(message, type=ToolErrorType.NOT_FOUND, recoverable=True)
-
-    def validate(self, arguments: object) -> None:
-        validator = self.plan.tool.signature.validator
-        self.data, self.values = validator.check(arguments, self.repairs)
-        if self.plan.makes_defaults:
-            self.made = made_defaults(validator, self.data, self.values)
 
     @property
     def identity(self) -> str:

@@ -88,7 +88,7 @@ def _adopt(call: Invocation, changed: ToolCall, original: Mapping[str, Any]) -> 
         kept = {name for name, value in arguments.items() if name in original and value == original[name]}
         arguments = {name: value for name, value in arguments.items() if name not in kept}
         arguments |= {name: value for name, value in call.data.items() if name in kept or name not in original}
-    call.validate(arguments)
+    call.prepare(arguments or {})
 
 
 def _copied(value: Any) -> Any:

@@ -36,6 +36,8 @@ async def call_async(function: Callable[[], Any], context: ToolContext | None) -
         async for item in output:
             _collect(items, item, context)
         return items
+    except SystemExit as exit_:  # In a task, it would stop the whole event loop.
+        raise RuntimeError("The tool tried to exit the program.") from exit_
     except asyncio.CancelledError as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise

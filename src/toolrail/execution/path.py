@@ -67,14 +67,12 @@ async def _perform(call: Invocation) -> ToolResult:
     """All that follows authorisation: approve, limit, record, run; again if a retry is due."""
     plan, scope = call.plan, call.scope
     try:
-        is_guarded = plan.tool.options.approve or scope.journal or scope.doubts or call.barrier
-        if is_guarded and (result := await admit(call)):
-            return result
-        if plan.tool.delegate:
-            return await plan.tool.delegate(call)
-        if plan.cache and (output := plan.cache.get(_cache_key(call), plan.tool.options.cache or 0)) is not MISS:
-            return call.succeeded(output)
-        result = await (_try(call) if scope.journal or plan.is_limited or plan.capacity.hung else attempt(call))
+        if plan.is_plain and not (scope.journal or scope.doubts or call.barrier or plan.capacity.hung):
+            result = await attempt(call)
+        elif answer := await admit(call) or await _without_trying(call):
+            return answer
+        else:
+            result = await _try(call)
     except ToolError as error:
         return call.failed(error)
     if result.error and plan.retries:
@@ -82,6 +80,15 @@ async def _perform(call: Invocation) -> ToolResult:
     if plan.cache and not result.error:
         plan.cache.put(_cache_key(call), result.output)
     return result
+
+
+async def _without_trying(call: Invocation) -> ToolResult | None:
+    plan = call.plan
+    if plan.tool.delegate:
+        return await plan.tool.delegate(call)
+    if plan.cache and (output := plan.cache.get(_cache_key(call), plan.tool.options.cache or 0)) is not MISS:
+        return call.succeeded(output)
+    return None
 
 
 async def _retry(call: Invocation, result: ToolResult) -> ToolResult:
@@ -103,7 +110,7 @@ async def _try(call: Invocation) -> ToolResult:
     if len(plan.capacity.hung) >= MAX_HUNG:
         message = "The tool is unavailable: too many of its earlier calls still hang."
         raise ToolError(message, type=ToolErrorType.UNAVAILABLE, recoverable=True)
-    if plan.is_limited:
+    if plan.tool.options.rate_limit or plan.tool.options.max_concurrency:
         await _wait_for_room(call)
     call.job = None
     try:

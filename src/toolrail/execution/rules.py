@@ -37,7 +37,8 @@ class Plan:
     """Whether it runs as a job that can be left behind."""
     capacity: Capacity
     cache: Cache | None
-    is_limited: bool
+    is_plain: bool
+    """Whether it has no policy that comes before a try."""
     makes_defaults: bool
     has_hidden: bool
     """Whether the function needs more than its validated arguments as keywords."""
@@ -79,7 +80,9 @@ class Rules:
             is_supervised=bool(timeout) or place == "process",
             capacity=tool.state.get(Capacity) or tool.state.setdefault(Capacity, Capacity()),
             cache=tool.state.setdefault(Cache, Cache()) if options.cache else None,
-            is_limited=bool(options.rate_limit or options.max_concurrency),
+            is_plain=not any(
+                (options.approve, options.rate_limit, options.max_concurrency, options.cache, tool.delegate)
+            ),
             has_hidden=bool(signature.injected or signature.contexts or signature.positional),
             makes_defaults=_makes_defaults(tool.spec),
         )

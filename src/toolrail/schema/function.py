@@ -121,10 +121,10 @@ class _Builder:
 
     def _validator(self) -> Validator:
         defaults = self.defaults
-        if self.extra is Parameter.empty and (plain := describe_scalars(self.types, self.optional)):
+        is_closed = self.extra is Parameter.empty and self.optional == defaults.keys()
+        if is_closed and (plain := describe_scalars(self.types, defaults)):
             strict, schema = plain
-            from_json, from_python = strict.validate_json, strict.validate_python
-            return Validator(schema, lambda text: defaults | from_json(text), lambda data: defaults | from_python(data))
+            return Validator(schema, strict.validate_json, strict.validate_python)
         adapter, schema = self._describe()
         exact = exact_validator(adapter)
         return Validator(schema, lambda text: defaults | exact(text), hidden=self.hidden)

@@ -1,6 +1,6 @@
 """Signatures of plain scalars, the commonest kind. They need none of pydantic's analysis, which is most of the cost."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from types import NoneType
 from typing import Any
 
@@ -17,8 +17,10 @@ _SCALARS: dict[type, tuple[str, core_schema.CoreSchema]] = {
 }
 
 
-def describe_scalars(types: Mapping[str, Any], optional: Collection[str]) -> tuple[SchemaValidator, JsonObject] | None:
-    """A strict validator, and the schema that pydantic would give. None unless each type is a scalar, or that or None."""
+def describe_scalars(
+    types: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> tuple[SchemaValidator, JsonObject] | None:
+    """A strict validator, and the schema that pydantic would give. None unless each type is `T` or `T | None`."""
     fields, properties = {}, {}
     for name, annotation in types.items():
         options = options_of(annotation)
@@ -29,8 +31,10 @@ def describe_scalars(types: Mapping[str, Any], optional: Collection[str]) -> tup
         node: JsonObject = {"type": kind}
         if len(options) > 1:
             node, check = {"anyOf": [node, {"type": "null"}]}, core_schema.nullable_schema(check)
-        properties[name], fields[name] = node, core_schema.typed_dict_field(check, required=name not in optional)
-    required = [name for name in types if name not in optional]
+        if name in defaults:
+            check = core_schema.with_default_schema(check, default=defaults[name])
+        properties[name], fields[name] = node, core_schema.typed_dict_field(check, required=name not in defaults)
+    required = [name for name in types if name not in defaults]
     schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
     if not required:
         del schema["required"]
