@@ -1,4 +1,4 @@
-"""`toolrail worker` processes that are stopped and killed."""
+"""`toolrail worker` processes: how they start, share limits, stop and die."""
 
 import signal
 import subprocess
@@ -10,6 +10,8 @@ from benchmarks import payments
 from benchmarks.cluster import ROOT, Cluster, wait_for
 from benchmarks.payments import script
 from tests.engines import HOST, free_port
+from tests.scale import shop
+from tests.support import call
 
 
 @pytest.fixture
@@ -58,6 +60,16 @@ def test_a_killed_workers_idempotent_payment_completes_elsewhere(cluster, runs, 
         assert runs.join(agent, run, timeout=60).output == "paid"
     assert bank.rows("SELECT stage FROM attempts ORDER BY id") == [("paid",), ("answered",)]
     assert bank.payments() == {1: 1}
+
+
+def test_a_worker_counts_against_the_shared_rate_limit(bank, journal, redis, runs, temporal_flags):
+    limits = f"{redis.url}/1"  # Apart from other tests' counts.
+    agent = shop.agent.replace(executor=shop.agent.executor.replace(journal=journal, limits=limits))
+    assert all(agent.executor.execute(call("quote")).output == 42 for _ in range(9))
+    with Cluster("tests.scale.shop", bank, "--journal", journal, "--limits", limits, *temporal_flags) as cluster:
+        cluster.workers(1)
+        run = runs.join(agent, runs.start(agent, script([("quote", {})], [("quote", {})])), timeout=30)
+    assert [result.error and result.error.type for result in run.results] == [None, "rate_limit"]
 
 
 @pytest.mark.parametrize(
