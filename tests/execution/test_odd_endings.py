@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 from tests.support import assert_valid_history, call, chat_response
 from toolrail import Agent, ToolCall, ToolError, ToolExecutor, aprocess_response, tool
@@ -113,8 +113,18 @@ def test_retry_after_takes_what_a_header_gives(given, seconds):
     assert (f"in {seconds} seconds" in result.content) == bool(seconds)
 
 
+class Card(BaseModel):
+    number: str = Field(alias="cardNumber")
+
+
 @pytest.mark.parametrize(
-    ("output", "content"), [({"a": 1}.values(), "[1]"), ({"a": 1}.keys(), '["a"]'), (StrEnum("S", ["on"]).on, "on")]
+    ("output", "content"),
+    [
+        ({"a": 1}.values(), "[1]"),
+        ({"a": 1}.keys(), '["a"]'),
+        (StrEnum("S", ["on"]).on, "on"),
+        (Card(cardNumber="4"), '{"cardNumber":"4"}'),
+    ],
 )
-def test_views_and_string_enums_reach_the_model_as_their_values(output, content):
+def test_outputs_reach_the_model_as_their_values(output, content):
     assert ToolExecutor({"f": lambda: output}).execute(call("f")).content == content

@@ -156,6 +156,7 @@ def test_a_broken_embedder_is_named(embedder):
 
 
 def test_a_folder_with_no_model_names_the_missing_file(tmp_path):
+    pytest.importorskip("onnxruntime")
     with pytest.raises(FileNotFoundError, match=r"tokenizer\.json"):
         LocalEmbedder(tmp_path)
 

@@ -31,7 +31,7 @@ def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
 def as_json(value: Any, media: list[File] | None = None) -> str:
     """Valid JSON for anything. It never raises: a tool that has run must not look as if it had failed."""
     try:
-        text = _write_json(value, fallback=lambda unknown: _describe(unknown, media), warnings=False).decode()
+        text = _write_json(value, by_alias=True, warnings=False, fallback=lambda item: _describe(item, media)).decode()
         # A pydantic model follows its own settings, which may write these bare.
         return _write_json(from_json(text)).decode() if "NaN" in text or "Infinity" in text else text
     except Exception:
