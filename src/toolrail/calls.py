@@ -72,6 +72,8 @@ class ToolResult:
     """What a person must decide before this call can finish."""
     usage: Usage = NO_USAGE
     """What the call spent, if the tool is an agent."""
+    hides_output: bool = field(default=False, repr=False, compare=False)
+    """Middleware changed `content` and left `output` as it was, so only `content` may be stored or served."""
     encoder: Callable[[ToolMessage], JsonObject] | None = field(default=None, repr=False, compare=False)
 
     def to_message(self) -> JsonObject:

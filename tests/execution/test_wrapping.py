@@ -2,13 +2,15 @@
 
 import asyncio
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, wraps
+from uuid import UUID, uuid4
 
 import pytest
+from pydantic import Field
 
 from tests.support import call
-from toolrail import Agent, DefinitionError, Injected, Tool, ToolContext, ToolExecutor, UsageError, tool
+from toolrail import Agent, DefinitionError, Injected, Tool, ToolContext, ToolError, ToolExecutor, UsageError, tool
 from toolrail.testing import ScriptedModel
 
 CENTS = {"type": "object", "properties": {"cents": {"type": "integer"}}}
@@ -119,3 +121,53 @@ def test_an_agent_as_a_tool_refuses_what_it_cannot_honour():
         clerk.replace(rate_limit="1/hour")
     with pytest.raises(UsageError, match="'db'"):
         Agent(ScriptedModel([]), [clerk]).run("go")
+
+
+def test_an_approval_does_not_cover_a_second_try_with_other_arguments():
+    @tool(approve=True, max_retries=0)
+    def pay(cents: int):
+        assert cents == 5
+        raise ToolError("Frozen.", recoverable=True)
+
+    def fall_back(call, context, proceed):
+        proceed()
+        return proceed(replace(call, arguments={"cents": 999}))
+
+    executor = ToolExecutor([pay], middleware=[fall_back], approver=lambda pending: pending.arguments["cents"] < 100)
+    assert executor.execute(call("pay", cents=5)).error.type == "permission"
+
+
+def test_each_proceed_starts_from_the_arguments_that_were_shown():
+    def twice(call, context, proceed):
+        proceed(replace(call, arguments={"text": "changed"}))
+        return proceed()
+
+    echo = tool(lambda text="": text, name="echo", effect="read")
+    assert ToolExecutor([echo], middleware=[twice]).execute(call("echo", text="sent")).content == "sent"
+
+
+@pytest.mark.parametrize("journal", [None, "journal.db"])
+def test_a_refusal_after_the_write_does_not_invite_a_repeat(tmp_path, journal):
+    sent = []
+
+    def guard(call, context, proceed):
+        proceed()
+        raise ToolError("Blocked.", type="permission")
+
+    tools = {"send": lambda: sent.append(1)}
+    executor = ToolExecutor(tools, journal=journal and tmp_path / journal, middleware=[guard])
+    run = Agent(ScriptedModel([[call("send")], [call("send")], "done"]), executor).run("go")
+    assert [(result.error.type, result.error.outcome_unknown) for result in run.results] == [("permission", True)] * 2
+    assert sent == [1]
+
+
+def test_a_made_up_default_does_not_hide_a_repeat():
+    started = []
+
+    def wire(cents: int, currency: str = "EUR", reference: UUID = Field(default_factory=uuid4)):  # noqa: B008
+        started.append(cents)
+        raise ConnectionError
+
+    calls = [call("wire", cents=5), call("wire", cents=5, currency="EUR"), call("wire", cents=6)]
+    ToolExecutor([wire]).execute_all(calls)
+    assert started == [5, 6]

@@ -1,16 +1,16 @@
 """A call that is refused before its record is read may have run all the same."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from math import factorial
 from typing import Annotated
 from uuid import UUID, uuid4
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, computed_field
 
 from tests.support import assert_valid_history, call
-from toolrail import Agent, Happened, Journal, NotHappened, ToolError, ToolExecutor, tool
+from toolrail import Agent, Happened, Journal, NotHappened, ToolError, ToolExecutor, UsageError, tool
 from toolrail.agent.log import load_run
 from toolrail.execution import decisions
 from toolrail.testing import ScriptedModel
@@ -22,7 +22,8 @@ def crash_in_refund(journal_url):
     @tool(approve=True)
     def refund(cents: int): ...
 
-    agent = Agent(ScriptedModel([[call("refund", cents=5)]]), ToolExecutor([refund], journal=journal_url))
+    tools = {"refund": refund, "other": gained_a_parameter}
+    agent = Agent(ScriptedModel([[call("refund", cents=5)]]), ToolExecutor(tools, journal=journal_url))
     (pending,) = agent.run("go", run_id="r").pending
     journal = Journal(journal_url)
     assert journal.save(replace(journal.call(pending.key), state="running", approved=True, deadline=1.0))
@@ -67,8 +68,13 @@ def test_an_unfinished_claim_pauses_the_run_whatever_refuses_it(journal_url, too
 
 def test_a_waiting_call_whose_tool_has_gone_waits_no_more(journal_url):
     refund = tool(lambda: 1, name="refund", approve=True)
-    run = Agent(ScriptedModel([[call("refund")]]), ToolExecutor([refund], journal=journal_url)).run("go")
-    assert Agent(ScriptedModel(["done"]), ToolExecutor([], journal=journal_url)).resume(run.id).output == "done"
+    run = Agent(ScriptedModel([[call("refund")]]), ToolExecutor([refund, gained_a_parameter], journal=journal_url)).run(
+        "go"
+    )
+    with pytest.raises(UsageError, match="another agent's"):
+        Agent(ScriptedModel([]), ToolExecutor([], journal=journal_url)).resume(run.id, approve=[run.pending[0].key])
+    later = Agent(ScriptedModel(["done"]), ToolExecutor([gained_a_parameter], journal=journal_url))
+    assert later.resume(run.id).output == "done"
     assert Journal(journal_url).prune(0) == (1, 0)
 
 
@@ -119,12 +125,28 @@ def test_pruning_keeps_a_batch_whole_while_a_part_waits(journal_url):
     assert executor.journal.calls() == []
 
 
+@dataclass
+class Stamp:
+    id: UUID = field(default_factory=uuid4)
+
+
 class Line(BaseModel):
-    cents: int
-    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    cents: int = Field(serialization_alias="amount")
+    stamp: Stamp
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC), validation_alias="when", exclude=True)
+
+    @computed_field
+    def euros(self) -> float:
+        return self.cents / 100
 
 
-def test_made_up_defaults_are_the_same_from_the_approval_to_the_last_try(journal_url):
+def halve(call, context, proceed):
+    lines = [{"cents": line.cents // 2, "stamp": {}} for line in call.arguments["lines"]]
+    return proceed(replace(call, arguments=call.arguments | {"lines": lines}))
+
+
+@pytest.mark.parametrize("middleware", [[], [halve]])
+def test_made_up_defaults_are_the_same_from_the_approval_to_the_last_try(journal_url, middleware):
     seen = []
 
     @tool(effect="idempotent", approve=True)
@@ -134,9 +156,9 @@ def test_made_up_defaults_are_the_same_from_the_approval_to_the_last_try(journal
             raise ConnectionError
 
     def agent(turns):
-        return Agent(ScriptedModel(turns), ToolExecutor([charge], journal=journal_url))
+        return Agent(ScriptedModel(turns), ToolExecutor([charge], journal=journal_url, middleware=middleware))
 
-    run = agent([[call("charge", lines=[{"cents": 5}])]]).run("go")
+    run = agent([[call("charge", lines=[{"cents": 5, "stamp": {}}])]]).run("go")
     (pending,) = run.pending
     assert Journal(journal_url).pending()[0].pending.arguments["request_id"] == str(pending.arguments["request_id"])
     assert agent(["done"]).resume(run.id, approve=[pending.key]).output == "done"

@@ -100,9 +100,7 @@ def lose(memo: str) -> str:
 async def redact(call, context, proceed):
     result = await proceed(call, context)
     if isinstance(result.output, str) and SECRET in result.output:
-        return replace(
-            result, output=result.output.replace(SECRET, "***"), content=result.content.replace(SECRET, "***")
-        )
+        return replace(result, content=result.content.replace(SECRET, "***"))
     return result
 
 

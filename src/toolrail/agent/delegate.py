@@ -14,10 +14,11 @@ from toolrail.agent.steps import Start
 from toolrail.calls import ToolResult
 from toolrail.errors import ProviderError, ToolError, UsageError
 from toolrail.events import CallStarted
-from toolrail.execution.doubts import record_doubts
+from toolrail.execution import ledger
+from toolrail.execution.doubts import recall_doubts, record_doubts
 from toolrail.execution.failures import explain
 from toolrail.execution.invocation import CANCELLED, Invocation, Scope
-from toolrail.execution.ledger import key_conflict
+from toolrail.journal.records import AS_TOOL
 from toolrail.tools.options import Policy
 from toolrail.tools.tool import Tool
 
@@ -37,7 +38,7 @@ async def _perform(config: Config, call: Invocation) -> ToolResult:
     assert call.values
     outer = call.scope
     start = Start([{"role": "user", "content": call.values["request"]}], config.system_prompt, outer.caller, None)
-    state = State(f"{call.identity}:agent", start)
+    state = State(call.identity + AS_TOOL, start)
     deps = {**config.executor.deps, **outer.deps}
     scope = replace(
         outer, deps=deps, approver=config.executor.approver or outer.approver, run_id=outer.run_id or state.id
@@ -46,7 +47,10 @@ async def _perform(config: Config, call: Invocation) -> ToolResult:
     if outer.run_id and not outer.journal and config.executor.journal:
         raise UsageError(f"{call.plan.tool.name} has a journal, so the agent that calls it needs one too.")
     scope.emit = outer.emit and partial(_as_progress, call)
-    scope.keep = outer.keep and partial(_keep, outer, scope, state)
+    stands_alone = not outer.run_id and call.is_recorded  # Its key leads back to it, so its calls can wait.
+    scope.keep = partial(_keep, outer, scope, state) if outer.keep or stands_alone else None
+    if stands_alone and not call.record and not await ledger.move(call, "ready"):
+        await ledger.look_up(call)
     if scope.journal:
         state = await call.host.blocking(partial(_load_or_store, scope, state))
     loop = Loop(config, state, scope, call.host)
@@ -66,23 +70,26 @@ async def _perform(config: Config, call: Invocation) -> ToolResult:
     result.usage, result.pending = run.usage, run.pending
     if problem and problem.outcome_unknown:
         outer.doubts[call.identity] = call
+    if stands_alone and not result.pending:
+        await call.host.blocking(partial(ledger.close, call, result))
     return result
 
 
 def _load_or_store(scope: Scope, new: State) -> State:
     assert scope.journal
-    root = None if scope.run_id == new.id else scope.run_id
-    if log.store_state(scope.journal, new, root):
+    if log.store_state(scope.journal, new, scope.run_id):
         return new
     state = log.load_state(scope.journal, new.id)
     if state.start.messages != new.start.messages:
-        raise key_conflict(new.id)
+        raise ledger.key_conflict(new.id)
+    if scope.run_id == new.id:
+        recall_doubts(scope)
     return state
 
 
 def _keep(outer: Scope, scope: Scope, state: State) -> None:
-    assert outer.keep
-    outer.keep()
+    if outer.keep:
+        outer.keep()
     if outer.journal and not scope.journal:
         scope.journal = outer.journal
         log.store_state(outer.journal, state, outer.run_id)

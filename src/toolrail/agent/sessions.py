@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from toolrail.agent import log
 from toolrail.agent.config import Config
 from toolrail.agent.history import read_history
 from toolrail.agent.loop import Loop
+from toolrail.agent.run import RESUMABLE
 from toolrail.agent.state import State
 from toolrail.agent.steps import Start
 from toolrail.calls import Outcome
 from toolrail.errors import NotFoundError, UsageError
 from toolrail.execution import decisions
-from toolrail.execution.doubts import record_doubts
+from toolrail.execution.doubts import recall_doubts, record_doubts
 from toolrail.execution.executor import Deps, require_name
 from toolrail.execution.invocation import Scope
 from toolrail.execution.render import sendable
@@ -48,6 +50,10 @@ class ResumeOptions(TypedDict, total=False):
     deps: Deps | None
 
 
+class ForeignRunError(UsageError):
+    """A stored run is not this agent's to go on with."""
+
+
 async def begin(
     config: Config,
     prompt: str,
@@ -70,7 +76,8 @@ async def begin(
     allowed = None if allowed_tools is None else [executor.registry[name].name for name in allowed_tools]
     if run_id is not None:
         require_name("run_id", run_id)
-    state = State(run_id or executor.memory.new_run_id(), Start(messages, system, caller, allowed))
+    some_tools = list(islice(executor.registry.by_name, 20))
+    state = State(run_id or executor.memory.new_run_id(), Start(messages, system, caller, allowed, some_tools))
     loop = _loop(config, state, executor.journal, deps, host, channel)
     if will_run:
         require_all_dependencies(loop)
@@ -88,6 +95,8 @@ async def reopen(
 ) -> Loop:
     journal = config.executor.journal or config.executor.memory.journal
     state = await host.blocking(partial(log.load_state, journal, run_id))
+    if journal and (record := await host.blocking(partial(journal.run, run_id))) and record.root:
+        raise ForeignRunError(f"Run {run_id} is an agent's as a tool. It goes on with the run or call that started it.")
     return _loop(config, state, journal, deps, host, channel)
 
 
@@ -100,11 +109,15 @@ async def decide(
     """Record a person's answers, and ready the loop to go on."""
     journal = loop.scope.journal
     assert journal
+    names, registry = loop.state.start.some_tools, loop.config.executor.registry
+    if loop.state.status in RESUMABLE and names and not any(name in registry for name in names):
+        raise ForeignRunError(
+            f"Run {loop.state.id} is another agent's: this one has none of its tools, such as {names[0]}."
+        )
     require(not isinstance(approve, str), "approve takes a list of keys")
     require(isinstance(deny or {}, Mapping), "deny takes a mapping of keys to reasons")
     await loop.host.blocking(partial(_record, journal, loop.state.id, list(approve), deny or {}, settle or {}))
-    records = await loop.host.blocking(partial(journal.calls, run_id=loop.state.id))
-    loop.scope.doubts.update(dict.fromkeys(record.key for record in records if record.doubted))
+    await loop.host.blocking(partial(recall_doubts, loop.scope))
 
 
 def _record(

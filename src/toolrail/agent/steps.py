@@ -18,6 +18,8 @@ class Start:
     system_prompt: str | None
     caller: str | None
     allowed_tools: list[str] | None
+    some_tools: Sequence[str] = ()
+    """Names by which to tell that another agent, with none of these tools, must not go on with the run."""
 
 
 @dataclass(slots=True)
@@ -56,13 +58,14 @@ Step = Start | Turn | Results | Nudge | Halt
 
 def dump_step(step: Step) -> JsonObject:
     match step:
-        case Start(messages, system_prompt, caller, allowed):
+        case Start(messages, system_prompt, caller, allowed, some_tools):
             return {
                 "type": "start",
                 "messages": messages,
                 "system_prompt": system_prompt,
                 "caller": caller,
                 "allowed_tools": allowed,
+                "some_tools": some_tools,
             }
         case Turn(message, calls, stop, usage):
             sent = [{"id": call.id, "name": call.name, "arguments": _text(call.arguments)} for call in calls]
@@ -78,7 +81,7 @@ def dump_step(step: Step) -> JsonObject:
 def load_step(body: JsonObject) -> Step:
     match body["type"]:
         case "start":
-            return Start(body["messages"], body["system_prompt"], body["caller"], body["allowed_tools"])
+            return Start(**{name: value for name, value in body.items() if name != "type"})
         case "turn":
             return Turn(
                 body["message"], [ToolCall(**call) for call in body["calls"]], body["stop"], Usage(**body["usage"])

@@ -1,7 +1,5 @@
 """Nothing that needs approval runs without it."""
 
-from dataclasses import replace
-
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import ToolErrorType
 from toolrail.execution import ledger
@@ -18,7 +16,7 @@ def denial(call: Invocation, reason: str = "") -> ToolResult:
 async def needs_approval(call: Invocation) -> bool:
     """Also sets `call.approved` from the journal."""
     record, rule = call.record, call.plan.tool.options.approve
-    if call.approved or (record and record.approved and record.definition == ledger.definition_of(call)):
+    if call.approved or (record and record.approved and ledger.is_as_shown(call, record)):
         call.approved = True
         return False
     if record and (record.state == "waiting" or record.approved):
@@ -47,11 +45,13 @@ async def hold(call: Invocation) -> ToolResult:
     message = "This call needs a person's approval, so it has not run."
     result = call.failed(Denied(message, type=ToolErrorType.PERMISSION))
     if call.is_recorded and (call.scope.keep or not call.scope.run_id):
-        record, definition = call.record, ledger.definition_of(call)
-        if not record or record.state != "waiting" or record.definition != definition:
+        record = call.record
+        if not (record and record.state == "waiting" and ledger.is_as_shown(call, record)):
             round_ = record.round + (record.approved or record.state == "waiting") if record else 1
-            if not await ledger.move(call, "waiting", approved=False, definition=definition, round=round_):
+            if not await ledger.move(
+                call, "waiting", approved=False, result=None, round=round_, **ledger.binding(call)
+            ):
                 raise Changed
         assert call.record
-        result.pending = [replace(call.record.pending, arguments=call.fresh_values())]
+        result.pending = [ledger.pending_of(call, call.record)]
     return result

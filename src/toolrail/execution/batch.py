@@ -122,6 +122,7 @@ class Batch:
         for call in () if self._scope.approver or self._rules.middleware else later:
             with suppress(Exception):
                 call.prepare()
+                await ledger.recall_defaults(call)
                 if call.plan.tool.options.approve and await _is_undecided(call):
                     self.pending += (await hold(call)).pending
 
@@ -137,4 +138,4 @@ def _barrier_after(call: Invocation, result: ToolResult) -> Barrier | None:
         error and error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending)
     ):
         return _IN_FLIGHT
-    return _DENIED if isinstance(error, Denied) else None
+    return _DENIED if isinstance(error, Denied) or result.pending else None

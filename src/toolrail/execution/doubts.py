@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from toolrail.calls import Happened, NotHappened, PendingCall, ToolResult
+from toolrail.calls import Happened, NotHappened, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution import ledger
 from toolrail.execution.failures import explain
-from toolrail.execution.invocation import Invocation
+from toolrail.execution.invocation import Invocation, Scope
 from toolrail.execution.outputs import is_unfinished, outcome_of
 from toolrail.execution.stored import dump_result, load_result
 from toolrail.journal.owner import is_dead
@@ -29,6 +29,13 @@ def note_doubt(call: Invocation) -> None:
     call.scope.doubts[call.identity] = call
     if call.job:
         call.job.add_done_callback(partial(_finished_late, call))
+
+
+async def remember_doubt(call: Invocation) -> None:
+    """The call has run, or may have, and its caller gets an error in place of its result. A repeat must not run."""
+    call.scope.doubts.setdefault(call.identity, call if call.result else None)
+    if call.scope.run_id and call.record and not call.record.doubted:
+        await ledger.move(call, call.record.state, doubted=True)
 
 
 def _finished_late(call: Invocation, job: Job[Any]) -> None:
@@ -55,6 +62,13 @@ def record_doubts(doubts: dict[str, Invocation | None]) -> None:
             ledger.close(call, call.result)
 
 
+def recall_doubts(scope: Scope) -> None:
+    """For a run that goes on from the journal."""
+    for record in scope.journal.calls(run_id=scope.run_id) if scope.journal else ():
+        if record.doubted:
+            scope.doubts.setdefault(record.key, None)
+
+
 async def earlier_twin(call: Invocation) -> ToolResult | None:
     """The answer to a call that repeats one in doubt. None if it repeats none, or may run all the same."""
     journal = call.scope.journal
@@ -64,7 +78,7 @@ async def earlier_twin(call: Invocation) -> ToolResult | None:
         result = twin and twin.result
         if journal and (not result or _is_unknown(result)):
             record = await call.host.blocking(partial(journal.call, key))
-            if record and (record.state in ("ready", "denied") or not call.is_identical(record.name, record.arguments)):
+            if record and (record.state in ("ready", "denied") or not call.was_sent_as(record.name, record.sent)):
                 continue
             result = load_result(record.result) if record and record.result else result
         is_running = key in list(call.plan.capacity.hung.values())
@@ -96,13 +110,14 @@ async def resolve_claim(call: Invocation, record: CallRecord) -> ToolResult | No
     if record.result:  # Its caller has been told, or was about to be.
         call.scope.doubts.setdefault(record.key, None)
         return call.answered_by(load_result(record.result))
-    return unsettled(call, replace(record.pending, arguments=call.fresh_values()))
+    return unsettled(call, record)
 
 
-def unsettled(call: Invocation, pending: PendingCall) -> ToolResult:
+def unsettled(call: Invocation, record: CallRecord) -> ToolResult:
     """The answer to a call that only a person can settle."""
-    result = call.failed(ToolError("This call was started, and nobody knows how it ended.", outcome_unknown=True))
-    result.pending = [pending]
+    how = "nobody knows how it ended" if record.in_doubt else "is still running"
+    result = call.failed(ToolError(f"This call was started, and {how}.", outcome_unknown=True))
+    result.pending = [ledger.pending_of(call, record)]
     return result
 
 
@@ -113,9 +128,7 @@ async def _reconcile(call: Invocation, record: CallRecord) -> None:
     was_dead = is_dead(record.owner)  # Asked first: a live one could land the call, and die, while the hook looks.
     try:
         # The hook gets the key that the tool passed on, to look it up by.
-        outcome = await call.host.hook(
-            reconcile, replace(record.pending, key=record.key, arguments=call.fresh_values())
-        )
+        outcome = await call.host.hook(reconcile, replace(ledger.pending_of(call, record), key=record.key))
     except Exception as exception:
         explain(call, exception)
         return

@@ -179,7 +179,12 @@ class ToolExecutor:
     def _stored_key(self, key: str, caller: str | None) -> str:
         require(self.journal, "key= needs somewhere to remember it: pass journal= to the ToolExecutor")
         require_name("key", key)
-        return key if caller is None else f"{quote(caller, safe='')}@{key}"
+        return key_prefix(caller) + key
+
+
+def key_prefix(caller: str | None) -> str:
+    """It goes before a caller's keys, so that each has its own."""
+    return "" if caller is None else f"{quote(caller, safe='')}@"
 
 
 def require_name(what: str, name: object) -> None:

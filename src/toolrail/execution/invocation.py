@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,7 +17,8 @@ from toolrail.execution.render import error_text, render
 from toolrail.execution.rules import Approver, Plan, Rules
 from toolrail.runtime.hosts import Host, Job
 from toolrail.schema.conform import nearest
-from toolrail.schema.defaults import made_defaults
+from toolrail.schema.defaults import Made, completed
+from toolrail.schema.parse import canonical
 from toolrail.spec import JsonObject
 
 if TYPE_CHECKING:
@@ -76,11 +76,13 @@ class Invocation:
 
     # Filled in by `prepare`.
     plan: Plan = field(init=False)
+    sent: JsonObject = field(init=False)
+    """The arguments as they came, after repairs. They say which call this is."""
+    made: Made = ()
+    """Defaults from factories, which stay the same from the approval to the last try."""
     data: JsonObject = field(init=False)
-    """The arguments as they were sent, after repairs."""
+    """What is approved and run: `sent` with `made`, and with what middleware changed."""
     values: dict[str, Any] | None = None
-    made: JsonObject | None = None
-    """Laid over `data`, it keeps made-up defaults the same from the approval to the last try."""
 
     batch: str | None = None
     barrier: Barrier | None = None
@@ -97,23 +99,31 @@ class Invocation:
     """Before middleware; a late finish replaces it."""
 
     _unique: str | None = None
-    _gist: tuple[JsonObject, tuple[str, dict[str, Any]]] | None = None
+    _gist: tuple[str, dict[str, Any]] | None = None
 
     def __post_init__(self) -> None:
         self.found = plan = self.rules.plan(self.call.name)
         self.name = plan.tool.name if plan else self.call.name
         self.repairs = []
 
-    def prepare(self, arguments: object = None) -> None:
-        """Resolve, parse and validate: the call's own arguments, or these in their place. Raises `ToolError`."""
+    def prepare(self) -> None:
+        """Resolve, parse and validate. Raises `ToolError`."""
         allowed = self.scope.allowed
         if self.found is None or (allowed is not None and self.name not in allowed):
             raise self._not_found()
         self.plan = plan = self.found
-        validator = plan.tool.signature.validator
-        self.data, self.values = validator.check(self.call.arguments if arguments is None else arguments, self.repairs)
+        self.sent, self.values = plan.validator.check(self.call.arguments, self.repairs)
+        self.data = self.sent
         if plan.makes_defaults:
-            self.made = made_defaults(validator, self.data, self.values)
+            self.made = plan.validator.made(self.sent, self.values)
+            self.data = completed(self.sent, self.made)
+
+    def change(self, arguments: object) -> None:
+        """Go on with other arguments, which nobody has approved yet. Raises `ToolError`."""
+        validator = self.plan.validator
+        data = completed(validator.check(arguments, self.repairs)[0], self.made)
+        self.values = validator.values(data)
+        self.data, self.approved = completed(data, validator.made(data, self.values)), False
 
     def _not_found(self) -> ToolError:
         allowed, name = self.scope.allowed, self.call.name
@@ -145,27 +155,24 @@ class Invocation:
         """Whether a try that was given up may yet take effect."""
         return bool(self.job and not self.job.done() and not self.plan.is_read)
 
-    def fresh_values(self, data: JsonObject | None = None) -> dict[str, Any]:
+    def fresh_values(self) -> dict[str, Any]:
         """Validated anew, so whoever gets them can change nothing for anybody else."""
-        return self.plan.tool.signature.validator.check(self.data | (self.made or {}) if data is None else data, [])[1]
+        return self.plan.validator.values(self.data)
 
     def is_identical(self, name: str, data: JsonObject) -> bool:
-        try:
-            return name == self.name and (
-                canonical(data) == canonical(self.data) or self.fresh_values(data) == self.gist[1]
-            )
-        except ToolError:
-            return False
+        """Whether this is what would run."""
+        return name == self.name and self.plan.validator.same(self.data, completed(data, self.made))
+
+    def was_sent_as(self, name: str, sent: JsonObject) -> bool:
+        return name == self.name and self.plan.validator.same(self.sent, sent)
 
     def is_twin(self, other: Invocation) -> bool:
-        return other.name == self.name and any(map(eq, self.gist, other.gist))
-
-    @property
-    def gist(self) -> tuple[str, dict[str, Any]]:
-        """The arguments as text and as values, kept for comparing."""
-        if not self._gist or self._gist[0] is not self.data:
-            self._gist = self.data, (canonical(self.data), self.fresh_values())
-        return self._gist[1]
+        """`was_sent_as`, without validating anew for each of many calls in doubt."""
+        if other.name != self.name or self.plan.makes_defaults:
+            return self.was_sent_as(other.name, other.sent)
+        for call in self, other:
+            call._gist = call._gist or (canonical(call.sent), call.plan.validator.values(call.sent))
+        return any(map(eq, self._gist or (), other._gist or ()))
 
     def new_context(self, deadline: float | None = None) -> ToolContext:
         scope = self.scope
@@ -197,10 +204,6 @@ class Invocation:
             self.repairs,
             other.media,
         )
-
-
-def canonical(data: JsonObject) -> str:
-    return json.dumps(data, sort_keys=True)
 
 
 def _report(emit: Callable[[CallEvent], None], call: ToolCall, *progress: Any) -> None:

@@ -7,13 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from toolrail.calls import ToolResult
+from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import JournalError, ToolError, ToolErrorType
-from toolrail.execution.invocation import Invocation, canonical
+from toolrail.execution.invocation import Invocation
 from toolrail.execution.render import as_plain
 from toolrail.execution.stored import dump_result
 from toolrail.journal.owner import this_process
 from toolrail.journal.records import CallRecord, State
+from toolrail.schema.parse import canonical
 
 log = logging.getLogger("toolrail")
 
@@ -24,12 +25,8 @@ OPEN_ENDED_WAIT = 30.0
 RECORD_DELAYS = (0.1, 0.5, 1.0, 2.0, 4.0)
 
 
-class KeyConflict(ToolError):
-    """The record under a key is of a different call."""
-
-
 def key_conflict(key: str) -> ToolError:
-    return KeyConflict(f"The key {key!r} was used before, for a different call.", type=ToolErrorType.VALIDATION)
+    return ToolError(f"The key {key!r} was used before, for a different call.", type=ToolErrorType.VALIDATION)
 
 
 def journal_away(cause: JournalError) -> ToolError:
@@ -65,29 +62,49 @@ async def read(call: Invocation, *, wait: bool) -> CallRecord | None:
 
 async def look_up(call: Invocation, *, wait: bool = True) -> CallRecord | None:
     """`read`, for a valid call. Raises if the record is of a different one."""
-    if record := await read(call, wait=wait):
-        if not (is_owned(call, record) and call.is_identical(record.name, record.arguments)):
-            raise key_conflict(record.key)
-        if record.made and record.definition == definition_of(call):
-            call.made, call.values = record.made, call.fresh_values(call.data | record.made)
+    record = await read(call, wait=wait)
+    if record and not (is_owned(call, record) and call.was_sent_as(record.name, record.sent)):
+        raise key_conflict(record.key)
     call.record = record
     return record
+
+
+async def recall_defaults(call: Invocation) -> None:
+    """Take the defaults that factories made when the call was first recorded, in place of new ones."""
+    record = await read(call, wait=False)
+    if record and record.made and is_owned(call, record) and record.definition == definition_of(call):
+        call.made = record.made
+        call.change(call.sent)
 
 
 def is_owned(call: Invocation, record: CallRecord) -> bool:
     return (record.caller, record.run_id) == (call.scope.caller, call.scope.run_id)
 
 
+def is_as_shown(call: Invocation, record: CallRecord) -> bool:
+    """Whether a person who saw the record saw this call: these arguments, for this definition."""
+    return record.definition == definition_of(call) and call.is_identical(record.name, record.arguments)
+
+
+def pending_of(call: Invocation, record: CallRecord) -> PendingCall:
+    """With the declared types, where the call is still what the record holds."""
+    is_same = call.values is not None and call.is_identical(record.name, record.arguments)
+    return replace(record.pending, arguments=call.fresh_values()) if is_same else record.pending
+
+
+def binding(call: Invocation) -> dict[str, Any]:
+    """The fields of a record that say what is to run."""
+    defaults = {name: value for name, value in (call.values or {}).items() if name not in call.data}
+    arguments = {"sent": call.sent, "made": call.made, "arguments": call.data, "defaults": as_plain(defaults)}
+    return arguments | {"definition": definition_of(call)}
+
+
 def changed(call: Invocation, state: State, **changes: Any) -> CallRecord:
     """The call's record, new or as last seen, in another state."""
-    record = call.record or CallRecord(
-        call.identity, call.name, state, call.scope.run_id, call.scope.caller, call.batch
-    )
-    if call.values is not None and (not call.record or "definition" in changes):
-        defaults = as_plain({name: value for name, value in call.values.items() if name not in call.data})
-        bound = {"arguments": call.data, "defaults": defaults, "made": call.made or {}}
-        changes = bound | {"definition": definition_of(call)} | changes
-    return replace(record, state=state, **changes)
+    if call.record:
+        return replace(call.record, state=state, **changes)
+    record = CallRecord(call.identity, call.name, state, call.scope.run_id, call.scope.caller, call.batch)
+    return replace(record, **({} if call.values is None else binding(call)) | changes)
 
 
 async def move(call: Invocation, state: State, **changes: Any) -> bool:
@@ -100,8 +117,8 @@ async def move(call: Invocation, state: State, **changes: Any) -> bool:
 
 async def claim(call: Invocation) -> bool:
     deadline = call.plan.timeout and time.time() + call.plan.timeout + CLAIM_GRACE
-    approval = {"approved": True, "definition": definition_of(call)} if call.approved else {}
-    return await move(call, "running", owner=this_process(), deadline=deadline, result=None, **approval)
+    claimed = {"owner": this_process(), "deadline": deadline, "result": None, "approved": call.approved}
+    return await move(call, "running", **claimed, **(binding(call) if call.record else {}))
 
 
 def close(call: Invocation, result: ToolResult) -> None:
@@ -123,7 +140,7 @@ def _close(call: Invocation, result: ToolResult) -> None:
     if error and error.outcome_unknown:
         changes: dict[str, Any] = {"state": "unknown", "result": dump_result(result)}
     elif error and (error.recoverable or call.plan.is_read):
-        changes = {"state": "ready", "result": None}
+        changes = {"state": "ready", "result": dump_result(result)}
     else:
         changes = {"state": "done", "result": dump_result(result)}
     changes["doubted"] = call.key in call.scope.doubts

@@ -15,11 +15,12 @@ from toolrail.execution.attempt import attempt
 from toolrail.execution.cache import MISS, Same
 from toolrail.execution.capacity import MAX_HUNG
 from toolrail.execution.failures import explain
-from toolrail.execution.invocation import Invocation, canonical
+from toolrail.execution.invocation import Invocation
 from toolrail.execution.middleware import Chain
 from toolrail.execution.rates import Rates
 from toolrail.execution.retries import DEFAULT_PATIENCE, Retries
 from toolrail.execution.sealing import seal
+from toolrail.schema.parse import canonical
 
 log = logging.getLogger("toolrail")
 
@@ -46,12 +47,14 @@ async def _answer(call: Invocation) -> ToolResult:
     try:
         try:
             call.prepare()
-            result = await (Chain(call, _perform).run() if call.rules.middleware else _perform(call))
+            if call.made and call.is_recorded:
+                await ledger.recall_defaults(call)
+            result = await (Chain(call, _perform).answer() if call.rules.middleware else _perform(call))
         except JournalError:
             raise
         except Exception as exception:
             result = call.failed(explain(call, exception, may_have_run=call.started))
-            if result.error and result.error.outcome_unknown:  # Middleware failed after the tool had run.
+            if result.error and result.error.outcome_unknown:
                 call.scope.doubts[call.identity] = call
         if call.scope.journal and call.is_recorded:
             result = await seal(call, result)

@@ -12,6 +12,8 @@ from toolrail.media import File
 
 log = logging.getLogger("toolrail")
 
+IN_DOUBT = "It may have taken effect. Do not repeat it: check first, or tell the user."
+
 _write_json = SchemaSerializer(
     core_schema.any_schema(), {"ser_json_inf_nan": "strings", "ser_json_bytes": "base64"}
 ).to_json
@@ -61,7 +63,7 @@ def as_plain(value: Any) -> Any:
 def error_text(error: ToolError, limit: int) -> str:
     text = f"Error ({error.type}): {_clip(str(error.message), limit)}"
     if error.outcome_unknown:
-        return f"{text}\nIt may have taken effect. Do not repeat it: check first, or tell the user."
+        return f"{text}\n{IN_DOUBT}"
     return text if error.retry_after is None else f"{text}\nTry again in {round(error.retry_after, 2):g} seconds."
 
 

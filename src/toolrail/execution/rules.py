@@ -12,8 +12,7 @@ from toolrail.errors import UsageError
 from toolrail.execution.cache import Cache
 from toolrail.execution.capacity import Capacity
 from toolrail.execution.rates import Rates
-from toolrail.schema.defaults import may_make_defaults
-from toolrail.spec import ToolSpec
+from toolrail.schema.validator import Validator
 from toolrail.tools.options import INHERIT, RunIn
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
@@ -29,6 +28,7 @@ class Plan:
     """One tool under one executor's settings. A policy that it does not use is None."""
 
     tool: Tool[..., Any]
+    validator: Validator
     is_read: bool
     timeout: float | None
     retries: int
@@ -73,6 +73,7 @@ class Rules:
         timeout = None if place == "inline" and not tool.is_async else timeout
         return Plan(
             tool,
+            signature.validator,
             is_read=options.effect == "read",
             timeout=timeout,
             retries=self.max_retries if options.max_retries is None else options.max_retries,
@@ -84,14 +85,8 @@ class Rules:
                 (options.approve, options.rate_limit, options.max_concurrency, options.cache, tool.delegate)
             ),
             has_hidden=bool(signature.injected or signature.contexts or signature.positional),
-            makes_defaults=_makes_defaults(tool.spec),
+            makes_defaults=signature.validator.makes_defaults,
         )
-
-
-def _makes_defaults(spec: ToolSpec) -> bool:
-    if may_make_defaults not in spec.memo:
-        spec.memo[may_make_defaults] = may_make_defaults(spec.parameters)
-    return bool(spec.memo[may_make_defaults])
 
 
 def require_dependencies(tool: Tool[..., Any], deps: Mapping[str, Any]) -> None:

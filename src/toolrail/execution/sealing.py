@@ -9,11 +9,11 @@ from contextlib import suppress
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution import ledger
-from toolrail.execution.doubts import unsettled
-from toolrail.execution.invocation import Invocation, canonical
+from toolrail.execution.doubts import remember_doubt, unsettled
+from toolrail.execution.invocation import Invocation
 from toolrail.execution.stored import dump_result, load_result
 from toolrail.journal.records import UNSTARTED, CallRecord
-from toolrail.schema.parse import parse_arguments
+from toolrail.schema.parse import canonical, parse_arguments
 
 
 async def seal(call: Invocation, result: ToolResult) -> ToolResult:
@@ -35,25 +35,23 @@ async def _overrule(call: Invocation, record: CallRecord, result: ToolResult) ->
     took_no_effect = record.state == "denied" or (stored and stored.error and not stored.error.outcome_unknown)
     if took_no_effect or call.is_read or (record.state == "done" and not result.error):
         return result
-    if not (ledger.is_owned(call, record) and (call.scope.run_id or _is_of(call, record, result))):
+    if not (ledger.is_owned(call, record) and (call.scope.run_id or _is_of(call, record))):
         return call.failed(ledger.key_conflict(record.key))
     if not stored:
-        return unsettled(call, record.pending)
+        return unsettled(call, record)
     if not call.rules.middleware and record.state == "done":
         return call.answered_by(stored)
     # Its output has not passed the middleware that may redact it, so it is withheld.
-    call.scope.doubts.setdefault(record.key, None)
-    if call.scope.run_id and not record.doubted:
-        await ledger.move(call, record.state, doubted=True)
+    await remember_doubt(call)
     kind = result.error.type if result.error else ToolErrorType.EXECUTION
     return call.failed(ToolError("It was refused now, but had been started before.", type=kind, outcome_unknown=True))
 
 
-def _is_of(call: Invocation, record: CallRecord, result: ToolResult) -> bool:
+def _is_of(call: Invocation, record: CallRecord) -> bool:
     """A run's key stands for one call. A user's key may have been used for another."""
-    if call.rules.middleware:  # It may have changed the arguments that were stored.
-        return record.name == call.name and not isinstance(result.error, ledger.KeyConflict)
+    if call.values is not None:
+        return call.was_sent_as(record.name, record.sent)
     with suppress(ToolError):
         sent = parse_arguments(call.call.arguments, [])
-        return record.name == call.name and canonical(sent) == canonical(record.arguments)
+        return record.name == call.name and canonical(sent) == canonical(record.sent)
     return False

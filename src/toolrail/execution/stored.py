@@ -4,6 +4,8 @@ from base64 import b64decode
 from dataclasses import asdict
 from typing import Any
 
+from pydantic_core import from_json
+
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import ToolError
 from toolrail.execution.failures import Denied
@@ -19,7 +21,7 @@ def dump_result(result: ToolResult) -> JsonObject:
         "id": result.tool_call_id,
         "name": result.name,
         "arguments": as_plain(result.arguments),
-        "output": result.output if type(result.output) is str else as_plain(result.output),
+        "output": output if type(output := shared_output(result)) is str else as_plain(output),
         "content": result.content,
         "error": result.error and dump_error(result.error),
         "repairs": list(result.repairs),
@@ -27,6 +29,16 @@ def dump_result(result: ToolResult) -> JsonObject:
         "seconds": result.seconds,
         "usage": asdict(result.usage),
     }
+
+
+def shared_output(result: ToolResult) -> Any:
+    """The output as others may see it: what middleware has taken out of `content` is not in it."""
+    if not result.hides_output:
+        return result.output
+    try:
+        return result.content if isinstance(result.output, str) else from_json(result.content)
+    except ValueError:
+        return result.content
 
 
 def load_result(body: JsonObject) -> ToolResult:

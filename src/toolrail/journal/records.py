@@ -6,14 +6,17 @@ waiting ──approve──> ready ──claim──> running ──> done
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from toolrail.calls import PendingCall
 from toolrail.journal.owner import is_dead
 from toolrail.spec import JsonObject
 
 State = Literal["waiting", "denied", "ready", "running", "unknown", "done"]
+AS_TOOL = ":agent"
+"""After a call's key, it makes the id of the run that an agent does for that call."""
 UNSTARTED: tuple[State, ...] = ("waiting", "ready")
 UNSETTLED: tuple[State, ...] = ("waiting", "running", "unknown")
 
@@ -27,12 +30,14 @@ class CallRecord:
     caller: str | None = None
     batch: str | None = None
     """Outside a run, the key of the batch that it is part of."""
+    sent: JsonObject = field(default_factory=dict)
+    """The arguments as they came, after repairs."""
+    made: Sequence[Any] = ()
+    """The defaults that factories made, such as ids, each with its place."""
     arguments: JsonObject = field(default_factory=dict)
-    """As the model sent them, after repairs."""
+    """What is approved and run: `sent` with `made`, and with what middleware changed."""
     defaults: JsonObject = field(default_factory=dict)
     """To show to a person."""
-    made: JsonObject = field(default_factory=dict)
-    """Laid over `arguments`, it gives made-up defaults, such as ids, their first values again."""
     definition: str = ""
     """A digest of the tool's definition, to which an approval is bound."""
     approved: bool = False
@@ -45,6 +50,7 @@ class CallRecord:
     doubted: bool = False
     """Its caller was told that the outcome is unknown."""
     result: JsonObject | None = None
+    """Of the latest try. In the state `ready`, that try failed and took no effect."""
     revision: int = 0
     """0 until stored. Every change is conditional on it."""
     created: float = field(default_factory=time.time)
@@ -64,7 +70,7 @@ class CallRecord:
     @property
     def pending(self) -> PendingCall:
         waits_for: Literal["approval", "outcome"] = "approval" if self.state == "waiting" else "outcome"
-        return PendingCall(self.ticket, self.name, self.defaults | self.arguments | self.made, self.caller, waits_for)
+        return PendingCall(self.ticket, self.name, self.defaults | self.arguments, self.caller, waits_for)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +81,7 @@ class RunRecord:
     status: str
     caller: str | None
     root: str | None
-    """For an agent's run as a tool, the outermost run."""
+    """For an agent's run as a tool, the outermost run; its own id, if it was called from outside any run."""
     title: str
     created: float
     updated: float

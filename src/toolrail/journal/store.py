@@ -155,15 +155,16 @@ class Journal:
         kept = other_call.c.run_id.is_(None) & (live | (other_call.c.state == "ready"))
         # A batch stays whole: were a part forgotten, sending the batch again for the rest would repeat that part.
         kept_batches = sa.select(other_call.c.batch).where(kept, other_call.c.batch.is_not(None))
-        in_kept_batch = (
-            runs.c.id.endswith(":agent") & kept_batches.where(runs.c.id.startswith(other_call.c.batch)).exists()
-        )
+        in_kept_batch = (runs.c.root == runs.c.id) & kept_batches.where(
+            runs.c.id.startswith(other_call.c.batch)
+        ).exists()
         ended = runs.c.status.not_in(["running", "paused"]) & (runs.c.updated < cutoff)
         busy = sa.exists().where(other_call.c.run_id == runs.c.id, live) | in_kept_batch
+        is_outermost = runs.c.root.is_(None) | (runs.c.root == runs.c.id)
         orphan = runs.c.root.is_not(None) & ~sa.exists().where(other_run.c.id == runs.c.root)
         over = calls.c.run_id.is_(None) & calls.c.state.in_(["done", "denied"]) & (calls.c.updated < cutoff)
         with self._transaction() as connection:
-            count = connection.execute(runs.delete().where(runs.c.root.is_(None), ended, ~busy)).rowcount
+            count = connection.execute(runs.delete().where(is_outermost, ended, ~busy)).rowcount
             connection.execute(runs.delete().where(orphan))
             alone = calls.c.batch.is_(None) | calls.c.batch.not_in(kept_batches)
             return count, connection.execute(calls.delete().where(over, alone)).rowcount

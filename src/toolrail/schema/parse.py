@@ -74,6 +74,10 @@ def check_depth(value: Any) -> None:
     raise invalid(TOO_DEEP)
 
 
+def canonical(data: JsonObject) -> str:
+    return json.dumps(data, sort_keys=True)
+
+
 def brief(value: Any) -> str:
     """A value, short enough for an error message."""
     text = to_json(value[:60] if isinstance(value, str | list) else value, fallback=repr).decode()

@@ -11,7 +11,8 @@ from pydantic_core import ValidationError, to_json
 
 from toolrail.errors import DefinitionError, ToolError
 from toolrail.schema.conform import MAX_PROBLEMS, Note, conform, describe
-from toolrail.schema.parse import MAX_BYTES, TOO_DEEP, brief, check_depth, invalid, parse_arguments
+from toolrail.schema.defaults import Made, completed, made_defaults, may_make_defaults
+from toolrail.schema.parse import MAX_BYTES, TOO_DEEP, brief, canonical, check_depth, invalid, parse_arguments
 from toolrail.schema.shapes import Shape
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
@@ -72,6 +73,28 @@ class Validator:
             check_depth(fit.value)  # A decoded string may have added levels.
             repairs += map(describe, fit.repairs)
         return fit.value, self._validate(fit.value)
+
+    @cached_property
+    def makes_defaults(self) -> bool:
+        return bool(self._build and not self._shortcut and may_make_defaults(self.schema))
+
+    def values(self, data: JsonObject) -> Values:
+        """Of arguments that have been checked, validated anew."""
+        return self.check(data, [])[1]
+
+    def made(self, data: JsonObject, values: Values) -> Made:
+        """The defaults that factories made for `values`."""
+        return made_defaults(self.schema, self.values, data, values) if self.makes_defaults else ()
+
+    def same(self, ours: JsonObject, theirs: JsonObject) -> bool:
+        """Whether both give equal values, leaving aside what a factory makes for both."""
+        if canonical(ours) == canonical(theirs):
+            return True
+        try:
+            values = self.values(ours)
+            return values == self.values(completed(theirs, self.made(ours, values)))
+        except ToolError:
+            return False
 
     def _validate(self, data: JsonObject) -> Values:
         text = to_json(data)

@@ -3,12 +3,12 @@
 import asyncio
 from functools import partial
 from secrets import token_hex
-from urllib.parse import quote
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolErrorType
-from toolrail.execution.executor import ToolExecutor
+from toolrail.execution.executor import ToolExecutor, key_prefix
 from toolrail.journal.records import CallRecord
+from toolrail.runtime.workers import in_thread
 from toolrail.schema.conform import nearest
 from toolrail.service.background import Background, TryLater
 from toolrail.service.keys import ApiKey, Keyring
@@ -43,7 +43,7 @@ class Calls:
         if key is None:
             return await work, None
         # In a task of its own, so that a client that hangs up cannot tear it.
-        return await asyncio.shield(self._background.start(work)), _prefix(caller.name) + key
+        return await asyncio.shield(self._background.start(work)), key_prefix(caller.name) + key
 
     def go_on(self, record: CallRecord) -> None:
         """Take up a call that was decided, or whose process died. The executor judges whether it may run."""
@@ -54,20 +54,22 @@ class Calls:
         """Make a stored call again under its key, which for a finished call gives its result, through middleware."""
         if not (caller := self._caller_of(record)):
             return None
-        call, key = ToolCall("call", record.name, record.arguments), record.key.removeprefix(_prefix(caller.name))
+        call, key = ToolCall("call", record.name, record.sent), record.key.removeprefix(key_prefix(caller.name))
         return await self._executor.aexecute(call, key=key, caller=caller.name, deps=caller.deps)
 
     async def _complete(self, record: CallRecord) -> None:
         result = await self.repeat(record)
         if result and result.error and result.error.recoverable and result.error.type in _PASSING:
-            raise TryLater(f"The call {record.key} has not run. {result.error.message}")
+            assert self._executor.journal
+            stored = await in_thread(partial(self._executor.journal.call, record.key))
+            if stored and not stored.result:  # A call that was tried and failed is its caller's to send again.
+                raise TryLater(f"The call {record.key} has not run. {result.error.message}")
+
+    def is_revoked(self, record: CallRecord) -> bool:
+        """Whether it is a call that a key made itself, and may no longer make."""
+        return not record.run_id and record.caller in self._keys.by_name and not self._caller_of(record)
 
     def _caller_of(self, record: CallRecord) -> ApiKey | None:
         """None for a run's call, for another program's, and once the key or its right to the tool has gone."""
         caller = None if record.run_id else self._keys.by_name.get(record.caller or "")
         return caller if caller and caller.may_call(record.name) else None
-
-
-def _prefix(caller: str) -> str:
-    """The executor puts this before a caller's keys."""
-    return f"{quote(caller, safe='')}@"

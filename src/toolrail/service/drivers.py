@@ -137,13 +137,15 @@ class LocalDriver:
                 drive.task.cancel()
 
     async def _drive(self, run: RunRecord, drive: _Drive) -> None:
-        deps = self._keys.by_name[run.caller].deps if run.caller else None
+        key = self._keys.by_name[run.caller] if run.caller else None
         channel = _Channel(partial(self._report, drive, asyncio.get_running_loop()), self._background)
         while drive.woken:
             drive.woken, drive.calls_running = False, 0
             try:
-                loop = await sessions.reopen(self._config, run.id, LOOP, channel, deps)
+                loop = await sessions.reopen(self._config, run.id, LOOP, channel, key.deps if key else None)
                 loop.scope.outlives_task = True
+                if key and key.tools is not None:  # The key may have lost tools since the run began.
+                    loop.scope.allowed = {tool.name for tool in loop.offer.tools if key.may_call(tool.name)}
                 await sessions.decide(loop)
                 await loop.run()
             except _Stopping:

@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from toolrail.agent.sessions import ForeignRunError
 from toolrail.errors import JournalError, ProviderError, ToolError, ToolErrorType
 from toolrail.execution.render import as_json
 from toolrail.service.logs import request_id
@@ -72,6 +73,9 @@ def as_problem(error: Exception) -> Problem:
             problem = Problem(error.status_code, "not_found" if error.status_code == 404 else "request", error.detail)
             problem.headers |= error.headers or {}
             return problem
+        case ForeignRunError():
+            log.warning("%s", error)
+            return Problem(409, "conflict", str(error))
         case JournalError():
             log.error("%s", error)
             return Problem(503, "unavailable", "The journal is unavailable.")

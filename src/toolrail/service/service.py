@@ -8,7 +8,7 @@ from toolrail.agent.agent import Agent
 from toolrail.errors import JournalError
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.rates import Rates
-from toolrail.journal.records import CallRecord
+from toolrail.journal.records import AS_TOOL, CallRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background
 from toolrail.service.calls import Calls
@@ -108,7 +108,10 @@ class Service:
 
     async def _wake(self, run_id: str) -> None:
         run = await in_thread(partial(self.journal.run, run_id))
-        if run and self.driver and run.status in ("running", "paused"):
+        if run and run.root:  # An agent as a tool goes on with the call that started it, and never on its own.
+            if record := await in_thread(partial(self.journal.call, run_id.removesuffix(AS_TOOL))):
+                self.calls.go_on(record)
+        elif run and self.driver and run.status in ("running", "paused"):
             self.driver.wake(run)
 
     async def _recover(self) -> None:
@@ -119,6 +122,6 @@ class Service:
             if self.driver and run.caller in self.keys.by_name:
                 self.driver.wake(run)
         for record in records:
-            is_decided = record.state == "ready" and (record.approved or record.decided_by)
+            is_decided = record.state == "ready" and not record.result and (record.approved or record.decided_by)
             if record.caller in self.keys.by_name and (is_decided or record.in_doubt):
                 self.go_on(record)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution.stored import dump_pending
+from toolrail.execution.stored import dump_pending, shared_output
 from toolrail.service.gate import KEY, PATH, TOOL
 from toolrail.service.problems import Problem, json_response, tool_problem
 from toolrail.service.routes.common import IDEMPOTENCY_KEY
@@ -67,7 +67,7 @@ async def execute(request: Request) -> Response:
 
 
 def dump_output(result: ToolResult) -> JsonObject:
-    return {"result": result.output, "media": result.history_entry()["media"] if result.media else ()}
+    return {"result": shared_output(result), "media": result.history_entry()["media"] if result.media else ()}
 
 
 def read_call(body: bytes) -> ToolCall:

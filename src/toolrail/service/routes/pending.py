@@ -48,7 +48,8 @@ async def list_pending(
 @router.post("/v1/calls/{key:path}/approve", response_model=Call, responses=errors(404, 409))
 async def approve(service: TheService, caller: Caller, key: str) -> Response:
     """Let a waiting call run. It, or its run, then goes on by itself."""
-    await _find(service, caller, key, to_decide=True)
+    if service.calls.is_revoked(await _find(service, caller, key, to_decide=True)):
+        raise Problem(409, "conflict", "Its caller may no longer use this tool, so it can only be denied.", key=key)
     record = await in_thread(partial(decisions.approve, service.journal, key, by=caller.name))
     return _conclude(service, caller, "approved", record, record.approved and record.ticket == key)
 
@@ -81,6 +82,9 @@ async def read_call(service: TheService, caller: Caller, key: str) -> Response:
     is_answered = record.state in ("done", "denied") and (caller.admin or record.caller == caller.name)
     if is_answered and (result := await service.calls.repeat(record)):
         body |= {"error": tool_problem(result.error).body} if result.error else dump_output(result)
+    elif record.state == "ready" and record.result and not record.run_id:
+        detail = "It was tried, and failed without taking effect. It runs again only if it is sent again under its key."
+        body["error"] = {"detail": detail, "type": record.result["error"]["type"]}
     return json_response(body)
 
 

@@ -1,11 +1,11 @@
 """Events as a stream of server-sent events."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator
 
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
+from toolrail.execution.render import as_json
 from toolrail.service.problems import as_problem
 from toolrail.service.timeline import Events
 from toolrail.spec import JsonObject
@@ -32,4 +32,4 @@ async def _encode(events: Events) -> AsyncIterator[bytes]:
             event = {"type": "error", "status": problem.status, "error": problem.body}
         finally:
             coming.cancel()
-        yield format_sse_event(event=event["type"], data_str=json.dumps(event))
+        yield format_sse_event(event=event["type"], data_str=as_json(event))
