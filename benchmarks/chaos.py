@@ -25,6 +25,10 @@ from tests.engines import Postgres, Redis, Temporal
 VARIANTS = "write", "idempotent", "careless"
 OUTAGE_SECONDS = 3
 
+ENDED = "completed", "timed out"
+"""A thawed worker finds its write past its timeout, and may tell the model so before the result comes in."""
+AT_REST = *ENDED, "unknown"
+
 
 @dataclass
 class Strike:
@@ -39,14 +43,14 @@ class Report:
     variant: str
     strikes: list[Strike]
     outcomes: dict[int, str]
-    """By order: `completed`, `unknown` (paused on an unknown outcome), or whatever else became of its run."""
+    """By order: one of `ENDED`, `unknown` (paused on an unknown outcome), or whatever else became of its run."""
     payments: dict[int, int]
     settled: dict[int, int] = field(default_factory=dict)
     """The payments once a person has settled each unknown outcome from the bank's records."""
 
     def broken(self):
         """The promises that were broken, each with the orders or faults that show it."""
-        allowed = ("completed", "unknown") if self.variant == "write" else ("completed",)
+        allowed = AT_REST if self.variant == "write" else ("completed",)
         completed = [order for order, outcome in self.outcomes.items() if outcome == "completed"]
         found = {
             "paid twice": [order for order, count in self.payments.items() if count > 1],
@@ -89,11 +93,13 @@ class Customers:
         states = [call["waits_for"] for call in run["pending"]], [call["state"] for call in run["calls"]]
         if run["status"] == "paused" and states == (["outcome"], ["unknown"]):
             return "unknown"
-        return "answered wrongly" if run["status"] == "completed" and run["response"] != "paid" else run["status"]
+        if run["status"] == "completed" and run["response"] != "paid":
+            return "timed out" if "It may have taken effect" in run["response"] else "answered wrongly"
+        return run["status"]
 
     def settle(self, order_id, happened):
-        (call,) = self.ask("GET", f"/v1/runs/{self.run_ids[order_id]}")["pending"]
-        self.ask("POST", f"/v1/calls/{call['key']}/settle", {"happened": happened, "output": "paid"})
+        for call in self.ask("GET", f"/v1/runs/{self.run_ids[order_id]}")["pending"]:
+            self.ask("POST", f"/v1/calls/{call['key']}/settle", {"happened": happened, "output": "paid"})
 
     def _start(self, order_id, prompt):
         """False if it was refused. Else follow the run until it pauses, or an outage ends the stream."""
@@ -127,7 +133,7 @@ class Faults:
         worker, caught = self._catch("sent")
         start = time.monotonic()
         orders = [order for order, run_id in self._customers.run_ids.copy().items() if run_id in caught]
-        wait_for(lambda: all(self._customers.outcome(order) in ("completed", "unknown") for order in orders), 120)
+        wait_for(lambda: all(self._customers.outcome(order) in AT_REST for order in orders), 120)
         worker.send_signal(signal.SIGCONT)
         strike = Strike("frozen and thawed", list(caught.values()), time.monotonic() - start)
         wait_for(lambda: not caught.keys() & self._bank.under_way(worker).keys())
@@ -196,17 +202,15 @@ def chaos(variant, count, bank, redis, temporal, plan=EVERY_FAULT):
             visits += [threads.submit(customers.order, order) for order in wave]
             wait_for(lambda wave=wave: bank.begun(wave) >= len(wave) // 4, 120)  # Strike at the wave's height.
             strikes.append(fault(faults))
-        report = Report(
-            variant, strikes, outcomes_at_rest(customers, orders, ("completed", "unknown")), bank.payments()
-        )
+        report = Report(variant, strikes, outcomes_at_rest(customers, orders, AT_REST), bank.payments())
         for visit in visits:
             visit.result(timeout=60)
 
         for order in orders:
             if report.outcomes[order] == "unknown":
                 customers.settle(order, happened=order in report.payments)
-        ends = outcomes_at_rest(customers, orders, ("completed",))
-        report.settled = {order: times for order, times in bank.payments().items() if ends[order] == "completed"}
+        ends = outcomes_at_rest(customers, orders, ENDED)
+        report.settled = {order: times for order, times in bank.payments().items() if ends[order] in ENDED}
         return report
 
 

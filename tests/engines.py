@@ -161,5 +161,9 @@ class Temporal(Server):
         check = self._cli("workflow", "count", "--address", self.address)
         return is_listening(self.port) and subprocess.run(check, capture_output=True).returncode == 0
 
+    def stop(self, how=signal.SIGKILL):
+        """Asked politely, it waits for its workers' long polls."""
+        super().stop(how)
+
     def _cli(self, *arguments):
         return [program("temporal", "conda-forge's temporalio-cli"), *arguments]

@@ -18,6 +18,8 @@ def test_the_verdict_can_fail():
     assert replace(good, payments={1: 2}).broken() == {"paid twice": [1]}
     assert replace(good, payments={}).broken() == {"completed and not paid": [1]}
     assert replace(good, outcomes={1: "completed", 2: "running"}).broken() == {"lost or stuck": [2]}
+    assert replace(good, outcomes={1: "timed out"}).broken() == {}
+    assert replace(good, outcomes={1: "timed out"}, variant="idempotent").broken() == {"lost or stuck": [1]}
     assert replace(good, variant="idempotent").broken() == {"lost or stuck": [2]}
     assert replace(good, settled={1: 1, 2: 2}).broken() == {"not paid once after settling": [2]}
     assert replace(good, strikes=[Strike("kill", [])]).broken() == {"missed the payments": ["kill"]}

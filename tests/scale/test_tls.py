@@ -66,6 +66,11 @@ def test_tls_checks_the_servers_certificate(proxy, monkeypatch):
     assert proxy.is_reached_with(temporal_tls=True)
 
 
+def test_a_certificate_may_be_saved_on_windows(proxy, tmp_path):
+    (saved := tmp_path / "saved.pem").write_text(proxy.cert.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert proxy.is_reached_with(temporal_ca=saved)
+
+
 def test_a_client_certificate_is_presented(proxy):
     proxy.tls.verify_mode = ssl.CERT_REQUIRED
     assert proxy.is_reached_with(temporal_ca=proxy.cert, temporal_cert=proxy.cert, temporal_key=proxy.key)

@@ -1,6 +1,7 @@
 """The options that say where Temporal is, shared by every command that hands runs over or works on them."""
 
 import os
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -59,7 +60,7 @@ def _read_pem(path: Path | None) -> bytes | None:
     if path is None:
         return None
     try:
-        content = path.read_bytes()
+        content = path.read_bytes().removeprefix(BOM_UTF8)
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
     require(b"-----BEGIN " in content, f"{path} is not a PEM file")
