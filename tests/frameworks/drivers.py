@@ -35,6 +35,16 @@ class LangChain:
         self.graph = create_agent(self.model, self.tools, checkpointer=InMemorySaver())
         self.thread = {"configurable": {"thread_id": "1"}}
 
+    def use_one_tool_node(self):
+        """All the calls of a turn are then one task, which is run again as a whole on each resumption."""
+        from langgraph.graph import MessagesState, StateGraph
+        from langgraph.prebuilt import ToolNode
+
+        graph = StateGraph(MessagesState)
+        graph.add_node("model", lambda state: {"messages": self.model.invoke(state["messages"])})
+        graph.add_node("tools", ToolNode(self.tools)).add_edge("model", "tools").set_entry_point("model")
+        self.graph = graph.compile(self.graph.checkpointer)
+
     def invoke(self, given, config, context):
         return self.graph.invoke(given, config, context=context)
 

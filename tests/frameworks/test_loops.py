@@ -6,11 +6,11 @@ from typing import Annotated
 from uuid import UUID, uuid4
 
 import pytest
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from tests.frameworks.drivers import AsyncLangChain, LangChain, OpenAIAgents, PydanticAI
 from tests.support import call, require
-from toolrail import Image, Injected, ToolContext, ToolExecutor, tool
+from toolrail import Image, Injected, ToolCall, ToolContext, ToolExecutor, tool
 from toolrail.schema.names import tool_alias
 
 
@@ -124,6 +124,44 @@ def test_reads_go_together_and_writes_alone_in_the_models_order(loop):
     assert (log, run.seen[:2], run.seen[-2:]) == ([0, 1, 2, 3], ["0", "0"], ["4", "4"])
 
 
+def test_a_validator_that_crashes_is_reported_and_the_run_goes_on(loop, paid):
+    def order(sku: Annotated[str, AfterValidator(lambda sku: {"known": sku}[sku])]):
+        paid.append(sku)
+
+    run = loop([order], [[call("order", sku="secret")], [call("order", sku="known")]])
+    run.start()
+    assert "KeyError" in run.seen[0] and "secret" not in run.seen[0]
+    assert paid == ["known"]
+
+
+@only(LangChain, AsyncLangChain)
+@pytest.mark.parametrize("in_one_node", [False, True])
+@pytest.mark.parametrize("call_id", ["0", ""])
+def test_calls_that_share_an_id_each_run_once_and_in_order(loop, refund, paid, call_id, in_one_node):
+    amounts = [3, 1, 3, 2, 500]
+    run = loop([refund], [[ToolCall(call_id, "refund", {"cents": cents}) for cents in amounts]])
+    if in_one_node:
+        run.use_one_tool_node()
+    assert (run.start(), paid) == ([("refund", {"cents": 500})], amounts[:-1])
+    run.resume(True)
+    assert (paid, run.seen) == (amounts, [f"paid {cents}" for cents in amounts])
+
+
+@only(LangChain, AsyncLangChain)
+def test_identical_calls_that_share_an_id_each_need_their_own_approval(loop, refund, paid):
+    run = loop([refund], [[ToolCall("0", "refund", {"cents": 500})] * 3])
+    run.start()
+    assert (run.resume(True, False, True), paid) == ([], [500, 500])
+
+
+@only(PydanticAI, OpenAIAgents)
+def test_the_other_frameworks_stop_before_they_run_calls_that_share_an_id(loop, refund, paid):
+    run = loop([refund], [[ToolCall("0", "refund", {"cents": cents}) for cents in (1, 2)]])
+    with pytest.raises(Exception, match=r"unique `tool_call_id`|reused a tool call ID"):
+        run.start()
+    assert paid == []
+
+
 def test_a_write_in_doubt_is_not_run_again_when_the_model_repeats_it(loop, paid):
     def pay(cents: int):
         paid.append(cents)
@@ -171,15 +209,10 @@ def test_an_answer_that_does_not_name_the_call_approves_nothing(loop, refund, pa
 
 @only(LangChain, AsyncLangChain)
 def test_a_tool_node_that_is_run_again_on_each_resumption_repeats_no_write(loop, refund, paid):
-    from langgraph.checkpoint.memory import InMemorySaver
-    from langgraph.graph import MessagesState, StateGraph
-    from langgraph.prebuilt import ToolNode
     from langgraph.types import Command
 
     run = loop([refund], [[call("refund", cents=cents) for cents in (5, 500, 600)]])
-    graph = StateGraph(MessagesState).add_node("model", lambda state: {"messages": run.model.invoke(state["messages"])})
-    graph.add_node("tools", ToolNode(run.tools)).add_edge("model", "tools").set_entry_point("model")
-    run.graph = graph.compile(InMemorySaver())
+    run.use_one_tool_node()
     run.start()
     for expected in [5], [5, 500]:
         assert paid == expected

@@ -12,12 +12,14 @@ from urllib.parse import urlsplit
 
 import pytest
 from mcp.server.mcpserver import MCPServer
+from starlette.responses import JSONResponse
 
 from tests.mcp_io.serving import endpoint, running
 from tests.support import call, eventually
-from toolrail import ToolError, ToolExecutor, UsageError, tool
+from toolrail import Agent, ToolError, ToolExecutor, UsageError, tool
 from toolrail.integrations.mcp import afrom_mcp, from_mcp
 from toolrail.integrations.mcp.config import servers_of
+from toolrail.testing import ScriptedModel
 
 
 @pytest.fixture
@@ -68,9 +70,63 @@ def test_results_and_failures(command):
         hung, picture, refused, broken = (run(call(name)) for name in ("hang", "picture", "refuse", "break"))
     assert (hung.error.type, hung.error.outcome_unknown) == ("timeout", True)
     assert (picture.output[0], picture.media[0].data) == ("No funds.", b"\x89PNG")
-    assert (refused.error.message, refused.error.outcome_unknown) == ("No funds.", False)
+    assert (refused.error.message, refused.error.outcome_unknown) == ("No funds.", True)
     assert broken.error.outcome_unknown and "password" not in broken.content
     assert "closed" in run(call("picture")).content
+
+
+def test_a_third_partys_error_leaves_no_read_in_doubt(command):
+    with from_mcp(command, policies={"refuse": {"effect": "read"}}) as tools:
+        assert ToolExecutor(tools).execute(call("refuse")).content == "Error (execution): No funds."
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"type": "timeout", "outcome_unknown": True},
+        {"type": "rate_limit", "recoverable": True, "retry_after": 2.5},
+        {"type": "not_found"},
+    ],
+)
+def test_an_error_of_a_toolrail_server_arrives_as_it_was(flags):
+    def pay():
+        raise ToolError("No luck.", **flags)
+
+    server = ToolExecutor([pay], max_retries=0)
+    with running(endpoint(server)) as url, from_mcp(url) as tools:
+        near, far = (each.execute(call("pay")) for each in (server, ToolExecutor(tools, max_retries=0)))
+    assert far.content == near.content
+    assert all(getattr(far.error, name) == getattr(near.error, name) for name in [*flags, "outcome_unknown"])
+
+
+def test_a_write_that_crashed_on_a_toolrail_server_is_not_repeated():
+    paid = []
+
+    def pay(cents: float):
+        paid.append(cents)
+        raise KeyError
+
+    model = ScriptedModel([[call("pay", cents=5)], [call("pay", cents=5)], [call("pay", cents=2.0**62)], "Done."])
+    with running(endpoint(ToolExecutor([pay]))) as url, from_mcp(url) as tools:
+        _, repeat, rounded = Agent(model, tools).run("Pay.").results
+    assert paid == [5]
+    assert "Not run again" in repeat.content and "digits" in rounded.content
+
+
+@pytest.mark.parametrize(("status", "kind", "is_unknown"), [(401, "permission", False), (502, "execution", True)])
+def test_an_http_failure_names_its_status(status, kind, is_unknown):
+    apps = [endpoint(ToolExecutor([tool(name="pay")(lambda: 1)]))]
+
+    async def app(scope, receive, send):
+        await apps[-1](scope, receive, send)
+
+    with running(app) as url, from_mcp(url) as tools:
+        apps.append(JSONResponse({"detail": "No."}, status))
+        error = ToolExecutor(tools).execute(call("pay")).error
+        for transport in "http", "sse":
+            with pytest.raises(ToolError, match=f"HTTP {status}"):
+                from_mcp({"url": url, "type": transport})
+    assert (error.type, error.outcome_unknown, f"HTTP {status}" in error.message) == (kind, is_unknown, True)
 
 
 def test_a_write_that_loses_its_connection_is_in_doubt_and_is_not_sent_again(command, ledger):
@@ -129,6 +185,31 @@ def test_a_file_of_servers(command, tmp_path, monkeypatch, encoding):
 
 
 @pytest.mark.parametrize(
+    ("key", "value", "is_on"),
+    [("disabled", "false", True), ("disabled", "true", False), ("enabled", False, False), ("enabled", True, True)],
+)
+def test_a_server_is_switched_off_either_way(key, value, is_on):
+    entry = {"command": "x", key: value}
+    assert bool(servers_of({"mcpServers": {"a": entry}})) == bool(servers_of(entry)) == is_on
+
+
+def test_a_tool_that_is_switched_off_is_not_imported(command):
+    with from_mcp({"command": command[0], "args": command[1:], "disabledTools": ["pay"]}) as tools:
+        assert "pay" not in tools and "refuse" in tools
+
+
+@pytest.mark.parametrize("spelling", ["http", "streamable_http", "streamable-http", "streamableHttp"])
+def test_each_spelling_of_streamable_http(spelling):
+    assert servers_of({"type": spelling, "url": "http://127.0.0.1"})[""].type == "http"
+
+
+def test_a_default_stands_in_for_an_empty_variable_as_in_a_shell(monkeypatch):
+    monkeypatch.setenv("EMPTY", "")
+    entry = {"command": "x", "args": ["${EMPTY:-./inbox}", "${EMPTY}", "${NOT_SET_HERE:-}", "$5"]}
+    assert servers_of(entry)[""].args == ["./inbox", "", "", "$5"]
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ('{"mcpServers": {"a": {}}}', "'a' is set up wrongly: it needs either"),
@@ -137,6 +218,10 @@ def test_a_file_of_servers(command, tmp_path, monkeypatch, encoding):
         ('{"mcpServers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' is repeated"),
         ('{"mcpServers": {},}', "not valid JSON.*line 1"),
         ("[]", "looks like"),
+        ('{"mcpServers": {"a": "secret"}}', "must be an object"),
+        ('{"servers": {"a": {"command": "x", "env": {"K": "secret ${input:token}"}}}}', "env: K: only .{NAME}"),
+        ('{"mcpServers": {"a": {"command": "x", "args": ["${HOME:-${A}}"]}}}', "args: 0: only .{NAME}"),
+        ('{"mcpServers": {"a": {"command": "x", "disabled": "maybe"}}}', "disabled: Input should be a valid boolean"),
     ],
 )
 def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, text, message):

@@ -8,7 +8,9 @@ from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
+from typing import Annotated
 from urllib.parse import urlsplit
+from uuid import UUID, uuid4
 
 import pytest
 from mcp import Client, MCPError
@@ -139,20 +141,23 @@ def test_failures_say_what_a_model_may_know_and_no_more(mode):
     def crash(order_id: int):
         raise RuntimeError("password")
 
-    async def refuse(call, key, on_event):
-        raise ToolError("Slow down.", type="rate_limit") if call.arguments else RuntimeError("password")
-
-    async def crash_in_policy(client):
-        with pytest.raises(MCPError, match=r"^Internal error$"):
-            await client.call_tool("crash")
-
     executor = ToolExecutor([crash])
     misspelt, crashed = (ask(create_server(executor), mode, "crash", **{name: 1}) for name in ("order", "order_id"))
     assert misspelt.is_error and "order_id" in text_of(misspelt)
-    assert crashed.is_error and "RuntimeError" in text_of(crashed) and "password" not in text_of(crashed)
-    guarded = create_server(executor, access=Access(execute=refuse))
-    assert text_of(ask(guarded, mode, "crash", order_id=1)) == "Error (rate_limit): Slow down."
-    talk(guarded, mode, crash_in_policy)
+    assert crashed.is_error and "RuntimeError" in text_of(crashed) and "password" not in crashed.model_dump_json()
+    assert crashed.meta["toolrail/error"] == {"type": "execution", "recoverable": False, "outcome_unknown": True}
+
+
+def test_a_fault_of_our_own_shows_the_client_nothing(mode, monkeypatch):
+    async def break_down(*_, **__):
+        raise RuntimeError("password")
+
+    async def conversation(client):
+        with pytest.raises(MCPError, match=r"^Internal error$"):
+            await client.call_tool("get")
+
+    monkeypatch.setattr(ToolExecutor, "aexecute", break_down)
+    talk(create_server(ToolExecutor([returning(int, 1)])), mode, conversation)
 
 
 @pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
@@ -190,13 +195,13 @@ class Desk:
         self.paid, self.path, self.mode = [], path, mode
         self.journal = self.executor().journal
 
-    def executor(self):
+    def executor(self, **options):
         @tool(approve=lambda arguments: arguments["cents"] > 10)
         def refund(cents: int) -> date:
             self.paid.append(cents)
             return date(2030, 1, 2)
 
-        return ToolExecutor([refund], journal=self.path)
+        return ToolExecutor([refund], journal=self.path, **options)
 
     def ask(self, cents=500, caller="ann"):
         return ask(create_server(self.executor(), access=Access(caller)), self.mode, "refund", cents=cents)
@@ -243,16 +248,38 @@ def test_a_call_that_went_on_by_itself_is_collected_and_not_repeated(desk):
     assert (desk.paid, desk.waiting()) == ([500], [])
 
 
-def test_a_refusal_by_the_owners_policy_does_not_lose_the_held_call(desk):
-    async def refuse(call, key, on_event):
-        raise ToolError("Slow down.", type="rate_limit")
+def test_a_refusal_that_may_pass_does_not_lose_the_held_call(desk):
+    def refuse(call, context, proceed):
+        raise ToolError("Slow down.", type="rate_limit", recoverable=True)
 
     desk.ask()
     decisions.approve(desk.journal, *desk.waiting())
-    assert ask(
-        create_server(desk.executor(), access=Access("ann", execute=refuse)), desk.mode, "refund", cents=500
-    ).is_error
+    server = create_server(desk.executor(middleware=[refuse]), access=Access("ann"))
+    assert "Slow down." in text_of(ask(server, desk.mode, "refund", cents=500))
     assert (desk.ask().is_error, desk.paid) == (False, [500])
+
+
+def test_calls_with_equal_validated_arguments_wait_as_one(tmp_path, mode):
+    sent = []
+
+    @tool(approve=True)
+    def mail(to: str, fee: Decimal, reference: Annotated[UUID, Field(default_factory=uuid4)], cc: str = "") -> str:
+        sent.append(to)
+        return "sent"
+
+    executor = ToolExecutor([mail], journal=tmp_path / "j.db")
+    calls = [{"to": to, **rest} for to in "abc" for rest in ({"fee": "1.5"}, {"fee": "1.50", "cc": ""})]
+
+    async def ask_at_once(client):
+        return await asyncio.gather(*(client.call_tool("mail", arguments) for arguments in calls))
+
+    talk(create_server(executor), mode, ask_at_once)
+    assert sorted(record.arguments["to"] for record in executor.journal.pending()) == ["a", "b", "c"]
+    for record in executor.journal.pending():
+        decisions.approve(executor.journal, record.ticket)
+    for arguments in calls[0], calls[3], calls[4]:
+        assert not ask(create_server(executor), mode, "mail", **arguments).is_error
+    assert sent == ["a", "b", "c"]
 
 
 def test_a_denial_reaches_the_client_with_its_reason(desk):

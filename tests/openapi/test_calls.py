@@ -34,7 +34,7 @@ def test_operations_become_tools_whose_effect_follows_the_method(url, client):
     effects = {name: tools[name].spec.effect for name in ("get_order", "put_answer", "delete_order", "refund")}
     assert effects == {"get_order": "read", "put_answer": "idempotent", "delete_order": "idempotent", "refund": "write"}
     assert "Look up an order." in tools["get_order"].description
-    assert tools.skipped == [("POST /photos", "It needs a file upload, which a model cannot supply.")]
+    assert tools.skipped == {"POST /photos": "It needs a file upload, which a model cannot supply."}
 
 
 def test_credentials_go_with_a_document_only_to_their_own_host(url, client):
@@ -184,7 +184,7 @@ def test_a_refund_waits_for_approval(client):
 
 def test_filters_and_policies_name_real_tools(client):
     by_tag = from_openapi(DOCUMENT, client, include=lambda operation: "orders" in operation.tags)
-    assert ([tool.name for tool in by_tag], by_tag.skipped) == (["get_order", "refund"], [])
+    assert ([tool.name for tool in by_tag], by_tag.skipped) == (["get_order", "refund"], {})
     for options in ({"policies": {"refnud": {"approve": True}}}, {"include": ["refnud"]}):
         with pytest.raises(UsageError, match="Did you mean refund"):
             from_openapi(DOCUMENT, client, **options)

@@ -1,6 +1,7 @@
 """What a document becomes, and the requests that its tools write."""
 
 import json
+import re
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolrail.errors import DefinitionError, ToolError
+from toolrail.errors import DefinitionError, ToolError, UsageError
 from toolrail.integrations.openapi import from_openapi
 from toolrail.integrations.openapi.yaml_json import parse_yaml
 
@@ -85,7 +86,9 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         (b"a: &a [*a]", "refers to nothing"),
         (BOMB.encode(), "aliases"),
         (b"[" * 100_000, "nested too deeply|nesting depth"),
-        (b'{"a":' * 100_000, "nested too deeply"),
+        (b'{"a":' * 100_000, "recursion limit"),
+        (b'{"paths": {"/a": {},\n"/a": {}}}', 'duplicate key "/a" at line 2'),
+        (b"openapi: 3.0.0\npaths: {}\ncomponents: {securitySchemes: {key: }}", "components.securitySchemes.key: "),
         (TEXT.encode("utf-16"), "not UTF-8"),
         ("missing.yaml", "missing.yaml"),
     ],
@@ -116,18 +119,67 @@ def test_a_bad_document_names_its_fault(document, message):
 )
 def test_an_operation_that_cannot_be_imported_is_listed(operation, reason):
     tools = imported(operation, Loop=ref("Loop"))
-    [skipped] = tools.skipped
-    assert (skipped.operation, [tool.name for tool in tools]) == ("POST /x", ["get_fine"])
-    assert reason in skipped.reason
+    assert (list(tools.skipped), [tool.name for tool in tools]) == (["POST /x"], ["get_fine"])
+    assert reason in tools.skipped["POST /x"]
 
 
 @pytest.mark.parametrize("path", ["http://127.0.0.1:1/x", "//127.0.0.1:1/x", "/x?a=1", "/../x"])
 def test_a_path_stays_under_the_base_url(path):
-    assert "Its path must" in imported({}, path).skipped[0].reason
+    assert "Its path must" in imported({}, path).skipped[f"POST {path}"]
+
+
+def test_a_query_in_the_base_url_is_refused():
+    with httpx2.Client(base_url="http://127.0.0.1/v1?key=secret") as client, pytest.raises(UsageError, match="params="):
+        from_openapi(BANK, client)
+
+
+@pytest.mark.parametrize(
+    ("paths", "own", "value", "is_sent"),
+    [
+        (["/{x}/rebuild", "/admin/{x}"], 0, "admin", False),
+        (["/{x}/rebuild", "/admin/{x}"], 0, "shop", True),
+        (["/{x}/info", "/keys/{x}"], 0, "keys", False),
+        (["/{x}/rebuild", "/admin/{x}"], 1, "rebuild", False),
+        (["/admin/{x}", "/{x}/rebuild"], 0, "rebuild", True),
+        (["/{y}/{x}", "/orders/{x}"], 1, "1", True),
+        (["/orders/{x}", "/orders/{x}:cancel"], 0, "1:cancel", False),
+        (["/orders/{x}", "/orders/export"], 0, "Export", False),
+        (["/orders/{x}/", "/orders/export"], 0, "export", False),
+    ],
+)
+def test_a_path_value_cannot_lead_to_an_operation_that_was_left_out(paths, own, value, is_sent):
+    def operation(path):
+        return {"operationId": path, "parameters": [{"name": n, "in": "path"} for n in re.findall(r"{(.)}", path)]}
+
+    document = {"openapi": "3.1.0", "paths": {path: {"post": operation(path)} for path in paths}}
+    (tool,) = from_openapi(document, CLIENT, include=[paths[own]])
+    if is_sent:
+        assert send(tool, x=value)[0] == "/v1" + paths[own].format(x=value)
+    else:
+        with pytest.raises(ToolError, match="another path"):
+            send(tool, x=value)
+
+
+@pytest.mark.parametrize("media_type", ["application/x-www-form-urlencoded", "multipart/form-data", "application/json"])
+@pytest.mark.parametrize("key", ["_method", ".method"])
+def test_only_the_document_can_name_a_field_that_changes_the_method(media_type, key):
+    with pytest.raises(ToolError, match="the request's method"):
+        send(imported(body({"type": "object"}, media_type))["x"], body={key: "DELETE"})
+    declared = imported(body({"properties": {key: {"enum": ["PUT"]}}}, media_type))["x"]
+    assert "PUT" in send(declared, **{key: "PUT"})[1]
+
+
+def test_a_large_number_is_sent_exactly_or_not_at_all():
+    tool = imported(body({"type": "array", "items": {"type": "number"}}))["x"]
+    exact = [1234567890123456789, 6.02e23, 1 / 3, 9999999999999.99]
+    assert json.loads(send(tool, body=exact)[1]) == exact
+    for number in "1234567890123456789.01", "-123456789012345.678":
+        with pytest.raises(ToolError, match="digits"):
+            tool(**tool.signature.validator.check(f'{{"body": [{number}]}}', [])[1])
 
 
 def test_a_repeated_name_is_listed():
-    assert imported({"operationId": "get_fine"}).skipped[0].operation == "GET /fine"
+    assert list(imported({"operationId": "get_fine"}).skipped) == ["GET /fine"]
 
 
 @pytest.mark.parametrize(
@@ -153,6 +205,7 @@ def test_query_styles(parameter, value, query):
     [
         ({}, {"limit": 9}),
         ({}, {"limit[]": 9}),
+        ({}, {"_method": "DELETE"}),
         ({}, {"Tenant": "south"}),
         ({"explode": False}, ["a,b"]),
         ({"style": "deepObject"}, {"a][b": 1}),

@@ -14,9 +14,10 @@ from typing import Any
 
 from toolrail.calls import PendingCall, ToolCall, ToolResult
 from toolrail.errors import JournalError, ToolErrorType
+from toolrail.execution.approval import denial
 from toolrail.execution.executor import Deps, ToolExecutor
 from toolrail.execution.failures import Denied
-from toolrail.execution.invocation import Invocation
+from toolrail.execution.invocation import Invocation, Scope
 from toolrail.execution.path import run_call
 from toolrail.execution.rules import require_dependencies
 from toolrail.formats import definition
@@ -103,6 +104,10 @@ class Bridge:
         finally:
             if scope.doubts and origin.run is not None:
                 self._keep_doubts(origin.run, scope.doubts)
+
+    def denied(self, call: ToolCall, reason: str, host: Host) -> ToolResult:
+        """For a framework that has no denial of its own."""
+        return denial(Invocation(call, self.executor.rules, Scope({}), host, None), reason)
 
     def _journal(self) -> Journal:
         """Frameworks replay calls when they resume, so writes are recorded even if only in memory."""

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.errors import ToolErrorType
-from toolrail.execution.failures import Denied
-from toolrail.execution.turns import refusals, unrun
+from toolrail.execution.turns import refusals
 from toolrail.extras import needs_extra
 from toolrail.formats.attachments import IMAGES, PDF, split
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
@@ -65,11 +63,12 @@ class _Tool(BaseTool):
         turn, is_alone = _Turn.of(runtime), bridge.runs_alone(self.name)
         if turn.is_cut_off:  # LangChain completes broken JSON, so its arguments may look whole.
             return refusals([call], "cut_off")[0]
-        origin = Origin(runtime.context, turn.run, turn.id and key_of(turn.id, call.id))
-        async with bridge.turns.in_order(turn.id or object(), call.id, is_alone, turn.before(call, bridge), host):
+        position = turn.position_of(call, bridge)
+        origin = Origin(runtime.context, turn.run, turn.key_at(position, call))
+        async with bridge.turns.in_order(turn.id or object(), position, is_alone, turn.before(position, bridge), host):
             must_ask = await bridge.must_ask(call, host, origin.key)
-            if must_ask and (denial := _ask(call, origin)):
-                return unrun(call, denial)
+            if must_ask and (reason := _objection(call, origin)) is not None:
+                return bridge.denied(call, reason, host)
             return await bridge.run(call, origin, host, approved=must_ask)
 
 
@@ -80,6 +79,8 @@ class _Turn:
     message: AIMessage
     run: str | None
     id: str | None
+    task: int | None
+    """Where each call is sent to a task of its own, as in `create_agent`, that task's number."""
 
     @classmethod
     def of(cls, runtime: ToolRuntime[Any, Any]) -> "_Turn":
@@ -91,32 +92,49 @@ class _Turn:
         info = runtime.execution_info
         run = prompt and key_of(info and info.thread_id, prompt)
         # A message's id outlasts a fork of the thread, which a task's does not.
-        return cls(message, run, key_of(run, message.id) if run and message.id else info.task_id if info else None)
+        turn_id = key_of(run, message.id) if run and message.id else info.task_id if info else None
+        path = runtime.config.get("metadata", {}).get("langgraph_path", ())
+        return cls(message, run, turn_id, next((step for step in path if isinstance(step, int)), None))
 
     @property
     def is_cut_off(self) -> bool:
         return any(str(self.message.response_metadata.get(field)).lower() in _CUT_OFF for field in _STOP_FIELDS)
 
-    def before(self, call: ToolCall, bridge: Bridge) -> list[str]:
-        """The ids of our calls that must end before this one starts."""
-        earlier: list[str] = []
-        for other in self.message.tool_calls:
-            if (other["id"] or "") == call.id:
-                return earlier
-            is_ours = bridge.executor.registry.find(other["name"])
-            if is_ours and (bridge.runs_alone(other["name"]) or bridge.runs_alone(call.name)):
-                earlier.append(other["id"] or "")
-        return []
+    def position_of(self, call: ToolCall, bridge: Bridge) -> int | None:
+        """None if the message does not hold it. Ids may repeat, and middleware may have changed the arguments."""
+        calls, found = self.message.tool_calls, self._with_id(call.id)
+        found = [at for at in found if calls[at]["name"] == call.name] or found
+        found = [at for at in found if calls[at]["args"] == call.arguments] or found
+        if len(found) < 2:
+            return found[0] if found else None
+        return self.task if self.task in found else bridge.turns.next_of(self.id, found)
+
+    def key_at(self, position: int | None, call: ToolCall) -> str | None:
+        """Counted among the calls with its id, so that it stays if a person takes another out of the message."""
+        return self.id and key_of(self.id, call.id, 0 if position is None else self._with_id(call.id).index(position))
+
+    def before(self, position: int | None, bridge: Bridge) -> list[int]:
+        """The positions of our calls that must end before this one starts."""
+        names = [call["name"] for call in self.message.tool_calls]
+        if position is None:
+            return []
+        ours = (at for at in range(position) if bridge.executor.registry.find(names[at]))
+        return [at for at in ours if bridge.runs_alone(names[at]) or bridge.runs_alone(names[position])]
+
+    def _with_id(self, call_id: str) -> list[int]:
+        return [at for at, call in enumerate(self.message.tool_calls) if (call["id"] or "") == call_id]
 
 
-def _ask(call: ToolCall, origin: Origin) -> Denied | None:
-    """LangGraph hands out answers by their order alone, so one counts only if it names this call and its arguments."""
+def _objection(call: ToolCall, origin: Origin) -> str | None:
+    """Ask a person. None if they approve, or else their reason, which may be empty.
+
+    LangGraph hands out answers by their order alone, so one counts only if it names this call and its arguments.
+    """
     key = key_of(origin.key, call.name, call.arguments)
     while True:
         match interrupt({"key": key, "name": call.name, "arguments": call.arguments}):
             case {"deny": Mapping() as reasons} if key in reasons:
-                reason = f" Their reason: {reasons[key]}" if reasons[key] else ""
-                return Denied(f"A person denied this call, so it did not run.{reason}", type=ToolErrorType.PERMISSION)
+                return str(reasons[key] or "")
             case {"approve": [*keys]} if key in keys:
                 return None
 

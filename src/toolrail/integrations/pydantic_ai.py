@@ -11,6 +11,7 @@ from toolrail.extras import needs_extra
 from toolrail.formats.attachments import IMAGES, PDF, split
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
 from toolrail.runtime.hosts import LOOP
+from toolrail.schema.parse import parse_arguments
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
@@ -77,6 +78,8 @@ class _Check:
             return self.tool.signature.validator.check(input, [])[0]
         except ToolError as error:
             raise ModelRetry(error.message) from error
+        except Exception:  # The executor meets the same fault, and reports it.
+            return parse_arguments(input, [])
 
     validate_json = validate_python
 

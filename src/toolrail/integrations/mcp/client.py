@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from toolrail.errors import DefinitionError, ToolError, ToolErrorType
 from toolrail.extras import needs_extra
+from toolrail.integrations.digits import refuse_rounded
 from toolrail.integrations.mcp.config import ServerConfig, Source, servers_of
 from toolrail.runtime.workers import in_thread
 from toolrail.tools.options import Policy, require_positive
@@ -67,6 +68,8 @@ class McpTools(ToolRegistry):
         listings = [self._portal.start_task_soon(connection.tools) for connection in self._connections]
         for server, connection, listing in zip(servers, self._connections, listings, strict=True):
             for remote in listing.result():
+                if remote.name in servers[server].disabled_tools:
+                    continue
                 name = prefix + (f"{server}__" if server else "") + remote.name
                 try:
                     self.register(self._tool(name, remote, connection, _policy(remote) if trust_hints else {}))
@@ -78,6 +81,7 @@ class McpTools(ToolRegistry):
         async def call(**arguments: Any) -> Any:
             if self._is_closed:
                 raise ToolError("The connection to its MCP server has been closed.", type=ToolErrorType.UNAVAILABLE)
+            refuse_rounded(arguments)
             return output_from(
                 await asyncio.wrap_future(self._portal.start_task_soon(connection.call, remote.name, arguments))
             )

@@ -7,43 +7,65 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from toolrail.errors import UsageError
 
 log = logging.getLogger("toolrail")
 
+M = TypeVar("M", bound=BaseModel)
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Any]
 
 _SCHEMES = ("http://", "https://")
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\{(?:(?:env:)?(\w+)(?::-([^{}]*))?\})?")
 
 
 def _variable(match: re.Match[str]) -> str:
     name, default = match.groups()
-    if (value := os.environ.get(name, default)) is None:
+    if name is None:
+        raise ValueError("only ${NAME} and ${NAME:-default} can be filled in, so use an environment variable")
+    if default is not None:
+        return os.environ.get(name) or default
+    if name not in os.environ:
         raise ValueError(f"the environment variable {name} is not set")
-    return value
+    return os.environ[name]
+
+
+def _plain_type(name: object) -> object:
+    """Each client has its own spelling of streamable HTTP."""
+    return re.sub(r"^streamable[-_ ]?", "", name.lower()) if isinstance(name, str) else name
 
 
 _Text = Annotated[str, AfterValidator(lambda text: _VARIABLE.sub(_variable, text))]
 
 
-class ServerConfig(BaseModel):
+class _Switch(BaseModel):
+    """Read first, since the rest of an entry that is switched off need not be right."""
+
+    enabled: bool = True
+    disabled: bool = False
+
+    @property
+    def is_on(self) -> bool:
+        return self.enabled and not self.disabled
+
+
+class ServerConfig(_Switch):
     """One entry of `mcpServers`."""
 
     model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
 
-    type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
+    type: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(_plain_type)] = None
     command: _Text = ""
     args: list[_Text] = []
     env: dict[str, _Text] = {}
     cwd: _Text | None = None
     url: _Text = ""
     headers: dict[str, _Text] = {}
+    disabled_tools: list[str] = Field([], alias="disabledTools")
 
     @model_validator(mode="after")
     def _has_one_way_in(self) -> Self:
@@ -62,7 +84,7 @@ class ServerConfig(BaseModel):
 def servers_of(source: Source) -> dict[str, ServerConfig]:
     """By name. A lone server has the empty name."""
     if isinstance(source, Mapping):
-        return _listed(source) if source.keys() & {"mcpServers", "servers"} else {"": _entry(source, "The MCP server")}
+        return _listed(source) if source.keys() & {"mcpServers", "servers"} else _switched_on({"": source})
     if isinstance(source, os.PathLike):
         return _listed(_read(Path(source)))
     if not isinstance(source, str):
@@ -100,21 +122,27 @@ def _listed(document: Any) -> dict[str, ServerConfig]:
     entries = document.get("mcpServers", document.get("servers")) if isinstance(document, Mapping) else None
     if not isinstance(entries, Mapping):
         raise UsageError('An MCP configuration looks like {"mcpServers": {"NAME": {"command": ...}}}.')
-    return {
-        name: _entry(entry, f"The MCP server {name!r}")
-        for name, entry in entries.items()
-        if not (isinstance(entry, Mapping) and entry.get("disabled"))
-    }
+    return _switched_on(entries)
 
 
-def _entry(entry: object, subject: str) -> ServerConfig:
+def _switched_on(entries: Mapping[str, Any]) -> dict[str, ServerConfig]:
+    servers = {}
+    for name, entry in entries.items():
+        subject = f"The MCP server {name!r}" if name else "The MCP server"
+        if _validated(_Switch, entry, subject).is_on:
+            servers[name] = config = _validated(ServerConfig, entry, subject)
+            if ignored := sorted((config.model_extra or {}).keys() - {"description"}):
+                log.warning("%s has settings that are ignored: %s.", subject, ignored)
+    return servers
+
+
+def _validated(model: type[M], entry: object, subject: str) -> M:
+    if not isinstance(entry, Mapping):
+        raise UsageError(f'{subject} is set up wrongly: it must be an object with a "command" or a "url".')
     try:
-        config = ServerConfig.model_validate(entry)
+        return model.model_validate(entry)
     except ValidationError as error:
         fault = error.errors()[0]
         place = "".join(f"{part}: " for part in fault["loc"])
         # Not chained: pydantic's text shows the values, and some are secrets.
         raise UsageError(f"{subject} is set up wrongly: {place}{fault['msg'].removeprefix('Value error, ')}.") from None
-    if ignored := sorted((config.model_extra or {}).keys() - {"disabled", "description"}):
-        log.warning("%s has settings that are ignored: %s.", subject, ignored)
-    return config

@@ -12,7 +12,9 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.integrations.mcp.config import ServerConfig
-from toolrail.integrations.mcp.transports import transport
+from toolrail.integrations.mcp.transports import HTTP_STATUS, answered, transport
+
+_REFUSALS = {401: ToolErrorType.PERMISSION, 403: ToolErrorType.PERMISSION, 429: ToolErrorType.RATE_LIMIT}
 
 
 class ConnectionLost(ConnectionError):
@@ -44,6 +46,8 @@ class Connection:
                 raise self._unavailable(_reason(error)) from error
             raise ConnectionLost(f"The connection to the MCP server {self._name!r} was lost.") from error
         except MCPError as error:
+            if isinstance(error.data, dict) and isinstance(status := error.data.get(HTTP_STATUS), int):
+                raise self._http_failure(status) from error
             if error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
                 raise ToolError(f"The server refused the call: {error}", type=ToolErrorType.VALIDATION) from error
             if self._config.url and "session" in error.message.lower():  # Many servers say so without the 404.
@@ -66,6 +70,14 @@ class Connection:
         if session.is_lost:
             raise self._unavailable(session.failure)
         return session
+
+    def _http_failure(self, status: int) -> ToolError:
+        return ToolError(
+            f"The call to the MCP server {self._name!r} failed: {answered(status)}.",
+            type=_REFUSALS.get(status, ToolErrorType.EXECUTION),
+            recoverable=status == 429,
+            outcome_unknown=status not in _REFUSALS,
+        )
 
     def _unavailable(self, reason: str) -> ToolError:
         """For a call that has not reached the server."""
@@ -136,6 +148,8 @@ def _reason(error: BaseException) -> str:
         return _reason(error.exceptions[0])
     if isinstance(error, ConnectionClosedError):
         return _reason(error.__cause__) if error.__cause__ else "it closed the connection"
+    if isinstance(error, httpx2.HTTPStatusError):
+        return answered(error.response.status_code)
     if isinstance(error, OSError) and error.filename:
         return f"{error.strerror}: {error.filename}"
     return error.message.rstrip(".") if isinstance(error, MCPError) else type(error).__name__

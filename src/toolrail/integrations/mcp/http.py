@@ -10,14 +10,13 @@ from toolrail.integrations.mcp.server import Access, create_server
 class McpEndpoint:
     """Keeps no sessions, so any replica can answer any request. Keys, Host and Origin are for its owner to check."""
 
-    def __init__(self, executor: ToolExecutor, *, name: str = "toolrail", max_body: int = 4 * 2**20) -> None:
+    def __init__(self, executor: ToolExecutor, *, max_body: int = 4 * 2**20) -> None:
         self._executor = executor
-        self._name = name
         self._max_body = max_body
 
     async def handle(self, scope: Scope, receive: Receive, send: Send, access: Access) -> None:
         """Answer one ASGI request. If it started a write, this returns when that has ended, client or no client."""
-        server = create_server(self._executor, name=self._name, access=access)
+        server = create_server(self._executor, access=access)
         # One for each request, since a mounted app gets no lifespan events to start a lasting one.
         manager = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=self._max_body)
         async with manager.run():

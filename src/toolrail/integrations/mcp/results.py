@@ -5,7 +5,7 @@ from typing import Any
 
 import mcp_types as types
 
-from toolrail.errors import ToolError
+from toolrail.integrations.mcp.failures import error_from
 from toolrail.media import File, Image
 
 
@@ -14,7 +14,7 @@ def output_from(result: types.CallToolResult) -> Any:
     parts = [_part(block) for block in result.content]
     text = "\n".join(part for part in parts if isinstance(part, str))
     if result.is_error:
-        raise ToolError(text or "The server reported an error, and gave no reason.")
+        raise error_from(result, text)
     if files := [part for part in parts if isinstance(part, File)]:
         return [text, *files] if text else files[0] if len(files) == 1 else files
     return text if result.structured_content is None else result.structured_content

@@ -1,10 +1,10 @@
 """An executor's tools as an MCP server, for any transport."""
 
 import logging
-from collections.abc import Awaitable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import anyio
 import mcp_types as types
@@ -12,12 +12,13 @@ from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.errors import JournalError, ToolError
+from toolrail.errors import JournalError
 from toolrail.execution.executor import OnEvent, ToolExecutor
 from toolrail.execution.ledger import journal_away
 from toolrail.execution.turns import unrun
 from toolrail.formats import definition
 from toolrail.formats.mcp import call_result
+from toolrail.integrations.mcp.failures import meta_of
 from toolrail.integrations.mcp.holds import Bookmark, new_key
 from toolrail.integrations.mcp.progress import reporting
 from toolrail.integrations.mcp.structured import output_of
@@ -33,10 +34,6 @@ _WAITING = (
 _COLLECTED = "This is the result of the identical call that was waiting for approval. That call ran once."
 
 
-class Execute(Protocol):
-    def __call__(self, call: ToolCall, /, *, key: str | None, on_event: OnEvent) -> Awaitable[ToolResult]: ...
-
-
 @dataclass(frozen=True, slots=True)
 class Access:
     """Who is calling, and what they may use."""
@@ -44,15 +41,13 @@ class Access:
     caller: str | None = None
     allowed: Collection[str] | None = None
     deps: Mapping[str, Any] | None = None
-    execute: Execute | None = None
-    """A policy round the executor's `aexecute`, to which it passes the key, caller and deps. May raise `ToolError`."""
 
 
-def create_server(executor: ToolExecutor, *, name: str = "toolrail", access: Access | None = None) -> Server[Any]:
+def create_server(executor: ToolExecutor, *, access: Access | None = None) -> Server[Any]:
     """The official SDK's low-level server. It holds no state, so one may be made for each request."""
     handlers = _Handlers(executor, access or Access())
     return Server(
-        name,
+        "toolrail",
         on_list_tools=handlers.list_tools,
         on_call_tool=handlers.call_tool,
         get_tool_input_schema=handlers.input_schema,
@@ -63,7 +58,7 @@ class _Handlers:
     def __init__(self, executor: ToolExecutor, access: Access) -> None:
         self._executor = executor
         self._access = access
-        self._execute = access.execute or partial(executor.aexecute, caller=access.caller, deps=access.deps)
+        self._execute = partial(executor.aexecute, caller=access.caller, deps=access.deps)
 
     async def list_tools(self, _: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_describe(tool) for tool in self._executor if self._allows(tool)])
@@ -100,8 +95,6 @@ class _Handlers:
                 return await bookmark.follow(lambda key: self._execute(call, key=key, on_event=on_event))
             is_recorded = self._executor.journal and tool.options.effect != "read"
             return await self._execute(call, key=new_key() if is_recorded else None, on_event=on_event)
-        except ToolError as error:
-            return unrun(call, error)
         except JournalError as error:
             return unrun(call, journal_away(error))
 
@@ -113,7 +106,7 @@ class _Handlers:
             arguments, _ = tool.signature.validator.check(call.arguments, [])
         except Exception:
             return None  # The executor meets the same fault, and reports it.
-        return Bookmark(self._executor.journal, self._access.caller, tool.name, arguments)
+        return Bookmark(self._executor.journal, self._access.caller, tool, arguments)
 
     def _find(self, name: str) -> Tool[..., Any] | None:
         plan = self._executor.rules.plan(name)
@@ -130,13 +123,15 @@ def _describe(tool: Tool[..., Any]) -> types.Tool:
 
 def _reply(tool: Tool[..., Any], result: ToolResult, *, was_held: bool) -> types.CallToolResult:
     reply = types.CallToolResult.model_validate(call_result(result.history_entry()))
+    meta = meta_of(result.error) if result.error else {}
     if result.pending:
         keys = [pending.key for pending in result.pending]
         reply.content.append(types.TextContent(text=_WAITING.format(keys=", ".join(keys))))
-        reply.meta = {"toolrail/pending": keys}
+        meta["toolrail/pending"] = keys
     elif not result.error:
         if output := output_of(tool.signature):
             reply.structured_content = output.content_of(result)
         if was_held:
             reply.content.append(types.TextContent(text=_COLLECTED))
+    reply.meta = meta or None
     return reply

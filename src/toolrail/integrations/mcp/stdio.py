@@ -13,10 +13,10 @@ from toolrail.execution.executor import ToolExecutor
 from toolrail.integrations.mcp.server import create_server
 
 
-def serve_stdio(load: Callable[[], ToolExecutor], *, name: str = "toolrail") -> None:
+def serve_stdio(load: Callable[[], ToolExecutor]) -> None:
     """Serve until the client closes its end. `load` is called once nothing that it prints can reach the client."""
     reader, writer = _take_standard_streams()
-    server = create_server(load(), name=name)
+    server = create_server(load())
 
     async def serve() -> None:
         async with stdio_server(anyio.wrap_file(reader), anyio.wrap_file(writer)) as (incoming, outgoing):

@@ -7,6 +7,7 @@ from typing import Any
 
 import anyio
 import httpx2
+import mcp_types as types
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
@@ -14,6 +15,26 @@ from mcp.client.streamable_http import streamable_http_client
 from toolrail.integrations.mcp.config import ServerConfig
 
 _TIMEOUT = httpx2.Timeout(30, read=None)  # How long a call may take is for the executor to say.
+
+HTTP_STATUS = "toolrail/status"
+"""In the `data` of an error that stands for an HTTP status."""
+
+
+class _HttpClient(httpx2.AsyncClient):
+    """The SDK drops a failure's status, but passes on a JSON-RPC error. So the one is made into the other."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        response = await super().send(request, **options)
+        status = response.status_code
+        # The SDK tells from a 404 that a session has ended, or that a method is unknown.
+        if request.method != "POST" or status < 400 or status == 404 or b'"jsonrpc"' in await response.aread():
+            return response
+        error = {"code": types.INTERNAL_ERROR, "message": answered(status), "data": {HTTP_STATUS: status}}
+        return httpx2.Response(status, json={"jsonrpc": "2.0", "id": None, "error": error}, request=request)
+
+
+def answered(status: int) -> str:
+    return f"it answered HTTP {status} {httpx2.codes.get_reason_phrase(status)}".rstrip()
 
 
 @asynccontextmanager
@@ -42,7 +63,7 @@ async def _open(config: ServerConfig, stack: AsyncExitStack) -> Any:
         return stdio_client(parameters, sys.__stderr__ or sys.stderr)  # A notebook's stand-in has no descriptor.
     if config.type == "sse":
         return sse_client(config.url, config.headers)
-    http = await stack.enter_async_context(httpx2.AsyncClient(headers=config.headers, timeout=_TIMEOUT))
+    http = await stack.enter_async_context(_HttpClient(headers=config.headers, timeout=_TIMEOUT))
     return streamable_http_client(
         config.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
     )

@@ -1,6 +1,6 @@
 """The operations of an OpenAPI 3.0 or 3.1 document, as tools."""
 
-from toolrail.integrations.openapi.importer import OpenAPITools, Skipped, from_openapi
+from toolrail.integrations.openapi.importer import OpenAPITools, from_openapi
 from toolrail.integrations.openapi.operations import Operation
 
-__all__ = ["OpenAPITools", "Operation", "Skipped", "from_openapi"]
+__all__ = ["OpenAPITools", "Operation", "from_openapi"]

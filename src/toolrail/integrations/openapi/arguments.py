@@ -101,8 +101,10 @@ class Reserved:
     """The parameters that are not the model's to set: credentials, and whatever the client sets."""
 
     def __init__(self, root: JsonObject, client: Any) -> None:
-        components = follow(root.get("components") or {}, root)
-        schemes = [follow(each, root) for each in follow(components.get("securitySchemes") or {}, root).values()]
+        components = _object_at("components", root.get("components") or {}, root)
+        place = "components.securitySchemes"
+        named = _object_at(place, components.get("securitySchemes") or {}, root)
+        schemes = [_object_at(f"{place}.{name}", scheme, root) for name, scheme in named.items()]
         self.credentials = {(str(s.get("in")), str(s["name"]).lower()) for s in schemes if "name" in s}
         self._client = client
 
@@ -213,6 +215,13 @@ def _without_files(schema: JsonObject, schemas: Schemas) -> JsonObject:
 
 def _described(schema: JsonObject, description: str | None) -> JsonObject:
     return schema | {"description": description} if description else schema
+
+
+def _object_at(place: str, node: Any, root: JsonObject) -> JsonObject:
+    try:
+        return follow(node, root)
+    except DefinitionError as error:
+        raise DefinitionError(f"{place}: {error}") from error
 
 
 def _read(model: type[M], node: Any, root: JsonObject) -> M:

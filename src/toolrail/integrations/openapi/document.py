@@ -1,11 +1,11 @@
 """Reading a document from wherever it is."""
 
-import json
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from jiter import from_json
 from pydantic_core import to_jsonable_python
 
 from toolrail.errors import DefinitionError, UsageError
@@ -65,10 +65,15 @@ def _parse(data: bytes) -> Any:
         raise DefinitionError(f"The document is larger than {MAX_BYTES // 1_000_000} MB.")
     try:
         text = data.decode("utf-8-sig")
-        return json.loads(text) if text.lstrip().startswith("{") else parse_yaml(text)
+        return _parse_json(text) if text.lstrip().startswith("{") else parse_yaml(text)
     except UnicodeDecodeError as error:
         raise DefinitionError(f"The document is not UTF-8 (at byte {error.start}). Save it as UTF-8.") from error
-    except json.JSONDecodeError as error:
-        raise DefinitionError(f"The document is not valid JSON: {error}.") from error
     except RecursionError:
         raise DefinitionError("The document is nested too deeply.") from None
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return from_json(text.encode(), catch_duplicate_keys=True)
+    except ValueError as error:
+        raise DefinitionError(f"The document is not valid JSON: {error}.") from error

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from toolrail.errors import ToolError, ToolErrorType, UsageError
+from toolrail.integrations.digits import refuse_rounded
 from toolrail.integrations.openapi.arguments import Plan, Reserved
 from toolrail.integrations.openapi.operations import Operation, Routes
 from toolrail.integrations.openapi.requests import body_of, path_of, query_of, refusal, texts_in
@@ -62,6 +63,7 @@ class Endpoint:
         return self._result(response, bytes(body))
 
     def _request(self, arguments: JsonObject) -> Any:
+        refuse_rounded(arguments)
         content, content_headers = body_of(self.plan, arguments)
         try:
             request = self.client.build_request(

@@ -1,7 +1,7 @@
 """From a document and a client to a registry."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.integrations.openapi.arguments import Reserved, plan_arguments
@@ -29,19 +29,13 @@ _EFFECTS: dict[str, Effect] = {
 }
 
 
-class Skipped(NamedTuple):
-    """An operation, such as `POST /files`, and why it is not a tool."""
-
-    operation: str
-    reason: str
-
-
 class OpenAPITools(ToolRegistry):
     """The tools of one document."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.skipped: list[Skipped] = []
+        self.skipped: dict[str, str] = {}
+        """The operations that could not be imported, such as `POST /files`, each with the reason."""
 
 
 def from_openapi(
@@ -61,18 +55,20 @@ def from_openapi(
     library_of(client)
     if not client.base_url.host:
         raise UsageError("The client needs a base_url, path and all. The document's `servers` are not used.")
+    if client.base_url.query:  # The client would put each path after it.
+        raise UsageError("The client's base_url cannot hold a query. Give that to the client as `params=`.")
     root = load(document, client)
     operations, unreadable = operations_of(root, prefix)
     builder = _Builder(root, client, operations)
     tools = OpenAPITools()
-    tools.skipped += [Skipped(*path_and_reason) for path_and_reason in unreadable]
+    tools.skipped |= unreadable
     for operation in _chosen(operations, include):
         try:
             if operation.name in tools:
                 raise DefinitionError(f"An earlier operation is also named {operation.name!r}.")
             tools.register(builder.build(operation))
         except DefinitionError as error:
-            tools.skipped.append(Skipped(str(operation), str(error)))
+            tools.skipped[str(operation)] = str(error)
     tools.apply(policies or {})
     return tools
 

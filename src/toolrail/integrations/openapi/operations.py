@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import gt
 from typing import Any
 
 from toolrail.errors import DefinitionError
@@ -37,16 +38,17 @@ class Operation:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        """Matches the paths that lead here."""
-        return re.compile("[^/]+".join(map(re.escape, PLACEHOLDER.split(self.path)[::2])))
+        """Matches the paths that may lead here. Many servers ignore letter case and a final slash."""
+        literals = PLACEHOLDER.split(self.path.rstrip("/"))[::2]
+        return re.compile("[^/]+".join(map(re.escape, literals)) + "/*", re.IGNORECASE)
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"
 
 
-def operations_of(root: JsonObject, prefix: str) -> tuple[list[Operation], list[tuple[str, str]]]:
+def operations_of(root: JsonObject, prefix: str) -> tuple[list[Operation], dict[str, str]]:
     """The operations in the document's order, and each path that cannot be read, with the reason."""
-    operations, unreadable = [], []
+    operations, unreadable = [], {}
     for path, item in root["paths"].items():
         if path.startswith("x-"):
             continue
@@ -54,7 +56,7 @@ def operations_of(root: JsonObject, prefix: str) -> tuple[list[Operation], list[
             item = follow(item, root)
             operations += [_operation(path, method, item, root, prefix) for method in item if method in _METHODS]
         except DefinitionError as error:
-            unreadable.append((path, str(error)))
+            unreadable[path] = str(error)
     return operations, unreadable
 
 
@@ -78,14 +80,24 @@ class Routes:
     def __init__(self, operations: Iterable[Operation]) -> None:
         self._alike: dict[tuple[str, int], list[Operation]] = defaultdict(list)
         for operation in operations:
-            self._alike[operation.method, operation.path.count("/")].append(operation)
+            self._alike[operation.method, len(_literal_lengths(operation))].append(operation)
 
     def diverts(self, operation: Operation, path: str) -> bool:
-        """Whether `path` fits another operation more closely, as `/orders/all` does beside `/orders/{id}`."""
-        rivals = self._alike[operation.method, operation.path.count("/")]
-        own = _fixed_length(operation)
-        return any(_fixed_length(rival) > own and rival.pattern.fullmatch(path) for rival in rivals)
+        """Whether an argument in `path` spells out a part of another operation's, which a server may then prefer.
+
+        Some prefer the one that is literal first, as `/admin/{action}` beside `/{project}/rebuild`. Others take the
+        first that is listed.
+        """
+        own = _literal_lengths(operation)
+        rivals = self._alike[operation.method, len(own)]
+        for rival in rivals:
+            if rival.pattern.fullmatch(path):
+                theirs = _literal_lengths(rival)
+                if theirs > own or (any(map(gt, theirs, own)) and rivals.index(rival) < rivals.index(operation)):
+                    return True
+        return False
 
 
-def _fixed_length(operation: Operation) -> int:
-    return len(PLACEHOLDER.sub("", operation.path))
+def _literal_lengths(operation: Operation) -> list[int]:
+    """How much of each segment is not a placeholder."""
+    return [len(PLACEHOLDER.sub("", segment)) for segment in operation.path.rstrip("/").split("/")]

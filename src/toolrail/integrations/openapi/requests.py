@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
@@ -14,6 +14,7 @@ from toolrail.spec import JsonObject
 Pairs = list[tuple[str, str]]
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
+_METHOD_OVERRIDE = re.compile(r" *[_.]method(\[.*)?")  # PHP reads a dot in a name as an underscore.
 _ALLOWED = {
     # Many servers decode %2F before they choose a route, so escaping a slash is not enough.
     "path": (re.compile(r"[^/\\\x00-\x1f\x7f]{1,2000}"), "1 to 2,000 characters, with no slash or control character"),
@@ -49,11 +50,12 @@ def path_of(operation: Operation, plan: Plan, arguments: JsonObject, routes: Rou
 
 def query_of(plan: Plan, arguments: JsonObject, reserved: Reserved) -> Pairs:
     declared = {parameter.name for parameter in plan.parameters.values() if parameter.location == "query"}
-    declared.add("_method")  # Some frameworks let it replace the request's method.
     query = []
     for argument, parameter, value in _given("query", plan, arguments):
         pairs = _pairs(parameter.name, value, parameter)
-        for key in {key for key, _ in pairs} - {parameter.name}:  # An exploded object chooses its own keys.
+        chosen = {key for key, _ in pairs} - {parameter.name}  # An exploded object chooses its own keys.
+        _keep_method(chosen)
+        for key in chosen:
             stem = key.partition("[")[0]
             if key in declared or (stem != parameter.name and (stem in declared or reserved.holds("query", stem))):
                 raise refusal(f"{argument}: the key {key!r} belongs to another parameter")
@@ -69,16 +71,26 @@ def body_of(plan: Plan, arguments: JsonObject) -> tuple[JsonObject, dict[str, st
     if not fields and not body.required:
         return {}, {}
     value: Any = fields[body.argument] if body.argument else fields
+    pairs = _form(body, value) if body.kind in ("form", "multipart") else []
+    keys = dict(pairs or (value if isinstance(value, dict) else {})).keys()
+    _keep_method(keys if body.argument else keys - fields.keys())
     if body.kind == "multipart":
-        return {"files": [(name, (None, text.encode())) for name, text in _form(body, value)]}, {}
+        return {"files": [(name, (None, text.encode())) for name, text in pairs]}, {}
     if body.kind == "form":
-        value = urlencode(_form(body, value))
+        value = urlencode(pairs)
     text = json.dumps(value, ensure_ascii=False) if body.kind == "json" else value
     return {"content": text.encode()}, {"Content-Type": body.media_type}
 
 
 def refusal(problem: str) -> ToolError:
     return ToolError(f"Invalid arguments, so the call did not run.\n- {problem}", type=ToolErrorType.VALIDATION)
+
+
+def _keep_method(keys: Iterable[str]) -> None:
+    """For the keys that the model chose, and not the document."""
+    for key in keys:
+        if _METHOD_OVERRIDE.fullmatch(key):
+            raise refusal(f"{key}: some servers would take this key for the request's method")
 
 
 def _given(location: str, plan: Plan, arguments: JsonObject) -> Iterator[tuple[str, Parameter, Any]]:
