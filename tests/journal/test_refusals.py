@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, Field, computed_field
 
 from tests.support import assert_valid_history, call
 from toolrail import Agent, Happened, Journal, NotHappened, ToolError, ToolExecutor, UsageError, tool
-from toolrail.agent.log import load_run
+from toolrail.agent.storage import load_run
 from toolrail.execution import decisions
 from toolrail.testing import ScriptedModel
 

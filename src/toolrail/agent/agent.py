@@ -16,13 +16,14 @@ from toolrail.agent.config import Config
 from toolrail.agent.delegate import agent_tool
 from toolrail.agent.run import RESUMABLE, Event, Run, RunEnded
 from toolrail.agent.sessions import ResumeOptions, RunOptions
+from toolrail.checks import require, require_positive
 from toolrail.execution.executor import ToolExecutor
 from toolrail.models import Model, make_model
 from toolrail.runtime import streams
 from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
 from toolrail.runtime.streams import Channel
 from toolrail.spec import Effect
-from toolrail.tools.options import Predicate, require, require_positive
+from toolrail.tools.options import Predicate
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
 

@@ -5,7 +5,7 @@ from functools import partial
 from inspect import Parameter
 from typing import Annotated, Any
 
-from toolrail.agent import log
+from toolrail.agent import storage
 from toolrail.agent.config import Config
 from toolrail.agent.loop import Loop
 from toolrail.agent.run import WHY
@@ -77,9 +77,9 @@ async def _perform(config: Config, call: Invocation) -> ToolResult:
 
 def _load_or_store(scope: Scope, new: State) -> State:
     assert scope.journal
-    if log.store_state(scope.journal, new, scope.run_id):
+    if storage.store_state(scope.journal, new, scope.run_id):
         return new
-    state = log.load_state(scope.journal, new.id)
+    state = storage.load_state(scope.journal, new.id)
     if state.start.messages != new.start.messages:
         raise ledger.key_conflict(new.id)
     if scope.run_id == new.id:
@@ -92,7 +92,7 @@ def _keep(outer: Scope, scope: Scope, state: State) -> None:
         outer.keep()
     if outer.journal and not scope.journal:
         scope.journal = outer.journal
-        log.store_state(outer.journal, state, outer.run_id)
+        storage.store_state(outer.journal, state, outer.run_id)
         record_doubts(scope.doubts)
 
 

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any, cast
 
 from toolrail import formats
-from toolrail.agent import answer, log
+from toolrail.agent import answer, storage
 from toolrail.agent.config import Config
 from toolrail.agent.offer import Offer, Triage
 from toolrail.agent.run import RESUMABLE, Run
@@ -68,7 +68,7 @@ class Loop:
     async def cancel(self) -> None:
         """End the run. Calls that have not started never will, here or in any other process."""
         if self.scope.journal:  # An interrupted write may have reached it.
-            await log.catch_up(self.scope.journal, self.state, self.host)
+            await storage.catch_up(self.scope.journal, self.state, self.host)
         while self.state.status in RESUMABLE:
             steps: list[Step] = []
             if turn := self.state.open_turn:
@@ -107,7 +107,7 @@ class Loop:
 
     async def _commit(self, *steps: Step) -> bool:
         if self.scope.journal:
-            return await log.commit(self.scope.journal, self.state, steps, self.host)
+            return await storage.commit(self.scope.journal, self.state, steps, self.host)
         for step in steps:
             self.state.apply(step)
         return True

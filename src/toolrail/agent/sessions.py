@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from toolrail.agent import log
+from toolrail.agent import storage
 from toolrail.agent.config import Config
 from toolrail.agent.history import read_history
 from toolrail.agent.loop import Loop
@@ -15,16 +15,16 @@ from toolrail.agent.run import RESUMABLE
 from toolrail.agent.state import State
 from toolrail.agent.steps import Start
 from toolrail.calls import Outcome
+from toolrail.checks import require, require_name
 from toolrail.errors import NotFoundError, UsageError
 from toolrail.execution import decisions
 from toolrail.execution.doubts import recall_doubts, record_doubts
-from toolrail.execution.executor import Deps, require_name
+from toolrail.execution.executor import Deps
 from toolrail.execution.invocation import Scope
 from toolrail.execution.render import sendable
 from toolrail.execution.rules import require_dependencies
 from toolrail.runtime.hosts import Host
 from toolrail.runtime.streams import Channel
-from toolrail.tools.options import require
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal
@@ -82,7 +82,7 @@ async def begin(
     if will_run:
         require_all_dependencies(loop)
     if executor.journal:
-        is_new = await host.blocking(partial(log.store_state, executor.journal, state))
+        is_new = await host.blocking(partial(storage.store_state, executor.journal, state))
     else:
         is_new = run_id is None or executor.memory.reserve(run_id)
     if not is_new:
@@ -94,7 +94,7 @@ async def reopen(
     config: Config, run_id: str, host: Host, channel: Channel | None = None, deps: Deps | None = None
 ) -> Loop:
     journal = config.executor.journal or config.executor.memory.journal
-    state = await host.blocking(partial(log.load_state, journal, run_id))
+    state = await host.blocking(partial(storage.load_state, journal, run_id))
     if journal and (record := await host.blocking(partial(journal.run, run_id))) and record.root:
         raise ForeignRunError(f"Run {run_id} is an agent's as a tool. It goes on with the run or call that started it.")
     return _loop(config, state, journal, deps, host, channel)
@@ -150,7 +150,7 @@ def _keep(config: Config, scope: Scope, state: State) -> None:
     """A run with no journal is stored in memory when it first needs to wait."""
     if scope.journal is None:
         scope.journal = config.executor.memory.open()
-        log.store_state(scope.journal, state)
+        storage.store_state(scope.journal, state)
         record_doubts(scope.doubts)
 
 

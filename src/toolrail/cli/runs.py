@@ -8,9 +8,10 @@ from typing import Annotated
 import sqlalchemy as sa
 from cyclopts import App, Parameter
 
-from toolrail.agent.log import load_run
 from toolrail.agent.run import Status
+from toolrail.agent.storage import load_run
 from toolrail.calls import Happened, NotHappened
+from toolrail.checks import require
 from toolrail.cli import chat
 from toolrail.cli.target import load_target, require_agent
 from toolrail.cli.temporal_options import TemporalOptions
@@ -20,7 +21,6 @@ from toolrail.execution import decisions
 from toolrail.journal.records import CallRecord
 from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal
 from toolrail.runtime.background import start_in_background
-from toolrail.tools.options import require
 
 app = App(name="runs", help="Look at stored runs, and decide on pending calls.")
 

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from toolrail.checks import require
 from toolrail.cli.target import agent_of, executor_of, load_target
 from toolrail.cli.temporal_options import TemporalOptions
-from toolrail.tools.options import require
 
 
 def serve(

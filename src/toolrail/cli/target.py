@@ -12,10 +12,10 @@ from types import ModuleType
 from typing import Any
 
 from toolrail.agent.agent import Agent
+from toolrail.checks import nearest
 from toolrail.cli.terminal import output_aside, summary
 from toolrail.errors import UsageError
 from toolrail.execution.executor import ToolExecutor
-from toolrail.schema.conform import nearest
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
 

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from toolrail.checks import require
 from toolrail.cli.target import load_target, require_agent
 from toolrail.cli.temporal_options import TemporalOptions
 from toolrail.cli.terminal import note, summary
 from toolrail.errors import UsageError
 from toolrail.integrations.temporal import work
-from toolrail.tools.options import require
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 

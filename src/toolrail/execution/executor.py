@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import quote
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.errors import UsageError
+from toolrail.checks import exception_classes, require, require_name, require_positive
 from toolrail.events import CallEvent
 from toolrail.execution.batch import Batch
 from toolrail.execution.invocation import Invocation, Scope
@@ -22,7 +22,7 @@ from toolrail.execution.rates import Rates
 from toolrail.execution.rules import MAX_CONTENT, Approver, Middleware, Rules, require_dependencies
 from toolrail.execution.turns import unrun
 from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
-from toolrail.tools.options import Exceptions, exception_classes, require, require_positive
+from toolrail.tools.options import Exceptions
 from toolrail.tools.registry import ToolRegistry, Tools, as_registry
 from toolrail.tools.tool import Tool
 
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 JournalLike: TypeAlias = "str | os.PathLike[str] | Journal"
 Deps: TypeAlias = Mapping[str, Any]
 OnEvent: TypeAlias = Callable[[CallEvent], None]
-
-MAX_KEY_LENGTH = 255
 
 
 class ToolExecutor:
@@ -185,11 +183,6 @@ class ToolExecutor:
 def key_prefix(caller: str | None) -> str:
     """It goes before a caller's keys, so that each has its own."""
     return "" if caller is None else f"{quote(caller, safe='')}@"
-
-
-def require_name(what: str, name: object) -> None:
-    if not (isinstance(name, str) and 0 < len(name) <= MAX_KEY_LENGTH and name.isprintable()):
-        raise UsageError(f"{what} must be a string of 1 to {MAX_KEY_LENGTH} printable characters.")
 
 
 def _open(journal: JournalLike) -> Journal:

@@ -10,13 +10,13 @@ from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
 from toolrail.calls import ToolCall, ToolResult
+from toolrail.checks import nearest
 from toolrail.context import ToolContext
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.events import CallEvent, Progress
 from toolrail.execution.render import error_text, render
 from toolrail.execution.rules import Approver, Plan, Rules
 from toolrail.runtime.hosts import Host, Job
-from toolrail.schema.conform import nearest
 from toolrail.schema.defaults import Made, completed
 from toolrail.schema.parse import canonical
 from toolrail.spec import JsonObject

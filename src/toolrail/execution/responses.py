@@ -8,13 +8,14 @@ from typing import Any, TypedDict, Unpack
 
 from toolrail import formats
 from toolrail.calls import ToolResult
+from toolrail.checks import exception_classes, require
 from toolrail.execution.executor import Deps, ToolExecutor
 from toolrail.execution.rules import require_dependencies
 from toolrail.execution.turns import mend, refusals
 from toolrail.messages import AssistantMessage
 from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
 from toolrail.spec import JsonObject
-from toolrail.tools.options import Exceptions, exception_classes, require
+from toolrail.tools.options import Exceptions
 from toolrail.tools.registry import Tools
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from toolrail.checks import nearest
 from toolrail.errors import ToolError
 from toolrail.schema.names import schema_aliases
 from toolrail.schema.parse import brief, parse_json
@@ -57,16 +58,6 @@ def describe(note: Note) -> str:
     path, text = note
     place = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:64]}" for step in path).removeprefix(".")
     return f"{place}: {text}" if place else text
-
-
-def nearest(name: str, names: list[str]) -> str:
-    """A hint for a name that does not exist."""
-    from difflib import get_close_matches
-
-    by_lower = {known.lower(): known for known in names}
-    if close := get_close_matches(name[:128].lower(), by_lower):
-        return f"Did you mean {' or '.join(by_lower[match] for match in close)}?"
-    return f"Known: {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else "There are none."
 
 
 class _Pass:

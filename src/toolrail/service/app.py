@@ -14,11 +14,11 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from toolrail.agent.agent import Agent
+from toolrail.checks import nearest, require
 from toolrail.errors import UsageError
 from toolrail.execution.executor import JournalLike, ToolExecutor
 from toolrail.execution.rules import require_dependencies
 from toolrail.journal.store import DEFAULT_PATH
-from toolrail.schema.conform import nearest
 from toolrail.service.drivers import Workers
 from toolrail.service.gate import Gate
 from toolrail.service.keys import ADMIN, KEY_VARIABLE, ApiKey, Keyring, environment_keys
@@ -27,7 +27,6 @@ from toolrail.service.routes import catalog, chat, console, execute, mcp, pendin
 from toolrail.service.service import Service
 from toolrail.service.shapes import errors
 from toolrail.service.sites import Sites
-from toolrail.tools.options import require
 from toolrail.tools.registry import Tools
 
 MAX_BODY_BYTES = 1024 * 1024

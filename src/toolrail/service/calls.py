@@ -5,11 +5,11 @@ from functools import partial
 from secrets import token_hex
 
 from toolrail.calls import ToolCall, ToolResult
+from toolrail.checks import nearest
 from toolrail.errors import ToolErrorType
 from toolrail.execution.executor import ToolExecutor, key_prefix
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.schema.conform import nearest
 from toolrail.service.background import Background, TryLater
 from toolrail.service.keys import ApiKey, Keyring
 from toolrail.service.problems import Problem

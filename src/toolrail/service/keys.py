@@ -9,8 +9,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from toolrail.checks import require, require_rate
 from toolrail.errors import UsageError
-from toolrail.tools.options import require, require_rate
 
 KEY_VARIABLE = "TOOLRAIL_API_KEY"
 ADMIN = "admin"

@@ -1,12 +1,12 @@
 """A tool's policy."""
 
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Literal, TypedDict, get_args
 
 from toolrail.calls import Outcome, PendingCall
+from toolrail.checks import exception_classes, require, require_positive, require_rate
 from toolrail.errors import UsageError
 from toolrail.spec import Effect
 
@@ -76,25 +76,3 @@ class Options:
         require(not timeout or self.run_in != "inline", 'A timeout cannot be kept with run_in="inline"')
         if self.rate_limit is not None:
             require_rate(self.rate_limit)
-
-
-def require(holds: object, rule: str) -> None:
-    if not holds:
-        raise UsageError(f"{rule}.")
-
-
-def require_positive(name: str, number: object) -> None:
-    is_positive = isinstance(number, int | float) and not isinstance(number, bool) and 0 < number < 1e9
-    require(number is None or is_positive, f"{name} must be a number above 0, or None")
-
-
-def require_rate(rate: object) -> None:
-    pattern = r"[1-9]\d* ?(/|per) ?([1-9]\d* ?)?(second|minute|hour|day)s?"
-    require(isinstance(rate, str) and re.fullmatch(pattern, rate), f'A rate limit looks like "10/minute", not {rate!r}')
-
-
-def exception_classes(name: str, given: Any) -> tuple[type[BaseException], ...]:
-    classes = tuple(given) if isinstance(given, tuple | list | set) else (given,)
-    are_classes = all(isinstance(item, type) and issubclass(item, BaseException) for item in classes)
-    require(are_classes, f"{name} takes exception classes")
-    return classes

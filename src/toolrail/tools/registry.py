@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Unpack, overload
 
 from pydantic_core import from_json, to_json
 
+from toolrail.checks import nearest, require
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.formats import definitions
-from toolrail.schema.conform import nearest
 from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject, ToolSpec
-from toolrail.tools.options import Policy, require
+from toolrail.tools.options import Policy
 from toolrail.tools.tool import Tool, as_tool
 
 if TYPE_CHECKING:

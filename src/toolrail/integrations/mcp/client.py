@@ -8,12 +8,13 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self
 
+from toolrail.checks import require_positive
 from toolrail.errors import DefinitionError, ToolError, ToolErrorType
 from toolrail.extras import needs_extra
 from toolrail.integrations.digits import refuse_rounded
 from toolrail.integrations.mcp.config import ServerConfig, Source, servers_of
 from toolrail.runtime.workers import in_thread
-from toolrail.tools.options import Policy, require_positive
+from toolrail.tools.options import Policy
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from toolrail.checks import nearest
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.integrations.openapi.arguments import Reserved, plan_arguments
 from toolrail.integrations.openapi.document import Source, load
@@ -10,7 +11,6 @@ from toolrail.integrations.openapi.endpoint import Client, Endpoint, library_of
 from toolrail.integrations.openapi.operations import Operation, Routes, operations_of
 from toolrail.integrations.openapi.responses import UnknownOutcome
 from toolrail.integrations.openapi.schemas import Schemas
-from toolrail.schema.conform import nearest
 from toolrail.spec import Effect, JsonObject
 from toolrail.tools.options import Policy
 from toolrail.tools.registry import ToolRegistry

@@ -15,11 +15,11 @@ from toolrail.agent.agent import Agent
 from toolrail.agent.run import Run
 from toolrail.agent.sessions import RunOptions
 from toolrail.calls import Outcome
+from toolrail.checks import require
 from toolrail.errors import ToolrailError
 from toolrail.integrations.temporal.stored import journal_of, waits_for_a_person
 from toolrail.integrations.temporal.workflow import RunWorkflow
 from toolrail.runtime.hosts import LOOP, THREAD, drive
-from toolrail.tools.options import require
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolrail.agent.agent import Agent
-from toolrail.agent.log import load_run
+from toolrail.agent.storage import load_run
 from toolrail.errors import UsageError
 from toolrail.journal.records import UNSETTLED
 from toolrail.journal.store import Journal

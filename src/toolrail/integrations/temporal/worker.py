@@ -19,6 +19,7 @@ from temporalio.worker import Worker
 from toolrail.agent import sessions
 from toolrail.agent.agent import Agent
 from toolrail.agent.run import RESUMABLE
+from toolrail.checks import require
 from toolrail.errors import NotFoundError, ProviderError, ToolrailError
 from toolrail.events import CallStarted
 from toolrail.execution.executor import Deps
@@ -28,7 +29,6 @@ from toolrail.integrations.temporal.stored import journal_of, waits_for_a_person
 from toolrail.integrations.temporal.workflow import ADVANCE, WATCH, RunWorkflow
 from toolrail.runtime.hosts import LOOP
 from toolrail.runtime.streams import Channel
-from toolrail.tools.options import require
 
 log = logging.getLogger("toolrail")
 

@@ -6,8 +6,8 @@ from functools import partial
 
 from fastapi import APIRouter, Response
 
-from toolrail.agent.log import load_state
 from toolrail.agent.state import State
+from toolrail.agent.storage import load_state
 from toolrail.errors import ProviderError
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread

@@ -1,0 +1,45 @@
+"""Checks of what a program passes in, and a hint for a name that is misspelt."""
+
+import re
+from typing import Any
+
+from toolrail.errors import UsageError
+
+MAX_NAME_LENGTH = 255
+
+
+def require(holds: object, rule: str) -> None:
+    if not holds:
+        raise UsageError(f"{rule}.")
+
+
+def require_positive(name: str, number: object) -> None:
+    is_positive = isinstance(number, int | float) and not isinstance(number, bool) and 0 < number < 1e9
+    require(number is None or is_positive, f"{name} must be a number above 0, or None")
+
+
+def require_rate(rate: object) -> None:
+    pattern = r"[1-9]\d* ?(/|per) ?([1-9]\d* ?)?(second|minute|hour|day)s?"
+    require(isinstance(rate, str) and re.fullmatch(pattern, rate), f'A rate limit looks like "10/minute", not {rate!r}')
+
+
+def exception_classes(name: str, given: Any) -> tuple[type[BaseException], ...]:
+    classes = tuple(given) if isinstance(given, tuple | list | set) else (given,)
+    are_classes = all(isinstance(item, type) and issubclass(item, BaseException) for item in classes)
+    require(are_classes, f"{name} takes exception classes")
+    return classes
+
+
+def require_name(what: str, name: object) -> None:
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise UsageError(f"{what} must be a string of 1 to {MAX_NAME_LENGTH} printable characters.")
+
+
+def nearest(name: str, names: list[str]) -> str:
+    """A hint for a name that does not exist."""
+    from difflib import get_close_matches
+
+    by_lower = {known.lower(): known for known in names}
+    if close := get_close_matches(name[:128].lower(), by_lower):
+        return f"Did you mean {' or '.join(by_lower[match] for match in close)}?"
+    return f"Known: {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else "There are none."
