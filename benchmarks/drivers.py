@@ -407,6 +407,7 @@ class LLMEasyTools:
 
 
 class Func2LLMTool:
+    scalars_only = True
     cold = "from func2llmtool.core import FuncInfo\nFuncInfo.from_func(weather)()"
 
     def schema(self, fn):

@@ -63,10 +63,10 @@ def cold_ms(peer, definition):
 
 async def cold(peer):
     scalars = inspect.getsource(weather)
-    return {
-        "import and first schema, ms": cold_ms(peer, scalars),
-        "the same with a list parameter, ms": cold_ms(peer, scalars.replace("city: str", "city: list[str]")),
-    }
+    row = {"import and first schema, ms": cold_ms(peer, scalars)}
+    if not hasattr(peer, "scalars_only"):
+        row["the same with a list parameter, ms"] = cold_ms(peer, scalars.replace("city: str", "city: list[str]"))
+    return row
 
 
 async def schema(peer):
