@@ -61,12 +61,14 @@ def _bind(call: Invocation) -> Callable[[], Any]:
         call.context = call.new_context(plan.timeout and time.monotonic() + plan.timeout)
     if tool.builds_instance:
         return partial(getattr, values, "instance")
-    if not plan.has_hidden:
-        return partial(tool.func, **values)
-    signature, deps = tool.signature, call.scope.deps
-    values = values | {name: deps.get(name, default) for name, default in signature.injected.items()}
-    values |= dict.fromkeys(signature.contexts, call.context)
-    return partial(tool.func, *[values.pop(name) for name in signature.positional], **values)
+    return _with_hidden(call, values) if plan.has_hidden else partial(tool.func, **values)
+
+
+def _with_hidden(call: Invocation, values: dict[str, Any]) -> Callable[[], Any]:
+    tool, deps = call.plan.tool, call.scope.deps
+    values = values | {name: deps.get(name, default) for name, default in tool.signature.injected.items()}
+    values |= dict.fromkeys(tool.signature.contexts, call.context)
+    return partial(tool.func, *[values.pop(name) for name in tool.signature.positional], **values)
 
 
 async def _supervise(call: Invocation, function: Callable[[], Any]) -> Any:

@@ -61,50 +61,54 @@ class Barrier:
 CANCELLED = Barrier("the run was cancelled")
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(slots=True, init=False, eq=False, repr=False)
 class Invocation:
     call: ToolCall
     rules: Rules
     scope: Scope
     host: Host
     key: str | None
-
-    name: str = field(init=False)
+    found: Plan | None
+    name: str
     """The tool's real name, if it has one."""
-    found: Plan | None = field(init=False)
-    repairs: list[str] = field(init=False)
+    repairs: list[str]
 
     # Filled in by `prepare`.
-    plan: Plan = field(init=False)
-    sent: JsonObject = field(init=False)
+    plan: Plan
+    sent: JsonObject
     """The arguments as they came, after repairs. They say which call this is."""
-    made: Made = ()
+    made: Made
     """Defaults from factories, which stay the same from the approval to the last try."""
-    data: JsonObject = field(init=False)
+    data: JsonObject
     """What is approved and run: `sent` with `made`, and with what middleware changed."""
-    values: dict[str, Any] | None = None
+    values: dict[str, Any] | None
 
-    batch: str | None = None
-    barrier: Barrier | None = None
-    approved: bool = False
-    record: CallRecord | None = None
+    batch: str | None
+    barrier: Barrier | None
+    approved: bool
+    record: CallRecord | None
     """What the journal held under `key` when last seen."""
 
     # Of the latest try.
-    started: bool = False
-    context: ToolContext | None = None
-    job: Job[Any] | None = None
+    started: bool
+    context: ToolContext | None
+    job: Job[Any] | None
     """Set if it was abandoned."""
-    result: ToolResult | None = None
+    result: ToolResult | None
     """Before middleware; a late finish replaces it."""
 
-    _unique: str | None = None
-    _gist: tuple[str, dict[str, Any]] | None = None
+    _unique: str | None
+    _gist: tuple[str, dict[str, Any]] | None
 
-    def __post_init__(self) -> None:
-        self.found = plan = self.rules.plan(self.call.name)
-        self.name = plan.tool.name if plan else self.call.name
-        self.repairs = []
+    def __init__(self, call: ToolCall, rules: Rules, scope: Scope, host: Host, key: str | None) -> None:
+        self.call, self.rules, self.scope = call, rules, scope
+        self.host, self.key = host, key
+        self.found = plan = rules.plan(call.name)
+        self.name = plan.tool.name if plan else call.name
+        self.repairs, self.made = [], ()
+        self.approved = self.started = False
+        self.values = self.batch = self.barrier = self.record = None
+        self.context = self.job = self.result = self._unique = self._gist = None
 
     def prepare(self) -> None:
         """Resolve, parse and validate. Raises `ToolError`."""

@@ -21,10 +21,11 @@ _write_json = SchemaSerializer(
 
 def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
     """Strings as they are, and all else as JSON. Files are taken out, and leave a label in their place."""
-    if isinstance(output, str):
-        return _clip(str.__str__(output), limit), ()
-    if isinstance(output, File):
-        return repr(output), (output,)
+    if type(output) is not dict:  # The commonest kind is spared two checks.
+        if isinstance(output, str):
+            return _clip(str.__str__(output), limit), ()
+        if isinstance(output, File):
+            return repr(output), (output,)
     media: list[File] = []
     text = as_json(output, media)
     return text if len(text) <= limit else _clip(text, limit), media or ()
