@@ -7,7 +7,8 @@ from typing import Annotated
 from uuid import UUID, uuid4
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, computed_field
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field, computed_field
+from typing_extensions import TypedDict
 
 from tests.support import assert_valid_history, call
 from toolrail import Agent, Happened, Journal, NotHappened, ToolError, ToolExecutor, UsageError, tool
@@ -163,6 +164,33 @@ def test_made_up_defaults_are_the_same_from_the_approval_to_the_last_try(journal
     assert Journal(journal_url).pending()[0].pending.arguments["request_id"] == str(pending.arguments["request_id"])
     assert agent(["done"]).resume(run.id, approve=[pending.key]).output == "done"
     assert seen == [pending.arguments] * 2
+
+
+class Transfer(TypedDict):
+    id: Annotated[UUID, Field(default_factory=uuid4, alias="transferId")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent"),
+    [
+        (Annotated[UUID, Field(default_factory=uuid4, alias="requestId")], {}),
+        (Annotated[UUID, Field(default_factory=uuid4, validation_alias=AliasChoices("requestId", "rid"))], {}),
+        (Annotated[Stamp, Field(alias="requestId")], {"requestId": {}}),
+        (Transfer, {"request": {}}),
+    ],
+)
+def test_made_up_defaults_are_kept_under_an_alias_too(kind, sent):
+    seen = []
+
+    @tool(approve=True)
+    def charge(request: kind, id: Annotated[UUID, Field(default_factory=uuid4)]):
+        seen.append({"request": request, "id": id})
+
+    agent = Agent(ScriptedModel([[call("charge", **sent)], "done"]), [charge])
+    run = agent.run("go")
+    (pending,) = run.pending
+    assert agent.resume(run, approve=[pending.key]).output == "done"
+    assert seen == [pending.arguments]
 
 
 def test_a_huge_number_does_not_wedge_a_run(journal_url):

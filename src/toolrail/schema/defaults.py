@@ -1,6 +1,6 @@
 """Defaults that a factory makes anew at each validation, such as an id or today's date."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import MISSING, fields, is_dataclass
@@ -14,6 +14,8 @@ from toolrail.spec import JsonObject
 Path = tuple[str | int, ...]
 Made = Sequence[tuple[Sequence[str | int], Any]]
 """Where in the arguments each belongs, and its value as JSON."""
+WireNames = Mapping[str, Sequence[str]]
+"""What the TypedDict fields of each name are sent under. Unlike a model, a validated dict does not know its aliases."""
 
 
 def may_make_defaults(schema: JsonObject) -> bool:
@@ -25,18 +27,20 @@ def may_make_defaults(schema: JsonObject) -> bool:
     )
 
 
-def made_defaults(schema: JsonObject, validate: Callable[[JsonObject], Any], data: JsonObject, values: Any) -> Made:
+def made_defaults(
+    schema: JsonObject, names: WireNames, validate: Callable[[JsonObject], Any], data: JsonObject, values: Any
+) -> Made:
     """What to add to `data` so that it gives these very `values` again. One that JSON cannot carry is left out."""
     fixed = {(name,) for name, node in schema.get("properties", {}).items() if node is True or "default" in node}
 
     def unsent(root: Any) -> dict[Path, Any]:
-        found = _unsent(data, getattr(root, "instance", root), ())
+        found = _unsent(data, getattr(root, "instance", root), (), names)
         return {path: value for path, value in found if path not in fixed and not _is_empty(value)}
 
     first, made = unsent(values), []
-    for name in dict.fromkeys(path[-1] for path in first):
+    for paths in _by_field(schema, first) if first else ():
         with suppress(Exception):
-            group = [(path, to_jsonable_python(first[path], by_alias=True)) for path in first if path[-1] == name]
+            group = [(path, to_jsonable_python(first[path], by_alias=True)) for path in paths]
             again = unsent(validate(completed(data, group)))
             made += group if all(again[path] == first[path] for path, _ in group) else []
     return made
@@ -54,34 +58,45 @@ def completed(data: JsonObject, made: Made) -> JsonObject:
     return whole
 
 
-def _unsent(sent: Any, value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+def _by_field(schema: JsonObject, paths: Iterable[Path]) -> Iterable[list[Path]]:
+    """Grouped by a field's name and its parent's, so that a long list costs one trial and not one for each item."""
+    named = {name for node in nodes(schema) for name in node.get("properties", ())}
+    groups: dict[Path, list[Path]] = {}
+    for path in paths:
+        parents = [step for step in path[:-1] if step in named]
+        groups.setdefault((*parents[-1:], path[-1]), []).append(path)
+    return groups.values()
+
+
+def _unsent(sent: Any, value: Any, path: Path, names: WireNames) -> Iterator[tuple[Path, Any]]:
     if getattr(value, "__pydantic_root_model__", False):
-        yield from _unsent(sent, value.root, path)
+        yield from _unsent(sent, value.root, path, names)
     elif isinstance(sent, list) and isinstance(value, list | tuple):
         for index, (item, built) in enumerate(zip(sent, value, strict=False)):
-            yield from _unsent(item, built, (*path, index))
+            yield from _unsent(item, built, (*path, index), names)
     elif isinstance(sent, dict):
-        for keys, built, is_made in _members(sent, value):
+        for keys, built, places in _members(sent, value, names):
             if (key := next((key for key in keys if key in sent), None)) is not None:
-                yield from _unsent(sent[key], built, (*path, key))
-            elif is_made:
-                yield (*path, keys[0]), built
+                yield from _unsent(sent[key], built, (*path, key), names)
+            else:
+                yield from (((*path, place), built) for place in places)
 
 
-def _members(sent: JsonObject, value: Any) -> Iterator[tuple[list[str], Any, bool]]:
-    """Of each member: the keys that it may be sent under, its value, and whether a factory would make it."""
+def _members(sent: JsonObject, value: Any, names: WireNames) -> Iterator[tuple[Sequence[str], Any, Sequence[str]]]:
+    """Of each member: the keys that it may be sent under, its value, and those to try for a value from a factory."""
     if isinstance(value, dict):
         is_text = all(type(key) is str for key in value)
         for key, item in value.items() if is_text else zip(sent, value.values(), strict=False):
-            yield [key], item, True
+            wire = names.get(key, [key])
+            yield [*wire, key], item, wire
         return
     declared: dict[str, Any] = {field.name: field for field in fields(value)} if is_dataclass(value) else {}
     declared |= getattr(type(value), "__pydantic_fields__", {})
     for name, entry in declared.items():
         field = entry.default if hasattr(entry.default, "default_factory") else entry  # A dataclass may hold a Field().
         alias = getattr(field, "validation_alias", None)
-        keys = [key for key in getattr(alias, "choices", [alias]) if isinstance(key, str)]
-        yield [*keys, name], getattr(value, name, None), field.default_factory not in (None, MISSING)
+        keys = [key for key in (*getattr(alias, "choices", [alias]), name) if isinstance(key, str)]
+        yield keys, getattr(value, name, None), () if field.default_factory in (None, MISSING) else keys[:1]
 
 
 def _is_empty(value: Any) -> bool:

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema
 
 from toolrail.errors import DefinitionError
+from toolrail.schema.defaults import WireNames
 from toolrail.schema.generate import key_text
 from toolrail.schema.misplaced import refuse_hidden_fields
 
@@ -18,18 +19,23 @@ Node = dict[str, Any]
 _NOT_SCHEMAS = frozenset({"config", "custom_error_context", "default", "expected", "metadata", "serialization"})
 
 
-def exact_validator(adapter: TypeAdapter[Any]) -> Callable[[bytes], Any]:
-    """From JSON text to a value. Raises `DefinitionError` for a field that a model must not, or cannot, set."""
+def exact_validator(adapter: TypeAdapter[Any]) -> tuple[Callable[[bytes], Any], WireNames]:
+    """A function from JSON text to a value, and the names that the value's TypedDict fields are sent under.
+
+    Raises `DefinitionError` for a field that a model must not, or cannot, set.
+    """
     rewriter = _Rewriter(adapter.core_schema)
     schema = rewriter.rewrite(adapter.core_schema, {})
     # Unless told otherwise, a model is checked by its class's own validator, whatever the schema says.
-    return (SchemaValidator(schema, _use_prebuilt=False) if rewriter.changed else adapter.validator).validate_json
+    validator = SchemaValidator(schema, _use_prebuilt=False) if rewriter.changed else adapter.validator
+    return validator.validate_json, rewriter.wire_names
 
 
 class _Rewriter:
     def __init__(self, root: Any) -> None:
         self.definitions = {node["ref"]: node for node in root.get("definitions", ())}
         self.changed = False
+        self.wire_names: dict[str, list[str]] = {}
 
     def rewrite(self, part: Any, config: Node) -> Any:
         if type(part) in (list, tuple):
@@ -42,6 +48,9 @@ class _Rewriter:
         if part["type"] in ("model", "dataclass", "typed-dict", "named-tuple") and "cls" in part:
             refuse_hidden_fields(part["cls"])
         _refuse_path(part.get("validation_alias"), config)
+        if part["type"] == "typed-dict":
+            for name, field in part["fields"].items():
+                self.wire_names.setdefault(name, []).append(_wire_name(name, field, config))
         node = {key: item if key in _NOT_SCHEMAS else self.rewrite(item, config) for key, item in part.items()}
         if node["type"] == "generator":  # It would be checked item by item, while the tool runs.
             self.changed = True
@@ -86,6 +95,13 @@ def _converts(keys: Node, config: Node) -> bool:
     if keys["type"] != "str":
         return bool(keys["type"] != "any")
     return any(keys.get(edit) or config.get(f"str_{edit}") for edit in ("strip_whitespace", "to_lower", "to_upper"))
+
+
+def _wire_name(name: str, field: Node, config: Node) -> str:
+    alias = field.get("validation_alias", name) if config.get("validate_by_alias", True) else name
+    if isinstance(alias, str):
+        return alias
+    return next((path[0] for path in alias if isinstance(path, list) and len(path) == 1), name)
 
 
 def _refuse_path(alias: Any, config: Node) -> None:

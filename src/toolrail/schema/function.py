@@ -126,8 +126,8 @@ class _Builder:
             strict, schema = plain
             return Validator(schema, strict.validate_json, strict.validate_python)
         adapter, schema = self._describe()
-        exact = exact_validator(adapter)
-        return Validator(schema, lambda text: defaults | exact(text), hidden=self.hidden)
+        exact, wire_names = exact_validator(adapter)
+        return Validator(schema, lambda text: defaults | exact(text), hidden=self.hidden, wire_names=wire_names)
 
     def _describe(self) -> tuple[TypeAdapter[Values], JsonObject]:
         fields = {name: NotRequired[kind] if name in self.optional else kind for name, kind in self.types.items()}

@@ -79,7 +79,7 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
         return cache.signature
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(model)
-        from_json = exact_validator(adapter)
+        from_json, wire_names = exact_validator(adapter)
         schema = json_schema(adapter)
     except DefinitionError:
         raise
@@ -102,7 +102,7 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
         values.instance = instance
         return values
 
-    signature = Signature(Validator(schema, build), docs.body, returns=model)
+    signature = Signature(Validator(schema, build, wire_names=wire_names), docs.body, returns=model)
     model.__toolrail__ = _Cache(signature)  # type: ignore[attr-defined]
     return signature
 

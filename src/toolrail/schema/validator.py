@@ -11,7 +11,7 @@ from pydantic_core import ValidationError, to_json
 
 from toolrail.errors import DefinitionError, ToolError
 from toolrail.schema.conform import MAX_PROBLEMS, Note, conform, describe
-from toolrail.schema.defaults import Made, completed, made_defaults, may_make_defaults
+from toolrail.schema.defaults import Made, WireNames, completed, made_defaults, may_make_defaults
 from toolrail.schema.parse import MAX_BYTES, TOO_DEEP, brief, canonical, check_depth, invalid, parse_arguments
 from toolrail.schema.shapes import Shape
 from toolrail.schema.walk import nodes
@@ -37,11 +37,13 @@ class Validator:
         build: Callable[[bytes], Values] | None = None,
         shortcut: Callable[[JsonObject], Values] | None = None,
         hidden: Collection[str] = (),
+        wire_names: WireNames | None = None,
     ) -> None:
         self.schema = schema
         self._build = build
         self._shortcut = shortcut
         self._hidden = frozenset(hidden)
+        self._wire_names = wire_names or {}
         self._shape = Shape(schema, schema)
         self._decimals = bool(build and not shortcut and any(node.get("format") == "decimal" for node in nodes(schema)))
 
@@ -84,7 +86,7 @@ class Validator:
 
     def made(self, data: JsonObject, values: Values) -> Made:
         """The defaults that factories made for `values`."""
-        return made_defaults(self.schema, self.values, data, values) if self.makes_defaults else ()
+        return made_defaults(self.schema, self._wire_names, self.values, data, values) if self.makes_defaults else ()
 
     def same(self, ours: JsonObject, theirs: JsonObject) -> bool:
         """Whether both give equal values, leaving aside what a factory makes for both."""
