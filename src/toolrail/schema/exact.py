@@ -97,18 +97,21 @@ def _converts(keys: Node, config: Node) -> bool:
     return any(keys.get(edit) or config.get(f"str_{edit}") for edit in ("strip_whitespace", "to_lower", "to_upper"))
 
 
-def _wire_name(name: str, field: Node, config: Node) -> str:
-    alias = field.get("validation_alias", name) if config.get("validate_by_alias", True) else name
+def _plain_key(alias: Any) -> str | None:
+    """The first of an alias's choices that is one key, and not a path. That is the one that the schema shows."""
     if isinstance(alias, str):
         return alias
-    return next((path[0] for path in alias if isinstance(path, list) and len(path) == 1), name)
+    return next((path[0] for path in alias if isinstance(path, list) and len(path) == 1), None)
+
+
+def _wire_name(name: str, field: Node, config: Node) -> str:
+    key = _plain_key(field.get("validation_alias", name))
+    return key if key is not None and config.get("validate_by_alias", True) else name
 
 
 def _refuse_path(alias: Any, config: Node) -> None:
     """pydantic describes such a field by its name, and then does not read it from there."""
-    if not isinstance(alias, list) or config.get("validate_by_name"):
-        return
-    if not any(isinstance(path, list) and len(path) == 1 for path in alias):
+    if alias is not None and _plain_key(alias) is None and not config.get("validate_by_name"):
         raise DefinitionError(
             f"A field of {config.get('title', 'the parameters')} is read from AliasPath {alias}, which a schema "
             "cannot describe. Use a plain alias, or set validate_by_name=True."
