@@ -5,7 +5,7 @@ import httpx2
 import pytest
 import uvicorn
 
-from tests.openapi import shop
+from tests.integrations.openapi import shop
 
 
 @pytest.fixture(scope="module")

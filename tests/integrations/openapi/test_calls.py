@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.openapi import shop
+from tests.integrations.openapi import shop
 from toolrail.calls import ToolCall
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.execution.executor import ToolExecutor

@@ -14,7 +14,7 @@ import pytest
 from mcp.server.mcpserver import MCPServer
 from starlette.responses import JSONResponse
 
-from tests.mcp_io.serving import endpoint, running
+from tests.integrations.mcp.serving import endpoint, running
 from tests.support import call, eventually
 from toolrail import Agent, ToolError, ToolExecutor, UsageError, tool
 from toolrail.integrations.mcp import afrom_mcp, from_mcp

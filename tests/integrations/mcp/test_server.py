@@ -16,7 +16,7 @@ import pytest
 from mcp import Client, MCPError
 from pydantic import BaseModel, ConfigDict, Field
 
-from tests.mcp_io.serving import endpoint, running
+from tests.integrations.mcp.serving import endpoint, running
 from tests.support import eventually
 from toolrail import Image, Injected, ToolCall, ToolContext, ToolError, ToolExecutor, tool
 from toolrail.execution import decisions

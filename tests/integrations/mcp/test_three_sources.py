@@ -5,7 +5,7 @@ import shutil
 import httpx2
 from fastapi import FastAPI
 
-from tests.mcp_io.serving import running
+from tests.integrations.mcp.serving import running
 from tests.support import assert_valid_history, call, require
 from toolrail import Agent, tool
 from toolrail.integrations.mcp import from_mcp
