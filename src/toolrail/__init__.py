@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from toolrail.formats import StreamAssembler, aassemble_stream, assemble_stream
     from toolrail.journal.store import Journal
     from toolrail.media import File, Image
-    from toolrail.messages import Message, Reply, Usage
+    from toolrail.messages import Message, Usage
     from toolrail.models.base import Model, Request
+    from toolrail.replies import Reply
     from toolrail.tools.info import FuncInfo
     from toolrail.tools.lint import Finding, lint, token_cost
     from toolrail.tools.registry import ToolRegistry, get_tool_defs
@@ -111,8 +112,9 @@ _MODULES = {
     "formats": ["StreamAssembler", "aassemble_stream", "assemble_stream"],
     "journal.store": ["Journal"],
     "media": ["File", "Image"],
-    "messages": ["Message", "Reply", "Usage"],
+    "messages": ["Message", "Usage"],
     "models.base": ["Model", "Request"],
+    "replies": ["Reply"],
     "tools.info": ["FuncInfo"],
     "tools.lint": ["Finding", "lint", "token_cost"],
     "tools.registry": ["ToolRegistry", "get_tool_defs"],

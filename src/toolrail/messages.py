@@ -6,12 +6,8 @@ Messages are plain JSON. They have the shape that Chat Completions made familiar
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
-
-if TYPE_CHECKING:
-    from toolrail.calls import ToolCall
+from typing import Any, Literal, NotRequired, TypedDict
 
 
 class TextMessage(TypedDict):
@@ -68,12 +64,13 @@ Message = TextMessage | AssistantMessage | ToolMessage
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Tokens. For every provider, input includes the cached tokens and output includes the reasoning."""
+    """Tokens. For every provider, input includes the cache's reads and writes, and output includes the reasoning."""
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
     reasoning_tokens: int = 0
+    cache_write_tokens: int = 0
 
     @property
     def total_tokens(self) -> int:
@@ -85,26 +82,8 @@ class Usage:
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
             self.reasoning_tokens + other.reasoning_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
 
 NO_USAGE = Usage()
-
-Stop = Literal["end", "cut_off", "refusal", "malformed", "pause"]
-"""Why a model stopped.
-
-`end`: it finished its turn, with or without calls. `cut_off`: a token limit, or a stream that ended early.
-`refusal`: it declined, or a filter stopped it. `malformed`: the provider rejected the call that it tried to make.
-`pause`: the provider wants the turn sent back as it is. No call of a `cut_off`, `refusal` or `malformed` turn runs.
-"""
-
-
-@dataclass(slots=True)
-class Reply:
-    """One turn of a model. `calls` are as they came: an id may be empty or repeated, and arguments may be broken."""
-
-    text: str = ""
-    calls: Sequence[ToolCall] = ()
-    stop: Stop = "end"
-    usage: Usage = NO_USAGE
-    native: Native | None = None

@@ -4,7 +4,7 @@ import pytest
 
 from toolrail.calls import ToolCall
 from toolrail.formats import read_text_calls
-from toolrail.messages import Reply
+from toolrail.replies import Reply
 
 MARKUP = [
     '<tool_call>\n{"name": "pay", "arguments": {"to": " Ann"}}\n</tool_call>',

@@ -21,8 +21,8 @@ from toolrail.execution import telemetry
 from toolrail.execution.batch import Batch
 from toolrail.execution.invocation import CANCELLED, Scope
 from toolrail.execution.turns import mend
-from toolrail.messages import Reply
 from toolrail.models.base import Request
+from toolrail.replies import Reply
 from toolrail.runtime.hosts import Host
 from toolrail.runtime.streams import Channel
 

@@ -8,7 +8,8 @@ from pydantic_core import to_json
 from toolrail.agent.run import Status
 from toolrail.calls import PendingCall, ToolCall, ToolResult
 from toolrail.execution.stored import dump_pending, dump_result, load_result
-from toolrail.messages import AssistantMessage, Message, Stop, Usage
+from toolrail.messages import AssistantMessage, Message, Usage
+from toolrail.replies import Stop
 from toolrail.spec import JsonObject
 
 

@@ -11,7 +11,8 @@ from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
 from toolrail.execution.render import error_text, sendable
 from toolrail.execution.rules import MAX_CONTENT
-from toolrail.messages import AssistantMessage, Reply, Stop
+from toolrail.messages import AssistantMessage
+from toolrail.replies import Reply, Stop
 from toolrail.schema.parse import MAX_BYTES, invalid, parse_arguments
 
 _NOT_RUN: dict[Stop, str] = {

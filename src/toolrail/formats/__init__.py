@@ -1,7 +1,7 @@
 """Pure codecs, one module a provider: definitions out, calls in, history back. No SDK imports and no I/O."""
 
 from toolrail.formats.codec import FORMATS, encode, encode_result
-from toolrail.formats.offers import definition, definitions
+from toolrail.formats.definitions import definition, definitions
 from toolrail.formats.responses import read_response
 from toolrail.formats.streams import StreamAssembler, aassemble_stream, assemble_stream
 from toolrail.formats.text_calls import read_text_calls

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from toolrail.formats.attachments import IMAGES, PDF, Part, parts_of, split, with_text
 from toolrail.formats.history import Call, Said, append_merged, keep_native, turns
 from toolrail.formats.wire import count, present, read_call, stop_for, streamed_input
-from toolrail.messages import Message, Reply, ToolMessage, Usage
+from toolrail.messages import Message, ToolMessage, Usage
+from toolrail.replies import Reply
 from toolrail.spec import JsonObject, ToolSpec
 
 FORMAT = "anthropic"

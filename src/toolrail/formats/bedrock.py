@@ -10,7 +10,8 @@ from typing import Any
 from toolrail.formats.attachments import IMAGES, PDF, Part, parts_of, split, with_text
 from toolrail.formats.history import Call, Said, append_merged, keep_native, stand_in_id, turns
 from toolrail.formats.wire import count, present, read_call, reported, stop_for, streamed_input
-from toolrail.messages import Message, Reply, ToolMessage, Usage
+from toolrail.messages import Message, ToolMessage, Usage
+from toolrail.replies import Reply
 from toolrail.spec import JsonObject, ToolSpec
 
 FORMAT = "bedrock"

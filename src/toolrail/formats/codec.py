@@ -8,7 +8,8 @@ from typing import Protocol, cast
 
 from toolrail.errors import UsageError
 from toolrail.formats.attachments import without_media
-from toolrail.messages import AssistantMessage, Message, Reply, ToolMessage
+from toolrail.messages import AssistantMessage, Message, ToolMessage
+from toolrail.replies import Reply
 from toolrail.spec import JsonObject, ToolSpec
 
 _MODULES = {

@@ -10,7 +10,8 @@ from toolrail.errors import UsageError
 from toolrail.formats.attachments import PDF, Part, parts_of, split
 from toolrail.formats.history import Call, Said, append_merged, turns
 from toolrail.formats.wire import count, present, read_call, stop_for
-from toolrail.messages import Message, Native, Reply, ToolMessage, Usage
+from toolrail.messages import Message, Native, ToolMessage, Usage
+from toolrail.replies import Reply
 from toolrail.spec import JsonObject, ToolSpec
 
 FORMAT = "gemini"

@@ -7,7 +7,8 @@ from toolrail.formats import openai_chat
 from toolrail.formats.attachments import parts_of, split
 from toolrail.formats.history import Call, Said, Turn, turns
 from toolrail.formats.wire import count, present, read_call, stop_for
-from toolrail.messages import Message, Native, Reply, ToolMessage, Usage
+from toolrail.messages import Message, Native, ToolMessage, Usage
+from toolrail.replies import Reply
 from toolrail.spec import JsonObject
 
 FORMAT = "ollama"

@@ -9,7 +9,8 @@ from toolrail.formats.attachments import IMAGES, PDF, data_url, split, text_of
 from toolrail.formats.history import keep_native, own_data, stand_in_id, wire_name
 from toolrail.formats.openai_chat_stream import Stream as Stream
 from toolrail.formats.wire import count, not_a_function_call, present, read_call, stop_for
-from toolrail.messages import Attachment, Message, Reply, Stop, Usage
+from toolrail.messages import Attachment, Message, Usage
+from toolrail.replies import Reply, Stop
 from toolrail.spec import JsonObject, ToolSpec
 
 FORMAT = "openai-chat"

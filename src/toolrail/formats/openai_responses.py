@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from toolrail.formats.attachments import IMAGES, PDF, Part, data_url, parts_of, split, with_text
 from toolrail.formats.history import Call, Said, Turn, keep_native, turns
 from toolrail.formats.wire import count, not_a_function_call, present, read_call, reported
-from toolrail.messages import Message, Reply, Stop, ToolMessage, Usage
+from toolrail.messages import Message, ToolMessage, Usage
+from toolrail.replies import Reply, Stop
 from toolrail.spec import JsonObject, ToolSpec
 
 FORMAT = "openai"

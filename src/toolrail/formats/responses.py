@@ -6,7 +6,7 @@ from toolrail.errors import UsageError
 from toolrail.formats.codec import codec
 from toolrail.formats.streams import chunk_format
 from toolrail.formats.wire import plain, reported
-from toolrail.messages import Reply
+from toolrail.replies import Reply
 from toolrail.spec import JsonObject
 
 

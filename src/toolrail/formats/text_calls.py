@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from toolrail.calls import ToolCall
 from toolrail.formats.wire import read_call, streamed_input
-from toolrail.messages import Native, Reply
+from toolrail.messages import Native
+from toolrail.replies import Reply
 
 _OPENING = r"(?:<tool_call>\s*)?<function=|<tool_call>|(?:<\|start\|>assistant ?|<\|channel\|>\w+ )to=functions\."
 _JSON_THEN_CLOSING = r'((?:"(?:\\.|[^"\\])*+"|[^"<]|<(?!/tool_call>))*+)</tool_call>'  # A tag in a string is text.

@@ -7,7 +7,7 @@ import jiter
 
 from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError, UsageError
-from toolrail.messages import Stop
+from toolrail.replies import Stop
 from toolrail.spec import JsonObject
 
 _STOPS: dict[Stop, str] = {

@@ -11,12 +11,12 @@ from urllib.parse import urlsplit
 from toolrail.errors import MissingExtraError, ProviderError
 from toolrail.formats import StreamAssembler, read_response
 from toolrail.formats.codec import codec
+from toolrail.formats.definitions import check_count
 from toolrail.formats.history import wire_name
-from toolrail.formats.offers import check_count
 from toolrail.formats.wire import present
-from toolrail.messages import Reply
 from toolrail.models.base import Request
 from toolrail.models.clients import PerLoop, call, chunks_of
+from toolrail.replies import Reply
 from toolrail.spec import JsonObject
 
 

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-from toolrail.messages import Message, Reply
+from toolrail.messages import Message
+from toolrail.replies import Reply
 from toolrail.spec import ToolSpec
 
 

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 from toolrail.errors import ProviderError
 from toolrail.extras import needs_extra
 from toolrail.formats import definitions, encode, read_text_calls
-from toolrail.messages import Reply
 from toolrail.models.adapter import Adapter, renamed, with_settings
 from toolrail.models.base import Request
 from toolrail.models.clients import call
 from toolrail.models.direct import only_this_key, post
+from toolrail.replies import Reply
 from toolrail.spec import JsonObject
 
 _MODES = {"required": "required", "none": "none"}

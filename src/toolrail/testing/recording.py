@@ -10,8 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError, UsageError
-from toolrail.messages import NO_USAGE, Reply, Stop, Usage
+from toolrail.messages import NO_USAGE, Usage
 from toolrail.models import Model, Request, make_model
+from toolrail.replies import Reply, Stop
 from toolrail.spec import JsonObject
 
 VERSION = 1

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from toolrail.errors import DefinitionError, StrictError
 from toolrail.formats import FORMATS, definition
 from toolrail.formats.codec import codec
-from toolrail.formats.offers import check_count
+from toolrail.formats.definitions import check_count
 from toolrail.schema.dialects import adapt, renamed
 from toolrail.schema.flat import flatten, split
 from toolrail.schema.names import tool_alias
