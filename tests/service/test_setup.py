@@ -51,6 +51,8 @@ def test_no_auth_is_refused_off_loopback(tmp_path):
         ('[shop]\nsecret = "s"\nadmin = "false"', "admin takes true or false"),
         ('[shop]\nsecret = "s"\nrate_limit = "often"', "'shop': A rate limit looks like"),
         ('[shop]\nsecret_env = "NO_SUCH_VARIABLE"', "NO_SUCH_VARIABLE, which is not set"),
+        ('[shop]\nsecret = "${SHOP_KEY}"', 'secret_env = "SHOP_KEY"'),
+        ('[shop]\nsecret = "$SHOP_KEY"', 'secret_env = "SHOP_KEY"'),
         ('[shop]\nsecret = "s"\n[desk]\nsecret = "s"', "the same secret"),
         ('[shop]\nsecret = "s"\ntools = ["ad"]', "'shop' names 'ad', which is not a tool"),
         ('[shop]\nsecret = "s"\napprove = ["refunds"]', "'shop' names 'refunds', which is not a tool"),

@@ -15,6 +15,8 @@ from toolrail.errors import UsageError
 KEY_VARIABLE = "TOOLRAIL_API_KEY"
 ADMIN = "admin"
 
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)[^}]*\}|^\$([A-Z_][A-Z0-9_]*)$")
+
 
 @dataclass(frozen=True, slots=True)
 class ApiKey:
@@ -98,10 +100,15 @@ def _read_key(name: str, table: Any) -> ApiKey:
     for given in table:
         require(given in options, f"The key {name!r} has no option {given!r}. The options are: {', '.join(options)}")
     require(("secret" in table) != ("secret_env" in table), f"The key {name!r} needs either secret or secret_env")
+    if variable := _VARIABLE.search(str(table.get("secret", ""))):  # As a secret, the text itself would open the door.
+        raise UsageError(
+            f"The secret of the key {name!r} looks like a variable, and none is filled in here. "
+            f'Write secret_env = "{variable[1] or variable[2]}" to read it from the environment.'
+        )
     if "secret_env" in table:
-        variable = str(table.pop("secret_env"))
-        table["secret"] = os.environ.get(variable, "").strip()
-        require(table["secret"], f"The key {name!r} takes its secret from {variable}, which is not set")
+        source = str(table.pop("secret_env"))
+        table["secret"] = os.environ.get(source, "").strip()
+        require(table["secret"], f"The key {name!r} takes its secret from {source}, which is not set")
     return ApiKey(name, **table)
 
 
