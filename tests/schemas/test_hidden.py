@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from toolrail import DefinitionError, Injected, ToolContext, ToolError, tool
-from toolrail.schema.parameters import hidden_parameters
-from toolrail.schema.signature import of_model, of_schema
+from toolrail.schema.signatures.parameters import hidden_parameters
+from toolrail.schema.signatures.signature import of_model, of_schema
 
 
 def act(context: ToolContext, /, db: "Injected[Unknown]", odd: "1 / 0", bare, user: Injected[str] = "guest", **rest):  # noqa: F821

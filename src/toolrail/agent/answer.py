@@ -6,8 +6,8 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from toolrail.errors import ToolError
-from toolrail.schema.parse import invalid
-from toolrail.schema.signature import is_model
+from toolrail.schema.signatures.signature import is_model
+from toolrail.schema.validation.parse import invalid
 from toolrail.tools.tool import Tool
 
 log = logging.getLogger("toolrail")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, WithJsonSchema
 
 from toolrail.calls import ToolCall
-from toolrail.schema.parse import invalid, parse_arguments
+from toolrail.schema.validation.parse import invalid, parse_arguments
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import tool

@@ -14,7 +14,7 @@ from toolrail.execution.render import render
 from toolrail.execution.rules import Rules
 from toolrail.execution.turns import refusals, unrun
 from toolrail.runtime.hosts import Host
-from toolrail.schema.parse import invalid
+from toolrail.schema.validation.parse import invalid
 from toolrail.tools.tool import Tool
 
 

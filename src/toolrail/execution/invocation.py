@@ -17,8 +17,8 @@ from toolrail.events import CallEvent, Progress
 from toolrail.execution.render import error_text, render
 from toolrail.execution.rules import Approver, Plan, Rules
 from toolrail.runtime.hosts import Host, Job
-from toolrail.schema.defaults import Made, completed
-from toolrail.schema.parse import canonical
+from toolrail.schema.validation.defaults import GeneratedDefaults, completed
+from toolrail.schema.validation.parse import canonical
 from toolrail.spec import JsonObject
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Invocation:
     plan: Plan
     sent: JsonObject
     """The arguments as they came, after repairs. They say which call this is."""
-    made: Made
+    made: GeneratedDefaults
     """Defaults from factories, which stay the same from the approval to the last try."""
     data: JsonObject
     """What is approved and run: `sent` with `made`, and with what middleware changed."""
@@ -119,7 +119,7 @@ class Invocation:
         self.sent, self.values = plan.validator.check(self.call.arguments, self.repairs)
         self.data = self.sent
         if plan.makes_defaults:
-            self.made = plan.validator.made(self.sent, self.values)
+            self.made = plan.validator.generated_defaults(self.sent, self.values)
             self.data = completed(self.sent, self.made)
 
     def change(self, arguments: object) -> None:
@@ -127,7 +127,7 @@ class Invocation:
         validator = self.plan.validator
         data = completed(validator.check(arguments, self.repairs)[0], self.made)
         self.values = validator.values(data)
-        self.data, self.approved = completed(data, validator.made(data, self.values)), False
+        self.data, self.approved = completed(data, validator.generated_defaults(data, self.values)), False
 
     def _not_found(self) -> ToolError:
         allowed, name = self.scope.allowed, self.call.name

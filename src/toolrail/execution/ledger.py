@@ -14,7 +14,7 @@ from toolrail.execution.render import as_plain
 from toolrail.execution.stored import dump_result
 from toolrail.journal.owner import this_process
 from toolrail.journal.records import CallRecord, State
-from toolrail.schema.parse import canonical
+from toolrail.schema.validation.parse import canonical
 
 log = logging.getLogger("toolrail")
 

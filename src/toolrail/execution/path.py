@@ -20,7 +20,7 @@ from toolrail.execution.middleware import Chain
 from toolrail.execution.rates import Rates
 from toolrail.execution.retries import DEFAULT_PATIENCE, Retries
 from toolrail.execution.sealing import seal
-from toolrail.schema.parse import canonical
+from toolrail.schema.validation.parse import canonical
 
 log = logging.getLogger("toolrail")
 

@@ -9,7 +9,7 @@ from toolrail.errors import JournalError, ToolError
 from toolrail.execution.invocation import Scope
 from toolrail.execution.ledger import journal_away, key_conflict
 from toolrail.journal.records import CallRecord
-from toolrail.schema.parse import canonical, parse_arguments
+from toolrail.schema.validation.parse import canonical, parse_arguments
 
 
 def pin_batch(calls: Sequence[ToolCall], scope: Scope, key: str) -> ToolError | None:

@@ -12,7 +12,7 @@ from toolrail.errors import UsageError
 from toolrail.execution.cache import Cache
 from toolrail.execution.capacity import Capacity
 from toolrail.execution.rates import Rates
-from toolrail.schema.validator import Validator
+from toolrail.schema.validation.validator import Validator
 from toolrail.tools.options import INHERIT, RunIn
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool

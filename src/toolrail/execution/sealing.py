@@ -13,7 +13,7 @@ from toolrail.execution.doubts import remember_doubt, unsettled
 from toolrail.execution.invocation import Invocation
 from toolrail.execution.stored import dump_result, load_result
 from toolrail.journal.records import UNSTARTED, CallRecord
-from toolrail.schema.parse import canonical, parse_arguments
+from toolrail.schema.validation.parse import canonical, parse_arguments
 
 
 async def seal(call: Invocation, result: ToolResult) -> ToolResult:

@@ -13,7 +13,7 @@ from toolrail.execution.render import error_text, sendable
 from toolrail.execution.rules import MAX_CONTENT
 from toolrail.messages import AssistantMessage
 from toolrail.replies import Reply, Stop
-from toolrail.schema.parse import MAX_BYTES, invalid, parse_arguments
+from toolrail.schema.validation.parse import MAX_BYTES, invalid, parse_arguments
 
 _NOT_RUN: dict[Stop, str] = {
     "cut_off": "Your response was cut off, so none of its calls ran. Send fewer or shorter calls.",

@@ -12,11 +12,11 @@ from toolrail.formats import FORMATS, definition
 from toolrail.formats.codec import codec
 from toolrail.formats.definitions import check_count
 from toolrail.schema.dialects import adapt, renamed
-from toolrail.schema.flat import flatten, split
+from toolrail.schema.dialects.flat import flatten, split
+from toolrail.schema.dialects.notes import compact
+from toolrail.schema.dialects.strict import CONSTRAINTS
+from toolrail.schema.dialects.subsets import SUBSETS
 from toolrail.schema.names import tool_alias
-from toolrail.schema.notes import compact
-from toolrail.schema.strict import CONSTRAINTS
-from toolrail.schema.subsets import SUBSETS
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.tools.registry import Tools, as_registry

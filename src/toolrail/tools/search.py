@@ -9,7 +9,7 @@ from typing import NamedTuple
 from toolrail.errors import UsageError
 from toolrail.schema.walk import nodes
 from toolrail.spec import ToolSpec
-from toolrail.tools.meaning import Embedder, MeaningIndex
+from toolrail.tools.semantic import Embedder, SemanticIndex
 from toolrail.tools.words import keywords, spaced, words
 
 __all__ = ["Embedder", "SearchIndex"]
@@ -45,7 +45,7 @@ class SearchIndex:
         self._words = _WordIndex(tools)
         self._meaning = None
         if embedder is not None and tools:
-            self._meaning = MeaningIndex([_prose(fields) for fields in tools], embedder)
+            self._meaning = SemanticIndex([_prose(fields) for fields in tools], embedder)
 
     def search(self, query: str, k: int) -> list[int]:
         """The positions of up to `k` tools, best first. Any text is a query; a tool's exact name finds it first."""

@@ -11,8 +11,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
 from toolrail.calls import ToolResult
 from toolrail.errors import DefinitionError
-from toolrail.schema.function import of_function
-from toolrail.schema.signature import Signature, is_model, of_model, of_schema
+from toolrail.schema.signatures.function import of_function
+from toolrail.schema.signatures.signature import Signature, is_model, of_model, of_schema
 from toolrail.spec import ToolSpec
 from toolrail.tools.options import Options, Policy
 

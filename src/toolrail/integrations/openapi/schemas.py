@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolrail.errors import DefinitionError
-from toolrail.schema.references import DEFINITIONS, definition_name
+from toolrail.schema.dialects.references import DEFINITIONS, definition_name
 from toolrail.schema.walk import map_children, nodes, resolve
 from toolrail.spec import JsonObject
 

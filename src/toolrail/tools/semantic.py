@@ -19,7 +19,7 @@ _WORD_WEIGHT = 0.6
 _LEXICAL_WEIGHT = 0.5
 
 
-class MeaningIndex:
+class SemanticIndex:
     """Vectors of whole texts and of their single words.
 
     A whole text's vector blurs its details. Single words keep them: "film" in a query finds "movie" in a parameter.

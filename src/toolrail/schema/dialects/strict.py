@@ -12,8 +12,8 @@ import json
 from typing import NoReturn
 
 from toolrail.errors import DefinitionError, StrictError
-from toolrail.schema.ambiguity import Ambiguity
-from toolrail.schema.flat import (
+from toolrail.schema.dialects.ambiguity import Ambiguity
+from toolrail.schema.dialects.flat import (
     ANNOTATIONS,
     Schema,
     admits_null,
@@ -26,10 +26,10 @@ from toolrail.schema.flat import (
     split,
     typed,
 )
-from toolrail.schema.notes import spell, with_note
-from toolrail.schema.references import DEFINITIONS, Inliner, definition_name
+from toolrail.schema.dialects.notes import spell, with_note
+from toolrail.schema.dialects.references import DEFINITIONS, Inliner, definition_name
+from toolrail.schema.dialects.subsets import Subset, enforce
 from toolrail.schema.shapes import takes_other_keys
-from toolrail.schema.subsets import Subset, enforce
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 

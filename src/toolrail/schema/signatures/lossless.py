@@ -10,16 +10,16 @@ from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema
 
 from toolrail.errors import DefinitionError
-from toolrail.schema.defaults import WireNames
-from toolrail.schema.generate import key_text
-from toolrail.schema.misplaced import refuse_hidden_fields
+from toolrail.schema.signatures.generate import key_text
+from toolrail.schema.signatures.injection_checks import refuse_hidden_fields
+from toolrail.schema.validation.defaults import WireNames
 
 Node = dict[str, Any]
 
 _NOT_SCHEMAS = frozenset({"config", "custom_error_context", "default", "expected", "metadata", "serialization"})
 
 
-def exact_validator(adapter: TypeAdapter[Any]) -> tuple[Callable[[bytes], Any], WireNames]:
+def lossless_validator(adapter: TypeAdapter[Any]) -> tuple[Callable[[bytes], Any], WireNames]:
     """A function from JSON text to a value, and the names that the value's TypedDict fields are sent under.
 
     Raises `DefinitionError` for a field that a model must not, or cannot, set.

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, core_schema
 
-from toolrail.schema.annotations import options_of
+from toolrail.schema.signatures.annotations import options_of
 from toolrail.spec import JsonObject
 
 _SCALARS: dict[type, tuple[str, core_schema.CoreSchema]] = {

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from toolrail.schema.notes import compact, with_note
-from toolrail.schema.references import gather
+from toolrail.schema.dialects.notes import compact, with_note
+from toolrail.schema.dialects.references import gather
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
 

@@ -1,8 +1,8 @@
 """Makes the root of a schema the plain object that every provider asks for."""
 
-from toolrail.schema.flat import branches, constants, flatten
-from toolrail.schema.notes import compact, spell, with_note
-from toolrail.schema.references import Inliner, gather
+from toolrail.schema.dialects.flat import branches, constants, flatten
+from toolrail.schema.dialects.notes import compact, spell, with_note
+from toolrail.schema.dialects.references import Inliner, gather
 from toolrail.schema.shapes import takes_other_keys
 from toolrail.spec import JsonObject
 

@@ -12,7 +12,7 @@ from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 
 Path = tuple[str | int, ...]
-Made = Sequence[tuple[Sequence[str | int], Any]]
+GeneratedDefaults = Sequence[tuple[Sequence[str | int], Any]]
 """Where in the arguments each belongs, and its value as JSON."""
 WireNames = Mapping[str, Sequence[str]]
 """What the TypedDict fields of each name are sent under. Unlike a model, a validated dict does not know its aliases."""
@@ -27,9 +27,9 @@ def may_make_defaults(schema: JsonObject) -> bool:
     )
 
 
-def made_defaults(
+def generated_defaults(
     schema: JsonObject, names: WireNames, validate: Callable[[JsonObject], Any], data: JsonObject, values: Any
-) -> Made:
+) -> GeneratedDefaults:
     """What to add to `data` so that it gives these very `values` again. One that JSON cannot carry is left out."""
     fixed = {(name,) for name, node in schema.get("properties", {}).items() if node is True or "default" in node}
 
@@ -37,19 +37,19 @@ def made_defaults(
         found = _unsent(data, getattr(root, "instance", root), (), names)
         return {path: value for path, value in found if path not in fixed and not _is_empty(value)}
 
-    first, made = unsent(values), []
+    first, generated = unsent(values), []
     for paths in _by_field(schema, first) if first else ():
         with suppress(Exception):
             group = [(path, to_jsonable_python(first[path], by_alias=True)) for path in paths]
             again = unsent(validate(completed(data, group)))
-            made += group if all(again[path] == first[path] for path, _ in group) else []
-    return made
+            generated += group if all(again[path] == first[path] for path, _ in group) else []
+    return generated
 
 
-def completed(data: JsonObject, made: Made) -> JsonObject:
-    """`data`, with each of `made` wherever it has a place for one and has none of its own."""
-    whole = deepcopy(data) if made else data
-    for (*steps, name), value in made:
+def completed(data: JsonObject, generated: GeneratedDefaults) -> JsonObject:
+    """`data`, with each of `generated` wherever it has a place for one and has none of its own."""
+    whole = deepcopy(data) if generated else data
+    for (*steps, name), value in generated:
         with suppress(LookupError, TypeError, AttributeError):
             place: Any = whole
             for step in steps:

@@ -13,15 +13,15 @@ from pydantic.fields import FieldInfo
 from pydantic_core import SchemaError
 
 from toolrail.errors import DefinitionError
-from toolrail.schema.annotations import Annotations, described, is_context, is_injected
-from toolrail.schema.comments import read_comments
-from toolrail.schema.docstrings import Docs, read_docstring
-from toolrail.schema.exact import exact_validator
-from toolrail.schema.generate import json_default, json_schema
-from toolrail.schema.parameters import declared, peel, still_open
-from toolrail.schema.scalars import describe_scalars
-from toolrail.schema.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, output_schema
-from toolrail.schema.validator import Validator, Values
+from toolrail.schema.signatures.annotations import Annotations, described, is_context, is_injected
+from toolrail.schema.signatures.comments import read_comments
+from toolrail.schema.signatures.docstrings import Docs, read_docstring
+from toolrail.schema.signatures.generate import json_default, json_schema
+from toolrail.schema.signatures.lossless import lossless_validator
+from toolrail.schema.signatures.parameters import declared, peel, still_open
+from toolrail.schema.signatures.scalars import describe_scalars
+from toolrail.schema.signatures.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, output_schema
+from toolrail.schema.validation.validator import Validator, Values
 from toolrail.spec import JsonObject
 
 _cache: WeakKeyDictionary[FunctionType, dict[tuple[int, frozenset[str], str | None], Signature]] = WeakKeyDictionary()
@@ -126,7 +126,7 @@ class _Builder:
             strict, schema = plain
             return Validator(schema, strict.validate_json, strict.validate_python)
         adapter, schema = self._describe()
-        exact, wire_names = exact_validator(adapter)
+        exact, wire_names = lossless_validator(adapter)
         return Validator(schema, lambda text: defaults | exact(text), hidden=self.hidden, wire_names=wire_names)
 
     def _describe(self) -> tuple[TypeAdapter[Values], JsonObject]:

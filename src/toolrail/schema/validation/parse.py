@@ -48,17 +48,17 @@ def parse_arguments(raw: object, repairs: list[str], decimals: bool = False) -> 
     raise invalid(f"The arguments must be one JSON object; got {brief(value)}.")
 
 
-def parse_json(data: bytes, repairs: list[str], decimals: bool, mend: bool = True) -> Any:
+def parse_json(data: bytes, repairs: list[str], decimals: bool, repair: bool = True) -> Any:
     if len(data) > MAX_BYTES:
         raise invalid(_TOO_LARGE)
     mode: Literal["decimal", "float"] = "decimal" if decimals else "float"
     try:
         value = from_json(data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode=mode)
     except ValueError as error:
-        if not mend or len(data) > MAX_REPAIR_BYTES:
+        if not repair or len(data) > MAX_REPAIR_BYTES:
             raise _explain(str(error)) from None
-        mended = _mend(data.decode("utf-8", "surrogatepass"), repairs)
-        return parse_json(mended.encode("utf-8", "surrogatepass"), repairs, decimals, mend=False)
+        repaired = _repair(data.decode("utf-8", "surrogatepass"), repairs)
+        return parse_json(repaired.encode("utf-8", "surrogatepass"), repairs, decimals, repair=False)
     if len(data) > 2 * MAX_DEPTH and data.count(b"[") + data.count(b"{") > MAX_DEPTH:
         check_depth(value)
     return value
@@ -101,16 +101,16 @@ def _explain(fault: str) -> ToolError:
     return invalid(f"The arguments are not valid JSON: {fault[:120]}. Send one object, with no NaN and each key once.")
 
 
-def _mend(text: str, repairs: list[str]) -> str:
+def _repair(text: str, repairs: list[str]) -> str:
     """Nothing is ever completed or guessed, and what is inside a string keeps its value."""
     text = text.strip().removeprefix("\ufeff").lstrip()
     if text.startswith("```"):
         if not (fenced := re.fullmatch(r"(?s)```(?:json[5c]?|python|js|javascript)?([^`].*)```", text, re.IGNORECASE)):
-            raise invalid("Send the arguments as one JSON object with nothing round it. They may have been cut off.")
+            raise invalid("Send the arguments as one JSON object with no surrounding text. They may have been cut off.")
         repairs.append("removed a Markdown fence")
         text = fenced[1].strip()
     notes: dict[str, None] = {}
-    text = "".join(_mend_tokens(re.findall(_TOKEN, text), notes))
+    text = "".join(_repair_tokens(re.findall(_TOKEN, text), notes))
     repairs += notes
     if re.search(r"}\s*{", text) and (once := _without_repeats(text)):
         repairs.append("dropped a repeat of the same object")
@@ -118,7 +118,7 @@ def _mend(text: str, repairs: list[str]) -> str:
     return text
 
 
-def _mend_tokens(tokens: list[str], notes: dict[str, None]) -> list[str]:
+def _repair_tokens(tokens: list[str], notes: dict[str, None]) -> list[str]:
     opened: list[int] = []  # Where each open bracket is.
     with_comma: set[int] = set()
     last = before_last = -1  # The latest tokens that are not white space.

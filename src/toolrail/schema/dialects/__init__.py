@@ -46,7 +46,7 @@ def check_caps(schemas: Sequence[JsonObject], dialect: Dialect) -> None:
     """Raise `StrictError` if the strict schemas of one request are together past the provider's caps."""
     if not schemas:
         return
-    from toolrail.schema.subsets import SUBSETS, enforce
+    from toolrail.schema.dialects.subsets import SUBSETS, enforce
 
     if dialect in SUBSETS:
         rule = f"A strict request to {dialect}"
@@ -62,8 +62,8 @@ def renamed(parameters: JsonObject, dialect: Dialect) -> dict[str, str]:
 
 
 def _strict(schema: JsonObject, dialect: Dialect) -> JsonObject:
-    from toolrail.schema.strict import rewrite
-    from toolrail.schema.subsets import SUBSETS
+    from toolrail.schema.dialects.strict import rewrite
+    from toolrail.schema.dialects.subsets import SUBSETS
 
     if dialect not in SUBSETS:
         raise StrictError(f"{dialect} has no strict mode. Leave `strict` out: arguments are validated all the same.")
@@ -73,7 +73,7 @@ def _strict(schema: JsonObject, dialect: Dialect) -> JsonObject:
 def _rename(schema: JsonObject, dialect: Dialect) -> JsonObject:
     if not (aliases := renamed(schema, dialect)):
         return schema
-    from toolrail.schema.renaming import rename
+    from toolrail.schema.dialects.renaming import rename
 
     return rename(schema, aliases)
 
@@ -81,7 +81,7 @@ def _rename(schema: JsonObject, dialect: Dialect) -> JsonObject:
 def _with_plain_root(schema: JsonObject) -> JsonObject:
     if _REFUSED_AT_THE_ROOT.isdisjoint(schema):
         return schema
-    from toolrail.schema.roots import plain_root
+    from toolrail.schema.dialects.roots import plain_root
 
     return plain_root(schema)
 

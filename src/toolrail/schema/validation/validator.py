@@ -10,10 +10,24 @@ from jiter import from_json
 from pydantic_core import ValidationError, to_json
 
 from toolrail.errors import DefinitionError, ToolError
-from toolrail.schema.conform import MAX_PROBLEMS, Note, conform, describe
-from toolrail.schema.defaults import Made, WireNames, completed, made_defaults, may_make_defaults
-from toolrail.schema.parse import MAX_BYTES, TOO_DEEP, brief, canonical, check_depth, invalid, parse_arguments
 from toolrail.schema.shapes import Shape
+from toolrail.schema.validation.conform import MAX_PROBLEMS, Note, conform, describe
+from toolrail.schema.validation.defaults import (
+    GeneratedDefaults,
+    WireNames,
+    completed,
+    generated_defaults,
+    may_make_defaults,
+)
+from toolrail.schema.validation.parse import (
+    MAX_BYTES,
+    TOO_DEEP,
+    brief,
+    canonical,
+    check_depth,
+    invalid,
+    parse_arguments,
+)
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 
@@ -84,9 +98,11 @@ class Validator:
         """Of arguments that have been checked, validated anew."""
         return self.check(data, [])[1]
 
-    def made(self, data: JsonObject, values: Values) -> Made:
+    def generated_defaults(self, data: JsonObject, values: Values) -> GeneratedDefaults:
         """The defaults that factories made for `values`."""
-        return made_defaults(self.schema, self._wire_names, self.values, data, values) if self.makes_defaults else ()
+        return (
+            generated_defaults(self.schema, self._wire_names, self.values, data, values) if self.makes_defaults else ()
+        )
 
     def same(self, ours: JsonObject, theirs: JsonObject) -> bool:
         """Whether both give equal values, leaving aside what a factory makes for both."""
@@ -94,7 +110,7 @@ class Validator:
             return True
         try:
             values = self.values(ours)
-            return values == self.values(completed(theirs, self.made(ours, values)))
+            return values == self.values(completed(theirs, self.generated_defaults(ours, values)))
         except ToolError:
             return False
 

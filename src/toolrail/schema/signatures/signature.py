@@ -12,13 +12,13 @@ from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
 from pydantic_core import SchemaError
 
 from toolrail.errors import DefinitionError
-from toolrail.schema.docstrings import read_docstring
-from toolrail.schema.exact import exact_validator
-from toolrail.schema.generate import json_schema
-from toolrail.schema.misplaced import refuse_hidden_fields
-from toolrail.schema.parameters import hidden_parameters
 from toolrail.schema.shapes import Shape
-from toolrail.schema.validator import Validator, Values
+from toolrail.schema.signatures.docstrings import read_docstring
+from toolrail.schema.signatures.generate import json_schema
+from toolrail.schema.signatures.injection_checks import refuse_hidden_fields
+from toolrail.schema.signatures.lossless import lossless_validator
+from toolrail.schema.signatures.parameters import hidden_parameters
+from toolrail.schema.validation.validator import Validator, Values
 from toolrail.schema.walk import nodes, resolve
 from toolrail.spec import JsonObject, ToolSpec
 
@@ -79,7 +79,7 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
         return cache.signature
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(model)
-        from_json, wire_names = exact_validator(adapter)
+        from_json, wire_names = lossless_validator(adapter)
         schema = json_schema(adapter)
     except DefinitionError:
         raise

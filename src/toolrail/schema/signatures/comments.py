@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from types import FunctionType
 
-from toolrail.schema.docstrings import Docs
+from toolrail.schema.signatures.docstrings import Docs
 
 _DIRECTIVE = (
     r"(?i:noqa|nosec|nosemgrep|nosonar|noinspection|pragma)\b|(TODO|FIXME|XXX)\b"

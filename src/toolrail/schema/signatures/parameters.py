@@ -10,7 +10,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from toolrail.errors import DefinitionError
-from toolrail.schema.annotations import Annotations, is_context, is_injected
+from toolrail.schema.signatures.annotations import Annotations, is_context, is_injected
 
 
 class Hidden(NamedTuple):

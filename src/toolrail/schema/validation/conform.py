@@ -17,8 +17,8 @@ from pydantic_core import to_json
 from toolrail.checks import nearest
 from toolrail.errors import ToolError
 from toolrail.schema.names import schema_aliases
-from toolrail.schema.parse import brief, parse_json
 from toolrail.schema.shapes import Form, Shape
+from toolrail.schema.validation.parse import brief, parse_json
 from toolrail.spec import JsonObject
 
 MAX_PROBLEMS = 5
