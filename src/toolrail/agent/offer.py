@@ -10,9 +10,9 @@ from toolrail.agent.answer import TypedAnswer
 from toolrail.agent.steps import Turn
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError, UsageError
-from toolrail.execution.render import render
 from toolrail.execution.rules import Rules
 from toolrail.execution.turns import refusals, unrun
+from toolrail.rendering import render
 from toolrail.runtime.hosts import Host
 from toolrail.schema.validation.parse import invalid
 from toolrail.tools.tool import Tool

@@ -21,8 +21,8 @@ from toolrail.execution import decisions
 from toolrail.execution.doubts import recall_doubts, record_doubts
 from toolrail.execution.executor import Deps
 from toolrail.execution.invocation import Scope
-from toolrail.execution.render import sendable
 from toolrail.execution.rules import require_dependencies
+from toolrail.rendering import replace_surrogates
 from toolrail.runtime.hosts import Host
 from toolrail.runtime.streams import Channel
 
@@ -71,7 +71,7 @@ async def begin(
     require(isinstance(prompt, str), "The prompt must be a string; earlier messages go in history=")
     executor = config.executor
     prompts, messages = read_history(history) if history else ([], [])
-    messages.append({"role": "user", "content": sendable(prompt)})
+    messages.append({"role": "user", "content": replace_surrogates(prompt)})
     system = "\n\n".join(dict.fromkeys(filter(None, [config.system_prompt, *prompts, system_prompt]))) or None
     allowed = None if allowed_tools is None else [executor.registry[name].name for name in allowed_tools]
     if run_id is not None:

@@ -9,8 +9,8 @@ from toolrail.cli.target import load_target, require_agent
 from toolrail.cli.terminal import ask_approval, describe_pending, describe_result, note, one_line, printable
 from toolrail.errors import ProviderError
 from toolrail.events import CallFinished, CallStarted, Progress, TextDelta
-from toolrail.execution.render import as_json
 from toolrail.messages import Message
+from toolrail.rendering import as_json
 
 
 def chat(

@@ -103,7 +103,7 @@ def describe_result(result: ToolResult) -> str:
 
 def describe_pending(pending: PendingCall) -> str:
     """Never shortened: a person decides on what they see."""
-    from toolrail.execution.render import as_json
+    from toolrail.rendering import as_json
 
     return in_full(f"{pending.name} {as_json(pending.arguments)}")
 

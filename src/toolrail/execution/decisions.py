@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from toolrail.calls import Happened, NotHappened, Outcome, ToolResult
 from toolrail.errors import NotFoundError, UsageError
-from toolrail.execution.render import render
 from toolrail.execution.rules import MAX_CONTENT
 from toolrail.execution.stored import dump_result
 from toolrail.journal.records import CallRecord
+from toolrail.rendering import render
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal

@@ -14,8 +14,8 @@ from toolrail.checks import nearest
 from toolrail.context import ToolContext
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.events import CallEvent, Progress
-from toolrail.execution.render import error_text, render
 from toolrail.execution.rules import Approver, Plan, Rules
+from toolrail.rendering import error_text, render
 from toolrail.runtime.hosts import Host, Job
 from toolrail.schema.validation.defaults import GeneratedDefaults, completed
 from toolrail.schema.validation.parse import canonical

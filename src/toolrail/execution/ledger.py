@@ -10,10 +10,10 @@ from typing import Any
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import JournalError, ToolError, ToolErrorType
 from toolrail.execution.invocation import Invocation
-from toolrail.execution.render import as_plain
 from toolrail.execution.stored import dump_result
 from toolrail.journal.owner import this_process
 from toolrail.journal.records import CallRecord, State
+from toolrail.rendering import as_plain
 from toolrail.schema.validation.parse import canonical
 
 log = logging.getLogger("toolrail")

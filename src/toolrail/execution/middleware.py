@@ -14,7 +14,7 @@ from toolrail.errors import JournalError, ToolError, ToolErrorType
 from toolrail.execution.doubts import remember_doubt
 from toolrail.execution.failures import explain
 from toolrail.execution.invocation import Invocation
-from toolrail.execution.render import IN_DOUBT
+from toolrail.rendering import IN_DOUBT
 from toolrail.runtime.hosts import Drive, Host
 from toolrail.spec import JsonObject
 

@@ -9,9 +9,9 @@ from pydantic_core import from_json
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import ToolError
 from toolrail.execution.failures import Denied
-from toolrail.execution.render import as_plain
 from toolrail.media import File, Image
 from toolrail.messages import Usage
+from toolrail.rendering import as_plain
 from toolrail.spec import JsonObject
 
 

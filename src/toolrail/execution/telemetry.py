@@ -9,8 +9,8 @@ from typing import Any
 
 from toolrail.calls import ToolResult
 from toolrail.execution.invocation import Invocation
-from toolrail.execution.render import as_json
 from toolrail.messages import Usage
+from toolrail.rendering import as_json
 
 Attributes = dict[str, Any]
 

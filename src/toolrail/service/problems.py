@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from toolrail.agent.sessions import ForeignRunError
 from toolrail.errors import JournalError, ProviderError, ToolError, ToolErrorType
-from toolrail.execution.render import as_json
+from toolrail.rendering import as_json
 from toolrail.service.logs import request_id
 from toolrail.spec import JsonObject
 

@@ -11,9 +11,9 @@ from toolrail.agent.run import WHY
 from toolrail.agent.state import State
 from toolrail.agent.steps import Halt, Results, Start, Step, Turn, load_step
 from toolrail.events import CallEvent, CallFinished, CallStarted, Progress, TextDelta
-from toolrail.execution.render import as_json
 from toolrail.execution.stored import dump_pending, dump_result
 from toolrail.journal.store import Journal
+from toolrail.rendering import as_json
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background
 from toolrail.spec import JsonObject

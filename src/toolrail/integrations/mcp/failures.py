@@ -4,7 +4,7 @@ import mcp_types as types
 from pydantic import BaseModel, ValidationError
 
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.execution.render import error_text
+from toolrail.rendering import error_text
 from toolrail.spec import JsonObject
 
 _KEY = "toolrail/error"

@@ -129,7 +129,7 @@ class _Pass:
     def _content(self, text: str, shape: Shape) -> Fit:
         """A string that is declared to hold JSON. It is checked as closely as the rest, but never changed."""
         try:
-            fit = self.fit(parse_json(text.encode(), [], self.decimals, mend=False), shape)
+            fit = self.fit(parse_json(text.encode(), [], self.decimals, repair=False), shape)
         except ToolError:
             return _problem(f"expected a string that holds valid JSON, got {brief(text)}")
         if not fit.problems and (fit.repairs or fit.unwrapped):

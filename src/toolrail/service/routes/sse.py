@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
-from toolrail.execution.render import as_json
+from toolrail.rendering import as_json
 from toolrail.service.problems import as_problem
 from toolrail.service.timeline import Events
 from toolrail.spec import JsonObject

@@ -23,12 +23,12 @@ def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
     """Strings as they are, and all else as JSON. Files are taken out, and leave a label in their place."""
     if type(output) is not dict:  # The commonest kind is spared two checks.
         if isinstance(output, str):
-            return _clip(str.__str__(output), limit), ()
+            return clip(str.__str__(output), limit), ()
         if isinstance(output, File):
             return repr(output), (output,)
     media: list[File] = []
     text = as_json(output, media)
-    return text if len(text) <= limit else _clip(text, limit), media or ()
+    return text if len(text) <= limit else clip(text, limit), media or ()
 
 
 def as_json(value: Any, media: list[File] | None = None) -> str:
@@ -62,7 +62,7 @@ def as_plain(value: Any) -> Any:
 
 
 def error_text(error: ToolError, limit: int) -> str:
-    text = f"Error ({error.type}): {_clip(str(error.message), limit)}"
+    text = f"Error ({error.type}): {clip(str(error.message), limit)}"
     if error.outcome_unknown:
         return f"{text}\n{IN_DOUBT}"
     return text if error.retry_after is None else f"{text}\nTry again in {round(error.retry_after, 2):g} seconds."
@@ -70,19 +70,19 @@ def error_text(error: ToolError, limit: int) -> str:
 
 def _safe_repr(value: Any) -> str:
     try:
-        return sendable(repr(value))
+        return replace_surrogates(repr(value))
     except Exception:
         return f"<{type(value).__name__}>"
 
 
-def _clip(text: str, limit: int) -> str:
+def clip(text: str, limit: int) -> str:
     if len(text) > limit:
         head = limit * 2 // 3
         notice = f"\n[... truncated: {len(text) - limit} of {len(text)} characters left out ...]\n"
         text = text[:head] + notice + text[len(text) - (limit - head) :]
-    return sendable(text)
+    return replace_surrogates(text)
 
 
-def sendable(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """No provider takes a lone surrogate."""
     return text if text.isascii() else text.encode(errors="replace").decode()
