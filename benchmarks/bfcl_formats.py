@@ -16,7 +16,7 @@ from jsonschema import Draft202012Validator
 
 from benchmarks import bfcl_data
 from benchmarks.bfcl_data import Case
-from tests.dialects.provider import STRICT_FORMATS, Offer, call_through, offered, rule_violations, wire_form
+from tests.schema.dialects.provider import STRICT_FORMATS, Offer, call_through, offered, rule_violations, wire_form
 from toolrail import StrictError, Tool
 from toolrail.formats import FORMATS
 from toolrail.schema.walk import transform

@@ -8,8 +8,8 @@ import pytest
 from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
-from tests.dialects.provider import STRICT_FORMATS, call_through, offered, rule_violations, wire_form
-from tests.dialects.signatures import Colour, Tree
+from tests.schema.dialects.provider import STRICT_FORMATS, call_through, offered, rule_violations, wire_form
+from tests.schema.dialects.signatures import Colour, Tree
 from toolrail import StrictError, Tool
 from toolrail.formats import FORMATS
 

@@ -6,8 +6,8 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel, ConfigDict, Field, create_model
 from typing_extensions import TypeAliasType, TypedDict
 
-from tests.dialects.provider import STRICT_FORMATS, call_through, offered, rule_violations
-from tests.dialects.signatures import Kind, Member, Tree, function_of
+from tests.schema.dialects.provider import STRICT_FORMATS, call_through, offered, rule_violations
+from tests.schema.dialects.signatures import Kind, Member, Tree, function_of
 from toolrail import StrictError, get_tool_defs, tool
 
 

@@ -7,8 +7,8 @@ from copy import deepcopy
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.dialects.provider import STRICT_FORMATS, call_through, offered, rule_violations
-from tests.dialects.signatures import ALIASES, Style, function_of, make_fields, random_fields
+from tests.schema.dialects.provider import STRICT_FORMATS, call_through, offered, rule_violations
+from tests.schema.dialects.signatures import ALIASES, Style, function_of, make_fields, random_fields
 from toolrail import StrictError, tool
 from toolrail.formats import FORMATS
 
