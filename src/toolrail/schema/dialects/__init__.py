@@ -36,7 +36,7 @@ def adapt(parameters: JsonObject, dialect: Dialect, *, strict: bool) -> JsonObje
             return _strict(schema, dialect)
     schema = schema | {"type": "object", "properties": schema.get("properties", {})}
     if dialect == "ollama":
-        from toolrail.schema import ollama
+        from toolrail.schema.dialects import ollama
 
         return ollama.rewrite(schema)
     return transform(schema, _complete if dialect == "openai" else dict)
