@@ -9,9 +9,9 @@ from pydantic_core import to_json
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution.render import error_text, sendable
 from toolrail.execution.rules import MAX_CONTENT
 from toolrail.messages import AssistantMessage
+from toolrail.rendering import error_text, replace_surrogates
 from toolrail.replies import Reply, Stop
 from toolrail.schema.validation.parse import MAX_BYTES, invalid, parse_arguments
 
@@ -33,7 +33,10 @@ def mend(reply: Reply, used_ids: set[str]) -> tuple[AssistantMessage, list[ToolC
             call = ToolCall("".join(choices(ascii_letters + digits, k=9)), call.name, call.arguments)
         used_ids.add(call.id)
         calls.append(call)
-    message: AssistantMessage = {"role": "assistant", "content": sendable(reply.text) or (None if calls else "")}
+    message: AssistantMessage = {
+        "role": "assistant",
+        "content": replace_surrogates(reply.text) or (None if calls else ""),
+    }
     if calls:
         message["tool_calls"] = [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": _valid(call.arguments)}}
