@@ -7,7 +7,7 @@ import pytest
 from tests.support import call, chat_response
 from toolrail import Injected, ToolContext, ToolError, ToolExecutor, process_response, tool
 from toolrail.execution import cache
-from toolrail.runtime.hosts import ThreadHost
+from toolrail.runtime.backends import ThreadBackend
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def waits(monkeypatch):
     async def sleep(_, delay):
         seconds.append(delay)
 
-    monkeypatch.setattr(ThreadHost, "sleep", sleep)
+    monkeypatch.setattr(ThreadBackend, "sleep", sleep)
     return seconds
 
 

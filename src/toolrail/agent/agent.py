@@ -20,7 +20,7 @@ from toolrail.checks import require, require_positive
 from toolrail.execution.executor import ToolExecutor
 from toolrail.models import Model, make_model
 from toolrail.runtime import streams
-from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
+from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.runtime.streams import Channel
 from toolrail.spec import Effect
 from toolrail.tools.options import Predicate
@@ -110,7 +110,7 @@ class Agent(Generic[T]):
 
     def run(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
         """Work on `prompt` until the model answers, a call waits for a person, or a limit is reached."""
-        return drive(self._run(prompt, options, THREAD))
+        return run_sync(self._run(prompt, options, THREAD))
 
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
         return await self._run(prompt, options, LOOP)
@@ -124,7 +124,7 @@ class Agent(Generic[T]):
 
     def resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Run[T]:
         """Record a person's answers, and go on from the last recorded step. Harmless on a run that has ended."""
-        return drive(self._resume(run, options, THREAD))
+        return run_sync(self._resume(run, options, THREAD))
 
     async def aresume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Run[T]:
         return await self._resume(run, options, LOOP)
@@ -138,46 +138,46 @@ class Agent(Generic[T]):
 
     def create(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
         """Store a run without working on it. `resume` does that, in any process."""
-        return drive(self._create(prompt, options, THREAD))
+        return run_sync(self._create(prompt, options, THREAD))
 
     async def acreate(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
         return await self._create(prompt, options, LOOP)
 
     def cancel(self, run: Run[T] | str) -> Run[T]:
         """End a stored run, whichever process has it. A call that is running finishes, and no other starts."""
-        return drive(self._cancel(run, THREAD))
+        return run_sync(self._cancel(run, THREAD))
 
     async def acancel(self, run: Run[T] | str) -> Run[T]:
         return await self._cancel(run, LOOP)
 
-    async def _run(self, prompt: str, options: RunOptions, host: Host, channel: Channel | None = None) -> Run[T]:
-        loop = await sessions.begin(self.config, prompt, host, channel, **options)
+    async def _run(self, prompt: str, options: RunOptions, backend: Backend, channel: Channel | None = None) -> Run[T]:
+        loop = await sessions.begin(self.config, prompt, backend, channel, **options)
         return await loop.run()
 
-    async def _create(self, prompt: str, options: RunOptions, host: Host) -> Run[T]:
+    async def _create(self, prompt: str, options: RunOptions, backend: Backend) -> Run[T]:
         require(self.executor.journal, "create() needs somewhere to store the run: pass journal= to the ToolExecutor")
-        return (await sessions.begin(self.config, prompt, host, will_run=False, **options)).snapshot()
+        return (await sessions.begin(self.config, prompt, backend, will_run=False, **options)).snapshot()
 
     async def _resume(
-        self, run: Run[T] | str, options: ResumeOptions, host: Host, channel: Channel | None = None
+        self, run: Run[T] | str, options: ResumeOptions, backend: Backend, channel: Channel | None = None
     ) -> Run[T]:
         if isinstance(run, Run) and run.status not in RESUMABLE and not options.get("settle"):
             return run
         answers: dict[str, Any] = dict(options)
-        loop = await sessions.reopen(self.config, _id_of(run), host, channel, answers.pop("deps", None))
+        loop = await sessions.reopen(self.config, _id_of(run), backend, channel, answers.pop("deps", None))
         if loop.state.status in RESUMABLE:
             sessions.require_all_dependencies(loop)
         await sessions.decide(loop, **answers)
         return await loop.run()
 
-    async def _cancel(self, run: Run[T] | str, host: Host) -> Run[T]:
-        loop = await sessions.reopen(self.config, _id_of(run), host)
+    async def _cancel(self, run: Run[T] | str, backend: Backend) -> Run[T]:
+        loop = await sessions.reopen(self.config, _id_of(run), backend)
         await loop.cancel()
         return loop.snapshot()
 
 
-async def _report(work: Callable[[Host, Channel], Awaitable[Run[Any]]], host: Host, channel: Channel) -> None:
-    channel.post(RunEnded(await work(host, channel)))
+async def _report(work: Callable[[Backend, Channel], Awaitable[Run[Any]]], backend: Backend, channel: Channel) -> None:
+    channel.post(RunEnded(await work(backend, channel)))
 
 
 def _connect(model: str | Model, **connection: Any) -> tuple[Model, str]:

@@ -52,8 +52,8 @@ async def _perform(config: Config, call: Invocation) -> ToolResult:
     if stands_alone and not call.record and not await ledger.move(call, "ready"):
         await ledger.look_up(call)
     if scope.journal:
-        state = await call.host.blocking(partial(_load_or_store, scope, state))
-    loop = Loop(config, state, scope, call.host)
+        state = await call.backend.blocking(partial(_load_or_store, scope, state))
+    loop = Loop(config, state, scope, call.backend)
     call.started = True
     try:
         await (loop.cancel() if call.barrier is CANCELLED else loop.run())
@@ -71,7 +71,7 @@ async def _perform(config: Config, call: Invocation) -> ToolResult:
     if problem and problem.outcome_unknown:
         outer.doubts[call.identity] = call
     if stands_alone and not result.pending:
-        await call.host.blocking(partial(ledger.close, call, result))
+        await call.backend.blocking(partial(ledger.close, call, result))
     return result
 
 

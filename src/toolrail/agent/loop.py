@@ -23,7 +23,7 @@ from toolrail.execution.invocation import CANCELLED, Scope
 from toolrail.execution.turns import mend
 from toolrail.models.base import Request
 from toolrail.replies import Reply
-from toolrail.runtime.hosts import Host
+from toolrail.runtime.backends import Backend
 from toolrail.runtime.streams import Channel
 
 MAX_REPEATS = 3
@@ -35,8 +35,10 @@ _MALFORMED = "Your last tool call was malformed and did not run. Send it again, 
 class Loop:
     """Works on one run."""
 
-    def __init__(self, config: Config, state: State, scope: Scope, host: Host, channel: Channel | None = None) -> None:
-        self.config, self.state, self.scope, self.host = config, state, scope, host
+    def __init__(
+        self, config: Config, state: State, scope: Scope, backend: Backend, channel: Channel | None = None
+    ) -> None:
+        self.config, self.state, self.scope, self.backend = config, state, scope, backend
         self._channel = channel
         allowed = state.start.allowed_tools
         scope.allowed = None if allowed is None else frozenset(allowed)
@@ -68,7 +70,7 @@ class Loop:
     async def cancel(self) -> None:
         """End the run. Calls that have not started never will, here or in any other process."""
         if self.scope.journal:  # An interrupted write may have reached it.
-            await storage.catch_up(self.scope.journal, self.state, self.host)
+            await storage.catch_up(self.scope.journal, self.state, self.backend)
         while self.state.status in RESUMABLE:
             steps: list[Step] = []
             if turn := self.state.open_turn:
@@ -76,7 +78,7 @@ class Loop:
                     batch = self._under_way[1]
                     batch.interrupted()
                 else:
-                    batch = self._new_batch(await self.offer.triage(turn, self.host))
+                    batch = self._new_batch(await self.offer.triage(turn, self.backend))
                 await batch.run(CANCELLED)
                 steps.append(self._new_results(batch))
             await self._commit(*steps, Halt("cancelled"))
@@ -107,7 +109,7 @@ class Loop:
 
     async def _commit(self, *steps: Step) -> bool:
         if self.scope.journal:
-            return await storage.commit(self.scope.journal, self.state, steps, self.host)
+            return await storage.commit(self.scope.journal, self.state, steps, self.backend)
         for step in steps:
             self.state.apply(step)
         return True
@@ -154,11 +156,11 @@ class Loop:
         )
         try:
             if not telemetry.is_on():
-                return await self.host.on_loop(lambda _: config.model.respond(request))
+                return await self.backend.on_loop(lambda _: config.model.respond(request))
             provider, _, name = config.model_name.partition(":")
             labels = {"gen_ai.provider.name": provider, "gen_ai.request.model": name}
             with telemetry.operation("chat", name, labels) as details:
-                reply = await self.host.on_loop(lambda _: config.model.respond(request))
+                reply = await self.backend.on_loop(lambda _: config.model.respond(request))
                 telemetry.count_tokens(reply.usage, labels, details)
             return reply
         except ToolrailError:
@@ -174,12 +176,12 @@ class Loop:
     def _new_batch(self, triage: Triage) -> Batch:
         state = self.state
         key = f"{state.id}:{state.turns}"
-        batch = Batch(triage.calls, self.config.executor.rules, self.scope, self.host, key, state.finished)
+        batch = Batch(triage.calls, self.config.executor.rules, self.scope, self.backend, key, state.finished)
         batch.answer(triage.results)
         return batch
 
     async def _run_calls(self, turn: Turn) -> list[Step]:
-        triage = await self.offer.triage(turn, self.host)
+        triage = await self.offer.triage(turn, self.backend)
         batch = self._new_batch(triage)
         self._under_way = turn, batch
         await batch.run()

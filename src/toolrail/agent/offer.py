@@ -13,7 +13,7 @@ from toolrail.errors import ToolError, UsageError
 from toolrail.execution.rules import Rules
 from toolrail.execution.turns import refusals, unrun
 from toolrail.rendering import render
-from toolrail.runtime.hosts import Host
+from toolrail.runtime.backends import Backend
 from toolrail.schema.validation.parse import invalid
 from toolrail.tools.tool import Tool
 
@@ -50,7 +50,7 @@ class Offer:
         self.specs = tuple(tool.spec for tool in shown + own)
         self._own = {tool.name for tool in own}
 
-    async def triage(self, turn: Turn, host: Host) -> Triage:
+    async def triage(self, turn: Turn, backend: Backend) -> Triage:
         if turn.stop != "end" and (refused := refusals(turn.calls, turn.stop)):
             return Triage(turn.calls, dict(enumerate(refused)))
         triage = Triage(list(turn.calls))
@@ -63,7 +63,7 @@ class Offer:
                 elif call.name == answer.NAME:
                     triage.results[position] = self._accept(call, triage)
                 else:
-                    triage.results[position] = await host.blocking(partial(self._search, call))
+                    triage.results[position] = await backend.blocking(partial(self._search, call))
             except ToolError as error:
                 triage.results[position] = unrun(call, error)
         return triage

@@ -23,7 +23,7 @@ from toolrail.execution.executor import Deps
 from toolrail.execution.invocation import Scope
 from toolrail.execution.rules import require_dependencies
 from toolrail.rendering import replace_surrogates
-from toolrail.runtime.hosts import Host
+from toolrail.runtime.backends import Backend
 from toolrail.runtime.streams import Channel
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class ForeignRunError(UsageError):
 async def begin(
     config: Config,
     prompt: str,
-    host: Host,
+    backend: Backend,
     channel: Channel | None = None,
     *,
     will_run: bool = True,
@@ -78,11 +78,11 @@ async def begin(
         require_name("run_id", run_id)
     some_tools = list(islice(executor.registry.by_name, 20))
     state = State(run_id or executor.memory.new_run_id(), Start(messages, system, caller, allowed, some_tools))
-    loop = _loop(config, state, executor.journal, deps, host, channel)
+    loop = _loop(config, state, executor.journal, deps, backend, channel)
     if will_run:
         require_all_dependencies(loop)
     if executor.journal:
-        is_new = await host.blocking(partial(storage.store_state, executor.journal, state))
+        is_new = await backend.blocking(partial(storage.store_state, executor.journal, state))
     else:
         is_new = run_id is None or executor.memory.reserve(run_id)
     if not is_new:
@@ -91,13 +91,13 @@ async def begin(
 
 
 async def reopen(
-    config: Config, run_id: str, host: Host, channel: Channel | None = None, deps: Deps | None = None
+    config: Config, run_id: str, backend: Backend, channel: Channel | None = None, deps: Deps | None = None
 ) -> Loop:
     journal = config.executor.journal or config.executor.memory.journal
-    state = await host.blocking(partial(storage.load_state, journal, run_id))
-    if journal and (record := await host.blocking(partial(journal.run, run_id))) and record.root:
+    state = await backend.blocking(partial(storage.load_state, journal, run_id))
+    if journal and (record := await backend.blocking(partial(journal.run, run_id))) and record.root:
         raise ForeignRunError(f"Run {run_id} is an agent's as a tool. It goes on with the run or call that started it.")
-    return _loop(config, state, journal, deps, host, channel)
+    return _loop(config, state, journal, deps, backend, channel)
 
 
 async def decide(
@@ -116,8 +116,8 @@ async def decide(
         )
     require(not isinstance(approve, str), "approve takes a list of keys")
     require(isinstance(deny or {}, Mapping), "deny takes a mapping of keys to reasons")
-    await loop.host.blocking(partial(_record, journal, loop.state.id, list(approve), deny or {}, settle or {}))
-    await loop.host.blocking(partial(recall_doubts, loop.scope))
+    await loop.backend.blocking(partial(_record, journal, loop.state.id, list(approve), deny or {}, settle or {}))
+    await loop.backend.blocking(partial(recall_doubts, loop.scope))
 
 
 def _record(
@@ -138,12 +138,12 @@ def _record(
 
 
 def _loop(
-    config: Config, state: State, journal: Journal | None, deps: Deps | None, host: Host, channel: Channel | None
+    config: Config, state: State, journal: Journal | None, deps: Deps | None, backend: Backend, channel: Channel | None
 ) -> Loop:
     scope = config.executor.scope(deps, state.start.caller)
     scope.journal, scope.run_id, scope.emit = journal, state.id, channel.post if channel else None
     scope.keep = partial(_keep, config, scope, state)
-    return Loop(config, state, scope, host, channel)
+    return Loop(config, state, scope, backend, channel)
 
 
 def _keep(config: Config, scope: Scope, state: State) -> None:

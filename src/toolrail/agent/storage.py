@@ -9,7 +9,7 @@ from toolrail.agent.run import Run
 from toolrail.agent.state import State
 from toolrail.agent.steps import Halt, Start, Step, dump_step, load_step
 from toolrail.errors import JournalError, NotFoundError
-from toolrail.runtime.hosts import Host
+from toolrail.runtime.backends import Backend
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal
@@ -40,12 +40,12 @@ def store_state(journal: Journal, state: State, root: str | None = None) -> bool
     return not rest or journal.append(state.id, 1, rest, state.status)
 
 
-async def commit(journal: Journal, state: State, steps: tuple[Step, ...], host: Host) -> bool:
+async def commit(journal: Journal, state: State, steps: tuple[Step, ...], backend: Backend) -> bool:
     """Add `steps`. If another process has added its own, take those instead and return False."""
     last = steps[-1] if isinstance(steps[-1], Halt) else Halt("running")
     bodies, keys = list(map(dump_step, steps)), [pending.key for pending in last.pending]
-    if not await host.blocking(partial(journal.append, state.id, len(state.steps), bodies, last.status, keys)):
-        if not await catch_up(journal, state, host):
+    if not await backend.blocking(partial(journal.append, state.id, len(state.steps), bodies, last.status, keys)):
+        if not await catch_up(journal, state, backend):
             raise JournalError(f"Run {state.id} has been pruned.")
         return False
     for step in steps:
@@ -53,9 +53,9 @@ async def commit(journal: Journal, state: State, steps: tuple[Step, ...], host: 
     return True
 
 
-async def catch_up(journal: Journal, state: State, host: Host) -> bool:
+async def catch_up(journal: Journal, state: State, backend: Backend) -> bool:
     """Whether the journal had steps that `state` lacked."""
-    bodies = await host.blocking(partial(journal.steps, state.id, len(state.steps)))
+    bodies = await backend.blocking(partial(journal.steps, state.id, len(state.steps)))
     for body in bodies:
         state.apply(load_step(body))
     return bool(bodies)

@@ -21,7 +21,7 @@ async def needs_approval(call: Invocation) -> bool:
         return False
     if record and (record.state == "waiting" or record.approved):
         return True  # Once a person has been asked, only a person's answer counts.
-    return rule if isinstance(rule, bool) else bool(await call.host.resolve(rule(call.fresh_values())))
+    return rule if isinstance(rule, bool) else bool(await call.backend.resolve(rule(call.fresh_values())))
 
 
 async def seek_approval(call: Invocation) -> ToolResult | None:
@@ -30,7 +30,7 @@ async def seek_approval(call: Invocation) -> ToolResult | None:
     if not scope.approver:
         return await hold(call)
     pending = PendingCall(call.identity, call.plan.tool.name, call.fresh_values(), scope.caller)
-    if await call.host.hook(scope.approver, pending) is True:
+    if await call.backend.hook(scope.approver, pending) is True:
         call.approved = True
         return None
     if call.is_recorded and not await ledger.move(call, "denied"):

@@ -12,8 +12,7 @@ from toolrail.execution.doubts import note_doubt
 from toolrail.execution.failures import explain
 from toolrail.execution.invocation import Invocation
 from toolrail.execution.outputs import PLAIN, call_async, call_sync, finish, is_unfinished, outcome_of
-from toolrail.runtime.hosts import THREAD, Job
-from toolrail.runtime.workers import start_thread
+from toolrail.runtime.backends import THREAD, Job
 
 GRACE_SECONDS = 0.05
 """How long a cancelled task or a killed process gets to show that it has ended."""
@@ -21,23 +20,23 @@ GRACE_SECONDS = 0.05
 
 async def attempt(call: Invocation) -> ToolResult:
     """Also leaves the result in `call.result`, even when it is interrupted."""
-    plan, host = call.plan, call.host
+    plan, backend = call.plan, call.backend
     function = _bind(call)
     call.started, call.job, call.result = True, None, None
     try:
         if plan.is_supervised:
             output = await _supervise(call, function)
         elif plan.tool.is_async:
-            output = await (_supervise(call, function) if host is THREAD else call_async(function, call.context))
+            output = await (_supervise(call, function) if backend is THREAD else call_async(function, call.context))
         else:
-            if host is THREAD:
+            if backend is THREAD:
                 output = call_sync(function, call.context)
             elif plan.place == "inline":
-                output = await host.inline(partial(call_sync, function, call.context))
+                output = await backend.inline(partial(call_sync, function, call.context))
             else:
                 output = await _supervise(call, function)
             if type(output) not in PLAIN and is_unfinished(output):
-                output = await host.resolve(finish(output, call.context))
+                output = await backend.resolve(finish(output, call.context))
     except (Exception, SystemExit) as exception:
         return _note_failure(call, call.failed(explain(call, exception, may_have_run=call.started)))
     except BaseException:
@@ -82,18 +81,18 @@ async def _supervise(call: Invocation, function: Callable[[], Any]) -> Any:
         job: Job[Any] = ProcessJob(function, context)
         call.started = True
     elif plan.tool.is_async:
-        job = call.host.spawn(call_async(function, context))
+        job = call.backend.spawn(call_async(function, context))
     else:
-        job = start_thread(partial(call_sync, function, context))
+        job = call.backend.start(partial(call_sync, function, context))
     if is_unfinished(output := await _wait(call, job, plan.timeout)):
-        job = call.host.spawn(finish(output, context))
+        job = call.backend.spawn(finish(output, context))
         return await _wait(call, job, context.remaining if context else None)
     return output
 
 
 async def _wait(call: Invocation, job: Job[Any], timeout: float | None) -> Any:
     try:
-        if await call.host.wait(job, timeout):
+        if await call.backend.wait(job, timeout):
             return outcome_of(job)
     except BaseException:
         if not job.done():
@@ -111,7 +110,7 @@ async def _abandon(call: Invocation, job: Job[Any]) -> None:
     call.plan.capacity.abandon(job, call.identity)
     job.add_done_callback(_retrieve)
     if job.cancel():
-        await call.host.wait(job, GRACE_SECONDS)
+        await call.backend.wait(job, GRACE_SECONDS)
 
 
 def _retrieve(job: Job[Any]) -> None:

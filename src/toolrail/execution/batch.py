@@ -15,7 +15,7 @@ from toolrail.execution.invocation import Barrier, Invocation, Scope
 from toolrail.execution.path import run_call
 from toolrail.execution.rules import Rules
 from toolrail.journal.records import UNSTARTED
-from toolrail.runtime.hosts import Host
+from toolrail.runtime.backends import Backend
 
 _WAVE = 32
 """A large batch starts in waves, so that its first calls, and other tasks, run while the rest are checked."""
@@ -32,12 +32,12 @@ class Batch:
         calls: Sequence[ToolCall],
         rules: Rules,
         scope: Scope,
-        host: Host,
+        backend: Backend,
         key: str | None = None,
         finished: Mapping[int, ToolResult] | None = None,
     ) -> None:
-        self._rules, self._scope, self._host = rules, scope, host
-        self._calls = [Invocation(call, rules, scope, host, key and f"{key}:{n}") for n, call in enumerate(calls)]
+        self._rules, self._scope, self._backend = rules, scope, backend
+        self._calls = [Invocation(call, rules, scope, backend, key and f"{key}:{n}") for n, call in enumerate(calls)]
         for call in self._calls if key and not scope.run_id else ():
             call.batch = key
         self.results: dict[int, ToolResult] = dict(finished or ())
@@ -61,7 +61,7 @@ class Batch:
             if len(todo) == 1:
                 self.results[todo[0]] = await run_call(self._calls[todo[0]])
             elif todo:
-                await self._host.on_loop(partial(self._run_together, todo))
+                await self._backend.on_loop(partial(self._run_together, todo))
             for position in group:
                 result = self.results[position]
                 if result.pending and can_wait:
@@ -95,12 +95,12 @@ class Batch:
             reads = []
         yield reads
 
-    async def _run_together(self, positions: list[int], host: Host) -> None:
+    async def _run_together(self, positions: list[int], backend: Backend) -> None:
         errors: list[Exception] = []
 
         async def run_one(position: int) -> None:
             call = self._calls[position]
-            call.host = host
+            call.backend = backend
             try:
                 self.results[position] = await run_call(call)
             except Exception as error:  # It must not cancel the others.

@@ -5,7 +5,7 @@ from collections import deque
 from concurrent.futures import Future
 from typing import Any
 
-from toolrail.runtime.hosts import Host, Job
+from toolrail.runtime.backends import Backend, Job
 
 MAX_HUNG = 64
 
@@ -24,7 +24,7 @@ class Capacity:
         self.hung[job] = key
         job.add_done_callback(self.hung.pop)
 
-    async def acquire(self, limit: int, host: Host, patience: float | None) -> bool:
+    async def acquire(self, limit: int, backend: Backend, max_wait: float | None) -> bool:
         """Take a place, first come first served."""
         with self._lock:
             if self._running < limit:
@@ -33,7 +33,7 @@ class Capacity:
             turn: Future[None] = Future()
             self._waiters.append(turn)
         try:
-            await host.wait(turn, patience)
+            await backend.wait(turn, max_wait)
         except BaseException:
             if not self._withdraw(turn):
                 self.release()

@@ -14,7 +14,7 @@ from toolrail.execution.outputs import is_unfinished, outcome_of
 from toolrail.execution.stored import dump_result, load_result
 from toolrail.journal.owner import is_dead
 from toolrail.journal.records import CallRecord
-from toolrail.runtime.hosts import Job
+from toolrail.runtime.backends import Job
 from toolrail.runtime.workers import start_thread
 
 log = logging.getLogger("toolrail")
@@ -77,7 +77,7 @@ async def earlier_twin(call: Invocation) -> ToolResult | None:
             continue
         result = twin and twin.result
         if journal and (not result or _is_unknown(result)):
-            record = await call.host.blocking(partial(journal.call, key))
+            record = await call.backend.blocking(partial(journal.call, key))
             if record and (record.state in ("ready", "denied") or not call.was_sent_as(record.name, record.sent)):
                 continue
             result = load_result(record.result) if record and record.result else result
@@ -128,7 +128,7 @@ async def _reconcile(call: Invocation, record: CallRecord) -> None:
     was_dead = is_dead(record.owner)  # Asked first: a live one could land the call, and die, while the hook looks.
     try:
         # The hook gets the key that the tool passed on, to look it up by.
-        outcome = await call.host.hook(reconcile, replace(ledger.pending_of(call, record), key=record.key))
+        outcome = await call.backend.hook(reconcile, replace(ledger.pending_of(call, record), key=record.key))
     except Exception as exception:
         explain(call, exception)
         return

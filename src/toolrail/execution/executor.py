@@ -21,7 +21,7 @@ from toolrail.execution.pins import pin_batch
 from toolrail.execution.rates import Rates
 from toolrail.execution.rules import MAX_CONTENT, Approver, Middleware, Rules, require_dependencies
 from toolrail.execution.turns import unrun
-from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
+from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.options import Exceptions
 from toolrail.tools.registry import ToolRegistry, Tools, as_registry
 from toolrail.tools.tool import Tool
@@ -118,7 +118,7 @@ class ToolExecutor:
         on_event: OnEvent | None = None,
     ) -> ToolResult:
         """Run one call. With `key` it runs at most once: a known key returns the stored result."""
-        return drive(run_call(self._invocation(call, THREAD, key, deps, caller, on_event)))
+        return run_sync(run_call(self._invocation(call, THREAD, key, deps, caller, on_event)))
 
     async def aexecute(
         self,
@@ -135,7 +135,7 @@ class ToolExecutor:
         self, calls: Iterable[ToolCall], *, key: str | None = None, deps: Deps | None = None, caller: str | None = None
     ) -> list[ToolResult]:
         """Run a batch as its effects ask: one result for each call, in order. `key` stands for the whole batch."""
-        return drive(self.run_batch(list(calls), THREAD, key, deps, caller))
+        return run_sync(self.run_batch(list(calls), THREAD, key, deps, caller))
 
     async def aexecute_all(
         self, calls: Iterable[ToolCall], *, key: str | None = None, deps: Deps | None = None, caller: str | None = None
@@ -143,7 +143,7 @@ class ToolExecutor:
         return await self.run_batch(list(calls), LOOP, key, deps, caller)
 
     async def run_batch(
-        self, calls: Sequence[ToolCall], host: Host, key: str | None, deps: Deps | None, caller: str | None
+        self, calls: Sequence[ToolCall], backend: Backend, key: str | None, deps: Deps | None, caller: str | None
     ) -> list[ToolResult]:
         scope = self.scope(deps, caller)
         for call in calls:
@@ -151,9 +151,9 @@ class ToolExecutor:
                 require_dependencies(plan.tool, scope.deps)
         if key is not None:
             key, scope.journal = self._stored_key(key, caller), self.journal
-            if error := await host.blocking(partial(pin_batch, calls, scope, key)):
+            if error := await backend.blocking(partial(pin_batch, calls, scope, key)):
                 return [unrun(call, error) for call in calls]
-        batch = Batch(calls, self.rules, scope, host, key)
+        batch = Batch(calls, self.rules, scope, backend, key)
         await batch.run()
         return [batch.results[position] for position in range(len(calls))]
 
@@ -163,13 +163,19 @@ class ToolExecutor:
         return Scope({**self.deps, **deps} if deps else self.deps, caller, self.approver)
 
     def _invocation(
-        self, call: ToolCall, host: Host, key: str | None, deps: Deps | None, caller: str | None, emit: OnEvent | None
+        self,
+        call: ToolCall,
+        backend: Backend,
+        key: str | None,
+        deps: Deps | None,
+        caller: str | None,
+        emit: OnEvent | None,
     ) -> Invocation:
         scope = self.scope(deps, caller)
         scope.emit = emit
         if key is not None:
             key, scope.journal = self._stored_key(key, caller), self.journal
-        invocation = Invocation(call, self.rules, scope, host, key)
+        invocation = Invocation(call, self.rules, scope, backend, key)
         if (plan := invocation.found) and plan.has_hidden:
             require_dependencies(plan.tool, scope.deps)
         return invocation

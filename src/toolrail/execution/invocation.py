@@ -16,7 +16,7 @@ from toolrail.errors import ToolError, ToolErrorType
 from toolrail.events import CallEvent, Progress
 from toolrail.execution.rules import Approver, Plan, Rules
 from toolrail.rendering import error_text, render
-from toolrail.runtime.hosts import Host, Job
+from toolrail.runtime.backends import Backend, Job
 from toolrail.schema.validation.defaults import GeneratedDefaults, completed
 from toolrail.schema.validation.parse import canonical
 from toolrail.spec import JsonObject
@@ -66,7 +66,7 @@ class Invocation:
     call: ToolCall
     rules: Rules
     scope: Scope
-    host: Host
+    backend: Backend
     key: str | None
     found: Plan | None
     name: str
@@ -100,9 +100,9 @@ class Invocation:
     _unique: str | None
     _gist: tuple[str, dict[str, Any]] | None
 
-    def __init__(self, call: ToolCall, rules: Rules, scope: Scope, host: Host, key: str | None) -> None:
+    def __init__(self, call: ToolCall, rules: Rules, scope: Scope, backend: Backend, key: str | None) -> None:
         self.call, self.rules, self.scope = call, rules, scope
-        self.host, self.key = host, key
+        self.backend, self.key = backend, key
         self.found = plan = rules.plan(call.name)
         self.name = plan.tool.name if plan else call.name
         self.repairs, self.made = [], ()

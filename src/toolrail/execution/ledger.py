@@ -51,12 +51,12 @@ async def read(call: Invocation, *, wait: bool) -> CallRecord | None:
     """The record under the call's key. While another worker is running it, wait for what comes of that."""
     assert call.scope.journal and call.key
     give_up, pause = time.monotonic() + OPEN_ENDED_WAIT, 0.005
-    while record := await call.host.blocking(partial(call.scope.journal.call, call.key)):
+    while record := await call.backend.blocking(partial(call.scope.journal.call, call.key)):
         if not wait or record.state != "running" or record.in_doubt:
             break
         if record.deadline is None and time.monotonic() > give_up:
             break
-        await call.host.sleep(pause := min(pause * 2, 0.25))
+        await call.backend.sleep(pause := min(pause * 2, 0.25))
     return record
 
 
@@ -110,7 +110,7 @@ def changed(call: Invocation, state: State, **changes: Any) -> CallRecord:
 async def move(call: Invocation, state: State, **changes: Any) -> bool:
     """False if somebody else has changed the record since it was looked up."""
     assert call.scope.journal
-    saved = await call.host.blocking(partial(call.scope.journal.save, changed(call, state, **changes)))
+    saved = await call.backend.blocking(partial(call.scope.journal.save, changed(call, state, **changes)))
     call.record = saved or call.record
     return saved is not None
 

@@ -15,7 +15,7 @@ from toolrail.execution.doubts import remember_doubt
 from toolrail.execution.failures import explain
 from toolrail.execution.invocation import Invocation
 from toolrail.rendering import IN_DOUBT
-from toolrail.runtime.hosts import Drive, Host
+from toolrail.runtime.backends import Backend, RunSync
 from toolrail.spec import JsonObject
 
 Perform = Callable[[Invocation], Awaitable[ToolResult]]
@@ -50,7 +50,7 @@ class Chain:
     async def _run(self, depth: int) -> ToolResult:
         """The first middleware is outermost. Each sees the tool's real name and validated arguments."""
         call = self._call
-        middleware, host, data, values = call.rules.middleware[depth], call.host, call.data, call.fresh_values()
+        middleware, backend, data, values = call.rules.middleware[depth], call.backend, call.data, call.fresh_values()
         shown = ToolCall(call.call.id, call.name, {name: _copied(value) for name, value in values.items()})
         context = call.new_context()
 
@@ -59,18 +59,18 @@ class Chain:
                 raise TypeError("Middleware may change a call's arguments, but not its tool.")
             return await self._proceed(_arguments(changed, data, values), depth + 1)
 
-        async def on_loop(loop_host: Host) -> Any:
-            call.host = loop_host
+        async def on_loop(loop_backend: Backend) -> Any:
+            call.backend = loop_backend
             return await middleware(shown, context, proceed)  # type: ignore[misc]
 
-        def in_thread(drive: Drive) -> Any:
-            return middleware(shown, context, lambda *args, **kwargs: drive(proceed(*args, **kwargs)))
+        def in_thread(run_sync: RunSync) -> Any:
+            return middleware(shown, context, lambda *args, **kwargs: run_sync(proceed(*args, **kwargs)))
 
         try:
             is_async = any(map(inspect.iscoroutinefunction, (middleware, type(middleware).__call__)))
-            result = await (host.on_loop(on_loop) if is_async else host.bridge(in_thread))
+            result = await (backend.on_loop(on_loop) if is_async else backend.bridge(in_thread))
         finally:
-            call.host = host
+            call.backend = backend
         if not isinstance(result, ToolResult):
             raise TypeError(f"Middleware must return a ToolResult; {middleware!r} returned {type(result).__name__}.")
         # Whatever it made of the result, the call still needs its answer, and a wait for a person still stands.

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from toolrail.context import ToolContext
-from toolrail.runtime.hosts import Job
+from toolrail.runtime.backends import Job
 
 MAX_ITEMS = 1_000_000
 

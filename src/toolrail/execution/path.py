@@ -18,7 +18,7 @@ from toolrail.execution.failures import explain
 from toolrail.execution.invocation import Invocation
 from toolrail.execution.middleware import Chain
 from toolrail.execution.rates import Rates
-from toolrail.execution.retries import DEFAULT_PATIENCE, Retries
+from toolrail.execution.retries import DEFAULT_MAX_WAIT, Retries
 from toolrail.execution.sealing import seal
 from toolrail.schema.validation.parse import canonical
 
@@ -98,7 +98,7 @@ async def _retry(call: Invocation, result: ToolResult) -> ToolResult:
     retries, in_doubt = Retries(call), None
     while result is call.result and result.error and (delay := retries.delay_after(result.error)) is not None:
         in_doubt = result if result.error.outcome_unknown else in_doubt
-        await call.host.sleep(delay)
+        await call.backend.sleep(delay)
         try:
             result = await _try(call)
         except ToolError:
@@ -125,7 +125,7 @@ async def _try(call: Invocation) -> ToolResult:
             return await attempt(call)
         finally:
             if is_recorded and call.result:
-                await call.host.blocking(partial(ledger.close, call, call.result))
+                await call.backend.blocking(partial(ledger.close, call, call.result))
     finally:
         if plan.tool.options.max_concurrency:
             if call.job:  # It holds its place for as long as it really runs.
@@ -138,14 +138,14 @@ async def _wait_for_room(call: Invocation) -> None:
     plan, tool = call.plan, call.plan.tool
     places, rate = tool.options.max_concurrency, tool.options.rate_limit
     start = perf_counter()
-    if places and not await plan.capacity.acquire(places, call.host, plan.timeout):
+    if places and not await plan.capacity.acquire(places, call.backend, plan.timeout):
         raise ToolError("The tool is busy with other calls.", type=ToolErrorType.UNAVAILABLE, recoverable=True)
     try:
         if rate:
             shared = call.rules.rates
             rates = shared or tool.state.get(Rates) or tool.state.setdefault(Rates, Rates())
-            patience = (plan.timeout or DEFAULT_PATIENCE) - (perf_counter() - start)
-            await rates.admit(rate, f"tool/{tool.name}" if shared else "tool", call.host, patience)
+            max_wait = (plan.timeout or DEFAULT_MAX_WAIT) - (perf_counter() - start)
+            await rates.admit(rate, f"tool/{tool.name}" if shared else "tool", call.backend, max_wait)
     except BaseException:
         if places:
             plan.capacity.release()

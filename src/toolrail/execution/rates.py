@@ -6,7 +6,7 @@ from typing import Any
 
 from toolrail.errors import ToolError, ToolErrorType, UsageError
 from toolrail.extras import needs_extra
-from toolrail.runtime.hosts import Host
+from toolrail.runtime.backends import Backend
 
 
 class Rates:
@@ -33,15 +33,15 @@ class Rates:
     def is_up(self) -> bool:
         return self._storage.check()
 
-    async def admit(self, rate: str, name: str, host: Host, patience: float = 0) -> None:
-        """Count one use of `name`, waiting up to `patience` seconds for room. Raises `ToolError`."""
-        deadline = time.monotonic() + patience
+    async def admit(self, rate: str, name: str, backend: Backend, max_wait: float = 0) -> None:
+        """Count one use of `name`, waiting up to `max_wait` seconds for room. Raises `ToolError`."""
+        deadline = time.monotonic() + max_wait
         hit = partial(self._hit, rate, name)
-        while wait := await host.blocking(hit) if self.is_shared else hit():
+        while wait := await backend.blocking(hit) if self.is_shared else hit():
             if time.monotonic() + wait > deadline:
                 message = f"The limit of {rate} is used up."
                 raise ToolError(message, type=ToolErrorType.RATE_LIMIT, recoverable=True, retry_after=wait)
-            await host.sleep(wait)
+            await backend.sleep(wait)
 
     def _hit(self, rate: str, name: str) -> float:
         """0 if there was room, else the seconds until there is."""

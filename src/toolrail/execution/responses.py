@@ -13,7 +13,7 @@ from toolrail.execution.executor import Deps, ToolExecutor
 from toolrail.execution.rules import require_dependencies
 from toolrail.execution.turns import mend, refusals
 from toolrail.messages import AssistantMessage
-from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
+from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.spec import JsonObject
 from toolrail.tools.options import Exceptions
 from toolrail.tools.registry import Tools
@@ -55,7 +55,7 @@ def process_response(response: Any, tools: Tools, **options: Unpack[ResponseOpti
 
     Plain tools run like ordinary calls: in this thread, with no timeout or retries. An executor brings its policy.
     """
-    return drive(_process(response, tools, THREAD, **options))
+    return run_sync(_process(response, tools, THREAD, **options))
 
 
 async def aprocess_response(response: Any, tools: Tools, **options: Unpack[ResponseOptions]) -> ToolResults:
@@ -65,7 +65,7 @@ async def aprocess_response(response: Any, tools: Tools, **options: Unpack[Respo
 async def _process(
     response: Any,
     tools: Tools,
-    host: Host,
+    backend: Backend,
     *,
     deps: Deps | None = None,
     caller: str | None = None,
@@ -97,5 +97,5 @@ async def _process(
     if text_calls:
         reply = formats.read_text_calls(reply)
     turn, calls = mend(reply, set())
-    results = refusals(calls, reply.stop) or await executor.run_batch(calls, host, key, deps, caller)
+    results = refusals(calls, reply.stop) or await executor.run_batch(calls, backend, key, deps, caller)
     return ToolResults(results, turn, format)

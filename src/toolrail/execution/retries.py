@@ -8,7 +8,7 @@ from toolrail.execution.invocation import Invocation
 
 FIRST_DELAY = 0.1
 MAX_DELAY = 5.0
-DEFAULT_PATIENCE = 30.0
+DEFAULT_MAX_WAIT = 30.0
 
 # These do not derive from the built-in classes. A module that was never imported cannot have raised them.
 _CONNECTION_ERRORS = {
@@ -25,7 +25,7 @@ class Retries:
     def __init__(self, call: Invocation) -> None:
         self._call = call
         self._count = 0
-        self._patience = max(call.plan.timeout or DEFAULT_PATIENCE, MAX_DELAY)
+        self._max_wait = max(call.plan.timeout or DEFAULT_MAX_WAIT, MAX_DELAY)
 
     def delay_after(self, error: ToolError) -> float | None:
         """None if there is to be no further try."""
@@ -34,8 +34,8 @@ class Retries:
         backoff = min(MAX_DELAY, FIRST_DELAY * 2 ** min(self._count, 16)) * random.uniform(0.5, 1)
         delay = max(backoff, error.retry_after or 0)
         self._count += 1
-        self._patience -= delay
-        return delay if self._patience >= 0 else None
+        self._max_wait -= delay
+        return delay if self._max_wait >= 0 else None
 
     def _may_repeat(self, error: ToolError) -> bool:
         plan = self._call.plan

@@ -24,7 +24,7 @@ from toolrail.formats import definition
 from toolrail.integrations.turns import Turns
 from toolrail.journal.records import CallRecord
 from toolrail.journal.store import Journal
-from toolrail.runtime.hosts import Host
+from toolrail.runtime.backends import Backend
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
@@ -70,7 +70,7 @@ class Bridge:
         plan = self.executor.rules.plan(name)
         return bool(plan and not plan.is_read and not self.executor.rules.parallel)
 
-    async def must_ask(self, call: ToolCall, host: Host, key: str | None = None) -> bool:
+    async def must_ask(self, call: ToolCall, backend: Backend, key: str | None = None) -> bool:
         """Whether the framework is to ask a person. If this errs, the executor still refuses an unapproved call.
 
         Once that is so under `key`, it stays so: a predicate that changes its mind must not overrule a denial.
@@ -81,12 +81,12 @@ class Bridge:
         is_needed = False
         with suppress(Exception):  # The executor meets the same fault, and reports it.
             _, values = plan.tool.signature.validator.check(call.arguments, [])
-            is_needed = rule is True or bool(await host.resolve(rule(values)))
+            is_needed = rule is True or bool(await backend.resolve(rule(values)))
         if key is None or rule is True:
             return is_needed
-        return await host.blocking(partial(self._remember_asking, key, is_needed))
+        return await backend.blocking(partial(self._remember_asking, key, is_needed))
 
-    async def run(self, call: ToolCall, origin: Origin, host: Host, *, approved: bool = False) -> ToolResult:
+    async def run(self, call: ToolCall, origin: Origin, backend: Backend, *, approved: bool = False) -> ToolResult:
         """`approved` says that a person has approved this very call, through the framework."""
         executor = self.executor
         caller = self._caller(origin.context) if self._caller else None
@@ -95,9 +95,9 @@ class Bridge:
         if plan := executor.rules.plan(call.name):
             require_dependencies(plan.tool, scope.deps)
             if not plan.is_read:
-                key, scope.journal = key_of(caller, origin.key or token_hex(16)), await host.blocking(self._journal)
+                key, scope.journal = key_of(caller, origin.key or token_hex(16)), await backend.blocking(self._journal)
         scope.doubts = self._doubts.get(origin.run, {})
-        invocation = Invocation(call, executor.rules, scope, host, key)
+        invocation = Invocation(call, executor.rules, scope, backend, key)
         scope.approver = executor.approver or partial(_vouch, invocation, approved)
         try:
             return await run_call(invocation)
@@ -105,9 +105,9 @@ class Bridge:
             if scope.doubts and origin.run is not None:
                 self._keep_doubts(origin.run, scope.doubts)
 
-    def denied(self, call: ToolCall, reason: str, host: Host) -> ToolResult:
+    def denied(self, call: ToolCall, reason: str, backend: Backend) -> ToolResult:
         """For a framework that has no denial of its own."""
-        return denial(Invocation(call, self.executor.rules, Scope({}), host, None), reason)
+        return denial(Invocation(call, self.executor.rules, Scope({}), backend, None), reason)
 
     def _journal(self) -> Journal:
         """Frameworks replay calls when they resume, so writes are recorded even if only in memory."""

@@ -9,7 +9,7 @@ from toolrail.execution.turns import refusals
 from toolrail.extras import needs_extra
 from toolrail.formats.attachments import IMAGES, PDF, split
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
-from toolrail.runtime.hosts import LOOP, THREAD, Host, drive
+from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.registry import Tools
 
 with needs_extra("langchain"):
@@ -51,25 +51,27 @@ class _Tool(BaseTool):
         return frozenset({"toolrail_runtime"})
 
     def _run(self, /, toolrail_runtime: ToolRuntime[Any, Any] | None = None, **arguments: Any) -> Any:
-        return _content(drive(self._answer(arguments, toolrail_runtime, THREAD)))
+        return _content(run_sync(self._answer(arguments, toolrail_runtime, THREAD)))
 
     async def _arun(self, /, toolrail_runtime: ToolRuntime[Any, Any] | None = None, **arguments: Any) -> Any:
         return _content(await self._answer(arguments, toolrail_runtime, LOOP))
 
-    async def _answer(self, arguments: dict[str, Any], runtime: object, host: Host) -> ToolResult:
+    async def _answer(self, arguments: dict[str, Any], runtime: object, backend: Backend) -> ToolResult:
         if not isinstance(runtime, ToolRuntime):  # Called by hand, outside a graph.
-            return await self.bridge.run(ToolCall("", self.name, arguments), Origin(), host)
+            return await self.bridge.run(ToolCall("", self.name, arguments), Origin(), backend)
         bridge, call = self.bridge, ToolCall(runtime.tool_call_id or "", self.name, arguments)
         turn, is_alone = _Turn.of(runtime), bridge.runs_alone(self.name)
         if turn.is_cut_off:  # LangChain completes broken JSON, so its arguments may look whole.
             return refusals([call], "cut_off")[0]
         position = turn.position_of(call, bridge)
         origin = Origin(runtime.context, turn.run, turn.key_at(position, call))
-        async with bridge.turns.in_order(turn.id or object(), position, is_alone, turn.before(position, bridge), host):
-            must_ask = await bridge.must_ask(call, host, origin.key)
+        async with bridge.turns.in_order(
+            turn.id or object(), position, is_alone, turn.before(position, bridge), backend
+        ):
+            must_ask = await bridge.must_ask(call, backend, origin.key)
             if must_ask and (reason := _objection(call, origin)) is not None:
-                return bridge.denied(call, reason, host)
-            return await bridge.run(call, origin, host, approved=must_ask)
+                return bridge.denied(call, reason, backend)
+            return await bridge.run(call, origin, backend, approved=must_ask)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from toolrail.execution.cache import Same
 from toolrail.extras import needs_extra
 from toolrail.formats.attachments import IMAGES, PDF, data_url, split
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
-from toolrail.runtime.hosts import LOOP
+from toolrail.runtime.backends import LOOP
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool

@@ -10,7 +10,7 @@ from toolrail.execution.turns import refusals
 from toolrail.extras import needs_extra
 from toolrail.formats.attachments import IMAGES, PDF, split
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
-from toolrail.runtime.hosts import LOOP
+from toolrail.runtime.backends import LOOP
 from toolrail.schema.validation.parse import parse_arguments
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools

@@ -9,7 +9,7 @@ from itertools import cycle
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from toolrail.runtime.hosts import Host
+from toolrail.runtime.backends import Backend
 
 ARRIVAL_SECONDS = 0.25
 """How long to expect an earlier call. The framework may have refused it, or run it before a pause."""
@@ -50,7 +50,7 @@ class Turns:
 
     @asynccontextmanager
     async def in_order(
-        self, turn_id: Hashable, name: Hashable, is_alone: bool, earlier: Sequence[Hashable] | None, host: Host
+        self, turn_id: Hashable, name: Hashable, is_alone: bool, earlier: Sequence[Hashable] | None, backend: Backend
     ) -> AsyncIterator[None]:
         """`earlier` names the calls to go first. Without it, they go as they arrive."""
         call = _Running(name, is_alone, Future())
@@ -64,11 +64,11 @@ class Turns:
             if earlier is not None:
                 deadline = time.monotonic() + ARRIVAL_SECONDS
                 for expected in earlier:
-                    await host.wait(turn.arrival(expected), max(0, deadline - time.monotonic()))
+                    await backend.wait(turn.arrival(expected), max(0, deadline - time.monotonic()))
                 before = [other for other in turn.calls if other.name in earlier]
             for other in before:
                 if is_alone or other.is_alone:
-                    await host.wait(other.ended, None)
+                    await backend.wait(other.ended, None)
             yield
         finally:
             call.ended.set_result(None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from toolrail.runtime.hosts import LOOP, GuestHost, Host, call_on
+from toolrail.runtime.backends import LOOP, Backend, PortalBackend, call_on
 
 
 class _Marker(Future[None]):
@@ -27,14 +27,14 @@ class Channel:
         await LOOP.wait(marker, None)
 
 
-Work = Callable[[Host, Channel], Coroutine[Any, Any, None]]
+Work = Callable[[Backend, Channel], Coroutine[Any, Any, None]]
 
 
 def stream(work: Work) -> Generator[Any, None, None]:
     """Closing the generator cancels the work."""
-    guest = GuestHost()
-    job = guest.start(lambda host: work(host, Channel(guest.post)))
-    items = guest.serve(job)
+    portal = PortalBackend()
+    job = portal.open(lambda backend: work(backend, Channel(portal.post)))
+    items = portal.serve(job)
     try:
         for item in items:
             if isinstance(item, _Marker):

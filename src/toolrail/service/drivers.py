@@ -12,7 +12,7 @@ from toolrail.agent.agent import Agent
 from toolrail.errors import JournalError, ToolrailError
 from toolrail.events import CallEvent, CallFinished, CallStarted, TextDelta
 from toolrail.journal.records import RunRecord
-from toolrail.runtime.hosts import LOOP, call_on
+from toolrail.runtime.backends import LOOP, call_on
 from toolrail.runtime.streams import Channel
 from toolrail.service.background import Background, TryLater
 from toolrail.service.keys import Keyring

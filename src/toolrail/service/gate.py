@@ -8,7 +8,7 @@ from time import perf_counter
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from toolrail.runtime.hosts import LOOP
+from toolrail.runtime.backends import LOOP
 from toolrail.service.keys import ADMIN, ApiKey
 from toolrail.service.logs import request_id
 from toolrail.service.problems import Problem, as_problem

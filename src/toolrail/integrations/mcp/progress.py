@@ -9,7 +9,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream
 from mcp.server.session import ServerSession
 
 from toolrail.events import CallEvent, Progress
-from toolrail.runtime.hosts import call_on
+from toolrail.runtime.backends import call_on
 
 _BACKLOG = 256
 _STEP = 1e-6

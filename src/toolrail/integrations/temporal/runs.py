@@ -19,7 +19,7 @@ from toolrail.checks import require
 from toolrail.errors import ToolrailError
 from toolrail.integrations.temporal.stored import journal_of, waits_for_a_person
 from toolrail.integrations.temporal.workflow import RunWorkflow
-from toolrail.runtime.hosts import LOOP, THREAD, drive
+from toolrail.runtime.backends import LOOP, THREAD, run_sync
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ class TemporalRuns:
 
     def start(self, agent: Agent[T], prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
         """Store a run and hand it to a worker. If Temporal is away, the error's `run` is stored, and can be resumed."""
-        return drive(THREAD.resolve(self.astart(agent, prompt, **options)))  # type: ignore[no-any-return]
+        return run_sync(THREAD.resolve(self.astart(agent, prompt, **options)))  # type: ignore[no-any-return]
 
     async def astart(self, agent: Agent[T], prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
         require(not options.get("deps"), "deps cannot travel to a worker: it makes its own, from the run's caller")
@@ -75,7 +75,7 @@ class TemporalRuns:
 
     def resume(self, agent: Agent[T], run: Run[T] | str, **answers: Unpack[Answers]) -> Run[T]:
         """Record a person's answers, and have a worker go on."""
-        return drive(THREAD.resolve(self.aresume(agent, run, **answers)))  # type: ignore[no-any-return]
+        return run_sync(THREAD.resolve(self.aresume(agent, run, **answers)))  # type: ignore[no-any-return]
 
     async def aresume(self, agent: Agent[T], run: Run[T] | str, **answers: Unpack[Answers]) -> Run[T]:
         journal_of(agent)
@@ -85,7 +85,7 @@ class TemporalRuns:
 
     def join(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:
         """The run, once it has ended or waits for a person. `TimeoutError` leaves it running."""
-        return drive(THREAD.resolve(self.ajoin(agent, run, timeout=timeout)))  # type: ignore[no-any-return]
+        return run_sync(THREAD.resolve(self.ajoin(agent, run, timeout=timeout)))  # type: ignore[no-any-return]
 
     async def ajoin(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:
         async with asyncio.timeout(timeout):

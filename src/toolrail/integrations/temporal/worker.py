@@ -27,7 +27,7 @@ from toolrail.execution.rules import require_dependencies
 from toolrail.integrations.temporal.runs import TemporalRuns
 from toolrail.integrations.temporal.stored import journal_of, waits_for_a_person
 from toolrail.integrations.temporal.workflow import ADVANCE, WATCH, RunWorkflow
-from toolrail.runtime.hosts import LOOP
+from toolrail.runtime.backends import LOOP
 from toolrail.runtime.streams import Channel
 
 log = logging.getLogger("toolrail")

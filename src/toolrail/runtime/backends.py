@@ -1,7 +1,7 @@
 """Where a coroutine waits: in the caller's thread, or on an event loop.
 
-The path of a call and the loop are coroutines that wait only through a `Host`. With `THREAD` nothing ever suspends,
-so `drive` runs them like plain functions: with no event loop, and also inside somebody else's.
+The path of a call and the loop are coroutines that wait only through a `Backend`. With `THREAD` nothing ever suspends,
+so `run_sync` runs them like plain functions: with no event loop, and also inside somebody else's.
 """
 
 import asyncio
@@ -18,25 +18,25 @@ from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
 from toolrail.runtime.background import RemoteTask, start_in_background
-from toolrail.runtime.workers import in_thread, run_for_future
+from toolrail.runtime.workers import in_thread, run_for_future, start_thread
 
 T = TypeVar("T")
 
 Job: TypeAlias = Future[T] | asyncio.Task[T]
-Drive: TypeAlias = Callable[[Coroutine[Any, Any, Any]], Any]
+RunSync: TypeAlias = Callable[[Coroutine[Any, Any, Any]], Any]
 
 
-def drive(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine whose host is `THREAD`."""
+def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine whose backend is `THREAD`."""
     try:
         coroutine.send(None)
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
     coroutine.close()
-    raise RuntimeError("A coroutine waited outside its host.")
+    raise RuntimeError("A coroutine waited outside its backend.")
 
 
-class Host(ABC):
+class Backend(ABC):
     @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
 
@@ -57,12 +57,16 @@ class Host(ABC):
         """Call a function in the caller's own thread."""
 
     @abstractmethod
-    async def on_loop(self, work: Callable[["Host"], Awaitable[T]]) -> T:
-        """Await work that needs a real event loop, giving it the host to use there."""
+    async def on_loop(self, work: Callable[["Backend"], Awaitable[T]]) -> T:
+        """Await work that needs a real event loop, giving it the backend to use there."""
 
     @abstractmethod
-    async def bridge(self, function: Callable[[Drive], T]) -> T:
-        """Call a sync function that in turn needs to run this host's coroutines, giving it the means."""
+    async def bridge(self, function: Callable[[RunSync], T]) -> T:
+        """Call a sync function that in turn needs to run this backend's coroutines, giving it the means."""
+
+    def start(self, function: Callable[[], T]) -> Job[T]:
+        """Start a sync function in a worker thread."""
+        return start_thread(function)
 
     async def hook(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a user's function, sync or async."""
@@ -74,7 +78,7 @@ class Host(ABC):
         return await self.on_loop(lambda _: value) if inspect.isawaitable(value) else value
 
 
-class ThreadHost(Host):
+class ThreadBackend(Backend):
     """For sync callers: waiting blocks their thread."""
 
     async def sleep(self, seconds: float) -> None:
@@ -94,18 +98,18 @@ class ThreadHost(Host):
 
     inline = blocking
 
-    async def on_loop(self, work: Callable[[Host], Awaitable[T]]) -> T:
-        guest = GuestHost()
-        job = guest.start(work)
-        for _ in guest.serve(job):
+    async def on_loop(self, work: Callable[[Backend], Awaitable[T]]) -> T:
+        portal = PortalBackend()
+        job = portal.open(work)
+        for _ in portal.serve(job):
             pass
         return job.result()
 
-    async def bridge(self, function: Callable[[Drive], T]) -> T:
-        return function(drive)
+    async def bridge(self, function: Callable[[RunSync], T]) -> T:
+        return function(run_sync)
 
 
-class LoopHost(Host):
+class LoopBackend(Backend):
     """For async callers: waiting suspends their task."""
 
     async def sleep(self, seconds: float) -> None:
@@ -137,10 +141,10 @@ class LoopHost(Host):
     async def inline(self, function: Callable[[], T]) -> T:
         return function()
 
-    async def on_loop(self, work: Callable[[Host], Awaitable[T]]) -> T:
+    async def on_loop(self, work: Callable[[Backend], Awaitable[T]]) -> T:
         return await work(self)
 
-    async def bridge(self, function: Callable[[Drive], T]) -> T:
+    async def bridge(self, function: Callable[[RunSync], T]) -> T:
         loop = asyncio.get_running_loop()
         started: list[RemoteTask[Any]] = []
         cancelled = False
@@ -165,13 +169,15 @@ class LoopHost(Host):
             raise
 
 
-class GuestHost(LoopHost):
+class PortalBackend(LoopBackend):
     """For a sync caller's work on the background loop. The caller's thread stays at hand, in `serve`."""
 
     def __init__(self) -> None:
         self._mailbox: SimpleQueue[Any] = SimpleQueue()
 
-    def start(self, work: Callable[[Host], Awaitable[T]]) -> Future[T]:
+    def open(self, work: Callable[[Backend], Awaitable[T]]) -> Future[T]:
+        """Start `work` on the background loop."""
+
         async def run() -> T:
             return await work(self)
 
@@ -184,12 +190,12 @@ class GuestHost(LoopHost):
         self._mailbox.put(item)
 
     def serve(self, job: Future[Any]) -> Generator[Any, None, None]:
-        """Run errands, and yield what is posted, until `job` ends. Leaving early cancels it, and lets it tidy up."""
+        """Run this thread's tasks, and yield what is posted, until `job` ends. Leaving early cancels it."""
         try:
             yield from self._until(job)
         except BaseException:
             if not sys.is_finalizing() and job.cancel():
-                # Let the cancellation land first, so that errands which it withdraws are not run.
+                # Let the cancellation land first, so that tasks which it withdraws are not run.
                 start_in_background(asyncio.sleep(0)).result()
                 for _ in self._until(job):
                     pass
@@ -197,19 +203,19 @@ class GuestHost(LoopHost):
 
     def _until(self, job: Future[Any]) -> Iterator[Any]:
         while (item := self._mailbox.get()) is not job:
-            if isinstance(item, _Errand):
+            if isinstance(item, _CallerThreadTask):
                 item.run()
             else:
                 yield item
 
     async def inline(self, function: Callable[[], T]) -> T:
-        self._mailbox.put(errand := _Errand(function))
-        return await asyncio.wrap_future(errand.future)  # type: ignore[no-any-return]
+        self._mailbox.put(task := _CallerThreadTask(function))
+        return await asyncio.wrap_future(task.future)  # type: ignore[no-any-return]
 
     blocking = inline
 
 
-class _Errand:
+class _CallerThreadTask:
     """A function for the caller's thread."""
 
     def __init__(self, function: Callable[[], Any]) -> None:
@@ -233,5 +239,5 @@ def call_on(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *a
         pass
 
 
-THREAD = ThreadHost()
-LOOP = LoopHost()
+THREAD = ThreadBackend()
+LOOP = LoopBackend()
