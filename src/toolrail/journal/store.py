@@ -3,16 +3,14 @@
 import json
 import os
 import time
-import weakref
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from toolrail.errors import JournalError
-from toolrail.journal.engines import open_engine
+from toolrail.journal.database import Conflict, Database
 from toolrail.journal.records import UNSETTLED, CallRecord, RunRecord, State
 from toolrail.journal.tables import calls, meta, runs, steps
 from toolrail.spec import JsonObject
@@ -36,17 +34,11 @@ class Journal:
 
     def __init__(self, location: str | os.PathLike[str] | None) -> None:
         """None keeps it in memory, which survives nothing."""
-        try:
-            self._engine = open_engine(location)
-        except (sa.exc.SQLAlchemyError, OSError, ValueError) as error:
-            raise JournalError(f"The journal cannot be opened: {_cause(error)}") from error
-        self._pid = os.getpid()
-        self._location = location
-        weakref.finalize(self, self._engine.dispose).atexit = False
+        self._database = Database(location)
 
     def close(self) -> None:
         """Let go of the connections. A later use opens new ones."""
-        self._engine.dispose()
+        self._database.close()
 
     def check(self) -> None:
         """Raise unless the database answers."""
@@ -73,30 +65,34 @@ class Journal:
         saved = replace(record, revision=record.revision + 1, updated=time.time())
         row = {name: getattr(saved, name) for name in _CALL_COLUMNS}
         row["body"] = json.dumps({name: getattr(saved, name) for name in _CALL_BODY})
+
+        def write(connection: sa.Connection) -> CallRecord | None:
+            if not record.revision:
+                connection.execute(calls.insert(), row)
+            elif not connection.execute(_UPDATE_CALL, row | {"wanted": record.key, "seen": record.revision}).rowcount:
+                return None
+            return saved
+
         try:
-            with self._transaction() as connection:
-                if not record.revision:
-                    connection.execute(calls.insert(), row)
-                elif not connection.execute(
-                    _UPDATE_CALL, row | {"wanted": record.key, "seen": record.revision}
-                ).rowcount:
-                    return None
-        except sa.exc.IntegrityError:
+            return self._database.transact(write)
+        except Conflict:
             if record.run_id and not self.run(record.run_id):
                 raise JournalError(f"Run {record.run_id} has been pruned.") from None
             return None
-        return saved
 
     def create_run(self, run_id: str, first: JsonObject, *, caller: str | None, root: str | None, title: str) -> bool:
         """False if the id is taken."""
         now = time.time()
         title = "".join(letter if letter.isprintable() else " " for letter in title[:120])
         row = {"id": run_id, "status": "running", "caller": caller, "root": root, "title": title, "pending": "[]"}
+
+        def write(connection: sa.Connection) -> None:
+            connection.execute(runs.insert(), row | {"created": now, "updated": now})
+            connection.execute(steps.insert(), {"run_id": run_id, "position": 0, "body": json.dumps(first)})
+
         try:
-            with self._transaction() as connection:
-                connection.execute(runs.insert(), row | {"created": now, "updated": now})
-                connection.execute(steps.insert(), {"run_id": run_id, "position": 0, "body": json.dumps(first)})
-        except sa.exc.IntegrityError:
+            self._database.transact(write)
+        except Conflict:
             return False
         return True
 
@@ -105,12 +101,15 @@ class Journal:
     ) -> bool:
         """Add steps to a run that has `position` of them. False if another writer came first."""
         rows = [{"run_id": run_id, "position": n, "body": json.dumps(body)} for n, body in enumerate(bodies, position)]
+
+        def write(connection: sa.Connection) -> None:
+            connection.execute(steps.insert(), rows)
+            change = {"wanted": run_id, "status": status, "updated": time.time(), "pending": json.dumps(pending)}
+            connection.execute(_UPDATE_RUN, change)
+
         try:
-            with self._transaction() as connection:
-                connection.execute(steps.insert(), rows)
-                change = {"wanted": run_id, "status": status, "updated": time.time(), "pending": json.dumps(pending)}
-                connection.execute(_UPDATE_RUN, change)
-        except sa.exc.IntegrityError:
+            self._database.transact(write)
+        except Conflict:
             return False
         return True
 
@@ -163,34 +162,17 @@ class Journal:
         is_outermost = runs.c.root.is_(None) | (runs.c.root == runs.c.id)
         orphan = runs.c.root.is_not(None) & ~sa.exists().where(other_run.c.id == runs.c.root)
         over = calls.c.run_id.is_(None) & calls.c.state.in_(["done", "denied"]) & (calls.c.updated < cutoff)
-        with self._transaction() as connection:
+
+        def delete(connection: sa.Connection) -> tuple[int, int]:
             count = connection.execute(runs.delete().where(is_outermost, ended, ~busy)).rowcount
             connection.execute(runs.delete().where(orphan))
             alone = calls.c.batch.is_(None) | calls.c.batch.not_in(kept_batches)
             return count, connection.execute(calls.delete().where(over, alone)).rowcount
 
+        return self._database.transact(delete)
+
     def _read(self, query: sa.Select[*tuple[Any, ...]], values: JsonObject | None = None) -> Sequence[Any]:
-        with self._transaction() as connection:
-            return connection.execute(query, values).all()
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sa.Connection]:
-        if self._pid != os.getpid() and self._location is not None:  # Connections must not cross a fork.
-            self._pid = os.getpid()
-            self._engine.dispose(close=False)
-        try:
-            with self._engine.begin() as connection:
-                yield connection
-        except sa.exc.SQLAlchemyError as error:
-            if isinstance(error, sa.exc.IntegrityError) and _is_conflict(error):
-                raise
-            raise JournalError(f"The journal is unavailable: {_cause(error)}") from error
-
-
-def _is_conflict(error: sa.exc.IntegrityError) -> bool:
-    """A unique or foreign key said no. Anything else, such as a trigger, is a failure and not a lost race."""
-    code = getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", None)
-    return code in ("SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_FOREIGNKEY", "23505", "23503")
+        return self._database.read(lambda connection: connection.execute(query, values).all())
 
 
 def _filtered(query: sa.Select[*tuple[Any, ...]], table: sa.Table, **equal: str | None) -> sa.Select[*tuple[Any, ...]]:
@@ -199,7 +181,3 @@ def _filtered(query: sa.Select[*tuple[Any, ...]], table: sa.Table, **equal: str 
 
 def _call(row: Any) -> CallRecord:
     return CallRecord(**{name: getattr(row, name) for name in _CALL_COLUMNS}, **json.loads(row.body))
-
-
-def _cause(error: Exception) -> str:
-    return str(getattr(error, "orig", None) or error).partition("\n")[0]
