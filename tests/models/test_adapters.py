@@ -7,11 +7,11 @@ import time
 
 import pytest
 
+from tests.formats.test_history import ASK, PAY, result, turn
 from tests.providers import sdks
 from tests.providers.loopback import Loopback, Raw
 from tests.providers.replies import Say, chat_chunk
 from tests.providers.sdks import NATIVE, address
-from tests.providers.test_history import ASK, PAY, result, turn
 from toolrail.errors import ProviderError, UsageError
 from toolrail.messages import Usage
 from toolrail.models import PROVIDERS, Request, make_model
