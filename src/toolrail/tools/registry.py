@@ -14,6 +14,7 @@ from toolrail.formats import definitions
 from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.tools.options import Policy
+from toolrail.tools.patterns import policy_for, require_matches
 from toolrail.tools.tool import Tool, as_tool
 
 if TYPE_CHECKING:
@@ -82,8 +83,9 @@ class ToolRegistry:
         self._add([tool.replace(prefix + tool.name) for tool in made] if prefix else made)
 
     def apply(self, policies: Mapping[str, Policy]) -> None:
-        """Lay options over tools by name. A name that does not exist is an error, as its policy would guard nothing."""
-        for tool in [self[name].replace(**policy) for name, policy in policies.items()]:
+        """Lay options over tools by name, or by a pattern such as `files__*`. One that fits no tool is an error."""
+        require_matches(policies, self.by_name)
+        for tool in [tool.replace(**policy) for tool in self if (policy := policy_for(tool.name, policies))]:
             self._put(tool)
 
     def get_schemas(self, format: str = "openai-chat", strict: bool | None = None) -> list[JsonObject]:
