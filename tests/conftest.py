@@ -1,4 +1,5 @@
 import os
+import signal
 
 # Before any SDK is imported: no metadata service, no price list, no telemetry.
 os.environ.update(
@@ -19,3 +20,6 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A shell starts background jobs with SIGINT ignored, and children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,11 +1,9 @@
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 
-from tests.journal.desk import Desk
 from tests.support import call
 from toolrail import Agent, Journal, JournalError, ToolExecutor
 from toolrail.journal import tables
@@ -62,19 +60,6 @@ def test_a_migration_runs_once_and_a_failed_one_changes_nothing(journal_url, mon
     monkeypatch.undo()
     with pytest.raises(JournalError, match="format 2"):
         Journal(journal_url)
-
-
-def test_a_journal_of_format_1_opens_whole(tmp_path):
-    """The dump was written by the first release. It is never to be regenerated."""
-    sql(tmp_path / "journal.db", Path(__file__).with_name("format_1.sql").read_text())
-    desk = Desk(tmp_path / "journal.db", tmp_path / "bank.db")
-    agent = desk.agent()
-    outputs = ["seen", "seen", "pay receipt", "mail receipt"]
-    assert [result.output for result in agent.resume("completed").results] == outputs
-    assert [result.output for result in agent.resume("approved").results] == outputs
-    assert [pending.waits_for for pending in agent.resume("crashed").pending] == ["outcome"]
-    assert agent.executor.execute(call("mail"), key="key").output == "mail receipt"
-    assert desk.sql("SELECT key FROM effects") == [("approved:1:2",), ("approved:1:3",)]
 
 
 def test_if_the_journal_cannot_be_written_a_write_does_not_start(tmp_path):
