@@ -62,7 +62,6 @@ def send(arguments, function=pay, **response):
         ("null", {}),
         (None, {}),
         ({"cents": 7}, {"cents": 7}),
-        ('{"cents": 7.0}', {"cents": 7}),
         ('{"label": "7"}', {"label": "7"}),
         ('{"note": "```{\'a\': True,}```"}', {"note": "```{'a': True,}```"}),
         ('{"note": "[1, 2]"}', {"note": "[1, 2]"}),
@@ -80,6 +79,7 @@ def test_what_is_valid_is_not_touched(sent, received):
     ("sent", "received"),
     [
         ('{"cents": "7"}', {"cents": 7}),
+        ('{"cents": 7.0}', {"cents": 7}),
         ('{"limit": null}', {}),
         ('```json\n{"note": "a ``` b"}\n```', {"note": "a ``` b"}),
         ('{"note": "a,}", "tags": ["x",],}', {"note": "a,}", "tags": ["x"]}),

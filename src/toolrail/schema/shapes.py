@@ -1,9 +1,15 @@
 """The forms that a value may take under a JSON Schema, with references and combinators worked out."""
 
+import math
+import re
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from types import NoneType
 from typing import Any
 
+from toolrail.schema.marks import ENUM_VALUES, SECRET_DEFAULT, is_secret
 from toolrail.schema.names import property_aliases
 from toolrail.schema.walk import resolve
 from toolrail.spec import JsonObject
@@ -11,6 +17,23 @@ from toolrail.spec import JsonObject
 MAX_FORMS = 1000
 """Past this many combinations a value is left to the validator, unrepaired."""
 
+TIME_EXAMPLES = {"date-time": "2030-01-31T09:30:00Z", "date": "2030-01-31", "time": "09:30:00", "duration": "PT1H30M"}
+KINDS = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    NoneType: "null",
+}
+
+ScalarTests = dict[type, Callable[[Any], object]]
+"""For each Python type that may fit, a test of whether a value of that type does."""
+
+_ANY = type  # Always true, and cheaper to call than a lambda.
+_FITS_A_FLOAT = range(-int(sys.float_info.max), int(sys.float_info.max) + 1).__contains__
+_NUMERIC = re.compile(r"\s*[-+]?[\d_]*\.?\d*([eE][-+]?\d+)?\s*")
 _ALL_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _ADDS_PROPERTIES = ("unevaluatedProperties", "dependentSchemas", "then", "else")
 
@@ -31,8 +54,41 @@ class Shape:
         return [Form(node, self) for node in self._expand(self.node, ())]
 
     @cached_property
-    def takes_null(self) -> bool:
-        return any("null" in form.types and (form.choices is None or None in form.choices) for form in self.forms)
+    def scalars(self) -> ScalarTests:
+        """Tests for the scalars that fit some form just as they are."""
+        tests = {}
+        for kind in KINDS:
+            if each := [form.scalars[kind] for form in self.forms if kind in form.scalars]:
+                tests[kind] = each[0] if len(each) == 1 else partial(_passes_any, each)
+        if self.mixes_text_and_time:
+            text = tests[str]
+            tests[str] = lambda value: not (value.strip() and is_numeric(value)) and text(value)
+        return tests
+
+    @cached_property
+    def containers(self) -> dict[type, "Form"]:
+        """The form for a dict or a list, where only one takes containers and so there is no choice to make."""
+        forms = [form for form in self.forms if "object" in form.types or "array" in form.types]
+        return {kind: forms[0] for kind in (dict, list) if len(forms) == 1 and KINDS[kind] in forms[0].types}
+
+    @cached_property
+    def mixes_text_and_time(self) -> bool:
+        """For `datetime | str`, pydantic would make "2024" a moment in 1970."""
+        is_time = {form.format in TIME_EXAMPLES for form in self.forms if str in form.scalars and not form.choices}
+        return len(is_time) == 2
+
+    @cached_property
+    def holds_secret(self) -> bool:
+        """Whether a secret can be anywhere in a value of this shape."""
+        reached, todo = {self}, [self]
+        while todo:
+            for form in todo.pop().forms:
+                if form.is_secret or form.secret_defaults:
+                    return True
+                children = (*form.properties.values(), *form.prefix, form.items, form.extra, form.content)
+                todo += (new := {child for child in children if child} - reached)
+                reached |= new
+        return False
 
     def _expand(self, node: Any, following: tuple[str, ...]) -> list[JsonObject]:
         if not isinstance(node, dict):
@@ -57,13 +113,17 @@ class Form:
     def __init__(self, node: JsonObject, shape: Shape) -> None:
         self.types = _types(node)
         self.choices: list[Any] | None = [node["const"]] if "const" in node else node.get("enum")
+        self.enum_values: list[Any] = node.get(ENUM_VALUES, [])
         self.format: str | None = node.get("format")
+        self.is_secret = is_secret(node)
+        self.secret_defaults = [node["default"]] if SECRET_DEFAULT in node else []
         self.required: list[str] = node.get("required", [])
         self.properties = {name: shape.child(child) for name, child in node.get("properties", {}).items()}
         self.has_aliases = bool(property_aliases(self.properties))
         self.keys = shape.child(node["propertyNames"]) if "propertyNames" in node else None
         holds_json = node.get("contentMediaType") == "application/json" and "contentEncoding" not in node
         self.content = shape.child(node["contentSchema"]) if holds_json and "contentSchema" in node else None
+        self.is_closed_by_default = "additionalProperties" not in node
         self.extra = None if (extra := _extra(node, shape)) is False else shape.child(extra)
         if self.extra is None:
             self.properties |= {name: shape.child(True) for name in self.required if name not in self.properties}
@@ -72,6 +132,33 @@ class Form:
             shape.child(item) for item in (items if isinstance(items, list) else node.get("prefixItems", ()))
         ]
         self.items = shape.child(True if isinstance(items, list) else items)
+        self.required_names = frozenset(self.required)
+        self.scalars = self._scalar_tests()
+
+    def _scalar_tests(self) -> ScalarTests:
+        tests: ScalarTests = {kind: _ANY for kind in (str, bool, int, NoneType) if KINDS[kind] in self.types}
+        if "number" in self.types:
+            tests = {int: _FITS_A_FLOAT, float: math.isfinite} | tests
+        if self.choices is not None:
+            # In Python True equals 1, and in JSON it does not.
+            plain = [choice for choice in self.choices if not isinstance(choice, dict | list)]
+            return {
+                kind: {choice for choice in plain if isinstance(choice, bool) == (kind is bool)}.__contains__
+                for kind in tests
+            }
+        if str in tests and self.format in TIME_EXAMPLES:
+            tests[str] = lambda text: not is_numeric(text)  # pydantic would read it as seconds since 1970.
+        if self.content:
+            tests.pop(str, None)
+        return tests
+
+
+def is_numeric(text: str) -> bool:
+    return _NUMERIC.fullmatch(text[:100]) is not None
+
+
+def _passes_any(tests: list[Callable[[Any], object]], value: Any) -> bool:
+    return any(test(value) for test in tests)
 
 
 def _types(node: JsonObject) -> tuple[str, ...]:

@@ -38,16 +38,18 @@ def transform(node: JsonObject, change: Callable[[JsonObject], JsonObject]) -> J
 
 def nodes(root: JsonObject) -> Iterator[JsonObject]:
     """Every subschema, and the root. References are not followed."""
-    todo = [root]
-
-    def note(child: JsonObject) -> JsonObject:
-        todo.append(child)
-        return child
-
+    todo: list[Any] = [root]
     while todo:
         node = todo.pop()
-        yield node
-        map_children(node, note)
+        if isinstance(node, list):
+            todo += node
+        elif isinstance(node, dict):
+            yield node
+            for keyword, value in node.items():
+                if keyword in _HOLDS_SCHEMAS:
+                    todo.append(value)
+                elif keyword in _NAMES_SCHEMAS and isinstance(value, dict):
+                    todo += value.values()
 
 
 def resolve(reference: str, root: JsonObject) -> Any:

@@ -1,227 +1,265 @@
-"""Fit parsed arguments to their schema's shape.
+"""Fits parsed arguments to their schema's shape.
 
 One pass refuses wrong types and unknown keys, repairs what has one possible meaning, and undoes what a dialect
-rewrote. Constraints, such as bounds and patterns, are the validator's.
+rewrote. Constraints, such as bounds and patterns, are the validator's. Nearly all values fit as they are, and for
+those the pass builds nothing: its functions return None.
 """
 
+import json
 import math
-import re
-import sys
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from pydantic_core import to_json
-
 from toolrail.checks import nearest
 from toolrail.errors import ToolError
 from toolrail.schema.names import schema_aliases
-from toolrail.schema.shapes import Form, Shape
-from toolrail.schema.validation.parse import brief, parse_json
+from toolrail.schema.shapes import KINDS, TIME_EXAMPLES, Form, Shape, is_numeric
+from toolrail.schema.validation.parse import MAX_DEPTH, TOO_DEEP, invalid, parse_json
+from toolrail.schema.validation.problems import MAX_PROBLEMS, Note, expected
 from toolrail.spec import JsonObject
-
-MAX_PROBLEMS = 5
-
-Path = tuple[str | int, ...]
-Note = tuple[Path, str]
-
-_KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", type(None): "null"}
-_TIME_EXAMPLES = {"date-time": "2030-01-31T09:30:00Z", "date": "2030-01-31", "time": "09:30:00", "duration": "PT1H30M"}
-_MAX_FLOAT = sys.float_info.max
-_NUMERIC = re.compile(r"\s*[-+]?[\d_]*\.?\d*([eE][-+]?\d+)?\s*")
 
 
 @dataclass(slots=True)
 class Fit:
-    """How a value fits a shape. Paths are relative to that value."""
+    """How a value that does not fit as it is can be made to, or why it cannot. Paths are relative to that value."""
 
     value: Any
     problems: list[Note] = field(default_factory=list)
     repairs: list[Note] = field(default_factory=list)
-    unwrapped: bool = False
-    """A dialect's wire form was undone."""
+    conversions: list[Note] = field(default_factory=list)
+    """Another valid way to write the value was undone. In a union, that counts for more than a repair."""
 
     def adopt(self, step: str | int, child: "Fit") -> Any:
-        if child.problems or child.repairs:
-            self.problems += [((step, *path), text) for path, text in child.problems[:MAX_PROBLEMS]]
-            self.repairs += [((step, *path), text) for path, text in child.repairs]
-        self.unwrapped |= child.unwrapped
+        self.problems += [((step, *path), text) for path, text in child.problems[:MAX_PROBLEMS]]
+        self.repairs += [((step, *path), text) for path, text in child.repairs]
+        self.conversions += [((step, *path), text) for path, text in child.conversions]
         return child.value
 
 
-def conform(value: JsonObject, shape: Shape, decimals: bool) -> Fit:
-    return _Pass(shape.root, decimals).fit(value, shape)
+Choices = dict[tuple[int, Shape], tuple[Any, Fit | None]]
+"""What each union made of each value in one call. Without it, each level of a recursive union multiplies the work."""
+
+_OTHER_KIND = Fit(None)
+"""The value is not of a form's kind at all, or has no place in it."""
 
 
-def describe(note: Note) -> str:
-    path, text = note
-    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:64]}" for step in path).removeprefix(".")
-    return f"{place}: {text}" if place else text
+class Conformer:
+    """Fits values to the shapes of one schema. `show` writes a refused value for the model."""
 
-
-class _Pass:
-    def __init__(self, root: JsonObject, decimals: bool) -> None:
-        self.root = root
-        self.decimals = decimals
-        # Without this, each level of a recursive union would multiply the work. Values are kept so ids stay theirs.
-        self.seen: dict[tuple[int, Shape], tuple[Any, Fit]] = {}
+    def __init__(self, root: JsonObject, decimals: bool, show: Callable[[Any], str]) -> None:
+        self._root = root
+        self._decimals = decimals
+        self._show = show
 
     @cached_property
-    def real_names(self) -> dict[str, str]:
-        return {alias: name for name, alias in schema_aliases(self.root).items()}
+    def _real_names(self) -> dict[str, str]:
+        return {alias: name for name, alias in schema_aliases(self._root).items()}
 
-    def fit(self, value: Any, shape: Shape) -> Fit:
-        if len(shape.forms) == 1 or not isinstance(value, dict | list):
-            return self._choose(value, shape)
-        if (key := (id(value), shape)) not in self.seen:
-            self.seen[key] = value, self._choose(value, shape)
-        return self.seen[key][1]
+    def fit(self, value: Any, shape: Shape, depth: int, seen: Choices) -> Fit | None:
+        """Raises `ToolError` for a value that is nested too deep."""
+        kind = type(value)
+        if form := shape.containers.get(kind):
+            return self._object(value, form, depth, seen) if kind is dict else self._array(value, form, depth, seen)
+        if kind is not dict and kind is not list:
+            fits = shape.scalars.get(kind)
+            return None if fits and fits(value) else self._choose(value, shape, depth, seen)
+        if (key := (id(value), shape)) not in seen:
+            seen[key] = value, self._choose(value, shape, depth, seen)  # The value is kept, so its id stays its own.
+        return seen[key][1]
 
-    def _choose(self, value: Any, shape: Shape) -> Fit:
-        if isinstance(value, Decimal) and any(
-            form.format == "decimal" and "string" in form.types for form in shape.forms
-        ):
-            return Fit(str(value))
-        if isinstance(value, str) and len(shape.forms) > 1 and _is_text_or_timestamp(value, shape):
-            return _problem(f"{brief(value)} could be text or a time; send a full date, or more than digits")
+    def _object(self, value: JsonObject, form: Form, depth: int, seen: Choices) -> Fit | None:
+        if depth > MAX_DEPTH:
+            raise invalid(TOO_DEEP)
+        fit = self._keys(value, form) if form.keys or form.has_aliases else None
+        members = fit.value if fit else value
+        properties, extra, changes = form.properties, form.extra, {}
+        for name, item in members.items():
+            if not (shape := properties.get(name, extra)):
+                changes[name] = _OTHER_KIND
+            elif (fits := shape.scalars.get(type(item))) and fits(item):
+                continue
+            elif change := self.fit(item, shape, depth + 1, seen):
+                changes[name] = change
+        if changes or not members.keys() >= form.required_names:
+            return _apply(changes, fit or Fit(dict(value)), form)
+        return fit
+
+    def _keys(self, value: JsonObject, form: Form) -> Fit | None:
+        """Check an object's keys, and give each its real name."""
+        fit = Fit({})
+        is_by_time = form.keys and all(each.format in TIME_EXAMPLES for each in form.keys.forms)
+        for key, item in value.items():
+            if (name := self._name(key, form)) in fit.value:
+                fit.problems.append(((name,), "given twice"))
+            elif form.keys and is_by_time and is_numeric(name):
+                fit.problems.append(((name,), f"expected a key that is {expected(form.keys)}"))
+            elif name != key:
+                fit.conversions.append(((name,), f"read the key {key!r} as this name"))
+            fit.value[name] = item
+        return fit if fit.problems or fit.conversions else None
+
+    def _name(self, key: str, form: Form) -> str:
+        """The property that a provider's stand-in means, or the name of the enum member whose value `key` is."""
+        if form.has_aliases and self._real_names.get(key) in form.properties:
+            return self._real_names[key]
+        for keys in form.keys.forms if form.keys else ():
+            for name, member in zip(keys.choices or (), keys.enum_values, strict=False):
+                if key == json.dumps(member):
+                    return str(name)
+        return key
+
+    def _array(self, value: list[Any], form: Form, depth: int, seen: Choices) -> Fit | None:
+        if depth > MAX_DEPTH:
+            raise invalid(TOO_DEEP)
+        fit, prefix, items = None, form.prefix, form.items
+        for index, item in enumerate(value):
+            shape = prefix[index] if prefix and index < len(prefix) else items
+            if change := self.fit(item, shape, depth + 1, seen):
+                fit = fit or Fit(list(value))
+                fit.value[index] = fit.adopt(index, change)
+                if len(fit.problems) >= MAX_PROBLEMS:
+                    break
+        return fit
+
+    def _choose(self, value: Any, shape: Shape, depth: int, seen: Choices) -> Fit | None:
+        """Find the one form that the value means."""
+        if isinstance(value, Decimal):
+            if any(form.format == "decimal" and "string" in form.types for form in shape.forms):
+                return Fit(str(value))
+            return self.fit(float(value), shape, depth, seen) or Fit(float(value))
+        if isinstance(value, str) and shape.mixes_text_and_time and value.strip() and is_numeric(value):
+            return _problem(f"{self._show(value)} could be text or a time; send a full date, or more than digits")
         fits = []
         for form in shape.forms:
-            if fit := self._as(value, form):
-                if not (fit.problems or fit.repairs or fit.unwrapped):
+            if (fit := self._as(value, form, depth, seen)) is not _OTHER_KIND:
+                if fit is None or not (fit.problems or fit.repairs or fit.conversions):
                     return fit
                 fits.append(fit)
         if not fits:
-            return self._decode(value, shape) or _problem(f"expected {_expected(shape)}, got {_shown(value)}")
+            decoded = self._decode(value, shape, depth, seen) if isinstance(value, str) else None
+            return decoded or _problem(f"expected {expected(shape)}, got {self._show(value)}")
         good = [fit for fit in fits if not fit.problems]
         if not good:
-            return min(fits, key=lambda fit: (_misses_a_tag(fit), len(fit.problems)))
+            joined = self._across_branches(value, shape, depth, seen) if isinstance(value, dict) else None
+            return joined or min(fits, key=lambda fit: (_misses_a_tag(fit), len(fit.problems)))
         good = [fit for fit in good if not fit.repairs] or good
         if any(fit.value != good[0].value for fit in good[1:]):
-            return _problem(f"could mean more than one thing; send exactly {_expected(shape)}")
+            return _problem(f"could mean more than one thing; send exactly {expected(shape)}")
         return good[0]
 
-    def _as(self, value: Any, form: Form) -> Fit | None:
-        """None if the value is not of this form's kind at all."""
-        kind = _KINDS.get(type(value), "number")
-        if kind == "object" and "object" not in form.types and form.prefix:
-            return self._unwrap_tuple(value, form)
-        if kind == "array" and "array" not in form.types and "object" in form.types:
-            return self._unwrap_map(value, form)
-        if kind == "number":
-            value = float(value)
-            if not math.isfinite(value):
-                return None
-            if "number" not in form.types and value.is_integer() and abs(value) < 2**53:
-                kind, value = "integer", int(value)
-        if kind not in form.types and not (kind == "integer" and "number" in form.types and abs(value) <= _MAX_FLOAT):
-            return None
-        if kind == "object":
-            return self._object(value, form)
-        if kind == "array":
-            return self._array(value, form)
-        if form.choices is not None:
-            return _choice(value, form.choices)
-        if kind == "string" and form.format in _TIME_EXAMPLES and _NUMERIC.fullmatch(value[:100]):
-            return None  # pydantic would read it as seconds since 1970.
-        return self._content(value, form.content) if kind == "string" and form.content else Fit(value)
+    def _as(self, value: Any, form: Form, depth: int, seen: Choices) -> Fit | None:
+        """Fit a container to one form, or convert a scalar that fits none as it is."""
+        if isinstance(value, dict):
+            if "object" in form.types:
+                return self._object(value, form, depth, seen)
+            return self._unwrap_tuple(value, form, depth, seen)
+        if isinstance(value, list):
+            if "array" in form.types:
+                return self._array(value, form, depth, seen)
+            return self._unwrap_map(value, form, depth, seen)
+        if isinstance(value, str) and form.content and "string" in form.types:
+            return self._content(value, form.content, depth, seen)
+        return _convert(value, form)
 
-    def _content(self, text: str, shape: Shape) -> Fit:
-        """A string that is declared to hold JSON. It is checked as closely as the rest, but never changed."""
+    def _across_branches(self, value: JsonObject, shape: Shape, depth: int, seen: Choices) -> Fit | None:
+        """Fit an object that satisfies several branches at once, each of which lists only some of its keys."""
+        fitting = []
+        for form in shape.forms:
+            if "object" in form.types and form.extra is None and form.is_closed_by_default:
+                part = {key: item for key, item in value.items() if self._name(key, form) in form.properties}
+                if not (fit := self._object(part, form, depth, seen)) or not fit.problems:
+                    fitting.append(form)
+        if len(fitting) < 2:
+            return None
+        joined = copy(fitting[0])
+        joined.properties = {name: child for form in reversed(fitting) for name, child in form.properties.items()}
+        joined.has_aliases = any(form.has_aliases for form in fitting)
+        return self._object(value, joined, depth, seen) or Fit(value)
+
+    def _content(self, text: str, shape: Shape, depth: int, seen: Choices) -> Fit | None:
+        """Check a string that is declared to hold JSON as closely as the rest, but never change it."""
         try:
-            fit = self.fit(parse_json(text.encode(), [], self.decimals, repair=False), shape)
+            fit = self.fit(parse_json(text.encode(), [], self._decimals, repair=False)[0], shape, depth, seen)
         except ToolError:
-            return _problem(f"expected a string that holds valid JSON, got {brief(text)}")
-        if not fit.problems and (fit.repairs or fit.unwrapped):
-            return _problem(f"expected a string whose JSON fits its schema exactly, got {brief(text)}")
-        return Fit(text, fit.problems)
+            return _problem(f"expected a string that holds valid JSON, got {self._show(text)}")
+        if fit and not fit.problems and (fit.repairs or fit.conversions):
+            return _problem(f"expected a string whose JSON fits its schema exactly, got {self._show(text)}")
+        return fit and Fit(text, fit.problems)
 
-    def _object(self, value: JsonObject, form: Form) -> Fit:
-        fit = Fit({})
-        for key, item in value.items():
-            name = self.real_names[key] if form.has_aliases and self.real_names.get(key) in form.properties else key
-            if name != key and name in value:
-                fit.problems.append(((name,), "given twice"))
-            elif (shape := form.properties.get(name, form.extra)) is None:
-                fit.problems.append(((name,), f"unknown name. {nearest(name, list(form.properties))}"))
-            elif item is None and not shape.takes_null and name in form.properties and name not in form.required:
-                fit.repairs.append(((name,), "left out a null, so the default applies"))
-            elif form.keys and _is_timestamp(name, form.keys):
-                fit.problems.append(((name,), f"expected a key that is {_expected(form.keys)}"))
-            else:
-                fit.value[name] = fit.adopt(name, self.fit(item, shape))
-            if len(fit.problems) >= MAX_PROBLEMS:
-                return fit
-        fit.problems += [((name,), "required, but missing") for name in form.required if name not in fit.value]
-        return fit
-
-    def _array(self, value: list[Any], form: Form) -> Fit:
-        fit = Fit([])
-        for index, item in enumerate(value):
-            shape = form.prefix[index] if index < len(form.prefix) else form.items
-            fit.value.append(fit.adopt(index, self.fit(item, shape)))
-            if len(fit.problems) >= MAX_PROBLEMS:
-                break
-        return fit
-
-    def _unwrap_tuple(self, value: JsonObject, form: Form) -> Fit | None:
+    def _unwrap_tuple(self, value: JsonObject, form: Form, depth: int, seen: Choices) -> Fit:
         names = [f"item_{index}" for index in range(len(value))]
-        if not value or value.keys() != set(names):
-            return None
-        fit = self._array([value[name] for name in names], form)
-        fit.unwrapped = True
-        return fit
+        if not (form.prefix and value and value.keys() == set(names)):
+            return _OTHER_KIND
+        items = [value[name] for name in names]
+        return _converted(self._array(items, form, depth, seen) or Fit(items), "read numbered items as an array")
 
-    def _unwrap_map(self, pairs: list[Any], form: Form) -> Fit | None:
-        if form.extra is None or form.properties:
-            return None
+    def _unwrap_map(self, pairs: list[Any], form: Form, depth: int, seen: Choices) -> Fit:
+        if "object" not in form.types or form.extra is None or form.properties:
+            return _OTHER_KIND
         if not all(isinstance(pair, dict) and pair.keys() == {"key", "value"} for pair in pairs):
-            return None
+            return _OTHER_KIND
         keys = [pair["key"] for pair in pairs]
         if any(key is None or isinstance(key, dict | list) for key in keys):
-            return None
+            return _OTHER_KIND
         names = [str(key).lower() if isinstance(key, bool) else str(key) for key in keys]
         if len(set(names)) < len(names):
             return _problem("a key is given twice")
-        fit = self._object({name: pair["value"] for name, pair in zip(names, pairs, strict=True)}, form)
-        fit.unwrapped = True
-        return fit
+        entries = {name: pair["value"] for name, pair in zip(names, pairs, strict=True)}
+        return _converted(self._object(entries, form, depth, seen) or Fit(entries), "read key-value pairs as an object")
 
-    def _decode(self, value: Any, shape: Shape) -> Fit | None:
-        """A value that was sent as a string which holds its JSON: `"7"`, `"true"`, `"[1, 2]"`."""
-        if not isinstance(value, str):
-            return None
+    def _decode(self, text: str, shape: Shape, depth: int, seen: Choices) -> Fit | None:
+        """Fit a value that was sent as a string which holds its JSON: `"7"`, `"true"`, `"[1, 2]"`."""
         try:
-            decoded = parse_json(value.encode(), [], self.decimals)
+            decoded, _ = parse_json(text.encode(), [], self._decimals)
         except ToolError:
             return None
-        if isinstance(decoded, str) or (decoded is None and value != "null"):
+        if isinstance(decoded, str) or (decoded is None and text != "null"):
             return None
-        fit = self.fit(decoded, shape)
+        fit = self.fit(decoded, shape, depth, seen) or Fit(decoded)
         if fit.problems and not isinstance(decoded, dict | list):
             return None
-        repair = ((), f"read a string as the {_KINDS.get(type(decoded), 'number')} that it holds")
-        return Fit(fit.value, fit.problems, [repair, *fit.repairs], fit.unwrapped)
+        repair = ((), f"read a string as the {KINDS.get(type(decoded), 'number')} that it holds")
+        return Fit(fit.value, fit.problems, [repair, *fit.repairs], fit.conversions)
 
 
-def _choice(value: Any, choices: list[Any]) -> Fit | None:
-    if any(value == choice and isinstance(value, bool) == isinstance(choice, bool) for choice in choices):
-        return Fit(value)
-    if isinstance(value, str):
-        alike = [choice for choice in choices if isinstance(choice, str) and choice.lower() == value.lower()]
+def _apply(changes: dict[str, Fit], fit: Fit, form: Form) -> Fit:
+    """Lay its members' changes over an object, and note what it lacks."""
+    for name, change in changes.items():
+        if len(fit.problems) >= MAX_PROBLEMS:
+            return fit
+        if change is _OTHER_KIND:
+            fit.problems.append(((name,), f"unknown name. {nearest(name, list(form.properties))}"))
+        elif fit.value[name] is None and name in form.properties and name not in form.required_names:
+            fit.repairs.append(((name,), "left out a null, so the default applies"))
+            del fit.value[name]
+        else:
+            fit.value[name] = fit.adopt(name, change)
+    fit.problems += [((name,), "required, but missing") for name in form.required if name not in fit.value]
+    return fit
+
+
+def _convert(value: Any, form: Form) -> Fit:
+    """Turn a scalar into the one value of `form` that it can mean."""
+    for name, member in zip(form.choices or (), form.enum_values, strict=False):
+        if value == member and isinstance(value, bool) == isinstance(member, bool):
+            return _converted(Fit(name), "read an enum's value as its name")
+    if isinstance(value, float) and math.isfinite(value) and value.is_integer() and abs(value) < 2**53:
+        if (fits := form.scalars.get(int)) and fits(int(value)):
+            return _converted(Fit(int(value)), "read a whole number as an integer")
+    elif isinstance(value, str) and "string" in form.types:
+        alike = [choice for choice in form.choices or () if isinstance(choice, str) and choice.lower() == value.lower()]
         if len(alike) == 1:
             return Fit(alike[0], repairs=[((), "corrected the letter case")])
-    return None
+    return _OTHER_KIND
 
 
-def _is_timestamp(key: str, keys: Shape) -> bool:
-    return all(form.format in _TIME_EXAMPLES for form in keys.forms) and bool(_NUMERIC.fullmatch(key[:100]))
-
-
-def _is_text_or_timestamp(value: str, shape: Shape) -> bool:
-    """For `datetime | str`, pydantic would make "2024" a moment in 1970."""
-    is_time = [form.format in _TIME_EXAMPLES for form in shape.forms if "string" in form.types and not form.choices]
-    return any(is_time) and not all(is_time) and bool(value.strip() and _NUMERIC.fullmatch(value[:100]))
+def _converted(fit: Fit, how: str) -> Fit:
+    fit.conversions.append(((), how))
+    return fit
 
 
 def _misses_a_tag(fit: Fit) -> bool:
@@ -231,23 +269,3 @@ def _misses_a_tag(fit: Fit) -> bool:
 
 def _problem(text: str) -> Fit:
     return Fit(None, [((), text)])
-
-
-def _shown(value: Any) -> str:
-    return str(value)[:50] if isinstance(value, Decimal) else brief(value)
-
-
-def _expected(shape: Shape) -> str:
-    def name(form: Form) -> str:
-        if form.choices is not None:
-            listed = ", ".join(to_json(choice).decode()[:50] for choice in form.choices[:20])
-            return (
-                f"exactly {listed}"
-                if len(form.choices) == 1
-                else f"one of {listed}{', ...' * (len(form.choices) > 20)}"
-            )
-        if form.format in _TIME_EXAMPLES:
-            return f"a {form.format} such as {_TIME_EXAMPLES[form.format]}"
-        return " or ".join(form.types)
-
-    return " or ".join(list(dict.fromkeys(map(name, shape.forms)))[:20]) or "no value"

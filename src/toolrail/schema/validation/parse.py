@@ -16,8 +16,8 @@ MAX_REPAIR_BYTES = 1024 * 1024
 MAX_DEPTH = 64
 
 CUT_OFF = "The call was cut off before its arguments were complete, so it did not run. Send it again, whole."
-TOO_DEEP = f"The arguments are nested deeper than {MAX_DEPTH} levels."
-_TOO_LARGE = f"The arguments are over {MAX_BYTES // 2**20} MiB."
+TOO_DEEP = f"The arguments are nested deeper than {MAX_DEPTH} levels. Send them with less nesting."
+_TOO_LARGE = f"The arguments are over {MAX_BYTES // 2**20} MiB. Send less in each call."
 
 _TOKEN = r"""(?s)"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|\w++|\s++|."""
 _PYTHON_STRING = r"""(?s)'(?:[^'\\]++|\\[\\'"nrtbf]|\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})*+'"""
@@ -30,41 +30,50 @@ def invalid(message: str) -> ToolError:
 
 
 def parse_arguments(raw: object, repairs: list[str], decimals: bool = False) -> JsonObject:
-    """The object that `raw` means, as a private copy. With `decimals`, fractions keep every digit as `Decimal`."""
+    """Read the object that `raw` means, as a private copy."""
+    value, text = parse_object(raw, repairs, decimals)
+    if len(text) > 2 * MAX_DEPTH and text.count(b"[") + text.count(b"{") > MAX_DEPTH:
+        _check_depth(value)
+    return value
+
+
+def parse_object(raw: object, repairs: list[str], decimals: bool) -> tuple[JsonObject, bytes]:
+    """Read the object that `raw` means, and give its valid JSON text too. Its depth is the caller's to check.
+
+    With `decimals`, fractions keep every digit as `Decimal`.
+    """
     if isinstance(raw, str):
         if len(raw) > MAX_BYTES:
             raise invalid(_TOO_LARGE)
-        data = raw.encode("utf-8", "surrogatepass") or b"{}"
+        text = raw.encode("utf-8", "surrogatepass") or b"{}"
     else:
-        data = _encode(raw)
-    value = parse_json(data, repairs, decimals)
-    if isinstance(value, str):
+        text = _encode(raw)
+    value, text = parse_json(text, repairs, decimals)
+    if type(value) is str:
         repairs.append("decoded JSON that was encoded twice")
-        value = parse_json(value.encode() or b"{}", repairs, decimals)
-    if isinstance(value, dict):
-        return value
+        value, text = parse_json(value.encode() or b"{}", repairs, decimals)
+    if type(value) is dict:
+        return value, text
     if value is None:
-        return {}
-    raise invalid(f"The arguments must be one JSON object; got {brief(value)}.")
+        return {}, b"{}"
+    raise invalid('The arguments must be one JSON object. Send them as {"name": value}.')
 
 
-def parse_json(data: bytes, repairs: list[str], decimals: bool, repair: bool = True) -> Any:
+def parse_json(data: bytes, repairs: list[str], decimals: bool, repair: bool = True) -> tuple[Any, bytes]:
+    """Read a JSON value. The text that comes back is `data`, or what it was repaired to."""
     if len(data) > MAX_BYTES:
         raise invalid(_TOO_LARGE)
     mode: Literal["decimal", "float"] = "decimal" if decimals else "float"
     try:
-        value = from_json(data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode=mode)
+        return from_json(data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode=mode), data
     except ValueError as error:
         if not repair or len(data) > MAX_REPAIR_BYTES:
             raise _explain(str(error)) from None
         repaired = _repair(data.decode("utf-8", "surrogatepass"), repairs)
         return parse_json(repaired.encode("utf-8", "surrogatepass"), repairs, decimals, repair=False)
-    if len(data) > 2 * MAX_DEPTH and data.count(b"[") + data.count(b"{") > MAX_DEPTH:
-        check_depth(value)
-    return value
 
 
-def check_depth(value: Any) -> None:
+def _check_depth(value: Any) -> None:
     level = [value]
     for _ in range(MAX_DEPTH):
         children = (child for item in level for child in (item.values() if isinstance(item, dict) else item))
@@ -78,17 +87,13 @@ def canonical(data: JsonObject) -> str:
     return json.dumps(data, sort_keys=True)
 
 
-def brief(value: Any) -> str:
-    """A value, short enough for an error message."""
-    text = to_json(value[:60] if isinstance(value, str | list) else value, fallback=repr).decode()
-    return text if len(text) <= 50 else f"{text[:47]}..."
-
-
 def _encode(raw: object) -> bytes:
     try:
         return to_json(dict(raw) if isinstance(raw, Mapping) else raw)
     except ValueError as error:
-        raise invalid(TOO_DEEP if "Circular" in str(error) else "The arguments are not JSON values.") from None
+        raise invalid(
+            TOO_DEEP if "Circular" in str(error) else "The arguments are not JSON values. Send one JSON object."
+        ) from None
 
 
 def _explain(fault: str) -> ToolError:
@@ -153,7 +158,7 @@ def _python_string(token: str) -> str:
     try:
         return json.dumps(token[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape"))
     except UnicodeError:
-        raise invalid("A string has an escape that is no character.") from None
+        raise invalid("A string has an escape that is no character. Send the character itself.") from None
 
 
 def _without_repeats(text: str) -> str | None:

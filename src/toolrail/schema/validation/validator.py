@@ -1,17 +1,18 @@
 """One tool's check of its arguments: parse, conform, validate."""
 
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable
 from copy import copy
 from functools import cached_property
+from itertools import islice
 from typing import Any, Self
 
 from jiter import from_json
 from pydantic_core import ValidationError, to_json
 
 from toolrail.errors import DefinitionError, ToolError
+from toolrail.schema.marks import MARKS, SECRET_DEFAULT, is_secret, unmarked
 from toolrail.schema.shapes import Shape
-from toolrail.schema.validation.conform import MAX_PROBLEMS, Note, conform, describe
+from toolrail.schema.validation.conform import Conformer
 from toolrail.schema.validation.defaults import (
     GeneratedDefaults,
     WireNames,
@@ -19,30 +20,32 @@ from toolrail.schema.validation.defaults import (
     generated_defaults,
     may_make_defaults,
 )
-from toolrail.schema.validation.parse import (
-    MAX_BYTES,
-    TOO_DEEP,
+from toolrail.schema.validation.masking import mask
+from toolrail.schema.validation.parse import TOO_DEEP, canonical, invalid, parse_object
+from toolrail.schema.validation.problems import (
+    MAX_PROBLEMS,
+    Note,
     brief,
-    canonical,
-    check_depth,
-    invalid,
-    parse_arguments,
+    describe,
+    keep,
+    kind_of,
+    refusal,
+    whole_arguments,
 )
 from toolrail.schema.walk import nodes
+from toolrail.sensitive import is_secret_name
 from toolrail.spec import JsonObject
 
 Values = dict[str, Any]
 
-_SHORT = MAX_BYTES // 4
-"""Text of this many characters is within the limit, whatever they are."""
-
 
 class Validator:
-    """Checks arguments against `schema`.
+    """Checks arguments against `schema`, which may have the private keywords of `marks`.
 
-    `build` makes the declared types from JSON text; without it the values stay JSON. `shortcut` is for signatures of
-    plain scalars, where a strict validator alone can accept a call, and only a refused one needs the full pass.
-    `hidden` names are refused even where the schema takes any key.
+    `build` makes the declared types from JSON text; without it the values stay JSON. `build_is_loose` says that it
+    skips some of the schema's constraints. `shortcut` is for signatures of plain scalars, where a strict validator
+    alone can accept a call, and only a refused one needs the full pass. `hidden` names are refused even where the
+    schema takes any key.
     """
 
     def __init__(
@@ -52,14 +55,18 @@ class Validator:
         shortcut: Callable[[JsonObject], Values] | None = None,
         hidden: Collection[str] = (),
         wire_names: WireNames | None = None,
+        build_is_loose: bool = False,
     ) -> None:
-        self.schema = schema
+        self._marked = schema
+        self._nodes = list(nodes(schema))
+        self.schema = schema if all(map(MARKS.isdisjoint, self._nodes)) else unmarked(schema)
+        """What the model is told."""
         self._build = build
+        self._build_is_loose = build_is_loose
         self._shortcut = shortcut
         self._hidden = frozenset(hidden)
         self._wire_names = wire_names or {}
         self._shape = Shape(schema, schema)
-        self._decimals = bool(build and not shortcut and any(node.get("format") == "decimal" for node in nodes(schema)))
 
     def hiding(self, names: Collection[str]) -> Self:
         """A copy that refuses these names too."""
@@ -69,30 +76,38 @@ class Validator:
 
     def check(self, raw: object, repairs: list[str]) -> tuple[JsonObject, Values]:
         """The arguments as plain JSON, which is what gets stored, and as values. Raises `ToolError`."""
-        if self._shortcut and type(raw) is str and len(raw) < _SHORT:
-            try:
-                data = from_json(raw.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
-                return data, self._shortcut(data)
-            except ValueError:
-                pass
-        data = parse_arguments(raw, repairs, self._decimals)
-        if self._shortcut:
-            with suppress(ValidationError):
-                return data, self._shortcut(data)
         try:
-            fit = conform(data, self._shape, self._decimals)
+            data, text = parse_object(raw, repairs, self._decimals)
+        except ToolError as error:
+            whole = whole_arguments(raw)
+            raise invalid(f"{error.message} {keep(whole, self._secret_names(whole))}".rstrip()) from None
+        if self._shortcut:
+            try:
+                return data, self._shortcut(data)
+            except ValidationError:
+                pass
+        try:
+            fit = self._conformer.fit(data, self._shape, 1, {})
         except RecursionError:
             raise invalid(TOO_DEEP) from None
-        if fit.problems:
-            raise _refusal(fit.problems)
-        if fit.repairs:
-            check_depth(fit.value)  # A decoded string may have added levels.
-            repairs += map(describe, fit.repairs)
-        return fit.value, self._validate(fit.value)
+        if fit:
+            if fit.problems:
+                raise self._refusal(fit.problems, data)
+            repairs += map(describe, fit.repairs + fit.conversions)
+            data, text = fit.value, to_json(fit.value)
+        return data, self._validate(data, text)
+
+    def masked(self, data: JsonObject) -> JsonObject:
+        """The arguments, checked or not, with asterisks for each secret. `data` itself if the tool takes none."""
+        return mask(data, [self._shape]) if self.has_secrets else data
+
+    @cached_property
+    def has_secrets(self) -> bool:
+        return any(is_secret(node) or SECRET_DEFAULT in node for node in self._nodes)
 
     @cached_property
     def makes_defaults(self) -> bool:
-        return bool(self._build and not self._shortcut and may_make_defaults(self.schema))
+        return bool(self._build and not self._shortcut and may_make_defaults(self._marked))
 
     def values(self, data: JsonObject) -> Values:
         """Of arguments that have been checked, validated anew."""
@@ -101,7 +116,7 @@ class Validator:
     def generated_defaults(self, data: JsonObject, values: Values) -> GeneratedDefaults:
         """The defaults that factories made for `values`."""
         return (
-            generated_defaults(self.schema, self._wire_names, self.values, data, values) if self.makes_defaults else ()
+            generated_defaults(self._marked, self._wire_names, self.values, data, values) if self.makes_defaults else ()
         )
 
     def same(self, ours: JsonObject, theirs: JsonObject) -> bool:
@@ -114,26 +129,25 @@ class Validator:
         except ToolError:
             return False
 
-    def _validate(self, data: JsonObject) -> Values:
-        text = to_json(data)
+    def _validate(self, data: JsonObject, text: bytes) -> Values:
         try:
-            values = self._build(text) if self._build else parse_arguments(text.decode(), [])
+            values: Values = self._build(text) if self._build else from_json(text)
         except ValidationError as error:
             faults = error.errors(include_url=False)[:MAX_PROBLEMS]
-            raise _refusal(
-                [(fault["loc"], f"{fault['msg'][:200]}; got {brief(fault['input'])}") for fault in faults]
-            ) from error
-        if taken := self._hidden.intersection(values):
-            raise invalid(f"Invalid arguments: {min(taken)} cannot be set.")
-        if self.by_schema and not self.by_schema.is_valid(data):
-            errors = zip(range(MAX_PROBLEMS), self.by_schema.iter_errors(data), strict=False)
-            raise _refusal([(tuple(e.instance_path), f"{e.message[:200]}; got {brief(e.instance)}") for _, e in errors])
+            problems = [self._problem(fault["loc"], fault["msg"], fault["input"]) for fault in faults]
+            # pydantic's error quotes its input, and a cause ends up in logs.
+            raise self._refusal(problems, data) from (None if self.has_secrets else error)
+        if self._hidden and (taken := self._hidden.intersection(values)):
+            raise self._refusal([((name,), "cannot be set. Leave it out") for name in sorted(taken)], data)
+        if (by_schema := self.by_schema) and not by_schema.is_valid(data):
+            errors = islice(by_schema.iter_errors(data), MAX_PROBLEMS)
+            raise self._refusal([self._problem(e.instance_path, e.message, e.instance) for e in errors], data)
         return values
 
     @cached_property
     def by_schema(self) -> Any:
         """A JSON Schema validator, where pydantic is absent or not enough."""
-        if self._build and not any(map(_pydantic_is_looser, nodes(self.schema))):
+        if self._build and not (self._build_is_loose or any(map(_pydantic_is_looser, self._nodes))):
             return None
         import jsonschema_rs
 
@@ -146,6 +160,27 @@ class Validator:
                 f"The parameters are not a valid JSON Schema: {str(error).splitlines()[0]}"
             ) from error
 
+    @cached_property
+    def _decimals(self) -> bool:
+        return bool(self._build) and any(node.get("format") == "decimal" for node in self._nodes)
+
+    @cached_property
+    def _conformer(self) -> Conformer:
+        return Conformer(self._marked, self._decimals, self._show)
+
+    def _show(self, value: Any) -> str:
+        return kind_of(value) if self.has_secrets else brief(value)
+
+    def _problem(self, path: Iterable[str | int], message: str, value: Any) -> Note:
+        return tuple(path), f"{message[:200]}; got {self._show(value)}"
+
+    def _refusal(self, problems: list[Note], sent: JsonObject) -> ToolError:
+        return refusal(problems, sent, self._secret_names(sent))
+
+    def _secret_names(self, sent: JsonObject) -> set[str]:
+        masked = self.masked(sent)
+        return {name for name, value in sent.items() if is_secret_name(name) or masked[name] != value}
+
 
 def _pydantic_is_looser(node: JsonObject) -> bool:
     """Where one member of a union refuses a value, pydantic lets the next drop keys or convert it. And "01" is 1."""
@@ -153,8 +188,3 @@ def _pydantic_is_looser(node: JsonObject) -> bool:
         option for option in node.get("anyOf", ()) if option.get("type") != "null" and option.get("format") != "decimal"
     ]
     return len(members) > 1 or not {"pattern", "enum"}.isdisjoint(node.get("propertyNames", ()))
-
-
-def _refusal(problems: list[Note]) -> ToolError:
-    lines = (describe(problem).rstrip(".") for problem in problems[:MAX_PROBLEMS])
-    return invalid("Invalid arguments, so the call did not run.\n" + "\n".join(f"- {line}" for line in lines))

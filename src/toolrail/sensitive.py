@@ -1,0 +1,16 @@
+"""Recognises secrets that no type declares."""
+
+import re
+
+MASK = "**********"
+
+_SECRET_NAME = (
+    r"(^|_)(password|passwd|passphrase|pwd|secret|token|credentials?|authorization|auth|bearer|cookie|dsn|apikey"
+    r"|(api|access|secret|private|signing|encryption|license|subscription)_key)(_(hash|digest|key|value))?$"
+)
+
+
+def is_secret_name(name: str) -> bool:
+    """Tell whether a parameter, column or variable is named as secrets are: `api_key`, `X-Auth-Token`, `dbPassword`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).lower()
+    return re.search(_SECRET_NAME, words) is not None
