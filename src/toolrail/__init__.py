@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from toolrail.media import File, Image
     from toolrail.messages import Message, Usage
     from toolrail.models.base import Model, Request
+    from toolrail.rendering import register_renderer
     from toolrail.replies import Reply
     from toolrail.tools.info import FuncInfo
     from toolrail.tools.lint import Finding, lint, token_cost
@@ -83,6 +84,7 @@ __all__ = [
     "get_tool_defs",
     "lint",
     "process_response",
+    "register_renderer",
     "token_cost",
     "tool",
 ]
@@ -115,6 +117,7 @@ _MODULES = {
     "messages": ["Message", "Usage"],
     "models.base": ["Model", "Request"],
     "replies": ["Reply"],
+    "rendering": ["register_renderer"],
     "tools.info": ["FuncInfo"],
     "tools.lint": ["Finding", "lint", "token_cost"],
     "tools.registry": ["ToolRegistry", "get_tool_defs"],

@@ -29,7 +29,7 @@ class Reading(BaseModel):
         ('say "é"', 'say "é"'),
         ({"day": date(2030, 1, 2), "x": float("nan")}, '{"day":"2030-01-02","x":"NaN"}'),
         (Reading(value=float("inf")), '{"value":"Infinity"}'),
-        (b"\xff", '"_w=="'),
+        (b"\xff", "_w=="),
         (iter([1, 2]), "[1,2]"),
         ("a\ud800", "a?"),
     ],
@@ -49,10 +49,7 @@ def test_an_output_that_is_not_json_is_still_a_success():
     loop = []
     loop.append(loop)
     result = result_of(loop)
-    assert (result.error, json.loads(result.content)) == (
-        None,
-        "The tool ran, but its result cannot be written as JSON: [[...]]",
-    )
+    assert (result.error, json.loads(result.content)) == (None, ["[a circular reference]"])
 
 
 def test_a_long_result_keeps_its_start_and_its_end():

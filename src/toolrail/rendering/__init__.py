@@ -1,5 +1,19 @@
 """Turns a tool's output or error into the text that the model reads."""
 
-from toolrail.rendering.content import IN_DOUBT, as_json, as_plain, clip, error_text, render, replace_surrogates
+from toolrail.rendering.clipping import clip
+from toolrail.rendering.content import IN_DOUBT, error_text, render
+from toolrail.rendering.converters import register_renderer
+from toolrail.rendering.lazy import materialize
+from toolrail.rendering.writer import as_json, as_plain, replace_surrogates
 
-__all__ = ["IN_DOUBT", "as_json", "as_plain", "clip", "error_text", "render", "replace_surrogates"]
+__all__ = [
+    "IN_DOUBT",
+    "as_json",
+    "as_plain",
+    "clip",
+    "error_text",
+    "materialize",
+    "register_renderer",
+    "render",
+    "replace_surrogates",
+]

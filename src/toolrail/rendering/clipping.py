@@ -1,0 +1,86 @@
+"""Caps the text of a result, between rows where it has any."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from toolrail.rendering.writer import replace_surrogates
+
+_MAX_DEPTH = 4
+"""How far inside objects the rows are looked for. Each level reads the text once more."""
+
+_decode = json.JSONDecoder().raw_decode
+_skip = re.compile(r"[\s,:]*").match
+
+
+class _Span(NamedTuple):
+    """A JSON value, and where it is in the text."""
+
+    value: Any
+    start: int
+    end: int
+
+
+def clip(text: str, limit: int) -> str:
+    """Shorten text to about `limit` characters, and say what is left out.
+
+    JSON keeps its first rows, whole. Other text keeps its start and its end.
+    """
+    if len(text) > limit:
+        text = _first_rows(text, limit) or _both_ends(text, limit)
+    return replace_surrogates(text)
+
+
+def _both_ends(text: str, limit: int) -> str:
+    head = limit * 2 // 3
+    notice = f"\n[... truncated: {len(text) - limit} of {len(text)} characters left out ...]\n"
+    return text[:head] + notice + text[len(text) - (limit - head) :]
+
+
+def _first_rows(text: str, limit: int) -> str | None:
+    """Cut the text itself, so that what is kept is not changed by being read and written again."""
+    with suppress(ValueError, RecursionError):
+        rows = _bulk(text, _span(text, 0), len(text) - limit)
+        if rows is None:
+            return None
+        total = len(rows.value)
+        notice = f"\n[... truncated: only the first {{}} of {total} rows are shown ...]"
+        rest = text[rows.end - 1 :]
+        room = limit - len(rest) - len(notice.format(total))
+        count = end = 0
+        for row in _members(text, rows):
+            if row.end > room:
+                break
+            count, end = count + 1, row.end
+        if count:
+            return text[:end] + rest + notice.format(count)
+    return None
+
+
+def _bulk(text: str, span: _Span, excess: int) -> _Span | None:
+    """Find the list or the map that holds most of the text, and is long enough to give up `excess` characters."""
+    for _ in range(_MAX_DEPTH):
+        if not isinstance(span.value, dict) or not 0 < len(span.value) <= 50:
+            break
+        largest = max(_members(text, span), key=lambda member: member.end - member.start)
+        if largest.end - largest.start <= max(excess, (span.end - span.start) // 2):
+            break
+        span = largest
+    return span if isinstance(span.value, dict | list) else None
+
+
+def _members(text: str, container: _Span) -> Iterator[_Span]:
+    position = container.start + 1
+    for _ in container.value:
+        if isinstance(container.value, dict):
+            position = _span(text, position).end  # The key.
+        yield (member := _span(text, position))
+        position = member.end
+
+
+def _span(text: str, position: int) -> _Span:
+    start = match.end() if (match := _skip(text, position)) else position
+    value, end = _decode(text, start)
+    return _Span(value, start, end)

@@ -1,0 +1,124 @@
+"""Which function turns an object that JSON cannot hold into one that it can."""
+
+from collections import UserString
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
+from dataclasses import fields, is_dataclass
+from datetime import date, time, timedelta
+from enum import Enum
+from functools import lru_cache
+from io import BytesIO, StringIO
+from re import Pattern
+from types import SimpleNamespace
+from typing import Any, TypeVar, get_args, overload
+
+from toolrail.checks import require
+
+Converter = Callable[[Any], Any]
+C = TypeVar("C", bound=Converter)
+
+_NATIVE = (str, int, float, type(None), date, time, timedelta, Pattern)
+_registered: dict[type, Converter] = {}
+
+
+@overload
+def register_renderer(cls: type) -> Callable[[C], C]: ...
+@overload
+def register_renderer(cls: type, function: C) -> C: ...
+def register_renderer(cls: type, function: Converter | None = None) -> Any:
+    """Say what a model reads when a tool returns a `cls` or a subclass of it. Also a decorator.
+
+    `function` takes the object, and gives text, a `File`, or anything else that a tool could return.
+    """
+    require(isinstance(cls, type), "register_renderer takes a class, and then a function")
+    require(cls not in (str, int, float, bool, dict, list, type(None)), f"{cls.__name__} is JSON's own type")
+    if function is None:
+        return lambda function: register_renderer(cls, function)
+    _registered[cls] = function
+    converter_for.cache_clear()
+    return function
+
+
+def native(value: Any) -> Any:
+    """Leave a value to pydantic, which writes it as its class says."""
+    return value
+
+
+@lru_cache(maxsize=1024)
+def converter_for(cls: type) -> Converter | None:
+    """Find the converter for a class. None means that its objects cannot be shown."""
+    from toolrail.rendering.libraries import library_converter
+
+    if chosen := next((_registered[base] for base in cls.__mro__ if base in _registered), None):
+        return chosen
+    if found := library_converter(cls):
+        return found
+    if hasattr(cls, "__pydantic_serializer__") or issubclass(cls, _NATIVE):
+        return native
+    for kinds, converter in _BY_BASE:
+        if issubclass(cls, kinds):
+            return converter
+    if is_dataclass(cls):
+        return _dataclass_fields
+    if hasattr(cls, "__attrs_attrs__"):
+        return _attrs_fields
+    for method, converter in _BY_METHOD.items():
+        if callable(getattr(cls, method, None)):
+            return converter
+    if issubclass(cls, (Sequence, Set, ValuesView, Iterator)):
+        return list
+    return None if cls.__str__ is object.__str__ else _own_words
+
+
+def text_or_base64(data: bytes | bytearray | memoryview) -> str:
+    """Decode text, and write anything else in base64."""
+    from base64 import urlsafe_b64encode
+
+    try:
+        text = str(data, "utf-8")
+    except UnicodeError:
+        text = "\0"
+    return urlsafe_b64encode(data).decode() if "\0" in text else text
+
+
+def _own_words(value: Any) -> str:
+    if " at 0x" in (text := str(value)):
+        raise TypeError("Its text is only an address.")
+    return text
+
+
+def _public(members: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in members.items() if not name.startswith("_")}
+
+
+@lru_cache(maxsize=1024)
+def shown_fields(cls: Any) -> list[str]:
+    """A field is private if its name, `repr=False` or pydantic's `Field(exclude=True)` says so."""
+
+    def is_excluded(field: Any) -> bool:
+        marks = (field.default, *get_args(field.type))
+        return any(getattr(mark, "exclude", None) is True for mark in marks) or "exclude=True" in str(field.type)
+
+    return [field.name for field in fields(cls) if field.repr and field.name[0] != "_" and not is_excluded(field)]
+
+
+def _dataclass_fields(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in shown_fields(value.__class__)}
+
+
+def _attrs_fields(value: Any) -> dict[str, Any]:
+    return _public({field.name: getattr(value, field.name) for field in value.__attrs_attrs__ if field.repr is True})
+
+
+_BY_BASE: list[tuple[Any, Converter]] = [
+    ((bytes, bytearray, memoryview), text_or_base64),
+    ((BytesIO, StringIO), lambda buffer: buffer.getvalue()),
+    (Enum, lambda member: member.value),
+    (UserString, str),
+    (SimpleNamespace, lambda namespace: _public(vars(namespace))),
+]
+_BY_METHOD: dict[str, Converter] = {
+    "_asdict": lambda row: row._asdict(),  # A named tuple, or a row of SQLAlchemy's.
+    "keys": lambda mapping: {key: mapping[key] for key in mapping.keys()},  # noqa: SIM118
+    "to_dict": lambda value: value.to_dict(),
+    "tolist": lambda array: array.tolist(),
+}

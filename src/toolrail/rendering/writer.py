@@ -1,0 +1,114 @@
+"""Writes any value as JSON. It never raises, since a tool that has run must not look as if it had failed."""
+
+import json
+import logging
+from types import NoneType
+from typing import Any
+
+from pydantic_core import SchemaSerializer, core_schema, from_json
+
+from toolrail.media import File
+from toolrail.rendering.converters import converter_for, native
+
+log = logging.getLogger("toolrail")
+
+SCALARS = frozenset({str, int, float, bool, NoneType})
+
+_SERIALIZER = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings", "ser_json_bytes": "base64"})
+_to_json = _SERIALIZER.to_json
+_are_scalars = SCALARS.issuperset
+
+
+def as_json(value: Any, media: list[File] | None = None) -> str:
+    """Write a value as valid JSON. Each file in it leaves a label, and is added to `media`."""
+    return write(simplify(value, media), media)
+
+
+def as_plain(value: Any) -> Any:
+    """Turn a value into JSON's own types. What Python will not read back, such as 5,000 digits, stays text."""
+    text = as_json(value)
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ()) -> Any:
+    """Convert a value until only JSON's types, and those that pydantic writes well, are left in it."""
+    kind: type = type(value)
+    if kind is dict:
+        is_simple = _are_scalars(map(type, value.values()))
+    elif kind is list:
+        is_simple = _are_scalars(kinds := set[type](map(type, value))) or {*map(converter_for, kinds)} == {native}
+    else:
+        is_simple = kind in SCALARS or converter_for(kind) is native
+    if is_simple:
+        return value
+    if id(value) in inside:
+        return "[a circular reference]"
+    inside = (*inside, id(value))
+    try:
+        if kind is dict:
+            return {key: simplify(item, media, inside) for key, item in value.items()}
+        if kind is list:
+            return [simplify(item, media, inside) for item in value]
+        if isinstance(value, File):
+            if media is not None:
+                media.append(value)
+            return repr(value)
+        if convert := converter_for(kind):
+            return simplify(convert(value), media, inside)
+    except Exception as error:
+        return _not_shown(value, error)
+    return _not_shown(value, None)
+
+
+def write(simple: Any, media: list[File] | None) -> str:
+    """Write what `simplify` gave."""
+    try:
+        # pydantic asks about what it finds inside a model and does not know.
+        text = _to_json(simple, by_alias=True, warnings=False, fallback=lambda item: simplify(item, media)).decode()
+        # A pydantic model follows its own settings, which may write these bare.
+        return _to_json(from_json(text)).decode() if "NaN" in text or "Infinity" in text else text
+    except Exception:
+        return _to_json(_salvage(simple)).decode()
+
+
+def replace_surrogates(text: str) -> str:
+    """Replace each lone surrogate, which no provider takes, with a question mark."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _salvage(simple: Any, depth: int = 0) -> Any:
+    """Write a value part by part, so that one part that cannot be written does not cost the rest."""
+    if isinstance(simple, str):
+        return replace_surrogates(str.__str__(simple))
+    if depth > 100:
+        return "[nested too deep]"
+    if type(simple) is list:
+        return [_salvage(item, depth + 1) for item in simple]
+    if type(simple) is dict:
+        return {_salvage_key(key): _salvage(item, depth + 1) for key, item in simple.items()}
+    try:
+        plain = _SERIALIZER.to_python(
+            simple, mode="json", by_alias=True, warnings=False, fallback=lambda item: simplify(item, None)
+        )
+    except Exception as error:
+        return _not_shown(simple, error)
+    return _salvage(plain, depth + 1) if isinstance(plain, str | list | dict) else plain
+
+
+def _salvage_key(key: Any) -> str:
+    plain = _salvage(simplify(key, None))
+    return plain if isinstance(plain, str) else _to_json(plain).decode()
+
+
+def _not_shown(value: Any, error: Exception | None) -> str:
+    """Stand in for a value. Its repr would not do: that may be a bare address, or hold what is private."""
+    name = type(value).__name__
+    log.warning(
+        "A tool's result holds a %s, which cannot be shown to the model. Return plain data, or use register_renderer.",
+        name,
+        exc_info=error,
+    )
+    return f"[The tool ran, but this {name} could not be shown.]"

@@ -1,0 +1,144 @@
+"""Other libraries' objects, as the model reads them."""
+
+import email
+import io
+import json
+import subprocess
+import sys
+from email.message import EmailMessage
+from xml.dom import minidom
+from xml.etree import ElementTree
+
+import httpx2
+import numpy as np
+import pandas as pd
+import PIL.Image
+import polars as pl
+import pytest
+import sqlalchemy as sa
+import sqlmodel
+from lxml import etree
+from sqlalchemy import orm
+
+from toolrail.rendering import as_plain, render
+
+LONG = "word " * 30
+
+
+@pytest.mark.parametrize(
+    ("output", "plain"),
+    [
+        (
+            pd.DataFrame({"note": [LONG, None], "on": pd.to_datetime(["2030-01-01", None]), "n": [1.5, np.nan]}),
+            [{"note": LONG, "on": "2030-01-01T00:00:00", "n": 1.5}, {"note": None, "on": None, "n": None}],
+        ),
+        (pd.DataFrame({"n": [2**60, 1], "x": [0.5, 1.0]}).query("x < 1"), [{"n": 2**60, "x": 0.5}]),
+        (pd.DataFrame({"k": ["a", "a"], "n": [1, 2]}).groupby("k").agg(["sum"]), [{"k": "a", "n.sum": 3}]),
+        (pd.DataFrame([[1, 2]], columns=["id", "id"]), [{"id#1": 1, "id#2": 2}]),
+        (pd.Series([7, 7, 9]).value_counts(), {"7": 2, "9": 1}),
+        (pd.Series([1, 2], index=["a", "a"]), [{"index": "a", "value": 1}, {"index": "a", "value": 2}]),
+        ([pd.Series([1, None], dtype="Int64"), pd.NaT, pd.NA], [[1, None], None, None]),
+        (pl.DataFrame({"note": [LONG, None]}), [{"note": LONG}, {"note": None}]),
+        (pl.DataFrame({"n": [1]}).lazy(), "[The tool ran, but this LazyFrame could not be shown.]"),
+        (np.array(["2030-01-01T09:30", "NaT"], "datetime64[ns]"), ["2030-01-01T09:30:00.000000000", None]),
+        ({"n": np.int64(3), "ok": np.True_, "x": np.eye(1)}, {"n": 3, "ok": True, "x": [[1.0]]}),
+        (np.array([(1, "a")], [("id", int), ("name", "U1")]), [{"id": 1, "name": "a"}]),
+        (httpx2.Response(404, json={"a": 1}, headers={"set-cookie": "s=1"}), {"status": 404, "body": {"a": 1}}),
+        (
+            httpx2.Response(200, content=b"caf\xe9", headers={"content-type": "text/plain; charset=latin-1"}),
+            {"status": 200, "body": "café"},
+        ),
+        ([ElementTree.fromstring("<a b='1'>é</a>"), etree.fromstring("<a>é</a>")], ['<a b="1">é</a>', "<a>é</a>"]),
+        (minidom.parseString("<a>b</a>").documentElement, "<a>b</a>"),
+    ],
+)
+def test_content(output, plain):
+    assert as_plain(output) == plain
+
+
+def test_a_picture_is_an_image():
+    _, (image,) = render({"chart": PIL.Image.new("CMYK", (3, 2))}, 1000)
+    assert (image.media_type, PIL.Image.open(io.BytesIO(image.data)).size) == ("image/png", (3, 2))
+
+
+def test_mail_is_decoded():
+    message = EmailMessage()
+    message["Subject"], message["Bcc"] = "Café", "private@example.com"
+    message.set_content("Très bien", cte="base64")
+    message.add_attachment(b"x", "application", "pdf", filename="a.pdf")
+    for each in message, email.message_from_bytes(message.as_bytes()):
+        assert as_plain(each) == {"subject": "Café", "body": "Très bien\n", "attachments": ["a.pdf"]}
+
+
+class Base(orm.DeclarativeBase):
+    pass
+
+
+class Customer(Base):
+    __tablename__ = "customer"
+    id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+    name: orm.Mapped[str]
+    password_hash: orm.Mapped[str]
+    photo: orm.Mapped[str | None] = orm.mapped_column(deferred=True)
+    parent_id: orm.Mapped[int | None] = orm.mapped_column(sa.ForeignKey("customer.id"))
+    children: orm.Mapped[list["Customer"]] = orm.relationship()
+
+
+def test_sqlalchemy_gives_columns_and_loads_nothing_else():
+    engine = sa.create_engine("sqlite://")
+    Base.metadata.create_all(engine)
+    with orm.Session(engine) as session:
+        session.add(ann := Customer(name="Ann", password_hash="h", photo="p"))
+        session.commit()
+        assert as_plain(ann) == {"id": 1, "name": "Ann", "password_hash": "**********", "parent_id": None}
+        assert {"children", "photo"} <= sa.inspect(ann).unloaded
+        assert as_plain(session.execute(sa.select(Customer.id, Customer.name)).all()) == [{"id": 1, "name": "Ann"}]
+        session.commit()
+    assert (as_plain(ann)["id"], as_plain(ann)["name"]) == (1, "[not loaded]")
+    engine.dispose()
+
+
+def test_sqlmodel_is_not_empty_after_a_commit():
+    class Guest(sqlmodel.SQLModel, table=True):
+        id: int | None = sqlmodel.Field(default=None, primary_key=True)
+        note: str = sqlmodel.Field(exclude=True)
+
+    engine = sa.create_engine("sqlite://")
+    Guest.__table__.create(engine)
+    with sqlmodel.Session(engine) as session:
+        session.add(guest := Guest(note="private"))
+        session.commit()
+        assert as_plain(guest) == {"id": 1}
+        session.commit()
+    assert as_plain(guest) == {"id": 1}
+    engine.dispose()
+
+
+DJANGO = """
+import sys, django
+from django.conf import settings
+from toolrail.rendering import as_json
+
+assert as_json([object()]) and not {"pandas", "numpy", "PIL", "sqlalchemy", "lxml"} & sys.modules.keys()
+settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}})
+django.setup()
+from django.db import connection, models
+
+class Order(models.Model):
+    total = models.IntegerField()
+    parent = models.ForeignKey("self", models.CASCADE, null=True)
+    class Meta:
+        app_label = "shop"
+
+with connection.schema_editor() as editor:
+    editor.create_model(Order)
+Order.objects.bulk_create(Order(total=n, parent_id=1) for n in range(30))
+print(as_json([Order.objects.all(), Order.objects.defer("total").first()]))
+"""
+
+
+def test_django_gives_every_row_and_no_other_library_is_imported():
+    # Django's settings belong to the whole process.
+    rows, deferred = json.loads(subprocess.check_output([sys.executable, "-c", DJANGO]))
+    assert rows == [{"id": n + 1, "total": n, "parent_id": 1} for n in range(30)]
+    assert deferred == {"id": 1, "parent_id": 1}
