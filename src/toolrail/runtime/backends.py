@@ -6,19 +6,18 @@ so `run_sync` runs them like plain functions: with no event loop, and also insid
 
 import asyncio
 import inspect
-import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
-from contextvars import copy_context
 from functools import partial
-from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
 from toolrail.runtime.background import RemoteTask, start_in_background
-from toolrail.runtime.workers import in_thread, run_for_future, start_thread
+from toolrail.runtime.portal import Portal
+from toolrail.runtime.shutdown import finish_before_exit, tidy_before_exit
+from toolrail.runtime.workers import ThreadJob, in_thread, start_tool
 
 T = TypeVar("T")
 
@@ -37,6 +36,10 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 class Backend(ABC):
+    """Owns all waiting, all threads and the passing of time, so that a simulation can stand in for them."""
+
+    monotonic: Callable[[], float] = staticmethod(time.monotonic)
+
     @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
 
@@ -61,12 +64,36 @@ class Backend(ABC):
         """Await work that needs a real event loop, giving it the backend to use there."""
 
     @abstractmethod
-    async def bridge(self, function: Callable[[RunSync], T]) -> T:
+    async def bridge(self, function: Callable[[RunSync], T], lane: Hashable = None) -> T:
         """Call a sync function that in turn needs to run this backend's coroutines, giving it the means."""
 
-    def start(self, function: Callable[[], T]) -> Job[T]:
-        """Start a sync function in a worker thread."""
-        return start_thread(function)
+    def start(self, function: Callable[[], T], lane: Hashable = None) -> Job[T]:
+        """Start a sync tool in a worker thread, or queue it for one. Each tool should have a lane of its own."""
+        return start_tool(function, lane)
+
+    async def wait_started(self, job: Job[Any], timeout: float | None) -> bool:
+        """Wait until `job` has a thread. If time runs out or the wait is interrupted, it is cancelled for good."""
+        if not (isinstance(job, ThreadJob) and job.turn):
+            return True
+        try:
+            await self.wait(job.turn, timeout)
+        finally:
+            is_withdrawn = job.cancel()
+        return not is_withdrawn
+
+    def abandon(self, job: Job[Any], *, finish_at_exit: bool = False, until: float | None = None) -> None:
+        """Leave a job behind, and give its place to another.
+
+        With `finish_at_exit`, the program does not exit before the job ends or the `monotonic` time `until` comes.
+        """
+        if isinstance(job, ThreadJob):
+            job.pool.abandon(job)
+        if finish_at_exit and isinstance(job, Future):
+            finish_before_exit(job, until)
+
+    def detach(self, work: Callable[["Backend"], Coroutine[Any, Any, Any]]) -> None:
+        """Start work that nobody waits for, and that outlives the caller's event loop. Safe from any thread."""
+        tidy_before_exit(start_in_background(work(LOOP)))
 
     async def hook(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a user's function, sync or async."""
@@ -89,7 +116,7 @@ class ThreadBackend(Backend):
 
     async def wait(self, job: Job[Any], timeout: float | None) -> bool:
         assert isinstance(job, Future)
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, CancelledError):
             job.exception(timeout)
         return job.done()
 
@@ -99,13 +126,12 @@ class ThreadBackend(Backend):
     inline = blocking
 
     async def on_loop(self, work: Callable[[Backend], Awaitable[T]]) -> T:
-        portal = PortalBackend()
-        job = portal.open(work)
-        for _ in portal.serve(job):
+        portal: Portal[T] = Portal()
+        for _ in portal.serve(partial(work, PortalBackend(portal))):
             pass
-        return job.result()
+        return portal.job.result()
 
-    async def bridge(self, function: Callable[[RunSync], T]) -> T:
+    async def bridge(self, function: Callable[[RunSync], T], lane: Hashable = None) -> T:
         return function(run_sync)
 
 
@@ -144,13 +170,14 @@ class LoopBackend(Backend):
     async def on_loop(self, work: Callable[[Backend], Awaitable[T]]) -> T:
         return await work(self)
 
-    async def bridge(self, function: Callable[[RunSync], T]) -> T:
+    async def bridge(self, function: Callable[[RunSync], T], lane: Hashable = None) -> T:
         loop = asyncio.get_running_loop()
         started: list[RemoteTask[Any]] = []
         cancelled = False
 
         def run(coroutine: Coroutine[Any, Any, Any]) -> Any:
-            started.append(task := RemoteTask(unless_cancelled(coroutine), loop))
+            task: RemoteTask[Any] = RemoteTask(loop)
+            started.append(task.start(unless_cancelled(coroutine)))
             return task.result()
 
         async def unless_cancelled(coroutine: Coroutine[Any, Any, Any]) -> Any:
@@ -160,7 +187,7 @@ class LoopBackend(Backend):
             return await coroutine
 
         try:
-            return await in_thread(partial(function, run))
+            return await in_thread(partial(function, run), lane)
         except asyncio.CancelledError:
             cancelled = True
             for task in started:
@@ -170,65 +197,15 @@ class LoopBackend(Backend):
 
 
 class PortalBackend(LoopBackend):
-    """For a sync caller's work on the background loop. The caller's thread stays at hand, in `serve`."""
+    """For a sync caller's work on the background loop. What blocks goes back to the caller's thread."""
 
-    def __init__(self) -> None:
-        self._mailbox: SimpleQueue[Any] = SimpleQueue()
-
-    def open(self, work: Callable[[Backend], Awaitable[T]]) -> Future[T]:
-        """Start `work` on the background loop."""
-
-        async def run() -> T:
-            return await work(self)
-
-        job = start_in_background(run())
-        job.add_done_callback(self._mailbox.put)
-        return job
-
-    def post(self, item: object) -> None:
-        """Have `serve` yield `item`. Safe from any thread."""
-        self._mailbox.put(item)
-
-    def serve(self, job: Future[Any]) -> Generator[Any, None, None]:
-        """Run this thread's tasks, and yield what is posted, until `job` ends. Leaving early cancels it."""
-        try:
-            yield from self._until(job)
-        except BaseException:
-            if not sys.is_finalizing() and job.cancel():
-                # Let the cancellation land first, so that tasks which it withdraws are not run.
-                start_in_background(asyncio.sleep(0)).result()
-                for _ in self._until(job):
-                    pass
-            raise
-
-    def _until(self, job: Future[Any]) -> Iterator[Any]:
-        while (item := self._mailbox.get()) is not job:
-            if isinstance(item, _CallerThreadTask):
-                item.run()
-            else:
-                yield item
+    def __init__(self, portal: Portal[Any]) -> None:
+        self._portal = portal
 
     async def inline(self, function: Callable[[], T]) -> T:
-        self._mailbox.put(task := _CallerThreadTask(function))
-        return await asyncio.wrap_future(task.future)  # type: ignore[no-any-return]
+        return await self._portal.call(function)
 
     blocking = inline
-
-
-class _CallerThreadTask:
-    """A function for the caller's thread."""
-
-    def __init__(self, function: Callable[[], Any]) -> None:
-        self.function = function
-        self.context = copy_context()
-        self.future: Future[Any] = Future()
-
-    def run(self) -> None:
-        if self.future.set_running_or_notify_cancel():
-            try:
-                self.future.set_result(run_for_future(self.context, self.function))
-            except Exception as error:
-                self.future.set_exception(error)
 
 
 def call_on(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *arguments: Any) -> None:

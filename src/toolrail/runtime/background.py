@@ -5,13 +5,17 @@ It lives as long as the process, so an async client that a tool keeps works from
 
 import asyncio
 import os
+import sys
 import threading
 import time
 from collections.abc import Coroutine
 from concurrent.futures import Future
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
+from functools import partial
 from math import inf
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+
+from toolrail.runtime.signals import uninterrupted
 
 T = TypeVar("T")
 
@@ -30,24 +34,32 @@ if hasattr(os, "register_at_fork"):
 class RemoteTask(Future[T]):
     """A task on another thread's loop. As with any task, `cancel` only asks: it is done when it has really ended."""
 
-    def __init__(self, coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()
-        self._loop = loop
-        loop.call_soon_threadsafe(self._start, coroutine)
+        self.loop = loop
+        self._task: asyncio.Task[T] | None = None
+
+    def start(self, coroutine: Coroutine[Any, Any, T], context: Context | None = None) -> Self:
+        """Start `coroutine`, by default with the caller's context variables."""
+        self.loop.call_soon_threadsafe(self._start, coroutine, context=context)
+        return self
 
     def cancel(self) -> bool:
         if self.done():
             return False
-        _unheard.setdefault(self._loop, time.monotonic())
-        self._loop.call_soon_threadsafe(self._cancel)
+        _unheard.setdefault(self.loop, time.monotonic())
+        self.loop.call_soon_threadsafe(self._cancel)
         return True
 
     def _cancel(self) -> None:
-        _unheard.pop(self._loop, None)
-        self._task.cancel()
+        _unheard.pop(self.loop, None)
+        if self._task:
+            self._task.cancel()
+        elif not self.done():  # Its caller was interrupted before it could start it.
+            self.set_exception(asyncio.CancelledError())
 
     def _start(self, coroutine: Coroutine[Any, Any, T]) -> None:
-        self._task = self._loop.create_task(coroutine)
+        self._task = self.loop.create_task(coroutine)
         _tasks.add(self._task)
         self._task.add_done_callback(self._finish)
 
@@ -63,12 +75,24 @@ class RemoteTask(Future[T]):
 
 def start_in_background(coroutine: Coroutine[Any, Any, T]) -> RemoteTask[T]:
     """Start `coroutine`, with the caller's context variables."""
+    loop, context = background_loop()
+    task: RemoteTask[T] = RemoteTask(loop)
+    return task.start(coroutine, context)
+
+
+def background_loop() -> tuple[asyncio.AbstractEventLoop, Context]:
+    """Choose a loop that is free to serve this caller. Returns it with the context for the caller's tasks."""
     depth = _depth.get()
     while _unheard and depth in _loops and time.monotonic() - _unheard.get(_loops[depth], inf) >= STUCK_SECONDS:
         depth += 1
     context = copy_context()
     context.run(_depth.set, depth + 1)
-    return context.run(RemoteTask, coroutine, _loops.get(depth) or _start_loop(depth))
+    return _loops.get(depth) or uninterrupted(partial(_start_loop, depth)), context
+
+
+def is_alive(loop: asyncio.AbstractEventLoop) -> bool:
+    """Tell whether a background loop still has its thread, which neither a fork nor the program's end leaves it."""
+    return not sys.is_finalizing() and loop in _loops.values()
 
 
 def _start_loop(depth: int) -> asyncio.AbstractEventLoop:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from toolrail.runtime.backends import LOOP, Backend, PortalBackend, call_on
+from toolrail.runtime.portal import Portal, watch_collector
 
 
 class _Marker(Future[None]):
@@ -31,10 +32,10 @@ Work = Callable[[Backend, Channel], Coroutine[Any, Any, None]]
 
 
 def stream(work: Work) -> Generator[Any, None, None]:
-    """Closing the generator cancels the work."""
-    portal = PortalBackend()
-    job = portal.open(lambda backend: work(backend, Channel(portal.post)))
-    items = portal.serve(job)
+    """Closing or dropping the generator cancels the work."""
+    watch_collector()
+    portal: Portal[None] = Portal()
+    job, items = portal.job, portal.serve(partial(work, PortalBackend(portal), Channel(portal.post)))
     try:
         for item in items:
             if isinstance(item, _Marker):

@@ -1,72 +1,181 @@
-"""Worker threads that can be abandoned.
-
-`ThreadPoolExecutor` has a fixed size, so hung calls starve later ones, and it joins its threads at exit. Here a job
-takes an idle thread or a new one, and all are daemons. Callers bound how many may hang.
-"""
+"""Jobs for worker threads. Their number is bounded, and the rest queue, yet jobs that hang starve nobody."""
 
 import asyncio
 import os
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from contextlib import suppress
-from contextvars import Context, copy_context
-from queue import Empty, SimpleQueue
+from contextvars import Context, ContextVar, copy_context
+from functools import partial
 from typing import Any, TypeVar
+
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.runtime.threads import run_in_thread
 
 T = TypeVar("T")
 
-IDLE_SECONDS = 10
+MAX_THREADS = 256
+RESERVED_THREADS = 8
+"""What a lane may use even when the others have taken all the rest."""
 
-_Work = tuple[Future[Any], Context, Callable[[], Any]]
-_idle: dict[SimpleQueue[_Work], None] = {}  # An ordered set: the warmest thread is last.
+# A job may wait for jobs that it starts, so those must not queue behind it.
+_depth = ContextVar("toolrail_thread_depth", default=0)
+
+
+class ThreadJob(Future[T]):
+    """A function for a worker thread. `cancel` succeeds only while it queues, and then it never starts."""
+
+    pool: "Pool"
+    turn: Future[None] | None = None
+    """If the job had to queue, this is done once it has a thread."""
+
+    def __init__(self, function: Callable[[], T], lane: Hashable) -> None:
+        super().__init__()
+        self.function, self.lane, self.context = function, lane, copy_context()
+
+    def run(self) -> Callable[[], None]:
+        """Call the function. Returns what reports its outcome, best called last: it wakes whoever wants the GIL."""
+        try:
+            return partial(self.set_result, run_for_future(self.context, self.function))
+        except BaseException as error:
+            return partial(self.set_exception, error)
+        finally:
+            del self.function, self.context  # Whoever keeps the result need not keep the arguments.
+
+
+class Pool:
+    """Shares `MAX_THREADS` evenly between lanes. Within a lane, the first to come is served first."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: dict[Hashable, set[ThreadJob[Any]]] = {}
+        self._queued: dict[Hashable, deque[ThreadJob[Any]]] = {}
+        self._count = 0
+
+    def submit(self, job: ThreadJob[Any]) -> None:
+        job.pool = self
+        with self._lock:
+            if not self._has_room(job.lane):
+                job.turn = Future()
+                self._queued.setdefault(job.lane, deque()).append(job)
+                return
+            self._admit(job)
+        self._dispatch(job)
+
+    def abandon(self, job: ThreadJob[Any]) -> None:
+        """Stop counting a job that nobody waits for. Its caller bounds how many of those there may be."""
+        self._dispatch(self._release(job))
+
+    def _has_room(self, lane: Hashable) -> bool:
+        return self._count < MAX_THREADS or len(self._running.get(lane, ())) < RESERVED_THREADS
+
+    def _admit(self, job: ThreadJob[Any]) -> bool:
+        if not (job.running() or job.set_running_or_notify_cancel()):
+            return False
+        self._running.setdefault(job.lane, set()).add(job)
+        self._count += 1
+        return True
+
+    def _dispatch(self, job: ThreadJob[Any] | None) -> None:
+        while job:
+            try:
+                return run_in_thread(partial(self._work, job))
+            except RuntimeError as error:
+                refused, job = job, self._release(job)
+                refused.set_exception(self._refusal(error))
+        return None
+
+    def _refusal(self, error: RuntimeError) -> Exception:
+        return error
+
+    def _work(self, job: ThreadJob[Any] | None) -> None:
+        while job:
+            report = job.run()
+            job = self._release(job)
+            report()
+
+    def _release(self, job: ThreadJob[Any]) -> ThreadJob[Any] | None:
+        """Free the job's place. Returns the queued job that takes it."""
+        with self._lock:
+            running = self._running.get(job.lane)
+            if not running or job not in running:
+                return None
+            running.remove(job)
+            self._count -= 1
+            if not running:
+                del self._running[job.lane]
+            successor = self._admit_next() if self._queued else None
+        if successor and successor.turn:
+            successor.turn.set_result(None)
+        return successor
+
+    def _admit_next(self) -> ThreadJob[Any] | None:
+        """Admit the first job of the lane that has the fewest threads."""
+
+        for lane in sorted(self._queued, key=lambda lane: len(self._running.get(lane, ()))):
+            queue = self._queued[lane]
+            while queue and self._has_room(lane):
+                job = queue.popleft()
+                if not queue:
+                    del self._queued[lane]
+                if self._admit(job):
+                    return job
+        return None
+
+
+class _ToolPool(Pool):
+    def _refusal(self, error: RuntimeError) -> Exception:
+        message = "The system has no thread to spare, so the call was not started."
+        return ToolError(message, type=ToolErrorType.UNAVAILABLE, recoverable=True)
+
+
+_pools: dict[tuple[type[Pool], int], Pool] = {}
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_pools.clear)
+
+
+def start_tool(function: Callable[[], T], lane: Hashable = None) -> ThreadJob[T]:
+    """Start a tool's function, or queue it, with the caller's context variables."""
+    job = ThreadJob(function, lane)
+    _submit(_ToolPool, job)
+    return job
+
+
+async def in_thread(function: Callable[[], T], lane: Hashable = None) -> T:
+    """Await `function` in a worker thread, never behind tools. It runs to its end even if the wait is cancelled.
+
+    Unless a lane is given, the calls of one function share one.
+    """
+    job = ThreadJob(function, _code_of(function) if lane is None else lane)
+    job.set_running_or_notify_cancel()
+    _submit(Pool, job)
+    return await asyncio.wrap_future(job)
 
 
 def start_thread(function: Callable[[], T]) -> Future[T]:
-    """Start `function` at once, with the caller's context variables."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-    try:
-        inbox, _ = _idle.popitem()
-    except KeyError:
-        inbox = SimpleQueue()
-        inbox.put((future, copy_context(), function))
-        threading.Thread(target=_serve, args=(inbox,), name="toolrail-worker", daemon=True).start()
-    else:
-        inbox.put((future, copy_context(), function))
-    return future
-
-
-async def in_thread(function: Callable[[], T]) -> T:
-    """Await `function` in a worker thread. If the wait is cancelled, the thread still finishes."""
-    return await asyncio.wrap_future(start_thread(function))
-
-
-def _serve(inbox: SimpleQueue[_Work]) -> None:
-    while True:
-        try:
-            _do(inbox, *inbox.get(timeout=IDLE_SECONDS))
-        except Empty:
-            with suppress(KeyError):  # Taken at the last moment: work is on its way.
-                del _idle[inbox]
-                return
+    """Start `function` at once, outside every bound, with the caller's context variables."""
+    job = ThreadJob(function, None)
+    job.set_running_or_notify_cancel()
+    run_in_thread(lambda: job.run()())
+    return job
 
 
 def run_for_future(context: Context, function: Callable[[], T]) -> T:
-    """An asyncio future refuses `StopIteration`, and whoever waited on it would wait for ever."""
+    """Call `function` in `context`. An asyncio future refuses `StopIteration`, so that becomes another error."""
     try:
         return context.run(function)
     except StopIteration as stop:
         raise RuntimeError("The function raised StopIteration.") from stop
 
 
-def _do(inbox: SimpleQueue[_Work], future: Future[Any], context: Context, function: Callable[[], Any]) -> None:
-    try:
-        value = run_for_future(context, function)
-    except BaseException as error:
-        future.set_exception(error)
-    else:
-        future.set_result(value)
-    _idle[inbox] = None
+def _submit(kind: type[Pool], job: ThreadJob[Any]) -> None:
+    depth = _depth.get()
+    job.context.run(_depth.set, depth + 1)
+    (_pools.get((kind, depth)) or _pools.setdefault((kind, depth), kind())).submit(job)
+
+
+def _code_of(function: object) -> Hashable:
+    while isinstance(function, partial):
+        function = function.func
+    return id(getattr(function, "__code__", type(function)))
