@@ -84,8 +84,10 @@ def costs(postgres):
 
 
 def pgbench_script(transactions):
-    """Each transaction follows the pool's check that its connection is alive."""
-    lines = [line for statements in transactions for line in ("SELECT 1", "BEGIN", *statements, "COMMIT")]
+    """A write's statements begin its transaction, in one round trip. A read has none."""
+    lines = []
+    for first, *rest in transactions:
+        lines += [" ".join(first.split()).replace(";", "\\;"), *rest, "COMMIT"] if "BEGIN" in first else [first, *rest]
     return f"\\set run random(1, {2**62})\n" + "".join(f"{line};\n" for line in lines).replace(RUN_ID, ":run")
 
 

@@ -1,4 +1,4 @@
-"""Private PostgreSQL, Redis and Temporal servers, each on a free loopback port with its data in a temporary folder.
+"""Private PostgreSQL, PgBouncer, Redis and Temporal servers, each on a free loopback port with a temporary folder.
 
 Each is a context manager. `stop()` and `start()` stage an outage: the server comes back at the same address.
 """
@@ -135,8 +135,37 @@ class Postgres(Server):
         return f"postgresql://postgres@{self.address}/{database}"
 
 
+class PgBouncer(Server):
+    """A pooler in transaction mode, with two connections to each database of `postgres`."""
+
+    def __init__(self, postgres):
+        self._postgres, self.account = postgres, postgres.account
+
+    def in_front_of(self, url):
+        return url.replace(self._postgres.address, self.address)
+
+    def prepare(self):
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={HOST} port={self._postgres.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        if self.account:
+            shutil.chown(self.folder, self.account["user"])
+
+    def command(self):
+        return [program("pgbouncer", "Debian's pgbouncer", "/usr/sbin"), "pgbouncer.ini"]
+
+    def stop(self, how=signal.SIGKILL):
+        """Asked politely, it waits for its clients."""
+        super().stop(how)
+
+
 class Redis(Server):
     """Redis that saves nothing, so a restart forgets every count."""
+
+    def __init__(self, *options):
+        self._options = options
 
     @property
     def url(self):
@@ -144,7 +173,27 @@ class Redis(Server):
 
     def command(self):
         redis = program("redis-server", "Debian's redis-server")
-        return [redis, "--bind", HOST, "--port", str(self.port), "--save", ""]
+        return [redis, "--bind", HOST, "--port", str(self.port), "--save", "", *self._options]
+
+
+class Sentinel(Server):
+    """A Redis Sentinel that watches `primary`, and promotes its replica half a second after it has gone."""
+
+    def __init__(self, primary):
+        self._primary = primary
+
+    @property
+    def url(self):
+        return f"redis+sentinel://{self.address}/limits"
+
+    def prepare(self):
+        (self.folder / "sentinel.conf").write_text(
+            f"bind {HOST}\nport {self.port}\nsentinel monitor limits {HOST} {self._primary.port} 1\n"
+            "sentinel down-after-milliseconds limits 500\nsentinel failover-timeout limits 2000\n"
+        )
+
+    def command(self):
+        return [program("redis-server", "Debian's redis-server"), "sentinel.conf", "--sentinel"]
 
 
 class Temporal(Server):

@@ -3,12 +3,15 @@
 import os
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import sqlalchemy as sa
 
 from toolrail.errors import JournalError
-from toolrail.journal.engines import open_engine
+from toolrail.journal import tables
+from toolrail.journal.engines import Engine, make_engine
+from toolrail.runtime.signals import uninterrupted
 
 T = TypeVar("T")
 
@@ -26,45 +29,62 @@ class Conflict(Exception):
 
 
 class Database:
-    """Runs transactions on a SQLite file, a database at a URL or, with None, in memory. Safe from any thread."""
+    """Runs transactions on a SQLite file, a database at a URL or, with None, in memory.
+
+    It is safe from any thread and across a fork. Ctrl-C never stops an operation half way: it is raised before the
+    operation starts or after it has ended, so it does not say that nothing was stored. Nor does a `JournalError`.
+    """
 
     def __init__(self, location: str | os.PathLike[str] | None) -> None:
         try:
-            self._engine = open_engine(location)
+            self._engine = uninterrupted(partial(_open, location))
         except (sa.exc.SQLAlchemyError, OSError, ValueError) as error:
             raise JournalError(f"The journal cannot be opened: {_cause(error)}") from error
-        self.dialect: str = self._engine.dialect.name
-        self._pid = os.getpid()
-        self._location = location
-        weakref.finalize(self, self._engine.dispose).atexit = False
+        self.dialect = self._engine.dialect
+        weakref.finalize(self, self._engine.close).atexit = False
 
     def transact(self, work: Callable[[sa.Connection], T]) -> T:
-        """Run `work` in one transaction, and commit it.
+        """Run `work` in one transaction, and commit it. It may run in another thread.
 
         Raises `Conflict` if a key says no, and `JournalError` for any other failure of the database. Any other
         exception from `work` rolls the transaction back and passes through.
         """
-        return self._run(work)
+        return self._run(work, writes=True)
 
     def read(self, work: Callable[[sa.Connection], T]) -> T:
-        """Run `work`, which only reads. Raises as `transact` does."""
-        return self._run(work)
+        """Run `work`, which only reads. Each statement sees what is committed by then. Raises as `transact` does."""
+        return self._run(work, writes=False)
 
     def close(self) -> None:
         """Close the connections. A later use opens new ones."""
-        self._engine.dispose()
+        uninterrupted(self._engine.close)
 
-    def _run(self, work: Callable[[sa.Connection], T]) -> T:
-        if self._pid != os.getpid() and self._location is not None:  # Connections must not cross a fork.
-            self._pid = os.getpid()
-            self._engine.dispose(close=False)
+    def _run(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
         try:
-            with self._engine.begin() as connection:
-                return work(connection)
+            return uninterrupted(partial(self._engine.run, work, writes=writes))
         except sa.exc.SQLAlchemyError as error:
             if _is_conflict(error):
                 raise Conflict(_cause(error)) from error
             raise JournalError(f"The journal is unavailable: {_cause(error)}") from error
+
+
+def no_time_limit(connection: sa.Connection) -> None:
+    """Let this transaction's statements be slow. A server that is silent for long is otherwise taken to be frozen."""
+    if connection.dialect.name == "postgresql":
+        from toolrail.journal.engines.postgresql import allow_silence
+
+        allow_silence(connection)
+
+
+def _open(location: str | os.PathLike[str] | None) -> Engine:
+    engine = make_engine(location)
+    try:
+        if engine.run(tables.stored_version, writes=False) != tables.current_version():
+            engine.migrate()
+    except BaseException:
+        engine.close()
+        raise
+    return engine
 
 
 def _is_conflict(error: sa.exc.SQLAlchemyError) -> bool:

@@ -1,0 +1,142 @@
+"""A journal in PostgreSQL. Nothing is kept in the session, so a pooler may hand each transaction another."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Generator
+from typing import Any, ClassVar, TypeVar
+
+import sqlalchemy as sa
+
+from toolrail.errors import JournalError
+from toolrail.extras import needs_extra
+from toolrail.journal import tables
+
+with needs_extra("postgres"):
+    import psycopg
+
+T = TypeVar("T")
+
+SILENCE_SECONDS = 15.0
+
+# Whatever the database's defaults: a lost race is a conflict and not a serialisation failure, a commit is on disk,
+# and a process that freezes inside a transaction does not hold up the others.
+_BEGIN = """
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '10s';
+    SET LOCAL lock_timeout = '12s';
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') <> 'remote_apply'
+"""
+_SEVERAL_HOSTS = re.compile(r"(?P<start>[^/]+//(?:[^/]*@)?)(?P<hosts>[^/?@]*,[^/?@]*)(?P<rest>[/?].*)?")
+_HOST = re.compile(r"\[?(.*?)\]?(?::(\d+))?")
+
+
+class PostgreSQL:
+    dialect: ClassVar[str] = "postgresql"
+
+    def __init__(self, location: str) -> None:
+        self._engine = sa.create_engine(
+            _parse(location), isolation_level="AUTOCOMMIT", pool_timeout=SILENCE_SECONDS, hide_parameters=True
+        )
+        sa.event.listen(self._engine, "do_connect", _connect)
+        self._pid = os.getpid()
+
+    def run(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
+        self._leave_inherited_connections()
+        with self._engine.connect() as connection:
+            if not writes:
+                return _reconnecting(connection, work)
+            _reconnecting(connection, lambda connection: connection.exec_driver_sql(_BEGIN))
+            value = work(connection)
+            connection.commit()
+            return value
+
+    def migrate(self) -> None:
+        def prepare(connection: sa.Connection) -> None:
+            allow_silence(connection)
+            tables.migrate(connection)
+
+        self.run(prepare, writes=True)
+
+    def close(self) -> None:
+        self._leave_inherited_connections()
+        self._engine.dispose()
+
+    def _leave_inherited_connections(self) -> None:
+        """After a fork they are still the parent's, so a child neither uses nor closes them."""
+        if self._pid != os.getpid():
+            self._engine.dispose(close=False)
+            self._pid = os.getpid()
+
+
+class _Connection(psycopg.Connection[Any]):
+    """Gives up on a server that accepts packets but does not answer, which no setting of libpq notices."""
+
+    is_patient = False
+
+    def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
+        return super().wait(gen if self.is_patient else self._watch(gen), *arguments, **options)
+
+    def commit(self) -> None:
+        self.is_patient = False
+        super().commit()
+
+    def rollback(self) -> None:
+        self.is_patient = False
+        super().rollback()
+
+    def _watch(self, operation: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+        """Drive `operation`. psycopg resumes it several times a second, with nothing ready while it is waiting."""
+        ready, heard = None, time.monotonic()
+        try:
+            while True:
+                if ready := (yield operation.send(ready)):
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > SILENCE_SECONDS:
+                    self.close()
+                    raise _Silence(f"the database has not answered for {SILENCE_SECONDS:g} seconds")
+        except StopIteration as stop:
+            return stop.value  # type: ignore[no-any-return]
+
+
+class _Silence(psycopg.OperationalError):
+    pass
+
+
+def allow_silence(connection: sa.Connection) -> None:
+    """Let the statements of this transaction take as long as they need."""
+    driver = connection.connection.driver_connection
+    assert isinstance(driver, _Connection)
+    driver.is_patient = True
+
+
+def _connect(dialect: object, record: object, arguments: list[Any], options: dict[str, Any]) -> _Connection:
+    return _Connection.connect(*arguments, **options, prepare_threshold=None)
+
+
+def _reconnecting(connection: sa.Connection, step: Callable[[sa.Connection], T]) -> T:
+    """Run a step that changes nothing. It is tried again if the server has dropped the connection while it was idle."""
+    try:
+        return step(connection)
+    except sa.exc.DBAPIError as error:
+        if not error.connection_invalidated or isinstance(error.orig, _Silence):
+            raise
+    connection.rollback()
+    return step(connection)
+
+
+def _parse(location: str) -> sa.URL:
+    """Read a URL, which may list several hosts as libpq's do: `postgresql://user@first:5432,second:5432/name`."""
+    several = _SEVERAL_HOSTS.fullmatch(location)
+    try:
+        url = sa.make_url(several["start"] + (several["rest"] or "") if several else location)
+    except (ValueError, sa.exc.ArgumentError):  # Their text may quote the password.
+        raise JournalError("A PostgreSQL URL looks like postgresql://user:password@host:5432/name.") from None
+    if several:
+        hosts = [match for host in several["hosts"].split(",") if (match := _HOST.fullmatch(host))]
+        names, ports = ",".join(host[1] for host in hosts), ",".join(host[2] or "5432" for host in hosts)
+        url = url.update_query_dict({"host": names, "port": ports})
+    defaults = {"connect_timeout": "5", "tcp_user_timeout": "15000"}
+    if "," in ",".join(url.normalized_query.get("host", ())):
+        defaults["target_session_attrs"] = "read-write"  # Or libpq would settle for a standby.
+    return url.set(drivername="postgresql+psycopg").update_query_dict({**defaults, **url.query})
