@@ -49,6 +49,11 @@ def test_schema_call_and_lint(toolrail):
     assert (linted.returncode, "in all" in linted.stdout) == (0, True)
 
 
+def test_lint_can_fail_on_warnings(toolrail, tmp_path):
+    (tmp_path / "bare.py").write_text("from toolrail import tool\n@tool\ndef f(n: int): ...")
+    assert [toolrail("lint", "bare.py", *option).returncode for option in ([], ["--fail-on", "warning"])] == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("source", "arguments", "said"),
     [

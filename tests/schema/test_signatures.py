@@ -113,7 +113,7 @@ def test_every_kind_of_parameter():
         return a, b, c, d, e, rest
 
     assert run(f, a=1, z=9).output == (1, 2, 3, 4, 5, {"z": 9})
-    assert parameters(f)["properties"]["c"] == {"type": "integer", "default": 3}
+    assert parameters(f)["properties"]["c"] == {"type": "number", "default": 3}
     assert parameters(f)["required"] == ["a"]
     for wrong in {"d": -1}, {"e": 10}, {"z": "x"}, {"c": "x"}:
         assert run(f, a=1, **wrong).error.type == "validation"

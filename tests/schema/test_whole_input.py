@@ -101,8 +101,8 @@ def test_a_model_as_the_tool_is_checked_as_closely():
     assert result.error.type == "validation"
 
 
-@pytest.mark.parametrize("keys", [Size, Literal[1, 2]])
-def test_keys_are_described_as_the_text_that_they_are(keys):
+def test_keys_are_described_as_the_text_that_they_are():
+    keys = Literal[1, 2]
     (plain,) = get_tool_defs([taking(dict[keys, str])], "mcp")
     assert plain["inputSchema"]["properties"]["value"]["propertyNames"] == {"enum": ["1", "2"]}
     (strict,) = get_tool_defs([taking(dict[keys, str])], "openai", strict=True)

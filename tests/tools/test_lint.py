@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import pytest
 from pydantic import Field
 
-from toolrail import Tool, UsageError, lint, tool
+from toolrail import Image, Tool, UsageError, lint, tool
 from toolrail.tools import lint as linter
 
 
@@ -101,3 +101,13 @@ def test_a_schema_that_cannot_be_sent_is_an_error():
     options = [{"properties": {f"p{number}": {"type": "string"}}} for number in range(2001)]
     vast = Tool.from_schema("vast", "Vast.", {"anyOf": options}, print, effect="read")
     assert codes(lint([vast], ["anthropic", "mcp"])) == [("vast", "error", "refused")]
+
+
+def test_a_result_that_a_model_cannot_be_shown():
+    class Connection: ...
+
+    def opaque() -> dict[str, list[Connection | None]]: ...
+    def readable() -> tuple[Any, bytes, Image, dict, None]: ...
+
+    (finding,) = [each for each in lint([opaque, readable]) if each.code == "unreadable-result"]
+    assert (finding.tool, finding.level, "Connection" in finding.message) == ("opaque", "warning", True)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -43,12 +43,19 @@ def call(target: str, name: str, arguments: str = "{}", /) -> int:
     return 1 if result.error else 0
 
 
-def lint(target: str, /, *, format: Annotated[list[str] | None, Parameter(negative="")] = None) -> int:
-    """Check tools against each provider's rules, offline. Errors give exit status 1.
+def lint(
+    target: str,
+    /,
+    *,
+    format: Annotated[list[str] | None, Parameter(negative="")] = None,
+    fail_on: Literal["error", "warning", "note"] = "error",
+) -> int:
+    """Check tools against each provider's rules, offline.
 
     Args:
         target: file.py or a module, with an optional :name.
         format: A format to check; may be repeated. All, by default.
+        fail_on: The least level of finding that gives exit status 1.
     """
     from toolrail.tools.lint import lint, token_cost
 
@@ -63,4 +70,5 @@ def lint(target: str, /, *, format: Annotated[list[str] | None, Parameter(negati
     print("Approximate tokens in every request:")
     for name, cost in [*costs.items(), ("in all", sum(costs.values()))]:
         print(f"{cost:>8}  {one_line(name)}")
-    return 1 if any(finding.level == "error" for finding in findings) else 0
+    levels = ["note", "warning", "error"]
+    return int(any(levels.index(finding.level) >= levels.index(fail_on) for finding in findings))

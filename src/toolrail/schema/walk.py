@@ -12,44 +12,53 @@ _HOLDS_SCHEMAS = frozenset(
     | {"additionalItems", "prefixItems", "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties"}
 )
 _NAMES_SCHEMAS = frozenset({"$defs", "definitions", "dependentSchemas", "patternProperties", "properties"})
+_BRANCHES = _HOLDS_SCHEMAS | _NAMES_SCHEMAS
 
 
 def map_children(node: JsonObject, change: Callable[[JsonObject], JsonObject]) -> JsonObject:
     """A copy of `node` with `change` applied to each of its direct subschemas."""
-
-    def apply(child: Any) -> Any:
-        if isinstance(child, list):
-            return [apply(item) for item in child]
-        return change(child) if isinstance(child, dict) else child
-
     copy = dict(node)
     for keyword, value in node.items():
         if keyword in _HOLDS_SCHEMAS:
-            copy[keyword] = apply(value)
+            copy[keyword] = _apply(change, value)
         elif keyword in _NAMES_SCHEMAS and isinstance(value, dict):
-            copy[keyword] = {name: apply(child) for name, child in value.items()}
+            copy[keyword] = {name: _apply(change, child) for name, child in value.items()}
     return copy
+
+
+def _apply(change: Callable[[JsonObject], JsonObject], child: Any) -> Any:
+    if isinstance(child, dict):
+        return change(child)
+    return [_apply(change, item) for item in child] if isinstance(child, list) else child
+
+
+def children(node: JsonObject) -> Iterator[tuple[tuple[str | int, ...], JsonObject]]:
+    """Each direct subschema, with the steps that lead to it."""
+    for keyword, value in node.items():
+        if keyword in _HOLDS_SCHEMAS and isinstance(value, dict):
+            yield (keyword,), value
+        elif keyword in _HOLDS_SCHEMAS and isinstance(value, list):
+            yield from (((keyword, place), child) for place, child in enumerate(value) if isinstance(child, dict))
+        elif keyword in _NAMES_SCHEMAS and isinstance(value, dict):
+            yield from (((keyword, name), child) for name, child in value.items() if isinstance(child, dict))
 
 
 def transform(node: JsonObject, change: Callable[[JsonObject], JsonObject]) -> JsonObject:
     """Rebuild a schema from its leaves up. `change` gets a copy of each node, which it may edit."""
-    return change(map_children(node, lambda child: transform(child, change)))
+
+    def visit(each: JsonObject) -> JsonObject:
+        return change(dict(each) if _BRANCHES.isdisjoint(each) else map_children(each, visit))
+
+    return visit(node)
 
 
 def nodes(root: JsonObject) -> Iterator[JsonObject]:
     """Every subschema, and the root. References are not followed."""
-    todo: list[Any] = [root]
+    todo = [root]
     while todo:
-        node = todo.pop()
-        if isinstance(node, list):
-            todo += node
-        elif isinstance(node, dict):
-            yield node
-            for keyword, value in node.items():
-                if keyword in _HOLDS_SCHEMAS:
-                    todo.append(value)
-                elif keyword in _NAMES_SCHEMAS and isinstance(value, dict):
-                    todo += value.values()
+        yield (node := todo.pop())
+        if not _BRANCHES.isdisjoint(node):
+            todo += [child for _, child in children(node)]
 
 
 def resolve(reference: str, root: JsonObject) -> Any:

@@ -3,14 +3,19 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from inspect import Parameter, isabstract
 from itertools import pairwise
 from math import ceil
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from typing_extensions import is_protocol
 
 from toolrail.errors import DefinitionError, StrictError
 from toolrail.formats import FORMATS, definition
 from toolrail.formats.codec import codec
 from toolrail.formats.definitions import check_count
+from toolrail.media import File
+from toolrail.rendering.converters import converter_for
 from toolrail.schema.dialects import adapt, renamed
 from toolrail.schema.dialects.flat import flatten, split
 from toolrail.schema.dialects.notes import compact
@@ -72,9 +77,26 @@ def _check_tool(tool: Tool[..., Any]) -> Iterator[Finding]:
     if impossible := [name for name, node in parameters.items() if node is not False and _is_impossible(node, root)]:
         message = f"No value fits both the type and the enum of: {', '.join(impossible)}."
         yield Finding(tool.name, "warning", "impossible-parameter", message)
+    if unreadable := sorted({cls.__name__ for cls in _unreadable(tool.signature.returns)}):
+        message = f"A model cannot be shown a {' or '.join(unreadable)}. Return plain data, or use register_renderer."
+        yield Finding(tool.name, "warning", "unreadable-result", message)
     if not tool.options.effect_declared:
         message = 'It is taken for a write. Say effect="read", "idempotent" or "write".'
         yield Finding(tool.name, "warning", "undeclared-effect", message)
+
+
+def _unreadable(annotation: Any) -> Iterator[type]:
+    """The classes in a return annotation whose instances a model would not be shown."""
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        yield from _unreadable(get_args(annotation)[0])
+    elif origin is not None:
+        yield from (cls for argument in get_args(annotation) for cls in _unreadable(argument))
+    elif isinstance(annotation, type) and annotation not in (Any, object, Parameter.empty):
+        cls: type = annotation
+        is_concrete = not (isabstract(cls) or is_protocol(cls))
+        if is_concrete and not converter_for(cls) and not issubclass(cls, File):
+            yield cls
 
 
 def _is_described(node: JsonObject | bool, root: JsonObject) -> bool:

@@ -71,7 +71,7 @@ SCALARS = [
     *KEYS,
     _one_of(float, "number", [0.5, -1e20]),
     _one_of(bool, "boolean", [True, False]),
-    _one_of(Level, "number", list(Level), int),
+    _one_of(Level, "string", list(Level), lambda level: level.name),
     _one_of(Literal["x", "y"], "string", ["x", "y"]),
     _one_of(Literal[1, "one"], "mixed", [1, "one"]),
     _one_of(Decimal, "mixed", [Decimal("19.99"), Decimal("0.1000000000000000000001")], str),

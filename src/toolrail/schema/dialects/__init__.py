@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import Literal
 
 from toolrail.errors import StrictError
+from toolrail.schema.foreign import modern_tuple
 from toolrail.schema.names import SAFE_PROPERTY, schema_aliases
-from toolrail.schema.walk import transform
+from toolrail.schema.walk import nodes, transform
 from toolrail.spec import JsonObject
 
 Dialect = Literal["openai", "anthropic", "gemini", "bedrock", "ollama", "mcp"]
@@ -26,6 +27,8 @@ def adapt(parameters: JsonObject, dialect: Dialect, *, strict: bool) -> JsonObje
     With `strict` it lies inside the subset that the provider enforces, or `StrictError` says what stands in the way.
     """
     schema = _rename(parameters, dialect)
+    if dialect != "mcp":
+        schema = _portable(schema)
     if strict:
         return _strict(schema, dialect)
     if dialect == "mcp":
@@ -76,6 +79,31 @@ def _rename(schema: JsonObject, dialect: Dialect) -> JsonObject:
     from toolrail.schema.dialects.renaming import rename
 
     return rename(schema, aliases)
+
+
+def _portable(schema: JsonObject) -> JsonObject:
+    """Rewrite what some providers refuse a whole request for. Dispatch still enforces the original."""
+    if not any(map(_is_unportable, nodes(schema))):
+        return schema
+    from toolrail.schema.dialects.notes import spell, with_note
+    from toolrail.schema.dialects.references import gather
+
+    def rewrite(node: JsonObject) -> JsonObject:
+        if _has_unicode_class(node):
+            note = spell({"pattern": node.pop("pattern")})
+            node = with_note(node, note)
+        return modern_tuple(node)
+
+    return {key: value for key, value in transform(gather(schema), rewrite).items() if key != "$schema"}
+
+
+def _is_unportable(node: JsonObject) -> bool:
+    is_outside_defs = "$ref" in node and not re.fullmatch(r"#/\$defs/[^/]+", str(node["$ref"]))
+    return is_outside_defs or isinstance(node.get("items"), list) or _has_unicode_class(node)
+
+
+def _has_unicode_class(node: JsonObject) -> bool:
+    return "pattern" in node and re.search(r"(?<!\\)(\\\\)*\\[pP]", str(node["pattern"])) is not None
 
 
 def _with_plain_root(schema: JsonObject) -> JsonObject:

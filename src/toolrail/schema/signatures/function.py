@@ -16,10 +16,13 @@ from toolrail.errors import DefinitionError
 from toolrail.schema.signatures.annotations import Annotations, described, is_context, is_injected
 from toolrail.schema.signatures.comments import read_comments
 from toolrail.schema.signatures.docstrings import Docs, read_docstring
-from toolrail.schema.signatures.generate import json_default, json_schema
-from toolrail.schema.signatures.lossless import lossless_validator
+from toolrail.schema.signatures.enums import by_name
+from toolrail.schema.signatures.generate import input_schema, json_default
+from toolrail.schema.signatures.injection_checks import is_dependency, refuse_dependency
+from toolrail.schema.signatures.lossless import Lossless
 from toolrail.schema.signatures.parameters import declared, peel, still_open
 from toolrail.schema.signatures.scalars import describe_scalars
+from toolrail.schema.signatures.secret_defaults import mark_secret_defaults
 from toolrail.schema.signatures.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, output_schema
 from toolrail.schema.validation.validator import Validator, Values
 from toolrail.spec import JsonObject
@@ -56,15 +59,9 @@ class _Builder:
     def build(self) -> Signature:
         for parameter in self.parameters:
             self._add(parameter)
-        validator = self._validator()
         returns = self._returns()
         docs = self._docs(returns)
-        # By place, since there may be aliases.
-        for name, node in zip(self.types, validator.schema["properties"].values(), strict=True):
-            if text := node.get("description") or described(self.types[name]) or docs.parameters.get(name):
-                node["description"] = text
-            if name in self.defaults:
-                node |= json_default(self.defaults[name])
+        validator = self._validator(docs)
         return Signature(
             validator,
             _description(docs, returns),
@@ -79,13 +76,15 @@ class _Builder:
         if parameter.kind is parameter.VAR_POSITIONAL:
             raise self._error(f"*{name}", "has no name that a model could use. Take a list instead")
         kind = self._type(parameter)
+        if not is_injected(kind):
+            refuse_dependency(self.name, name, kind, default)
         if parameter.kind is parameter.VAR_KEYWORD:
             self._add_keywords(kind)
         elif is_context(kind):
             self.contexts.append(name)
             self.hidden.add(name)
         elif is_injected(kind):
-            self.injected[name] = default
+            self.injected[name] = Parameter.empty if is_dependency(default) else default
             self.hidden.add(name)
         elif isinstance(default, FieldInfo):
             self.types[name] = Annotated[kind, default]
@@ -117,23 +116,42 @@ class _Builder:
         default = parameter.default.default if isinstance(parameter.default, FieldInfo) else parameter.default
         if default is Parameter.empty or default is None:
             raise self._error(parameter.name, f"has no type. Annotate it, as in `{parameter.name}: str`")
-        return type(default)
+        return _any_number() if type(default) is int else type(default)
 
-    def _validator(self) -> Validator:
+    def _validator(self, docs: Docs) -> Validator:
         defaults = self.defaults
         is_closed = self.extra is Parameter.empty and self.optional == defaults.keys()
         if is_closed and (plain := describe_scalars(self.types, defaults)):
             strict, schema = plain
-            return Validator(schema, strict.validate_json, strict.validate_python)
-        adapter, schema = self._describe()
-        exact, wire_names = lossless_validator(adapter)
-        return Validator(schema, lambda text: defaults | exact(text), hidden=self.hidden, wire_names=wire_names)
+            return Validator(self._document(schema, docs), strict.validate_json, strict.validate_python)
+        lossless, schema = self._describe()
+        build = lossless.build
+        return Validator(
+            self._document(schema, docs, enum_names=lossless.takes_enum_names),
+            (lambda text: defaults | build(text)) if defaults else build,
+            hidden=self.hidden,
+            wire_names=lossless.wire_names,
+            build_is_loose=lossless.is_loose,
+        )
 
-    def _describe(self) -> tuple[TypeAdapter[Values], JsonObject]:
+    def _document(self, schema: JsonObject, docs: Docs, *, enum_names: bool = False) -> JsonObject:
+        """Add each parameter's description and default."""
+        # By place, since there may be aliases.
+        for name, node in zip(self.types, schema["properties"].values(), strict=True):
+            if text := node.get("description") or described(self.types[name]) or docs.parameters.get(name):
+                node["description"] = text
+            if name in self.defaults:
+                node |= json_default(by_name(self.defaults[name]) if enum_names else self.defaults[name])
+        return mark_secret_defaults(schema, self.source)
+
+    def _describe(self) -> tuple[Lossless, JsonObject]:
         fields = {name: NotRequired[kind] if name in self.optional else kind for name, kind in self.types.items()}
         try:
             adapter = _adapter(self.name, fields, self.extra)
-            return adapter, json_schema(adapter)
+            lossless = Lossless(adapter)
+            return lossless, input_schema(adapter, enum_names=lossless.takes_enum_names)
+        except DefinitionError:
+            raise
         except UNDESCRIBABLE as error:
             name, kind = next(
                 (item for item in self.types.items() if not _describable(item[1])), ("**kwargs", self.extra)
@@ -165,6 +183,14 @@ class _Builder:
         return DefinitionError(f"Parameter {parameter!r} of {self.name} {problem}.")
 
 
+def _any_number() -> Any:
+    """What `discount=0` takes: an integer default does not rule out fractions. Whole numbers arrive as `int`."""
+    from pydantic import AfterValidator, WithJsonSchema
+
+    whole = AfterValidator(lambda number: int(number) if number % 1 == 0 and abs(number) < 2**53 else number)
+    return Annotated[int | float, whole, WithJsonSchema({"type": "number"})]
+
+
 def _adapter(name: str, fields: dict[str, Any], extra: Any = Parameter.empty) -> TypeAdapter[Values]:
     # A TypedDict reserves no names, unlike a model.
     others = {"closed": True} if extra is Parameter.empty else {"extra_items": extra}
@@ -176,7 +202,7 @@ def _adapter(name: str, fields: dict[str, Any], extra: Any = Parameter.empty) ->
 
 def _describable(kind: Any) -> bool:
     try:
-        json_schema(_adapter("Probe", {"value": kind}))
+        input_schema(_adapter("Probe", {"value": kind}))
     except UNDESCRIBABLE:
         return False
     return True

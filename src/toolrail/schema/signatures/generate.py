@@ -1,21 +1,89 @@
 """pydantic's JSON Schema, made to say what dispatch enforces and no more."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal
+from dataclasses import fields
+from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import core_schema, to_jsonable_python
+from pydantic.json_schema import DefsRef, GenerateJsonSchema, JsonSchemaMode
+from pydantic_core import to_jsonable_python
 
+from toolrail.schema.marks import ENUM_VALUES, SECRET, unmarked
+from toolrail.schema.signatures.enums import by_name, opaque_members
+from toolrail.schema.signatures.secret_defaults import mark_secret_defaults
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
 
 _LEADING = ("$ref", "type", "description", "properties", "required", "additionalProperties")
 
 
+def input_schema(adapter: TypeAdapter[Any], *, enum_names: bool = True) -> JsonObject:
+    """Describe what a type takes, with the private keywords of `marks`. Objects are closed unless they say not."""
+    try:
+        root = _ShortNames(enum_names).generate(adapter.core_schema)
+    except _NeedsLongNames:
+        root = _Input(enum_names).generate(adapter.core_schema)
+    return _tidy(root, close=True)
+
+
+def result_schema(adapter: TypeAdapter[Any]) -> JsonObject:
+    """Describe what is written of a type."""
+    return unmarked(_tidy(adapter.json_schema(schema_generator=_Output, mode="serialization"), close=False))
+
+
+def key_text(choice: Any) -> str:
+    """An enum's member or a literal, as the key of a JSON object."""
+    plain = to_jsonable_python(choice, fallback=str)
+    return plain if isinstance(plain, str) else json.dumps(plain)
+
+
+def json_default(value: Any) -> JsonObject:
+    """The `default` keyword for `value`; nothing for a sentinel or an infinity, which JSON cannot say."""
+    if value is None or type(value) in (str, int, bool):
+        return {"default": value}
+    try:
+        default = to_jsonable_python(sorted(value, key=repr) if isinstance(value, set | frozenset) else value)
+        json.dumps(default, allow_nan=False)
+    except ValueError:
+        return {}
+    return {"default": default}
+
+
+def _tidy(root: JsonObject, *, close: bool) -> JsonObject:
+    """Take out titles, put the main keywords first, and inline the root."""
+
+    def tidy(node: JsonObject) -> JsonObject:
+        node.pop("title", None)
+        if close and "properties" in node:
+            node.setdefault("additionalProperties", False)
+        if "default" in node and not json_default(node["default"]):
+            del node["default"]
+        return {key: node[key] for key in _LEADING if key in node} | node
+
+    root = transform(root, tidy)
+    if "$ref" in root:  # A recursive model.
+        name = root.pop("$ref").rpartition("/")[2]
+        return {**root["$defs"][name], **root}
+    return root
+
+
+class _Methods(dict[str, Callable[[Any], JsonObject]]):
+    """A generator's method for each kind of core schema. One type needs few of the sixty, so they are found on use."""
+
+    def __init__(self, generator: GenerateJsonSchema) -> None:
+        self._generator = generator
+
+    def __missing__(self, kind: str) -> Any:
+        return self.setdefault(kind, getattr(self._generator, f"{kind.replace('-', '_')}_schema"))
+
+
 class _Generator(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def build_schema_type_to_method(self) -> Any:
+        return _Methods(self)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -23,18 +91,21 @@ class _Generator(GenerateJsonSchema):
     def sort(self, value: JsonObject, parent_key: str | None = None) -> JsonObject:
         return value
 
-    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonObject:
+    def encode_default(self, dft: Any) -> Any:
+        return dft if dft is None or type(dft) in (str, int, bool) else super().encode_default(dft)
+
+    def decimal_schema(self, schema: Any) -> JsonObject:
         node = super().decimal_schema(schema)
         node.get("anyOf", [node])[-1]["format"] = "decimal"  # Tells dispatch to keep every digit.
         return node
 
-    def dict_schema(self, schema: core_schema.DictSchema) -> JsonObject:
+    def dict_schema(self, schema: Any) -> JsonObject:
         return super().dict_schema(schema) | self._key_names(schema)
 
-    def ordered_dict_schema(self, schema: core_schema.OrderedDictSchema) -> JsonObject:
+    def ordered_dict_schema(self, schema: Any) -> JsonObject:
         return super().ordered_dict_schema(schema) | self._key_names(schema)
 
-    def counter_schema(self, schema: core_schema.CounterSchema) -> JsonObject:
+    def counter_schema(self, schema: Any) -> JsonObject:
         return super().counter_schema(schema) | self._key_names(schema)
 
     def _key_names(self, schema: Any) -> JsonObject:
@@ -50,44 +121,89 @@ class _Generator(GenerateJsonSchema):
             return {}
         return {"propertyNames": {"enum": [key_text(choice) for choice in choices]}}
 
-    def model_schema(self, schema: core_schema.ModelSchema) -> JsonObject:
+    def model_schema(self, schema: Any) -> JsonObject:
         node = super().model_schema(schema)
         for name, field in schema["cls"].model_fields.items():
-            text = next((item for item in field.metadata if isinstance(item, str)), None)
-            if text and (shown := node.get("properties", {}).get(field.alias or name)) is not None:
-                shown.setdefault("description", text)
+            for text in field.metadata:
+                if isinstance(text, str) and (shown := node.get("properties", {}).get(field.alias or name)) is not None:
+                    shown.setdefault("description", text)
+        return mark_secret_defaults(node, schema["cls"])
+
+    def dataclass_schema(self, schema: Any) -> JsonObject:
+        return mark_secret_defaults(super().dataclass_schema(schema), schema["cls"])
+
+
+class _Input(_Generator):
+    def __init__(self, enum_names: bool) -> None:
+        super().__init__()
+        self._enum_names = enum_names
+
+    def enum_schema(self, schema: Any) -> JsonObject:
+        if not (self._enum_names and (members := opaque_members(schema["cls"]))):
+            return super().enum_schema(schema)
+        values = [each.value if isinstance(each.value, str | int | float) else each.name for each in members.values()]
+        return {"type": "string", "enum": list(members), ENUM_VALUES: to_jsonable_python(values)}
+
+    def encode_default(self, dft: Any) -> Any:
+        return super().encode_default(by_name(dft) if self._enum_names else dft)
+
+    def json_or_python_schema(self, schema: Any) -> JsonObject:
+        node = super().json_or_python_schema(schema)
+        # Only the function that writes it as asterisks tells a `Secret[T]` from a `T`.
+        writer = schema.get("serialization", {}).get("function")
+        return node | {SECRET: True} if getattr(writer, "__name__", "") == "_serialize_secret" else node
+
+
+class _NeedsLongNames(Exception):
+    pass
+
+
+class _ShortNames(_Input):
+    """Names each definition after its class at once.
+
+    pydantic gives them long names first, and spends a third of its time on finding out which can be shortened.
+    """
+
+    def get_defs_ref(self, core_mode_ref: Any) -> DefsRef:
+        reference, _ = core_mode_ref
+        name = DefsRef(self.normalize_name(reference.rpartition(":")[0].rpartition(".")[2]))
+        if not name or "[" in reference or self.defs_to_core_refs.get(name, core_mode_ref) != core_mode_ref:
+            raise _NeedsLongNames
+        return name
+
+    def generate(self, schema: Any, mode: JsonSchemaMode = "validation") -> JsonObject:
+        root = self.generate_inner(schema)
+        uses = self.get_json_ref_counts(root)
+        if root.keys() == {"$ref"} and uses[root["$ref"]] == 1:
+            del uses[root["$ref"]]
+            root = self.resolve_ref_schema(root)
+        used = {self.json_to_defs_refs.get(reference) for reference in uses}
+        definitions = {name: node for name, node in self.definitions.items() if name in used}
+        return root | {"$defs": definitions} if definitions else root
+
+
+class _Output(_Generator):
+    """Follows `toolrail.rendering`, which has rules of its own outside pydantic models."""
+
+    _open_models = 0
+
+    def model_schema(self, schema: Any) -> JsonObject:
+        self._open_models += 1
+        try:
+            return super().model_schema(schema)
+        finally:
+            self._open_models -= 1
+
+    def named_tuple_schema(self, schema: Any) -> JsonObject:
+        node = super().named_tuple_schema(schema)
+        if self._open_models:
+            return node
+        names = list(schema["cls"]._fields)
+        return {"type": "object", "properties": dict(zip(names, node["prefixItems"], strict=True)), "required": names}
+
+    def dataclass_schema(self, schema: Any) -> JsonObject:
+        node = super().dataclass_schema(schema)
+        private = {field.name for field in fields(schema["cls"]) if not field.repr or field.name.startswith("_")}
+        if "required" in node:
+            node["required"] = [name for name in node["required"] if name not in private]
         return node
-
-
-def json_schema(adapter: TypeAdapter[Any], mode: Literal["validation", "serialization"] = "validation") -> JsonObject:
-    """With no titles and an inlined root. For input, objects are closed unless they allow extra keys."""
-
-    def tidy(node: JsonObject) -> JsonObject:
-        node.pop("title", None)
-        if mode == "validation" and "properties" in node:
-            node.setdefault("additionalProperties", False)
-        if node.get("default") is not None and not json_default(node["default"]):
-            del node["default"]
-        return {key: node[key] for key in _LEADING if key in node} | node
-
-    root = transform(adapter.json_schema(schema_generator=_Generator, mode=mode), tidy)
-    if "$ref" in root:  # A recursive model.
-        name = root.pop("$ref").rpartition("/")[2]
-        return {**root["$defs"][name], **root}
-    return root
-
-
-def key_text(choice: Any) -> str:
-    """An enum's member or a literal, as the key of a JSON object."""
-    plain = to_jsonable_python(choice)
-    return plain if isinstance(plain, str) else json.dumps(plain)
-
-
-def json_default(value: Any) -> JsonObject:
-    """The `default` keyword for `value`; nothing for a sentinel or an infinity, which JSON cannot say."""
-    try:
-        default = to_jsonable_python(sorted(value, key=repr) if isinstance(value, set | frozenset) else value)
-        json.dumps(default, allow_nan=False)
-    except ValueError:
-        return {}
-    return {"default": default}

@@ -4,70 +4,118 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import is_
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema
 
 from toolrail.errors import DefinitionError
+from toolrail.schema.signatures.enums import opaque_members
 from toolrail.schema.signatures.generate import key_text
 from toolrail.schema.signatures.injection_checks import refuse_hidden_fields
-from toolrail.schema.validation.defaults import WireNames
 
 Node = dict[str, Any]
 
+_CONTAINERS = frozenset({dict, list, tuple})
 _NOT_SCHEMAS = frozenset({"config", "custom_error_context", "default", "expected", "metadata", "serialization"})
 
 
-def lossless_validator(adapter: TypeAdapter[Any]) -> tuple[Callable[[bytes], Any], WireNames]:
-    """A function from JSON text to a value, and the names that the value's TypedDict fields are sent under.
+class Lossless:
+    """Builds a type's values from JSON text.
 
     Raises `DefinitionError` for a field that a model must not, or cannot, set.
     """
-    rewriter = _Rewriter(adapter.core_schema)
-    schema = rewriter.rewrite(adapter.core_schema, {})
-    # Unless told otherwise, a model is checked by its class's own validator, whatever the schema says.
-    validator = SchemaValidator(schema, _use_prebuilt=False) if rewriter.changed else adapter.validator
-    return validator.validate_json, rewriter.wire_names
 
-
-class _Rewriter:
-    def __init__(self, root: Any) -> None:
-        self.definitions = {node["ref"]: node for node in root.get("definitions", ())}
-        self.changed = False
+    def __init__(self, adapter: TypeAdapter[Any]) -> None:
         self.wire_names: dict[str, list[str]] = {}
+        """The names that TypedDict fields are sent under."""
+        self.is_loose = False
+        """Whether a class's own code may let through what the schema forbids."""
+        self.takes_enum_names = True
+        root: Any = adapter.core_schema
+        self._definitions = {node["ref"]: node for node in root.get("definitions", ())}
+        schema = self._rewrite(root, {})
+        # Unless told otherwise, a model is checked by its class's own validator, whatever the schema says.
+        validator = adapter.validator if schema is root else SchemaValidator(schema, _use_prebuilt=False)
+        self.build: Callable[[bytes], Any] = validator.validate_json
 
-    def rewrite(self, part: Any, config: Node) -> Any:
-        if type(part) in (list, tuple):
-            return type(part)(self.rewrite(item, config) for item in part)
-        if not isinstance(part, dict):
-            return part
-        if not isinstance(part.get("type"), str):  # Fields or choices, by name.
-            return {name: self.rewrite(item, config) for name, item in part.items()}
-        config = part.get("config", config)
-        if part["type"] in ("model", "dataclass", "typed-dict", "named-tuple") and "cls" in part:
-            refuse_hidden_fields(part["cls"])
-        _refuse_path(part.get("validation_alias"), config)
-        if part["type"] == "typed-dict":
-            for name, field in part["fields"].items():
+    def _rewrite(self, part: Any, config: Node) -> Any:
+        """Give `part` itself if nothing in it needs to change, and otherwise a copy."""
+        if type(part) is not dict:
+            items = [self._rewrite(item, config) if type(item) in _CONTAINERS else item for item in part]
+            return part if all(map(is_, items, part)) else type(part)(items)
+        is_schema = type(part.get("type")) is str  # If not, it holds fields or choices by name.
+        if is_schema:
+            config = part.get("config", config)
+            self._inspect(part, config)
+        node = part
+        for key, item in part.items():
+            if type(item) in _CONTAINERS and not (is_schema and key in _NOT_SCHEMAS):
+                node = node if (new := self._rewrite(item, config)) is item else node | {key: new}
+        return self._replace(node, config) if is_schema else node
+
+    def _inspect(self, node: Node, config: Node) -> None:
+        kind = node["type"]
+        if kind in ("model", "dataclass", "typed-dict", "named-tuple") and "cls" in node:
+            refuse_hidden_fields(node["cls"])
+        if "validation_alias" in node:
+            _refuse_path(node["validation_alias"], config)
+        if kind == "typed-dict":
+            for name, field in node["fields"].items():
                 self.wire_names.setdefault(name, []).append(_wire_name(name, field, config))
-        node = {key: item if key in _NOT_SCHEMAS else self.rewrite(item, config) for key, item in part.items()}
-        if node["type"] == "generator":  # It would be checked item by item, while the tool runs.
-            self.changed = True
+        if node.get("custom_init") and not _is_table(node):
+            self.takes_enum_names = False  # Its `__init__` gets the JSON, and validates it in its own way.
+            self.is_loose = True
+        elif kind == "function-plain" or (kind == "any" and "metadata" in node):  # PlainValidator, SkipValidation
+            self.is_loose = True
+
+    def _replace(self, node: Any, config: Node) -> Any:
+        kind = node["type"]
+        if kind == "generator":  # It would be checked item by item, while the tool runs.
             return node | {"type": "list"}
+        if kind == "enum" and (members := opaque_members(node["cls"])):
+            return _around(core_schema.no_info_before_validator_function, partial(_choice, members), node)
+        if kind == "model" and _is_table(node):
+            checked = node | {"cls": _CheckedFields, "custom_init": False}
+            checked.pop("post_init", None)
+            return _around(core_schema.no_info_after_validator_function, partial(_fill_table, node["cls"]), checked)
         if "keys_schema" in node and _converts(node["keys_schema"], config):
-            self.changed = True
             return self._map(node)
         return node
 
     def _map(self, node: Any) -> Any:
         keys = node["keys_schema"]
-        listed = self.definitions.get(keys.get("schema_ref"), keys)
+        listed = self._definitions.get(keys.get("schema_ref"), keys)
+        listed = listed["schema"] if listed["type"] == "function-before" else listed
         if choices := listed.get("members") or listed.get("expected"):
             by_text = {key_text(choice): choice for choice in choices}
             keys = core_schema.no_info_before_validator_function(partial(_choice, by_text), keys)
-        node["keys_schema"] = core_schema.no_info_after_validator_function(_Key, keys)
-        return core_schema.no_info_after_validator_function(_unpack_keys, node, ref=node.pop("ref", None))
+        node = node | {"keys_schema": core_schema.no_info_after_validator_function(_Key, keys)}
+        return _around(core_schema.no_info_after_validator_function, _unpack_keys, node)
+
+
+def _around(make: Callable[..., Any], function: Callable[[Any], Any], node: Node) -> Any:
+    """Wrap a node in a validator function, which takes over the name that others refer to it by."""
+    return make(function, {key: item for key, item in node.items() if key != "ref"}, ref=node.get("ref"))
+
+
+def _is_table(model: Node) -> bool:
+    """SQLModel validates nothing when it makes an instance of a `table=True` class."""
+    return bool(getattr(model["cls"], "model_config", {}).get("table"))
+
+
+class _CheckedFields:
+    """Stands in for a table's class while pydantic validates the fields."""
+
+    __slots__ = ("__dict__", "__pydantic_extra__", "__pydantic_fields_set__", "__pydantic_private__")
+    __pydantic_fields_set__: set[str]
+
+
+def _fill_table(cls: Any, checked: _CheckedFields) -> Any:
+    row = cls(**vars(checked))
+    row.model_fields_set.intersection_update(checked.__pydantic_fields_set__)
+    return row
 
 
 @dataclass(eq=False)
@@ -78,7 +126,7 @@ class _Key:
 
 
 def _choice(by_text: dict[str, Any], key: Any) -> Any:
-    return by_text.get(key, key)
+    return by_text.get(key, key) if isinstance(key, str) else key
 
 
 def _unpack_keys(entries: dict[_Key, Any]) -> Any:

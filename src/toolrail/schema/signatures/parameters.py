@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from toolrail.errors import DefinitionError
 from toolrail.schema.signatures.annotations import Annotations, is_context, is_injected
+from toolrail.schema.signatures.injection_checks import refuse_dependency
 
 
 class Hidden(NamedTuple):
@@ -26,7 +27,7 @@ def hidden_parameters(target: Callable[..., Any]) -> Hidden:
     """Read from any callable. Its other parameters may have any annotation, or none."""
     function, bound, keywords, _ = peel(target)
     try:
-        parameters = still_open(declared(function), bound, keywords)
+        parameters = still_open(_signature(function), bound, keywords)
     except DefinitionError:
         parameters = []
     annotations = Annotations(inspect.unwrap(function))
@@ -34,6 +35,9 @@ def hidden_parameters(target: Callable[..., Any]) -> Hidden:
     for parameter in parameters:
         with suppress(Exception):  # An annotation is any expression.
             kinds[parameter.name] = annotations.evaluate(parameter.annotation)
+    for p in parameters:
+        if not is_injected(kinds.get(p.name)):
+            refuse_dependency(getattr(function, "__name__", "the function"), p.name, kinds.get(p.name), p.default)
     contexts = tuple(name for name, kind in kinds.items() if is_context(kind))
     injected = {p.name: p.default for p in parameters if p.name not in contexts and is_injected(kinds.get(p.name))}
     positional = tuple(p.name for p in parameters if p.kind is p.POSITIONAL_ONLY and p.name in (*contexts, *injected))
@@ -61,6 +65,16 @@ def peel(target: Any) -> tuple[Any, int, frozenset[str], str | None]:
 
 
 def declared(function: Any) -> inspect.Signature:
+    """Read the signature by which a function can be called, through any decorators."""
+    signature = _signature(function)
+    if not hasattr(function, "__wrapped__"):
+        return signature
+    from toolrail.schema.signatures.wrappers import as_called
+
+    return as_called(function, signature)
+
+
+def _signature(function: Any) -> inspect.Signature:
     try:
         if sys.version_info >= (3, 14):
             from annotationlib import Format

@@ -12,14 +12,15 @@ from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
 from pydantic_core import SchemaError
 
 from toolrail.errors import DefinitionError
+from toolrail.schema.foreign import has_old_tuples, modern_tuple, point_references
 from toolrail.schema.shapes import Shape
 from toolrail.schema.signatures.docstrings import read_docstring
-from toolrail.schema.signatures.generate import json_schema
+from toolrail.schema.signatures.generate import input_schema, result_schema
 from toolrail.schema.signatures.injection_checks import refuse_hidden_fields
-from toolrail.schema.signatures.lossless import lossless_validator
+from toolrail.schema.signatures.lossless import Lossless
 from toolrail.schema.signatures.parameters import hidden_parameters
 from toolrail.schema.validation.validator import Validator, Values
-from toolrail.schema.walk import nodes, resolve
+from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject, ToolSpec
 
 UNDESCRIBABLE = (PydanticUserError, PydanticUndefinedAnnotation, NameError, TypeError, SchemaError)
@@ -60,7 +61,7 @@ def output_schema(annotation: Any) -> JsonObject | None:
     if annotation is Parameter.empty:
         return None
     try:
-        return json_schema(TypeAdapter(annotation), "serialization") or None
+        return result_schema(TypeAdapter(annotation)) or None
     except UNDESCRIBABLE:
         return None
 
@@ -79,8 +80,8 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
         return cache.signature
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(model)
-        from_json, wire_names = lossless_validator(adapter)
-        schema = json_schema(adapter)
+        lossless = Lossless(adapter)
+        schema = input_schema(adapter, enum_names=lossless.takes_enum_names)
     except DefinitionError:
         raise
     except UNDESCRIBABLE as error:
@@ -95,14 +96,15 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
             node.setdefault("description", docs.parameters[name])
 
     def build(text: bytes) -> Values:
-        instance = from_json(text)
+        instance = lossless.build(text)
         values = Fields(
             ((f.name, getattr(instance, f.name)) for f in fields(instance)) if is_dataclass(instance) else instance
         )
         values.instance = instance
         return values
 
-    signature = Signature(Validator(schema, build, wire_names=wire_names), docs.body, returns=model)
+    validator = Validator(schema, build, wire_names=lossless.wire_names, build_is_loose=lossless.is_loose)
+    signature = Signature(validator, docs.body, returns=model)
     model.__toolrail__ = _Cache(signature)  # type: ignore[attr-defined]
     return signature
 
@@ -112,9 +114,11 @@ def of_schema(schema: Mapping[str, Any], func: Callable[..., Any] | None = None)
     root = {"type": "object", **deepcopy(dict(schema))} if schema else {"type": "object", "properties": {}}
     if root["type"] != "object":
         raise DefinitionError(f'A tool\'s parameters must be a schema of type "object", not {root["type"]!r}.')
-    for node in nodes(root):
-        if isinstance(node.get("$ref"), str):
-            resolve(node["$ref"], root)
+    point_references(root)
+    if "$schema" not in root and has_old_tuples(root):  # With one, the validator knows which draft is meant.
+        from toolrail.schema.dialects.references import gather
+
+        root = transform(gather(root), modern_tuple)
     validator = Validator(root)
     _ = validator.by_schema  # A broken schema fails now, and not at its first call.
     return Signature(validator) if func is None else _with_hidden(Signature(validator), func)

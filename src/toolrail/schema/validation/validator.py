@@ -149,16 +149,14 @@ class Validator:
         """A JSON Schema validator, where pydantic is absent or not enough."""
         if self._build and not (self._build_is_loose or any(map(_pydantic_is_looser, self._nodes))):
             return None
-        import jsonschema_rs
+        from toolrail.schema.validation.json_schema import compile_schema
 
         try:
-            return jsonschema_rs.validator_for(self.schema, offline=True, validate_formats=not self._build, mask="it")
-        except ValueError as error:
+            return compile_schema(self.schema, formats=not self._build)
+        except DefinitionError:
             if self._build:
                 return None  # A pattern in Python's own dialect, say. pydantic still enforces it.
-            raise DefinitionError(
-                f"The parameters are not a valid JSON Schema: {str(error).splitlines()[0]}"
-            ) from error
+            raise
 
     @cached_property
     def _decimals(self) -> bool:

@@ -1,0 +1,74 @@
+"""Brings a JSON Schema that was written elsewhere into the one form that the rest of this package reads."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, urldefrag, urljoin
+
+from toolrail.errors import DefinitionError
+from toolrail.schema.walk import children, nodes, resolve
+from toolrail.spec import JsonObject
+
+_ROOT = "https://schema.invalid/root"
+"""The base of a schema that names none. It is only ever compared."""
+
+
+def point_references(root: JsonObject) -> None:
+    """Rewrite each `$ref` to an `$id` or an `$anchor` as a pointer from the root, in place.
+
+    Raises `DefinitionError`, with the place, for a reference that leads nowhere or out of the schema.
+    """
+    if not any("$ref" in node for node in nodes(root)):
+        return
+    found = list(_located(root, "#", _ROOT))
+    pointers = {_ROOT: "#"}
+    for node, pointer, base in found:
+        pointers.setdefault(base, pointer)
+        declared = node.pop("$id", "") if isinstance(node.get("$id"), str) else ""
+        for anchor in node.pop("$anchor", None), urldefrag(declared).fragment:
+            if anchor:
+                pointers[f"{base}#{anchor}"] = pointer
+    for node, pointer, base in {id(each[0]): each for each in found}.values():  # A dict may be in two places.
+        if isinstance(reference := node.get("$ref"), str):
+            try:
+                node["$ref"] = _pointer(reference, base, pointers, root)
+            except DefinitionError as error:
+                raise DefinitionError(f"At {pointer}: {error}") from None
+
+
+def _pointer(reference: str, base: str, pointers: dict[str, str], root: JsonObject) -> str:
+    address, _, fragment = reference.partition("#")
+    document = urljoin(base, address) if address else base
+    if fragment and not fragment.startswith("/"):
+        document, fragment = f"{document}#{fragment}", ""
+    with suppress(KeyError, DefinitionError):
+        resolve(pointers[document] + fragment, root)
+        return pointers[document] + fragment
+    resolve(reference, root)  # A schema that was pasted into another may keep its `$id`, yet point from the new root.
+    return reference
+
+
+def has_old_tuples(root: JsonObject) -> bool:
+    return any(isinstance(node.get("items"), list) for node in nodes(root))
+
+
+def modern_tuple(node: JsonObject) -> JsonObject:
+    """Rewrite draft 7's list of `items` as `prefixItems`."""
+    if isinstance(node.get("items"), list):
+        node["prefixItems"] = node.pop("items")
+        if "additionalItems" in node:
+            node["items"] = node.pop("additionalItems")
+    return node
+
+
+def _located(node: JsonObject, pointer: str, base: str) -> Iterator[tuple[JsonObject, str, str]]:
+    """Each subschema, outermost first, with its pointer and the address that its references are relative to."""
+    if isinstance(declared := node.get("$id"), str) and (address := urldefrag(declared).url):
+        base = urljoin(base, address)
+    yield node, pointer, base
+    for steps, child in children(node):
+        yield from _located(child, pointer + "".join(map(_step, steps)), base)
+
+
+def _step(name: Any) -> str:
+    return "/" + quote(str(name).replace("~", "~0").replace("/", "~1"), safe="$")

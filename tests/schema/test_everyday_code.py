@@ -1,0 +1,307 @@
+"""Functions and schemas that were written with no thought of toolrail."""
+
+import enum
+import json
+import os
+from dataclasses import dataclass
+from datetime import date
+from functools import wraps
+from typing import Annotated, Generic, NamedTuple, TypeVar
+
+import pytest
+import sqlmodel
+from fastapi import Depends, Header, Security
+from pydantic import BaseModel, Field, Secret, SkipValidation, create_model
+
+from tests.support import call
+from toolrail import DefinitionError, Injected, Tool, ToolExecutor, get_tool_defs, tool
+
+
+def run(function, /, **arguments):
+    made = tool(function)
+    return ToolExecutor([made], deps={"user": 7}).execute(call(made.name, **arguments))
+
+
+def parameters(function):
+    return tool(function).spec.parameters
+
+
+Priority = enum.Enum("Priority", "LOW URGENT")
+
+
+class Visit(sqlmodel.SQLModel, table=True):
+    id: int | None = sqlmodel.Field(default=None, primary_key=True)
+    day: date
+    guests: int = sqlmodel.Field(gt=0)
+    priority: Priority = Priority.LOW
+
+
+def book(visits: list[Visit]):
+    return visits[0]
+
+
+def test_a_table_arrives_with_its_declared_types_and_can_be_stored():
+    sent = {"day": "2030-01-02", "guests": 2, "priority": "URGENT"}
+    engine = sqlmodel.create_engine("sqlite://")
+    Visit.__table__.create(engine)
+    for visit in run(book, visits=[sent]).output, run(Visit, **sent).output:
+        assert visit.model_dump(exclude_unset=True) == sent | {"day": date(2030, 1, 2), "priority": Priority.URGENT}
+        with sqlmodel.Session(engine) as session:
+            session.add(visit)
+            session.commit()
+            assert visit.id
+    engine.dispose()
+
+
+@pytest.mark.parametrize("sent", [{"day": "tuesday", "guests": 1}, {"day": "2030-01-02", "guests": 0}])
+def test_a_table_is_validated(sent):
+    assert run(book, visits=[sent]).error.type == run(Visit, **sent).error.type == "validation"
+
+
+def test_the_schema_holds_whatever_a_class_does_itself():
+    class Trusting(BaseModel):
+        count: int = Field(gt=0)
+        priority: Priority = Priority.LOW
+
+        def __init__(self, **fields):
+            super().__init__(**fields | {"count": 1})
+
+    def f(value: Trusting):
+        return value.priority
+
+    def g(count: SkipValidation[Annotated[int, Field(gt=0)]]): ...
+
+    assert run(f, value={"count": 0}).error.type == run(g, count=0).error.type == "validation"
+    assert run(f, value={"count": 1, "priority": 2}).output is Priority.URGENT
+
+
+def test_a_framework_dependency_fails_at_definition():
+    @dataclass
+    class Paging:
+        user: int = Depends(int)
+
+    def annotated(user: Annotated[int, Depends(int)] | None): ...
+    def default(user=Security(int)): ...  # noqa: B008
+    def header(user: Annotated[str, Header()]): ...
+    def nested(paging: Paging): ...
+
+    for function in annotated, default, header, nested:
+        with pytest.raises(DefinitionError, match=r"user: Injected\["):
+            tool(function)
+    with pytest.raises(DefinitionError, match="Security"):
+        Tool.from_schema("f", "", {}, default)
+
+
+def test_a_function_can_serve_both_a_framework_and_a_model():
+    def orders(user: Injected[int] = Depends(int)):  # noqa: B008
+        return user
+
+    assert (run(orders).output, tool(orders).signature.needs) == (7, ("user",))
+
+
+def test_opaque_enums_go_by_name_and_take_values_too():
+    Shape = enum.Enum("Shape", {"ROUND": object(), "FLAT": (1, 2)})
+
+    def f(one: Priority = Priority.LOW, counts: dict[Priority, int] | None = None, shape: Shape = Shape.FLAT):
+        return one, counts, shape
+
+    schema = parameters(f)
+    assert schema["$defs"]["Priority"] == {"type": "string", "enum": ["LOW", "URGENT"]}
+    assert (schema["properties"]["one"]["default"], parameters(Visit)["properties"]["priority"]["default"]) == (
+        "LOW",
+    ) * 2
+    by_name, by_value = run(f, one="URGENT", counts={"LOW": 1}), run(f, one=2, counts={"1": 1})
+    assert by_name.output == by_value.output == (Priority.URGENT, {Priority.LOW: 1}, Shape.FLAT)
+    assert (len(by_name.repairs), len(by_value.repairs)) == (0, 2)
+    assert run(f, shape="ROUND").output[2] is Shape.ROUND
+    for wrong in {"one": True}, {"one": 3}, {"counts": {"1": 1, "LOW": 2}}:
+        assert run(f, **wrong).error.type == "validation"
+
+
+def test_secret_defaults_are_used_and_never_shown(monkeypatch):
+    monkeypatch.setenv("SHOP_ACCOUNT", "acct-" + "HIDDEN" * 2)
+    monkeypatch.setenv("STAGE", "production")
+
+    class Settings(BaseModel):
+        dbPassword: str = "HIDDEN"
+
+    def f(
+        settings: Settings,
+        api_key: str = "HIDDEN",
+        account: str = os.environ["SHOP_ACCOUNT"],
+        url: str = "postgresql://ann:HIDDEN@db/shop",
+        headers: dict[str, str] = {"Authorization": "HIDDEN"},  # noqa: B006
+        stage: str = "production",
+        max_tokens: int = 9,
+    ) -> Settings:
+        return api_key, settings.dbPassword
+
+    shown = json.dumps([get_tool_defs([f], "openai"), get_tool_defs([f], "mcp"), tool(f).signature.output_schema])
+    assert "HIDDEN" not in shown and "toolrail" not in shown
+    assert [node.get("default") for node in parameters(f)["properties"].values()][-2:] == ["production", 9]
+    assert run(f, settings={}).output == ("HIDDEN", "HIDDEN")
+    validator = tool(f).signature.validator
+    assert not validator.makes_defaults  # Or they would be stored as part of the call.
+    assert validator.masked({"api_key": "HIDDEN", "url": "other"}) == {"api_key": "**********", "url": "other"}
+
+
+def test_a_generic_secret_is_masked():
+    """This rests on the name of a private function of pydantic's, `_serialize_secret`."""
+
+    def f(pin: Secret[int]): ...
+
+    assert tool(f).signature.validator.masked({"pin": 1234}) == {"pin": "**********"}
+    assert parameters(f)["properties"] == {"pin": {"type": "integer"}}
+
+
+def test_an_integer_default_does_not_rule_out_fractions():
+    def f(discount=0):
+        return discount
+
+    assert [repr(run(f, discount=sent).output) for sent in (0.15, 2, 2.0)] == ["0.15", "2", "2"]
+    assert run(f, discount=True).error.type == "validation"
+
+
+def only_positions(function):
+    @wraps(function)
+    def wrapper(*args):
+        return function("db", *args)
+
+    return wrapper
+
+
+def first(function):
+    @wraps(function)
+    def wrapper(*args, **kwargs):
+        db = "db"
+        return function(db, *args, **kwargs)
+
+    return wrapper
+
+
+def by_keyword(function):
+    @wraps(function)
+    async def wrapper(*args, **kwargs):
+        return function(*args, db="db", **kwargs)
+
+    return wrapper
+
+
+def by_assignment(function):
+    @wraps(function)
+    def wrapper(**kwargs):
+        kwargs["db"] = "db"
+        return function(**kwargs)
+
+    return wrapper
+
+
+def renaming(function):
+    @wraps(function)
+    def wrapper(x, y):
+        return function("db", int(x), y)
+
+    return wrapper
+
+
+@pytest.mark.parametrize("decorator", [only_positions, first, by_keyword, by_assignment, renaming])
+def test_what_a_decorator_supplies_is_hidden(decorator):
+    @decorator
+    def add(db, a: int, b: int = 2):
+        return db, a + b
+
+    assert list(parameters(add)["properties"]) == ["a", "b"]
+    assert run(add, a=1).output == ("db", 3)
+    assert run(add, a=1, db="mine").error.type == "validation"
+
+
+def test_a_decorator_that_cannot_be_followed_fails_at_definition():
+    def last(function):
+        @wraps(function)
+        def wrapper(*args):
+            return function(*args, "db")
+
+        return wrapper
+
+    def f(db: str, *, a: int): ...
+
+    for decorator in last, only_positions:
+        with pytest.raises(DefinitionError, match="The decorator round f"):
+            tool(decorator(f))
+
+
+def test_classes_that_share_a_name_or_are_generic_keep_their_own_definitions():
+    T = TypeVar("T")
+
+    class Box(BaseModel, Generic[T]):
+        item: T
+
+    def twins(a: create_model("Item", x=(int, ...)), b: create_model("Item", y=(str, ...))): ...
+    def boxes(a: Box[int], b: Box[str]): ...
+
+    assert run(twins, a={"x": 1}, b={"y": ""}).error is run(boxes, a={"item": 1}, b={"item": ""}).error is None
+    assert list(parameters(boxes)["$defs"]) == ["Box_int_", "Box_str_"]
+
+
+def test_the_output_schema_of_a_named_tuple_is_what_the_model_reads():
+    class Quote(NamedTuple):
+        bid: float
+
+    def f() -> Quote: ...
+
+    assert tool(f).signature.output_schema["properties"] == {"bid": {"type": "number"}}
+
+
+def from_schema(**schema):
+    return Tool.from_schema("f", "", schema, lambda **sent: sent)
+
+
+def test_a_value_may_fit_two_branches():
+    email, phone = ({"properties": {name: {"type": "string"}}, "required": [name]} for name in ("email", "phone"))
+    reach, both = from_schema(properties={"by": {"anyOf": [email, phone]}}), {"email": "a", "phone": "1"}
+    assert run(reach, by=both).output == {"by": both}
+    assert run(reach, by=both | {"fax": "1"}).error and run(reach, by=both | {"phone": 1}).error
+    assert run(from_schema(properties={"by": {"oneOf": [email, phone]}}), by=both).error
+
+
+@pytest.mark.parametrize("reference", ["#age", "person.json#/properties/n", "https://example.com/s/person.json#years"])
+def test_anchors_and_ids_resolve_inside_the_schema(reference):
+    age = {"type": "integer", "minimum": 0}
+    person = {"$id": "person.json", "properties": {"n": {"$anchor": "years", **age}, "m": {"$ref": "#/properties/n"}}}
+    schema = {"$id": "https://example.com/s/root.json", "$defs": {"Age": {"$anchor": "age", **age}, "Person": person}}
+    made = from_schema(**schema, properties={"age": {"$ref": reference}})
+    assert (run(made, age="3").output, run(made, age=-1).error.type) == ({"age": 3}, "validation")
+    assert get_tool_defs([made], "openai")[0]["strict"]
+
+
+@pytest.mark.parametrize("broken", [{"$ref": "#nowhere"}, {"$ref": "other.json"}, {"minimum": "one"}])
+def test_a_broken_schema_names_the_property(broken):
+    with pytest.raises(DefinitionError, match="#/properties/age"):
+        from_schema(properties={"age": broken})
+
+
+@pytest.mark.parametrize("draft", [{}, {"$schema": "http://json-schema.org/draft-07/schema#"}])
+def test_what_providers_refuse_is_rewritten_and_still_enforced(draft):
+    pair = {"type": "array", "items": [{"type": "string", "pattern": r"^\p{L}+$"}], "additionalItems": False}
+    made = from_schema(**draft, properties={"a": pair, "b": {"$ref": "#/properties/a"}})
+    (sent,) = get_tool_defs([made], "anthropic")
+    assert sent["input_schema"]["properties"]["b"] == {"$ref": "#/$defs/a"}
+    assert sent["input_schema"]["$defs"]["a"]["prefixItems"][0].keys() == {"type", "description"}
+    assert run(made, b=["Zoë"]).output == {"b": ["Zoë"]}
+    assert run(made, b=["1"]).error and run(made, b=["a", "b"]).error
+
+
+def test_an_offset_may_lack_its_colon():
+    made = from_schema(properties={"at": {"type": "string", "format": "date-time"}})
+    assert run(made, at="2030-01-31T09:30:00.000+0000").output == {"at": "2030-01-31T09:30:00.000+0000"}
+    assert run(made, at="2030-01-32T09:30:00+0000").error
+
+
+def test_every_conversion_is_listed():
+    def f(counts: dict[str, int], pair: tuple[int]): ...
+
+    assert run(f, counts=[], pair={"item_0": 1.0}).repairs == [
+        "counts: read key-value pairs as an object",
+        "pair[0]: read a whole number as an integer",
+        "pair: read numbered items as an array",
+    ]
