@@ -85,6 +85,7 @@ class Backend(ABC):
         """Leave a job behind, and give its place to another.
 
         With `finish_at_exit`, the program does not exit before the job ends or the `monotonic` time `until` comes.
+        It waits for the job's callbacks too, so add those first.
         """
         if isinstance(job, ThreadJob):
             job.pool.abandon(job)
