@@ -53,6 +53,7 @@ class Opaque:
         ({"quotes": [Quote(1.5, 2)]}, '{"quotes":[{"bid":1.5,"ask":2}]}'),
         (b"caf\xc3\xa9\n", "café\n"),
         ([bytearray(b"a"), BytesIO(b"b"), b"\0\xff"], '["a","b","AP8="]'),
+        (Decimal("1.10"), '"1.10"'),
         (Account("ann"), '{"owner":"ann"}'),
         (SimpleNamespace(a=1, _b=2), '{"a":1}'),
         ((Decimal("1.10"), PurePosixPath("/a"), deque([1]), {2}, None), '["1.10","/a",[1],[2],null]'),

@@ -6,6 +6,7 @@ from typing import Any
 from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.rendering.clipping import clip
+from toolrail.rendering.converters import converter_for, own_words
 from toolrail.rendering.writer import simplify, write
 
 IN_DOUBT = "It may have taken effect. Do not repeat it: check first, or tell the user."
@@ -15,7 +16,8 @@ def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
     """Write text as it is, and all else as JSON. Files are taken out, and leave a label in their place."""
     media: list[File] = []
     simple = simplify(output, media)
-    if isinstance(simple, str):
+    # A Decimal, a UUID or a path is a value, and is quoted like a date.
+    if isinstance(simple, str) and (simple is output or converter_for(output.__class__) is not own_words):
         return clip(str.__str__(simple), limit), media or ()
     text = write(simple, media)
     return text if len(text) <= limit else clip(text, limit), media or ()

@@ -16,7 +16,7 @@ from toolrail.checks import require
 Converter = Callable[[Any], Any]
 C = TypeVar("C", bound=Converter)
 
-_NATIVE = (str, int, float, type(None), date, time, timedelta, Pattern)
+_NATIVE = (Enum, str, int, float, type(None), date, time, timedelta, Pattern)
 _registered: dict[type, Converter] = {}
 
 
@@ -66,7 +66,7 @@ def converter_for(cls: type) -> Converter | None:
             return converter
     if issubclass(cls, (Sequence, Set, ValuesView, Iterator)):
         return list
-    return None if cls.__str__ is object.__str__ else _own_words
+    return None if cls.__str__ is object.__str__ else own_words
 
 
 def text_or_base64(data: bytes | bytearray | memoryview) -> str:
@@ -80,7 +80,8 @@ def text_or_base64(data: bytes | bytearray | memoryview) -> str:
     return urlsafe_b64encode(data).decode() if "\0" in text else text
 
 
-def _own_words(value: Any) -> str:
+def own_words(value: Any) -> str:
+    """Write a value as its class's own `__str__` does."""
     if " at 0x" in (text := str(value)):
         raise TypeError("Its text is only an address.")
     return text
@@ -112,7 +113,6 @@ def _attrs_fields(value: Any) -> dict[str, Any]:
 _BY_BASE: list[tuple[Any, Converter]] = [
     ((bytes, bytearray, memoryview), text_or_base64),
     ((BytesIO, StringIO), lambda buffer: buffer.getvalue()),
-    (Enum, lambda member: member.value),
     (UserString, str),
     (SimpleNamespace, lambda namespace: _public(vars(namespace))),
 ]
