@@ -29,8 +29,10 @@ if TYPE_CHECKING:
     from toolrail.media import File, Image
     from toolrail.messages import Message, Usage
     from toolrail.models.base import Model, Request
+    from toolrail.models.catalog import make_model
+    from toolrail.models.fallback import Fallback
     from toolrail.rendering import register_renderer
-    from toolrail.replies import Reply
+    from toolrail.replies import ProviderToolUsed, ReasoningDelta, Reply, TextRetracted
     from toolrail.tools.info import FuncInfo
     from toolrail.tools.lint import Finding, lint, token_cost
     from toolrail.tools.registry import ToolRegistry, get_tool_defs
@@ -42,6 +44,7 @@ __all__ = [
     "CallStarted",
     "DefinitionError",
     "Event",
+    "Fallback",
     "File",
     "Finding",
     "FuncInfo",
@@ -59,6 +62,8 @@ __all__ = [
     "PendingCall",
     "Progress",
     "ProviderError",
+    "ProviderToolUsed",
+    "ReasoningDelta",
     "Reply",
     "Request",
     "Run",
@@ -66,6 +71,7 @@ __all__ = [
     "StreamAssembler",
     "StrictError",
     "TextDelta",
+    "TextRetracted",
     "Tool",
     "ToolCall",
     "ToolContext",
@@ -83,6 +89,7 @@ __all__ = [
     "assemble_stream",
     "get_tool_defs",
     "lint",
+    "make_model",
     "process_response",
     "register_renderer",
     "token_cost",
@@ -116,8 +123,10 @@ _MODULES = {
     "media": ["File", "Image"],
     "messages": ["Message", "Usage"],
     "models.base": ["Model", "Request"],
-    "replies": ["Reply"],
     "rendering": ["register_renderer"],
+    "models.catalog": ["make_model"],
+    "models.fallback": ["Fallback"],
+    "replies": ["ProviderToolUsed", "ReasoningDelta", "Reply", "TextRetracted"],
     "tools.info": ["FuncInfo"],
     "tools.lint": ["Finding", "lint", "token_cost"],
     "tools.registry": ["ToolRegistry", "get_tool_defs"],

@@ -14,7 +14,7 @@ ToolrailError
 
 from datetime import timedelta
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 
 class ToolrailError(Exception):
@@ -93,8 +93,32 @@ class MissingExtraError(ToolrailError, ImportError):
     """An optional dependency is not installed."""
 
 
+ProviderErrorKind = Literal["rate_limit", "overloaded", "context_length", "authentication", "request", "connection"]
+
+
 class ProviderError(ToolrailError):
-    """The model's provider failed. The SDK's exception is the cause."""
+    """The model's provider failed. The SDK's exception is the cause.
+
+    `status` is the HTTP status, and `retry_after` the seconds that the provider asks us to wait, where it gave them.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        kind: ProviderErrorKind = "connection",
+        status: int | None = None,
+        retry_after: float | str | timedelta | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.status = status
+        self.retry_after = None if retry_after is None else _seconds(retry_after)
+
+    @property
+    def is_transient(self) -> bool:
+        """Whether the same request may succeed later, or elsewhere."""
+        return self.kind in ("rate_limit", "overloaded", "connection")
 
 
 class JournalError(ToolrailError):

@@ -1,9 +1,17 @@
-"""Images and files that a tool can return."""
+"""Images and files for the model, from a tool or from the user."""
 
 import mimetypes
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Self
+
+_SIGNATURES = {
+    "image/png": b"\x89PNG",
+    "image/jpeg": b"\xff\xd8\xff",
+    "image/gif": b"GIF8",
+    "image/webp": b"RIFF....WEBP",
+}
 
 
 class File:
@@ -33,4 +41,6 @@ class Image(File):
     __slots__ = ()
 
     def __init__(self, data: bytes, media_type: str = "image/png", name: str | None = None) -> None:
-        super().__init__(data, media_type, name)
+        # Providers refuse an image whose first bytes contradict its type, as a JPEG saved as .png does.
+        found = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, data, re.DOTALL))
+        super().__init__(data, next(found, media_type), name)

@@ -12,7 +12,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 class TextMessage(TypedDict):
     role: Literal["user", "system"]
-    content: str
+    content: str | list[dict[str, Any]]
+    """Text; or, with attachments, Chat Completions' parts, in which a file is a `data:` URL."""
 
 
 class Function(TypedDict):
@@ -33,6 +34,8 @@ class Native(TypedDict):
 
     format: str
     data: Any
+    metadata: NotRequired[dict[str, Any]]
+    """What came beside the turn: Anthropic's `container`, and Gemini's `groundingMetadata`."""
 
 
 class AssistantMessage(TypedDict):

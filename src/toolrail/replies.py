@@ -1,8 +1,8 @@
-"""One turn of a model, in no provider's format."""
+"""One turn of a model, in no provider's format, and the events of its stream."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 from toolrail.calls import ToolCall
 from toolrail.messages import NO_USAGE, Native, Usage
@@ -16,6 +16,16 @@ Stop = Literal["end", "cut_off", "refusal", "malformed", "pause"]
 """
 
 
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The model that answered, which its price depends on."""
+
+    provider: str
+    model: str
+    server: str | None = None
+    """The address, if it is not the provider's own."""
+
+
 @dataclass(slots=True)
 class Reply:
     """One turn of a model. `calls` are as they came: an id may be empty or repeated, and arguments may be broken."""
@@ -25,3 +35,41 @@ class Reply:
     stop: Stop = "end"
     usage: Usage = NO_USAGE
     native: Native | None = None
+    reason: str | None = field(default=None, compare=False)
+    """Why it stopped, in the provider's own word."""
+    source: Source | None = field(default=None, compare=False)
+    id: str | None = field(default=None, compare=False)
+    """The provider's id of the response."""
+
+    @property
+    def filled_the_window(self) -> bool:
+        """Whether it was cut off by the context window, rather than by the cap on output."""
+        return self.reason in ("model_context_window_exceeded", "model_length")
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningDelta:
+    """A piece of the model's reasoning, or of the provider's summary of it."""
+
+    type: ClassVar[str] = "reasoning"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderToolUsed:
+    """The provider runs a tool of its own, such as web search. There is nothing to answer."""
+
+    type: ClassVar[str] = "provider_tool"
+    name: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class TextRetracted:
+    """The end of the text so far is withdrawn: the turn failed part way, and its next try reads differently."""
+
+    type: ClassVar[str] = "text_retracted"
+    text: str
+
+
+ModelEvent = ReasoningDelta | ProviderToolUsed | TextRetracted

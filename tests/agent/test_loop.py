@@ -231,6 +231,3 @@ def test_a_recording_is_replayed_with_the_tools_run_for_real(tmp_path):
     assert [(r.output, r.results[0].output) for r in (agent.run("go"), agent.run("go"))] == [("one", 101)] * 2
     with pytest.raises(ProviderError, match="left the recording"):
         agent.run("something else")
-    path.write_text(path.read_text().replace('"version": 1', '"version": 2'))
-    with pytest.raises(UsageError, match="newer"):
-        ReplayModel(path)

@@ -1,7 +1,7 @@
 """Neutral history going out, checked by each service's rules and by its SDK."""
 
 import json
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from copy import deepcopy
 
 import pytest
@@ -13,6 +13,8 @@ from tests.providers.sdks import NATIVE, SDKS
 from toolrail.calls import ToolCall
 from toolrail.errors import UsageError
 from toolrail.formats import definitions, encode, encode_result, read_response
+from toolrail.formats.attachments import content_part
+from toolrail.media import File, Image
 from toolrail.spec import ToolSpec
 
 PAY = ToolSpec("pay", "Pay.", {"type": "object", "properties": {}})
@@ -121,6 +123,38 @@ def test_media_travels_natively_or_is_told(name):
 def test_a_users_image_crosses_formats(name):
     image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PNG['data']}"}}
     assert PNG["data"] in sent(name, [{"role": "user", "content": [{"type": "text", "text": "See."}, image]}])
+
+
+@pytest.mark.parametrize("name", [*NATIVE, "ollama"])
+def test_a_users_attachments_travel_natively_or_are_told(name):
+    files = [File(b64decode(file["data"]), file["media_type"], file["name"]) for file in (PNG, CSV, ZIP)]
+    text = sent(name, [{"role": "user", "content": list(map(content_part, ["See.", *files]))}])
+    assert all(words in text for words in ("See.", PNG["data"], "\\ncafé,1", "x.zip (application/zip) is not shown"))
+
+
+@pytest.mark.parametrize("name", ["anthropic", "bedrock"])
+def test_an_image_past_the_providers_limit_is_told(name):
+    large = {**PNG, "data": "AAAA" * 2_000_000}
+    text = sent(name, [ASK, turn("a"), result("a", media=[large, PNG])])
+    assert "is not shown: it has 6 MB, and the provider takes 3." in text
+    assert PNG["data"] in text
+
+
+def test_past_the_count_of_images_the_oldest_go_in_large_steps():
+    history, shown = [ASK], []
+    for number in range(32):
+        history += [turn(f"c{number}"), result(f"c{number}", media=[PNG])]
+        shown.append(str(encode(history, "bedrock")).count("'image'"))
+    assert shown == [*range(1, 21), *range(11, 21), 11, 12]
+    assert sent("bedrock", history).rindex("is not shown") < sent("bedrock", history).index(PNG["data"])
+
+
+def test_an_image_has_the_type_that_its_bytes_say():
+    assert [Image(data).media_type for data in (b"\xff\xd8\xff\xe0", b"RIFF\n\0\0\0WEBP", b"?")] == [
+        "image/jpeg",
+        "image/webp",
+        "image/png",
+    ]
 
 
 def test_a_part_that_cannot_cross_is_an_error():

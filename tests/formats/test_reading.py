@@ -25,7 +25,6 @@ def read(service, say):
         ("chat", "stop", "end"),
         ("chat", "length", "cut_off"),
         ("chat", "model_length", "cut_off"),
-        ("chat", "error", "cut_off"),
         ("chat", "content_filter", "refusal"),
         ("responses", "max_output_tokens", "cut_off"),
         ("responses", "content_filter", "refusal"),
@@ -35,7 +34,9 @@ def read(service, say):
         ("anthropic", "pause_turn", "pause"),
         ("anthropic", "schema_enforcement_failed", "malformed"),
         ("gemini", "MAX_TOKENS", "cut_off"),
+        ("anthropic", "compaction", "pause"),
         ("gemini", "SAFETY", "refusal"),
+        ("gemini", "ESCALATION", "refusal"),
         ("gemini", "MALFORMED_FUNCTION_CALL", "malformed"),
         ("bedrock", "max_tokens", "cut_off"),
         ("bedrock", "guardrail_intervened", "refusal"),
@@ -45,7 +46,23 @@ def read(service, say):
     ],
 )
 def test_stop_reasons(service, reason, stop):
-    assert read(service, Say(calls=[CALL], stop=reason)).stop == stop
+    reply = read(service, Say(calls=[CALL], stop=reason))
+    assert (reply.stop, reply.reason) == (stop, reason)
+
+
+@pytest.mark.parametrize(("service", "reason"), [("chat", "error"), ("gemini", "MISSING_THOUGHT_SIGNATURE")])
+def test_a_reason_that_means_failure_is_raised(service, reason):
+    with pytest.raises(ProviderError):
+        read(service, Say(calls=[CALL], stop=reason))
+
+
+def test_commentary_is_not_the_answer():
+    def said(text, phase):
+        return {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]}
+
+    output = [said("I will check.", "commentary"), said("42", "final_answer")]
+    whole, half = (read_response({"output": items})[1] for items in (output, output[:1]))
+    assert (whole.text, whole.stop, half.text, half.stop) == ("42", "end", "I will check.", "pause")
 
 
 @pytest.mark.parametrize(("arguments", "stop"), [("{}", "end"), ("", "cut_off")])
@@ -98,6 +115,8 @@ def test_a_chunk_is_refused(service):
         (replies.responses(Say("Hi."))["output"][0], "bare message"),
         ({"role": "assistant", "content": replies.anthropic(Say(calls=[CALL]))["content"]}, "bare message"),
         ({"choices": []}, "no choices"),
+        ({"choices": replies.chat(Say(calls=[CALL]))["choices"] * 2}, "2 alternatives"),
+        ({"candidates": replies.gemini(Say(calls=[CALL]))["candidates"] * 2}, "2 alternatives"),
         ({"choices": [{"message": {"tool_calls": ["pay"]}}]}, "not well formed"),
         (iter(()), "assemble_stream"),
         ("Hi.", "a str"),

@@ -62,6 +62,20 @@ QUIRKS = {
         [A],
     ),
     "arguments as an object": ([piece(0, "a", "f", {"n": 1})], [A]),
+    "growing snapshots": ([piece(0, "a", "f", '{"n"'), piece(0, arguments='{"n": '), piece(0, arguments=A)], [A]),
+    "a repeated header, empty at first": ([piece(0, "a", "f", {}), piece(0, "a", "f", {"n": 1})], [A]),
+    "a repeated header, empty at last": ([piece(0, "a", "f", A), piece(0, "a", "f", "{}")], [A]),
+    "a repeated name, empty at first": ([piece(name="f", arguments="{}"), piece(name="f", arguments=A)], [A]),
+    "an empty object before the pieces": (
+        [piece(0, "a", "f", "{}"), piece(0, arguments='{"n"'), piece(0, arguments=": 1}")],
+        [A],
+    ),
+    "snapshots as objects": ([piece(0, None, "f", {"n": n}) for n in (1, 12, 125)], ['{"n": 125}']),
+    "a repeated header that contradicts itself": ([piece(0, "a", "f", A), piece(0, "a", "f", B)], [A + B]),
+    "pieces that begin alike": (
+        [piece(0, "a", "f", '{"n":'), piece(0, arguments='{"n":1}'), piece(0, arguments="}")],
+        ['{"n":{"n":1}}'],
+    ),
     "null arguments": ([piece(0, "a", "f")], [""]),
     "two objects in one call": ([piece(0, "a", "f", A), piece(0, arguments=B)], [A + B]),
 }
@@ -73,6 +87,33 @@ def test_quirks_of_compatible_servers(pieces, arguments):
     _, reply = read_response(assemble_stream(chunks))
     assert [(call.name, call.arguments) for call in reply.calls] == [("f", text) for text in arguments]
     assert reply.stop == "end"
+
+
+@pytest.mark.parametrize("service", ["anthropic", "gemini", "ollama"])
+def test_snapshots_are_one_call_in_other_formats_too(service):
+    snapshots = [{}, {"to": "An"}, {"to": "Ann", "cents": 5}]
+    start = {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "name": "f"}}
+    chunk = {
+        "anthropic": lambda args: {
+            "type": "content_block_delta",
+            "index": 0,
+            "delta": {"partial_json": json.dumps(args)},
+        },
+        "gemini": lambda args: {
+            "candidates": [{"content": {"parts": [{"functionCall": {"id": "a", "name": "f", "args": args}}]}}]
+        },
+        "ollama": lambda args: {
+            "done": False,
+            "message": {"tool_calls": [{"id": "a", "function": {"name": "f", "arguments": args}}]},
+        },
+    }[service]
+    reply = read_response(assemble_stream([start] * (service == "anthropic") + list(map(chunk, snapshots))))[1]
+    assert [call.arguments for call in reply.calls] == snapshots[-1:]
+
+
+def test_nothing_of_a_broken_responses_stream_refers_to_what_the_service_did_not_keep():
+    native = read_response(assemble_stream(events_of("responses")[1][:-1]))[1].native
+    assert not [item for item in native["data"] if "id" in item or item["type"] == "reasoning"]
 
 
 def test_a_closing_usage_chunk_ends_a_stream_that_gives_no_reason_and_running_totals_do_not():

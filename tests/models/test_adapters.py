@@ -8,30 +8,16 @@ import time
 import pytest
 
 from tests.formats.test_history import ASK, PAY, result, turn
+from tests.models.asking import model_on, respond, seen
 from tests.providers import sdks
 from tests.providers.loopback import Loopback, Raw
 from tests.providers.replies import Say, chat_chunk
-from tests.providers.sdks import NATIVE, address
+from tests.providers.sdks import NATIVE
 from toolrail.errors import ProviderError, UsageError
 from toolrail.messages import Usage
 from toolrail.models import PROVIDERS, Request, make_model
 from toolrail.schema.names import tool_alias
 from toolrail.spec import ToolSpec
-
-
-def model_on(provider, server, api_key="x"):
-    name, url = address(provider, server)
-    return make_model(name, base_url=url, api_key=api_key)
-
-
-def respond(model, messages=(ASK,), **fields):
-    return asyncio.run(model.respond(Request(list(messages), **fields)))
-
-
-def seen(provider, *, api_key="x", **fields):
-    with Loopback(["Hi."]) as server:
-        assert respond(model_on(provider, server, api_key), **fields).text == "Hi."
-    return server.requests[0]
 
 
 async def ignore(text):
@@ -63,7 +49,7 @@ def test_a_wrong_model_gets_advice(name, options, advice):
 def test_a_name_may_hold_colons():
     with Loopback(["Hi."]) as server:
         respond(make_model("ollama:qwen3:8b", base_url=server.url))
-    assert (server.requests[0].path, server.requests[0].body["model"]) == ("/v1/chat/completions", "qwen3:8b")
+    assert (server.requests[0].path, server.requests[0].body["model"]) == ("/api/chat", "qwen3:8b")
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -118,7 +104,8 @@ def test_a_long_anthropic_turn_is_streamed():
 def test_usage_means_the_same_everywhere(provider, on_text):
     with Loopback(["Hi."]) as server:
         usage = respond(model_on(provider, server), on_text=on_text).usage
-    assert usage == Usage(100, 30, 40, usage.reasoning_tokens)
+    cached, written = (0 if provider == "ollama" else 40), (10 if provider in ("anthropic", "litellm") else 0)
+    assert usage == Usage(100, 30, cached, usage.reasoning_tokens, written)
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

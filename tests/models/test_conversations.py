@@ -141,13 +141,12 @@ def test_bad_ids_and_made_up_names_do_not_get_the_next_request_refused(provider)
 
 @pytest.mark.parametrize("events", [3, -4])
 @pytest.mark.parametrize("provider", NATIVE)
-def test_a_stream_that_ends_early_runs_nothing_and_leaves_a_valid_history(provider, events):
+def test_a_stream_that_ends_early_runs_nothing_and_is_asked_for_again(provider, events):
     bank, turn = Bank(), script()[0]
     turn.events = events
-    with Loopback([turn, "Sorry.", "Sorry."]) as server:
+    with Loopback([turn, "Sorry."]) as server:
         agent = agent_on(provider, server, bank.tools)
-        history = run_on(agent, stream=True).messages
-        assert agent.run("Go on.", history=history).output == "Sorry."
+        assert run_on(agent, stream=True).output == "Sorry."
     assert bank.paid == []
 
 

@@ -5,13 +5,14 @@
         server.requests[-1].body["messages"]
 
 A turn is a string, a list of `ToolCall`, a `Say`, a `Raw`, or a function from the request's body to one of those.
+`also` holds the rules of one server or model (see `quirks`), and `bill` counts tokens by Anthropic's caching rules.
 """
 
 import json
 import struct
 import threading
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.providers import replies, rules
@@ -35,6 +36,9 @@ class Raw:
 
     body: dict | list
     status: int = 200
+    headers: dict = field(default_factory=dict)
+    drops: bool = False
+    """Close the connection before all that the headers announced has been sent."""
 
 
 @dataclass
@@ -46,10 +50,11 @@ class Seen:
 
 
 class Loopback(ThreadingHTTPServer):
-    def __init__(self, turns=()):
+    def __init__(self, turns=(), *, also=(), bill=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.turns = list(turns)
+        self.also, self.bill = also, bill
         self.requests = []
         self.signed = set()
         self.connections = set()
@@ -62,13 +67,16 @@ class Loopback(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def answer(self, service, body, streamed):
+    def answer(self, service, seen):
+        body = seen.body
         try:
             getattr(rules, service)(body, self.signed)
+            for rule in self.also:
+                rule(seen)
             rules.require(self.turns, "the script has no more turns")
         except rules.Refused as refusal:
-            error = {"type": "invalid_request_error", "code": 400, "message": str(refusal)}
-            return Raw({"error": error, "message": str(refusal)}, 400)
+            error = {"type": "invalid_request_error", "code": refusal.status, "message": str(refusal)}
+            return Raw({"error": error, "message": str(refusal)}, refusal.status)
         turn = self.turns.pop(0)
         turn = turn(body) if callable(turn) else turn
         if isinstance(turn, Raw):
@@ -78,7 +86,13 @@ class Loopback(ThreadingHTTPServer):
         if turn.reasoning:
             self.signed.update((service, call.id) for call in turn.calls[:1])
         whole = getattr(replies, service)(turn)
-        return Raw(turn.cut(list(getattr(replies, f"{service}_events")(whole))) if streamed else whole)
+        if "model" in whole:
+            whole["model"] = body["model"]
+        if self.bill:
+            whole["usage"] |= self.bill.charge(service, body)
+        if body.get("stream") or "stream" in seen.path:
+            return Raw(turn.cut(list(getattr(replies, f"{service}_events")(whole))))
+        return Raw(whole)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -98,15 +112,18 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        self.server.requests.append(Seen(path, headers, body, self.client_address[1]))
+        self.server.requests.append(seen := Seen(path, headers, body, self.client_address[1]))
         service = next(service for ending, service in SERVICES.items() if path.endswith(ending))
-        answer = self.server.answer(service, body, body.get("stream") or "stream" in path)
+        answer = self.server.answer(service, seen)
         content_type, data = _encoded(service, answer.body)
         self.send_response(answer.status)
         self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(data)))
+        self.send_header("Content-Length", str(len(data) + answer.drops))
+        for name, value in answer.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data)
+        self.close_connection |= answer.drops
 
     def log_message(self, *_):
         pass
@@ -132,6 +149,8 @@ def _sse(event):
 def _aws_frame(event):
     ((kind, fields),) = event.items()
     pairs = {":message-type": "event", ":event-type": kind, ":content-type": "application/json"}
+    if kind.endswith("Exception"):
+        pairs = {":message-type": "exception", ":exception-type": kind, ":content-type": "application/json"}
     headers = b"".join(
         bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
         for name, value in pairs.items()

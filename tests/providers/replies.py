@@ -60,6 +60,12 @@ def chat_chunk(delta, reason=None):
 
 def chat_events(whole):
     (choice,) = whole["choices"]
+    for chunk in _chat_chunks(whole, choice):
+        yield {**chunk, "model": whole["model"]}
+    yield "[DONE]"
+
+
+def _chat_chunks(whole, choice):
     message = choice["message"]
     yield chat_chunk({"role": "assistant", "content": ""})
     for piece in _pieces(message.get("reasoning_content", "")):
@@ -74,7 +80,6 @@ def chat_events(whole):
             yield chat_chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     yield chat_chunk({}, choice["finish_reason"])
     yield {**chat_chunk({}), "choices": [], "usage": whole["usage"]}
-    yield "[DONE]"
 
 
 def responses(say):
@@ -90,7 +95,8 @@ def responses(say):
         items.append({"type": "function_call", "id": f"fc_{call.id}", "status": "completed", **fields})
     usage = {"input_tokens": 100, "output_tokens": 30, "input_tokens_details": {"cached_tokens": 40}}
     ending = {"status": "incomplete", "incomplete_details": {"reason": say.stop}} if say.stop else {}
-    return {"id": "r", "object": "response", "status": "completed", "output": items, "usage": usage, **ending}
+    whole = {"id": "r", "object": "response", "model": "m", "status": "completed", "output": items, "usage": usage}
+    return whole | ending
 
 
 def responses_events(whole):
@@ -103,6 +109,8 @@ def responses_events(whole):
             yield {"type": "response.function_call_arguments.delta", **at, "delta": piece}
         for piece in _pieces(item["content"][0]["text"] if "content" in item else ""):
             yield {"type": "response.output_text.delta", **at, "content_index": 0, "delta": piece}
+        for piece in _pieces(item["summary"][0]["text"] if "summary" in item else ""):
+            yield {"type": "response.reasoning_summary_text.delta", **at, "summary_index": 0, "delta": piece}
         yield {"type": "response.output_item.done", **at, "item": item}
     yield {"type": f"response.{whole['status']}", "response": whole}
 

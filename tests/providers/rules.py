@@ -11,12 +11,21 @@ NAME = r"[A-Za-z0-9_-]{1,64}"
 
 
 class Refused(Exception):
-    pass
+    def __init__(self, message, status=400):
+        super().__init__(message)
+        self.status = status
 
 
-def require(condition, message):
+def require(condition, message, status=400):
     if not condition:
-        raise Refused(message)
+        raise Refused(message, status)
+
+
+def found(value, key):
+    """Every value under `key`, at any depth."""
+    if isinstance(value, dict):
+        return [item for name, inner in value.items() for item in ([inner] if name == key else found(inner, key))]
+    return [item for inner in value for item in found(inner, key)] if isinstance(value, list) else []
 
 
 def _matches(pattern, text):
@@ -92,6 +101,10 @@ def responses(body, signed):
     _choice(body, [f["name"] for f in functions], choice["name"] if isinstance(choice, dict) else None)
     require("max_tokens" not in body, "unknown parameter max_tokens")
     items = body["input"]
+    require(not found(items, "created_by"), "unknown parameter created_by")
+    callers = {item["call_id"]: item.get("caller") for item in items if item.get("type") == "function_call"}
+    for output in (item for item in items if item.get("type") == "function_call_output"):
+        require(output.get("caller") == callers.get(output["call_id"]), "an output must name its call's caller")
     for position, item in enumerate(items):
         require(None not in item.values() and item.get("role") != "tool" and "tool_calls" not in item, "bad item")
         if item.get("type") == "reasoning":
@@ -106,7 +119,7 @@ def responses(body, signed):
             require(has_reasoning or ("responses", item["call_id"]) not in signed, "a call without its reasoning")
     calls, outputs = ([i["call_id"] for i in items if i.get("type") == f"function_call{x}"] for x in ("", "_output"))
     _unique(calls)
-    require(calls == outputs, "each call needs one output")
+    require(calls == outputs or "conversation" in body, "each call needs one output")
 
 
 def anthropic(body, signed):
@@ -117,7 +130,14 @@ def anthropic(body, signed):
         _schema(tool["input_schema"])
         for name in tool["input_schema"]["properties"]:
             _matches(r"[A-Za-z0-9_.-]{1,64}", name)
-    require(sum(bool(tool.get("strict")) for tool in tools) <= 20, "too many strict tools")
+    most_strict = 256 if body.get("model", "").endswith("-5-6") else 20
+    require(sum(bool(tool.get("strict")) for tool in tools) <= most_strict, "too many strict tools")
+    _unique([tool["name"] for tool in body.get("tools", ())])
+    require(not {"betas", "workspace_id", "user_profile_id"} & set(body), "Extra inputs are not permitted")
+    require(len(found(body, "cache_control")) <= 4, "A maximum of 4 blocks with cache_control may be provided")
+    images = [source["data"] for source in found(body["messages"], "source") if "image" in source["media_type"]]
+    require(len(images) <= 100 and all(len(data) <= 5 * 2**20 for data in images), "too many, or over 5 MB")
+    _open_server_calls(body)
     _choice(body, [tool["name"] for tool in tools], body.get("tool_choice", {}).get("name"))
     waiting, ids = [], []
     for message in body["messages"]:
@@ -137,6 +157,18 @@ def anthropic(body, signed):
     _unique(ids)
 
 
+def _open_server_calls(body):
+    unanswered = {}
+    for message in body["messages"]:
+        for block in message["content"] if isinstance(message["content"], list) else ():
+            if block["type"] == "server_tool_use":
+                unanswered[block["id"]] = block["name"]
+            unanswered.pop(block.get("tool_use_id"), None)
+            is_said = message["role"] == "user" and block["type"] == "text"
+            require(not (unanswered and is_said), "a server tool use was found without its result")
+    require("code_execution" not in unanswered.values() or body.get("container"), "container_id is required")
+
+
 def _anthropic_block(block):
     require(block["type"] != "text" or block["text"].strip(), "text must not be blank")
     require(block["type"] != "thinking" or block["signature"] == SIGNATURE, "invalid signature")
@@ -152,10 +184,14 @@ def gemini(body, signed):
     for declaration in (d for tool in body.get("tools", ()) for d in tool.get("functionDeclarations", ())):
         _matches(name, declaration["name"])
         _schema(declaration.get("parametersJsonSchema") or declaration["parameters_json_schema"])
+    kinds = {kind for tool in body.get("tools", ()) for kind in tool}
+    if "functionDeclarations" in kinds and len(kinds) > 1:
+        require(found(body, "includeServerSideToolInvocations"), "enable include_server_side_tool_invocations")
     waiting = []
     for content in body["contents"]:
         parts = content.get("parts")
         require(content["role"] in ("user", "model") and parts and all(parts), "a bad role, or no parts")
+        require(all(set(part) != {"thoughtSignature"} for part in parts), "a part holds nothing")
         results = [part["functionResponse"] for part in parts if "functionResponse" in part]
         require([(r["name"], r.get("id")) for r in results] == waiting, "one response for each call, in order")
         require(all(isinstance(result["response"], dict) for result in results), "a response must be an object")
@@ -170,9 +206,13 @@ def gemini(body, signed):
 
 
 def bedrock(body, signed):
-    for tool in body.get("toolConfig", {}).get("tools", ()):
-        _matches(NAME, tool["toolSpec"]["name"])
-        _schema(tool["toolSpec"]["inputSchema"]["json"])
+    for spec in found(body.get("toolConfig"), "toolSpec"):
+        _matches(NAME, spec["name"])
+        _schema(spec["inputSchema"]["json"])
+    require(len(found(body, "cachePoint")) <= 4, "too many cache points")
+    for kind, most, size in ("image", 20, 3_750_000), ("document", 5, 4_500_000):
+        sizes = [len(b64decode(file["source"]["bytes"])) for file in found(body["messages"], kind)]
+        require(len(sizes) <= most and max(sizes, default=0) <= size, "too many files, or one too large")
     require(all(a["role"] != b["role"] for a, b in pairwise(body["messages"])), "roles must alternate")
     waiting, ids = [], []
     for message in body["messages"]:

@@ -122,7 +122,7 @@ class Loop:
             return [Halt("token_budget")]
         reply = await self._ask()
         if config.text_calls:
-            reply = formats.read_text_calls(reply)
+            reply = formats.read_text_calls(reply, (tool.spec for tool in self.offer.tools))
         message, calls = mend(reply, state.used_ids)
         turn = Turn(message, calls, reply.stop, reply.usage)
         self._has_called |= bool(calls)

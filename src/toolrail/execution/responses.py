@@ -95,7 +95,7 @@ async def _process(
         require_dependencies(tool, available)
     format, reply = formats.read_response(response)
     if text_calls:
-        reply = formats.read_text_calls(reply)
+        reply = formats.read_text_calls(reply, (tool.spec for tool in executor))
     turn, calls = mend(reply, set())
     results = refusals(calls, reply.stop) or await executor.run_batch(calls, backend, key, deps, caller)
     return ToolResults(results, turn, format)

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from toolrail.formats.attachments import IMAGES, PDF, Part, parts_of, split, with_text
+from toolrail.formats.attachments import IMAGES, MB, PDF, Media, Part, parts_of, split, with_text
+from toolrail.formats.fragments import streamed_input
 from toolrail.formats.history import Call, Said, append_merged, keep_native, turns
-from toolrail.formats.wire import count, present, read_call, stop_for, streamed_input
+from toolrail.formats.wire import Piece, count, present, provider_tool, read_call, reasoning, stop_for
 from toolrail.messages import Message, ToolMessage, Usage
 from toolrail.replies import Reply
 from toolrail.spec import JsonObject, ToolSpec
@@ -14,7 +15,8 @@ from toolrail.spec import JsonObject, ToolSpec
 FORMAT = "anthropic"
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
-_MEDIA = IMAGES | {PDF}
+MEDIA = Media(IMAGES | {PDF}, image_bytes=3_932_160, document_bytes=23 * MB, images=100)  # 5 MiB and 32 MB, in base64.
+_SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
 def define(spec: ToolSpec, strict: bool) -> JsonObject:
@@ -28,16 +30,20 @@ def read(response: JsonObject) -> Reply:
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     own = [_kept(block) for block in blocks if block["type"] != "text" or block["text"].strip()]
     native = keep_native(FORMAT, own, _bare(text, len(calls)), calls, _CALL_ID)
-    return Reply(text, calls, stop_for(response.get("stop_reason")), _usage(response.get("usage") or {}), native)
+    if container := (response.get("container") or {}).get("id"):
+        native = {"format": FORMAT, "data": own, "metadata": {"container": container}}
+    reason = response.get("stop_reason")
+    return Reply(text, calls, stop_for(reason), _usage(response.get("usage") or {}), native, reason)
 
 
 def _usage(usage: JsonObject) -> Usage:
-    cached = count(usage, "cache_read_input_tokens")
+    cached, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
     return Usage(
-        count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens") + cached,
+        count(usage, "input_tokens") + written + cached,
         count(usage, "output_tokens"),
         cached,
         count(usage.get("output_tokens_details"), "thinking_tokens"),
+        written,
     )
 
 
@@ -48,13 +54,28 @@ def _kept(block: JsonObject) -> JsonObject:
 
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
     encoded: list[JsonObject] = []
+    since_said = 0
     for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
         if isinstance(turn, Said):
-            append_merged(encoded, "user", [_block(part) for part in parts_of(turn.as_user, _MEDIA)])
+            encoded[since_said:] = without_open_server_calls(encoded[since_said:])
+            since_said = len(encoded)
+            append_merged(encoded, "user", [_block(part) for part in parts_of(turn.as_user, MEDIA)])
         else:
             append_merged(encoded, "assistant", turn.blocks(_bare, _is_call, _fill))
             append_merged(encoded, "user", [_result(call, result) for call, result in turn.results])
     return encoded
+
+
+def without_open_server_calls(messages: list[JsonObject]) -> list[JsonObject]:
+    """A call of the provider's own that never got its result is refused once the user has spoken again."""
+    answered = {block.get("tool_use_id") for message in messages for block in message["content"]}
+    kept: list[JsonObject] = []
+    for message in messages:
+        blocks = [
+            block for block in message["content"] if block["type"] not in _SERVER_CALLS or block["id"] in answered
+        ]
+        append_merged(kept, message["role"], blocks)
+    return kept
 
 
 def _bare(text: str, calls: int) -> list[JsonObject]:
@@ -72,8 +93,8 @@ def _fill(block: JsonObject, call: Call) -> JsonObject:
 def _result(call: Call, result: ToolMessage) -> JsonObject:
     block = {"type": "tool_result", "tool_use_id": call.id}
     if result.get("is_error"):
-        return {**block, "content": split(result, ())[0] or "Error", "is_error": True}
-    text, files = split(result, _MEDIA)
+        return {**block, "content": split(result)[0] or "Error", "is_error": True}
+    text, files = split(result, MEDIA)
     return {**block, "content": [_block(part) for part in with_text(text, files)] if files else text}
 
 
@@ -91,22 +112,31 @@ class Stream:
         self._blocks: dict[int, JsonObject] = {}
         self._deltas: defaultdict[int, list[JsonObject]] = defaultdict(list)
 
-    def add(self, chunk: JsonObject) -> str:
+    @property
+    def ended(self) -> bool:
+        return bool(self._message["stop_reason"])
+
+    def add(self, chunk: JsonObject) -> list[Piece]:
         match chunk:
             case {"type": "message_start", "message": dict(fields)} | {"type": "message_delta", "delta": dict(fields)}:
                 self._message.update(present(fields))
                 self._usage.update(present(fields.get("usage") or chunk.get("usage") or {}))
             case {"type": "content_block_start", "index": index, "content_block": dict(block)}:
                 self._blocks[index] = present(block)
-                return block.get("text") or ""
+                return [block.get("text") or ""]
             case {"type": "content_block_delta", "index": index, "delta": dict(delta)}:
                 self._deltas[index].append(delta)
-                return delta.get("text") or ""
-        return ""
+                return [*reasoning(delta.get("thinking")), delta.get("text") or ""]
+            case {"type": "content_block_stop", "index": index} if (
+                self._blocks.get(index, {}).get("type") in _SERVER_CALLS
+            ):
+                block = _whole(self._blocks[index], self._deltas[index])
+                return [provider_tool(block.get("name"), block.get("input"))]
+        return []
 
     def response(self) -> JsonObject:
         blocks = [_whole(block, self._deltas[index]) for index, block in self._blocks.items()]
-        if blocks and not self._message["stop_reason"] and blocks[-1]["type"] not in ("text", "tool_use"):
+        if blocks and not self.ended and blocks[-1]["type"] not in ("text", "tool_use"):
             blocks.pop()  # Half a thought has no signature, and would be refused.
         return {**self._message, "content": blocks, "usage": self._usage}
 

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from itertools import count as numbers
 from typing import Any
 
-from toolrail.formats.attachments import IMAGES, PDF, Part, parts_of, split, with_text
+from toolrail.formats.attachments import IMAGES, NO_MEDIA, PDF, Media, Part, parts_of, split, with_text
+from toolrail.formats.failures import reported
+from toolrail.formats.fragments import streamed_input
 from toolrail.formats.history import Call, Said, append_merged, keep_native, stand_in_id, turns
-from toolrail.formats.wire import count, present, read_call, reported, stop_for, streamed_input
+from toolrail.formats.wire import Piece, count, present, provider_tool, read_call, reasoning, stop_for
 from toolrail.messages import Message, ToolMessage, Usage
 from toolrail.replies import Reply
 from toolrail.spec import JsonObject, ToolSpec
@@ -24,7 +26,7 @@ _DOCUMENTS = {
     "application/vnd.openxmlformats-officedocument.wordprocessingml.document": "docx",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
 }
-_MEDIA = IMAGES.union(_DOCUMENTS)
+MEDIA = Media(IMAGES.union(_DOCUMENTS), image_bytes=3_750_000, document_bytes=4_500_000, images=20, documents=5)
 _BLOB_KEYS = ("redactedContent", "bytes")
 
 
@@ -40,7 +42,8 @@ def read(response: JsonObject) -> Reply:
     text = "".join(map(_text, blocks))
     own = [_kept(block) for block in blocks if "text" not in block or block["text"].strip()]
     native = keep_native(FORMAT, own, _bare(text, len(calls)), calls, _CALL_ID)
-    return Reply(text, calls, stop_for(response["stopReason"]), _usage(response.get("usage") or {}), native)
+    reason = response["stopReason"]
+    return Reply(text, calls, stop_for(reason), _usage(response.get("usage") or {}), native, reason)
 
 
 def _text(block: JsonObject) -> str:
@@ -49,9 +52,8 @@ def _text(block: JsonObject) -> str:
 
 
 def _usage(usage: JsonObject) -> Usage:
-    cached = count(usage, "cacheReadInputTokens")
-    fresh = count(usage, "inputTokens") + count(usage, "cacheWriteInputTokens")
-    return Usage(fresh + cached, count(usage, "outputTokens"), cached)
+    cached, written = count(usage, "cacheReadInputTokens"), count(usage, "cacheWriteInputTokens")
+    return Usage(count(usage, "inputTokens") + written + cached, count(usage, "outputTokens"), cached, 0, written)
 
 
 def _kept(block: JsonObject) -> Any:
@@ -81,7 +83,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
     names = (f"document {number}" for number in numbers(1))
     for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
         if isinstance(turn, Said):
-            append_merged(encoded, "user", [_block(part, names) for part in parts_of(turn.as_user, _MEDIA)])
+            append_merged(encoded, "user", [_block(part, names) for part in parts_of(turn.as_user, MEDIA)])
         else:
             append_merged(encoded, "assistant", list(map(_text_to_blobs, turn.blocks(_bare, _is_call, _fill))))
             append_merged(encoded, "user", [_result(call, result) for call, result in turn.results])
@@ -104,7 +106,7 @@ def _fill(block: JsonObject, call: Call) -> JsonObject:
 def _result(call: Call, result: ToolMessage) -> JsonObject:
     """`status` goes only with a failure, as some models refuse it."""
     failed = result.get("is_error")
-    text, files = split(result, () if failed else _MEDIA)
+    text, files = split(result, NO_MEDIA if failed else MEDIA)
     names = (f"document {stand_in_id(call.id)} {number}" for number in numbers(1))
     content = [_block(part, names) for part in with_text(text, files)] or [{"text": "(empty)"}]
     return {"toolResult": present({"toolUseId": call.id, "content": content, "status": "error" if failed else None})}
@@ -125,21 +127,30 @@ class Stream:
         self._events: defaultdict[int, list[JsonObject]] = defaultdict(list)
         self._fields: JsonObject = {"stopReason": None}
 
-    def add(self, chunk: JsonObject) -> str:
+    @property
+    def ended(self) -> bool:
+        return bool(self._fields["stopReason"])
+
+    def add(self, chunk: JsonObject) -> list[Piece]:
         for kind, event in chunk.items():
             if kind.endswith("Exception"):
-                raise reported(event)
+                raise reported(event, kind)
             if kind in ("messageStop", "metadata"):
                 self._fields.update(event)
             elif kind in ("contentBlockStart", "contentBlockDelta"):
                 piece = event.get("delta") or event.get("start") or {}
                 self._events[event.get("contentBlockIndex", 0)].append(piece)
-                return str(piece.get("text", ""))
-        return ""
+                return [*reasoning(piece.get("reasoningContent", {}).get("text")), piece.get("text", "")]
+            elif kind == "contentBlockStop":
+                pieces = self._events.get(event.get("contentBlockIndex", 0))
+                if pieces and pieces[0].get("toolUse", {}).get("type") == "server_tool_use":
+                    call = _whole(pieces)["toolUse"]
+                    return [provider_tool(call.get("name"), call["input"])]
+        return []
 
     def response(self) -> JsonObject:
         blocks = [_whole(pieces) for pieces in self._events.values()]
-        if blocks and not self._fields["stopReason"] and "reasoningContent" in blocks[-1]:
+        if blocks and not self.ended and "reasoningContent" in blocks[-1]:
             blocks.pop()  # Half a thought has no signature, and would be refused.
         return {**self._fields, "output": {"message": {"role": "assistant", "content": blocks}}}
 
@@ -152,10 +163,10 @@ def _whole(pieces: list[JsonObject]) -> JsonObject:
         return {"toolUse": {**call[0], "input": streamed_input(of("input", call))}}
     if result := of("toolResult"):  # Of a tool that the service ran.
         return {"toolResult": {**result[0], "content": [part for parts in result[1:] for part in parts]}}
-    if not (reasoning := of("reasoningContent")):
+    if not (thoughts := of("reasoningContent")):
         return {"text": "".join(of("text"))}
-    if redacted := of("redactedContent", reasoning):
+    if redacted := of("redactedContent", thoughts):
         return {"reasoningContent": {"redactedContent": b"".join(redacted)}}
-    signature = "".join(of("signature", reasoning)) or None
-    thought = present({"text": "".join(of("text", reasoning)), "signature": signature})
+    signature = "".join(of("signature", thoughts)) or None
+    thought = present({"text": "".join(of("text", thoughts)), "signature": signature})
     return {"reasoningContent": {"reasoningText": thought}}

@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from toolrail.errors import UsageError
-from toolrail.formats.attachments import without_media
+from toolrail.formats.attachments import NO_MEDIA, Media, replace_files, within_counts
+from toolrail.formats.wire import Piece
 from toolrail.messages import AssistantMessage, Message, ToolMessage
 from toolrail.replies import Reply
 from toolrail.spec import JsonObject, ToolSpec
@@ -27,16 +28,21 @@ FORMATS: tuple[str, ...] = tuple(_MODULES)
 class Stream(Protocol):
     """Gathers one provider's chunks into the response that it would have sent whole."""
 
-    def add(self, chunk: JsonObject) -> str: ...
+    @property
+    def ended(self) -> bool:
+        """Whether the provider has said that the turn is over."""
+
+    def add(self, chunk: JsonObject) -> list[Piece]: ...
 
     def response(self) -> JsonObject: ...
 
 
 class Codec(Protocol):
-    """A provider's module. MCP has no model behind it, and so neither `read` nor `Stream`."""
+    """A provider's module. MCP has no model behind it, and so no `read`, `Stream` or `MEDIA`."""
 
     FORMAT: str
     TOOL_NAME: re.Pattern[str]
+    MEDIA: Media
     Stream: Callable[[], Stream]
 
     def define(self, spec: ToolSpec, strict: bool) -> JsonObject:
@@ -57,12 +63,13 @@ def codec(format: str) -> Codec:
 
 def encode(messages: Sequence[Message], format: str) -> list[JsonObject]:
     """A history as one provider takes it. The result may share parts with `messages`."""
-    return codec(format).encode(messages)
+    provider = codec(format)
+    return provider.encode(messages if format == "mcp" else within_counts(messages, provider.MEDIA))
 
 
 def encode_result(message: ToolMessage, turn: AssistantMessage, format: str) -> JsonObject:
     """One result of `turn`, as one message."""
     provider = codec(format)
     if provider.FORMAT == "openai-chat":  # Its images and files need a second message.
-        message = without_media(message)
+        message = replace_files(message, NO_MEDIA.objection)
     return provider.encode([turn, message])[-1]

@@ -17,11 +17,16 @@ class _Offer(NamedTuple):
     parameters: JsonObject
 
 
-def definitions(specs: Sequence[ToolSpec], format: str = "openai-chat", strict: bool | None = None) -> list[JsonObject]:
-    """The provider's `tools` argument. The definitions are shared: do not change them."""
+def definitions(
+    specs: Sequence[ToolSpec], format: str = "openai-chat", strict: bool | None = None, capped: bool = True
+) -> list[JsonObject]:
+    """The provider's `tools` argument. The definitions are shared: do not change them.
+
+    `capped` is False for a model that takes more strict tools in a request than its provider's others.
+    """
     provider = codec(format)
     offers = [_offer(spec, provider, strict) for spec in specs]
-    if strict:
+    if strict and capped:
         check_caps([offer.parameters for offer in offers], _dialect(provider))
     listed = [offer.definition for offer in offers]
     return [{"functionDeclarations": listed}] if listed and provider.FORMAT == "gemini" else listed

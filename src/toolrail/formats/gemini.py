@@ -7,9 +7,10 @@ from enum import Enum
 from typing import Any
 
 from toolrail.errors import UsageError
-from toolrail.formats.attachments import PDF, Part, parts_of, split
+from toolrail.formats.attachments import MB, PDF, Media, Part, parts_of, split
+from toolrail.formats.fragments import last_snapshots
 from toolrail.formats.history import Call, Said, append_merged, turns
-from toolrail.formats.wire import count, present, read_call, stop_for
+from toolrail.formats.wire import Piece, count, only_one, present, provider_tool, read_call, reasoning, stop_for
 from toolrail.messages import Message, Native, ToolMessage, Usage
 from toolrail.replies import Reply
 from toolrail.spec import JsonObject, ToolSpec
@@ -17,9 +18,10 @@ from toolrail.spec import JsonObject, ToolSpec
 FORMAT = "gemini"
 TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
 _CALL_ID = re.compile(r".+")
-_MEDIA = {"image/png", "image/jpeg", "image/webp", PDF}
+MEDIA = Media(frozenset({"image/png", "image/jpeg", "image/webp", PDF}), image_bytes=14 * MB, document_bytes=14 * MB)
+_SOURCES = ("groundingMetadata", "urlContextMetadata", "citationMetadata")
 _FREE_FORM = {"args", "response", "partMetadata"}
-_FOREIGN_SIGNATURE = b64encode(b"skip_thought_signature_validator").decode()
+FOREIGN_SIGNATURE = b64encode(b"skip_thought_signature_validator").decode()
 
 
 def define(spec: ToolSpec, strict: bool) -> JsonObject:
@@ -30,20 +32,23 @@ def define(spec: ToolSpec, strict: bool) -> JsonObject:
 
 def read(response: JsonObject) -> Reply:
     response = _essentials(response)
-    candidate = _candidate(response)
+    candidate = only_one(response.get("candidates", ()))
     parts = _parts(candidate)
     given = [part["functionCall"] for part in filter(_is_call, parts)]
     calls = [read_call(call.get("id"), call.get("name"), call.get("args")) for call in given]
     text = _text(parts)
-    own = [_kept(part) for part in parts if part not in ({}, {"text": ""})]
+    own = [_kept(part) for part in parts if part != {"text": ""} and part.keys() - {"thoughtSignature"}]
     native = None if own == _bare(text, 0) else Native(format=FORMAT, data=own)
-    stop = stop_for(candidate.get("finishReason")) if candidate else "refusal"
-    return Reply(text, calls, stop, _usage(response.get("usageMetadata", {})), native)
+    if sources := {key: candidate[key] for key in _SOURCES if candidate.get(key)}:
+        native = Native(format=FORMAT, data=own, metadata=sources)
+    reason = candidate.get("finishReason") or response.get("promptFeedback", {}).get("blockReason")
+    stop = stop_for(reason) if candidate else "refusal"
+    return Reply(text, calls, stop, _usage(response.get("usageMetadata", {})), native, reason)
 
 
 def _essentials(response: JsonObject) -> JsonObject:
-    keys = ("candidates", "usageMetadata", "usage_metadata", "promptFeedback", "prompt_feedback")
-    essentials: JsonObject = _as_json({key: response[key] for key in keys if key in response})
+    keys = ("candidates", "usageMetadata", "promptFeedback", "modelVersion", "responseId")
+    essentials: JsonObject = _as_json({key: value for key, value in response.items() if _camel(key) in keys})
     return essentials
 
 
@@ -62,10 +67,6 @@ def _as_json(value: Any) -> Any:
 def _camel(key: str) -> str:
     first, *rest = key.split("_")
     return first + "".join(map(str.capitalize, rest))
-
-
-def _candidate(response: JsonObject) -> JsonObject:
-    return next((candidate for candidate in response.get("candidates", ()) if not candidate.get("index")), {})
 
 
 def _parts(candidate: JsonObject) -> list[JsonObject]:
@@ -100,7 +101,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
     for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
         if isinstance(turn, Said):
             # Never merged into results: their content must hold one part for each call, and no more.
-            if said := [_part(part) for part in parts_of(turn.as_user, _MEDIA)]:
+            if said := [_part(part) for part in parts_of(turn.as_user, MEDIA)]:
                 contents.append({"role": "user", "parts": said})
             continue
         parts = turn.blocks(_bare, _is_call, _fill)
@@ -114,7 +115,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
 def _bare(text: str, calls: int) -> list[JsonObject]:
     """The first call of a turn must be signed."""
     slot: JsonObject = {"functionCall": {"args": {}}}
-    slots = [{**slot, "thoughtSignature": _FOREIGN_SIGNATURE}, *[slot] * (calls - 1)] if calls else []
+    slots = [{**slot, "thoughtSignature": FOREIGN_SIGNATURE}, *[slot] * (calls - 1)] if calls else []
     return ([_part(text)] if text else []) + slots
 
 
@@ -132,7 +133,7 @@ def _fill(part: JsonObject, call: Call) -> JsonObject:
 
 
 def _result(call: JsonObject, result: ToolMessage) -> JsonObject:
-    text, files = split(result, _MEDIA)
+    text, files = split(result, MEDIA)
     response = {
         "id": call.get("id"),
         "name": call["name"],
@@ -154,13 +155,21 @@ class Stream:
     def __init__(self) -> None:
         self._fields: JsonObject = {}
         self._runs: list[list[JsonObject]] = []
-        self._reason = "FINISH_REASON_UNSPECIFIED"
+        self._candidate: JsonObject = {}
 
-    def add(self, chunk: JsonObject) -> str:
+    @property
+    def ended(self) -> bool:
+        return "finishReason" in self._candidate or self._is_blocked
+
+    @property
+    def _is_blocked(self) -> bool:
+        return bool(self._fields.get("promptFeedback", {}).get("blockReason"))
+
+    def add(self, chunk: JsonObject) -> list[Piece]:
         chunk = _essentials(chunk)
-        candidate = _candidate(chunk)
+        candidate: JsonObject = next((one for one in chunk.get("candidates", ()) if not one.get("index")), {})
         self._fields.update(present(chunk, "candidates"))
-        self._reason = candidate.get("finishReason", self._reason)
+        self._candidate.update(present(candidate, "content"))
         parts = _parts(candidate)
         for part in parts:
             if not {"partialArgs", "willContinue"}.isdisjoint(part.get("functionCall", ())):
@@ -169,14 +178,29 @@ class Stream:
                 self._runs[-1].append(part)
             else:
                 self._runs.append([part])
-        return _text(parts)
+        return [piece for part in parts for piece in _pieces(part)]
 
     def response(self) -> JsonObject:
-        if self._fields.get("promptFeedback", {}).get("blockReason"):
+        if self._is_blocked:
             return dict(self._fields)
         parts = [{**run[0], "text": "".join(part["text"] for part in run)} if run[1:] else run[0] for run in self._runs]
-        candidate = {"content": {"role": "model", "parts": parts}, "finishReason": self._reason}
+        content = {"role": "model", "parts": last_snapshots(parts, _call_of)}
+        candidate = {"finishReason": "FINISH_REASON_UNSPECIFIED", **self._candidate, "content": content}
         return {**self._fields, "candidates": [candidate]}
+
+
+def _pieces(part: JsonObject) -> list[Piece]:
+    match part:
+        case {"toolCall": dict(call)}:
+            return [provider_tool(str(call.get("toolType", "")).lower(), call.get("args"))]
+        case {"executableCode": dict(code)}:
+            return [provider_tool("code_execution", code)]
+    return reasoning(part.get("text")) if part.get("thought") else [part.get("text", "")]
+
+
+def _call_of(part: JsonObject) -> tuple[Any, Any, Any]:
+    call = part.get("functionCall", {})
+    return call.get("id"), call.get("name"), call.get("args")
 
 
 def _continues(last: JsonObject, part: JsonObject) -> bool:

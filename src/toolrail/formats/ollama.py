@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 
 from toolrail.formats import openai_chat
-from toolrail.formats.attachments import parts_of, split
+from toolrail.formats.attachments import Media, parts_of, split
+from toolrail.formats.fragments import last_snapshots
 from toolrail.formats.history import Call, Said, Turn, turns
-from toolrail.formats.wire import count, present, read_call, stop_for
+from toolrail.formats.wire import Piece, count, present, read_call, reasoning, stop_for
 from toolrail.messages import Message, Native, ToolMessage, Usage
 from toolrail.replies import Reply
 from toolrail.spec import JsonObject
@@ -14,7 +15,7 @@ from toolrail.spec import JsonObject
 FORMAT = "ollama"
 TOOL_NAME = openai_chat.TOOL_NAME
 _CALL_ID = re.compile(r".+")
-_MEDIA = {"image/png", "image/jpeg", "image/webp"}
+MEDIA = Media(frozenset({"image/png", "image/jpeg", "image/webp"}))
 
 define = openai_chat.define
 
@@ -27,7 +28,8 @@ def read(response: JsonObject) -> Reply:
     ]
     usage = Usage(count(response, "prompt_eval_count"), count(response, "eval_count"))
     native = Native(format=FORMAT, data={"thinking": message["thinking"]}) if message.get("thinking") else None
-    return Reply(message.get("content") or "", calls, stop_for(response.get("done_reason") or "stop"), usage, native)
+    reason = response.get("done_reason") or "stop"
+    return Reply(message.get("content") or "", calls, stop_for(reason), usage, native, reason)
 
 
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
@@ -41,7 +43,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
 
 
 def _said(said: Said) -> JsonObject:
-    parts = parts_of(said.content, _MEDIA)
+    parts = parts_of(said.content, MEDIA)
     text = "\n\n".join(part for part in parts if isinstance(part, str))
     images = [part["data"] for part in parts if not isinstance(part, str)]
     return present({"role": "user" if said.role == "user" else "system", "content": text, "images": images or None})
@@ -53,7 +55,7 @@ def _turn(turn: Turn) -> JsonObject:
 
 
 def _result(call: Call, result: ToolMessage) -> JsonObject:
-    text, files = split(result, _MEDIA)
+    text, files = split(result, MEDIA)
     images = [file["data"] for file in files] or None
     return present({"role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": text, "images": images})
 
@@ -62,14 +64,16 @@ class Stream:
     def __init__(self) -> None:
         self._messages: list[JsonObject] = []
         self._last: JsonObject = {"done": True, "done_reason": "length"}
+        self.ended = False
 
-    def add(self, chunk: JsonObject) -> str:
-        self._messages.append(present(chunk.get("message") or {}))
+    def add(self, chunk: JsonObject) -> list[Piece]:
+        self._messages.append(message := present(chunk.get("message") or {}))
         if chunk.get("done"):
-            self._last = chunk
-        return str(self._messages[-1].get("content", ""))
+            self._last, self.ended = chunk, True
+        return [*reasoning(message.get("thinking")), message.get("content", "")]
 
     def response(self) -> JsonObject:
         texts = {key: "".join(message.get(key, "") for message in self._messages) for key in ("content", "thinking")}
         calls = [call for message in self._messages for call in message.get("tool_calls", ())]
+        calls = last_snapshots(calls, lambda call: (call.get("id"), *map(call["function"].get, ("name", "arguments"))))
         return {**self._last, "message": {"role": "assistant", **texts, "tool_calls": calls}}

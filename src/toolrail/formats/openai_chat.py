@@ -5,18 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any, cast
 
-from toolrail.formats.attachments import IMAGES, PDF, data_url, split, text_of
+from toolrail.formats.attachments import IMAGES, PDF, Media, content_part, replace_files, split, text_of
+from toolrail.formats.failures import reported
 from toolrail.formats.history import keep_native, own_data, stand_in_id, wire_name
 from toolrail.formats.openai_chat_stream import Stream as Stream
-from toolrail.formats.wire import count, not_a_function_call, present, read_call, stop_for
-from toolrail.messages import Attachment, Message, Usage
+from toolrail.formats.wire import count, not_a_function_call, only_one, present, read_call, stop_for
+from toolrail.messages import Message, Usage
 from toolrail.replies import Reply, Stop
 from toolrail.spec import JsonObject, ToolSpec
 
 FORMAT = "openai-chat"
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _CALL_ID = re.compile(r".{1,40}")
-_MEDIA = IMAGES | {PDF}
+MEDIA = Media(IMAGES | {PDF}, document_bytes=32_000_000)
 _NOT_ECHOED = ("role", "content", "tool_calls", "refusal", "annotations", "audio", "parsed", "prefix")
 
 
@@ -31,7 +32,9 @@ def define(spec: ToolSpec, strict: bool) -> JsonObject:
 
 
 def read(response: JsonObject) -> Reply:
-    choice = response["choices"][0]
+    choice = only_one(response["choices"])
+    if choice.get("error"):
+        raise reported(choice["error"])
     message = choice["message"]
     entries = message.get("tool_calls") or ()
     if message.get("function_call") and not entries:
@@ -42,27 +45,36 @@ def read(response: JsonObject) -> Reply:
             raise not_a_function_call(entry.get("type"))
         calls.append(read_call(entry.get("id"), function.get("name"), function.get("arguments")))
     reply = Reply(text_of(message.get("content")) or message.get("refusal") or "", calls)
-    reply.stop = "refusal" if message.get("refusal") else _stop(choice.get("finish_reason"), reply)
+    reply.reason = _reason(choice)
+    reply.stop = "refusal" if message.get("refusal") else _stop(reply)
     reply.usage = _usage(response.get("usage") or {})
     reply.native = keep_native(FORMAT, _own_fields(message), {}, calls, _CALL_ID)
     return reply
 
 
-def _stop(reason: str | None, reply: Reply) -> Stop:
-    if reason:
-        return stop_for(reason)
+def _reason(choice: JsonObject) -> str | None:
+    """LiteLLM reports a cut-off or malformed turn as finished, and keeps the provider's own reason beside that."""
+    beside, inside = (part.get("provider_specific_fields") or {} for part in (choice, choice["message"]))
+    native = beside.get("native_finish_reason") or inside.get("stop_reason")
+    return native if isinstance(native, str) and stop_for(native) != "end" else choice.get("finish_reason")
+
+
+def _stop(reply: Reply) -> Stop:
+    if reply.reason:
+        return stop_for(reply.reason)
     # Some servers give no reason. Cut-off JSON shows by itself, unless the cut came before its first character.
     return "cut_off" if any(call.arguments == "" for call in reply.calls) else "end"
 
 
 def _usage(usage: JsonObject) -> Usage:
-    prompt = count(usage, "prompt_tokens")
+    prompt, details = count(usage, "prompt_tokens"), usage.get("prompt_tokens_details")
     return Usage(
         prompt,
         # Gemini's compatible endpoint counts reasoning only in the total.
         max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
-        count(usage.get("prompt_tokens_details"), "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
+        count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
         count(usage.get("completion_tokens_details"), "reasoning_tokens"),
+        count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens"),
     )
 
 
@@ -98,7 +110,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
             encoded.append({"role": "user", "content": files})
             files = []
         if role != "assistant":
-            encoded.append(message)
+            encoded.append(replace_files(message, MEDIA.objection))
         elif message.get("tool_calls") or message.get("content"):
             new_ids = {}
             encoded.append(message if _is_ready(message) else _turn(message, new_ids))
@@ -134,13 +146,7 @@ def _turn(turn: Mapping[str, Any], new_ids: dict[str, str]) -> JsonObject:
 def _result(result: Any, new_ids: dict[str, str], files: list[JsonObject]) -> JsonObject:
     """A tool message holds only text. Its images and PDFs go into `files`, for a user message after the results."""
     id = new_ids.get(result["tool_call_id"], result["tool_call_id"])
-    text, media = split(result, _MEDIA)
+    text, media = split(result, MEDIA)
     if media:
-        files += [{"type": "text", "text": f"Returned by tool call {id}:"}, *map(_file_part, media)]
+        files += [content_part(f"Returned by tool call {id}:"), *map(content_part, media)]
     return {"role": "tool", "tool_call_id": id, "content": text}
-
-
-def _file_part(file: Attachment) -> JsonObject:
-    if file["media_type"] == PDF:
-        return {"type": "file", "file": {"filename": file["name"] or "file.pdf", "file_data": data_url(file)}}
-    return {"type": "image_url", "image_url": {"url": data_url(file)}}

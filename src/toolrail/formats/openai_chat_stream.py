@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toolrail.formats.attachments import text_of
-from toolrail.formats.wire import not_a_function_call, present, streamed_input
+from toolrail.formats.failures import reported
+from toolrail.formats.fragments import extends, is_whole, join_arguments, json_object
+from toolrail.formats.wire import Piece, not_a_function_call, present, reasoning
 from toolrail.spec import JsonObject
 
 _TEXT_FIELDS = ("refusal", "reasoning", "reasoning_content")
+_ENDING = ("finish_reason", "provider_specific_fields")
 _BLOCK_TEXT = {"text": "text", "thinking": "thinking", "reasoning.text": "text", "reasoning.summary": "summary"}
 
 
@@ -21,18 +24,23 @@ class _Call:
     fields: JsonObject = field(default_factory=dict)
     named_again: bool = False
     """The name came again after some arguments: the start of another call, or only a server's habit."""
-    twin: "_Call | None" = None
-    """The call before, if nothing but the arguments tells the two apart."""
+    follows: "_Call | None" = None
+    """The call before, if only a repeated name tells the two apart."""
+
+    @property
+    def arguments(self) -> str:
+        return join_arguments(self.pieces)
 
     def is_whole(self) -> bool:
-        closed = bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
-        return closed and isinstance(streamed_input(self.pieces), dict)
+        return bool(self.pieces) and self.pieces[-1].rstrip().endswith("}") and is_whole(self.arguments)
 
-    def is_resent(self) -> bool:
-        return self.twin is not None and streamed_input(self.pieces) == streamed_input(self.twin.pieces)
+    def supersedes(self, earlier: "_Call") -> bool:
+        """Without an index, as when every call comes whole, only an empty start is taken for the same call."""
+        before = json_object(earlier.arguments)
+        return extends(json_object(self.arguments), before) and (self.index is not None or not before)
 
     def entry(self) -> JsonObject:
-        function = {"name": self.name, "arguments": "".join(self.pieces)}
+        function = {"name": self.name, "arguments": self.arguments}
         return {**self.fields, "id": self.id, "type": "function", "function": function}
 
 
@@ -70,10 +78,13 @@ class _Calls:
             return self._start(_Call(index))
         if name and call.name and name != call.name and (call.pieces or id or index is None):
             return self._start(_Call(index))
-        if opens_another and (name or call.named_again):
-            twin = call if id or index is not None else None
-            return self._start(_Call(index, id or (call.id if twin else ""), name or call.name, twin=twin))
+        if opens_another and (name or call.named_again) and not call.id:
+            return self._start(_Call(index, id, name or call.name, follows=call))
         return call
+
+    def entries(self) -> list[JsonObject]:
+        stale = {id(call.follows) for call in self.calls if call.follows and call.supersedes(call.follows)}
+        return [call.entry() for call in self.calls if id(call) not in stale]
 
     def _start(self, call: _Call) -> _Call:
         self.calls.append(call)
@@ -87,21 +98,27 @@ class Stream:
         self._texts: dict[str, list[str]] = {}
         self._lists: dict[str, list[Any]] = {}
         self._objects: dict[str, JsonObject] = {}
-        self._usage: JsonObject = {}
-        self._reason: str | None = None
+        self._fields: JsonObject = {"usage": {}}
+        self._ending: JsonObject = {}
         self._closed = False
 
-    def add(self, chunk: JsonObject) -> str:
+    @property
+    def ended(self) -> bool:
+        return "finish_reason" in self._ending or self._closed
+
+    def add(self, chunk: JsonObject) -> list[Piece]:
         choices = chunk.get("choices") or ()
-        self._usage = chunk.get("usage") or self._usage
+        self._fields.update({key: chunk[key] for key in ("id", "model", "usage") if chunk.get(key)})
         self._closed = bool(chunk.get("usage")) and not choices  # Such a chunk is sent only at the very end.
         for choice in choices:
+            if choice.get("error"):
+                raise reported(choice["error"])
             if not choice.get("index"):
-                self._reason = choice.get("finish_reason") or self._reason
+                self._ending.update({key: choice[key] for key in _ENDING if choice.get(key)})
                 return self._add_delta(present(choice.get("delta") or {}))
-        return ""
+        return []
 
-    def _add_delta(self, delta: JsonObject) -> str:
+    def _add_delta(self, delta: JsonObject) -> list[Piece]:
         content = delta.pop("content", "")
         if content:
             self._content += content if isinstance(content, list) else [{"type": "text", "text": content}]
@@ -114,7 +131,13 @@ class Stream:
                 self._lists.setdefault(key, []).extend(value)
             elif isinstance(value, dict):
                 self._objects.setdefault(key, {}).update(present(value))
-        return text_of(content) or delta.get("refusal", "")
+        parts = content if isinstance(content, list) else ()  # Mistral's reasoning is a part of the content.
+        thought = (
+            delta.get("reasoning_content")
+            or delta.get("reasoning")
+            or "".join(text_of(p.get("thinking")) for p in parts)
+        )
+        return [*reasoning(thought), text_of(content) or delta.get("refusal", "")]
 
     def response(self) -> JsonObject:
         only_text = all(part.get("type") == "text" for part in self._content)
@@ -125,11 +148,10 @@ class Stream:
             **{key: _joined(blocks) for key, blocks in self._lists.items()},
             **self._objects,
         }
-        if calls := [call.entry() for call in self._calls.calls if not call.is_resent()]:
+        if calls := self._calls.entries():
             message["tool_calls"] = calls
-        reason = self._reason or ("stop" if self._closed else "length")
-        choice = {"index": 0, "message": message, "finish_reason": reason}
-        return {"object": "chat.completion", "choices": [choice], "usage": self._usage}
+        choice = {"index": 0, "message": message, "finish_reason": "stop" if self._closed else "length", **self._ending}
+        return {"object": "chat.completion", "choices": [choice], **self._fields}
 
 
 def _joined(fragments: list[Any]) -> list[Any]:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from toolrail.formats.attachments import IMAGES, PDF, Part, data_url, parts_of, split, with_text
+from toolrail.formats.attachments import IMAGES, PDF, Media, Part, data_url, parts_of, split, with_text
+from toolrail.formats.failures import reported
 from toolrail.formats.history import Call, Said, Turn, keep_native, turns
-from toolrail.formats.wire import count, not_a_function_call, present, read_call, reported
+from toolrail.formats.wire import Piece, count, not_a_function_call, present, provider_tool, read_call, reasoning
 from toolrail.messages import Message, ToolMessage, Usage
 from toolrail.replies import Reply, Stop
 from toolrail.spec import JsonObject, ToolSpec
@@ -13,7 +14,7 @@ from toolrail.spec import JsonObject, ToolSpec
 FORMAT = "openai"
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _CALL_ID = re.compile(r".{1,64}")
-_MEDIA = IMAGES | {PDF}
+MEDIA = Media(IMAGES | {PDF}, document_bytes=32_000_000)
 _FOR_THE_CLIENT = {
     "apply_patch_call",
     "computer_call",
@@ -38,14 +39,19 @@ def read(response: JsonObject) -> Reply:
     calls = [
         read_call(item.get("call_id"), item.get("name"), item.get("arguments")) for item in filter(_is_call, items)
     ]
-    parts = [part for item in items if item["type"] == "message" for part in item.get("content") or ()]
+    said = [item for item in items if item["type"] == "message"]
+    answers = [item for item in said if item.get("phase") != "commentary"]
+    parts = [part for item in answers or said for part in item.get("content") or ()]
     text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
     stop = "refusal" if any(part.get("refusal") for part in parts) else _stop(response)
+    if stop == "end" and said and not (answers or calls):
+        stop = "pause"  # It has only said what it is about to do.
     own = [_kept(item) for item in items]
     while own and own[-1]["type"] == "reasoning":  # Refused without the item that was to follow it.
         own.pop()
     native = keep_native(FORMAT, own, _bare(text, len(calls)), calls, _CALL_ID)
-    return Reply(text, calls, stop, _usage(response.get("usage") or {}), native)
+    reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
+    return Reply(text, calls, stop, _usage(response.get("usage") or {}), native, reason)
 
 
 def _refuse_other_calls(items: list[JsonObject]) -> None:
@@ -69,16 +75,20 @@ def _usage(usage: JsonObject) -> Usage:
         count(usage, "output_tokens"),
         count(usage.get("input_tokens_details"), "cached_tokens"),
         count(usage.get("output_tokens_details"), "reasoning_tokens"),
+        count(usage.get("input_tokens_details"), "cache_write_tokens"),
     )
 
 
 def _kept(item: JsonObject) -> JsonObject:
-    """An item as it goes back, less what the neutral message holds and what the SDK's `parse` adds."""
+    """An item as it goes back, less what the neutral message holds, what `parse` adds, and what is only ever output."""
+    item = present(item, "created_by")
+    if item["type"] == "shell_call_output" and isinstance(item.get("output"), list):
+        return {**item, "output": [present(chunk, "created_by") for chunk in item["output"]]}
     if _is_call(item):
         return present(item, "call_id", "name", "arguments", "parsed_arguments")
     if item["type"] == "message":
-        return {**present(item), "content": [present(part, "parsed") for part in item.get("content") or ()]}
-    return present(item)
+        return {**item, "content": [present(part, "parsed") for part in item.get("content") or ()]}
+    return item
 
 
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
@@ -89,12 +99,14 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
 
 
 def _said(said: Said) -> JsonObject:
-    content = said.content if isinstance(said.content, str) else list(map(_part, parts_of(said.content, _MEDIA)))
+    content = said.content if isinstance(said.content, str) else list(map(_part, parts_of(said.content, MEDIA)))
     return {"role": said.role, "content": content}
 
 
 def _turn(turn: Turn) -> list[JsonObject]:
-    return turn.blocks(_bare, _is_call, _fill) + [_result(call, result) for call, result in turn.results]
+    items = turn.blocks(_bare, _is_call, _fill)
+    sent = zip(turn.calls, filter(_is_call, items), strict=True)
+    return items + [_result(item, call.result) for call, item in sent if call.result]
 
 
 def _bare(text: str, calls: int) -> list[JsonObject]:
@@ -109,10 +121,12 @@ def _fill(item: JsonObject, call: Call) -> JsonObject:
     return {**item, "call_id": call.id, "name": call.name, "arguments": call.arguments}
 
 
-def _result(call: Call, result: ToolMessage) -> JsonObject:
-    text, files = split(result, _MEDIA)
+def _result(call: JsonObject, result: ToolMessage) -> JsonObject:
+    text, files = split(result, MEDIA)
     output = [_part(part) for part in with_text(text, files)] if files else text
-    return {"type": "function_call_output", "call_id": call.id, "output": output}
+    return present(
+        {"type": "function_call_output", "call_id": call["call_id"], "output": output, "caller": call.get("caller")}
+    )
 
 
 def _part(part: Part) -> JsonObject:
@@ -132,27 +146,39 @@ class Stream:
         self._text: list[str] = []
         self._last: JsonObject | None = None
 
-    def add(self, chunk: JsonObject) -> str:
+    @property
+    def ended(self) -> bool:
+        return self._last is not None
+
+    def add(self, chunk: JsonObject) -> list[Piece]:
         match chunk:
             case {"type": "response.output_text.delta" | "response.refusal.delta", "delta": str(text)}:
                 self._text.append(text)
-                return text
+                return [text]
+            case {"type": "response.reasoning_summary_text.delta" | "response.reasoning_text.delta"}:
+                return reasoning(chunk.get("delta"))
             case {"type": "response.output_item.added", "item": {"type": "function_call"} as item}:
                 self._open_call = item
             case {"type": "response.output_item.done", "item": dict(item)}:
                 self._items.append(item)
                 self._open_call, self._text = None, []
+                if item["type"].endswith("_call") and not _is_call(item):
+                    given = item.get("action") or {
+                        key: item[key] for key in ("queries", "code", "arguments") if key in item
+                    }
+                    return [provider_tool(item.get("name") or item["type"].removesuffix("_call"), given)]
             case {"type": "response.completed" | "response.incomplete" | "response.failed" as kind}:
                 self._last = {**chunk["response"], "status": chunk["response"].get("status") or kind.partition(".")[2]}
-        return ""
+        return []
 
     def response(self) -> JsonObject:
         if self._last is not None:
             return {**self._last, "output": self._last.get("output") or self._items}
-        items = list(self._items)
+        # The service keeps nothing of a stream that broke off, and answers 404 to its reasoning and its ids.
+        items = [present(item, "id") for item in self._items if item["type"] in ("message", "function_call")]
         if self._text:
             part = {"type": "output_text", "text": "".join(self._text), "annotations": []}
             items.append({"type": "message", "role": "assistant", "content": [part]})
         if self._open_call:
-            items.append(self._open_call)
+            items.append(present(self._open_call, "id"))
         return {"object": "response", "status": "incomplete", "output": items}

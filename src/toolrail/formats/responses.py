@@ -4,8 +4,9 @@ from typing import Any
 
 from toolrail.errors import UsageError
 from toolrail.formats.codec import codec
+from toolrail.formats.failures import reported
 from toolrail.formats.streams import chunk_format
-from toolrail.formats.wire import plain, reported
+from toolrail.formats.wire import plain
 from toolrail.replies import Reply
 from toolrail.spec import JsonObject
 
@@ -24,7 +25,7 @@ def read_response(response: Any) -> tuple[str, Reply]:
 
 def _response_format(data: JsonObject) -> str | None:
     match data:
-        case {"choices": [{"message": dict()}, *_]}:
+        case {"choices": [{"message": dict()} | {"error": dict()}, *_]}:
             return "openai-chat"
         case {"output": list()}:
             return "openai"

@@ -5,7 +5,8 @@ from typing import Any
 
 from toolrail.errors import ProviderError, UsageError
 from toolrail.formats.codec import Stream, codec
-from toolrail.formats.wire import plain, reported
+from toolrail.formats.failures import reported
+from toolrail.formats.wire import Piece, plain
 from toolrail.spec import JsonObject
 
 _BEDROCK_EVENTS = {"messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop"}
@@ -17,8 +18,17 @@ class StreamAssembler:
     def __init__(self) -> None:
         self._stream: Stream | None = None
 
+    @property
+    def ended(self) -> bool:
+        """Whether the provider has said that the turn is over."""
+        return self._stream is not None and self._stream.ended
+
     def add(self, chunk: Any) -> str:
         """Take the next chunk, and give the text that it adds. An error event raises `ProviderError`."""
+        return "".join(piece for piece in self.feed(chunk) if isinstance(piece, str))
+
+    def feed(self, chunk: Any) -> list[Piece]:
+        """Like `add`, but give all that the chunk adds: text as strings, `ReasoningDelta` and `ProviderToolUsed`."""
         data = plain(chunk)
         if isinstance(data.get("data"), dict):  # Mistral's SDK wraps each chunk.
             data = data["data"]
@@ -26,12 +36,12 @@ class StreamAssembler:
             raise reported(data.get("error") or data)
         if self._stream is None:
             if data.get("type") in ("ping", "keepalive"):
-                return ""
+                return []
             format = chunk_format(data)
             if format is None:
                 raise UsageError(f"Not a chunk of any known stream: {chunk!r:.80}. Pass the SDK's chunks, or dicts.")
             self._stream = codec(format).Stream()
-        return self._stream.add(data)
+        return [piece for piece in self._stream.add(data) if piece]
 
     def response(self) -> JsonObject:
         """A response for `process_response`. If the stream has not ended, it reads as cut off and runs nothing."""
@@ -70,4 +80,4 @@ def chunk_format(chunk: JsonObject) -> str | None:
             return "gemini"
         case {"message": dict(), "done": _}:
             return "ollama"
-    return None if _BEDROCK_EVENTS.isdisjoint(chunk) else "bedrock"
+    return "bedrock" if any(key in _BEDROCK_EVENTS or key.endswith("Exception") for key in chunk) else None

@@ -2,101 +2,167 @@
 
 import json
 import re
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from toolrail.calls import ToolCall
-from toolrail.formats.wire import read_call, streamed_input
+from toolrail.formats.call_markup import (
+    CONTROL_TOKENS,
+    MARKUPS,
+    SECTIONS,
+    THOUGHTS,
+    Markup,
+    Text,
+    Written,
+    unmarked_calls,
+)
+from toolrail.formats.fragments import json_object
+from toolrail.formats.wire import read_call
 from toolrail.messages import Native
 from toolrail.replies import Reply
+from toolrail.schema.names import tool_alias
+from toolrail.spec import JsonObject, ToolSpec
 
-_OPENING = r"(?:<tool_call>\s*)?<function=|<tool_call>|(?:<\|start\|>assistant ?|<\|channel\|>\w+ )to=functions\."
-_JSON_THEN_CLOSING = r'((?:"(?:\\.|[^"\\])*+"|[^"<]|<(?!/tool_call>))*+)</tool_call>'  # A tag in a string is text.
-_ARGUMENTS_KEY = r'"(?:arguments|parameters)"\s*:'
-_HARMONY_HEADER = r"(?:<\|start\|>assistant)?<\|channel\|>\w+<\|message\|>|<\|end\|>|<\|start\|>assistant"
+_STRING = r'"(?:\\.|[^"\\])*+"'
+_END_OF_THOUGHT = "|".join(re.escape(tag) for tag in THOUGHTS.values() if tag != "<|end|>")  # That ends any message.
+_TAG = "|".join(
+    [
+        *(f"(?P<markup{row}>{markup.opening})" for row, markup in enumerate(MARKUPS)),
+        *map(re.escape, [*THOUGHTS, *SECTIONS, *SECTIONS.values()]),
+        _END_OF_THOUGHT,
+    ]
+)
 
 
-def read_text_calls(reply: Reply) -> Reply:
-    """Move `<tool_call>` JSON, `<function=...>` XML and Harmony calls out of the text and into `calls`.
+def read_text_calls(reply: Reply, tools: Iterable[ToolSpec] = ()) -> Reply:
+    """Move the calls that are written in the text into `calls`. Those in the model's thoughts are only drafts.
 
     A reply that has real calls is left alone. An unclosed call makes the whole reply cut off.
     """
     if reply.calls:
         return reply
-    text, opening = reply.text, re.compile(_OPENING)
-    position, stop = _after_thinking(text), reply.stop
-    prose, calls = [text[:position]], []
-    while found := opening.search(text, position):
-        prose.append(text[position : found.start()])
-        call, end = _read_one(text, found)
-        calls.append(call)
-        if end is None:
-            position, stop = len(text), "cut_off"
-        else:
-            position = end
-    if not calls:
+    scan = _Scan(reply.text)
+    scan.run()
+    marked = scan.calls
+    written = marked or unmarked_calls(reply.text[scan.last_thought_end :].strip())
+    if not written:
         return reply
-    rest = re.sub(_HARMONY_HEADER, "", "".join(prose) + text[position:]).strip()
-    return replace(reply, text=rest, calls=calls, stop=stop, native=_without_text(reply.native))
+    schemas = {name: spec.parameters for spec in tools for name in (tool_alias(spec.name), spec.name)}
+    if not marked and any(call.name not in schemas for call in written):
+        return reply  # An answer that happens to look like a call.
+    prose = scan.prose() if marked else reply.text[: scan.last_thought_end]
+    return replace(
+        reply,
+        text=re.sub(CONTROL_TOKENS, "", prose).strip(),
+        calls=[_as_call(call, schemas.get(call.name.strip(), {})) for call in written],
+        stop="cut_off" if scan.is_unclosed else reply.stop,
+        native=_without_text(reply.native),
+    )
 
 
-def _after_thinking(text: str) -> int:
-    """A call that the model only thought about is no call."""
-    if not text.lstrip().startswith("<think>"):
-        return 0
-    end = text.find("</think>")
-    return len(text) if end < 0 else end
+@dataclass(slots=True)
+class _Scan:
+    """One pass over the text, from tag to tag."""
+
+    text: str
+    calls: list[Written] = field(default_factory=list)
+    spans: list[tuple[int, int]] = field(default_factory=list)
+    """Where the calls and their tags stand."""
+    last_thought_end: int = 0
+    is_unclosed: bool = False
+
+    def run(self) -> None:
+        tags, position = re.compile(_TAG), 0
+        while found := tags.search(self.text, position):
+            tag, position = found[0], found.end()
+            if found.lastgroup:
+                position = self._call(MARKUPS[int(found.lastgroup.removeprefix("markup"))], found)
+            elif tag in THOUGHTS:
+                position = self.last_thought_end = self._after(THOUGHTS[tag], position) or len(self.text)
+            elif tag in THOUGHTS.values():
+                self._was_all_thought(position)
+            else:
+                self.spans.append(found.span())
+                self.is_unclosed = tag in SECTIONS
+
+    def prose(self) -> str:
+        starts, ends = [0, *(end for _, end in self.spans)], [*(start for start, _ in self.spans), len(self.text)]
+        return "".join(self.text[start:end] for start, end in zip(starts, ends, strict=True))
+
+    def _call(self, markup: Markup, opening: re.Match[str]) -> int:
+        start = opening.end()
+        end = self._end_of(markup, start)
+        body = self.text[start:end].removesuffix(markup.closing or "")
+        # A draft may break off anywhere, so the end of a thought counts unless it is inside a JSON string.
+        skipped = f"{_STRING}|" if end and (markup.holds_json or json_object(body.partition(">")[2])) else ""
+        for found in re.finditer(f"{skipped}({_END_OF_THOUGHT})", body, re.DOTALL):
+            if found[1]:
+                self._was_all_thought(start + found.end())
+                return self.last_thought_end
+        self.calls += markup.read(body)
+        self.is_unclosed |= end is None
+        self.spans.append((opening.start(), end or len(self.text)))
+        return end or len(self.text)
+
+    def _end_of(self, markup: Markup, start: int) -> int | None:
+        if markup.closing is None:
+            return _end_of_json(self.text, start)
+        if not markup.holds_json:
+            return self._after(markup.closing, start)
+        closing = re.escape(markup.closing)
+        closed = re.compile(f'(?:{_STRING}|(?!{closing})[^"])*+{closing}', re.DOTALL).match(self.text, start)
+        return closed.end() if closed else None
+
+    def _after(self, tag: str, start: int) -> int | None:
+        found = self.text.find(tag, start)
+        return None if found < 0 else found + len(tag)
+
+    def _was_all_thought(self, end: int) -> None:
+        """Many templates put the opening tag in the prompt, so only the closing one shows."""
+        self.calls, self.spans, self.is_unclosed, self.last_thought_end = [], [], False, end
 
 
-def _read_one(text: str, opening: re.Match[str]) -> tuple[ToolCall, int | None]:
-    """The call that starts at `opening`, and where it ends, if it does."""
-    start = opening.end()
-    if opening[0].endswith("<function="):
-        body, end = _until("</function>", text, start)
-        if end and opening[0].startswith("<tool_call>"):
-            between, end = _until("</tool_call>", text, end)
-            end = None if between.strip() else end
-        return _xml_call(body), end
-    if opening[0] == "<tool_call>":
-        closed = re.compile(_JSON_THEN_CLOSING, re.DOTALL).match(text, start)
-        return (_json_call(closed[1].strip()), closed.end()) if closed else (_json_call(text[start:]), None)
-    body, end = _until("<|call|>", text, start)
-    header, _, arguments = body.partition("<|message|>")
-    if end is None and arguments and isinstance(streamed_input([arguments]), dict):
-        end = len(text)  # `<|call|>` is the stop token, which most servers leave out.
-    return read_call("", header.partition(" ")[0], arguments), end
+def _end_of_json(text: str, start: int) -> int | None:
+    """Where the first object, or list of objects, after `start` closes."""
+    first = re.compile(r"\[\s*\{|\{").search(text, start)
+    depth = 0
+    for token in re.compile(rf'{_STRING}|[\[\]{{}}"]', re.DOTALL).finditer(text, first.start()) if first else ():
+        if token[0] == '"':
+            break
+        depth += (token[0] in "[{") - (token[0] in "]}")
+        if depth == 0:
+            return token.end()
+    return None
 
 
-def _until(closing: str, text: str, start: int) -> tuple[str, int | None]:
-    end = text.find(closing, start)
-    return (text[start:], None) if end < 0 else (text[start:end], end + len(closing))
+def _as_call(written: Written, schema: JsonObject) -> ToolCall:
+    if not isinstance(written.arguments, list):
+        return read_call("", written.name, written.arguments)
+    members = []
+    for key, value in written.arguments:
+        if isinstance(value, Text) and key in schema.get("properties", ()):
+            types = _types(schema["properties"][key])
+            if "null" in types and value.strip() in ("None", "null"):
+                value = None
+            elif not value.strip() and "string" not in types and key not in schema.get("required", ()):
+                continue
+        members.append(f"{json.dumps(key)}: {json.dumps(value)}")
+    # As text, so that a key given twice is noticed. Dispatch turns the other texts into their declared types.
+    return read_call("", written.name, "{" + ", ".join(members) + "}")
 
 
-def _json_call(body: str) -> ToolCall:
-    match streamed_input([body]):
-        case {"name": str(name), "arguments": arguments} | {"name": str(name), "parameters": arguments}:
-            return read_call("", name, arguments if isinstance(arguments, str | dict) else json.dumps(arguments))
-        case {"name": str(name), **others}:
-            return read_call("", name, body if others else {})
-    # Broken JSON: hand dispatch the arguments as text, to repair or refuse.
-    head, *rest = re.split(_ARGUMENTS_KEY, body, maxsplit=1)
-    named = re.search(r'"name"\s*:\s*"([^"]*)"', head)
-    return read_call("", named[1] if named else "", (rest[0].removesuffix("}").strip() if rest else "") or body)
-
-
-def _xml_call(body: str) -> ToolCall:
-    """Every value is text here. Dispatch turns it into the declared type, where only one meaning is possible."""
-    name, _, inside = body.partition(">")
-    before, *parameters = inside.split("<parameter=")
-    if not parameters or before.strip():
-        return read_call("", name, inside.strip())  # Llama puts JSON here.
-    pairs = []
-    for parameter in parameters:
-        key, _, value = parameter.rstrip().partition(">")
-        if not value.endswith("</parameter>"):
-            return read_call("", name, inside)
-        value = value.removesuffix("</parameter>").removeprefix("\n").removesuffix("\n")
-        pairs.append(f"{json.dumps(key)}: {json.dumps(value)}")
-    return read_call("", name, "{" + ", ".join(pairs) + "}")  # As text, so that a key given twice is noticed.
+def _types(schema: Any) -> set[str]:
+    """The JSON types that a parameter takes. An enum is no free text, and a schema that names no type is."""
+    if not isinstance(schema, Mapping):
+        return {"string"}
+    if branches := schema.get("anyOf") or schema.get("oneOf"):
+        return set().union(*map(_types, branches))
+    if "$ref" in schema or "enum" in schema:
+        choices = schema.get("enum", ())
+        return {kind for kind, value in (("null", None), ("string", "")) if value in choices}
+    kind = schema.get("type", "string")
+    return {kind} if isinstance(kind, str) else set(kind)
 
 
 def _without_text(native: Native | None) -> Native | None:

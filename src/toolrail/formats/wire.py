@@ -1,29 +1,38 @@
 """Small pieces that every codec needs to read what a provider sent."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jiter
-
 from toolrail.calls import ToolCall
-from toolrail.errors import ProviderError, UsageError
-from toolrail.replies import Stop
+from toolrail.errors import UsageError
+from toolrail.formats.failures import reported
+from toolrail.replies import ProviderToolUsed, ReasoningDelta, Stop
 from toolrail.spec import JsonObject
+
+Piece = str | ReasoningDelta | ProviderToolUsed
+"""What a chunk adds to a stream. A string is text."""
 
 _STOPS: dict[Stop, str] = {
     "end": "stop end_turn stop_sequence tool_calls tool_call tool_use function_call eos eos_token complete",
     "refusal": "refusal content_filter content_filtered guardrail_intervened safety recitation language blocklist "
-    "prohibited_content spii model_armor image_safety image_prohibited_content image_recitation",
+    "prohibited_content spii model_armor image_safety image_prohibited_content image_recitation escalation "
+    "pup_limited_disabled sensitive error_toxic",
     "malformed": "schema_enforcement_failed malformed_function_call malformed_response unexpected_tool_call "
     "too_many_tool_calls malformed_model_output malformed_tool_use",
-    "pause": "pause_turn",
+    "pause": "pause_turn compaction",
 }
 _STOP_BY_REASON = {reason: stop for stop, reasons in _STOPS.items() for reason in reasons.split()}
+_FAILURES = {"error", "network_error", "insufficient_system_resource", "server_timeout"}
 
 
 def stop_for(reason: str | None) -> Stop:
     """One table serves all, as gateways pass reasons through. Calls run only on a reason known to mean "finished"."""
-    return _STOP_BY_REASON.get((reason or "").lower(), "cut_off")
+    word = (reason or "").lower()
+    if word in _FAILURES:
+        raise reported(f"the turn ended with {reason}")
+    if word == "missing_thought_signature":
+        raise reported({"code": 400, "message": "a thought signature is missing"})
+    return _STOP_BY_REASON.get(word, "cut_off")
 
 
 def plain(value: Any) -> JsonObject:
@@ -50,20 +59,21 @@ def read_call(id: Any, name: str | None, arguments: Any) -> ToolCall:
     return ToolCall(str(id or ""), (name or "").partition("<|")[0].strip(), arguments)
 
 
-def streamed_input(pieces: list[str]) -> JsonObject | str:
-    """Streamed arguments as an object. Anything doubtful stays text, for dispatch to judge."""
-    text = "".join(pieces)
-    try:
-        value = jiter.from_json(text.encode() or b"{}", allow_inf_nan=False, catch_duplicate_keys=True)
-    except ValueError:
-        return text
-    return value if isinstance(value, dict) else text
+def only_one(alternatives: Sequence[JsonObject]) -> JsonObject:
+    """A response's one choice or candidate. Several are alternatives, so neither running all nor the first is right."""
+    if len(alternatives) > 1:
+        raise UsageError(
+            f"The response holds {len(alternatives)} alternatives. Pass a copy that holds only the one to run."
+        )
+    return alternatives[0] if alternatives else {}
 
 
-def reported(error: Any) -> ProviderError:
-    """For an error that came in the body of a successful HTTP response."""
-    message = error.get("message", error) if isinstance(error, Mapping) else error
-    return ProviderError(f"The provider reported an error: {message}")
+def provider_tool(name: Any, arguments: Any) -> ProviderToolUsed:
+    return ProviderToolUsed(str(name), arguments if isinstance(arguments, dict) else {})
+
+
+def reasoning(text: Any) -> list[Piece]:
+    return [ReasoningDelta(text)] if text and isinstance(text, str) else []
 
 
 def not_a_function_call(kind: str) -> UsageError:

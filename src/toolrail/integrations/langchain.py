@@ -7,7 +7,7 @@ from typing import Any
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution.turns import refusals
 from toolrail.extras import needs_extra
-from toolrail.formats.attachments import IMAGES, PDF, split
+from toolrail.formats.attachments import IMAGES, PDF, Media, split
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.registry import Tools
@@ -144,7 +144,7 @@ def _objection(call: ToolCall, origin: Origin) -> str | None:
 def _content(result: ToolResult) -> str | list[dict[str, Any]]:
     if result.error:
         raise ToolException(result.content)
-    text, files = split(result.history_entry(), IMAGES | {PDF})
+    text, files = split(result.history_entry(), Media(IMAGES | {PDF}))
     blocks = [
         {
             "type": "file" if file["media_type"] == PDF else "image",

@@ -5,7 +5,7 @@ from typing import Any
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution.cache import Same
 from toolrail.extras import needs_extra
-from toolrail.formats.attachments import IMAGES, PDF, data_url, split
+from toolrail.formats.attachments import IMAGES, PDF, Media, data_url, split
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
 from toolrail.runtime.backends import LOOP
 from toolrail.spec import JsonObject
@@ -52,7 +52,7 @@ def _function_tool(tool: Tool[..., Any], bridge: Bridge) -> agents.FunctionTool:
 
 
 def _content(result: ToolResult) -> Any:
-    text, files = split(result.history_entry(), IMAGES | {PDF})
+    text, files = split(result.history_entry(), Media(IMAGES | {PDF}))
     media = [
         agents.ToolOutputFileContent(file_data=data_url(file), filename=file["name"] or "file.pdf")
         if file["media_type"] == PDF

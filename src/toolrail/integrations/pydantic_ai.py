@@ -8,7 +8,7 @@ from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
 from toolrail.execution.turns import refusals
 from toolrail.extras import needs_extra
-from toolrail.formats.attachments import IMAGES, PDF, split
+from toolrail.formats.attachments import IMAGES, PDF, Media, split
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
 from toolrail.runtime.backends import LOOP
 from toolrail.schema.validation.parse import parse_arguments
@@ -87,6 +87,6 @@ class _Check:
 def _content(result: ToolResult) -> Any:
     if result.error:
         raise ToolFailed(result.content)  # `ModelRetry` would tell the model to try again, also after a write.
-    text, files = split(result.history_entry(), IMAGES | {PDF})
+    text, files = split(result.history_entry(), Media(IMAGES | {PDF}))
     media = [BinaryContent(b64decode(file["data"]), media_type=file["media_type"]) for file in files]
     return [text, *media] if media else text

@@ -2,5 +2,6 @@
 
 from toolrail.models.base import Model, Request
 from toolrail.models.catalog import PROVIDERS, make_model
+from toolrail.models.fallback import Fallback
 
-__all__ = ["PROVIDERS", "Model", "Request", "make_model"]
+__all__ = ["PROVIDERS", "Fallback", "Model", "Request", "make_model"]

@@ -1,101 +1,158 @@
-"""What all adapters share: whose key goes where, streaming, and turning an SDK's failures into ours."""
+"""What all adapters share: whose key goes where, streaming, and trying again."""
 
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from toolrail.errors import MissingExtraError, ProviderError
+from toolrail.errors import ProviderError
 from toolrail.formats import StreamAssembler, read_response
 from toolrail.formats.codec import codec
 from toolrail.formats.definitions import check_count
 from toolrail.formats.history import wire_name
-from toolrail.formats.wire import present
+from toolrail.formats.wire import Piece, plain
 from toolrail.models.base import Request
 from toolrail.models.clients import PerLoop, call, chunks_of
-from toolrail.replies import Reply
+from toolrail.models.failures import as_provider_error
+from toolrail.models.relay import Relay
+from toolrail.models.retries import wait_to_retry
+from toolrail.models.workarounds import Draft, Lessons, Workaround, well_formed
+from toolrail.replies import Reply, Source
 from toolrail.spec import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class Connection:
+    """`make_model` explains these."""
+
+    client: Any
+    base_url: str | None
+    api_key: str | None = field(repr=False)
+    settings: Mapping[str, Any] = field(repr=False)
+    max_retries: int
 
 
 class Adapter(ABC):
     """A model behind an SDK. A subclass says how to make a client, and how to build and send a request."""
 
+    provider: ClassVar[str]
     format: ClassVar[str]
     vendor_hosts: ClassVar[str | None] = None
     """A pattern for the hosts that may be sent the credentials which the SDK finds by itself."""
+    workarounds: ClassVar[Sequence[Workaround]] = ()
 
-    def __init__(self, name: str, client: Any, base_url: str | None, api_key: str | None) -> None:
+    def __init__(self, name: str, connection: Connection) -> None:
         self.name = name
-        self.users_client = client
-        self.base_url = base_url or None
-        self._api_key = api_key or None
+        self.model_name = f"{self.provider}:{name}"
+        self.users_client = connection.client
+        self.base_url = connection.base_url or None
+        self._api_key = connection.api_key or None
+        self._connection = connection
         self._clients = PerLoop()
+        self._lessons = Lessons(self.workarounds)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
     @abstractmethod
     def connect(self) -> Any:
-        """Make a client."""
+        """Make a client that does not retry."""
 
     @abstractmethod
     def body(self, request: Request) -> JsonObject:
-        """The arguments of the SDK's call."""
+        """The arguments of the SDK's call, and `stream`."""
 
     @abstractmethod
-    async def send(self, client: Any, body: JsonObject, stream: bool) -> Any:
+    async def send(self, client: Any, body: JsonObject) -> Any:
         """A whole response, or a stream of chunks."""
 
     @staticmethod
     async def disconnect(client: Any) -> None:
         await call(client.close)
 
-    def must_stream(self, body: JsonObject) -> bool:
-        return False
+    def reply_in(self, error: ProviderError) -> Reply | None:
+        """The turn that an error stands for, where a provider reports one as an error."""
+        return None
 
     async def respond(self, request: Request) -> Reply:
         if self.vendor_hosts and self.users_client is None and not self.is_elsewhere:
             check_count(len(request.tools), self.format)
-        body = self.body(request)
-        if request.on_text or self.must_stream(body):
-            response = await self._streamed(body, request.on_text)
-        else:
-            with self._failures():
-                response = await self.send(await self._client(), body, False)
-        with self._failures():
-            return read_response(response)[1]
+        if self._connection.settings:
+            request = replace(request, settings={**request.settings, **self._connection.settings})
+        draft, relay, retries = Draft(request, self.body, self._lessons), Relay(request), 0
+        while True:
+            ours_to_retry = self.users_client is None  # Until an answer begins, the user's client has its own policy.
+            try:
+                with as_provider_error(self.name):
+                    client = await self._client()
+                    answer = await self.send(client, draft.body)
+                ours_to_retry = True
+                reply = await self._read(answer, bool(draft.body.get("stream")), relay.next_try(request), client)
+            except ProviderError as error:
+                if turn := self.reply_in(error):
+                    return replace(turn, source=self._source({}, self.users_client))
+                if draft.revise(error):
+                    continue
+                if not (ours_to_retry and await wait_to_retry(error, retries, self._connection.max_retries)):
+                    raise
+                retries += 1
+            else:
+                draft.accepted()
+                await relay.finish()
+                return reply
 
-    async def _streamed(self, body: JsonObject, on_text: Callable[[str], Awaitable[None]] | None) -> JsonObject:
+    async def _read(self, answer: Any, is_stream: bool, listener: Request, client: Any) -> Reply:
+        response = await self._gathered(answer, listener) if is_stream else plain(answer)
+        with as_provider_error(self.name):
+            reply = read_response(response or answer)[1]
+        reply.text, reply.source = well_formed(reply.text), self._source(response, client)
+        reply.id = response.get("id") or response.get("responseId")
+        if listener.on_text and not is_stream:
+            await listener.on_text(reply.text)
+        return reply
+
+    async def _gathered(self, stream: Any, listener: Request) -> JsonObject:
         assembler = StreamAssembler()
-        async with aclosing(self._texts(body, assembler)) as texts:
-            async for text in texts:
-                if on_text:
-                    await on_text(text)  # Outside `_failures`: what it raises is not the provider's fault.
+        async with aclosing(self._pieces(stream, assembler)) as pieces:
+            async for piece in pieces:  # What a listener raises is not the provider's fault, and stays as it is.
+                if listener.on_text and listener.on_event:
+                    await (listener.on_text(piece) if isinstance(piece, str) else listener.on_event(piece))
+        if not assembler.ended:
+            raise ProviderError(f"The stream from {self.name} ended before the turn did.", kind="connection")
         return assembler.response()
 
-    async def _texts(self, body: JsonObject, assembler: StreamAssembler) -> AsyncGenerator[str, None]:
-        with self._failures():
-            async with aclosing(chunks_of(await self.send(await self._client(), body, True))) as chunks:
+    async def _pieces(self, stream: Any, assembler: StreamAssembler) -> AsyncGenerator[Piece, None]:
+        half = ""  # Of a surrogate pair that a chunk has split.
+        with as_provider_error(self.name):
+            async with aclosing(chunks_of(stream)) as chunks:
                 async for chunk in chunks:
-                    if text := assembler.add(chunk):
-                        yield text
+                    for piece in assembler.feed(chunk):
+                        if isinstance(piece, str):
+                            text, half = half + piece, piece[-1] if "\ud800" <= piece[-1] <= "\udbff" else ""
+                            piece = well_formed(text.removesuffix(half))
+                        yield piece
 
     async def _client(self) -> Any:
         if self.users_client is not None:
             return self.users_client
         return await self._clients.get(self.connect, self.disconnect)
 
-    @contextmanager
-    def _failures(self) -> Iterator[None]:
-        try:
-            yield
-        except (MissingExtraError, ProviderError):
-            raise
-        except Exception as error:
-            raise ProviderError(f"The request to {self.name} failed. {type(error).__name__}: {error}") from error
+    def _source(self, response: JsonObject, client: Any) -> Source:
+        """A router or a deployment's name hides the model, which the response then gives."""
+        url = str(self.base_url or getattr(client, "base_url", ""))
+        parts = urlsplit(url)
+        server = f"{parts.scheme}://{parts.hostname}{parts.path}" if url and not self.is_vendors(url) else None
+        model = response.get("model") or response.get("modelVersion") or self.name
+        return Source(self.vendor, str(model), server)
+
+    @property
+    def vendor(self) -> str:
+        """Whose price list applies."""
+        return self.provider.removesuffix("-chat")
 
     @property
     def is_elsewhere(self) -> bool:
@@ -122,12 +179,3 @@ class Adapter(ABC):
         if request.tool_choice in ("required", "none"):
             return modes[request.tool_choice]
         return named(wire_name(request.tool_choice, codec(self.format).TOOL_NAME))
-
-
-def with_settings(settings: Mapping[str, Any], tools: list[JsonObject], **fields: Any) -> JsonObject:
-    """A request from the user's settings and our fields. Tools in the settings (the provider's own) join ours."""
-    return present({**settings, **present(fields), "tools": [*tools, *settings.get("tools", ())] or None})
-
-
-def renamed(settings: Mapping[str, Any], old: str, new: str) -> JsonObject:
-    return {new if key == old else key: value for key, value in settings.items()}

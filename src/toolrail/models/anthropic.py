@@ -1,49 +1,143 @@
 """Models behind the anthropic SDK."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from toolrail.extras import needs_extra
 from toolrail.formats import definitions, encode
-from toolrail.models.adapter import Adapter, with_settings
+from toolrail.formats.anthropic import without_open_server_calls
+from toolrail.formats.history import append_merged
+from toolrail.formats.wire import present
+from toolrail.models import claude
+from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
+from toolrail.models.caching import with_marks, without_marks
 from toolrail.models.clients import call
 from toolrail.models.direct import only_this_key, post
+from toolrail.models.settings import has_called, joined, with_settings
+from toolrail.models.workarounds import Workaround
 from toolrail.spec import JsonObject
 
-DEFAULT_MAX_TOKENS = 8192
-_MOST_TOKENS_UNSTREAMED = 21_333  # Past this a turn may outlast a connection, and the SDK insists on a stream.
 _MODES = {"required": {"type": "any"}, "none": {"type": "none"}}
+_HEADERS = {"workspace_id": "anthropic-workspace-id", "user_profile_id": "anthropic-user-profile-id"}
+
+
+def _mark(blocks: list[JsonObject]) -> list[JsonObject]:
+    return [*blocks[:-1], {**blocks[-1], "cache_control": {"type": "ephemeral"}}]
+
+
+def _unmark(blocks: list[JsonObject]) -> list[JsonObject]:
+    return [present(block, "cache_control") for block in blocks]
+
+
+def _cached(body: JsonObject) -> JsonObject:
+    """Marks on blocks, which Bedrock, Vertex and gateways take too. The first lets other runs share the prefix."""
+    system = _blocks(body.get("system"))
+    prefix = {"system": _mark(system)} if system else {"tools": _mark(body["tools"])} if "tools" in body else {}
+    return {**body, **prefix, "messages": with_marks(body["messages"], _mark)}
+
+
+def _uncached(body: JsonObject) -> JsonObject:
+    return without_marks(body, _unmark) | ({"tools": _unmark(body["tools"])} if "tools" in body else {})
+
+
+def _dropping_stale_thinking(body: JsonObject) -> JsonObject:
+    if (thinking := claude.dropping_stale_thinking(body.get("thinking"))) is None:
+        return body
+    return {**body, "thinking": thinking, "betas": [*body.get("betas", ()), claude.BINDING_BETA]}
+
+
+def _without_thinking(body: JsonObject) -> JsonObject:
+    messages: list[JsonObject] = []
+    for message in body["messages"]:
+        append_merged(messages, message["role"], [b for b in message["content"] if "thinking" not in b["type"]])
+    return {**body, "messages": messages}
+
+
+def _without_container(body: JsonObject) -> JsonObject:
+    """The container has expired, as it may while a call waits for a person. What was running in it is given up."""
+    messages = without_open_server_calls(body["messages"])
+    messages = [{**m, "content": [present(block, "caller") for block in m["content"]]} for m in messages]
+    return {**present(body, "container"), "messages": messages}
 
 
 class AnthropicModel(Adapter):
-    format = "anthropic"
+    provider = format = "anthropic"
     vendor_hosts = r"api\.anthropic\.com"
+    workarounds = (
+        Workaround("cache_control|prompt caching", _uncached),
+        Workaround(claude.BOUND_THINKING, _dropping_stale_thinking),
+        Workaround(f"{claude.BOUND_THINKING}|invalid.{{0,3}}signature", _without_thinking, lasts=False),
+        Workaround("container", _without_container, lasts=False),
+    )
 
     def connect(self) -> Any:
         with needs_extra("anthropic"):
             import anthropic
         headers = only_this_key(self.api_key, "ANTHROPIC_CUSTOM_HEADERS", anthropic.omit) if self.is_elsewhere else None
-        return anthropic.AsyncAnthropic(base_url=self.base_url, api_key=self.api_key, default_headers=headers)
-
-    def body(self, request: Request) -> JsonObject:
-        thinking_budget = (request.settings.get("thinking") or {}).get("budget_tokens", 0)
-        return with_settings(
-            request.settings,
-            definitions(request.tools, self.format, request.strict),
-            model=self.name,
-            max_tokens=request.settings.get("max_tokens") or DEFAULT_MAX_TOKENS + thinking_budget,
-            system=request.system_prompt or None,
-            messages=encode(request.messages, self.format),
-            tool_choice=self.choice(request, _MODES, lambda name: {"type": "tool", "name": name}),
+        return anthropic.AsyncAnthropic(
+            base_url=self.base_url, api_key=self.api_key, default_headers=headers, max_retries=0
         )
 
-    def must_stream(self, body: JsonObject) -> bool:
-        return bool(body["max_tokens"] > _MOST_TOKENS_UNSTREAMED)
+    def body(self, request: Request) -> JsonObject:
+        settings = request.settings
+        max_tokens = settings.get("max_tokens") or claude.default_max_tokens(self.name, settings.get("thinking"))
+        body = with_settings(
+            {"container": _container(request), **settings, "tool_choice": None},
+            definitions(request.tools, self.format, request.strict, not claude.has_raised_strict_caps(self.name)),
+            model=self.name,
+            max_tokens=max_tokens,
+            system=_system(request.system_prompt, settings.get("system")),
+            messages=encode(request.messages, self.format),
+            tool_choice=self._tool_choice(request),
+            stream=True if request.on_text or max_tokens > claude.MOST_TOKENS_UNSTREAMED else None,
+        )
+        return _cached(body) if request.cache and "cache_control" not in repr(settings) else body
 
-    async def send(self, client: Any, body: JsonObject, stream: bool) -> Any:
-        body = {**body, "stream": stream}
+    def _tool_choice(self, request: Request) -> JsonObject | None:
+        theirs = request.settings.get("tool_choice")
+        ours: JsonObject | None = self.choice(request, _MODES, lambda name: {"type": "tool", "name": name})
+        if theirs and not ours:
+            ours = {"type": "auto"} if theirs["type"] in ("any", "tool") and has_called(request) else theirs
+        return {**present(theirs, "type", "name"), **ours} if theirs and ours and ours["type"] != "none" else ours
+
+    async def send(self, client: Any, body: JsonObject) -> Any:
+        body = _with_headers(body)
         if client is self.users_client:
-            return await call(client.messages.create, **body)
+            return await call(client.messages.create, **_as_arguments(body, client.messages.create))
         from anthropic import AsyncStream
 
-        return await post(client, "/v1/messages", body, AsyncStream[object] if stream else None)
+        return await post(client, "/v1/messages", body, AsyncStream[object])
+
+
+def _blocks(system: str | list[JsonObject] | None) -> list[JsonObject]:
+    return [{"type": "text", "text": system}] if isinstance(system, str) else list(system or ())
+
+
+def _system(ours: str | None, theirs: Any) -> Any:
+    return joined(ours, theirs) if isinstance(theirs, str | None) else _blocks(ours or None) + _blocks(theirs)
+
+
+def _container(request: Request) -> str | None:
+    """Code that the service runs lives in a container, which the next request must name."""
+    latest: Mapping[str, Any] = next((m for m in reversed(request.messages) if m["role"] == "assistant"), {})
+    container: str | None = latest.get("native", {}).get("metadata", {}).get("container")
+    return container
+
+
+def _with_headers(body: JsonObject) -> JsonObject:
+    """Some of the SDK's arguments are headers."""
+    headers = {header: body[key] for key, header in _HEADERS.items() if key in body} | body.get("extra_headers", {})
+    if betas := body.get("betas"):
+        headers["anthropic-beta"] = ",".join(filter(None, [headers.get("anthropic-beta"), *betas]))
+    return present({**body, "extra_headers": headers or None}, "betas", *_HEADERS)
+
+
+def _as_arguments(body: JsonObject, create: Callable[..., Any]) -> JsonObject:
+    """Fields that `create` does not name, such as those of a beta, go in `extra_body`."""
+    parameters = inspect.signature(create).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return body
+    unnamed = {key: value for key, value in body.items() if key not in parameters}
+    return present({**body, "extra_body": unnamed | body.get("extra_body", {}) or None}, *unnamed)

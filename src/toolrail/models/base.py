@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from toolrail.messages import Message
-from toolrail.replies import Reply
+from toolrail.replies import ModelEvent, Reply
 from toolrail.spec import ToolSpec
 
 
@@ -20,9 +20,13 @@ class Request:
     """`auto`, `required`, `none`, or a tool's name."""
     strict: bool | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """The provider's own request fields, such as `temperature`. `max_tokens` is understood for every provider."""
+    """The provider's own request fields, such as `reasoning`. `max_tokens` is understood for every provider."""
     on_text: Callable[[str], Awaitable[None]] | None = None
     """If set, stream the turn and await this with each piece of text."""
+    on_event: Callable[[ModelEvent], Awaitable[None]] | None = None
+    """Awaited with the stream's other events, if `on_text` is set."""
+    cache: bool = True
+    """Whether to ask the provider to cache the prompt, where it has to be asked."""
 
 
 @runtime_checkable
@@ -30,3 +34,8 @@ class Model(Protocol):
     """Anything that answers a request with a turn."""
 
     async def respond(self, request: Request) -> Reply: ...
+
+
+def name_of(model: Model) -> str:
+    """`"provider:name"`, for a model that has a `model_name`."""
+    return getattr(model, "model_name", f"custom:{type(model).__name__}")

@@ -1,24 +1,100 @@
 """Models behind boto3's Converse API."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from toolrail.extras import needs_extra
 from toolrail.formats import definitions, encode
 from toolrail.formats.attachments import split, text_of
+from toolrail.formats.history import append_merged
 from toolrail.formats.wire import present
 from toolrail.messages import Message
+from toolrail.models import claude
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
+from toolrail.models.caching import Mark, with_marks, without_marks
 from toolrail.models.clients import call
+from toolrail.models.open_models import readable_by
+from toolrail.models.settings import has_called
+from toolrail.models.workarounds import Workaround, well_formed, without
 from toolrail.spec import JsonObject
 
 _INFERENCE = {"max_tokens": "maxTokens", "temperature": "temperature", "top_p": "topP"}
+_MODEL_FIELDS = "additionalModelRequestFields"
+_CACHES = r"claude-(?!v2|instant|3-(haiku|sonnet|opus)|3-5-sonnet)|amazon\.nova"
+
+
+def _mark(blocks: list[JsonObject]) -> list[JsonObject]:
+    return [*blocks, {"cachePoint": {"type": "default"}}]
+
+
+def _unmark(blocks: list[JsonObject]) -> list[JsonObject]:
+    return [block for block in blocks if "cachePoint" not in block]
+
+
+def _with_tools(body: JsonObject, change: Mark) -> JsonObject:
+    config = body.get("toolConfig")
+    return {**body, "toolConfig": {**config, "tools": change(config["tools"])}} if config else body
+
+
+def _cached(body: JsonObject) -> JsonObject:
+    """The first mark lets other runs share the prefix. Nova takes none among the tools."""
+    if "system" in body:
+        body = {**body, "system": _mark(body["system"])}
+    elif "claude" in body["modelId"]:
+        body = _with_tools(body, _mark)
+    return {**body, "messages": with_marks(body["messages"], _mark)}
+
+
+def _uncached(body: JsonObject) -> JsonObject:
+    return _with_tools(without_marks(body, _unmark), _unmark)
+
+
+def _dropping_stale_thinking(body: JsonObject) -> JsonObject:
+    fields = body.get(_MODEL_FIELDS, {})
+    if (thinking := claude.dropping_stale_thinking(fields.get("thinking"))) is None:
+        return body
+    betas = [*fields.get("anthropic_beta", ()), claude.BINDING_BETA]
+    return {**body, _MODEL_FIELDS: {**fields, "thinking": thinking, "anthropic_beta": betas}}
+
+
+def _without_reasoning(body: JsonObject) -> JsonObject:
+    messages: list[JsonObject] = []
+    for message in body["messages"]:
+        append_merged(messages, message["role"], [b for b in message["content"] if "reasoningContent" not in b])
+    return {**body, "messages": messages}
+
+
+def _with_results_alone(body: JsonObject) -> JsonObject:
+    messages = []
+    for message in body["messages"]:
+        results = [block for block in message["content"] if "toolResult" in block]
+        if message["role"] == "user" and results and _unmark(rest := message["content"][len(results) :]):
+            messages += [{"role": "user", "content": results}, {"role": "assistant", "content": [{"text": "OK."}]}]
+            message = {"role": "user", "content": rest}
+        messages.append(message)
+    return {**body, "messages": messages}
+
+
+def _without_status(body: JsonObject) -> JsonObject:
+    def changed(block: JsonObject) -> JsonObject:
+        return {"toolResult": present(block["toolResult"], "status")} if "toolResult" in block else block
+
+    return {**body, "messages": [{**m, "content": list(map(changed, m["content"]))} for m in body["messages"]]}
 
 
 class BedrockModel(Adapter):
-    format = "bedrock"
+    provider = format = "bedrock"
     vendor_hosts = r"(vpce-[\w-]+\.)?bedrock-runtime(-fips)?\.[a-z]+(-[a-z]+)+-\d+\.((vpce\.)?amazonaws\.com|api\.aws)"
+    workarounds = (
+        Workaround("cachePoint|prompt caching", _uncached),
+        Workaround(claude.BOUND_THINKING, _dropping_stale_thinking),
+        Workaround(f"{claude.BOUND_THINKING}|signature|reasoning.?content", _without_reasoning, lasts=False),
+        Workaround("tool result blocks cannot be provided in the same turn", _with_results_alone),  # Llama and others
+        Workaround("status field", _without_status),  # Writer
+        Workaround("InvokeModelWithResponseStream|in streaming mode", without("stream")),
+    )
 
     def connect(self) -> Any:
         with needs_extra("bedrock"):
@@ -31,7 +107,12 @@ class BedrockModel(Adapter):
             endpoint_url=self.base_url,
             region_name=session.region_name or ("us-east-1" if self.is_elsewhere else None),
             # boto3's own 60 seconds are too few for a long turn, and its 10 connections for a busy service.
-            config=Config(read_timeout=600, max_pool_connections=100, signature_version=UNSIGNED if key else None),
+            config=Config(
+                read_timeout=600,
+                max_pool_connections=100,
+                retries={"total_max_attempts": 1},
+                signature_version=UNSIGNED if key else None,
+            ),
         )
         if key:  # A Bedrock API key. With it, AWS credentials are neither looked for nor sent.
             client.meta.events.register(
@@ -41,32 +122,50 @@ class BedrockModel(Adapter):
 
     def body(self, request: Request) -> JsonObject:
         settings, tool_config = request.settings, self._tool_config(request)
-        inference = {name: settings.get(key) for key, name in _INFERENCE.items()}
+        ours = {name: settings.get(key) for key, name in _INFERENCE.items()}
+        inference = {**settings.get("inferenceConfig", {}), **present(ours)}
+        if claude.is_current(self.name):  # Bedrock's own default is 4,096.
+            thinking = settings.get(_MODEL_FIELDS, {}).get("thinking")
+            inference.setdefault("maxTokens", claude.default_max_tokens(self.name, thinking))
+        system = [{"text": request.system_prompt}] if request.system_prompt else []
         fields = {
             "modelId": self.name,
-            "system": [{"text": request.system_prompt}] if request.system_prompt else None,
+            "system": system + [block for block in settings.get("system") or () if block not in system] or None,
             "messages": encode(request.messages if tool_config else list(_as_prose(request.messages)), self.format),
             "toolConfig": tool_config,
-            "inferenceConfig": {**settings.get("inferenceConfig", {}), **present(inference)} or None,
+            "inferenceConfig": inference or None,
+            "stream": bool(request.on_text) or inference.get("maxTokens", 0) > claude.MOST_TOKENS_UNSTREAMED,
         }
-        return present({**settings, **present(fields)}, *_INFERENCE)
+        body = present({**settings, **fields}, "tools", *_INFERENCE)
+        caches = request.cache and re.search(_CACHES, self.name) and "cachePoint" not in repr(settings)
+        return _cached(body) if caches else body
 
     def _tool_config(self, request: Request) -> JsonObject | None:
         """Converse has no choice of "none": the only way to say it is to offer no tools."""
-        if not request.tools or request.tool_choice == "none":
+        theirs = request.settings.get("toolConfig") or {}
+        tools = definitions(readable_by(self.name, request.tools), self.format, request.strict)
+        tools += [*(request.settings.get("tools") or ()), *theirs.get("tools", ())]
+        if not tools or request.tool_choice == "none":
             return None
         choice = self.choice(request, {"required": {"any": {}}}, lambda name: {"tool": {"name": name}})
-        return present({"tools": definitions(request.tools, self.format, request.strict), "toolChoice": choice})
+        return present(
+            {"tools": tools, "toolChoice": choice or (None if has_called(request) else theirs.get("toolChoice"))}
+        )
 
-    async def send(self, client: Any, body: JsonObject, stream: bool) -> Any:
-        return (await call(client.converse_stream, **body))["stream"] if stream else await call(client.converse, **body)
+    async def send(self, client: Any, body: JsonObject) -> Any:
+        arguments = well_formed(
+            present(body, "stream")
+        )  # boto3 would send a lone surrogate, for the service to refuse.
+        if body.get("stream"):
+            return (await call(client.converse_stream, **arguments))["stream"]
+        return await call(client.converse, **arguments)
 
 
 def _as_prose(messages: Sequence[Message]) -> Iterator[Message]:
     """Calls and results, told in text: Converse refuses them as blocks in a request that offers no tools."""
     for message in messages:
         if message["role"] == "tool":
-            yield {"role": "user", "content": f"[Result of {message['tool_call_id']}] {split(message, ())[0]}"}
+            yield {"role": "user", "content": f"[Result of {message['tool_call_id']}] {split(message)[0]}"}
         elif message["role"] == "assistant" and message.get("tool_calls"):
             calls = [
                 f"[Call {entry['id']}] {entry['function']['name']} {entry['function']['arguments']}"

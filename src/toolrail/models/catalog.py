@@ -1,10 +1,14 @@
 """From "provider:name" to a model."""
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
+from toolrail.checks import require
 from toolrail.errors import UsageError
+from toolrail.models.adapter import Connection
 from toolrail.models.base import Model
+from toolrail.models.retries import MAX_RETRIES
 
 _ADAPTERS = {
     "openai": ("openai", "ResponsesModel"),
@@ -12,16 +16,27 @@ _ADAPTERS = {
     "anthropic": ("anthropic", "AnthropicModel"),
     "gemini": ("gemini", "GeminiModel"),
     "bedrock": ("bedrock", "BedrockModel"),
-    "ollama": ("openai", "OllamaModel"),
+    "ollama": ("ollama", "ollama_model"),
     "litellm": ("litellm", "LiteLLMModel"),
 }
 PROVIDERS = tuple(_ADAPTERS)
 
 
-def make_model(name: str, *, client: Any = None, base_url: str | None = None, api_key: str | None = None) -> Model:
+def make_model(
+    name: str,
+    *,
+    client: Any = None,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    max_retries: int = MAX_RETRIES,
+) -> Model:
     """The model that "provider:name" names. Needs neither a key nor the network.
 
-    `client` is the user's own SDK client, sync or async, which already has its address and key.
+    Args:
+        client: Your own SDK client, sync or async, which already has its address and key.
+        settings: The provider's own request fields. They go over those of the agent.
+        max_retries: How often a turn is asked for again, when the provider is busy or the answer breaks off.
     """
     provider, _, model = name.partition(":")
     if provider not in _ADAPTERS or not model.strip():
@@ -30,6 +45,17 @@ def make_model(name: str, *, client: Any = None, base_url: str | None = None, ap
         raise UsageError("A client has its own address and key: give client=, or base_url= and api_key=, not both.")
     if base_url and not base_url.lower().startswith(("http://", "https://")):
         raise UsageError("base_url must start with http:// or https://.")
+    require(max_retries >= 0, "max_retries must be 0 or more")
+    connection = Connection(client, base_url, api_key, dict(settings or {}), max_retries)
     module, adapter = _ADAPTERS[provider]
-    made: Model = getattr(import_module(f"toolrail.models.{module}"), adapter)(model, client, base_url, api_key)
+    made: Model = getattr(import_module(f"toolrail.models.{module}"), adapter)(model, connection)
     return made
+
+
+def as_model(model: str | Model, **connection: Any) -> Model:
+    """The model of that name, or the object itself."""
+    if isinstance(model, str):
+        return make_model(model, **connection)
+    require(isinstance(model, Model), 'A model is "provider:name", or an object with an async respond(request)')
+    require(not any(connection.values()), 'client, base_url and api_key go with a model named "provider:name"')
+    return model

@@ -16,11 +16,11 @@ _OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeout": "tim
 
 
 async def post(client: Any, path: str, body: JsonObject, stream_cls: Any, **options: Any) -> Any:
-    """Send what `create(**body)` would. With a `stream_cls`, the answer is a stream of dicts."""
+    """Send what `create(**body)` would. If it asks for a stream, the answer is a `stream_cls` of dicts."""
     options |= {option: body[key] for key, option in _OPTIONS.items() if key in body}
     content = to_json(present(body, *_OPTIONS, "extra_body") | body.get("extra_body", {}))
     return await client.post(
-        path, content=content, options=options, cast_to=object, stream=bool(stream_cls), stream_cls=stream_cls
+        path, content=content, options=options, cast_to=object, stream=bool(body.get("stream")), stream_cls=stream_cls
     )
 
 

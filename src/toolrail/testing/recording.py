@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from difflib import unified_diff
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,14 @@ from pydantic import BaseModel, ValidationError
 
 from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError, UsageError
+from toolrail.formats.attachments import text_of
 from toolrail.messages import NO_USAGE, Usage
-from toolrail.models import Model, Request, make_model
-from toolrail.replies import Reply, Stop
+from toolrail.models.base import Model, Request, name_of
+from toolrail.models.catalog import as_model
+from toolrail.replies import Reply, Source, Stop
 from toolrail.spec import JsonObject
 
-VERSION = 1
+VERSION = 2
 
 
 class _Reply(BaseModel, extra="forbid"):
@@ -24,12 +27,16 @@ class _Reply(BaseModel, extra="forbid"):
     stop: Stop = "end"
     usage: Usage = NO_USAGE
     native: JsonObject | None = None
+    reason: str | None = None
+    source: Source | None = None
+    id: str | None = None
 
 
 class _Turn(BaseModel):
     prompts: list[str]
     turn: int
     failed: list[bool]
+    setup: int | None = None
     reply: _Reply
 
 
@@ -39,25 +46,29 @@ class _Versioned(BaseModel):
 
 class _Recording(BaseModel):
     model: str
+    setups: list[JsonObject] = []
     turns: list[_Turn]
 
 
 class RecordingModel:
-    """Passes requests on to `model`, and writes each turn to `path`. `connection` is as for `Agent`."""
+    """Passes requests on to `model`, and writes each turn to `path`. `connection` is as for `make_model`."""
 
     def __init__(self, model: str | Model, path: str | PathLike[str], **connection: Any) -> None:
-        self._model = make_model(model, **connection) if isinstance(model, str) else model
-        self._name = model if isinstance(model, str) else type(model).__name__
+        self._model = as_model(model, **connection)
+        self.model_name = name_of(self._model)
         self._path = Path(path)
+        self._setups: list[JsonObject] = []
         self._turns: list[JsonObject] = []
 
     async def respond(self, request: Request) -> Reply:
-        place = _place(request)
+        place, setup = _place(request), _setup(request)
         reply = await self._model.respond(request)
-        self._turns.append(place | {"reply": asdict(reply)})
-        text = json.dumps({"version": VERSION, "model": self._name, "turns": self._turns}, indent=2, default=dict)
+        if setup not in self._setups:
+            self._setups.append(setup)
+        self._turns.append(place | {"setup": self._setups.index(setup), "reply": asdict(reply)})
+        content = {"version": VERSION, "model": self.model_name, "setups": self._setups, "turns": self._turns}
         draft = self._path.with_name(f"{self._path.name}.part")
-        draft.write_text(f"{text}\n")
+        draft.write_text(f"{json.dumps(content, indent=2, default=dict)}\n")
         draft.replace(self._path)
         return reply
 
@@ -67,9 +78,12 @@ class ReplayModel:
 
     A point is known by what the user has said and by which calls have failed. Tools run for real, and may return other
     values than they did; the recorded answer does not follow them.
+
+    Args:
+        strict: Also fail if the system prompt or a tool's definition is not as it was recorded.
     """
 
-    def __init__(self, path: str | PathLike[str]) -> None:
+    def __init__(self, path: str | PathLike[str], *, strict: bool = False) -> None:
         try:
             content = json.loads(Path(path).read_bytes())
             if (version := _Versioned.model_validate(content).version) > VERSION:
@@ -77,21 +91,47 @@ class ReplayModel:
             recording = _Recording.model_validate(content)
         except (OSError, ValueError) as error:
             raise UsageError(f"{path} cannot be read as a recording: {_reason(error)}") from error
+        if strict and any(turn.setup not in range(len(recording.setups)) for turn in recording.turns):
+            raise UsageError(f"{path} does not hold its system prompt and tools, which strict needs. Record it again.")
         self.model_name = recording.model
-        self._replies = {_key(vars(turn)): Reply(**vars(turn.reply)) for turn in recording.turns}
+        self._setups = recording.setups if strict else None
+        self._turns: dict[str, list[_Turn]] = {}
+        for turn in recording.turns:
+            self._turns.setdefault(_key(vars(turn)), []).append(turn)
 
     async def respond(self, request: Request) -> Reply:
-        reply = self._replies.get(_key(_place(request)))
-        if reply is None:
-            raise ProviderError("The conversation has left the recording: a prompt, or a call's success, differs.")
-        if request.on_text and reply.text:
-            await request.on_text(reply.text)
-        return reply
+        turns = self._turns.get(_key(_place(request)))
+        if turns is None:
+            raise ProviderError(
+                "The conversation has left the recording: a prompt, or a call's success, differs.", kind="request"
+            )
+        turn = turns[-1] if self._setups is None else _with_setup(turns, self._setups, _setup(request))
+        if request.on_text and turn.reply.text:
+            await request.on_text(turn.reply.text)
+        return Reply(**vars(turn.reply))
+
+
+def _with_setup(turns: list[_Turn], setups: list[JsonObject], now: JsonObject) -> _Turn:
+    for turn in reversed(turns):
+        if setups[turn.setup or 0] == now:
+            return turn
+    then, since = (json.dumps(setup, indent=2).splitlines() for setup in (setups[turns[-1].setup or 0], now))
+    difference = "\n".join(unified_diff(then, since, "recorded", "now", lineterm=""))
+    raise ProviderError(
+        f"The system prompt or the tools have changed since the recording. Record it again.\n{difference}",
+        kind="request",
+    )
+
+
+def _setup(request: Request) -> JsonObject:
+    tools = {spec.name: {"description": spec.description, "parameters": spec.parameters} for spec in request.tools}
+    setup: JsonObject = json.loads(json.dumps({"system_prompt": request.system_prompt, "tools": tools}))
+    return setup
 
 
 def _place(request: Request) -> JsonObject:
     return {
-        "prompts": [message["content"] for message in request.messages if message["role"] == "user"],
+        "prompts": [text_of(message["content"]) for message in request.messages if message["role"] == "user"],
         "turn": sum(message["role"] == "assistant" for message in request.messages),
         "failed": [message.get("is_error", False) for message in request.messages if message["role"] == "tool"],
     }

@@ -25,7 +25,7 @@ class ScriptedModel:
         self._seen.append((request, len(request.messages)))  # History only grows, so its length is a snapshot.
         turn = next(self._turns, None)
         if turn is None:
-            raise ProviderError(f"The script has no turn {len(self._seen)}.")
+            raise ProviderError(f"The script has no turn {len(self._seen)}.", kind="request")
         if isinstance(turn, Exception):
             raise turn
         reply = turn if isinstance(turn, Reply) else Reply(turn) if isinstance(turn, str) else Reply(calls=turn)

@@ -1,0 +1,60 @@
+"""Several models as one: the next answers when one is down."""
+
+import logging
+from time import monotonic
+
+from toolrail.checks import require
+from toolrail.errors import ProviderError
+from toolrail.models.base import Model, Request, name_of
+from toolrail.models.catalog import as_model
+from toolrail.models.failures import provider_error
+from toolrail.models.relay import Relay
+from toolrail.replies import Reply
+
+log = logging.getLogger("toolrail")
+
+
+class Fallback:
+    """Asks its models in order, until one is neither rate limited, overloaded nor out of reach.
+
+    Args:
+        models: Each is `"provider:name"` or a model object; `make_model` gives one settings of its own.
+        cooldown: For this many seconds, or as long as its provider asked, a model that failed is asked last.
+    """
+
+    def __init__(self, *models: str | Model, cooldown: float = 30) -> None:
+        require(models, "Fallback needs at least one model")
+        require(cooldown >= 0, "cooldown must be 0 or more")
+        self.models = tuple(map(as_model, models))
+        self.model_name = ", then ".join(map(name_of, self.models))
+        self._cooldown = cooldown
+        self._down_until = [0.0] * len(models)
+
+    def __repr__(self) -> str:
+        return f"Fallback({', '.join(map(repr, self.models))})"
+
+    async def respond(self, request: Request) -> Reply:
+        relay, now = Relay(request), monotonic()
+        failures: list[ProviderError] = []
+        for position in sorted(range(len(self.models)), key=lambda position: self._down_until[position] > now):
+            model = self.models[position]
+            try:
+                reply = await model.respond(relay.next_try(request))
+            except (ProviderError, OSError) as error:
+                failure = error if isinstance(error, ProviderError) else provider_error(error, name_of(model))
+                if not failure.is_transient:
+                    raise
+                log.warning("%s is down. %s", name_of(model), failure)
+                self._down_until[position] = monotonic() + max(self._cooldown, failure.retry_after or 0)
+                failures.append(failure)
+            else:
+                self._down_until[position] = 0.0
+                await relay.finish()
+                return reply
+        first = failures[0]
+        raise ProviderError(
+            f"Every model is down. {' '.join(map(str, failures))}",
+            kind=first.kind,
+            status=first.status,
+            retry_after=min(failure.retry_after or 0 for failure in failures) or None,
+        ) from first

@@ -1,0 +1,105 @@
+"""Models behind Ollama's own API. Its compatible one cannot set the window, and cuts a long prompt in silence."""
+
+import json
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Any
+
+from pydantic_core import to_json
+
+from toolrail.extras import needs_extra
+from toolrail.formats import definitions, encode
+from toolrail.formats.wire import present
+from toolrail.models.adapter import Adapter, Connection
+from toolrail.models.base import Request
+from toolrail.models.openai import ChatModel
+from toolrail.models.settings import renamed, with_settings
+from toolrail.spec import JsonObject
+
+_OPTIONS = (
+    "num_ctx",
+    "num_predict",
+    "temperature",
+    "top_p",
+    "top_k",
+    "seed",
+    "stop",
+    "frequency_penalty",
+    "presence_penalty",
+)
+
+
+def ollama_model(name: str, connection: Connection) -> Adapter:
+    if connection.client is not None:
+        return _ThroughOpenAIClient(name, connection)
+    root = (connection.base_url or "http://127.0.0.1:11434").rstrip("/").removesuffix("/v1")
+    return OllamaModel(name, replace(connection, base_url=root))
+
+
+class OllamaModel(Adapter):
+    """Over plain HTTP, since Ollama's SDK drops most of a schema, and the ids of calls."""
+
+    provider = format = "ollama"
+
+    def connect(self) -> Any:
+        with needs_extra("ollama"):
+            import httpx2
+        headers = {"Authorization": f"Bearer {self.api_key}", "Content-Type": "application/json"}
+        return httpx2.AsyncClient(base_url=self.base_url or "", headers=headers, timeout=httpx2.Timeout(600, connect=5))
+
+    @staticmethod
+    async def disconnect(client: Any) -> None:
+        await client.aclose()
+
+    def body(self, request: Request) -> JsonObject:
+        settings = renamed(request.settings, "max_tokens", "num_predict")
+        options = {key: settings.pop(key) for key in _OPTIONS if key in settings}
+        system = [{"role": "system", "content": request.system_prompt}] if request.system_prompt else []
+        return with_settings(
+            {"truncate": False, **settings},  # A prompt that does not fit is then an error, and is compacted.
+            _tools(request),
+            model=self.name,
+            messages=system + encode(request.messages, self.format),
+            options=present({**settings.get("options", {}), **options}) or None,
+            stream=bool(request.on_text or settings.get("stream")),
+        )
+
+    async def send(self, client: Any, body: JsonObject) -> Any:
+        content = to_json(present(body, "extra_body", "extra_headers", "timeout") | body.get("extra_body", {}))
+        headers, timeout = body.get("extra_headers"), body.get("timeout", client.timeout)
+        asked = client.build_request("POST", "/api/chat", content=content, headers=headers, timeout=timeout)
+        response = await client.send(asked, stream=body["stream"])
+        if not response.is_success:
+            from httpx2 import HTTPStatusError
+
+            await response.aread()
+            raise HTTPStatusError(f"{response.status_code} {response.text}", request=asked, response=response)
+        return _lines(response) if body["stream"] else response.json()
+
+
+class _ThroughOpenAIClient(ChatModel):
+    provider = "ollama"
+
+    def tools(self, request: Request) -> list[JsonObject]:
+        return _tools(request)
+
+    def choice(self, *_: Any) -> None:
+        return None
+
+
+def _tools(request: Request) -> list[JsonObject]:
+    """Ollama has no `tool_choice`: the only way to say "none" is to offer no tools."""
+    return [] if request.tool_choice == "none" else definitions(request.tools, "ollama", request.strict)
+
+
+async def _lines(response: Any) -> AsyncIterator[JsonObject]:
+    pending = b""
+    try:
+        async for data in response.aiter_bytes():  # Not `aiter_lines`, which also breaks at U+0085 inside a string.
+            *lines, pending = (pending + data).split(b"\n")
+            for line in filter(None, lines):
+                yield json.loads(line)
+        if pending.strip():
+            yield json.loads(pending)
+    finally:
+        await response.aclose()

@@ -1,0 +1,19 @@
+"""When to ask a model again. No call has run at that point, so asking again is always safe."""
+
+from asyncio import sleep
+from random import uniform
+
+from toolrail.errors import ProviderError
+
+MAX_RETRIES = 2
+LONGEST_WAIT = 120.0
+"""A provider that asks for more is down for now, and the caller had better know."""
+
+
+async def wait_to_retry(error: ProviderError, retries_made: int, max_retries: int) -> bool:
+    """Wait as long as the provider asks, or else back off. False if there is to be no other try."""
+    if not error.is_transient or retries_made >= max_retries or (error.retry_after or 0) > LONGEST_WAIT:
+        return False
+    backoff = min(0.5 * 2**retries_made, 8) * uniform(0.75, 1)
+    await sleep(backoff if error.retry_after is None else error.retry_after)
+    return True

@@ -1,0 +1,164 @@
+"""Failures: their kinds, and which are tried again."""
+
+import socket
+from email.utils import formatdate
+from time import time
+
+import pytest
+
+from tests.models.asking import Listener, model_on, respond
+from tests.providers import replies, sdks
+from tests.providers.loopback import Loopback, Raw
+from tests.providers.replies import Say, chat_chunk
+from tests.providers.sdks import NATIVE
+from toolrail import ProviderError, ReasoningDelta, make_model
+from toolrail.models import PROVIDERS
+
+START = next(replies.anthropic_events(replies.anthropic(Say())))
+OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+
+
+def failure(status, message="No.", headers=None):
+    return Raw({"error": {"code": status, "message": message}, "message": message}, status, headers or {})
+
+
+def with_choice(**fields):
+    whole = replies.chat(Say("Half"))
+    whole["choices"][0] |= fields
+    return whole
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind", "tries"),
+    [
+        (429, "Too many tokens, please wait.", "rate_limit", 3),
+        (529, "Overloaded", "overloaded", 3),
+        (400, "prompt is too long: 210000 tokens > 200000 maximum", "context_length", 1),
+        (401, "No.", "authentication", 1),
+        (400, "No.", "request", 1),
+    ],
+)
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_an_http_error_has_a_kind_and_is_retried_if_it_may_pass(provider, status, message, kind, tries):
+    with Loopback([failure(status, message)] * 9) as server, pytest.raises(ProviderError) as caught:
+        respond(model_on(provider, server))
+    assert (caught.value.kind, len(server.requests)) == (kind, tries)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "This model's maximum context length is 128000 tokens.",
+        "Your input exceeds the context window of this model.",
+        "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).",
+        "Input is too long for requested model.",
+        "request (9000 tokens) exceeds the available context size (8192 tokens), try increasing it",
+        "the input length exceeds the context length",
+    ],
+)
+def test_a_full_window_in_each_providers_words(words):
+    with Loopback([failure(400, words)]) as server, pytest.raises(ProviderError) as caught:
+        respond(model_on("openai-chat", server))
+    assert (caught.value.kind, caught.value.status) == ("context_length", 400)
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_nobody_listening_is_a_failed_connection(provider, waits):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        server = type("Server", (), {"url": f"http://127.0.0.1:{unused.getsockname()[1]}"})
+        with pytest.raises(ProviderError) as caught:
+            respond(model_on(provider, server))
+    assert caught.value.kind == "connection" or (provider == "litellm" and caught.value.is_transient)
+    assert len(waits) == 2
+
+
+AFTER_200 = {
+    "an overloaded event": ("anthropic", [START, OVERLOADED]),
+    "an error in the body": ("openai-chat", {"error": {"code": 429, "message": "Rate limited upstream"}}),
+    "an error in a chunk": ("openai-chat", [chat_chunk({}), {"error": {"code": 502, "message": "Gone"}}]),
+    "an error in the choice": ("openai-chat", with_choice(finish_reason="error", error={"message": "Gone"})),
+    "no resources": ("openai-chat", with_choice(finish_reason="insufficient_system_resource")),
+    "a failed response": ("openai", {"output": [], "status": "failed", "error": {"code": "server_error"}}),
+    "an exception event": (
+        "bedrock",
+        [{"messageStart": {"role": "assistant"}}, {"throttlingException": {"message": "Wait"}}],
+    ),
+    "an error line": ("ollama", [{"error": "the runner has stopped"}]),
+    "an empty stream": ("openai-chat", []),
+}
+
+
+@pytest.mark.parametrize(("provider", "body"), AFTER_200.values(), ids=AFTER_200)
+def test_an_error_after_http_200_is_retried(provider, body):
+    fields = Listener().fields if isinstance(body, list) else {}
+    with Loopback([Raw(body), "Whole."]) as server:
+        assert respond(model_on(provider, server), **fields).text == "Whole."
+
+
+def test_a_refusal_after_http_200_is_not():
+    error = {"type": "error", "error": {"type": "invalid_request_error", "message": "No."}}
+    with Loopback([Raw([START, error]), "Whole."]) as server, pytest.raises(ProviderError) as caught:
+        respond(model_on("anthropic", server), **Listener().fields)
+    assert (caught.value.kind, len(server.requests)) == ("request", 1)
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_stream_that_ends_early_is_retried_and_nothing_is_heard_twice(provider):
+    listener, text = Listener(), "The total is 42 euros, as of today."
+    with Loopback([Say(text, reasoning="Add it up.", events=-4), Say(text, reasoning="Add it up.")]) as server:
+        reply = respond(model_on(provider, server), **listener.fields)
+    assert (reply.text, reply.stop, listener.heard, len(server.requests)) == (text, "end", text, 2)
+    assert {type(event) for event in listener.events} == {ReasoningDelta}
+    assert "".join(event.text for event in listener.events) == "Add it up."
+
+
+@pytest.mark.parametrize("second", ["The total was 7.", "The", "No."])
+def test_text_that_the_next_try_does_not_repeat_is_retracted(second):
+    listener = Listener()
+    with Loopback([Say("The total is 42 euros.", events=-3), second]) as server:
+        respond(model_on("openai-chat", server), **listener.fields)
+    assert listener.shown == second
+    assert listener.heard.count("The") == 1
+
+
+@pytest.mark.parametrize("provider", NATIVE)
+def test_a_connection_that_drops_mid_answer_is_retried(provider):
+    service = {"openai-chat": "chat", "openai": "responses"}.get(provider, provider)
+    events = list(getattr(replies, f"{service}_events")(getattr(replies, service)(Say("Half of it all."))))
+    with Loopback([Raw(events[:2], drops=True), "Whole."]) as server:
+        assert respond(model_on(provider, server), **Listener().fields).text == "Whole."
+
+
+def test_a_stream_that_never_ends_well_is_a_failure_and_not_a_cut_off_turn():
+    with Loopback([Say("Half of it.", events=2)] * 3) as server, pytest.raises(ProviderError, match="ended before"):
+        respond(model_on("openai-chat", server), **Listener().fields)
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_retry_after_is_honoured(provider, waits):
+    with Loopback([failure(429, headers={"Retry-After": "7"}), "Hi."]) as server:
+        respond(model_on(provider, server))
+    assert waits == [7]
+
+
+def test_other_ways_to_say_when(waits):
+    delay = {"error": {"code": 429, "message": "Quota.", "details": [{"retryDelay": "30s"}]}}
+    date = failure(503, headers={"Retry-After": formatdate(time() + 100, usegmt=True)})
+    with Loopback([Raw(delay, 429), date, "Hi."]) as server:
+        respond(model_on("gemini", server))
+    assert waits[0] == 30
+    assert 30 < waits[1] <= 100
+
+
+def test_a_long_wait_is_left_to_the_caller():
+    with Loopback([failure(429, headers={"Retry-After": "3600"})]) as server, pytest.raises(ProviderError) as caught:
+        respond(model_on("openai", server))
+    assert (caught.value.retry_after, len(server.requests)) == (3600, 1)
+
+
+def test_the_users_client_keeps_its_own_policy_until_an_answer_begins():
+    with Loopback([Raw([START, OVERLOADED]), failure(529), "Hi."]) as server, pytest.raises(ProviderError, match="529"):
+        client = sdks.anthropic_client(server.url).with_options(max_retries=0)
+        respond(make_model("anthropic:m", client=client), **Listener().fields)
+    assert len(server.requests) == 2
