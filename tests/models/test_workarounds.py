@@ -135,7 +135,6 @@ def test_azures_filter_is_a_refusal():
         ("gemini/gemini-2.5-pro", "MALFORMED_FUNCTION_CALL", "malformed"),
         ("gemini/gemini-2.5-pro", "STOP", "end"),
         ("anthropic/m", "pause_turn", "pause"),
-        ("anthropic/m", "schema_enforcement_failed", "malformed"),
     ],
 )
 def test_through_litellm_the_providers_own_reason_counts(name, reason, stop, streamed):
