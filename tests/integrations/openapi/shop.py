@@ -95,7 +95,7 @@ def answer(status: int, request: Request):
     if 300 <= status < 400:
         return RedirectResponse("/logo", status)
     echo = f"{request.url} {request.headers['x-shop']} {request.headers.get('authorization')}"
-    return Response(echo, status, {"Retry-After": "0"}, "text/plain")
+    return Response(echo, status, {} if status == 403 else {"Retry-After": "0"}, "text/plain")
 
 
 for method in ("get", "put", "post"):

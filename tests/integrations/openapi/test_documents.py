@@ -10,36 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.integrations.openapi.documents import CLIENT, body, imported, ref, send
 from toolrail.errors import DefinitionError, ToolError, UsageError
 from toolrail.integrations.openapi import from_openapi
 from toolrail.integrations.openapi.yaml_json import parse_yaml
 
 BANK = Path(__file__).with_name("bank.yaml")
 TEXT = BANK.read_text(encoding="utf-8")
-
-
-def echo(request):
-    return httpx2.Response(200, json=[unquote(request.url.raw_path.decode()), request.content.decode()])
-
-
-CLIENT = httpx2.Client(base_url="http://127.0.0.1/v1", transport=httpx2.MockTransport(echo))
-
-
-def send(tool, /, **arguments):
-    return tool(**tool.signature.validator.check(arguments, [])[1])
-
-
-def imported(operation, path="/x", **schemas):
-    paths = {path: {"post": {"operationId": "x", **operation}}, "/fine": {"get": {}}}
-    return from_openapi({"openapi": "3.1.0", "paths": paths, "components": {"schemas": schemas}}, CLIENT)
-
-
-def body(schema, media_type="application/json", **media):
-    return {"requestBody": {"required": True, "content": {media_type: {"schema": schema, **media}}}}
-
-
-def ref(name):
-    return {"$ref": f"#/components/schemas/{name}"}
 
 
 def test_yaml_means_what_its_author_meant():

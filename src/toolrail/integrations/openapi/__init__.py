@@ -1,4 +1,4 @@
-"""The operations of an OpenAPI 3.0 or 3.1 document, as tools."""
+"""The operations of an OpenAPI 3 document, as tools."""
 
 from toolrail.integrations.openapi.importer import OpenAPITools, from_openapi
 from toolrail.integrations.openapi.operations import Operation

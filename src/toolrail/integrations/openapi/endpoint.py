@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from toolrail.errors import ToolError, ToolErrorType, UsageError
+from toolrail.integrations.credentials import secrets_of
 from toolrail.integrations.digits import refuse_rounded
-from toolrail.integrations.openapi.arguments import Plan, Reserved
-from toolrail.integrations.openapi.operations import Operation, Routes
+from toolrail.integrations.openapi.operations import Operation
+from toolrail.integrations.openapi.plan import Plan
 from toolrail.integrations.openapi.requests import body_of, path_of, query_of, refusal, texts_in
-from toolrail.integrations.openapi.responses import MAX_BYTES, UnknownOutcome, result_of, secrets_of
+from toolrail.integrations.openapi.reserved import Reserved
+from toolrail.integrations.openapi.responses import MAX_BYTES, UnknownOutcome, result_of
+from toolrail.integrations.openapi.routes import Routes
 from toolrail.spec import JsonObject
 
 Client: TypeAlias = Any
@@ -69,19 +72,26 @@ class Endpoint:
             request = self.client.build_request(
                 self.operation.method,
                 path_of(self.operation, self.plan, arguments, self.routes),
-                params=query_of(self.plan, arguments, self.reserved) or None,
                 headers=texts_in("header", self.plan, arguments) | content_headers,
                 **content,
             )
+            # Not as `params`, which would escape the commas of a joined list.
+            if query := query_of(self.operation, self.plan, arguments, self.reserved):
+                request.url = request.url.copy_with(query=b"&".join(filter(None, [request.url.query, query.encode()])))
         except library_of(self.client).InvalidURL:
             raise refusal("they make the request's URL too long") from None
+        if self.plan.accept and request.headers.get("accept") == "*/*":
+            request.headers["Accept"] = self.plan.accept
         if cookies := [f"{name}={text}" for name, text in texts_in("cookie", self.plan, arguments).items()]:
             request.headers["Cookie"] = "; ".join([*request.headers.get_list("Cookie"), *cookies])
         return request
 
     def _result(self, response: Any, body: bytes) -> Any:
         offered = {parameter.name.lower() for parameter in self.plan.parameters.values()}
-        return result_of(response, body, secrets_of(response.request, self.reserved.credentials, offered))
+        credentials = {(place, name) for place, name in self.reserved.credentials if name not in offered}
+        return result_of(
+            response, body, secrets_of(response.request, credentials, offered, self.reserved.fixed.items())
+        )
 
     @contextmanager
     def _network(self) -> Iterator[None]:

@@ -1,19 +1,25 @@
 """From a document and a client to a registry."""
 
 from collections.abc import Callable, Collection, Mapping
+from os import PathLike
 from typing import Any
 
-from toolrail.checks import nearest
+from pydantic_core import to_jsonable_python
+
+from toolrail.checks import nearest, require
 from toolrail.errors import DefinitionError, UsageError
-from toolrail.integrations.openapi.arguments import Reserved, plan_arguments
+from toolrail.integrations.imported import Import, ImportedTools
+from toolrail.integrations.openapi.arguments import plan_arguments
 from toolrail.integrations.openapi.document import Source, load
 from toolrail.integrations.openapi.endpoint import Client, Endpoint, library_of
-from toolrail.integrations.openapi.operations import Operation, Routes, operations_of
+from toolrail.integrations.openapi.operations import PLACEHOLDER, Operation, operations_of
+from toolrail.integrations.openapi.reserved import Reserved
 from toolrail.integrations.openapi.responses import UnknownOutcome
+from toolrail.integrations.openapi.routes import Routes, Slashes
 from toolrail.integrations.openapi.schemas import Schemas
 from toolrail.spec import Effect, JsonObject
 from toolrail.tools.options import Policy
-from toolrail.tools.registry import ToolRegistry
+from toolrail.tools.patterns import matches, require_matches
 from toolrail.tools.tool import Tool
 
 Filter = Collection[str] | Callable[[Operation], bool]
@@ -22,6 +28,7 @@ _EFFECTS: dict[str, Effect] = {
     "GET": "read",
     "HEAD": "read",
     "OPTIONS": "read",
+    "QUERY": "read",
     "PUT": "idempotent",
     "DELETE": "idempotent",
     "POST": "write",
@@ -29,13 +36,30 @@ _EFFECTS: dict[str, Effect] = {
 }
 
 
-class OpenAPITools(ToolRegistry):
-    """The tools of one document."""
+class OpenAPITools(ImportedTools):
+    """The tools of one document. `skipped` names an operation by its method and path, as in `POST /files`."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.skipped: dict[str, str] = {}
-        """The operations that could not be imported, such as `POST /files`, each with the reason."""
+    def __init__(self, lock: str | PathLike[str] | None = None) -> None:
+        super().__init__(lock)
+        self._skipped_names: list[str] = []
+
+    def _build(self, operations: list[Operation], builder: "_Builder") -> dict[str, Import]:
+        imports: dict[str, Import] = {}
+        for operation in operations:
+            try:
+                if operation.name in imports:
+                    raise DefinitionError(f"An earlier operation is also named {operation.name!r}.")
+                tool = builder.build(operation)
+            except DefinitionError as error:
+                self._skip(str(operation), str(error))
+                self._skipped_names.append(operation.name)
+            else:
+                definition = {"operation": str(operation), "description": tool.description}
+                imports[operation.name] = Import(definition | {"parameters": tool.spec.parameters}, tool)
+        return imports
+
+    def _left_out(self) -> list[str]:
+        return self._skipped_names
 
 
 def from_openapi(
@@ -45,12 +69,21 @@ def from_openapi(
     prefix: str = "",
     include: Filter | None = None,
     policies: Mapping[str, Policy] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    slashes: Slashes | None = None,
+    lock: str | PathLike[str] | None = None,
 ) -> OpenAPITools:
-    """A tool for each operation of `document`: a mapping, a file's path, its bytes, or a URL.
+    """Make a tool of each operation of `document`.
 
-    `client` is an httpx2 or httpx client, sync or async, that holds the base URL and the credentials. `include` is
-    a list of tool names or a test of an `Operation`. `policies` lays options of `tool` over tools. Both use the
-    names that the tools end up with, prefix and all.
+    Args:
+        document: A mapping, a file's path, its bytes, or a URL.
+        client: An httpx2 or httpx client, sync or async, that holds the base URL and the credentials.
+        prefix: Goes before each name. `include` and `policies` use the names with it.
+        include: Names or patterns of the tools to make, or a test of an `Operation`.
+        policies: Options of `tool`, by name or pattern.
+        fixed: Values of parameters and body fields that the model neither sees nor sets. None: it is not sent.
+        slashes: The path parameters that may hold slashes, and whether to "keep" those or "encode" them as %2F.
+        lock: A file of accepted definitions. An operation that is new or has changed since is withheld.
     """
     library_of(client)
     if not client.base_url.host:
@@ -59,18 +92,28 @@ def from_openapi(
         raise UsageError("The client's base_url cannot hold a query. Give that to the client as `params=`.")
     root = load(document, client)
     operations, unreadable = operations_of(root, prefix)
-    builder = _Builder(root, client, operations)
-    tools = OpenAPITools()
-    tools.skipped |= unreadable
-    for operation in _chosen(operations, include):
-        try:
-            if operation.name in tools:
-                raise DefinitionError(f"An earlier operation is also named {operation.name!r}.")
-            tools.register(builder.build(operation))
-        except DefinitionError as error:
-            tools.skipped[str(operation)] = str(error)
+    chosen = _chosen(operations, include)
+    routes = Routes(operations, root, _checked(slashes or {}, operations))
+    reserved = Reserved(root, client, to_jsonable_python(dict(fixed or {})))
+    tools = OpenAPITools(lock)
+    for path, reason in unreadable.items():
+        tools._skip(path, reason)
+    imports = tools._build(chosen, _Builder(root, client, routes, reserved))
+    if reserved.unused:  # The model could still set the one that was meant.
+        raise UsageError(f"fixed names {min(reserved.unused)!r}, which no imported operation has.")
+    tools._update(imports)
     tools.apply(policies or {})
     return tools
+
+
+def _checked(slashes: Slashes, operations: list[Operation]) -> Slashes:
+    names = sorted({name for operation in operations for name in PLACEHOLDER.findall(operation.route)})
+    require(isinstance(slashes, Mapping), 'slashes takes a mapping, as in {"path": "keep"}')
+    for name, way in slashes.items():
+        if name not in names:
+            raise UsageError(f"slashes names {name!r}, which is in no path. {nearest(name, names)}")
+        require(way in ("keep", "encode"), f'The slashes of {name!r} take "keep" or "encode", not {way!r}')
+    return slashes
 
 
 def _chosen(operations: list[Operation], include: Filter | None) -> list[Operation]:
@@ -80,26 +123,24 @@ def _chosen(operations: list[Operation], include: Filter | None) -> list[Operati
         return list(filter(include, operations))
     if isinstance(include, str):
         raise UsageError(f"include takes a list of names, as in [{include!r}].")
-    names = [operation.name for operation in operations]
-    if unknown := set(include).difference(names):
-        raise UsageError(f"There is no operation named {min(unknown)!r}. {nearest(min(unknown), names)}")
-    return [operation for operation in operations if operation.name in include]
+    require_matches(include, [operation.name for operation in operations])
+    return [operation for operation in operations if any(matches(pattern, operation.name) for pattern in include)]
 
 
 class _Builder:
     """Holds what the operations of one document share."""
 
-    def __init__(self, root: JsonObject, client: Client, operations: list[Operation]) -> None:
-        self._root = root
+    def __init__(self, root: JsonObject, client: Client, routes: Routes, reserved: Reserved) -> None:
+        self._servers = _addresses(root.get("servers")) | _addresses([{"url": client.base_url}])
         self._client = client
         self._schemas = Schemas(root)
-        self._routes = Routes(operations)
-        self._reserved = Reserved(root, client)
+        self._routes = routes
+        self._reserved = reserved
 
     def build(self, operation: Operation) -> Tool[..., Any]:
         if operation.method not in _EFFECTS:
             raise DefinitionError(f"The method {operation.method} is not supported.")
-        if (servers := operation.definition.get("servers")) and servers != self._root.get("servers"):
+        if (servers := operation.definition.get("servers")) and self._servers.isdisjoint(_addresses(servers)):
             raise DefinitionError("It has servers of its own, and calls go only to the client's base URL.")
         try:
             plan = plan_arguments(operation, self._schemas, self._reserved)
@@ -114,3 +155,9 @@ class _Builder:
             )
         except RecursionError:
             raise DefinitionError("Its schemas are nested too deeply.") from None
+
+
+def _addresses(servers: Any) -> set[str]:
+    """The URLs of a list of Server Objects, less their schemes and final slashes."""
+    urls = [server.get("url") for server in servers if isinstance(server, dict)] if isinstance(servers, list) else []
+    return {str(url).split("//", 1)[-1].rstrip("/").lower() for url in urls}

@@ -1,20 +1,16 @@
-"""The operations that a document lists, and which of them a path leads to."""
+"""The operations that a document lists."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
-from operator import gt
 from typing import Any
 
 from toolrail.errors import DefinitionError
-from toolrail.integrations.openapi.schemas import follow
+from toolrail.integrations.openapi.references import follow
 from toolrail.spec import JsonObject
 
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 
-_METHODS = ("get", "head", "options", "put", "delete", "post", "patch", "trace")
+_METHODS = ("get", "head", "options", "query", "put", "delete", "post", "patch", "trace")
 
 
 @dataclass(frozen=True)
@@ -36,11 +32,10 @@ class Operation:
         text = "\n\n".join(dict.fromkeys(filter(None, texts))) or str(self)
         return f"Deprecated. {text}" if self.definition.get("deprecated") else text
 
-    @cached_property
-    def pattern(self) -> re.Pattern[str]:
-        """Matches the paths that may lead here. Many servers ignore letter case and a final slash."""
-        literals = PLACEHOLDER.split(self.path.rstrip("/"))[::2]
-        return re.compile("[^/]+".join(map(re.escape, literals)) + "/*", re.IGNORECASE)
+    @property
+    def route(self) -> str:
+        """The path that is requested. Some documents add a `#fragment` to list one path several times."""
+        return self.path.partition("#")[0]
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"
@@ -54,14 +49,15 @@ def operations_of(root: JsonObject, prefix: str) -> tuple[list[Operation], dict[
             continue
         try:
             item = follow(item, root)
-            operations += [_operation(path, method, item, root, prefix) for method in item if method in _METHODS]
+            listed = {method: own for method, own in item.items() if method in _METHODS}
+            listed |= follow(item.get("additionalOperations") or {}, root)
+            operations += [_operation(path, method, item, follow(own, root), prefix) for method, own in listed.items()]
         except DefinitionError as error:
             unreadable[path] = str(error)
     return operations, unreadable
 
 
-def _operation(path: str, method: str, item: JsonObject, root: JsonObject, prefix: str) -> Operation:
-    own = follow(item[method], root)
+def _operation(path: str, method: str, item: JsonObject, own: JsonObject, prefix: str) -> Operation:
     name = own.get("operationId") or "_".join([method, *re.findall(r"\w+", PLACEHOLDER.sub(r"by_\1", path))])
     parameters = [*_listed(item, "parameters"), *_listed(own, "parameters")]
     definition = {"servers": item.get("servers"), **own, "parameters": parameters}
@@ -72,32 +68,3 @@ def _listed(node: JsonObject, key: str) -> list[Any]:
     if not isinstance(items := node.get(key) or [], list):
         raise DefinitionError(f"`{key}` must be a list.")
     return items
-
-
-class Routes:
-    """All the operations, imported or not, so that an argument cannot steer a call to another."""
-
-    def __init__(self, operations: Iterable[Operation]) -> None:
-        self._alike: dict[tuple[str, int], list[Operation]] = defaultdict(list)
-        for operation in operations:
-            self._alike[operation.method, len(_literal_lengths(operation))].append(operation)
-
-    def diverts(self, operation: Operation, path: str) -> bool:
-        """Whether an argument in `path` spells out a part of another operation's, which a server may then prefer.
-
-        Some prefer the one that is literal first, as `/admin/{action}` beside `/{project}/rebuild`. Others take the
-        first that is listed.
-        """
-        own = _literal_lengths(operation)
-        rivals = self._alike[operation.method, len(own)]
-        for rival in rivals:
-            if rival.pattern.fullmatch(path):
-                theirs = _literal_lengths(rival)
-                if theirs > own or (any(map(gt, theirs, own)) and rivals.index(rival) < rivals.index(operation)):
-                    return True
-        return False
-
-
-def _literal_lengths(operation: Operation) -> list[int]:
-    """How much of each segment is not a placeholder."""
-    return [len(PLACEHOLDER.sub("", segment)) for segment in operation.path.rstrip("/").split("/")]

@@ -7,17 +7,23 @@ from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.integrations.openapi.arguments import Body, Encoding, Parameter, Plan, Reserved
-from toolrail.integrations.openapi.operations import PLACEHOLDER, Operation, Routes
+from toolrail.integrations.openapi.objects import JSON_PATCH, Encoding, Parameter, Style
+from toolrail.integrations.openapi.operations import PLACEHOLDER, Operation
+from toolrail.integrations.openapi.plan import Body, Plan
+from toolrail.integrations.openapi.reserved import Reserved
+from toolrail.integrations.openapi.routes import Routes
 from toolrail.spec import JsonObject
 
 Pairs = list[tuple[str, str]]
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 _METHOD_OVERRIDE = re.compile(r" *[_.]method(\[.*)?")  # PHP reads a dot in a name as an underscore.
+_RESERVED = ":/?@!$'()*,"  # What `allowReserved` lets through: RFC 3986's set, less what could end the value.
 _ALLOWED = {
-    # Many servers decode %2F before they choose a route, so escaping a slash is not enough.
-    "path": (re.compile(r"[^/\\\x00-\x1f\x7f]{1,2000}"), "1 to 2,000 characters, with no slash or control character"),
+    "path": (
+        re.compile(r"[^\\\x00-\x1f\x7f]{1,2000}"),
+        "1 to 2,000 printable characters, with no backslash",
+    ),
     "header": (re.compile(r"(?! )[ -~]*(?<! )"), "printable ASCII, with no space at either end"),
     "cookie": (re.compile(r'(?:(?![";\\])[!-~])*'), "printable ASCII, with no space, quote, semicolon or backslash"),
 }
@@ -35,21 +41,26 @@ def texts_in(location: str, plan: Plan, arguments: JsonObject) -> dict[str, str]
 
 
 def path_of(operation: Operation, plan: Plan, arguments: JsonObject, routes: Routes) -> str:
-    texts = texts_in("path", plan, arguments)
-    if missing := set(PLACEHOLDER.findall(operation.path)) - texts.keys():
+    texts, slashes = texts_in("path", plan, arguments), routes[operation].slashes
+    if missing := set(PLACEHOLDER.findall(operation.route)) - texts.keys():
         raise refusal(f"{min(missing)}: goes in the request's path, so it cannot be null")
-    path = PLACEHOLDER.sub(lambda match: quote(texts[match[1]], safe=","), operation.path)
-    plain = unquote(path)
+    for name, text in texts.items():
+        if "/" in text and name not in slashes:  # Escaping it is not enough: many servers decode before they route.
+            raise refusal(f"{name}: goes in the request's path, so it cannot hold a slash")
+        if "" in text.split("/"):
+            raise refusal(f"{name}: cannot start or end with a slash, or hold two in a row")
+        texts[name] = quote(text, safe=",/" if slashes.get(name) == "keep" else ",")
+    path = PLACEHOLDER.sub(lambda match: texts[match[1]], operation.route)
     # Some servers drop what follows a semicolon in a segment.
-    if any(segment.partition(";")[0] in (".", "..") for segment in plain.split("/")) or routes.diverts(
-        operation, plain
-    ):
-        raise refusal(f"{', '.join(texts)}: this value would lead to another path than {operation.path}")
+    climbs = any(segment.partition(";")[0] in (".", "..") for segment in unquote(path).split("/"))
+    if climbs or routes.diverts(operation, unquote(path.replace("%2F", "%252F"))):
+        raise refusal(f"{', '.join(texts)}: this value would lead to another path than {operation.route}")
     return path
 
 
-def query_of(plan: Plan, arguments: JsonObject, reserved: Reserved) -> Pairs:
-    declared = {parameter.name for parameter in plan.parameters.values() if parameter.location == "query"}
+def query_of(operation: Operation, plan: Plan, arguments: JsonObject, reserved: Reserved) -> str:
+    everything = [*plan.parameters.values(), *(parameter for parameter, _ in plan.fixed)]
+    declared = {parameter.name for parameter in everything if parameter.location == "query"}
     query = []
     for argument, parameter, value in _given("query", plan, arguments):
         pairs = _pairs(parameter.name, value, parameter)
@@ -57,10 +68,13 @@ def query_of(plan: Plan, arguments: JsonObject, reserved: Reserved) -> Pairs:
         _keep_method(chosen)
         for key in chosen:
             stem = key.partition("[")[0]
-            if key in declared or (stem != parameter.name and (stem in declared or reserved.holds("query", stem))):
+            is_taken = stem in declared or stem in reserved.fixed or reserved.holds("query", stem, operation)
+            if key in declared or (stem != parameter.name and is_taken):
                 raise refusal(f"{argument}: the key {key!r} belongs to another parameter")
-        query += pairs
-    return query
+        is_joined = isinstance(value, dict | list) and parameter.style == "form" and not parameter.explodes
+        safe = _RESERVED if parameter.allow_reserved else "," if is_joined else ""
+        query += [f"{quote(key, safe='')}={quote(text, safe=safe)}" for key, text in pairs]
+    return "&".join(query)
 
 
 def body_of(plan: Plan, arguments: JsonObject) -> tuple[JsonObject, dict[str, str]]:
@@ -68,18 +82,24 @@ def body_of(plan: Plan, arguments: JsonObject) -> tuple[JsonObject, dict[str, st
     if (body := plan.body) is None:
         return {}, {}
     fields = {name: value for name, value in arguments.items() if name not in plan.parameters}
-    if not fields and not body.required:
+    fixed = {name: value for name, value in body.fixed.items() if value is not None}
+    if not (fields or fixed or body.required):
         return {}, {}
-    value: Any = fields[body.argument] if body.argument else fields
-    pairs = _form(body, value) if body.kind in ("form", "multipart") else []
-    keys = dict(pairs or (value if isinstance(value, dict) else {})).keys()
+    value: Any = fields.get(body.argument, {}) if body.argument else fields
+    is_form = body.kind in ("form", "multipart")
+    keys = {key for key, _, _ in _form(body, value)} if is_form else set(value if isinstance(value, dict) else ())
     _keep_method(keys if body.argument else keys - fields.keys())
+    if taken := body.fixed.keys() & {key.partition("[")[0] for key in keys}:
+        raise refusal(f"{min(taken)}: cannot be set")
+    if fixed and isinstance(value, dict):
+        value = value | fixed
     if body.kind == "multipart":
-        return {"files": [(name, (None, text.encode())) for name, text in pairs]}, {}
+        return {"files": [(name, (None, text.encode(), media)) for name, text, media in _form(body, value)]}, {}
     if body.kind == "form":
-        value = urlencode(pairs)
+        value = urlencode([(name, text) for name, text, _ in _form(body, value)])
+    media_type = JSON_PATCH if body.takes_json_patch and isinstance(value, list) else body.media_type
     text = json.dumps(value, ensure_ascii=False) if body.kind == "json" else value
-    return {"content": text.encode()}, {"Content-Type": body.media_type}
+    return {"content": text.encode()}, {"Content-Type": media_type}
 
 
 def refusal(problem: str) -> ToolError:
@@ -87,31 +107,37 @@ def refusal(problem: str) -> ToolError:
 
 
 def _keep_method(keys: Iterable[str]) -> None:
-    """For the keys that the model chose, and not the document."""
+    """Refuse a key that would change the method. It is for the keys that the model chose, and not the document."""
     for key in keys:
         if _METHOD_OVERRIDE.fullmatch(key):
             raise refusal(f"{key}: some servers would take this key for the request's method")
 
 
 def _given(location: str, plan: Plan, arguments: JsonObject) -> Iterator[tuple[str, Parameter, Any]]:
-    for argument, parameter in plan.parameters.items():
-        if parameter.location == location and (value := arguments.get(argument)) is not None:
+    offered = ((argument, parameter, arguments.get(argument)) for argument, parameter in plan.parameters.items())
+    for argument, parameter, value in *offered, *((each.name, each, value) for each, value in plan.fixed):
+        if parameter.location == location and value is not None:
             yield argument, parameter, json.dumps(value) if parameter.content else value
 
 
-def _form(body: Body, value: Any) -> Pairs:
+def _form(body: Body, value: Any) -> Iterator[tuple[str, str, str | None]]:
+    """Yield each field's name, text and content type."""
     if not isinstance(value, dict):
         raise refusal(f"{body.argument}: is sent as a form, so it must be an object")
-    pairs = []
-    for name, item in value.items():
-        if item is not None:
-            # An object with no stated encoding goes as JSON, under its own name.
-            is_json = isinstance(item, dict) and name not in body.encodings
-            pairs += _pairs(name, _text(item) if is_json else item, body.encodings.get(name, Encoding()))
-    return pairs
+    for name, given in value.items():
+        if given is None:
+            continue
+        encoding = body.encodings.get(name, Encoding())
+        if encoding.has_style:
+            yield from ((key, text, None) for key, text in _pairs(name, given, encoding))
+            continue
+        stated = encoding.content_type.partition(",")[0].strip()
+        for item in given if isinstance(given, list) else [given]:
+            default = "application/json" if isinstance(item, dict | list) else None
+            yield name, _text(item), stated if stated and "*" not in stated else default
 
 
-def _pairs(name: str, value: Any, encoding: Encoding) -> Pairs:
+def _pairs(name: str, value: Any, encoding: Style) -> Pairs:
     if encoding.style == "deepObject":
         return list(_bracketed(name, value))
     if encoding.explodes and isinstance(value, list):
@@ -133,7 +159,7 @@ def _bracketed(name: str, value: Any) -> Iterator[tuple[str, str]]:
         yield from _bracketed(f"{name}[{key}]", item)
 
 
-def _joined(name: str, value: Any, encoding: Encoding) -> str:
+def _joined(name: str, value: Any, encoding: Style) -> str:
     """`3,4,5`, `role,admin` or `role=admin`."""
     if isinstance(value, dict) and encoding.explodes:
         value = [f"{key}={_text(item)}" for key, item in value.items()]

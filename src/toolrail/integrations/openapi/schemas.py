@@ -3,8 +3,10 @@
 from typing import Any
 
 from toolrail.errors import DefinitionError
+from toolrail.integrations.openapi.references import COMBINATORS, follow, parts_of, target_of
+from toolrail.integrations.openapi.subtypes import EXACT, add_unions
 from toolrail.schema.dialects.references import DEFINITIONS, definition_name
-from toolrail.schema.walk import map_children, nodes, resolve
+from toolrail.schema.walk import map_children, nodes
 from toolrail.spec import JsonObject
 
 MAX_DEFINITIONS = 500
@@ -14,28 +16,11 @@ _DROPPED = frozenset(
     {"$defs", "$id", "$schema", "definitions", "discriminator", "example", "externalDocs", "nullable"}
     | {"readOnly", "title", "writeOnly", "xml"}
 )
-_COMBINATORS = ("allOf", "anyOf", "oneOf")
+# Version 3.0 ignores all that stands beside a reference. Its authors still mean these.
+_BESIDE_A_REFERENCE = frozenset({"$ref", "default", "deprecated", "description", "nullable", EXACT})
 
-
-def follow(node: Any, root: JsonObject) -> JsonObject:
-    """The object that `node` is or refers to. What stands beside a reference wins."""
-    seen = []
-    while isinstance(node, dict) and "$ref" in node:
-        if (reference := node["$ref"]) in seen:
-            raise DefinitionError(f"The reference {reference!r} leads back to itself.")
-        seen.append(reference)
-        target = _target(reference, root)
-        beside = {key: value for key, value in node.items() if key != "$ref"}
-        node = target | beside if isinstance(target, dict) else target
-    if not isinstance(node, dict):
-        raise DefinitionError(f"Expected an object, but found {repr(node)[:50]}.")
-    return node
-
-
-def _target(reference: object, root: JsonObject) -> Any:
-    if not (isinstance(reference, str) and reference.startswith("#/")):
-        raise DefinitionError(f"The reference {reference!r} points outside the document, and is never fetched.")
-    return resolve(reference, root)
+_Variant = tuple[str, frozenset[str]]
+"""A reference, and the properties that are taken out of its target."""
 
 
 class Schemas:
@@ -43,18 +28,24 @@ class Schemas:
 
     def __init__(self, root: JsonObject) -> None:
         self.root = root
-        self._names: dict[str, str] = {}
-        self._references: dict[str, str] = {}
+        self._is_3_0 = str(root.get("openapi")).startswith("3.0")
+        self._unions = add_unions(root)
+        self._names: dict[_Variant, str] = {}
+        self._variants: dict[str, _Variant] = {}
         self._converted: dict[str, JsonObject] = {}
 
-    def convert(self, node: JsonObject) -> JsonObject:
-        """`node`, with its references pointing into the `$defs` that `with_definitions` adds."""
+    def convert(self, node: JsonObject, hidden: frozenset[str] = frozenset()) -> JsonObject:
+        """Convert `node`, less its `hidden` and read-only properties. `with_definitions` adds what it refers to."""
+        if self._is_3_0 and "$ref" in node:
+            node = {key: value for key, value in node.items() if key in _BESIDE_A_REFERENCE}
+        hidden |= self._read_only(node)
         kept = {key: value for key, value in node.items() if key not in _DROPPED and not key.startswith("x-")}
-        if read_only := self._read_only(node):
-            kept = _without(kept, read_only)
-        new = map_children(kept, self.convert)
+        combined = {keyword: kept.pop(keyword) for keyword in COMBINATORS if keyword in kept}
+        new = map_children(_without(kept, hidden), self.convert)
+        for keyword, parts in combined.items():
+            new[keyword] = [self.convert(part, hidden) if isinstance(part, dict) else part for part in parts]
         if "$ref" in new:
-            new["$ref"] = DEFINITIONS + self._name(new["$ref"])
+            new["$ref"] = DEFINITIONS + self._name(self.union_of(node) or new["$ref"], hidden)
         if "discriminator" in node and "oneOf" in new and "anyOf" not in new:
             new["anyOf"] = new.pop("oneOf")  # The tag tells the options apart, so their schemas often overlap.
         for flag, bound in ("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum"):
@@ -75,63 +66,57 @@ class Schemas:
                 raise DefinitionError(f"Its arguments refer to more than {MAX_DEFINITIONS} schemas.")
         return schema | {"$defs": definitions} if definitions else schema
 
-    def _name(self, reference: str) -> str:
-        if reference not in self._names:
-            self._names[reference] = definition_name(reference, self._references)
-            self._references[self._names[reference]] = reference
-        return self._names[reference]
+    def union_of(self, node: JsonObject) -> str | None:
+        """The reference of the union of subtypes that `node` stands for, if it refers to their base."""
+        return None if node.get(EXACT) else self._unions.get(str(node.get("$ref")))
+
+    def fields_of(self, node: JsonObject) -> JsonObject:
+        """Every property that a value of `node` may have, with one of its schemas."""
+        fields: JsonObject = {}
+        for part in parts_of(node, self.root, COMBINATORS):
+            fields = dict.fromkeys(part.get("required", ()), True) | fields | part.get("properties", {})
+        return fields
+
+    def _name(self, reference: str, hidden: frozenset[str]) -> str:
+        if hidden:  # The plain definition will do, unless it would keep one of them.
+            hidden = hidden.intersection(self.fields_of({"$ref": reference})) - self._read_only({"$ref": reference})
+        if (variant := (reference, hidden)) not in self._names:
+            self._names[variant] = definition_name(reference, self._variants)
+            self._variants[self._names[variant]] = variant
+        return self._names[variant]
 
     def _definition(self, name: str) -> JsonObject:
         if name not in self._converted:
-            target = _target(self._references[name], self.root)
+            reference, hidden = self._variants[name]
+            target = target_of(reference, self.root)
             node = target if isinstance(target, dict) else {"allOf": [target]}
             follow(node, self.root)  # A ring of bare references says nothing, and would let any value through.
-            self._converted[name] = self.convert(node)
+            self._converted[name] = self.convert(node, hidden)
         return self._converted[name]
 
-    def _read_only(self, node: JsonObject) -> set[str]:
+    def _read_only(self, node: JsonObject) -> frozenset[str]:
         """The properties that only the server sets, also those that `node` inherits."""
-        names, seen, todo = set(), set(), [node]
-        while todo:
-            if not isinstance(part := todo.pop(), dict) or id(part) in seen:
-                continue
-            seen.add(id(part))
-            _check_containers(part)
-            todo += part.get("allOf", ())
-            if "$ref" in part:
-                todo.append(_target(part["$ref"], self.root))
-            for name, child in part.get("properties", {}).items():
-                if isinstance(child, dict) and (child.get("readOnly") or self._refers_to_read_only(child)):
-                    names.add(name)
-        return names
+        properties = (item for part in parts_of(node, self.root) for item in part.get("properties", {}).items())
+        return frozenset(name for name, child in properties if self._is_read_only(child))
 
-    def _refers_to_read_only(self, node: JsonObject) -> bool:
-        target = _target(node["$ref"], self.root) if "$ref" in node else None
-        return isinstance(target, dict) and bool(target.get("readOnly"))
+    def _is_read_only(self, schema: Any) -> bool:
+        return bool(next((part["readOnly"] for part in parts_of(schema, self.root) if "readOnly" in part), False))
 
 
-def _check_containers(node: JsonObject) -> None:
-    """What conversion relies on. The validator checks the rest."""
-    for keyword, kind in ("properties", dict), ("required", list), *((name, list) for name in _COMBINATORS):
-        if not isinstance(node.get(keyword, kind()), kind):
-            raise DefinitionError(f"A schema's `{keyword}` must be {'a list' if kind is list else 'an object'}.")
-    if not all(isinstance(name, str) for name in node.get("required", ())):
-        raise DefinitionError("A schema's `required` must list names as text.")
+def described(schema: JsonObject, description: str | None) -> JsonObject:
+    return schema | {"description": description} if description else schema
 
 
-def _without(node: JsonObject, names: set[str]) -> JsonObject:
-    new = dict(node)
-    if "properties" in node:
-        new["properties"] = {name: child for name, child in node["properties"].items() if name not in names}
-    if "required" in node:
-        new["required"] = [name for name in node["required"] if name not in names]
-    if "allOf" in node:
-        new["allOf"] = [_without(part, names) if isinstance(part, dict) else part for part in node["allOf"]]
-    return new
+def _without(node: JsonObject, names: frozenset[str]) -> JsonObject:
+    if names and "properties" in node:
+        node = node | {"properties": {name: child for name, child in node["properties"].items() if name not in names}}
+    if names and "required" in node:
+        node = node | {"required": [name for name in node["required"] if name not in names]}
+    return node
 
 
 def _or_null(node: JsonObject) -> JsonObject:
-    if isinstance(node.get("type"), str) and node.keys().isdisjoint(("$ref", "enum", *_COMBINATORS)):
+    if isinstance(node.get("type"), str) and node.keys().isdisjoint(("$ref", "enum", *COMBINATORS)):
         return node | {"type": [node["type"], "null"]}
     notes: JsonObject = {key: node.pop(key) for key in ("description", "default") if key in node}
     return {"anyOf": [node, {"type": "null"}], **notes}

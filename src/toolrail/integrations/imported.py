@@ -1,0 +1,105 @@
+"""A registry of tools that somebody else defines, and may change."""
+
+import logging
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from toolrail.checks import nearest
+from toolrail.errors import DefinitionError, UsageError
+from toolrail.integrations.lock import Change, LockFile, is_same
+from toolrail.spec import JsonObject
+from toolrail.tools.options import Policy
+from toolrail.tools.patterns import policy_for, require_matches
+from toolrail.tools.registry import ToolRegistry
+from toolrail.tools.tool import Tool
+
+log = logging.getLogger("toolrail")
+
+
+class Import(NamedTuple):
+    """What a source defines under one name."""
+
+    definition: JsonObject
+    """As the lock file holds it."""
+    tool: Tool[..., Any] | None
+    """None for what a model reads but cannot call, such as a server's instructions."""
+
+
+class ImportedTools(ToolRegistry):
+    """Holds the imported tools that the lock file, if there is one, accepts."""
+
+    def __init__(self, lock: str | os.PathLike[str] | None = None) -> None:
+        super().__init__()
+        self.lock = None if lock is None else LockFile(lock)
+        self.skipped: dict[str, str] = {}
+        """What could not be imported, each with the reason."""
+        self.changes: dict[str, Change] = {}
+        """What differs from the lock file, by name. A tool that is new or changed is withheld."""
+        self._imports: Mapping[str, Import] | None = None
+        self._policies: list[Mapping[str, Policy]] = []
+
+    def apply(self, policies: Mapping[str, Policy]) -> None:
+        """Lay options over tools by name or pattern. They also hold for a tool that is withheld now and comes later."""
+        known = [*self.by_name, *self.changes, *self._left_out()]
+        require_matches((pattern for pattern in policies if not self._is_unreachable(pattern)), known)
+        super().apply({tool.name: policy for tool in self if (policy := policy_for(tool.name, policies))})
+        self._policies.append(dict(policies))
+
+    def accept(self, *names: str) -> None:
+        """Write these changes, or with no names all of them, to the lock file, and offer their tools."""
+        if self.lock is None:
+            raise UsageError("These tools have no lock file. Pass lock= when you import them.")
+        for name in names:
+            if name not in self.changes:
+                raise UsageError(f"{name!r} is not among the changes. {nearest(name, list(self.changes))}")
+        self.lock.accept(self.changes[name] for name in names or self.changes)
+        self._update(self._imports or {})
+
+    def _left_out(self) -> list[str]:
+        """The names of tools that the source has, but that were not imported."""
+        return list(self.skipped)
+
+    def _is_unreachable(self, pattern: str) -> bool:
+        """Whether `pattern` may fit tools of a source that cannot be asked now."""
+        return False
+
+    def _skip(self, name: str, reason: str) -> None:
+        if self.skipped.get(name) != reason:
+            log.warning("%r is not imported. %s", name, reason)
+        self.skipped[name] = reason
+
+    def _update(self, imports: Mapping[str, Import]) -> None:
+        """Hold what the source defines now. An unchanged tool stays as it is, with the state of its limits."""
+        self._review({name: each.definition for name, each in imports.items()})
+        before = self._imports or {}
+        kept = {tool.name: tool for tool in self if tool.name not in before}  # What the program registered itself.
+        for name, (definition, tool) in imports.items():
+            if tool is not None and name not in self.changes:
+                is_current = name in self and name in before and is_same(before[name].definition, definition)
+                try:
+                    kept[name] = self[name] if is_current else self._with_policies(tool)
+                except (DefinitionError, UsageError) as error:
+                    self._skip(name, f"Its policy does not fit it: {error}")
+        # Swapped whole, since other threads may be reading.
+        fresh = ToolRegistry(kept.values())
+        self.by_name, self._by_alias, self._index = fresh.by_name, fresh._by_alias, None
+        self._imports = imports
+
+    def _review(self, definitions: Mapping[str, JsonObject]) -> None:
+        if self.lock is None:
+            return
+        if self._imports is None:  # A file that goes missing later is an error, and accepts nothing.
+            self.lock.create(definitions)
+        changes = self.lock.changes(definitions)
+        for name, change in list(changes.items()):
+            if change.found is None and self._is_unreachable(name):
+                del changes[name]
+            elif change.found is not None and change != self.changes.get(name):
+                log.warning("%r is %s, and is withheld until `toolrail lock` accepts it.", name, change.kind)
+        self.changes = changes
+
+    def _with_policies(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+        for policies in self._policies:
+            tool = tool.replace(**policy_for(tool.name, policies))
+        return tool
