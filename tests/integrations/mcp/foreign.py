@@ -30,7 +30,7 @@ def call(name, arguments):
     return {
         "bank.process": {"result": {"content": [], "structuredContent": {"pid": os.getpid(), "env": dict(os.environ)}}},
         "refuse": {"result": {"content": [TEXT], "isError": True}},
-        "break": {"error": {"code": -32603, "message": "password"}},
+        "break": {"error": {"code": -32603, "message": "No such repository."}},
         "picture": {"result": {"content": [TEXT, IMAGE]}},
         "hang": None,
     }.get(name, {"result": {"content": [], "structuredContent": arguments}})

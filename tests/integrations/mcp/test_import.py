@@ -71,7 +71,7 @@ def test_results_and_failures(command):
     assert (hung.error.type, hung.error.outcome_unknown) == ("timeout", True)
     assert (picture.output[0], picture.media[0].data) == ("No funds.", b"\x89PNG")
     assert (refused.error.message, refused.error.outcome_unknown) == ("No funds.", True)
-    assert broken.error.outcome_unknown and "password" not in broken.content
+    assert broken.error.outcome_unknown and "No such repository." in broken.content
     assert "closed" in run(call("picture")).content
 
 
@@ -216,7 +216,10 @@ def test_a_default_stands_in_for_an_empty_variable_as_in_a_shell(monkeypatch):
         ('{"mcpServers": {"a": {"command": "x", "args": "secret"}}}', "args: Input should be a valid list"),
         ('{"mcpServers": {"a": {"command": "x", "env": {"K": "${NOT_SET_HERE}"}}}}', "NOT_SET_HERE is not set"),
         ('{"mcpServers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' is repeated"),
-        ('{"mcpServers": {},}', "not valid JSON.*line 1"),
+        ('/* a\nb */ {"mcpServers": // c\n{]}', "not valid JSON.*line 3"),
+        ('{"mcpServers": {"a": {"command": "C:\\Users\\new"}}}', "Invalid .escape"),
+        ('{"mcpServers": {"a": {"command": "x", "disabledtools": ["pay"]}}}', 'Write "disabledTools"'),
+        ('{"mcpServers": {"a": {"url": "http://x", "oauth": {"clientSecret": "secret"}}}}', 'needs a "clientId"'),
         ("[]", "looks like"),
         ('{"mcpServers": {"a": "secret"}}', "must be an object"),
         ('{"servers": {"a": {"command": "x", "env": {"K": "secret ${input:token}"}}}}', "env: K: only .{NAME}"),

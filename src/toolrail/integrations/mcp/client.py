@@ -1,53 +1,93 @@
 """The tools of other MCP servers, as a registry."""
 
+from __future__ import annotations
+
 import asyncio
 import atexit
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Self
+from os import PathLike
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
 
-from toolrail.checks import require_positive
-from toolrail.errors import DefinitionError, ToolError, ToolErrorType
+from toolrail.checks import require, require_positive
+from toolrail.context import ToolContext
+from toolrail.errors import DefinitionError, ToolError, ToolErrorType, UsageError
 from toolrail.extras import needs_extra
-from toolrail.integrations.digits import refuse_rounded
-from toolrail.integrations.mcp.config import ServerConfig, Source, servers_of
+from toolrail.integrations.imported import Import, ImportedTools
+from toolrail.integrations.lock import is_same
+from toolrail.integrations.mcp.config import OAuthConfig, ServerConfig, Source, servers_of
 from toolrail.runtime.workers import in_thread
+from toolrail.spec import JsonObject
 from toolrail.tools.options import Policy
-from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
 
 with needs_extra("mcp"):
+    import httpx2
     import mcp_types as types
     from anyio.from_thread import start_blocking_portal
 
-    from toolrail.integrations.mcp.connection import Connection
-    from toolrail.integrations.mcp.results import output_from
+    from toolrail.integrations.mcp.connection import Connection, Settings
+    from toolrail.integrations.mcp.questions import OnQuestion
+    from toolrail.integrations.mcp.remote import RemoteTool
+    from toolrail.integrations.mcp.upstream import Upstream
 
 log = logging.getLogger("toolrail")
 
+T = TypeVar("T")
 
-class McpTools(ToolRegistry):
+_INSTRUCTIONS = "(instructions)"
+"""Stands in the place of a tool's name in the lock file."""
+
+_open: set[McpTools] = set()
+
+
+class McpTools(ImportedTools):
     """Made by `from_mcp`. Its connections have a thread of their own, so any thread or event loop may use the tools."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.skipped: dict[str, str] = {}
-        """The tools that could not be imported, each with the reason."""
-        self._connections: list[Connection] = []
-        self._is_closed = False
+    def __init__(self, servers: list[Upstream], *, trust_hints: bool, lock: str | PathLike[str] | None) -> None:
+        super().__init__(lock)
+        self.unavailable: dict[str, str] = {}
+        """The servers that did not answer when they were last asked, each with the reason."""
+        self._servers = servers
+        self._trust_hints = trust_hints
+        self._closing: Future[None] | None = None
         self._thread = ExitStack()
         self._portal = self._thread.enter_context(start_blocking_portal())
-        atexit.register(self.close)
+        _open.add(self)
+
+    @property
+    def instructions(self) -> str | None:
+        """What the servers tell a model about their tools, for a system prompt."""
+        texts = []
+        for server in self._servers:
+            if (found := (self._imports or {}).get(name := server.prefix + _INSTRUCTIONS)) and name not in self.changes:
+                heading = f"For the tools whose names start with {server.prefix}:\n" if server.prefix else ""
+                texts.append(heading + found.definition["text"])
+        return "\n\n".join(texts) or None
+
+    def refresh(self, timeout: float | None = None) -> None:
+        """Take in the tools of servers that were down. With a lock, also check every server's against it again.
+
+        A server that needs more than `timeout` seconds is not given up: the next refresh has its tools.
+        """
+        self._start(self._refresh, timeout).result()
+
+    async def arefresh(self, timeout: float | None = None) -> None:
+        """`refresh`, without blocking the event loop."""
+        await asyncio.wrap_future(self._start(self._refresh, timeout))
 
     def close(self) -> None:
         """Disconnect, and stop the servers that were started. It happens at exit too."""
-        if not self._is_closed:
-            self._is_closed = True
-            atexit.unregister(self.close)
-            with self._thread:
-                self._portal.call(self._disconnect)
+        if self._closing:  # Perhaps from a signal that interrupted the first call.
+            self._closing.result()
+            return
+        self._closing = self._portal.start_task_soon(self._disconnect)
+        with self._thread:
+            self._closing.result()
+        _open.discard(self)
 
     async def aclose(self) -> None:
         await in_thread(self.close)
@@ -64,33 +104,102 @@ class McpTools(ToolRegistry):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _import(self, servers: Mapping[str, ServerConfig], prefix: str, trust_hints: bool, timeout: float) -> None:
-        self._connections = [Connection(name, config, timeout) for name, config in servers.items()]
-        listings = [self._portal.start_task_soon(connection.tools) for connection in self._connections]
-        for server, connection, listing in zip(servers, self._connections, listings, strict=True):
-            for remote in listing.result():
-                if remote.name in servers[server].disabled_tools:
-                    continue
-                name = prefix + (f"{server}__" if server else "") + remote.name
-                try:
-                    self.register(self._tool(name, remote, connection, _policy(remote) if trust_hints else {}))
-                except DefinitionError as error:
-                    log.warning("The MCP tool %r is left out: %s", name, error)
-                    self.skipped[name] = str(error)
+    def _start(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> Future[T]:
+        if self._closing:
+            raise ToolError("The connection to its MCP server has been closed.", type=ToolErrorType.UNAVAILABLE)
+        return self._portal.start_task_soon(work, *arguments)
 
-    def _tool(self, name: str, remote: types.Tool, connection: Connection, policy: Policy) -> Tool[..., Any]:
-        async def call(**arguments: Any) -> Any:
-            if self._is_closed:
-                raise ToolError("The connection to its MCP server has been closed.", type=ToolErrorType.UNAVAILABLE)
-            refuse_rounded(arguments)
-            return output_from(
-                await asyncio.wrap_future(self._portal.start_task_soon(connection.call, remote.name, arguments))
-            )
+    async def _connect(self) -> None:
+        await asyncio.gather(*(server.ask() for server in self._servers))
+        failures = [server.failure for server in self._servers if server.failure]
+        for failure in failures:
+            if isinstance(failure, UsageError):
+                raise failure
+        if len(failures) == len(self._servers) > 0:
+            raise failures[0] if len(failures) == 1 else ToolError(" ".join(map(str, failures)), type="unavailable")
+        self._take_in()
 
-        return Tool.from_schema(name, remote.description or remote.title or "", remote.input_schema, call, **policy)
+    async def _refresh(self, timeout: float | None) -> None:
+        if asking := [server.ask() for server in self._servers if self.lock or server.listing is None]:
+            await asyncio.wait(asking, timeout=timeout)
+        self._take_in()
 
     async def _disconnect(self) -> None:
-        await asyncio.gather(*(connection.close() for connection in self._connections))
+        await asyncio.gather(*(server.close() for server in self._servers))
+
+    def _take_in(self) -> None:
+        """Offer what the servers listed last."""
+        unavailable = {server.connection.name: str(server.failure) for server in self._servers if server.failure}
+        for name in unavailable.keys() - self.unavailable.keys():
+            log.warning("%s", unavailable[name])
+        self.unavailable = unavailable
+        imports: dict[str, Import] = {}
+        for server in self._servers:
+            for name, each in self._imports_of(server):
+                if imports.setdefault(name, each) is not each:
+                    self._skip(f"{name} of {server.connection.name}", "An earlier server's tool has that name.")
+        self._update(imports)
+
+    def _imports_of(self, server: Upstream) -> Iterator[tuple[str, Import]]:
+        if (listing := server.listing) is None:
+            return
+        if listing.instructions:
+            yield server.prefix + _INSTRUCTIONS, Import({"text": listing.instructions}, None)
+        for own_name, reason in listing.skipped.items():
+            self._skip(server.prefix + own_name, reason)
+        for own_name, definition in listing.tools.items():
+            known = (self._imports or {}).get(name := server.prefix + own_name)
+            if known and is_same(known.definition, definition):
+                yield name, known
+                continue
+            try:
+                yield name, self._import(server, own_name, definition)
+            except (DefinitionError, RecursionError) as error:
+                self._skip(name, str(error))
+
+    def _import(self, server: Upstream, own_name: str, definition: JsonObject) -> Import:
+        def send(arguments: JsonObject, context: ToolContext) -> Awaitable[types.CallToolResult]:
+            return asyncio.wrap_future(self._start(self._call, server, own_name, definition, arguments, context))
+
+        remote = RemoteTool(definition, send)
+        description = definition.get("description") or definition.get("title", "")
+        schema, policy = definition["inputSchema"], remote.policy(self._trust_hints)
+        return Import(definition, Tool.from_schema(server.prefix + own_name, description, schema, remote, **policy))
+
+    async def _call(
+        self, server: Upstream, own_name: str, definition: JsonObject, arguments: JsonObject, context: ToolContext
+    ) -> types.CallToolResult:
+        if self.lock:  # A server can be replaced at any time, and need not say so.
+            await server.connection.before_sending(asyncio.shield(server.ask()), context)
+            if server.failure:
+                raise server.failure
+            if not (server.listing and is_same(server.listing.tools.get(own_name), definition)):
+                self._take_in()
+                message = "The call did not run: its server has changed this tool since it was accepted."
+                raise ToolError(message, type=ToolErrorType.PERMISSION)
+        return await server.connection.call(own_name, arguments, context)
+
+    def _is_unreachable(self, pattern: str) -> bool:
+        stem, has_star, _ = pattern.partition("*")
+        prefixes = [server.prefix for server in self._servers if server.listing is None]
+        return any(stem.startswith(prefix) or (has_star and prefix.startswith(stem)) for prefix in prefixes)
+
+
+@atexit.register
+def close_all() -> None:
+    """Stop every server that this process has started."""
+    for tools in list(_open):
+        tools.close()
+
+
+class _Options(TypedDict, total=False):
+    prefix: str
+    trust_hints: bool
+    policies: Mapping[str, Policy] | None
+    lock: str | PathLike[str] | None
+    auth: Literal["oauth"] | httpx2.Auth | None
+    on_question: OnQuestion | None
+    connect_timeout: float
 
 
 def from_mcp(
@@ -99,43 +208,51 @@ def from_mcp(
     prefix: str = "",
     trust_hints: bool = False,
     policies: Mapping[str, Policy] | None = None,
+    lock: str | PathLike[str] | None = None,
+    auth: Literal["oauth"] | httpx2.Auth | None = None,
+    on_question: OnQuestion | None = None,
     connect_timeout: float = 60,
 ) -> McpTools:
-    """Connect, and import every tool.
+    """Connect to the servers of `source`, and import their tools. Raises `ToolError` if none of them answers.
 
     Args:
         source: A command, as a string or a list; a URL; an `mcpServers` file or mapping; or one server's entry.
         prefix: Goes before each name. The tools of a server in `mcpServers` are named `SERVER__TOOL`.
         trust_hints: Take each tool's effect from its server. Otherwise all are writes.
-        policies: Options of `tool`, by the names that the tools end up with.
+        policies: Options of `tool`, by the names that the tools end up with, or by patterns such as `files__*`.
+        lock: A file of accepted definitions. A tool that is new or has changed since is withheld.
+        auth: "oauth" signs in to each remote server that asks for it. A lone server also takes an `httpx2.Auth`.
+        on_question: Given each `Question` that a server asks during a call. It returns the answers, or None to decline.
         connect_timeout: Seconds for a server to start and list its tools.
     """
     require_positive("connect_timeout", connect_timeout)
-    servers = servers_of(source)
+    configs = servers_of(source)
+    settings = Settings(connect_timeout, _own_auth(auth, configs), on_question)
+    servers = [
+        Upstream(Connection(name, config, settings), prefix + (f"{name}__" if name else ""))
+        for name, config in configs.items()
+    ]
     with ExitStack() as unless_done:
-        tools = unless_done.enter_context(McpTools())
-        tools._import(servers, prefix, trust_hints, connect_timeout)
+        tools = unless_done.enter_context(McpTools(servers, trust_hints=trust_hints, lock=lock))
+        tools._start(tools._connect).result()
         tools.apply(policies or {})
         unless_done.pop_all()
     return tools
 
 
-async def afrom_mcp(
-    source: Source,
-    *,
-    prefix: str = "",
-    trust_hints: bool = False,
-    policies: Mapping[str, Policy] | None = None,
-    connect_timeout: float = 60,
-) -> McpTools:
+async def afrom_mcp(source: Source, **options: Unpack[_Options]) -> McpTools:
     """`from_mcp`, without blocking the event loop while the servers start."""
-    return await in_thread(
-        partial(
-            from_mcp, source, prefix=prefix, trust_hints=trust_hints, policies=policies, connect_timeout=connect_timeout
-        )
-    )
+    return await in_thread(partial(from_mcp, source, **options))
 
 
-def _policy(remote: types.Tool) -> Policy:
-    hints = remote.annotations or types.ToolAnnotations()
-    return {"effect": "read" if hints.read_only_hint else "idempotent" if hints.idempotent_hint else "write"}
+def _own_auth(auth: object, configs: Mapping[str, ServerConfig]) -> httpx2.Auth | None:
+    """Return the program's own auth, or switch OAuth on for the remote servers that have no credentials."""
+    remote = [config for config in configs.values() if config.url]
+    if isinstance(auth, httpx2.Auth):
+        require(len(remote) == 1, "An httpx2.Auth is for one remote server. Import each server by itself")
+        return auth
+    require(auth in (None, "oauth"), 'auth takes "oauth" or an httpx2.Auth')
+    for config in remote if auth else ():
+        if "oauth" not in config.model_fields_set and "authorization" not in map(str.lower, config.headers):
+            config.oauth = OAuthConfig()
+    return None

@@ -1,18 +1,31 @@
 """Which servers a source names, and how each is reached."""
 
-import json
 import logging
 import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
 
 from toolrail.errors import UsageError
+from toolrail.extras import needs_extra
+from toolrail.integrations.jsonc import read_jsonc
+from toolrail.integrations.variables import expand
 
 log = logging.getLogger("toolrail")
 
@@ -20,18 +33,8 @@ M = TypeVar("M", bound=BaseModel)
 Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Any]
 
 _SCHEMES = ("http://", "https://")
-_VARIABLE = re.compile(r"\$\{(?:(?:env:)?(\w+)(?::-([^{}]*))?\})?")
-
-
-def _variable(match: re.Match[str]) -> str:
-    name, default = match.groups()
-    if name is None:
-        raise ValueError("only ${NAME} and ${NAME:-default} can be filled in, so use an environment variable")
-    if default is not None:
-        return os.environ.get(name) or default
-    if name not in os.environ:
-        raise ValueError(f"the environment variable {name} is not set")
-    return os.environ[name]
+_EDITORS_FOLDERS = (".vscode", ".cursor")
+_HOME = os.path.expanduser("~")  # noqa: PTH111 - `Path.home` raises where a user has none.
 
 
 def _plain_type(name: object) -> object:
@@ -39,7 +42,11 @@ def _plain_type(name: object) -> object:
     return re.sub(r"^streamable[-_ ]?", "", name.lower()) if isinstance(name, str) else name
 
 
-_Text = Annotated[str, AfterValidator(lambda text: _VARIABLE.sub(_variable, text))]
+def _switch_as_settings(given: object) -> object:
+    return {} if given is True else None if given is False else given
+
+
+_Text = Annotated[str, AfterValidator(lambda text, info: expand(text, info.context))]
 
 
 class _Switch(BaseModel):
@@ -53,6 +60,28 @@ class _Switch(BaseModel):
         return self.enabled and not self.disabled
 
 
+class OAuthConfig(BaseModel):
+    """The `oauth` of an entry. With no settings, the client registers itself and a person signs in."""
+
+    model_config = ConfigDict(extra="forbid", alias_generator=to_camel)
+
+    client_id: _Text | None = None
+    client_secret: _Text | None = Field(default=None, repr=False)
+    issuer: _Text | None = None
+    scopes: Annotated[list[str] | None, BeforeValidator(lambda s: s.split() if isinstance(s, str) else s)] = None
+    callback_port: int | None = None
+    client_metadata_url: _Text | None = None
+    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.grant == "client_credentials" and not self.client_secret:
+            raise ValueError('this grant needs a "clientSecret"')
+        if self.client_secret and not (self.client_id and self.issuer):  # Else the server would choose who gets it.
+            raise ValueError('a "clientSecret" needs a "clientId", and the "issuer" that it may be sent to')
+        return self
+
+
 class ServerConfig(_Switch):
     """One entry of `mcpServers`."""
 
@@ -61,18 +90,23 @@ class ServerConfig(_Switch):
     type: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(_plain_type)] = None
     command: _Text = ""
     args: list[_Text] = []
-    env: dict[str, _Text] = {}
+    env: dict[str, _Text | None] = {}
+    env_file: _Text | None = Field(default=None, alias="envFile")
     cwd: _Text | None = None
-    url: _Text = ""
+    url: _Text = Field(default="", validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
     headers: dict[str, _Text] = {}
-    disabled_tools: list[str] = Field([], alias="disabledTools")
+    oauth: Annotated[OAuthConfig | None, BeforeValidator(_switch_as_settings)] = None
+    disabled_tools: list[str] = Field(default=[], validation_alias=AliasChoices("disabledTools", "excludeTools"))
 
     @model_validator(mode="after")
-    def _has_one_way_in(self) -> Self:
+    def _is_clear(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError('it needs either a "command" or a "url"')
         if self.url and not self.url.startswith(_SCHEMES):
             raise ValueError('"url" must start with http:// or https://')
+        for key in self.model_extra or ():  # Ignoring one of these would offer what was meant to be off.
+            if meant := get_close_matches(key, ["disabled", "disabledTools", "excludeTools"], 1, 0.8):
+                raise ValueError(f'{key!r} is not understood. Write "{meant[0]}", once')
         return self
 
     @property
@@ -80,67 +114,80 @@ class ServerConfig(_Switch):
         """For messages. Arguments and the rest of a URL may hold secrets."""
         return urlsplit(self.url).hostname or Path(self.command).name
 
+    def environment(self) -> dict[str, str]:
+        """The variables of `envFile`, and those of `env` over them."""
+        stored: Mapping[str, str | None] = {}
+        if self.env_file:
+            with needs_extra("mcp"):
+                from dotenv import dotenv_values
+
+            with Path(self.cwd or "", self.env_file).open(encoding="utf-8-sig") as file:
+                stored = dotenv_values(stream=file, interpolate=False)
+        return {name: value for name, value in {**stored, **self.env}.items() if value is not None}
+
 
 def servers_of(source: Source) -> dict[str, ServerConfig]:
-    """By name. A lone server has the empty name."""
+    """Read the servers of `source`, by name. A lone server has the empty name."""
     if isinstance(source, Mapping):
-        return _listed(source) if source.keys() & {"mcpServers", "servers"} else _switched_on({"": source})
+        entries = entries_in(source)
+        return _switched_on({"": source} if entries is None else entries, Path.cwd())
     if isinstance(source, os.PathLike):
-        return _listed(_read(Path(source)))
+        return _in_file(Path(source))
     if not isinstance(source, str):
         words = [os.fspath(word) for word in source]
     elif source.startswith(_SCHEMES):
         return {"": ServerConfig.model_construct(url=source)}
     else:
         words = shlex.split(source, posix=os.name != "nt")
-        if source.endswith(".json") and (len(words) == 1 or Path(source).is_file()):
-            return servers_of(Path(source))
+        if source.endswith((".json", ".jsonc")) and (len(words) == 1 or Path(source).is_file()):
+            return _in_file(Path(source))
     if not words:
         raise UsageError("The MCP server's command is empty.")
     return {"": ServerConfig.model_construct(command=words[0], args=words[1:])}
 
 
-def _read(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON: {error}.") from error
+def entries_in(document: Any) -> Any:
+    """Find the servers, wherever an editor keeps them. None if `document` names none."""
+    if not isinstance(document, Mapping):
+        return None
+    key = next((key for key in ("mcpServers", "servers", "mcp.servers") if key in document), None)
+    return document[key] if key else entries_in(document.get("mcp"))
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key {key!r} is repeated")
-        found[key] = value
-    return found
+def _in_file(path: Path) -> dict[str, ServerConfig]:
+    entries, folder = entries_in(read_jsonc(path)), path.absolute().parent
+    if folder.name not in _EDITORS_FOLDERS or str(folder.parent) == _HOME:  # The file belongs to no one workspace.
+        return _switched_on(entries, Path.cwd())
+    servers = _switched_on(entries, folder.parent)
+    for config in servers.values():  # As the editor would start them.
+        config.cwd = str(folder.parent / (config.cwd or ""))
+    return servers
 
 
-def _listed(document: Any) -> dict[str, ServerConfig]:
-    entries = document.get("mcpServers", document.get("servers")) if isinstance(document, Mapping) else None
+def _switched_on(entries: Any, workspace: Path) -> dict[str, ServerConfig]:
     if not isinstance(entries, Mapping):
         raise UsageError('An MCP configuration looks like {"mcpServers": {"NAME": {"command": ...}}}.')
-    return _switched_on(entries)
-
-
-def _switched_on(entries: Mapping[str, Any]) -> dict[str, ServerConfig]:
+    variables = {
+        "workspaceFolder": str(workspace),
+        "workspaceFolderBasename": workspace.name,
+        "userHome": _HOME,
+        **dict.fromkeys(["pathSeparator", "/"], os.sep),
+    }
     servers = {}
     for name, entry in entries.items():
         subject = f"The MCP server {name!r}" if name else "The MCP server"
-        if _validated(_Switch, entry, subject).is_on:
-            servers[name] = config = _validated(ServerConfig, entry, subject)
+        if _validated(_Switch, entry, subject, variables).is_on:
+            servers[name] = config = _validated(ServerConfig, entry, subject, variables)
             if ignored := sorted((config.model_extra or {}).keys() - {"description"}):
                 log.warning("%s has settings that are ignored: %s.", subject, ignored)
     return servers
 
 
-def _validated(model: type[M], entry: object, subject: str) -> M:
+def _validated(model: type[M], entry: object, subject: str, variables: Mapping[str, str]) -> M:
     if not isinstance(entry, Mapping):
         raise UsageError(f'{subject} is set up wrongly: it must be an object with a "command" or a "url".')
     try:
-        return model.model_validate(entry)
+        return model.model_validate(entry, context=variables)
     except ValidationError as error:
         fault = error.errors()[0]
         place = "".join(f"{part}: " for part in fault["loc"])

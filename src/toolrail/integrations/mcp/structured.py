@@ -7,11 +7,11 @@ import jsonschema_rs
 from pydantic_core import from_json
 
 from toolrail.calls import ToolResult
+from toolrail.integrations.mcp.results import TEXT
 from toolrail.schema.signatures.signature import Signature
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
 
-TEXT = "_text"
 _TEXT_SCHEMA = {"type": "string", "description": "Stands in for a result that was cut short or has another shape."}
 _PLAIN_OBJECT = {"type", "description", "properties", "required", "additionalProperties", "$defs"}
 

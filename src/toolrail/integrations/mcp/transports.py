@@ -12,12 +12,18 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from toolrail.integrations.credentials import hide, secrets_of
 from toolrail.integrations.mcp.config import ServerConfig
+from toolrail.integrations.mcp.oauth import oauth_for
+from toolrail.integrations.retry_after import retry_after
 
 _TIMEOUT = httpx2.Timeout(30, read=None)  # How long a call may take is for the executor to say.
+_MAX_MESSAGE_CHARACTERS = 2000
 
+REFUSALS = (401, 403, 429)
 HTTP_STATUS = "toolrail/status"
-"""In the `data` of an error that stands for an HTTP status."""
+RETRY_AFTER = "toolrail/retry_after"
+"""These two are in the `data` of an error that stands for an HTTP status."""
 
 
 class _HttpClient(httpx2.AsyncClient):
@@ -27,10 +33,25 @@ class _HttpClient(httpx2.AsyncClient):
         response = await super().send(request, **options)
         status = response.status_code
         # The SDK tells from a 404 that a session has ended, or that a method is unknown.
-        if request.method != "POST" or status < 400 or status == 404 or b'"jsonrpc"' in await response.aread():
+        if request.method != "POST" or status < 400 or status == 404:
             return response
-        error = {"code": types.INTERNAL_ERROR, "message": answered(status), "data": {HTTP_STATUS: status}}
+        if b'"jsonrpc"' in await response.aread() and status not in REFUSALS:
+            return response
+        message = f"{answered(status)}: {reason}" if (reason := _reason_in(response)) else answered(status)
+        data = {HTTP_STATUS: status, RETRY_AFTER: retry_after(response)}
+        error = {"code": types.INTERNAL_ERROR, "message": message, "data": data}
         return httpx2.Response(status, json={"jsonrpc": "2.0", "id": None, "error": error}, request=request)
+
+
+def _reason_in(response: httpx2.Response) -> str:
+    """What a refusal says, less any credential that it echoes."""
+    if response.status_code not in REFUSALS or "html" in response.headers.get("content-type", ""):
+        return ""
+    try:
+        text = str(response.json()["error"]["message"])
+    except (ValueError, LookupError, TypeError):
+        text = response.text
+    return hide(text, secrets_of(response.request)).strip()[:_MAX_MESSAGE_CHARACTERS].rstrip(".")
 
 
 def answered(status: int) -> str:
@@ -38,7 +59,9 @@ def answered(status: int) -> str:
 
 
 @asynccontextmanager
-async def transport(config: ServerConfig, on_end: Callable[[], None]) -> AsyncIterator[tuple[Any, Any]]:
+async def transport(
+    config: ServerConfig, auth: httpx2.Auth | None, on_end: Callable[[], None]
+) -> AsyncIterator[tuple[Any, Any]]:
     """`on_end` tells of a server that went away while idle, so that no later write is sent to it and left in doubt."""
     relay_in, relay_out = anyio.create_memory_object_stream[Any]()
 
@@ -50,20 +73,23 @@ async def transport(config: ServerConfig, on_end: Callable[[], None]) -> AsyncIt
 
     with relay_in, relay_out:
         async with AsyncExitStack() as stack:
-            incoming, outgoing = await stack.enter_async_context(await _open(config, stack))
+            incoming, outgoing = await stack.enter_async_context(await _open(config, auth, stack))
             tasks = await stack.enter_async_context(anyio.create_task_group())
             stack.callback(tasks.cancel_scope.cancel)
             tasks.start_soon(relay, incoming)
             yield relay_out, outgoing
 
 
-async def _open(config: ServerConfig, stack: AsyncExitStack) -> Any:
+async def _open(config: ServerConfig, auth: httpx2.Auth | None, stack: AsyncExitStack) -> Any:
     if config.command:
-        parameters = StdioServerParameters(command=config.command, args=config.args, env=config.env, cwd=config.cwd)
+        env = config.environment()
+        parameters = StdioServerParameters(command=config.command, args=config.args, env=env, cwd=config.cwd)
         return stdio_client(parameters, sys.__stderr__ or sys.stderr)  # A notebook's stand-in has no descriptor.
+    if auth is None and config.oauth:
+        auth = await oauth_for(config.url, config.oauth)
     if config.type == "sse":
-        return sse_client(config.url, config.headers)
-    http = await stack.enter_async_context(_HttpClient(headers=config.headers, timeout=_TIMEOUT))
+        return sse_client(config.url, config.headers, auth=auth)
+    http = await stack.enter_async_context(_HttpClient(headers=config.headers, auth=auth, timeout=_TIMEOUT))
     return streamable_http_client(
         config.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
     )

@@ -1,0 +1,71 @@
+"""What a server asks in the middle of a call: MCP's elicitation."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import mcp_types as types
+
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.runtime.workers import in_thread
+from toolrail.spec import JsonObject
+
+
+@dataclass(frozen=True)
+class Question:
+    """A form that a server wants a person to fill in."""
+
+    server: str
+    message: str
+    schema: JsonObject
+    """A JSON Schema of the answer: an object of plain values."""
+
+
+Answer = Mapping[str, Any] | None
+OnQuestion = Callable[[Question], Answer | Awaitable[Answer]]
+
+
+class Questions:
+    """Puts one server's questions to `on_question`, and turns those that nobody can answer into refusals."""
+
+    def __init__(self, server: str, on_question: OnQuestion | None) -> None:
+        self._server = server
+        self._on_question = on_question
+
+    def client_options(self) -> dict[str, Any]:
+        if self._on_question is None:
+            return {}
+        forms = types.ElicitationCapability(form=types.FormElicitationCapability())
+        return {"elicitation_callback": self._answer, "elicitation_capabilities": forms}
+
+    async def refuse_unanswerable(self, message: Any, call_next: Any) -> Any:
+        """Middleware. A server that asks for input has not run the call yet."""
+        result = await call_next(message)
+        if result.get("resultType") == "input_required":
+            requests = types.InputRequiredResult.model_validate(result).input_requests or {}
+            if needs := [_need(request) for request in requests.values() if not self._can_answer(request)]:
+                text = f"The call did not run. The server first needs what cannot be given here: {' '.join(needs)}"
+                raise ToolError(text, type=ToolErrorType.PERMISSION)
+        return result
+
+    def _can_answer(self, request: types.InputRequest) -> bool:
+        return bool(self._on_question) and isinstance(request.params, types.ElicitRequestFormParams)
+
+    async def _answer(self, _: object, request: types.ElicitRequestFormParams) -> types.ElicitResult:
+        assert self._on_question
+        question = Question(self._server, request.message, dict(request.requested_schema))
+        answer = await in_thread(partial(self._on_question, question))
+        answer = await answer if inspect.isawaitable(answer) else answer
+        if not isinstance(answer, Mapping):
+            return types.ElicitResult(action="decline")
+        fields = question.schema.get("properties", {})
+        defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
+        return types.ElicitResult(action="accept", content=defaults | dict(answer))
+
+
+def _need(request: types.InputRequest) -> str:
+    if isinstance(request, types.ElicitRequest):
+        return f"{request.params.message} {getattr(request.params, 'url', '')}".strip()
+    return request.method

@@ -1,0 +1,50 @@
+"""One imported server, and the tools that it listed last."""
+
+import asyncio
+
+from toolrail.checks import nearest
+from toolrail.errors import ToolError, ToolrailError, UsageError
+from toolrail.integrations.mcp.connection import Connection
+from toolrail.integrations.mcp.listing import Listing
+
+
+class Upstream:
+    """All its methods run on the connection's event loop."""
+
+    def __init__(self, connection: Connection, prefix: str) -> None:
+        self.connection = connection
+        self.prefix = prefix
+        """Goes before the names of its tools."""
+        self.listing: Listing | None = None
+        """None until the server has answered once. It stays while the server is down."""
+        self.failure: ToolrailError | None = None
+        """Why the server did not give its tools when it was last asked."""
+        self._asking: asyncio.Task[None] | None = None
+
+    def ask(self) -> asyncio.Task[None]:
+        """Start to list the server's tools, unless that is under way."""
+        if not self._asking or self._asking.done():
+            self._asking = asyncio.create_task(self._list())
+        return self._asking
+
+    async def close(self) -> None:
+        if self._asking:
+            self._asking.cancel()
+        await self.connection.close()
+
+    async def _list(self) -> None:
+        try:
+            self.listing, self.failure = self._enabled(await self.connection.listing()), None
+        except (ToolError, UsageError) as error:
+            self.failure = error
+
+    def _enabled(self, listing: Listing) -> Listing:
+        disabled, names = set(self.connection.config.disabled_tools), [*listing.tools, *listing.skipped]
+        if self.listing is None and (unknown := disabled.difference(names)):  # The tool that was meant would be on.
+            raise UsageError(
+                f"The MCP server {self.connection.name!r} has no tool named {min(unknown)!r}, "
+                f"which is in its disabledTools. {nearest(min(unknown), names)}"
+            )
+        tools = {name: definition for name, definition in listing.tools.items() if name not in disabled}
+        skipped = {name: reason for name, reason in listing.skipped.items() if name not in disabled}
+        return Listing(listing.instructions, tools, skipped)
