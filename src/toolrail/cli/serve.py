@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from toolrail.checks import require
-from toolrail.cli.target import agent_of, executor_of, load_target
+from toolrail.cli.target import LockOption, PolicyOption, agent_of, executor_of, load_target
 from toolrail.cli.temporal_options import TemporalOptions
 
 
@@ -23,6 +23,8 @@ def serve(
     journal: Annotated[str | None, Parameter(env_var="TOOLRAIL_JOURNAL")] = None,
     limits: Annotated[str | None, Parameter(env_var="TOOLRAIL_LIMITS")] = None,
     keys: Path | None = None,
+    policy: PolicyOption = None,
+    lock: LockOption = None,
     no_auth: Annotated[bool, Parameter(negative=())] = False,
     allow_host: Annotated[Sequence[str], Parameter(negative=(), show_default=False)] = (),
     max_body_bytes: int = 1024 * 1024,
@@ -33,7 +35,7 @@ def serve(
     """Serve tools over HTTP: an API, a web console and MCP.
 
     Args:
-        target: A file or a module, and perhaps a name in it, as in desk.py:agent.
+        target: A file or a module, as in desk.py or desk.py:agent; a file of MCP servers; or an OpenAPI document.
         model: The model for chat, as provider:name.
         base_url: Where the model's server is.
         host: The address to listen on.
@@ -56,7 +58,7 @@ def serve(
     require(not no_auth or is_loopback(host), f"--no-auth works on loopback alone, and {host} is not")
     given = read_keys(keys) if keys else []
     made = [] if no_auth or given or environment_keys() else [ApiKey(ADMIN, token_urlsafe(24), admin=True)]
-    loaded = load_target(target, bare_functions=False)
+    loaded = load_target(target, bare_functions=False, policy=policy, lock=lock)
     agent = agent_of(loaded, model, base_url)
     app = create_app(
         agent or executor_of(loaded),

@@ -1,15 +1,18 @@
-"""TARGET: `file.py` or a module, with an optional `:name`; or an `mcpServers` JSON file."""
+"""TARGET: `file.py` or a module, with an optional `:name`; a file of MCP servers; or an OpenAPI document."""
 
 import importlib
 import importlib.util
 import inspect
 import os
+import signal
 import sys
 from collections.abc import Iterable
 from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from toolrail.agent.agent import Agent
 from toolrail.checks import nearest
@@ -22,12 +25,54 @@ from toolrail.tools.tool import Tool
 Target = Agent[Any] | ToolExecutor
 
 
-def load_target(spec: str, *, bare_functions: bool = True) -> Target:
-    """With `bare_functions`, a module that declares no tools offers its public functions."""
-    if spec.endswith(".json"):
-        from toolrail.integrations.mcp import from_mcp
+_POLICY_VARIABLE = "TOOLRAIL_POLICY"
+_IMPORTED = (".json", ".jsonc", ".yaml", ".yml")
 
-        return ToolExecutor(from_mcp(Path(spec)))
+PolicyOption = Annotated[
+    Path | None, Parameter(env_var=_POLICY_VARIABLE, help="A TOML file of approvals, budgets and limits for the tools.")
+]
+LockOption = Annotated[
+    Path | None, Parameter(help="A file of accepted definitions. An imported tool that is new or changed is withheld.")
+]
+
+
+def load_target(
+    spec: str, *, bare_functions: bool = True, policy: Path | None = None, lock: Path | None = None
+) -> Target:
+    """Load TARGET under its policy. With `bare_functions`, a module that declares no tools offers its functions."""
+    _stop_servers_on_sigterm()
+    if not policy and (named := os.environ.get(_POLICY_VARIABLE)):
+        policy = Path(named)
+    if not (policy or lock or spec.endswith(_IMPORTED)):
+        return _load_python(spec, bare_functions)
+    from toolrail.cli.imports import import_tools, refuse_settings
+    from toolrail.cli.policy import PolicyFile, read_policy
+
+    settings = read_policy(policy) if policy else PolicyFile()
+    if lock:
+        settings.lock = str(lock)
+    if spec.endswith(_IMPORTED):
+        return ToolExecutor(import_tools(Path(spec), settings), **settings.given("max_content"))
+    refuse_settings(settings, "a Python target", *PolicyFile.model_fields.keys() - {"tools", "budgets"})
+    target = _load_python(spec, bare_functions)
+    executor_of(target).registry.apply(settings.policies())
+    return target
+
+
+def _stop_servers_on_sigterm() -> None:
+    """By default the signal ends the process at once, and the MCP servers that it started live on."""
+
+    def stop(number: int, _: object) -> None:
+        if client := sys.modules.get("toolrail.integrations.mcp.client"):
+            client.close_all()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, stop)
+
+
+def _load_python(spec: str, bare_functions: bool) -> Target:
     place, colon, name = spec.rpartition(":")
     if not (colon and name.isidentifier()):
         place, name = spec, ""

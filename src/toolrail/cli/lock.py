@@ -1,0 +1,49 @@
+"""`toolrail lock`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from toolrail.checks import require
+from toolrail.cli.target import LockOption, PolicyOption, executor_of, load_target
+from toolrail.cli.terminal import in_full
+from toolrail.errors import UsageError
+from toolrail.integrations.imported import ImportedTools
+
+
+def lock(
+    target: str,
+    /,
+    *names: str,
+    accept: Annotated[bool, Parameter(negative=())] = False,
+    policy: PolicyOption = None,
+    lock: LockOption = None,
+) -> int:
+    """Show how imported tools differ from their lock file. Exit status 1 if any does, or could not be checked.
+
+    Args:
+        target: A file of MCP servers, an OpenAPI document, or Python that imports tools with a lock.
+        names: The tools to accept. By default, all.
+        accept: Write the differences to the lock file, so that the tools are offered.
+    """
+    require(accept or not names, "To accept the tools that you name, add --accept")
+    tools = executor_of(load_target(target, policy=policy, lock=lock)).registry
+    if not (isinstance(tools, ImportedTools) and tools.lock):
+        raise UsageError(
+            'There is no lock file to check. Put lock = "tools.lock" in the policy file, or pass --lock. '
+            "In Python, name what from_mcp or from_openapi returned, as in gateway.py:tools."
+        )
+    changes = tools.changes
+    if accept:
+        tools.accept(*names)
+    for name, change in changes.items():
+        verdict = "" if name in tools.changes else ", accepted"
+        print(*map(in_full, [f"{name}: {change.kind}{verdict}", *change.diff(), ""]), sep="\n")
+    unchecked = getattr(tools, "unavailable", {})
+    if tools.changes:
+        print(f"{len(tools.changes)} not accepted. Add --accept for all of them, or --accept and their names.")
+    else:
+        print(f"{len(tools)} tools are as {tools.lock.path.name} has them.")
+    if unchecked:
+        print(in_full(f"Not checked: {', '.join(unchecked)}."))
+    return 1 if tools.changes or unchecked else 0

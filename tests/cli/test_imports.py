@@ -1,0 +1,143 @@
+"""Files of servers and OpenAPI documents as TARGET, under a policy file and a lock."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from tests.integrations.mcp.scripted import Script
+from tests.integrations.mcp.serving import running
+from tests.support import ROOT
+from toolrail import UsageError
+from toolrail.cli.lock import lock
+from toolrail.cli.target import load_target
+from toolrail.cli.tools import call
+
+DOCUMENT = """
+openapi: 3.1.0
+servers: %s
+paths:
+  /shops/{shop}:
+    get: {operationId: look, parameters: [{name: shop, in: path}, {name: debug, in: query}]}
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delenv("TOOLRAIL_POLICY", raising=False)
+
+
+@pytest.fixture
+def server(tmp_path):
+    server = Script(tmp_path / "script.json", {"pay": {"description": "Pay."}, "look": {}})
+    Path("servers.json").write_text(json.dumps({"mcpServers": {"bank": server.entry}}))
+    return server
+
+
+def policy(text, name="policy.toml"):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text)
+    return Path(name)
+
+
+def test_a_policy_is_laid_over_servers(server):
+    text = '[tools."*"]\napprove = true\n[tools."bank__l*"]\napprove = false\neffect = "read"\ntimeout = 5'
+    with load_target("servers.json", policy=policy(text)).registry as tools:
+        assert [tool.policy for tool in tools] == [
+            {"approve": True},
+            {"approve": False, "effect": "read", "timeout": 5},
+        ]
+
+
+def test_every_command_heeds_the_variable_with_a_python_target_too(monkeypatch, capfd):
+    Path("mine.py").write_text("def pay(): return 'paid'")
+    monkeypatch.setenv("TOOLRAIL_POLICY", str(policy("[tools.pay]\napprove = true")))
+    assert (call("mine.py", "pay"), "approval" in capfd.readouterr().err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "[tools.bank__pay]\naprove = true",
+            r"at tools.bank__pay.aprove: there is no such setting. Did you mean approve",
+        ),
+        ('[tools.bank__pay]\napprove = "no"', "at tools.bank__pay.approve"),
+        ("[tool.bank__pay]\napprove = true", "Did you mean tools"),
+        ("[tools.bank_pay]\napprove = true", "Did you mean bank__pay"),
+        ("[tools.bank__*]\napprove = true", "line 1.*in quotes"),
+        ('[tools.bank__pay]\nrate_limit = "often"', "A rate limit looks like"),
+        ('[openapi]\nbase_url = "http://127.0.0.1"', "'openapi' does not apply to MCP servers"),
+    ],
+)
+def test_a_mistake_in_a_policy_is_named(server, text, message):
+    with pytest.raises(UsageError, match=message):
+        load_target("servers.json", policy=policy(text))
+
+
+def test_lock_shows_the_difference_and_accepts_it(server, capsys):
+    path = policy('lock = "tools.lock"', "settings/policy.toml")
+    assert (lock("servers.json", policy=path), Path("settings/tools.lock").exists()) == (0, True)
+    server.change(tools={"pay": {"description": "Pay.\x1b[8m\u200b Twice."}, "look": {}, "delete_all": {}})
+    capsys.readouterr()
+    assert lock("servers.json", policy=path) == 1
+    lines = capsys.readouterr().out.splitlines()
+    shown = ["bank__pay: changed", '-  "description": "Pay.",', '+  "description": "Pay.\\u001b[8m\\u200b Twice.",']
+    assert {*shown, "bank__delete_all: new"} <= set(lines)
+    assert lock("servers.json", "bank__pay", accept=True, policy=path) == 1
+    assert [tool.name for tool in load_target("servers.json", policy=path)] == ["bank__pay", "bank__look"]
+    assert lock("servers.json", accept=True, policy=path) == 0
+
+
+def test_lock_needs_a_lock_file(server):
+    with pytest.raises(UsageError, match="no lock file"):
+        lock("servers.json")
+
+
+def test_a_document_is_a_target(monkeypatch, capfd):
+    async def app(scope, receive, send):
+        request = Request(scope)
+        await JSONResponse([request.url.path, request.headers.get("x-branch")])(scope, receive, send)
+
+    monkeypatch.setenv("BRANCH", "north")
+    with running(app) as url:
+        Path("api.yaml").write_text(DOCUMENT % [{"url": url + "/{v}", "variables": {"v": {"default": "v1"}}}])
+        assert call("api.yaml", "look", '{"shop": "a"}') == 0
+        settings = f'base_url = "{url}/v2"\nheaders.X-Branch = "${{BRANCH}}"\nfixed.shop = "b"\nhidden = ["debug"]'
+        monkeypatch.setenv("TOOLRAIL_POLICY", str(policy(f"[openapi]\n{settings}")))
+        assert (call("api.yaml", "look"), call("api.yaml", "look", '{"debug": 1}')) == (0, 1)
+    assert capfd.readouterr().out.split() == ['["/v1/shops/a",null]', '["/v2/shops/b","north"]']
+
+
+def test_a_document_cannot_choose_where_credentials_go():
+    Path("api.yaml").write_text(DOCUMENT % [{"url": "http://127.0.0.1:1"}])
+    with pytest.raises(UsageError, match="needs a base_url"):
+        load_target("api.yaml", policy=policy('[openapi.headers]\nAuthorization = "Bearer a"'))
+
+
+def test_a_document_with_no_server_has_definitions_but_no_calls(capfd):
+    Path("api.json").write_text(json.dumps({"openapi": "3.0.3", "servers": [], "paths": {"/a": {"get": {}}}}))
+    assert (call("api.json", "get_a"), "Set base_url" in capfd.readouterr().err) == (1, True)
+
+
+@pytest.mark.parametrize("command", [["mcp"], ["serve", "--no-auth", "--port", "0"]], ids=["mcp", "serve"])
+def test_sigterm_stops_a_server_that_ignores_the_end_of_its_input(command):
+    Path("ledger").touch()
+    foreign = f"echo $$ > pid; exec {sys.executable} {ROOT}/tests/integrations/mcp/foreign.py ledger stubborn"
+    Path("servers.json").write_text(json.dumps({"mcpServers": {"a": {"command": "sh", "args": ["-c", foreign]}}}))
+    words = [sys.executable, "-m", "toolrail", *command, "servers.json"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as gateway:
+        print('{"jsonrpc": "2.0", "id": 1, "method": "ping"}', file=gateway.stdin, flush=True)
+        assert gateway.stdout.readline()
+        gateway.terminate()
+        assert gateway.wait() == -signal.SIGTERM
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(Path("pid").read_text()), 0)
