@@ -122,6 +122,15 @@ def test_an_emoji_that_two_chunks_split_is_whole():
     assert reply.text == listener.heard == "a\U0001f600\ufffd"
 
 
+@pytest.mark.parametrize("own_client", [False, True])
+def test_a_gateway_that_does_not_stream_is_read_all_the_same(own_client):
+    listener = Listener()
+    with Loopback([Raw(replies.anthropic(Say("Whole.")))]) as server:
+        connection = {"client": sdks.anthropic_client(server.url)} if own_client else {"base_url": server.url}
+        assert respond(make_model(f"anthropic:{CLAUDE}", **connection), **listener.fields).text == "Whole."
+    assert listener.heard == "Whole."
+
+
 def test_azures_filter_is_a_refusal():
     with Loopback([Raw({"error": {"code": "content_filter", "message": "Filtered."}}, 400)]) as server:
         assert respond(model_on("openai-chat", server)).stop == "refusal"

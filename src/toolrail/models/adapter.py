@@ -16,7 +16,7 @@ from toolrail.formats.definitions import check_count
 from toolrail.formats.history import wire_name
 from toolrail.formats.wire import Piece, plain
 from toolrail.models.base import Request
-from toolrail.models.clients import PerLoop, call, chunks_of
+from toolrail.models.clients import PerLoop, call, chunks_of, whole_answer
 from toolrail.models.failures import as_provider_error
 from toolrail.models.relay import Relay
 from toolrail.models.retries import wait_to_retry
@@ -106,6 +106,9 @@ class Adapter(ABC):
                 return reply
 
     async def _read(self, answer: Any, is_stream: bool, listener: Request, client: Any) -> Reply:
+        with as_provider_error(self.name):
+            if is_stream and (whole := await whole_answer(answer)) is not None:
+                answer, is_stream = whole, False
         response = await self._gathered(answer, listener) if is_stream else plain(answer)
         with as_provider_error(self.name):
             reply = read_response(response or answer)[1]

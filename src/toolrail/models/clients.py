@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import weakref
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from contextlib import suppress
@@ -58,6 +59,14 @@ async def call(method: Callable[..., Any], /, **arguments: Any) -> Any:
     bound = partial(method, **arguments)
     value = bound() if inspect.iscoroutinefunction(inspect.unwrap(method)) else await in_thread(bound)
     return await value if inspect.isawaitable(value) else value
+
+
+async def whole_answer(stream: Any) -> Any:
+    """The JSON that a gateway has sent in place of the stream that was asked for; else None."""
+    response = getattr(stream, "response", None)
+    if not getattr(response, "headers", {}).get("content-type", "").startswith("application/json"):
+        return None
+    return json.loads(await call(stream.response.aread if isinstance(stream, AsyncIterable) else stream.response.read))
 
 
 async def chunks_of(stream: Any) -> AsyncGenerator[Any, None]:

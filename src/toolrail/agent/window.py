@@ -1,0 +1,131 @@
+"""What the model is sent of a history. The history itself never changes: compaction is only another view of it."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from toolrail.agent.summary import IsWrite, handle_of, summarize
+from toolrail.formats.attachments import content_part, files_in, replace_files, text_of
+from toolrail.messages import Message
+from toolrail.rendering import clip
+
+_FILE_TOKENS = 1500
+_SHORTEST_MASKED = 200
+"""A shorter result says more than its handle, for about as many tokens."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """How far a history has been compacted. The numbers are positions in it."""
+
+    masked: int = 0
+    """Before this, results give way to their handles, and files to notes."""
+    dropped: int = 0
+    """Before this, messages are left out, and a note stands for them."""
+    note_limit: int = 0
+    """About how many characters that note may have."""
+    task: int = 0
+    """This message always stays."""
+    clipped: int = 0
+    """Before this, a result keeps at most `clip_to` characters."""
+    clip_to: int = 0
+
+
+NO_CUT = Cut()
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """A conversation's whole history, which only grows, and what a view has to know of it."""
+
+    messages: Sequence[Message]
+    capped: Container[int]
+    """The positions of the results that the executor has capped, and whose whole text is kept."""
+    is_write: IsWrite
+    can_read: bool = True
+    """Whether the model can be offered `read_result`."""
+
+    def note(self, cut: Cut) -> str:
+        return summarize(self.messages[: cut.dropped], cut.task, cut.note_limit, self.is_write, self.can_read)
+
+    def shown(self, position: int, number: int, cut: Cut) -> Message:
+        """Give one message as the model sees it. If it is a result, it is the history's `number`th."""
+        message = self.messages[position]
+        if message["role"] != "tool":
+            if position < cut.masked and position != cut.task and files_in(message):
+                message = replace_files(message, lambda _: "it was left out to save room")
+            return message
+        text = text_of(message["content"])
+        if position < cut.masked and (len(text) > _SHORTEST_MASKED or message.get("media")):
+            return {**message, "content": f"[Left out to save room.{self._how_to_read(number)}]", "media": []}
+        if position < cut.clipped and len(text) > cut.clip_to:
+            text = clip(text, cut.clip_to)
+        elif not (position in self.capped and self.can_read):
+            return message
+        return {**message, "content": f"{text}\n[This is only a part.{self._how_to_read(number)}]"}
+
+    def _how_to_read(self, number: int) -> str:
+        return f' read_result(handle="{handle_of(number)}") reads or searches it all.' if self.can_read else ""
+
+
+class Window:
+    """A transcript under one cut. It grows with the transcript, so that each request begins with the one before."""
+
+    def __init__(self, transcript: Transcript, cut: Cut) -> None:
+        self.transcript, self.cut = transcript, cut
+        self._view: list[Message] = []
+        self._seen = cut.dropped
+        self._results = sum(message["role"] == "tool" for message in transcript.messages[: cut.dropped])
+        self._measured = self._tokens = 0
+        self._has_handles = self._results > 0
+        if cut.dropped:
+            self._add_head()
+
+    @property
+    def messages(self) -> list[Message]:
+        history = self.transcript.messages
+        for position in range(self._seen, len(history)):
+            message = history[position]
+            self._results += message["role"] == "tool"
+            self._view.append(shown := self.transcript.shown(position, self._results, self.cut))
+            self._has_handles |= shown is not message and message["role"] == "tool"
+        self._seen = len(history)
+        return self._view
+
+    @property
+    def has_handles(self) -> bool:
+        """Whether there is anything for `read_result` to read."""
+        return bool(self.messages) and self._has_handles and self.transcript.can_read
+
+    @property
+    def tokens(self) -> int:
+        """An estimate of the view's size."""
+        self._tokens += sum(map(tokens_of, self.messages[self._measured :]))
+        self._measured = len(self._view)
+        return self._tokens
+
+    def _add_head(self) -> None:
+        """The note joins a message of the user's, since some models refuse two of those in a row."""
+        history, cut, note = self.transcript.messages, self.cut, self.transcript.note(self.cut)
+        self._view += (message for message in history[: cut.dropped] if message["role"] in ("system", "developer"))
+        pieces: list[Any] = [history[cut.task]["content"], note] if cut.task < cut.dropped else [note]
+        if cut.dropped < len(history) and history[cut.dropped]["role"] == "user":
+            pieces.append(self.transcript.shown(cut.dropped, self._results, cut)["content"])
+            self._seen += 1
+        self._view.append({"role": "user", "content": _joined(pieces)})
+
+
+def tokens_of(message: Mapping[str, Any]) -> int:
+    """Guess at four bytes a token. The provider's own count corrects that from turn to turn."""
+    text = text_of(message.get("content"))
+    if message["role"] == "assistant":
+        text = max(f"{text}{message.get('tool_calls', '')}", str(message.get("native", "")), key=len)
+    return 10 + len(text.encode(errors="replace")) // 4 + _FILE_TOKENS * len(files_in(message))
+
+
+def _joined(contents: Sequence[Any]) -> Any:
+    if all(isinstance(content, str) for content in contents):
+        return "\n\n".join(contents)
+    return [
+        part for content in contents for part in (content if isinstance(content, list) else [content_part(content)])
+    ]
