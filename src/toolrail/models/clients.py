@@ -63,10 +63,10 @@ async def call(method: Callable[..., Any], /, **arguments: Any) -> Any:
 
 async def whole_answer(stream: Any) -> Any:
     """The JSON that a gateway has sent in place of the stream that was asked for; else None."""
-    response = getattr(stream, "response", None)
+    response: Any = getattr(stream, "response", None)
     if not getattr(response, "headers", {}).get("content-type", "").startswith("application/json"):
         return None
-    return json.loads(await call(stream.response.aread if isinstance(stream, AsyncIterable) else stream.response.read))
+    return json.loads(await call(response.aread if isinstance(stream, AsyncIterable) else response.read))
 
 
 async def chunks_of(stream: Any) -> AsyncGenerator[Any, None]:
