@@ -117,8 +117,8 @@ def test_a_token_is_not_asked_for_when_the_client_is_signed_in():
     signed_in = {"Authorization": "Bearer abc"}
     assert Api(paths, headers=signed_in).sent(text="hi").content == b"text=hi"
     assert "token" in Api(paths).offered
-    paging = post(parameters=[parameter("token", description="The token of the next page.")])
-    assert Api(paging, headers=signed_in).offered == ["token"]
+    for meaning in "The token of the next page.", "The authentication token of the chat server to notify.":
+        assert Api(post(parameters=[parameter("token", description=meaning)]), headers=signed_in).offered == ["token"]
 
 
 def test_fixed_values_are_sent_but_neither_offered_nor_echoed():

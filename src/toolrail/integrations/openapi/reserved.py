@@ -15,7 +15,8 @@ _OUR_HEADERS = re.compile(
     r"|x-forwarded-.*|x-(http-)?method(-override)?|x-(original|rewrite)-url"
 )
 _TOKEN_NAME = re.compile(r"((access|api|auth)[-_]?)?token", re.IGNORECASE)
-_TOKEN_DESCRIPTION = re.compile(r"\W*(an? |the |your )?(authentication|authori[sz]ation|auth) token\b", re.IGNORECASE)
+# Narrow on purpose: GitLab's "The authentication token" is one for another service, and an ordinary argument.
+_TOKEN_DESCRIPTION = re.compile(r"\W*(authentication|authori[sz]ation|auth) token\b", re.IGNORECASE)
 
 
 class Reserved:
