@@ -59,6 +59,8 @@ class Lossless:
         kind = node["type"]
         if kind in ("model", "dataclass", "typed-dict", "named-tuple") and "cls" in node:
             refuse_hidden_fields(node["cls"])
+        elif kind == "call" and isinstance(node["function"], type):  # A named tuple, before pydantic 2.14.
+            refuse_hidden_fields(node["function"])
         if "validation_alias" in node:
             _refuse_path(node["validation_alias"], config)
         if kind == "typed-dict":
