@@ -195,10 +195,15 @@ class _Output(_Generator):
             self._open_models -= 1
 
     def named_tuple_schema(self, schema: Any) -> JsonObject:
-        node = super().named_tuple_schema(schema)
-        if self._open_models:
+        return self._by_name(super().named_tuple_schema(schema), schema["cls"])
+
+    def call_schema(self, schema: Any) -> JsonObject:
+        """A named tuple, before pydantic 2.14."""
+        return self._by_name(super().call_schema(schema), schema["function"])
+
+    def _by_name(self, node: JsonObject, cls: Any) -> JsonObject:
+        if self._open_models or not (names := list(getattr(cls, "_fields", ()))):
             return node
-        names = list(schema["cls"]._fields)
         return {"type": "object", "properties": dict(zip(names, node["prefixItems"], strict=True)), "required": names}
 
     def dataclass_schema(self, schema: Any) -> JsonObject:
