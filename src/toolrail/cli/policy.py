@@ -22,7 +22,7 @@ class _Table(BaseModel):
 
     def given(self, *names: str) -> dict[str, Any]:
         """The settings that the file has, of these or of all."""
-        return {name: getattr(self, name) for name in names or self.model_fields_set if name in self.model_fields_set}
+        return {name: getattr(self, name) for name in sorted(self.model_fields_set) if name in names or not names}
 
 
 class _Tool(_Table):
@@ -67,6 +67,8 @@ def read_policy(path: Path) -> PolicyFile:
     except (OSError, ValueError) as error:
         hint = ' A name with a * or a dot goes in quotes: [tools."files__*"].' * ("table declaration" in str(error))
         raise UsageError(f"The policy in {path} cannot be read: {error}.{hint}") from error
+    if not policy.model_fields_set:  # Most likely it failed to be written, and nothing would be guarded.
+        raise UsageError(f"The policy in {path} is empty.")
     if policy.lock is not None:
         policy.lock = str(path.parent / Path(policy.lock).expanduser())
     return policy
