@@ -133,7 +133,16 @@ class Form:
         ]
         self.items = shape.child(True if isinstance(items, list) else items)
         self.required_names = frozenset(self.required)
+        self.full_size = len(self.properties) if self.extra is None else None
+        """An object that has this many known keys lacks none."""
+        self.has_special_keys = self.has_aliases or self.keys is not None
         self.scalars = self._scalar_tests()
+        self.member_tests: dict[str, ScalarTests] = {}
+
+    def find_member_tests(self) -> dict[str, ScalarTests]:
+        """Fill in each property's `scalars`. It waits for the first object, as a property may be this very shape."""
+        self.member_tests = {name: shape.scalars for name, shape in self.properties.items()}
+        return self.member_tests
 
     def _scalar_tests(self) -> ScalarTests:
         tests: ScalarTests = {kind: _ANY for kind in (str, bool, int, NoneType) if KINDS[kind] in self.types}

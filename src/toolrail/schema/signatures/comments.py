@@ -4,8 +4,9 @@ import ast
 import linecache
 import re
 import tokenize
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from types import FunctionType
 
 from toolrail.schema.signatures.docstrings import Docs
@@ -54,6 +55,8 @@ def _header(function: FunctionType) -> Iterator[tokenize.TokenInfo]:
     """The tokens from the function's name to the end of its `def` statement."""
     code = function.__code__
     lines = linecache.getlines(code.co_filename, function.__globals__)
+    if not _may_have_comment(islice(lines, code.co_firstlineno - 1, None)):
+        return
     source = (lines[index] for index in range(code.co_firstlineno - 1, len(lines)))
     tokens = tokenize.generate_tokens(lambda: next(source, ""))
     with suppress(tokenize.TokenError, SyntaxError, StopIteration):  # The file has changed since it was imported.
@@ -65,6 +68,18 @@ def _header(function: FunctionType) -> Iterator[tokenize.TokenInfo]:
                     return
                 if token.type != tokenize.NL:
                     yield token
+
+
+def _may_have_comment(lines: Iterable[str]) -> bool:
+    """Look for a `#` up to the end of the `def` statement, which is far quicker than reading its tokens."""
+    depth = 0
+    for line in lines:
+        if "#" in line:
+            return True
+        depth += line.count("(") - line.count(")")
+        if depth == 0 and line.endswith(":\n"):
+            break
+    return False
 
 
 def _is_parameter(comment: str) -> bool:

@@ -5,13 +5,18 @@ from collections.abc import Iterator
 from functools import lru_cache
 from inspect import get_annotations
 from typing import Any, ForwardRef, Literal, get_args, get_origin, get_type_hints
+from weakref import WeakSet
 
 from toolrail.context import InjectedMarker, ToolContext
 from toolrail.errors import DefinitionError
 
+_clean: WeakSet[type] = WeakSet()
+
 
 def refuse_hidden_fields(cls: type) -> None:
     """Check this class's own fields, and not those of the classes that they hold."""
+    if cls in _clean:
+        return
     for name, annotation in _fields(cls):
         parts = _parts(annotation, set())
         _refuse_markers(cls.__name__, name, parts)
@@ -20,6 +25,7 @@ def refuse_hidden_fields(cls: type) -> None:
                 f"{name!r} of {cls.__name__} uses Injected or ToolContext where a model could set it. "
                 "They work only as the whole annotation of a function's own parameter."
             )
+    _clean.add(cls)
 
 
 def refuse_dependency(owner: str, name: str, annotation: Any, default: Any) -> None:

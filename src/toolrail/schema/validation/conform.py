@@ -74,18 +74,18 @@ class Conformer:
     def _object(self, value: JsonObject, form: Form, depth: int, seen: Choices) -> Fit | None:
         if depth > MAX_DEPTH:
             raise invalid(TOO_DEEP)
-        fit = self._keys(value, form) if form.keys or form.has_aliases else None
+        fit = self._keys(value, form) if form.has_special_keys else None
         members = fit.value if fit else value
-        properties, extra, changes = form.properties, form.extra, {}
+        tests, changes = form.member_tests or form.find_member_tests(), None
         for name, item in members.items():
-            if not (shape := properties.get(name, extra)):
-                changes[name] = _OTHER_KIND
-            elif (fits := shape.scalars.get(type(item))) and fits(item):
+            if name in tests and (fits := tests[name].get(type(item))) and fits(item):
                 continue
-            elif change := self.fit(item, shape, depth + 1, seen):
+            shape = form.properties.get(name, form.extra)
+            if change := self.fit(item, shape, depth + 1, seen) if shape else _OTHER_KIND:
+                changes = changes or {}
                 changes[name] = change
-        if changes or not members.keys() >= form.required_names:
-            return _apply(changes, fit or Fit(dict(value)), form)
+        if changes or not (len(members) == form.full_size or members.keys() >= form.required_names):
+            return _apply(changes or {}, fit or Fit(dict(value)), form)
         return fit
 
     def _keys(self, value: JsonObject, form: Form) -> Fit | None:
@@ -116,9 +116,13 @@ class Conformer:
         if depth > MAX_DEPTH:
             raise invalid(TOO_DEEP)
         fit, prefix, items = None, form.prefix, form.items
+        row = None if prefix else items.containers.get(dict)
         for index, item in enumerate(value):
-            shape = prefix[index] if prefix and index < len(prefix) else items
-            if change := self.fit(item, shape, depth + 1, seen):
+            if row and type(item) is dict:  # Long lists are mostly of objects, and this spares each a call.
+                change = self._object(item, row, depth + 1, seen)
+            else:
+                change = self.fit(item, prefix[index] if index < len(prefix) else items, depth + 1, seen)
+            if change:
                 fit = fit or Fit(list(value))
                 fit.value[index] = fit.adopt(index, change)
                 if len(fit.problems) >= MAX_PROBLEMS:
@@ -177,7 +181,8 @@ class Conformer:
             return None
         joined = copy(fitting[0])
         joined.properties = {name: child for form in reversed(fitting) for name, child in form.properties.items()}
-        joined.has_aliases = any(form.has_aliases for form in fitting)
+        joined.has_aliases = joined.has_special_keys = any(form.has_aliases for form in fitting)
+        joined.full_size = None
         return self._object(value, joined, depth, seen) or Fit(value)
 
     def _content(self, text: str, shape: Shape, depth: int, seen: Choices) -> Fit | None:
