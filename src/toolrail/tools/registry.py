@@ -15,6 +15,7 @@ from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.tools.options import Policy
 from toolrail.tools.patterns import policy_for, require_matches
+from toolrail.tools.recent import RecentLists
 from toolrail.tools.tool import Tool, as_tool
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class ToolRegistry:
     def __init__(self, tools: Tools = (), *, embedder: Embedder | None = None) -> None:
         self.by_name: dict[str, Tool[..., Any]] = {}
         self._by_alias: dict[str, Tool[..., Any]] = {}
+        self._written: dict[tuple[str, bool | None], tuple[list[ToolSpec], bytes]] = {}
+        """The definitions as JSON, by format and strictness, with the specs that they were made from."""
         self.embedder = embedder
         self._index: SearchIndex | None = None
         self._index_lock = Lock()
@@ -90,7 +93,10 @@ class ToolRegistry:
 
     def get_schemas(self, format: str = "openai-chat", strict: bool | None = None) -> list[JsonObject]:
         """The definitions, ready for a provider's `tools` argument. They are the caller's to change."""
-        return from_json(to_json(definitions(self.specs, format, strict)))  # type: ignore[no-any-return]
+        specs, written = self.specs, self._written.get((format, strict))
+        if written is None or written[0] != specs:
+            written = self._written[format, strict] = specs, to_json(definitions(specs, format, strict))
+        return from_json(written[1])  # type: ignore[no-any-return]
 
     def search(self, query: str, k: int = 5) -> list[Tool[..., Any]]:
         """The `k` tools that fit `query` best, best first."""
@@ -150,6 +156,14 @@ def as_registry(tools: Tools) -> ToolRegistry:
     return registry if isinstance(registry, ToolRegistry) else ToolRegistry(tools)
 
 
+_recent = RecentLists(ToolRegistry)
+
+
+def shared_registry(tools: Tools, *, reread: bool = False) -> ToolRegistry:
+    """`as_registry`, for a caller that will not change it: the same list of functions gives the same registry."""
+    return _recent.get(tools, reread=reread) if type(tools) is list or type(tools) is tuple else as_registry(tools)
+
+
 def get_tool_defs(tools: Tools, format: str = "openai-chat", *, strict: bool | None = None) -> list[JsonObject]:
     """The definitions of `tools`, ready for the provider's `tools` argument (Bedrock: `toolConfig["tools"]`)."""
-    return as_registry(tools).get_schemas(format, strict)
+    return shared_registry(tools, reread=True).get_schemas(format, strict)

@@ -134,6 +134,8 @@ class _Generator(GenerateJsonSchema):
 
 
 class _Input(_Generator):
+    mode: JsonSchemaMode = "validation"  # Whatever a model's `json_schema_mode_override` says.
+
     def __init__(self, enum_names: bool) -> None:
         super().__init__()
         self._enum_names = enum_names
