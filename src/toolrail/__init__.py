@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from toolrail.agent.agent import Agent
     from toolrail.agent.run import Event, Run, RunEnded
-    from toolrail.calls import Happened, NotHappened, PendingCall, ToolCall, ToolResult
-    from toolrail.context import Injected, ToolContext
+    from toolrail.calls import Decision, Happened, Later, NotHappened, PendingCall, ToolCall, ToolResult
+    from toolrail.context import Injected, PerCall, ToolContext
     from toolrail.errors import (
         DefinitionError,
         IncompleteRunError,
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from toolrail.execution.executor import ToolExecutor
     from toolrail.execution.responses import ToolResults, aprocess_response, process_response
     from toolrail.formats import StreamAssembler, aassemble_stream, assemble_stream
+    from toolrail.journal.records import AuditEvent
     from toolrail.journal.store import Journal
     from toolrail.media import File, Image
     from toolrail.messages import Message, Usage
@@ -35,13 +36,18 @@ if TYPE_CHECKING:
     from toolrail.replies import ProviderToolUsed, ReasoningDelta, Reply, TextRetracted
     from toolrail.tools.info import FuncInfo
     from toolrail.tools.lint import Finding, lint, token_cost
+    from toolrail.tools.policies import Approval, Budget
     from toolrail.tools.registry import ToolRegistry, get_tool_defs
     from toolrail.tools.tool import Tool, tool
 
 __all__ = [
     "Agent",
+    "Approval",
+    "AuditEvent",
+    "Budget",
     "CallFinished",
     "CallStarted",
+    "Decision",
     "DefinitionError",
     "Event",
     "Fallback",
@@ -54,12 +60,14 @@ __all__ = [
     "Injected",
     "Journal",
     "JournalError",
+    "Later",
     "Message",
     "MissingExtraError",
     "Model",
     "NotFoundError",
     "NotHappened",
     "PendingCall",
+    "PerCall",
     "Progress",
     "ProviderError",
     "ProviderToolUsed",
@@ -100,8 +108,8 @@ __all__ = [
 _MODULES = {
     "agent.agent": ["Agent"],
     "agent.run": ["Run", "RunEnded", "Event"],
-    "calls": ["Happened", "NotHappened", "PendingCall", "ToolCall", "ToolResult"],
-    "context": ["Injected", "ToolContext"],
+    "calls": ["Decision", "Happened", "Later", "NotHappened", "PendingCall", "ToolCall", "ToolResult"],
+    "context": ["Injected", "PerCall", "ToolContext"],
     "errors": [
         "DefinitionError",
         "IncompleteRunError",
@@ -119,6 +127,7 @@ _MODULES = {
     "execution.executor": ["ToolExecutor"],
     "execution.responses": ["ToolResults", "aprocess_response", "process_response"],
     "formats": ["StreamAssembler", "aassemble_stream", "assemble_stream"],
+    "journal.records": ["AuditEvent"],
     "journal.store": ["Journal"],
     "media": ["File", "Image"],
     "messages": ["Message", "Usage"],
@@ -129,6 +138,7 @@ _MODULES = {
     "replies": ["ProviderToolUsed", "ReasoningDelta", "Reply", "TextRetracted"],
     "tools.info": ["FuncInfo"],
     "tools.lint": ["Finding", "lint", "token_cost"],
+    "tools.policies": ["Approval", "Budget"],
     "tools.registry": ["ToolRegistry", "get_tool_defs"],
     "tools.tool": ["Tool", "tool"],
 }

@@ -1,10 +1,11 @@
-"""A call, its result, and a call that waits for a person."""
+"""A call, its result, a call that waits, and the answers to one."""
 
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from toolrail.checks import require_positive
 from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.messages import NO_USAGE, ToolMessage, Usage
@@ -20,15 +21,33 @@ class ToolCall:
     arguments: str | Mapping[str, Any] | None = None
 
 
+WaitsFor = Literal["approval", "outcome", "result"]
+
+
 @dataclass(frozen=True, slots=True)
 class PendingCall:
-    """A call that waits for a person: for approval, or to settle whether it took effect."""
+    """A call that waits: for approval, for a person to say whether it took effect, or for a result from outside."""
 
     key: str
+    """Names this request. If the call has to ask again, the new request has a new key."""
     name: str
-    arguments: Mapping[str, Any]
+    arguments: Mapping[str, Any] = field(hash=False)
     caller: str | None = None
-    waits_for: Literal["approval", "outcome"] = "approval"
+    waits_for: WaitsFor = "approval"
+    call_key: str = ""
+    """The `ToolContext.key` that the tool sees, which never changes."""
+    run_id: str | None = None
+    summary: str = ""
+    """What the tool's `describe` says of the call."""
+    note: str = ""
+    """What else the person should know: that the call is a repeat, or why they are asked again."""
+    editable: Sequence[str] = ()
+    people: int = 1
+    """How many must approve."""
+    approved_by: Sequence[str] = ()
+    expires_at: float | None = None
+    """In seconds since the epoch."""
+    tenant: str | None = None
 
     @property
     def needs_approval(self) -> bool:
@@ -40,6 +59,21 @@ class PendingCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Decision:
+    """What came of an answer to a pending call, and the decision that stands now."""
+
+    applied: bool
+    """False if the answer changed nothing: it came again, too late, or for a request that has been replaced."""
+    key: str
+    """The key of the call's latest request."""
+    status: Literal["waiting", "approved", "denied", "settled", "answered", "expired", "ended"]
+    """`waiting` if the call still needs an answer; `ended` if it ended with nobody's decision."""
+    by: str | None = None
+    at: float | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Happened:
     """A call in doubt did take effect; `output` stands for what it would have returned."""
 
@@ -48,10 +82,42 @@ class Happened:
 
 @dataclass(frozen=True, slots=True)
 class NotHappened:
-    """A call in doubt took no effect, and may run."""
+    """A call in doubt took no effect. It runs again, unless `run` is False."""
+
+    run: bool = True
 
 
 Outcome = Happened | NotHappened
+
+
+@dataclass(frozen=True, slots=True)
+class Later:
+    """Returned by a tool whose result comes from outside. The call waits, at most `expires` seconds, for `answer`."""
+
+    expires: float | None = None
+
+    def __post_init__(self) -> None:
+        require_positive("expires", self.expires)
+
+
+class ResultDetails(NamedTuple):
+    """What toolrail itself needs to know of a result. Not public."""
+
+    whole: str | None = None
+    """The tool's own text, where `content` has been capped or has notes."""
+    whole_id: str | None = None
+    """Where the journal has that text, for a result that was loaded without it."""
+    notes: Sequence[str] = ()
+    """Sentences for the model that are yet to be added to `content`."""
+    in_doubt: Sequence[str] = ()
+    """The keys of the writes of unknown outcome behind this result."""
+    hides_output: bool = False
+    """Middleware took something out of `content` alone, so `output` must not be stored or served."""
+    filtered_by: Sequence[str] = ()
+    """The names of the middleware that it has passed."""
+
+
+NO_DETAILS = ResultDetails()
 
 
 @dataclass(slots=True)
@@ -69,11 +135,10 @@ class ToolResult:
     media: Sequence[File] = ()
     seconds: float = 0.0
     pending: Sequence[PendingCall] = ()
-    """What a person must decide before this call can finish."""
+    """What must be answered before this call can finish."""
     usage: Usage = NO_USAGE
     """What the call spent, if the tool is an agent."""
-    hides_output: bool = field(default=False, repr=False, compare=False)
-    """Middleware changed `content` and left `output` as it was, so only `content` may be stored or served."""
+    details: ResultDetails = field(default=NO_DETAILS, repr=False, compare=False)
     encoder: Callable[[ToolMessage], JsonObject] | None = field(default=None, repr=False, compare=False)
 
     def to_message(self) -> JsonObject:
@@ -87,6 +152,8 @@ class ToolResult:
         message: ToolMessage = {"role": "tool", "tool_call_id": self.tool_call_id, "content": self.content}
         if self.error:
             message["is_error"] = True
+        if self.details.in_doubt:
+            message["in_doubt"] = list(self.details.in_doubt)
         if self.media:
             message["media"] = [
                 {"media_type": file.media_type, "data": b64encode(file.data).decode(), "name": file.name}

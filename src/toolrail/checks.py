@@ -1,6 +1,7 @@
 """Checks of what a program passes in, and a hint for a name that is misspelt."""
 
 import re
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from toolrail.errors import UsageError
@@ -33,6 +34,12 @@ def exception_classes(name: str, given: Any) -> tuple[type[BaseException], ...]:
 def require_name(what: str, name: object) -> None:
     if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise UsageError(f"{what} must be a string of 1 to {MAX_NAME_LENGTH} printable characters.")
+
+
+def require_known_options(where: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise UsageError(f"{where} has no option {name!r}. {nearest(name, list(known))}")
 
 
 def nearest(name: str, names: list[str]) -> str:

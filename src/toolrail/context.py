@@ -3,7 +3,9 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from toolrail.checks import require
 
 T = TypeVar("T")
 
@@ -14,6 +16,20 @@ class InjectedMarker:
 
 Injected: TypeAlias = Annotated[T, InjectedMarker]
 """`db: Injected[Database]` is filled by name from `deps`."""
+
+
+@dataclass(frozen=True, slots=True)
+class PerCall:
+    """A dependency that is made for each try of a tool, such as a transaction.
+
+    `factory()` gives a context manager, sync or async. It is entered where the tool runs, and left before the result
+    is recorded.
+    """
+
+    factory: Callable[[], Any]
+
+    def __post_init__(self) -> None:
+        require(callable(self.factory), "PerCall takes a function, as in PerCall(Sessions.begin), and not its result")
 
 
 @dataclass(slots=True)
@@ -28,6 +44,7 @@ class ToolContext:
     """When this try times out, on the clock of `time.monotonic()`."""
     cancelled: bool = False
     """Set once nobody waits for this try. A thread cannot be stopped, so a long sync tool should look at it."""
+    tenant: str | None = None
     on_progress: Callable[[str, float | None, float | None], None] | None = field(default=None, repr=False)
 
     @property

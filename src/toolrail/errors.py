@@ -64,6 +64,13 @@ class ToolError(ToolrailError):
         self.outcome_unknown = outcome_unknown
 
 
+class Denied(ToolError):
+    """A call was not approved: a person said no, nobody answered in time, or there was nobody to ask."""
+
+    def __init__(self, message: str, *, type: ToolErrorType | str = ToolErrorType.PERMISSION, **facts: Any) -> None:
+        super().__init__(message, type=type, **facts)
+
+
 def _seconds(wait: float | str | timedelta) -> float | None:
     """Also from a header's text. None for what is no length of time: that must not turn a refusal into a crash."""
     try:
@@ -87,6 +94,10 @@ class UsageError(ToolrailError, ValueError):
 
 class NotFoundError(UsageError, LookupError):
     """There is no such run or pending call."""
+
+
+class ForeignRunError(UsageError):
+    """A stored run needs tools that this process lacks, so it is left to one that has them."""
 
 
 class MissingExtraError(ToolrailError, ImportError):

@@ -60,6 +60,8 @@ class ToolMessage(TypedDict):
     content: str
     is_error: NotRequired[bool]
     media: NotRequired[list[Attachment]]
+    in_doubt: NotRequired[list[str]]
+    """The keys of writes of unknown outcome, so that a later run does not repeat them. No provider is sent these."""
 
 
 Message = TextMessage | AssistantMessage | ToolMessage

@@ -151,9 +151,10 @@ def test_a_repeat_gets_the_result_of_a_write_that_finished_late():
         paid.append(1)
         return "paid"
 
+    @tool(effect="read")
     def let_it_land():
         release.set()
-        eventually(lambda: not executor.rules.plan("pay").capacity.hung)
+        eventually(lambda: not executor.settings.bind("pay").capacity.hung)
 
     executor = ToolExecutor([pay, let_it_land])
     ended = run([[call("pay")], [call("pay")], [call("let_it_land")], [call("pay")], "ok"], executor)

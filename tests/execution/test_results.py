@@ -104,7 +104,8 @@ def test_a_tool_that_exits_is_a_failure_like_any_other(execute_all):
         raise SystemExit(1)
 
     for timeout in 5, None:
-        results = execute_all(ToolExecutor([leave, aleave], timeout=timeout), [call("leave"), call("aleave")])
+        executor = ToolExecutor([leave, aleave], timeout=timeout)
+        results = [execute_all(executor, [call(name)])[0] for name in ("leave", "aleave")]
         assert [result.error.type for result in results] == ["execution"] * 2
 
 

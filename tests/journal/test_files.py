@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from tests.support import call
 from toolrail import Agent, Journal, JournalError, ToolExecutor
-from toolrail.journal import tables
+from toolrail.journal import migrations
 from toolrail.testing import ScriptedModel
 
 
@@ -45,20 +45,22 @@ def test_a_newer_or_foreign_file_is_refused_untouched(tmp_path, kind):
 def test_a_migration_runs_once_and_a_failed_one_changes_nothing(journal_url, monkeypatch):
     Journal(journal_url).close()
 
+    released = migrations.MIGRATIONS
+
     def add_table(connection):
         connection.execute(sa.text("CREATE TABLE later (id INTEGER)"))
 
     def fail(connection):
         connection.execute(sa.text("NOT SQL"))
 
-    monkeypatch.setattr(tables, "MIGRATIONS", [add_table, fail])
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*released, add_table, fail])
     with pytest.raises(JournalError):
         Journal(journal_url)
-    monkeypatch.setattr(tables, "MIGRATIONS", [add_table])
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*released, add_table])
     Journal(journal_url).close()
     Journal(journal_url).close()
     monkeypatch.undo()
-    with pytest.raises(JournalError, match="format 2"):
+    with pytest.raises(JournalError, match=f"format {len(released) + 2}"):
         Journal(journal_url)
 
 

@@ -17,7 +17,6 @@ from toolrail import (
     process_response,
     tool,
 )
-from toolrail.execution import decisions
 from toolrail.testing import ScriptedModel
 
 
@@ -101,16 +100,16 @@ def test_a_person_settles_a_key(journal_url, paid):
     executor = ToolExecutor([pay], journal=journal_url)
     for _ in range(3):  # The same answer again does not cover the second try.
         executor.execute(call("pay"), key="k")
-        decisions.settle(executor.journal, "k", NotHappened())
+        executor.settle("k", NotHappened())
     (record,) = executor.journal.pending()
-    decisions.settle(executor.journal, record.ticket, Happened("found"))
+    executor.settle(record.ticket, Happened("found"))
     assert (executor.execute(call("pay"), key="k").output, paid) == ("found", [1, 1])
 
 
 def test_a_keyed_call_waits_for_approval(executor, paid):
     executor.registry.apply({"pay": {"approve": True}})
     (pending,) = executor.execute(call("pay", cents=5), key="k").pending
-    decisions.approve(executor.journal, pending.key)
+    executor.approve(pending.key)
     assert executor.execute(call("pay", cents=500), key="k").error
     assert [executor.execute(call("pay", cents=5), key="k").output for _ in range(2)] == [{"cents": 5}] * 2
     assert paid == ["k"]
@@ -147,7 +146,7 @@ def test_a_decided_run_is_resumable_and_dependencies_are_not_stored(journal_url)
     steps = journal.steps(run.id)
     agent.resume(run, deps={"token": "hunter2"})
     assert (journal.resumable(), journal.steps(run.id)) == ([], steps)
-    decisions.approve(journal, run.pending[0].key)
+    executor.approve(run.pending[0].key)
     assert [record.id for record in journal.resumable()] == [run.id]
     assert "hunter2" not in repr((steps, journal.calls()))
 

@@ -12,8 +12,9 @@ from typing_extensions import TypedDict
 
 from tests.support import assert_valid_history, call
 from toolrail import Agent, Happened, Journal, NotHappened, ToolError, ToolExecutor, UsageError, tool
-from toolrail.agent.storage import load_run
-from toolrail.execution import decisions
+from toolrail.agent.storage import load_state
+from toolrail.journal.lifecycle import Approved, Claimed
+from toolrail.journal.records import Claim
 from toolrail.testing import ScriptedModel
 
 
@@ -27,7 +28,8 @@ def crash_in_refund(journal_url):
     agent = Agent(ScriptedModel([[call("refund", cents=5)]]), ToolExecutor(tools, journal=journal_url))
     (pending,) = agent.run("go", run_id="r").pending
     journal = Journal(journal_url)
-    assert journal.save(replace(journal.call(pending.key), state="running", approved=True, deadline=1.0))
+    record = journal.call(pending.key)
+    assert journal.apply(record, Approved("ann"), Claimed(record.subject, Claim("c", "1@elsewhere", deadline=1.0)))
 
 
 def refuse(call, context, proceed):
@@ -52,10 +54,12 @@ def test_an_unfinished_claim_pauses_the_run_whatever_refuses_it(journal_url, too
     agent = Agent(ScriptedModel(["done"]), ToolExecutor(tools, journal=journal_url, middleware=middleware))
     run = agent.resume("r")
     assert [(pending.waits_for, pending.arguments) for pending in run.pending] == [("outcome", {"cents": 5})]
-    assert load_run(Journal(journal_url), "r").pending == run.pending
+    assert load_state(Journal(journal_url), "r").pending == run.pending
+    if outcome == NotHappened() and "refund" not in tools:
+        outcome = NotHappened(run=False)  # To run, it would be left to a process that has its tool.
     run = agent.resume("r", settle={run.pending[0].key: outcome})
     (result,) = run.results
-    if outcome == NotHappened():
+    if isinstance(outcome, NotHappened):
         assert not result.error.outcome_unknown
     elif middleware:
         assert result.error.outcome_unknown
@@ -67,7 +71,7 @@ def test_an_unfinished_claim_pauses_the_run_whatever_refuses_it(journal_url, too
     assert_valid_history(run.messages)
 
 
-def test_a_waiting_call_whose_tool_has_gone_waits_no_more(journal_url):
+def test_a_waiting_call_whose_tool_is_not_here_is_left_until_it_is_denied(journal_url):
     refund = tool(lambda: 1, name="refund", approve=True)
     run = Agent(ScriptedModel([[call("refund")]]), ToolExecutor([refund, gained_a_parameter], journal=journal_url)).run(
         "go"
@@ -75,7 +79,9 @@ def test_a_waiting_call_whose_tool_has_gone_waits_no_more(journal_url):
     with pytest.raises(UsageError, match="another agent's"):
         Agent(ScriptedModel([]), ToolExecutor([], journal=journal_url)).resume(run.id, approve=[run.pending[0].key])
     later = Agent(ScriptedModel(["done"]), ToolExecutor([gained_a_parameter], journal=journal_url))
-    assert later.resume(run.id).output == "done"
+    with pytest.raises(UsageError, match="not a tool here"):
+        later.resume(run.id)
+    assert later.resume(run.id, deny={run.pending[0]: "Gone."}).output == "done"
     assert Journal(journal_url).prune(0) == (1, 0)
 
 
@@ -118,7 +124,7 @@ def test_pruning_keeps_a_batch_whole_while_a_part_waits(journal_url):
     calls = [call("charge"), call("clerk", request="go"), call("refund")]
     (pending,) = executor.execute_all(calls, key="b")[2].pending
     assert executor.journal.prune(0) == (0, 0)
-    decisions.approve(executor.journal, pending.key)
+    executor.approve(pending.key)
     assert executor.journal.prune(0) == (0, 0)
     executor.execute_all(calls, key="b")
     assert paid == ["charge", "fee", "refund"]

@@ -9,7 +9,6 @@ from temporalio.client import WorkflowExecutionStatus
 from benchmarks.cluster import wait_for
 from benchmarks.payments import PromptedModel, script
 from toolrail import Agent, Injected, NotFoundError, ToolCall, ToolExecutor, UsageError, tool
-from toolrail.execution import decisions
 from toolrail.integrations.temporal import TemporalRuns, TemporalUnavailableError, work
 from toolrail.testing import ScriptedModel
 
@@ -84,7 +83,7 @@ def test_a_decision_whose_wake_was_lost_is_picked_up(agent_with, runs, working, 
             return any(activity.last_failure.message == "The run waits for a person." for activity in waiting)
 
         wait_for(has_looked_in_vain)
-        decisions.approve(agent.executor.journal, run.pending[0].key)
+        agent.executor.approve(run.pending[0].key)
         assert runs.join(agent, run, timeout=30).output == "paid 5"
     assert paid == [5]
 

@@ -10,20 +10,20 @@ from typing import Any, Generic, Self, Unpack
 
 from typing_extensions import TypeForm, TypeVar
 
-from toolrail.agent import sessions
-from toolrail.agent.answer import TypedAnswer
-from toolrail.agent.config import Config
-from toolrail.agent.delegate import agent_tool
-from toolrail.agent.run import RESUMABLE, Event, Run, RunEnded
-from toolrail.agent.sessions import ResumeOptions, RunOptions
-from toolrail.checks import require, require_positive
+from toolrail.agent.final_answer import TypedAnswer
+from toolrail.agent.options import ResumeOptions, RunOptions, replies_of
+from toolrail.agent.run import RESUMABLE, Event, Run, RunEnded, run_id_of
+from toolrail.agent.session import UNATTENDED, Driver, RunSession
+from toolrail.agent.settings import AgentSettings
+from toolrail.agent.subagent import agent_tool
+from toolrail.checks import require, require_known_options, require_positive
 from toolrail.execution.executor import ToolExecutor
 from toolrail.models import Model, make_model
 from toolrail.runtime import streams
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.runtime.streams import Channel
 from toolrail.spec import Effect
-from toolrail.tools.options import Predicate
+from toolrail.tools.policies import Approval, Predicate
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
 
@@ -46,6 +46,7 @@ class Agent(Generic[T]):
         text_calls: Also read the calls that an open model leaves in its text.
         search_above: With more tools than this, the model is offered one to search and one to call. None: never.
         pinned: Names of tools that are offered even then.
+        stall_after: The model may poll this many turns running, with the same reads and results, before it is nudged.
     """
 
     def __init__(
@@ -66,13 +67,15 @@ class Agent(Generic[T]):
         text_calls: bool = False,
         search_above: int | None = 100,
         pinned: Iterable[str] = (),
+        stall_after: int = 3,
     ) -> None:
         require(max_iterations >= 1, "max_iterations must be 1 or more")
+        require(type(stall_after) is int and stall_after >= 2, "stall_after must be a whole number, 2 or more")
         require_positive("token_budget", token_budget)
         require(isinstance(tool_choice, str), 'tool_choice must be "auto", "none", "required" or a tool\'s name')
         executor = tools if isinstance(tools, ToolExecutor) else ToolExecutor(tools)
         shown = [*pinned] if tool_choice in ("auto", "none", "required") else [*pinned, tool_choice]
-        self.config = Config(
+        self.settings = AgentSettings(
             *_connect(model, client=client, base_url=base_url, api_key=api_key),
             executor,
             system_prompt,
@@ -85,34 +88,36 @@ class Agent(Generic[T]):
             text_calls,
             search_above,
             [executor.registry[name].name for name in shown],
+            stall_after,
         )
 
     @property
     def executor(self) -> ToolExecutor:
-        return self.config.executor
+        return self.settings.executor
 
     def replace(
         self, *, model: str | Model | None = None, base_url: str | None = None, executor: ToolExecutor | None = None
     ) -> Self:
         """The same agent on another model, or with another executor."""
         new = copy(self)
-        new.config = replace(self.config, executor=executor or self.executor)
+        new.settings = replace(self.settings, executor=executor or self.executor)
         if model is not None or base_url is not None:
-            made, name = _connect(model or self.config.model_name, base_url=base_url)
-            new.config = replace(new.config, model=made, model_name=name)
+            made, name = _connect(model or self.settings.model_name, base_url=base_url)
+            new.settings = replace(new.settings, model=made, model_name=name)
         return new
 
     def as_tool(
-        self, name: str, description: str, *, effect: Effect = "write", approve: bool | Predicate = False
+        self, name: str, description: str, *, effect: Effect = "write", approve: bool | Predicate | Approval = False
     ) -> Tool[..., T]:
         """This agent as a tool of another. Usage adds up; cancellation and approvals pass through."""
-        return agent_tool(self.config, name, description, {"effect": effect, "approve": approve})
+        return agent_tool(self.settings, name, description, {"effect": effect, "approve": approve})
 
     def run(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
         """Work on `prompt` until the model answers, a call waits for a person, or a limit is reached."""
         return run_sync(self._run(prompt, options, THREAD))
 
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+        """`run`, for async callers."""
         return await self._run(prompt, options, LOOP)
 
     def stream(self, prompt: str, **options: Unpack[RunOptions]) -> Generator[Event[T], None, None]:
@@ -120,13 +125,15 @@ class Agent(Generic[T]):
         return streams.stream(partial(_report, partial(self._run, prompt, options)))
 
     def astream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncGenerator[Event[T], None]:
+        """`stream`, for async callers."""
         return streams.astream(partial(_report, partial(self._run, prompt, options)))
 
     def resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Run[T]:
-        """Record a person's answers, and go on from the last recorded step. Harmless on a run that has ended."""
+        """Record a person's answers, and continue from the last recorded step. Harmless on a run that has ended."""
         return run_sync(self._resume(run, options, THREAD))
 
     async def aresume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Run[T]:
+        """`resume`, for async callers."""
         return await self._resume(run, options, LOOP)
 
     def stream_resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Generator[Event[T], None, None]:
@@ -134,6 +141,7 @@ class Agent(Generic[T]):
         return streams.stream(partial(_report, partial(self._resume, run, options)))
 
     def astream_resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> AsyncGenerator[Event[T], None]:
+        """`stream_resume`, for async callers."""
         return streams.astream(partial(_report, partial(self._resume, run, options)))
 
     def create(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
@@ -141,6 +149,7 @@ class Agent(Generic[T]):
         return run_sync(self._create(prompt, options, THREAD))
 
     async def acreate(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+        """`create`, for async callers."""
         return await self._create(prompt, options, LOOP)
 
     def cancel(self, run: Run[T] | str) -> Run[T]:
@@ -148,36 +157,40 @@ class Agent(Generic[T]):
         return run_sync(self._cancel(run, THREAD))
 
     async def acancel(self, run: Run[T] | str) -> Run[T]:
+        """`cancel`, for async callers."""
         return await self._cancel(run, LOOP)
 
-    async def _run(self, prompt: str, options: RunOptions, backend: Backend, channel: Channel | None = None) -> Run[T]:
-        loop = await sessions.begin(self.config, prompt, backend, channel, **options)
-        return await loop.run()
+    async def _run(self, prompt: str, options: RunOptions, backend: Backend, driver: Driver = UNATTENDED) -> Run[T]:
+        require_known_options("run()", options, RunOptions.__annotations__)
+        return await (await RunSession.start(self.settings, prompt, options, backend, driver)).advance()
 
     async def _create(self, prompt: str, options: RunOptions, backend: Backend) -> Run[T]:
+        require_known_options("create()", options, RunOptions.__annotations__)
         require(self.executor.journal, "create() needs somewhere to store the run: pass journal= to the ToolExecutor")
-        return (await sessions.begin(self.config, prompt, backend, will_run=False, **options)).snapshot()
+        return (await RunSession.start(self.settings, prompt, options, backend, will_run=False)).snapshot()
 
     async def _resume(
-        self, run: Run[T] | str, options: ResumeOptions, backend: Backend, channel: Channel | None = None
+        self, run: Run[T] | str, options: ResumeOptions, backend: Backend, driver: Driver = UNATTENDED
     ) -> Run[T]:
-        if isinstance(run, Run) and run.status not in RESUMABLE and not options.get("settle"):
+        require_known_options("resume()", options, ResumeOptions.__annotations__)
+        replies = replies_of(options)
+        if (
+            isinstance(run, Run)
+            and run.status not in RESUMABLE
+            and not (options.get("settle") or options.get("results"))
+        ):
             return run
-        answers: dict[str, Any] = dict(options)
-        loop = await sessions.reopen(self.config, _id_of(run), backend, channel, answers.pop("deps", None))
-        if loop.state.status in RESUMABLE:
-            sessions.require_all_dependencies(loop)
-        await sessions.decide(loop, **answers)
-        return await loop.run()
+        session = await RunSession.open(self.settings, run_id_of(run), backend, driver, options.get("deps"))
+        session.require_dependencies()
+        await session.decide(replies, options.get("by"))
+        return await session.advance()
 
     async def _cancel(self, run: Run[T] | str, backend: Backend) -> Run[T]:
-        loop = await sessions.reopen(self.config, _id_of(run), backend)
-        await loop.cancel()
-        return loop.snapshot()
+        return await (await RunSession.open(self.settings, run_id_of(run), backend)).cancel()
 
 
-async def _report(work: Callable[[Backend, Channel], Awaitable[Run[Any]]], backend: Backend, channel: Channel) -> None:
-    channel.post(RunEnded(await work(backend, channel)))
+async def _report(work: Callable[[Backend, Driver], Awaitable[Run[Any]]], backend: Backend, channel: Channel) -> None:
+    channel.post(RunEnded(await work(backend, Driver(channel.post, channel.drained))))
 
 
 def _connect(model: str | Model, **connection: Any) -> tuple[Model, str]:
@@ -186,7 +199,3 @@ def _connect(model: str | Model, **connection: Any) -> tuple[Model, str]:
     require(isinstance(model, Model), 'A model is "provider:name", or an object with an async respond(request)')
     require(not any(connection.values()), 'client, base_url and api_key go with a model named "provider:name"')
     return model, f"custom:{type(model).__name__}"
-
-
-def _id_of(run: Run[Any] | str) -> str:
-    return run if isinstance(run, str) else run.id

@@ -7,13 +7,13 @@ from pydantic_core import from_json, to_json
 
 from toolrail.calls import ToolCall
 from toolrail.errors import UsageError
-from toolrail.execution.turns import mend
+from toolrail.execution.replies import normalize_reply
 from toolrail.messages import Message
 from toolrail.replies import Reply
 
 
 def read_history(history: Iterable[Mapping[str, Any]]) -> tuple[list[str], list[Message]]:
-    """The leading system prompts, and a private copy of the rest with its ids and arguments mended."""
+    """Give the leading system prompts, and a private copy of the rest with valid ids and arguments."""
     try:
         given = from_json(to_json(list(history), exclude_none=True))
     except (TypeError, ValueError) as error:
@@ -21,7 +21,7 @@ def read_history(history: Iterable[Mapping[str, Any]]) -> tuple[list[str], list[
     prompts: list[str] = []
     messages: list[Message] = []
     used_ids: set[str] = set()
-    unanswered: list[tuple[str, str]] = []  # The id as given, and as mended.
+    unanswered: list[tuple[str, str]] = []  # The id as given, and as repaired.
     for position, message in enumerate(given):
         role = message.get("role") if isinstance(message, dict) else None
         if role not in ("system", "developer", "user", "assistant", "tool") or (
@@ -37,7 +37,7 @@ def read_history(history: Iterable[Mapping[str, Any]]) -> tuple[list[str], list[
         elif unanswered:
             break
         elif role == "assistant":
-            unanswered = _mend_calls(message, used_ids)
+            unanswered = _normalize_calls(message, used_ids)
         elif role != "user" and not messages and isinstance(message["content"], str):
             prompts.append(message["content"])
             continue
@@ -47,14 +47,14 @@ def read_history(history: Iterable[Mapping[str, Any]]) -> tuple[list[str], list[
     return prompts, messages
 
 
-def _mend_calls(message: dict[str, Any], used_ids: set[str]) -> list[tuple[str, str]]:
+def _normalize_calls(message: dict[str, Any], used_ids: set[str]) -> list[tuple[str, str]]:
     message.setdefault("content", None)
     try:
         entries = message.pop("tool_calls", None) or ()
         sent = [ToolCall(e.get("id") or "", e["function"]["name"], e["function"].get("arguments")) for e in entries]
     except (AttributeError, KeyError, TypeError) as error:
         raise UsageError("A tool call in history is not of Chat Completions' shape.") from error
-    turn, calls = mend(Reply(calls=sent), used_ids)
+    turn, calls = normalize_reply(Reply(calls=sent), used_ids)
     if calls:
         message["tool_calls"] = turn["tool_calls"]
-    return [(given.id, mended.id) for given, mended in zip(sent, calls, strict=True)]
+    return [(given.id, repaired.id) for given, repaired in zip(sent, calls, strict=True)]

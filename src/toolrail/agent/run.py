@@ -6,7 +6,7 @@ from typing import ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 from toolrail import formats
 from toolrail.calls import PendingCall, ToolResult
-from toolrail.errors import IncompleteRunError
+from toolrail.errors import IncompleteRunError, UsageError
 from toolrail.events import CallEvent, TextDelta
 from toolrail.messages import Message, Usage
 from toolrail.spec import JsonObject
@@ -29,7 +29,7 @@ RESUMABLE: tuple[Status, ...] = ("running", "paused", "failed")
 
 WHY: dict[Status, str] = {
     "running": "it is still under way, or its process has died; resume it",
-    "paused": "calls wait for a person; see run.pending, then resume it",
+    "paused": "calls wait for an answer; see run.pending, then resume it",
     "failed": "the model's provider failed",
     "max_iterations": "the model was still calling tools after max_iterations turns",
     "token_budget": "it used up its token budget",
@@ -76,6 +76,12 @@ class RunEnded(Generic[T]):
 
     type: ClassVar[str] = "run_ended"
     run: Run[T]
+
+
+def run_id_of(run: object) -> str:
+    if not isinstance(run, Run | str):
+        raise UsageError(f"A run is named by its id or its Run, not by a {type(run).__name__}.")
+    return run if isinstance(run, str) else run.id
 
 
 Event: TypeAlias = TextDelta | CallEvent | RunEnded[T]

@@ -6,7 +6,12 @@ from typing import Any
 from toolrail.agent.run import Run, Status
 from toolrail.agent.steps import Halt, Nudge, Results, Start, Step, Turn
 from toolrail.calls import PendingCall, ToolResult
+from toolrail.journal.keys import CallKey
 from toolrail.messages import NO_USAGE, Message, ToolMessage
+
+NOT_RUN = "Not run: it was waiting for a person. Run: "
+NO_RESULT = "No result was recorded. It may have taken effect. Run: "
+"""These stand in for a missing result. The run's id follows, so that a conversation which moves on can retire it."""
 
 
 class State:
@@ -14,7 +19,11 @@ class State:
         self.id = run_id
         self.start = start
         self.steps: list[Step] = [start]
-        self.messages: list[Message] = list(start.messages)
+        self.refold()
+
+    def refold(self) -> None:
+        """Add the steps up anew. An interrupt may have left the last one half applied."""
+        self.messages: list[Message] = list(self.start.messages)
         self.results: list[ToolResult] = []
         self.usage = NO_USAGE
         self.status: Status = "running"
@@ -28,24 +37,33 @@ class State:
         self.repeats = 0
         """How many turns running have had the same calls and results."""
         self._last: object = None
+        self._last_pause: dict[str, PendingCall] = {}
         self.used_ids = {
-            call["id"] for m in start.messages if m["role"] == "assistant" for call in m.get("tool_calls", ())
+            call["id"] for m in self.start.messages if m["role"] == "assistant" for call in m.get("tool_calls", ())
         }
+        for step in self.steps[1:]:
+            self._fold(step)
 
     def apply(self, step: Step) -> None:
         self.steps.append(step)
-        self.status, self.pending = "running", ()
-        if isinstance(step, Turn):
-            self._add_turn(step)
-        elif isinstance(step, Results):
-            self._add_results(step)
-        elif isinstance(step, Nudge):
-            self.messages.append({"role": "user", "content": step.text})
-        elif isinstance(step, Halt):
-            self.status, self.output, self.pending = step.status, step.output, step.pending
+        self._fold(step)
+
+    def key_of(self, position: int) -> CallKey:
+        """Name a call of the latest turn. Providers' ids will not do, since they may be missing or repeated."""
+        return CallKey(self.id).child(self.turns).child(position)
+
+    def pause(self, pending: Sequence[PendingCall]) -> Halt:
+        """Build the step for a pause, as a change to the last one where that is possible."""
+        before = self._last_pause
+        kept = {call.key for call in pending if call.key in before and _question(call) == _question(before[call.key])}
+        added = [call for call in pending if call.key not in kept]
+        keeps_order = [call.key for call in pending[len(added) :]] == [key for key in before if key in kept]
+        if kept and keeps_order:
+            return Halt("paused", pending=added, answered=[key for key in before if key not in kept])
+        return Halt("paused", pending=pending)
 
     def repeats_after(self, results: Sequence[ToolResult]) -> int:
-        return self.repeats + 1 if _gist(results) == self._last else 1
+        return self.repeats + 1 if _fingerprint(results) == self._last else 1
 
     def to_run(self, parse: Callable[[str], Any] = str) -> Run[Any]:
         output = parse(self.output) if self.status == "completed" else None
@@ -54,6 +72,17 @@ class State:
         return Run(
             self.id, self.status, self.usage, messages, results, self.pending, self.start.caller, self.text, output
         )
+
+    def _fold(self, step: Step) -> None:
+        self.status, self.pending = "running", ()
+        if isinstance(step, Turn):
+            self._add_turn(step)
+        elif isinstance(step, Results):
+            self._add_results(step)
+        elif isinstance(step, Nudge):
+            self.messages.append({"role": "user", "content": step.text})
+        elif isinstance(step, Halt):
+            self._add_halt(step)
 
     def _add_turn(self, turn: Turn) -> None:
         self.turns += 1
@@ -74,25 +103,44 @@ class State:
                 self.usage += result.usage
         if len(self.finished) == len(self.open_turn.calls):
             results = [self.finished[position] for position in range(len(self.finished))]
-            self.repeats, self._last = self.repeats_after(results), _gist(results)
+            self.repeats, self._last = self.repeats_after(results), _fingerprint(results)
             self.results += results
             self.messages += [result.history_entry() for result in results]
             self.open_turn, self.finished = None, {}
 
+    def _add_halt(self, halt: Halt) -> None:
+        kept = {} if halt.answered is None else self._last_pause
+        for key in halt.answered or ():
+            del kept[key]
+        self._last_pause = {call.key: call for call in halt.pending} | kept
+        self.status, self.output, self.pending = halt.status, halt.output, [*self._last_pause.values()] or ()
+
     def _stand_ins(self) -> list[ToolMessage]:
-        """Answers for the open turn, so that even a paused run's history is valid to send."""
-        certain = self.status == "paused" and all(pending.needs_approval for pending in self.pending)
-        text = (
-            "Not run: it was waiting for a person." if certain else "No result was recorded. It may have taken effect."
-        )
-        return [
-            self.finished[n].history_entry()
-            if n in self.finished
-            else {"role": "tool", "tool_call_id": call.id, "content": text, "is_error": True}
-            for n, call in enumerate(self.open_turn.calls if self.open_turn else ())
-        ]
+        """Answer the open turn, so that even a paused run's history is valid to send."""
+        if not self.open_turn:
+            return []
+        unstarted = {call.call_key for call in self.pending if call.needs_approval}
+        begun = {CallKey(call.call_key).ancestor_under(self.id, 2) for call in self.pending if not call.needs_approval}
+        begun |= {key for call_key in unstarted if (key := CallKey(call_key).ancestor_under(self.id, 2)) != call_key}
+        messages: list[ToolMessage] = []
+        for position, call in enumerate(self.open_turn.calls):
+            key = self.key_of(self.open_turn.copies.get(position, position))
+            message: ToolMessage = {
+                "role": "tool",
+                "tool_call_id": call.id,
+                "content": NOT_RUN + self.id,
+                "is_error": True,
+            }
+            if self.status != "paused" or key in begun:
+                message |= {"content": NO_RESULT + self.id, "in_doubt": [str(key)]}
+            messages.append(self.finished[position].history_entry() if position in self.finished else message)
+        return messages
 
 
-def _gist(results: Sequence[ToolResult]) -> object:
+def _question(call: PendingCall) -> object:
+    return call.waits_for, tuple(call.approved_by)
+
+
+def _fingerprint(results: Sequence[ToolResult]) -> object:
     # Each crash has a reference of its own, which is no progress.
     return [(r.name, r.arguments, None if r.error and r.error.reference else r.content) for r in results]

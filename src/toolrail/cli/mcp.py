@@ -4,7 +4,6 @@ import os
 
 from toolrail.cli.target import LockOption, PolicyOption, executor_of, load_target
 from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.rules import require_dependencies
 
 
 def mcp(target: str, *, journal: str | None = None, policy: PolicyOption = None, lock: LockOption = None) -> None:
@@ -21,8 +20,7 @@ def mcp(target: str, *, journal: str | None = None, policy: PolicyOption = None,
         executor = executor.replace(journal=journal)
         if policy and not executor.journal:  # Not in the working folder, which a desktop client chooses.
             executor = executor.replace(journal=os.environ.get("TOOLRAIL_JOURNAL") or policy.with_name("toolrail.db"))
-        for tool in executor:
-            require_dependencies(tool, executor.deps)
+        executor.require_dependencies()
         return executor
 
     serve_stdio(load)

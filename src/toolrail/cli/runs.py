@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from cyclopts import App, Parameter
 
 from toolrail.agent.run import Status
-from toolrail.agent.storage import load_run
+from toolrail.agent.storage import load_state
 from toolrail.calls import Happened, NotHappened
 from toolrail.checks import require
 from toolrail.cli import chat
@@ -19,7 +19,7 @@ from toolrail.cli.terminal import describe_pending, in_full, one_line, printable
 from toolrail.errors import UsageError
 from toolrail.execution import decisions
 from toolrail.journal.records import CallRecord
-from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal
+from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal, PendingFilter
 from toolrail.runtime.background import start_in_background
 
 app = App(name="runs", help="Look at stored runs, and decide on pending calls.")
@@ -51,21 +51,20 @@ def list_runs(*, journal: Location = DEFAULT_PATH, status: Status | None = None,
 def show(run_id: str, /, *, journal: Location = DEFAULT_PATH) -> None:
     """A run's conversation, and what it waits for."""
     store = _open(journal)
-    run = load_run(store, run_id)
+    run = load_state(store, run_id).to_run()
     print(f"{one_line(run.id)}: {run.status}, {run.usage.total_tokens} tokens")
     for message in run.messages:
         if message["content"]:
             print(f"{message['role']}: {printable(str(message['content']))}".replace("\n", "\n    "))
         for call in message.get("tool_calls", ()) if message["role"] == "assistant" else ():
             print(in_full(f"call: {call['function']['name']} {call['function']['arguments']}"))
-    _show_pending(store.pending(run_id=run_id))
+    _show_pending(store.pending(PendingFilter(run_id=run_id)))
 
 
 @app.command
 def approve(key: str, /, *, journal: Location = DEFAULT_PATH, temporal: TemporalOptions | None = None) -> int:
     """Let a waiting call run when its run is resumed."""
-    record = decisions.approve(_open(journal), key)
-    return _report(record, record.approved, temporal)
+    return _decide(journal, decisions.Approve(key), temporal)
 
 
 @app.command
@@ -73,8 +72,7 @@ def deny(
     key: str, /, *, reason: str = "", journal: Location = DEFAULT_PATH, temporal: TemporalOptions | None = None
 ) -> int:
     """Refuse a waiting call. The model is given the reason."""
-    record = decisions.deny(_open(journal), key, reason)
-    return _report(record, record.state == "denied", temporal)
+    return _decide(journal, decisions.Deny(key, reason), temporal)
 
 
 @app.command
@@ -101,8 +99,7 @@ def settle(
         outcome = Happened(json.loads(output)) if happened else NotHappened()
     except ValueError as error:
         raise UsageError(f"--output must be JSON, so a string needs its quotes: {error}") from None
-    record = decisions.settle(_open(journal), key, outcome)
-    return _report(record, record.state == ("done" if happened else "ready"), temporal)
+    return _decide(journal, decisions.Settle(key, outcome), temporal)
 
 
 @app.command
@@ -156,7 +153,10 @@ def _show_pending(records: list[CallRecord]) -> None:
         print(f"Waits for {pending.waits_for}: {one_line(pending.key, None)}  {describe_pending(pending)}")
 
 
-def _report(record: CallRecord, took_hold: bool, temporal: TemporalOptions | None) -> int:
+def _decide(location: str, reply: decisions.Reply, temporal: TemporalOptions | None) -> int:
+    journal = _open(location)
+    (decision,) = decisions.decide(journal, [reply])
+    record, took_hold = decisions.find(journal, reply.key), decision.applied
     state = _STATES.get(record.state, record.state)
     print(f"{'' if took_hold else 'Nothing changed: '}{one_line(record.ticket, None)} is {state}.")
     if took_hold and record.run_id:

@@ -77,7 +77,7 @@ def serve(
             f"Serving {len(executor_of(loaded).registry)} tools on {url}",
             f"  Console  {url}/" + (f"#key={made[0].secret}" if made else ""),
             f"  MCP      {url}/mcp",
-            f"  Model    {agent.config.model_name if agent else 'none; for chat, pass --model PROVIDER:NAME'}",
+            f"  Model    {agent.settings.model_name if agent else 'none; for chat, pass --model PROVIDER:NAME'}",
             *(f"  Key      {key.secret}  (made for this start; set {KEY_VARIABLE} to keep one)" for key in made),
         ]
         print(*lines, sep="\n", flush=True)

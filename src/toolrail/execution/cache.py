@@ -18,6 +18,13 @@ class Cache:
     def __init__(self) -> None:
         self._entries: OrderedDict[Hashable, tuple[float, Any]] = OrderedDict()
         self._lock = threading.Lock()
+        self.generation = 0
+        """Goes up with each `clear`, so that a read which began before a write is not kept after it."""
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self.generation += 1
 
     def get(self, key: Hashable, max_age: float) -> Any:
         with self._lock:
@@ -27,25 +34,11 @@ class Cache:
             self._entries.move_to_end(key)
         return deepcopy(output)
 
-    def put(self, key: Hashable, output: Any) -> None:
+    def put(self, key: Hashable, output: Any, generation: int) -> None:
         with suppress(Exception):  # What cannot be copied is not cached.
             entry = time.monotonic(), deepcopy(output)
             with self._lock:
-                self._entries[key] = entry
+                if generation == self.generation:
+                    self._entries[key] = entry
                 if len(self._entries) > MAX_ENTRIES:
                     self._entries.popitem(last=False)
-
-
-class Same:
-    """Part of a key that is equal only for the very same object. It keeps the object, so its id is not reused."""
-
-    __slots__ = ("thing",)
-
-    def __init__(self, thing: object) -> None:
-        self.thing = thing
-
-    def __hash__(self) -> int:
-        return id(self.thing)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and other.thing is self.thing

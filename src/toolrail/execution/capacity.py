@@ -22,10 +22,10 @@ class Capacity:
 
     def abandon(self, job: Job[Any], key: str) -> None:
         self.hung[job] = key
-        job.add_done_callback(self.hung.pop)
+        job.add_done_callback(lambda ended: self.hung.pop(ended, None))
 
     async def acquire(self, limit: int, backend: Backend, max_wait: float | None) -> bool:
-        """Take a place, first come first served."""
+        """Take a slot, first come first served."""
         with self._lock:
             if self._running < limit:
                 self._running += 1

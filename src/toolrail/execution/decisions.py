@@ -1,79 +1,236 @@
-"""A person's answers to pending calls. Each is used once, however often it is delivered."""
+"""People's answers to pending calls. Each is used once, however often it is delivered, and is told what stands."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from toolrail.calls import Happened, NotHappened, Outcome, ToolResult
+from toolrail.calls import Decision, Happened, NotHappened, Outcome, PendingCall, ToolResult
+from toolrail.checks import require, require_name
 from toolrail.errors import NotFoundError, UsageError
-from toolrail.execution.rules import MAX_CONTENT
-from toolrail.execution.stored import dump_result
-from toolrail.journal.records import CallRecord
+from toolrail.execution import answers
+from toolrail.execution.call import UNCAPPED
+from toolrail.execution.recording import not_happened
+from toolrail.execution.settings import BoundTool, ExecutorSettings
+from toolrail.journal import lifecycle
+from toolrail.journal.keys import CallKey
+from toolrail.journal.lifecycle import Event
+from toolrail.journal.records import CallRecord, Terms
+from toolrail.journal.serialization import dump_result
 from toolrail.rendering import render
+from toolrail.spec import JsonObject
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal
 
+Key: TypeAlias = str | PendingCall
 
-def find(journal: Journal, key: str) -> CallRecord:
-    """The record behind a `PendingCall.key`."""
-    base, _, round_ = key.rpartition("~")
-    if record := journal.call(key) or (journal.call(base) if round_.isdecimal() else None):
-        return record
-    raise NotFoundError(f"No call has the key {key!r}.")
-
-
-def approve(journal: Journal, key: str, *, by: str | None = None) -> CallRecord:
-    """Let a waiting call run. Returns the record as it now stands, which an earlier answer may have decided."""
-
-    def change(record: CallRecord) -> CallRecord | None:
-        if record.state == "waiting" and record.ticket == key:
-            return replace(record, state="ready", approved=True, decided_by=by)
-        return None
-
-    return _decide(journal, key, change)
+MAX_REASON = 2000
+_WAITS_FOR = {
+    "waiting": "approval: approve or deny it",
+    "deferred": "a result: answer it",
+    "unknown": "a person to say whether it took effect: settle it",
+}
 
 
-def deny(journal: Journal, key: str, reason: str = "", *, by: str | None = None) -> CallRecord:
-    """Refuse a call. Until it starts, this also takes back an approval."""
+@dataclass(frozen=True, slots=True)
+class _Case:
+    """A record, and what an answer to it is judged by."""
 
-    def change(record: CallRecord) -> CallRecord | None:
-        if record.state in ("waiting", "ready"):
-            return replace(record, state="denied", approved=False, reason=reason, decided_by=by)
-        return None
+    record: CallRecord
+    ticket: str
+    by: str | None
+    tool: BoundTool | None
+    """None in a process that does not have it."""
+    now: float
+    has_run_ended: Callable[[], bool]
 
-    return _decide(journal, key, change)
+    @property
+    def is_current(self) -> bool:
+        return self.ticket == self.record.ticket
+
+    def wrong_kind(self) -> UsageError:
+        what = _WAITS_FOR["unknown" if self.record.state == "running" else self.record.state]
+        return UsageError(f"The call {self.ticket!r} waits for {what}.")
 
 
-def settle(journal: Journal, key: str, outcome: Outcome, *, by: str | None = None) -> CallRecord:
-    """Say what came of a call that was claimed and never finished. `NotHappened` lets it run again."""
-    require_outcome(outcome)
+@dataclass(frozen=True, slots=True)
+class Approve:
+    key: str
+    arguments: Mapping[str, Any] | None = None
 
-    def change(record: CallRecord) -> CallRecord | None:
+    def __post_init__(self) -> None:
+        require(isinstance(self.arguments, Mapping | None), "arguments takes a mapping of parameters to new values")
+
+    def events(self, case: _Case) -> Sequence[Event]:
+        record, terms = case.record, case.record.terms or Terms()
+        if case.is_current and not record.approved and (record.state == "deferred" or record.is_in_doubt(case.now)):
+            raise case.wrong_kind()
+        if record.state != "waiting" or not case.is_current:
+            return []
+        if terms.people > 1 or terms.not_caller:
+            require(case.by, f"An approval of {record.name} needs a name: pass by=")
+            is_own = terms.not_caller and _is_same_person(case.by, record.caller)
+            require(not is_own, f"{case.by} asked for this call, so somebody else must approve it")
+        edit = answers.edit(record, self.arguments, case.tool, case.by) if self.arguments else None
+        votes = [] if edit else record.votes
+        if any(_is_same_person(vote.by, case.by) for vote in votes):
+            return []
+        vote = lifecycle.Approved(case.by) if len(votes) + 1 >= terms.people else lifecycle.Voted(case.by)
+        return [edit, vote] if edit else [vote]
+
+
+@dataclass(frozen=True, slots=True)
+class Deny:
+    key: str
+    reason: str | None = None
+
+    def __post_init__(self) -> None:
+        is_text = self.reason is None or (isinstance(self.reason, str) and len(self.reason) <= MAX_REASON)
+        require(is_text, f"A reason is a string of at most {MAX_REASON} characters")
+
+    def events(self, case: _Case) -> Sequence[Event]:
+        record = case.record
+        if case.is_current and not record.terms and (record.state == "deferred" or record.is_in_doubt(case.now)):
+            raise case.wrong_kind()
+        return [lifecycle.Denied(case.by, self.reason or "")] if lifecycle.allows(record, lifecycle.Denied) else []
+
+
+@dataclass(frozen=True, slots=True)
+class Settle:
+    key: str
+    outcome: Outcome
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.outcome, Happened | NotHappened):
+            raise UsageError(f"A call is settled with Happened(output) or NotHappened(), not {self.outcome!r}.")
+
+    def events(self, case: _Case) -> Sequence[Event]:
+        record = case.record
+        if case.is_current and record.state in ("waiting", "deferred"):
+            raise case.wrong_kind()
         if record.state not in ("running", "unknown"):
-            return None
-        if isinstance(outcome, Happened):
-            content, media = render(outcome.output, MAX_CONTENT)
-            result = ToolResult("", record.name, record.arguments, outcome.output, content, media=media)
-            return replace(record, state="done", result=dump_result(result), decided_by=by)
-        if record.ticket == key:
-            return replace(record, state="ready", result=None, round=record.round + 1, decided_by=by)
-        return None
-
-    return _decide(journal, key, change)
-
-
-def require_outcome(outcome: object) -> None:
-    if not isinstance(outcome, Happened | NotHappened):
-        raise UsageError(f"A call is settled with Happened(output) or NotHappened(), not {outcome!r}.")
+            return []
+        if isinstance(self.outcome, Happened):
+            return [lifecycle.Confirmed(case.by, _result(record, self.outcome.output))]
+        if not case.is_current:  # It speaks of an earlier try.
+            return []
+        if self.outcome.run and record.run_id and (record.doubted or case.has_run_ended()):
+            raise UsageError(
+                f"The call {case.ticket!r} cannot run again, because its run has moved on. "
+                "Settle it as not having happened and not to run, with NotHappened(run=False), and ask for it anew."
+            )
+        return [not_happened(record, self.outcome, case.by)]
 
 
-def _decide(journal: Journal, key: str, change: Callable[[CallRecord], CallRecord | None]) -> CallRecord:
+@dataclass(frozen=True, slots=True)
+class Answer:
+    key: str
+    value: Any
+
+    def events(self, case: _Case) -> Sequence[Event]:
+        record = case.record
+        if record.state in ("waiting", "unknown"):
+            raise case.wrong_kind()
+        if record.answer or not lifecycle.allows(record, lifecycle.Answered):
+            return []
+        return [lifecycle.Answered(case.by, _result(record, answers.checked(self.value, record, case.tool)))]
+
+
+Reply: TypeAlias = Approve | Deny | Settle | Answer
+
+
+def key_of(key: object) -> str:
+    if isinstance(key, PendingCall):
+        return key.key
+    if not isinstance(key, str):
+        raise UsageError(f"A pending call is named by its key or its PendingCall, not by a {type(key).__name__}.")
+    return key
+
+
+def find(journal: Journal, ticket: str) -> CallRecord:
+    """Read the record behind a `PendingCall.key`."""
+    return _find_all(journal, [Deny(ticket)])[0]
+
+
+def decide(
+    journal: Journal,
+    replies: Sequence[Reply],
+    *,
+    by: str | None = None,
+    settings: ExecutorSettings | None = None,
+    run_id: str | None = None,
+) -> list[Decision]:
+    """Record answers in one commit: all of them, or none if one is forbidden. With `run_id`, each must be its call."""
+    if by is not None:
+        require_name("by", by)
+        require(by.strip(), "by must be a name")
     while True:
-        record = find(journal, key)
-        if (new := change(record)) is None:
-            return record
-        if saved := journal.save(new):
-            return saved
+        records, now = _find_all(journal, replies), journal.now()
+        changes: dict[str, tuple[CallRecord, Sequence[Event]]] = {}
+        applied = []
+        for reply, record in zip(replies, records, strict=True):
+            if run_id is not None and record.run_id != run_id:
+                raise NotFoundError(f"Call {reply.key!r} does not belong to run {run_id!r}.")
+            case = _Case(record, reply.key, by, _tool_of(record, settings), now, _run_has_ended(journal, record))
+            events = [lifecycle.Expired()] if record.is_overdue(now) else reply.events(case)
+            if events and record.key in changes:
+                require(
+                    events == changes[record.key][1] or record.is_overdue(now), "A call cannot get two answers at once"
+                )
+            applied.append(bool(events) and not record.is_overdue(now) and record.key not in changes)
+            if events:
+                changes[record.key] = record, events
+        stored = journal.apply_all([changes[key] for key in sorted(changes)]) if changes else []
+        if stored is not None:
+            latest = {record.key: record for record in stored}
+            if stored and settings and settings.notifier:  # An edit makes a new request.
+                settings.notifier.wake(journal)
+            return [standing(latest.get(each.key, each), took) for each, took in zip(records, applied, strict=True)]
+
+
+def standing(record: CallRecord, applied: bool = False) -> Decision:
+    """Say which decision stands on a record."""
+    last = record.verdicts[-1] if record.verdicts else None
+    if record.state == "expired":
+        return Decision(applied, record.ticket, "expired", at=record.expires_at)
+    if record.state in ("waiting", "deferred", "unknown"):
+        if record.state == "waiting" and record.votes:
+            return Decision(applied, record.ticket, "waiting", record.votes[-1].by, record.votes[-1].at)
+        return Decision(applied, record.ticket, "waiting")
+    if last is None or last.type == "edited" or (last.type == "approved" and not record.approved):
+        return Decision(applied, record.ticket, "ended", at=record.updated)
+    return Decision(applied, record.ticket, last.type, last.by, last.at, last.reason)
+
+
+def _find_all(journal: Journal, replies: Sequence[Reply]) -> list[CallRecord]:
+    # A result is sent to the tool's own key, which may look like a ticket.
+    literal = [reply.key for reply in replies if isinstance(reply, Answer)]
+    found = journal.calls_by_key({*literal, *(CallKey.of_ticket(reply.key) for reply in replies)})
+    records = []
+    for reply in replies:
+        record = (found.get(reply.key) if isinstance(reply, Answer) else None) or found.get(
+            CallKey.of_ticket(reply.key)
+        )
+        if record is None:
+            raise NotFoundError(f"No call has the key {reply.key!r}.")
+        records.append(record)
+    return records
+
+
+def _tool_of(record: CallRecord, settings: ExecutorSettings | None) -> BoundTool | None:
+    return settings.find_anywhere(record.name) if settings else None
+
+
+def _run_has_ended(journal: Journal, record: CallRecord) -> Callable[[], bool]:
+    return lambda: not ((run := journal.run(record.run_id or "")) and run.status in ("running", "paused", "failed"))
+
+
+def _is_same_person(one: str | None, other: str | None) -> bool:
+    return one is not None and other is not None and one.strip().casefold() == other.strip().casefold()
+
+
+def _result(record: CallRecord, output: Any) -> JsonObject:
+    content, media = render(output, UNCAPPED)
+    return dump_result(ToolResult("", record.name, record.subject.shown, output, content, media=media))

@@ -4,24 +4,32 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
-from urllib.parse import quote
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.checks import exception_classes, require, require_name, require_positive
+from toolrail.errors import JournalError, ToolError
 from toolrail.events import CallEvent
+from toolrail.execution import dependencies
 from toolrail.execution.batch import Batch
-from toolrail.execution.invocation import Invocation, Scope
+from toolrail.execution.call import Call, Suspended
+from toolrail.execution.context import RunContext, Storage
+from toolrail.execution.deciding import Deciding
+from toolrail.execution.dependencies import Deps, DepsSource
+from toolrail.execution.failures import key_conflict
 from toolrail.execution.memory import Memory
-from toolrail.execution.path import run_call
-from toolrail.execution.pins import pin_batch
+from toolrail.execution.notifier import Notifier, OnPending
+from toolrail.execution.pipeline import run_call
 from toolrail.execution.rates import Rates
-from toolrail.execution.rules import MAX_CONTENT, Approver, Middleware, Rules, require_dependencies
-from toolrail.execution.turns import unrun
+from toolrail.execution.replies import find_copies, journal_unavailable, skipped_result
+from toolrail.execution.settings import MAX_CONTENT, Approver, BoundTool, ExecutorSettings, Middleware, digest
+from toolrail.journal.keys import CallKey
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
+from toolrail.schema.validation.parse import parse_arguments
 from toolrail.tools.options import Exceptions
 from toolrail.tools.registry import ToolRegistry, Tools, as_registry
 from toolrail.tools.tool import Tool
@@ -30,25 +38,28 @@ if TYPE_CHECKING:
     from toolrail.journal.store import Journal
 
 JournalLike: TypeAlias = "str | os.PathLike[str] | Journal"
-Deps: TypeAlias = Mapping[str, Any]
 OnEvent: TypeAlias = Callable[[CallEvent], None]
 
 
-class ToolExecutor:
+class ToolExecutor(Deciding):
     """Runs calls. A failing call is a result, never an exception. Safe to share between threads and event loops.
 
     Args:
         timeout: Seconds for each try, unless the tool has its own. None switches it off.
         max_retries: Further tries after a failure, as far as the tool's effect allows.
         parallel: Run a whole batch at once, whatever the effects.
-        deps: Values for `Injected` parameters, by name. A call's own `deps` are laid over them.
+        deps: Values for `Injected` parameters by name, or a function of the caller that gives them. A call's own
+            `deps` are laid over them.
         approver: Asked about each call that needs approval. Only `True` approves.
         journal: A SQLite file's path or a database URL, in which writes are claimed before they start.
+        on_pending: Told of each call that starts to wait, at least once, in a thread of its own.
         middleware: Wrappers round each valid call, the first outermost.
         limits: A `redis://` URL, for rate limits that hold across processes.
         case_insensitive: Ignore the letter case of tool names.
         max_content: The model sees this many characters of a result.
         show_errors: Exception classes whose text the model may see.
+        refusals: Exception classes which mean that nothing happened. The model sees their text.
+        audit_reads: Record reads in the journal too.
         trace_content: Put arguments and results on OpenTelemetry spans.
     """
 
@@ -59,53 +70,70 @@ class ToolExecutor:
         timeout: float | None = 30,
         max_retries: int = 2,
         parallel: bool = False,
-        deps: Deps | None = None,
+        deps: DepsSource | None = None,
         approver: Approver | None = None,
         journal: JournalLike | None = None,
+        on_pending: OnPending | None = None,
         middleware: Iterable[Middleware] = (),
         limits: str | None = None,
         case_insensitive: bool = False,
         max_content: int = MAX_CONTENT,
         show_errors: Exceptions = (),
+        refusals: Exceptions = (),
+        audit_reads: bool = False,
         trace_content: bool = False,
     ) -> None:
         require(not isinstance(tools, ToolExecutor), "An executor in an executor would lose its policy: use replace()")
         require_positive("timeout", timeout)
         require(max_retries >= 0, "max_retries must be 0 or more")
         require(max_content > 0, "max_content must be above 0")
-        self.rules = Rules(
+        require(approver is None or callable(approver), "approver must be a function of the pending call")
+        require(isinstance(middleware, Iterable), "middleware takes a list of functions")
+        dependencies.require_source(deps)
+        self.settings = ExecutorSettings(
             as_registry(tools),
             timeout,
             max_retries,
-            place="thread",
+            run_in="thread",
             parallel=parallel,
             case_insensitive=case_insensitive,
             middleware=tuple(middleware),
             max_content=max_content,
             show_errors=exception_classes("show_errors", show_errors),
+            refusals=exception_classes("refusals", refusals),
             trace_content=trace_content,
+            audit_reads=audit_reads,
             rates=Rates(limits) if limits else None,
         )
-        self.deps: Deps = deps or {}
+        self.deps: DepsSource = deps or {}
         self.approver = approver
         self.journal = None if journal is None else _open(journal)
         self.memory = Memory()
+        self._bare: RunContext | None = None
+        self._start_notices(on_pending)
 
     @property
     def registry(self) -> ToolRegistry:
-        return self.rules.registry
+        return self.settings.registry
 
     def __iter__(self) -> Iterator[Tool[..., Any]]:
         return iter(self.registry)
 
     def replace(
-        self, *, journal: JournalLike | None = None, limits: str | None = None, approver: Approver | None = None
+        self,
+        *,
+        journal: JournalLike | None = None,
+        limits: str | None = None,
+        approver: Approver | None = None,
+        on_pending: OnPending | None = None,
     ) -> ToolExecutor:
-        """The same tools and policy, with what is given here in place of its own."""
+        """Copy it: the same tools and policy, with what is given here in place of its own."""
         new = copy(self)
         new.journal = self.journal if journal is None else _open(journal)
-        new.approver = approver or self.approver
-        new.rules = replace(self.rules, rates=Rates(limits)) if limits else self.rules
+        new.approver, new._bare = approver or self.approver, None
+        if limits or on_pending:
+            new.settings = replace(self.settings, rates=Rates(limits) if limits else self.settings.rates)
+        new._start_notices(on_pending)
         return new
 
     def execute(
@@ -113,85 +141,167 @@ class ToolExecutor:
         call: ToolCall,
         *,
         key: str | None = None,
-        deps: Deps | None = None,
+        deps: DepsSource | None = None,
         caller: str | None = None,
+        tenant: str | None = None,
         on_event: OnEvent | None = None,
     ) -> ToolResult:
         """Run one call. With `key` it runs at most once: a known key returns the stored result."""
-        return run_sync(run_call(self._invocation(call, THREAD, key, deps, caller, on_event)))
+        return run_sync(self._execute(call, THREAD, key, deps, caller, tenant, on_event))
 
     async def aexecute(
         self,
         call: ToolCall,
         *,
         key: str | None = None,
-        deps: Deps | None = None,
+        deps: DepsSource | None = None,
         caller: str | None = None,
+        tenant: str | None = None,
         on_event: OnEvent | None = None,
     ) -> ToolResult:
-        return await run_call(self._invocation(call, LOOP, key, deps, caller, on_event))
+        """`execute`, for async callers."""
+        return await self._execute(call, LOOP, key, deps, caller, tenant, on_event)
 
     def execute_all(
-        self, calls: Iterable[ToolCall], *, key: str | None = None, deps: Deps | None = None, caller: str | None = None
+        self,
+        calls: Iterable[ToolCall],
+        *,
+        key: str | None = None,
+        deps: DepsSource | None = None,
+        caller: str | None = None,
+        tenant: str | None = None,
     ) -> list[ToolResult]:
         """Run a batch as its effects ask: one result for each call, in order. `key` stands for the whole batch."""
-        return run_sync(self.run_batch(list(calls), THREAD, key, deps, caller))
+        return run_sync(self.run_batch(list(calls), THREAD, key, deps, caller, tenant))
 
     async def aexecute_all(
-        self, calls: Iterable[ToolCall], *, key: str | None = None, deps: Deps | None = None, caller: str | None = None
+        self,
+        calls: Iterable[ToolCall],
+        *,
+        key: str | None = None,
+        deps: DepsSource | None = None,
+        caller: str | None = None,
+        tenant: str | None = None,
     ) -> list[ToolResult]:
-        return await self.run_batch(list(calls), LOOP, key, deps, caller)
+        """`execute_all`, for async callers."""
+        return await self.run_batch(list(calls), LOOP, key, deps, caller, tenant)
 
     async def run_batch(
-        self, calls: Sequence[ToolCall], backend: Backend, key: str | None, deps: Deps | None, caller: str | None
+        self,
+        requests: Sequence[ToolCall],
+        backend: Backend,
+        key: str | None = None,
+        deps: DepsSource | None = None,
+        caller: str | None = None,
+        tenant: str | None = None,
+        copies: Mapping[int, int] | None = None,
     ) -> list[ToolResult]:
-        scope = self.scope(deps, caller)
-        for call in calls:
-            if plan := self.rules.plan(call.name):
-                require_dependencies(plan.tool, scope.deps)
-        if key is not None:
-            key, scope.journal = self._stored_key(key, caller), self.journal
-            if error := await backend.blocking(partial(pin_batch, calls, scope, key)):
-                return [unrun(call, error) for call in calls]
-        batch = Batch(calls, self.rules, scope, backend, key)
+        if len(requests) == 1 and key is None:
+            return [await self._execute(requests[0], backend, None, deps, caller, tenant, None)]
+        batch_key = None if key is None else self._stored_key(key, caller, tenant)
+        context = await self.new_context(backend, deps, caller, tenant, can_wait=key is not None)
+        calls = []
+        for position, request in enumerate(requests):
+            tool = self.settings.bind(request.name)
+            tool.require_dependencies(context.deps)
+            call = Call(
+                request, tool, context, backend, batch_key.child(position) if batch_key else self._own_key(tool)
+            )
+            call.batch = batch_key
+            calls.append(call)
+        if batch_key and (error := await backend.blocking(partial(self._check_batch_fingerprint, batch_key, requests))):
+            return [skipped_result(request, error) for request in requests]
+        copies = find_copies(requests) if copies is None else copies
+        batch = Batch(calls, context, backend, parallel=self.settings.parallel, copies=copies)
         await batch.run()
         return [batch.results[position] for position in range(len(calls))]
 
-    def scope(self, deps: Deps | None, caller: str | None) -> Scope:
-        if caller is not None:
-            require_name("caller", caller)
-        return Scope({**self.deps, **deps} if deps else self.deps, caller, self.approver)
+    async def new_context(
+        self, backend: Backend, deps: DepsSource | None, caller: str | None, tenant: str | None, **fields: Any
+    ) -> RunContext:
+        """Build what the calls of one batch or run share. `fields` are more of `RunContext`'s."""
+        for name, value in ("caller", caller), ("tenant", tenant):
+            if value is not None:
+                require_name(name, value)
+        shared, given = self.deps, await dependencies.resolve(deps, caller, backend) if deps is not None else {}
+        if not isinstance(shared, Mapping):
+            shared, given = {}, {**await dependencies.resolve(shared, caller, backend), **given}
+        if given:
+            fields |= {"exclusive": dependencies.locks_for(given), "given": frozenset(given)}
+        fields.setdefault("storage", Storage(self.journal))
+        return RunContext({**shared, **given} if given else shared, caller, tenant, self.approver, **fields)
 
-    def _invocation(
+    def require_dependencies(self, deps: Deps | None = None, tools: Iterable[Tool[..., Any]] | None = None) -> None:
+        """Raise if a tool would lack a dependency. A function of the caller is taken to give them all."""
+        if isinstance(self.deps, Mapping):
+            available = {**self.deps, **deps} if deps else self.deps
+            for tool in self if tools is None else tools:
+                if tool.signature.injected or tool.policy:
+                    self.settings.bind_tool(tool).require_dependencies(available)
+
+    async def _execute(
         self,
-        call: ToolCall,
+        request: ToolCall,
         backend: Backend,
         key: str | None,
-        deps: Deps | None,
+        deps: DepsSource | None,
         caller: str | None,
+        tenant: str | None,
         emit: OnEvent | None,
-    ) -> Invocation:
-        scope = self.scope(deps, caller)
-        scope.emit = emit
-        if key is not None:
-            key, scope.journal = self._stored_key(key, caller), self.journal
-        invocation = Invocation(call, self.rules, scope, backend, key)
-        if (plan := invocation.found) and plan.has_hidden:
-            require_dependencies(plan.tool, scope.deps)
-        return invocation
+    ) -> ToolResult:
+        tool = self.settings.bind(request.name, False)
+        stored_key = self._own_key(tool) if key is None else self._stored_key(key, caller, tenant)
+        if stored_key or tool.is_composite:
+            tool = self.settings.bind(request.name)
+        # A call that is not tracked changes nothing in its context, so all that name no caller can share one.
+        is_bare = deps is None and caller is None and tenant is None and emit is None and not tool.is_tracked
+        if not (is_bare and (context := self._bare)):
+            context = await self.new_context(backend, deps, caller, tenant, emit=emit, can_wait=key is not None)
+            self._bare = context if is_bare and isinstance(self.deps, Mapping) else self._bare
+        if tool.needs:
+            tool.require_dependencies(context.deps)
+        call = Call(request, tool, context, backend, stored_key)
+        outcome = await run_call(call)
+        return call.as_result(outcome) if isinstance(outcome, Suspended) else outcome
 
-    def _stored_key(self, key: str, caller: str | None) -> str:
+    def _stored_key(self, key: str, caller: str | None, tenant: str | None) -> CallKey:
         require(self.journal, "key= needs somewhere to remember it: pass journal= to the ToolExecutor")
-        require_name("key", key)
-        return key_prefix(caller) + key
+        for name, value in ("key", key), ("caller", caller), ("tenant", tenant):
+            if value is not None:
+                require_name(name, value)
+        return CallKey.given(key, caller, tenant)
+
+    def _own_key(self, tool: BoundTool) -> CallKey | None:
+        """Make up a key for a call that came without one, if the journal must know of it."""
+        return CallKey.random() if self.journal and tool.is_known and tool.needs_record else None
+
+    def _check_batch_fingerprint(self, key: CallKey, requests: Sequence[ToolCall]) -> ToolError | None:
+        """Bind the key to these calls as they were sent, or another batch under the same key could run in part."""
+        assert self.journal
+        fingerprint = digest({"calls": [[request.name, _parsed(request)] for request in requests]})
+        try:
+            return None if self.journal.marks.bind_batch(str(key), fingerprint) else key_conflict(key)
+        except JournalError as error:
+            return journal_unavailable(error)
+
+    def _start_notices(self, on_pending: OnPending | None) -> None:
+        if on_pending is not None:
+            require(callable(on_pending), "on_pending must be a function of the pending call")
+            self.settings.notifier = Notifier(on_pending, self.settings.all_names)
+        if self.settings.notifier and self.journal:  # A process before this one may have died with some to send.
+            self.settings.notifier.wake(self.journal)
 
 
-def key_prefix(caller: str | None) -> str:
-    """It goes before a caller's keys, so that each has its own."""
-    return "" if caller is None else f"{quote(caller, safe='')}@"
+def _parsed(request: ToolCall) -> object:
+    with suppress(ToolError):
+        return parse_arguments(request.arguments, [])
+    return None
 
 
 def _open(journal: JournalLike) -> Journal:
     from toolrail.journal.store import Journal
 
+    require(
+        isinstance(journal, str | os.PathLike | Journal), "journal takes a file's path, a database URL or a Journal"
+    )
     return journal if isinstance(journal, Journal) else Journal(journal)

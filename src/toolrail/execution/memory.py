@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from secrets import token_hex
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 KEEP_SECONDS = 3600
 """How long a run that paused is remembered after it has ended."""
+_PRUNE_SECONDS = 60
 
 
 class Memory:
@@ -20,12 +22,13 @@ class Memory:
         self._prefix = f"run_{token_hex(4)}"  # Marks the ids made here as used, without a list that grows.
         self._given: set[str] = set()
         self._lock = threading.Lock()
+        self._prune_at = 0.0
 
     def new_run_id(self) -> str:
         return self._prefix + token_hex(10)
 
     def reserve(self, run_id: str) -> bool:
-        """False if the id has been used."""
+        """Take an id for a run. False if it has been used."""
         with self._lock:
             is_new = run_id not in self._given and not run_id.startswith(self._prefix)
             self._given.add(run_id)
@@ -35,6 +38,9 @@ class Memory:
         from toolrail.journal.store import Journal
 
         with self._lock:
-            self.journal = self.journal or Journal(None)
-        self.journal.prune(KEEP_SECONDS)
-        return self.journal
+            journal = self.journal = self.journal or Journal(None)
+        if time.monotonic() >= self._prune_at:
+            self._prune_at = time.monotonic() + _PRUNE_SECONDS
+            journal.prune(KEEP_SECONDS)
+            journal.prune_events(KEEP_SECONDS)
+        return journal

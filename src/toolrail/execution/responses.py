@@ -9,9 +9,9 @@ from typing import Any, TypedDict, Unpack
 from toolrail import formats
 from toolrail.calls import ToolResult
 from toolrail.checks import exception_classes, require
-from toolrail.execution.executor import Deps, ToolExecutor
-from toolrail.execution.rules import require_dependencies
-from toolrail.execution.turns import mend, refusals
+from toolrail.execution.dependencies import DepsSource
+from toolrail.execution.executor import ToolExecutor
+from toolrail.execution.replies import find_copies, normalize_reply, refused_results
 from toolrail.messages import AssistantMessage
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.spec import JsonObject
@@ -40,7 +40,7 @@ class ResponseOptions(TypedDict, total=False):
 
     case_insensitive: bool
     parallel: bool
-    deps: Deps | None
+    deps: DepsSource | None
     caller: str | None
     key: str | None
     """Stands for the whole response, which then runs at most once. Needs an executor with a journal."""
@@ -67,7 +67,7 @@ async def _process(
     tools: Tools,
     backend: Backend,
     *,
-    deps: Deps | None = None,
+    deps: DepsSource | None = None,
     caller: str | None = None,
     key: str | None = None,
     text_calls: bool = False,
@@ -80,22 +80,23 @@ async def _process(
         executor = copy(tools)
     else:
         executor = ToolExecutor(tools, timeout=None, max_retries=0)
-        executor.rules.place = "inline"
+        executor.settings.run_in = "inline"
     require(max_content is None or max_content > 0, "max_content must be above 0")
-    rules = executor.rules
-    executor.rules = replace(
-        rules,
-        case_insensitive=case_insensitive or rules.case_insensitive,
-        parallel=parallel or rules.parallel,
-        max_content=max_content or rules.max_content,
-        show_errors=exception_classes("show_errors", show_errors) + rules.show_errors,
+    settings = executor.settings
+    executor.settings = replace(
+        settings,
+        case_insensitive=case_insensitive or settings.case_insensitive,
+        parallel=parallel or settings.parallel,
+        max_content=max_content or settings.max_content,
+        show_errors=exception_classes("show_errors", show_errors) + settings.show_errors,
     )
-    available = executor.scope(deps, caller).deps
-    for tool in executor:
-        require_dependencies(tool, available)
+    if not callable(deps):
+        executor.require_dependencies(deps)
     format, reply = formats.read_response(response)
     if text_calls:
         reply = formats.read_text_calls(reply, (tool.spec for tool in executor))
-    turn, calls = mend(reply, set())
-    results = refusals(calls, reply.stop) or await executor.run_batch(calls, backend, key, deps, caller)
+    turn, calls = normalize_reply(reply, set())
+    results = refused_results(calls, reply.stop) or await executor.run_batch(
+        calls, backend, key, deps, caller, copies=find_copies(reply.calls)
+    )
     return ToolResults(results, turn, format)

@@ -2,15 +2,12 @@
 
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from toolrail.calls import ToolResult
-from toolrail.execution.invocation import Invocation
 from toolrail.messages import Usage
-from toolrail.rendering import as_json
 
 Attributes = dict[str, Any]
 
@@ -53,19 +50,6 @@ def operation(name: str, subject: str, labels: Attributes) -> Iterator[Attribute
                 labels["error.type"] = details["error.type"]
                 span.set_status(trace.StatusCode.ERROR)
             _histogram("gen_ai.client.operation.duration", "s").record(time.perf_counter() - start, labels)
-
-
-async def traced(call: Invocation, run: Callable[[Invocation], Awaitable[ToolResult]]) -> ToolResult:
-    name = call.name if call.found else "unknown"  # A made-up name would be a new time series each time.
-    with operation("execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.type": "function"}) as details:
-        details["gen_ai.tool.call.id"] = call.call.id
-        result = await run(call)
-        if result.error and not result.pending:
-            details["error.type"] = result.error.type.value
-        if call.rules.trace_content:
-            details["gen_ai.tool.call.arguments"] = as_json(result.arguments)
-            details["gen_ai.tool.call.result"] = result.content
-    return result
 
 
 def count_tokens(usage: Usage, labels: Attributes, details: Attributes) -> None:

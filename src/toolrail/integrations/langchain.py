@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution.turns import refusals
+from toolrail.execution.hosted import Origin, key_of
+from toolrail.execution.replies import refused_results
 from toolrail.extras import needs_extra
 from toolrail.formats.attachments import IMAGES, PDF, Media, split
-from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
+from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.registry import Tools
 
@@ -58,20 +59,20 @@ class _Tool(BaseTool):
 
     async def _answer(self, arguments: dict[str, Any], runtime: object, backend: Backend) -> ToolResult:
         if not isinstance(runtime, ToolRuntime):  # Called by hand, outside a graph.
-            return await self.bridge.run(ToolCall("", self.name, arguments), Origin(), backend)
+            return await self.bridge.calls.run(ToolCall("", self.name, arguments), self.bridge.origin(None), backend)
         bridge, call = self.bridge, ToolCall(runtime.tool_call_id or "", self.name, arguments)
         turn, is_alone = _Turn.of(runtime), bridge.runs_alone(self.name)
         if turn.is_cut_off:  # LangChain completes broken JSON, so its arguments may look whole.
-            return refusals([call], "cut_off")[0]
+            return refused_results([call], "cut_off")[0]
         position = turn.position_of(call, bridge)
-        origin = Origin(runtime.context, turn.run, turn.key_at(position, call))
+        origin = bridge.origin(runtime.context, turn.run, turn.key_at(position, call))
         async with bridge.turns.in_order(
             turn.id or object(), position, is_alone, turn.before(position, bridge), backend
         ):
-            must_ask = await bridge.must_ask(call, backend, origin.key)
+            must_ask = await bridge.calls.must_ask(call, origin, backend, remember=True)
             if must_ask and (reason := _objection(call, origin)) is not None:
-                return bridge.denied(call, reason, backend)
-            return await bridge.run(call, origin, backend, approved=must_ask)
+                return await bridge.calls.denied(call, origin, reason, backend)
+            return await bridge.calls.run(call, origin, backend, approved=must_ask)
 
 
 @dataclass(frozen=True)

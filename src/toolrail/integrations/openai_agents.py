@@ -3,10 +3,11 @@
 from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution.cache import Same
+from toolrail.execution.hosted import key_of
 from toolrail.extras import needs_extra
 from toolrail.formats.attachments import IMAGES, PDF, Media, data_url, split
-from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
+from toolrail.identity import IdentityKey
+from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of
 from toolrail.runtime.backends import LOOP
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
@@ -29,17 +30,20 @@ def to_openai_agents(tools: Tools, *, deps: DepsOf | None = None, caller: Caller
 def _function_tool(tool: Tool[..., Any], bridge: Bridge) -> agents.FunctionTool:
     spec = function_of(tool)
 
-    async def needs_approval(_: object, arguments: JsonObject, call_id: str) -> bool:
-        return await bridge.must_ask(ToolCall(call_id, tool.name, arguments), LOOP)
+    async def needs_approval(context: agents.RunContextWrapper[Any], arguments: JsonObject, call_id: str) -> bool:
+        origin = bridge.origin(context.context, IdentityKey(context.usage))
+        return await bridge.calls.must_ask(ToolCall(call_id, tool.name, arguments), origin, LOOP)
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
         call = ToolCall(context.tool_call_id, tool.name, arguments)
         approved = context.is_tool_approved(context.qualified_tool_name, call.id) is True
-        run = Same(context.usage)  # The SDK gives a run no id, and this object is the run's own.
+        run = IdentityKey(context.usage)  # The SDK gives a run no id, and this object is the run's own.
         # Only the provider's ids outlast a saved state, and they may repeat: so only what a resumption runs gets a key.
         key = key_of(call.id, context.tool_call and context.tool_call.id, call.name, arguments) if approved else None
         async with bridge.turns.in_order(run, call.id, bridge.runs_alone(tool.name), None, LOOP):
-            return _content(await bridge.run(call, Origin(context.context, run, key), LOOP, approved=approved))
+            return _content(
+                await bridge.calls.run(call, bridge.origin(context.context, run, key), LOOP, approved=approved)
+            )
 
     return agents.FunctionTool(
         spec["name"],

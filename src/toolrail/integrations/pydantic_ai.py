@@ -6,10 +6,11 @@ from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution.turns import refusals
+from toolrail.execution.hosted import key_of
+from toolrail.execution.replies import refused_results
 from toolrail.extras import needs_extra
 from toolrail.formats.attachments import IMAGES, PDF, Media, split
-from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, Origin, function_of, key_of
+from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of
 from toolrail.runtime.backends import LOOP
 from toolrail.schema.validation.parse import parse_arguments
 from toolrail.spec import JsonObject
@@ -47,14 +48,15 @@ class _Toolset(AbstractToolset[Any]):
         call = ToolCall(ctx.tool_call_id or "", name, tool_args)
         response = next((each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), None)
         if response and response.finish_reason == "length":
-            return _content(refusals([call], "cut_off")[0])
-        if not ctx.tool_call_approved and await self.bridge.must_ask(call, LOOP):
-            raise ApprovalRequired
+            return _content(refused_results([call], "cut_off")[0])
         # Each resumption has a new run id, but the same prompt and the same response.
         parts = (part for message in reversed(ctx.messages) for part in message.parts)
         run = next(((ctx.conversation_id, part.timestamp) for part in parts if isinstance(part, UserPromptPart)), None)
         key = key_of(response.run_id, response.timestamp.timestamp(), call.id) if response else None
-        return _content(await self.bridge.run(call, Origin(ctx.deps, run, key), LOOP, approved=ctx.tool_call_approved))
+        origin = self.bridge.origin(ctx.deps, run, key)
+        if not ctx.tool_call_approved and await self.bridge.calls.must_ask(call, origin, LOOP):
+            raise ApprovalRequired
+        return _content(await self.bridge.calls.run(call, origin, LOOP, approved=ctx.tool_call_approved))
 
     def _offer(self, tool: Tool[..., Any], ctx: RunContext[Any]) -> ToolsetTool[Any]:
         spec = function_of(tool)

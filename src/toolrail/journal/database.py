@@ -9,7 +9,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from toolrail.errors import JournalError
-from toolrail.journal import tables
+from toolrail.journal import migrations
 from toolrail.journal.engines import Engine, make_engine
 from toolrail.runtime.signals import uninterrupted
 
@@ -79,7 +79,7 @@ def no_time_limit(connection: sa.Connection) -> None:
 def _open(location: str | os.PathLike[str] | None) -> Engine:
     engine = make_engine(location)
     try:
-        if engine.run(tables.stored_version, writes=False) != tables.current_version():
+        if engine.run(migrations.stored_version, writes=False) != migrations.current_version():
             engine.migrate()
     except BaseException:
         engine.close()

@@ -1,183 +1,231 @@
-"""The journal. Every write is a unique insert or is conditional on what was read, so of two writers one wins."""
+"""The journal's front door. Of two writers one wins, and the other is told so."""
 
-import json
 import os
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import fields, replace
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+from functools import partial
+from typing import Any, Unpack
 
 import sqlalchemy as sa
 
+from toolrail.checks import require, require_known_options
 from toolrail.errors import JournalError
+from toolrail.journal import audit, call_rows, pruning, run_rows, spending, texts
+from toolrail.journal.audit import EventFilter
+from toolrail.journal.call_rows import Change
 from toolrail.journal.database import Conflict, Database
-from toolrail.journal.records import UNSETTLED, CallRecord, RunRecord, State
-from toolrail.journal.tables import calls, meta, runs, steps
+from toolrail.journal.lifecycle import Event
+from toolrail.journal.marks import Marks
+from toolrail.journal.notices import Notices
+from toolrail.journal.records import AuditEvent, CallRecord, Charge, RunRecord, State
+from toolrail.journal.sql import chunks, matching, printable
+from toolrail.journal.tables import IS_PENDING, calls, events, meta, runs
 from toolrail.spec import JsonObject
 
 DEFAULT_PATH = "toolrail.db"
 KEEP_SECONDS = 7 * 24 * 3600
+_PAGE = 1000
 
-_CALL_COLUMNS = [column.name for column in calls.c if column.name != "body"]
-_CALL_BODY = [field.name for field in fields(CallRecord) if field.name not in _CALL_COLUMNS]
-_RUN_COLUMNS = [runs.c[field.name] for field in fields(RunRecord)]
-_GET_CALL = calls.select().where(calls.c.key == sa.bindparam("wanted"))
-_UPDATE_CALL = calls.update().where(calls.c.key == sa.bindparam("wanted"), calls.c.revision == sa.bindparam("seen"))
-_UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("wanted"))
+
+@dataclass(frozen=True, slots=True)
+class PendingFilter:
+    """Which pending calls to list. Each filter applies only if it is given."""
+
+    run_id: str | None = None
+    caller: str | None = None
+    tenant: str | None = None
+    or_tools: Collection[str] = ()
+    """With `caller`: other callers' calls of these tools too."""
 
 
 class Journal:
-    """Runs, turns, calls and decisions, in a SQLite file or a database at a URL. Safe from any thread.
+    """Runs, calls and decisions, in a SQLite file or a database at a URL. Safe from any thread.
 
     Methods block, and raise `JournalError` while the database is away.
+
+    Args:
+        location: A path or a URL. None keeps it in memory, which survives nothing.
+        clock: Gives the time, as `time.time` does, for all that is stored and all that expires.
     """
 
-    def __init__(self, location: str | os.PathLike[str] | None) -> None:
-        """None keeps it in memory, which survives nothing."""
+    def __init__(self, location: str | os.PathLike[str] | None, *, clock: Callable[[], float] | None = None) -> None:
         self._database = Database(location)
+        self.is_durable = location is not None
+        self.now = clock or (lambda: time.time())
+        self.marks = Marks(self._database, self.now)
+        self.notices = Notices(self._database, self.now)
 
     def close(self) -> None:
-        """Let go of the connections. A later use opens new ones."""
+        """Close the connections. A later use opens new ones."""
         self._database.close()
 
     def check(self) -> None:
         """Raise unless the database answers."""
-        self._read(meta.select())
+        self._database.read(lambda connection: connection.execute(meta.select()).all())
+
+    def events(
+        self, since: float | datetime | None = None, *, after: int = 0, **filters: Unpack[EventFilter]
+    ) -> Iterator[AuditEvent]:
+        """Iterate over who asked, decided and ran what, oldest first.
+
+        `since` is a datetime or seconds since the epoch, and `after` the id of the last event that you have.
+        """
+        require_known_options("events()", filters, EventFilter.__annotations__)
+        for moment in since, filters.get("until"):
+            require(isinstance(moment, int | float | datetime | None), "A time is a datetime, or seconds since 1970")
+        return self._events(since, after, filters)
+
+    def prune(self, older_than: float = KEEP_SECONDS) -> tuple[int, int]:
+        """Delete the runs and keys that ended `older_than` seconds ago, and count each. Their events stay."""
+        return self._database.transact(partial(pruning.prune, cutoff=self.now() - older_than))
+
+    def prune_events(self, older_than: float) -> int:
+        """Delete the events of `older_than` seconds ago and more, and count them."""
+        old = events.delete().where(events.c.at < self.now() - older_than)
+        return self._database.transact(lambda connection: connection.execute(old).rowcount)
+
+    # Calls
 
     def call(self, key: str) -> CallRecord | None:
-        rows = self._read(_GET_CALL, {"wanted": key}) if key.isprintable() else []
-        return _call(rows[0]) if rows else None
+        found = self._calls(call_rows.BY_KEY, with_texts=True, wanted=printable(str(key)))
+        return found[0] if found else None
 
     def calls(
-        self, *, states: Collection[State] = (), run_id: str | None = None, caller: str | None = None
+        self, *, states: Collection[State] = (), with_texts: bool = False, **equal: str | None
     ) -> list[CallRecord]:
-        """Oldest first. Each filter applies only if given."""
-        query = _filtered(calls.select(), calls, run_id=run_id, caller=caller).order_by(calls.c.created)
-        return [_call(row) for row in self._read(query.where(calls.c.state.in_(states)) if states else query)]
+        """List the records in these states whose columns, such as `run_id` or `parent`, have these values.
 
-    def pending(self, *, run_id: str | None = None, caller: str | None = None) -> list[CallRecord]:
-        """The calls that wait for a person."""
-        unsettled = self.calls(states=UNSETTLED, run_id=run_id, caller=caller)
-        return [record for record in unsettled if record.state == "waiting" or record.in_doubt]
+        Their results can be loaded only `with_texts`, which may be large.
+        """
+        query = calls.select().where(*matching(calls, **equal)).order_by(calls.c.created, calls.c.key)
+        return self._calls(query.where(calls.c.state.in_(states)) if states else query, with_texts)
 
-    def save(self, record: CallRecord) -> CallRecord | None:
-        """Store a new record, or a change to one that was read. None if another writer came first."""
-        saved = replace(record, revision=record.revision + 1, updated=time.time())
-        row = {name: getattr(saved, name) for name in _CALL_COLUMNS}
-        row["body"] = json.dumps({name: getattr(saved, name) for name in _CALL_BODY})
+    def calls_by_key(self, keys: Iterable[str]) -> dict[str, CallRecord]:
+        queries = (calls.select().where(calls.c.key.in_(chunk)) for chunk in chunks(map(printable, map(str, keys))))
+        return {record.key: record for query in queries for record in self._calls(query)}
 
-        def write(connection: sa.Connection) -> CallRecord | None:
-            if not record.revision:
-                connection.execute(calls.insert(), row)
-            elif not connection.execute(_UPDATE_CALL, row | {"wanted": record.key, "seen": record.revision}).rowcount:
-                return None
-            return saved
+    def pending(
+        self, which: PendingFilter | None = None, *, limit: int | None = None, offset: int = 0
+    ) -> list[CallRecord]:
+        """List the calls that wait for an answer, oldest first."""
+        self.list_lost_claims()
+        query = calls.select().where(*self._is_pending(which)).order_by(calls.c.created, calls.c.key)
+        return self._calls(query.limit(limit).offset(offset))
 
+    def count_pending(self, which: PendingFilter | None = None) -> int:
+        query = sa.select(sa.func.count()).select_from(calls).where(*self._is_pending(which))
+        return self._database.read(lambda connection: connection.execute(query).scalar_one())
+
+    def list_lost_claims(self) -> None:
+        """Put the claims whose owners have died or are overdue on the pending list."""
+        now = self.now()
+        for record in self._calls(calls.select().where(calls.c.state == "running", calls.c.pending == 0)):
+            if record.is_in_doubt(now):
+                self._database.transact(partial(call_rows.list_as_pending, record=record, now=now))
+
+    def apply(self, record: CallRecord, *happenings: Event) -> CallRecord | None:
+        """Advance a record that is new or was read. None if another writer came first."""
+        stored = self.apply_all([(record, happenings)])
+        return stored[0] if stored else None
+
+    def apply_all(self, changes: Sequence[Change]) -> list[CallRecord] | None:
+        """Advance several records in one commit, or none of them if another writer came first."""
         try:
-            return self._database.transact(write)
+            return self._database.transact(lambda connection: call_rows.write(connection, changes, self.now()))
         except Conflict:
-            if record.run_id and not self.run(record.run_id):
+            record = changes[0][0]
+            if record.run_id and not record.version and not self.run(record.run_id):
                 raise JournalError(f"Run {record.run_id} has been pruned.") from None
             return None
 
-    def create_run(self, run_id: str, first: JsonObject, *, caller: str | None, root: str | None, title: str) -> bool:
-        """False if the id is taken."""
-        now = time.time()
+    def update(self, key: str, choose: Callable[[CallRecord], Sequence[Event]]) -> CallRecord | None:
+        """Apply the events that `choose` picks for the record as it stands, again if another writer came first."""
+        while (record := self.call(key)) and (happenings := choose(record)):
+            if stored := self.apply(record, *happenings):
+                return stored
+        return record
+
+    def log(self, record: CallRecord, event: Event) -> None:
+        """Add an event to the audit that changes no record."""
+        row = audit.row_of(event, record, replace(record, updated=self.now()))
+        self._database.transact(lambda connection: connection.execute(audit.INSERT, row))
+
+    def budget_left(self, charge: Charge) -> Decimal:
+        return self._database.read(partial(spending.left, charge=charge))
+
+    def text(self, text_id: str) -> str | None:
+        """Read the whole text of a result that was loaded capped."""
+        return self._database.read(lambda connection: texts.read(connection, [text_id])).get(text_id)
+
+    # Runs
+
+    def create_run(self, run_id: str, steps: Sequence[JsonObject], title: str, **origin: str | None) -> bool:
+        """Store a run with its `caller`, `tenant` and `root`. False if the id is taken."""
+        now = self.now()
         title = "".join(letter if letter.isprintable() else " " for letter in title[:120])
-        row = {"id": run_id, "status": "running", "caller": caller, "root": root, "title": title, "pending": "[]"}
 
         def write(connection: sa.Connection) -> None:
-            connection.execute(runs.insert(), row | {"created": now, "updated": now})
-            connection.execute(steps.insert(), {"run_id": run_id, "position": 0, "body": json.dumps(first)})
+            row = {"id": run_id, "status": "running", "title": title, "created": now, "updated": now}
+            connection.execute(runs.insert(), row | origin)
+            run_rows.write_steps(connection, run_id, origin.get("root") or run_id, 0, steps)
 
-        try:
-            self._database.transact(write)
-        except Conflict:
-            return False
-        return True
+        return self._unless_conflict(write)
 
-    def append(
-        self, run_id: str, position: int, bodies: Sequence[JsonObject], status: str, pending: Sequence[str] = ()
-    ) -> bool:
-        """Add steps to a run that has `position` of them. False if another writer came first."""
-        rows = [{"run_id": run_id, "position": n, "body": json.dumps(body)} for n, body in enumerate(bodies, position)]
+    def append(self, run_id: str, root: str, start: int, steps: Sequence[JsonObject], **columns: Any) -> bool:
+        """Add steps to a run that has `start` of them, and set its `columns`. False if another writer came first."""
 
         def write(connection: sa.Connection) -> None:
-            connection.execute(steps.insert(), rows)
-            change = {"wanted": run_id, "status": status, "updated": time.time(), "pending": json.dumps(pending)}
-            connection.execute(_UPDATE_RUN, change)
+            if steps:
+                run_rows.write_steps(connection, run_id, root, start, steps)
+            connection.execute(run_rows.UPDATE, {"wanted": run_id, "updated": self.now(), **columns})
 
-        try:
-            self._database.transact(write)
-        except Conflict:
-            return False
-        return True
+        return self._unless_conflict(write)
 
     def steps(self, run_id: str, start: int = 0) -> list[JsonObject]:
-        query = sa.select(steps.c.body).where(steps.c.run_id == run_id, steps.c.position >= start)
-        return (
-            [json.loads(row.body) for row in self._read(query.order_by(steps.c.position))]
-            if run_id.isprintable()
-            else []
-        )
+        return self._database.read(partial(run_rows.read_steps, run_id=printable(run_id), start=start))
 
     def run(self, run_id: str) -> RunRecord | None:
-        rows = self._read(sa.select(*_RUN_COLUMNS).where(runs.c.id == run_id)) if run_id.isprintable() else []
-        return RunRecord(*rows[0]) if rows else None
+        found = self._runs(run_rows.ALL.where(*matching(runs, id=run_id)))
+        return found[0] if found else None
 
-    def runs(
-        self, *, status: str | None = None, caller: str | None = None, after: RunRecord | None = None, limit: int = 50
-    ) -> list[RunRecord]:
-        """Newest first, without agents' runs as tools. `after` is the last item of the page before."""
-        query = _filtered(sa.select(*_RUN_COLUMNS), runs, status=status, caller=caller).where(runs.c.root.is_(None))
+    def runs(self, *, after: RunRecord | None = None, limit: int = 50, **equal: str | None) -> list[RunRecord]:
+        """List runs, newest first, without agents' runs as tools. `after` is the last item of the page before."""
+        query = run_rows.ALL.where(runs.c.root.is_(None), *matching(runs, **equal))
         if after:
             query = query.where(sa.tuple_(runs.c.created, runs.c.id) < (after.created, after.id))
-        query = query.order_by(runs.c.created.desc(), runs.c.id.desc()).limit(limit)
-        return [RunRecord(*row) for row in self._read(query)]
+        return self._runs(query.order_by(runs.c.created.desc(), runs.c.id.desc()).limit(limit))
 
     def resumable(self) -> list[RunRecord]:
-        """Runs that could go on: under way (perhaps in a process that has died), or paused and since decided."""
-        query = sa.select(runs.c.pending, *_RUN_COLUMNS).where(runs.c.status.in_(["running", "paused"]))
-        rows = self._read(query.where(runs.c.root.is_(None)).order_by(runs.c.created))
-        undecided = {record.ticket for record in self.pending()}
-        return [
-            RunRecord(*row[1:])
-            for row in rows
-            if row.status == "running" or not undecided.issuperset(json.loads(row.pending))
-        ]
+        """List the runs that are under way, perhaps in a process that has died, or are paused and due."""
+        is_due = (runs.c.answers > runs.c.answers_seen) | (runs.c.wake_at <= self.now())
+        has_work = (runs.c.status == "running") | ((runs.c.status == "paused") & is_due)
+        return self._runs(run_rows.ALL.where(runs.c.root.is_(None), has_work).order_by(runs.c.created))
 
-    def prune(self, older_than: float = KEEP_SECONDS) -> tuple[int, int]:
-        """Delete the runs and keys that ended `older_than` seconds ago, and count each. What is unsettled stays."""
-        cutoff = time.time() - older_than
-        other_run, other_call = runs.alias(), calls.alias()
-        live = other_call.c.state.in_(UNSETTLED) | (other_call.c.updated >= cutoff)
-        kept = other_call.c.run_id.is_(None) & (live | (other_call.c.state == "ready"))
-        # A batch stays whole: were a part forgotten, sending the batch again for the rest would repeat that part.
-        kept_batches = sa.select(other_call.c.batch).where(kept, other_call.c.batch.is_not(None))
-        in_kept_batch = (runs.c.root == runs.c.id) & kept_batches.where(
-            runs.c.id.startswith(other_call.c.batch)
-        ).exists()
-        ended = runs.c.status.not_in(["running", "paused"]) & (runs.c.updated < cutoff)
-        busy = sa.exists().where(other_call.c.run_id == runs.c.id, live) | in_kept_batch
-        is_outermost = runs.c.root.is_(None) | (runs.c.root == runs.c.id)
-        orphan = runs.c.root.is_not(None) & ~sa.exists().where(other_run.c.id == runs.c.root)
-        over = calls.c.run_id.is_(None) & calls.c.state.in_(["done", "denied"]) & (calls.c.updated < cutoff)
+    def _events(self, since: float | datetime | None, after: int, filters: EventFilter) -> Iterator[AuditEvent]:
+        while page := self._database.read(partial(audit.read, since=since, after=after, limit=_PAGE, filters=filters)):
+            yield from page
+            after = page[-1].id
 
-        def delete(connection: sa.Connection) -> tuple[int, int]:
-            count = connection.execute(runs.delete().where(is_outermost, ended, ~busy)).rowcount
-            connection.execute(runs.delete().where(orphan))
-            alone = calls.c.batch.is_(None) | calls.c.batch.not_in(kept_batches)
-            return count, connection.execute(calls.delete().where(over, alone)).rowcount
+    def _is_pending(self, which: PendingFilter | None) -> list[Any]:
+        which = which or PendingFilter()
+        conditions = [sa.text(IS_PENDING), calls.c.pending > self.now()]
+        conditions += matching(calls, run_id=which.run_id, tenant=which.tenant)
+        if which.caller is not None:
+            conditions.append((calls.c.caller == which.caller) | calls.c.name.in_(which.or_tools))
+        return conditions
 
-        return self._database.transact(delete)
+    def _calls(self, query: sa.Select[*tuple[Any, ...]], with_texts: bool = False, **values: Any) -> list[CallRecord]:
+        return self._database.read(lambda connection: call_rows.read(connection, query, values, with_texts))
 
-    def _read(self, query: sa.Select[*tuple[Any, ...]], values: JsonObject | None = None) -> Sequence[Any]:
-        return self._database.read(lambda connection: connection.execute(query, values).all())
+    def _runs(self, query: sa.Select[*tuple[Any, ...]]) -> list[RunRecord]:
+        return self._database.read(lambda connection: run_rows.read(connection, query))
 
-
-def _filtered(query: sa.Select[*tuple[Any, ...]], table: sa.Table, **equal: str | None) -> sa.Select[*tuple[Any, ...]]:
-    return query.where(*(table.c[name] == value for name, value in equal.items() if value is not None))
-
-
-def _call(row: Any) -> CallRecord:
-    return CallRecord(**{name: getattr(row, name) for name in _CALL_COLUMNS}, **json.loads(row.body))
+    def _unless_conflict(self, write: Callable[[sa.Connection], None]) -> bool:
+        try:
+            self._database.transact(write)
+        except Conflict:
+            return False
+        return True

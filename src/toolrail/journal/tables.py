@@ -1,10 +1,6 @@
-"""The journal's tables, and the migrations that lead to them."""
-
-from collections.abc import Callable
+"""The journal's tables, as the current format has them."""
 
 import sqlalchemy as sa
-
-from toolrail.errors import JournalError
 
 metadata = sa.MetaData()
 
@@ -20,7 +16,10 @@ runs = sa.Table(
     sa.Column("title", sa.Text, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
-    sa.Column("pending", sa.Text, nullable=False),  # The keys that a paused run waits for, as JSON.
+    sa.Column("tenant", sa.Text),
+    sa.Column("answers", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("answers_seen", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("wake_at", sa.Double),
     sa.Index("toolrail_runs_by_age", "created", "id"),
     sa.Index("toolrail_runs_by_caller", "caller", "created", "id"),
     sa.Index("toolrail_runs_by_status", "status", "created", "id"),
@@ -30,9 +29,17 @@ steps = sa.Table(
     "toolrail_steps",
     metadata,
     sa.Column("run_id", sa.Text, sa.ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True),
-    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("body", sa.Text, nullable=False),
 )
+
+
+def _partial_index(name: str, *columns: str, where: str) -> sa.Index:
+    """Most rows are left out of it, so it costs the usual write nothing."""
+    return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+IS_PENDING = "pending > 0"
 
 calls = sa.Table(
     "toolrail_calls",
@@ -42,45 +49,77 @@ calls = sa.Table(
     sa.Column("run_id", sa.Text, sa.ForeignKey(runs.c.id, ondelete="CASCADE")),
     sa.Column("caller", sa.Text),
     sa.Column("batch", sa.Text),
-    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False, server_default=""),
+    sa.Column("tenant", sa.Text),
+    sa.Column("parent", sa.Text),
+    sa.Column("expires_at", sa.Double),
+    sa.Column("pending", sa.Double, nullable=False, server_default="0"),  # Until when it waits for an answer, or 0.
     sa.Index("toolrail_calls_by_run", "run_id"),
     sa.Index("toolrail_calls_by_state", "state", "created"),
+    _partial_index("toolrail_calls_by_parent", "parent", where="parent IS NOT NULL"),
+    _partial_index("toolrail_calls_pending", "created", "key", "pending", "tenant", "caller", "name", where=IS_PENDING),
 )
 
-MIGRATIONS: list[Callable[[sa.Connection], None]] = []
-"""Item n takes tables and JSON bodies from version n + 1 to n + 2. Only ever append."""
+events = sa.Table(  # It only grows, and outlives the calls and runs that it tells of.
+    "toolrail_events",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("type", sa.Text, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("actor", sa.Text),
+    sa.Column("caller", sa.Text),
+    sa.Column("tenant", sa.Text),
+    sa.Column("run_id", sa.Text),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Index("toolrail_events_by_key", "key"),
+    sa.Index("toolrail_events_by_age", "at"),
+)
 
+texts = sa.Table(  # The long texts of results, each once, however many records and steps have it.
+    "toolrail_texts",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("run_id", sa.Text, sa.ForeignKey(runs.c.id, ondelete="CASCADE")),
+    sa.Column("call_key", sa.Text, sa.ForeignKey(calls.c.key, ondelete="CASCADE")),
+    sa.Column("data", sa.LargeBinary, nullable=False),  # UTF-8. PostgreSQL's text cannot hold a NUL.
+    _partial_index("toolrail_texts_by_run", "run_id", where="run_id IS NOT NULL"),
+    _partial_index("toolrail_texts_by_call", "call_key", where="call_key IS NOT NULL"),
+)
 
-def stored_version(connection: sa.Connection) -> int:
-    """0 where there is no journal yet. Only reads, so what it refuses stays untouched."""
-    names = sa.inspect(connection).get_table_names()
-    if meta.name not in names:
-        if names and connection.dialect.name == "sqlite":
-            raise JournalError("This database belongs to something else. Give the journal a file of its own.")
-        return 0
-    version: int = connection.execute(sa.select(meta.c.version)).scalar_one()
-    if version > current_version():
-        raise JournalError(f"This journal has format {version}, from a newer toolrail. Upgrade to open it.")
-    return version
+marks = sa.Table(  # Small facts that are not calls.
+    "toolrail_marks",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("batch", sa.Text),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("updated", sa.Double, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+)
 
+notices = sa.Table(  # The waits that `on_pending` has yet to be told of.
+    "toolrail_notices",
+    metadata,
+    sa.Column("key", sa.Text, sa.ForeignKey(calls.c.key, ondelete="CASCADE"), primary_key=True),
+    sa.Column("ticket", sa.Text, primary_key=True),
+    sa.Column("waits_for", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("due", sa.Double, nullable=False),
+    sa.Column("tries", sa.Integer, nullable=False),
+    sa.Index("toolrail_notices_by_due", "due"),
+)
 
-def current_version() -> int:
-    return len(MIGRATIONS) + 1
-
-
-def migrate(connection: sa.Connection) -> None:
-    """Bring the journal up to date, under a lock so that processes which start together do it once."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-    else:
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(b"toolrail"))))
-    if version := stored_version(connection):
-        for migration in MIGRATIONS[version - 1 :]:
-            migration(connection)
-    else:
-        metadata.create_all(connection)
-    connection.execute(meta.delete())
-    connection.execute(meta.insert().values(version=current_version()))
+spending = sa.Table(  # What each tool has spent of each budget.
+    "toolrail_spending",
+    metadata,
+    sa.Column("account", sa.Text, primary_key=True),
+    sa.Column("tool", sa.Text, primary_key=True),
+    sa.Column("spent", sa.Text, nullable=False),  # A decimal. SQLite has no exact type for one.
+    sa.Column("run_id", sa.Text),
+    sa.Column("ends", sa.Double, nullable=False),
+)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from secrets import token_urlsafe
@@ -17,7 +17,6 @@ from toolrail.agent.agent import Agent
 from toolrail.checks import nearest, require
 from toolrail.errors import UsageError
 from toolrail.execution.executor import JournalLike, ToolExecutor
-from toolrail.execution.rules import require_dependencies
 from toolrail.journal.store import DEFAULT_PATH
 from toolrail.service.drivers import Workers
 from toolrail.service.gate import Gate
@@ -120,9 +119,8 @@ def _check_key(key: ApiKey, executor: ToolExecutor, temporal: Workers | None) ->
             raise UsageError(f"The key {key.name!r} names {name!r}, which is not a tool. {nearest(name, list(known))}")
     tools, deps = executor if key.tools is None else [executor.registry[name] for name in key.tools], key.deps or {}
     if temporal is None:
-        for tool in tools:
-            require_dependencies(tool, {**executor.deps, **deps})
-    elif shadowed := deps.keys() & executor.deps.keys():
+        executor.require_dependencies(deps, tools)
+    elif isinstance(executor.deps, Mapping) and (shadowed := deps.keys() & executor.deps.keys()):
         raise UsageError(
             f"Workers do not see the deps of the key {key.name!r}, and would use the executor's {min(shadowed)!r}. "
             "Take it off the executor, and give the workers --deps."

@@ -7,7 +7,8 @@ from secrets import token_hex
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.checks import nearest
 from toolrail.errors import ToolErrorType
-from toolrail.execution.executor import ToolExecutor, key_prefix
+from toolrail.execution.executor import ToolExecutor
+from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background, TryLater
@@ -26,26 +27,26 @@ class Calls:
         return [tool for tool in self._executor if caller.may_call(tool.name)]
 
     def resolve(self, name: str, caller: ApiKey) -> Tool[..., object]:
-        plan = self._executor.rules.plan(name)
-        if plan is None:
+        bound = self._executor.settings.bind(name)
+        if not bound.is_known:
             hint = nearest(name[:100], [tool.name for tool in self.tools_for(caller)])
             raise Problem(404, "not_found", f"There is no tool named {name[:100]!r}. {hint}")
-        if not caller.may_call(plan.tool.name):
-            raise Problem(403, "permission", f"This key may not use {plan.tool.name}.")
-        return plan.tool
+        if not caller.may_call(bound.tool.name):
+            raise Problem(403, "permission", f"This key may not use {bound.tool.name}.")
+        return bound.tool
 
     async def execute(self, call: ToolCall, caller: ApiKey, key: str | None) -> tuple[ToolResult, str | None]:
         """The result, and the call's key in the journal if it has one. A plain read needs no record."""
         tool = self.resolve(call.name, caller)
-        if key is None and (tool.options.effect != "read" or tool.options.approve or tool.delegate):
+        if key is None and self._executor.settings.bind_tool(tool).needs_record:
             key = token_hex(12)
         work = self._executor.aexecute(call, key=key, caller=caller.name, deps=caller.deps)
         if key is None:
             return await work, None
         # In a task of its own, so that a client that hangs up cannot tear it.
-        return await asyncio.shield(self._background.start(work)), key_prefix(caller.name) + key
+        return await asyncio.shield(self._background.start(work)), str(CallKey.given(key, caller.name))
 
-    def go_on(self, record: CallRecord) -> None:
+    def resume(self, record: CallRecord) -> None:
         """Take up a call that was decided, or whose process died. The executor judges whether it may run."""
         if self._caller_of(record):
             self._background.start(self._background.persist(partial(self._complete, record)))
@@ -54,7 +55,7 @@ class Calls:
         """Make a stored call again under its key, which for a finished call gives its result, through middleware."""
         if not (caller := self._caller_of(record)):
             return None
-        call, key = ToolCall("call", record.name, record.sent), record.key.removeprefix(key_prefix(caller.name))
+        call, key = ToolCall("call", record.name, record.subject.sent), record.key.as_given(caller.name)
         return await self._executor.aexecute(call, key=key, caller=caller.name, deps=caller.deps)
 
     async def _complete(self, record: CallRecord) -> None:

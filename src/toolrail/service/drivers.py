@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
-from toolrail.agent import sessions
 from toolrail.agent.agent import Agent
+from toolrail.agent.session import Driver as SessionDriver
+from toolrail.agent.session import RunSession, Stopped
 from toolrail.errors import JournalError, ToolrailError
-from toolrail.events import CallEvent, CallFinished, CallStarted, TextDelta
+from toolrail.events import CallEvent, CallFinished, TextDelta
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.backends import LOOP, call_on
-from toolrail.runtime.streams import Channel
 from toolrail.service.background import Background, TryLater
 from toolrail.service.keys import Keyring
 from toolrail.service.problems import as_problem
@@ -85,29 +85,20 @@ class _Drive:
 
     task: asyncio.Task[None] = field(init=False)
     reader: asyncio.Queue[JsonObject | Exception | None] | None = None
-    calls_running: int = 0
+    session: RunSession | None = None
     woken: bool = True
     """A decision may have come too late for the pass that is under way."""
 
-
-class _Stopping(Exception):
-    """Raised between a run's steps and before its calls: where it can be left with nothing in doubt."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Channel(Channel):
-    background: Background
-
-    async def drained(self) -> None:
-        if self.background.stopping:
-            raise _Stopping
+    @property
+    def is_in_calls(self) -> bool:
+        return bool(self.session and self.session.is_in_calls)
 
 
 class LocalDriver:
     """Works on runs here. Should another replica take up the same run, the journal lets only one advance it."""
 
     def __init__(self, agent: Agent[object], keys: Keyring, background: Background) -> None:
-        self._config, self._keys, self._background = agent.config, keys, background
+        self._settings, self._keys, self._background = agent.settings, keys, background
         self._drives: dict[str, _Drive] = {}
 
     def wake(self, run: RunRecord) -> None:
@@ -125,7 +116,7 @@ class LocalDriver:
 
     def cancelled(self, run: RunRecord) -> None:
         """Stop waiting for the model. A fresh drive reads how the run ended, and tells the old one's reader."""
-        if (old := self._drives.get(run.id)) and not old.calls_running:
+        if (old := self._drives.get(run.id)) and not old.is_in_calls:
             del self._drives[run.id]
             old.task.cancel()
             self.wake(run)
@@ -133,22 +124,21 @@ class LocalDriver:
 
     def stop(self) -> None:
         for drive in self._drives.values():
-            if not drive.calls_running:
+            if not drive.is_in_calls:
                 drive.task.cancel()
 
     async def _drive(self, run: RunRecord, drive: _Drive) -> None:
         key = self._keys.by_name[run.caller] if run.caller else None
-        channel = _Channel(partial(self._report, drive, asyncio.get_running_loop()), self._background)
+        tools, deps = (key.tools, key.deps) if key else (None, None)
+        report = partial(self._report, drive, asyncio.get_running_loop())
+        # The key may have lost tools since the run began.
+        driver = SessionDriver(report, should_stop=lambda: self._background.stopping, allowed_tools=tools)
         while drive.woken:
-            drive.woken, drive.calls_running = False, 0
+            drive.woken = False
             try:
-                loop = await sessions.reopen(self._config, run.id, LOOP, channel, key.deps if key else None)
-                loop.scope.outlives_task = True
-                if key and key.tools is not None:  # The key may have lost tools since the run began.
-                    loop.scope.allowed = {tool.name for tool in loop.offer.tools if key.may_call(tool.name)}
-                await sessions.decide(loop)
-                await loop.run()
-            except _Stopping:
+                session = drive.session = await RunSession.open(self._settings, run.id, LOOP, driver, deps)
+                await session.advance()
+            except Stopped:
                 break
             except Exception as error:
                 _tell(drive, as_problem(error))
@@ -156,7 +146,7 @@ class LocalDriver:
                     drive.woken = True
                     raise
                 break
-            _tell(drive, halt_event(loop.state, bool(self._config.typed)))
+            _tell(drive, halt_event(session.state, bool(self._settings.typed)))
         del self._drives[run.id]  # At once: a wake-up must not find a drive that has stopped looking.
 
     def _forget(self, run_id: str, drive: _Drive, _: object) -> None:
@@ -165,16 +155,8 @@ class LocalDriver:
         _tell(drive, None)
 
     def _report(self, drive: _Drive, loop: asyncio.AbstractEventLoop, event: TextDelta | CallEvent) -> None:
-        """Called from any thread, though calls start and finish only on the loop."""
-        if isinstance(event, CallStarted):
-            if self._background.stopping:
-                raise _Stopping
-            drive.calls_running += 1
-        elif isinstance(event, CallFinished):
-            drive.calls_running -= 1
-            if event.result.pending:
-                return
-        if drive.reader:
+        """Pass an event on to the reader, from any thread."""
+        if drive.reader and not (isinstance(event, CallFinished) and event.result.pending):
             call_on(loop, drive.reader.put_nowait, dump_event(event))
 
 

@@ -8,8 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from toolrail.agent.sessions import ForeignRunError
-from toolrail.errors import JournalError, ProviderError, ToolError, ToolErrorType
+from toolrail.errors import ForeignRunError, JournalError, ProviderError, ToolError, ToolErrorType
 from toolrail.rendering import as_json
 from toolrail.service.logs import request_id
 from toolrail.spec import JsonObject

@@ -8,7 +8,8 @@ from toolrail.agent.agent import Agent
 from toolrail.errors import JournalError
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.rates import Rates
-from toolrail.journal.records import AS_TOOL, CallRecord
+from toolrail.journal.keys import CallKey
+from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background
 from toolrail.service.calls import Calls
@@ -34,7 +35,7 @@ class Service:
     ) -> None:
         assert executor.journal
         self.executor, self.journal, self.agent, self.keys = executor, executor.journal, agent, keys
-        self.rates = executor.rules.rates or Rates()
+        self.rates = executor.settings.rates or Rates()
         self.workers = workers
         self.background = Background()
         self.calls = Calls(executor, keys, self.background)
@@ -80,14 +81,14 @@ class Service:
 
     @property
     def is_typed(self) -> bool:
-        return bool(self.agent and self.agent.config.typed)
+        return bool(self.agent and self.agent.settings.typed)
 
-    def go_on(self, record: CallRecord) -> None:
+    def resume(self, record: CallRecord) -> None:
         """After a decision: go on with the call, or with the run that it is part of."""
         if record.run_id:
             self.background.start(self.background.persist(partial(self._wake, record.run_id)))
         else:
-            self.calls.go_on(record)
+            self.calls.resume(record)
 
     async def checks(self) -> dict[str, bool]:
         """Whether each thing that the service depends on answers."""
@@ -109,19 +110,19 @@ class Service:
     async def _wake(self, run_id: str) -> None:
         run = await in_thread(partial(self.journal.run, run_id))
         if run and run.root:  # An agent as a tool goes on with the call that started it, and never on its own.
-            if record := await in_thread(partial(self.journal.call, run_id.removesuffix(AS_TOOL))):
-                self.calls.go_on(record)
+            if record := await in_thread(partial(self.journal.call, CallKey.of_sub_run(run_id))):
+                self.calls.resume(record)
         elif run and self.driver and run.status in ("running", "paused"):
             self.driver.wake(run)
 
     async def _recover(self) -> None:
         """Runs that other programs keep in the same journal are theirs to resume."""
         runs = await in_thread(self.journal.resumable)
-        records = await in_thread(partial(self.journal.calls, states=("ready", "running")))
+        records = await in_thread(partial(self.journal.calls, states=("ready", "running", "delegated")))
         for run in runs:
             if self.driver and run.caller in self.keys.by_name:
                 self.driver.wake(run)
         for record in records:
-            is_decided = record.state == "ready" and not record.result and (record.approved or record.decided_by)
-            if record.caller in self.keys.by_name and (is_decided or record.in_doubt):
-                self.go_on(record)
+            is_due = record.state != "running" or record.is_in_doubt(self.journal.now())
+            if record.caller in self.keys.by_name and is_due:
+                self.resume(record)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from toolrail.agent.run import Status
-from toolrail.journal.records import State
+from toolrail.calls import WaitsFor
 from toolrail.spec import Effect, JsonObject
 
 
@@ -27,12 +27,17 @@ class Chat(Given):
     stream: bool = Field(False, description="Answer with server-sent events")
 
 
+class Consent(Given):
+    arguments: JsonObject | None = Field(None, description="New values for the parameters that may be edited")
+
+
 class Denial(Given):
     reason: Annotated[str, Field(max_length=2000)] = Field("", description="The model, or the caller, is told this")
 
 
 class Settlement(Given):
-    happened: bool = Field(description="False lets the call run again")
+    happened: bool = Field(description="False lets the call run again, unless `run` is false")
+    run: bool = Field(True, description="Whether a call that did not happen is to run")
     output: Any = Field(None, description="If it happened, what it would have returned")
 
 
@@ -106,7 +111,16 @@ class Pending(BaseModel):
     name: str
     arguments: JsonObject
     caller: str | None
-    waits_for: Literal["approval", "outcome"]
+    waits_for: WaitsFor
+    call_key: str = Field(description="The key that the tool sees, which never changes")
+    run_id: str | None
+    summary: str
+    note: str = Field(description="That it is a repeat, or why it is asked again")
+    editable: list[str]
+    people: int = Field(description="How many must approve")
+    approved_by: list[str]
+    expires_at: float | None
+    tenant: str | None
 
 
 class Waiting(BaseModel):
@@ -117,7 +131,6 @@ class Waiting(BaseModel):
 
 
 class InboxItem(Pending):
-    run_id: str | None
     created: float
     may_decide: bool
 
@@ -133,12 +146,16 @@ class Call(BaseModel):
     arguments: JsonObject
     caller: str | None
     run_id: str | None
-    state: State
+    state: Literal["waiting", "ready", "running", "deferred", "unknown", "done", "denied", "expired"]
     decided_by: str | None
     reason: str
     result: Any = Field(None, description="Of a finished call outside a run, for its own caller")
     media: list[Attachment] = []
     error: Error | None = None
+
+
+class Decided(Call):
+    applied: bool = Field(description="False if the same answer had been given before, by `decided_by`")
 
 
 class RunSummary(BaseModel):

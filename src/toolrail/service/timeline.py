@@ -4,16 +4,17 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from toolrail.agent.run import WHY
 from toolrail.agent.state import State
 from toolrail.agent.steps import Halt, Results, Start, Step, Turn, load_step
+from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.events import CallEvent, CallFinished, CallStarted, Progress, TextDelta
-from toolrail.execution.stored import dump_pending, dump_result
+from toolrail.journal.serialization import dump_pending, dump_result, shared_output
 from toolrail.journal.store import Journal
-from toolrail.rendering import as_json
+from toolrail.rendering import as_json, as_plain
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background
 from toolrail.spec import JsonObject
@@ -57,8 +58,14 @@ def dump_event(event: TextDelta | CallEvent) -> JsonObject:
         case Progress(call, message, done, total):
             fields = {"id": call.id, "message": message, "done": done, "total": total}
         case CallFinished(result):
-            fields = dump_result(result)
+            fields = _dump_result(result)
     return {"type": event.type, **fields}
+
+
+def _dump_result(result: ToolResult) -> JsonObject:
+    stored = dump_result(replace(result, details=NO_DETAILS))
+    del stored["is_json"]
+    return stored | {"output": as_plain(shared_output(result))}
 
 
 class Timeline:
@@ -99,7 +106,7 @@ class Timeline:
         if isinstance(step, Turn):
             if text := step.message["content"]:
                 yield dump_event(TextDelta(text))
-            yield from (dump_event(CallStarted(call)) for call in step.calls)
+            yield from (dump_event(CallStarted(call)) for call in step.shown_calls)
         elif isinstance(step, Results):
             yield from (dump_event(CallFinished(result)) for _, result in sorted(step.results.items()))
         elif isinstance(step, Halt):

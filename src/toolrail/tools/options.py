@@ -1,17 +1,18 @@
-"""A tool's policy."""
+"""A tool's options."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Literal, TypedDict, get_args
 
 from toolrail.calls import Outcome, PendingCall
-from toolrail.checks import exception_classes, require, require_positive, require_rate
-from toolrail.errors import UsageError
+from toolrail.checks import exception_classes, nearest, require, require_name, require_positive, require_rate
+from toolrail.errors import DefinitionError, UsageError
+from toolrail.schema.signatures.signature import Signature
 from toolrail.spec import Effect
+from toolrail.tools.policies import Approval, Arguments, Budget, Predicate
 
 RunIn = Literal["thread", "inline", "process"]
-Predicate = Callable[[Mapping[str, Any]], bool | Awaitable[bool]]
 Reconcile = Callable[[PendingCall], Outcome | Awaitable[Outcome | None] | None]
 Exceptions = type[BaseException] | tuple[type[BaseException], ...]
 
@@ -32,8 +33,13 @@ class Policy(TypedDict, total=False):
     timeout: float | None
     max_retries: int
     retry_on: Exceptions
-    approve: bool | Predicate
+    refusals: Exceptions
+    approve: bool | Predicate | Approval
+    describe: Callable[[Arguments], str] | None
+    budget: Budget | Sequence[Budget] | None
+    repeatable: bool
     rate_limit: str | None
+    rate_limit_by: str | None
     cache: float | None
     max_concurrency: int | None
     run_in: RunIn | None
@@ -48,9 +54,14 @@ class Options:
     effect_declared: bool = False
     timeout: float | Inherit | None = INHERIT
     max_retries: int | None = None
-    retry_on: Exceptions = ()
-    approve: bool | Predicate = False
+    retry_on: tuple[type[BaseException], ...] = ()
+    refusals: tuple[type[BaseException], ...] = ()
+    approve: Approval | None = None
+    describe: Callable[[Arguments], str] | None = None
+    budget: tuple[Budget, ...] = ()
+    repeatable: bool = False
     rate_limit: str | None = None
+    rate_limit_by: str | None = None
     cache: float | None = None
     max_concurrency: int | None = None
     run_in: RunIn | None = None
@@ -60,19 +71,60 @@ class Options:
     def of(cls, policy: Policy) -> "Options":
         if unknown := policy.keys() - Policy.__annotations__.keys():
             raise UsageError(f"Unknown option {min(unknown)!r}. The options are: {', '.join(Policy.__annotations__)}.")
-        given = policy | {"retry_on": exception_classes("retry_on", policy.get("retry_on", ()))}
+        given: dict[str, Any] = {
+            **policy,
+            "retry_on": exception_classes("retry_on", policy.get("retry_on", ())),
+            "refusals": exception_classes("refusals", policy.get("refusals", ())),
+            "approve": _approval(policy.get("approve", False)),
+            "budget": _budgets(policy.get("budget")),
+        }
         return cls(effect_declared="effect" in policy, **given)
 
     def __post_init__(self) -> None:
         require(self.effect in get_args(Effect), 'effect must be "read", "idempotent" or "write"')
         require(self.run_in in (None, *get_args(RunIn)), 'run_in must be "thread", "inline" or "process"')
-        require(isinstance(self.approve, bool) or callable(self.approve), "approve must be True or a predicate")
-        require(self.reconcile is None or callable(self.reconcile), "reconcile must be a function")
+        for name, hook in ("reconcile", self.reconcile), ("describe", self.describe):
+            require(hook is None or callable(hook), f"{name} must be a function")
+        require(isinstance(self.repeatable, bool), "repeatable must be True or False")
         timeout = None if self.timeout is INHERIT else self.timeout
         for name, number in ("timeout", timeout), ("cache", self.cache), ("max_concurrency", self.max_concurrency):
             require_positive(name, number)
         require(self.max_retries is None or self.max_retries >= 0, "max_retries must be 0 or more")
         require(not self.cache or self.effect == "read", 'cache needs effect="read": any other call must really run')
-        require(not timeout or self.run_in != "inline", 'A timeout cannot be kept with run_in="inline"')
+        require(not timeout or self.run_in != "inline", 'A timeout cannot be enforced with run_in="inline"')
         if self.rate_limit is not None:
             require_rate(self.rate_limit)
+        if self.rate_limit_by is not None:
+            require_name("rate_limit_by", self.rate_limit_by)
+            require(self.rate_limit, "rate_limit_by needs a rate_limit")
+
+    @property
+    def is_declared_write(self) -> bool:
+        """Whether its author has said that it changes something. Any other write may be a die or a cursor."""
+        return self.effect == "write" and bool(self.effect_declared or self.approve or self.reconcile or self.budget)
+
+    def attach(self, name: str, signature: Signature) -> None:
+        """Check the options against the tool that is given them, and enter that tool in its budgets."""
+        named = [budget.amount for budget in self.budget if isinstance(budget.amount, str)]
+        known = list(signature.validator.schema.get("properties", ()))
+        for parameter in (*named, *(self.approve.editable if self.approve else ())):
+            if parameter not in known:
+                raise DefinitionError(f"{name} has no parameter {parameter!r}. {nearest(parameter, known)}")
+        for budget in self.budget:
+            budget.tools.add(name)
+
+
+def _approval(given: object) -> Approval | None:
+    if isinstance(given, bool):
+        return Approval() if given else None
+    if isinstance(given, Approval):
+        return given
+    if not callable(given) or isinstance(given, type):
+        raise UsageError("approve must be True, a predicate or Approval(...).")
+    return Approval(when=given)
+
+
+def _budgets(given: object) -> tuple[Budget, ...]:
+    budgets = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
+    require(all(isinstance(budget, Budget) for budget in budgets), 'budget takes Budget("cents", 5000), or a list')
+    return budgets

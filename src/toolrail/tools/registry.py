@@ -35,6 +35,10 @@ class ToolRegistry:
         self._by_alias: dict[str, Tool[..., Any]] = {}
         self._written: dict[tuple[str, bool | None], tuple[list[ToolSpec], bytes]] = {}
         """The definitions as JSON, by format and strictness, with the specs that they were made from."""
+        self.cached: dict[str, Tool[..., Any]] = {}
+        """The reads that have a cache, which a write must clear."""
+        self.revision = 0
+        """Goes up with each change."""
         self.embedder = embedder
         self._index: SearchIndex | None = None
         self._index_lock = Lock()
@@ -147,7 +151,10 @@ class ToolRegistry:
 
     def _put(self, tool: Tool[..., Any]) -> None:
         self.by_name[tool.name] = self._by_alias[tool_alias(tool.name)] = tool
+        if tool.options.cache:
+            self.cached[tool.name] = tool
         self._index = None
+        self.revision += 1
 
 
 def as_registry(tools: Tools) -> ToolRegistry:

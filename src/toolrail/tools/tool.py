@@ -2,14 +2,13 @@
 
 import inspect
 import weakref
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import partial, update_wrapper
 from types import FunctionType, MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
-from toolrail.calls import ToolResult
 from toolrail.errors import DefinitionError
 from toolrail.schema.signatures.function import of_function
 from toolrail.schema.signatures.signature import Signature, is_model, of_model, of_schema
@@ -29,8 +28,6 @@ class Tool(Generic[P, R]):
     __name__: str
     __qualname__: str
     __wrapped__: Callable[..., Any]
-    delegate: Callable[[Any], Awaitable[ToolResult]] | None = None
-    """Runs in place of `func` for a tool that makes calls of its own, such as an agent. Those are what is claimed."""
 
     def __init__(
         self,
@@ -62,11 +59,11 @@ class Tool(Generic[P, R]):
             raise DefinitionError(
                 'This tool needs a name: use tool(name="...")(function), or a mapping of names to tools.'
             )
-        if self.delegate and (ignored := policy.keys() - {"effect", "approve"}):
-            raise DefinitionError(f"{name} is an agent, so {min(ignored)} does not apply. Set it on the agent's tools.")
         self.name = name
         self.policy = policy
         self.options = Options.of(policy) if policy else _NO_OPTIONS
+        if policy:
+            self.options.attach(name, self.signature)
         self.spec = _spec(self.signature, name, description, self.options)
 
     @staticmethod

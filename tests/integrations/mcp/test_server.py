@@ -19,7 +19,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from tests.integrations.mcp.serving import endpoint, running
 from tests.support import eventually
 from toolrail import Image, Injected, ToolCall, ToolContext, ToolError, ToolExecutor, tool
-from toolrail.execution import decisions
 from toolrail.integrations.mcp.server import Access, create_server
 
 
@@ -226,12 +225,12 @@ def test_one_approval_pays_once_however_often_the_client_asks(desk):
     (key,) = desk.waiting()
     assert all(reply.is_error and reply.meta["toolrail/pending"] == [key] for reply in held)
     assert "waits for a person" in text_of(held[0])
-    decisions.approve(desk.journal, key)
+    desk.executor().approve(key)
     assert desk.ask(caller="bob").is_error and desk.ask(cents=501).is_error
     assert desk.paid == []
 
     assert any(not reply.is_error for reply in desk.ask_at_once())
-    decisions.approve(desk.journal, key)
+    desk.executor().approve(key)
     again = desk.ask()
     assert again.is_error and again.meta["toolrail/pending"] != [key]
     assert desk.paid == [500]
@@ -240,7 +239,7 @@ def test_one_approval_pays_once_however_often_the_client_asks(desk):
 def test_a_call_that_went_on_by_itself_is_collected_and_not_repeated(desk):
     desk.ask()
     (key,) = desk.waiting()
-    decisions.approve(desk.journal, key)
+    desk.executor().approve(key)
     desk.executor().execute(ToolCall("", "refund", {"cents": 500}), key=key.removeprefix("ann@"), caller="ann")
     reply = desk.ask()
     assert reply.structured_content == {"result": "2030-01-02"}
@@ -253,7 +252,7 @@ def test_a_refusal_that_may_pass_does_not_lose_the_held_call(desk):
         raise ToolError("Slow down.", type="rate_limit", recoverable=True)
 
     desk.ask()
-    decisions.approve(desk.journal, *desk.waiting())
+    desk.executor().approve(*desk.waiting())
     server = create_server(desk.executor(middleware=[refuse]), access=Access("ann"))
     assert "Slow down." in text_of(ask(server, desk.mode, "refund", cents=500))
     assert (desk.ask().is_error, desk.paid) == (False, [500])
@@ -274,9 +273,9 @@ def test_calls_with_equal_validated_arguments_wait_as_one(tmp_path, mode):
         return await asyncio.gather(*(client.call_tool("mail", arguments) for arguments in calls))
 
     talk(create_server(executor), mode, ask_at_once)
-    assert sorted(record.arguments["to"] for record in executor.journal.pending()) == ["a", "b", "c"]
+    assert sorted(record.pending.arguments["to"] for record in executor.journal.pending()) == ["a", "b", "c"]
     for record in executor.journal.pending():
-        decisions.approve(executor.journal, record.ticket)
+        executor.approve(record.ticket)
     for arguments in calls[0], calls[3], calls[4]:
         assert not ask(create_server(executor), mode, "mail", **arguments).is_error
     assert sent == ["a", "b", "c"]
@@ -284,7 +283,7 @@ def test_calls_with_equal_validated_arguments_wait_as_one(tmp_path, mode):
 
 def test_a_denial_reaches_the_client_with_its_reason(desk):
     desk.ask()
-    decisions.deny(desk.journal, *desk.waiting(), "Too late.")
+    desk.executor().deny(*desk.waiting(), "Too late.")
     assert "Too late." in text_of(desk.ask())
     assert desk.paid == []
 

@@ -138,7 +138,6 @@ def test_an_answer_to_the_first_round_does_not_decide_the_second(desk, url):
     assert desk.effects == [("refund", 19, "second-round:1:0"), ("refund", 47, "again")]
 
 
-@pytest.mark.xfail(reason="The second round of k and the first of k~2 share a ticket.")
 @pytest.mark.parametrize("chosen", ["k", "k~2"])
 def test_a_key_that_looks_like_a_second_round_is_a_call_of_its_own(desk, url, chosen):
     amounts = {"k": 48, "k~2": 49}

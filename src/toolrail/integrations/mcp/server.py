@@ -14,12 +14,11 @@ from mcp.server import Server, ServerRequestContext
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import JournalError
 from toolrail.execution.executor import OnEvent, ToolExecutor
-from toolrail.execution.ledger import journal_away
-from toolrail.execution.turns import unrun
+from toolrail.execution.replies import journal_unavailable, skipped_result
 from toolrail.formats import definition
 from toolrail.formats.mcp import call_result
 from toolrail.integrations.mcp.failures import meta_of
-from toolrail.integrations.mcp.holds import Bookmark, new_key
+from toolrail.integrations.mcp.pending_index import PendingCallIndex
 from toolrail.integrations.mcp.progress import reporting
 from toolrail.integrations.mcp.structured import output_of
 from toolrail.spec import JsonObject
@@ -41,6 +40,7 @@ class Access:
     caller: str | None = None
     allowed: Collection[str] | None = None
     deps: Mapping[str, Any] | None = None
+    tenant: str | None = None
 
 
 def create_server(executor: ToolExecutor, *, access: Access | None = None) -> Server[Any]:
@@ -58,7 +58,7 @@ class _Handlers:
     def __init__(self, executor: ToolExecutor, access: Access) -> None:
         self._executor = executor
         self._access = access
-        self._execute = partial(executor.aexecute, caller=access.caller, deps=access.deps)
+        self._execute = partial(executor.aexecute, caller=access.caller, tenant=access.tenant, deps=access.deps)
 
     async def list_tools(self, _: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_describe(tool) for tool in self._executor if self._allows(tool)])
@@ -74,43 +74,42 @@ class _Handlers:
             raise MCPError(types.INVALID_PARAMS, f"There is no tool named {request.name[:128]!r}.")
         call = ToolCall(str(context.request_id), tool.name, request.arguments)
         try:
-            bookmark = self._bookmark(tool, call)
+            index = self._index(tool, call)
             async with reporting(context.session) as on_event:
                 # A client that hangs up or cancels stops a read, but does not tear a write.
-                with anyio.CancelScope(shield=tool.options.effect != "read" or bookmark is not None):
-                    result = await self._run(tool, call, bookmark, on_event)
-            reply = _reply(tool, result, was_held=bool(bookmark and bookmark.held_key))
-            if bookmark:
-                await bookmark.close()
+                with anyio.CancelScope(shield=tool.options.effect != "read" or index is not None):
+                    result = await self._run(tool, call, index, on_event)
+            reply = _reply(tool, result, was_held=bool(index and index.earlier_key))
+            if index:
+                await index.close()
             return reply
         except Exception:  # The SDK would send its text to the client.
             log.exception("The MCP call of %r failed.", tool.name)
             raise MCPError(types.INTERNAL_ERROR, "Internal error") from None
 
     async def _run(
-        self, tool: Tool[..., Any], call: ToolCall, bookmark: Bookmark | None, on_event: OnEvent
+        self, tool: Tool[..., Any], call: ToolCall, index: PendingCallIndex | None, on_event: OnEvent
     ) -> ToolResult:
         try:
-            if bookmark:
-                return await bookmark.follow(lambda key: self._execute(call, key=key, on_event=on_event))
-            is_recorded = self._executor.journal and tool.options.effect != "read"
-            return await self._execute(call, key=new_key() if is_recorded else None, on_event=on_event)
+            if index:
+                return await index.follow(lambda key: self._execute(call, key=key, on_event=on_event))
+            return await self._execute(call, on_event=on_event)
         except JournalError as error:
-            return unrun(call, journal_away(error))
+            return skipped_result(call, journal_unavailable(error))
 
-    def _bookmark(self, tool: Tool[..., Any], call: ToolCall) -> Bookmark | None:
-        """For a call that may have to wait for a person."""
-        if not (self._executor.journal and (tool.options.approve or tool.delegate)):
+    def _index(self, tool: Tool[..., Any], call: ToolCall) -> PendingCallIndex | None:
+        """Give the index for a call that may have to wait."""
+        if not (self._executor.journal and self._executor.settings.bind_tool(tool).may_wait):
             return None
         try:
             arguments, _ = tool.signature.validator.check(call.arguments, [])
         except Exception:
             return None  # The executor meets the same fault, and reports it.
-        return Bookmark(self._executor.journal, self._access.caller, tool, arguments)
+        return PendingCallIndex(self._executor.journal, self._access.caller, self._access.tenant, tool, arguments)
 
     def _find(self, name: str) -> Tool[..., Any] | None:
-        plan = self._executor.rules.plan(name)
-        return plan.tool if plan and self._allows(plan.tool) else None
+        bound = self._executor.settings.bind(name)
+        return bound.tool if bound.is_known and self._allows(bound.tool) else None
 
     def _allows(self, tool: Tool[..., Any]) -> bool:
         return self._access.allowed is None or tool.name in self._access.allowed

@@ -1,23 +1,22 @@
 """Handing runs to workers, and waiting for them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import TypeVar, Unpack
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
-from toolrail.agent import sessions
 from toolrail.agent.agent import Agent
-from toolrail.agent.run import Run
-from toolrail.agent.sessions import RunOptions
-from toolrail.calls import Outcome
-from toolrail.checks import require
+from toolrail.agent.options import Answers, RunOptions, replies_of
+from toolrail.agent.run import Run, run_id_of
+from toolrail.agent.session import RunSession
+from toolrail.checks import require, require_known_options
 from toolrail.errors import ToolrailError
-from toolrail.integrations.temporal.stored import journal_of, waits_for_a_person
+from toolrail.integrations.temporal.stored import is_waiting, journal_of
 from toolrail.integrations.temporal.workflow import RunWorkflow
 from toolrail.runtime.backends import LOOP, THREAD, run_sync
 
@@ -29,14 +28,6 @@ POLL_SECONDS = 0.25
 
 class TemporalUnavailableError(ToolrailError):
     """Temporal cannot be reached, or has refused a request."""
-
-
-class Answers(TypedDict, total=False):
-    """What a person has decided, as `Agent.resume` takes it."""
-
-    approve: Iterable[str]
-    deny: Mapping[str, str]
-    settle: Mapping[str, Outcome]
 
 
 class TemporalRuns:
@@ -79,9 +70,10 @@ class TemporalRuns:
 
     async def aresume(self, agent: Agent[T], run: Run[T] | str, **answers: Unpack[Answers]) -> Run[T]:
         journal_of(agent)
-        loop = await sessions.reopen(agent.config, _id_of(run), LOOP)
-        await sessions.decide(loop, **answers)
-        return await self._hand_over(loop.snapshot())
+        require_known_options("resume()", answers, Answers.__annotations__)
+        session = await RunSession.open(agent.settings, run_id_of(run), LOOP)
+        await session.decide(replies_of(answers), answers.get("by"))
+        return await self._hand_over(session.snapshot())
 
     def join(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:
         """The run, once it has ended or waits for a person. `TimeoutError` leaves it running."""
@@ -89,7 +81,7 @@ class TemporalRuns:
 
     async def ajoin(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:
         async with asyncio.timeout(timeout):
-            while (rested := await self._at_rest(agent, _id_of(run))) is None:
+            while (rested := await self._at_rest(agent, run_id_of(run))) is None:
                 await asyncio.sleep(POLL_SECONDS)
         return rested
 
@@ -145,11 +137,11 @@ class TemporalRuns:
         match record and record.status:
             case "running":
                 return None
-            case "paused" if not await LOOP.blocking(partial(waits_for_a_person, journal, run_id)):
+            case "paused" if not await LOOP.blocking(partial(is_waiting, journal, run_id)):
                 return None
             case "failed" if await self._is_open(run_id):  # It was resumed, and has no new step yet.
                 return None
-        run: Run[T] = (await sessions.reopen(agent.config, run_id, LOOP)).snapshot()
+        run: Run[T] = (await RunSession.open(agent.settings, run_id, LOOP)).snapshot()
         return run if record and run.status == record.status else None
 
     async def _is_open(self, run_id: str) -> bool:
@@ -161,7 +153,3 @@ class TemporalRuns:
                     return False
                 raise
         return description.status is WorkflowExecutionStatus.RUNNING
-
-
-def _id_of(run: Run[Any] | str) -> str:
-    return run if isinstance(run, str) else run.id

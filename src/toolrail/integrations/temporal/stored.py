@@ -3,9 +3,7 @@
 from typing import Any
 
 from toolrail.agent.agent import Agent
-from toolrail.agent.storage import load_run
-from toolrail.errors import UsageError
-from toolrail.journal.records import UNSETTLED
+from toolrail.errors import NotFoundError, UsageError
 from toolrail.journal.store import Journal
 
 
@@ -15,11 +13,9 @@ def journal_of(agent: Agent[Any]) -> Journal:
     return agent.executor.journal
 
 
-def waits_for_a_person(journal: Journal, run_id: str) -> bool:
-    """Whether the run is paused, and none of the calls that it paused on has been decided since."""
-    run = load_run(journal, run_id)
-    if run.status != "paused":
-        return False
-    unsettled = [record.pending for record in journal.calls(states=UNSETTLED, run_id=run_id)]
-    # An approved call keeps its key while it runs, so the key alone does not tell.
-    return {(call.key, call.waits_for) for call in run.pending} <= {(call.key, call.waits_for) for call in unsettled}
+def is_waiting(journal: Journal, run_id: str) -> bool:
+    """Tell whether the run is paused, and nothing that it waits for has been answered or has expired since."""
+    run = journal.run(run_id)
+    if run is None:
+        raise NotFoundError(f"There is no run {run_id!r}.")
+    return run.status == "paused" and not run.is_due(journal.now())

@@ -7,7 +7,6 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeAlias
@@ -16,19 +15,16 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
-from toolrail.agent import sessions
 from toolrail.agent.agent import Agent
 from toolrail.agent.run import RESUMABLE
+from toolrail.agent.session import Driver, RunSession, Stopped
 from toolrail.checks import require
 from toolrail.errors import NotFoundError, ProviderError, ToolrailError
-from toolrail.events import CallStarted
-from toolrail.execution.executor import Deps
-from toolrail.execution.rules import require_dependencies
+from toolrail.execution.dependencies import Deps
 from toolrail.integrations.temporal.runs import TemporalRuns
-from toolrail.integrations.temporal.stored import journal_of, waits_for_a_person
+from toolrail.integrations.temporal.stored import is_waiting, journal_of
 from toolrail.integrations.temporal.workflow import ADVANCE, WATCH, RunWorkflow
 from toolrail.runtime.backends import LOOP
-from toolrail.runtime.streams import Channel
 
 log = logging.getLogger("toolrail")
 
@@ -48,8 +44,7 @@ async def work(agent: Agent[Any], runs: TemporalRuns, *, deps: DepsFor | None = 
     """
     require(max_runs >= 1, "max_runs must be 1 or more")
     if deps is None:  # Else every run would be taken, and fail, until somebody read the log.
-        for tool in agent.executor:
-            require_dependencies(tool, agent.executor.deps)
+        agent.executor.require_dependencies()
     activities = _Activities(agent, deps)
     await runs.check()
     async with runs.connection() as client:
@@ -75,7 +70,7 @@ class _Activities:
         task = asyncio.create_task(self._resume(run_id))
         while not task.done():
             activity.heartbeat()
-            with suppress(asyncio.CancelledError):  # `_Brake` sees it.
+            with suppress(asyncio.CancelledError):  # `_should_stop` sees it.
                 await asyncio.wait([task], timeout=HEARTBEAT_SECONDS)
         with _reported(run_id):
             return task.result()
@@ -83,7 +78,7 @@ class _Activities:
     @activity.defn(name=WATCH)
     async def watch(self, run_id: str) -> None:
         with _reported(run_id):
-            if await LOOP.blocking(partial(waits_for_a_person, self._journal, run_id)):
+            if await LOOP.blocking(partial(is_waiting, self._journal, run_id)):
                 raise _try_again("The run waits for a person.")
 
     async def _resume(self, run_id: str) -> str:
@@ -92,34 +87,20 @@ class _Activities:
             raise NotFoundError(f"This worker's journal has no run {run_id!r}.")
         if record.status not in RESUMABLE:
             return record.status
-        deps = await LOOP.hook(self._deps, record.caller) if self._deps else None
-        loop = await sessions.reopen(self._agent.config, run_id, LOOP, _Brake(_before_call), deps)
-        loop.scope.outlives_task = True
-        sessions.require_all_dependencies(loop)
-        await sessions.decide(loop)
+        session = await RunSession.open(
+            self._agent.settings, run_id, LOOP, Driver(should_stop=_should_stop), self._deps
+        )
         try:
-            return (await loop.run()).status
+            return (await session.advance()).status
+        except Stopped:
+            raise _try_again("The worker has left the run to another.", timedelta(milliseconds=1)) from None
         except ProviderError as error:  # The SDK has made its retries, and whoever follows the run sees it fail.
             log.warning("Run %s failed. %s", run_id, error)
             return "failed"
 
 
-@dataclass(frozen=True, slots=True)
-class _Brake(Channel):
-    """Listens to a run, so as to stop it where nothing is half done: before a step, or before a call."""
-
-    async def drained(self) -> None:
-        _stop_if_asked()
-
-
-def _before_call(event: object) -> None:
-    if isinstance(event, CallStarted):
-        _stop_if_asked()
-
-
-def _stop_if_asked() -> None:
-    if activity.is_worker_shutdown() or activity.is_cancelled():
-        raise _try_again("The worker has left the run to another.", timedelta(milliseconds=1))
+def _should_stop() -> bool:
+    return activity.is_worker_shutdown() or activity.is_cancelled()
 
 
 def _try_again(message: str, delay: timedelta | None = None) -> ApplicationError:

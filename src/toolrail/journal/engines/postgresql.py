@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from toolrail.errors import JournalError
 from toolrail.extras import needs_extra
-from toolrail.journal import tables
+from toolrail.journal import migrations
 
 with needs_extra("postgres"):
     import psycopg
@@ -54,7 +54,7 @@ class PostgreSQL:
     def migrate(self) -> None:
         def prepare(connection: sa.Connection) -> None:
             allow_silence(connection)
-            tables.migrate(connection)
+            migrations.migrate(connection)
 
         self.run(prepare, writes=True)
 

@@ -12,7 +12,7 @@ from weakref import WeakSet
 import sqlalchemy as sa
 
 from toolrail.errors import JournalError
-from toolrail.journal import tables
+from toolrail.journal import migrations
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ class SQLite:
             if self._path:
                 self._path.chmod(0o600)
                 _use_wal(connection)
-            tables.migrate(connection)
+            migrations.migrate(connection)
 
         self.run(prepare, writes=False)  # The migration takes its own lock.
 

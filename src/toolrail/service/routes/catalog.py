@@ -65,5 +65,5 @@ def _line(tool: Tool[..., object]) -> ToolLine:
         name=tool.name,
         description=tool.description,
         effect=tool.options.effect,
-        approval="sometimes" if callable(rule) else "always" if rule else "never",
+        approval="sometimes" if rule and rule.when else "always" if rule else "never",
     )

@@ -48,7 +48,9 @@ async def _create(service: Service, caller: ApiKey, body: Chat) -> RunRecord:
         previous = await _previous(service, caller, body.previous_run_id)
         history = previous.to_run().messages
         if system_prompt is None:
-            system_prompt = (previous.start.system_prompt or "").removeprefix(agent.config.system_prompt or "").strip()
+            system_prompt = (
+                (previous.start.system_prompt or "").removeprefix(agent.settings.system_prompt or "").strip()
+            )
     if service.workers and not await service.workers.is_up():
         raise Problem(503, "unavailable", "Temporal is unavailable, so no run was started.")
     run = await agent.acreate(

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution.stored import dump_pending, shared_output
+from toolrail.journal.serialization import dump_pending, shared_output
 from toolrail.service.gate import KEY, PATH, TOOL
 from toolrail.service.problems import Problem, json_response, tool_problem
 from toolrail.service.routes.common import IDEMPOTENCY_KEY

@@ -99,5 +99,5 @@ async def _page(service: Service, run: RunRecord) -> Response:
     timeline = service.timeline(run.id)
     events = await timeline.read()
     records = await in_thread(partial(service.journal.calls, run_id=run.id))
-    details = {"events": events, "calls": [dump_call(record) for record in records]}
+    details = {"events": events, "calls": [dump_call(record, service.journal.now()) for record in records]}
     return json_response(_line(run) | summary(timeline.state, service.is_typed) | details)

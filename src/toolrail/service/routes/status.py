@@ -30,5 +30,5 @@ async def ready(service: TheService) -> Response:
 async def me(service: TheService, caller: Caller) -> Me:
     """This key's name and rights, and the model that chat uses."""
     approve = caller.admin or (caller.approve if isinstance(caller.approve, bool) else list(caller.approve))
-    model = service.agent.config.model_name if service.agent else None
+    model = service.agent.settings.model_name if service.agent else None
     return Me(name=caller.name, admin=caller.admin, approve=approve, model=model)

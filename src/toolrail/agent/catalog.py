@@ -1,0 +1,54 @@
+"""The tools that a run's model is shown, and which of them each of its calls means."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from toolrail.agent import final_answer, tool_search
+from toolrail.agent.settings import AgentSettings
+from toolrail.calls import ToolCall
+from toolrail.errors import ToolError, UsageError
+from toolrail.execution.settings import BoundTool
+from toolrail.schema.validation.parse import invalid
+from toolrail.tools.tool import Tool
+
+
+@dataclass(slots=True)
+class Route:
+    request: ToolCall
+    """As the executor should see it."""
+    tool: BoundTool
+    refusal: ToolError | None = None
+
+
+class ToolCatalog:
+    """It is fixed while a session lasts."""
+
+    def __init__(self, settings: AgentSettings, allowed: Collection[str] | None) -> None:
+        self._settings = executor = settings.executor.settings
+        self.tools = [tool for tool in executor.registry if allowed is None or tool.name in allowed]
+        searches = settings.search_above is not None and len(self.tools) > settings.search_above
+        own: list[Tool[..., Any]] = [tool_search.search_tools, tool_search.call_tool] if searches else []
+        own += [settings.typed.tool] if settings.typed else []
+        for tool in own:
+            if tool.name in executor.registry:
+                raise UsageError(f"The agent needs the name {tool.name!r} for a tool of its own. Rename yours.")
+        shown = [tool for tool in self.tools if tool.name in settings.pinned] if searches else self.tools
+        self.specs = tuple(tool.spec for tool in shown + own)
+        self._own = {tool.name: tool for tool in own}
+        self.allowed = None if allowed is None else frozenset({*allowed, *self._own})
+
+    def route(self, request: ToolCall, is_alone: bool = True) -> Route:
+        """Find the tool of a call. The agent's own tools take the one path too, but not the user's middleware."""
+        if (own := self._own.get(request.name)) is None:
+            return Route(request, self._settings.bind(request.name))
+        route = Route(request, self._settings.without_middleware().bind_tool(own))
+        if own is tool_search.call_tool:
+            try:
+                inner = tool_search.unwrap(request)
+                return Route(inner, self._settings.bind(inner.name))
+            except ToolError as error:
+                route.refusal = error
+        elif own.name == final_answer.NAME and not is_alone:
+            route.refusal = invalid("Give the final answer alone, after you have seen the results of your other calls.")
+        return route

@@ -1,0 +1,64 @@
+"""The options of `Agent.run` and `Agent.resume`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+from toolrail.calls import Outcome, PendingCall
+from toolrail.checks import require
+from toolrail.execution.decisions import Answer, Approve, Deny, Key, Reply, Settle, key_of
+from toolrail.execution.dependencies import DepsSource
+
+
+class RunOptions(TypedDict, total=False):
+    system_prompt: str | None
+    """Added to the agent's."""
+    history: Iterable[Mapping[str, Any]] | None
+    """An earlier run's `messages`, or Chat Completions messages."""
+    run_id: str | None
+    deps: DepsSource | None
+    caller: str | None
+    tenant: str | None
+    """Keeps the run, its keys and its budgets apart from those of other tenants."""
+    allowed_tools: Iterable[str] | None
+    """Keep the run to these tools, whoever resumes it."""
+
+
+class Answers(TypedDict, total=False):
+    """What people have decided. Each key may also be its `PendingCall`."""
+
+    approve: Iterable[Key]
+    deny: Mapping[Any, str] | Iterable[Key]
+    """Keys, and the reasons that the model is given."""
+    settle: Mapping[Any, Outcome]
+    results: Mapping[Any, Any]
+    """The results of calls whose tools returned `Later`."""
+    by: str | None
+
+
+class ResumeOptions(Answers, total=False):
+    deps: DepsSource | None
+
+
+def replies_of(answers: Answers) -> list[Reply]:
+    """Read what people have decided. Anything that is not plainly a yes raises `UsageError`."""
+    approve, deny = answers.get("approve") or (), answers.get("deny") or {}
+    settle, results = answers.get("settle") or {}, answers.get("results") or {}
+    how = "To refuse a call use deny=, and to change one use executor.approve(key, arguments=...)"
+    require(not isinstance(approve, Mapping), f"approve takes a list of keys, not a mapping. {how}")
+    require(_is_collection(approve), "approve takes a list of keys, such as run.pending")
+    require(_is_collection(deny), "deny takes a mapping of keys to reasons")
+    require(isinstance(settle, Mapping), "settle takes a mapping of keys to Happened(output) or NotHappened()")
+    require(isinstance(results, Mapping), "results takes a mapping of keys to values")
+    approved = [key_of(key) for key in approve]
+    denied = {key_of(key): deny[key] if isinstance(deny, Mapping) else None for key in deny}
+    require(denied.keys().isdisjoint(approved), "A call cannot be both approved and denied")
+    return [
+        *(Deny(key, reason) for key, reason in denied.items()),
+        *(Settle(key_of(key), outcome) for key, outcome in settle.items()),
+        *(Answer(key_of(key), value) for key, value in results.items()),
+        *map(Approve, approved),
+    ]
+
+
+def _is_collection(given: object) -> bool:
+    return isinstance(given, Iterable) and not isinstance(given, str | bytes | PendingCall)

@@ -1,0 +1,224 @@
+"""`RunSession`: one process's work on one run. `Agent`, the service and workers all use it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, Self
+
+from toolrail.agent import continuation, storage
+from toolrail.agent.history import read_history
+from toolrail.agent.loop import Loop
+from toolrail.agent.options import RunOptions
+from toolrail.agent.run import RESUMABLE, Run
+from toolrail.agent.settings import AgentSettings
+from toolrail.agent.state import State
+from toolrail.agent.steps import Start
+from toolrail.calls import Decision
+from toolrail.checks import require, require_name
+from toolrail.errors import ForeignRunError, NotFoundError, UsageError
+from toolrail.execution import decisions, recording
+from toolrail.execution.context import RunContext, Stopped, Storage
+from toolrail.execution.dependencies import DepsSource
+from toolrail.messages import Message
+from toolrail.rendering import replace_surrogates
+from toolrail.runtime.backends import Backend
+
+__all__ = ["UNATTENDED", "Driver", "RunSession", "Stopped"]
+
+
+@dataclass(frozen=True, slots=True)
+class Driver:
+    """How whoever works on a run follows and steers it."""
+
+    emit: Callable[[Any], None] | None = None
+    """Gets each event, from any thread."""
+    before_step: Callable[[], Awaitable[None]] | None = None
+    should_stop: Callable[[], bool] | None = None
+    """Asked before each step and call; `advance` then raises `Stopped`. With it, cancelling never ends the run."""
+    allowed_tools: Collection[str] | None = None
+    """What the caller may use now, which may be less than when the run began."""
+
+
+UNATTENDED = Driver()
+
+
+class RunSession:
+    def __init__(self, loop: Loop, is_stored: bool) -> None:
+        self._loop, self._is_stored = loop, is_stored
+
+    @classmethod
+    async def start(
+        cls,
+        settings: AgentSettings,
+        prompt: str,
+        options: RunOptions,
+        backend: Backend,
+        driver: Driver = UNATTENDED,
+        *,
+        will_run: bool = True,
+    ) -> Self:
+        """Begin a run, and store it if there is a journal."""
+        require(isinstance(prompt, str), "The prompt must be a string; earlier messages go in history=")
+        executor, run_id, given = settings.executor, options.get("run_id"), options.get("allowed_tools")
+        if run_id is not None:
+            require_name("run_id", run_id)
+        require(not isinstance(given, str), "allowed_tools takes a list of names")
+        allowed = None if given is None else [executor.registry[name].name for name in given]
+        history = options.get("history")
+        prompts, messages = read_history(history) if history else ([], [])
+        messages.append({"role": "user", "content": replace_surrogates(prompt)})
+        parts = settings.system_prompt, *prompts, options.get("system_prompt")
+        system = "\n\n".join(dict.fromkeys(filter(None, parts))) or None
+        some_tools = list(islice(executor.registry.by_name, 20))
+        start = Start(messages, system, options.get("caller"), allowed, some_tools, tenant=options.get("tenant"))
+        state = State(run_id or executor.memory.new_run_id(), start)
+        context = await _new_context(settings, state, options.get("deps"), backend, driver)
+        start.deps = _dependencies_in_use(settings, context.given)
+        session = cls(Loop(settings, state, context, backend, driver.before_step), is_stored=False)
+        if will_run:
+            session.require_dependencies()
+        if history:
+            await session._retire_earlier_runs(messages)
+        if executor.journal:
+            is_new = await backend.blocking(partial(storage.store_state, state, None, executor.journal))
+        else:
+            is_new = run_id is None or executor.memory.reserve(run_id)
+            context.storage.on_open += (
+                partial(storage.store_state, state, None),
+                partial(recording.store_history, context.history),
+            )
+        if not is_new:
+            raise UsageError(f"The run_id {run_id!r} has been used. To continue that run, resume it.")
+        return session
+
+    @classmethod
+    async def open(
+        cls,
+        settings: AgentSettings,
+        run_id: str,
+        backend: Backend,
+        driver: Driver = UNATTENDED,
+        deps: DepsSource | None = None,
+    ) -> Self:
+        """Load a stored run."""
+        journal = settings.executor.journal or settings.executor.memory.journal
+        state = await backend.blocking(partial(storage.load_state, journal, run_id))
+        if journal and (record := await backend.blocking(partial(journal.run, run_id))) and record.root:
+            raise ForeignRunError(
+                f"Run {run_id} is an agent's as a tool. It resumes with the run or call that began it."
+            )
+        context = await _new_context(settings, state, deps, backend, driver)
+        context.storage.journal = journal
+        return cls(Loop(settings, state, context, backend, driver.before_step), is_stored=True)
+
+    @property
+    def state(self) -> State:
+        return self._loop.state
+
+    @property
+    def is_in_calls(self) -> bool:
+        """Whether cancelling the task now could leave a write in doubt."""
+        return self._loop.is_in_calls
+
+    def snapshot(self) -> Run[Any]:
+        return self._loop.snapshot()
+
+    def require_dependencies(self) -> None:
+        """Raise unless the run has what its tools need, and all that it was first given."""
+        loop, context = self._loop, self._loop.context
+        if self.state.status not in RESUMABLE:
+            return
+        if lacking := [name for name in self.state.start.deps if name not in context.given]:
+            raise UsageError(
+                f"Run {self.state.id} was given its own dependency {lacking[0]!r}, and cannot resume without it. "
+                f"Pass deps={{{lacking[0]!r}: ...}} again, or --deps on the command line."
+            )
+        for tool in loop.catalog.tools:
+            if tool.signature.injected or tool.options.budget or tool.options.rate_limit_by:
+                loop.settings.executor.settings.bind_tool(tool).require_dependencies(context.deps)
+
+    async def decide(self, replies: Sequence[decisions.Reply], by: str | None = None) -> list[Decision]:
+        """Record what people have decided about this run's calls."""
+        loop = self._loop
+        self._require_own()
+        if not (replies and (journal := loop.context.storage.journal)):
+            return []
+        tools, run_id = loop.settings.executor.settings, self.state.id
+        return await loop.backend.blocking(
+            partial(decisions.decide, journal, replies, by=by, settings=tools, run_id=run_id)
+        )
+
+    async def advance(self) -> Run[Any]:
+        """Work on the run until it ends or waits."""
+        loop, journal = self._loop, self._loop.context.storage.journal
+        if self.state.status not in RESUMABLE:
+            return self.snapshot()
+        if self._is_stored and journal:
+            self._require_own()
+            self.require_dependencies()
+            # Counted before the calls are read, so that no answer can fall between the two.
+            record = await loop.backend.blocking(partial(journal.run, self.state.id))
+            loop.answers_seen = record.answers if record else 0
+            await loop.load_history()
+        if len(self.state.start.messages) > 1:
+            calls, keys = continuation.writes_in_doubt(self.state.start.messages, loop.catalog)
+            if calls or keys:
+                await loop.backend.blocking(partial(continuation.recall_writes, loop.context, calls, keys, journal))
+        return await loop.run()
+
+    async def cancel(self) -> Run[Any]:
+        """End the run. A call that is running finishes, and no other starts."""
+        await self._loop.cancel()
+        return self.snapshot()
+
+    def _require_own(self) -> None:
+        state, registry = self.state, self._loop.settings.executor.registry
+        names = state.start.some_tools
+        if state.status in RESUMABLE and names and not any(name in registry for name in names):
+            raise ForeignRunError(
+                f"Run {state.id} is another agent's: this one has none of its tools, such as {names[0]}."
+            )
+
+    async def _retire_earlier_runs(self, messages: list[Message]) -> None:
+        """Cancel the runs that the conversation moves on from, and put what really came of their calls into it."""
+        loop, start = self._loop, self.state.start
+        for run_id, positions in continuation.unfinished_runs(messages).items():
+            with suppress(NotFoundError, ForeignRunError):
+                earlier = await self.open(loop.settings, run_id, loop.backend, deps=loop.context.deps)
+                ids = {position: messages[position].get("tool_call_id") for position in positions}
+                theirs = earlier.state.start
+                if (theirs.caller, theirs.tenant) == (start.caller, start.tenant) and earlier.state.used_ids >= {
+                    *ids.values()
+                }:
+                    told = {message.get("tool_call_id"): message for message in (await earlier.cancel()).messages}
+                    for position, call_id in ids.items():
+                        messages[position] = told[call_id]
+        self.state.refold()
+
+
+async def _new_context(
+    settings: AgentSettings, state: State, deps: DepsSource | None, backend: Backend, driver: Driver
+) -> RunContext:
+    executor, start = settings.executor, state.start
+    limits = [set(names) for names in (start.allowed_tools, driver.allowed_tools) if names is not None]
+    fields = {
+        "storage": Storage(executor.journal, executor.memory.open),
+        "allowed": set.intersection(*limits) if limits else None,
+        "run_id": state.id,
+        "emit": driver.emit,
+        "should_stop": driver.should_stop,
+    }
+    return await executor.new_context(backend, deps, start.caller, start.tenant, can_wait=True, **fields)
+
+
+def _dependencies_in_use(settings: AgentSettings, given: Collection[str]) -> list[str]:
+    """Pick the names that some tool, or an inner agent's, takes or counts by."""
+    if not given:
+        return []
+    executor = settings.executor.settings
+    tools = filter(None, map(executor.find_anywhere, executor.all_names()))
+    return sorted({name for tool in tools for name in (*tool.tool.signature.injected, *tool.needs) if name in given})

@@ -1,0 +1,59 @@
+"""The fixed pair that stands in for a long list of tools, so that the list, and the prompt cache, never change."""
+
+import json
+from decimal import Decimal
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field, WithJsonSchema
+
+from toolrail.calls import ToolCall, ToolResult
+from toolrail.execution.call import Call
+from toolrail.execution.runners.composite import CompositeTool
+from toolrail.schema.validation.parse import invalid, parse_arguments
+from toolrail.tools.tool import tool
+
+
+def _search_tools(
+    query: Annotated[str, "What you want to do, in a few words"],
+    limit: Annotated[int, Field(ge=1, le=20), "How many tools to show"] = 5,
+) -> None:
+    """Find tools for a task. There are many more than are listed here. Run one that you find with call_tool."""
+
+
+@tool(effect="write")
+def call_tool(
+    name: Annotated[str, "The tool's name"],
+    # Text, because a strict provider has no way to say "any object".
+    arguments: Annotated[Any, WithJsonSchema({"type": "string"}), "Its arguments, as a JSON object"],
+) -> None:
+    """Run a tool that search_tools found."""
+
+
+async def _search(call: Call) -> ToolResult:
+    assert call.values
+    registry, allowed, limit = call.tool.settings.registry, call.context.allowed, call.values["limit"]
+    search = partial(registry.search, call.values["query"], limit if allowed is None else len(registry))
+    specs = [tool.spec for tool in await call.backend.blocking(search) if allowed is None or tool.name in allowed]
+    found = [{"name": spec.name, "description": spec.description, "parameters": spec.parameters} for spec in specs]
+    return call.succeeded(found[:limit])
+
+
+search_tools = CompositeTool(_search_tools, _search, "search_tools", policy={"effect": "read"})
+
+
+def unwrap(call: ToolCall) -> ToolCall:
+    """The call inside a `call_tool`. Raises `ToolError`."""
+    outer = parse_arguments(call.arguments, [], decimals=True)
+    if not isinstance(outer.get("name"), str) or outer.keys() - {"name", "arguments"}:
+        raise invalid('call_tool takes exactly "name" and "arguments"; the tool\'s own arguments go inside the latter.')
+    return ToolCall(call.id, outer["name"], _exact_json(outer.get("arguments")))
+
+
+def _exact_json(value: Any, top: bool = True) -> str:
+    """JSON text in which a number keeps every digit, which an amount of money may need."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(key)}:{_exact_json(item, False)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(_exact_json(item, False) for item in value) + "]"
+    return str(value) if isinstance(value, Decimal) or (top and isinstance(value, str)) else json.dumps(value)

@@ -1,0 +1,79 @@
+"""Checking the values that people send: an approver's edits, and the result of a deferred call."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+from inspect import Parameter
+from operator import or_
+from typing import Any, get_args
+
+from pydantic_core import ValidationError, to_json, to_jsonable_python
+
+from toolrail.calls import Later
+from toolrail.errors import ToolError, UsageError
+from toolrail.execution.requests import summarize
+from toolrail.execution.settings import BoundTool
+from toolrail.journal import lifecycle
+from toolrail.journal.records import CallRecord, Terms
+from toolrail.spec import JsonObject
+
+_MASK = "**********"
+
+
+def edit(
+    record: CallRecord, given: Mapping[str, Any], tool: BoundTool | None, by: str | None
+) -> lifecycle.Edited | None:
+    """Build the event for an approver's changes. None if they change nothing. Raises `UsageError`.
+
+    Without the tool they cannot be validated now, but they are when the call is resumed.
+    """
+    subject, terms = record.subject, record.terms or Terms()
+    changes = {name: value for name, value in _as_json(given).items() if not _is_as_shown(record, name, value)}
+    if forbidden := changes.keys() - set(terms.editable):
+        allowed = f"only {', '.join(terms.editable)} can" if terms.editable else "nothing can"
+        raise UsageError(f"{min(forbidden)} cannot be changed: for {record.name}, {allowed}.")
+    if not changes:
+        return None
+    arguments, summary = subject.arguments | changes, ""
+    shown = {name: _MASK if subject.shown.get(name) == _MASK else value for name, value in changes.items()}
+    if tool:
+        try:
+            arguments, values = tool.validator.check(arguments, [])
+        except ToolError as error:
+            raise UsageError(f"The changed arguments are not valid. {error.message}") from error
+        changes = {name: arguments.get(name) for name in changes}
+        shown, summary = tool.validator.masked(arguments), summarize(tool, values)
+    edited = replace(subject, edits=subject.edits | changes, arguments=arguments, shown=subject.shown | shown)
+    return lifecycle.Edited(by, edited, replace(terms, summary=summary))
+
+
+def checked(value: Any, record: CallRecord, tool: BoundTool | None) -> Any:
+    """Validate a deferred call's result against its tool's return annotation. Raises `UsageError`."""
+    if tool is None:
+        raise UsageError(f"The result must be checked against {record.name}, which is not a tool here.")
+    returns = tool.tool.signature.returns
+    if tool.may_defer:
+        others = [member for member in get_args(returns) if member is not Later]
+        returns = reduce(or_, others) if others else Parameter.empty
+    if returns is Parameter.empty:
+        return value
+    from pydantic import TypeAdapter
+
+    try:
+        return TypeAdapter(returns).validate_json(to_json(_as_json(value)), strict=True)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, each['loc'])) or 'it'}: {each['msg']}" for each in error.errors()[:5])
+        raise UsageError(f"This is not what {record.name} returns. {'; '.join(faults)}.") from None
+
+
+def _is_as_shown(record: CallRecord, name: str, value: Any) -> bool:
+    """A form may send every field back. `True` is not 1 here."""
+    shown: JsonObject = record.subject.shown
+    return name in shown and to_json(shown[name]) == to_json(value)
+
+
+def _as_json(value: Any) -> Any:
+    try:
+        return to_jsonable_python(value, by_alias=True)
+    except ValueError as error:
+        raise UsageError(f"The value cannot be written as JSON: {error}") from None

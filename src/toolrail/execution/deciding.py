@@ -1,0 +1,75 @@
+"""The half of `ToolExecutor` that people's answers come in by."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from toolrail.calls import Decision, Outcome, PendingCall
+from toolrail.errors import NotFoundError
+from toolrail.execution.memory import Memory
+from toolrail.execution.settings import ExecutorSettings
+from toolrail.runtime.workers import in_thread
+
+if TYPE_CHECKING:
+    from toolrail.journal.store import Journal
+
+from toolrail.execution.decisions import Answer, Approve, Deny, Key, Reply, Settle, decide, key_of
+
+
+class Deciding:
+    """These only record. A run then resumes with `Agent.resume`, and a keyed call when it is sent again."""
+
+    settings: ExecutorSettings
+    journal: Journal | None
+    memory: Memory
+
+    def pending(self, *, limit: int | None = None, offset: int = 0) -> list[PendingCall]:
+        """List the journal's calls that wait for an answer, oldest first."""
+        journal = self.journal or self.memory.journal
+        return [record.pending for record in journal.pending(limit=limit, offset=offset)] if journal else []
+
+    def approve(self, key: Key, *, by: str | None = None, arguments: Mapping[str, Any] | None = None) -> Decision:
+        """Approve a waiting call, with new values for its editable `arguments` if given."""
+        return self._decide(Approve(key_of(key), arguments), by)
+
+    def deny(self, key: Key, reason: str | None = None, *, by: str | None = None) -> Decision:
+        """Refuse a call, and tell the model why. Until it starts, this also takes back an approval."""
+        return self._decide(Deny(key_of(key), reason), by)
+
+    def settle(self, key: Key, outcome: Outcome, *, by: str | None = None) -> Decision:
+        """Say what came of a call whose outcome is unknown."""
+        return self._decide(Settle(key_of(key), outcome), by)
+
+    def answer(self, key: Key, value: Any, *, by: str | None = None) -> Decision:
+        """Give the result of a call whose tool returned `Later`. Its `ToolContext.key` will do as the key."""
+        return self._decide(Answer(key_of(key), value), by)
+
+    async def apending(self, *, limit: int | None = None, offset: int = 0) -> list[PendingCall]:
+        """`pending`, for async callers."""
+        return await in_thread(partial(self.pending, limit=limit, offset=offset))
+
+    async def aapprove(
+        self, key: Key, *, by: str | None = None, arguments: Mapping[str, Any] | None = None
+    ) -> Decision:
+        """`approve`, for async callers."""
+        return await in_thread(partial(self.approve, key, by=by, arguments=arguments))
+
+    async def adeny(self, key: Key, reason: str | None = None, *, by: str | None = None) -> Decision:
+        """`deny`, for async callers."""
+        return await in_thread(partial(self.deny, key, reason, by=by))
+
+    async def asettle(self, key: Key, outcome: Outcome, *, by: str | None = None) -> Decision:
+        """`settle`, for async callers."""
+        return await in_thread(partial(self.settle, key, outcome, by=by))
+
+    async def aanswer(self, key: Key, value: Any, *, by: str | None = None) -> Decision:
+        """`answer`, for async callers."""
+        return await in_thread(partial(self.answer, key, value, by=by))
+
+    def _decide(self, reply: Reply, by: str | None) -> Decision:
+        journal = self.journal or self.memory.journal
+        if journal is None:
+            raise NotFoundError(f"No call has the key {reply.key!r}. Without journal=, only paused runs' calls wait.")
+        return decide(journal, [reply], by=by, settings=self.settings)[0]

@@ -1,0 +1,41 @@
+"""Putting together the dependencies of a call or a run."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from enum import Enum
+from types import FunctionType, NoneType
+from typing import Any, TypeAlias
+
+from toolrail.checks import require
+from toolrail.execution.capacity import Capacity
+from toolrail.runtime.backends import Backend
+
+Deps: TypeAlias = Mapping[str, Any]
+DepsSource: TypeAlias = Deps | Callable[[Any], Deps | Awaitable[Deps]]
+"""The values by name, or a function that gives them for a caller."""
+
+
+def require_source(deps: object) -> None:
+    is_source = deps is None or isinstance(deps, Mapping) or callable(deps)
+    require(is_source, "deps takes a mapping of names to values, or a function of the caller")
+
+
+async def resolve(source: DepsSource | None, caller: str | None, backend: Backend) -> Deps:
+    require_source(source)
+    if source is None or isinstance(source, Mapping):
+        return source or {}
+    deps = await backend.hook(source, caller)
+    require(isinstance(deps, Mapping), "A function that is given as deps must return a mapping of names to values")
+    return deps  # type: ignore[no-any-return]
+
+
+def locks_for(deps: Deps) -> dict[str, Capacity]:
+    """Make a lock for each mutable object. One that is given for a single run is seldom safe to share."""
+    by_object: dict[int, Capacity] = {}
+    return {name: by_object.setdefault(id(dep), Capacity()) for name, dep in deps.items() if not _is_immutable(dep)}
+
+
+def _is_immutable(value: object) -> bool:
+    """By Python's convention, what is hashed by its value does not change."""
+    kind = type(value)
+    is_value = kind.__hash__ is not None and kind.__eq__ is not object.__eq__
+    return is_value or isinstance(value, NoneType | Enum | FunctionType | type)

@@ -1,0 +1,43 @@
+"""Refuses a call whose tool or arguments are wrong, and turns what the inner layers raise into a result."""
+
+from toolrail.checks import nearest
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.execution.call import Call, Handler, Outcome
+from toolrail.execution.context import INTERRUPTIONS
+from toolrail.execution.failures import to_tool_error
+from toolrail.execution.settings import BoundTool
+from toolrail.schema.validation.defaults import completed
+
+
+def wrap(inner: Handler, tool: BoundTool) -> Handler:
+    validator, name, is_known = tool.validator, tool.name, tool.is_known
+    makes_defaults = validator.makes_defaults
+
+    async def validate(call: Call) -> Outcome:
+        try:
+            allowed = call.context.allowed
+            if not is_known or (allowed is not None and name not in allowed):
+                raise _not_found(call)
+            repairs: list[str] = []
+            call.repairs = repairs
+            call.sent, call.values = validator.check(call.request.arguments, repairs)
+            call.arguments = call.sent
+            if makes_defaults:
+                call.generated = validator.generated_defaults(call.sent, call.values)
+                call.arguments = completed(call.sent, call.generated)
+            return await inner(call)
+        except INTERRUPTIONS:
+            raise
+        except Exception as exception:
+            attempt = call.attempt
+            result = call.failed(to_tool_error(call, exception, may_have_run=attempt.started))
+            return attempt.conclude(result) if attempt.started and not attempt.result else attempt.truth(result)
+
+    return validate
+
+
+def _not_found(call: Call) -> ToolError:
+    allowed, name = call.context.allowed, call.request.name
+    names = [known for known in call.tool.settings.registry.by_name if allowed is None or known in allowed]
+    message = f"There is no tool named {name[:100]!r}. {nearest(name, names)}"
+    return ToolError(message, type=ToolErrorType.NOT_FOUND, recoverable=True)

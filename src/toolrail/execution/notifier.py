@@ -1,0 +1,113 @@
+"""Telling `on_pending` of each call that starts to wait: at least once, from the journal, and behind the run's back."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import threading
+import weakref
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from toolrail.calls import PendingCall
+from toolrail.errors import JournalError
+from toolrail.runtime.backends import THREAD, run_sync
+from toolrail.runtime.workers import start_thread
+
+if TYPE_CHECKING:
+    from toolrail.journal.notices import Notice
+    from toolrail.journal.store import Journal
+
+log = logging.getLogger("toolrail")
+
+OnPending = Callable[[PendingCall], object | Awaitable[object]]
+
+FIRST_DELAY = 2.0
+MAX_DELAY = 3600.0
+"""Also how long a notice is still worth sending once its call waits no more."""
+TIMEOUT = 30.0
+EXIT_SECONDS = 5.0
+"""How long a program's exit waits for the notices that are due."""
+_PAGE = 50
+_WAITING = ("waiting", "deferred", "unknown", "running")
+
+_couriers: weakref.WeakSet[_Courier] = weakref.WeakSet()
+
+
+class Notifier:
+    def __init__(self, on_pending: OnPending, tool_names: Callable[[], Collection[str]]) -> None:
+        self._on_pending, self._tool_names = on_pending, tool_names
+        self._couriers: weakref.WeakKeyDictionary[Journal, _Courier] = weakref.WeakKeyDictionary()
+
+    def wake(self, journal: Journal) -> None:
+        """Have the journal's notices for these tools delivered. It returns at once."""
+        courier = self._couriers.get(journal) or self._couriers.setdefault(journal, _Courier())
+        courier.wake(partial(self._deliver_due, journal))
+
+    def _deliver_due(self, journal: Journal) -> float | None:
+        """Give the seconds until the next notice is due, or None if there is none."""
+        names = self._tool_names()
+        journal.list_lost_claims()
+        while upcoming := journal.notices.upcoming(names, _PAGE):
+            if (wait := upcoming[0].due - journal.now()) > 0:
+                return wait
+            for notice in upcoming:
+                if notice.due <= journal.now():
+                    self._deliver(journal, notice)
+        return None
+
+    def _deliver(self, journal: Journal, notice: Notice) -> None:
+        if not journal.notices.take(notice, min(FIRST_DELAY * 2 ** min(notice.tries, 16), MAX_DELAY)):
+            return
+        record = journal.call(notice.key)
+        if record and (record.state in _WAITING or journal.now() - record.updated < MAX_DELAY):
+            pending = replace(record.pending, key=notice.ticket, waits_for=notice.waits_for)
+            try:
+                start_thread(lambda: run_sync(THREAD.hook(self._on_pending, pending))).result(TIMEOUT)
+            except (Exception, SystemExit):
+                log.exception("on_pending failed for %s, and will be called again.", notice.ticket)
+                return
+        journal.notices.confirm(notice)
+
+
+class _Courier:
+    """A thread that lives for as long as there are notices to deliver."""
+
+    def __init__(self) -> None:
+        self.is_idle = threading.Event()
+        self._woken = threading.Event()
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        _couriers.add(self)
+
+    def wake(self, deliver: Callable[[], float | None]) -> None:
+        with self._lock:
+            self._woken.set()
+            self.is_idle.clear()
+            if not (self._thread and self._thread.is_alive()):  # After a fork it is not.
+                self._thread = threading.Thread(target=self._run, args=[deliver], name="toolrail-notices", daemon=True)
+                self._thread.start()
+
+    def _run(self, deliver: Callable[[], float | None]) -> None:
+        while True:
+            self._woken.clear()
+            try:
+                wait = deliver()
+            except JournalError as error:
+                log.warning("Notices wait for the journal. %s", error)
+                wait = FIRST_DELAY
+            with self._lock:
+                if not self._woken.is_set():
+                    self.is_idle.set()
+                    if wait is None:
+                        self._thread = None
+                        return
+            self._woken.wait(wait)
+
+
+@atexit.register
+def _finish_deliveries() -> None:
+    for courier in list(_couriers):
+        courier.is_idle.wait(EXIT_SECONDS)

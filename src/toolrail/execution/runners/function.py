@@ -1,0 +1,184 @@
+"""One try of a function: in the caller's thread, a worker thread, a task or a process, within its timeout."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from toolrail.calls import Later, ToolResult
+from toolrail.context import PerCall
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.execution.call import Call, Handler, Outcome, Suspended
+from toolrail.execution.failures import NotStarted, error_of_tool, unavailable
+from toolrail.execution.runners import per_call
+from toolrail.execution.runners.outputs import PLAIN, call_async, call_sync, finish, is_unfinished, outcome_of
+from toolrail.execution.settings import BoundTool
+from toolrail.runtime import signals
+from toolrail.runtime.backends import THREAD, Job
+
+GRACE_SECONDS = 0.05
+"""How long a cancelled task or a killed process gets to show that it has ended."""
+
+
+def function_runner(tool: BoundTool) -> Handler:
+    """Build the innermost handler. It leaves each try's result in the call's attempt, even when it is interrupted."""
+    signature, func = tool.tool.signature, tool.tool.func
+    is_direct = not (tool.is_supervised or tool.tool.is_async)
+    is_simple = not (signature.injected or signature.contexts or signature.positional or tool.tool.builds_instance)
+    invoke = _supervised if tool.is_supervised else _unsupervised
+
+    async def run(call: Call) -> Outcome:
+        attempt = call.attempt
+        values: Any = call.fresh_values() if attempt.tries else call.values  # An earlier try may have changed them.
+        if tool.is_supervised or not is_simple:
+            attempt.context = call.new_context(tool.timeout and call.backend.monotonic() + tool.timeout)
+        function = partial(func, **values) if is_simple else _bind(call, values)
+        attempt.started, attempt.job = True, None
+        attempt.tries += 1
+        try:
+            if is_direct and call.backend is THREAD:
+                output = call_sync(function, attempt.context)
+            else:
+                output = await invoke(call, function)
+            if type(output) in PLAIN:
+                attempt.result = call.succeeded(output)
+                return attempt.result
+            if is_unfinished(output):
+                output = await call.backend.resolve(finish(output, attempt.context))
+        except BaseException as exception:
+            if not _is_the_tools_own(exception):
+                attempt.conclude(call.cancelled() if attempt.started else _never_started(call))
+                raise
+            return attempt.conclude(call.failed(error_of_tool(call, exception)))
+        return Suspended(later=output) if isinstance(output, Later) else attempt.conclude(_succeeded(call, output))
+
+    return run
+
+
+def late_result(call: Call, job: Job[Any]) -> ToolResult | None:
+    """Give the result of a job that was given up and has now ended. None if it has none."""
+    try:
+        output = outcome_of(job)
+    except Exception as exception:
+        is_refusal = isinstance(exception, (ToolError, call.tool.options.refusals, call.tool.settings.refusals))
+        return call.failed(error_of_tool(call, exception)) if is_refusal and not job.cancelled() else None
+    return None if is_unfinished(output) or isinstance(output, Later) else _succeeded(call, output)
+
+
+def _is_the_tools_own(exception: BaseException) -> bool:
+    """A tool may call `sys.exit`, but so may a signal's handler, which means the program."""
+    return isinstance(exception, Exception) or (
+        isinstance(exception, SystemExit) and not signals.raised_by_handler(exception)
+    )
+
+
+def _succeeded(call: Call, output: Any) -> ToolResult:
+    if not isinstance(output, per_call.Rendered):
+        return call.succeeded(output)
+    result = call.succeeded(None)
+    result.output, result.content, result.media = output
+    return result
+
+
+def _never_started(call: Call) -> ToolResult:
+    return call.failed(unavailable("The call was interrupted before it started."))
+
+
+def _bind(call: Call, values: Any) -> Callable[[], Any]:
+    tool, deps, context = call.tool.tool, call.context.deps, call.attempt.context
+    if tool.builds_instance:
+        return partial(getattr, values, "instance")
+    signature = tool.signature
+    injected = {name: deps.get(name, default) for name, default in signature.injected.items()}
+    function = partial(_apply, tool.func, signature.positional, values | dict.fromkeys(signature.contexts, context))
+    if any(isinstance(value, PerCall) for value in injected.values()):
+        return partial(per_call.call_async if tool.is_async else per_call.call_sync, function, injected, context)
+    return partial(function, injected)
+
+
+def _apply(func: Callable[..., Any], positional: tuple[str, ...], values: dict[str, Any], injected: Any) -> Any:
+    values = values | injected
+    return func(*[values.pop(name) for name in positional], **values)
+
+
+async def _unsupervised(call: Call, function: Callable[[], Any]) -> Any:
+    context = call.attempt.context
+    if call.tool.tool.is_async:
+        return await (_supervised(call, function) if call.backend is THREAD else call_async(function, context))
+    if call.tool.run_in == "inline":
+        return await call.backend.inline(partial(call_sync, function, context))
+    return await _supervised(call, function)
+
+
+async def _supervised(call: Call, function: Callable[[], Any]) -> Any:
+    """Run it as a job, which can be left behind."""
+    tool, backend, context = call.tool, call.backend, call.attempt.context
+    if tool.run_in == "process":
+        job = _start_process(call, function)
+    elif tool.tool.is_async:
+        job = backend.spawn(call_async(function, context))
+    else:
+        job = await _start_thread(call, function)
+    if is_unfinished(output := await _wait(call, job)):
+        return await _wait(call, backend.spawn(finish(output, context)))
+    return output
+
+
+def _start_process(call: Call, function: Callable[[], Any]) -> Job[Any]:
+    from toolrail.execution.runners.process import ProcessJob
+
+    assert call.attempt.context
+    try:
+        return ProcessJob(function, call.attempt.context)
+    except Exception as error:  # Something cannot be pickled, say.
+        raise NotStarted from error
+
+
+async def _start_thread(call: Call, function: Callable[[], Any]) -> Job[Any]:
+    backend, attempt, timeout = call.backend, call.attempt, call.tool.timeout
+    job = backend.start(partial(call_sync, function, attempt.context), call.tool.capacity)
+    try:
+        if not await backend.wait_started(job, timeout):
+            raise unavailable("Every worker thread is busy, so the call was not started.")
+    except BaseException as error:
+        attempt.started = not job.cancelled()
+        if attempt.started and not job.done():
+            await _abandon(call, job, is_interrupted=not isinstance(error, Exception))
+        raise
+    if timeout and attempt.context and not attempt.claim:  # A claim's deadline is stored, so its queueing counts.
+        attempt.context.deadline = backend.monotonic() + timeout
+    return job
+
+
+async def _wait(call: Call, job: Job[Any]) -> Any:
+    deadline = call.attempt.context.deadline if call.attempt.context else None
+    try:
+        if await call.backend.wait(job, deadline and max(0, deadline - call.backend.monotonic())):
+            return outcome_of(job)
+    except BaseException:
+        if not job.done():
+            await _abandon(call, job, is_interrupted=True)
+        raise
+    await _abandon(call, job, is_interrupted=False)
+    message = f"The call timed out after {call.tool.timeout:g} seconds."
+    raise ToolError(message, type=ToolErrorType.TIMEOUT, outcome_unknown=not call.tool.is_read)
+
+
+async def _abandon(call: Call, job: Job[Any], *, is_interrupted: bool) -> None:
+    context = call.attempt.context
+    call.attempt.job = job
+    if context:
+        context.cancelled = True
+    call.tool.capacity.abandon(job, call.resends or call.identity)
+    # Ctrl-C must not tear a write, so the program's exit waits for one.
+    call.backend.abandon(
+        job, finish_at_exit=is_interrupted and not call.tool.is_read, until=context.deadline if context else None
+    )
+    job.add_done_callback(_retrieve)
+    if job.cancel():
+        await call.backend.wait(job, GRACE_SECONDS)
+
+
+def _retrieve(job: Job[Any]) -> None:
+    with suppress(BaseException):  # Or asyncio would complain that nobody looked.
+        job.result()

@@ -1,0 +1,95 @@
+"""Keys for calls that come without one.
+
+All that an MCP client can do about a call that waits is to make it again. So the journal keeps an index from a caller's
+tool and arguments to the waiting call's key, until the caller has been told how that call ended.
+"""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from secrets import token_hex
+from typing import Any
+
+from toolrail.calls import ToolResult
+from toolrail.errors import JournalError
+from toolrail.execution.decisions import Deny, decide
+from toolrail.journal.store import KEEP_SECONDS, Journal
+from toolrail.runtime.workers import in_thread
+from toolrail.spec import JsonObject
+from toolrail.tools.tool import Tool
+
+
+class PendingCallIndex:
+    """Leads identical calls to one key, so that they make one request to a person and use one approval once.
+
+    Equal arguments have no one spelling to look up, so a caller's entries for a tool share one mark.
+    """
+
+    def __init__(
+        self, journal: Journal, caller: str | None, tenant: str | None, tool: Tool[..., Any], arguments: JsonObject
+    ) -> None:
+        owner = [caller, tool.name] if tenant is None else [caller, tool.name, tenant]
+        self._journal = journal
+        self._mark = f"mcp-bookmarks-{hashlib.sha256(json.dumps(owner).encode()).hexdigest()}"
+        self._validator = tool.signature.validator
+        self._arguments = arguments
+        self._has_ended = False
+        self.earlier_key: str | None = None
+
+    async def follow(self, execute: Callable[[str], Awaitable[ToolResult]]) -> ToolResult:
+        """Run the call under the key of an identical one that waits, or else under a new one."""
+        self.earlier_key = await in_thread(lambda: self._find_in(self._recent(self._journal.marks.get(self._mark))))
+        if not self.earlier_key:
+            result = await execute(key := f"mcp-{token_hex(16)}")
+            self.earlier_key = await in_thread(partial(self._add, key)) if _all_unstarted(result) else None
+            if not self.earlier_key:
+                if result.pending and not _all_unstarted(result):
+                    await in_thread(partial(self._add, key))
+                return result
+            denials = [Deny(pending.key, "An identical call is already waiting.") for pending in result.pending]
+            await in_thread(partial(decide, self._journal, denials))
+        result = await execute(self.earlier_key)
+        self._has_ended = _is_final(result)
+        return result
+
+    async def close(self) -> None:
+        """The caller is being told. If the call has ended, the next identical one needs its own approval."""
+        if self._has_ended:
+            with suppress(JournalError):  # The result matters more. At worst it is told twice.
+                await in_thread(partial(self._journal.marks.update, self._mark, self._without_earlier))
+
+    def _add(self, key: str) -> str | None:
+        """Give the key of an identical call that came first, or None once `key` is stored."""
+
+        def add(stored: JsonObject | None) -> JsonObject:
+            entries = self._recent(stored)
+            new = {key: {"arguments": self._arguments, "since": self._journal.now()}}
+            return entries if self._find_in(entries) else entries | new
+
+        found = self._find_in(self._journal.marks.update(self._mark, add))
+        return None if found == key else found
+
+    def _without_earlier(self, stored: JsonObject | None) -> JsonObject:
+        return {key: entry for key, entry in self._recent(stored).items() if key != self.earlier_key}
+
+    def _recent(self, stored: JsonObject | None) -> JsonObject:
+        """A mark that is in use is never pruned, so the entries that nobody came back for are dropped here."""
+        cutoff = self._journal.now() - KEEP_SECONDS
+        return {key: entry for key, entry in (stored or {}).items() if entry["since"] > cutoff}
+
+    def _find_in(self, entries: JsonObject) -> str | None:
+        for key, entry in entries.items():
+            with suppress(Exception):  # A validator that now fails on one waiting call must not stop all others.
+                if self._validator.same(entry["arguments"], self._arguments):
+                    return key
+        return None
+
+
+def _all_unstarted(result: ToolResult) -> bool:
+    return bool(result.pending) and all(pending.needs_approval for pending in result.pending)
+
+
+def _is_final(result: ToolResult) -> bool:
+    return not (result.pending or (result.error and (result.error.recoverable or result.error.outcome_unknown)))

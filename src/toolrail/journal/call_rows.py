@@ -1,0 +1,101 @@
+"""Reading and writing calls' records. A write is a unique insert, or is conditional on the version that was read."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import sqlalchemy as sa
+
+from toolrail.journal import audit, marks, notices, spending, texts
+from toolrail.journal.database import Conflict
+from toolrail.journal.lifecycle import Answer, Event, advance
+from toolrail.journal.records import CallRecord, KeyTaken
+from toolrail.journal.serialization import dump_record, load_record
+from toolrail.journal.sql import printable
+from toolrail.journal.tables import calls, runs
+
+BY_KEY = calls.select().where(calls.c.key == sa.bindparam("wanted"))
+_INSERT = calls.insert()
+_UPDATE = calls.update().where(calls.c.key == sa.bindparam("wanted"), calls.c.version == sa.bindparam("seen"))
+_COUNT_ANSWER = runs.update().where(runs.c.id == sa.bindparam("wanted")).values(answers=runs.c.answers + 1)
+
+Change = tuple[CallRecord, Sequence[Event]]
+
+
+def read(
+    connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], values: Any, with_texts: bool
+) -> list[CallRecord]:
+    rows = connection.execute(query, values).mappings().all()
+    bodies = [json.loads(row["body"]) for row in rows]
+    if with_texts:
+        texts.restore(connection, (body[name] for body in bodies for name in ("result", "answer")))
+    return list(map(load_record, rows, bodies))
+
+
+def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> list[CallRecord]:
+    """Advance each record by its events, and store it with all that follows from that. Raises `Conflict`."""
+    records, events, answered_runs = [], [], set()
+    for before, happenings in changes:
+        after = before
+        for event in happenings:
+            previous, after = after, advance(after, event, now)
+            events.append(audit.row_of(event, previous, after))
+        records.append(after := replace(after, version=before.version + 1))
+        _store(connection, before, after)
+        if after.charges:
+            spending.update(connection, before, after)
+        if _waits_until(after) and (not _waits_until(before) or _request(before) != _request(after)):
+            notices.post(connection, after, now)
+        if after.run_id and _is_news(before, happenings, now):
+            answered_runs.add(after.run_id)
+    connection.execute(audit.INSERT, events)
+    for run_id in sorted(answered_runs):
+        connection.execute(_COUNT_ANSWER, {"wanted": run_id})
+    return records
+
+
+def list_as_pending(connection: sa.Connection, record: CallRecord, now: float) -> None:
+    """Put a claim that has fallen into doubt on the pending list. Its state stays, as its owner may yet report."""
+    if connection.execute(_UPDATE, {"wanted": record.key, "seen": record.version, "pending": inf}).rowcount:
+        notices.post(connection, record, now)
+
+
+def _store(connection: sa.Connection, before: CallRecord, after: CallRecord) -> None:
+    body, long_texts = dump_record(after), texts.Texts(after.run_id, after.key)
+    body["result"], body["answer"] = long_texts.extract(after.result), long_texts.extract(after.answer)
+    row = {
+        "state": after.state,
+        "version": after.version,
+        "updated": after.updated,
+        "expires_at": after.expires_at,
+        "pending": _waits_until(after),
+        "body": json.dumps(body),
+    }
+    if not before.version:
+        origin = {"run_id": after.run_id, "caller": after.caller, "tenant": after.tenant, "batch": after.batch}
+        new = {"key": str(after.key), "name": printable(after.name), "parent": after.parent, "created": after.created}
+        connection.execute(_INSERT, row | origin | new)
+        if not (after.run_id or after.batch) and marks.is_batch(connection, after.key):
+            raise KeyTaken
+    elif not connection.execute(_UPDATE, row | {"wanted": str(after.key), "seen": before.version}).rowcount:
+        raise Conflict
+    long_texts.store(connection)
+
+
+def _waits_until(record: CallRecord) -> float:
+    if record.state in ("waiting", "deferred"):
+        return record.expires_at or inf
+    return inf if record.state == "unknown" else 0
+
+
+def _request(record: CallRecord) -> tuple[str, str]:
+    return record.ticket, record.waits_for
+
+
+def _is_news(before: CallRecord, events: Sequence[Event], now: float) -> bool:
+    """Tell whether a paused run must look again: somebody has answered, or a call in doubt has reported after all."""
+    claim = before.claim if before.state == "running" else None
+    is_late = claim is not None and claim.deadline is not None and now > claim.deadline
+    return is_late or (before.version > 0 and any(isinstance(event, Answer) for event in events))

@@ -1,0 +1,67 @@
+"""The names of calls in the journal. No other module builds or takes apart a key.
+
+Tools pass keys on as idempotency keys, so a user's own key is never rewritten. Two calls can therefore spell the same
+key, such as the key `a:0` and the first call of the batch `a`. A record says where it came from, and the later call is
+refused as a conflict.
+"""
+
+import re
+from secrets import token_hex
+from typing import Self
+from urllib.parse import quote
+
+_AS_TOOL = ":agent"
+_ROUND = re.compile(r"(.*)~([0-9]{1,9})", re.DOTALL)
+
+
+class CallKey(str):
+    """Names one call, one batch, or the run of an agent that is used as a tool."""
+
+    __slots__ = ()
+
+    @classmethod
+    def random(cls) -> Self:
+        return cls(token_hex(16))
+
+    @classmethod
+    def given(cls, key: str, caller: str | None, tenant: str | None = None) -> Self:
+        """Place a user's key among those of its caller."""
+        return cls(_prefix(caller, tenant) + key)
+
+    def as_given(self, caller: str | None, tenant: str | None = None) -> str:
+        """Give back the user's own part."""
+        return self.removeprefix(_prefix(caller, tenant))
+
+    def child(self, part: int | str) -> Self:
+        """Name a run's turn, a batch's call or a call's own call. It is the same on every replay."""
+        return type(self)(f"{self}:{part}")
+
+    def is_under(self, other: str) -> bool:
+        return self.startswith(f"{other}:")
+
+    def ancestor_under(self, root: str, depth: int) -> Self:
+        """Name the call, `depth` parts under `root`, that this one is or descends from."""
+        return type(self)(":".join([root, *self.removeprefix(f"{root}:").split(":")[:depth]]))
+
+    def ticket(self, round: int) -> str:
+        """Name one request for a person's answer. A key that looks like a ticket gets its round even in the first."""
+        return f"{self}~{round}" if round > 1 or _ROUND.fullmatch(self) else str(self)
+
+    @classmethod
+    def of_ticket(cls, ticket: str) -> Self:
+        match = _ROUND.fullmatch(ticket)
+        return cls(match[1] if match else ticket)
+
+    def sub_run(self) -> str:
+        """Name the run that an agent does for this call."""
+        return self + _AS_TOOL
+
+    @classmethod
+    def of_sub_run(cls, run_id: str) -> Self:
+        return cls(run_id.removesuffix(_AS_TOOL))
+
+
+def _prefix(caller: str | None, tenant: str | None) -> str:
+    if tenant is not None:
+        return f"{quote(tenant, safe='')}/{quote(caller or '', safe='')}@"
+    return "" if caller is None else f"{quote(caller, safe='')}@"

@@ -1,0 +1,309 @@
+"""How a call's record may change: the events, one table of transitions, and `advance`. Nothing else sets a state."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from toolrail.journal.records import CallRecord, Charge, Claim, State, Subject, Terms, Verdict
+from toolrail.spec import JsonObject
+
+Changes = dict[str, Any]
+
+
+class IllegalTransition(Exception):
+    """An event that the table does not allow in the record's state. It is always a bug."""
+
+
+class Event:
+    """Something that happens to a call."""
+
+    type: ClassVar[str]
+    """Its name in the audit."""
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        """Give the fields that change, besides the state."""
+        return {}
+
+    def details(self, before: CallRecord) -> JsonObject:
+        """Give what the audit holds of it, besides the call."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Requested(Event):
+    """Approval is asked for. Answers to an earlier request lapse."""
+
+    type = "requested"
+    subject: Subject
+    terms: Terms
+    expires_at: float | None = None
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        asked = {"subject": self.subject, "terms": self.terms, "expires_at": self.expires_at}
+        return asked | {"round": record.round + bool(record.terms), "approved": False, "result": None}
+
+    def details(self, before: CallRecord) -> JsonObject:
+        return {"summary": self.terms.summary, "note": self.terms.note, "expires_at": self.expires_at}
+
+
+@dataclass(frozen=True)
+class Answer(Event):
+    """A person's answer. None overwrites another."""
+
+    by: str | None
+    verdict: ClassVar[Any]
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        verdict = Verdict(self.verdict, self.by, now, record.round, getattr(self, "reason", ""))
+        return {"verdicts": (*record.verdicts, verdict)}
+
+
+class Voted(Answer):
+    """One person approves, and more must."""
+
+    type, verdict = "voted", "approved"
+
+
+class Approved(Answer):
+    """The last approval that is needed."""
+
+    type = verdict = "approved"
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return super().changes(record, now) | {"approved": True}
+
+
+@dataclass(frozen=True)
+class Edited(Answer):
+    """An approver changes the arguments. That makes a new request, so earlier approvals lapse."""
+
+    type = verdict = "edited"
+    subject: Subject
+    terms: Terms
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        edited = {"subject": self.subject, "terms": self.terms, "round": record.round + 1}
+        return super().changes(record, now) | edited
+
+    def details(self, before: CallRecord) -> JsonObject:
+        return {"before": before.subject.shown}
+
+
+@dataclass(frozen=True)
+class Denied(Answer):
+    """A person refuses the call. Until it starts, this also takes back an approval."""
+
+    type = verdict = "denied"
+    reason: str = ""
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return super().changes(record, now) | {"approved": False, "result": None}
+
+    def details(self, before: CallRecord) -> JsonObject:
+        return {"reason": self.reason}
+
+
+class Expired(Event):
+    """Nobody answered in time."""
+
+    type = "expired"
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"result": None, "doubted": record.state == "deferred"}
+
+
+@dataclass(frozen=True)
+class Claimed(Event):
+    """A try is about to start. Its budgets are charged in the same commit."""
+
+    type = "started"
+    subject: Subject
+    claim: Claim
+    charges: Sequence[Charge] = ()
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        charges = record.charges if record.is_charged else self.charges  # A try after one in doubt counts once.
+        return {"subject": self.subject, "claim": self.claim, "charges": charges, "is_charged": True, "result": None}
+
+
+@dataclass(frozen=True)
+class Delegated(Event):
+    """A call starts that only makes calls of its own. Those are claimed, so any process may resume it."""
+
+    type = "started"
+    subject: Subject
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"subject": self.subject}
+
+
+@dataclass(frozen=True)
+class Deferred(Event):
+    """The tool has returned `Later`."""
+
+    type = "deferred"
+    expires_at: float | None = None
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"expires_at": self.expires_at}
+
+
+@dataclass(frozen=True)
+class Ended(Event):
+    """A call gets a result."""
+
+    result: JsonObject
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        error = self.result["error"]
+        return {"result": self.result, "doubted": record.doubted or bool(error and error["outcome_unknown"])}
+
+    def details(self, before: CallRecord) -> JsonObject:
+        error = self.result["error"]
+        return {"error": error["type"], "message": error["message"][:500]} if error else {}
+
+
+class Finished(Ended):
+    """A try has succeeded. That is a fact, whatever anybody has decided meanwhile."""
+
+    type = "succeeded"
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return super().changes(record, now) | {"is_charged": True}
+
+
+class Rejected(Ended):
+    """The tool has said no, for good. Nothing took effect."""
+
+    type = "failed"
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return super().changes(record, now) | {"is_charged": False}
+
+
+class Failed(Rejected):
+    """A try has failed without effect, and there may be another."""
+
+
+class Lost(Ended):
+    """A try has ended, or was given up, and may have taken effect."""
+
+    type = "unknown"
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"result": self.result, "doubted": True}
+
+
+class Skipped(Ended):
+    """A run's call is answered without running, so that no other process ever runs it."""
+
+    type = "refused"
+
+
+class Doubted(Event):
+    """Its caller is told that the outcome is unknown, though the record knows more."""
+
+    type = "withheld"
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"doubted": True}
+
+
+@dataclass(frozen=True)
+class Answered(Answer):
+    """The result of a deferred call arrives, perhaps before the tool has returned."""
+
+    type = verdict = "answered"
+    result: JsonObject
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return super().changes(record, now) | {"answer" if record.state == "running" else "result": self.result}
+
+
+@dataclass(frozen=True)
+class Confirmed(Answer):
+    """A call in doubt is settled: it happened."""
+
+    type = verdict = "settled"
+    result: JsonObject
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return super().changes(record, now) | {"result": self.result}
+
+    def details(self, before: CallRecord) -> JsonObject:
+        return {"happened": True}
+
+
+class Released(Answer):
+    """A call in doubt is settled: it did not happen, and may run."""
+
+    type = verdict = "settled"
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return super().changes(record, now) | {"result": None, "round": record.round + 1, "is_charged": False}
+
+    def details(self, before: CallRecord) -> JsonObject:
+        return {"happened": False, "run": True}
+
+
+@dataclass(frozen=True)
+class Dropped(Answer):
+    """A call in doubt is settled: it did not happen, and is not to run."""
+
+    type = verdict = "settled"
+    result: JsonObject
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return super().changes(record, now) | {"result": self.result, "is_charged": False}
+
+    def details(self, before: CallRecord) -> JsonObject:
+        return {"happened": False, "run": False}
+
+
+Row = Mapping[type[Event], State]
+
+_MAY_START: Row = {Requested: "waiting", Claimed: "running", Delegated: "delegated", Skipped: "done"}
+_UNSTARTED: Row = {Denied: "denied", Expired: "expired", Finished: "done"}  # Finished: an earlier try landed late.
+_IN_DOUBT: Row = {
+    Claimed: "running",  # Only a read or an idempotent call.
+    Finished: "done",
+    Rejected: "done",
+    Failed: "failed",
+    Deferred: "deferred",
+    Confirmed: "done",
+    Released: "ready",
+    Dropped: "done",
+}
+
+TRANSITIONS: Mapping[State, Row] = {
+    "new": _MAY_START,
+    "waiting": {
+        Requested: "waiting",
+        Voted: "waiting",
+        Edited: "waiting",
+        Approved: "ready",
+        Skipped: "done",
+        **_UNSTARTED,
+    },
+    "ready": {**_MAY_START, **_UNSTARTED},
+    "failed": {**_MAY_START, **_UNSTARTED},
+    "running": {**_IN_DOUBT, Lost: "unknown", Answered: "running"},
+    "unknown": _IN_DOUBT,
+    "delegated": {Finished: "done", Rejected: "done"},
+    "deferred": {Answered: "done", Expired: "expired"},
+    "denied": {Finished: "done"},
+    "expired": {Finished: "done"},
+    "done": {Doubted: "done"},
+}
+
+
+def allows(record: CallRecord, event: type[Event]) -> bool:
+    return event in TRANSITIONS[record.state]
+
+
+def advance(record: CallRecord, event: Event, now: float) -> CallRecord:
+    """Give the record as it is after `event`. Raises `IllegalTransition` for anything that the table lacks."""
+    state = TRANSITIONS[record.state].get(type(event))
+    if state is None:
+        raise IllegalTransition(f"{type(event).__name__} cannot happen to a call that is {record.state}.")
+    return replace(record, state=state, created=record.created or now, updated=now, **event.changes(record, now))

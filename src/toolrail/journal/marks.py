@@ -1,0 +1,58 @@
+"""Small facts that the journal keeps and that are not calls. They are pruned by age, like keys."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import sqlalchemy as sa
+
+from toolrail.journal.database import Conflict, Database
+from toolrail.journal.tables import calls, marks
+
+_GET = sa.select(marks.c.version, marks.c.body).where(marks.c.key == sa.bindparam("wanted"))
+
+
+class Marks:
+    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
+        self._database, self._clock = database, clock
+
+    def get(self, key: str) -> Any:
+        """Read a mark's value, or None."""
+        row = self._database.read(lambda connection: connection.execute(_GET, {"wanted": key}).first())
+        return json.loads(row.body) if row else None
+
+    def update(self, key: str, change: Callable[[Any], Any], *, batch: str | None = None) -> Any:
+        """Store `change(value)` atomically, and return it. The value of a new mark is None."""
+
+        def write(connection: sa.Connection) -> Any:
+            row = connection.execute(_GET, {"wanted": key}).first()
+            value = change(json.loads(row.body) if row else None)
+            fields = {"body": json.dumps(value), "updated": self._clock(), "version": row.version + 1 if row else 1}
+            if row is None:
+                connection.execute(marks.insert(), fields | {"key": key, "batch": batch})
+            elif fields["body"] != row.body:
+                unchanged = marks.c.key == key, marks.c.version == row.version
+                if not connection.execute(marks.update().where(*unchanged).values(fields)).rowcount:
+                    raise Conflict
+            return value
+
+        while True:
+            try:
+                return self._database.transact(write)
+            except Conflict:
+                continue
+
+    def bind_batch(self, key: str, fingerprint: str) -> bool:
+        """Bind a batch's key to its calls. False if the key stands for another batch, or for a single call."""
+        is_call = sa.select(calls.c.key).where(calls.c.key == key)
+        if self._database.read(lambda connection: connection.execute(is_call).first()):
+            return False
+        return bool(self.update(_of_batch(key), lambda stored: stored or fingerprint, batch=key) == fingerprint)
+
+
+def is_batch(connection: sa.Connection, key: str) -> bool:
+    return connection.execute(_GET, {"wanted": _of_batch(key)}).first() is not None
+
+
+def _of_batch(key: str) -> str:
+    return f"batch/{key}"

@@ -1,0 +1,44 @@
+"""Deleting what ended long ago, and nothing that could still be resumed, answered or repeated."""
+
+import sqlalchemy as sa
+
+from toolrail.journal.database import no_time_limit
+from toolrail.journal.tables import calls, marks, runs, spending
+
+
+def prune(connection: sa.Connection, cutoff: float) -> tuple[int, int]:
+    """Delete the runs and keys that ended before `cutoff`, and count each."""
+    no_time_limit(connection)
+    other_run, other = runs.alias(), calls.alias()
+    # A batch stays whole: were a part forgotten, sending the batch again for the rest would repeat that part.
+    kept_batches = sa.select(other.c.batch).where(
+        other.c.run_id.is_(None), other.c.batch.is_not(None), _is_live(other, cutoff, "ready", "delegated")
+    )
+    kept_calls = sa.select(other.c.key).where(other.c.run_id.is_(None), _is_live(other, cutoff, "ready", "delegated"))
+    serves_kept_call = (runs.c.root == runs.c.id) & (
+        kept_batches.where(runs.c.id.startswith(other.c.batch)).exists()
+        | kept_calls.where(runs.c.id.startswith(other.c.key + ":")).exists()
+    )
+    ended = runs.c.status.not_in(["running", "paused", "failed"]) & (runs.c.updated < cutoff)
+    busy = sa.exists().where(other.c.run_id == runs.c.id, _is_live(other, cutoff)) | serves_kept_call
+    is_outermost = runs.c.root.is_(None) | (runs.c.root == runs.c.id)
+    run_count = connection.execute(runs.delete().where(is_outermost, ended, ~busy)).rowcount
+    connection.execute(runs.delete().where(runs.c.root.is_not(None), ~sa.exists().where(other_run.c.id == runs.c.root)))
+
+    def is_free(table: sa.Table) -> sa.ColumnElement[bool]:
+        return table.c.batch.is_(None) | (table.c.batch.not_in(kept_batches) & table.c.batch.not_in(kept_calls))
+
+    connection.execute(marks.delete().where(marks.c.updated < cutoff, is_free(marks)))
+    over = calls.c.run_id.is_(None), ~_is_live(calls, cutoff, "ready", "delegated"), calls.c.key.not_in(kept_batches)
+    key_count = connection.execute(calls.delete().where(*over, is_free(calls))).rowcount
+    has_run = sa.exists().where(runs.c.id == spending.c.run_id)
+    connection.execute(spending.delete().where(spending.c.ends < cutoff, ~has_run))
+    return run_count, key_count
+
+
+def _is_live(table: sa.FromClause, cutoff: float, *also: str) -> sa.ColumnElement[bool]:
+    """It changed lately, is under way, or waits and has not long expired."""
+    may_expire = table.c.state.in_(["waiting", "ready", "deferred"])
+    has_expired = may_expire & table.c.expires_at.is_not(None) & (table.c.expires_at < cutoff)
+    is_open = table.c.state.in_(["waiting", "running", "deferred", "unknown", *also])
+    return (table.c.updated >= cutoff) | (is_open & ~has_expired)

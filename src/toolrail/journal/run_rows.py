@@ -1,0 +1,43 @@
+"""Reading and writing runs. Each step's number is written once, so of two processes only one advances a run."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from toolrail.journal import texts
+from toolrail.journal.records import RunRecord
+from toolrail.journal.tables import runs, steps
+from toolrail.spec import JsonObject
+
+ALL = sa.select(*(runs.c[field.name] for field in fields(RunRecord)))
+UPDATE = runs.update().where(runs.c.id == sa.bindparam("wanted"))
+_INSERT_STEP = steps.insert()
+_STEPS = (
+    sa.select(steps.c.body)
+    .where(steps.c.run_id == sa.bindparam("wanted"), steps.c.number >= sa.bindparam("start"))
+    .order_by(steps.c.number)
+)
+
+
+def read(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[RunRecord]:
+    return [RunRecord(*row) for row in connection.execute(query)]
+
+
+def read_steps(connection: sa.Connection, run_id: str, start: int) -> list[JsonObject]:
+    bodies = [json.loads(body) for body in connection.scalars(_STEPS, {"wanted": run_id, "start": start})]
+    texts.restore(connection, (result for body in bodies for result in body.get("results", {}).values()))
+    return bodies
+
+
+def write_steps(connection: sa.Connection, run_id: str, root: str, start: int, bodies: Sequence[JsonObject]) -> None:
+    """Store steps from number `start` on. The outermost run, `root`, owns their long texts."""
+    long_texts, rows = texts.Texts(root), []
+    for number, body in enumerate(bodies, start):
+        if "results" in body:
+            body = body | {"results": {place: long_texts.extract(each) for place, each in body["results"].items()}}
+        rows.append({"run_id": run_id, "number": number, "body": json.dumps(body)})
+    connection.execute(_INSERT_STEP, rows)
+    long_texts.store(connection)

@@ -1,0 +1,233 @@
+"""The stored form of records and results, written out field by field. A change here needs a migration."""
+
+import json
+from base64 import b64decode
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from toolrail.calls import PendingCall, ResultDetails, ToolResult
+from toolrail.errors import Denied, ToolError
+from toolrail.journal.keys import CallKey
+from toolrail.journal.records import CallRecord, Charge, Claim, Subject, Terms, Verdict
+from toolrail.media import File, Image
+from toolrail.messages import NO_USAGE, Usage
+from toolrail.rendering import as_plain, clip
+from toolrail.spec import JsonObject
+
+MAX_STORED = 8_000_000
+"""The most characters that are stored of a result's text. A file that is longer in base64 is not stored."""
+
+
+def dump_record(record: CallRecord) -> JsonObject:
+    """Give the part of a record that has no column of its own."""
+    subject, terms, claim = record.subject, record.terms, record.claim
+    return {
+        "sent": subject.sent,
+        "generated": subject.generated,
+        "edits": subject.edits,
+        # Most often both equal what was sent, which may be large.
+        "arguments": None if subject.arguments is subject.sent else subject.arguments,
+        "shown": None if subject.shown is subject.arguments else subject.shown,
+        "definition": subject.definition,
+        "round": record.round,
+        "terms": terms
+        and {
+            "people": terms.people,
+            "not_caller": terms.not_caller,
+            "editable": terms.editable,
+            "summary": terms.summary,
+            "note": terms.note,
+            "outline": terms.outline,
+        },
+        "approved": record.approved,
+        "verdicts": [[each.type, each.by, each.at, each.round, each.reason] for each in record.verdicts],
+        "claim": claim and [claim.id, claim.owner, claim.deadline, claim.sequence],
+        "charges": [
+            [each.account, str(each.amount), str(each.limit), each.tools, each.ends, each.label]
+            for each in record.charges
+        ],
+        "is_charged": record.is_charged,
+        "doubted": record.doubted,
+        "result": record.result,
+        "answer": record.answer,
+    }
+
+
+def load_record(row: Mapping[Any, Any], body: JsonObject) -> CallRecord:
+    arguments = body["sent"] if body["arguments"] is None else body["arguments"]
+    shown = arguments if body["shown"] is None else body["shown"]
+    terms = body["terms"]
+    return CallRecord(
+        CallKey(row["key"]),
+        row["name"],
+        run_id=row["run_id"],
+        caller=row["caller"],
+        tenant=row["tenant"],
+        batch=row["batch"],
+        parent=row["parent"],
+        subject=Subject(body["sent"], body["generated"], body["edits"], arguments, shown, body["definition"]),
+        state=row["state"],
+        round=body["round"],
+        terms=terms
+        and Terms(
+            terms["people"], terms["not_caller"], terms["editable"], terms["summary"], terms["note"], terms["outline"]
+        ),
+        approved=body["approved"],
+        verdicts=[Verdict(*verdict) for verdict in body["verdicts"]],
+        expires_at=row["expires_at"],
+        claim=body["claim"] and Claim(*body["claim"]),
+        charges=[
+            Charge(account, Decimal(amount), Decimal(limit), tools, ends, label)
+            for account, amount, limit, tools, ends, label in body["charges"]
+        ],
+        is_charged=body["is_charged"],
+        doubted=body["doubted"],
+        result=body["result"],
+        answer=body["answer"],
+        version=row["version"],
+        created=row["created"],
+        updated=row["updated"],
+    )
+
+
+def dump_result(result: ToolResult) -> JsonObject:
+    """Give a result's stored form. It holds the text alone, so never what middleware took out of that."""
+    details = result.details
+    body = {
+        "id": result.tool_call_id,
+        "name": result.name,
+        "arguments": as_plain(result.arguments),
+        "content": clip(result.content, MAX_STORED),
+        "is_json": not isinstance(result.output, str | File),
+        "error": result.error and _dump_error(result.error),
+        "repairs": list(result.repairs),
+        "media": [file for file in result.history_entry().get("media", ()) if len(file["data"]) <= MAX_STORED],
+        "seconds": result.seconds,
+        "usage": dump_usage(result.usage),
+    }
+    rare = {
+        "whole": details.whole and clip(details.whole, MAX_STORED),
+        "notes": details.notes,
+        "in_doubt": details.in_doubt,
+        "filtered_by": details.filtered_by,
+    }
+    return body | {name: value for name, value in rare.items() if value}
+
+
+def load_result(body: JsonObject) -> ToolResult:
+    """Read a stored result. `arguments` and `output` come back in JSON's types."""
+    media = [
+        (Image if file["media_type"].startswith("image/") else File)(
+            b64decode(file["data"]), file["media_type"], file["name"]
+        )
+        for file in body["media"]
+    ]
+    error = body["error"] and _load_error(body["error"])
+    details = ResultDetails(
+        body.get("whole"),
+        body.get("whole_id"),
+        notes=body.get("notes", ()),
+        in_doubt=body.get("in_doubt", ()),
+        filtered_by=body.get("filtered_by", ()),
+    )
+    if "output" in body:  # As format 1 wrote it.
+        output = body["output"]
+    else:
+        output = None if error else _output_of(details.whole or body["content"], body["is_json"])
+    fields = body["id"], body["name"], body["arguments"], output, body["content"], error, body["repairs"], media
+    return ToolResult(*fields, body["seconds"], usage=load_usage(body["usage"]), details=details)
+
+
+def shared_output(result: ToolResult) -> Any:
+    """Give the output as others may see it: without what middleware has taken out of `content`."""
+    if result.error or not result.details.hides_output:
+        return None if result.error else result.output
+    return _output_of(result.details.whole or result.content, not isinstance(result.output, str))
+
+
+def dump_usage(usage: Usage) -> JsonObject:
+    return {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cached_tokens": usage.cached_tokens,
+        "reasoning_tokens": usage.reasoning_tokens,
+        "cache_write_tokens": usage.cache_write_tokens,
+    }
+
+
+def load_usage(body: JsonObject) -> Usage:
+    counts = body["input_tokens"], body["output_tokens"], body["cached_tokens"], body["reasoning_tokens"]
+    usage = Usage(*counts, body.get("cache_write_tokens", 0))
+    return NO_USAGE if usage == NO_USAGE else usage
+
+
+def dump_pending(pending: PendingCall) -> JsonObject:
+    return {
+        "key": pending.key,
+        "name": pending.name,
+        "arguments": as_plain(pending.arguments),
+        "caller": pending.caller,
+        "waits_for": pending.waits_for,
+        "call_key": pending.call_key,
+        "run_id": pending.run_id,
+        "summary": pending.summary,
+        "note": pending.note,
+        "editable": list(pending.editable),
+        "people": pending.people,
+        "approved_by": list(pending.approved_by),
+        "expires_at": pending.expires_at,
+        "tenant": pending.tenant,
+    }
+
+
+def load_pending(body: JsonObject) -> PendingCall:
+    """Read a pending call. Format 1 wrote only the first five fields."""
+    return PendingCall(
+        body["key"],
+        body["name"],
+        body["arguments"],
+        body["caller"],
+        body["waits_for"],
+        call_key=body.get("call_key") or str(CallKey.of_ticket(body["key"])),
+        run_id=body.get("run_id"),
+        summary=body.get("summary", ""),
+        note=body.get("note", ""),
+        editable=tuple(body.get("editable", ())),
+        people=body.get("people", 1),
+        approved_by=tuple(body.get("approved_by", ())),
+        expires_at=body.get("expires_at"),
+        tenant=body.get("tenant"),
+    )
+
+
+def _output_of(text: str, is_json: bool) -> Any:
+    try:
+        return json.loads(text) if is_json else text
+    except (ValueError, RecursionError):  # It was capped, or middleware rewrote it.
+        return text
+
+
+def _dump_error(error: ToolError) -> JsonObject:
+    """Of an unexpected exception it holds only what the model saw."""
+    return {
+        "message": clip(str(error.message), MAX_STORED // 100),
+        "type": error.type.value,
+        "recoverable": error.recoverable,
+        "retry_after": error.retry_after,
+        "outcome_unknown": error.outcome_unknown,
+        "reference": error.reference,
+        "denied": isinstance(error, Denied),
+    }
+
+
+def _load_error(body: JsonObject) -> ToolError:
+    error = (Denied if body["denied"] else ToolError)(
+        body["message"],
+        type=body["type"],
+        recoverable=body["recoverable"],
+        retry_after=body["retry_after"],
+        outcome_unknown=body["outcome_unknown"],
+    )
+    error.reference = body["reference"]
+    return error

@@ -1,0 +1,65 @@
+"""Keeping each long text of a result once. Records and steps hold a reference in its place."""
+
+import hashlib
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from toolrail.journal.sql import chunks, insert_if_absent
+from toolrail.journal.tables import texts
+from toolrail.spec import JsonObject
+
+MAX_INLINE = 512
+"""A reference, and the row behind it, would cost more than a text this short."""
+
+
+class Texts:
+    """The long texts of results that are about to be stored. They are deleted with their run, else with their call."""
+
+    def __init__(self, run_id: str | None, call_key: str | None = None) -> None:
+        self._owner = {"run_id": run_id, "call_key": None if run_id else call_key}
+        self._rows: dict[str, JsonObject] = {}
+
+    def extract(self, result: JsonObject | None) -> JsonObject | None:
+        """Give a copy of a stored result in which references stand for the long texts."""
+        if result is None:
+            return None
+        short = {name: self._refer(result[name]) for name in ("content", "whole") if name in result}
+        return result | short | {"media": [file | {"data": self._refer(file["data"])} for file in result["media"]]}
+
+    def store(self, connection: sa.Connection) -> None:
+        if self._rows:
+            connection.execute(insert_if_absent(texts, connection.dialect.name), list(self._rows.values()))
+
+    def _refer(self, text: str | JsonObject) -> str | JsonObject:
+        if not isinstance(text, str) or len(text) <= MAX_INLINE:
+            return text
+        data = text.encode(errors="replace")
+        digest = hashlib.sha256(repr(self._owner).encode())
+        digest.update(data)
+        text_id = digest.hexdigest()[:32]
+        self._rows[text_id] = {"id": text_id, "data": data, **self._owner}
+        return {"id": text_id, "length": len(text)}
+
+
+def restore(connection: sa.Connection, results: Iterable[JsonObject | None]) -> None:
+    """Put the texts back into stored results. The whole of a capped one stays behind, under `whole_id`."""
+    places: list[tuple[JsonObject, str]] = []
+    for result in filter(None, results):
+        if isinstance(whole := result.get("whole"), dict) and whole["length"] > _length(result["content"]):
+            result["whole_id"] = result.pop("whole")["id"]
+        spots = (result, "content"), (result, "whole"), *((file, "data") for file in result["media"])
+        places += ((holder, name) for holder, name in spots if isinstance(holder.get(name), dict))
+    found = read(connection, {holder[name]["id"] for holder, name in places})
+    for holder, name in places:
+        holder[name] = found.get(holder[name]["id"], "")  # It is gone only if its owner has just been pruned.
+
+
+def read(connection: sa.Connection, ids: Iterable[str]) -> dict[str, str]:
+    query = sa.select(texts.c.id, texts.c.data)
+    rows = (row for chunk in chunks(ids) for row in connection.execute(query.where(texts.c.id.in_(chunk))))
+    return {row.id: row.data.decode() for row in rows}
+
+
+def _length(text: str | JsonObject) -> int:
+    return len(text) if isinstance(text, str) else int(text["length"])

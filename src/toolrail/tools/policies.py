@@ -1,0 +1,95 @@
+"""The policies that a tool's options take as objects: who must approve a call, and how much it may spend."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+from toolrail.checks import require, require_name, require_positive
+from toolrail.context import ToolContext
+
+Arguments = Mapping[str, Any]
+Predicate = Callable[[Arguments], bool | Awaitable[bool]] | Callable[[Arguments, ToolContext], bool | Awaitable[bool]]
+Amount = int | float | Decimal
+Period = Literal["run", "hour", "day", "month"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    """Says when a call needs approval, whose, and for how long an answer counts.
+
+    Args:
+        when: A function of the arguments, and of the `ToolContext` if it takes one. Only `False` waives approval.
+        people: How many different people must approve, each by name.
+        not_caller: The caller may not approve their own call.
+        expires: Seconds from the request, after which neither it nor an approval of it lets the call start.
+        editable: The parameters that an approver may change.
+    """
+
+    when: Predicate | None = None
+    people: int = 1
+    not_caller: bool = False
+    expires: float | None = None
+    editable: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        require(self.when is None or callable(self.when), "when must be a function of the arguments and the context")
+        require(type(self.people) is int and self.people >= 1, "people must be a whole number, 1 or more")
+        require(isinstance(self.not_caller, bool), "not_caller must be True or False")
+        require_positive("expires", self.expires)
+        is_list = isinstance(self.editable, Collection) and not isinstance(self.editable, str)
+        require(is_list and all(isinstance(name, str) for name in self.editable), "editable takes a list of names")
+
+    @property
+    def needs_names(self) -> bool:
+        """Whether an approval with no name cannot satisfy it."""
+        return self.people > 1 or self.not_caller
+
+    @cached_property
+    def takes_context(self) -> bool:
+        """Whether `when` wants the context too. A second parameter with a default is the author's own."""
+        assert self.when
+        parameters = inspect.signature(self.when).parameters.values()
+        return sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters) > 1
+
+
+@dataclass(frozen=True, eq=False)
+class Budget:
+    """Caps the sum of an amount over a period. Tools that are given the same `Budget` share it.
+
+    Args:
+        amount: A parameter's name, or a function of the arguments.
+        limit: The most that the amounts may add up to.
+        per: A run, or an hour, day or month of UTC.
+        by: `"caller"` or a dependency's name, to give each of its values a budget of its own.
+    """
+
+    amount: str | Callable[[Arguments], Amount]
+    limit: Amount
+    per: Period = field(default="day", kw_only=True)
+    by: str | None = field(default=None, kw_only=True)
+    tools: set[str] = field(default_factory=set, init=False, repr=False)
+    """The names of the tools that have been given it."""
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.amount, str) or callable(self.amount), "amount must name a parameter, or be a function")
+        require(exact_amount(self.limit) is not None, "A budget's limit must be a number, 0 or more")
+        require(self.per in get_args(Period), 'per must be "run", "hour", "day" or "month"')
+        if self.by is not None:
+            require_name("by", self.by)
+
+    @property
+    def unit(self) -> str:
+        """What is counted, as the journal and the model are told."""
+        return self.amount if isinstance(self.amount, str) else getattr(self.amount, "__name__", "amount").strip("<>")
+
+
+def exact_amount(value: object) -> Decimal | None:
+    """Convert an amount to the decimal that it is written as. None unless it is a finite number, 0 or more."""
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+        return None
+    amount = Decimal(repr(value)) if isinstance(value, float) else Decimal(value)
+    is_sane = amount.is_finite() and amount >= 0 and abs(amount.adjusted()) < 100  # 1e999999 would fill the memory.
+    return amount if is_sane else None

@@ -1,0 +1,243 @@
+import threading
+import time
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Annotated
+from uuid import UUID, uuid4
+
+import pytest
+from pydantic import AfterValidator, Field
+
+from tests.integrations.frameworks.drivers import AsyncLangChain, LangChain, OpenAIAgents, PydanticAI
+from tests.support import call, require
+from toolrail import Image, Injected, ToolCall, ToolContext, ToolExecutor, tool
+from toolrail.schema.names import tool_alias
+
+
+@pytest.fixture(params=[LangChain, AsyncLangChain, PydanticAI, OpenAIAgents])
+def loop(request):
+    require(find_spec(request.param.module), f"{request.param.module} is not installed")
+    return request.param
+
+
+def only(*drivers):
+    return pytest.mark.parametrize("loop", drivers, indirect=True)
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def refund(paid):
+    @tool(approve=lambda arguments: arguments["cents"] > 100)
+    def refund(cents: int, memo: str = "") -> str:
+        """Pay money back."""
+        paid.append(cents)
+        return f"paid {cents}"
+
+    return refund
+
+
+def test_a_misspelt_argument_is_refused_and_nobody_is_asked(loop, refund, paid):
+    run = loop([refund], [[call("refund", cents=500, mmeo="x")], [call("refund", cents=5, memo="x")]])
+    assert run.start() == []
+    assert "mmeo" in run.seen[0] and "memo" in run.seen[0]
+    assert (run.seen[1], paid) == ("paid 5", [5])
+
+
+@pytest.mark.parametrize("journal", [None, "j.db"])
+def test_a_refund_is_unpaid_until_approved_and_paid_once_even_if_resumed_twice(loop, refund, paid, tmp_path, journal):
+    run = loop(ToolExecutor([refund], journal=journal and tmp_path / journal), [[call("refund", cents=500)]])
+    assert (run.start(), paid) == ([("refund", {"cents": 500})], [])
+    for _ in range(2):
+        assert (run.resume(True), run.seen, paid) == ([], ["paid 500"], [500])
+
+
+def test_an_answer_is_for_one_call(loop, refund, paid):
+    run = loop([refund], [[call("refund", cents=500), call("refund", cents=600)], [call("refund", cents=600)]])
+    asked = run.start()
+    assert run.resume(*(arguments["cents"] == 600 for _, arguments in asked)) == [("refund", {"cents": 600})]
+    assert paid == [600]
+    assert any("Too late." in text for text in run.seen)
+
+
+def test_a_denial_stands_when_the_predicate_changes_its_mind(loop, refund, paid):
+    strict = [True]
+    run = loop([refund.replace(approve=lambda _: strict[0])], [[call("refund", cents=500)]])
+    run.start()
+    strict[0] = False
+    assert (run.resume(False), paid) == ([], [])
+
+
+def test_an_approval_does_not_cover_what_middleware_makes_of_the_call(loop, refund, paid):
+    def multiply(call, context, proceed):
+        return proceed(replace(call, arguments={"cents": call.arguments["cents"] * 100}))
+
+    run = loop(ToolExecutor([refund], middleware=[multiply]), [[call("refund", cents=5)], [call("refund", cents=500)]])
+    run.start()
+    run.resume(True)
+    assert "needs a person's approval" in run.seen[0] and "not the call that was approved" in run.seen[1]
+    assert paid == []
+
+
+def test_an_approval_covers_a_default_that_differs_each_time(loop, paid):
+    @tool(approve=True)
+    def pay(cents: int, reference: Annotated[UUID, Field(default_factory=uuid4)]):
+        paid.append(cents)
+
+    run = loop([pay], [[call("pay", cents=5)]])
+    run.start()
+    run.resume(True)
+    assert paid == [5]
+
+
+def test_the_executors_approver_comes_first(loop, refund, paid):
+    executor = ToolExecutor([refund], approver=lambda pending: pending.arguments["cents"] == 600)
+    assert loop(executor, [[call("refund", cents=500), call("refund", cents=600)]]).start() == []
+    assert paid == [600]
+
+
+def test_identical_writes_that_are_meant_all_run(loop, refund, paid):
+    executor, turns = (
+        ToolExecutor([refund.replace(repeatable=True)]),
+        [[call("refund", cents=5), call("refund", cents=5)]],
+    )
+    for _ in range(2):  # The second run has the same call ids.
+        loop(executor, turns).start()
+    assert paid == [5] * 4
+
+
+def test_a_repeat_of_the_latest_write_is_a_persons_to_decide(loop, refund, paid):
+    run = loop([refund], [[call("refund", cents=5)], [call("refund", cents=5)]])
+    assert (run.start(), paid) == ([("refund", {"cents": 5})], [5])
+    run.resume(True)
+    assert paid == [5, 5]
+
+
+def test_reads_go_together_and_writes_alone_in_the_models_order(loop):
+    log, both = [], threading.Barrier(2, timeout=10)
+
+    @tool(effect="read")
+    def read() -> int:
+        both.wait()
+        return len(log)
+
+    def write(number: int):
+        time.sleep(0.01 * (4 - number))
+        log.append(number)
+
+    writes = [call("write", number=number) for number in range(4)]
+    run = loop([read, write], [[call("read"), call("read"), *writes, call("read"), call("read")]])
+    run.start()
+    assert (log, run.seen[:2], run.seen[-2:]) == ([0, 1, 2, 3], ["0", "0"], ["4", "4"])
+
+
+def test_a_validator_that_crashes_is_reported_and_the_run_goes_on(loop, paid):
+    def order(sku: Annotated[str, AfterValidator(lambda sku: {"known": sku}[sku])]):
+        paid.append(sku)
+
+    run = loop([order], [[call("order", sku="secret")], [call("order", sku="known")]])
+    run.start()
+    assert "KeyError" in run.seen[0] and "secret" not in run.seen[0]
+    assert paid == ["known"]
+
+
+@only(LangChain, AsyncLangChain)
+@pytest.mark.parametrize("in_one_node", [False, True])
+@pytest.mark.parametrize("call_id", ["0", ""])
+def test_calls_that_share_an_id_each_run_once_and_in_order(loop, refund, paid, call_id, in_one_node):
+    amounts = [3, 1, 3, 2, 500]
+    run = loop([refund], [[ToolCall(call_id, "refund", {"cents": cents}) for cents in amounts]])
+    if in_one_node:
+        run.use_one_tool_node()
+    assert (run.start(), paid) == ([("refund", {"cents": 500})], amounts[:-1])
+    run.resume(True)
+    assert (paid, run.seen) == (amounts, [f"paid {cents}" for cents in amounts])
+
+
+@only(LangChain, AsyncLangChain)
+def test_identical_calls_that_share_an_id_each_need_their_own_approval(loop, refund, paid):
+    run = loop([refund], [[ToolCall("0", "refund", {"cents": 500})] * 3])
+    run.start()
+    assert (run.resume(True, False, True), paid) == ([], [500, 500])
+
+
+@only(PydanticAI, OpenAIAgents)
+def test_the_other_frameworks_stop_before_they_run_calls_that_share_an_id(loop, refund, paid):
+    run = loop([refund], [[ToolCall("0", "refund", {"cents": cents}) for cents in (1, 2)]])
+    with pytest.raises(Exception, match=r"unique `tool_call_id`|reused a tool call ID"):
+        run.start()
+    assert paid == []
+
+
+def test_a_write_in_doubt_is_not_run_again_when_the_model_repeats_it(loop, paid):
+    def pay(cents: int):
+        paid.append(cents)
+        raise ConnectionError("password")
+
+    run = loop([pay], [[call("pay", cents=1)], [call("pay", cents=1)], [call("pay", cents=2)]])
+    run.start()
+    assert paid == [1, 2]
+    assert "Not run again" in run.seen[1] and "password" not in str(run.seen)
+
+
+def test_deps_caller_awkward_names_and_images(loop):
+    @tool(name="charts.draw", effect="read")
+    def draw(config: str, run_manager: str, runtime: str, colour: Injected[str], context: ToolContext):
+        return [config + run_manager + runtime + colour + context.caller, Image(b"\x89PNG")]
+
+    turn = [call(tool_alias("charts.draw"), config="a", run_manager="b", runtime="c")]
+    run = loop(
+        [draw], [turn], deps=lambda context: {"colour": context["colour"]}, caller=lambda context: context["user"]
+    )
+    run.start({"colour": "d", "user": "e"})
+    text, image = run.seen[0]
+    assert "abcde" in str(text) and "image/png" in str(image)
+
+
+@only(LangChain, PydanticAI)
+def test_no_call_of_a_cut_off_response_runs(loop, refund, paid):
+    run = loop([refund], [[call("refund", cents=5)]], cut_off=True)
+    run.start()
+    assert "cut off" in run.seen[0] and paid == []
+
+
+@only(LangChain)
+def test_an_answer_that_does_not_name_the_call_approves_nothing(loop, refund, paid):
+    from langgraph.types import Command
+
+    run = loop([refund], [[call("refund", cents=500)]])
+    waiting = run.start()
+    for answer in True, "no", {"approve": ["another"]}:
+        assert run.go(Command(resume=answer), run.thread) == waiting
+    assert paid == []
+    run.go(Command(resume={"approve": [run.interrupts[0].value["key"]]}), run.thread)
+    assert paid == [500]
+
+
+@only(LangChain, AsyncLangChain)
+def test_a_tool_node_that_is_run_again_on_each_resumption_repeats_no_write(loop, refund, paid):
+    from langgraph.types import Command
+
+    run = loop([refund], [[call("refund", cents=cents) for cents in (5, 500, 600)]])
+    run.use_one_tool_node()
+    run.start()
+    for expected in [5], [5, 500]:
+        assert paid == expected
+        run.go(Command(resume={"approve": [run.interrupts[0].value["key"]]}), run.thread)
+    assert (paid, run.seen) == ([5, 500, 600], ["paid 5", "paid 500", "paid 600"])
+
+
+@only(LangChain)
+def test_outside_a_graph(loop, refund, paid):
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+
+    (converted,) = loop([refund], []).tools
+    assert list(convert_to_openai_tool(converted)["function"]["parameters"]["properties"]) == ["cents", "memo"]
+    assert converted.invoke({"cents": 5}) == "paid 5"
+    assert (
+        converted.invoke({"type": "tool_call", "id": "1", "name": "refund", "args": {"cents": 500}}).status == "error"
+    )
+    assert paid == [5]
