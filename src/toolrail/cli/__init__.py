@@ -17,6 +17,7 @@ app.command("toolrail.cli.tools:call", name="call", help="Run one tool, as a mod
 app.command("toolrail.cli.tools:lint", name="lint", help="Check tools against each provider's rules, offline.")
 app.command("toolrail.cli.chat:chat", name="chat", help="Talk to a model that has the tools.")
 app.command("toolrail.cli.runs:app", name="runs", help="Look at stored runs, and decide on pending calls.")
+app.command("toolrail.cli.audit:audit", name="audit", help="Print who asked, decided and ran what.")
 app.command("toolrail.cli.serve:serve", name="serve", help="Serve the tools: HTTP API, web console and MCP.")
 app.command("toolrail.cli.mcp:mcp", name="mcp", help="Serve the tools to an MCP client over stdio.")
 app.command("toolrail.cli.lock:lock", name="lock", help="Show and accept what has changed in imported tools.")

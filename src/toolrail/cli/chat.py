@@ -6,7 +6,7 @@ from typing import Any
 
 from toolrail.agent.run import WHY, Event, Run, RunEnded
 from toolrail.cli.target import load_target, require_agent
-from toolrail.cli.terminal import ask_approval, describe_pending, describe_result, note, one_line, printable
+from toolrail.cli.terminal import ask_approval, describe_result, describe_wait, note, one_line, printable
 from toolrail.errors import ProviderError
 from toolrail.events import CallFinished, CallStarted, Progress, TextDelta
 from toolrail.messages import Message
@@ -76,7 +76,7 @@ def _show_end(run: Run[Any]) -> None:
     elif run.output != run.text:
         print(printable(as_json(run.output)))
     for pending in run.pending:
-        note(f"Waits for {pending.waits_for}: {one_line(pending.key, None)}  {describe_pending(pending)}")
+        note(describe_wait(pending))
 
 
 def _read_prompt() -> str | None:

@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from datetime import datetime
 
 from toolrail.calls import PendingCall, ToolResult
 
@@ -105,7 +106,16 @@ def describe_pending(pending: PendingCall) -> str:
     """Never shortened: a person decides on what they see."""
     from toolrail.rendering import as_json
 
-    return in_full(f"{pending.name} {as_json(pending.arguments)}")
+    facts = [pending.summary, pending.note]
+    if pending.people > 1:
+        facts.append(f"{pending.people} people must approve; so far {', '.join(pending.approved_by) or 'nobody'} has")
+    if pending.expires_at:
+        facts.append(f"expires {datetime.fromtimestamp(pending.expires_at):%Y-%m-%d %H:%M}")
+    return in_full(f"{pending.name} {as_json(pending.arguments)}" + "".join(f" [{fact}]" for fact in facts if fact))
+
+
+def describe_wait(pending: PendingCall) -> str:
+    return f"Waits for {pending.waits_for}: {one_line(pending.key, None)}  {describe_pending(pending)}"
 
 
 def ask_approval(pending: PendingCall) -> bool:

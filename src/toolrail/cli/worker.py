@@ -1,18 +1,17 @@
 """`toolrail worker`."""
 
 import asyncio
-import pkgutil
 import signal
 from collections.abc import Awaitable
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from toolrail.checks import require
+from toolrail.cli.deps import load_deps
 from toolrail.cli.target import load_target, require_agent
 from toolrail.cli.temporal_options import TemporalOptions
-from toolrail.cli.terminal import note, summary
+from toolrail.cli.terminal import note
 from toolrail.errors import UsageError
 from toolrail.integrations.temporal import work
 
@@ -47,19 +46,10 @@ def worker(
         raise UsageError("A worker needs Temporal. Pass --temporal HOST:PORT, or set TOOLRAIL_TEMPORAL.")
     agent = require_agent(load_target(target, bare_functions=False), model, base_url)
     agent = agent.replace(executor=agent.executor.replace(journal=journal or None, limits=limits))
-    deps_for = _function(deps) if deps else None
+    deps_for = load_deps(deps)
     asyncio.run(runs.check())
     note(f"Connected to {runs.address}, for task queue {runs.task_queue}.")
     asyncio.run(_until_stopped(work(agent, runs, deps=deps_for, max_runs=max_runs)))
-
-
-def _function(name: str) -> Any:
-    try:
-        function = pkgutil.resolve_name(name)
-    except Exception as error:
-        raise UsageError(f"--deps takes module:function, and {name} cannot be loaded. {summary(error)}") from error
-    require(callable(function), f"--deps takes a function of the caller, and {name} is not one")
-    return function
 
 
 async def _until_stopped(working: Awaitable[None]) -> None:

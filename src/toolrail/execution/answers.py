@@ -17,16 +17,11 @@ from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, Terms
 from toolrail.spec import JsonObject
 
-_MASK = "**********"
-
 
 def edit(
     record: CallRecord, given: Mapping[str, Any], tool: BoundTool | None, by: str | None
 ) -> lifecycle.Edited | None:
-    """Build the event for an approver's changes. None if they change nothing. Raises `UsageError`.
-
-    Without the tool they cannot be validated now, but they are when the call is resumed.
-    """
+    """Build the event for an approver's changes. None if they change nothing. Raises `UsageError`."""
     subject, terms = record.subject, record.terms or Terms()
     changes = {name: value for name, value in _as_json(given).items() if not _is_as_shown(record, name, value)}
     if forbidden := changes.keys() - set(terms.editable):
@@ -34,17 +29,15 @@ def edit(
         raise UsageError(f"{min(forbidden)} cannot be changed: for {record.name}, {allowed}.")
     if not changes:
         return None
-    arguments, summary = subject.arguments | changes, ""
-    shown = {name: _MASK if subject.shown.get(name) == _MASK else value for name, value in changes.items()}
-    if tool:
-        try:
-            arguments, values = tool.validator.check(arguments, [])
-        except ToolError as error:
-            raise UsageError(f"The changed arguments are not valid. {error.message}") from error
-        changes = {name: arguments.get(name) for name in changes}
-        shown, summary = tool.validator.masked(arguments), summarize(tool, values)
-    edited = replace(subject, edits=subject.edits | changes, arguments=arguments, shown=subject.shown | shown)
-    return lifecycle.Edited(by, edited, replace(terms, summary=summary))
+    if tool is None:
+        raise UsageError(f"The changes must be checked against {record.name}, which is not a tool here.")
+    try:
+        arguments, values = tool.validator.check(subject.arguments | changes, [])
+    except ToolError as error:
+        raise UsageError(f"The changed arguments are not valid. {error.message}") from error
+    edits = subject.edits | {name: arguments.get(name) for name in changes}
+    edited = replace(subject, edits=edits, arguments=arguments, shown=subject.shown | tool.validator.masked(arguments))
+    return lifecycle.Edited(by, edited, replace(terms, summary=summarize(tool, values)))
 
 
 def checked(value: Any, record: CallRecord, tool: BoundTool | None) -> Any:

@@ -119,7 +119,7 @@ class Settle:
         if self.outcome.run and record.run_id and (record.doubted or case.has_run_ended()):
             raise UsageError(
                 f"The call {case.ticket!r} cannot run again, because its run has moved on. "
-                "Settle it as not having happened and not to run, with NotHappened(run=False), and ask for it anew."
+                "Settle it as not having happened and not to run: NotHappened(run=False), or --do-not-run."
             )
         return [not_happened(record, self.outcome, case.by)]
 

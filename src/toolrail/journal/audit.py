@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 import sqlalchemy as sa
 
-from toolrail.journal.lifecycle import Answer, Event, Skipped
+from toolrail.journal.lifecycle import Answer, Event, Expired, Skipped
 from toolrail.journal.records import AuditEvent, CallRecord
 from toolrail.journal.sql import matching, printable
 from toolrail.journal.tables import events
@@ -34,7 +34,7 @@ def row_of(event: Event, before: CallRecord, after: CallRecord) -> JsonObject:
         "at": after.updated,
         "key": str(after.key),
         "name": printable(after.name),
-        "actor": event.by if isinstance(event, Answer) else after.caller,
+        "actor": event.by if isinstance(event, Answer) else None if isinstance(event, Expired) else after.caller,
         "caller": after.caller,
         "tenant": after.tenant,
         "run_id": after.run_id,

@@ -222,7 +222,7 @@ class AuditEvent:
     """The call's `ToolContext.key`."""
     name: str
     by: str | None
-    """Who decided; for any other event, the caller."""
+    """Who decided; nobody for an expiry; else the caller."""
     arguments: JsonObject
     caller: str | None
     tenant: str | None

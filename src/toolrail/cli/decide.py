@@ -1,0 +1,129 @@
+"""The commands of `toolrail runs` that answer a pending call."""
+
+import shlex
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+from jiter import from_json
+
+from toolrail.calls import Decision, Happened, NotHappened
+from toolrail.checks import require
+from toolrail.cli.journals import JOURNAL, open_journal
+from toolrail.cli.target import executor_of, load_target
+from toolrail.cli.temporal_options import TemporalOptions
+from toolrail.cli.terminal import one_line
+from toolrail.errors import UsageError
+from toolrail.execution.decisions import Answer, Approve, Deny, Reply, Settle, decide, find
+from toolrail.journal.store import DEFAULT_PATH
+from toolrail.runtime.background import start_in_background
+
+Flag = Annotated[bool, Parameter(negative="")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Desk:
+    """Who answers, and where.
+
+    Args:
+        by: Your name, for the record.
+        target: The tools, as file.py or a module, with an optional :name. A value that you send is checked by them.
+    """
+
+    by: Annotated[str | None, Parameter(env_var="TOOLRAIL_USER")] = None
+    journal: Annotated[str | None, JOURNAL] = None
+    target: str | None = None
+
+
+_DEFAULT = Desk()
+
+
+def approve(
+    key: str, /, *, arguments: str | None = None, desk: Desk = _DEFAULT, temporal: TemporalOptions | None = None
+) -> int:
+    """Let a waiting call run when it is resumed.
+
+    Args:
+        key: The pending call's key.
+        arguments: New values for its editable parameters, as a JSON object. It needs --target.
+    """
+    require(arguments is None or desk.target, "--arguments needs --target, so that they can be checked")
+    changes = None if arguments is None else _json("--arguments", arguments)
+    require(arguments is None or isinstance(changes, dict), "--arguments must be a JSON object")
+    return _record(Approve(key, changes), "approved", desk, temporal)
+
+
+def deny(key: str, /, *, reason: str = "", desk: Desk = _DEFAULT, temporal: TemporalOptions | None = None) -> int:
+    """Refuse a waiting call. The model is given the reason."""
+    return _record(Deny(key, reason), "denied", desk, temporal)
+
+
+def settle(
+    key: str,
+    /,
+    *,
+    happened: Flag = False,
+    not_happened: Flag = False,
+    do_not_run: Flag = False,
+    output: str | None = None,
+    desk: Desk = _DEFAULT,
+    temporal: TemporalOptions | None = None,
+) -> int:
+    """Say what came of a call whose outcome is unknown.
+
+    Args:
+        key: The pending call's key.
+        happened: It took effect.
+        not_happened: It took none, and no process is still on it. It will run again.
+        do_not_run: With --not-happened: it is not to run again.
+        output: With --happened, what the tool would have returned, as JSON.
+    """
+    require(happened != not_happened, "Pass either --happened or --not-happened")
+    require(happened or output is None, "--output goes with --happened")
+    require(not_happened or not do_not_run, "--do-not-run goes with --not-happened")
+    outcome = Happened(_json("--output", output or "null")) if happened else NotHappened(run=not do_not_run)
+    return _record(Settle(key, outcome), None, desk, temporal)
+
+
+def answer(key: str, value: str, /, *, desk: Desk = _DEFAULT, temporal: TemporalOptions | None = None) -> int:
+    """Give the result of a call whose tool returned Later.
+
+    Args:
+        key: The pending call's key.
+        value: The result, as JSON. It needs --target.
+    """
+    require(desk.target, "A result needs --target, so that it can be checked")
+    return _record(Answer(key, _json("The value", value)), None, desk, temporal)
+
+
+def _record(reply: Reply, harmless_if: str | None, desk: Desk, temporal: TemporalOptions | None) -> int:
+    """Exit with 0 if the answer took hold, or if the same one stood already."""
+    executor = executor_of(load_target(desk.target)) if desk.target else None
+    own = executor.journal if executor and not desk.journal else None
+    journal = own or open_journal(desk.journal or DEFAULT_PATH)
+    (decision,) = decide(journal, [reply], by=desk.by, settings=executor.settings if executor else None)
+    record = find(journal, reply.key)
+    print(one_line(f"{'' if decision.applied else 'Nothing changed: '}{decision.key} {_standing(decision)}.", None))
+    if decision.applied and record.run_id and decision.status != "waiting":
+        if runs := temporal and temporal.runs():
+            start_in_background(runs.wake(record.run_id)).result()
+        else:
+            print(one_line(f"To resume: toolrail runs resume {shlex.quote(record.run_id)} TARGET", None))
+    return 0 if decision.applied or decision.status == harmless_if else 1
+
+
+def _standing(decision: Decision) -> str:
+    by = f" by {decision.by}" if decision.by else ""
+    at = f" at {datetime.fromtimestamp(decision.at):%Y-%m-%d %H:%M:%S}" if decision.at else ""
+    if decision.status == "waiting":
+        return f"was approved{by}{at}, and waits for somebody else" if decision.by else "waits for an answer"
+    return f"{decision.status}{at}" if decision.status in ("expired", "ended") else f"was {decision.status}{by}{at}"
+
+
+def _json(what: str, text: str) -> Any:
+    try:
+        return from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
+    except ValueError as error:
+        raise UsageError(f"{what} must be JSON, so a string needs its quotes: {error}") from None
