@@ -11,6 +11,7 @@ from pydantic_core import ValidationError, to_json, to_jsonable_python
 
 from toolrail.calls import Later
 from toolrail.errors import ToolError, UsageError
+from toolrail.execution.budgets import amount_of
 from toolrail.execution.requests import summarize
 from toolrail.execution.settings import BoundTool
 from toolrail.journal import lifecycle
@@ -33,11 +34,13 @@ def edit(
         raise UsageError(f"The changes must be checked against {record.name}, which is not a tool here.")
     try:
         arguments, values = tool.validator.check(subject.arguments | changes, [])
+        amounts = {budget.label: amount_of(budget, values, arguments) for budget in tool.options.budget}
     except ToolError as error:
         raise UsageError(f"The changed arguments are not valid. {error.message}") from error
     edits = subject.edits | {name: arguments.get(name) for name in changes}
     edited = replace(subject, edits=edits, arguments=arguments, shown=subject.shown | tool.validator.masked(arguments))
-    return lifecycle.Edited(by, edited, replace(terms, summary=summarize(tool, values)))
+    charges = [replace(charge, amount=amounts.get(charge.label, charge.amount)) for charge in record.charges]
+    return lifecycle.Edited(by, edited, replace(terms, summary=summarize(tool, values)), charges)
 
 
 def checked(value: Any, record: CallRecord, tool: BoundTool | None) -> Any:

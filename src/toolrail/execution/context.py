@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,9 @@ class Storage:
         self.on_open: list[Callable[[Journal], object]] = []
         """These store what has happened so far in the fallback."""
         self._fallback = fallback
+
+    def now(self) -> float:
+        return self.journal.now() if self.journal else time.time()
 
     def ensure_journal(self) -> Journal | None:
         """Give the journal, opening the fallback if need be. None if there is neither."""

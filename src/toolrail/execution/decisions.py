@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from toolrail.calls import Decision, Happened, NotHappened, Outcome, PendingCall, ToolResult
 from toolrail.checks import require, require_name
 from toolrail.errors import NotFoundError, UsageError
-from toolrail.execution import answers
+from toolrail.execution import answers, budgets
 from toolrail.execution.call import UNCAPPED
 from toolrail.execution.recording import not_happened
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
 from toolrail.journal.lifecycle import Event
-from toolrail.journal.records import CallRecord, Terms
+from toolrail.journal.records import CallRecord, Charge, Terms
 from toolrail.journal.serialization import dump_result
 from toolrail.rendering import render
 from toolrail.spec import JsonObject
@@ -188,6 +189,12 @@ def decide(
             if stored and settings and settings.notifier:  # An edit makes a new request.
                 settings.notifier.wake(journal)
             return [standing(latest.get(each.key, each), took) for each, took in zip(records, applied, strict=True)]
+
+
+def budgets_left(journal: Journal, record: CallRecord) -> list[tuple[Charge, Decimal]]:
+    """Give what a waiting call would spend of each budget, and what is left of that now."""
+    charges = (budgets.as_of(charge, journal.now()) for charge in record.charges)
+    return [(charge, journal.budget_left(charge)) for charge in charges]
 
 
 def standing(record: CallRecord, applied: bool = False) -> Decision:

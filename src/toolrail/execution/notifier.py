@@ -38,7 +38,7 @@ _couriers: weakref.WeakSet[_Courier] = weakref.WeakSet()
 
 class Notifier:
     def __init__(self, on_pending: OnPending, tool_names: Callable[[], Collection[str]]) -> None:
-        self._on_pending, self._tool_names = on_pending, tool_names
+        self.on_pending, self._tool_names = on_pending, tool_names
         self._couriers: weakref.WeakKeyDictionary[Journal, _Courier] = weakref.WeakKeyDictionary()
 
     def wake(self, journal: Journal) -> None:
@@ -65,7 +65,7 @@ class Notifier:
         if record and (record.state in _WAITING or journal.now() - record.updated < MAX_DELAY):
             pending = replace(record.pending, key=notice.ticket, waits_for=notice.waits_for)
             try:
-                start_thread(lambda: run_sync(THREAD.hook(self._on_pending, pending))).result(TIMEOUT)
+                start_thread(lambda: run_sync(THREAD.hook(self.on_pending, pending))).result(TIMEOUT)
             except (Exception, SystemExit):
                 log.exception("on_pending failed for %s, and will be called again.", notice.ticket)
                 return

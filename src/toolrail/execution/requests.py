@@ -1,7 +1,6 @@
 """Wording a request for approval: what the call does, and anything else that the person should know."""
 
 import logging
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,7 +19,7 @@ MAX_SUMMARY = 2000
 
 
 def new_request(call: Call, policy: Approval) -> lifecycle.Requested:
-    record, journal = call.attempt.record, call.context.storage.journal
+    record = call.attempt.record
     notes = [record and record.terms and reason_to_ask_again(call, policy, record), _repeat_warning(call)]
     terms = Terms(
         policy.people,
@@ -30,8 +29,8 @@ def new_request(call: Call, policy: Approval) -> lifecycle.Requested:
         " ".join(note for note in notes if isinstance(note, str) and note),
         _outline(call.tool),
     )
-    now = journal.now() if journal else time.time()
-    return lifecycle.Requested(recording.subject_of(call), terms, policy.expires and now + policy.expires)
+    expires_at = policy.expires and call.context.storage.now() + policy.expires
+    return lifecycle.Requested(recording.subject_of(call), terms, expires_at, call.charges)
 
 
 def reason_to_ask_again(call: Call, policy: Approval, record: CallRecord) -> str | None:

@@ -37,9 +37,11 @@ class Requested(Event):
     subject: Subject
     terms: Terms
     expires_at: float | None = None
+    charges: Sequence[Charge] = ()
+    """What it would spend, to show to the approver."""
 
     def changes(self, record: CallRecord, now: float) -> Changes:
-        asked = {"subject": self.subject, "terms": self.terms, "expires_at": self.expires_at}
+        asked = {"subject": self.subject, "terms": self.terms, "expires_at": self.expires_at, "charges": self.charges}
         return asked | {"round": record.round + bool(record.terms), "approved": False, "result": None}
 
     def details(self, before: CallRecord) -> JsonObject:
@@ -80,9 +82,10 @@ class Edited(Answer):
     type = verdict = "edited"
     subject: Subject
     terms: Terms
+    charges: Sequence[Charge] = ()
 
     def changes(self, record: CallRecord, now: float) -> Changes:
-        edited = {"subject": self.subject, "terms": self.terms, "round": record.round + 1}
+        edited = {"subject": self.subject, "terms": self.terms, "charges": self.charges, "round": record.round + 1}
         return super().changes(record, now) | edited
 
     def details(self, before: CallRecord) -> JsonObject:

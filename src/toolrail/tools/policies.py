@@ -81,6 +81,10 @@ class Budget:
             require_name("by", self.by)
 
     @property
+    def label(self) -> str:
+        return f"{self.unit} per {self.per}"
+
+    @property
     def unit(self) -> str:
         """What is counted, as the journal and the model are told."""
         return self.amount if isinstance(self.amount, str) else getattr(self.amount, "__name__", "amount").strip("<>")

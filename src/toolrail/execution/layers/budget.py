@@ -1,19 +1,17 @@
 """Keeps calls within their budgets. With a journal, the claim reserves a call's share; without, this process does."""
 
-import json
 import threading
 import time
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
 from toolrail.errors import ToolError, ToolErrorType
+from toolrail.execution.budgets import charges_of
 from toolrail.execution.call import Call, Handler, Outcome, took_no_effect
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.records import EXACT, BudgetExceeded, Charge
-from toolrail.schema.validation.parse import invalid
-from toolrail.tools.policies import Budget, Period, exact_amount
+from toolrail.tools.policies import Budget
 
 _RUN_SECONDS = 7 * 24 * 3600
 """How long a run's spending is remembered without a journal."""
@@ -34,7 +32,7 @@ def wrap_check(inner: Handler, tool: BoundTool) -> Handler:
         charges = charges_of(call)
         try:
             for budget, charge in zip(tool.options.budget, charges, strict=True):
-                if charge.amount > (remaining := await left(call, budget, charge)):
+                if charge.amount > (remaining := await _left(call, budget, charge)):
                     raise BudgetExceeded(charge, remaining)
             return await inner(call.with_changes(charges=charges))
         except BudgetExceeded as exceeded:
@@ -60,26 +58,7 @@ def wrap_reserve(inner: Handler, tool: BoundTool) -> Handler:
     return reserve
 
 
-def charges_of(call: Call) -> list[Charge]:
-    """Work out what a valid call would spend. Raises `ToolError` for an amount that cannot be counted."""
-    journal, context, values = call.context.storage.journal, call.context, call.fresh_values()
-    now, charges = datetime.fromtimestamp(journal.now() if journal else time.time(), UTC), []
-    for budget in call.tool.options.budget:
-        named = budget.amount
-        amount = exact_amount(values.get(named, call.arguments.get(named)) if isinstance(named, str) else named(values))
-        if amount is None:
-            raise invalid(f"This call counts against a budget, so its {budget.unit} must be a number, 0 or more.")
-        start, end = _period(budget.per, now)
-        period = start.isoformat() if end else context.run_id or call.batch or call.identity
-        account = json.dumps([budget.unit, budget.per, period, context.tenant, budget.by, call.party(budget.by)])
-        limit, tools = Decimal(str(budget.limit)), sorted({*budget.tools, call.name})
-        charges.append(
-            Charge(account, amount, limit, tools, end.timestamp() if end else None, f"{budget.unit} per {budget.per}")
-        )
-    return charges
-
-
-async def left(call: Call, budget: Budget, charge: Charge) -> Decimal:
+async def _left(call: Call, budget: Budget, charge: Charge) -> Decimal:
     if _is_in_journal(call):
         return await call.backend.blocking(partial(call.journal.budget_left, charge))
     return _left_here(budget, charge)
@@ -88,19 +67,6 @@ async def left(call: Call, budget: Budget, charge: Charge) -> Decimal:
 def _is_in_journal(call: Call) -> bool:
     journal = call.context.storage.journal
     return bool(journal and journal.is_durable)
-
-
-def _period(per: Period, now: datetime) -> tuple[datetime, datetime | None]:
-    hour = now.replace(minute=0, second=0, microsecond=0)
-    day = hour.replace(hour=0)
-    match per:
-        case "hour":
-            return hour, hour + timedelta(hours=1)
-        case "day":
-            return day, day + timedelta(days=1)
-        case "month":
-            return day.replace(day=1), (day.replace(day=1) + timedelta(days=31)).replace(day=1)
-    return now, None
 
 
 def _left_here(budget: Budget, charge: Charge) -> Decimal:
