@@ -37,6 +37,6 @@ $(VENV)/.dev: pyproject.toml $(VENV)/.pip
 	touch $@
 
 $(BENCH_VENV)/.bench: pyproject.toml $(BENCH_VENV)/.pip
-	$(BENCH_VENV)/bin/python -m pip install --quiet --group peers --editable ".[openai,service]"
+	$(BENCH_VENV)/bin/python -m pip install --quiet --group peers --editable ".[openai,gemini,service]"
 	$(BENCH_VENV)/bin/python -m compileall -q src
 	touch $@

@@ -3,6 +3,9 @@
 cold                source that imports the library and builds the schema of `weather`
 schema(fn)          build the tool and its JSON Schema
 caller(fn)          a callable from JSON arguments to the result's text
+schema_caller(s)    the same, for a tool that has only the JSON Schema `s` and returns 1
+definitions(fns)    a callable that gives the definitions of a list of plain functions, again and again
+responder(fns, format, response)  a callable that runs an SDK's response and gives the messages; None for another format
 agent(fns, turn)    an async callable that runs the loop; turn() gives [(id, name, arguments)], or [] for the answer
 sdk_agent(fns, url) the same through the openai SDK
 batch(fn, calls)    run one batch, for libraries that have no loop
@@ -16,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pydantic_core import SchemaValidator, core_schema, to_json
 
-from benchmarks.workloads import ARGS, is_async
+from benchmarks.workloads import ARGS, CheckOutArguments, WeatherArguments, check_out, is_async
 
 
 class Floor:
@@ -30,6 +33,8 @@ class Floor:
         return TypeAdapter(fn).json_schema()
 
     def caller(self, fn):
+        if fn is check_out:
+            return lambda raw: to_json(fn(CheckOutArguments.model_validate_json(raw).cart)).decode()
         kinds = {str: core_schema.str_schema, int: core_schema.int_schema, bool: core_schema.bool_schema}
         fields = {
             p.name: core_schema.typed_dict_field(kinds[p.annotation](), required=p.default is p.empty)
@@ -41,6 +46,29 @@ class Floor:
             return to_json(await fn(**parse(raw))).decode()
 
         return acall if is_async(fn) else lambda raw: to_json(fn(**parse(raw))).decode()
+
+    def schema_caller(self, schema):
+        from jsonschema_rs import validator_for
+
+        validate = validator_for(schema).validate
+        return lambda raw: validate(json.loads(raw)) or "1"
+
+    def definitions(self, fns):
+        text = json.dumps(Toolrail().definitions(fns)())
+        return lambda: json.loads(text)
+
+    def responder(self, fns, format, response):
+        def run(raw):
+            return to_json(fns[0](**vars(WeatherArguments.model_validate_json(raw)))).decode()
+
+        def chat():
+            message = response.choices[0].message
+            results = (
+                {"role": "tool", "tool_call_id": c.id, "content": run(c.function.arguments)} for c in message.tool_calls
+            )
+            return [message.model_dump(exclude_none=True), *results]
+
+        return chat if format == "openai-chat" else lambda: [response.model_dump(exclude_none=True), run(ARGS)]
 
     def agent(self, fns, turn):
         callers = {fn.__name__: self.caller(fn) for fn in fns}
@@ -96,12 +124,27 @@ class Toolrail:
     def caller(self, fn, timeout=None, awaited=False):
         from toolrail import ToolCall, ToolExecutor
 
-        executor, name = ToolExecutor([fn], timeout=timeout), fn.__name__
+        executor, name = ToolExecutor([fn], timeout=timeout), getattr(fn, "name", fn.__name__)
 
         async def acall(raw):
             return (await executor.aexecute(ToolCall("c", name, raw))).content
 
         return acall if awaited or is_async(fn) else lambda raw: executor.execute(ToolCall("c", name, raw)).content
+
+    def schema_caller(self, schema):
+        from toolrail import Tool
+
+        return self.caller(Tool.from_schema("check_out", "", schema, lambda cart: 1))
+
+    def definitions(self, fns):
+        from toolrail import get_tool_defs
+
+        return lambda: get_tool_defs(fns)
+
+    def responder(self, fns, format, response):
+        from toolrail import process_response
+
+        return lambda: process_response(response, fns).to_messages()
 
     def agent(self, fns, turn):
         from toolrail import Reply, ToolCall, Usage
@@ -279,6 +322,7 @@ class LangChain:
 
 
 class Smolagents:
+    takes_no_models = True
     sync_only = True
     cold = (
         "from smolagents import tool\n"
@@ -405,6 +449,20 @@ class LLMEasyTools:
 
         return call
 
+    def definitions(self, fns):
+        from llm_easy_tools import get_tool_defs
+
+        return lambda: get_tool_defs(fns)
+
+    def responder(self, fns, format, response):
+        from llm_easy_tools import process_response
+
+        def respond():
+            results = process_response(response, fns)
+            return [response.choices[0].message.model_dump(exclude_none=True), *(r.to_message() for r in results)]
+
+        return respond if format == "openai-chat" else None
+
 
 class Func2LLMTool:
     scalars_only = True
@@ -419,6 +477,7 @@ class Func2LLMTool:
 class ToolRegistry:
     """Threads for sync tools, inline for async: its default process pool would hide CPU time."""
 
+    takes_no_models = True
     cold = "from toolregistry import Tool\nTool.from_function(weather).get_schema()"
 
     def schema(self, fn):

@@ -16,7 +16,21 @@ from pathlib import Path
 
 from benchmarks.chat_server import STEPS
 from benchmarks.drivers import Floor, Toolrail
-from benchmarks.workloads import ARGS, GAUGE, anap, aweather, clone, is_async, nap, place, weather
+from benchmarks.workloads import (
+    ARGS,
+    GAUGE,
+    CheckOutArguments,
+    anap,
+    aweather,
+    cart_of,
+    check_out,
+    clone,
+    is_async,
+    nap,
+    place,
+    sdk_responses,
+    weather,
+)
 
 
 async def settle(value):
@@ -96,6 +110,34 @@ async def call(peer):
     return row
 
 
+async def nested(peer):
+    callers = {}
+    if hasattr(peer, "caller") and not hasattr(peer, "takes_no_models"):
+        callers["call with {:,} nested models, µs"] = peer.caller(check_out)
+    if hasattr(peer, "schema_caller"):
+        schema = CheckOutArguments.model_json_schema()
+        callers["call of a JSON Schema tool with {:,} nested objects, µs"] = peer.schema_caller(schema)
+    row = {}
+    for (label, caller), size in itertools.product(callers.items(), (3, 2000)):
+        assert await settle(caller(cart_of(size))) in (str(size), "1")
+        row[label.format(size)] = await cpu_us(caller, cart_of(size))
+    return row
+
+
+async def response(peer):
+    """A turn of a hand-written loop: the definitions go out, and an SDK's response comes back."""
+    if not hasattr(peer, "responder"):
+        return {}
+    fns = [weather, *(clone(weather, f"t{i}") for i in range(999))]
+    row = {"definitions again, 100 functions, µs": await cpu_us(peer.definitions(fns[:100]))}
+    for format, answer in sdk_responses().items():
+        for count in (1, 100, 1000) if format == "openai-chat" else (1,):
+            if respond := peer.responder(fns[:count], format, answer):
+                assert "21.5" in str(respond())
+                row[f"response to messages, {format}, {count:,} functions, µs"] = await cpu_us(respond)
+    return row
+
+
 async def thread(peer):
     """toolrail has its timeout on. The floor, and the peers that move a sync tool off the loop, have none."""
     if isinstance(peer, Floor):
@@ -169,4 +211,4 @@ async def fanout(peer):
     return row
 
 
-SECTIONS = {section.__name__: section for section in (cold, schema, call, thread, loop, sdk, fanout)}
+SECTIONS = {section.__name__: section for section in (cold, schema, call, nested, response, thread, loop, sdk, fanout)}

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import threading
 import time
 import types
@@ -55,6 +56,60 @@ def place(order: Order, note: str = "") -> str:
         note: Note for the courier.
     """
     return "ok"
+
+
+class Line(BaseModel):
+    sku: str
+    count: int
+    price: float
+
+
+class Cart(BaseModel):
+    lines: list[Line]
+    note: str | None = None
+
+
+class CheckOutArguments(BaseModel):
+    cart: Cart
+
+
+def check_out(cart: Cart) -> int:
+    """Pay for a cart.
+
+    Args:
+        cart: What to pay for.
+    """
+    return len(cart.lines)
+
+
+def cart_of(size):
+    return json.dumps({"cart": {"lines": [{"sku": "A-1", "count": n, "price": 2.5} for n in range(size)]}})
+
+
+class WeatherArguments(BaseModel):
+    city: str
+    days: int = 1
+    metric: bool = True
+
+
+def sdk_responses():
+    """One call of `weather`, as each provider's SDK returns it."""
+    from anthropic.types import Message
+    from google.genai.types import GenerateContentResponse
+    from openai.types.chat import ChatCompletion
+
+    call = {"id": "c", "type": "function", "function": {"name": "weather", "arguments": ARGS}}
+    choice = {"index": 0, "finish_reason": "tool_calls", "message": {"role": "assistant", "tool_calls": [call]}}
+    block = {"type": "tool_use", "id": "c", "name": "weather", "input": json.loads(ARGS)}
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    content = {"role": "model", "parts": [{"function_call": {"name": "weather", "args": json.loads(ARGS)}}]}
+    return {
+        "openai-chat": ChatCompletion(id="r", created=1, model="m", object="chat.completion", choices=[choice]),
+        "anthropic": Message(
+            id="r", model="m", role="assistant", type="message", stop_reason="tool_use", usage=usage, content=[block]
+        ),
+        "gemini": GenerateContentResponse(candidates=[{"finish_reason": "STOP", "content": content}]),
+    }
 
 
 class Gauge:

@@ -196,6 +196,16 @@ def by_assignment(function):
     return wrapper
 
 
+def looked_up(function):
+    @wraps(function)
+    def wrapper(*args, **kwargs):
+        db = {1: "db"}[kwargs["a"]]
+        kwargs["a"] = int(kwargs["a"])
+        return function(db, *args, **kwargs)
+
+    return wrapper
+
+
 def renaming(function):
     @wraps(function)
     def wrapper(x, y):
@@ -204,7 +214,7 @@ def renaming(function):
     return wrapper
 
 
-@pytest.mark.parametrize("decorator", [only_positions, first, by_keyword, by_assignment, renaming])
+@pytest.mark.parametrize("decorator", [only_positions, first, by_keyword, by_assignment, looked_up, renaming])
 def test_what_a_decorator_supplies_is_hidden(decorator):
     @decorator
     def add(db, a: int, b: int = 2):

@@ -4,6 +4,7 @@ from collections import UserString
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import fields, is_dataclass
 from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from io import BytesIO, StringIO
@@ -16,7 +17,7 @@ from toolrail.checks import require
 Converter = Callable[[Any], Any]
 C = TypeVar("C", bound=Converter)
 
-_NATIVE = (Enum, str, int, float, type(None), date, time, timedelta, Pattern)
+_NATIVE = (Enum, str, int, float, type(None), date, time, timedelta, Decimal, complex, Pattern)
 _registered: dict[type, Converter] = {}
 
 
@@ -35,10 +36,11 @@ def register_renderer(cls: type, function: Converter | None = None) -> Any:
         return lambda function: register_renderer(cls, function)
     _registered[cls] = function
     converter_for.cache_clear()
+    is_native.cache_clear()
     return function
 
 
-def native(value: Any) -> Any:
+def _native(value: Any) -> Any:
     """Leave a value to pydantic, which writes it as its class says."""
     return value
 
@@ -53,7 +55,7 @@ def converter_for(cls: type) -> Converter | None:
     if found := library_converter(cls):
         return found
     if hasattr(cls, "__pydantic_serializer__") or issubclass(cls, _NATIVE):
-        return native
+        return _native
     for kinds, converter in _BY_BASE:
         if issubclass(cls, kinds):
             return converter
@@ -67,6 +69,11 @@ def converter_for(cls: type) -> Converter | None:
     if issubclass(cls, (Sequence, Set, ValuesView, Iterator)):
         return list
     return None if cls.__str__ is object.__str__ else own_words
+
+
+@lru_cache(maxsize=1024)
+def is_native(cls: type) -> bool:
+    return converter_for(cls) is _native
 
 
 def text_or_base64(data: bytes | bytearray | memoryview) -> str:

@@ -8,11 +8,9 @@ from io import IOBase
 from itertools import islice
 from typing import Any
 
-from toolrail.rendering.writer import SCALARS
+from toolrail.rendering.plain import is_plain
 
 MAX_ITEMS = 1_000_000
-
-_are_scalars = SCALARS.issuperset
 
 
 def materialize(output: Any, inside: tuple[int, ...] = ()) -> Any:
@@ -20,20 +18,13 @@ def materialize(output: Any, inside: tuple[int, ...] = ()) -> Any:
 
     Call it in the thread where the tool ran. Nothing is changed: what holds an iterator is copied.
     """
-    kind: type = type(output)
-    if kind is dict:
-        if _are_scalars(map(type, output.values())):
-            return output
-    elif kind in SCALARS or not _may_be_lazy(kind):
+    if is_plain(output, _is_eager) or id(output) in inside or len(inside) > 100:
         return output
-    if id(output) in inside or len(inside) > 100:
-        return output
+    kind = type(output)
     inside = (*inside, id(output))
     if isinstance(output, Iterator):
         output = _read(output)
     if isinstance(output, list | tuple):
-        if not any(map(_may_be_lazy, set(map(type, output)))):
-            return output
         items = [materialize(item, inside) for item in output]
         if all(new is old for new, old in zip(items, output, strict=True)):
             return output
@@ -61,10 +52,11 @@ def _is_query_set(cls: type) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _may_be_lazy(cls: type) -> bool:
+def _is_eager(cls: type) -> bool:
+    """Whether nothing lazy is to be looked for in a class's instances."""
     if hasattr(cls, "__mapper__") or issubclass(cls, IOBase):
-        return False
+        return True
     if hasattr(cls, "__pydantic_core_schema__"):  # Validation has made lists of all but these.
         schema = repr(cls.__pydantic_core_schema__)
-        return "'generator'" in schema or "'any'" in schema
-    return issubclass(cls, (Iterator, dict, list, tuple)) or is_dataclass(cls) or _is_query_set(cls)
+        return "'generator'" not in schema and "'any'" not in schema
+    return not (issubclass(cls, (Iterator, dict, list, tuple)) or is_dataclass(cls) or _is_query_set(cls))

@@ -161,6 +161,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "django.QuerySet": list,
     "django.RawQuerySet": list,
     "django.BaseManager": _unevaluated,
+    "sqlalchemy.URL": str,  # A named tuple, whose text leaves its password out.
     "sqlalchemy.Query": _unevaluated,
     "sqlalchemy.Executable": _unevaluated,
     "pandas.DataFrame": _pandas_frame,

@@ -2,21 +2,18 @@
 
 import json
 import logging
-from types import NoneType
 from typing import Any
 
 from pydantic_core import SchemaSerializer, core_schema, from_json
 
 from toolrail.media import File
-from toolrail.rendering.converters import converter_for, native
+from toolrail.rendering.converters import converter_for, is_native
+from toolrail.rendering.plain import is_plain
 
 log = logging.getLogger("toolrail")
 
-SCALARS = frozenset({str, int, float, bool, NoneType})
-
 _SERIALIZER = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings", "ser_json_bytes": "base64"})
 _to_json = _SERIALIZER.to_json
-_are_scalars = SCALARS.issuperset
 
 
 def as_json(value: Any, media: list[File] | None = None) -> str:
@@ -35,15 +32,9 @@ def as_plain(value: Any) -> Any:
 
 def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ()) -> Any:
     """Convert a value until only JSON's types, and those that pydantic writes well, are left in it."""
-    kind: type = type(value)
-    if kind is dict:
-        is_simple = _are_scalars(map(type, value.values()))
-    elif kind is list:
-        is_simple = _are_scalars(kinds := set[type](map(type, value))) or {*map(converter_for, kinds)} == {native}
-    else:
-        is_simple = kind in SCALARS or converter_for(kind) is native
-    if is_simple:
+    if is_plain(value, is_native):
         return value
+    kind: type = type(value)
     if id(value) in inside:
         return "[a circular reference]"
     inside = (*inside, id(value))

@@ -5,7 +5,8 @@
 
 import ast
 import inspect
-from collections.abc import Iterator
+import sys
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from inspect import Parameter
@@ -16,6 +17,8 @@ from typing import Any, NamedTuple
 from toolrail.errors import DefinitionError
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_BINDINGS = (ast.Assign, ast.AnnAssign, ast.NamedExpr, ast.withitem, ast.comprehension, ast.For)
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class _Supplied(NamedTuple):
@@ -59,6 +62,8 @@ def _not_supplied(wrapper: FunctionType, parameters: list[Parameter]) -> list[Pa
 
 def _callable_through(wrapper: FunctionType, parameters: list[Parameter]) -> list[Parameter]:
     own = inspect.signature(wrapper, follow_wrapped=False)
+    if not any(p.kind is p.VAR_KEYWORD for p in own.parameters.values()):
+        parameters = [p for p in parameters if p.kind is not p.VAR_KEYWORD]
     positional = [p.replace(kind=p.POSITIONAL_ONLY) if p.kind in _POSITIONAL else p for p in parameters]
     reachable = [p for p in positional if p.kind is not p.KEYWORD_ONLY or p.default is p.empty]
     for choice in parameters, positional, reachable:
@@ -83,37 +88,61 @@ def _read_calls(code: CodeType, inner: frozenset[str]) -> list[_Supplied]:
         definition = ast.parse(dedent(inspect.getsource(code))).body[0]
     except (OSError, SyntaxError, IndexError):
         return []
-    if not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef):
+    if not isinstance(definition, _Definition):
         return []
-    given = _from_the_caller(definition)
-    rest = {each.arg for each in (definition.args.vararg, definition.args.kwarg) if each}
-    assigned = {
-        node.slice.value
-        for statement in ast.walk(definition)
-        if isinstance(statement, ast.Assign) and not _mentions(statement.value, given)
-        for node in statement.targets
-        if isinstance(node, ast.Subscript) and _mentions(node.value, rest) and isinstance(node.slice, ast.Constant)
-        if isinstance(node.slice.value, str)
+    calls = (node for node in ast.walk(definition) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name))
+    return [_supplied(call, definition) for call in calls if _mentions(call.func, inner)]
+
+
+def _supplied(call: ast.Call, wrapper: _Definition) -> _Supplied:
+    named = {each.arg for each in (*wrapper.args.posonlyargs, *wrapper.args.args, *wrapper.args.kwonlyargs)}
+    rest = {each.arg for each in (wrapper.args.vararg, wrapper.args.kwarg) if each}
+    given = _derived(wrapper, named | rest)
+    spread = {place: each.value for place, each in enumerate(call.args) if isinstance(each, ast.Starred)}
+    # Where `*args` goes on whole, whatever stands beside it is an addition, even if it was worked out from them.
+    is_whole = any(isinstance(each, ast.Name) and each.id in rest - _stored(wrapper) for each in spread.values())
+    forwarded = _derived(wrapper, named) if is_whole else given
+    own = {
+        place for place, each in enumerate(call.args) if not _mentions(each, given if place in spread else forwarded)
     }
-    calls = []
-    for call in ast.walk(definition):
-        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id in inner:
-            own = [place for place, argument in enumerate(call.args) if not _mentions(argument, given)]
-            spread = min((place for place, each in enumerate(call.args) if isinstance(each, ast.Starred)), default=255)
-            keywords = {each.arg for each in call.keywords if each.arg and not _mentions(each.value, given)}
-            calls.append(_Supplied(frozenset(own), frozenset(keywords | assigned), any(p >= spread for p in own)))
-    return calls
+
+    read = named | {node.value for node in ast.walk(wrapper) if isinstance(node, ast.Constant)}
+    has_others = any(each.arg is None for each in call.keywords)
+    keywords = {
+        each.arg
+        for each in call.keywords
+        if each.arg and not (_mentions(each.value, given) and (each.arg in read or not has_others))
+    }
+    return _Supplied(
+        frozenset(own), frozenset(keywords | _set_keys(wrapper, rest)), any(a >= b for a in own for b in spread)
+    )
 
 
-def _from_the_caller(definition: ast.FunctionDef | ast.AsyncFunctionDef) -> set[str]:
-    """The names that may hold what the wrapper was called with."""
-    given = {node.arg for node in ast.walk(definition) if isinstance(node, ast.arg)}
-    assignments = [node for node in ast.walk(definition) if isinstance(node, ast.Assign | ast.AnnAssign)]
-    for statement in sorted(assignments, key=lambda node: node.lineno):
-        if statement.value and _mentions(statement.value, given):
-            given.update(n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    return given
+def _set_keys(wrapper: _Definition, rest: set[str]) -> set[str]:
+    """The keys that a wrapper sets, as in `kwargs["db"] = db`, and never reads."""
+    written, read = set(), set()
+    for node in ast.walk(wrapper):
+        match node:
+            case ast.Subscript(ast.Name(name), ast.Constant(str(key)), context) if name in rest:
+                (written if isinstance(context, ast.Store) else read).add(key)
+            case ast.Call(ast.Attribute(ast.Name(name)), [ast.Constant(str(key)), *_]) if name in rest:
+                read.add(key)
+    return written - read
 
 
-def _mentions(expression: ast.AST, names: set[str]) -> bool:
+def _derived(wrapper: _Definition, names: set[str]) -> set[str]:
+    """`names`, and the variables that are worked out from them."""
+    names = set(names)
+    for node in sorted(ast.walk(wrapper), key=lambda node: getattr(node, "lineno", sys.maxsize)):
+        for binding in getattr(node, "items", [node]):  # A `with` has several.
+            if isinstance(binding, _BINDINGS) and _mentions(binding, names):
+                names |= _stored(binding)
+    return names
+
+
+def _stored(tree: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+
+
+def _mentions(expression: ast.AST, names: Collection[str]) -> bool:
     return any(isinstance(node, ast.Name) and node.id in names for node in ast.walk(expression))

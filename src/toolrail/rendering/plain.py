@@ -1,0 +1,23 @@
+"""Tells quickly that a value needs no work, which is true of most results and of most parts of the rest."""
+
+from collections.abc import Callable
+from types import NoneType
+from typing import Any
+
+SCALARS = frozenset({str, int, float, bool, NoneType})
+
+
+def is_plain(value: Any, is_leaf: Callable[[type], bool], depth: int = 32) -> bool:
+    """Whether a value is made only of dicts, lists, JSON's scalars and classes that `is_leaf` accepts.
+
+    One that is nested deeper than `depth`, as a circular one is, does not count.
+    """
+    kind = type(value)
+    if kind is not dict and kind is not list:
+        return kind in SCALARS or is_leaf(kind)
+    if not depth:
+        return False
+    for item in value.values() if kind is dict else value:
+        if type(item) not in SCALARS and not is_plain(item, is_leaf, depth - 1):
+            return False
+    return True
