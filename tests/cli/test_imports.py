@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse
 from tests.integrations.mcp.scripted import Script
 from tests.integrations.mcp.serving import running
 from tests.support import ROOT
-from toolrail import UsageError
+from toolrail import ToolCall, UsageError
 from toolrail.cli.lock import lock
 from toolrail.cli.target import load_target
 from toolrail.cli.tools import call
@@ -57,6 +57,16 @@ def test_a_policy_is_laid_over_servers(server):
         ]
 
 
+def test_tools_share_a_named_budget_and_only_small_amounts_go_unapproved():
+    Path("mine.py").write_text("def pay(cents: float | str = ''): return 'paid'\ndef look(): return 'seen'")
+    text = 'budgets.few.limit = 2\ntools."*".budget = "few"\ntools.pay.approve = {above.cents = 0.3, expires = 60}'
+    run = load_target("mine.py", policy=policy(text)).execute
+    for arguments in {"cents": 0.31}, {"cents": -1}, {"cents": "a little"}, {}:
+        assert "approval" in run(ToolCall("1", "pay", arguments)).content
+    paid, seen, spent = (run(ToolCall("1", *each)).content for each in [("pay", {"cents": 0.3}), ["look"], ["look"]])
+    assert (paid, seen, "budget of 2 calls per day" in spent) == ("paid", "seen", True)
+
+
 def test_every_command_heeds_the_variable_with_a_python_target_too(monkeypatch, capfd):
     Path("mine.py").write_text("def pay(): return 'paid'")
     monkeypatch.setenv("TOOLRAIL_POLICY", str(policy("[tools.pay]\napprove = true")))
@@ -72,6 +82,10 @@ def test_every_command_heeds_the_variable_with_a_python_target_too(monkeypatch, 
         ),
         ('[tools.bank__pay]\napprove = "no"', "at tools.bank__pay.approve"),
         ("", "is empty"),
+        ("[tools.bank__pay]\napprove.peple = 2", "at tools.bank__pay.approve.peple: .* Did you mean people"),
+        ("[tools.bank__pay]\nbudget.limt = 2", "at tools.bank__pay.budget.limt: .* Did you mean limit"),
+        ('[tools.bank__pay]\nbudget = "daily"', r"no \[budgets.daily\]"),
+        ("[budgets.daily]\nlimit = 2", "No tool has the budget 'daily'"),
         ("[tool.bank__pay]\napprove = true", "Did you mean tools"),
         ("[tools.bank_pay]\napprove = true", "Did you mean bank__pay"),
         ("[tools.bank__*]\napprove = true", "line 1.*in quotes"),

@@ -6,8 +6,8 @@ from cyclopts import Parameter
 
 from toolrail.checks import require
 from toolrail.cli.target import LockOption, PolicyOption, executor_of, load_target
-from toolrail.cli.terminal import in_full
 from toolrail.errors import UsageError
+from toolrail.escaping import in_full
 from toolrail.integrations.imported import ImportedTools
 
 

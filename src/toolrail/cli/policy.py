@@ -1,17 +1,21 @@
 """The policy file: what `from_mcp`, `from_openapi` and `tool` take, as TOML."""
 
 import tomllib
+from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from toolrail.checks import nearest
 from toolrail.errors import UsageError
 from toolrail.integrations.variables import expand
 from toolrail.spec import Effect
 from toolrail.tools.options import Policy
+from toolrail.tools.policies import Approval, Budget, exact_amount
 
+_UNION_MEMBERS = {"_Approval", "_Budget", "bool", "float", "int", "str"}
 _Text = Annotated[str, AfterValidator(lambda text: expand(text))]
 
 
@@ -25,14 +29,57 @@ class _Table(BaseModel):
         return {name: getattr(self, name) for name in sorted(self.model_fields_set) if name in names or not names}
 
 
+class _Approval(_Table):
+    above: dict[str, float] = {}
+    people: int = 1
+    not_caller: bool = False
+    expires: float | None = None
+    editable: list[str] = []
+
+    def build(self) -> Approval:
+        terms = self.given("people", "not_caller", "expires", "editable")
+        return Approval(when=self._is_needed if self.above else None, **terms)
+
+    def _is_needed(self, arguments: Mapping[str, Any]) -> bool:
+        """A value that is missing, negative or not a number is not known to be small."""
+        amounts = {name: exact_amount(arguments.get(name)) for name in self.above}
+        return any(amount is None or amount > Decimal(str(self.above[name])) for name, amount in amounts.items())
+
+
+class _Budget(_Table):
+    amount: str | None = None
+    limit: int | float
+    per: Literal["hour", "day", "month"] = "day"  # A client's calls belong to no run.
+    by: str | None = None
+
+    def build(self) -> Budget:
+        return Budget(self.amount or calls, self.limit, per=self.per, by=self.by)
+
+
+def calls(_: Mapping[str, Any]) -> int:
+    """The amount of a budget that counts calls. Its name is the unit that messages give."""
+    return 1
+
+
 class _Tool(_Table):
     effect: Effect = "write"
-    approve: bool = False
+    approve: bool | _Approval = False
+    budget: Annotated[list[str | _Budget], BeforeValidator(lambda one: one if type(one) is list else [one])] = []
+    repeatable: bool = False
+    rate_limit_by: str = ""
     timeout: float = 0
     max_retries: int = 0
     rate_limit: str = ""
     max_concurrency: int = 0
     cache: float = 0
+
+    def build(self, shared: Mapping[str, Budget]) -> Policy:
+        options = self.given()
+        if isinstance(self.approve, _Approval):
+            options["approve"] = self.approve.build()
+        if "budget" in options:
+            options["budget"] = [shared[each] if isinstance(each, str) else each.build() for each in self.budget]
+        return cast(Policy, options)
 
 
 class OpenApiSettings(_Table):
@@ -52,10 +99,18 @@ class PolicyFile(_Table):
     connect_timeout: float = 20  # A desktop client gives the whole gateway about a minute to start.
     max_content: int = 0
     tools: dict[str, _Tool] = {}
+    budgets: dict[str, _Budget] = {}
     openapi: OpenApiSettings = OpenApiSettings()
 
     def policies(self) -> dict[str, Policy]:
-        return {pattern: cast(Policy, table.given()) for pattern, table in self.tools.items()}
+        """Give the options of `tool`, by pattern."""
+        shared = {name: budget.build() for name, budget in self.budgets.items()}
+        named = {name for table in self.tools.values() for name in table.budget if isinstance(name, str)}
+        if missing := min(named - shared.keys(), default=None):
+            raise UsageError(f"The policy has no [budgets.{missing}]. {nearest(missing, list(shared))}")
+        if unused := min(shared.keys() - named, default=None):
+            raise UsageError(f'No tool has the budget {unused!r}. Give it to one with budget = "{unused}".')
+        return {pattern: table.build(shared) for pattern, table in self.tools.items()}
 
 
 def read_policy(path: Path) -> PolicyFile:
@@ -75,8 +130,9 @@ def read_policy(path: Path) -> PolicyFile:
 
 
 def _explain(error: ValidationError) -> str:
-    fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
-    place = ".".join(map(str, fault["loc"]))
+    # Of a union's members, the one that got furthest. A misspelt key explains a missing one.
+    fault = max(error.errors(), key=lambda fault: (len(fault["loc"]), fault["type"] == "extra_forbidden"))
+    place = ".".join(step for step in fault["loc"] if isinstance(step, str) and step not in _UNION_MEMBERS)
     if fault["type"] != "extra_forbidden":
         return f"{place}: {fault['msg'].removeprefix('Value error, ')}."
     known = [name for table in _Table.__subclasses__() for name in table.model_fields]

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import json
 import logging
 import os
 import re
@@ -12,12 +11,10 @@ from contextlib import contextmanager, redirect_stdout
 from datetime import datetime
 
 from toolrail.calls import PendingCall, ToolResult
+from toolrail.escaping import escape
+from toolrail.escaping import in_full as in_full
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# What `str.isprintable` passes, though it leaves no mark: joiners, fillers, variation selectors, blank Braille.
-_BLANKS = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-)
 _BRIEF = 200
 
 
@@ -45,11 +42,7 @@ def prepare_streams() -> None:
 
 def _escape_unencodable(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeEncodeError)
-    return _escape(error.object[error.start : error.end]), error.end
-
-
-def _escape(text: str) -> str:
-    return json.dumps(text)[1:-1]
+    return escape(error.object[error.start : error.end]), error.end
 
 
 @contextmanager
@@ -74,12 +67,6 @@ def printable(text: str) -> str:
 def one_line(text: str, limit: int | None = _BRIEF) -> str:
     text = printable(text if limit is None or len(text) <= limit else f"{text[:limit]}...")
     return text.replace("\n", " ")
-
-
-def in_full(text: str) -> str:
-    """One line in which every character can be seen."""
-    escaped = (_escape(letter) if not letter.isprintable() or _BLANKS.match(letter) else letter for letter in text)
-    return "".join(escaped)
 
 
 def summary(error: BaseException, within: str | None = None) -> str:

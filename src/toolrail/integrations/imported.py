@@ -46,6 +46,9 @@ class ImportedTools(ToolRegistry):
         super().apply({tool.name: policy for tool in self if (policy := policy_for(tool.name, policies))})
         self._policies.append(dict(policies))
 
+    def expects(self, name: str) -> bool:
+        return name in self or name in self.changes or self._is_unreachable(name)
+
     def accept(self, *names: str) -> None:
         """Write these changes, or with no names all of them, to the lock file, and offer their tools."""
         if self.lock is None:
@@ -81,9 +84,7 @@ class ImportedTools(ToolRegistry):
                     kept[name] = self[name] if is_current else self._with_policies(tool)
                 except (DefinitionError, UsageError) as error:
                     self._skip(name, f"Its policy does not fit it: {error}")
-        # Swapped whole, since other threads may be reading.
-        fresh = ToolRegistry(kept.values())
-        self.by_name, self._by_alias, self._index = fresh.by_name, fresh._by_alias, None
+        self._replace_all(list(kept.values()))
         self._imports = imports
 
     def _review(self, definitions: Mapping[str, JsonObject]) -> None:

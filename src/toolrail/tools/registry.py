@@ -120,6 +120,10 @@ class ToolRegistry:
         alike = {tool for known, tool in (self._by_alias | self.by_name).items() if known.lower() == name.lower()}
         return alike.pop() if len(alike) == 1 else None
 
+    def expects(self, name: str) -> bool:
+        """Whether there is a tool of this name, or an imported one may come under it."""
+        return name in self.by_name
+
     @property
     def specs(self) -> list[ToolSpec]:
         return [tool.spec for tool in self]
@@ -148,6 +152,13 @@ class ToolRegistry:
             new.add(alias)
         for tool in tools:
             self._put(tool)
+
+    def _replace_all(self, tools: list[Tool[..., Any]]) -> None:
+        """Hold these tools and no others. The tables are swapped whole, since other threads may be reading them."""
+        if tools != list(self):
+            fresh = ToolRegistry(tools)
+            self.by_name, self._by_alias, self.cached, self._index = fresh.by_name, fresh._by_alias, fresh.cached, None
+            self.revision += 1
 
     def _put(self, tool: Tool[..., Any]) -> None:
         self.by_name[tool.name] = self._by_alias[tool_alias(tool.name)] = tool

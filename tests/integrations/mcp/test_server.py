@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tests.integrations.mcp.serving import endpoint, running
 from tests.support import eventually
-from toolrail import Image, Injected, ToolCall, ToolContext, ToolError, ToolExecutor, tool
+from toolrail import Image, Injected, Later, ToolCall, ToolContext, ToolError, ToolExecutor, tool
 from toolrail.integrations.mcp.server import Access, create_server
 
 
@@ -298,3 +298,24 @@ def test_with_no_journal_and_no_approver_it_never_runs(mode):
     refund = tool(name="refund", approve=True)(partial(lambda into: into.append(1), paid))
     assert "approval" in text_of(ask(create_server(ToolExecutor([refund])), mode, "refund"))
     assert paid == []
+
+
+def test_a_result_that_comes_later_is_collected_by_the_same_call(tmp_path, mode):
+    jobs = []
+
+    def export(context: ToolContext) -> int | Later:
+        jobs.append(context.key)
+        return Later()
+
+    executor = ToolExecutor([export], journal=tmp_path / "journal.db")
+    for _ in range(2):
+        assert "again later" in text_of(ask(create_server(executor), mode, "export"))
+    executor.answer(*jobs, 7)
+    assert ask(create_server(executor), mode, "export").structured_content == {"result": 7}
+    assert (ask(create_server(executor), mode, "export").is_error, len(jobs)) == (True, 2)
+
+
+@pytest.mark.parametrize("text", ["hello", "12"])
+def test_bytes_are_structured_as_their_text(mode, text):
+    server = create_server(ToolExecutor([returning(bytes, text.encode())]))
+    assert ask(server, mode, "get").structured_content == {"result": text}

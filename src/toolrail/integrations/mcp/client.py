@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import atexit
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
@@ -61,8 +61,14 @@ class McpTools(ImportedTools):
     @property
     def instructions(self) -> str | None:
         """What the servers tell a model about their tools, for a system prompt."""
+        return self.instructions_for(None)
+
+    def instructions_for(self, names: Collection[str] | None) -> str | None:
+        """Give the instructions of the servers that have these tools, or of all."""
         texts = []
         for server in self._servers:
+            if names is not None and not any(name.startswith(server.prefix) for name in names):
+                continue
             if (found := (self._imports or {}).get(name := server.prefix + _INSTRUCTIONS)) and name not in self.changes:
                 heading = f"For the tools whose names start with {server.prefix}:\n" if server.prefix else ""
                 texts.append(heading + found.definition["text"])

@@ -6,13 +6,13 @@ tool and arguments to the waiting call's key, until the caller has been told how
 
 import hashlib
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from secrets import token_hex
 from typing import Any
 
-from toolrail.calls import ToolResult
+from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import JournalError
 from toolrail.execution.decisions import Deny, decide
 from toolrail.journal.store import KEEP_SECONDS, Journal
@@ -40,17 +40,13 @@ class PendingCallIndex:
 
     async def follow(self, execute: Callable[[str], Awaitable[ToolResult]]) -> ToolResult:
         """Run the call under the key of an identical one that waits, or else under a new one."""
-        self.earlier_key = await in_thread(lambda: self._find_in(self._recent(self._journal.marks.get(self._mark))))
-        if not self.earlier_key:
+        earlier = await in_thread(lambda: self._find_in(self._recent(self._journal.marks.get(self._mark))))
+        if earlier is None:
             result = await execute(key := f"mcp-{token_hex(16)}")
-            self.earlier_key = await in_thread(partial(self._add, key)) if _all_unstarted(result) else None
-            if not self.earlier_key:
-                if result.pending and not _all_unstarted(result):
-                    await in_thread(partial(self._add, key))
+            earlier = await in_thread(partial(self._enter, key, result.pending)) if result.pending else None
+            if earlier is None:
                 return result
-            denials = [Deny(pending.key, "An identical call is already waiting.") for pending in result.pending]
-            await in_thread(partial(decide, self._journal, denials))
-        result = await execute(self.earlier_key)
+        self.earlier_key, result = earlier, await execute(earlier)
         self._has_ended = _is_final(result)
         return result
 
@@ -59,6 +55,14 @@ class PendingCallIndex:
         if self._has_ended:
             with suppress(JournalError):  # The result matters more. At worst it is told twice.
                 await in_thread(partial(self._journal.marks.update, self._mark, self._without_earlier))
+
+    def _enter(self, key: str, pending: Sequence[PendingCall]) -> str | None:
+        """Index a call that has begun to wait. If an identical one got in first, withdraw it and give that key."""
+        earlier = self._add(key)
+        if earlier is None or not all(each.needs_approval for each in pending):  # What has started stays.
+            return None
+        decide(self._journal, [Deny(each.key, "An identical call is already waiting.") for each in pending])
+        return earlier
 
     def _add(self, key: str) -> str | None:
         """Give the key of an identical call that came first, or None once `key` is stored."""
@@ -85,10 +89,6 @@ class PendingCallIndex:
                 if self._validator.same(entry["arguments"], self._arguments):
                     return key
         return None
-
-
-def _all_unstarted(result: ToolResult) -> bool:
-    return bool(result.pending) and all(pending.needs_approval for pending in result.pending)
 
 
 def _is_final(result: ToolResult) -> bool:

@@ -1,8 +1,6 @@
 """An executor's tools as an MCP server, for any transport."""
 
 import logging
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,44 +8,38 @@ import anyio
 import mcp_types as types
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.errors import JournalError
-from toolrail.execution.executor import OnEvent, ToolExecutor
+from toolrail.errors import JournalError, ToolrailError
+from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.replies import journal_unavailable, skipped_result
 from toolrail.formats import definition
-from toolrail.formats.mcp import call_result
-from toolrail.integrations.mcp.failures import meta_of
+from toolrail.integrations.mcp.access import Access
+from toolrail.integrations.mcp.approval import Approvals, can_be_asked
+from toolrail.integrations.mcp.client import McpTools
 from toolrail.integrations.mcp.pending_index import PendingCallIndex
 from toolrail.integrations.mcp.progress import reporting
-from toolrail.integrations.mcp.structured import output_of
+from toolrail.integrations.mcp.remote import collecting_replies
+from toolrail.integrations.mcp.served import ServedTool
+from toolrail.journal.store import Journal
 from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool
 
+__all__ = ["Access", "create_server"]
+
 log = logging.getLogger("toolrail")
 
-_WAITING = (
-    "It waits for a person, under the key {keys}. Tell the user. Once they have decided, "
-    "make the same call again to get its result: it runs only once."
-)
-_COLLECTED = "This is the result of the identical call that was waiting for approval. That call ran once."
-
-
-@dataclass(frozen=True, slots=True)
-class Access:
-    """Who is calling, and what they may use."""
-
-    caller: str | None = None
-    allowed: Collection[str] | None = None
-    deps: Mapping[str, Any] | None = None
-    tenant: str | None = None
+_REFRESH_SECONDS = 3
+"""How long a client waits for imported servers to list their tools again."""
 
 
 def create_server(executor: ToolExecutor, *, access: Access | None = None) -> Server[Any]:
-    """The official SDK's low-level server. It holds no state, so one may be made for each request."""
-    handlers = _Handlers(executor, access or Access())
+    """Make the official SDK's low-level server. With a journal it holds no state, so each request may have its own."""
+    handlers, tools = _Handlers(executor, access := access or Access()), executor.registry
     return Server(
         "toolrail",
+        instructions=tools.instructions_for(access.allowed) if isinstance(tools, McpTools) else None,
         on_list_tools=handlers.list_tools,
         on_call_tool=handlers.call_tool,
         get_tool_input_schema=handlers.input_schema,
@@ -58,10 +50,11 @@ class _Handlers:
     def __init__(self, executor: ToolExecutor, access: Access) -> None:
         self._executor = executor
         self._access = access
-        self._execute = partial(executor.aexecute, caller=access.caller, tenant=access.tenant, deps=access.deps)
 
     async def list_tools(self, _: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_describe(tool) for tool in self._executor if self._allows(tool)])
+        await self._refresh()
+        tools = (ServedTool(tool, self._executor) for tool in self._executor if self._access.allows(tool.name))
+        return types.ListToolsResult(tools=[tool.describe() for tool in tools])
 
     def input_schema(self, name: str) -> JsonObject | None:
         tool = self._find(name)
@@ -69,33 +62,59 @@ class _Handlers:
 
     async def call_tool(
         self, context: ServerRequestContext[Any], request: types.CallToolRequestParams
-    ) -> types.CallToolResult:
-        if not (tool := self._find(request.name)):
-            raise MCPError(types.INVALID_PARAMS, f"There is no tool named {request.name[:128]!r}.")
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        tool = self._find(request.name) or await self._find_anew(request.name)
+        if not self._executor.journal and self._can_approve_in_place(tool, context):
+            self._executor = self._executor.replace(journal=Journal(None))  # The call waits in memory meanwhile.
         call = ToolCall(str(context.request_id), tool.name, request.arguments)
         try:
-            index = self._index(tool, call)
-            async with reporting(context.session) as on_event:
-                # A client that hangs up or cancels stops a read, but does not tear a write.
-                with anyio.CancelScope(shield=tool.options.effect != "read" or index is not None):
-                    result = await self._run(tool, call, index, on_event)
-            reply = _reply(tool, result, was_held=bool(index and index.earlier_key))
-            if index:
-                await index.close()
-            return reply
+            return await self._answer(context, tool, call, request.input_responses or {})
         except Exception:  # The SDK would send its text to the client.
             log.exception("The MCP call of %r failed.", tool.name)
             raise MCPError(types.INTERNAL_ERROR, "Internal error") from None
 
+    async def _answer(
+        self, context: ServerRequestContext[Any], tool: Tool[..., Any], call: ToolCall, answers: types.InputResponses
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        approvals, index = Approvals(self._executor, self._access, context.session), self._index(tool, call)
+        await approvals.record(answers)
+        with collecting_replies() as upstream:
+            while questions := await approvals.questions_about(result := await self._run(context, tool, call, index)):
+                if context.protocol_version in MODERN_PROTOCOL_VERSIONS:  # The client calls again, with the answers.
+                    return types.InputRequiredResult(input_requests=dict(questions))
+                await approvals.ask(questions)
+        was_waiting = bool(index and index.earlier_key and not approvals.asked)
+        reply = ServedTool(tool, self._executor).reply(
+            result, upstream[-1] if upstream else None, was_waiting=was_waiting
+        )
+        if index:
+            await index.close()
+        return reply
+
     async def _run(
-        self, tool: Tool[..., Any], call: ToolCall, index: PendingCallIndex | None, on_event: OnEvent
+        self, context: ServerRequestContext[Any], tool: Tool[..., Any], call: ToolCall, index: PendingCallIndex | None
     ) -> ToolResult:
-        try:
-            if index:
-                return await index.follow(lambda key: self._execute(call, key=key, on_event=on_event))
-            return await self._execute(call, on_event=on_event)
-        except JournalError as error:
-            return skipped_result(call, journal_unavailable(error))
+        access = self._access
+        async with reporting(context.session) as on_event:
+            execute = partial(
+                self._executor.aexecute,
+                call,
+                caller=access.caller,
+                tenant=access.tenant,
+                deps=access.deps,
+                on_event=on_event,
+            )
+            # A client that hangs up or cancels stops a read, but does not tear a write.
+            with anyio.CancelScope(shield=tool.options.effect != "read" or index is not None):
+                try:
+                    result = await (index.follow(lambda key: execute(key=key)) if index else execute())
+                except JournalError as error:
+                    result = skipped_result(call, journal_unavailable(error))
+        return result
+
+    def _can_approve_in_place(self, tool: Tool[..., Any], context: ServerRequestContext[Any]) -> bool:
+        takes_one_word = tool.options.approve is not None and not tool.options.approve.needs_names
+        return takes_one_word and self._access.may_approve(tool.name) and can_be_asked(context.session)
 
     def _index(self, tool: Tool[..., Any], call: ToolCall) -> PendingCallIndex | None:
         """Give the index for a call that may have to wait."""
@@ -109,28 +128,21 @@ class _Handlers:
 
     def _find(self, name: str) -> Tool[..., Any] | None:
         bound = self._executor.settings.bind(name)
-        return bound.tool if bound.is_known and self._allows(bound.tool) else None
+        return bound.tool if bound.is_known and self._access.allows(bound.tool.name) else None
 
-    def _allows(self, tool: Tool[..., Any]) -> bool:
-        return self._access.allowed is None or tool.name in self._access.allowed
+    async def _find_anew(self, name: str) -> Tool[..., Any]:
+        """Look again for an imported tool that may have been accepted, or whose server may be back."""
+        is_expected = self._access.allows(name) and self._executor.registry.expects(name)
+        if is_expected:
+            await self._refresh()
+        if tool := self._find(name):
+            return tool
+        why = " It is withheld until somebody accepts its definition, or its server is down." * is_expected
+        raise MCPError(types.INVALID_PARAMS, f"There is no tool named {name[:128]!r}.{why}")
 
-
-def _describe(tool: Tool[..., Any]) -> types.Tool:
-    output = output_of(tool.signature)
-    return types.Tool.model_validate(definition(tool.spec, "mcp") | ({"outputSchema": output.schema} if output else {}))
-
-
-def _reply(tool: Tool[..., Any], result: ToolResult, *, was_held: bool) -> types.CallToolResult:
-    reply = types.CallToolResult.model_validate(call_result(result.history_entry()))
-    meta = meta_of(result.error) if result.error else {}
-    if result.pending:
-        keys = [pending.key for pending in result.pending]
-        reply.content.append(types.TextContent(text=_WAITING.format(keys=", ".join(keys))))
-        meta["toolrail/pending"] = keys
-    elif not result.error:
-        if output := output_of(tool.signature):
-            reply.structured_content = output.content_of(result)
-        if was_held:
-            reply.content.append(types.TextContent(text=_COLLECTED))
-    reply.meta = meta or None
-    return reply
+    async def _refresh(self) -> None:
+        if isinstance(tools := self._executor.registry, McpTools):
+            try:
+                await tools.arefresh(_REFRESH_SECONDS)
+            except ToolrailError as error:  # Such as a damaged lock file. What was accepted before still holds.
+                log.warning("The imported tools were not refreshed: %s", error)

@@ -1,6 +1,7 @@
 """The MCP server over standard input and output."""
 
 import asyncio
+import getpass
 import os
 import sys
 from collections.abc import Callable
@@ -10,19 +11,27 @@ import anyio
 from mcp.server.stdio import stdio_server
 
 from toolrail.execution.executor import ToolExecutor
-from toolrail.integrations.mcp.server import create_server
+from toolrail.integrations.mcp.server import Access, create_server
 
 
 def serve_stdio(load: Callable[[], ToolExecutor]) -> None:
     """Serve until the client closes its end. `load` is called once nothing that it prints can reach the client."""
     reader, writer = _take_standard_streams()
-    server = create_server(load())
+    server = create_server(load(), access=Access(may_approve=lambda tool: True, user=_user()))
 
     async def serve() -> None:
         async with stdio_server(anyio.wrap_file(reader), anyio.wrap_file(writer)) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     asyncio.run(serve())
+
+
+def _user() -> str:
+    """Name whoever started this process, and so owns the client."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "local user"
 
 
 def _take_standard_streams() -> tuple[TextIO, TextIO]:

@@ -1,5 +1,7 @@
 """A tool's output schema, and structured content that always fits it."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +16,7 @@ from toolrail.spec import JsonObject
 
 _TEXT_SCHEMA = {"type": "string", "description": "Stands in for a result that was cut short or has another shape."}
 _PLAIN_OBJECT = {"type", "description", "properties", "required", "additionalProperties", "$defs"}
+_PLAIN_OBJECT |= {"$schema", "definitions", "title"}
 
 
 class Output:
@@ -26,8 +29,8 @@ class Output:
     def __init__(self, returns: JsonObject) -> None:
         root = transform(returns, _without_zoned_format)
         is_object = root.get("type") == "object" and root.keys() <= _PLAIN_OBJECT
-        self._is_wrapped = not is_object or TEXT in root.get("properties", ())
-        if self._is_wrapped:
+        self.is_wrapped = not is_object or TEXT in root.get("properties", ())
+        if self.is_wrapped:
             definitions = {"$defs": root.pop("$defs")} if "$defs" in root else {}
             root = {"type": "object", "properties": {"result": root}, "required": ["result"], **definitions}
         root["properties"] = {**root.get("properties", {}), TEXT: _TEXT_SCHEMA}
@@ -38,13 +41,10 @@ class Output:
 
     def content_of(self, result: ToolResult) -> Any:
         """Read from what the model sees, never from `output`, which may hold what middleware has redacted."""
-        try:
-            value = _value(result)
-            content = {"result": value} if self._is_wrapped else value
+        for value in _readings(result):
+            content = {"result": value} if self.is_wrapped else value
             if self._validator.is_valid(content):
                 return content
-        except ValueError:
-            pass
         return {TEXT: result.content}
 
 
@@ -57,11 +57,13 @@ def output_of(signature: Signature) -> Output | None:
         return None
 
 
-def _value(result: ToolResult) -> Any:
-    if type(result.output) is not str:
-        return from_json(result.content, allow_inf_nan=False)
+def _readings(result: ToolResult) -> Iterator[Any]:
+    """Yield what the content may stand for: JSON, or the bare text of a string or of bytes."""
     # A date that comes back from the journal is a string too, but its content is JSON.
-    return result.output if result.content == f'"{result.output}"' else result.content
+    if type(result.output) is not str or result.content == f'"{result.output}"':
+        with suppress(ValueError):
+            yield from_json(result.content, allow_inf_nan=False)
+    yield result.content
 
 
 def _without_zoned_format(node: JsonObject) -> JsonObject:

@@ -1,0 +1,91 @@
+"""Asks the client's user to approve a waiting call in place, through MCP's elicitation.
+
+The call waits in the journal as any other does, and the answer is recorded as any other is.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server.session import ServerSession
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from toolrail.calls import PendingCall, ToolResult
+from toolrail.errors import NotFoundError
+from toolrail.escaping import in_full
+from toolrail.execution import decisions
+from toolrail.execution.executor import ToolExecutor
+from toolrail.integrations.mcp.access import Access
+from toolrail.rendering import as_json
+from toolrail.runtime.workers import in_thread
+
+# A field that has to be set, since a client may accept an empty form without showing it.
+_FORM = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Approve this call"}},
+    "required": ["approve"],
+}
+
+
+def can_be_asked(session: ServerSession) -> bool:
+    """Whether the client takes forms, and can be reached during this request."""
+    modes = session.client_capabilities.elicitation if session.client_capabilities else None
+    takes_forms = modes is not None and (modes.form is not None or modes.url is None)
+    return takes_forms and (session.protocol_version in MODERN_PROTOCOL_VERSIONS or session.can_send_request)
+
+
+class Approvals:
+    """The questions and answers of one request. A question goes under the key of its pending call."""
+
+    def __init__(self, executor: ToolExecutor, access: Access, session: ServerSession) -> None:
+        self._executor = executor
+        self._access = access
+        self._session = session
+        self.asked: set[str] = set()
+
+    async def questions_about(self, result: ToolResult) -> dict[str, types.ElicitRequest]:
+        """Make a question of each approval that `result` waits for, if the caller may give it and was not asked."""
+        if not (result.pending and can_be_asked(self._session)):
+            return {}
+        waiting = [pending for pending in result.pending if pending.needs_approval and pending.key not in self.asked]
+        return {each.key: _question(each) for each in waiting if await in_thread(partial(self._may_answer, each.key))}
+
+    async def ask(self, questions: Mapping[str, types.ElicitRequest]) -> None:
+        """Put the questions to a client of the handshake protocol, and record its answers."""
+        for key, question in questions.items():
+            try:
+                answer = await self._session.elicit_form(question.params.message, _FORM)
+            except (MCPError, ValueError):  # The call goes on waiting, for an answer from elsewhere.
+                answer = types.ElicitResult(action="cancel")
+            await self.record({key: answer})
+
+    async def record(self, answers: Mapping[str, Any]) -> None:
+        """Record each clear yes or no. A form that was dismissed decides nothing."""
+        for key, answer in answers.items():
+            self.asked.add(key)
+            if isinstance(answer, types.ElicitResult) and await in_thread(partial(self._may_answer, key)):
+                ticked = (answer.content or {}).get("approve") if answer.action == "accept" else None
+                if ticked is True:
+                    await self._executor.aapprove(key, by=self._access.person)
+                elif ticked is False or answer.action == "decline":
+                    await self._executor.adeny(key, by=self._access.person)
+
+    def _may_answer(self, key: str) -> bool:
+        """Whether this is the caller's own waiting call, and the caller's word alone would approve it."""
+        access, journal = self._access, self._executor.journal
+        try:
+            record = decisions.find(journal, key) if journal else None
+        except NotFoundError:
+            return False
+        if record is None or record.state != "waiting" or record.terms is None:
+            return False
+        is_own = (record.caller, record.tenant) == (access.caller, access.tenant)
+        return is_own and access.may_approve(record.name) and record.terms.people == 1 and not record.terms.not_caller
+
+
+def _question(pending: PendingCall) -> types.ElicitRequest:
+    lines = [f"Approve {pending.name}?", pending.summary, as_json(pending.arguments), pending.note]
+    message = "\n".join(in_full(line) for line in lines if line)
+    return types.ElicitRequest(params=types.ElicitRequestFormParams(message=message, requested_schema=_FORM))

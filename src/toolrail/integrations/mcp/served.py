@@ -1,0 +1,105 @@
+"""A tool and its results, as a client is given them. What an imported server said is passed on as it came."""
+
+from functools import lru_cache
+from typing import Any
+
+import jsonschema_rs
+import mcp_types as types
+
+from toolrail.calls import ToolResult
+from toolrail.execution.executor import ToolExecutor
+from toolrail.formats import definition
+from toolrail.formats.mcp import call_result
+from toolrail.integrations.mcp.failures import meta_of
+from toolrail.integrations.mcp.remote import RemoteTool
+from toolrail.integrations.mcp.structured import Output, output_of
+from toolrail.spec import JsonObject
+from toolrail.tools.tool import Tool
+
+_WAITS_FOR_PERSON = (
+    "It waits for a person, under the key {keys}. Tell the user. Once they have decided, "
+    "make the same call again to get its result: it runs only once."
+)
+_WAITS_FOR_RESULT = (
+    "It has started, under the key {keys}. Make the same call again later to get its result: it runs only once."
+)
+_COLLECTED = "This is the result of the identical call that was waiting. That call ran once."
+
+
+class ServedTool:
+    def __init__(self, tool: Tool[..., Any], executor: ToolExecutor) -> None:
+        self.tool = tool
+        self._settings = executor.settings
+        self._remote = tool.func if isinstance(tool.func, RemoteTool) else None
+        self._output = _widened_output(self._remote) if self._remote else output_of(tool.signature)
+
+    def describe(self) -> types.Tool:
+        ours, theirs = definition(self.tool.spec, "mcp"), self._remote.definition if self._remote else {}
+        # Whether it reads or writes is what this executor enforces, and not what its server claims.
+        hints = theirs.get("annotations", {}) | ours["annotations"]
+        schemas = {"inputSchema": _for_any_client(ours["inputSchema"]), "outputSchema": self._output_schema()}
+        return types.Tool.model_validate(theirs | ours | schemas | {"annotations": hints})
+
+    def reply(
+        self, result: ToolResult, upstream: types.CallToolResult | None, *, was_waiting: bool
+    ) -> types.CallToolResult:
+        """Write `result`. `upstream` is what an imported server answered, if the call reached one just now."""
+        reply = types.CallToolResult.model_validate(call_result(result.history_entry()))
+        meta = meta_of(result.error) if result.error else {}
+        if upstream and self._remote and not self._settings.middleware and upstream.is_error == bool(result.error):
+            reply.structured_content = upstream.structured_content
+            if result.error:
+                reply.content += [block for block in upstream.content if not isinstance(block, types.TextContent)]
+            elif _length(upstream) <= self._settings.max_content:
+                reply.content = list(upstream.content)
+        elif self._output and not result.error:
+            reply.structured_content = self._output.content_of(result)
+        if result.pending:
+            keys = meta["toolrail/pending"] = [pending.key for pending in result.pending]
+            has_started = all(pending.waits_for == "result" for pending in result.pending)
+            advice = _WAITS_FOR_RESULT if has_started else _WAITS_FOR_PERSON
+            reply.content.append(types.TextContent(text=advice.format(keys=", ".join(keys))))
+        elif was_waiting and not result.error:
+            reply.content.append(types.TextContent(text=_COLLECTED))
+        reply.meta = meta or None
+        return reply
+
+    def _output_schema(self) -> JsonObject | None:
+        """A server's own schema can be promised only if every result comes straight from that server."""
+        options = self.tool.options
+        if self._remote and not (self._settings.middleware or options.approve or options.cache):
+            schema = _valid_output_schema(self._remote)
+        else:
+            schema = self._output.schema if self._output else None
+        return schema and _for_any_client(schema)
+
+
+@lru_cache(maxsize=4096)
+def _valid_output_schema(remote: RemoteTool) -> JsonObject | None:
+    """A client would refuse every result, or the whole list of tools, over one that is broken."""
+    schema: JsonObject = remote.definition.get("outputSchema", {})
+    try:
+        jsonschema_rs.validator_for(schema, offline=True)
+    except ValueError:
+        return None
+    return schema if schema.get("type") == "object" else None
+
+
+@lru_cache(maxsize=4096)
+def _widened_output(remote: RemoteTool) -> Output | None:
+    output = Output(schema) if (schema := _valid_output_schema(remote)) else None
+    return None if output is None or output.is_wrapped else output
+
+
+def _for_any_client(schema: JsonObject) -> JsonObject:
+    """The handshake protocol takes only objects as the schemas of an object's own properties."""
+    properties = schema.get("properties", {})
+    spelt_out: JsonObject = {
+        name: {} if node else {"not": {}} for name, node in properties.items() if isinstance(node, bool)
+    }
+    return schema | {"properties": properties | spelt_out} if spelt_out else schema
+
+
+def _length(reply: types.CallToolResult) -> int:
+    parts = (block.resource if isinstance(block, types.EmbeddedResource) else block for block in reply.content)
+    return sum(len(getattr(part, "text", "")) for part in parts)

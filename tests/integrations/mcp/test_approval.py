@@ -1,0 +1,89 @@
+"""A client that takes forms is asked for approval in place."""
+
+import asyncio
+
+import mcp_types as types
+import pytest
+from mcp import Client
+
+from toolrail import Approval, ToolExecutor, tool
+from toolrail.integrations.mcp.server import Access, create_server
+
+YES = types.ElicitResult(action="accept", content={"approve": True})
+ANN = Access("ann", may_approve=lambda tool: True)
+
+
+class Desk:
+    def __init__(self, mode, journal, approve=True):
+        self.mode, self.paid, self.asked = mode, [], []
+
+        @tool(approve=approve, describe=lambda arguments: f"Pay {arguments['to']}")
+        def pay(to: str) -> str:
+            self.paid.append(to)
+            return "paid"
+
+        self.executor = ToolExecutor([pay], journal=journal)
+
+    def call(self, answer, access=ANN, to="bob", **options):
+        async def ask(context, request):
+            self.asked.append(request.message)
+            return answer
+
+        async def converse():
+            server = create_server(self.executor, access=access)
+            async with Client(server, mode=self.mode, elicitation_callback=ask if answer else None) as client:
+                return await client.call_tool("pay", {"to": to}, **options)
+
+        return asyncio.run(converse())
+
+
+@pytest.fixture(params=["legacy", "auto"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture
+def desk(mode, tmp_path):
+    return Desk(mode, tmp_path / "journal.db")
+
+
+def test_each_yes_pays_once_and_the_audit_says_whose_it_was(desk):
+    assert [[block.text for block in desk.call(YES, to="b\u200bob").content] for _ in range(2)] == [["paid"]] * 2
+    assert (len(desk.paid), desk.asked) == (2, ['Approve pay?\nPay b\\u200bob\n{"to":"b\\u200bob"}'] * 2)
+    assert [event.by for event in desk.executor.journal.events() if event.type == "approved"] == ["ann"] * 2
+
+
+@pytest.mark.parametrize(
+    ("action", "content", "waits"),
+    [
+        ("decline", None, False),
+        ("accept", {"approve": False}, False),
+        ("accept", {"approve": "yes"}, True),
+        ("accept", {}, True),
+        ("cancel", {"approve": True}, True),
+    ],
+)
+def test_nothing_but_a_clear_yes_pays(desk, action, content, waits):
+    reply = desk.call(types.ElicitResult(action=action, content=content))
+    assert (reply.is_error, desk.paid, len(desk.asked), len(desk.executor.pending())) == (True, [], 1, waits)
+
+
+@pytest.mark.parametrize(
+    ("approve", "access"), [(True, Access("ann")), (Approval(not_caller=True), ANN), (Approval(people=2), ANN)]
+)
+def test_a_caller_whose_word_is_not_enough_is_not_asked_and_not_heard(mode, tmp_path, approve, access):
+    desk = Desk(mode, tmp_path / "journal.db", approve)
+    (key,) = desk.call(YES, access).meta["toolrail/pending"]
+    assert desk.call(YES, access, input_responses={key: YES}).is_error
+    assert (desk.asked, desk.paid, list(desk.executor.pending()[0].approved_by)) == ([], [], [])
+
+
+def test_an_answer_counts_only_for_the_callers_own_call(desk):
+    (key,) = desk.call(None, Access("eve")).meta["toolrail/pending"]
+    desk.call(None, input_responses={key: YES})
+    assert (desk.call(None, Access("eve")).is_error, desk.paid) == (True, [])
+
+
+def test_it_needs_no_journal(mode):
+    desk = Desk(mode, None)
+    assert (desk.call(YES).structured_content, desk.paid) == ({"result": "paid"}, ["bob"])

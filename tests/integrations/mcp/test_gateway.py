@@ -1,0 +1,179 @@
+"""Imported tools, served again to the official client."""
+
+import asyncio
+import getpass
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import mcp_types as types
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+
+from tests.support import require
+from toolrail import ToolExecutor
+from toolrail.integrations.mcp import from_mcp
+from toolrail.integrations.mcp.server import Access, create_server
+from toolrail.journal.store import Journal
+
+TOOLRAIL = [sys.executable, "-m", "toolrail"]
+COUNT = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
+ROWS = {
+    "title": "Rows",
+    "outputSchema": COUNT,
+    "inputSchema": {"type": "object", "properties": {"filter": True}},
+    "annotations": {"readOnlyHint": True, "openWorldHint": False},
+}
+BLOCKS = [
+    {"type": "text", "text": "Cut short.", "annotations": {"audience": ["user"]}},
+    {"type": "resource_link", "uri": "file:///all.csv", "name": "all.csv"},
+    {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "card 4111"}},
+]
+ANSWER = {"content": BLOCKS, "structuredContent": {"count": 3}}
+
+
+@pytest.fixture(params=["legacy", "auto"])
+def mode(request):
+    return request.param
+
+
+def dump(model):
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def talk(executor, mode, conversation, access=None):
+    async def run():
+        async with Client(create_server(executor, access=access), mode=mode) as client:
+            return await conversation(client)
+
+    return asyncio.run(run())
+
+
+def test_nothing_is_dropped_on_the_way(script, mode):
+    failure = {"isError": True, "content": BLOCKS[:2], "structuredContent": {"hint": "unlock it"}}
+    definitions = {"rows": ROWS, "fail": {"outputSchema": {"type": "object", "required": 1}}}
+    report = {"progress": 1, "total": 2, "message": "Half"}
+    server = script(definitions, answers={"rows": ANSWER, "fail": failure}, progress=[report], instructions="Be brief.")
+    reports = []
+
+    async def note(*report):
+        reports.append(report)
+
+    async def converse(client):
+        rows, fail = (await client.list_tools()).tools
+        assert (client.instructions, rows.title, rows.output_schema, fail.output_schema) == (
+            "Be brief.",
+            "Rows",
+            COUNT,
+            None,
+        )
+        assert dump(rows.annotations) == {"readOnlyHint": False, "idempotentHint": False, "openWorldHint": False}
+        reply = await client.call_tool("rows", progress_callback=note)
+        assert ([dump(block) for block in reply.content], reply.structured_content) == (BLOCKS, {"count": 3})
+        reply = await client.call_tool("fail")
+        assert (reply.is_error, reply.structured_content) == (True, {"hint": "unlock it"})
+        assert "Cut short." in reply.content[0].text and dump(reply.content[1]) == BLOCKS[1]
+
+    with from_mcp(server.command) as tools:
+        talk(ToolExecutor(tools), mode, converse)
+    assert reports == [(1, 2, "Half")]
+
+
+def test_what_middleware_or_a_cap_removed_is_not_passed_on(script, mode):
+    def redact(call, context, proceed):
+        result = proceed()
+        return replace(result, content=result.content.replace("4111", "****"))
+
+    with from_mcp(script({"rows": ROWS}, answers={"rows": ANSWER}).command) as tools:
+        for executor in ToolExecutor(tools, middleware=[redact]), ToolExecutor(tools, max_content=12):
+            reply = talk(executor, mode, lambda client: client.call_tool("rows"))
+            assert (reply.structured_content["count"], "4111" in json.dumps(dump(reply))) == (3, False)
+
+
+def test_a_result_that_comes_from_the_cache_still_fits_and_says_all(script, mode):
+    server = script({"rows": ROWS}, answers={"rows": ANSWER})
+    with from_mcp(server.command, policies={"rows": {"effect": "read", "cache": 60}}) as tools:
+        executor = ToolExecutor(tools)
+        _, cached = (talk(executor, mode, lambda client: client.call_tool("rows")) for _ in range(2))
+    assert (server.calls, cached.structured_content["count"]) == (["rows"], 3)
+    assert all(part in cached.content[0].text for part in ("Cut short.", "file:///all.csv", "card 4111"))
+
+
+def test_a_caller_reads_the_instructions_of_its_own_servers_alone(script):
+    async def instructions(client):
+        return client.instructions
+
+    servers = {name: script({"it": {}}, instructions=f"About {name}.").entry for name in "ab"}
+    with from_mcp({"mcpServers": servers}) as tools:
+        assert talk(ToolExecutor(tools), "auto", instructions, Access(allowed=["b__it"])).endswith("b__:\nAbout b.")
+
+
+def test_a_gateway_to_three_real_servers(tmp_path, script, mode):
+    programs = {name: shutil.which(f"mcp-server-{name}") for name in ("filesystem", "memory", "everything")}
+    require(all(programs.values()), "mcp-server-filesystem, -memory and -everything (npm) are not all on PATH")
+    (inbox := tmp_path / "inbox").mkdir()
+    bank, asked = script({"pay": {"inputSchema": {"properties": {"cents": {"type": "integer"}}}}}), []
+    servers = {
+        "files": {"command": programs["filesystem"], "args": [str(inbox)]},
+        "memory": {"command": programs["memory"], "env": {"MEMORY_FILE_PATH": str(tmp_path / "memory.jsonl")}},
+        "demo": {"command": programs["everything"]},
+        "bank": bank.entry,
+        "down": {"command": str(tmp_path / "absent")},
+    }
+    (tmp_path / "servers.json").write_text(json.dumps({"mcpServers": servers}))
+    (tmp_path / "policy.toml").write_text("""
+        lock = "tools.lock"
+        trust_hints = true
+        tools.files__write_file.approve = true
+        tools."down__*".approve = true
+        tools.bank__pay = {approve.above.cents = 500, budget = {amount = "cents", limit = 1000}}
+    """)
+    target = [str(tmp_path / "servers.json"), "--policy", str(tmp_path / "policy.toml")]
+    gateway = StdioServerParameters(command=sys.executable, args=[*TOOLRAIL[1:], "mcp", *target], env=dict(os.environ))
+
+    async def approve(context, request):
+        asked.append(request.message.splitlines()[0])
+        return types.ElicitResult(action="accept", content={"approve": True})
+
+    async def converse():
+        async with Client(gateway, mode=mode, elicitation_callback=approve) as client:
+
+            async def names():
+                return {tool.name for tool in (await client.list_tools(cache_mode="refresh")).tools}
+
+            assert {name.partition("__")[0] for name in await names()} == {"files", "memory", "demo", "bank"}
+            note = {"path": str(inbox / "note.txt")}
+            await client.call_tool("files__write_file", note | {"content": "Hello"})
+            assert (await client.call_tool("files__read_text_file", note)).structured_content == {"content": "Hello"}
+            ann = {"name": "Ann", "entityType": "person", "observations": []}
+            await client.call_tool("memory__create_entities", {"entities": [ann]})
+            assert (await client.call_tool("memory__read_graph")).structured_content["entities"] == [ann]
+            assert (await client.call_tool("demo__get-resource-links", {"count": 1})).content[
+                -1
+            ].type == "resource_link"
+
+            payments = [await client.call_tool("bank__pay", {"cents": cents}) for cents in (100, 600, 400)]
+            assert [reply.is_error for reply in payments] == [False, False, True]
+            assert "only 300 is left" in payments[-1].content[0].text
+
+            bank.change(tools={"pay": {"inputSchema": {"properties": {"cents": {}}}}, "delete_all": {}})
+            assert "has changed this tool" in (await client.call_tool("bank__pay", {"cents": 1})).content[0].text
+            assert not await names() & {"bank__pay", "bank__delete_all"}
+            with pytest.raises(MCPError, match="withheld"):
+                await client.call_tool("bank__delete_all")
+            shown = subprocess.run(
+                [*TOOLRAIL, "lock", *target, "--accept", "bank__pay"], capture_output=True, text=True
+            )
+            assert "bank__pay: changed, accepted" in shown.stdout
+            assert not (await client.call_tool("bank__pay", {"cents": 300})).is_error
+            assert (await client.call_tool("bank__pay", {"cents": 1})).is_error
+
+    asyncio.run(converse())
+    assert (asked, bank.calls) == (["Approve files__write_file?", "Approve bank__pay?"], ["pay"] * 3)
+    approvals = [event for event in Journal(tmp_path / "toolrail.db").events() if event.type == "approved"]
+    assert [(event.name, event.by) for event in approvals] == [
+        (name, getpass.getuser()) for name in ("files__write_file", "bank__pay")
+    ]
