@@ -26,7 +26,7 @@ def test_hidden_parameters_are_read_whatever_the_others_are():
 def test_an_open_schema_lets_no_hidden_name_through(name):
     check = of_schema({"additionalProperties": True}, partial(act, bare=1)).validator.check
     assert check({"other": 1}, [])[1] == {"other": 1}
-    with pytest.raises(ToolError, match=f"{name}: cannot be set"):
+    with pytest.raises(ToolError, match=f"{name} cannot be set"):
         check({name: 1}, [])
 
 

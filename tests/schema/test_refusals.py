@@ -16,20 +16,22 @@ def refusal(arguments):
     return result.content
 
 
-def test_the_sound_arguments_are_repeated():
-    text = refusal('{"order": "soon", "speed": "express", "notify": false}')
-    assert "whole call again" in text
-    assert '"speed": "express", "notify": false' in text
+@pytest.mark.parametrize(
+    ("sent", "outline"),
+    [
+        ('{"order": 1, "speed": 2, "notify": false}', '{"order": 1, "speed": <correct value>, "notify": false}'),
+        ('{"notify": false}', '{"notify": false, "order": <correct value>}'),
+        ('{"orders": 1, "notif": false, "confirm": true}', '{"order": 1, "notify": false}'),
+        ({"order": [], "note": "word " * 500}, '{"order": <correct value>, "note": <as before>}'),
+        ('{"order": 1, "api_keys": "sk-1"}', '{"order": 1, "api_key": <as before>}'),
+    ],
+)
+def test_the_call_is_outlined_with_its_sound_arguments(sent, outline):
+    assert refusal(sent).endswith(f"again, keeping the other arguments that you sent: {outline}")
 
 
-@pytest.mark.parametrize("end", ['"order": 12', '"note": "leave it at', '"notify": tr'])
+@pytest.mark.parametrize("end", ['"order": 12', '"note": "leave 12 at', '"note": [12, '])
 def test_a_value_that_was_cut_is_not_repeated(end):
-    text = refusal('{"speed": "express", "api_key": "", ' + end)
+    text = refusal('{"speed": "express", "api_key": "sk-12", ' + end)
     assert '"speed": "express"' in text
-    assert end.split(":")[0] not in text
-
-
-def test_long_values_and_secrets_are_only_named():
-    text = refusal({"order": [], "note": "word " * 500, "api_key": "sk-1", "notify": False})
-    assert '{"notify": false} and note and api_key' in text
-    assert "word" not in text and "sk-1" not in text
+    assert "12" not in text

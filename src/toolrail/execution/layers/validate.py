@@ -8,6 +8,8 @@ from toolrail.execution.failures import to_tool_error
 from toolrail.execution.settings import BoundTool
 from toolrail.schema.validation.defaults import completed
 
+_SEND_AGAIN = "Nothing ran. Send the call again under the right name, with the same arguments."
+
 
 def wrap(inner: Handler, tool: BoundTool) -> Handler:
     validator, name, is_known = tool.validator, tool.name, tool.is_known
@@ -39,5 +41,5 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
 def _not_found(call: Call) -> ToolError:
     allowed, name = call.context.allowed, call.request.name
     names = [known for known in call.tool.settings.registry.by_name if allowed is None or known in allowed]
-    message = f"There is no tool named {name[:100]!r}. {nearest(name, names)}"
+    message = f"There is no tool named {name[:100]!r}. {nearest(name, names)} {_SEND_AGAIN if names else ''}".rstrip()
     return ToolError(message, type=ToolErrorType.NOT_FOUND, recoverable=True)

@@ -120,7 +120,7 @@ def _supplied(call: ast.Call, wrapper: _Definition) -> _Supplied:
 
 def _set_keys(wrapper: _Definition, rest: set[str]) -> set[str]:
     """The keys that a wrapper sets, as in `kwargs["db"] = db`, and never reads."""
-    written, read = set(), set()
+    written, read = set[str](), set[str]()
     for node in ast.walk(wrapper):
         match node:
             case ast.Subscript(ast.Name(name), ast.Constant(str(key)), context) if name in rest:

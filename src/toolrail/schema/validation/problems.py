@@ -1,9 +1,10 @@
 """Words for what is wrong with a call's arguments, and for what the model should do next."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from jiter import from_json
@@ -11,7 +12,7 @@ from pydantic_core import to_json
 
 from toolrail.errors import ToolError
 from toolrail.schema.shapes import KINDS, TIME_EXAMPLES, Form, Shape
-from toolrail.schema.validation.parse import MAX_REPAIR_BYTES, invalid
+from toolrail.schema.validation.parse import CUT_OFF, MAX_REPAIR_BYTES, invalid
 from toolrail.spec import JsonObject
 
 MAX_PROBLEMS = 5
@@ -20,6 +21,8 @@ MAX_REPEATED = 600
 
 Path = tuple[str | int, ...]
 Note = tuple[Path, str]
+Secrets = Callable[[str, Any], bool]
+"""Tells whether an argument, given by its name and value, is or holds a secret."""
 
 
 def describe(note: Note) -> str:
@@ -28,48 +31,63 @@ def describe(note: Note) -> str:
     return f"{place}: {text}" if place else text
 
 
-def refusal(problems: list[Note], sent: JsonObject, secret: Collection[str]) -> ToolError:
+def refusal(problems: list[Note], sent: JsonObject, secret: Secrets, root: Shape) -> ToolError:
     """Make the error that lists `problems`, and asks for the call again with the rest of what was `sent`."""
-    lines = "\n".join(f"- {describe(problem).rstrip('.')}" for problem in problems[:MAX_PROBLEMS])
-    faulty = {path[0] if path else None for path, _ in problems}
+    lines = "".join(f"- {describe(problem).rstrip('.')}\n" for problem in problems[:MAX_PROBLEMS])
     # Which arguments are sound is known only if the list is complete, and each problem has a place.
-    is_known = len(problems) < MAX_PROBLEMS and None not in faulty
-    sound = {name: value for name, value in sent.items() if name not in faulty} if is_known else {}
-    advice = f"Correct this and send the whole call again. {keep(sound, secret)}"
-    return invalid(f"Invalid arguments, so the call did not run.\n{lines}\n{advice.rstrip()}")
+    if len(problems) < MAX_PROBLEMS and all(path for path, _ in problems):
+        # Without an outline, a model tends to drop the optional arguments: the sound ones and the faulty one too.
+        outline = _outline(_corrected(sent, [str(path[0]) for path, _ in problems], root), secret)
+        advice = f"Send the whole call again, keeping the other arguments that you sent: {outline}"
+    else:
+        advice = "Correct this, and send the whole call again."
+    return invalid(f"Invalid arguments, so the call did not run.\n{lines}{advice}")
 
 
-def keep(arguments: JsonObject, secret: Collection[str]) -> str:
-    """Ask for these arguments again. A model that is not asked tends to drop the optional ones.
-
-    One that is long, or named in `secret`, is only named: a value is repeated whole or not at all.
-    """
-    shown, named, room = [], [], MAX_REPEATED
-    for name, value in arguments.items():
-        text = json.dumps({name: value}, ensure_ascii=False, default=str)[1:-1]
-        if name in secret or len(text) > room:
-            named.append(name[:64])
-        else:
-            shown.append(text)
-            room -= len(text)
-    parts = [f"{{{', '.join(shown)}}}"] * bool(shown) + named[:20] + ["the rest"] * (len(named) > 20)
-    return f"Keep the other arguments that you sent: {' and '.join(parts)}" if parts else ""
-
-
-def whole_arguments(raw: object) -> JsonObject:
-    """Read the arguments that came before broken JSON broke, leaving out the last, which may have been cut."""
+def after_broken_json(error: ToolError, raw: object, secret: Secrets) -> ToolError:
+    """Add to a parser's error the arguments that came before the break. The last may have been cut, so is only named."""
+    sent = None
     if isinstance(raw, str) and len(raw) <= MAX_REPAIR_BYTES:
         with suppress(ValueError):
-            partial = from_json(
-                raw.encode(),
-                allow_inf_nan=False,
-                partial_mode="trailing-strings",
-                catch_duplicate_keys=True,
-                float_mode="decimal",
-            )
-            if isinstance(partial, dict):
-                return dict(list(partial.items())[:-1])
-    return {}
+            options: Any = {"allow_inf_nan": False, "catch_duplicate_keys": True, "float_mode": "decimal"}
+            sent = from_json(raw.encode(), partial_mode="trailing-strings", **options)
+    if not (isinstance(sent, dict) and len(sent) > 1 and error.message == CUT_OFF):
+        return error
+    outline = _outline(sent | {list(sent)[-1]: _Blank("<value>")}, secret)
+    return invalid(f"{CUT_OFF} It began: {outline[:-1]}, <the rest>}}")
+
+
+class _Blank(str):
+    """A place in the outline of a call that the model is to fill in."""
+
+
+def _corrected(sent: JsonObject, faulty: list[str], root: Shape) -> JsonObject:
+    """Keep what is sound, give a misspelt name its one likely spelling, and leave blanks for the rest."""
+    from difflib import get_close_matches
+
+    known = {name for form in root.forms for name in form.properties}
+    is_open = any(form.extra for form in root.forms)
+    arguments = {}
+    for name, value in (sent | {name: sent.get(name) for name in faulty}).items():
+        if name not in faulty:
+            arguments[name] = value
+        elif name in known or is_open:
+            arguments.setdefault(name, _Blank("<correct value>"))
+        elif len(meant := get_close_matches(name[:128], known - sent.keys(), 2, 0.8)) == 1:
+            arguments[meant[0]] = value
+    return arguments
+
+
+def _outline(arguments: JsonObject, secret: Secrets) -> str:
+    """Write arguments for the model to send again. A value is repeated whole or not at all, and a secret never."""
+    members, room = [], MAX_REPEATED
+    for name, value in islice(arguments.items(), 30):
+        text = value if isinstance(value, _Blank) else json.dumps(value, ensure_ascii=False, default=str)
+        if not isinstance(value, _Blank) and (len(text) > room or secret(name, value)):
+            text = "<as before>"
+        members.append(f"{json.dumps(name[:64], ensure_ascii=False)}: {text}")
+        room -= len(text)
+    return f"{{{', '.join(members + ['<the rest as before>'] * (len(arguments) > 30))}}}"
 
 
 def brief(value: Any) -> str:

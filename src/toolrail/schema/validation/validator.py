@@ -25,12 +25,11 @@ from toolrail.schema.validation.parse import TOO_DEEP, canonical, invalid, parse
 from toolrail.schema.validation.problems import (
     MAX_PROBLEMS,
     Note,
+    after_broken_json,
     brief,
     describe,
-    keep,
     kind_of,
     refusal,
-    whole_arguments,
 )
 from toolrail.schema.walk import nodes
 from toolrail.sensitive import is_secret_name
@@ -79,8 +78,7 @@ class Validator:
         try:
             data, text = parse_object(raw, repairs, self._decimals)
         except ToolError as error:
-            whole = whole_arguments(raw)
-            raise invalid(f"{error.message} {keep(whole, self._secret_names(whole))}".rstrip()) from None
+            raise after_broken_json(error, raw, self._is_secret) from None
         if self._shortcut:
             try:
                 return data, self._shortcut(data)
@@ -138,7 +136,7 @@ class Validator:
             # pydantic's error quotes its input, and a cause ends up in logs.
             raise self._refusal(problems, data) from (None if self.has_secrets else error)
         if self._hidden and (taken := self._hidden.intersection(values)):
-            raise self._refusal([((name,), "cannot be set. Leave it out") for name in sorted(taken)], data)
+            raise invalid(f"Invalid arguments: {min(taken)} cannot be set. Send the whole call again without it.")
         if (by_schema := self.by_schema) and not by_schema.is_valid(data):
             errors = islice(by_schema.iter_errors(data), MAX_PROBLEMS)
             raise self._refusal([self._problem(e.instance_path, e.message, e.instance) for e in errors], data)
@@ -173,11 +171,10 @@ class Validator:
         return tuple(path), f"{message[:200]}; got {self._show(value)}"
 
     def _refusal(self, problems: list[Note], sent: JsonObject) -> ToolError:
-        return refusal(problems, sent, self._secret_names(sent))
+        return refusal(problems, sent, self._is_secret, self._shape)
 
-    def _secret_names(self, sent: JsonObject) -> set[str]:
-        masked = self.masked(sent)
-        return {name for name, value in sent.items() if is_secret_name(name) or masked[name] != value}
+    def _is_secret(self, name: str, value: Any) -> bool:
+        return is_secret_name(name) or self.masked({name: value}) != {name: value}
 
 
 def _pydantic_is_looser(node: JsonObject) -> bool:
