@@ -233,9 +233,10 @@ class ToolExecutor(Deciding):
 
     def require_dependencies(self, deps: Deps | None = None, tools: Iterable[Tool[..., Any]] | None = None) -> None:
         """Raise if a tool would lack a dependency. A function of the caller is taken to give them all."""
-        if isinstance(self.deps, Mapping):
+        needy = self.settings.needy_tools() if tools is None else tools
+        if needy and isinstance(self.deps, Mapping):
             available = {**self.deps, **deps} if deps else self.deps
-            for tool in self if tools is None else tools:
+            for tool in needy:
                 if tool.signature.injected or tool.policy:
                     self.settings.bind_tool(tool).require_dependencies(available)
 

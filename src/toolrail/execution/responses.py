@@ -1,8 +1,7 @@
 """`process_response`: run the calls of a response that the user's own model call gave."""
 
 from collections.abc import Iterable
-from copy import copy, deepcopy
-from dataclasses import replace
+from copy import copy
 from functools import partial
 from typing import Any, TypedDict, Unpack
 
@@ -12,11 +11,10 @@ from toolrail.checks import exception_classes, require
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.replies import find_copies, normalize_reply, refused_results
-from toolrail.messages import AssistantMessage
+from toolrail.messages import AssistantMessage, Message
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
-from toolrail.spec import JsonObject
 from toolrail.tools.options import Exceptions
-from toolrail.tools.registry import Tools
+from toolrail.tools.registry import Tools, shared_registry
 
 
 class ToolResults(list[ToolResult]):
@@ -26,13 +24,14 @@ class ToolResults(list[ToolResult]):
         super().__init__(results)
         self._turn = turn
         self._format = format
+        encoder = partial(formats.encode_result, turn=turn, format=format)
         for result in self:
-            result.encoder = partial(formats.encode_result, turn=turn, format=format)
+            result.encoder = encoder
 
     def to_messages(self) -> list[Any]:
         """The assistant's turn and the results, in the response's own format: add them to your history."""
-        messages: list[JsonObject] = formats.encode([self._turn, *(r.history_entry() for r in self)], self._format)
-        return deepcopy(messages)
+        history: list[Message] = [self._turn, *map(ToolResult.history_entry, self)]
+        return [_private_copy(message) for message in formats.encode(history, self._format)]
 
 
 class ResponseOptions(TypedDict, total=False):
@@ -76,20 +75,16 @@ async def _process(
     max_content: int | None = None,
     show_errors: Exceptions = (),
 ) -> ToolResults:
-    if isinstance(tools, ToolExecutor):
-        executor = copy(tools)
-    else:
-        executor = ToolExecutor(tools, timeout=None, max_retries=0)
-        executor.settings.run_in = "inline"
-    require(max_content is None or max_content > 0, "max_content must be above 0")
-    settings = executor.settings
-    executor.settings = replace(
-        settings,
-        case_insensitive=case_insensitive or settings.case_insensitive,
-        parallel=parallel or settings.parallel,
-        max_content=max_content or settings.max_content,
-        show_errors=exception_classes("show_errors", show_errors) + settings.show_errors,
-    )
+    executor = tools if isinstance(tools, ToolExecutor) else _inline_executor(tools)
+    if case_insensitive or parallel or max_content is not None or show_errors:
+        require(max_content is None or max_content > 0, "max_content must be above 0")
+        executor, settings = copy(executor), executor.settings
+        executor.settings = settings.variant(
+            case_insensitive=case_insensitive or settings.case_insensitive,
+            parallel=parallel or settings.parallel,
+            max_content=max_content or settings.max_content,
+            show_errors=exception_classes("show_errors", show_errors) + settings.show_errors,
+        )
     if not callable(deps):
         executor.require_dependencies(deps)
     format, reply = formats.read_response(response)
@@ -97,6 +92,25 @@ async def _process(
         reply = formats.read_text_calls(reply, (tool.spec for tool in executor))
     turn, calls = normalize_reply(reply, set())
     results = refused_results(calls, reply.stop) or await executor.run_batch(
-        calls, backend, key, deps, caller, copies=find_copies(reply.calls)
+        calls, backend, key, deps, caller, copies=find_copies(reply.calls) if len(calls) > 1 else None
     )
     return ToolResults(results, turn, format)
+
+
+def _inline_executor(tools: Tools) -> ToolExecutor:
+    """Give the executor that runs plain tools in place. Their registry keeps it, and with it each tool's pipeline."""
+    registry = shared_registry(tools)
+    if not isinstance(executor := registry.inline_executor, ToolExecutor):
+        executor = ToolExecutor(registry, timeout=None, max_retries=0)
+        executor.settings.run_in = "inline"
+        registry.inline_executor = executor
+    return executor
+
+
+def _private_copy(part: Any) -> Any:
+    """Copy a message's dicts and lists, several times as fast as `deepcopy`."""
+    twin = part.copy()
+    for key, item in part.items() if type(part) is dict else enumerate(part):
+        if type(item) is dict or type(item) is list:
+            twin[key] = _private_copy(item)
+    return twin

@@ -27,6 +27,7 @@ Approver = Callable[[PendingCall], bool | Awaitable[bool]]
 Middleware = Callable[[ToolCall, ToolContext, Callable[..., Any]], ToolResult | Awaitable[ToolResult]]
 
 MAX_CONTENT = 50_000
+MAX_VARIANTS = 16
 
 _UNKNOWN = Tool(lambda: None, "unknown")
 """Stands for a name that no tool has. It counts as a write, which it may once have been."""
@@ -51,7 +52,8 @@ class ExecutorSettings:
     rates: Rates | None = None
     notifier: Notifier | None = None
     _bound: tuple[dict[Tool[..., Any], BoundTool], ...] = field(default_factory=lambda: ({}, {}), init=False)
-    _plain: ExecutorSettings | None = field(default=None, init=False)
+    _variants: dict[tuple[Any, ...], ExecutorSettings] = field(default_factory=dict, init=False)
+    _needy: list[Tool[..., Any]] | None = field(default=None, init=False)
     _revision: int = field(default=0, init=False)
 
     def bind(self, name: str, is_tracked: bool = True) -> BoundTool:
@@ -63,8 +65,28 @@ class ExecutorSettings:
 
     def without_middleware(self) -> ExecutorSettings:
         """Give these settings for calls that are not the user's to wrap or to audit."""
-        self._plain = self._plain or replace(self, middleware=(), audit_reads=False)
-        return self._plain
+        return self.variant(middleware=(), audit_reads=False)
+
+    def variant(self, **changes: Any) -> ExecutorSettings:
+        """Give these settings with some changed. Recent variants are kept, as each has pipelines of its own."""
+        key = tuple(changes.items())
+        if (variant := self._variants.get(key)) is None:
+            if len(self._variants) >= MAX_VARIANTS:
+                self._variants.clear()
+            variant = self._variants[key] = replace(self, **changes)
+        return variant
+
+    def needy_tools(self) -> list[Tool[..., Any]]:
+        """Give the tools that need a dependency."""
+        if self._revision != self.registry.revision:
+            self._forget()
+        if (needy := self._needy) is None:
+            needy = self._needy = [
+                tool
+                for tool in self.registry
+                if (tool.signature.injected or tool.policy) and self.bind_tool(tool).needs
+            ]
+        return needy
 
     def find_anywhere(self, name: str) -> BoundTool | None:
         """Give the tool of this name, be it this executor's or an inner agent's."""
@@ -82,9 +104,12 @@ class ExecutorSettings:
 
     def bind_tool(self, tool: Tool[..., Any], is_tracked: bool = True) -> BoundTool:
         if self._revision != self.registry.revision:  # A tool's layers may depend on the others.
-            self._revision, self._bound = self.registry.revision, ({}, {})
+            self._forget()
         bound = self._bound[is_tracked]
         return bound.get(tool) or bound.setdefault(tool, BoundTool(tool, self, is_tracked))
+
+    def _forget(self) -> None:
+        self._bound, self._needy, self._revision = ({}, {}), None, self.registry.revision
 
 
 class BoundTool:

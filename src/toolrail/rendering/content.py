@@ -7,13 +7,15 @@ from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.rendering.clipping import clip
 from toolrail.rendering.converters import converter_for, own_words
-from toolrail.rendering.writer import simplify, write
+from toolrail.rendering.writer import simplify, write, write_plain
 
 IN_DOUBT = "It may have taken effect. Do not repeat it: check first, or tell the user."
 
 
 def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
     """Write text as it is, and all else as JSON. Files are taken out, and leave a label in their place."""
+    if type(output) is not str and (text := write_plain(output)) is not None:
+        return text if len(text) <= limit else clip(text, limit), ()
     media: list[File] = []
     simple = simplify(output, media)
     # A Decimal, a UUID or a path is a value, and is quoted like a date.

@@ -14,6 +14,7 @@ log = logging.getLogger("toolrail")
 
 _SERIALIZER = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings", "ser_json_bytes": "base64"})
 _to_json = _SERIALIZER.to_json
+_NO_CLASS = frozenset[type]().__contains__
 
 
 def as_json(value: Any, media: list[File] | None = None) -> str:
@@ -63,6 +64,14 @@ def write(simple: Any, media: list[File] | None) -> str:
         return _to_json(from_json(text)).decode() if "NaN" in text or "Infinity" in text else text
     except Exception:
         return _to_json(_salvage(simple)).decode()
+
+
+def write_plain(value: Any) -> str | None:
+    """Write a value that holds JSON's own types alone, as most results do. None for any other."""
+    try:
+        return _to_json(value).decode() if is_plain(value, _NO_CLASS) else None
+    except ValueError:  # A lone surrogate, or an odd key.
+        return None
 
 
 def replace_surrogates(text: str) -> str:

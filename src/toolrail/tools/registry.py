@@ -39,6 +39,8 @@ class ToolRegistry:
         """The reads that have a cache, which a write must clear."""
         self.revision = 0
         """Goes up with each change."""
+        self.inline_executor: object = None
+        """What `process_response` runs these tools with, kept from one response to the next."""
         self.embedder = embedder
         self._index: SearchIndex | None = None
         self._index_lock = Lock()

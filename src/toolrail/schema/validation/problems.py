@@ -37,7 +37,7 @@ def refusal(problems: list[Note], sent: JsonObject, secret: Secrets, root: Shape
     # Which arguments are sound is known only if the list is complete, and each problem has a place.
     if len(problems) < MAX_PROBLEMS and all(path for path, _ in problems):
         # Without an outline, a model tends to drop the optional arguments: the sound ones and the faulty one too.
-        outline = _outline(_corrected(sent, [str(path[0]) for path, _ in problems], root), secret)
+        outline = _outline(_corrected(sent, [str(path[0]) for path, _ in problems], root, secret), secret)
         advice = f"Send the whole call again, keeping the other arguments that you sent: {outline}"
     else:
         advice = "Correct this, and send the whole call again."
@@ -45,7 +45,7 @@ def refusal(problems: list[Note], sent: JsonObject, secret: Secrets, root: Shape
 
 
 def after_broken_json(error: ToolError, raw: object, secret: Secrets) -> ToolError:
-    """Add to a parser's error the arguments that came before the break. The last may have been cut, so is only named."""
+    """Add to a parser's error the arguments that came before a cut. The last may not be whole, so is only named."""
     sent = None
     if isinstance(raw, str) and len(raw) <= MAX_REPAIR_BYTES:
         with suppress(ValueError):
@@ -61,7 +61,10 @@ class _Blank(str):
     """A place in the outline of a call that the model is to fill in."""
 
 
-def _corrected(sent: JsonObject, faulty: list[str], root: Shape) -> JsonObject:
+_AS_BEFORE = _Blank("<as before>")
+
+
+def _corrected(sent: JsonObject, faulty: list[str], root: Shape, secret: Secrets) -> JsonObject:
     """Keep what is sound, give a misspelt name its one likely spelling, and leave blanks for the rest."""
     from difflib import get_close_matches
 
@@ -74,7 +77,7 @@ def _corrected(sent: JsonObject, faulty: list[str], root: Shape) -> JsonObject:
         elif name in known or is_open:
             arguments.setdefault(name, _Blank("<correct value>"))
         elif len(meant := get_close_matches(name[:128], known - sent.keys(), 2, 0.8)) == 1:
-            arguments[meant[0]] = value
+            arguments[meant[0]] = _AS_BEFORE if secret(name, value) else value
     return arguments
 
 
@@ -84,7 +87,7 @@ def _outline(arguments: JsonObject, secret: Secrets) -> str:
     for name, value in islice(arguments.items(), 30):
         text = value if isinstance(value, _Blank) else json.dumps(value, ensure_ascii=False, default=str)
         if not isinstance(value, _Blank) and (len(text) > room or secret(name, value)):
-            text = "<as before>"
+            text = _AS_BEFORE
         members.append(f"{json.dumps(name[:64], ensure_ascii=False)}: {text}")
         room -= len(text)
     return f"{{{', '.join(members + ['<the rest as before>'] * (len(arguments) > 30))}}}"
