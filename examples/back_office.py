@@ -60,7 +60,7 @@ def main(folder: str) -> None:
 
     print("The audit:")
     for event in journal.events():
-        print(f"  {event.type:<10} {event.by:<4} {event.name} {event.arguments}")
+        print(f"  {event.type:<10} {event.by or '':<4} {event.name} {event.arguments}")
     journal.close()
 
 

@@ -23,3 +23,5 @@ settings.load_profile("seeded")
 
 # A shell starts background jobs with SIGINT ignored, and children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+pytest_plugins = ["tests.clocks"]

@@ -142,18 +142,17 @@ def test_a_run_kept_to_some_tools_neither_sees_nor_runs_the_others():
     assert [spec.name for spec in model.requests[0].tools] == ["add"]
 
 
-def test_a_repeat_gets_the_result_of_a_write_that_finished_late():
-    release, paid = threading.Event(), []
+def test_a_repeat_gets_the_result_of_a_write_that_finished_late(hang):
+    paid = []
 
-    @tool(timeout=0.05)
     def pay():
-        release.wait()
+        hang()
         paid.append(1)
         return "paid"
 
     @tool(effect="read")
     def let_it_land():
-        release.set()
+        hang.release()
         eventually(lambda: not executor.settings.bind("pay").capacity.hung)
 
     executor = ToolExecutor([pay, let_it_land])

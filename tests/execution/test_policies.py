@@ -88,12 +88,13 @@ def test_max_concurrency(execute_all):
     assert max(peaks) == 2
 
 
-def test_a_hung_call_keeps_its_place():
-    release = threading.Event()
-    executor = ToolExecutor([tool("f", max_concurrency=1, timeout=0.05)(lambda: release.wait())])
-    assert [executor.execute(call("f")).error.type for _ in range(2)] == ["timeout", "unavailable"]
-    release.set()
-    assert ToolExecutor([executor.registry["f"].replace(timeout=10)]).execute(call("f")).output is True
+def test_a_hung_call_keeps_its_place(hang, time_out):
+    executor = ToolExecutor([tool("f", max_concurrency=1)(lambda: hang())])
+    assert executor.execute(call("f")).error.type == "timeout"
+    time_out()
+    assert executor.execute(call("f")).error.type == "unavailable"
+    hang.release()
+    assert ToolExecutor([executor.registry["f"].replace(timeout=9)]).execute(call("f")).output is True
 
 
 def test_the_cache_holds_successes_for_one_caller_and_one_set_of_dependencies():

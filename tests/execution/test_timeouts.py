@@ -2,46 +2,41 @@ import asyncio
 import os
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
-import pytest
-
 from tests.support import call, eventually
 from toolrail import ToolContext, ToolError, ToolExecutor, tool
+from toolrail.execution.runners import function
 from toolrail.journal.owner import is_dead, this_process
 
 
-@pytest.fixture
-def release():
-    event = threading.Event()
-    yield event
-    event.set()
+def test_a_timeout_returns_while_the_tool_is_still_busy(execute_all, hang, time_out):
+    contexts, cancellations = [], []
 
-
-def test_a_timeout_returns_while_the_tool_is_still_busy(execute_all, release):
-    contexts = []
-
-    def hang(context: ToolContext):
+    def stuck(context: ToolContext):
         contexts.append(context)
-        release.wait()
+        hang()
 
     async def stubborn():
-        with pytest.raises(asyncio.CancelledError):
+        time_out()
+        try:
             await asyncio.sleep(60)
-        await asyncio.sleep(60)
+        except asyncio.CancelledError as cancellation:
+            cancellations.append(cancellation)
+            await asyncio.sleep(60)
 
-    for name in "hang", "stubborn":
-        (result,) = execute_all(ToolExecutor([hang, stubborn], timeout=0.05), [call(name)])
+    for name in "stuck", "stubborn":
+        (result,) = execute_all(ToolExecutor([stuck, stubborn]), [call(name)])
         assert (result.error.type, result.error.outcome_unknown) == ("timeout", True)
         assert "may have taken effect" in result.content
     assert [context.cancelled for context in contexts] == [True]
+    assert eventually(lambda: cancellations)
 
 
-def test_calls_after_a_timed_out_write_are_cancelled(execute_all, release):
-    tools = {"hang": lambda: release.wait(), "read": tool("read", effect="read")(lambda: 1)}
-    results = execute_all(ToolExecutor(tools, timeout=0.05), [call("read"), call("hang"), call("read")])
+def test_calls_after_a_timed_out_write_are_cancelled(execute_all, hang):
+    tools = {"hang": hang, "read": tool("read", effect="read")(lambda: 1)}
+    results = execute_all(ToolExecutor(tools), [call("read"), call("hang"), call("read")])
     assert [result.error and result.error.type for result in results] == [None, "timeout", "cancelled"]
 
 
@@ -59,21 +54,23 @@ def test_a_write_that_crashed_is_not_started_again(execute_all, caplog):
     assert 'effect="idempotent"' in caplog.text
 
 
-def test_an_idempotent_call_is_retried_only_once_it_has_stopped(execute_all, release):
+def test_an_idempotent_call_is_retried_only_once_it_has_stopped(execute_all, hang, time_out, monkeypatch):
+    monkeypatch.setattr(function, "GRACE_SECONDS", 9)
     tries = []
 
-    def hang():
-        tries.append("hang")
-        release.wait()
+    def stuck():
+        tries.append("stuck")
+        hang()
 
     async def stoppable():
         tries.append("stoppable")
+        time_out()
         await asyncio.sleep(60)
 
-    executor = ToolExecutor([tool(f, effect="idempotent") for f in (hang, stoppable)], timeout=0.05, max_retries=1)
-    for name in "hang", "stoppable":
+    executor = ToolExecutor([tool(f, effect="idempotent") for f in (stuck, stoppable)], max_retries=1)
+    for name in "stuck", "stoppable":
         assert execute_all(executor, [call(name)])[0].error.outcome_unknown
-    assert tries == ["hang", "stoppable", "stoppable"]
+    assert tries == ["stuck", "stoppable", "stoppable"]
 
 
 HUNG = """
@@ -96,14 +93,20 @@ def test_hung_calls_starve_nothing_and_the_process_exits():
     assert done.stdout == "{'timeout'} unavailable\ntimeout quick\n"
 
 
-def test_a_process_is_killed_with_its_children(tmp_path):
-    @tool(run_in="process", timeout=6)
-    def spin(path: str):
+def test_a_process_is_killed_with_its_children(tmp_path, time_out):
+    @tool(run_in="process")
+    def spin(path: str, context: ToolContext):
         child = subprocess.Popen(["sleep", "600"])
         Path(path).write_text(f"{os.getpid()} {child.pid}")
+        context.progress("ready")
         time.sleep(600)
 
-    assert ToolExecutor([spin]).execute(call("spin", path=str(tmp_path / "pids"))).error.type == "timeout"
+    def once_ready(event):
+        if event.type == "progress":
+            time_out()
+
+    result = ToolExecutor([spin]).execute(call("spin", path=str(tmp_path / "pids")), on_event=once_ready)
+    assert result.error.type == "timeout"
     table = this_process().partition("@")[2]
     for pid in (tmp_path / "pids").read_text().split():
         assert eventually(lambda pid=pid: is_dead(f"{pid}@{table}"))

@@ -1,7 +1,6 @@
 """Whatever is put round a tool, its policy holds."""
 
 import asyncio
-import threading
 from dataclasses import dataclass, replace
 from functools import partial, wraps
 from uuid import UUID, uuid4
@@ -104,12 +103,10 @@ def test_no_middleware_repeats_a_write(outer):
     assert paid == [1]
 
 
-def test_an_inner_agents_write_in_flight_holds_back_the_outer_batch():
-    release = threading.Event()
-    inner = Agent(ScriptedModel([[call("pay")], "done"]), [tool(lambda: release.wait(), name="pay", timeout=0.05)])
+def test_an_inner_agents_write_in_flight_holds_back_the_outer_batch(hang):
+    inner = Agent(ScriptedModel([[call("pay")], "done"]), {"pay": hang})
     executor = ToolExecutor({"clerk": inner.as_tool("clerk", "Ask."), "close": lambda: "closed"})
     results = executor.execute_all([call("clerk", request="go"), call("close")])
-    release.set()
     assert results[1].error.type == "cancelled"
 
 

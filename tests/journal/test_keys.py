@@ -1,4 +1,3 @@
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -75,19 +74,17 @@ def test_a_call_that_took_no_effect_frees_its_key(journal_url):
     assert [bool(executor.execute(call("pay"), key="k").error) for _ in range(2)] == [True, False]
 
 
-def test_a_slow_call_is_not_rerun_on_the_hooks_word_and_its_late_result_is_kept(journal_url, paid):
-    release = threading.Event()
-
-    @tool(timeout=0.05, reconcile=lambda pending: NotHappened())
+def test_a_slow_call_is_not_rerun_on_the_hooks_word_and_its_late_result_is_kept(journal_url, paid, hang):
+    @tool(reconcile=lambda pending: NotHappened())
     def pay():
         paid.append(1)
-        release.wait()
+        hang()
         return "late"
 
     executor = ToolExecutor([pay], journal=journal_url)
     assert all(executor.execute(call("pay"), key="k").error.outcome_unknown for _ in range(2))
     assert [record.key for record in executor.journal.pending()] == ["k"]
-    release.set()
+    hang.release()
     eventually(lambda: not executor.journal.pending())
     assert (executor.execute(call("pay"), key="k").output, paid) == ("late", [1])
 

@@ -1,0 +1,95 @@
+"""Whose run it is when it resumes, and what becomes of it when its conversation moves on."""
+
+import pytest
+
+from tests.support import assert_valid_history, call
+from toolrail import Agent, Injected, ToolExecutor, UsageError, tool
+from toolrail.testing import ScriptedModel
+
+
+@pytest.fixture
+def done():
+    return []
+
+
+@pytest.fixture(params=["memory", "journal"])
+def journal(request, tmp_path):
+    return tmp_path / "journal.db" if request.param == "journal" else None
+
+
+@pytest.fixture
+def refund(done):
+    @tool(approve=True)
+    def refund(tenant: Injected[str] = "main"):
+        done.append(tenant)
+        return "paid"
+
+    return refund
+
+
+@pytest.mark.parametrize("is_inner", [False, True])
+def test_a_run_does_not_resume_without_the_dependencies_that_it_was_given(refund, done, journal, is_inner):
+    clerk = Agent(ScriptedModel([[call("refund")], "ok"]), [refund]).as_tool("clerk", "Ask.")
+    turn = [call("clerk", request="go") if is_inner else call("refund")]
+    agent = Agent(ScriptedModel([turn, "ok"]), ToolExecutor([clerk if is_inner else refund], journal=journal))
+    run = agent.run("go", deps={"tenant": "acme", "unused": 1})
+    with pytest.raises(UsageError, match="its own dependency 'tenant'"):
+        agent.resume(run.id, approve=run.pending)
+    assert len(agent.executor.pending()) == 1
+    agent.resume(run.id, approve=run.pending, deps={"tenant": "acme"})
+    assert done == ["acme"]
+
+
+def test_a_function_of_the_caller_is_asked_again(refund, done, journal):
+    tenants = {"ann": "acme"}
+    executor = ToolExecutor([refund], journal=journal, deps=lambda caller: {"tenant": tenants[caller]})
+    agent = Agent(ScriptedModel([[call("refund")], "ok"]), executor)
+    run = agent.run("go", caller="ann")
+    tenants["ann"] = "acme-2"
+    agent.resume(run.id, approve=run.pending)
+    assert done == ["acme-2"]
+
+
+@pytest.mark.parametrize("as_sent", [False, True])
+def test_moving_on_from_a_pause_leaves_one_live_approval(refund, done, journal, as_sent):
+    agent = Agent(ScriptedModel([[call("refund")], [call("refund")], "ok"]), ToolExecutor([refund], journal=journal))
+    first = agent.run("Refund me.")
+    second = agent.run("Any news?", history=first.to_messages() if as_sent else first.messages)
+    assert [pending.run_id for pending in agent.executor.pending()] == [second.id]
+    assert [agent.resume(run.id, approve=run.pending).status for run in (first, second)] == ["cancelled", "completed"]
+    assert done == ["main"]
+
+
+def test_a_stale_history_learns_what_has_happened_since(refund, journal):
+    agent = Agent(ScriptedModel([[call("refund")], "Paid.", "Yes."]), ToolExecutor([refund], journal=journal))
+    stale = agent.run("Refund me.")
+    agent.resume(stale.id, approve=stale.pending)
+    run = agent.run("Any news?", history=stale.messages)
+    assert run.messages[2]["content"] == "paid"
+    assert_valid_history(run.messages)
+
+
+def test_a_history_does_not_cancel_another_callers_run(refund, journal):
+    agent = Agent(ScriptedModel([[call("refund")], "Hello."]), ToolExecutor([refund], journal=journal))
+    paused = agent.run("Refund me.", caller="ann")
+    agent.run("Hi.", history=paused.messages, caller="bob")
+    assert agent.resume(paused.id).status == "paused"
+
+
+def test_history_never_says_not_run_of_an_inner_agent_that_has_written(refund, journal):
+    inner = Agent(ScriptedModel([[call("mail"), call("refund")]]), {"mail": lambda: 1, "refund": refund})
+    model = ScriptedModel([[call("clerk", request="go"), call("refund")], "ok"])
+    agent = Agent(model, ToolExecutor([inner.as_tool("clerk", "Ask."), refund], journal=journal))
+    paused = agent.run("go")
+    for run in paused, agent.run("Never mind.", history=paused.messages):
+        assert ["Not run" in message["content"] for message in run.messages[2:4]] == [False, True]
+    assert agent.executor.pending() == []
+
+
+def test_the_model_may_poll_a_read_for_as_long_as_it_is_allowed():
+    status = tool(lambda: "pending", name="status", effect="read")
+    turns = [*([call("status")] for _ in range(6)), "Still pending."]
+    assert [Agent(ScriptedModel(turns), [status], stall_after=n).run("go").status for n in (5, 6)] == [
+        "stalled",
+        "completed",
+    ]

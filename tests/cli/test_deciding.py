@@ -1,0 +1,76 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+DESK = """
+from pydantic import SecretStr
+from toolrail import *
+from toolrail.testing import ScriptedModel
+
+@tool(approve=Approval(people=2, editable=["cents"]), describe=lambda arguments: f"Pay {arguments['cents']}")
+def refund(cents: int, pin: SecretStr, tenant: Injected[str] = "main") -> int | Later:
+    print("paid", cents, tenant)
+    return Later()
+
+def deps(caller):
+    return {"tenant": caller}
+
+turn = [ToolCall("1", "refund", {"cents": 9, "pin": "hunter2"})]
+agent = Agent(ScriptedModel([turn]), ToolExecutor([refund], journal="toolrail.db"))
+if __name__ == "__main__":
+    agent.run("Refund.", run_id="r", caller="acme", deps=deps)
+"""
+
+
+@pytest.fixture
+def toolrail(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "TOOLRAIL_MODEL", "TOOLRAIL_JOURNAL", "TOOLRAIL_USER":
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "desk.py").write_text(DESK)
+    subprocess.run([sys.executable, "desk.py"], check=True)
+
+    def run(*arguments, status=0):
+        done = subprocess.run([sys.executable, "-m", "toolrail", *arguments], capture_output=True, text=True)
+        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_a_call_from_its_request_to_the_audit(toolrail):
+    shown = toolrail("runs", "show", "r")
+    assert ("[Pay 9]" in shown, "2 people" in shown, "hunter2" in shown) == (True, True, False)
+    assert "needs a name" in toolrail("runs", "approve", "r:1:0", status=2)
+    edit = "--arguments", '{"cents": 5}', "--target", "desk.py"
+    assert "r:1:0~2 was approved by bob" in toolrail("runs", "approve", "r:1:0", "--by", "bob", *edit)
+    assert "To resume" in toolrail("runs", "approve", "r:1:0~2", "--by", "cem")
+    assert "--deps" in toolrail("runs", "resume", "r", "desk.py", status=2)
+    assert "paid 5 acme" in toolrail("runs", "resume", "r", "desk.py", "--deps", "desk:deps", status=1)
+    assert "answered by job" in toolrail("runs", "answer", "r:1:0", "7", "--target", "desk.py", "--by", "job")
+    rows = list(
+        csv.DictReader(toolrail("audit", "--format", "csv", "--tool", "refund", "--since", "2020-01-01").splitlines())
+    )
+    assert [(row["type"], row["by"]) for row in rows[1:4]] == [("edited", "bob"), ("voted", "bob"), ("approved", "cem")]
+    assert json.loads(rows[-1]["arguments"]) == {"cents": 5, "pin": "**********"}
+    assert "such as" in toolrail("audit", "--since", "01/02/2030", status=2)
+
+
+def test_the_back_office_example():
+    shown = subprocess.run(
+        [sys.executable, ROOT / "examples" / "back_office.py"], capture_output=True, text=True
+    ).stdout
+    for line in (
+        "acme refunded 8000",
+        "only 4000 is left",
+        "globex refunded 4500",
+        "in time",
+        "edited     bob",
+        "expired  ",
+    ):
+        assert line in shown

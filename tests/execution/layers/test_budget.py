@@ -1,0 +1,129 @@
+from decimal import Decimal, localcontext
+
+import pytest
+
+from tests.support import call, chat_response
+from toolrail import (
+    Agent,
+    Approval,
+    Budget,
+    Injected,
+    NotHappened,
+    ToolError,
+    ToolExecutor,
+    UsageError,
+    process_response,
+    tool,
+)
+from toolrail.testing import ScriptedModel
+
+
+def payer(done, budget, errors=(), name="pay", **options):
+    errors = list(errors)
+
+    def pay(cents: float | None = None, tenant: Injected[str] = "main"):
+        if errors:
+            raise errors.pop(0)
+        done.append(cents)
+
+    return tool(pay, name=name, budget=budget, **options)
+
+
+def outcomes(executor, *amounts, name="pay", **options):
+    return [executor.execute(call(name, cents=cents), **options).error is None for cents in amounts]
+
+
+def test_tools_share_a_budget_and_the_model_is_told_what_is_left(done, maybe_journal):
+    shared = Budget("cents", 100)
+    tools = [payer(done, shared), payer(done, shared, name="tip"), payer(done, Budget("cents", 100), name="own")]
+    executor = ToolExecutor(tools, journal=maybe_journal)
+    assert outcomes(executor, 70) + outcomes(executor, 100, name="own") == [True, True]
+    assert "only 30.0 is left of the budget of 100 cents per day" in executor.execute(call("tip", cents=31)).content
+    assert outcomes(executor, 30, 0, 1, name="tip") == [True, True, False]
+
+
+def test_plain_tools_keep_their_budget_from_one_response_to_the_next(done):
+    pay = payer(done, Budget("cents", 100))
+    for _ in range(2):
+        process_response(chat_response(("pay", '{"cents": 60}')), [pay])
+    assert done == [60]
+
+
+def test_sums_are_exact_and_odd_amounts_raise_nothing(done, maybe_journal):
+    executor = ToolExecutor([payer(done, Budget("cents", Decimal("1000.3")))], journal=maybe_journal)
+    with localcontext(prec=2):
+        assert outcomes(executor, -5, None, 1e200, 1000, 0.1, 0.1, 0.1, 1e-20) == [False] * 3 + [True] * 4 + [False]
+
+
+@pytest.mark.parametrize(
+    ("per", "within", "after"), [("hour", 799, 1), ("day", 6 * 3600, 800), ("month", 14 * 86400, 86400)]
+)
+def test_a_period_is_one_of_utc(done, journal, clock, per, within, after):
+    executor = ToolExecutor([payer(done, Budget("cents", 100, per=per))], journal=journal)
+    seen = outcomes(executor, 100)
+    for seconds in within, after:
+        clock.now += seconds
+        journal.prune(0)
+        seen += outcomes(executor, 100)
+    assert seen == [True, False, True]
+
+
+def test_each_run_caller_and_tenant_has_its_own(done, maybe_journal):
+    budgets = [
+        Budget("cents", 10, per="run"),
+        Budget(lambda arguments: 1, 2, by="tenant"),
+        Budget("cents", 15, by="caller"),
+    ]
+    executor = ToolExecutor([payer(done, budgets)], journal=maybe_journal)
+
+    def run(*amounts, **options):
+        model = ScriptedModel([[call("pay", cents=cents) for cents in amounts], "ok"])
+        return [result.error is None for result in Agent(model, executor).run("go", **options).results]
+
+    assert run(8, 3, caller="ann") == [True, False]
+    assert run(8, 7, caller="ann") == [False, True]
+    assert run(1, caller="bob") == [False]
+    assert run(1, caller="bob", deps={"tenant": "other"}) == [True]
+    assert run(9, caller="ann", tenant="acme") == [True]
+
+
+def test_a_call_that_took_no_effect_frees_its_share_and_one_in_doubt_keeps_it(done, maybe_journal):
+    errors = [ToolError("No."), ToolError("Busy.", recoverable=True), ConnectionError()]
+    executor = ToolExecutor([payer(done, Budget("cents", 100), errors)], journal=maybe_journal)
+    assert outcomes(executor, 100, 60, 41, 40) == [False, False, False, True]
+    if maybe_journal:
+        executor.settle(*executor.pending(), NotHappened(run=False))
+        assert outcomes(executor, 60, 1) == [True, False]
+
+
+def test_a_retry_a_replay_and_a_resend_count_once(done, journal):
+    pay = payer(done, Budget("cents", 100), [ConnectionError(), RuntimeError()], effect="idempotent")
+    executor = ToolExecutor([pay], journal=journal)
+    Agent(ScriptedModel([[call("pay", cents=60)], [call("pay", cents=60)], "ok"]), executor).run("go")
+    assert (outcomes(executor, 40, 40, key="k"), done) == ([True, True], [60, 40])
+    assert outcomes(executor, 1) == [False]
+
+
+def test_nobody_is_asked_about_what_does_not_fit_and_an_approval_or_an_edit_reserves_nothing(done, journal):
+    executor = ToolExecutor([payer(done, Budget("cents", 100), approve=Approval(editable=["cents"]))], journal=journal)
+    results = {key: executor.execute(call("pay", cents=cents), key=key) for key, cents in zip("abcd", (101, 60, 60, 5))}  # noqa: B905
+    assert [bool(result.pending) for result in results.values()] == [False, True, True, True]
+    executor.approve("b"), executor.approve("c"), executor.approve("d", arguments={"cents": 41})
+    assert [outcomes(executor, cents, key=key) for key, cents in (("b", 60), ("c", 60), ("d", 5))] == [
+        [True],
+        [False],
+        [False],
+    ]
+
+
+def test_what_it_counts_by_must_be_there_and_be_a_plain_value(done):
+    executor = ToolExecutor([payer(done, Budget("cents", 100, by="shop"))])
+    with pytest.raises(UsageError, match="dependency 'shop'"):
+        outcomes(executor, 1)
+    assert (outcomes(executor, 1, deps={"shop": object()}), done) == ([False], [])
+
+
+def test_a_rate_limit_can_be_each_callers_own():
+    executor = ToolExecutor([tool(lambda: 1, name="text", rate_limit="1/hour", rate_limit_by="caller")])
+    results = [executor.execute(call("text"), caller=caller) for caller in ("ann", "bob", "ann")]
+    assert [result.error and result.error.type for result in results] == [None, None, "rate_limit"]

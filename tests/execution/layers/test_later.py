@@ -1,0 +1,84 @@
+"""Results that come from outside."""
+
+import pytest
+from pydantic import BaseModel
+
+from tests.support import assert_valid_history, call
+from toolrail import Agent, Happened, Later, ToolContext, ToolExecutor, UsageError, tool
+from toolrail.testing import ScriptedModel
+
+
+class Report(BaseModel):
+    pages: int
+
+
+def agent_for(function, journal, **options):
+    return Agent(ScriptedModel([[call("start")], "ok"]), ToolExecutor({"start": function}, journal=journal, **options))
+
+
+@pytest.mark.parametrize("effect", ["read", "write"])
+@pytest.mark.parametrize("returns", [Report | Later, Report])
+def test_the_tool_runs_once_and_its_answer_is_checked_and_counts_once(done, maybe_journal, effect, returns):
+    @tool(effect=effect)
+    def start(context: ToolContext) -> returns:
+        done.append(context.key)
+        return Later()
+
+    agent = agent_for(start, maybe_journal)
+    run = agent.resume(agent.run("go").id)
+    assert [(pending.waits_for, pending.key) for pending in run.pending] == [("result", *done)]
+    assert "Not run" not in run.messages[-1]["content"]
+    executor = agent.executor
+    for wrong in {"pages": "3"}, {"pages": True}, None, "done":
+        with pytest.raises(UsageError, match="not what start returns"):
+            agent.resume(run.id, results={done[0]: wrong})
+    for mistake in executor.approve, executor.deny, lambda key: executor.settle(key, Happened()):
+        with pytest.raises(UsageError, match="answer it"):
+            mistake(done[0])
+    assert [executor.answer(done[0], Report(pages=n), by="job").applied for n in (3, 4)] == [True, False]
+    assert (agent.resume(run.id).results[0].content, len(done)) == ('{"pages":3}', 1)
+
+
+@pytest.mark.parametrize("effect", ["read", "write"])
+def test_an_answer_that_comes_before_the_pause_is_not_lost(maybe_journal, effect):
+    @tool(effect=effect)
+    def start(context: ToolContext) -> int | Later:
+        assert agent.executor.answer(context.key, 7).applied
+        return Later()
+
+    agent = agent_for(start, maybe_journal)
+    run = agent.run("go")
+    assert (run.status, run.results[0].output) == ("completed", 7)
+
+
+def test_an_answer_passes_middleware_and_the_tools_own_key_will_do_after_a_second_round(done, journal):
+    def redact(call, context, proceed):
+        result = proceed()
+        result.content = result.content.replace("4242", "****")
+        return result
+
+    def release(text):
+        start = tool(lambda: Later(), name="start", description=text, approve=True)
+        return ToolExecutor([start], journal=journal, middleware=[redact])
+
+    release("old").execute(call("start"), key="k")
+    executor = release("new")
+    executor.approve(*executor.execute(call("start"), key="k").pending)
+    assert executor.execute(call("start"), key="k").pending[0].waits_for == "result"
+    executor.answer("k", "card 4242")
+    assert executor.execute(call("start"), key="k").content == "card ****"
+
+
+def test_a_result_that_does_not_come_in_time_leaves_the_outcome_unknown(journal, clock):
+    agent = agent_for(lambda: Later(expires=60), journal)
+    run = agent.run("go")
+    clock.now += 60
+    assert agent.executor.answer(*run.pending, "late").status == "expired"
+    run = agent.resume(run.id)
+    assert (run.results[0].error.outcome_unknown, "in time" in run.results[0].content) == (True, True)
+    assert_valid_history(run.messages)
+
+
+def test_with_nowhere_to_wait_the_caller_is_told_so():
+    result = ToolExecutor({"start": lambda: Later()}).execute(call("start"))
+    assert (result.error.outcome_unknown, "needs a run or a journal" in result.content) == (True, True)

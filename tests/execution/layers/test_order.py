@@ -1,0 +1,102 @@
+"""A write never runs past an earlier one that failed or still runs."""
+
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support import call
+from toolrail import Agent, Injected, ToolError, ToolExecutor, tool
+from toolrail.testing import ScriptedModel
+
+
+@pytest.fixture
+def tools(done):
+    def backup(table: str):
+        if table in ("crash", "refuse"):
+            raise OSError if table == "crash" else ToolError("No such table.")
+        done.append(f"backup {table}")
+
+    return {
+        "backup": backup,
+        "delete": lambda: done.append("delete"),
+        "look": tool(lambda: done.append("look"), name="look", effect="read"),
+    }
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        call("backup", tabel="t"),
+        call("backup", table="crash"),
+        call("backup", table="refuse"),
+        call("bakup", table="t"),
+    ],
+)
+def test_a_write_is_cancelled_after_another_tools_write_has_failed(execute_all, tools, done, first):
+    results = execute_all(ToolExecutor(tools), [first, call("look"), call("delete")])
+    assert (results[2].error.type, first.name in results[2].content, done) == ("cancelled", True, ["look"])
+
+
+def test_calls_of_the_same_tool_go_on_and_so_does_a_parallel_batch(tools, done):
+    calls = [call("backup", table="refuse"), call("backup", table="b"), call("delete"), call("backup", table="c")]
+    ToolExecutor(tools).execute_all(calls)
+    assert done == ["backup b"]
+    ToolExecutor(tools, parallel=True).execute_all(calls)
+    assert sorted(done[1:]) == ["backup b", "backup c", "delete"]
+
+
+def test_an_approval_does_not_carry_a_write_past_a_failure(tools, done, maybe_journal):
+    guarded = {name: tool(function, name=name, approve=True) for name, function in tools.items()}
+    model = ScriptedModel([[call("backup", table="refuse"), call("delete")], "ok"])
+    agent = Agent(model, ToolExecutor(guarded, journal=maybe_journal))
+    run = agent.run("go")
+    assert (agent.resume(run.id, approve=run.pending).results[1].error.type, done) == ("cancelled", [])
+
+
+@pytest.mark.parametrize("lands", [True, False])
+def test_a_later_turns_write_waits_for_one_that_timed_out(done, hang, time_out, lands):
+    def set_price(cents: int):
+        if cents == 10:
+            hang()
+        done.append(cents)
+
+    def turns():
+        yield [call("set_price", cents=10)]
+        threading.Timer(0.02, hang.release).start() if lands else time_out()
+        yield [call("set_price", cents=20)]
+        yield "ok"
+
+    run = Agent(ScriptedModel(turns()), [set_price]).run("go")
+    assert (done, run.results[1].error and run.results[1].error.type) == (
+        ([10, 20], None) if lands else ([], "cancelled")
+    )
+
+
+def test_a_write_clears_its_executors_cached_reads():
+    stock = {"tea": 1}
+    get = tool(lambda: stock["tea"], name="get", effect="read", cache=60)
+    executor = ToolExecutor({"put": lambda: stock.update(tea=stock["tea"] + 1)})
+    executor.execute(call("put"))
+    executor.registry.register(get)
+    assert [result.output for result in executor.execute_all([call("get"), call("put"), call("get")])] == [2, None, 3]
+
+
+def test_reads_take_turns_only_with_a_mutable_object_of_their_run(execute_all):
+    pair = threading.Barrier(2, timeout=10)
+
+    @tool(effect="read")
+    def look(db: Injected[object]):
+        db.users += 1
+        threading.Event().wait(0.01)
+        db.most, db.users = max(db.most, db.users), db.users - 1
+
+    @tool(effect="read")
+    def meet(tenant: Injected[str], pool: Injected[list]):
+        return pair.wait()
+
+    session = SimpleNamespace(users=0, most=0)
+    executor = ToolExecutor([look, meet], deps={"pool": []})
+    calls = [call(name) for name in ["look"] * 4 + ["meet"] * 2]
+    assert not any(result.error for result in execute_all(executor, calls, deps={"db": session, "tenant": "acme"}))
+    assert session.most == 1

@@ -1,0 +1,172 @@
+"""The rules for writes that a model sends again, in a turn, a run or a conversation."""
+
+import pytest
+
+from tests.support import assert_valid_history, call, chat_response
+from toolrail import (
+    Agent,
+    Happened,
+    NotHappened,
+    ToolCall,
+    ToolContext,
+    ToolError,
+    ToolExecutor,
+    UsageError,
+    process_response,
+    tool,
+)
+from toolrail.testing import ScriptedModel
+
+
+def payer(done, then=lambda: None, **options):
+    @tool(**options)
+    def pay(cents: int, context: ToolContext):
+        done.append((cents, context.key))
+        then()
+        return f"receipt {len(done)}"
+
+    return pay
+
+
+def amounts(done):
+    return [cents for cents, _ in done]
+
+
+def raising(*errors):
+    errors = list(errors)
+
+    def then():
+        if errors:
+            raise errors.pop(0)
+
+    return then
+
+
+def agent_for(turns, tools, journal=None, **options):
+    return Agent(ScriptedModel(turns), ToolExecutor(tools, journal=journal, **options))
+
+
+def test_one_call_twice_in_a_turn_runs_once(done, maybe_journal):
+    twice = [
+        ToolCall("1", "pay", '{"cents": 5}'),
+        ToolCall("1", "pay", '{"cents":5}'),
+        ToolCall("1", "pay", {"cents": 6}),
+    ]
+    agent = agent_for([twice, "ok"], [payer(done, approve=lambda arguments: arguments["cents"] == 5)], maybe_journal)
+    paused = agent.run("go")
+    assert len(paused.pending) == 1
+    run = agent.resume(paused.id, approve=paused.pending)
+    assert ([result.content for result in run.results], amounts(done)) == (["receipt 1"] * 2 + ["receipt 2"], [5, 6])
+    assert_valid_history(run.messages)
+
+
+def test_the_same_holds_for_a_batch_and_a_response_but_not_for_calls_without_ids(done):
+    pay, response = payer(done), chat_response(("pay", '{"cents": 1}'), ("pay", '{"cents": 1}'))
+    response["choices"][0]["message"]["tool_calls"][1]["id"] = "call_0"
+    assert len({result.tool_call_id for result in process_response(response, [pay])}) == 2
+    ToolExecutor([pay]).execute_all([ToolCall("x", "pay", {"cents": 2})] * 2)
+    ToolExecutor([pay]).execute_all([ToolCall("", "pay", {"cents": 3})] * 2)
+    assert amounts(done) == [1, 2, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({"effect": "write"}, [5, 6, 5]), ({}, [5, 5, 6, 5]), ({"effect": "write", "repeatable": True}, [5, 5, 6, 5])],
+)
+def test_a_declared_write_does_not_repeat_the_latest(done, maybe_journal, options, expected):
+    turns = [[call("pay", cents=cents)] for cents in (5, "5", 6, 5)]
+    run = agent_for([*turns, "ok"], [payer(done, **options)], maybe_journal).run("go")
+    assert amounts(done) == expected
+    assert (run.results[1].output == "receipt 1" and "repeat" in run.results[1].content) == (len(expected) == 3)
+
+
+def test_nor_after_a_pause_a_read_or_a_write_that_was_refused(done, maybe_journal):
+    def mail():
+        raise ToolError("No address.")
+
+    ask = tool(lambda: 1, name="ask", effect="read", approve=True)
+    turns = [[call("pay", cents=5), call("mail")], [call("ask")], [call("pay", cents=5)], "ok"]
+    agent = agent_for(turns, [payer(done, effect="write"), mail, ask], maybe_journal)
+    paused = agent.run("go")
+    assert agent.resume(paused.id, approve=paused.pending).results[-1].output == "receipt 1"
+    assert amounts(done) == [5]
+
+
+def test_nor_when_the_batch_is_parallel(done):
+    ToolExecutor([payer(done, effect="write")], parallel=True).execute_all([call("pay", cents=n) for n in (5, 5)])
+    assert amounts(done) == [5]
+
+
+def test_with_approval_the_person_decides_on_a_repeat_and_is_told(done, maybe_journal):
+    pay = payer(done, approve=lambda arguments: arguments["cents"] > 100)
+    turns = [[call("pay", cents=5)], [call("pay", cents=5)], [call("pay", cents=500), call("pay", cents=500)], "ok"]
+    agent = agent_for(turns, [pay], maybe_journal)
+    run = agent.run("go")
+    assert ("repeat" in run.pending[0].note, amounts(done)) == (True, [5])
+    run = agent.resume(run.id, approve=run.pending)
+    assert ["repeat" in pending.note for pending in run.pending] == [False, True]
+    agent.resume(run.id, approve=run.pending)
+    assert amounts(done) == [5, 5, 500, 500]
+
+
+def test_a_denied_call_is_denied_again_with_nobody_asked(done, maybe_journal):
+    turns = [[call("pay", cents=5)], [call("pay", cents=6)], [call("pay", cents=5)], "ok"]
+    agent = agent_for(turns, [payer(done, approve=True)], maybe_journal)
+    run = agent.run("go")
+    run = agent.resume(run.id, deny={run.pending[0]: "Fraud."})
+    run = agent.resume(run.id, approve=run.pending)
+    assert (run.status, "Fraud." in run.results[2].content, amounts(done)) == ("completed", True, [6])
+    asked = []
+    agent_for(turns, [payer(done, approve=True)], maybe_journal, approver=asked.append).run("go")
+    assert [pending.arguments["cents"] for pending in asked] == [5, 6]
+
+
+@pytest.mark.parametrize("in_new_run", [False, True])
+def test_an_idempotent_call_is_sent_again_under_its_first_key(done, maybe_journal, in_new_run):
+    pay, turn = payer(done, raising(RuntimeError("502")), effect="idempotent"), [call("pay", cents=5)]
+    agent = agent_for([turn, *["Sorry."] * in_new_run, turn, "ok"], [pay], maybe_journal)
+    run = agent.run("go")
+    run = agent.run("Try again.", history=run.messages) if in_new_run else run
+    assert (run.results[-1].output, done) == ("receipt 2", [done[0]] * 2)
+    assert agent.executor.pending() == []
+
+
+@pytest.mark.parametrize("as_sent", [False, True])
+def test_a_write_in_doubt_is_not_repeated_later_in_its_conversation(done, maybe_journal, as_sent):
+    turn = [call("pay", cents=5)]
+    agent = agent_for([turn, "Sorry."] * 3, [payer(done, raising(ConnectionError()))], maybe_journal)
+    run = agent.run("go")
+    for _ in range(2):
+        assert "in_doubt" not in str(run.to_messages())
+        run = agent.run("Try again.", history=run.to_messages() if as_sent else run.messages)
+        assert run.results[0].error.outcome_unknown
+    assert amounts(done) == [5]
+
+
+@pytest.mark.parametrize(("outcome", "output"), [(Happened("found"), "found"), (NotHappened(run=False), "receipt 2")])
+def test_once_it_is_settled_the_conversation_learns_what_happened(done, journal, outcome, output):
+    turn = [call("pay", cents=5)]
+    agent = agent_for([turn, "Sorry.", turn, "ok"], [payer(done, raising(ConnectionError()))], journal)
+    run = agent.run("go")
+    (pending,) = agent.executor.pending()
+    with pytest.raises(UsageError, match="cannot run again"):
+        agent.executor.settle(pending, NotHappened())
+    assert agent.executor.settle(pending, outcome).applied
+    assert agent.run("Try again.", history=run.messages).results[0].output == output
+
+
+def test_an_inner_agents_write_in_doubt_is_not_repeated_either(done, journal):
+    inner = Agent(ScriptedModel([[call("pay", cents=5)], "Hm."] * 2), [payer(done, raising(ConnectionError()))])
+    turns = [[call("clerk", request="Pay.")], "Sorry.", [call("clerk", request="Pay again.")], "ok"]
+    agent = agent_for(turns, [inner.as_tool("clerk", "Ask.")], journal)
+    agent.run("Try again.", history=agent.run("go").messages)
+    assert amounts(done) == [5]
+
+
+def test_a_history_cannot_borrow_another_callers_key_or_result(done, journal):
+    pay, turn = payer(done, raising(RuntimeError()), effect="idempotent"), [call("pay", cents=5)]
+    agent = agent_for([turn, "Sorry.", turn, "ok"], [pay], journal)
+    run = agent.run("go", caller="ann")
+    agent.executor.settle(*agent.executor.pending(), Happened("ann's receipt"))
+    assert "receipt" not in agent.run("Again.", history=run.messages, caller="bob").results[0].content
+    assert len(done) == 1

@@ -1,0 +1,96 @@
+"""Transactions for each call, and exceptions that mean "nothing happened"."""
+
+import asyncio
+from contextlib import asynccontextmanager, suppress
+from functools import wraps
+
+import pytest
+import sqlalchemy as sa
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
+
+from tests.support import call
+from toolrail import Injected, PerCall, ToolExecutor, UsageError, tool
+
+
+class Base(DeclarativeBase):
+    pass
+
+
+class Refund(Base):
+    __tablename__ = "refunds"
+    id: Mapped[int] = mapped_column(primary_key=True)
+
+
+@pytest.fixture
+def sessions(tmp_path):
+    engine = sa.create_engine(f"sqlite:///{tmp_path}/shop.db")
+    Base.metadata.create_all(engine)
+    yield sessionmaker(engine)
+    engine.dispose()
+
+
+def refund(id: int, db: Injected[Session]):
+    db.add(row := Refund(id=id))
+    if id < 0:
+        raise ValueError("No such order.")
+    return row
+
+
+async def arefund(id: int, db: Injected[Session]):
+    await asyncio.sleep(0)
+    return refund(id, db)
+
+
+@wraps(arefund)
+def wrapped(**arguments):
+    return arefund(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("function", "is_async"), [(refund, False), (arefund, False), (arefund, True), (wrapped, False)]
+)
+def test_a_call_is_done_only_once_it_has_committed(execute_all, sessions, tmp_path, function, is_async):
+    @asynccontextmanager
+    async def abegin():
+        with sessions.begin() as session:
+            yield session
+
+    deps = {"db": PerCall(abegin if is_async else sessions.begin)}
+    executor = ToolExecutor({"refund": function}, deps=deps, journal=tmp_path / "j.db", refusals=ValueError)
+    made, again, refused = (execute_all(executor, [call("refund", id=id)])[0] for id in (1, 1, -1))
+    assert made.content == '{"id":1}'
+    assert ("IntegrityError" in again.content, again.error.outcome_unknown) == (True, True)
+    assert (refused.content, refused.error.outcome_unknown) == ("Error (execution): No such order.", False)
+    ends = [event.type for event in executor.journal.events() if event.type != "started"]
+    with sessions() as session:
+        assert (ends, session.scalars(sa.select(Refund.id)).all()) == (["succeeded", "unknown", "failed"], [1])
+
+
+def test_a_dependency_that_cannot_be_entered_means_that_nothing_ran():
+    def away():
+        raise ConnectionError
+
+    for factory in away, object:
+        error = ToolExecutor([refund], deps={"db": PerCall(factory)}).execute(call("refund", id=1)).error
+        assert (bool(error.reference), error.outcome_unknown) == (True, False)
+
+
+def test_a_swallowed_failure_is_still_a_failure():
+    executor = ToolExecutor([refund], deps={"db": PerCall(lambda: suppress(Exception))})
+    assert executor.execute(call("refund", id=1)).error.outcome_unknown
+
+
+def test_a_tools_own_refusals():
+    @tool(refusals=KeyError)
+    def pay(how: str):
+        raise KeyError("No such account") if how == "refuse" else ValueError("secret")
+
+    refused, crashed = (ToolExecutor([pay]).execute(call("pay", how=how)) for how in ("refuse", "crash"))
+    assert ("No such account" in refused.content, refused.error.outcome_unknown) == (True, False)
+    assert ("secret" in crashed.content, crashed.error.outcome_unknown) == (False, True)
+
+
+@pytest.mark.parametrize("mistake", [lambda: PerCall(5), lambda: ToolExecutor([], deps=["db"])])
+def test_mistakes_are_named(mistake):
+    with pytest.raises(UsageError, match="takes a"):
+        mistake()

@@ -1,0 +1,104 @@
+"""What is stored, how often, and for how long."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+
+from tests.clocks import Clock
+from tests.support import call
+from toolrail import Agent, Approval, Image, Journal, ProviderError, ToolError, ToolExecutor, tool
+from toolrail.journal import serialization
+from toolrail.journal.store import PendingFilter
+from toolrail.testing import ScriptedModel
+
+
+def dump(path):
+    with closing(sqlite3.connect(path)) as connection:
+        tables = [name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        return "".join(repr(row) for table in tables for row in connection.execute(f"SELECT * FROM {table}"))
+
+
+def test_a_result_is_stored_once_and_comes_back_whole(tmp_path):
+    rows = [{"marker": "needle"}, *({"n": n, "text": "\0é"} for n in range(300))]
+    executor = ToolExecutor({"export": lambda: rows}, journal=tmp_path / "j.db")
+    agent = Agent(ScriptedModel([[call("export")], "ok"]), executor)
+    assert agent.resume(agent.run("go").id).results[0].output == rows
+    assert dump(tmp_path / "j.db").count("needle") == 1
+
+
+def test_long_texts_and_files_survive_either_database(journal_url):
+    executor = ToolExecutor({"export": lambda: ["\0" * 60_000, Image(b"\x89" * 9000)]}, journal=journal_url)
+    first, again = (executor.execute(call("export"), key="k") for _ in range(2))
+    assert (again.content, again.output[0], again.media[0].data) == (first.content, "\0" * 60_000, b"\x89" * 9000)
+    assert executor.journal.prune(0) == (0, 1)
+
+
+def test_a_run_loads_a_capped_result_capped_and_nothing_is_stored_past_the_cap(tmp_path, monkeypatch):
+    monkeypatch.setattr(serialization, "MAX_STORED", 100_000)
+    executor = ToolExecutor({"export": lambda: "x" * 1_000_000}, journal=tmp_path / "j.db", max_content=1000)
+    agent = Agent(ScriptedModel([[call("export")], "ok"]), executor)
+    (loaded,) = agent.resume(agent.run("go").id).results
+    assert len(loaded.output) < 1300
+    assert 100_000 <= len(executor.journal.text(loaded.details.whole_id)) < 100_300
+    assert len(dump(tmp_path / "j.db")) < 110_000
+
+
+def test_answering_calls_one_at_a_time_stores_in_proportion_to_their_number(tmp_path):
+    def stored(count):
+        refund = tool(lambda n=0: n, name="refund", approve=True)
+        model = ScriptedModel([[call("refund", n=n) for n in range(count)], "ok"])
+        agent = Agent(model, ToolExecutor([refund], journal=tmp_path / f"{count}.db"))
+        run = agent.run("go")
+        for n in range(count):
+            assert [pending.arguments["n"] for pending in agent.resume(run.id).pending] == list(range(n, count))
+            run = agent.resume(run.id, approve=run.pending[:1])
+        return len(dump(tmp_path / f"{count}.db"))
+
+    assert stored(30) < 2.2 * stored(15)
+
+
+def test_pending_calls_are_paged_and_filtered(journal_url):
+    clock = Clock()
+    tools = [tool(lambda: 1, name=name, approve=Approval(expires=life)) for name, life in (("a", None), ("b", 60))]
+    executor = ToolExecutor(tools, journal=Journal(journal_url, clock=clock))
+    for n in range(6):
+        clock.now += 1
+        executor.execute(call("ab"[n % 2]), key=str(n), caller=("ann", "bob")[n // 3])
+    journal = executor.journal
+    assert [pending.key for pending in executor.pending(limit=2, offset=2)] == ["ann@2", "bob@3"]
+    assert journal.count_pending(PendingFilter(caller="ann", or_tools=["b"])) == 5
+    clock.now += 60
+    assert [pending.key for pending in executor.pending()] == ["ann@0", "ann@2", "bob@4"]
+    clock.now += 60
+    assert journal.prune(30) == (0, 3)
+
+
+def test_pruning_spares_a_failed_run_and_removes_failed_keys(journal_url):
+    def closed():
+        raise ToolError("Closed.", recoverable=True)
+
+    executor = ToolExecutor({"closed": closed, "debit": lambda: 1}, journal=journal_url, max_retries=0)
+    executor.execute(call("closed"), key="k")
+    agent = Agent(ScriptedModel([[call("debit")], ProviderError("529"), "ok"]), executor)
+    with pytest.raises(ProviderError):
+        agent.run("go", run_id="run")
+    assert executor.journal.prune(0) == (0, 1)
+    assert agent.resume("run").output == "ok"
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT revision FROM toolrail_calls",
+        "SELECT body FROM toolrail_steps ORDER BY position",
+        "UPDATE toolrail_runs SET pending = '[]'",
+    ],
+)
+def test_a_process_of_format_1_that_is_still_running_can_neither_read_nor_write(journal_url, statement):
+    Journal(journal_url).close()
+    engine = sa.create_engine(journal_url.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.connect() as connection, pytest.raises(sa.exc.DBAPIError, match="column"):
+        connection.exec_driver_sql(statement)
+    engine.dispose()
