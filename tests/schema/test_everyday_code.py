@@ -14,7 +14,7 @@ from fastapi import Depends, Header, Security
 from pydantic import BaseModel, Field, Secret, SkipValidation, create_model
 
 from tests.support import call
-from toolrail import DefinitionError, Injected, Tool, ToolExecutor, get_tool_defs, tool
+from toolrail import DefinitionError, Injected, Later, Tool, ToolExecutor, get_tool_defs, tool
 
 
 def run(function, /, **arguments):
@@ -260,6 +260,13 @@ def test_the_output_schema_of_a_named_tuple_is_what_the_model_reads():
     def f() -> Quote: ...
 
     assert tool(f).signature.output_schema["properties"] == {"bid": {"type": "number"}}
+
+
+def test_later_is_no_part_of_the_output_schema():
+    def either() -> int | Later: ...
+    def only() -> Later: ...
+
+    assert [tool(each).signature.output_schema for each in (either, only)] == [{"type": "integer"}, None]
 
 
 def from_schema(**schema):

@@ -68,13 +68,15 @@ class Batch:
                 self.pending = [pending for wait in waits.values() for pending in wait.pending]
                 await self._announce(range(group[-1] + 1, len(self.calls)))
                 break
-            self.results |= {position: self.calls[position].as_result(wait) for position, wait in waits.items()}
+            for position, wait in waits.items():
+                self.results[position] = self.calls[position].as_result(wait)
             if len(self.calls) > len(group):
                 self._note_outcomes(
                     group, has_abandoned=not abandoned.issuperset(self._context.history.still_running())
                 )
-        copies = ((position, first) for position, first in self._copies.items() if first in self.results)
-        self.answer({position: self._copy(self.results[first], position) for position, first in copies})
+        for position, first in self._copies.items():
+            if first in self.results:
+                self.answer({position: self._copy(self.results[first], position)})
 
     def interrupted(self) -> None:
         """Give a result to each call that was under way. The rest were never started."""

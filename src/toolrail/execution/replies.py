@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from random import choices
-from string import ascii_letters, digits
+from random import getrandbits
 
 from jiter import from_json
 from pydantic_core import to_json
@@ -32,8 +31,8 @@ def normalize_reply(reply: Reply, used_ids: set[str]) -> tuple[AssistantMessage,
     """
     calls = []
     for call in reply.calls:
-        if not call.id or call.id in used_ids:
-            call = ToolCall("".join(choices(ascii_letters + digits, k=9)), call.name, call.arguments)
+        while not call.id or call.id in used_ids:
+            call = ToolCall(f"{getrandbits(36):09x}", call.name, call.arguments)  # Mistral takes nine characters.
         used_ids.add(call.id)
         calls.append(call)
     message: AssistantMessage = {

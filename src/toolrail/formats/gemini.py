@@ -4,6 +4,7 @@ import re
 from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from toolrail.errors import UsageError
@@ -55,8 +56,12 @@ def _essentials(response: JsonObject) -> JsonObject:
 def _as_json(value: Any) -> Any:
     """What the service sent, from what the SDK made of it: snake case, nulls, enums and bytes."""
     if isinstance(value, dict):
-        fields = ((_camel(key), field) for key, field in value.items() if field is not None)
-        return {key: field if key in _FREE_FORM else _as_json(field) for key, field in fields}
+        fields = {}
+        for key, field in value.items():
+            if field is not None:
+                name = _camel(key)
+                fields[name] = field if type(field) is str or name in _FREE_FORM else _as_json(field)
+        return fields
     if isinstance(value, list):
         return [_as_json(item) for item in value]
     if isinstance(value, bytes):
@@ -64,6 +69,7 @@ def _as_json(value: Any) -> Any:
     return value.value if isinstance(value, Enum) else value
 
 
+@lru_cache(maxsize=1024)
 def _camel(key: str) -> str:
     first, *rest = key.split("_")
     return first + "".join(map(str.capitalize, rest))
@@ -134,13 +140,11 @@ def _fill(part: JsonObject, call: Call) -> JsonObject:
 
 def _result(call: JsonObject, result: ToolMessage) -> JsonObject:
     text, files = split(result, MEDIA)
-    response = {
-        "id": call.get("id"),
-        "name": call["name"],
-        "response": {"error" if result.get("is_error") else "output": text},
-        "parts": [_part(file) for file in files] or None,
-    }
-    return {"functionResponse": present(response)}
+    response = {"id": call["id"]} if call.get("id") is not None else {}
+    response |= {"name": call["name"], "response": {"error" if result.get("is_error") else "output": text}}
+    if files:
+        response["parts"] = [_part(file) for file in files]
+    return {"functionResponse": response}
 
 
 def _part(part: Part) -> JsonObject:

@@ -37,12 +37,10 @@ def stop_for(reason: str | None) -> Stop:
 
 def plain(value: Any) -> JsonObject:
     """An SDK's object as a dict; an empty one for what is neither."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "model_dump") and not isinstance(value, type):
+    if hasattr(value, "model_dump") and not isinstance(value, (type, dict)):
         dumped: JsonObject = value.model_dump(by_alias=True, exclude_none=True, warnings=False)
         return dumped
-    return {}
+    return dict(value) if isinstance(value, Mapping) else {}
 
 
 def present(fields: JsonObject, *dropped: str) -> JsonObject:
@@ -51,7 +49,7 @@ def present(fields: JsonObject, *dropped: str) -> JsonObject:
 
 
 def count(fields: JsonObject | None, key: str) -> int:
-    return (fields or {}).get(key) or 0
+    return (fields and fields.get(key)) or 0
 
 
 def read_call(id: Any, name: str | None, arguments: Any) -> ToolCall:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from typing_extensions import is_protocol
 
+from toolrail.calls import Later
 from toolrail.errors import DefinitionError, StrictError
 from toolrail.formats import FORMATS, definition
 from toolrail.formats.codec import codec
@@ -92,7 +93,7 @@ def _unreadable(annotation: Any) -> Iterator[type]:
         yield from _unreadable(get_args(annotation)[0])
     elif origin is not None:
         yield from (cls for argument in get_args(annotation) for cls in _unreadable(argument))
-    elif isinstance(annotation, type) and annotation not in (Any, object, Parameter.empty):
+    elif isinstance(annotation, type) and annotation not in (Any, object, Later, Parameter.empty):
         cls: type = annotation
         is_concrete = not (isabstract(cls) or is_protocol(cls))
         if is_concrete and not converter_for(cls) and not issubclass(cls, File):

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from inspect import Parameter
+from operator import or_
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
 from pydantic_core import SchemaError
 
+from toolrail.calls import Later
 from toolrail.errors import DefinitionError
 from toolrail.schema.foreign import has_old_tuples, modern_tuple, point_references
 from toolrail.schema.shapes import Shape
+from toolrail.schema.signatures.annotations import options_of
 from toolrail.schema.signatures.docstrings import read_docstring
 from toolrail.schema.signatures.generate import input_schema, result_schema
 from toolrail.schema.signatures.injection_checks import refuse_hidden_fields
@@ -58,10 +61,14 @@ class Fields(dict[str, Any]):
 
 
 def output_schema(annotation: Any) -> JsonObject | None:
-    if annotation is Parameter.empty:
+    """Describe a return annotation. `Later` is left out: it is never a result."""
+    options = tuple(option for option in options_of(annotation) if option is not Later)
+    if annotation is Parameter.empty or not options:
         return None
     try:
-        return result_schema(TypeAdapter(annotation)) or None
+        return (
+            result_schema(TypeAdapter(reduce(or_, options) if Later in options_of(annotation) else annotation)) or None
+        )
     except UNDESCRIBABLE:
         return None
 

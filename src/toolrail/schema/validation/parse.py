@@ -89,7 +89,7 @@ def canonical(data: JsonObject) -> str:
 
 def _encode(raw: object) -> bytes:
     try:
-        return to_json(dict(raw) if isinstance(raw, Mapping) else raw)
+        return to_json(dict(raw) if type(raw) is not dict and isinstance(raw, Mapping) else raw)
     except ValueError as error:
         raise invalid(
             TOO_DEEP if "Circular" in str(error) else "The arguments are not JSON values. Send one JSON object."
