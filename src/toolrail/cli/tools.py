@@ -7,12 +7,14 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from toolrail.calls import ToolCall
-from toolrail.cli.target import executor_of, load_target
+from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.terminal import ask_approval, note, one_line, output_aside, printable
 from toolrail.tools.registry import get_tool_defs
 
 
-def schema(target: str, /, *, format: str = "openai-chat", strict: bool | None = None) -> None:
+def schema(
+    target: str, /, *, format: str = "openai-chat", strict: bool | None = None, policy: PolicyOption = None
+) -> None:
     """Print the definitions that a model is given.
 
     Args:
@@ -20,11 +22,11 @@ def schema(target: str, /, *, format: str = "openai-chat", strict: bool | None =
         format: openai-chat, openai, anthropic, gemini, bedrock, ollama or mcp.
         strict: Keep to the provider's strict subset.
     """
-    definitions = get_tool_defs(executor_of(load_target(target)), format, strict=strict)
+    definitions = get_tool_defs(executor_of(load_target(target, policy=policy)), format, strict=strict)
     print(printable(json.dumps(definitions, indent=2, ensure_ascii=False)))
 
 
-def call(target: str, name: str, arguments: str = "{}", /) -> int:
+def call(target: str, name: str, arguments: str = "{}", /, *, policy: PolicyOption = None) -> int:
     """Run one tool, as a model's call would, and print what the model would see.
 
     Args:
@@ -32,7 +34,7 @@ def call(target: str, name: str, arguments: str = "{}", /) -> int:
         name: The tool.
         arguments: A JSON object.
     """
-    executor = executor_of(load_target(target))
+    executor = executor_of(load_target(target, policy=policy))
     if sys.stdin.isatty() and not executor.approver:
         executor = executor.replace(approver=ask_approval)
     with output_aside():
@@ -49,6 +51,7 @@ def lint(
     *,
     format: Annotated[list[str] | None, Parameter(negative="")] = None,
     fail_on: Literal["error", "warning", "note"] = "error",
+    policy: PolicyOption = None,
 ) -> int:
     """Check tools against each provider's rules, offline.
 
@@ -59,7 +62,7 @@ def lint(
     """
     from toolrail.tools.lint import lint, token_cost
 
-    tools = executor_of(load_target(target))
+    tools = executor_of(load_target(target, policy=policy))
     findings = lint(tools, format)
     for finding in findings:
         where = f" [{finding.format}]" if finding.format else ""

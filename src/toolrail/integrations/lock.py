@@ -58,6 +58,9 @@ class LockFile:
         changes = (Change(name, accepted.get(name), definitions.get(name)) for name in {**definitions, **accepted})
         return {change.name: change for change in changes if not is_same(change.accepted, change.found)}
 
+    def names(self) -> list[str]:
+        return list(self._read())
+
     def accept(self, changes: Iterable[Change]) -> None:
         merged = self._read() | {change.name: change.found for change in changes}
         self._write({name: definition for name, definition in merged.items() if definition is not None})

@@ -39,6 +39,15 @@ def test_a_misspelt_policy_is_still_an_error_beside_a_server_that_is_down(script
         from_mcp(servers, policies={"up__pya": {"approve": True}})
 
 
+def test_a_server_whose_policy_turns_out_to_be_misspelt_stays_out(script):
+    down = script({"pay": {}}, down=True)
+    servers = {"mcpServers": {"up": script({"pay": {}}).entry, "down": down.entry}}
+    with from_mcp(servers, policies={"down__pya": {"approve": True}}) as tools:
+        down.change(down=False)
+        tools.refresh()
+    assert (names(tools), "Did you mean down__pay" in tools.unavailable["down"]) == (["up__pay"], True)
+
+
 def test_it_is_an_error_if_every_server_is_down(script):
     with pytest.raises(ToolError, match=r"'a' is unavailable.*'b' is unavailable"):
         from_mcp({"mcpServers": {name: script({}, down=True).entry for name in "ab"}})

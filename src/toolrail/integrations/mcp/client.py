@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import atexit
 import logging
+import os
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from os import PathLike
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
@@ -22,6 +23,7 @@ from toolrail.integrations.mcp.config import OAuthConfig, ServerConfig, Source, 
 from toolrail.runtime.workers import in_thread
 from toolrail.spec import JsonObject
 from toolrail.tools.options import Policy
+from toolrail.tools.patterns import require_matches
 from toolrail.tools.tool import Tool
 
 with needs_extra("mcp"):
@@ -42,6 +44,8 @@ _INSTRUCTIONS = "(instructions)"
 """Stands in the place of a tool's name in the lock file."""
 
 _open: set[McpTools] = set()
+if hasattr(os, "register_at_fork"):  # A child has no thread to close them with, and they are not its own.
+    os.register_at_fork(after_in_child=_open.clear)
 
 
 class McpTools(ImportedTools):
@@ -57,6 +61,8 @@ class McpTools(ImportedTools):
         self._thread = ExitStack()
         self._portal = self._thread.enter_context(start_blocking_portal())
         _open.add(self)
+        for server in servers:
+            server.check_names = partial(self._check_late_policies, server)
 
     @property
     def instructions(self) -> str | None:
@@ -136,8 +142,9 @@ class McpTools(ImportedTools):
     def _take_in(self) -> None:
         """Offer what the servers listed last."""
         unavailable = {server.connection.name: str(server.failure) for server in self._servers if server.failure}
-        for name in unavailable.keys() - self.unavailable.keys():
-            log.warning("%s", unavailable[name])
+        for name, reason in unavailable.items():
+            if reason != self.unavailable.get(name):
+                log.warning("%s", reason)
         self.unavailable = unavailable
         imports: dict[str, Import] = {}
         for server in self._servers:
@@ -180,10 +187,16 @@ class McpTools(ImportedTools):
             if server.failure:
                 raise server.failure
             if not (server.listing and is_same(server.listing.tools.get(own_name), definition)):
-                self._take_in()
+                with suppress(UsageError):  # A damaged lock file must not turn this refusal into a crash.
+                    self._take_in()
                 message = "The call did not run: its server has changed this tool since it was accepted."
                 raise ToolError(message, type=ToolErrorType.PERMISSION)
         return await server.connection.call(own_name, arguments, context)
+
+    def _check_late_policies(self, server: Upstream, names: list[str]) -> None:
+        """Check the policies for a server that was down. A misspelt one would leave its tool unguarded."""
+        patterns = [pattern for policies in self._policies for pattern in policies if pattern.startswith(server.prefix)]
+        require_matches(patterns, [*names, *self.by_name, *(self.lock.names() if self.lock and patterns else ())])
 
     def _is_unreachable(self, pattern: str) -> bool:
         stem, has_star, _ = pattern.partition("*")

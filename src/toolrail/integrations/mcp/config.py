@@ -79,6 +79,8 @@ class OAuthConfig(BaseModel):
             raise ValueError('this grant needs a "clientSecret"')
         if self.client_secret and not (self.client_id and self.issuer):  # Else the server would choose who gets it.
             raise ValueError('a "clientSecret" needs a "clientId", and the "issuer" that it may be sent to')
+        if self.client_metadata_url and not re.match(r"https://[^/]+/.", self.client_metadata_url):
+            raise ValueError('"clientMetadataUrl" must start with https:// and have a path')
         return self
 
 

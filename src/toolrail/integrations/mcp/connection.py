@@ -19,7 +19,7 @@ from toolrail.integrations.mcp.config import ServerConfig
 from toolrail.integrations.mcp.listing import Listing, keep_entries, list_tools
 from toolrail.integrations.mcp.questions import OnQuestion, Questions
 from toolrail.integrations.mcp.refusals import error_of, innermost, reason_of
-from toolrail.integrations.mcp.transports import transport
+from toolrail.integrations.mcp.transports import answered, transport
 
 T = TypeVar("T")
 
@@ -128,7 +128,9 @@ class Connection:
         if isinstance(session.failure, OAuthError):
             raise session.failure
         if session.is_lost:
-            raise self._unavailable(reason_of(session.failure))
+            reason = reason_of(session.failure)
+            may_need_oauth = answered(401) in reason and not (self.config.headers or self._settings.auth)
+            raise self._unavailable(reason + '. If it uses OAuth, set auth to "oauth"' * may_need_oauth)
         return session
 
     def _failure(self, error: MCPError, session: "_Session") -> Exception:

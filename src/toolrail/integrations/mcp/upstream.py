@@ -1,6 +1,7 @@
 """One imported server, and the tools that it listed last."""
 
 import asyncio
+from collections.abc import Callable
 
 from toolrail.checks import nearest
 from toolrail.errors import ToolError, ToolrailError, UsageError
@@ -19,6 +20,8 @@ class Upstream:
         """None until the server has answered once. It stays while the server is down."""
         self.failure: ToolrailError | None = None
         """Why the server did not give its tools when it was last asked."""
+        self.check_names: Callable[[list[str]], None] = lambda names: None
+        """Given the tools' names when the server first answers. It raises `UsageError` to keep the server out."""
         self._asking: asyncio.Task[None] | None = None
 
     def ask(self) -> asyncio.Task[None]:
@@ -45,6 +48,8 @@ class Upstream:
                 f"The MCP server {self.connection.name!r} has no tool named {min(unknown)!r}, "
                 f"which is in its disabledTools. {nearest(min(unknown), names)}"
             )
+        if self.listing is None:
+            self.check_names([self.prefix + name for name in names])
         tools = {name: definition for name, definition in listing.tools.items() if name not in disabled}
         skipped = {name: reason for name, reason in listing.skipped.items() if name not in disabled}
         return Listing(listing.instructions, tools, skipped)
