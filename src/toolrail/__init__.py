@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from toolrail.calls import Decision, Happened, Later, NotHappened, PendingCall, ToolCall, ToolResult
     from toolrail.context import Injected, PerCall, ToolContext
     from toolrail.errors import (
+        ConversationBusyError,
         DefinitionError,
         IncompleteRunError,
         JournalError,
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
         ToolrailError,
         UsageError,
     )
-    from toolrail.events import CallFinished, CallStarted, Progress, TextDelta
+    from toolrail.events import CallFinished, CallStarted, CallWaiting, Progress, TextDelta
     from toolrail.execution.executor import ToolExecutor
     from toolrail.execution.responses import ToolResults, aprocess_response, process_response
     from toolrail.formats import StreamAssembler, aassemble_stream, assemble_stream
@@ -47,6 +48,8 @@ __all__ = [
     "Budget",
     "CallFinished",
     "CallStarted",
+    "CallWaiting",
+    "ConversationBusyError",
     "Decision",
     "DefinitionError",
     "Event",
@@ -111,6 +114,7 @@ _MODULES = {
     "calls": ["Decision", "Happened", "Later", "NotHappened", "PendingCall", "ToolCall", "ToolResult"],
     "context": ["Injected", "PerCall", "ToolContext"],
     "errors": [
+        "ConversationBusyError",
         "DefinitionError",
         "IncompleteRunError",
         "JournalError",
@@ -123,7 +127,7 @@ _MODULES = {
         "ToolrailError",
         "UsageError",
     ],
-    "events": ["CallFinished", "CallStarted", "Progress", "TextDelta"],
+    "events": ["CallFinished", "CallStarted", "CallWaiting", "Progress", "TextDelta"],
     "execution.executor": ["ToolExecutor"],
     "execution.responses": ["ToolResults", "aprocess_response", "process_response"],
     "formats": ["StreamAssembler", "aassemble_stream", "assemble_stream"],

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from toolrail.checks import require_positive
 from toolrail.errors import ToolError
 from toolrail.media import File
-from toolrail.messages import NO_USAGE, ToolMessage, Usage
+from toolrail.messages import NO_USAGE, RequestCharge, ToolMessage, Usage
 from toolrail.spec import JsonObject
 
 
@@ -115,6 +115,10 @@ class ResultDetails(NamedTuple):
     """Middleware took something out of `content` alone, so `output` must not be stored or served."""
     filtered_by: Sequence[str] = ()
     """The names of the middleware that it has passed."""
+    is_json: bool = False
+    """Whether the text under `whole_id` is JSON."""
+    charges: Sequence[RequestCharge] = ()
+    """The requests behind `usage`."""
 
 
 NO_DETAILS = ResultDetails()

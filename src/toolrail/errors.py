@@ -100,6 +100,12 @@ class ForeignRunError(UsageError):
     """A stored run needs tools that this process lacks, so it is left to one that has them."""
 
 
+class ConversationBusyError(UsageError):
+    """A conversation takes no new message while its latest run, `run_id`, is under way or paused."""
+
+    run_id: str | None = None
+
+
 class MissingExtraError(ToolrailError, ImportError):
     """An optional dependency is not installed."""
 

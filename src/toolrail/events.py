@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from toolrail.calls import ToolCall, ToolResult
+from toolrail.calls import PendingCall, ToolCall, ToolResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +39,14 @@ class CallFinished:
 
     type: ClassVar[str] = "result"
     result: ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class CallWaiting:
+    """A call has begun to wait, and the run is paused for it."""
+
+    type: ClassVar[str] = "call_waiting"
+    pending: PendingCall
 
 
 CallEvent = CallStarted | Progress | CallFinished

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
+from toolrail.errors import UsageError
+
 _SIGNATURES = {
     "image/png": b"\x89PNG",
     "image/jpeg": b"\xff\xd8\xff",
@@ -20,6 +22,8 @@ class File:
     __slots__ = ("data", "media_type", "name")
 
     def __init__(self, data: bytes, media_type: str = "application/octet-stream", name: str | None = None) -> None:
+        if isinstance(data, str | PathLike):
+            raise UsageError(f"{type(self).__name__} takes bytes. For a path, use {type(self).__name__}.from_path.")
         self.data = data
         self.media_type = media_type
         self.name = name
@@ -41,6 +45,7 @@ class Image(File):
     __slots__ = ()
 
     def __init__(self, data: bytes, media_type: str = "image/png", name: str | None = None) -> None:
+        super().__init__(data, media_type, name)
         # Providers refuse an image whose first bytes contradict its type, as a JPEG saved as .png does.
         found = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, data, re.DOTALL))
-        super().__init__(data, next(found, media_type), name)
+        self.media_type = next(found, media_type)

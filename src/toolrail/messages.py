@@ -7,7 +7,7 @@ Messages are plain JSON. They have the shape that Chat Completions made familiar
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 
 class TextMessage(TypedDict):
@@ -92,3 +92,19 @@ class Usage:
 
 
 NO_USAGE = Usage()
+
+
+class Source(NamedTuple):
+    """The model that answered, which its price depends on."""
+
+    provider: str
+    model: str
+    server: str | None = None
+    """The address, if it is not the provider's own."""
+
+
+class RequestCharge(NamedTuple):
+    """One request, as it is billed."""
+
+    source: Source | None
+    usage: Usage

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from toolrail.calls import ToolCall
-from toolrail.messages import NO_USAGE, Native, Usage
+from toolrail.messages import NO_USAGE, Native, Source, Usage
 
 Stop = Literal["end", "cut_off", "refusal", "malformed", "pause"]
 """Why a model stopped.
@@ -14,16 +14,6 @@ Stop = Literal["end", "cut_off", "refusal", "malformed", "pause"]
 `refusal`: it declined, or a filter stopped it. `malformed`: the provider rejected the call that it tried to make.
 `pause`: the provider wants the turn sent back as it is. No call of a `cut_off`, `refusal` or `malformed` turn runs.
 """
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    """The model that answered, which its price depends on."""
-
-    provider: str
-    model: str
-    server: str | None = None
-    """The address, if it is not the provider's own."""
 
 
 @dataclass(slots=True)
@@ -40,11 +30,8 @@ class Reply:
     source: Source | None = field(default=None, compare=False)
     id: str | None = field(default=None, compare=False)
     """The provider's id of the response."""
-
-    @property
-    def filled_the_window(self) -> bool:
-        """Whether it was cut off by the context window, rather than by the cap on output."""
-        return self.reason in ("model_context_window_exceeded", "model_length")
+    filled_window: bool = field(default=False, compare=False)
+    """It was cut off by the context window, rather than by the cap on output."""
 
 
 @dataclass(frozen=True, slots=True)

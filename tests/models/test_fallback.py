@@ -8,8 +8,8 @@ from tests.models.test_retries import failure
 from tests.providers.loopback import Loopback
 from tests.providers.replies import Say
 from toolrail import Agent, Fallback, ProviderError, Usage, UsageError
+from toolrail.messages import Source
 from toolrail.models.prices import cost_of
-from toolrail.replies import Source
 from toolrail.testing import ScriptedModel
 
 

@@ -108,7 +108,7 @@ class Clerk:
     """A model with no state, so any process can take its next turn. Each line `NAME {ARGUMENTS}` becomes a call."""
 
     async def respond(self, request):
-        said = [message["content"] for message in request.messages if message["role"] == "user"]
+        said = [str(message["content"]) for message in request.messages if message["role"] == "user"]
         word, _, rest = said[-1].partition(" ")
         if request.messages[-1]["role"] == "tool":
             text = f"Done: {request.messages[-1]['content']}"

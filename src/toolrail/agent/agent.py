@@ -12,13 +12,16 @@ from typing_extensions import TypeForm, TypeVar
 
 from toolrail.agent.final_answer import TypedAnswer
 from toolrail.agent.options import ResumeOptions, RunOptions, replies_of
-from toolrail.agent.run import RESUMABLE, Event, Run, RunEnded, run_id_of
+from toolrail.agent.prompts import Prompt
+from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Event, Run, RunEnded, run_id_of
 from toolrail.agent.session import UNATTENDED, Driver, RunSession
 from toolrail.agent.settings import AgentSettings
+from toolrail.agent.storage import load_state
 from toolrail.agent.subagent import agent_tool
 from toolrail.checks import require, require_known_options, require_positive
 from toolrail.execution.executor import ToolExecutor
-from toolrail.models import Model, make_model
+from toolrail.models.base import Model, name_of
+from toolrail.models.catalog import as_model
 from toolrail.runtime import streams
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.runtime.streams import Channel
@@ -47,6 +50,8 @@ class Agent(Generic[T]):
         search_above: With more tools than this, the model is offered one to search and one to call. None: never.
         pinned: Names of tools that are offered even then.
         stall_after: The model may poll this many turns running, with the same reads and results, before it is nudged.
+        context_tokens: Compact the history before a request has this many tokens. None: once the window is full.
+        cache: Ask the provider to cache the prompt, where it has to be asked.
     """
 
     def __init__(
@@ -68,15 +73,20 @@ class Agent(Generic[T]):
         search_above: int | None = 100,
         pinned: Iterable[str] = (),
         stall_after: int = 3,
+        context_tokens: int | None = None,
+        cache: bool = True,
     ) -> None:
         require(max_iterations >= 1, "max_iterations must be 1 or more")
         require(type(stall_after) is int and stall_after >= 2, "stall_after must be a whole number, 2 or more")
         require_positive("token_budget", token_budget)
+        require_positive("context_tokens", context_tokens)
         require(isinstance(tool_choice, str), 'tool_choice must be "auto", "none", "required" or a tool\'s name')
         executor = tools if isinstance(tools, ToolExecutor) else ToolExecutor(tools)
         shown = [*pinned] if tool_choice in ("auto", "none", "required") else [*pinned, tool_choice]
+        made = as_model(model, client=client, base_url=base_url, api_key=api_key)
         self.settings = AgentSettings(
-            *_connect(model, client=client, base_url=base_url, api_key=api_key),
+            made,
+            name_of(made),
             executor,
             system_prompt,
             max_iterations,
@@ -89,6 +99,8 @@ class Agent(Generic[T]):
             search_above,
             [executor.registry[name].name for name in shown],
             stall_after,
+            context_tokens,
+            cache,
         )
 
     @property
@@ -102,8 +114,8 @@ class Agent(Generic[T]):
         new = copy(self)
         new.settings = replace(self.settings, executor=executor or self.executor)
         if model is not None or base_url is not None:
-            made, name = _connect(model or self.settings.model_name, base_url=base_url)
-            new.settings = replace(new.settings, model=made, model_name=name)
+            made = as_model(model or self.settings.model_name, base_url=base_url)
+            new.settings = replace(new.settings, model=made, model_name=name_of(made))
         return new
 
     def as_tool(
@@ -112,24 +124,27 @@ class Agent(Generic[T]):
         """This agent as a tool of another. Usage adds up; cancellation and approvals pass through."""
         return agent_tool(self.settings, name, description, {"effect": effect, "approve": approve})
 
-    def run(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+    def run(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run[T]:
         """Work on `prompt` until the model answers, a call waits for a person, or a limit is reached."""
         return run_sync(self._run(prompt, options, THREAD))
 
-    async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+    async def arun(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run[T]:
         """`run`, for async callers."""
         return await self._run(prompt, options, LOOP)
 
-    def stream(self, prompt: str, **options: Unpack[RunOptions]) -> Generator[Event[T], None, None]:
+    def stream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Generator[Event[T], None, None]:
         """The events of a run, `RunEnded` last. Closing the stream early cancels the run."""
         return streams.stream(partial(_report, partial(self._run, prompt, options)))
 
-    def astream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncGenerator[Event[T], None]:
+    def astream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> AsyncGenerator[Event[T], None]:
         """`stream`, for async callers."""
         return streams.astream(partial(_report, partial(self._run, prompt, options)))
 
     def resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Run[T]:
-        """Record a person's answers, and continue from the last recorded step. Harmless on a run that has ended."""
+        """Record a person's answers, and continue from the last recorded step. Harmless on a run that has ended.
+
+        A run that met `max_iterations` or `token_budget` continues under a higher one. One that was cut off asks again.
+        """
         return run_sync(self._resume(run, options, THREAD))
 
     async def aresume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Run[T]:
@@ -144,13 +159,21 @@ class Agent(Generic[T]):
         """`stream_resume`, for async callers."""
         return streams.astream(partial(_report, partial(self._resume, run, options)))
 
-    def create(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+    def create(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run[T]:
         """Store a run without working on it. `resume` does that, in any process."""
         return run_sync(self._create(prompt, options, THREAD))
 
-    async def acreate(self, prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+    async def acreate(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run[T]:
         """`create`, for async callers."""
         return await self._create(prompt, options, LOOP)
+
+    def get(self, run: Run[T] | str) -> Run[T]:
+        """Read a stored run as it stands, without working on it."""
+        return run_sync(self._get(run, THREAD))
+
+    async def aget(self, run: Run[T] | str) -> Run[T]:
+        """`get`, for async callers."""
+        return await self._get(run, LOOP)
 
     def cancel(self, run: Run[T] | str) -> Run[T]:
         """End a stored run, whichever process has it. A call that is running finishes, and no other starts."""
@@ -160,11 +183,11 @@ class Agent(Generic[T]):
         """`cancel`, for async callers."""
         return await self._cancel(run, LOOP)
 
-    async def _run(self, prompt: str, options: RunOptions, backend: Backend, driver: Driver = UNATTENDED) -> Run[T]:
+    async def _run(self, prompt: Prompt, options: RunOptions, backend: Backend, driver: Driver = UNATTENDED) -> Run[T]:
         require_known_options("run()", options, RunOptions.__annotations__)
         return await (await RunSession.start(self.settings, prompt, options, backend, driver)).advance()
 
-    async def _create(self, prompt: str, options: RunOptions, backend: Backend) -> Run[T]:
+    async def _create(self, prompt: Prompt, options: RunOptions, backend: Backend) -> Run[T]:
         require_known_options("create()", options, RunOptions.__annotations__)
         require(self.executor.journal, "create() needs somewhere to store the run: pass journal= to the ToolExecutor")
         return (await RunSession.start(self.settings, prompt, options, backend, will_run=False)).snapshot()
@@ -176,14 +199,20 @@ class Agent(Generic[T]):
         replies = replies_of(options)
         if (
             isinstance(run, Run)
-            and run.status not in RESUMABLE
+            and run.status not in RESUMABLE + AT_A_LIMIT
             and not (options.get("settle") or options.get("results"))
         ):
             return run
         session = await RunSession.open(self.settings, run_id_of(run), backend, driver, options.get("deps"))
         session.require_dependencies()
         await session.decide(replies, options.get("by"))
+        await session.extend(options.get("max_iterations"), options.get("token_budget"))
         return await session.advance()
+
+    async def _get(self, run: Run[T] | str, backend: Backend) -> Run[T]:
+        journal = self.executor.journal or self.executor.memory.journal
+        state = await backend.blocking(partial(load_state, journal, run_id_of(run)))
+        return state.to_run(self.settings.typed.parse if self.settings.typed else str)
 
     async def _cancel(self, run: Run[T] | str, backend: Backend) -> Run[T]:
         return await (await RunSession.open(self.settings, run_id_of(run), backend)).cancel()
@@ -191,11 +220,3 @@ class Agent(Generic[T]):
 
 async def _report(work: Callable[[Backend, Driver], Awaitable[Run[Any]]], backend: Backend, channel: Channel) -> None:
     channel.post(RunEnded(await work(backend, Driver(channel.post, channel.drained))))
-
-
-def _connect(model: str | Model, **connection: Any) -> tuple[Model, str]:
-    if isinstance(model, str):
-        return make_model(model, **connection), model
-    require(isinstance(model, Model), 'A model is "provider:name", or an object with an async respond(request)')
-    require(not any(connection.values()), 'client, base_url and api_key go with a model named "provider:name"')
-    return model, f"custom:{type(model).__name__}"

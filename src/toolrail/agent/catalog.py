@@ -1,15 +1,18 @@
 """The tools that a run's model is shown, and which of them each of its calls means."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from toolrail.agent import final_answer, tool_search
+from toolrail.agent.read_result import read_result
 from toolrail.agent.settings import AgentSettings
 from toolrail.calls import ToolCall
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution.settings import BoundTool
 from toolrail.schema.validation.parse import invalid
+from toolrail.spec import ToolSpec
 from toolrail.tools.tool import Tool
 
 
@@ -36,7 +39,21 @@ class ToolCatalog:
         shown = [tool for tool in self.tools if tool.name in settings.pinned] if searches else self.tools
         self.specs = tuple(tool.spec for tool in shown + own)
         self._own = {tool.name: tool for tool in own}
+        self.can_read = read_result.name not in executor.registry.by_name
+        """False if the user has a tool of that name."""
+        if self.can_read:
+            self._own[read_result.name] = read_result
         self.allowed = None if allowed is None else frozenset({*allowed, *self._own})
+
+    @cached_property
+    def specs_with_reader(self) -> tuple[ToolSpec, ...]:
+        """`specs`, for a history of which the model sees only a part."""
+        return *self.specs, read_result.spec
+
+    def is_write(self, function: Mapping[str, str]) -> bool:
+        """Tell whether a call in a history was a write. One of a tool that is gone may have been."""
+        tool = self.route(ToolCall("", function["name"], function["arguments"])).tool
+        return not (tool.is_known and tool.is_read)
 
     def route(self, request: ToolCall, is_alone: bool = True) -> Route:
         """Find the tool of a call. The agent's own tools take the one path too, but not the user's middleware."""

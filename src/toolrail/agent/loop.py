@@ -11,26 +11,28 @@ from typing import Any
 
 from toolrail import formats
 from toolrail.agent import final_answer, storage
+from toolrail.agent.asking import Asker
 from toolrail.agent.catalog import ToolCatalog
-from toolrail.agent.run import RESUMABLE, Run
+from toolrail.agent.read_result import find_result
+from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import State
-from toolrail.agent.steps import Halt, Nudge, Results, Step, Turn
+from toolrail.agent.steps import Halt, Limits, Nudge, Results, Step, Turn
 from toolrail.calls import PendingCall
-from toolrail.errors import JournalError, ProviderError, ToolError, ToolrailError
-from toolrail.events import TextDelta
+from toolrail.errors import JournalError, ProviderError, ToolError, ToolrailError, UsageError
+from toolrail.events import CallWaiting
 from toolrail.execution import telemetry
 from toolrail.execution.batch import Batch
 from toolrail.execution.call import CANCELLED, Call
 from toolrail.execution.context import RunContext
 from toolrail.execution.replies import find_copies, normalize_reply, refused_results, skipped_result
-from toolrail.models.base import Request
 from toolrail.replies import Reply
 from toolrail.runtime.backends import Backend
 
 MAX_REPEATS = 3
 _REPEATING = "You have made the same call {} times with the same result. Try something else, or give your answer."
 _EMPTY = "Your last turn was empty. Call a tool, or give your answer."
+_CUT_OFF = "Your last answer was cut off. Give it again, from its start."
 _MALFORMED = "Your last tool call was malformed and did not run. Send it again, with valid JSON that fits its schema."
 
 
@@ -47,13 +49,14 @@ class Loop:
     ) -> None:
         self.settings, self.state, self.backend = settings, state, backend
         self.catalog = ToolCatalog(settings, context.allowed)
-        self.context = context if context.allowed is None else replace(context, allowed=self.catalog.allowed)
+        finder = partial(find_result, state, context.storage, self.catalog.is_write)
+        self.context = replace(context, allowed=self.catalog.allowed, find_result=finder)
+        self._asker = Asker(settings, state, self.catalog, context, backend)
         self.answers_seen = 0
         """How many answers the run's calls had had when the journal was last read."""
         self.is_in_calls = False
         self._before_step = before_step
         self._under_way: tuple[int, Batch] | None = None
-        self._has_called = any(isinstance(step, Turn) and step.calls for step in state.steps)
 
     def snapshot(self) -> Run[Any]:
         return self.state.to_run(self.settings.typed.parse if self.settings.typed else str)
@@ -62,8 +65,7 @@ class Loop:
         """Advance the run until it halts. Whatever is raised has the run so far as its `run`."""
         try:
             if telemetry.is_on():
-                with telemetry.operation("invoke_agent", "", {}) as details:
-                    details["gen_ai.conversation.id"] = self.state.id
+                with telemetry.invoke_agent(self.settings.model_name, self.state.start.conversation or self.state.id):
                     await self._advance()
             else:
                 await self._advance()
@@ -92,6 +94,17 @@ class Loop:
                 await batch.run(CANCELLED)
                 steps.append(self._new_results(batch))
             await self._commit(*steps, Halt("cancelled"))
+
+    async def extend(self, limits: Limits) -> None:
+        """Give the run new limits, and let one that has met a limit go on if it now has room."""
+        state, is_new = self.state, limits != Limits()
+        while state.status in AT_A_LIMIT or (is_new and state.status in RESUMABLE):
+            if state.is_superseded:
+                raise UsageError(f"Run {state.id} cannot be resumed: its conversation has moved on.")
+            if state.status in AT_A_LIMIT and self._limit_met(limits):
+                return
+            if await self._commit(limits, *([Nudge(_CUT_OFF)] if state.status == "cut_off" else [])):
+                return
 
     async def load_history(self) -> None:
         """Learn from the journal what the run's calls have done, in any process."""
@@ -122,15 +135,26 @@ class Loop:
                     return
             else:
                 await self._commit(*steps)
+        if state.status in AT_A_LIMIT and state.id == self.context.run_id and not self.context.storage.journal:
+            await self.backend.blocking(self._keep_in_memory)
+
+    def _keep_in_memory(self) -> None:
+        journal = self.context.storage.ensure_journal()
+        assert journal
+        storage.append(journal, self.state, self.state.id, (), status=self.state.status)
 
     async def _pause(self, steps: list[Step], pending: list[PendingCall]) -> bool:
         halt = self.state.pause(pending)
         is_as_before = self.state.status == "paused" and steps == [Results({})] and not (halt.pending or halt.answered)
         wake_at = min((call.expires_at for call in pending if call.expires_at), default=None)
         columns = {"answers_seen": self.answers_seen, "wake_at": wake_at}
+        newly_waiting = self.state.newly_waiting(pending)
         if not await self._commit(*([] if is_as_before else [*steps, halt]), **columns):
             return False
         self.state.pending = pending  # With their declared types.
+        if emit := self.context.emit:
+            for call in newly_waiting:
+                emit(CallWaiting(call))
         return True
 
     async def _commit(self, *steps: Step, **columns: Any) -> bool:
@@ -139,10 +163,12 @@ class Loop:
             if steps:
                 columns["status"] = steps[-1].status if isinstance(steps[-1], Halt) else "running"
             root = self.context.run_id or self.state.id
-            if not await self.backend.blocking(partial(storage.append, journal, self.state, root, steps, **columns)):
+            stored = await self.backend.blocking(partial(storage.append, journal, self.state, root, steps, **columns))
+            if stored is None:
                 if not await self._catch_up():
                     raise JournalError(f"Run {self.state.id} has been pruned.")
                 return False
+            steps = tuple(stored)
         for step in steps:
             self.state.apply(step)
         return True
@@ -155,25 +181,31 @@ class Loop:
         for step in steps:
             self.state.apply(step)
         if steps:
-            self._has_called |= any(isinstance(step, Turn) and step.calls for step in steps)
             await self.load_history()
         return bool(steps)
 
     async def _take_turn(self) -> list[Step]:
         settings, state = self.settings, self.state
-        if state.turns >= settings.max_iterations:
-            return [Halt("max_iterations")]
-        if settings.token_budget and state.usage.total_tokens >= settings.token_budget:
-            return [Halt("token_budget")]
-        reply = await self._ask()
+        if halt := self._limit_met(state.limits):
+            return [halt]
+        reply, compaction = await self._asker.next_turn()
         if settings.text_calls:
             reply = formats.read_text_calls(reply, (tool.spec for tool in self.catalog.tools))
         message, calls = normalize_reply(reply, state.used_ids)
         routes = enumerate(map(self.catalog.route, calls))
         masked = {n: route.tool.mask(route.request) for n, route in routes if route.tool.validator.has_secrets}
-        turn = Turn(message, calls, reply.stop, reply.usage, find_copies(reply.calls), masked)
-        self._has_called |= bool(calls)
-        return [turn] if calls or reply.stop == "pause" else [turn, self._after_words(reply)]
+        turn = Turn(
+            message, calls, reply.stop, reply.usage, find_copies(reply.calls), masked, reply.source, reply.reason
+        )
+        steps: list[Step] = [compaction, turn] if compaction else [turn]
+        return steps if calls or reply.stop == "pause" else [*steps, self._after_words(reply)]
+
+    def _limit_met(self, limits: Limits) -> Halt | None:
+        settings, state = self.settings, self.state
+        if state.turns >= (limits.max_iterations or state.limits.max_iterations or settings.max_iterations):
+            return Halt("max_iterations")
+        budget = limits.token_budget or state.limits.token_budget or settings.token_budget
+        return Halt("token_budget") if budget and state.usage.total_tokens >= budget else None
 
     def _after_words(self, reply: Reply) -> Step:
         """Choose what follows a turn with no calls."""
@@ -181,44 +213,15 @@ class Loop:
             return Halt("cut_off" if reply.stop == "cut_off" else "refused")
         if reply.stop == "malformed":
             return Nudge(_MALFORMED)
-        if not reply.text.strip():
+        text = self.state.text_before_pause + reply.text
+        if not text.strip():
             return Halt("stalled") if self.state.steps[-1] == Nudge(_EMPTY) else Nudge(_EMPTY)
         try:
-            return Halt("completed", self.settings.typed.check_text(reply.text) if self.settings.typed else reply.text)
+            return Halt("completed", self.settings.typed.check_text(reply.text) if self.settings.typed else text)
         except ToolError as error:
             return Nudge(
                 f"Give your answer by calling {final_answer.NAME}. Your text does not fit its schema. {error.message}"
             )
-
-    async def _ask(self) -> Reply:
-        settings = self.settings
-        request = Request(
-            self.state.messages,
-            self.catalog.specs,
-            self.state.start.system_prompt,
-            settings.tool_choice if settings.tool_choice == "none" or not self._has_called else "auto",
-            settings.strict,
-            settings.request_fields,
-            self._on_text if self.context.emit else None,
-        )
-        try:
-            if not telemetry.is_on():
-                return await self.backend.on_loop(lambda _: settings.model.respond(request))
-            provider, _, name = settings.model_name.partition(":")
-            labels = {"gen_ai.provider.name": provider, "gen_ai.request.model": name}
-            with telemetry.operation("chat", name, labels) as details:
-                reply = await self.backend.on_loop(lambda _: settings.model.respond(request))
-                telemetry.count_tokens(reply.usage, labels, details)
-            return reply
-        except ToolrailError:
-            raise
-        except Exception as error:
-            raise ProviderError(f"The model failed with {type(error).__name__}: {error}") from error
-
-    async def _on_text(self, text: str) -> None:
-        emit: Callable[[Any], None] | None = self.context.emit
-        if emit and text:
-            emit(TextDelta(text))
 
     def _new_batch(self, turn: Turn) -> Batch:
         state, context, backend = self.state, self.context, self.backend

@@ -14,6 +14,10 @@ class RunOptions(TypedDict, total=False):
     """Added to the agent's."""
     history: Iterable[Mapping[str, Any]] | None
     """An earlier run's `messages`, or Chat Completions messages."""
+    conversation: str | None
+    """Continue the caller's conversation of this name, which the journal keeps; or begin it."""
+    previous_run_id: str | None
+    """Continue from the end of this stored run."""
     run_id: str | None
     deps: DepsSource | None
     caller: str | None
@@ -37,6 +41,9 @@ class Answers(TypedDict, total=False):
 
 class ResumeOptions(Answers, total=False):
     deps: DepsSource | None
+    max_iterations: int | None
+    """The run's limit from now on. It counts from the run's start, as does `token_budget`."""
+    token_budget: int | None
 
 
 def replies_of(answers: Answers) -> list[Reply]:

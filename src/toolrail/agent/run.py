@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
 from typing import ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 from toolrail import formats
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import IncompleteRunError, UsageError
-from toolrail.events import CallEvent, TextDelta
-from toolrail.messages import Message, Usage
+from toolrail.events import CallEvent, CallWaiting, TextDelta
+from toolrail.messages import Message, RequestCharge, Usage
+from toolrail.models.prices import cost_of
+from toolrail.replies import ModelEvent
 from toolrail.spec import JsonObject
 
 T = TypeVar("T", covariant=True)
@@ -26,15 +30,17 @@ Status = Literal[
     "cancelled",
 ]
 RESUMABLE: tuple[Status, ...] = ("running", "paused", "failed")
+AT_A_LIMIT: tuple[Status, ...] = ("max_iterations", "token_budget", "cut_off")
+"""These have ended, unless they are resumed with more room."""
 
 WHY: dict[Status, str] = {
     "running": "it is still under way, or its process has died; resume it",
     "paused": "calls wait for an answer; see run.pending, then resume it",
     "failed": "the model's provider failed",
-    "max_iterations": "the model was still calling tools after max_iterations turns",
-    "token_budget": "it used up its token budget",
+    "max_iterations": "the model was still calling tools after max_iterations turns; resume it with more",
+    "token_budget": "it used up its token budget; resume it with a higher one",
     "stalled": "the model made no progress",
-    "cut_off": "the model's answer was cut off; raise max_tokens in settings",
+    "cut_off": "the model's answer was cut off; raise max_tokens in settings, and resume it",
     "refused": "the model refused",
     "cancelled": "it was cancelled",
 }
@@ -54,7 +60,16 @@ class Run(Generic[T]):
     caller: str | None = None
     text: str = field(default="", repr=False)
     """The model's latest words, whatever the status."""
+    stop_reason: str | None = field(default=None, repr=False)
+    """Why the model's latest turn stopped, in its provider's own word."""
+    conversation: str | None = field(default=None, repr=False)
     _output: T | None = field(default=None, repr=False)
+    _charges: Sequence[RequestCharge] = field(default=(), repr=False, compare=False)
+
+    @cached_property
+    def cost(self) -> Decimal | None:
+        """What `usage` costs in US dollars, at the list price of each model that answered. None if one is unknown."""
+        return cost_of(self._charges)
 
     @property
     def output(self) -> T:
@@ -84,4 +99,4 @@ def run_id_of(run: object) -> str:
     return run if isinstance(run, str) else run.id
 
 
-Event: TypeAlias = TextDelta | CallEvent | RunEnded[T]
+Event: TypeAlias = TextDelta | ModelEvent | CallEvent | CallWaiting | RunEnded[T]

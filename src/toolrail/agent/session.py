@@ -7,25 +7,29 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from toolrail.agent import continuation, storage
 from toolrail.agent.history import read_history
 from toolrail.agent.loop import Loop
 from toolrail.agent.options import RunOptions
-from toolrail.agent.run import RESUMABLE, Run
+from toolrail.agent.prompts import Prompt, user_message
+from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run, run_id_of
 from toolrail.agent.settings import AgentSettings
-from toolrail.agent.state import State
-from toolrail.agent.steps import Start
+from toolrail.agent.state import Past, State
+from toolrail.agent.steps import Limits, Start, Superseded
 from toolrail.calls import Decision
 from toolrail.checks import require, require_name
-from toolrail.errors import ForeignRunError, NotFoundError, UsageError
+from toolrail.errors import ConversationBusyError, ForeignRunError, NotFoundError, UsageError
 from toolrail.execution import decisions, recording
 from toolrail.execution.context import RunContext, Stopped, Storage
 from toolrail.execution.dependencies import DepsSource
 from toolrail.messages import Message
-from toolrail.rendering import replace_surrogates
 from toolrail.runtime.backends import Backend
+
+if TYPE_CHECKING:
+    from toolrail.journal.conversations import Link
+    from toolrail.journal.store import Journal
 
 __all__ = ["UNATTENDED", "Driver", "RunSession", "Stopped"]
 
@@ -54,7 +58,7 @@ class RunSession:
     async def start(
         cls,
         settings: AgentSettings,
-        prompt: str,
+        prompt: Prompt,
         options: RunOptions,
         backend: Backend,
         driver: Driver = UNATTENDED,
@@ -62,7 +66,7 @@ class RunSession:
         will_run: bool = True,
     ) -> Self:
         """Begin a run, and store it if there is a journal."""
-        require(isinstance(prompt, str), "The prompt must be a string; earlier messages go in history=")
+        message = user_message(prompt)
         executor, run_id, given = settings.executor, options.get("run_id"), options.get("allowed_tools")
         if run_id is not None:
             require_name("run_id", run_id)
@@ -70,11 +74,10 @@ class RunSession:
         allowed = None if given is None else [executor.registry[name].name for name in given]
         history = options.get("history")
         prompts, messages = read_history(history) if history else ([], [])
-        messages.append({"role": "user", "content": replace_surrogates(prompt)})
-        parts = settings.system_prompt, *prompts, options.get("system_prompt")
-        system = "\n\n".join(dict.fromkeys(filter(None, parts))) or None
+        messages.append(message)
         some_tools = list(islice(executor.registry.by_name, 20))
-        start = Start(messages, system, options.get("caller"), allowed, some_tools, tenant=options.get("tenant"))
+        start = Start(messages, None, options.get("caller"), allowed, some_tools, tenant=options.get("tenant"))
+        _set_prompts(start, settings, *prompts, options.get("system_prompt"))
         state = State(run_id or executor.memory.new_run_id(), start)
         context = await _new_context(settings, state, options.get("deps"), backend, driver)
         start.deps = _dependencies_in_use(settings, context.given)
@@ -83,8 +86,11 @@ class RunSession:
             session.require_dependencies()
         if history:
             await session._retire_earlier_runs(messages)
-        if executor.journal:
-            is_new = await backend.blocking(partial(storage.store_state, state, None, executor.journal))
+        link = await session._join_conversation(options) if _continues(options) else None
+        if journal := executor.journal:
+            is_new = await backend.blocking(partial(storage.store_state, state, None, journal, link))
+            if not is_new and link and not await backend.blocking(partial(journal.run, state.id)):
+                raise _busy("Another message has just reached this conversation. Send yours again once it is answered.")
         else:
             is_new = run_id is None or executor.memory.reserve(run_id)
             context.storage.on_open += (
@@ -129,9 +135,11 @@ class RunSession:
 
     def require_dependencies(self) -> None:
         """Raise unless the run has what its tools need, and all that it was first given."""
+        if self.state.status in RESUMABLE:
+            self._require_dependencies()
+
+    def _require_dependencies(self) -> None:
         loop, context = self._loop, self._loop.context
-        if self.state.status not in RESUMABLE:
-            return
         if lacking := [name for name in self.state.start.deps if name not in context.given]:
             raise UsageError(
                 f"Run {self.state.id} was given its own dependency {lacking[0]!r}, and cannot resume without it. "
@@ -152,6 +160,15 @@ class RunSession:
             partial(decisions.decide, journal, replies, by=by, settings=tools, run_id=run_id)
         )
 
+    async def extend(self, max_iterations: int | None = None, token_budget: int | None = None) -> None:
+        """Give the run new limits, if any; and let one that has met a limit go on, if it has room."""
+        for name, limit in ("max_iterations", max_iterations), ("token_budget", token_budget):
+            require(limit is None or (type(limit) is int and limit >= 1), f"{name} must be a whole number, 1 or more")
+        if self.state.status in AT_A_LIMIT:
+            self._require_own(AT_A_LIMIT)
+            self._require_dependencies()
+        await self._loop.extend(Limits(max_iterations, token_budget))
+
     async def advance(self) -> Run[Any]:
         """Work on the run until it ends or waits."""
         loop, journal = self._loop, self._loop.context.storage.journal
@@ -164,8 +181,8 @@ class RunSession:
             record = await loop.backend.blocking(partial(journal.run, self.state.id))
             loop.answers_seen = record.answers if record else 0
             await loop.load_history()
-        if len(self.state.start.messages) > 1:
-            calls, keys = continuation.writes_in_doubt(self.state.start.messages, loop.catalog)
+        if self.state.task:
+            calls, keys = continuation.writes_in_doubt(self.state.messages[: self.state.task], loop.catalog)
             if calls or keys:
                 await loop.backend.blocking(partial(continuation.recall_writes, loop.context, calls, keys, journal))
         return await loop.run()
@@ -175,13 +192,55 @@ class RunSession:
         await self._loop.cancel()
         return self.snapshot()
 
-    def _require_own(self) -> None:
+    def _require_own(self, statuses: Collection[str] = RESUMABLE) -> None:
         state, registry = self.state, self._loop.settings.executor.registry
         names = state.start.some_tools
-        if state.status in RESUMABLE and names and not any(name in registry for name in names):
+        if state.status in statuses and names and not any(name in registry for name in names):
             raise ForeignRunError(
                 f"Run {state.id} is another agent's: this one has none of its tools, such as {names[0]}."
             )
+
+    async def _join_conversation(self, options: RunOptions) -> Link:
+        """Put the conversation so far before this run's prompt, and give the run's place in it."""
+        from toolrail.journal.conversations import Link
+
+        loop, start, journal = self._loop, self.state.start, self._loop.settings.executor.journal
+        name, previous, number = options.get("conversation"), options.get("previous_run_id"), 0
+        if journal is None:
+            raise UsageError(
+                "A conversation is kept in the journal: pass journal= to the ToolExecutor, or use history=."
+            )
+        if name is not None:
+            require_name("conversation", name)
+            require(previous is None, "Give conversation or previous_run_id, not both")
+            if latest := await loop.backend.blocking(
+                partial(journal.conversations.get, name, start.caller, start.tenant)
+            ):
+                previous, number = latest.run_id, latest.number + 1
+        if previous is not None:
+            require(self.state.task == 0, "history= can begin a conversation, but this one has begun")
+            earlier = await self.open(loop.settings, run_id_of(previous), loop.backend, deps=loop.context.deps)
+            await earlier._retire(journal)
+            if options.get("system_prompt") is None:
+                _set_prompts(start, loop.settings, _added_prompt(earlier.state.start, loop.settings))
+            start.previous, self.state.past = earlier.state.id, Past.of([earlier.state])
+            self.state.refold()
+        start.conversation = name
+        return Link(start.previous, name, number)
+
+    async def _retire(self, journal: Journal) -> None:
+        """Make sure that this run never goes on behind the back of the one that is to follow it."""
+        state = self.state
+        if state.status == "failed":
+            await self.cancel()
+        elif state.status in RESUMABLE:
+            raise _busy(
+                f"The previous run, {state.id}, is {state.status}. Let it end, resume it or cancel it.", state.id
+            )
+        elif state.status in AT_A_LIMIT and not state.is_superseded:
+            mark = partial(storage.append, journal, state, state.id, [Superseded()])
+            if not await self._loop.backend.blocking(mark):
+                raise _busy(f"The previous run, {state.id}, has just changed. Send the message again.", state.id)
 
     async def _retire_earlier_runs(self, messages: list[Message]) -> None:
         """Cancel the runs that the conversation moves on from, and put what really came of their calls into it."""
@@ -198,6 +257,27 @@ class RunSession:
                     for position, call_id in ids.items():
                         messages[position] = told[call_id]
         self.state.refold()
+
+
+def _continues(options: RunOptions) -> bool:
+    return options.get("conversation") is not None or options.get("previous_run_id") is not None
+
+
+def _busy(message: str, run_id: str | None = None) -> ConversationBusyError:
+    error = ConversationBusyError(message)
+    error.run_id = run_id
+    return error
+
+
+def _set_prompts(start: Start, settings: AgentSettings, *added: str | None) -> None:
+    start.added_prompt = "\n\n".join(part for part in dict.fromkeys(added) if part and part != settings.system_prompt)
+    start.system_prompt = "\n\n".join(filter(None, [settings.system_prompt, start.added_prompt])) or None
+
+
+def _added_prompt(start: Start, settings: AgentSettings) -> str:
+    if start.added_prompt is None:  # A run of journal format 1.
+        return (start.system_prompt or "").removeprefix(settings.system_prompt or "").strip()
+    return start.added_prompt
 
 
 async def _new_context(

@@ -27,3 +27,5 @@ class AgentSettings:
     search_above: int | None
     pinned: Sequence[str]
     stall_after: int
+    context_tokens: int | None
+    cache: bool

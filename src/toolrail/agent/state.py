@@ -1,29 +1,72 @@
 """What a run's steps add up to. A live run and a loaded one are built by the same `apply`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from toolrail.agent.run import Run, Status
-from toolrail.agent.steps import Halt, Nudge, Results, Start, Step, Turn
-from toolrail.calls import PendingCall, ToolResult
+from toolrail.agent.steps import Compaction, Halt, Limits, Nudge, Results, Start, Step, Superseded, Turn
+from toolrail.agent.window import NO_CUT, Cut
+from toolrail.calls import PendingCall, ResultDetails, ToolResult
 from toolrail.journal.keys import CallKey
-from toolrail.messages import NO_USAGE, Message, ToolMessage
+from toolrail.messages import NO_USAGE, Message, RequestCharge, ToolMessage
 
 NOT_RUN = "Not run: it was waiting for a person. Run: "
 NO_RESULT = "No result was recorded. It may have taken effect. Run: "
 """These stand in for a missing result. The run's id follows, so that a conversation which moves on can retire it."""
 
 
+@dataclass(slots=True)
+class Past:
+    """What the earlier runs of a conversation leave to the next. `State` explains the fields."""
+
+    messages: list[Message] = field(default_factory=list)
+    capped: dict[int, ResultDetails] = field(default_factory=dict)
+    cut: Cut = NO_CUT
+    last_count: tuple[int, int] = (0, 0)
+
+    @classmethod
+    def of(cls, states: Iterable["State"]) -> "Past":
+        """Join runs of which all but the first hold only their own messages."""
+        past = cls()
+        for state in states:
+            before, (tokens, length) = len(past.messages), state.last_count
+            past.messages += state.messages
+            past.capped.update((before + position, details) for position, details in state.capped.items())
+            past.cut = past.cut if state.cut is NO_CUT else state.cut
+            past.last_count = (tokens, before + length) if tokens else past.last_count
+        return past
+
+
+NO_PAST = Past()
+
+
 class State:
-    def __init__(self, run_id: str, start: Start) -> None:
+    def __init__(self, run_id: str, start: Start, past: Past = NO_PAST) -> None:
         self.id = run_id
         self.start = start
+        self.past = past
         self.steps: list[Step] = [start]
         self.refold()
 
     def refold(self) -> None:
         """Add the steps up anew. An interrupt may have left the last one half applied."""
-        self.messages: list[Message] = list(self.start.messages)
+        self.messages: list[Message] = [*self.past.messages, *self.start.messages]
+        self.task = len(self.messages) - 1
+        """The position of this run's prompt."""
+        self.capped = dict(self.past.capped)
+        """By position, where the whole text of each capped result is."""
+        self.held_characters = 0
+        """How much of those texts this run has in memory."""
+        self.cut = self.past.cut
+        self.last_count = self.past.last_count
+        """The tokens of the latest request, as the provider counted them, and how many messages there then were."""
+        self.charges: list[RequestCharge] = []
+        self.limits = Limits()
+        self.is_superseded = self.has_called = False
+        self.stop_reason: str | None = None
+        self.text_before_pause = ""
+        """The start of an answer that the provider has paused."""
         self.results: list[ToolResult] = []
         self.usage = NO_USAGE
         self.status: Status = "running"
@@ -39,7 +82,7 @@ class State:
         self._last: object = None
         self._last_pause: dict[str, PendingCall] = {}
         self.used_ids = {
-            call["id"] for m in self.start.messages if m["role"] == "assistant" for call in m.get("tool_calls", ())
+            call["id"] for m in self.messages if m["role"] == "assistant" for call in m.get("tool_calls", ())
         }
         for step in self.steps[1:]:
             self._fold(step)
@@ -62,6 +105,11 @@ class State:
             return Halt("paused", pending=added, answered=[key for key in before if key not in kept])
         return Halt("paused", pending=pending)
 
+    def newly_waiting(self, pending: Sequence[PendingCall]) -> list[PendingCall]:
+        """Pick the calls that were not waiting for the same thing at the last pause."""
+        before = self._last_pause
+        return [call for call in pending if call.key not in before or before[call.key].waits_for != call.waits_for]
+
     def repeats_after(self, results: Sequence[ToolResult]) -> int:
         return self.repeats + 1 if _fingerprint(results) == self._last else 1
 
@@ -69,11 +117,13 @@ class State:
         output = parse(self.output) if self.status == "completed" else None
         results = self.results + [self.finished[position] for position in sorted(self.finished)]
         messages = [*self.messages, *self._stand_ins()]
-        return Run(
-            self.id, self.status, self.usage, messages, results, self.pending, self.start.caller, self.text, output
-        )
+        known = self.id, self.status, self.usage, messages, results, self.pending, self.start.caller, self.text
+        return Run(*known, self.stop_reason, self.start.conversation, output, tuple(self.charges))
 
     def _fold(self, step: Step) -> None:
+        if isinstance(step, Superseded):
+            self.is_superseded = True
+            return
         self.status, self.pending = "running", ()
         if isinstance(step, Turn):
             self._add_turn(step)
@@ -83,14 +133,28 @@ class State:
             self.messages.append({"role": "user", "content": step.text})
         elif isinstance(step, Halt):
             self._add_halt(step)
+        elif isinstance(step, Compaction):
+            self.cut = step.cut
+            if step.discarded:
+                self._add_charge(step.discarded)
+        elif isinstance(step, Limits):
+            old = self.limits
+            self.limits = Limits(step.max_iterations or old.max_iterations, step.token_budget or old.token_budget)
+
+    def _add_charge(self, charge: RequestCharge) -> None:
+        self.charges.append(charge)
+        if charge.usage is not NO_USAGE:
+            self.usage += charge.usage
 
     def _add_turn(self, turn: Turn) -> None:
         self.turns += 1
-        self.text = turn.message["content"] or self.text
-        if turn.usage is not NO_USAGE:
-            self.usage += turn.usage
+        text = self.text_before_pause + (turn.message["content"] or "")
+        self.text, self.stop_reason = text or self.text, turn.reason
+        self.text_before_pause = text if turn.reason == "pause_turn" and not turn.calls else ""
+        self.last_count = turn.usage.input_tokens, len(self.messages)
+        self._add_charge(RequestCharge(turn.source, turn.usage))
         if turn.calls:
-            self.open_turn = turn
+            self.open_turn, self.has_called = turn, True
             self.used_ids.update(call.id for call in turn.calls)
         if turn.calls or turn.message["content"] or turn.stop == "pause":  # Providers refuse an empty turn.
             self.messages.append(turn.message)
@@ -101,11 +165,17 @@ class State:
         for result in step.results.values():
             if result.usage is not NO_USAGE:
                 self.usage += result.usage
+                self.charges += result.details.charges or [RequestCharge(None, result.usage)]
         if len(self.finished) == len(self.open_turn.calls):
             results = [self.finished[position] for position in range(len(self.finished))]
             self.repeats, self._last = self.repeats_after(results), _fingerprint(results)
             self.results += results
-            self.messages += [result.history_entry() for result in results]
+            for result in results:
+                whole = result.details.whole
+                if result.details.whole_id or (whole and not result.content.startswith(whole)):
+                    self.capped[len(self.messages)] = result.details
+                    self.held_characters += len(whole or "")
+                self.messages.append(result.history_entry())
             self.open_turn, self.finished = None, {}
 
     def _add_halt(self, halt: Halt) -> None:

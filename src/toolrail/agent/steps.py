@@ -6,10 +6,20 @@ from dataclasses import dataclass, field
 from pydantic_core import to_json
 
 from toolrail.agent.run import Status
+from toolrail.agent.window import Cut
 from toolrail.calls import PendingCall, ToolCall, ToolResult
 from toolrail.errors import JournalError
-from toolrail.journal.serialization import dump_pending, dump_result, dump_usage, load_pending, load_result, load_usage
-from toolrail.messages import AssistantMessage, Message, Usage
+from toolrail.formats.attachments import text_of
+from toolrail.journal.serialization import (
+    dump_charge,
+    dump_pending,
+    dump_result,
+    dump_usage,
+    load_charge,
+    load_pending,
+    load_result,
+)
+from toolrail.messages import AssistantMessage, Message, RequestCharge, Source, Usage
 from toolrail.replies import Stop
 from toolrail.spec import JsonObject
 
@@ -25,6 +35,16 @@ class Start:
     deps: Sequence[str] = ()
     """The names of the dependencies that the run was given, without which it must not resume."""
     tenant: str | None = None
+    previous: str | None = None
+    """The run whose messages, with those of the runs before it, come before `messages`."""
+    conversation: str | None = None
+    added_prompt: str | None = None
+    """The part of `system_prompt` that is not the agent's, which the conversation's next run inherits."""
+
+    @property
+    def text(self) -> str:
+        """The prompt, without its attachments."""
+        return text_of(self.messages[-1]["content"])
 
 
 @dataclass(slots=True)
@@ -38,6 +58,8 @@ class Turn:
     """By position, the calls that came twice under one id, and where each came first."""
     masked: Mapping[int, ToolCall] = field(default_factory=dict)
     """By position, the calls that have secrets, without those."""
+    source: Source | None = None
+    reason: str | None = None
 
     @property
     def shown_calls(self) -> list[ToolCall]:
@@ -69,7 +91,29 @@ class Halt:
     """If set, what the last pause waited for still waits too, but for these keys. So n answers do not store n²."""
 
 
-Step = Start | Turn | Results | Nudge | Halt
+@dataclass(slots=True)
+class Compaction:
+    """From here on, the model sees the history under this cut."""
+
+    cut: Cut
+    discarded: RequestCharge | None = None
+    """A turn that was asked for first, and that the full window cut off."""
+
+
+@dataclass(slots=True)
+class Limits:
+    """The run resumes under these limits, in place of its agent's. None leaves one as it was."""
+
+    max_iterations: int | None = None
+    token_budget: int | None = None
+
+
+@dataclass(slots=True)
+class Superseded:
+    """The run met a limit, and its conversation has moved on. It can no longer be resumed."""
+
+
+Step = Start | Turn | Results | Nudge | Halt | Compaction | Limits | Superseded
 
 
 def dump_step(step: Step) -> JsonObject:
@@ -84,6 +128,9 @@ def dump_step(step: Step) -> JsonObject:
                 "some_tools": step.some_tools,
                 "deps": step.deps,
                 "tenant": step.tenant,
+                "previous": step.previous,
+                "conversation": step.conversation,
+                "added_prompt": step.added_prompt,
             }
         case Turn():
             return {
@@ -94,6 +141,8 @@ def dump_step(step: Step) -> JsonObject:
                 "usage": dump_usage(step.usage),
                 "copies": list(step.copies.items()),
                 "masked": [(position, _dump_call(call)) for position, call in step.masked.items()],
+                "source": step.source,
+                "reason": step.reason,
             }
         case Results(results):
             return {"type": "results", "results": {str(n): dump_result(result) for n, result in results.items()}}
@@ -102,6 +151,13 @@ def dump_step(step: Step) -> JsonObject:
         case Halt(status, output, pending, answered):
             waits = {"pending": list(map(dump_pending, pending)), "answered": answered}
             return {"type": "halt", "status": status, "output": output, **waits}
+        case Compaction(cut, discarded):
+            positions = cut.masked, cut.dropped, cut.note_limit, cut.task, cut.clipped, cut.clip_to
+            return {"type": "compaction", "cut": positions, "discarded": discarded and dump_charge(discarded)}
+        case Limits(max_iterations, token_budget):
+            return {"type": "limits", "max_iterations": max_iterations, "token_budget": token_budget}
+        case Superseded():
+            return {"type": "superseded"}
 
 
 def load_step(body: JsonObject) -> Step:
@@ -109,17 +165,26 @@ def load_step(body: JsonObject) -> Step:
     match body["type"]:
         case "start":
             fields = body["messages"], body["system_prompt"], body["caller"], body["allowed_tools"], body["some_tools"]
-            return Start(*fields, body.get("deps", ()), body.get("tenant"))
+            return Start(
+                *fields, body.get("deps", ()), *map(body.get, ("tenant", "previous", "conversation", "added_prompt"))
+            )
         case "turn":
-            calls, usage = list(map(_load_call, body["calls"])), load_usage(body["usage"])
+            calls, (source, usage) = list(map(_load_call, body["calls"])), load_charge(body)
             masked = {position: _load_call(call) for position, call in body.get("masked", ())}
-            return Turn(body["message"], calls, body["stop"], usage, dict(body.get("copies", ())), masked)
+            copies = dict(body.get("copies", ()))
+            return Turn(body["message"], calls, body["stop"], usage, copies, masked, source, body.get("reason"))
         case "results":
             return Results({int(n): load_result(result) for n, result in body["results"].items()})
         case "nudge":
             return Nudge(body["text"])
         case "halt":
             return Halt(body["status"], body["output"], list(map(load_pending, body["pending"])), body.get("answered"))
+        case "compaction":
+            return Compaction(Cut(*body["cut"]), body["discarded"] and load_charge(body["discarded"]))
+        case "limits":
+            return Limits(body["max_iterations"], body["token_budget"])
+        case "superseded":
+            return Superseded()
     raise JournalError(f"A run has a step of the unknown type {body['type']!r}. It may be from a newer toolrail.")
 
 

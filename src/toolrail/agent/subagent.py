@@ -55,7 +55,7 @@ async def _perform(settings: AgentSettings, call: Call) -> Outcome:
     if problem:  # Its calls may have done part of the job.
         problem.outcome_unknown = _has_written(settings, loop.state)
     result = call.failed(problem) if problem else call.succeeded(run.output)
-    result.usage = run.usage
+    result.usage, result.details = run.usage, result.details._replace(charges=tuple(loop.state.charges))
     return result
 
 

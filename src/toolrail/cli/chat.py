@@ -11,6 +11,7 @@ from toolrail.errors import ProviderError
 from toolrail.events import CallFinished, CallStarted, Progress, TextDelta
 from toolrail.messages import Message
 from toolrail.rendering import as_json
+from toolrail.replies import ProviderToolUsed, ReasoningDelta, TextRetracted
 
 
 def chat(
@@ -51,12 +52,18 @@ def show(events: Iterable[Event[Any]]) -> Run[Any]:
     """Print a run as it goes."""
     in_text = False
     for event in events:
+        if isinstance(event, ReasoningDelta):
+            continue
         if in_text and not isinstance(event, TextDelta):
             print()
         in_text = isinstance(event, TextDelta)
         match event:
             case TextDelta(text):
                 print(printable(text), end="", flush=True)
+            case TextRetracted():
+                note("The provider failed part way. The answer continues from where its next try differs.")
+            case ProviderToolUsed(name, given):
+                print(f"-> {one_line(f'{name} {as_json(given)}')} (run by the provider)", flush=True)
             case CallStarted(call):
                 arguments = call.arguments if isinstance(call.arguments, str) else as_json(call.arguments)
                 print(f"-> {one_line(f'{call.name} {arguments}')}", flush=True)

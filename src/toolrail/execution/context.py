@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from toolrail.errors import ForeignRunError, JournalError
-from toolrail.events import CallEvent
 from toolrail.execution.capacity import Capacity
 from toolrail.execution.history import History
 from toolrail.execution.settings import Approver
+from toolrail.media import File
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal
@@ -53,7 +53,7 @@ class RunContext:
     caller: str | None = None
     tenant: str | None = None
     approver: Approver | None = None
-    emit: Callable[[CallEvent], None] | None = None
+    emit: Callable[[Any], None] | None = None
     storage: Storage = field(default_factory=Storage)
     history: History = field(default_factory=History)
     run_id: str | None = None
@@ -67,6 +67,8 @@ class RunContext:
     """By name, a lock for each dependency that only one call may use at a time."""
     should_stop: Callable[[], bool] | None = None
     """Set by a driver that may leave the run to another. Cancelling its task then does not end the run."""
+    find_result: Callable[[str], tuple[str, Sequence[File]]] | None = None
+    """In an agent's run: blocks, and gives the whole text and the files of the result that has this handle."""
 
     def check_stop(self) -> None:
         if self.should_stop and self.should_stop():

@@ -2,14 +2,18 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from toolrail.messages import Usage
+from toolrail.errors import ProviderError
+from toolrail.replies import Reply
 
 Attributes = dict[str, Any]
+
+_BUCKETS = {"s": [0.01 * 2**power for power in range(14)], "{token}": [4**power for power in range(14)]}
+_PROVIDERS = {"openai-chat": "openai", "gemini": "gcp.gemini", "bedrock": "aws.bedrock"}
 
 
 def is_on() -> bool:
@@ -25,10 +29,10 @@ def _has_provider() -> bool:
 
 @contextmanager
 def operation(name: str, subject: str, labels: Attributes) -> Iterator[Attributes]:
-    """A span and a duration. `labels` go on both; what is put in the yielded dict goes on the span alone."""
+    """Record a span and a duration. `labels` go on both, and what is put in the yielded dict on the span alone."""
     from opentelemetry import trace
 
-    labels = {"gen_ai.operation.name": name, **labels}
+    labels["gen_ai.operation.name"] = name
     details: Attributes = {}
     start = time.perf_counter()
     # An exception's text may hold a secret, so only its class is recorded.
@@ -42,25 +46,57 @@ def operation(name: str, subject: str, labels: Attributes) -> Iterator[Attribute
         try:
             yield details
         except BaseException as error:
-            details["error.type"] = type(error).__name__
+            details["error.type"] = error.kind if isinstance(error, ProviderError) else type(error).__name__
             raise
         finally:
-            span.set_attributes(details)
+            span.set_attributes(labels | details)
             if "error.type" in details:
                 labels["error.type"] = details["error.type"]
                 span.set_status(trace.StatusCode.ERROR)
             _histogram("gen_ai.client.operation.duration", "s").record(time.perf_counter() - start, labels)
 
 
-def count_tokens(usage: Usage, labels: Attributes, details: Attributes) -> None:
+@contextmanager
+def invoke_agent(model_name: str, conversation: str) -> Iterator[None]:
+    with operation("invoke_agent", "", _model_labels(model_name)) as details:
+        details["gen_ai.conversation.id"] = conversation
+        yield
+
+
+@contextmanager
+def chat(model_name: str) -> Iterator[Callable[[Reply], None]]:
+    """A request to a model. Give the reply to what is yielded."""
+    labels = _model_labels(model_name)
+    with operation("chat", labels["gen_ai.request.model"], labels) as details:
+        yield partial(_report, labels, details)
+
+
+def _model_labels(model_name: str) -> Attributes:
+    """Of a `Fallback`, the first model is the one that is asked for."""
+    provider, _, model = model_name.partition(", then ")[0].partition(":")
+    return {"gen_ai.provider.name": _PROVIDERS.get(provider, provider), "gen_ai.request.model": model or provider}
+
+
+def _report(labels: Attributes, details: Attributes, reply: Reply) -> None:
+    usage, source = reply.usage, reply.source
+    if source:
+        labels["gen_ai.provider.name"] = _PROVIDERS.get(source.provider, source.provider)
+        labels["gen_ai.response.model"] = source.model
+    if reply.id:
+        details["gen_ai.response.id"] = reply.id
+    details["gen_ai.response.finish_reasons"] = [reply.reason or reply.stop]
+    details["gen_ai.usage.cache_read.input_tokens"] = usage.cached_tokens
+    details["gen_ai.usage.cache_creation.input_tokens"] = usage.cache_write_tokens
+    details["gen_ai.usage.reasoning.output_tokens"] = usage.reasoning_tokens
     for kind, tokens in ("input", usage.input_tokens), ("output", usage.output_tokens):
         details[f"gen_ai.usage.{kind}_tokens"] = tokens
-        point = {"gen_ai.operation.name": "chat", "gen_ai.token.type": kind, **labels}
-        _histogram("gen_ai.client.token.usage", "{token}").record(tokens, point)
+        _histogram("gen_ai.client.token.usage", "{token}").record(tokens, {"gen_ai.token.type": kind, **labels})
 
 
 @cache
 def _histogram(name: str, unit: str) -> Any:
     from opentelemetry import metrics
 
-    return metrics.get_meter("toolrail").create_histogram(name, unit)
+    return metrics.get_meter("toolrail").create_histogram(
+        name, unit, explicit_bucket_boundaries_advisory=_BUCKETS[unit]
+    )

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from toolrail.journal import conversations
 from toolrail.journal.database import no_time_limit
 from toolrail.journal.tables import calls, marks, runs, spending
 
@@ -22,7 +23,9 @@ def prune(connection: sa.Connection, cutoff: float) -> tuple[int, int]:
     ended = runs.c.status.not_in(["running", "paused", "failed"]) & (runs.c.updated < cutoff)
     busy = sa.exists().where(other.c.run_id == runs.c.id, _is_live(other, cutoff)) | serves_kept_call
     is_outermost = runs.c.root.is_(None) | (runs.c.root == runs.c.id)
-    run_count = connection.execute(runs.delete().where(is_outermost, ended, ~busy)).rowcount
+    is_over = is_outermost & ended & ~busy
+    is_needed = runs.c.id.in_(conversations.followed_by(~is_over))
+    run_count = connection.execute(runs.delete().where(is_over, ~is_needed)).rowcount
     connection.execute(runs.delete().where(runs.c.root.is_not(None), ~sa.exists().where(other_run.c.id == runs.c.root)))
 
     def is_free(table: sa.Table) -> sa.ColumnElement[bool]:

@@ -1,7 +1,7 @@
 """Reading and writing runs. Each step's number is written once, so of two processes only one advances a run."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -27,7 +27,11 @@ def read(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[
 
 
 def read_steps(connection: sa.Connection, run_id: str, start: int) -> list[JsonObject]:
-    bodies = [json.loads(body) for body in connection.scalars(_STEPS, {"wanted": run_id, "start": start})]
+    return load_bodies(connection, connection.scalars(_STEPS, {"wanted": run_id, "start": start}))
+
+
+def load_bodies(connection: sa.Connection, stored: Iterable[str]) -> list[JsonObject]:
+    bodies = [json.loads(body) for body in stored]
     texts.restore(connection, (result for body in bodies for result in body.get("results", {}).values()))
     return bodies
 

@@ -2,7 +2,7 @@
 
 import json
 from base64 import b64decode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -11,7 +11,7 @@ from toolrail.errors import Denied, ToolError
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, Charge, Claim, Subject, Terms, Verdict
 from toolrail.media import File, Image
-from toolrail.messages import NO_USAGE, Usage
+from toolrail.messages import NO_USAGE, Attachment, RequestCharge, Source, Usage
 from toolrail.rendering import as_plain, clip
 from toolrail.spec import JsonObject
 
@@ -106,23 +106,19 @@ def dump_result(result: ToolResult) -> JsonObject:
         "seconds": result.seconds,
         "usage": dump_usage(result.usage),
     }
-    rare = {
+    rare: JsonObject = {
         "whole": details.whole and clip(details.whole, MAX_STORED),
         "notes": details.notes,
         "in_doubt": details.in_doubt,
         "filtered_by": details.filtered_by,
+        "charges": list(map(dump_charge, details.charges)),
     }
     return body | {name: value for name, value in rare.items() if value}
 
 
 def load_result(body: JsonObject) -> ToolResult:
     """Read a stored result. `arguments` and `output` come back in JSON's types."""
-    media = [
-        (Image if file["media_type"].startswith("image/") else File)(
-            b64decode(file["data"]), file["media_type"], file["name"]
-        )
-        for file in body["media"]
-    ]
+    media = load_files(body["media"])
     error = body["error"] and _load_error(body["error"])
     details = ResultDetails(
         body.get("whole"),
@@ -130,20 +126,31 @@ def load_result(body: JsonObject) -> ToolResult:
         notes=body.get("notes", ()),
         in_doubt=body.get("in_doubt", ()),
         filtered_by=body.get("filtered_by", ()),
+        is_json="whole_id" in body and body["is_json"],
+        charges=tuple(map(load_charge, body.get("charges", ()))),
     )
     if "output" in body:  # As format 1 wrote it.
         output = body["output"]
     else:
-        output = None if error else _output_of(details.whole or body["content"], body["is_json"])
+        output = None if error else output_of(details.whole or body["content"], body["is_json"])
     fields = body["id"], body["name"], body["arguments"], output, body["content"], error, body["repairs"], media
     return ToolResult(*fields, body["seconds"], usage=load_usage(body["usage"]), details=details)
+
+
+def load_files(attachments: Iterable[Attachment]) -> list[File]:
+    return [
+        (Image if file["media_type"].startswith("image/") else File)(
+            b64decode(file["data"]), file["media_type"], file["name"]
+        )
+        for file in attachments
+    ]
 
 
 def shared_output(result: ToolResult) -> Any:
     """Give the output as others may see it: without what middleware has taken out of `content`."""
     if result.error or not result.details.hides_output:
         return None if result.error else result.output
-    return _output_of(result.details.whole or result.content, not isinstance(result.output, str))
+    return output_of(result.details.whole or result.content, not isinstance(result.output, str))
 
 
 def dump_usage(usage: Usage) -> JsonObject:
@@ -160,6 +167,14 @@ def load_usage(body: JsonObject) -> Usage:
     counts = body["input_tokens"], body["output_tokens"], body["cached_tokens"], body["reasoning_tokens"]
     usage = Usage(*counts, body.get("cache_write_tokens", 0))
     return NO_USAGE if usage == NO_USAGE else usage
+
+
+def dump_charge(charge: RequestCharge) -> JsonObject:
+    return {"source": charge.source, "usage": dump_usage(charge.usage)}
+
+
+def load_charge(body: JsonObject) -> RequestCharge:
+    return RequestCharge(Source(*body["source"]) if body.get("source") else None, load_usage(body["usage"]))
 
 
 def dump_pending(pending: PendingCall) -> JsonObject:
@@ -201,7 +216,7 @@ def load_pending(body: JsonObject) -> PendingCall:
     )
 
 
-def _output_of(text: str, is_json: bool) -> Any:
+def output_of(text: str, is_json: bool) -> Any:
     try:
         return json.loads(text) if is_json else text
     except (ValueError, RecursionError):  # It was capped, or middleware rewrote it.

@@ -13,9 +13,10 @@ import sqlalchemy as sa
 
 from toolrail.checks import require, require_known_options
 from toolrail.errors import JournalError
-from toolrail.journal import audit, call_rows, pruning, run_rows, spending, texts
+from toolrail.journal import audit, call_rows, conversations, pruning, run_rows, spending, texts
 from toolrail.journal.audit import EventFilter
 from toolrail.journal.call_rows import Change
+from toolrail.journal.conversations import Conversations, Link
 from toolrail.journal.database import Conflict, Database
 from toolrail.journal.lifecycle import Event
 from toolrail.journal.marks import Marks
@@ -56,6 +57,7 @@ class Journal:
         self.is_durable = location is not None
         self.now = clock or (lambda: time.time())
         self.marks = Marks(self._database, self.now)
+        self.conversations = Conversations(self._database)
         self.notices = Notices(self._database, self.now)
 
     def close(self) -> None:
@@ -162,8 +164,10 @@ class Journal:
 
     # Runs
 
-    def create_run(self, run_id: str, steps: Sequence[JsonObject], title: str, **origin: str | None) -> bool:
-        """Store a run with its `caller`, `tenant` and `root`. False if the id is taken."""
+    def create_run(
+        self, run_id: str, steps: Sequence[JsonObject], title: str, link: Link | None = None, **origin: str | None
+    ) -> bool:
+        """Store a run with its `caller`, `tenant` and `root`. False if its id or its `link` is taken."""
         now = self.now()
         title = "".join(letter if letter.isprintable() else " " for letter in title[:120])
 
@@ -171,6 +175,8 @@ class Journal:
             row = {"id": run_id, "status": "running", "title": title, "created": now, "updated": now}
             connection.execute(runs.insert(), row | origin)
             run_rows.write_steps(connection, run_id, origin.get("root") or run_id, 0, steps)
+            if link:
+                conversations.write(connection, run_id, link, origin.get("caller"), origin.get("tenant"))
 
         return self._unless_conflict(write)
 

@@ -33,6 +33,18 @@ steps = sa.Table(
     sa.Column("body", sa.Text, nullable=False),
 )
 
+links = sa.Table(  # Which run follows which.
+    "toolrail_links",
+    metadata,
+    sa.Column("run_id", sa.Text, sa.ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("previous", sa.Text, sa.ForeignKey(runs.c.id, deferrable=True, initially="DEFERRED")),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("conversation", sa.Text),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Index("toolrail_links_in_order", "owner", "conversation", "number", unique=True),
+    sa.Index("toolrail_links_by_previous", "previous"),
+)
+
 
 def _partial_index(name: str, *columns: str, where: str) -> sa.Index:
     """Most rows are left out of it, so it costs the usual write nothing."""

@@ -15,14 +15,17 @@ from toolrail.formats.codec import codec
 from toolrail.formats.definitions import check_count
 from toolrail.formats.history import wire_name
 from toolrail.formats.wire import Piece, plain
+from toolrail.messages import Source
 from toolrail.models.base import Request
 from toolrail.models.clients import PerLoop, call, chunks_of, whole_answer
 from toolrail.models.failures import as_provider_error
 from toolrail.models.relay import Relay
 from toolrail.models.retries import wait_to_retry
 from toolrail.models.workarounds import Draft, Lessons, Workaround, well_formed
-from toolrail.replies import Reply, Source
+from toolrail.replies import Reply
 from toolrail.spec import JsonObject
+
+_LOWEST_DEFAULT_CAP = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +116,7 @@ class Adapter(ABC):
         with as_provider_error(self.name):
             reply = read_response(response or answer)[1]
         reply.text, reply.source = well_formed(reply.text), self._source(response, client)
+        reply.filled_window = reply.stop == "cut_off" and _filled_window(reply, listener.settings)
         reply.id = response.get("id") or response.get("responseId")
         if listener.on_text and not is_stream:
             await listener.on_text(reply.text)
@@ -182,3 +186,12 @@ class Adapter(ABC):
         if request.tool_choice in ("required", "none"):
             return modes[request.tool_choice]
         return named(wire_name(request.tool_choice, codec(self.format).TOOL_NAME))
+
+
+def _filled_window(reply: Reply, settings: Mapping[str, Any]) -> bool:
+    """Local servers give the same reason for a full window as for the cap. Then a long prompt got only a short way."""
+    if reply.reason in ("model_context_window_exceeded", "model_length"):
+        return True
+    caps = (settings.get(key) for key in ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict"))
+    cap: int = next(filter(None, caps), _LOWEST_DEFAULT_CAP)
+    return 0 < reply.usage.output_tokens < min(0.9 * cap, reply.usage.input_tokens / 8)

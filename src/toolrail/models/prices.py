@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from decimal import Decimal
 
-from toolrail.messages import Usage
-from toolrail.replies import Source
+from toolrail.messages import Source, Usage
 
 
 def cost_of(requests: Iterable[tuple[Source | None, Usage]]) -> Decimal | None:

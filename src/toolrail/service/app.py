@@ -22,7 +22,7 @@ from toolrail.service.drivers import Workers
 from toolrail.service.gate import Gate
 from toolrail.service.keys import ADMIN, KEY_VARIABLE, ApiKey, Keyring, environment_keys
 from toolrail.service.problems import Problem, as_problem
-from toolrail.service.routes import catalog, chat, console, execute, mcp, pending, runs, status
+from toolrail.service.routes import catalog, chat, console, conversations, execute, mcp, pending, runs, status
 from toolrail.service.service import Service
 from toolrail.service.shapes import errors
 from toolrail.service.sites import Sites
@@ -73,7 +73,7 @@ def create_app(
     app.add_middleware(Gate, service, sites, auth, max_body_bytes)  # The last is outermost.
     for kind in Problem, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _refuse)
-    for routes in execute, catalog, chat, runs, pending, status, console:
+    for routes in execute, catalog, chat, conversations, runs, pending, status, console:
         app.include_router(routes.router, responses=errors(401, 403, 413, 422, 429, 503))
     app.router.routes.append(Route("/mcp", mcp.McpRoute(executor, max_body_bytes)))
     return app

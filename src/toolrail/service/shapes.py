@@ -20,13 +20,6 @@ class Execution(Given):
     arguments: JsonObject | str | None = Field(None, description="An object, or its text as a model sent it")
 
 
-class Chat(Given):
-    message: Annotated[str, Field(min_length=1)]
-    system_prompt: Annotated[str, Field(min_length=0)] | None = Field(None, description="Added to the agent's")
-    previous_run_id: str | None = Field(None, description="Go on from the conversation of this run")
-    stream: bool = Field(False, description="Answer with server-sent events")
-
-
 class Consent(Given):
     arguments: JsonObject | None = Field(None, description="New values for the parameters that may be edited")
 

@@ -11,10 +11,11 @@ from toolrail.agent.run import WHY
 from toolrail.agent.state import State
 from toolrail.agent.steps import Halt, Results, Start, Step, Turn, load_step
 from toolrail.calls import NO_DETAILS, ToolResult
-from toolrail.events import CallEvent, CallFinished, CallStarted, Progress, TextDelta
+from toolrail.events import CallEvent, CallFinished, CallStarted, CallWaiting, Progress, TextDelta
 from toolrail.journal.serialization import dump_pending, dump_result, shared_output
 from toolrail.journal.store import Journal
 from toolrail.rendering import as_json, as_plain
+from toolrail.replies import ModelEvent, ProviderToolUsed, ReasoningDelta, TextRetracted
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background
 from toolrail.spec import JsonObject
@@ -48,10 +49,14 @@ def halt_event(state: State, is_typed: bool) -> JsonObject:
     return {"type": kind, "step": len(state.steps) - 1, **summary(state, is_typed)}
 
 
-def dump_event(event: TextDelta | CallEvent) -> JsonObject:
+def dump_event(event: TextDelta | ModelEvent | CallEvent | CallWaiting) -> JsonObject:
     match event:
-        case TextDelta(text):
+        case TextDelta(text) | ReasoningDelta(text) | TextRetracted(text):
             fields: JsonObject = {"text": text}
+        case ProviderToolUsed(name, arguments):
+            fields = {"name": name, "arguments": arguments}
+        case CallWaiting(pending):
+            fields = dump_pending(pending)
         case CallStarted(call):
             sent = call.arguments if isinstance(call.arguments, str) else as_json(call.arguments or {})
             fields = {"id": call.id, "name": call.name, "arguments": sent}
@@ -100,7 +105,7 @@ class Timeline:
     def _apply(self, step: Step) -> Iterator[JsonObject]:
         if isinstance(step, Start):
             self.state = State(self._run_id, step)
-            yield {"type": "run_started", "run_id": self._run_id, "message": step.messages[-1]["content"]}
+            yield {"type": "run_started", "run_id": self._run_id, "message": step.text}
             return
         self.state.apply(step)
         if isinstance(step, Turn):

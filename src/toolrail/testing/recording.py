@@ -12,10 +12,10 @@ from pydantic import BaseModel, ValidationError
 from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError, UsageError
 from toolrail.formats.attachments import text_of
-from toolrail.messages import NO_USAGE, Usage
+from toolrail.messages import NO_USAGE, Source, Usage
 from toolrail.models.base import Model, Request, name_of
 from toolrail.models.catalog import as_model
-from toolrail.replies import Reply, Source, Stop
+from toolrail.replies import Reply, Stop
 from toolrail.spec import JsonObject
 
 VERSION = 2
@@ -30,6 +30,7 @@ class _Reply(BaseModel, extra="forbid"):
     reason: str | None = None
     source: Source | None = None
     id: str | None = None
+    filled_window: bool = False
 
 
 class _Turn(BaseModel):

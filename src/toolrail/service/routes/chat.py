@@ -1,15 +1,19 @@
 """Starting a run."""
 
 import asyncio
+from base64 import b64decode
 from contextlib import aclosing, suppress
 from functools import partial
+from typing import Annotated, Self
 
 from fastapi import APIRouter, Response
+from pydantic import AfterValidator, Field, model_validator
 
-from toolrail.agent.state import State
 from toolrail.agent.storage import load_state
-from toolrail.errors import ProviderError
+from toolrail.checks import require, require_name
+from toolrail.errors import ConversationBusyError, ProviderError
 from toolrail.journal.records import RunRecord
+from toolrail.media import File, Image
 from toolrail.runtime.workers import in_thread
 from toolrail.service.keys import ApiKey
 from toolrail.service.problems import Problem, as_problem, json_response
@@ -17,13 +21,53 @@ from toolrail.service.routes import sse
 from toolrail.service.routes.common import Caller, TheService
 from toolrail.service.routes.runs import find_run
 from toolrail.service.service import Service
-from toolrail.service.shapes import Chat, RunSummary, errors
+from toolrail.service.shapes import Given, RunSummary, errors
 from toolrail.service.timeline import HALTS, Events, summary
 
 WAIT_SECONDS = 300
 """After this long a plain request is told that its run is still under way."""
 
 router = APIRouter(tags=["runs"])
+
+
+def _base64(text: str) -> str:
+    b64decode("".join(text.split()), validate=True)
+    return text
+
+
+def _printable(text: str) -> str:
+    require_name("conversation", text)
+    return text
+
+
+class Upload(Given):
+    media_type: Annotated[str, Field(pattern=r"^[\w.+-]+/[\w.+-]+$", max_length=200)]
+    data: Annotated[str, Field(min_length=1, description="Base64"), AfterValidator(_base64)]
+    name: Annotated[str, Field(max_length=255)] | None = None
+
+    def as_file(self) -> File:
+        kind = Image if self.media_type.startswith("image/") else File
+        return kind(b64decode(self.data), self.media_type, self.name)
+
+
+class Chat(Given):
+    message: Annotated[str, Field(min_length=1)]
+    attachments: list[Upload] = Field([], max_length=100)
+    system_prompt: Annotated[str, Field(min_length=0)] | None = Field(None, description="Added to the agent's")
+    conversation: Annotated[str, AfterValidator(_printable)] | None = Field(
+        None, description="Continue your conversation of this id, or begin it"
+    )
+    previous_run_id: str | None = Field(None, description="Continue from the end of this run")
+    stream: bool = Field(False, description="Answer with server-sent events")
+
+    @model_validator(mode="after")
+    def _continues_one(self) -> Self:
+        require(None in (self.conversation, self.previous_run_id), "Give conversation or previous_run_id, not both")
+        return self
+
+    @property
+    def prompt(self) -> str | list[str | File]:
+        return [self.message, *(upload.as_file() for upload in self.attachments)] if self.attachments else self.message
 
 
 @router.post(
@@ -43,34 +87,24 @@ async def chat(service: TheService, caller: Caller, body: Chat) -> Response:
 async def _create(service: Service, caller: ApiKey, body: Chat) -> RunRecord:
     agent = service.require_agent()
     service.require_room(len(service.background))
-    history, system_prompt = None, body.system_prompt
     if body.previous_run_id is not None:
-        previous = await _previous(service, caller, body.previous_run_id)
-        history = previous.to_run().messages
-        if system_prompt is None:
-            system_prompt = (
-                (previous.start.system_prompt or "").removeprefix(agent.settings.system_prompt or "").strip()
-            )
+        await find_run(service, caller, body.previous_run_id)
     if service.workers and not await service.workers.is_up():
         raise Problem(503, "unavailable", "Temporal is unavailable, so no run was started.")
-    run = await agent.acreate(
-        body.message,
-        system_prompt=system_prompt,
-        history=history,
-        caller=caller.name,
-        deps=caller.deps,
-        allowed_tools=caller.tools,
-    )
+    try:
+        run = await agent.acreate(
+            body.prompt,
+            system_prompt=body.system_prompt,
+            conversation=body.conversation,
+            previous_run_id=body.previous_run_id,
+            caller=caller.name,
+            deps=caller.deps,
+            allowed_tools=caller.tools,
+        )
+    except ConversationBusyError as error:
+        raise Problem(409, "conflict", str(error), run_id=error.run_id) from None
     # Not read back: were the journal to go away now, a stored run would be left with nobody to wake it.
     return RunRecord(run.id, run.status, run.caller, root=None, title="", created=0, updated=0)
-
-
-async def _previous(service: Service, caller: ApiKey, run_id: str) -> State:
-    await find_run(service, caller, run_id)
-    state = await in_thread(partial(load_state, service.journal, run_id))
-    if state.status in ("running", "paused"):  # Its calls may yet run, and the new run would never hear of them.
-        raise Problem(409, "conflict", f"The previous run is {state.status}. Let it end, or cancel it.", run_id=run_id)
-    return state
 
 
 async def _introduced(run: RunRecord, message: str, events: Events) -> Events:

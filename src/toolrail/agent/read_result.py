@@ -1,0 +1,89 @@
+"""`read_result`: the model reads on in a result that was capped or compacted, or searches it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from toolrail.agent.state import State
+from toolrail.agent.summary import WRITES, IsWrite, handle_of, writes_in
+from toolrail.calls import NO_DETAILS, ToolResult
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.execution.call import Call
+from toolrail.execution.runners.composite import CompositeTool
+from toolrail.formats.attachments import text_of
+from toolrail.journal.serialization import load_files
+from toolrail.media import File
+
+if TYPE_CHECKING:
+    from toolrail.execution.context import Storage
+
+_PAGE = 8000
+_FRAME = 200
+"""Room for our own words round a page, so that it is not capped in its turn."""
+_BEFORE_A_MATCH, _AFTER_A_MATCH = 100, 300
+
+
+def _read_result(
+    handle: Annotated[str, "Such as r1"],
+    offset: Annotated[int, Field(ge=0), "How many characters to skip"] = 0,
+    search: Annotated[str, "Show only the places that have this text"] = "",
+) -> None:
+    """Read or search an earlier result that is shown only in part, or no longer. Its tool does not run again."""
+
+
+async def _perform(call: Call) -> ToolResult:
+    assert call.values
+    assert call.context.find_result
+    handle, offset, search = call.values["handle"], call.values.get("offset", 0), call.values.get("search")
+    try:
+        text, files = await call.backend.blocking(partial(call.context.find_result, handle))
+    except ToolError as error:
+        return call.failed(error)
+    size = max(min(_PAGE, call.tool.settings.max_content - _FRAME), 1)
+    result = call.succeeded(_matches(text, search, offset, size) if search else _page(text, offset, size))
+    result.media = () if offset or search else files
+    return result
+
+
+read_result = CompositeTool(_read_result, _perform, "read_result", policy={"effect": "read"})
+
+
+def find_result(state: State, storage: Storage, is_write: IsWrite, handle: str) -> tuple[str, Sequence[File]]:
+    """Give the whole text and the files of a result of this conversation. It blocks, and raises `ToolError`."""
+    if handle == WRITES:
+        return "\n".join(line for _, line in writes_in(state.messages, is_write)), ()
+    positions = [position for position, message in enumerate(state.messages) if message["role"] == "tool"]
+    position = {handle_of(number): position for number, position in enumerate(positions, 1)}.get(handle)
+    if position is None:
+        known = f"They are {handle_of(1)} to {handle_of(len(positions))}." if positions else "There are none yet."
+        raise ToolError(f"No result has the handle {handle[:40]!r}. {known}", type=ToolErrorType.NOT_FOUND)
+    message: Any = state.messages[position]
+    details = state.capped.get(position, NO_DETAILS)
+    stored = storage.journal.text(details.whole_id) if details.whole_id and storage.journal else None
+    return stored or details.whole or text_of(message["content"]), load_files(message.get("media", ()))
+
+
+def _page(text: str, offset: int, size: int) -> str:
+    end = min(offset + size, len(text))
+    rest = f"Read on with offset={end}." if end < len(text) else "That is the end."
+    return f"{text[offset:end]}\n[Characters {min(offset, end)} to {end} of {len(text)}. {rest}]"
+
+
+def _matches(text: str, search: str, offset: int, size: int) -> str:
+    """Show each place with what stands round it. The text is searched for as it is, in any case."""
+    pattern = re.compile(re.escape(search), re.IGNORECASE)
+    excerpts: list[str] = []
+    while (found := pattern.search(text, offset)) and (not excerpts or size >= _AFTER_A_MATCH + _FRAME):
+        start = max(found.start() - min(_BEFORE_A_MATCH, size // 4), 0)
+        offset = max(min(found.end() + _AFTER_A_MATCH, start + size), found.end())
+        excerpts.append(f"[At {start}:] {text[start:offset]}")
+        size -= len(excerpts[-1])
+        offset = max(offset - len(search) + 1, found.end())  # A match that this excerpt cuts gets its own.
+    if found:
+        return "\n".join([*excerpts, f"[There are more. Search on with offset={found.start()}.]"])
+    return "\n".join(excerpts) or f"[That text is not there. The result has {len(text)} characters.]"

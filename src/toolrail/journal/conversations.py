@@ -1,0 +1,109 @@
+"""Which run follows which. A conversation is a chain of runs, so each message is stored once, in its own run."""
+
+import json
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from toolrail.journal import run_rows
+from toolrail.journal.database import Database
+from toolrail.journal.sql import matching, printable
+from toolrail.journal.tables import links, runs, steps
+from toolrail.spec import JsonObject
+
+
+class Link(NamedTuple):
+    """A run's place in a chain."""
+
+    previous: str | None
+    conversation: str | None = None
+    """The caller's name for the chain. Without one, several runs may follow the same run."""
+    number: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    """A conversation's line in a list."""
+
+    id: str
+    title: str
+    """The start of its first message."""
+    run_id: str
+    """Its latest run, which the other fields tell of."""
+    number: int
+    """How many runs came before."""
+    status: str
+    updated: float
+
+
+class Conversations:
+    """Conversations belong to a caller and a tenant: the same id names another conversation for anybody else."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, id: str, caller: str | None = None, tenant: str | None = None) -> Conversation | None:
+        query = _lines(caller, tenant).where(*matching(links, conversation=id)).order_by(links.c.number.desc())
+        return next(iter(self._read(query.limit(1))), None)
+
+    def recent(
+        self, caller: str | None = None, tenant: str | None = None, *, limit: int = 50, offset: int = 0
+    ) -> list[Conversation]:
+        """List a caller's conversations, the one with the latest message first."""
+        later = links.alias()
+        goes_on = sa.exists().where(*_same_conversation(later), later.c.number > links.c.number)
+        query = _lines(caller, tenant).where(~goes_on).order_by(runs.c.created.desc(), runs.c.id.desc())
+        return self._read(query.limit(limit).offset(offset))
+
+    def steps_up_to(self, run_id: str) -> list[tuple[str, list[JsonObject]]]:
+        """Give the id and the steps of each run of the chain that ends in this one, oldest first."""
+        last = sa.select(runs.c.id, sa.literal(0).label("age")).where(runs.c.id == printable(run_id))
+        chain = last.cte(recursive=True)
+        chain = chain.union_all(sa.select(links.c.previous, chain.c.age + 1).where(links.c.run_id == chain.c.id))
+        query = sa.select(steps.c.run_id, steps.c.body).join(chain, chain.c.id == steps.c.run_id)
+
+        def read(connection: sa.Connection) -> list[tuple[str, list[JsonObject]]]:
+            rows = connection.execute(query.order_by(chain.c.age.desc(), steps.c.number)).all()
+            bodies = iter(run_rows.load_bodies(connection, (row.body for row in rows)))
+            return [(id, [next(bodies) for _ in group]) for id, group in groupby(row.run_id for row in rows)]
+
+        return self._database.read(read)
+
+    def _read(self, query: sa.Select[*tuple[Any, ...]]) -> list[Conversation]:
+        return self._database.read(lambda connection: [Conversation(*row) for row in connection.execute(query)])
+
+
+def write(connection: sa.Connection, run_id: str, link: Link, caller: str | None, tenant: str | None) -> None:
+    """Each number of a conversation is written once, so of two messages sent at once only one is taken."""
+    connection.execute(links.insert(), {"run_id": run_id, "owner": _owner(caller, tenant), **link._asdict()})
+
+
+def followed_by(kept: sa.ColumnElement[bool]) -> sa.Select[str]:
+    """Select the runs whose messages are needed by a later run that is `kept`, a condition on the table of runs."""
+    nearest = sa.select(links.c.previous).join(runs, runs.c.id == links.c.run_id).where(kept).correlate(None)
+    chain = nearest.cte(recursive=True, nesting=True)
+    chain = chain.union(sa.select(links.c.previous).where(links.c.run_id == chain.c.previous))
+    return sa.select(chain.c.previous).where(chain.c.previous.is_not(None))
+
+
+def _lines(caller: str | None, tenant: str | None) -> sa.Select[*tuple[Any, ...]]:
+    first, first_run = links.alias(), runs.alias()
+    return (
+        sa.select(links.c.conversation, first_run.c.title, runs.c.id, links.c.number, runs.c.status, runs.c.updated)
+        .select_from(links)
+        .join(runs, runs.c.id == links.c.run_id)
+        .join(first, sa.and_(*_same_conversation(first), first.c.number == 0))
+        .join(first_run, first_run.c.id == first.c.run_id)
+        .where(links.c.owner == _owner(caller, tenant))
+    )
+
+
+def _same_conversation(other: sa.FromClause) -> list[sa.ColumnElement[bool]]:
+    return [other.c.owner == links.c.owner, other.c.conversation == links.c.conversation]
+
+
+def _owner(caller: str | None, tenant: str | None) -> str:
+    """One text for both, since a unique index takes no two nulls for the same."""
+    return json.dumps([tenant, caller])
