@@ -26,6 +26,19 @@ def test_a_conversation_takes_one_message_at_a_time(server, ann):
     assert ann.chat("more", conversation="busy").status_code == 200
 
 
+def test_a_message_that_is_sent_again_under_its_key_starts_nothing(server, ann, boss):
+    def send(client=ann, message='refund {"memo": "resent"}'):
+        body = {"message": message, "conversation": "resent"}
+        return client.post("/v1/chat", json=body, headers={"Idempotency-Key": "m1"})
+
+    held = send()
+    assert (held.status_code, send().json()) == (202, held.json())
+    boss.post(f"/v1/calls/{held.json()['pending'][0]['key']}/approve")
+    ann.run_when(held.json()["run_id"], "completed")
+    assert (send().json()["status"], server.count("refund resent")) == ("completed", 1)
+    assert (send(message="other").status_code, send(boss, "other").status_code) == (409, 200)
+
+
 def test_attachments_reach_the_model(ann):
     upload = {"media_type": "image/png", "data": b64encode(b"\xff\xd8\xff").decode()}
     answer = ann.chat("see", attachments=[upload]).json()

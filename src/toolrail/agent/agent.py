@@ -206,7 +206,9 @@ class Agent(Generic[T]):
         session = await RunSession.open(self.settings, run_id_of(run), backend, driver, options.get("deps"))
         session.require_dependencies()
         await session.decide(replies, options.get("by"))
-        await session.extend(options.get("max_iterations"), options.get("token_budget"))
+        limits = options.get("max_iterations"), options.get("token_budget")
+        if limits != (None, None) or not replies:  # An answer that arrives twice is no request for more room.
+            await session.extend(*limits)
         return await session.advance()
 
     async def _get(self, run: Run[T] | str, backend: Backend) -> Run[T]:

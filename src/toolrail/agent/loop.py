@@ -126,8 +126,8 @@ class Loop:
                 steps, pending = (
                     await self._run_calls(state.open_turn) if state.open_turn else (await self._take_turn(), [])
                 )
-            except ProviderError:
-                if await self._commit(Halt("failed")):
+            except ProviderError as error:
+                if await self._commit(Halt("failed", error.kind)):
                     raise
                 continue
             if pending:

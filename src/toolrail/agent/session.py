@@ -86,6 +86,8 @@ class RunSession:
             session.require_dependencies()
         if history:
             await session._retire_earlier_runs(messages)
+        if run_id and executor.journal and await backend.blocking(partial(executor.journal.run, run_id)):
+            raise _used(run_id)  # Before the conversation is touched, whose latest run this may be.
         link = await session._join_conversation(options) if _continues(options) else None
         if journal := executor.journal:
             is_new = await backend.blocking(partial(storage.store_state, state, None, journal, link))
@@ -98,7 +100,7 @@ class RunSession:
                 partial(recording.store_history, context.history),
             )
         if not is_new:
-            raise UsageError(f"The run_id {run_id!r} has been used. To continue that run, resume it.")
+            raise _used(state.id)
         return session
 
     @classmethod
@@ -261,6 +263,10 @@ class RunSession:
 
 def _continues(options: RunOptions) -> bool:
     return options.get("conversation") is not None or options.get("previous_run_id") is not None
+
+
+def _used(run_id: str) -> UsageError:
+    return UsageError(f"The run_id {run_id!r} has been used. To continue that run, resume it.")
 
 
 def _busy(message: str, run_id: str | None = None) -> ConversationBusyError:

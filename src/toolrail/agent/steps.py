@@ -9,7 +9,7 @@ from toolrail.agent.run import Status
 from toolrail.agent.window import Cut
 from toolrail.calls import PendingCall, ToolCall, ToolResult
 from toolrail.errors import JournalError
-from toolrail.formats.attachments import text_of
+from toolrail.formats.attachments import files_in, text_of
 from toolrail.journal.serialization import (
     dump_charge,
     dump_pending,
@@ -45,6 +45,11 @@ class Start:
     def text(self) -> str:
         """The prompt, without its attachments."""
         return text_of(self.messages[-1]["content"])
+
+    @property
+    def attachments(self) -> list[JsonObject]:
+        """The name and the type of each of the prompt's files."""
+        return [{"name": file["name"], "media_type": file["media_type"]} for file in files_in(self.messages[-1])]
 
 
 @dataclass(slots=True)
@@ -85,7 +90,7 @@ class Nudge:
 class Halt:
     status: Status
     output: str = ""
-    """The answer; JSON text, if the agent has an output type."""
+    """The answer; JSON text, if the agent has an output type. Of a failure, its kind."""
     pending: Sequence[PendingCall] = ()
     answered: Sequence[str] | None = None
     """If set, what the last pause waited for still waits too, but for these keys. So n answers do not store n²."""

@@ -105,7 +105,7 @@ class Timeline:
     def _apply(self, step: Step) -> Iterator[JsonObject]:
         if isinstance(step, Start):
             self.state = State(self._run_id, step)
-            yield {"type": "run_started", "run_id": self._run_id, "message": step.text}
+            yield {"type": "run_started", "run_id": self._run_id, "message": step.text, "attachments": step.attachments}
             return
         self.state.apply(step)
         if isinstance(step, Turn):

@@ -13,6 +13,7 @@ from tests.journal.commands import decide, runs
 from tests.journal.frozen.desk import PNG, Desk, prompt
 from tests.support import assert_valid_history, call
 from toolrail import Happened, Journal, NotHappened
+from toolrail.agent.run import AT_A_LIMIT
 
 HERE = Path(__file__).parent
 ANN = "ann@shop:eu~2"
@@ -81,7 +82,7 @@ def test_the_small_journal(journal_url, tmp_path):
 
 def test_runs_that_ended_stay_as_they_ended(desk, url):
     for status in "completed", "cancelled", "max_iterations", "token_budget", "stalled", "cut_off", "refused":
-        run = desk.agent.resume(status)
+        run = desk.agent.get(status) if status in AT_A_LIMIT else desk.agent.resume(status)
         assert run.status == status
         assert_valid_history(run.messages)
         assert runs(url, "show", status)[1].startswith(f"{status}: {status}")

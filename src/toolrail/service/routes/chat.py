@@ -1,28 +1,30 @@
 """Starting a run."""
 
 import asyncio
+import json
 from base64 import b64decode
 from contextlib import aclosing, suppress
 from functools import partial
+from hashlib import sha256
 from typing import Annotated, Self
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Header, Response
 from pydantic import AfterValidator, Field, model_validator
 
 from toolrail.agent.storage import load_state
 from toolrail.checks import require, require_name
-from toolrail.errors import ConversationBusyError, ProviderError
+from toolrail.errors import ConversationBusyError, ProviderError, UsageError
 from toolrail.journal.records import RunRecord
 from toolrail.media import File, Image
 from toolrail.runtime.workers import in_thread
 from toolrail.service.keys import ApiKey
 from toolrail.service.problems import Problem, as_problem, json_response
 from toolrail.service.routes import sse
-from toolrail.service.routes.common import Caller, TheService
+from toolrail.service.routes.common import IDEMPOTENCY_KEY, Caller, TheService
 from toolrail.service.routes.runs import find_run
 from toolrail.service.service import Service
 from toolrail.service.shapes import Given, RunSummary, errors
-from toolrail.service.timeline import HALTS, Events, summary
+from toolrail.service.timeline import HALTS, Events, halt_event, summary
 
 WAIT_SECONDS = 300
 """After this long a plain request is told that its run is still under way."""
@@ -76,15 +78,54 @@ class Chat(Given):
     responses={200: sse.DOCUMENT, 202: {"model": RunSummary, "description": "It waits for a person, or goes on"}}
     | errors(400, 404, 409, 502),
 )
-async def chat(service: TheService, caller: Caller, body: Chat) -> Response:
-    """Give the agent a message. The run goes on if the client hangs up."""
-    run = await _create(service, caller, body)
-    assert service.driver
-    events = _introduced(run, body.message, service.driver.watch(run))
+async def chat(
+    service: TheService,
+    caller: Caller,
+    body: Chat,
+    idempotency_key: Annotated[str | None, Header(pattern=IDEMPOTENCY_KEY)] = None,
+) -> Response:
+    """Give the agent a message. The run goes on if the client hangs up.
+
+    A request that repeats an `Idempotency-Key` starts nothing, and is answered with the first one's run.
+    """
+    run_id = idempotency_key and _run_id_for(idempotency_key, caller)
+    try:
+        run = await _create(service, caller, body, run_id)
+    except (UsageError, Problem):
+        if not (run_id and (first := await in_thread(partial(service.journal.run, run_id)))):
+            raise
+        run, events = first, await _events_of_repeat(service, run_id, body)
+    else:
+        assert service.driver
+        events = service.driver.watch(run)
+    events = _introduced(run, body, events)
     return sse.event_stream(events) if body.stream else await _answer(service, run, events)
 
 
-async def _create(service: Service, caller: ApiKey, body: Chat) -> RunRecord:
+def _run_id_for(key: str, caller: ApiKey) -> str:
+    return f"run_{sha256(json.dumps([caller.name, key]).encode()).hexdigest()[:32]}"
+
+
+async def _events_of_repeat(service: Service, run_id: str, body: Chat) -> Events:
+    start = (await in_thread(partial(load_state, service.journal, run_id))).start
+    if (start.text, start.conversation) != (body.message, body.conversation):
+        raise Problem(409, "conflict", "This Idempotency-Key was used for another message.", run_id=run_id)
+    timeline = service.timeline(run_id)
+
+    async def until_it_rests() -> Events:
+        """Pauses and failures that the run has since left behind are no news."""
+        async with aclosing(timeline.follow(service.background)) as events:
+            async for event in events:
+                if event["step"] and event["type"] not in HALTS:
+                    yield event
+                if event["type"] in HALTS and event["status"] == timeline.state.status:
+                    yield halt_event(timeline.state, service.is_typed)
+                    return
+
+    return until_it_rests()
+
+
+async def _create(service: Service, caller: ApiKey, body: Chat, run_id: str | None) -> RunRecord:
     agent = service.require_agent()
     service.require_room(len(service.background))
     if body.previous_run_id is not None:
@@ -97,6 +138,7 @@ async def _create(service: Service, caller: ApiKey, body: Chat) -> RunRecord:
             system_prompt=body.system_prompt,
             conversation=body.conversation,
             previous_run_id=body.previous_run_id,
+            run_id=run_id,
             caller=caller.name,
             deps=caller.deps,
             allowed_tools=caller.tools,
@@ -107,9 +149,10 @@ async def _create(service: Service, caller: ApiKey, body: Chat) -> RunRecord:
     return RunRecord(run.id, run.status, run.caller, root=None, title="", created=0, updated=0)
 
 
-async def _introduced(run: RunRecord, message: str, events: Events) -> Events:
+async def _introduced(run: RunRecord, body: Chat, events: Events) -> Events:
     """The run's id comes first, and with any failure: a client that has it need never start the work twice."""
-    yield {"type": "run_started", "run_id": run.id, "message": message, "step": 0}
+    attachments = [{"name": upload.name, "media_type": upload.media_type} for upload in body.attachments]
+    yield {"type": "run_started", "run_id": run.id, "message": body.message, "attachments": attachments, "step": 0}
     try:
         async with aclosing(events):
             async for event in events:
