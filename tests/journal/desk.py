@@ -10,9 +10,8 @@ import signal
 import sqlite3
 from contextlib import closing
 
-import sqlalchemy as sa
-
 from toolrail import Agent, Happened, NotHappened, Reply, ToolCall, ToolContext, ToolExecutor, tool
+from toolrail.journal.database import Database
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
@@ -72,18 +71,18 @@ class Desk:
             if next(points) == die_at:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        def mark(connection, cursor, statement, *_):
-            connection.info["wrote"] = connection.info.get("wrote") or statement.startswith(("INSERT", "UPDATE"))
-
-        def commit(connection):
-            if connection.info.pop("wrote", False):
+        def transact(database, work):
+            def until_its_commit(connection):
+                value = work(connection)
                 point()
-                connection.connection.commit()
-                point()
+                return value
 
-        agent = self.agent(point)
-        sa.event.listen(sa.Engine, "before_cursor_execute", mark)
-        sa.event.listen(sa.Engine, "commit", commit)
+            value = commit(database, until_its_commit)
+            point()
+            return value
+
+        agent, commit = self.agent(point), Database.transact
+        Database.transact = transact
         run = agent.run("go", run_id=run_id)
         assert agent.resume(run_id, approve=[call.key for call in run.pending]).output == "done"
 

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from toolrail.journal.lifecycle import Answer, Event, Expired, Skipped
 from toolrail.journal.records import AuditEvent, CallRecord
-from toolrail.journal.sql import matching, printable
+from toolrail.journal.sql import Prepared, matching, printable
 from toolrail.journal.tables import events
 from toolrail.spec import JsonObject
 
-INSERT = events.insert()
+INSERT = Prepared(events.insert())
 
 
 class EventFilter(TypedDict, total=False):

@@ -13,21 +13,29 @@ from toolrail.journal.database import Conflict
 from toolrail.journal.lifecycle import Answer, Event, advance
 from toolrail.journal.records import CallRecord, KeyTaken
 from toolrail.journal.serialization import dump_record, load_record
-from toolrail.journal.sql import printable
+from toolrail.journal.sql import Prepared, printable
 from toolrail.journal.tables import calls, runs
 
-BY_KEY = calls.select().where(calls.c.key == sa.bindparam("wanted"))
-_INSERT = calls.insert()
-_UPDATE = calls.update().where(calls.c.key == sa.bindparam("wanted"), calls.c.version == sa.bindparam("seen"))
+_COLUMNS = [column.name for column in calls.c]
+_BY_KEY = Prepared(calls.select().where(calls.c.key == sa.bindparam("wanted")))
+_INSERT = Prepared(calls.insert())
+_UPDATE = Prepared(calls.update().where(calls.c.key == sa.bindparam("wanted"), calls.c.version == sa.bindparam("seen")))
 _COUNT_ANSWER = runs.update().where(runs.c.id == sa.bindparam("wanted")).values(answers=runs.c.answers + 1)
 
 Change = tuple[CallRecord, Sequence[Event]]
 
 
-def read(
-    connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], values: Any, with_texts: bool
-) -> list[CallRecord]:
-    rows = connection.execute(query, values).mappings().all()
+def read(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], with_texts: bool) -> list[CallRecord]:
+    return _records(connection, connection.execute(query).all(), with_texts)
+
+
+def read_one(connection: sa.Connection, key: str) -> CallRecord | None:
+    rows = _BY_KEY.execute(connection, {"wanted": key}).fetchall()
+    return _records(connection, rows, with_texts=True)[0] if rows else None
+
+
+def _records(connection: sa.Connection, found: Sequence[Sequence[Any]], with_texts: bool) -> list[CallRecord]:
+    rows = [dict(zip(_COLUMNS, row, strict=True)) for row in found]
     bodies = [json.loads(row["body"]) for row in rows]
     if with_texts:
         texts.restore(connection, (body[name] for body in bodies for name in ("result", "answer")))
@@ -50,7 +58,7 @@ def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> l
             notices.post(connection, after, now)
         if after.run_id and _is_news(before, happenings, now):
             answered_runs.add(after.run_id)
-    connection.execute(audit.INSERT, events)
+    audit.INSERT.execute(connection, *events)
     for run_id in sorted(answered_runs):
         connection.execute(_COUNT_ANSWER, {"wanted": run_id})
     return records
@@ -58,7 +66,7 @@ def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> l
 
 def list_as_pending(connection: sa.Connection, record: CallRecord, now: float) -> None:
     """Put a claim that has fallen into doubt on the pending list. Its state stays, as its owner may yet report."""
-    if connection.execute(_UPDATE, {"wanted": record.key, "seen": record.version, "pending": inf}).rowcount:
+    if _UPDATE.execute(connection, {"wanted": record.key, "seen": record.version, "pending": inf}).rowcount:
         notices.post(connection, record, now)
 
 
@@ -76,10 +84,10 @@ def _store(connection: sa.Connection, before: CallRecord, after: CallRecord) -> 
     if not before.version:
         origin = {"run_id": after.run_id, "caller": after.caller, "tenant": after.tenant, "batch": after.batch}
         new = {"key": str(after.key), "name": printable(after.name), "parent": after.parent, "created": after.created}
-        connection.execute(_INSERT, row | origin | new)
+        _INSERT.execute(connection, row | origin | new)
         if not (after.run_id or after.batch) and marks.is_batch(connection, after.key):
             raise KeyTaken
-    elif not connection.execute(_UPDATE, row | {"wanted": str(after.key), "seen": before.version}).rowcount:
+    elif not _UPDATE.execute(connection, row | {"wanted": str(after.key), "seen": before.version}).rowcount:
         raise Conflict
     long_texts.store(connection)
 

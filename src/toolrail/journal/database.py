@@ -1,6 +1,7 @@
 """The database under a journal. Every operation goes through `Database.transact` or `Database.read`."""
 
 import os
+import sqlite3
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -62,7 +63,7 @@ class Database:
     def _run(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
         try:
             return uninterrupted(partial(self._engine.run, work, writes=writes))
-        except sa.exc.SQLAlchemyError as error:
+        except (sa.exc.SQLAlchemyError, sqlite3.Error) as error:
             if _is_conflict(error):
                 raise Conflict(_cause(error)) from error
             raise JournalError(f"The journal is unavailable: {_cause(error)}") from error
@@ -87,9 +88,9 @@ def _open(location: str | os.PathLike[str] | None) -> Engine:
     return engine
 
 
-def _is_conflict(error: sa.exc.SQLAlchemyError) -> bool:
+def _is_conflict(error: Exception) -> bool:
     """Tell whether a key said no. Anything else, such as a trigger, is a failure and not a lost race."""
-    cause = getattr(error, "orig", None)
+    cause = getattr(error, "orig", error)
     return (getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)) in _KEY_VIOLATIONS
 
 

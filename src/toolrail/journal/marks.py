@@ -7,9 +7,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from toolrail.journal.database import Conflict, Database
+from toolrail.journal.sql import Prepared
 from toolrail.journal.tables import calls, marks
 
 _GET = sa.select(marks.c.version, marks.c.body).where(marks.c.key == sa.bindparam("wanted"))
+_HAS = Prepared(_GET)
 
 
 class Marks:
@@ -51,7 +53,7 @@ class Marks:
 
 
 def is_batch(connection: sa.Connection, key: str) -> bool:
-    return connection.execute(_GET, {"wanted": _of_batch(key)}).first() is not None
+    return bool(_HAS.execute(connection, {"wanted": _of_batch(key)}).fetchall())
 
 
 def _of_batch(key: str) -> str:

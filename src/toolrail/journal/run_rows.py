@@ -9,12 +9,13 @@ import sqlalchemy as sa
 
 from toolrail.journal import texts
 from toolrail.journal.records import RunRecord
+from toolrail.journal.sql import Prepared
 from toolrail.journal.tables import runs, steps
 from toolrail.spec import JsonObject
 
 ALL = sa.select(*(runs.c[field.name] for field in fields(RunRecord)))
-UPDATE = runs.update().where(runs.c.id == sa.bindparam("wanted"))
-_INSERT_STEP = steps.insert()
+UPDATE = Prepared(runs.update().where(runs.c.id == sa.bindparam("wanted")))
+_INSERT_STEP = Prepared(steps.insert())
 _STEPS = (
     sa.select(steps.c.body)
     .where(steps.c.run_id == sa.bindparam("wanted"), steps.c.number >= sa.bindparam("start"))
@@ -43,5 +44,5 @@ def write_steps(connection: sa.Connection, run_id: str, root: str, start: int, b
         if "results" in body:
             body = body | {"results": {place: long_texts.extract(each) for place, each in body["results"].items()}}
         rows.append({"run_id": run_id, "number": number, "body": json.dumps(body)})
-    connection.execute(_INSERT_STEP, rows)
+    _INSERT_STEP.execute(connection, *rows)
     long_texts.store(connection)

@@ -1,14 +1,37 @@
 """Pieces of SQL that the journal's modules share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
 from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
 
 _CHUNK = 500
+
+
+class Prepared:
+    """A statement that every call or step runs. Its values and columns must be plain text and numbers.
+
+    On SQLite it goes straight to the driver, since SQLAlchemy's work would cost several times the database's own.
+    """
+
+    def __init__(self, statement: Any) -> None:
+        self._statement = statement
+        self._texts: dict[tuple[str, ...], str] = {}
+
+    def execute(self, connection: sa.Connection, values: Mapping[str, Any], *more: Mapping[str, Any]) -> Any:
+        """Run it once for each set of values, and give the cursor."""
+        if connection.dialect.name != "sqlite":
+            return connection.execute(self._statement, [values, *more] if more else values)
+        names = tuple(values)
+        if (text := self._texts.get(names)) is None:
+            compiled = self._statement.compile(dialect=sqlite.dialect(paramstyle="named"), column_keys=list(names))
+            text = self._texts[names] = str(compiled)
+        driver: Any = connection.connection.driver_connection
+        return driver.executemany(text, [values, *more]) if more else driver.execute(text, values)
 
 
 @cache

@@ -92,8 +92,7 @@ class Journal:
     # Calls
 
     def call(self, key: str) -> CallRecord | None:
-        found = self._calls(call_rows.BY_KEY, with_texts=True, wanted=printable(str(key)))
-        return found[0] if found else None
+        return self._database.read(partial(call_rows.read_one, key=printable(str(key))))
 
     def calls(
         self, *, states: Collection[State] = (), with_texts: bool = False, **equal: str | None
@@ -153,7 +152,7 @@ class Journal:
     def log(self, record: CallRecord, event: Event) -> None:
         """Add an event to the audit that changes no record."""
         row = audit.row_of(event, record, replace(record, updated=self.now()))
-        self._database.transact(lambda connection: connection.execute(audit.INSERT, row))
+        self._database.transact(lambda connection: audit.INSERT.execute(connection, row))
 
     def budget_left(self, charge: Charge) -> Decimal:
         return self._database.read(partial(spending.left, charge=charge))
@@ -186,7 +185,7 @@ class Journal:
         def write(connection: sa.Connection) -> None:
             if steps:
                 run_rows.write_steps(connection, run_id, root, start, steps)
-            connection.execute(run_rows.UPDATE, {"wanted": run_id, "updated": self.now(), **columns})
+            run_rows.UPDATE.execute(connection, {"wanted": run_id, "updated": self.now(), **columns})
 
         return self._unless_conflict(write)
 
@@ -223,8 +222,8 @@ class Journal:
             conditions.append((calls.c.caller == which.caller) | calls.c.name.in_(which.or_tools))
         return conditions
 
-    def _calls(self, query: sa.Select[*tuple[Any, ...]], with_texts: bool = False, **values: Any) -> list[CallRecord]:
-        return self._database.read(lambda connection: call_rows.read(connection, query, values, with_texts))
+    def _calls(self, query: sa.Select[*tuple[Any, ...]], with_texts: bool = False) -> list[CallRecord]:
+        return self._database.read(lambda connection: call_rows.read(connection, query, with_texts))
 
     def _runs(self, query: sa.Select[*tuple[Any, ...]]) -> list[RunRecord]:
         return self._database.read(lambda connection: run_rows.read(connection, query))

@@ -64,7 +64,7 @@ class SQLite:
         try:
             with connection.begin():
                 if writes:  # The driver would begin only at the first write, after `work` has read.
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                    connection.connection.cursor().execute("BEGIN IMMEDIATE")
                 value = work(connection)
         except BaseException:
             connection.connection.rollback()  # SQLAlchemy leaves a transaction open if its commit fails.
