@@ -5,6 +5,7 @@ ToolrailError
 ├── DefinitionError    a tool cannot be described (also a TypeError)
 │   └── StrictError    ... in a provider's strict subset (also a ValueError)
 ├── UsageError         the program asked for something impossible (also a ValueError)
+│   ├── ConversationBusyError  its latest run has not ended
 │   └── NotFoundError  no such run or pending call (also a LookupError)
 ├── MissingExtraError  an optional dependency is not installed (also an ImportError)
 ├── ProviderError      the model's provider failed
@@ -103,7 +104,9 @@ class ForeignRunError(UsageError):
 class ConversationBusyError(UsageError):
     """A conversation takes no new message while its latest run, `run_id`, is under way or paused."""
 
-    run_id: str | None = None
+    def __init__(self, message: str, run_id: str | None = None) -> None:
+        super().__init__(message)
+        self.run_id = run_id
 
 
 class MissingExtraError(ToolrailError, ImportError):

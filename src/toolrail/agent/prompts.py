@@ -1,7 +1,8 @@
-"""What the user says to start a run: text, with or without attachments."""
+"""A run's prompts: the user's, with or without attachments, and the system's."""
 
 from collections.abc import Sequence
 
+from toolrail.agent.steps import Start
 from toolrail.checks import require
 from toolrail.formats.attachments import content_part
 from toolrail.media import File
@@ -20,3 +21,15 @@ def user_message(prompt: Prompt) -> TextMessage:
     )
     parts = [replace_surrogates(part) if isinstance(part, str) else part for part in prompt]
     return {"role": "user", "content": list(map(content_part, parts))}
+
+
+def set_prompts(start: Start, agents: str | None, *added: str | None) -> None:
+    """Give a run its agent's system prompt, and those that were added to it, each once."""
+    start.added_prompt = "\n\n".join(part for part in dict.fromkeys(added) if part and part != agents)
+    start.system_prompt = "\n\n".join(filter(None, [agents, start.added_prompt])) or None
+
+
+def added_prompt(start: Start, agents: str | None) -> str:
+    if start.added_prompt is None:  # A run of journal format 1.
+        return (start.system_prompt or "").removeprefix(agents or "").strip()
+    return start.added_prompt

@@ -7,17 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from toolrail.agent import continuation, storage
+from toolrail.agent import continuation, conversation, storage
 from toolrail.agent.history import read_history
 from toolrail.agent.loop import Loop
 from toolrail.agent.options import RunOptions
-from toolrail.agent.prompts import Prompt, user_message
-from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run, run_id_of
+from toolrail.agent.prompts import Prompt, set_prompts, user_message
+from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
-from toolrail.agent.state import Past, State
-from toolrail.agent.steps import Limits, Start, Superseded
+from toolrail.agent.state import State
+from toolrail.agent.steps import Limits, Start
 from toolrail.calls import Decision
 from toolrail.checks import require, require_name
 from toolrail.errors import ConversationBusyError, ForeignRunError, NotFoundError, UsageError
@@ -26,10 +26,6 @@ from toolrail.execution.context import RunContext, Stopped, Storage
 from toolrail.execution.dependencies import DepsSource
 from toolrail.messages import Message
 from toolrail.runtime.backends import Backend
-
-if TYPE_CHECKING:
-    from toolrail.journal.conversations import Link
-    from toolrail.journal.store import Journal
 
 __all__ = ["UNATTENDED", "Driver", "RunSession", "Stopped"]
 
@@ -77,7 +73,7 @@ class RunSession:
         messages.append(message)
         some_tools = list(islice(executor.registry.by_name, 20))
         start = Start(messages, None, options.get("caller"), allowed, some_tools, tenant=options.get("tenant"))
-        _set_prompts(start, settings, *prompts, options.get("system_prompt"))
+        set_prompts(start, settings.system_prompt, *prompts, options.get("system_prompt"))
         state = State(run_id or executor.memory.new_run_id(), start)
         context = await _new_context(settings, state, options.get("deps"), backend, driver)
         start.deps = _dependencies_in_use(settings, context.given)
@@ -86,21 +82,8 @@ class RunSession:
             session.require_dependencies()
         if history:
             await session._retire_earlier_runs(messages)
-        if run_id and executor.journal and await backend.blocking(partial(executor.journal.run, run_id)):
-            raise _used(run_id)  # Before the conversation is touched, whose latest run this may be.
-        link = await session._join_conversation(options) if _continues(options) else None
-        if journal := executor.journal:
-            is_new = await backend.blocking(partial(storage.store_state, state, None, journal, link))
-            if not is_new and link and not await backend.blocking(partial(journal.run, state.id)):
-                raise _busy("Another message has just reached this conversation. Send yours again once it is answered.")
-        else:
-            is_new = run_id is None or executor.memory.reserve(run_id)
-            context.storage.on_open += (
-                partial(storage.store_state, state, None),
-                partial(recording.store_history, context.history),
-            )
-        if not is_new:
-            raise _used(state.id)
+        if not await session._store(options):
+            raise UsageError(f"The run_id {run_id!r} has been used. To continue that run, resume it.")
         return session
 
     @classmethod
@@ -202,47 +185,26 @@ class RunSession:
                 f"Run {state.id} is another agent's: this one has none of its tools, such as {names[0]}."
             )
 
-    async def _join_conversation(self, options: RunOptions) -> Link:
-        """Put the conversation so far before this run's prompt, and give the run's place in it."""
-        from toolrail.journal.conversations import Link
-
-        loop, start, journal = self._loop, self.state.start, self._loop.settings.executor.journal
-        name, previous, number = options.get("conversation"), options.get("previous_run_id"), 0
+    async def _store(self, options: RunOptions) -> bool:
+        """Store a new run, or arrange for that once it has to wait. False if its id is taken."""
+        loop, state, run_id = self._loop, self.state, options.get("run_id")
+        executor, blocking = loop.settings.executor, loop.backend.blocking
+        journal = executor.journal
+        if journal and run_id and await blocking(partial(journal.run, run_id)) is not None:
+            return False  # Before the conversation is touched, whose latest run this may be.
+        link = await conversation.join(loop, options, self._open_earlier)
         if journal is None:
-            raise UsageError(
-                "A conversation is kept in the journal: pass journal= to the ToolExecutor, or use history=."
-            )
-        if name is not None:
-            require_name("conversation", name)
-            require(previous is None, "Give conversation or previous_run_id, not both")
-            if latest := await loop.backend.blocking(
-                partial(journal.conversations.get, name, start.caller, start.tenant)
-            ):
-                previous, number = latest.run_id, latest.number + 1
-        if previous is not None:
-            require(self.state.task == 0, "history= can begin a conversation, but this one has begun")
-            earlier = await self.open(loop.settings, run_id_of(previous), loop.backend, deps=loop.context.deps)
-            await earlier._retire(journal)
-            if options.get("system_prompt") is None:
-                _set_prompts(start, loop.settings, _added_prompt(earlier.state.start, loop.settings))
-            start.previous, self.state.past = earlier.state.id, Past.of([earlier.state])
-            self.state.refold()
-        start.conversation = name
-        return Link(start.previous, name, number)
+            stores = partial(storage.store_state, state, None), partial(recording.store_history, loop.context.history)
+            loop.context.storage.on_open += stores
+            return run_id is None or executor.memory.reserve(run_id)
+        is_stored = await blocking(partial(storage.store_state, state, None, journal, link))
+        if link and not is_stored and await blocking(partial(journal.run, state.id)) is None:
+            raise ConversationBusyError("Another message has just reached this conversation. Send yours again later.")
+        return is_stored
 
-    async def _retire(self, journal: Journal) -> None:
-        """Make sure that this run never goes on behind the back of the one that is to follow it."""
-        state = self.state
-        if state.status == "failed":
-            await self.cancel()
-        elif state.status in RESUMABLE:
-            raise _busy(
-                f"The previous run, {state.id}, is {state.status}. Let it end, resume it or cancel it.", state.id
-            )
-        elif state.status in AT_A_LIMIT and not state.is_superseded:
-            mark = partial(storage.append, journal, state, state.id, [Superseded()])
-            if not await self._loop.backend.blocking(mark):
-                raise _busy(f"The previous run, {state.id}, has just changed. Send the message again.", state.id)
+    async def _open_earlier(self, run_id: str) -> Loop:
+        loop = self._loop
+        return (await self.open(loop.settings, run_id, loop.backend, deps=loop.context.deps))._loop
 
     async def _retire_earlier_runs(self, messages: list[Message]) -> None:
         """Cancel the runs that the conversation moves on from, and put what really came of their calls into it."""
@@ -259,31 +221,6 @@ class RunSession:
                     for position, call_id in ids.items():
                         messages[position] = told[call_id]
         self.state.refold()
-
-
-def _continues(options: RunOptions) -> bool:
-    return options.get("conversation") is not None or options.get("previous_run_id") is not None
-
-
-def _used(run_id: str) -> UsageError:
-    return UsageError(f"The run_id {run_id!r} has been used. To continue that run, resume it.")
-
-
-def _busy(message: str, run_id: str | None = None) -> ConversationBusyError:
-    error = ConversationBusyError(message)
-    error.run_id = run_id
-    return error
-
-
-def _set_prompts(start: Start, settings: AgentSettings, *added: str | None) -> None:
-    start.added_prompt = "\n\n".join(part for part in dict.fromkeys(added) if part and part != settings.system_prompt)
-    start.system_prompt = "\n\n".join(filter(None, [settings.system_prompt, start.added_prompt])) or None
-
-
-def _added_prompt(start: Start, settings: AgentSettings) -> str:
-    if start.added_prompt is None:  # A run of journal format 1.
-        return (start.system_prompt or "").removeprefix(settings.system_prompt or "").strip()
-    return start.added_prompt
 
 
 async def _new_context(
