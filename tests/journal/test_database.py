@@ -58,7 +58,7 @@ def test_on_sqlite_nobody_writes_between_a_transactions_read_and_its_write(tmp_p
         with closing(sqlite3.connect(tmp_path / "journal.db", timeout=0)) as other:
             other.execute("BEGIN IMMEDIATE")
 
-    with pytest.raises(sqlite3.OperationalError, match="locked"):
+    with pytest.raises(JournalError, match="locked"):
         Database(tmp_path / "journal.db").transact(work)
 
 
