@@ -1,13 +1,26 @@
 """Each test forces one order of events that a second worker, a person or an outage could bring about by chance."""
 
 import threading
+import time
 
 import pytest
 
 from tests.journal.commands import decide
 from tests.support import call, eventually
-from toolrail import JournalError, ToolError, ToolExecutor, tool
+from toolrail import (
+    Agent,
+    Happened,
+    Journal,
+    JournalError,
+    Later,
+    NotHappened,
+    ToolContext,
+    ToolError,
+    ToolExecutor,
+    tool,
+)
 from toolrail.journal.database import Database
+from toolrail.testing import ScriptedModel
 
 
 @pytest.fixture
@@ -123,3 +136,127 @@ def test_a_retry_that_takes_no_effect_does_not_erase_an_unknown_outcome():
 
     assert ToolExecutor([pay]).execute(call("pay")).error.outcome_unknown
     assert not errors
+
+
+def tomorrow(journal):
+    """Open the journal as a process does to which every claim is overdue."""
+    return Journal(journal, clock=lambda: time.time() + 86_400)
+
+
+def lose_the_answer():
+    raise ConnectionError
+
+
+def test_a_retry_does_not_claim_over_the_try_of_another_worker(journal):
+    def overtaken():
+        if bank.paid == 1:
+            decide(journal, "settle", "k", "--not-happened")
+            bank.worker(lose_the_answer)()
+            raise ToolError("Busy.", recoverable=True)
+
+    bank = Bank(journal)
+    assert bank.worker(overtaken)().error.outcome_unknown
+    assert bank.paid == 2
+
+
+def test_an_answer_about_one_try_does_not_count_for_the_next(journal):
+    def slow_then_fine():
+        if bank.paid == 1:
+            now[0] += 100
+            asked.extend(person.pending())
+            raise ToolError("Busy.", recoverable=True)
+        decisions.append(person.settle(asked[0], NotHappened()))
+
+    now, asked, decisions = [time.time()], [], []
+    bank = Bank(Journal(journal, clock=lambda: now[0]))
+    person = ToolExecutor([], journal=bank.journal)
+    assert bank.worker(slow_then_fine)().output == "receipt"
+    assert [decision.applied for decision in decisions] == [False]
+
+
+def test_a_call_does_not_start_under_a_claim_that_is_already_overdue(journal, monkeypatch):
+    def stalled(self, work):
+        value = transact(self, work)
+        now[0] += 100
+        return value
+
+    now, transact = [time.time()], Database.transact
+    bank = Bank(Journal(journal, clock=lambda: now[0]))
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "transact", stalled)
+        error = bank.worker()().error
+    assert (error.type, error.outcome_unknown, bank.paid) == ("unavailable", False, 0)
+    assert (bank.worker()().output, bank.paid) == ("receipt", 1)
+
+
+def test_a_result_from_outside_is_not_overwritten_by_a_settlement(journal):
+    def export(context: ToolContext):
+        person = ToolExecutor([export], journal=tomorrow(journal))
+        decisions.append(person.answer(context.key, "the file"))
+        decisions.append(person.settle(context.key, Happened("a guess")))
+        return Later()
+
+    decisions = []
+    assert ToolExecutor([export], journal=journal).execute(call("export"), key="k").output == "the file"
+    assert [(each.applied, each.status) for each in decisions] == [(True, "answered"), (False, "answered")]
+
+
+def test_a_resent_idempotent_call_keeps_the_first_key_in_another_worker(journal):
+    @tool(effect="idempotent", max_retries=0)
+    def charge(context: ToolContext):
+        keys.append(context.key)
+        if len(keys) == 1:
+            lose_the_answer()
+        if len(keys) == 2:
+            other = ToolExecutor([charge], journal=tomorrow(journal))
+            keys.extend(pending.call_key for pending in other.pending())
+            Agent(ScriptedModel(["Done."]), other).resume("r")
+
+    keys, model = [], ScriptedModel([[call("charge")], [call("charge")], "Done."])
+    Agent(model, ToolExecutor([charge], journal=journal)).run("Go.", run_id="r")
+    assert keys == ["r:1:0"] * 5
+
+
+def test_a_write_that_was_in_doubt_is_not_repeated_by_the_second_of_two_resends(journal):
+    @tool(effect="write")
+    def pay():
+        paid.append(1)
+        lose_the_answer()
+
+    def turns():
+        yield [call("pay"), call("mail")]
+        executor.settle("r:1:0", Happened("receipt"))
+        yield [call("mail"), call("pay"), call("pay")]
+        yield "Done."
+
+    paid, executor = [], ToolExecutor([pay, tool("mail")(lambda: "sent")], journal=journal)
+    run = Agent(ScriptedModel(turns()), executor).run("Go.", run_id="r")
+    assert ([result.output for result in run.results[-2:]], paid) == (["receipt", "receipt"], [1])
+
+
+@pytest.mark.parametrize("in_one_turn", [True, False])
+def test_of_writes_that_ran_together_each_is_the_latest(in_one_turn):
+    @tool(effect="write")
+    def pay(order: int):
+        if order == 1:
+            eventually(lambda: 2 in paid)
+            time.sleep(0.05)  # So that it ends last.
+        paid.append(order)
+
+    paid, first, again = [], [call("pay", order=1), call("pay", order=2)], [call("pay", order=2)]
+    turns = [first + again] if in_one_turn else [first, again]
+    Agent(ScriptedModel([*turns, "Done."]), ToolExecutor([pay], parallel=True)).run("Go.")
+    assert paid == [2, 1]
+
+
+def test_a_cancellation_that_an_outage_stops_half_way_leaves_the_run_to_be_taken_up(journal, monkeypatch):
+    def away(*_, **__):
+        raise JournalError("Away.")
+
+    executor = ToolExecutor([tool("pay", approve=True)(lambda: "receipt")], journal=journal)
+    agent = Agent(ScriptedModel([[call("pay")]]), executor)
+    run = agent.run("Go.")
+    monkeypatch.setattr(executor.journal, "append", away)
+    with pytest.raises(JournalError):
+        agent.cancel(run)
+    assert (executor.pending(), [each.id for each in executor.journal.resumable()]) == ([], [run.id])

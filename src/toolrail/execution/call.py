@@ -84,6 +84,8 @@ class Attempt:
     """Set if it was answered from a record."""
     repeats: EarlierCall | None = None
     """The identical call whose outcome stands for this one's."""
+    resends: str | None = None
+    """The key of an identical idempotent call of unknown outcome, under which this one runs."""
 
     def conclude(self, result: ToolResult) -> ToolResult:
         """Keep a try's result. One that took no effect says nothing of an earlier one that may have."""
@@ -118,8 +120,6 @@ class Call:
     is_approved = False
     is_repeat = False
     """It repeats the latest write, so only a person may let it run."""
-    resends: str | None = None
-    """The key of an identical idempotent call of unknown outcome, under which it runs."""
     charges: Sequence[Charge] = ()
 
     def __init__(
@@ -194,7 +194,7 @@ class Call:
         return str(value.value if isinstance(value, Enum) else value)
 
     def new_context(self, deadline: float | None = None) -> ToolContext:
-        context, key = self.context, str(self.resends or self.identity)
+        context, key = self.context, str(self.attempt.resends or self.identity)
         report = context.emit and partial(_report, context.emit, self)
         return ToolContext(key, context.caller, context.run_id, deadline, False, context.tenant, report)
 

@@ -175,12 +175,11 @@ def decide(
             if run_id is not None and record.run_id != run_id:
                 raise NotFoundError(f"Call {reply.key!r} does not belong to run {run_id!r}.")
             case = _Case(record, reply.key, by, _tool_of(record, settings), now, _run_has_ended(journal, record))
-            events = [lifecycle.Expired()] if record.is_overdue(now) else reply.events(case)
+            overriding = _overriding(reply, record, now)
+            events = overriding or reply.events(case)
             if events and record.key in changes:
-                require(
-                    events == changes[record.key][1] or record.is_overdue(now), "A call cannot get two answers at once"
-                )
-            applied.append(bool(events) and not record.is_overdue(now) and record.key not in changes)
+                require(overriding or events == changes[record.key][1], "A call cannot get two answers at once")
+            applied.append(bool(events) and not overriding and record.key not in changes)
             if events:
                 changes[record.key] = record, events
         stored = journal.apply_all([changes[key] for key in sorted(changes)]) if changes else []
@@ -209,6 +208,15 @@ def standing(record: CallRecord, applied: bool = False) -> Decision:
     if last is None or last.type == "edited" or (last.type == "approved" and not record.approved):
         return Decision(applied, record.ticket, "ended", at=record.updated)
     return Decision(applied, record.ticket, last.type, last.by, last.at, last.reason)
+
+
+def _overriding(reply: Reply, record: CallRecord, now: float) -> Sequence[Event]:
+    """Give what has come before this reply, and is yet to be applied: the call's expiry, or a result from outside."""
+    if record.is_overdue(now):
+        return [lifecycle.Expired()]
+    if isinstance(reply, Settle) and record.state == "running" and record.answer:
+        return [lifecycle.Finished(record.answer)]
+    return []
 
 
 def _find_all(journal: Journal, replies: Sequence[Reply]) -> list[CallRecord]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from toolrail.errors import ToolError
@@ -13,6 +14,7 @@ from toolrail.spec import JsonObject
 
 if TYPE_CHECKING:
     from toolrail.execution.call import Call
+    from toolrail.journal.keys import CallKey
     from toolrail.journal.records import CallRecord
     from toolrail.runtime.backends import Job
 
@@ -27,16 +29,18 @@ class EarlierCall:
     """Set if it was made in this process."""
     reason: str = ""
     """Why it was denied."""
+    resends: str | None = None
+    """The key that its tool saw, where that was a still earlier call's."""
     _values: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, call: Call, reason: str = "") -> EarlierCall:
-        return cls(call.identity, call.name, call.sent, call, reason)
+        return cls(call.identity, call.name, call.sent, call, reason, call.attempt.resends)
 
     @classmethod
     def of_record(cls, record: CallRecord) -> EarlierCall:
         reason = record.verdicts[-1].reason if record.verdicts else ""
-        return cls(record.key, record.name, record.subject.sent, reason=reason)
+        return cls(record.key, record.name, record.subject.sent, reason=reason, resends=record.resends)
 
     @cached_property
     def _text(self) -> str:
@@ -68,8 +72,9 @@ class History:
         self.in_doubt: dict[object, EarlierCall] = {}
         """By key, the writes whose outcome was reported as unknown."""
         self.denied: dict[object, EarlierCall] = {}
-        self.latest: EarlierCall | None = None
-        """The last write that took effect, or may have."""
+        self.latest: dict[str | None, EarlierCall] = {}
+        """By key, the last turn's writes that took effect or may have, newest last."""
+        self._turn_mate: CallKey | None = None
         self.writes = 0
         self.abandoned: list[Job[Any]] = []
         """The jobs of writes that were given up."""
@@ -82,7 +87,7 @@ class History:
 
     def load(self, records: Iterable[CallRecord]) -> None:
         """Add what the journal has of the run."""
-        newest = None
+        writes = []
         for record in records:
             self.recorded.add(record.key)
             if record.doubted:
@@ -91,10 +96,17 @@ class History:
                 self.denied.setdefault(record.key, EarlierCall.of_record(record))
             if record.claim and record.claim.sequence:
                 self.writes = max(self.writes, record.claim.sequence)
-                if may_have_taken_effect(record) and (newest is None or record.claim.sequence >= newest[0]):
-                    newest = record.claim.sequence, record
-        if newest:
-            self.latest = EarlierCall.of_record(newest[1])
+                if may_have_taken_effect(record):
+                    writes.append((record.claim.sequence, record))
+        for _, record in sorted(writes, key=itemgetter(0)):
+            self.add_write(record.key, EarlierCall.of_record(record))
+
+    def add_write(self, key: CallKey, write: EarlierCall) -> None:
+        """Make `write` the latest. `key` is that of the call that made it, or that was given its result."""
+        if not (self._turn_mate and key.is_beside(self._turn_mate)):
+            self.latest.clear()
+        self.latest.pop(write.key, None)
+        self.latest[write.key], self._turn_mate = write, key
 
     def still_running(self) -> list[Job[Any]]:
         self.abandoned = [job for job in self.abandoned if not job.done()]

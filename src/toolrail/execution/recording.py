@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from toolrail.calls import NotHappened, PendingCall, ToolResult
-from toolrail.errors import JournalError, ToolError
+from toolrail.errors import ToolError
+from toolrail.execution import reports
 from toolrail.execution.call import CANCELLED, UNCAPPED, Call
 from toolrail.execution.failures import key_conflict
 from toolrail.execution.history import History
@@ -19,23 +17,16 @@ from toolrail.journal.lifecycle import Event
 from toolrail.journal.records import UNSTARTED, CallRecord, Claim, KeyTaken, Subject, Terms
 from toolrail.journal.serialization import dump_result
 from toolrail.rendering import as_plain, error_text
-from toolrail.runtime.backends import Backend
 from toolrail.schema.validation.defaults import completed
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal
 
-log = logging.getLogger("toolrail")
 
 OPEN_ENDED_WAIT = 30.0
 """How long to wait for another process's claim that has no deadline."""
-RECORD_DELAYS = (0.1, 0.5, 1.0, 2.0, 4.0)
-"""A caller waits this long for the journal to take a result. After that, the tries go on behind them."""
 
 _WITHHELD = "The call succeeded, but its result could not pass middleware, and is withheld."
-
-_unstored: dict[tuple[int, str], Callable[[], None]] = {}
-"""By journal and key, the writes that are kept until the database is back."""
 
 
 class RevisionConflict(Exception):
@@ -149,32 +140,6 @@ def storable(call: Call, own: ToolResult) -> ToolResult:
     return call.failed(ToolError("The call failed.", type=error.type, **facts))
 
 
-async def report(call: Call, claim: Claim | None, event: Event, backend: Backend | None = None) -> None:
-    """Record how a try ended. It never raises for want of the database: the event is kept until that is back."""
-    backend, journal = backend or call.backend, call.journal
-    write, owed = partial(_store, call, claim, event), (id(journal), str(call.identity))
-    for delay in RECORD_DELAYS:
-        try:
-            return await backend.blocking(write)
-        except JournalError:
-            _unstored[owed] = write
-        try:
-            await backend.sleep(delay)
-        except BaseException:
-            backend.detach(partial(_keep_trying, owed))
-            raise
-    log.error("The result of %s is not recorded yet. It is kept until the journal is back.", call.identity)
-    backend.detach(partial(_keep_trying, owed))
-    return None
-
-
-def report_later(call: Call, claim: Claim, event: Event) -> None:
-    """`report`, behind a caller who cannot wait for it."""
-    owed = id(call.journal), str(call.identity)
-    _unstored[owed] = partial(_store, call, claim, event)
-    call.backend.detach(partial(_keep_trying, owed))
-
-
 async def withdraw_children(call: Call) -> None:
     """Make sure that no call under this one still waits for approval, or ever starts."""
     journal, key = call.journal, call.identity
@@ -192,20 +157,15 @@ async def withdraw_children(call: Call) -> None:
 
 def store_history(history: History, journal: Journal) -> None:
     """Record what a run must not forget, in the journal that it gets when it first waits."""
-    writes = {each.key: each.live for each in (*history.in_doubt.values(), history.latest) if each and each.live}
-    for sequence, call in enumerate(writes.values(), 1):
-        if own := call.attempt.result:
-            record, claim = (
-                new_record(call),
-                Claim("", "", None, sequence + (call is getattr(history.latest, "live", 0))),
-            )
-            start = (
-                lifecycle.Delegated(record.subject)
-                if call.tool.is_composite
-                else lifecycle.Claimed(record.subject, claim)
-            )
-            told = call.attempt.filtered or storable(call, own)
+    latest = list(history.latest.values())
+    older = [each for each in history.in_doubt.values() if each.key not in history.latest]
+    for sequence, each in enumerate([*older, *latest], 1):
+        if (call := each.live) and (own := call.attempt.result):
+            record, claim = new_record(call), Claim("", "", None, sequence, call.attempt.resends)
+            subject, told = record.subject, call.attempt.filtered or storable(call, own)
+            start = lifecycle.Delegated(subject) if call.tool.is_composite else lifecycle.Claimed(subject, claim)
             call.attempt.record = journal.apply(record, start, ending(call, own, told))
+            history.writes = sequence
     for each in history.denied.values():
         if each.live:
             record = new_record(each.live)
@@ -213,39 +173,5 @@ def store_history(history: History, journal: Journal) -> None:
 
 
 def _read(journal: Journal, key: str) -> CallRecord | None:
-    if write := _unstored.get((id(journal), key)):
-        write()
+    reports.flush(journal, key)
     return journal.call(key)
-
-
-async def _keep_trying(owed: tuple[int, str], backend: Backend) -> None:
-    while write := _unstored.get(owed):
-        with suppress(JournalError):
-            return await backend.blocking(write)
-        await backend.sleep(1)
-    return None
-
-
-def _store(call: Call, claim: Claim | None, event: Event) -> None:
-    journal, record = call.journal, call.attempt.record
-
-    def choose(current: CallRecord) -> Sequence[Event]:
-        # A success is a fact, whatever was decided since. Any other news counts only while the claim is this try's.
-        is_ours = current.claim == claim and current.state in ("running", "unknown", "delegated")
-        if is_ours and current.answer and isinstance(event, lifecycle.Deferred | lifecycle.Lost):
-            return [lifecycle.Finished(current.answer)]
-        applies = (is_ours or isinstance(event, lifecycle.Finished)) and lifecycle.allows(current, type(event))
-        return [event] if applies else []
-
-    stored = journal.apply(record, *events) if record and (events := choose(record)) else None
-    stored = call.attempt.record = stored or journal.update(call.identity, choose)
-    if isinstance(event, lifecycle.Finished) and stored and stored.result and _says_no_effect(stored):
-        log.error("%s was settled as not having happened, and has now succeeded.", call.identity)
-        journal.log(stored, event)
-    _unstored.pop((id(journal), str(call.identity)), None)
-
-
-def _says_no_effect(record: CallRecord) -> bool:
-    return bool(
-        record.verdicts and record.result and (error := record.result["error"]) and not error["outcome_unknown"]
-    )

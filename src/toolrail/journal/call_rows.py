@@ -56,7 +56,7 @@ def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> l
             spending.update(connection, before, after)
         if _waits_until(after) and (not _waits_until(before) or _request(before) != _request(after)):
             notices.post(connection, after, now)
-        if after.run_id and _is_news(before, happenings, now):
+        if after.run_id and _is_news(before, after, happenings, now):
             answered_runs.add(after.run_id)
     audit.INSERT.execute(connection, *events)
     for run_id in sorted(answered_runs):
@@ -102,8 +102,8 @@ def _request(record: CallRecord) -> tuple[str, str]:
     return record.ticket, record.waits_for
 
 
-def _is_news(before: CallRecord, events: Sequence[Event], now: float) -> bool:
-    """Tell whether a paused run must look again: somebody has answered, or a call in doubt has reported after all."""
-    claim = before.claim if before.state == "running" else None
-    is_late = claim is not None and claim.deadline is not None and now > claim.deadline
-    return is_late or (before.version > 0 and any(isinstance(event, Answer) for event in events))
+def _is_news(before: CallRecord, after: CallRecord, events: Sequence[Event], now: float) -> bool:
+    """Tell whether a paused run must look again: somebody has answered, or a call no longer waits as it did."""
+    has_stopped_waiting = before.state in ("waiting", "deferred") and after.state != before.state
+    is_answered = before.version > 0 and (before.answer or any(isinstance(event, Answer) for event in events))
+    return bool(has_stopped_waiting or is_answered or before.is_past_deadline(now))

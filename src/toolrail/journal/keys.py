@@ -36,6 +36,10 @@ class CallKey(str):
         """Name a run's turn, a batch's call or a call's own call. It is the same on every replay."""
         return type(self)(f"{self}:{part}")
 
+    def is_beside(self, other: str) -> bool:
+        """Tell whether two calls are of one turn or batch."""
+        return self.rpartition(":")[0] == other.rpartition(":")[0]
+
     def is_under(self, other: str) -> bool:
         return self.startswith(f"{other}:")
 

@@ -187,6 +187,11 @@ class Rejected(Ended):
 class Failed(Rejected):
     """A try has failed without effect, and there may be another."""
 
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        # If people were asked what came of this try, their answer must not count for the next.
+        was_in_doubt = record.state == "unknown" or record.is_past_deadline(now)
+        return super().changes(record, now) | {"round": record.round + was_in_doubt}
+
 
 class Lost(Ended):
     """A try has ended, or was given up, and may have taken effect."""

@@ -6,8 +6,8 @@ from decimal import MAX_PREC, Context, Decimal
 from typing import Any, Literal
 
 from toolrail.calls import PendingCall, WaitsFor
+from toolrail.journal import owner
 from toolrail.journal.keys import CallKey
-from toolrail.journal.owner import is_dead
 from toolrail.spec import JsonObject
 
 State = Literal[
@@ -70,6 +70,8 @@ class Claim:
     deadline: float | None
     sequence: int = 0
     """Counts the writes of a run from 1. It is 0 for a read."""
+    resends: str | None = None
+    """The key that the tool is given, where that is an earlier call's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +148,15 @@ class CallRecord:
         return str(self.key) if self.state == "deferred" else self.key.ticket(self.round)
 
     @property
+    def resends(self) -> str | None:
+        return self.claim.resends if self.claim else None
+
+    @property
+    def tool_key(self) -> str:
+        """The `ToolContext.key` that its tool sees."""
+        return str(self.resends or self.key)
+
+    @property
     def votes(self) -> list[Verdict]:
         """The approvals of the current request."""
         return [verdict for verdict in self.verdicts if verdict.type == "approved" and verdict.round == self.round]
@@ -163,7 +174,7 @@ class CallRecord:
             self.subject.shown,
             self.caller,
             self.waits_for,
-            call_key=str(self.key),
+            call_key=self.tool_key,
             run_id=self.run_id,
             summary=terms.summary,
             note=terms.note if is_asking else "",
@@ -176,9 +187,14 @@ class CallRecord:
 
     def is_in_doubt(self, now: float) -> bool:
         """Tell whether it was started, and nobody can be expected to report how it ended."""
-        if self.state == "running" and (claim := self.claim):
-            return (claim.deadline is not None and now > claim.deadline) or is_dead(claim.owner)
+        if self.state == "running" and self.claim:
+            return self.is_past_deadline(now) or owner.is_dead(self.claim.owner)
         return self.state == "unknown"
+
+    def is_past_deadline(self, now: float) -> bool:
+        """Tell whether it is running, and its owner should have reported by now."""
+        deadline = self.claim.deadline if self.claim and self.state == "running" else None
+        return deadline is not None and now > deadline
 
     def is_overdue(self, now: float) -> bool:
         """Tell whether its request, its approval or its wait for a result has run out."""

@@ -42,7 +42,7 @@ def dump_record(record: CallRecord) -> JsonObject:
         },
         "approved": record.approved,
         "verdicts": [[each.type, each.by, each.at, each.round, each.reason] for each in record.verdicts],
-        "claim": claim and [claim.id, claim.owner, claim.deadline, claim.sequence],
+        "claim": claim and [claim.id, claim.owner, claim.deadline, claim.sequence, claim.resends],
         "charges": [
             [each.account, str(each.amount), str(each.limit), each.tools, each.ends, each.label]
             for each in record.charges

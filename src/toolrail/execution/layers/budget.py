@@ -27,7 +27,7 @@ def wrap_check(inner: Handler, tool: BoundTool) -> Handler:
 
     async def check(call: Call) -> Outcome:
         record = call.attempt.record
-        if call.resends or (record and record.is_charged):  # An earlier try of unknown outcome holds its share.
+        if call.attempt.resends or (record and record.is_charged):  # An earlier try of unknown outcome holds its share.
             return await inner(call)
         charges = charges_of(call)
         try:

@@ -1,13 +1,13 @@
 """Claims each try in the journal before it starts, and records how it ended. A claim is what prevents a repeat."""
 
-import threading
+from concurrent.futures import Future
 from functools import partial
 from secrets import token_hex
 from typing import Any
 
 from toolrail.calls import ToolResult
 from toolrail.errors import JournalError
-from toolrail.execution import recording
+from toolrail.execution import recording, reports
 from toolrail.execution.call import Call, Handler, Outcome, Suspended, is_unknown
 from toolrail.execution.failures import unavailable
 from toolrail.execution.runners.function import late_result
@@ -65,34 +65,34 @@ def wrap_middleware(inner: Handler, tool: BoundTool) -> Handler:
 
 async def _claim(call: Call) -> None:
     attempt, tool, history, journal = call.attempt, call.tool, call.context.history, call.journal
-    if attempt.record and attempt.record.is_overdue(journal.now()):  # While it waited for its turn.
+    record = attempt.record
+    if record and (record.is_overdue(journal.now()) or not lifecycle.allows(record, lifecycle.Claimed)):
+        # While it waited for its turn, its approval has run out or an earlier try has landed.
         raise recording.RevisionConflict
     history.writes += not tool.is_read
     deadline = tool.timeout and journal.now() + tool.timeout + GRACE_SECONDS
-    claim = Claim(token_hex(8), owner.this_process(), deadline, 0 if tool.is_read else history.writes)
-    event, once = lifecycle.Claimed(recording.subject_of(call), claim, call.charges), threading.Lock()
+    claim = Claim(token_hex(8), owner.this_process(), deadline, 0 if tool.is_read else history.writes, attempt.resends)
+    event, writing = lifecycle.Claimed(recording.subject_of(call), claim, call.charges), Future[None]()
 
     def write() -> None:
-        with once:
-            if not is_given_up:
+        if writing.set_running_or_notify_cancel():
+            try:
                 recording.apply(call, event)
+            finally:
+                writing.set_result(None)
 
-    is_given_up = False
     try:
         await call.backend.blocking(write)
     except BaseException as error:
-        if not isinstance(error, Exception) or isinstance(error, JournalError):
+        if (isinstance(error, JournalError) or not isinstance(error, Exception)) and not writing.cancel():
             # The claim may be stored all the same, for a try that will never start.
-            is_given_up = True
-            await call.backend.blocking(partial(_wait_for, once))
-            recording.report_later(call, claim, _release(call))
+            writing.add_done_callback(lambda _: reports.report_later(call, claim, _release(call)))
+            await call.backend.wait(writing, None)
         raise
+    if deadline and journal.now() > deadline:  # It is in doubt already, and somebody may be settling it.
+        await reports.report(call, claim, _release(call))
+        raise unavailable("The journal was too slow, so the call was not started.")
     attempt.claim = claim
-
-
-def _wait_for(lock: threading.Lock) -> None:
-    with lock:
-        pass
 
 
 def _release(call: Call) -> lifecycle.Ended:
@@ -120,7 +120,7 @@ async def _close(call: Call, filtered: ToolResult | None) -> None:
     claim, attempt.claim, own = attempt.claim, None, attempt.result
     if claim or (own and attempt.record and attempt.record.state == "delegated"):
         event = recording.ending(call, own, filtered or recording.storable(call, own)) if own else _release(call)
-        await recording.report(call, claim, event)
+        await reports.report(call, claim, event)
 
 
 def _finished_late(call: Call, claim: Claim | None, job: Job[Any]) -> None:
@@ -132,7 +132,7 @@ def _finished_late(call: Call, claim: Claim | None, job: Job[Any]) -> None:
     attempt.result, attempt.filtered, attempt.claim = result, None, None
     if attempt.record and attempt.record.claim:
         event = recording.ending(call, result, recording.storable(call, result))
-        recording.report_later(call, claim or attempt.record.claim, event)
+        reports.report_later(call, claim or attempt.record.claim, event)
 
 
 async def _defer(call: Call, wait: Suspended) -> Outcome:
@@ -143,7 +143,7 @@ async def _defer(call: Call, wait: Suspended) -> Outcome:
     if not attempt.claim:
         await _claim(call)
     claim, attempt.claim, expires = attempt.claim, None, wait.later.expires if wait.later else None
-    await recording.report(call, claim, lifecycle.Deferred(expires and journal.now() + expires))
+    await reports.report(call, claim, lifecycle.Deferred(expires and journal.now() + expires))
     raise recording.RevisionConflict  # The record now has the wait, or the result.
 
 

@@ -10,7 +10,7 @@ from functools import partial
 
 from toolrail.calls import ToolResult
 from toolrail.errors import ForeignRunError, JournalError, ToolError, ToolErrorType
-from toolrail.execution import recording
+from toolrail.execution import recording, reports
 from toolrail.execution.call import CANCELLED, Call, Handler, Outcome, Suspended, is_unknown, took_no_effect
 from toolrail.execution.failures import key_conflict
 from toolrail.execution.history import EarlierCall, may_have_taken_effect
@@ -88,7 +88,7 @@ async def _prefer_recorded_outcome(call: Call, record: CallRecord, result: ToolR
     call.attempt.result = call.failed(ToolError(message, type=kind, outcome_unknown=True))
     if record.state == "delegated":
         await recording.withdraw_children(call)
-        await recording.report(call, None, lifecycle.Rejected(dump_result(call.attempt.result)))
+        await reports.report(call, None, lifecycle.Rejected(dump_result(call.attempt.result)))
     return call.attempt.result
 
 
@@ -107,11 +107,13 @@ async def _remember(call: Call, result: ToolResult) -> ToolResult:
     history, attempt, key = call.context.history, call.attempt, call.identity
     if (repeated := attempt.repeats) and not result.error:  # The model has now been told how that one ended.
         history.in_doubt.pop(repeated.key or repeated, None)
+        history.add_write(key, repeated)
     doubts = [repeated.key] if repeated and repeated.key and is_unknown(result) else []
     if (own := attempt.result) and not took_no_effect(own):
         record = attempt.record
         earlier = EarlierCall.of_record(record) if record and call.values is None else EarlierCall.of(call)
-        history.latest = history.latest if call.tool.is_composite else earlier
+        if not call.tool.is_composite:
+            history.add_write(key, earlier)
         if is_unknown(own) or result.error:
             history.in_doubt[key] = earlier
             doubts = doubts or [key]

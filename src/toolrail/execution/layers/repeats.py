@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable
 from functools import partial
+from itertools import islice
 
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError, ToolErrorType
@@ -29,14 +30,18 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
 
     def guard(call: Call) -> Awaitable[Outcome]:
         history = call.context.history
-        follows_itself = guards_latest and history.latest and history.latest.name == tool.name
-        return (
-            _checked(inner, call, guards_latest)
-            if history.denied or history.in_doubt or follows_itself
-            else inner(call)
-        )
+        may_repeat = history.denied or history.in_doubt or (guards_latest and _latest_writes(call))
+        return _checked(inner, call, guards_latest) if may_repeat else inner(call)
 
     return guard
+
+
+def _latest_writes(call: Call) -> list[EarlierCall]:
+    """List the latest write, if it is of this tool. Of writes that ran together, each is the latest."""
+    latest = call.context.history.latest.values()
+    return [
+        each for each in islice(reversed(latest), None if call.tool.settings.parallel else 1) if each.name == call.name
+    ]
 
 
 async def _checked(inner: Handler, call: Call, guards_latest: bool) -> Outcome:
@@ -53,8 +58,8 @@ async def _checked(inner: Handler, call: Call, guards_latest: bool) -> Outcome:
         if not is_unknown(result):
             return _as_repeat(call, result)
         return await _resend(inner, call, earlier) if _may_resend(call, earlier) else _not_run_again(call)
-    if guards_latest and not is_approved and history.latest and this.find_in([history.latest]):
-        result = await _outcome_of(call, history.latest)
+    for earlier in this.find_in(_latest_writes(call)) if guards_latest and not is_approved else ():
+        result = await _outcome_of(call, earlier)
         if result and not is_unknown(result):
             if call.tool.options.approve and (call.context.can_wait or call.context.approver):
                 return await inner(call.with_changes(is_repeat=True))
@@ -81,13 +86,14 @@ def _as_repeat(call: Call, result: ToolResult) -> ToolResult:
 
 
 def _may_resend(call: Call, earlier: EarlierCall) -> bool:
-    is_stopped = earlier.key not in list(call.tool.capacity.hung.values())
+    is_stopped = (earlier.resends or earlier.key) not in list(call.tool.capacity.hung.values())
     return call.tool.options.effect == "idempotent" and earlier.key is not None and is_stopped
 
 
 async def _resend(inner: Handler, call: Call, earlier: EarlierCall) -> Outcome:
     """Run an idempotent call under the first one's key, so that whatever it calls can tell that it is the same."""
-    outcome = await inner(call.with_changes(resends=earlier.key))
+    call.attempt.resends = earlier.resends or earlier.key
+    outcome = await inner(call)
     if not isinstance(outcome, ToolResult) or call.is_preview:
         return outcome
     if took_no_effect(outcome) and call.attempt.started:  # That says nothing of the first.

@@ -45,6 +45,7 @@ async def _from_record(call: Call) -> Outcome | None:
     if approval and approval.editable and record.subject.edits != (call.edits or {}):
         raise recording.EditConflict
     call.attempt.record = record
+    call.attempt.resends = record.resends
     if record.is_overdue(call.journal.now()):
         record = await recording.advance(call, lifecycle.Expired())
     match record.state:
@@ -100,7 +101,7 @@ async def _after_unfinished_try(call: Call, record: CallRecord) -> Outcome | Non
 def _may_run_again(call: Call, record: CallRecord) -> bool:
     """Tell whether the earlier try has stopped, and nobody would have to be asked about this one."""
     is_as_approved = recording.matches_approval(call, record) if record.approved else True
-    return is_as_approved and record.key not in list(call.tool.capacity.hung.values())
+    return is_as_approved and record.tool_key not in list(call.tool.capacity.hung.values())
 
 
 async def _reconcile(call: Call, record: CallRecord) -> bool:
@@ -111,7 +112,7 @@ async def _reconcile(call: Call, record: CallRecord) -> bool:
     )  # First: a live one could land the call, and die, while the hook looks.
     try:
         # The hook gets the key that the tool passed on, to look it up by.
-        pending = replace(recording.pending_of(call, record), key=str(record.key))
+        pending = replace(recording.pending_of(call, record), key=record.tool_key)
         outcome = await call.backend.hook(call.tool.options.reconcile, pending)
     except Exception as exception:
         to_tool_error(call, exception)

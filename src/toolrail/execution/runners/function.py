@@ -169,7 +169,7 @@ async def _abandon(call: Call, job: Job[Any], *, is_interrupted: bool) -> None:
     call.attempt.job = job
     if context:
         context.cancelled = True
-    call.tool.capacity.abandon(job, call.resends or call.identity)
+    call.tool.capacity.abandon(job, call.attempt.resends or call.identity)
     # Ctrl-C must not tear a write, so the program's exit waits for one.
     call.backend.abandon(
         job, finish_at_exit=is_interrupted and not call.tool.is_read, until=context.deadline if context else None
