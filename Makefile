@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench simulate
 
 demo: $(VENV)/.demo
 	@$(VENV)/bin/python examples/demo.py
@@ -21,6 +21,9 @@ bench: $(BENCH_VENV)/.bench
 	$(BENCH_VENV)/bin/python -m benchmarks.peers
 	$(BENCH_VENV)/bin/python -m benchmarks.service_load
 	$(BENCH_VENV)/bin/python -m benchmarks.growth
+
+simulate: $(VENV)/.dev
+	$(VENV)/bin/python -m benchmarks.simulation
 
 %/.pip:
 	$(PYTHON) -m venv $*
