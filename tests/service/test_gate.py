@@ -13,7 +13,9 @@ from tests.support import eventually
 def test_every_route_but_health_and_the_console_needs_a_key(server, admin):
     nobody, stranger = server.client(), server.client("stranger")
     paths = admin.get("/openapi.json").json()["paths"]
-    routes = [(method, path) for path in paths.keys() - {"/health"} for method in paths[path]]
+    metadata = "/.well-known/oauth-protected-resource"
+    public = {"/health", "/ready", metadata, f"{metadata}/mcp"}
+    routes = [(method, path) for path in paths.keys() - public for method in paths[path]]
     for method, path in [*routes, ("post", "/mcp"), ("get", "/openapi.json"), ("get", "/nowhere")]:
         for client in nobody, stranger:
             response = client.request(method, path)

@@ -1,15 +1,19 @@
 """`toolrail serve`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from secrets import token_urlsafe
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from toolrail.checks import require
 from toolrail.cli.target import LockOption, PolicyOption, agent_of, executor_of, load_target
 from toolrail.cli.temporal_options import TemporalOptions
+
+if TYPE_CHECKING:
+    from toolrail.service import Oidc, Webhook
 
 
 def serve(
@@ -25,8 +29,13 @@ def serve(
     keys: Path | None = None,
     policy: PolicyOption = None,
     lock: LockOption = None,
+    oidc_issuer: str | None = None,
+    oidc_audience: str | None = None,
     no_auth: Annotated[bool, Parameter(negative=())] = False,
     allow_host: Annotated[Sequence[str], Parameter(negative=(), show_default=False)] = (),
+    origin: Annotated[Sequence[str], Parameter(negative=(), show_default=False)] = (),
+    public_url: str | None = None,
+    webhook: Annotated[str | None, Parameter(env_var="TOOLRAIL_WEBHOOK_URL")] = None,
     max_body_bytes: int = 1024 * 1024,
     max_in_flight: int = 512,
     log_level: Literal["debug", "info", "warning", "error"] = "info",
@@ -42,9 +51,14 @@ def serve(
         port: The port to listen on. 0 takes a free one.
         journal: A SQLite file or a postgresql:// URL. By default the target's own, else toolrail.db.
         limits: A redis:// URL, for rate limits that hold across replicas.
-        keys: A TOML file of keys, each with its name and rights. TOOLRAIL_API_KEY sets one with full rights.
+        keys: A TOML file of keys, and of roles for tokens. TOOLRAIL_API_KEY sets one with full rights.
+        oidc_issuer: Also take bearer tokens from the OpenID Connect issuer at this URL.
+        oidc_audience: What those tokens must have in aud.
         no_auth: Ask for no key. Works on loopback alone.
         allow_host: A host name that it is served under, such as a proxy's. May be repeated.
+        origin: Another site whose pages may call it, as in https://app.example.com. May be repeated.
+        public_url: The address that clients know it by, for links. Its host is allowed.
+        webhook: A URL that is told of each call that starts to wait. TOOLRAIL_WEBHOOK_SECRET signs the events.
         max_body_bytes: Larger requests are refused.
         max_in_flight: With this many requests under way, more are refused.
         log_level: The least that is logged, as lines of JSON on standard error.
@@ -56,23 +70,30 @@ def serve(
     from toolrail.service.sites import is_loopback
 
     require(not no_auth or is_loopback(host), f"--no-auth works on loopback alone, and {host} is not")
-    given = read_keys(keys) if keys else []
-    made = [] if no_auth or given or environment_keys() else [ApiKey(ADMIN, token_urlsafe(24), admin=True)]
+    given, oidc = read_keys(keys) if keys else [], _oidc(oidc_issuer, oidc_audience, keys)
+    hook = _webhook(webhook) if webhook else None
+    made = [] if no_auth or given or oidc or environment_keys() else [ApiKey(ADMIN, token_urlsafe(24), admin=True)]
     loaded = load_target(target, bare_functions=False, policy=policy, lock=lock)
     agent = agent_of(loaded, model, base_url)
-    app = create_app(
-        agent or executor_of(loaded),
-        keys=given + made,
-        auth=not no_auth,
-        journal=journal,
-        limits=limits,
-        temporal=temporal.runs() if temporal else None,
-        allowed_hosts=allow_host,
-        max_body_bytes=max_body_bytes,
-        max_in_flight=max_in_flight,
-    )
     with listen(host, port) as listener:
         url = url_of(listener)
+        if hook:
+            hook.console = public_url or url
+        app = create_app(
+            agent or executor_of(loaded),
+            keys=given + made,
+            authenticate=oidc,
+            auth=not no_auth,
+            journal=journal,
+            limits=limits,
+            on_pending=hook,
+            temporal=temporal.runs() if temporal else None,
+            allowed_hosts=allow_host,
+            origins=origin,
+            public_url=public_url,
+            max_body_bytes=max_body_bytes,
+            max_in_flight=max_in_flight,
+        )
         lines = [
             f"Serving {len(executor_of(loaded).registry)} tools on {url}",
             f"  Console  {url}/" + (f"#key={made[0].secret}" if made else ""),
@@ -83,3 +104,21 @@ def serve(
         print(*lines, sep="\n", flush=True)
         log_as_json(log_level)
         run(app, listener)
+
+
+def _oidc(issuer: str | None, audience: str | None, keys: Path | None) -> "Oidc | None":
+    from toolrail.service import Oidc, read_roles
+
+    roles = read_roles(keys) if keys else []
+    if issuer is None or audience is None:
+        require(issuer is None and audience is None, "--oidc-issuer and --oidc-audience go together")
+        require(not roles, f"The roles in {keys} are for tokens: pass --oidc-issuer and --oidc-audience")
+        return None
+    return Oidc(issuer, audience, roles)
+
+
+def _webhook(url: str) -> "Webhook":
+    from toolrail.service.webhook import MAKE_SECRET, SECRET_VARIABLE, Webhook
+
+    require(os.environ.get(SECRET_VARIABLE), f"--webhook needs a secret in {SECRET_VARIABLE}. {MAKE_SECRET}")
+    return Webhook(url, os.environ[SECRET_VARIABLE])

@@ -52,10 +52,10 @@ def read(
         query = query.where(events.c.at >= _seconds(since))
     if until is not None:
         query = query.where(events.c.at < _seconds(until))
-    return [_event(row) for row in connection.execute(query.order_by(events.c.id).limit(limit))]
+    return [load_event(row) for row in connection.execute(query.order_by(events.c.id).limit(limit))]
 
 
-def _event(row: Any) -> AuditEvent:
+def load_event(row: Any) -> AuditEvent:
     body = json.loads(row.body)
     what = row.id, row.type, row.at, row.key, row.name, row.actor, body["arguments"]
     return AuditEvent(*what, row.caller, row.tenant, row.run_id, body["details"])

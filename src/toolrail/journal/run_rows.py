@@ -37,12 +37,14 @@ def load_bodies(connection: sa.Connection, stored: Iterable[str]) -> list[JsonOb
     return bodies
 
 
-def write_steps(connection: sa.Connection, run_id: str, root: str, start: int, bodies: Sequence[JsonObject]) -> None:
-    """Store steps from number `start` on. The outermost run, `root`, owns their long texts."""
+def write_steps(
+    connection: sa.Connection, run_id: str, root: str, start: int, bodies: Sequence[JsonObject], now: float
+) -> None:
+    """Store steps from number `start` on, each with its time. The outermost run, `root`, owns their long texts."""
     long_texts, rows = texts.Texts(root), []
     for number, body in enumerate(bodies, start):
         if "results" in body:
             body = body | {"results": {place: long_texts.extract(each) for place, each in body["results"].items()}}
-        rows.append({"run_id": run_id, "number": number, "body": json.dumps(body)})
+        rows.append({"run_id": run_id, "number": number, "body": json.dumps(body | {"at": now})})
     _INSERT_STEP.execute(connection, *rows)
     long_texts.store(connection)

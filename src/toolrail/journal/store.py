@@ -18,10 +18,12 @@ from toolrail.journal.audit import EventFilter
 from toolrail.journal.call_rows import Change
 from toolrail.journal.conversations import Conversations, Link
 from toolrail.journal.database import Conflict, Database
+from toolrail.journal.leases import Leases
 from toolrail.journal.lifecycle import Event
 from toolrail.journal.marks import Marks
 from toolrail.journal.notices import Notices
 from toolrail.journal.records import AuditEvent, CallRecord, Charge, RunRecord, State
+from toolrail.journal.search import Search
 from toolrail.journal.sql import chunks, matching, printable
 from toolrail.journal.tables import IS_PENDING, calls, events, meta, runs
 from toolrail.spec import JsonObject
@@ -59,6 +61,8 @@ class Journal:
         self.marks = Marks(self._database, self.now)
         self.conversations = Conversations(self._database)
         self.notices = Notices(self._database, self.now)
+        self.leases = Leases(self._database, self.now)
+        self.search = Search(self._database, self.now)
 
     def close(self) -> None:
         """Close the connections. A later use opens new ones."""
@@ -173,7 +177,7 @@ class Journal:
         def write(connection: sa.Connection) -> None:
             row = {"id": run_id, "status": "running", "title": title, "created": now, "updated": now}
             connection.execute(runs.insert(), row | origin)
-            run_rows.write_steps(connection, run_id, origin.get("root") or run_id, 0, steps)
+            run_rows.write_steps(connection, run_id, origin.get("root") or run_id, 0, steps, now)
             if link:
                 conversations.write(connection, run_id, link, origin.get("caller"), origin.get("tenant"))
 
@@ -184,7 +188,7 @@ class Journal:
 
         def write(connection: sa.Connection) -> None:
             if steps:
-                run_rows.write_steps(connection, run_id, root, start, steps)
+                run_rows.write_steps(connection, run_id, root, start, steps, self.now())
             run_rows.UPDATE.execute(connection, {"wanted": run_id, "updated": self.now(), **columns})
 
         return self._unless_conflict(write)

@@ -76,6 +76,8 @@ calls = sa.Table(
     _partial_index("toolrail_calls_pending", "created", "key", "pending", "tenant", "caller", "name", where=IS_PENDING),
 )
 
+IS_DECISION = "type IN ('voted', 'approved', 'edited', 'denied', 'settled', 'answered')"
+
 events = sa.Table(  # It only grows, and outlives the calls and runs that it tells of.
     "toolrail_events",
     metadata,
@@ -91,6 +93,16 @@ events = sa.Table(  # It only grows, and outlives the calls and runs that it tel
     sa.Column("body", sa.Text, nullable=False),
     sa.Index("toolrail_events_by_key", "key"),
     sa.Index("toolrail_events_by_age", "at"),
+    _partial_index("toolrail_events_by_decider", "actor", "key", where=IS_DECISION),
+)
+
+leases = sa.Table(  # Which replica works on a run.
+    "toolrail_leases",
+    metadata,
+    sa.Column("run_id", sa.Text, sa.ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("holder", sa.Text, nullable=False),
+    sa.Column("process", sa.Text, nullable=False),
+    sa.Column("until", sa.Double, nullable=False),
 )
 
 texts = sa.Table(  # The long texts of results, each once, however many records and steps have it.

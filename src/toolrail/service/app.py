@@ -4,25 +4,46 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from secrets import token_urlsafe
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route
 
 from toolrail.agent.agent import Agent
+from toolrail.calls import PendingCall
 from toolrail.checks import nearest, require
 from toolrail.errors import UsageError
 from toolrail.execution.executor import JournalLike, ToolExecutor
+from toolrail.execution.notifier import OnPending
 from toolrail.journal.store import DEFAULT_PATH
+from toolrail.runtime.backends import THREAD, run_sync
+from toolrail.service.callers import Caller
 from toolrail.service.drivers import Workers
 from toolrail.service.gate import Gate
 from toolrail.service.keys import ADMIN, KEY_VARIABLE, ApiKey, Keyring, environment_keys
+from toolrail.service.login import Authenticate, Login
+from toolrail.service.oidc import Oidc
 from toolrail.service.problems import Problem, as_problem
-from toolrail.service.routes import catalog, chat, console, conversations, execute, mcp, pending, runs, status
+from toolrail.service.routes import (
+    audit,
+    calls,
+    catalog,
+    chat,
+    console,
+    conversations,
+    decisions,
+    execute,
+    mcp,
+    runs,
+    status,
+)
+from toolrail.service.routes.common import refuse_unknown_fields
 from toolrail.service.service import Service
 from toolrail.service.shapes import errors
 from toolrail.service.sites import Sites
@@ -31,16 +52,28 @@ from toolrail.tools.registry import Tools
 MAX_BODY_BYTES = 1024 * 1024
 MAX_IN_FLIGHT = 512
 
+_ANY_ROUTE = errors(401, 403, 408, 413, 422, 429, 503)
+_CORS: dict[str, Any] = {
+    "allow_credentials": True,
+    "allow_methods": ["GET", "POST"],
+    "allow_headers": ["*"],
+    "expose_headers": ["Retry-After", "WWW-Authenticate", "X-Request-Id"],
+}
+
 
 def create_app(
     target: Agent[Any] | Tools,
     *,
     keys: Iterable[ApiKey] = (),
+    authenticate: Authenticate | Oidc | None = None,
     auth: bool = True,
     journal: JournalLike | None = None,
     limits: str | None = None,
+    on_pending: OnPending | None = None,
     temporal: Workers | None = None,
     allowed_hosts: Iterable[str] = (),
+    origins: Iterable[str] = (),
+    public_url: str | None = None,
     max_body_bytes: int = MAX_BODY_BYTES,
     max_in_flight: int = MAX_IN_FLIGHT,
 ) -> FastAPI:
@@ -48,33 +81,46 @@ def create_app(
 
     Args:
         target: An agent; or an executor, a registry or a list of tools, which are served without chat.
-        keys: Who may call. `TOOLRAIL_API_KEY` adds one with full rights. There must be at least one.
+        keys: Who may call. `TOOLRAIL_API_KEY` adds one with full rights.
+        authenticate: Asked about each request that has no key, sync or async. It gives a `Caller`, or None to refuse.
         auth: False asks for no key, and answers on loopback alone.
         journal: A SQLite file's path or a database URL. By default the target's own, else `toolrail.db`.
         limits: A `redis://` URL, for rate limits that hold across replicas.
+        on_pending: Told of each call that starts to wait, as the target's own is. A `Webhook` will do.
         temporal: A `TemporalRuns`. Runs are then handed to its workers.
         allowed_hosts: The host names that it is served under, besides `localhost` and addresses.
+        origins: The other sites whose pages may call it, such as `https://app.example.com`.
+        public_url: The address that clients know it by, if a proxy hides that. Its host is allowed.
         max_body_bytes: A larger request is refused.
         max_in_flight: With this many requests, or runs, under way, more are refused.
     """
     require(max_body_bytes > 0 and max_in_flight > 0, "The limits on bodies and on work in flight must be above 0")
-    keyring, sites = _keyring(list(keys), auth), Sites(allowed_hosts)
+    keyring, sites = _keyring(list(keys), authenticate, auth), Sites(allowed_hosts, origins, public_url)
     given = target.executor if isinstance(target, Agent) else target
     executor = given if isinstance(given, ToolExecutor) else ToolExecutor(given)
-    for key in keyring.by_name.values():
-        _check_key(key, executor, temporal)
-    executor = executor.replace(journal=journal or executor.journal or DEFAULT_PATH, limits=limits)
+    roles = authenticate.roles if isinstance(authenticate, Oidc) else ()
+    for caller in *keyring.by_name.values(), *(role.example for role in roles):
+        _check_rights(caller, executor, temporal)
+    if on_pending and executor.settings.notifier:
+        on_pending = partial(_tell_both, executor.settings.notifier.on_pending, on_pending)
+    executor = executor.replace(
+        journal=journal or executor.journal or DEFAULT_PATH, limits=limits, on_pending=on_pending
+    )
     agent = target.replace(executor=executor) if isinstance(target, Agent) else None
-    service = Service(executor, agent, keyring, temporal, max_in_flight)
+    service = Service(executor, agent, keyring, authenticate is not None, temporal, max_in_flight)
+    login = Login(keyring, service.callers, authenticate, not auth, public_url)
 
     app = _Api(title="toolrail", version=version("toolrail"), docs_url=None, redoc_url=None, lifespan=_lifespan)
-    app.state.service = service
+    app.state.service, app.state.login = service, login
     app.add_middleware(execute.Shortcut)
-    app.add_middleware(Gate, service, sites, auth, max_body_bytes)  # The last is outermost.
+    app.add_middleware(Gate, service, sites, login, max_body_bytes)
+    if sites.origins:  # The last is outermost.
+        app.add_middleware(CORSMiddleware, allow_origins=sorted(sites.origins), **_CORS)
     for kind in Problem, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _refuse)
-    for routes in execute, catalog, chat, conversations, runs, pending, status, console:
-        app.include_router(routes.router, responses=errors(401, 403, 413, 422, 429, 503))
+    for routes in execute, catalog, chat, conversations, runs, calls, decisions, audit, status:
+        app.include_router(routes.router, responses=_ANY_ROUTE, dependencies=[Depends(refuse_unknown_fields)])
+    app.include_router(console.router)
     app.router.routes.append(Route("/mcp", mcp.McpRoute(executor, max_body_bytes)))
     return app
 
@@ -102,22 +148,35 @@ async def _refuse(_: Request, error: Exception) -> Response:
     return as_problem(error).response()
 
 
-def _keyring(keys: list[ApiKey], auth: bool) -> Keyring:
+def _tell_both(first: OnPending, second: OnPending, pending: PendingCall) -> None:
+    """If either fails, the other is still told, and both are told again later."""
+    try:
+        run_sync(THREAD.hook(first, pending))
+    finally:
+        run_sync(THREAD.hook(second, pending))
+
+
+def _keyring(keys: list[ApiKey], authenticate: Authenticate | Oidc | None, auth: bool) -> Keyring:
+    is_login = isinstance(authenticate, Oidc | None) or callable(authenticate)
+    require(is_login, "authenticate takes a function of the request, or an Oidc")
+    require(all(isinstance(key, ApiKey) for key in keys), "keys takes a list of ApiKey")
     if not auth:
-        require(not keys, "Keys would not be checked with authentication off: give one or the other")
+        require(not (keys or authenticate), "Nobody would be checked with authentication off: give one or the other")
         return Keyring([ApiKey(ADMIN, token_urlsafe(), admin=True)])
     keys += environment_keys()
-    require(keys, f"The service needs a key: set {KEY_VARIABLE}, or pass keys=[ApiKey(name, secret)]")
+    how = f"set {KEY_VARIABLE}, or pass keys=[ApiKey(name, secret)] or authenticate="
+    require(keys or authenticate, f"The service needs a key: {how}")
     return Keyring(keys)
 
 
-def _check_key(key: ApiKey, executor: ToolExecutor, temporal: Workers | None) -> None:
+def _check_rights(key: Caller, executor: ToolExecutor, temporal: Workers | None) -> None:
     """A mistake shows at the start, and not in some caller's first request."""
-    known = executor.registry.by_name
+    registry, deps = executor.registry, key.dependencies or {}
     for name in (*(key.tools or ()), *(() if isinstance(key.approve, bool) else key.approve)):
-        if name not in known:
-            raise UsageError(f"The key {key.name!r} names {name!r}, which is not a tool. {nearest(name, list(known))}")
-    tools, deps = executor if key.tools is None else [executor.registry[name] for name in key.tools], key.deps or {}
+        if not (registry.expects(name) or executor.settings.find_anywhere(name)):
+            hint = nearest(name, list(registry.by_name))
+            raise UsageError(f"The caller {key.name!r} names {name!r}, which is not a tool. {hint}")
+    tools = [tool for tool in registry if key.may_call(tool.name)]
     if temporal is None:
         executor.require_dependencies(deps, tools)
     elif isinstance(executor.deps, Mapping) and (shadowed := deps.keys() & executor.deps.keys()):

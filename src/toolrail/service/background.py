@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from time import monotonic
 from typing import Any, TypeVar
 
 from toolrail.errors import JournalError
@@ -18,6 +19,21 @@ MAX_DELAY = 10.0
 
 class TryLater(Exception):
     """Something that the work needs is away."""
+
+
+async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
+    """Do a chore now and then again, until cancelled. One that is slow or fails is done less often."""
+    while True:
+        start, rest = monotonic(), seconds
+        try:
+            await chore()
+        except JournalError as error:
+            log.warning("%s", error)
+            rest = max(seconds, MAX_DELAY / 2)
+        except Exception:
+            log.exception("Work in the background failed.")
+            rest = max(seconds, MAX_DELAY)
+        await asyncio.sleep(max(rest, min((monotonic() - start) * 10, MAX_DELAY)))
 
 
 class Background:

@@ -12,7 +12,8 @@ from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background, TryLater
-from toolrail.service.keys import ApiKey, Keyring
+from toolrail.service.callers import Caller
+from toolrail.service.directory import Directory
 from toolrail.service.problems import Problem
 from toolrail.tools.tool import Tool
 
@@ -20,43 +21,58 @@ _PASSING = (ToolErrorType.UNAVAILABLE, ToolErrorType.RATE_LIMIT)
 
 
 class Calls:
-    def __init__(self, executor: ToolExecutor, keys: Keyring, background: Background) -> None:
-        self._executor, self._keys, self._background = executor, keys, background
+    def __init__(self, executor: ToolExecutor, callers: Directory, background: Background) -> None:
+        self._executor, self._callers, self._background = executor, callers, background
 
-    def tools_for(self, caller: ApiKey) -> list[Tool[..., object]]:
+    def tools_for(self, caller: Caller) -> list[Tool[..., object]]:
         return [tool for tool in self._executor if caller.may_call(tool.name)]
 
-    def resolve(self, name: str, caller: ApiKey) -> Tool[..., object]:
+    def resolve(self, name: str, caller: Caller) -> Tool[..., object]:
         bound = self._executor.settings.bind(name)
         if not bound.is_known:
             hint = nearest(name[:100], [tool.name for tool in self.tools_for(caller)])
             raise Problem(404, "not_found", f"There is no tool named {name[:100]!r}. {hint}")
         if not caller.may_call(bound.tool.name):
-            raise Problem(403, "permission", f"This key may not use {bound.tool.name}.")
+            raise Problem(403, "permission", f"You may not use {bound.tool.name}.")
         return bound.tool
 
-    async def execute(self, call: ToolCall, caller: ApiKey, key: str | None) -> tuple[ToolResult, str | None]:
-        """The result, and the call's key in the journal if it has one. A plain read needs no record."""
+    async def execute(self, call: ToolCall, caller: Caller, key: str | None) -> tuple[ToolResult, str | None]:
+        """Give the result, and the call's key in the journal if it has one. A plain read needs no record."""
         tool = self.resolve(call.name, caller)
         if key is None and self._executor.settings.bind_tool(tool).needs_record:
             key = token_hex(12)
-        work = self._executor.aexecute(call, key=key, caller=caller.name, deps=caller.deps)
+        work = self._executor.aexecute(
+            call, key=key, caller=caller.name, tenant=caller.tenant, deps=caller.dependencies
+        )
         if key is None:
             return await work, None
         # In a task of its own, so that a client that hangs up cannot tear it.
-        return await asyncio.shield(self._background.start(work)), str(CallKey.given(key, caller.name))
+        return await asyncio.shield(self._background.start(work)), str(CallKey.given(key, *caller.identity))
 
     def resume(self, record: CallRecord) -> None:
         """Take up a call that was decided, or whose process died. The executor judges whether it may run."""
-        if self._caller_of(record):
-            self._background.start(self._background.persist(partial(self._complete, record)))
+        self._background.start(self._background.persist(partial(self._complete, record)))
 
     async def repeat(self, record: CallRecord) -> ToolResult | None:
         """Make a stored call again under its key, which for a finished call gives its result, through middleware."""
-        if not (caller := self._caller_of(record)):
+        if not (caller := await self.maker_of(record)):
             return None
-        call, key = ToolCall("call", record.name, record.subject.sent), record.key.as_given(caller.name)
-        return await self._executor.aexecute(call, key=key, caller=caller.name, deps=caller.deps)
+        call, key = ToolCall("call", record.name, record.subject.sent), record.key.as_given(*caller.identity)
+        return await self._executor.aexecute(
+            call, key=key, caller=caller.name, tenant=caller.tenant, deps=caller.dependencies
+        )
+
+    async def maker_of(self, record: CallRecord) -> Caller | None:
+        """Give the caller as whom this service can make a stored call again, if there is one."""
+        if not (_has_callers_key(record) and record.name in self._executor.registry):
+            return None
+        caller = await self._callers.find(record.caller, record.tenant)
+        return caller if caller and caller.may_call(record.name) else None
+
+    async def is_revoked(self, record: CallRecord) -> bool:
+        """Tell whether it is a call that a caller made themselves, and may no longer make."""
+        caller = await self._callers.find(record.caller, record.tenant) if _has_callers_key(record) else None
+        return caller is not None and not caller.may_call(record.name)
 
     async def _complete(self, record: CallRecord) -> None:
         result = await self.repeat(record)
@@ -66,11 +82,8 @@ class Calls:
             if stored and not stored.result:  # A call that was tried and failed is its caller's to send again.
                 raise TryLater(f"The call {record.key} has not run. {result.error.message}")
 
-    def is_revoked(self, record: CallRecord) -> bool:
-        """Whether it is a call that a key made itself, and may no longer make."""
-        return not record.run_id and record.caller in self._keys.by_name and not self._caller_of(record)
 
-    def _caller_of(self, record: CallRecord) -> ApiKey | None:
-        """None for a run's call, for another program's, and once the key or its right to the tool has gone."""
-        caller = None if record.run_id else self._keys.by_name.get(record.caller or "")
-        return caller if caller and caller.may_call(record.name) else None
+def _has_callers_key(record: CallRecord) -> bool:
+    """Any other call, sent again, would get a new key and so run a second time."""
+    key, who = record.key, (record.caller, record.tenant)
+    return not (record.run_id or record.batch or record.parent) and CallKey.given(key.as_given(*who), *who) == key

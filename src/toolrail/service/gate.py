@@ -1,4 +1,4 @@
-"""What every request passes: an id, the checks of site and key, the limits, and a line in the log."""
+"""What every request passes: an id, the checks of site and caller, the limits, and a line in the log."""
 
 import logging
 import re
@@ -9,7 +9,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolrail.runtime.backends import LOOP
-from toolrail.service.keys import ADMIN, ApiKey
+from toolrail.service.bodies import Body
+from toolrail.service.callers import Caller, Identity
+from toolrail.service.login import METADATA_PATH, Login
 from toolrail.service.logs import request_id
 from toolrail.service.problems import Problem, as_problem
 from toolrail.service.service import Service
@@ -17,15 +19,20 @@ from toolrail.service.sites import Sites, is_loopback
 
 log = logging.getLogger("toolrail.service")
 
-KEY = "toolrail.key"
-"""Where an admitted request's scope holds its `ApiKey`."""
+CALLER = "toolrail.caller"
+"""Where an admitted request's scope holds its `Caller`."""
 PATH = "toolrail.path"
 """Where it holds the path without the prefix that the app is mounted under."""
 TOOL = "toolrail.tool"
 """Where a route may leave a tool's name for the log."""
 
-_PUBLIC = re.compile(r"/health|/?|/console/.*")
-_POLLED = ("/ready", "/v1/pending")
+RESERVE = 64
+"""When the service is full, each caller may still have one part in this many of the limit, so none can shut out all."""
+
+_PUBLIC = re.compile(rf"/health|/ready|/?|/console/.*|{re.escape(METADATA_PATH)}(/mcp)?")
+_POLLED = re.compile(r"/ready|/v1/(pending|calls|runs|conversations|plans)(/.*)?")
+"""To read these costs nothing of a rate limit, and is logged only at debug."""
+_FOREIGN = (b"cross-site", b"same-site")
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,128}")
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 
@@ -35,10 +42,11 @@ Headers = dict[bytes, bytes]
 class Gate:
     """Plain ASGI middleware: Starlette's friendlier kind would cost more than a whole tool call."""
 
-    def __init__(self, app: ASGIApp, service: Service, sites: Sites, auth: bool, max_body_bytes: int) -> None:
+    def __init__(self, app: ASGIApp, service: Service, sites: Sites, login: Login, max_body_bytes: int) -> None:
         self._app, self._service, self._sites = app, service, sites
-        self._auth, self._max_body_bytes = auth, max_body_bytes
-        self._in_flight = 0
+        self._login, self._max_body_bytes = login, max_body_bytes
+        self._in_flight, self._reserve = 0, max(1, service.max_in_flight // RESERVE)
+        self._by_caller: dict[Identity, int] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -75,64 +83,55 @@ class Gate:
         service = self._service
         self._check_site(scope, headers)
         service.start()  # Mounted in another app, it may never hear of a lifespan.
-        if _PUBLIC.fullmatch(path):
-            return await self._app(scope, receive, send)
-        key = scope[KEY] = self._authenticate(headers)
-        if path == "/ready":  # It must answer most of all when a limit, or the store of limits, says no.
-            return await self._app(scope, receive, send)
-        service.require_room(self._in_flight)
+        caller: Caller | None = self._login.by_key(headers.get(b"authorization", b""))
+        body = Body(receive, self._max_body_bytes, headers.get(b"content-length"))
+        if _PUBLIC.fullmatch(path):  # These must answer most of all when a limit, or the store of limits, says no.
+            if caller and path == "/ready":
+                scope[CALLER] = caller
+            return await self._app(scope, body.new_reader(), send)
+        caller = scope[CALLER] = caller or await self._login.by_application(Request(scope, body.new_reader()))
+        identity = caller.identity
+        own = self._by_caller.get(identity, 0)
+        service.require_room(self._in_flight if own >= self._reserve else 0)
         self._in_flight += 1
+        self._by_caller[identity] = own + 1
         try:
-            if key.rate_limit:
-                await service.rates.admit(key.rate_limit, f"key/{key.name}", LOOP)
-            if b"content-length" in headers and b"transfer-encoding" not in headers:
-                self._check_size(int(headers[b"content-length"]))
-            else:
-                receive = await self._read_ahead(scope, receive)
-            return await self._app(scope, receive, send)
+            if caller.rate_limit and not _is_poll(scope, path):
+                await service.rates.admit(caller.rate_limit, f"caller/{identity!r}", LOOP)
+            await body.read()
+            return await self._app(scope, body.new_reader(), send)
         finally:
             self._in_flight -= 1
+            if left := self._by_caller.pop(identity) - 1:
+                self._by_caller[identity] = left
 
     def _check_site(self, scope: Scope, headers: Headers) -> None:
         on_loopback = is_loopback((scope.get("server") or ("",))[0])
-        if not (self._auth or on_loopback):
+        if self._login.is_open and not on_loopback:
             raise Problem(403, "permission", "Without keys, this service answers on loopback alone.")
-        origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
-        self._sites.check(headers.get(b"host", b"").decode("latin-1"), origin, on_loopback=on_loopback)
+        host, origin = headers.get(b"host", b"").decode("latin-1"), headers.get(b"origin")
+        self._sites.check_host(host, on_loopback=on_loopback)
+        # A link from another site may open the console, and a GET changes nothing.
+        is_foreign = headers.get(b"sec-fetch-site") in _FOREIGN and scope["method"] != "GET"
+        if is_foreign or origin is not None:
+            self._sites.check_sender(host, None if origin is None else origin.decode("latin-1"), is_foreign)
 
-    def _authenticate(self, headers: Headers) -> ApiKey:
-        keys = self._service.keys
-        if key := keys.find(headers.get(b"authorization", b"")) if self._auth else keys.by_name[ADMIN]:
-            return key
-        raise Problem(401, "authentication", "Send a valid key, as the header Authorization: Bearer KEY.")
 
-    def _check_size(self, size: int) -> None:
-        if size > self._max_body_bytes:
-            raise Problem(413, "too_large", f"The body is over {self._max_body_bytes} bytes.")
-
-    async def _read_ahead(self, scope: Scope, receive: Receive) -> Receive:
-        """A body of no stated length is counted here, before any route acts on it."""
-        body = bytearray()
-        async for chunk in Request(scope, receive).stream():
-            body += chunk
-            self._check_size(len(body))
-        unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
-
-        async def replay() -> Message:
-            return unread.pop() if unread else await receive()
-
-        return replay
+def _is_poll(scope: Scope, path: str) -> bool:
+    return scope["method"] == "GET" and bool(_POLLED.fullmatch(path))
 
 
 def _log_request(scope: Scope, path: str, status: int, seconds: float) -> None:
-    is_routine = status < 400 and (KEY not in scope or path in _POLLED)
+    caller: Caller | None = scope.get(CALLER)
+    is_routine = status < 400 and (caller is None or _is_poll(scope, path))
     if log.isEnabledFor(level := logging.DEBUG if is_routine else logging.INFO):
         facts = {
             "method": scope["method"],
             "path": path[:300],
             "status": status,
             "ms": round(seconds * 1000, 1),
-            "caller": scope[KEY].name if KEY in scope else None,
+            "caller": caller and caller.name,
+            "tenant": caller and caller.tenant,
             "tool": scope.get(TOOL),
         }
         log.log(level, "request", extra={"facts": facts})

@@ -1,64 +1,38 @@
-"""Who may call the service, and what each caller may do."""
+"""Bearer keys, and the file that lists them and the roles of tokens."""
 
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from toolrail.checks import require, require_rate
+from toolrail.checks import require
 from toolrail.errors import UsageError
+from toolrail.service.callers import Caller
+from toolrail.service.roles import Role
 
 KEY_VARIABLE = "TOOLRAIL_API_KEY"
 ADMIN = "admin"
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)[^}]*\}|^\$([A-Z_][A-Z0-9_]*)$")
+_RIGHTS = [option.name for option in fields(Caller) if option.name != "name"]
+_OF_ROLES = ["claims", "name_claim", "tenant_claim"]
 
 
 @dataclass(frozen=True, slots=True)
-class ApiKey:
-    """A bearer key. Its name is the `caller` of its calls and runs, so keep the name when the secret changes.
+class ApiKey(Caller):
+    """A caller who is known by a bearer key. Keep the name when the secret changes. The options are `Caller`'s."""
 
-    Args:
-        tools: The names of the tools that it may see and call. None: all of them.
-        rate_limit: How many requests it may make, such as "600/minute".
-        approve: Whether it may see and decide every caller's pending calls; or the tools for which it may.
-        admin: It may decide every call, and read, cancel and resume every caller's runs.
-        deps: Laid over the executor's, for this caller's calls.
-    """
-
-    name: str
     secret: str = field(repr=False)
-    _: KW_ONLY
-    tools: Collection[str] | None = None
-    rate_limit: str | None = None
-    approve: bool | Collection[str] = False
-    admin: bool = False
-    deps: Mapping[str, Any] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         require(_matches(r"[\w.@-]{1,64}", self.name), "A key's name is 1 to 64 letters, digits or marks of ._@-")
-        key = f"The key {self.name!r}"
-        require(_matches(r"[!-~]+", self.secret), f"{key} needs a secret of printable ASCII, with no spaces")
-        require(self.tools is None or _are_names(self.tools), f"{key}: tools takes a list of names")
-        is_right = isinstance(self.approve, bool) or _are_names(self.approve)
-        require(is_right, f"{key}: approve takes true, false or a list of tools' names")
-        require(isinstance(self.admin, bool), f"{key}: admin takes true or false")
-        require(self.deps is None or isinstance(self.deps, Mapping), f"{key}: deps takes a table of values")
-        if self.rate_limit is not None:
-            try:
-                require_rate(self.rate_limit)
-            except UsageError as error:
-                raise UsageError(f"{key}: {error}") from None
-
-    def may_call(self, tool: str) -> bool:
-        return self.tools is None or tool in self.tools
-
-    def may_decide(self, tool: str) -> bool:
-        return self.admin or (self.approve if isinstance(self.approve, bool) else tool in self.approve)
+        is_secret = _matches(r"[!-~]+", self.secret)
+        require(is_secret, f"The key {self.name!r} needs a secret of printable ASCII, with no spaces")
+        Caller.__post_init__(self)
 
 
 class Keyring:
@@ -77,28 +51,51 @@ class Keyring:
         scheme, _, secret = authorization.partition(b" ")
         return self._by_digest.get(sha256(secret.strip()).digest()) if scheme.lower() == b"bearer" else None
 
+    def named(self, name: str | None, tenant: str | None) -> ApiKey | None:
+        key = self.by_name.get(name or "")
+        return key if key and key.tenant == tenant else None
+
 
 def environment_keys() -> list[ApiKey]:
-    """The key with full rights, if one is set."""
+    """Give the key with full rights, if one is set."""
     secret = os.environ.get(KEY_VARIABLE, "").strip()
     return [ApiKey(ADMIN, secret, admin=True)] if secret else []
 
 
 def read_keys(path: str | os.PathLike[str]) -> list[ApiKey]:
-    """The keys of a TOML file: one table each, under its name, with `secret` or `secret_env` and `ApiKey`'s options."""
+    """Read the keys of a TOML file: each a table under its name, with `secret` or `secret_env` and its rights."""
+    return [_read_key(name, table) for name, table in _read_tables(path).items() if not _is_role(table)]
+
+
+def read_roles(path: str | os.PathLike[str]) -> list[Role]:
+    """Read the roles of a keys file, in order: the tables that have `claims` in place of a secret."""
+    return [_read_role(name, table) for name, table in _read_tables(path).items() if _is_role(table)]
+
+
+def _read_tables(path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
     try:
         tables = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UsageError(f"The keys in {path} cannot be read: {error}") from error
     require(tables, f"There are no keys in {path}")
-    return [_read_key(name, table) for name, table in tables.items()]
+    for name, table in tables.items():
+        require(isinstance(table, dict), f"Each key is a table under its name, as in [shop]; {name!r} is not")
+    return tables
 
 
-def _read_key(name: str, table: Any) -> ApiKey:
-    require(isinstance(table, dict), f"Each key is a table under its name, as in [shop]; {name!r} is not")
-    options = [option.name for option in fields(ApiKey) if option.name != "name"] + ["secret_env"]
-    for given in table:
-        require(given in options, f"The key {name!r} has no option {given!r}. The options are: {', '.join(options)}")
+def _is_role(table: dict[str, Any]) -> bool:
+    return any(option in table for option in _OF_ROLES)
+
+
+def _read_role(name: str, table: dict[str, Any]) -> Role:
+    _require_options(f"The role {name!r}", table, [*_OF_ROLES, *_RIGHTS])
+    require("claims" in table, f"The role {name!r} needs claims. To match every token, write claims = {{}}")
+    options = {option: table.pop(option) for option in _OF_ROLES if option in table}
+    return Role(Caller(name, **table), **options)
+
+
+def _read_key(name: str, table: dict[str, Any]) -> ApiKey:
+    _require_options(f"The key {name!r}", table, ["secret", "secret_env", *_RIGHTS])
     require(("secret" in table) != ("secret_env" in table), f"The key {name!r} needs either secret or secret_env")
     if variable := _VARIABLE.search(str(table.get("secret", ""))):  # As a secret, the text itself would open the door.
         raise UsageError(
@@ -112,9 +109,10 @@ def _read_key(name: str, table: Any) -> ApiKey:
     return ApiKey(name, **table)
 
 
+def _require_options(what: str, table: dict[str, Any], options: list[str]) -> None:
+    for given in table:
+        require(given in options, f"{what} has no option {given!r}. The options are: {', '.join(options)}")
+
+
 def _matches(pattern: str, text: object) -> bool:
     return isinstance(text, str) and bool(re.fullmatch(pattern, text))
-
-
-def _are_names(names: object) -> bool:
-    return isinstance(names, list | tuple | set | frozenset) and all(isinstance(name, str) for name in names)

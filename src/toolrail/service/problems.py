@@ -22,6 +22,15 @@ _STATUS = {
     ToolErrorType.UNAVAILABLE: 503,
     ToolErrorType.TIMEOUT: 504,
 }
+PROVIDER_FAILURES = {
+    "rate_limit": "the model's provider has limited the rate of requests",
+    "overloaded": "the model's provider is overloaded",
+    "context_length": "the conversation is too long for the model",
+    "authentication": "the model's provider refused the service's credentials",
+    "request": "the model's provider refused the request",
+    "connection": "the connection to the model's provider failed, or closed before the answer was complete",
+}
+"""By `ProviderError.kind`. The provider's own words may hold secrets, so they go only to the log."""
 
 
 class Problem(Exception):
@@ -80,6 +89,6 @@ def as_problem(error: Exception) -> Problem:
             return Problem(503, "unavailable", "The journal is unavailable.")
         case ProviderError():
             log.error("%s", error)
-            return Problem(502, "provider", "The model's provider failed. The server's log says how.")
+            return Problem(502, "provider", f"The run failed: {PROVIDER_FAILURES[error.kind]}.")
     log.error("Unexpected failure.", exc_info=error)
     return Problem(500, "internal", "The service failed. The server's log says how.")

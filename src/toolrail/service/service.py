@@ -1,5 +1,6 @@
 """What the routes share. All that matters is in the journal, so any replica can answer any request."""
 
+import asyncio
 import logging
 from contextvars import Context
 from functools import partial
@@ -9,19 +10,23 @@ from toolrail.errors import JournalError
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.rates import Rates
 from toolrail.journal.keys import CallKey
-from toolrail.journal.records import CallRecord
+from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.background import Background
+from toolrail.service.background import Background, every
 from toolrail.service.calls import Calls
-from toolrail.service.drivers import Driver, LocalDriver, WorkerDriver, Workers
+from toolrail.service.directory import Directory
+from toolrail.service.drivers import LEASE_SECONDS, Driver, LocalDriver, WorkerDriver, Workers
 from toolrail.service.keys import Keyring
 from toolrail.service.problems import Problem
+from toolrail.service.sweeper import Sweeper
 from toolrail.service.timeline import Timeline
+from toolrail.service.views import CallViews
 
 log = logging.getLogger("toolrail.service")
 
 SHUTDOWN_SECONDS = 60
 """How long running calls get to finish when the service stops."""
+SWEEP_SECONDS = 1.0
 
 
 class Service:
@@ -30,28 +35,35 @@ class Service:
         executor: ToolExecutor,
         agent: Agent[object] | None,
         keys: Keyring,
+        has_login: bool,
         workers: Workers | None,
         max_in_flight: int,
     ) -> None:
         assert executor.journal
-        self.executor, self.journal, self.agent, self.keys = executor, executor.journal, agent, keys
+        self.executor, self.journal, self.agent = executor, executor.journal, agent
         self.rates = executor.settings.rates or Rates()
-        self.workers = workers
+        self.workers, self.max_in_flight = workers, max_in_flight
         self.background = Background()
-        self.calls = Calls(executor, keys, self.background)
+        self.callers = Directory(keys, self.journal, self.background, has_login)
+        self.calls = Calls(executor, self.callers, self.background)
+        self.views = CallViews(executor)
         self.driver: Driver | None = None
         if workers:
-            self.driver = WorkerDriver(workers, self.background, self.timeline)
+            self.driver = WorkerDriver(workers, self.callers, self.background, self.timeline)
         elif agent:
-            self.driver = LocalDriver(agent, keys, self.background)
-        self._max_in_flight = max_in_flight
-        self._is_started = False
+            self.driver = LocalDriver(agent, self.callers, self.background, self.timeline)
+        self._chores: list[asyncio.Task[None]] = []
+        self._checking: asyncio.Task[dict[str, bool]] | None = None
 
     def start(self) -> None:
-        """Go on with what was under way or decided. Only the first call does anything."""
-        if not self._is_started:
-            self._is_started, self.background.stopping = True, False
-            Context().run(self.background.start, self.background.persist(self._recover))
+        """Start to take up what is under way or decided. Only the first call does anything."""
+        if not self._chores:
+            self.background.stopping = False
+            sweeper = Sweeper(self.executor, self.callers, self.calls, self.driver)
+            chores = [every(SWEEP_SECONDS, sweeper.sweep)]
+            if self.driver:
+                chores.append(every(LEASE_SECONDS / 3, self.driver.renew_leases))
+            self._chores = [asyncio.create_task(chore, context=Context()) for chore in chores]
 
     def stop(self) -> None:
         """Take no more work, end the streams, and leave each run once its running calls have finished."""
@@ -62,12 +74,15 @@ class Service:
     async def close(self) -> None:
         self.stop()
         await self.background.finish(SHUTDOWN_SECONDS)
-        self._is_started = False
+        chores, self._chores = self._chores, []
+        for chore in chores:
+            chore.cancel()
+        await asyncio.gather(*chores, return_exceptions=True)
 
     def require_room(self, in_flight: int) -> None:
         if self.background.stopping:
             raise Problem(503, "unavailable", "The service is stopping.")
-        if in_flight >= self._max_in_flight:
+        if in_flight >= self.max_in_flight:
             raise Problem(429, "busy", "The service has all the work that it can take. Try again soon.")
 
     def require_agent(self) -> Agent[object]:
@@ -84,14 +99,29 @@ class Service:
         return bool(self.agent and self.agent.settings.typed)
 
     def resume(self, record: CallRecord) -> None:
-        """After a decision: go on with the call, or with the run that it is part of."""
-        if record.run_id:
-            self.background.start(self.background.persist(partial(self._wake, record.run_id)))
-        else:
-            self.calls.resume(record)
+        """After a decision: resume the call, or the run or call that it is part of."""
+        self.background.start(self.background.persist(partial(self._resume, record)))
+
+    async def can_resume(self, record: CallRecord) -> bool:
+        """Tell whether this service can work on what a call is part of."""
+        match await in_thread(partial(self._outermost, record)):
+            case RunRecord() as run:
+                return await self.can_resume_run(run)
+            case call:
+                return bool(call and await self.calls.maker_of(call))
+
+    async def can_resume_run(self, run: RunRecord) -> bool:
+        if self.workers or not self.driver:
+            return bool(self.workers)
+        return run.caller is None or bool(await self.callers.find(run.caller, run.tenant))
 
     async def checks(self) -> dict[str, bool]:
-        """Whether each thing that the service depends on answers."""
+        """Tell whether each thing that the service depends on answers. Those who ask at once share one check."""
+        if self._checking is None or self._checking.done():
+            self._checking = asyncio.create_task(self._check())
+        return await asyncio.shield(self._checking)
+
+    async def _check(self) -> dict[str, bool]:
         checks = {"journal": await in_thread(self._journal_is_up)}
         if self.rates.is_shared:
             checks["limits"] = await in_thread(self.rates.is_up)
@@ -107,22 +137,22 @@ class Service:
             return False
         return True
 
-    async def _wake(self, run_id: str) -> None:
-        run = await in_thread(partial(self.journal.run, run_id))
-        if run and run.root:  # An agent as a tool goes on with the call that started it, and never on its own.
-            if record := await in_thread(partial(self.journal.call, CallKey.of_sub_run(run_id))):
-                self.calls.resume(record)
-        elif run and self.driver and run.status in ("running", "paused"):
-            self.driver.wake(run)
-
-    async def _recover(self) -> None:
-        """Runs that other programs keep in the same journal are theirs to resume."""
-        runs = await in_thread(self.journal.resumable)
-        records = await in_thread(partial(self.journal.calls, states=("ready", "running", "delegated")))
-        for run in runs:
-            if self.driver and run.caller in self.keys.by_name:
+    async def _resume(self, record: CallRecord) -> None:
+        match await in_thread(partial(self._outermost, record)):
+            case RunRecord(status="running" | "paused") as run if self.driver:
                 self.driver.wake(run)
-        for record in records:
-            is_due = record.state != "running" or record.is_in_doubt(self.journal.now())
-            if record.caller in self.keys.by_name and is_due:
-                self.resume(record)
+            case CallRecord(state="ready" | "delegated") as call:
+                self.calls.resume(call)
+
+    def _outermost(self, record: CallRecord) -> RunRecord | CallRecord | None:
+        """An agent as a tool resumes with the call that started it, and never on its own."""
+        above = record.parent
+        if record.run_id:
+            run = self.journal.run(record.run_id)
+            if not (run and run.root):
+                return run
+            above = CallKey.of_sub_run(run.id)
+        if above is None:
+            return record
+        parent = self.journal.call(above)
+        return parent and self._outermost(parent)

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from toolrail.agent.run import Status
 from toolrail.calls import WaitsFor
+from toolrail.service.outcomes import OutcomeStatus
 from toolrail.spec import Effect, JsonObject
 
 
@@ -34,6 +35,10 @@ class Settlement(Given):
     output: Any = Field(None, description="If it happened, what it would have returned")
 
 
+class Delivery(Given):
+    result: Any = Field(description="It must fit the tool's return annotation")
+
+
 class Error(BaseModel):
     detail: str
     type: str
@@ -51,13 +56,20 @@ class Health(BaseModel):
 
 class Readiness(BaseModel):
     status: Literal["ready", "unavailable"]
-    checks: dict[str, bool]
+    checks: dict[str, bool] | None = Field(None, description="Only for a key")
     detail: str | None = None
     type: str | None = None
 
 
+class ResourceMetadata(BaseModel):
+    resource: str
+    authorization_servers: list[str]
+    bearer_methods_supported: list[str] = ["header"]
+
+
 class Me(BaseModel):
     name: str
+    tenant: str | None
     admin: bool
     approve: bool | list[str] = Field(description="Whether it may decide calls, or the tools for which it may")
     model: str | None
@@ -123,9 +135,24 @@ class Waiting(BaseModel):
     pending: list[Pending]
 
 
+class BudgetLine(BaseModel):
+    """The amounts are decimals, as text."""
+
+    label: str
+    amount: str
+    left: str = Field(description="Before this call")
+    limit: str
+
+
 class InboxItem(Pending):
+    parent: str | None = Field(description="The call that made this one")
     created: float
+    request: str | None = Field(description="The message that started its run")
+    budgets: list[BudgetLine]
+    edit_schema: JsonObject | None = Field(description="The JSON Schema of the editable parameters")
     may_decide: bool
+    may_approve: bool = Field(description="False too once you have, or if you asked and another must approve")
+    may_answer: bool
 
 
 class Inbox(BaseModel):
@@ -133,22 +160,81 @@ class Inbox(BaseModel):
     total: int
 
 
+class CallOutcome(BaseModel):
+    status: OutcomeStatus
+    text: str = Field(description="A sentence for people")
+
+
+class CallDecision(BaseModel):
+    type: Literal["approved", "edited", "denied", "settled", "answered"]
+    by: str | None
+    at: float
+    reason: str
+    arguments: JsonObject | None = Field(description="As they then were; null once the audit has been pruned")
+    before: JsonObject | None = Field(description="The arguments before an edit")
+    happened: bool | None = Field(description="What a settlement says")
+
+
 class Call(BaseModel):
-    key: str
+    key: str = Field(description="Names its latest request")
+    call_key: str
     name: str
     arguments: JsonObject
+    summary: str
     caller: str | None
+    tenant: str | None
     run_id: str | None
+    parent: str | None
+    created: float
+    updated: float
     state: Literal["waiting", "ready", "running", "deferred", "unknown", "done", "denied", "expired"]
+    outcome: CallOutcome
     decided_by: str | None
     reason: str
+    decisions: list[CallDecision]
+
+
+class CallPage(Call):
+    request: str | None = Field(description="The message that started its run")
+    pending: InboxItem | None
     result: Any = Field(None, description="Of a finished call outside a run, for its own caller")
     media: list[Attachment] = []
     error: Error | None = None
 
 
+class CallList(BaseModel):
+    calls: list[Call]
+    next: str | None = Field(description="Pass it as `after` for the next page")
+
+
 class Decided(Call):
     applied: bool = Field(description="False if the same answer had been given before, by `decided_by`")
+    resumes: bool = Field(description="False if this service cannot act on it now, and its own program or caller must")
+
+
+class Conflict(Error):
+    applied: Literal[False]
+    decided_by: str | None
+    call: Call
+
+
+class AuditLine(BaseModel):
+    id: int
+    at: str = Field(description="ISO 8601")
+    type: str
+    key: str
+    name: str
+    by: str | None
+    caller: str | None
+    tenant: str | None
+    run_id: str | None
+    arguments: JsonObject
+    details: JsonObject
+
+
+class Audit(BaseModel):
+    events: list[AuditLine]
+    next: int | None = Field(description="Pass it as `after` for the next page")
 
 
 class RunSummary(BaseModel):
@@ -164,6 +250,7 @@ class RunLine(BaseModel):
     run_id: str
     status: Status
     caller: str | None
+    tenant: str | None
     title: str
     created: float
     updated: float

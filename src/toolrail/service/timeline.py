@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -18,12 +18,15 @@ from toolrail.rendering import as_json, as_plain
 from toolrail.replies import ModelEvent, ProviderToolUsed, ReasoningDelta, TextRetracted
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background
+from toolrail.service.problems import PROVIDER_FAILURES
 from toolrail.spec import JsonObject
 
 Events = AsyncGenerator[JsonObject, None]
 
 HALTS = ("run_paused", "run_ended")
 MAX_POLL_SECONDS = 0.5
+
+_DETAILS = {"running": "it is still under way", "paused": "calls wait for an answer"}
 
 
 def summary(state: State, is_typed: bool) -> JsonObject:
@@ -35,13 +38,16 @@ def summary(state: State, is_typed: bool) -> JsonObject:
         "run_id": state.id,
         "status": state.status,
         "response": response,
-        "detail": _DETAILS.get(state.status) or WHY.get(state.status),
+        "detail": _detail(state),
         "usage": asdict(state.usage) | {"total_tokens": state.usage.total_tokens},
         "pending": [dump_pending(call) for call in state.pending],
     }
 
 
-_DETAILS = {"running": "it is still under way", "paused": "calls wait for a person"}
+def _detail(state: State) -> str | None:
+    if state.status == "failed" and state.output in PROVIDER_FAILURES:
+        return PROVIDER_FAILURES[state.output]
+    return _DETAILS.get(state.status) or WHY.get(state.status)
 
 
 def halt_event(state: State, is_typed: bool) -> JsonObject:
@@ -86,7 +92,8 @@ class Timeline:
         """The events since the last read."""
         events: list[JsonObject] = []
         for body in await in_thread(partial(self._journal.steps, self._run_id, self._position)):
-            events += (event | {"step": self._position} for event in self._apply(load_step(body)))
+            when = {"step": self._position, "at": body.get("at")}
+            events += (event | when for event in self._apply(load_step(body)))
             self._position += 1
         return events
 
@@ -102,6 +109,15 @@ class Timeline:
             delay = 0.02 if events else min(delay * 1.5, MAX_POLL_SECONDS)
             await asyncio.sleep(delay)
 
+    async def until_halt(self, background: Background, after: int) -> Events:
+        """The events after a step, up to the next pause or the end."""
+        async with aclosing(self.follow(background)) as events:
+            async for event in events:
+                if event["step"] > after:
+                    yield event
+                    if event["type"] in HALTS:
+                        return
+
     def _apply(self, step: Step) -> Iterator[JsonObject]:
         if isinstance(step, Start):
             self.state = State(self._run_id, step)
@@ -111,7 +127,9 @@ class Timeline:
         if isinstance(step, Turn):
             if text := step.message["content"]:
                 yield dump_event(TextDelta(text))
-            yield from (dump_event(CallStarted(call)) for call in step.shown_calls)
+            for position, call in enumerate(step.shown_calls):
+                key = self.state.key_of(step.copies.get(position, position))
+                yield dump_event(CallStarted(call)) | {"key": str(key)}
         elif isinstance(step, Results):
             yield from (dump_event(CallFinished(result)) for _, result in sorted(step.results.items()))
         elif isinstance(step, Halt):

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -9,9 +10,9 @@ from fastapi import APIRouter, Query
 from toolrail.errors import DefinitionError
 from toolrail.formats import FORMATS, definition, definitions
 from toolrail.service.problems import Problem
-from toolrail.service.routes.common import Caller, TheService
+from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.shapes import Catalog, Definitions, ToolLine, ToolPage, errors
-from toolrail.tools.lint import lint, token_cost
+from toolrail.tools.lint import Finding, lint, token_cost
 from toolrail.tools.tool import Tool
 
 router = APIRouter(tags=["tools"])
@@ -22,8 +23,8 @@ Format = Annotated[str, Query(json_schema_extra={"enum": list(FORMATS)})]
 
 
 @router.get("/v1/tools")
-def list_tools(service: TheService, caller: Caller, format: Format = "openai-chat") -> Definitions:
-    """The definitions of this key's tools, ready for a provider's `tools` argument."""
+def list_tools(service: TheService, caller: TheCaller, format: Format = "openai-chat") -> Definitions:
+    """The definitions of the caller's tools, ready for a provider's `tools` argument."""
     specs = [tool.spec for tool in service.calls.tools_for(caller)]
     try:
         return Definitions(tools=definitions(specs, format))
@@ -32,8 +33,8 @@ def list_tools(service: TheService, caller: Caller, format: Format = "openai-cha
 
 
 @router.get("/v1/catalog")
-def search_tools(service: TheService, caller: Caller, q: Annotated[str, Query(max_length=200)] = "") -> Catalog:
-    """This key's tools; with `q`, those whose name holds it and then those that its words find."""
+def search_tools(service: TheService, caller: TheCaller, q: Annotated[str, Query(max_length=200)] = "") -> Catalog:
+    """The caller's tools; with `q`, those whose name holds it and then those that its words find."""
     tools = service.calls.tools_for(caller)
     if query := q.strip().lower():
         registry = service.executor.registry
@@ -43,20 +44,27 @@ def search_tools(service: TheService, caller: Caller, q: Annotated[str, Query(ma
 
 
 @router.get("/v1/catalog/{name:path}", responses=errors(404))
-def read_tool(service: TheService, caller: Caller, name: str) -> ToolPage:
+def read_tool(service: TheService, caller: TheCaller, name: str) -> ToolPage:
     """One tool: its schema, each provider's definition, and what the linter finds."""
     tool = service.calls.resolve(name, caller)
     defined = {}
     for format in FORMATS:
         with suppress(DefinitionError):  # The findings say why.
             defined[format] = definition(tool.spec, format)
+    findings = _lint(tuple(service.calls.tools_for(caller)))
     return ToolPage(
         **_line(tool).model_dump(),
         parameters=tool.spec.parameters,
         definitions=defined,
-        findings=[asdict(finding) for finding in lint([tool])],
+        findings=[asdict(finding) for finding in findings if finding.tool in (tool.name, None)],
         tokens=token_cost(tool),
     )
+
+
+@lru_cache(maxsize=16)
+def _lint(tools: tuple[Tool[..., object], ...]) -> list[Finding]:
+    """Some findings show only beside other tools, and some are about the whole set."""
+    return lint(tools)
 
 
 def _line(tool: Tool[..., object]) -> ToolLine:

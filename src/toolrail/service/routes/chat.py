@@ -13,14 +13,14 @@ from pydantic import AfterValidator, Field, model_validator
 
 from toolrail.agent.storage import load_state
 from toolrail.checks import require, require_name
-from toolrail.errors import ConversationBusyError, ProviderError, UsageError
+from toolrail.errors import ConversationBusyError, UsageError
 from toolrail.journal.records import RunRecord
 from toolrail.media import File, Image
 from toolrail.runtime.workers import in_thread
-from toolrail.service.keys import ApiKey
+from toolrail.service.callers import Caller
 from toolrail.service.problems import Problem, as_problem, json_response
 from toolrail.service.routes import sse
-from toolrail.service.routes.common import IDEMPOTENCY_KEY, Caller, TheService
+from toolrail.service.routes.common import IDEMPOTENCY_KEY, TheCaller, TheService
 from toolrail.service.routes.runs import find_run
 from toolrail.service.service import Service
 from toolrail.service.shapes import Given, RunSummary, errors
@@ -80,7 +80,7 @@ class Chat(Given):
 )
 async def chat(
     service: TheService,
-    caller: Caller,
+    caller: TheCaller,
     body: Chat,
     idempotency_key: Annotated[str | None, Header(pattern=IDEMPOTENCY_KEY)] = None,
 ) -> Response:
@@ -97,13 +97,13 @@ async def chat(
         run, events = first, await _events_of_repeat(service, run_id, body)
     else:
         assert service.driver
-        events = service.driver.watch(run)
+        events = service.driver.watch(run, caller)
     events = _introduced(run, body, events)
     return sse.event_stream(events) if body.stream else await _answer(service, run, events)
 
 
-def _run_id_for(key: str, caller: ApiKey) -> str:
-    return f"run_{sha256(json.dumps([caller.name, key]).encode()).hexdigest()[:32]}"
+def _run_id_for(key: str, caller: Caller) -> str:
+    return f"run_{sha256(json.dumps([*caller.identity, key]).encode()).hexdigest()[:32]}"
 
 
 async def _events_of_repeat(service: Service, run_id: str, body: Chat) -> Events:
@@ -125,7 +125,7 @@ async def _events_of_repeat(service: Service, run_id: str, body: Chat) -> Events
     return until_it_rests()
 
 
-async def _create(service: Service, caller: ApiKey, body: Chat, run_id: str | None) -> RunRecord:
+async def _create(service: Service, caller: Caller, body: Chat, run_id: str | None) -> RunRecord:
     agent = service.require_agent()
     service.require_room(len(service.background))
     if body.previous_run_id is not None:
@@ -140,13 +140,14 @@ async def _create(service: Service, caller: ApiKey, body: Chat, run_id: str | No
             previous_run_id=body.previous_run_id,
             run_id=run_id,
             caller=caller.name,
-            deps=caller.deps,
-            allowed_tools=caller.tools,
+            tenant=caller.tenant,
+            deps=caller.dependencies,
+            allowed_tools=caller.tools and [name for name in caller.tools if name in agent.executor.registry],
         )
     except ConversationBusyError as error:
         raise Problem(409, "conflict", str(error), run_id=error.run_id) from None
     # Not read back: were the journal to go away now, a stored run would be left with nobody to wake it.
-    return RunRecord(run.id, run.status, run.caller, root=None, title="", created=0, updated=0)
+    return RunRecord(run.id, run.status, run.caller, root=None, title="", created=0, updated=0, tenant=caller.tenant)
 
 
 async def _introduced(run: RunRecord, body: Chat, events: Events) -> Events:
@@ -157,7 +158,7 @@ async def _introduced(run: RunRecord, body: Chat, events: Events) -> Events:
         async with aclosing(events):
             async for event in events:
                 if event["type"] in HALTS and event["status"] == "failed":
-                    raise ProviderError(f"The model's provider failed in {run.id}.")
+                    raise Problem(502, "provider", f"The run failed: {event['detail']}.")
                 yield event
     except Exception as error:
         problem = as_problem(error)

@@ -11,7 +11,7 @@ from toolrail.agent.storage import load_chain
 from toolrail.journal.conversations import Conversation
 from toolrail.runtime.workers import in_thread
 from toolrail.service.problems import Problem, json_response
-from toolrail.service.routes.common import Caller, TheService
+from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.shapes import RunSummary, errors
 from toolrail.service.timeline import summary
 from toolrail.spec import JsonObject
@@ -43,20 +43,22 @@ class ConversationPage(ConversationLine):
 @router.get("/v1/conversations", response_model=ConversationList)
 async def list_conversations(
     service: TheService,
-    caller: Caller,
+    caller: TheCaller,
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> Response:
     """This caller's conversations, the one with the latest message first."""
-    found = await in_thread(partial(service.journal.conversations.recent, caller.name, limit=limit + 1, offset=offset))
+    found = await in_thread(
+        partial(service.journal.conversations.recent, *caller.identity, limit=limit + 1, offset=offset)
+    )
     following = offset + limit if len(found) > limit else None
     return json_response({"conversations": list(map(_line, found[:limit])), "next": following})
 
 
 @router.get("/v1/conversations/{conversation:path}", response_model=ConversationPage, responses=errors(404))
-async def read_conversation(service: TheService, caller: Caller, conversation: str) -> Response:
+async def read_conversation(service: TheService, caller: TheCaller, conversation: str) -> Response:
     """Each message of one of this caller's conversations, and what came of it."""
-    found = await in_thread(partial(service.journal.conversations.get, conversation, caller.name))
+    found = await in_thread(partial(service.journal.conversations.get, conversation, *caller.identity))
     if found is None:
         raise Problem(404, "not_found", "You have no conversation with this id.")
     states = await in_thread(partial(load_chain, service.journal, found.run_id))

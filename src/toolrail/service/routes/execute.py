@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.journal.serialization import dump_pending, shared_output
-from toolrail.service.gate import KEY, PATH, TOOL
+from toolrail.service.gate import CALLER, PATH, TOOL
 from toolrail.service.problems import Problem, json_response, tool_problem
 from toolrail.service.routes.common import IDEMPOTENCY_KEY
 from toolrail.service.service import Service
@@ -52,12 +52,14 @@ class Shortcut:
 async def execute(request: Request) -> Response:
     """Call a tool. With an `Idempotency-Key` it runs at most once, and a repeat gets the stored answer."""
     service: Service = request.app.state.service
+    if request.scope["query_string"]:
+        raise Problem(422, "validation", "This route takes no parameters in its URL.")
     given_key = request.headers.get("idempotency-key")
     if given_key is not None and not _IS_KEY.fullmatch(given_key):
         raise Problem(422, "validation", "An Idempotency-Key is 1 to 255 printable ASCII characters, without ~.")
     call = read_call(await request.body())
     request.scope[TOOL] = call.name[:128]
-    result, key = await service.calls.execute(call, request.scope[KEY], given_key)
+    result, key = await service.calls.execute(call, request.scope[CALLER], given_key)
     if result.error and result.pending:
         pending = [dump_pending(call) for call in result.pending]
         return json_response({"status": "pending", "detail": result.error.message, "key": key, "pending": pending}, 202)

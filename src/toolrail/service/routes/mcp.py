@@ -5,7 +5,8 @@ from starlette.types import Receive, Scope, Send
 from toolrail.execution.executor import ToolExecutor
 from toolrail.integrations.mcp.http import McpEndpoint
 from toolrail.integrations.mcp.server import Access
-from toolrail.service.gate import KEY
+from toolrail.service.callers import Caller
+from toolrail.service.gate import CALLER
 
 
 class McpRoute:
@@ -13,5 +14,6 @@ class McpRoute:
         self._endpoint = McpEndpoint(executor, max_body=max_body_bytes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        key = scope[KEY]
-        await self._endpoint.handle(scope, receive, send, Access(caller=key.name, allowed=key.tools, deps=key.deps))
+        caller: Caller = scope[CALLER]
+        access = Access(caller.name, caller.tools, caller.dependencies, caller.tenant, may_approve=caller.may_decide)
+        await self._endpoint.handle(scope, receive, send, access)

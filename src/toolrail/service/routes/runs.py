@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -10,14 +11,14 @@ from fastapi import APIRouter, Query, Response
 from toolrail.agent.run import RESUMABLE, Status
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.keys import ApiKey
+from toolrail.service.callers import Caller
 from toolrail.service.problems import Problem, json_response
 from toolrail.service.routes import sse
-from toolrail.service.routes.common import Caller, TheService
-from toolrail.service.routes.pending import dump_call
+from toolrail.service.routes.common import Text, TheCaller, TheFilter, TheService
 from toolrail.service.service import Service
 from toolrail.service.shapes import RunLine, RunList, RunPage, errors
 from toolrail.service.timeline import Events, summary
+from toolrail.service.views import own_view
 from toolrail.spec import JsonObject
 
 router = APIRouter(tags=["runs"], responses=errors(404))
@@ -26,27 +27,29 @@ router = APIRouter(tags=["runs"], responses=errors(404))
 @router.get("/v1/runs", response_model=RunList)
 async def list_runs(
     service: TheService,
-    caller: Caller,
+    viewer: TheCaller,
+    which: TheFilter,
+    q: Annotated[str, Query(max_length=200, description="Words of the title or the id")] = "",
     status: Status | None = None,
-    after: str | None = None,
+    after: Text = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> Response:
-    """This key's runs, newest first."""
-    last = await find_run(service, caller, after) if after else None
-    owner = None if caller.admin else caller.name
-    runs = await in_thread(partial(service.journal.runs, status=status, caller=owner, after=last, limit=limit + 1))
+    """The caller's runs, newest first; for an admin, everybody's."""
+    last = await find_run(service, viewer, after) if after else None
+    search = partial(service.journal.search.runs, own_view(viewer), replace(which, text=q), status, last, limit + 1)
+    runs = await in_thread(search)
     following = runs[limit - 1].id if len(runs) > limit else None
     return json_response({"runs": [_line(run) for run in runs[:limit]], "next": following})
 
 
 @router.get("/v1/runs/{run_id}", response_model=RunPage)
-async def read_run(service: TheService, caller: Caller, run_id: str) -> Response:
+async def read_run(service: TheService, caller: TheCaller, run_id: str) -> Response:
     """A run as it stands, with all its events so far."""
     return await _page(service, await find_run(service, caller, run_id))
 
 
 @router.get("/v1/runs/{run_id}/events", response_class=Response, responses={200: sse.DOCUMENT})
-async def follow_run(service: TheService, caller: Caller, run_id: str, after: int = -1) -> Response:
+async def follow_run(service: TheService, caller: TheCaller, run_id: str, after: int = -1) -> Response:
     """A run's events after the step `after`, as they are recorded. It goes on through pauses until the run ends."""
     await find_run(service, caller, run_id)
 
@@ -60,7 +63,7 @@ async def follow_run(service: TheService, caller: Caller, run_id: str, after: in
 
 
 @router.post("/v1/runs/{run_id}/cancel", response_model=RunPage, responses=errors(409))
-async def cancel_run(service: TheService, caller: Caller, run_id: str) -> Response:
+async def cancel_run(service: TheService, caller: TheCaller, run_id: str) -> Response:
     """End a run, whichever process has it. A call that is running finishes, and no other starts."""
     run = await find_run(service, caller, run_id)
     await asyncio.shield(service.background.start(service.require_agent().acancel(run.id)))
@@ -70,23 +73,23 @@ async def cancel_run(service: TheService, caller: Caller, run_id: str) -> Respon
 
 
 @router.post("/v1/runs/{run_id}/resume", status_code=202, response_model=RunLine, responses=errors(409))
-async def resume_run(service: TheService, caller: Caller, run_id: str) -> Response:
-    """Go on with a run whose provider failed, or whose process died. It answers at once: follow the run's events."""
+async def resume_run(service: TheService, caller: TheCaller, run_id: str) -> Response:
+    """Resume a run whose provider failed, or whose process died. It answers at once: follow the run's events."""
     run = await find_run(service, caller, run_id)
     service.require_agent()
     if run.status not in RESUMABLE:
         raise Problem(409, "conflict", f"This run has ended: its status is {run.status}.")
-    if not (service.workers or run.caller is None or run.caller in service.keys.by_name):
-        raise Problem(409, "conflict", "This run's caller is not a key of this service, so its own program resumes it.")
+    if not await service.can_resume_run(run):
+        raise Problem(409, "conflict", "This run's caller is not known here, so it cannot resume as them.")
     assert service.driver
     service.driver.wake(run)
     return json_response(_line(run), 202)
 
 
-async def find_run(service: Service, caller: ApiKey, run_id: str) -> RunRecord:
+async def find_run(service: Service, caller: Caller, run_id: str) -> RunRecord:
     """Another caller's run looks the same as none."""
     run = await in_thread(partial(service.journal.run, run_id))
-    if run and not run.root and (caller.admin or run.caller == caller.name):
+    if run and not run.root and caller.may_manage(run):
         return run
     raise Problem(404, "not_found", "There is no run with this id.")
 
@@ -99,5 +102,5 @@ async def _page(service: Service, run: RunRecord) -> Response:
     timeline = service.timeline(run.id)
     events = await timeline.read()
     records = await in_thread(partial(service.journal.calls, run_id=run.id))
-    details = {"events": events, "calls": [dump_call(record, service.journal.now()) for record in records]}
+    details = {"events": events, "calls": await in_thread(partial(service.views.calls, records))}
     return json_response(_line(run) | summary(timeline.state, service.is_typed) | details)

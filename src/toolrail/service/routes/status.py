@@ -1,34 +1,52 @@
-"""Whether the service is alive and ready, and who is asking."""
+"""Whether the service is alive and ready, who is asking, and where tokens come from."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
+from toolrail.service.gate import CALLER
+from toolrail.service.login import METADATA_PATH, Login
 from toolrail.service.problems import Problem, json_response
-from toolrail.service.routes.common import Caller, TheService
-from toolrail.service.shapes import Health, Me, Readiness
+from toolrail.service.routes.common import TheCaller, TheService
+from toolrail.service.shapes import Health, Me, Readiness, ResourceMetadata, errors
+
+_PUBLIC: dict[str, object] = {"security": []}
 
 router = APIRouter(tags=["status"])
 
 
-@router.get("/health", openapi_extra={"security": []})
+@router.get("/health", openapi_extra=_PUBLIC)
 async def health(service: TheService) -> Health:
     """The process is alive. Needs no key."""
     return Health(status="healthy", tools_count=len(service.executor.registry))
 
 
-@router.get("/ready", response_model=Readiness, responses={503: {"model": Readiness}})
-async def ready(service: TheService) -> Response:
-    """Whether the journal, Redis and Temporal answer, as far as they are used."""
+@router.get("/ready", response_model=Readiness, responses={503: {"model": Readiness}}, openapi_extra=_PUBLIC)
+async def ready(service: TheService, request: Request) -> Response:
+    """Whether the journal, Redis and Temporal answer, as far as they are used. Only a key is told which does not."""
     checks = await service.checks()
-    if away := [name for name, is_up in checks.items() if not is_up]:
-        problem = Problem(503, "unavailable", f"Not answering: {', '.join(away)}.", checks=checks)
-        problem.body["status"] = "unavailable"
-        raise problem
-    return json_response({"status": "ready", "checks": checks})
+    away = [name for name, is_up in checks.items() if not is_up]
+    is_ready = not (away or service.background.stopping)
+    body: dict[str, object] = {"status": "ready" if is_ready else "unavailable"}
+    if CALLER in request.scope:
+        body["checks"] = checks
+        if away:
+            body |= {"detail": f"Not answering: {', '.join(away)}.", "type": "unavailable"}
+    return json_response(body) if is_ready else json_response(body, 503, {"Retry-After": "1"})
 
 
 @router.get("/v1/me")
-async def me(service: TheService, caller: Caller) -> Me:
-    """This key's name and rights, and the model that chat uses."""
+async def me(service: TheService, caller: TheCaller) -> Me:
+    """The caller's name and rights, and the model that chat uses."""
     approve = caller.admin or (caller.approve if isinstance(caller.approve, bool) else list(caller.approve))
     model = service.agent.settings.model_name if service.agent else None
-    return Me(name=caller.name, admin=caller.admin, approve=approve, model=model)
+    return Me(name=caller.name, tenant=caller.tenant, admin=caller.admin, approve=approve, model=model)
+
+
+@router.get(METADATA_PATH, responses=errors(404), openapi_extra=_PUBLIC)
+@router.get(f"{METADATA_PATH}/mcp", responses=errors(404), openapi_extra=_PUBLIC)
+async def resource_metadata(request: Request) -> ResourceMetadata:
+    """Which issuer's tokens the service takes (RFC 9728), so that an MCP client can sign in. Needs no key."""
+    login: Login = request.app.state.login
+    if login.issuer is None:
+        raise Problem(404, "not_found", "This service takes no issuer's tokens.")
+    resource = login.base_url(request) + request.scope["path"].rpartition(METADATA_PATH)[2]
+    return ResourceMetadata(resource=resource, authorization_servers=[login.issuer])

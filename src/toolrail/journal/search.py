@@ -1,0 +1,161 @@
+"""What a service asks of the journal: lists as one person may see them, and the calls that need work."""
+
+import json
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from toolrail.journal import audit, call_rows, run_rows
+from toolrail.journal.database import Database
+from toolrail.journal.records import AuditEvent, CallRecord, RunRecord
+from toolrail.journal.sql import chunks, matching, printable
+from toolrail.journal.tables import IS_DECISION, IS_PENDING, calls, events, runs, steps
+
+Conditions = list[sa.ColumnElement[bool]]
+
+_ASKS_PEOPLE = ("requested", "unknown", "deferred", "settled")
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """Whose rows a person may see."""
+
+    tenant: str | None
+    """None matches only what has no tenant."""
+    caller: str | None
+    """None matches every caller."""
+    or_tools: Collection[str] = ()
+    """Other callers' calls of these tools too."""
+    every_tenant: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """Each field applies only if it is given."""
+
+    text: str | None = None
+    caller: str | None = None
+    tool: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+class Search:
+    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
+        self._database, self._clock = database, clock
+
+    def runs(
+        self, view: View, which: Filter, status: str | None, after: RunRecord | None, limit: int
+    ) -> list[RunRecord]:
+        """List runs, newest first, without agents' runs as tools. `text` is sought in the title and the id."""
+        query = run_rows.ALL.where(runs.c.root.is_(None), *_seen(runs, view), *_during(runs.c.created, which))
+        query = query.where(*matching(runs, caller=which.caller, status=status))
+        query = query.where(*_holding(which.text, runs.c.title, runs.c.id))
+        if which.tool:
+            query = query.where(_has_called(which.tool))
+        if after:
+            query = query.where(sa.tuple_(runs.c.created, runs.c.id) < (after.created, after.id))
+        query = query.order_by(runs.c.created.desc(), runs.c.id.desc()).limit(limit)
+        return self._database.read(lambda connection: run_rows.read(connection, query))
+
+    def calls(
+        self, view: View, which: Filter, decided_by: str | None, after: CallRecord | None, limit: int
+    ) -> list[CallRecord]:
+        """List the calls that were made outside any run, or those that a person decided. The newest comes first."""
+        query = calls.select().where(*_seen(calls, view), *_during(calls.c.created, which))
+        query = query.where(*matching(calls, caller=which.caller, name=which.tool))
+        query = query.where(*_holding(which.text, calls.c.key, calls.c.name))
+        if decided_by is None:
+            query = query.where(calls.c.run_id.is_(None))
+        else:
+            decided = sa.select(events.c.key).where(sa.text(IS_DECISION), *matching(events, actor=decided_by))
+            query = query.where(calls.c.key.in_(decided))
+        if after:
+            query = query.where(sa.tuple_(calls.c.created, calls.c.key) < (after.created, str(after.key)))
+        return self._calls(query.order_by(calls.c.created.desc(), calls.c.key.desc()).limit(limit))
+
+    def pending(self, view: View, limit: int, offset: int) -> tuple[list[CallRecord], int]:
+        """List a page of the calls that wait, oldest first, and count them all."""
+        waits: list[Any] = [sa.text(IS_PENDING), calls.c.pending > self._clock(), *_seen(calls, view)]
+        page = calls.select().where(*waits).order_by(calls.c.created, calls.c.key).limit(limit).offset(offset)
+        count = sa.select(sa.func.count()).select_from(calls).where(*waits)
+        return self._calls(page), self._database.read(lambda connection: connection.execute(count).scalar_one())
+
+    def events(
+        self, view: View, which: Filter, after: int | None, limit: int, *, newest_first: bool, **equal: str | None
+    ) -> list[AuditEvent]:
+        """List events. Of other callers' calls, `or_tools` shows only those that were put to people."""
+        other = events.alias()
+        was_asked = sa.exists().where(other.c.key == events.c.key, other.c.type.in_(_ASKS_PEOPLE))
+        query = events.select().where(*_seen(events, view, was_asked), *_during(events.c.at, which))
+        query = query.where(*matching(events, caller=which.caller, name=which.tool, **equal))
+        if after is not None:
+            query = query.where(events.c.id < after if newest_first else events.c.id > after)
+        return self._events(query.order_by(events.c.id.desc() if newest_first else events.c.id).limit(limit))
+
+    def decisions(self, keys: Iterable[str]) -> dict[str, list[AuditEvent]]:
+        """Give people's answers to these calls by key, oldest first."""
+        found: dict[str, list[AuditEvent]] = {}
+        for chunk in chunks(map(str, keys)):
+            query = events.select().where(events.c.key.in_(chunk), sa.text(IS_DECISION)).order_by(events.c.id)
+            for event in self._events(query):
+                found.setdefault(event.key, []).append(event)
+        return found
+
+    def titles(self, run_ids: Iterable[str]) -> dict[str, str]:
+        def read(connection: sa.Connection) -> dict[str, str]:
+            queries = (sa.select(runs.c.id, runs.c.title).where(runs.c.id.in_(chunk)) for chunk in chunks(run_ids))
+            return {row.id: row.title for query in queries for row in connection.execute(query)}
+
+        return self._database.read(read)
+
+    def overdue_calls(self) -> list[CallRecord]:
+        """List the calls outside any run whose wait has run out."""
+        is_over = sa.text(IS_PENDING), calls.c.pending <= self._clock()
+        return [record for record in self._calls(calls.select().where(*is_over)) if not record.run_id]
+
+    def unfinished_calls(self) -> list[CallRecord]:
+        """List the calls outside any run that may run, or have started."""
+        records = self._calls(calls.select().where(calls.c.state.in_(["ready", "running", "delegated"])))
+        return [record for record in records if not (record.run_id or record.parent)]
+
+    def progress_under(self, record: CallRecord) -> tuple[object, ...]:
+        """Give a value that changes whenever one of a call's own calls changes or expires."""
+        is_under = (calls.c.parent == str(record.key)) | (calls.c.run_id == record.key.sub_run())
+        overdue = sa.func.count().filter(calls.c.expires_at <= self._clock())
+        query = sa.select(sa.func.sum(calls.c.version), overdue).where(is_under)
+        return self._database.read(lambda connection: tuple(connection.execute(query).one()))
+
+    def _calls(self, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
+        return self._database.read(lambda connection: call_rows.read(connection, query, with_texts=False))
+
+    def _events(self, query: sa.Select[*tuple[Any, ...]]) -> list[AuditEvent]:
+        return self._database.read(lambda connection: list(map(audit.load_event, connection.execute(query))))
+
+
+def _seen(table: sa.Table, view: View, *of_others: sa.ColumnElement[bool]) -> Conditions:
+    conditions: Conditions = [] if view.every_tenant else [table.c.tenant == view.tenant]
+    if view.caller is not None:
+        others = [sa.and_(table.c.name.in_(view.or_tools), *of_others)] if view.or_tools else []
+        conditions.append(sa.or_(table.c.caller == view.caller, *others))
+    return conditions
+
+
+def _during(time: sa.ColumnElement[float], which: Filter) -> Conditions:
+    since = [] if which.since is None else [time >= which.since]
+    return since if which.until is None else [*since, time < which.until]
+
+
+def _holding(text: str | None, *columns: sa.ColumnElement[str]) -> Conditions:
+    """Each word must be in one of the columns."""
+    words = map(printable, (text or "").split())
+    return [sa.or_(*(column.icontains(word, autoescape=True) for column in columns)) for word in words]
+
+
+def _has_called(tool: str) -> sa.ColumnElement[bool]:
+    """A read has no record, so the model's turns are searched too."""
+    turn = steps.c.run_id == runs.c.id, steps.c.body.startswith('{"type": "turn"')
+    in_turn = sa.exists().where(*turn, steps.c.body.contains(f'"name": {json.dumps(tool)}, "arg', autoescape=True))
+    return sa.exists().where(calls.c.run_id == runs.c.id, *matching(calls, name=tool)) | in_turn

@@ -1,0 +1,103 @@
+"""Who is calling, and what they may see and do. Every right ends at the caller's tenant."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Protocol
+
+from toolrail.checks import require, require_name, require_rate
+from toolrail.errors import UsageError
+
+Identity = tuple[str | None, str | None]
+"""A caller's name and tenant. Two tenants may each have a caller of one name."""
+
+
+class Owned(Protocol):
+    """A run or a call."""
+
+    @property
+    def caller(self) -> str | None: ...
+
+    @property
+    def tenant(self) -> str | None: ...
+
+
+class OwnedCall(Owned, Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who is calling. The name is the `caller` of their calls and runs, and the `by` of their decisions.
+
+    Args:
+        tenant: All their rights end here. It also fills a dependency named `tenant`, unless `deps` has one.
+        tools: The names of the tools that they may see and call. None: all of them.
+        approve: Whether they may see and decide every caller's pending calls; or the tools for which they may.
+        admin: They may decide every call, and read, cancel and resume every run; with no tenant, those of all tenants.
+        deps: Laid over the executor's, for this caller's calls.
+        rate_limit: How many requests they may make, such as "600/minute".
+    """
+
+    name: str
+    _: KW_ONLY
+    tenant: str | None = None
+    tools: Collection[str] | None = None
+    approve: bool | Collection[str] = False
+    admin: bool = False
+    deps: Mapping[str, Any] | None = field(default=None, repr=False)
+    rate_limit: str | None = None
+
+    def __post_init__(self) -> None:
+        require_name("A caller's name", self.name)
+        require(self.name.strip(), "A caller's name cannot be blank")
+        try:
+            if self.tenant is not None:
+                require_name("tenant", self.tenant)
+            require(self.tools is None or _are_names(self.tools), "tools takes a list of names")
+            is_right = isinstance(self.approve, bool) or _are_names(self.approve)
+            require(is_right, "approve takes true, false or a list of tools' names")
+            require(isinstance(self.admin, bool), "admin takes true or false")
+            require(self.deps is None or isinstance(self.deps, Mapping), "deps takes a table of values")
+            if self.rate_limit is not None:
+                require_rate(self.rate_limit)
+        except UsageError as error:
+            raise UsageError(f"The caller {self.name!r}: {error}") from None
+
+    @property
+    def identity(self) -> Identity:
+        return self.name, self.tenant
+
+    @property
+    def is_operator(self) -> bool:
+        """Whether their rights span all tenants."""
+        return self.admin and self.tenant is None
+
+    @property
+    def dependencies(self) -> Mapping[str, Any] | None:
+        """`deps`, with the tenant."""
+        return self.deps if self.tenant is None else {"tenant": self.tenant, **(self.deps or {})}
+
+    def may_call(self, tool: str) -> bool:
+        return self.tools is None or tool in self.tools
+
+    def may_decide(self, tool: str) -> bool:
+        """Tell whether they may decide their own tenant's calls of a tool."""
+        return self.admin or (self.approve if isinstance(self.approve, bool) else tool in self.approve)
+
+    def may_decide_call(self, call: OwnedCall) -> bool:
+        return self._reaches(call) and self.may_decide(call.name)
+
+    def owns(self, work: Owned) -> bool:
+        return (work.caller, work.tenant) == self.identity
+
+    def may_manage(self, work: Owned) -> bool:
+        """Tell whether they may read all of a run or a call, results included, and cancel or resume it."""
+        return self.owns(work) or (self.admin and self._reaches(work))
+
+    def _reaches(self, work: Owned) -> bool:
+        return work.tenant == self.tenant or self.is_operator
+
+
+def _are_names(names: object) -> bool:
+    return isinstance(names, list | tuple | set | frozenset) and all(isinstance(name, str) for name in names)

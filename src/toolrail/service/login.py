@@ -1,0 +1,66 @@
+"""Finding out who sent a request: by its key, or by asking the application."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from starlette.requests import Request
+
+from toolrail.errors import UsageError
+from toolrail.runtime.backends import LOOP
+from toolrail.service.callers import Caller
+from toolrail.service.directory import Directory
+from toolrail.service.keys import ADMIN, ApiKey, Keyring
+from toolrail.service.oidc import Oidc
+from toolrail.service.problems import Problem
+
+Authenticate: TypeAlias = Callable[[Request], Caller | Awaitable[Caller | None] | None]
+
+METADATA_PATH = "/.well-known/oauth-protected-resource"
+
+
+class Login:
+    """Keys come first. With `is_open`, everybody is the admin."""
+
+    def __init__(
+        self,
+        keys: Keyring,
+        directory: Directory,
+        authenticate: Authenticate | Oidc | None,
+        is_open: bool,
+        public_url: str | None,
+    ) -> None:
+        self.is_open = is_open
+        self.issuer = authenticate.issuer if isinstance(authenticate, Oidc) else None
+        self._keys, self._directory, self._public_url = keys, directory, public_url
+        self._authenticate = authenticate.identify if isinstance(authenticate, Oidc) else authenticate
+
+    def by_key(self, authorization: bytes) -> ApiKey | None:
+        return self._keys.by_name[ADMIN] if self.is_open else self._keys.find(authorization)
+
+    async def by_application(self, request: Request) -> Caller:
+        """Ask `authenticate` about a request that has no key. Raises `Problem` unless it names a caller."""
+        caller = await LOOP.hook(self._authenticate, request) if self._authenticate else None
+        if caller is None:
+            raise self._challenge(request)
+        if not isinstance(caller, Caller):
+            raise UsageError(f"authenticate must give a Caller or None, not a {type(caller).__name__}.")
+        key = self._keys.named(*caller.identity)
+        if key is None:
+            self._directory.remember(caller)
+        elif key is not caller:  # They would own the key's runs, which resume with the key's dependencies.
+            raise Problem(403, "permission", f"The name {caller.name!r} belongs to a key of this service.")
+        return caller
+
+    def base_url(self, request: Request) -> str:
+        """Give the address under which clients know the service."""
+        here = f"{request.url.scheme}://{request.url.netloc}{request.scope.get('root_path', '')}"
+        return (self._public_url or here).rstrip("/")
+
+    def _challenge(self, request: Request) -> Problem:
+        if self._authenticate is None:
+            return Problem(401, "authentication", "Send a valid key, as the header Authorization: Bearer KEY.")
+        problem = Problem(401, "authentication", "Sign in, or send a valid token as Authorization: Bearer TOKEN.")
+        if self.issuer:
+            metadata = f"{self.base_url(request)}{METADATA_PATH}/mcp"
+            problem.headers["WWW-Authenticate"] = f'Bearer resource_metadata="{metadata}"'
+        return problem

@@ -1,0 +1,125 @@
+"""Bearer tokens from an OpenID Connect issuer."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from math import inf
+from time import monotonic
+from typing import Any
+
+import httpx2
+import jwt
+from starlette.requests import Request
+
+from toolrail.checks import require
+from toolrail.errors import UsageError
+from toolrail.service.callers import Caller
+from toolrail.service.problems import Problem
+from toolrail.service.roles import Role
+from toolrail.service.sites import is_private_channel
+
+log = logging.getLogger("toolrail.service")
+
+ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+"""Only those with a public key. What a token says of its own algorithm cannot add to them."""
+LEEWAY_SECONDS = 10
+FRESH_SECONDS = 300
+"""A key that the issuer withdraws is refused this much later at most."""
+STALE_SECONDS = 3600
+"""While the issuer is away, its keys are trusted until they are this old."""
+MIN_FETCH_INTERVAL = 1.0
+"""Tokens that name unknown keys cannot make us ask the issuer more often."""
+
+_EVERYBODY = Role(Caller("everybody"), {})
+
+
+class Oidc:
+    """What `authenticate` takes for signed tokens. The issuer's keys are found by discovery, and followed.
+
+    Args:
+        issuer: Its URL, exactly as tokens have it in `iss`.
+        audience: What tokens for this service have in `aud`.
+        roles: The first that matches a token gives its rights, and a token that matches none is refused. With no
+            roles, each token's `sub` may call every tool and decide nothing.
+        clock: Gives the seconds by which keys age.
+    """
+
+    def __init__(
+        self, issuer: str, audience: str, roles: Iterable[Role] = (), *, clock: Callable[[], float] = monotonic
+    ) -> None:
+        require(is_private_channel(issuer), "The issuer is an https:// URL; only on loopback may it be http://")
+        require(isinstance(audience, str) and audience, "The audience is the name that tokens have in aud")
+        self.issuer, self.audience, self.roles = issuer, audience, tuple(roles)
+        self._clock, self._lock = clock, asyncio.Lock()
+        self._keys: list[dict[str, Any]] = []
+        self._fetched = self._tried = -inf
+
+    async def identify(self, request: Request) -> Caller | None:
+        """Give the caller of a request's token, or None if it has no valid one."""
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        try:
+            claims = await self._verify(token.strip())
+        except jwt.PyJWTError as error:
+            log.info("A token was refused: %s", error)
+            return None
+        role = next((role for role in self.roles or [_EVERYBODY] if role.matches(claims)), None)
+        if role is None:
+            raise Problem(403, "permission", "This token has none of the service's roles.")
+        try:
+            return role.caller_of(claims)
+        except UsageError as error:
+            raise Problem(403, "permission", str(error)) from error
+
+    async def _verify(self, token: str) -> dict[str, Any]:
+        header = jwt.get_unverified_header(token)
+        if (algorithm := header.get("alg")) not in ALGORITHMS:
+            raise jwt.InvalidAlgorithmError("It is not signed with a public key.")
+        key = await self._key(header.get("kid"))
+        if key.get("alg", algorithm) != algorithm:
+            raise jwt.InvalidAlgorithmError("Its key is for another algorithm.")
+        return jwt.decode(
+            token,
+            jwt.PyJWK(key, algorithm).key,
+            algorithms=[algorithm],
+            audience=self.audience,
+            issuer=self.issuer,
+            leeway=LEEWAY_SECONDS,
+            options={"require": ["exp", "iss", "aud"]},
+        )
+
+    async def _key(self, key_id: str | None) -> dict[str, Any]:
+        is_known = self._find(key_id) is not None
+        is_due = not is_known or self._clock() - self._fetched > FRESH_SECONDS
+        if is_due and not (is_known and self._lock.locked()):
+            async with self._lock:
+                if self._clock() - self._tried >= MIN_FETCH_INTERVAL:
+                    await self._refresh()
+        if self._clock() - self._fetched > STALE_SECONDS:
+            raise Problem(503, "unavailable", "The issuer of tokens does not answer.")
+        if (key := self._find(key_id)) is None:
+            raise jwt.InvalidKeyError("The issuer does not have its key.")
+        return key
+
+    def _find(self, key_id: str | None) -> dict[str, Any] | None:
+        if key_id is None:
+            return self._keys[0] if len(self._keys) == 1 else None
+        return next((key for key in self._keys if key.get("kid") == key_id), None)
+
+    async def _refresh(self) -> None:
+        try:
+            async with httpx2.AsyncClient(timeout=5) as client:
+                discovery = await _get(client, f"{self.issuer.rstrip('/')}/.well-known/openid-configuration")
+                require(discovery["issuer"] == self.issuer, f"It calls itself {discovery['issuer']!r}")
+                require(is_private_channel(discovery["jwks_uri"]), "Its jwks_uri is not an https:// URL")
+                keys = (await _get(client, discovery["jwks_uri"]))["keys"]
+            self._keys, self._fetched = [key for key in keys if key.get("use", "sig") == "sig"], self._clock()
+        except (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError) as error:
+            log.error("The keys of the issuer %s cannot be read: %r", self.issuer, error)
+        finally:
+            self._tried = self._clock()
+
+
+async def _get(client: httpx2.AsyncClient, url: str) -> Any:
+    return (await client.get(url)).raise_for_status().json()

@@ -1,0 +1,75 @@
+"""From a token's claims to a caller."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from toolrail.checks import require
+from toolrail.errors import UsageError
+from toolrail.service.callers import Caller
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """The rights of the tokens that have certain claims.
+
+    Args:
+        rights: What they may do. Its name is the role's, and each token brings its own.
+        claims: A token must have each of these values: as the claim, in its list, or as a word of `scope`.
+        name_claim: The claim that names the caller.
+        tenant_claim: The claim that names the tenant. A token that lacks it is refused.
+    """
+
+    rights: Caller
+    claims: Mapping[str, Any]
+    name_claim: str = "sub"
+    tenant_claim: str | None = None
+
+    def __post_init__(self) -> None:
+        role = f"The role {self.rights.name!r}"
+        is_table = isinstance(self.claims, Mapping) and all(
+            isinstance(value, str | int) for _, value in _flattened(self.claims)
+        )
+        require(is_table, f'{role}: claims takes a table with one value for each, as in {{ groups = "finance" }}')
+        are_names = isinstance(self.name_claim, str) and isinstance(self.tenant_claim, str | None)
+        require(are_names, f"{role}: name_claim and tenant_claim each take the name of a claim")
+        require(None in (self.tenant_claim, self.rights.tenant), f"{role} takes tenant or tenant_claim, not both")
+
+    @property
+    def example(self) -> Caller:
+        """A caller such as the role gives, for checks at the start."""
+        return self.rights if self.tenant_claim is None else replace(self.rights, tenant=self.tenant_claim)
+
+    def matches(self, token: Mapping[str, Any]) -> bool:
+        found = dict(_flattened(token))
+        return all(_has(name, found.get(name), wanted) for name, wanted in _flattened(self.claims))
+
+    def caller_of(self, token: Mapping[str, Any]) -> Caller:
+        """Raises `UsageError` for a token that does not say who it is."""
+        found = dict(_flattened(token))
+        if self.name_claim == "email" and found.get("email_verified", True) not in (True, "true"):
+            raise UsageError("The token's email address is not verified.")
+        tenant = self.rights.tenant if self.tenant_claim is None else _name(found, self.tenant_claim)
+        return replace(self.rights, name=_name(found, self.name_claim), tenant=tenant)
+
+
+def _flattened(claims: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Name nested claims with dots, as in `realm_access.roles`."""
+    for name, value in claims.items():
+        if isinstance(value, Mapping) and value:
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _has(name: str, claim: Any, wanted: Any) -> bool:
+    if name in ("scope", "scp") and isinstance(claim, str):
+        claim = claim.split()
+    values = claim if isinstance(claim, list) else [claim]
+    return any(value == wanted and type(value) is type(wanted) for value in values)
+
+
+def _name(claims: Mapping[str, Any], claim: str) -> str:
+    value = claims.get(claim)
+    require(type(value) in (str, int) and value != "", f"The token needs the claim {claim!r}, with a single name")
+    return str(value)

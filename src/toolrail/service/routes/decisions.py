@@ -1,0 +1,157 @@
+"""People's answers to the calls that wait."""
+
+import json
+import logging
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from toolrail.calls import Decision, Happened, NotHappened
+from toolrail.errors import UsageError
+from toolrail.execution import decisions
+from toolrail.execution.decisions import Answer, Approve, Deny, Settle
+from toolrail.journal.records import CallRecord, Terms
+from toolrail.runtime.workers import in_thread
+from toolrail.service.callers import Caller
+from toolrail.service.problems import Problem, json_response
+from toolrail.service.routes.calls import find_call
+from toolrail.service.routes.common import TheCaller, TheService
+from toolrail.service.service import Service
+from toolrail.service.shapes import Conflict, Consent, Decided, Delivery, Denial, Settlement, errors
+from toolrail.spec import JsonObject
+
+log = logging.getLogger("toolrail.service")
+
+_VERBS = {Approve: "approved", Deny: "denied", Settle: "settled", Answer: "answered"}
+_CANNOT_RUN = (
+    "This call cannot run again: its run has moved on, or its caller may no longer make it. "
+    'Settle it with {"happened": false, "run": false}, and ask for it anew.'
+)
+
+router = APIRouter(tags=["calls"], responses=errors(400, 404) | {409: {"model": Conflict}})
+
+
+@router.post("/v1/calls/{key:path}/approve", response_model=Decided)
+async def approve(
+    service: TheService, caller: TheCaller, key: str, request: Request, body: Consent | None = None
+) -> Response:
+    """Approve a waiting call. Once enough people have, it or its run resumes automatically."""
+    record = await find_call(service, caller, key, to_decide=True)
+    arguments = await _exact(request, "arguments") if body else None
+    return json_response(await decide(service, caller, record, Approve(key, arguments)))
+
+
+@router.post("/v1/calls/{key:path}/deny", response_model=Decided)
+async def deny(service: TheService, caller: TheCaller, key: str, body: Denial | None = None) -> Response:
+    """Refuse a call. Until it starts, this also takes back an approval."""
+    record = await find_call(service, caller, key, to_decide=True)
+    return json_response(await decide(service, caller, record, Deny(key, body.reason if body else None)))
+
+
+@router.post("/v1/calls/{key:path}/settle", response_model=Decided)
+async def settle(service: TheService, caller: TheCaller, key: str, request: Request, body: Settlement) -> Response:
+    """Say what came of a call whose outcome is unknown."""
+    record = await find_call(service, caller, key, to_decide=True)
+    outcome = Happened(await _exact(request, "output")) if body.happened else NotHappened(body.run)
+    return json_response(await decide(service, caller, record, Settle(key, outcome)))
+
+
+@router.post("/v1/calls/{key:path}/result", response_model=Decided)
+async def answer(service: TheService, caller: TheCaller, key: str, request: Request, body: Delivery) -> Response:
+    """Give the result of a call whose tool returned `Later`. Its own caller may, and whoever may decide it."""
+    record = await find_call(service, caller, key, to_answer=True)
+    return json_response(await decide(service, caller, record, Answer(key, await _exact(request, "result"))))
+
+
+async def decide(service: Service, caller: Caller, record: CallRecord, reply: decisions.Reply) -> JsonObject:
+    """Record an answer that the caller may give, and resume what waited for it. Raises `Problem` unless it stands."""
+    journal = service.journal
+    await _check(service, caller, record, reply)
+    record_it = partial(decisions.decide, journal, [reply], by=caller.name, settings=service.executor.settings)
+    try:
+        (decision,) = await in_thread(record_it)
+    except UsageError as error:
+        raise await _refusal(service, record, reply, error) from error
+    latest = await in_thread(partial(journal.call, record.key))
+    record = latest or record
+    (call,) = await in_thread(partial(service.views.calls, [record]))
+    if not (decision.applied or _stands_already(reply, decision, caller, call)):
+        raise _conflict(call)
+    facts = {"key": record.ticket, "tool": record.name, "by": caller.name, "applied": decision.applied}
+    log.info(_VERBS[type(reply)], extra={"facts": facts})
+    service.resume(record)
+    return call | {"applied": decision.applied, "resumes": await service.can_resume(record)}
+
+
+async def _check(service: Service, caller: Caller, record: CallRecord, reply: decisions.Reply) -> None:
+    """Refuse what the journal would take, but what could never come true or comes too early."""
+    is_in_doubt = record.is_in_doubt(service.journal.now())
+    if isinstance(reply, Approve) and record.state == "waiting":
+        if (record.terms or Terms()).not_caller and caller.owns(record):
+            raise Problem(403, "permission", "You asked for this call, so somebody else must approve it.")
+        if await service.calls.is_revoked(record):
+            raise await _conflict_over(service, record, "Its caller may no longer use this tool, so deny it.")
+    elif isinstance(reply, Settle) and record.state != "done":
+        if not (is_in_doubt and record.ticket == reply.key):
+            raise await _conflict_over(service, record)
+        if reply.outcome == NotHappened() and await service.calls.is_revoked(record):
+            raise await _conflict_over(service, record, _CANNOT_RUN, "cannot_run")
+    elif isinstance(reply, Answer) and record.state == "running":
+        tool = service.executor.settings.find_anywhere(record.name)
+        if not (tool and tool.may_defer):
+            raise await _conflict_over(service, record)
+
+
+async def _refusal(service: Service, record: CallRecord, reply: decisions.Reply, error: UsageError) -> Problem:
+    """Tell a value that does not fit from an answer of the wrong kind."""
+    has_edits = isinstance(reply, Approve) and reply.arguments and record.state == "waiting"
+    if has_edits or (isinstance(reply, Answer) and record.state in ("deferred", "running")):
+        return Problem(422, "validation", str(error), key=record.ticket)
+    if isinstance(reply, Settle):
+        return await _conflict_over(service, record, _CANNOT_RUN, "cannot_run")
+    return await _conflict_over(service, record, str(error))
+
+
+def _stands_already(reply: decisions.Reply, decision: Decision, caller: Caller, call: JsonObject) -> bool:
+    """Tell whether an answer that changed nothing says the same as one that was given before."""
+    match reply:
+        case Approve(key, arguments):
+            mine = [each["type"] for each in call["decisions"][-2:] if each["by"] == caller.name]
+            is_same_request = key == call["key"] or (bool(arguments) and mine == ["edited", "approved"])
+            has_voted = decision.status == "waiting" and call["state"] == "waiting"
+            is_as_edited = all(call["arguments"].get(name) == value for name, value in (arguments or {}).items())
+            return is_same_request and is_as_edited and (decision.status == "approved" or has_voted)
+        case Settle(key, outcome):
+            happened = isinstance(outcome, Happened)
+            is_as_said = decision.status == "settled" and call["decisions"][-1]["happened"] is happened
+            return is_as_said and key == call["key"] and outcome != NotHappened()
+    return decision.status == _VERBS[type(reply)]
+
+
+async def _conflict_over(service: Service, record: CallRecord, detail: str = "", kind: str = "conflict") -> Problem:
+    (call,) = await in_thread(partial(service.views.calls, [record]))
+    return _conflict(call, detail, kind)
+
+
+def _conflict(call: JsonObject, detail: str = "", kind: str = "conflict") -> Problem:
+    """Say which decision stands, and who made it."""
+    if not detail:
+        detail = call["outcome"]["text"]
+        if call["decisions"] and call["outcome"]["status"] not in ("denied", "not_happened"):
+            last = call["decisions"][-1]
+            was_edited = any(each["type"] == "edited" for each in call["decisions"][-2:])
+            detail = f"{last['by'] or 'Somebody'} {'changed and ' * was_edited}{last['type']} this call. {detail}"
+    problem = Problem(409, kind, detail, key=call["key"], call=call)
+    problem.body |= {"applied": False, "decided_by": call["decided_by"]}
+    return problem
+
+
+async def _exact(request: Request, field: str) -> Any:
+    """Read a field of the body again, since the usual reader rounds an amount that has many digits."""
+    return json.loads(await request.body(), parse_float=_number).get(field)
+
+
+def _number(text: str) -> float | Decimal:
+    return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)

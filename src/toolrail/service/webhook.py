@@ -1,0 +1,70 @@
+"""Telling another system of each call that starts to wait, as Standard Webhooks describes."""
+
+import json
+from base64 import b64decode
+from contextlib import suppress
+from datetime import UTC, datetime
+from hashlib import sha256
+from urllib.parse import quote
+
+import httpx2
+import standardwebhooks
+
+from toolrail.calls import PendingCall
+from toolrail.checks import require
+from toolrail.errors import ToolrailError
+from toolrail.journal.serialization import dump_pending
+from toolrail.rendering import as_json
+from toolrail.service.sites import is_http_url
+
+SECRET_VARIABLE = "TOOLRAIL_WEBHOOK_SECRET"
+MAKE_SECRET = 'Make one with: echo "whsec_$(openssl rand -base64 32)"'
+TIMEOUT = 15.0
+MIN_SECRET_BYTES = 16
+
+
+class Webhook:
+    """An `on_pending` function that posts a signed event. Unless the answer is 2xx it raises, and is called again.
+
+    Args:
+        secret: `whsec_` and then base64, which the receiver has too.
+        console: The service's address, for a link to the call.
+    """
+
+    def __init__(self, url: str, secret: str, *, console: str | None = None) -> None:
+        require(is_http_url(url), "A webhook's URL starts with https:// or http://")
+        require(console is None or is_http_url(console), "The console's URL starts with https:// or http://")
+        self.console = console
+        self._url, self._signer = url, standardwebhooks.Webhook(_key_of(secret))
+
+    def __call__(self, pending: PendingCall) -> None:
+        now = datetime.now(UTC)
+        link = self.console and f"{self.console.rstrip('/')}/#/inbox/{quote(pending.key, safe='')}"
+        body = as_json({"type": "call.pending", "timestamp": now, "data": dump_pending(pending) | {"url": link}})
+        # The same for each try, so that the receiver can drop a repeat.
+        message_id = "msg_" + sha256(json.dumps([pending.key, pending.waits_for]).encode()).hexdigest()[:32]
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": message_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": self._signer.sign(message_id, now, body),
+        }
+        # The errors leave out the URL, which is often a secret itself.
+        try:
+            with httpx2.stream("POST", self._url, content=body, headers=headers, timeout=TIMEOUT) as response:
+                status = response.status_code
+        except httpx2.HTTPError as error:
+            raise ToolrailError(f"The webhook was not delivered: {type(error).__name__}.") from None
+        if not 200 <= status < 300:
+            raise ToolrailError(f"The webhook's receiver answered with the status {status}.")
+
+
+def _key_of(secret: object) -> bytes:
+    key = b""
+    with suppress(ValueError):
+        key = b64decode(secret.strip().removeprefix("whsec_") + "==") if isinstance(secret, str) else key
+    require(
+        len(key) >= MIN_SECRET_BYTES,
+        f"A webhook's secret is {MIN_SECRET_BYTES} bytes or more, in base64. {MAKE_SECRET}",
+    )
+    return key
