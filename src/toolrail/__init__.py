@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     )
     from toolrail.events import CallFinished, CallStarted, CallWaiting, Progress, TextDelta
     from toolrail.execution.executor import ToolExecutor
+    from toolrail.execution.plans import Plan
     from toolrail.execution.responses import ToolResults, aprocess_response, process_response
     from toolrail.formats import StreamAssembler, aassemble_stream, assemble_stream
     from toolrail.journal.records import AuditEvent
@@ -71,6 +72,7 @@ __all__ = [
     "NotHappened",
     "PendingCall",
     "PerCall",
+    "Plan",
     "Progress",
     "ProviderError",
     "ProviderToolUsed",
@@ -129,6 +131,7 @@ _MODULES = {
     ],
     "events": ["CallFinished", "CallStarted", "CallWaiting", "Progress", "TextDelta"],
     "execution.executor": ["ToolExecutor"],
+    "execution.plans": ["Plan"],
     "execution.responses": ["ToolResults", "aprocess_response", "process_response"],
     "formats": ["StreamAssembler", "aassemble_stream", "assemble_stream"],
     "journal.records": ["AuditEvent"],

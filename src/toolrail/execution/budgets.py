@@ -43,6 +43,11 @@ def as_of(charge: Charge, now: float) -> Charge:
     return replace(charge, account=json.dumps([per, start.isoformat(), *whose]), ends=end.timestamp())
 
 
+def unit_of(charge: Charge) -> str:
+    """Name what a charge counts."""
+    return str(json.loads(charge.account)[2])
+
+
 def _period(per: Period, now: datetime) -> tuple[datetime, datetime]:
     hour = now.replace(minute=0, second=0, microsecond=0)
     if per == "hour":

@@ -26,6 +26,7 @@ from toolrail.schema.validation.defaults import GeneratedDefaults, completed
 from toolrail.spec import JsonObject
 
 if TYPE_CHECKING:
+    from toolrail.journal.call_rows import Change
     from toolrail.journal.records import CallRecord, Charge, Claim
     from toolrail.journal.store import Journal
 
@@ -105,6 +106,10 @@ class Call:
     """It goes as far as asking for approval, and never runs."""
     batch: str | None = None
     parent: str | None = None
+    guard: CallRecord | None = None
+    """Its parent's record. Once that has changed, the call can no longer be claimed."""
+    requests: list[Change] | None = None
+    """If set, a request for approval goes here, to be stored with others in one commit."""
 
     sent: JsonObject
     """The arguments as they came, after repairs. They say which call this is."""
@@ -261,6 +266,8 @@ def with_note(result: ToolResult, note: str) -> ToolResult:
 
 def _error_for(wait: Suspended, key: str | None) -> ToolError:
     kinds = {pending.waits_for for pending in wait.pending}
+    if not (kinds or wait.later):
+        return ToolError("This call is only rehearsed, so it has not run.", type=ToolErrorType.CANCELLED)
     if kinds == {"approval"}:
         if all(pending.call_key == key for pending in wait.pending):
             return Denied("This call needs a person's approval, so it has not run.")

@@ -11,6 +11,7 @@ from toolrail.errors import ForeignRunError, JournalError
 from toolrail.execution.capacity import Capacity
 from toolrail.execution.history import History
 from toolrail.execution.settings import Approver
+from toolrail.journal.records import ParentChanged
 from toolrail.media import File
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class Stopped(Exception):
     """The run's driver has asked it to stop, and it has done so where nothing is half done."""
 
 
-INTERRUPTIONS = (JournalError, Stopped, ForeignRunError)
+INTERRUPTIONS = (JournalError, Stopped, ForeignRunError, ParentChanged)
 """These are no call's result. They pass through every layer, and leave the run to be resumed."""
 
 

@@ -119,3 +119,9 @@ def may_have_taken_effect(record: CallRecord) -> bool:
     return record.state in ("running", "delegated", "deferred", "unknown") or (
         record.state == "expired" and record.doubted
     )
+
+
+def is_finished_write(record: CallRecord) -> bool:
+    """Tell whether the record is of a write that ran and is known to have succeeded."""
+    has_succeeded = record.state == "done" and record.result and not record.result["error"]
+    return bool(has_succeeded and record.claim and record.claim.sequence)

@@ -61,7 +61,7 @@ async def advance(call: Call, *events: Event) -> CallRecord:
 def apply(call: Call, *events: Event) -> CallRecord:
     """`advance`, in a thread that may block."""
     try:
-        stored = call.journal.apply(call.attempt.record or new_record(call), *events)
+        stored = call.journal.apply(call.attempt.record or new_record(call), *events, guard=call.guard)
     except KeyTaken:
         raise key_conflict(call.identity) from None
     if stored is None:

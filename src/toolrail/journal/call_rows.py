@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from toolrail.journal import audit, marks, notices, spending, texts
 from toolrail.journal.database import Conflict
 from toolrail.journal.lifecycle import Answer, Event, advance
-from toolrail.journal.records import CallRecord, KeyTaken
+from toolrail.journal.records import CallRecord, KeyTaken, ParentChanged
 from toolrail.journal.serialization import dump_record, load_record
 from toolrail.journal.sql import Prepared, printable
 from toolrail.journal.tables import calls, runs
@@ -21,6 +21,9 @@ _BY_KEY = Prepared(calls.select().where(calls.c.key == sa.bindparam("wanted")))
 _INSERT = Prepared(calls.insert())
 _UPDATE = Prepared(calls.update().where(calls.c.key == sa.bindparam("wanted"), calls.c.version == sa.bindparam("seen")))
 _COUNT_ANSWER = runs.update().where(runs.c.id == sa.bindparam("wanted")).values(answers=runs.c.answers + 1)
+_VERSION = Prepared(sa.select(calls.c.version).where(calls.c.key == sa.bindparam("wanted")).with_for_update(read=True))
+_TICK = 1e-6
+"""Records are listed by age, and those of one commit keep their order."""
 
 Change = tuple[CallRecord, Sequence[Event]]
 
@@ -45,11 +48,12 @@ def _records(connection: sa.Connection, found: Sequence[Sequence[Any]], with_tex
 def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> list[CallRecord]:
     """Advance each record by its events, and store it with all that follows from that. Raises `Conflict`."""
     records, events, answered_runs = [], [], set()
-    for before, happenings in changes:
-        after = before
+    for position, (before, happenings) in enumerate(changes):
+        after = before if before.version else replace(before, created=now + position * _TICK)
         for event in happenings:
             previous, after = after, advance(after, event, now)
-            events.append(audit.row_of(event, previous, after))
+            if event.type:
+                events.append(audit.row_of(event, previous, after))
         records.append(after := replace(after, version=before.version + 1))
         _store(connection, before, after)
         if after.charges:
@@ -58,10 +62,18 @@ def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> l
             notices.post(connection, after, now)
         if after.run_id and _is_news(before, after, happenings, now):
             answered_runs.add(after.run_id)
-    audit.INSERT.execute(connection, *events)
+    if events:
+        audit.INSERT.execute(connection, *events)
     for run_id in sorted(answered_runs):
         connection.execute(_COUNT_ANSWER, {"wanted": run_id})
     return records
+
+
+def require_unchanged(connection: sa.Connection, record: CallRecord) -> None:
+    """Raise `ParentChanged` unless the record is as it was read, and keep it so until the commit."""
+    row = _VERSION.execute(connection, {"wanted": str(record.key)}).fetchone()
+    if not row or row[0] != record.version:
+        raise ParentChanged
 
 
 def list_as_pending(connection: sa.Connection, record: CallRecord, now: float) -> None:

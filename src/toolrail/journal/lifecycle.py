@@ -18,7 +18,7 @@ class Event:
     """Something that happens to a call."""
 
     type: ClassVar[str]
-    """Its name in the audit."""
+    """Its name in the audit. One that has none is left out."""
 
     def changes(self, record: CallRecord, now: float) -> Changes:
         """Give the fields that change, besides the state."""
@@ -115,6 +115,15 @@ class Expired(Event):
         return {"result": None, "doubted": record.state == "deferred"}
 
 
+class Withdrawn(Event):
+    """A call that a script's rehearsal asked about has not been reached. If it ever is, it asks again."""
+
+    type = "withdrawn"
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"approved": False, "expires_at": None}
+
+
 @dataclass(frozen=True)
 class Claimed(Event):
     """A try is about to start. Its budgets are charged in the same commit."""
@@ -138,6 +147,17 @@ class Delegated(Event):
 
     def changes(self, record: CallRecord, now: float) -> Changes:
         return {"subject": self.subject}
+
+
+@dataclass(frozen=True)
+class Progressed(Event):
+    """A call that makes calls of its own notes what it must know when it resumes."""
+
+    type = ""
+    progress: JsonObject
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"progress": (record.progress or {}) | self.progress}
 
 
 @dataclass(frozen=True)
@@ -206,6 +226,12 @@ class Skipped(Ended):
     """A run's call is answered without running, so that no other process ever runs it."""
 
     type = "refused"
+
+
+class Read(Ended):
+    """A script's read has been answered. It needs no claim, and is kept so that a replay sees the same."""
+
+    type = "read"
 
 
 class Doubted(Event):
@@ -284,20 +310,21 @@ _IN_DOUBT: Row = {
 }
 
 TRANSITIONS: Mapping[State, Row] = {
-    "new": _MAY_START,
+    "new": {**_MAY_START, Read: "done"},
     "waiting": {
         Requested: "waiting",
         Voted: "waiting",
         Edited: "waiting",
         Approved: "ready",
         Skipped: "done",
+        Withdrawn: "new",
         **_UNSTARTED,
     },
-    "ready": {**_MAY_START, **_UNSTARTED},
+    "ready": {**_MAY_START, **_UNSTARTED, Withdrawn: "new"},
     "failed": {**_MAY_START, **_UNSTARTED},
     "running": {**_IN_DOUBT, Lost: "unknown", Answered: "running"},
     "unknown": _IN_DOUBT,
-    "delegated": {Finished: "done", Rejected: "done"},
+    "delegated": {Progressed: "delegated", Finished: "done", Rejected: "done"},
     "deferred": {Answered: "done", Expired: "expired"},
     "denied": {Finished: "done"},
     "expired": {Finished: "done"},

@@ -101,6 +101,10 @@ class BudgetExceeded(Exception):
         self.charge, self.left = charge, left
 
 
+class ParentChanged(Exception):
+    """Another process has changed the record of the call on whose behalf this one acts: it may have ended."""
+
+
 class KeyTaken(Exception):
     """A new call's key stands for a batch."""
 
@@ -137,6 +141,8 @@ class CallRecord:
     result: JsonObject | None = None
     answer: JsonObject | None = None
     """A result from outside that came while the tool was still running."""
+    progress: JsonObject | None = None
+    """What a call that makes calls of its own must know when it resumes."""
     version: int = 0
     """0 until stored. Every change is conditional on it."""
     created: float = 0.0

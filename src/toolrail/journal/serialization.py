@@ -43,14 +43,12 @@ def dump_record(record: CallRecord) -> JsonObject:
         "approved": record.approved,
         "verdicts": [[each.type, each.by, each.at, each.round, each.reason] for each in record.verdicts],
         "claim": claim and [claim.id, claim.owner, claim.deadline, claim.sequence, claim.resends],
-        "charges": [
-            [each.account, str(each.amount), str(each.limit), each.tools, each.ends, each.label]
-            for each in record.charges
-        ],
+        "charges": list(map(dump_budget_charge, record.charges)),
         "is_charged": record.is_charged,
         "doubted": record.doubted,
         "result": record.result,
         "answer": record.answer,
+        "progress": record.progress,
     }
 
 
@@ -77,18 +75,25 @@ def load_record(row: Mapping[Any, Any], body: JsonObject) -> CallRecord:
         verdicts=[Verdict(*verdict) for verdict in body["verdicts"]],
         expires_at=row["expires_at"],
         claim=body["claim"] and Claim(*body["claim"]),
-        charges=[
-            Charge(account, Decimal(amount), Decimal(limit), tools, ends, label)
-            for account, amount, limit, tools, ends, label in body["charges"]
-        ],
+        charges=list(map(load_budget_charge, body["charges"])),
         is_charged=body["is_charged"],
         doubted=body["doubted"],
         result=body["result"],
         answer=body["answer"],
+        progress=body.get("progress"),
         version=row["version"],
         created=row["created"],
         updated=row["updated"],
     )
+
+
+def dump_budget_charge(charge: Charge) -> list[Any]:
+    return [charge.account, str(charge.amount), str(charge.limit), charge.tools, charge.ends, charge.label]
+
+
+def load_budget_charge(body: list[Any]) -> Charge:
+    account, amount, limit, tools, ends, label = body
+    return Charge(account, Decimal(amount), Decimal(limit), tools, ends, label)
 
 
 def dump_result(result: ToolResult) -> JsonObject:

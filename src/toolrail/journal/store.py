@@ -131,15 +131,24 @@ class Journal:
             if record.is_in_doubt(now):
                 self._database.transact(partial(call_rows.list_as_pending, record=record, now=now))
 
-    def apply(self, record: CallRecord, *happenings: Event) -> CallRecord | None:
+    def apply(self, record: CallRecord, *happenings: Event, guard: CallRecord | None = None) -> CallRecord | None:
         """Advance a record that is new or was read. None if another writer came first."""
-        stored = self.apply_all([(record, happenings)])
+        stored = self.apply_all([(record, happenings)], guard)
         return stored[0] if stored else None
 
-    def apply_all(self, changes: Sequence[Change]) -> list[CallRecord] | None:
-        """Advance several records in one commit, or none of them if another writer came first."""
+    def apply_all(self, changes: Sequence[Change], guard: CallRecord | None = None) -> list[CallRecord] | None:
+        """Advance several records in one commit, or none of them if another writer came first.
+
+        Raises `ParentChanged` if the record `guard` has changed since it was read.
+        """
+
+        def write(connection: sa.Connection) -> list[CallRecord]:
+            if guard:
+                call_rows.require_unchanged(connection, guard)
+            return call_rows.write(connection, changes, self.now())
+
         try:
-            return self._database.transact(lambda connection: call_rows.write(connection, changes, self.now()))
+            return self._database.transact(write)
         except Conflict:
             record = changes[0][0]
             if record.run_id and not record.version and not self.run(record.run_id):

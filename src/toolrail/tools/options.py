@@ -44,6 +44,7 @@ class Policy(TypedDict, total=False):
     max_concurrency: int | None
     run_in: RunIn | None
     reconcile: Reconcile | None
+    undo: Callable[..., object] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +67,7 @@ class Options:
     max_concurrency: int | None = None
     run_in: RunIn | None = None
     reconcile: Reconcile | None = None
+    undo: Callable[..., object] | None = None
 
     @classmethod
     def of(cls, policy: Policy) -> "Options":
@@ -83,7 +85,7 @@ class Options:
     def __post_init__(self) -> None:
         require(self.effect in get_args(Effect), 'effect must be "read", "idempotent" or "write"')
         require(self.run_in in (None, *get_args(RunIn)), 'run_in must be "thread", "inline" or "process"')
-        for name, hook in ("reconcile", self.reconcile), ("describe", self.describe):
+        for name, hook in ("reconcile", self.reconcile), ("describe", self.describe), ("undo", self.undo):
             require(hook is None or callable(hook), f"{name} must be a function")
         require(isinstance(self.repeatable, bool), "repeatable must be True or False")
         timeout = None if self.timeout is INHERIT else self.timeout
@@ -91,6 +93,7 @@ class Options:
             require_positive(name, number)
         require(self.max_retries is None or self.max_retries >= 0, "max_retries must be 0 or more")
         require(not self.cache or self.effect == "read", 'cache needs effect="read": any other call must really run')
+        require(not self.undo or self.effect != "read", "A read has nothing to undo")
         require(not timeout or self.run_in != "inline", 'A timeout cannot be enforced with run_in="inline"')
         if self.rate_limit is not None:
             require_rate(self.rate_limit)
@@ -101,7 +104,8 @@ class Options:
     @property
     def is_declared_write(self) -> bool:
         """Whether its author has said that it changes something. Any other write may be a die or a cursor."""
-        return self.effect == "write" and bool(self.effect_declared or self.approve or self.reconcile or self.budget)
+        declarations = self.effect_declared, self.approve, self.reconcile, self.budget, self.undo
+        return self.effect == "write" and any(declarations)
 
     def attach(self, name: str, signature: Signature) -> None:
         """Check the options against the tool that is given them, and enter that tool in its budgets."""

@@ -1,0 +1,164 @@
+"""A script's calls that wait for approval, summed up for one review. A plan is read from the journal alone."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+
+from toolrail.calls import PendingCall
+from toolrail.execution import budgets
+from toolrail.execution.history import is_finished_write
+from toolrail.journal.records import EXACT, CallRecord, Charge
+from toolrail.journal.serialization import load_budget_charge
+
+if TYPE_CHECKING:
+    from toolrail.journal.store import Journal
+
+
+class Rehearsal(TypedDict):
+    """What a script's record keeps of its latest rehearsal, besides the requests for approval."""
+
+    unasked: list[tuple[str, str, list[Any]]]
+    """The key, the tool and the stored charges of each call that nobody is asked about."""
+    irreversible: list[str]
+    """The tools that cannot be undone."""
+    stop: str
+    """Why it ended before the script did, if so."""
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedTool:
+    """One tool's part of a plan."""
+
+    name: str
+    count: int
+    """How many calls of it are still to run: those that wait, those that are approved, and those that need not be."""
+    waiting: int
+    totals: Mapping[str, Decimal]
+    """The sum of each budgeted amount, by its name."""
+    can_undo: bool
+
+    def __str__(self) -> str:
+        totals = "".join(f", {amount:,f} {unit} in all" for unit, amount in self.totals.items())
+        asked = "" if self.waiting == self.count else f" ({self.waiting or 'none'} to approve)"
+        return f"{self.count:,} x {self.name}{asked}{totals}; {'each' if self.can_undo else 'none'} can be undone"
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedBudget:
+    """What a plan would spend of one budget, and what is left of that now."""
+
+    label: str
+    amount: Decimal
+    left: Decimal
+    limit: Decimal
+
+    @property
+    def is_exceeded(self) -> bool:
+        return self.amount > self.left
+
+    def __str__(self) -> str:
+        return f"{self.amount:,f} of the {self.left:,f} that is left of {self.limit:,f} {self.label}"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a script would do if its pending calls were approved. Printing it gives a summary."""
+
+    key: str
+    """The key of the script's own call."""
+    tools: Sequence[PlannedTool]
+    budgets: Sequence[PlannedBudget]
+    pending: Sequence[PendingCall] = field(repr=False)
+    """The calls to approve or deny, in the script's order."""
+    code: str = field(repr=False)
+    atomic: bool = False
+    made: int = 0
+    """How many writes the script has made already."""
+    note: str = ""
+    """Why the rehearsal did not reach the end of the script, if it did not."""
+    run_id: str | None = None
+    caller: str | None = None
+    tenant: str | None = None
+
+    @property
+    def more_may_follow(self) -> bool:
+        return bool(self.note)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Say what a person should know besides the calls."""
+        lines = [f"Over budget: it needs {budget}." for budget in self.budgets if budget.is_exceeded]
+        lines += [f"Writes made already: {self.made:,}."] if self.made else []
+        return [*lines, f"More may follow: {self.note}"] if self.note else lines
+
+    def __str__(self) -> str:
+        return "\n".join([*map(str, self.tools), *self.warnings])
+
+
+class _Step(NamedTuple):
+    name: str
+    charges: Sequence[Charge]
+    is_waiting: bool = False
+
+
+def plan_of(journal: Journal, key: str) -> Plan | None:
+    """Read the plan of the script whose call has this key. None unless calls of it wait for approval."""
+    script = journal.call(key)
+    return _plan(journal, script) if script else None
+
+
+def plan_of_run(journal: Journal, run_id: str) -> Plan | None:
+    """Read the plan of the first script in a run that has one."""
+    plans = (_plan(journal, script) for script in journal.calls(run_id=run_id, states=["delegated"]))
+    return next(filter(None, plans), None)
+
+
+def _plan(journal: Journal, script: CallRecord) -> Plan | None:
+    rehearsal: Rehearsal | None = (script.progress or {}).get("rehearsal")
+    if not rehearsal or script.state != "delegated":
+        return None
+    children, now = journal.calls(parent=script.key), journal.now()
+    asked = [child for child in children if child.state in ("waiting", "ready") and not child.is_overdue(now)]
+    if not (pending := [child.pending for child in asked if child.state == "waiting"]):
+        return None
+    recorded = {child.key for child in children}
+    steps = [_Step(child.name, child.charges, child.state == "waiting") for child in asked]
+    for key, name, charges in rehearsal["unasked"]:
+        if key not in recorded:
+            steps.append(_Step(name, list(map(load_budget_charge, charges))))
+    return Plan(
+        str(script.key),
+        _by_tool(steps, rehearsal["irreversible"]),
+        _by_budget(journal, (charge for step in steps for charge in step.charges)),
+        pending,
+        script.subject.shown["code"],
+        bool(script.subject.shown.get("atomic")),
+        sum(map(is_finished_write, children)),
+        rehearsal["stop"],
+        script.run_id,
+        script.caller,
+        script.tenant,
+    )
+
+
+def _by_tool(steps: Sequence[_Step], irreversible: Sequence[str]) -> list[PlannedTool]:
+    totals: dict[str, dict[str, Decimal]] = defaultdict(dict)
+    for step in steps:  # One amount may count against several budgets, such as a day's and a month's.
+        for unit, amount in {budgets.unit_of(charge): charge.amount for charge in step.charges}.items():
+            totals[step.name][unit] = EXACT.add(totals[step.name].get(unit, 0), amount)
+    waiting = Counter(step.name for step in steps if step.is_waiting)
+    counts = Counter(step.name for step in steps).items()
+    return [PlannedTool(name, count, waiting[name], totals[name], name not in irreversible) for name, count in counts]
+
+
+def _by_budget(journal: Journal, charges: Iterable[Charge]) -> list[PlannedBudget]:
+    sums: dict[object, Charge] = {}
+    now = journal.now()
+    for charge in (budgets.as_of(charge, now) for charge in charges):
+        before = sums.get(budget := (charge.account, charge.limit, *charge.tools))
+        sums[budget] = replace(charge, amount=EXACT.add(before.amount, charge.amount)) if before else charge
+    return [PlannedBudget(each.label, each.amount, journal.budget_left(each), each.limit) for each in sums.values()]
