@@ -17,6 +17,9 @@ Edited     .          waiting  .          .          .         .         .      
 Approved   .          ready    .          .          .         .         .          .         .       .        .
 Denied     .          denied   denied     denied     .         .         .          .         .       .        .
 Expired    .          expired  expired    expired    .         .         .          expired   .       .        .
+Withdrawn  .          new      new        .          .         .         .          .         .       .        .
+Read       done       .        .          .          .         .         .          .         .       .        .
+Progressed .          .        .          .          .         .         delegated  .         .       .        .
 Skipped    done       done     done       done       .         .         .          .         .       .        .
 Claimed    running    .        running    running    running   running   .          .         .       .        .
 Delegated  delegated  .        delegated  delegated  .         .         .          .         .       .        .
@@ -36,6 +39,7 @@ FIELDS = {
     "subject": Subject(),
     "terms": Terms(),
     "by": "ann",
+    "progress": {},
     "claim": Claim("c", "me", None),
     "result": {"error": None},
 }

@@ -58,6 +58,15 @@ async def advance(call: Call, *events: Event) -> CallRecord:
     return await call.backend.blocking(partial(apply, call, *events))
 
 
+async def request(call: Call, event: lifecycle.Requested) -> CallRecord:
+    """Ask for approval: at once, or by adding to the requests that the call's parent collects."""
+    if call.requests is None:
+        return await advance(call, event)
+    record = call.attempt.record or new_record(call)
+    call.requests.append((record, [event]))
+    return lifecycle.advance(record, event, call.journal.now())
+
+
 def apply(call: Call, *events: Event) -> CallRecord:
     """`advance`, in a thread that may block."""
     try:

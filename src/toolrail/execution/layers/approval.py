@@ -54,10 +54,7 @@ async def _ask(call: Call, policy: Approval) -> Outcome | None:
             return call.failed(Denied("This is not the call that was approved, so it has not run."))
         return call.failed(Denied("This call needs a person's approval, so it has not run."))
     if not (record and is_open):
-        if call.requests is not None:
-            call.requests.append((record or recording.new_record(call), [new_request(call, policy)]))
-            return Suspended()
-        record = await recording.advance(call, new_request(call, policy))
+        record = await recording.request(call, new_request(call, policy))
     return Suspended([recording.pending_of(call, record)])
 
 
