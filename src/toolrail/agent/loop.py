@@ -78,7 +78,10 @@ class Loop:
             if isinstance(error, ToolrailError | asyncio.CancelledError | KeyboardInterrupt):
                 error.run = self.snapshot()  # type: ignore[union-attr]
             raise
-        return self.snapshot()
+        run = self.snapshot()
+        if check := getattr(self.settings.model, "check_run", None):  # The models for tests have one.
+            check(run)
+        return run
 
     async def cancel(self) -> None:
         """End the run. Calls that have not started never will, here or in any other process."""
@@ -192,8 +195,10 @@ class Loop:
         if settings.text_calls:
             reply = formats.read_text_calls(reply, (tool.spec for tool in self.catalog.tools))
         message, calls = normalize_reply(reply, state.used_ids)
-        routes = enumerate(map(self.catalog.route, calls))
-        masked = {n: route.tool.mask(route.request) for n, route in routes if route.tool.validator.has_secrets}
+        masked = {}
+        for position, call in enumerate(calls):
+            if (route := self.catalog.route(call)).tool.validator.has_secrets:
+                masked[position] = route.tool.mask(route.request)
         turn = Turn(
             message, calls, reply.stop, reply.usage, find_copies(reply.calls), masked, reply.source, reply.reason
         )
@@ -226,15 +231,17 @@ class Loop:
     def _new_batch(self, turn: Turn) -> Batch:
         state, context, backend = self.state, self.context, self.backend
         is_alone = len(turn.calls) - len(turn.copies) == 1
-        routes = [self.catalog.route(request, is_alone) for request in turn.calls]
-        calls = [Call(route.request, route.tool, context, backend, state.key_of(n)) for n, route in enumerate(routes)]
+        calls, refused = [], {}
+        for position, request in enumerate(turn.calls):
+            route = self.catalog.route(request, is_alone)
+            calls.append(Call(route.request, route.tool, context, backend, state.key_of(position)))
+            if route.refusal:
+                refused[position] = skipped_result(route.request, route.refusal)
         parallel = self.settings.executor.settings.parallel
         batch = Batch(calls, context, backend, parallel=parallel, copies=turn.copies, finished=state.finished)
         if turn.stop != "end":
             batch.answer(dict(enumerate(refused_results(turn.calls, turn.stop))))
-        batch.answer(
-            {n: skipped_result(route.request, route.refusal) for n, route in enumerate(routes) if route.refusal}
-        )
+        batch.answer(refused)
         return batch
 
     async def _run_calls(self, turn: Turn) -> tuple[list[Step], list[PendingCall]]:

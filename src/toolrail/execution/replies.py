@@ -51,9 +51,11 @@ def normalize_reply(reply: Reply, used_ids: set[str]) -> tuple[AssistantMessage,
 
 def find_copies(calls: Sequence[ToolCall]) -> dict[int, int]:
     """Map the position of each call that repeats another's id, tool and arguments to the position of the first."""
+    if len(calls) < 2 or len({call.id for call in calls}) == len(calls):
+        return {}
     firsts: dict[tuple[str, str, str], int] = {}
     copies = {}
-    for position, call in enumerate(calls if len({call.id for call in calls}) < len(calls) else ()):
+    for position, call in enumerate(calls):
         if call.id and (first := firsts.setdefault((call.id, *fingerprint(call)), position)) != position:
             copies[position] = first
     return copies

@@ -92,7 +92,7 @@ async def _process(
         reply = formats.read_text_calls(reply, (tool.spec for tool in executor))
     turn, calls = normalize_reply(reply, set())
     results = refused_results(calls, reply.stop) or await executor.run_batch(
-        calls, backend, key, deps, caller, copies=find_copies(reply.calls) if len(calls) > 1 else None
+        calls, backend, key, deps, caller, copies=find_copies(reply.calls)
     )
     return ToolResults(results, turn, format)
 

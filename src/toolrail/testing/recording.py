@@ -17,6 +17,7 @@ from toolrail.models.base import Model, Request, name_of
 from toolrail.models.catalog import as_model
 from toolrail.replies import Reply, Stop
 from toolrail.spec import JsonObject
+from toolrail.testing.assertions import RaisesAssertions
 
 VERSION = 2
 
@@ -51,7 +52,7 @@ class _Recording(BaseModel):
     turns: list[_Turn]
 
 
-class RecordingModel:
+class RecordingModel(RaisesAssertions):
     """Passes requests on to `model`, and writes each turn to `path`. `connection` is as for `make_model`."""
 
     def __init__(self, model: str | Model, path: str | PathLike[str], **connection: Any) -> None:
@@ -74,7 +75,7 @@ class RecordingModel:
         return reply
 
 
-class ReplayModel:
+class ReplayModel(RaisesAssertions):
     """Gives the recorded turn for each point of a conversation, so it serves any number of runs and processes.
 
     A point is known by what the user has said and by which calls have failed. Tools run for real, and may return other

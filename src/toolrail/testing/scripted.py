@@ -7,9 +7,10 @@ from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError
 from toolrail.models.base import Request
 from toolrail.replies import Reply
+from toolrail.testing.assertions import RaisesAssertions
 
 
-class ScriptedModel:
+class ScriptedModel(RaisesAssertions):
     """Gives its turns in order. A turn is a list of `ToolCall`, a string (the answer), a `Reply`, or an exception."""
 
     def __init__(self, turns: Iterable[Sequence[ToolCall] | str | Reply | Exception]) -> None:
