@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from toolrail.execution.executor import ToolExecutor
     from toolrail.execution.plans import Plan
     from toolrail.execution.responses import ToolResults, aprocess_response, process_response
+    from toolrail.execution.undo import UndoReport
     from toolrail.formats import StreamAssembler, aassemble_stream, assemble_stream
     from toolrail.journal.records import AuditEvent
     from toolrail.journal.store import Journal
@@ -95,6 +96,7 @@ __all__ = [
     "ToolResult",
     "ToolResults",
     "ToolrailError",
+    "UndoReport",
     "Usage",
     "UsageError",
     "aassemble_stream",
@@ -132,6 +134,7 @@ _MODULES = {
     "events": ["CallFinished", "CallStarted", "CallWaiting", "Progress", "TextDelta"],
     "execution.executor": ["ToolExecutor"],
     "execution.plans": ["Plan"],
+    "execution.undo": ["UndoReport"],
     "execution.responses": ["ToolResults", "aprocess_response", "process_response"],
     "formats": ["StreamAssembler", "aassemble_stream", "assemble_stream"],
     "journal.records": ["AuditEvent"],

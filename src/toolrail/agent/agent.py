@@ -12,6 +12,7 @@ from typing_extensions import TypeForm, TypeVar
 
 from toolrail.agent.final_answer import TypedAnswer
 from toolrail.agent.options import ResumeOptions, RunOptions, replies_of
+from toolrail.agent.plans import with_plan
 from toolrail.agent.prompts import Prompt
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Event, Run, RunEnded, run_id_of
 from toolrail.agent.session import UNATTENDED, Driver, RunSession
@@ -19,7 +20,9 @@ from toolrail.agent.settings import AgentSettings
 from toolrail.agent.storage import load_state
 from toolrail.agent.subagent import agent_tool
 from toolrail.checks import require, require_known_options, require_positive
+from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
+from toolrail.execution.undo import UndoReport
 from toolrail.models.base import Model, name_of
 from toolrail.models.catalog import as_model
 from toolrail.runtime import streams
@@ -183,6 +186,14 @@ class Agent(Generic[T]):
         """`cancel`, for async callers."""
         return await self._cancel(run, LOOP)
 
+    def undo(self, run: Run[T] | str, *, by: str | None = None, deps: DepsSource | None = None) -> UndoReport:
+        """End a stored run, and take back its writes, newest first. It undoes none twice, so it can be repeated."""
+        return run_sync(self._undo(run, by, deps, THREAD))
+
+    async def aundo(self, run: Run[T] | str, *, by: str | None = None, deps: DepsSource | None = None) -> UndoReport:
+        """`undo`, for async callers."""
+        return await self._undo(run, by, deps, LOOP)
+
     async def _run(self, prompt: Prompt, options: RunOptions, backend: Backend, driver: Driver = UNATTENDED) -> Run[T]:
         require_known_options("run()", options, RunOptions.__annotations__)
         return await (await RunSession.start(self.settings, prompt, options, backend, driver)).advance()
@@ -214,7 +225,12 @@ class Agent(Generic[T]):
     async def _get(self, run: Run[T] | str, backend: Backend) -> Run[T]:
         journal = self.executor.journal or self.executor.memory.journal
         state = await backend.blocking(partial(load_state, journal, run_id_of(run)))
-        return state.to_run(self.settings.typed.parse if self.settings.typed else str)
+        stored = state.to_run(self.settings.typed.parse if self.settings.typed else str)
+        return await with_plan(stored, journal, backend)
+
+    async def _undo(self, run: Run[T] | str, by: str | None, deps: DepsSource | None, backend: Backend) -> UndoReport:
+        require(self.executor.journal, "undo() needs a record of the run's writes: pass journal= to the ToolExecutor")
+        return await (await RunSession.open(self.settings, run_id_of(run), backend, deps=deps)).undo(by)
 
     async def _cancel(self, run: Run[T] | str, backend: Backend) -> Run[T]:
         return await (await RunSession.open(self.settings, run_id_of(run), backend)).cancel()

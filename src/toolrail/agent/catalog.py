@@ -36,8 +36,12 @@ class ToolCatalog:
         for tool in own:
             if tool.name in executor.registry:
                 raise UsageError(f"The agent needs the name {tool.name!r} for a tool of its own. Rename yours.")
-        shown = [tool for tool in self.tools if tool.name in settings.pinned] if searches else self.tools
-        self.specs = tuple(tool.spec for tool in shown + own)
+        shown = (
+            [tool for tool in self.tools if tool.name in settings.pinned or tool.runs_scripts]
+            if searches
+            else self.tools
+        )
+        self.specs = tuple(tool.spec_among(shown) for tool in shown + own)
         self._own = {tool.name: tool for tool in own}
         self.can_read = read_result.name not in executor.registry.by_name
         """False if the user has a tool of that name."""

@@ -10,6 +10,7 @@ from toolrail import formats
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import IncompleteRunError, UsageError
 from toolrail.events import CallEvent, CallWaiting, TextDelta
+from toolrail.execution.plans import Plan
 from toolrail.messages import Message, RequestCharge, Usage
 from toolrail.models.prices import cost_of
 from toolrail.replies import ModelEvent
@@ -65,6 +66,8 @@ class Run(Generic[T]):
     conversation: str | None = field(default=None, repr=False)
     _output: T | None = field(default=None, repr=False)
     _charges: Sequence[RequestCharge] = field(default=(), repr=False, compare=False)
+    plan: Plan | None = field(default=None, repr=False, kw_only=True)
+    """If a script's calls wait for approval: those, summed up."""
 
     @cached_property
     def cost(self) -> Decimal | None:

@@ -13,17 +13,20 @@ from toolrail.agent import continuation, conversation, storage
 from toolrail.agent.history import read_history
 from toolrail.agent.loop import Loop
 from toolrail.agent.options import RunOptions
+from toolrail.agent.plans import with_plan
 from toolrail.agent.prompts import Prompt, set_prompts, user_message
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import State
 from toolrail.agent.steps import Limits, Start
+from toolrail.agent.undo import undo_run
 from toolrail.calls import Decision
 from toolrail.checks import require, require_name
 from toolrail.errors import ConversationBusyError, ForeignRunError, NotFoundError, UsageError
 from toolrail.execution import decisions, recording
 from toolrail.execution.context import RunContext, Stopped, Storage
 from toolrail.execution.dependencies import DepsSource
+from toolrail.execution.undo import UndoReport
 from toolrail.messages import Message
 from toolrail.runtime.backends import Backend
 
@@ -131,7 +134,7 @@ class RunSession:
                 f"Pass deps={{{lacking[0]!r}: ...}} again, or --deps on the command line."
             )
         for tool in loop.catalog.tools:
-            if tool.signature.injected or tool.options.budget or tool.options.rate_limit_by:
+            if tool.signature.injected or tool.options.budget or tool.options.rate_limit_by or tool.options.undo:
                 loop.settings.executor.settings.bind_tool(tool).require_dependencies(context.deps)
 
     async def decide(self, replies: Sequence[decisions.Reply], by: str | None = None) -> list[Decision]:
@@ -170,12 +173,17 @@ class RunSession:
             calls, keys = continuation.writes_in_doubt(self.state.messages[: self.state.task], loop.catalog)
             if calls or keys:
                 await loop.backend.blocking(partial(continuation.recall_writes, loop.context, calls, keys, journal))
-        return await loop.run()
+        return await with_plan(await loop.run(), loop.context.storage.journal, loop.backend)
 
     async def cancel(self) -> Run[Any]:
         """End the run. A call that is running finishes, and no other starts."""
         await self._loop.cancel()
         return self.snapshot()
+
+    async def undo(self, by: str | None = None) -> UndoReport:
+        """End the run if it has not ended, so that no more is written, and take back what was."""
+        self._require_dependencies()
+        return await undo_run(self._loop, by)
 
     def _require_own(self, statuses: Collection[str] = RESUMABLE) -> None:
         state, registry = self.state, self._loop.settings.executor.registry

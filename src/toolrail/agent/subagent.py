@@ -98,7 +98,10 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
 
 def _has_written(settings: AgentSettings, state: State) -> bool:
     tools = ((settings.executor.settings.bind(result.name), result) for result in state.results)
-    return any(tool.is_known and not (tool.is_read or took_no_effect(result)) for tool, result in tools)
+    return any(
+        tool.is_known and not tool.is_read and (tool.has_children or not took_no_effect(result))
+        for tool, result in tools
+    )
 
 
 def _as_progress(call: Call, event: Any) -> None:

@@ -11,7 +11,7 @@ from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution.call import Call
 from toolrail.execution.runners.composite import CompositeTool
 from toolrail.schema.validation.parse import invalid, parse_arguments
-from toolrail.tools.tool import tool
+from toolrail.tools.tool import Tool, tool
 
 
 def _search_tools(
@@ -34,9 +34,15 @@ async def _search(call: Call) -> ToolResult:
     assert call.values
     registry, allowed, limit = call.tool.settings.registry, call.context.allowed, call.values["limit"]
     search = partial(registry.search, call.values["query"], limit if allowed is None else len(registry))
-    specs = [tool.spec for tool in await call.backend.blocking(search) if allowed is None or tool.name in allowed]
-    found = [{"name": spec.name, "description": spec.description, "parameters": spec.parameters} for spec in specs]
-    return call.succeeded(found[:limit])
+    tools = [tool for tool in await call.backend.blocking(search) if allowed is None or tool.name in allowed]
+    has_scripts = any(tool.runs_scripts for tool in registry)
+    return call.succeeded([_entry(tool, has_scripts) for tool in tools[:limit]])
+
+
+def _entry(tool: Tool[..., Any], has_scripts: bool) -> dict[str, Any]:
+    """A script's author must also know what a tool returns."""
+    entry = {"name": tool.name, "description": tool.description, "parameters": tool.spec.parameters}
+    return entry | {"returns": returns} if has_scripts and (returns := tool.signature.output_schema) else entry
 
 
 search_tools = CompositeTool(_search_tools, _search, "search_tools", policy={"effect": "read"})

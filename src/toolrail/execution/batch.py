@@ -82,7 +82,8 @@ class Batch:
         """Give a result to each call that was under way. The rest were never started."""
         for position, call in enumerate(self.calls):
             attempt = call.attempt
-            if position not in self.results and attempt.started:
+            is_open_script = call.tool.tool.runs_scripts and attempt.record  # It runs again, to withdraw its plan.
+            if position not in self.results and attempt.started and not is_open_script:
                 # A finished call's output may not have passed the middleware that redacts it.
                 own = attempt.filtered if call.tool.settings.middleware else attempt.result
                 result = call.for_the_model(own or call.cancelled())

@@ -35,6 +35,10 @@ class Storage:
         """These store what has happened so far in the fallback."""
         self._fallback = fallback
 
+    @property
+    def can_record(self) -> bool:
+        return bool(self.journal or self._fallback)
+
     def now(self) -> float:
         return self.journal.now() if self.journal else time.time()
 

@@ -117,7 +117,7 @@ class Settle:
             return [lifecycle.Confirmed(case.by, _result(record, self.outcome.output))]
         if not case.is_current:  # It speaks of an earlier try.
             return []
-        if self.outcome.run and record.run_id and (record.doubted or case.has_run_ended()):
+        if self.outcome.run and record.run_id and not record.is_undo and (record.doubted or case.has_run_ended()):
             raise UsageError(
                 f"The call {case.ticket!r} cannot run again, because its run has moved on. "
                 "Settle it as not having happened and not to run: NotHappened(run=False), or --do-not-run."

@@ -18,6 +18,7 @@ from toolrail.schema.validation.parse import canonical
 from toolrail.tools.options import INHERIT, RunIn
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
+from toolrail.tools.undo import hidden_of, undo_name
 
 if TYPE_CHECKING:
     from toolrail.execution.call import Handler
@@ -92,14 +93,15 @@ class ExecutorSettings:
         """Give the tool of this name, be it this executor's or an inner agent's."""
         if name in self.registry:
             return self.bind(name)
-        found = (inner.find_anywhere(name) for inner in self._inner())
+        found = (inner.find_anywhere(name) for inner in self.inner())
         return next(filter(None, found), None)
 
     def all_names(self) -> set[str]:
-        """Give the names of this executor's tools and of inner agents'."""
-        return set(self.registry.by_name).union(*(inner.all_names() for inner in self._inner()))
+        """Give the names of this executor's tools and of inner agents', and of their undos."""
+        undos = (undo_name(tool.name) for tool in self.registry if tool.options.undo)
+        return set(self.registry.by_name).union(undos, *(inner.all_names() for inner in self.inner()))
 
-    def _inner(self) -> list[ExecutorSettings]:
+    def inner(self) -> list[ExecutorSettings]:
         return [tool.inner for tool in self.registry if isinstance(tool, CompositeTool) and tool.inner]
 
     def bind_tool(self, tool: Tool[..., Any], is_tracked: bool = True) -> BoundTool:
@@ -121,7 +123,7 @@ class BoundTool:
     def __init__(self, tool: Tool[..., Any], settings: ExecutorSettings, is_tracked: bool) -> None:
         options = tool.options
         self.tool, self.settings, self.is_tracked = tool, settings, is_tracked
-        self.name, self.options, self.validator = tool.name, options, tool.signature.validator
+        self.name, self.options, self.validator = tool.name, options, tool.validator_among(settings.registry)
         self.is_known = tool is not _UNKNOWN
         self.is_read = options.effect == "read"
         self.is_composite = isinstance(tool, CompositeTool)
@@ -140,7 +142,8 @@ class BoundTool:
         """The dependencies that a call cannot do without."""
         signature = self.tool.signature
         parties = self.options.rate_limit_by, *(budget.by for budget in self.options.budget)
-        return *signature.needs, *(by for by in parties if by and by != "caller" and by not in signature.injected)
+        counted_by = (by for by in parties if by and by != "caller" and by not in signature.injected)
+        return *signature.needs, *counted_by, *(hidden_of(self.options.undo).needs if self.options.undo else ())
 
     @cached_property
     def may_defer(self) -> bool:

@@ -17,9 +17,9 @@ DepsOf = Callable[[Any], Deps]
 CallerOf = Callable[[Any], str | None]
 
 
-def function_of(tool: Tool[..., Any]) -> JsonObject:
+def function_of(tool: Tool[..., Any], executor: ToolExecutor) -> JsonObject:
     """Give a name that every provider takes, a description and parameters. The framework may change them."""
-    return {"description": "", **deepcopy(definition(tool.spec, "openai-chat")["function"])}
+    return {"description": "", **deepcopy(definition(tool.spec_among(executor), "openai-chat")["function"])}
 
 
 class Bridge:

@@ -32,7 +32,7 @@ def to_langchain(tools: Tools, *, deps: DepsOf | None = None, caller: CallerOf |
     bridge = Bridge(tools, deps, caller)
     return [
         _Tool(name=spec["name"], description=spec["description"], args_schema=spec["parameters"], bridge=bridge)
-        for spec in map(function_of, bridge.executor)
+        for spec in (function_of(tool, bridge.executor) for tool in bridge.executor)
     ]
 
 

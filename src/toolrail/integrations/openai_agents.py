@@ -28,7 +28,7 @@ def to_openai_agents(tools: Tools, *, deps: DepsOf | None = None, caller: Caller
 
 
 def _function_tool(tool: Tool[..., Any], bridge: Bridge) -> agents.FunctionTool:
-    spec = function_of(tool)
+    spec = function_of(tool, bridge.executor)
 
     async def needs_approval(context: agents.RunContextWrapper[Any], arguments: JsonObject, call_id: str) -> bool:
         origin = bridge.origin(context.context, IdentityKey(context.usage))

@@ -59,7 +59,7 @@ class _Toolset(AbstractToolset[Any]):
         return _content(await self.bridge.calls.run(call, origin, LOOP, approved=ctx.tool_call_approved))
 
     def _offer(self, tool: Tool[..., Any], ctx: RunContext[Any]) -> ToolsetTool[Any]:
-        spec = function_of(tool)
+        spec = function_of(tool, self.bridge.executor)
         definition = ToolDefinition(
             name=spec["name"],
             description=spec["description"],

@@ -11,6 +11,7 @@ from typing import Self
 from urllib.parse import quote
 
 _AS_TOOL = ":agent"
+_UNDO = "undo-"
 _ROUND = re.compile(r"(.*)~([0-9]{1,9})", re.DOTALL)
 
 
@@ -42,6 +43,16 @@ class CallKey(str):
 
     def is_under(self, other: str) -> bool:
         return self.startswith(f"{other}:")
+
+    def part_under(self, parent: str) -> str:
+        return self.removeprefix(f"{parent}:")
+
+    def undo(self, attempt: int) -> Self:
+        """Name a try at taking this write back. It is the same whoever orders that."""
+        return self.child(f"{_UNDO}{attempt}")
+
+    def is_undo_of(self, write: str) -> bool:
+        return self.startswith(f"{write}:{_UNDO}")
 
     def ancestor_under(self, root: str, depth: int) -> Self:
         """Name the call, `depth` parts under `root`, that this one is or descends from."""

@@ -154,6 +154,11 @@ class CallRecord:
         return str(self.key) if self.state == "deferred" else self.key.ticket(self.round)
 
     @property
+    def is_undo(self) -> bool:
+        """Whether it takes back its parent."""
+        return self.parent is not None and self.key.is_undo_of(self.parent)
+
+    @property
     def resends(self) -> str | None:
         return self.claim.resends if self.claim else None
 

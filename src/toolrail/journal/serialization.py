@@ -158,6 +158,11 @@ def shared_output(result: ToolResult) -> Any:
     return output_of(result.details.whole or result.content, not isinstance(result.output, str))
 
 
+def stored_output(result: ToolResult) -> Any:
+    """Give a successful result's output as it will be once it has been stored and loaded."""
+    return output_of(result.details.whole or result.content, not isinstance(result.output, str | File))
+
+
 def dump_usage(usage: Usage) -> JsonObject:
     return {
         "input_tokens": usage.input_tokens,

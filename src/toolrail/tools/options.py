@@ -11,6 +11,7 @@ from toolrail.errors import DefinitionError, UsageError
 from toolrail.schema.signatures.signature import Signature
 from toolrail.spec import Effect
 from toolrail.tools.policies import Approval, Arguments, Budget, Predicate
+from toolrail.tools.undo import check_undo
 
 RunIn = Literal["thread", "inline", "process"]
 Reconcile = Callable[[PendingCall], Outcome | Awaitable[Outcome | None] | None]
@@ -114,6 +115,8 @@ class Options:
         for parameter in (*named, *(self.approve.editable if self.approve else ())):
             if parameter not in known:
                 raise DefinitionError(f"{name} has no parameter {parameter!r}. {nearest(parameter, known)}")
+        if self.undo:
+            check_undo(name, self.undo)
         for budget in self.budget:
             budget.tools.add(name)
 

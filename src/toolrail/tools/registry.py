@@ -128,7 +128,7 @@ class ToolRegistry:
 
     @property
     def specs(self) -> list[ToolSpec]:
-        return [tool.spec for tool in self]
+        return [tool.spec_among(self) if tool.runs_scripts else tool.spec for tool in self]
 
     def __getitem__(self, name: str) -> Tool[..., Any]:
         if name not in self.by_name:

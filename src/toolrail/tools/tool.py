@@ -2,7 +2,7 @@
 
 import inspect
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import partial, update_wrapper
@@ -12,6 +12,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 from toolrail.errors import DefinitionError
 from toolrail.schema.signatures.function import of_function
 from toolrail.schema.signatures.signature import Signature, is_model, of_model, of_schema
+from toolrail.schema.validation.validator import Validator
 from toolrail.spec import ToolSpec
 from toolrail.tools.options import Options, Policy
 
@@ -28,6 +29,8 @@ class Tool(Generic[P, R]):
     __name__: str
     __qualname__: str
     __wrapped__: Callable[..., Any]
+    runs_scripts = False
+    """Whether it calls the tools that it is offered with, and so must tell the model of them."""
 
     def __init__(
         self,
@@ -86,6 +89,13 @@ class Tool(Generic[P, R]):
     @property
     def description(self) -> str:
         return self.spec.description
+
+    def spec_among(self, tools: "Iterable[Tool[..., Any]]") -> ToolSpec:
+        """Give what a model that is offered `tools` is told of this one."""
+        return self.spec
+
+    def validator_among(self, tools: "Iterable[Tool[..., Any]]") -> Validator:
+        return self.signature.validator
 
     def replace(self, name: str | None = None, description: str | None = None, **options: Unpack[Policy]) -> Self:
         """A copy with another name, description or options. It counts against the same limits."""

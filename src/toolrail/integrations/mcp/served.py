@@ -1,5 +1,6 @@
 """A tool and its results, as a client is given them. What an imported server said is passed on as it came."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -33,8 +34,8 @@ class ServedTool:
         self._remote = tool.func if isinstance(tool.func, RemoteTool) else None
         self._output = _widened_output(self._remote) if self._remote else output_of(tool.signature)
 
-    def describe(self) -> types.Tool:
-        ours, theirs = definition(self.tool.spec, "mcp"), self._remote.definition if self._remote else {}
+    def describe(self, offered: Iterable[Tool[..., Any]]) -> types.Tool:
+        ours, theirs = definition(self.tool.spec_among(offered), "mcp"), self._remote.definition if self._remote else {}
         # Whether it reads or writes is what this executor enforces, and not what its server claims.
         hints = theirs.get("annotations", {}) | ours["annotations"]
         schemas = {"inputSchema": _for_any_client(ours["inputSchema"]), "outputSchema": self._output_schema()}

@@ -53,8 +53,8 @@ class _Handlers:
 
     async def list_tools(self, _: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
         await self._refresh()
-        tools = (ServedTool(tool, self._executor) for tool in self._executor if self._access.allows(tool.name))
-        return types.ListToolsResult(tools=[tool.describe() for tool in tools])
+        tools = [tool for tool in self._executor if self._access.allows(tool.name)]
+        return types.ListToolsResult(tools=[ServedTool(tool, self._executor).describe(tools) for tool in tools])
 
     def input_schema(self, name: str) -> JsonObject | None:
         tool = self._find(name)

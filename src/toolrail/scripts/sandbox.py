@@ -1,0 +1,154 @@
+"""One script in a process of its own, which has no files, network or environment. Every method blocks."""
+
+import atexit
+import os
+import threading
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache, partial
+from typing import Any
+
+import pydantic_monty as monty
+
+from toolrail.execution.failures import unavailable
+from toolrail.scripts import placeholder
+from toolrail.scripts.limits import MAX_CALLS, MAX_MEGABYTES, MAX_OUTPUT, MAX_SANDBOXES, MAX_SECONDS
+
+_WAIT_SECONDS = 30
+_SCRIPT = "<python-input-1>"
+"""The sandbox's name for the code that it is given after the prelude."""
+_LIMITS: monty.ResourceLimits = {
+    "max_feed_duration_secs": MAX_SECONDS,
+    "max_memory": MAX_MEGABYTES * 2**20,
+    "max_suspensions": 3 * MAX_CALLS,  # Looking a name up is one too.
+}
+_HINTS = {
+    "time limit exceeded": f"A script may compute for {MAX_SECONDS} seconds.",
+    "memory limit exceeded": f"A script may use {MAX_MEGABYTES} MB.",
+    "cannot suspend": "Call tools from a loop or a comprehension, and not from map, filter or a sort's key.",
+}
+
+
+@dataclass(slots=True)
+class Request:
+    """The script has called a function that it does not define."""
+
+    function: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Returned:
+    value: Any
+
+
+@dataclass(slots=True)
+class Raised:
+    message: str
+
+
+Step = Request | Returned | Raised
+
+
+class Sandbox:
+    """Runs a script from one call to the next. The same seed, time and answers always give the same steps."""
+
+    def __init__(self, functions: Collection[str], seed: str, now: float) -> None:
+        self._functions = functions
+        self._policy: monty.OSPolicy = {
+            "datetime": datetime.fromtimestamp(now, UTC),
+            "random_start": {"seed": seed},
+            "sleep": "call_host",  # Which refuses it.
+        }
+        self._session, self._lock = ExitStack(), threading.Lock()
+        self._printed: list[str] = []
+        self._room = MAX_OUTPUT
+        self._snapshot: Any = None
+        self.placeholder: object = None
+        self.needs_result = False
+        """Set once the script has tried to decide something by the placeholder."""
+
+    @property
+    def printed(self) -> str:
+        return "".join(self._printed)
+
+    def start(self, code: str) -> Step:
+        return self._advance(partial(self._start, code))
+
+    def resume(self, answer: object) -> Step:
+        """Answer the latest request with a value, or with an exception to raise."""
+        result = {"exception": answer} if isinstance(answer, Exception) else {"return_value": answer}
+        return self._advance(partial(self._snapshot.resume, result))
+
+    def close(self) -> None:
+        with self._lock:  # A step whose caller was cancelled may still run.
+            self._session.close()
+
+    def _start(self, code: str) -> object:
+        session = _pool(os.getpid()).checkout(limits=_LIMITS, os_policy=self._policy)
+        try:
+            self._session.enter_context(session)
+        except TimeoutError:
+            raise unavailable("Too many scripts are running, so this one was not started.") from None
+        self.placeholder = session.feed_run(placeholder.PRELUDE)
+        return session.feed_start(code, print_callback=self._print)
+
+    def _advance(self, proceed: Callable[[], object]) -> Step:
+        with self._lock:
+            try:
+                step = self._until_request(proceed())
+            except monty.MontyError as error:
+                step = Raised(_explain(error))
+        return step if self._room >= 0 else Raised(f"The script printed more than {MAX_OUTPUT:,} characters.")
+
+    def _until_request(self, snapshot: object) -> Step:
+        while True:
+            match snapshot:
+                case monty.FunctionSnapshot(is_os_function=False):
+                    self._snapshot = snapshot
+                    return Request(snapshot.function_name, snapshot.args, snapshot.kwargs)
+                case monty.FunctionSnapshot():
+                    snapshot = snapshot.resume_not_handled()
+                case monty.NameLookupSnapshot(variable_name=name):
+                    snapshot = snapshot.resume(value=_function(name)) if name in self._functions else snapshot.resume()
+                case monty.MontyComplete():
+                    return Returned(snapshot.output)
+                case _:
+                    return Raised("The script awaits something that never ends.")
+
+    def _print(self, _stream: str, text: str) -> None:
+        self.needs_result |= placeholder.NEEDED in text
+        self._room -= len(text)
+        if self._room < 0:
+            raise MemoryError
+        self._printed.append(text)
+
+
+@cache
+def _pool(pid: int) -> monty.Monty:
+    """Start this process's workers on demand. A forked child needs its own."""
+    pool = monty.Monty(min_processes=0, max_processes=MAX_SANDBOXES, checkout_timeout=_WAIT_SECONDS).__enter__()
+    atexit.register(lambda: pool.__exit__(None, None, None) if os.getpid() == pid else None)
+    return pool
+
+
+def _function(name: str) -> Callable[[], None]:
+    """Make what stands for a tool that the script uses as a value. The sandbox keeps only its name."""
+
+    def function() -> None: ...
+
+    function.__name__ = name
+    return function
+
+
+def _explain(error: monty.MontyError) -> str:
+    """Name the exception and its line. The line's text is left out, as it may hold a secret."""
+    if not isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError):
+        return f"The sandbox ended the script, which may compute for {MAX_SECONDS} seconds and use {MAX_MEGABYTES} MB."
+    lines = [frame.line for frame in error.traceback() if frame.filename == _SCRIPT]
+    text = error.display("type-msg")
+    hint = "".join(f" {hint}" for sign, hint in _HINTS.items() if sign in text)
+    return f"{f'Line {lines[-1]}' if lines else 'The script'} raised {text}{'.' * bool(hint)}{hint}"

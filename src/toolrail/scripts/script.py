@@ -1,0 +1,154 @@
+"""One call of `run_script`, from the top: run the script, and then either pause or end it."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from toolrail.calls import PendingCall, ToolCall
+from toolrail.errors import ToolError
+from toolrail.execution import recording
+from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended
+from toolrail.execution.context import Stopped
+from toolrail.execution.pipeline import run_call
+from toolrail.execution.undo import report_of, undo_writes
+from toolrail.journal import lifecycle
+from toolrail.journal.records import CallRecord, ParentChanged
+from toolrail.schema.validation.parse import invalid
+from toolrail.scripts import placeholder
+from toolrail.scripts.earlier import EarlierWrites
+from toolrail.scripts.interpreter import Interpreter
+from toolrail.scripts.ledger import ASKED, Ledger
+from toolrail.scripts.limits import ScriptStopped
+from toolrail.scripts.names import HELPERS, functions_of
+from toolrail.scripts.performance import Performance, Strayed, Waiting
+from toolrail.scripts.rehearsal import Rehearsal
+from toolrail.scripts.report import Ending, result_of
+from toolrail.scripts.sandbox import Raised, Sandbox
+from toolrail.scripts.source import Source
+from toolrail.scripts.values import as_json_value
+from toolrail.tools.tool import Tool
+
+
+async def perform(call: Call) -> Outcome:
+    ledger = await Ledger.open(call)
+    try:
+        ending = ledger.progress.get("ending") or await _Script(ledger).run()
+        return ending if isinstance(ending, Suspended) else await _end(ledger, ending)
+    except ParentChanged:
+        raise recording.RevisionConflict from None
+
+
+class _Script:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._call = ledger, ledger.call
+        self._atomic = bool(ledger.call.arguments.get("atomic"))
+
+    async def run(self) -> Ending | Suspended:
+        ledger, call = self._ledger, self._call
+        if call.barrier is CANCELLED:
+            return {"error": "The script was stopped, because the run was cancelled.", "error_type": "cancelled"}
+        if self._atomic and (refused := self._refused_step()):  # No more is done, only to be undone.
+            reason = "".join(f" The reason: {each.reason}" for each in refused.verdicts[-1:] if each.reason)
+            error = f"A call of {refused.name} was not approved, and the script is atomic.{reason}"
+            return {"error": error, "error_type": "permission", "undo": True}
+        functions = functions_of(call.tool.settings.registry, call.context.allowed)
+        try:
+            source = Source(call.arguments["code"])
+            if not ledger.is_resumed:
+                self._check(source, functions)
+        except ToolError as error:
+            return {"error": error.message, "error_type": error.type.value}
+        sandbox = Sandbox({*functions, *HELPERS}, ledger.seed, ledger.started)
+        try:
+            return await self._interpret(source, sandbox, Interpreter(ledger, sandbox, functions))
+        except Stopped:
+            if ledger.progress:
+                await ledger.commit()
+            raise
+        finally:
+            await call.backend.blocking(sandbox.close)
+
+    def _refused_step(self) -> CallRecord | None:
+        now, records = self._call.context.storage.now(), self._ledger.records.values()
+        return next((each for each in records if each.state in ("denied", "expired") or each.is_overdue(now)), None)
+
+    def _check(self, source: Source, functions: Mapping[str, Tool[..., Any]]) -> None:
+        source.check(functions)
+        for tool in (self._call.tool.settings.bind_tool(functions[name]) for name in source.names if name in functions):
+            tool.require_dependencies(self._call.context.deps)
+            if self._atomic and not (tool.is_read or tool.options.undo):
+                raise invalid(f"Nothing ran: {tool.name} cannot be undone, so an atomic script may not call it.")
+
+    async def _interpret(self, source: Source, sandbox: Sandbox, interpreter: Interpreter) -> Ending | Suspended:
+        earlier = EarlierWrites(self._ledger)
+        performance = Performance(self._ledger, earlier, self._atomic)
+        ending: Ending
+        try:
+            first = await self._call.backend.blocking(
+                partial(sandbox.start, source.with_checked_tests(placeholder.CHECK))
+            )
+            end = await interpreter.run(first, performance)
+            if isinstance(end, Raised):
+                raise ScriptStopped(end.message)
+            performance.require_replayed()
+            ending = {"value": _result(end.value)}
+        except Waiting as waiting:
+            if waiting.requests:
+                await Rehearsal(self._ledger, earlier, self._atomic, waiting).run(interpreter, performance.reached)
+            else:
+                await self._ledger.commit()
+            return Suspended(await self._pending(waiting))
+        except ScriptStopped as stopped:
+            ending = {"error": str(stopped), "undo": self._atomic and not isinstance(stopped, Strayed)}
+        except placeholder.ResultNeeded:
+            ending = {
+                "error": "The script uses a name or a text that the sandbox keeps for itself.",
+                "undo": self._atomic,
+            }
+        return ending | {"printed": sandbox.printed, "failed": performance.failed}
+
+    async def _pending(self, waiting: Waiting) -> list[PendingCall]:
+        """List what the script waits for first, and then the rest of its plan."""
+        now, first = self._call.context.storage.now(), waiting.child.identity
+        rest = (each for each in await self._ledger.children() if each.state == "waiting" and each.key != first)
+        return [*waiting.wait.pending, *(record.pending for record in rest if not record.is_overdue(now))]
+
+
+def _result(value: object) -> Any:
+    try:
+        return as_json_value(value, "the script's result")
+    except TypeError as error:
+        raise ScriptStopped(str(error)) from None
+
+
+async def _end(ledger: Ledger, ending: Ending) -> Outcome:
+    """Record the ending first: no call starts after that, so what the journal then has is all that was done."""
+    call = ledger.call
+    if not ledger.progress:
+        return result_of(call, ending, [], None)
+    if "ending" not in ledger.progress:
+        await ledger.commit(with_answers=False, ending=ending, rehearsal=None)
+    children, undo = await _withdraw_unreached(ledger), None
+    if call.barrier is CANCELLED:
+        for child in children:
+            if child.state == "delegated":  # An agent, which has calls of its own to cancel.
+                inner = call.child(child.key.part_under(call.identity), ToolCall("", child.name, child.subject.sent))
+                await run_call(inner.with_changes(barrier=CANCELLED))
+        await recording.withdraw_children(call)
+        undo = await call.backend.blocking(partial(report_of, call.journal, children))
+    elif ending.get("undo"):
+        undo = await undo_writes(children, call.tool.settings, call.context, call.backend)
+        if undo.pending and call.context.can_wait:
+            return Suspended(undo.pending)
+    return result_of(call, ending, children, undo)
+
+
+async def _withdraw_unreached(ledger: Ledger) -> list[CallRecord]:
+    """Withdraw the requests and approvals that are left, and give the records of the script's calls."""
+    call = ledger.call
+    while True:
+        children = await ledger.children()
+        changes = [(child, [lifecycle.Withdrawn()]) for child in children if child.state in ASKED]
+        stored = await call.backend.blocking(partial(call.journal.apply_all, changes)) if changes else []
+        if stored is not None:
+            return children

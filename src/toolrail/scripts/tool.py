@@ -1,0 +1,43 @@
+"""The tool `run_script`."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Annotated, Any
+
+from toolrail.errors import UsageError
+from toolrail.execution.runners.composite import CompositeTool
+from toolrail.schema.validation.validator import Validator
+from toolrail.scripts.description import RULES, describe_functions
+from toolrail.scripts.masking import ScriptValidator
+from toolrail.scripts.names import functions_of
+from toolrail.scripts.script import perform
+from toolrail.spec import ToolSpec
+from toolrail.tools.tool import Tool
+
+
+class ScriptTool(CompositeTool):
+    runs_scripts = True
+
+    def spec_among(self, tools: Iterable[Tool[..., Any]]) -> ToolSpec:
+        return _spec(self.spec, describe_functions(functions_of(tools)))
+
+    def validator_among(self, tools: Iterable[Tool[..., Any]]) -> Validator:
+        secret = [name for name, tool in functions_of(tools).items() if tool.signature.validator.has_secrets]
+        return ScriptValidator(self.signature.validator, secret) if secret else self.signature.validator
+
+
+@lru_cache(64)
+def _spec(plain: ToolSpec, functions: str) -> ToolSpec:
+    """Give the same spec for the same text, so that each provider's definition is built once."""
+    description = f"{plain.description}\nResults:\n{functions}" if functions else plain.description
+    return ToolSpec(plain.name, description, plain.parameters, plain.effect)
+
+
+def _run_script(
+    code: Annotated[str, "Python"],
+    atomic: Annotated[bool, "Undo its writes if it fails. Only for tools that can be undone"] = False,
+) -> Any:
+    raise UsageError("run_script calls other tools: give it to an executor or an agent, along with them.")
+
+
+run_script = ScriptTool(_run_script, perform, "run_script", RULES, has_children=True)

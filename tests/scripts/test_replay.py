@@ -1,0 +1,159 @@
+"""A script that resumes, fails or is sent again repeats no write."""
+
+import threading
+
+import pytest
+
+from tests.scripts.shop import REFUND_ALL, script
+from toolrail import Agent, Later, ToolError, tool
+from toolrail.scripts import ledger
+from toolrail.testing import ScriptedModel
+
+
+def test_the_clock_and_the_seed_are_those_of_the_first_start(shop, journal):
+    code = """
+import random, time
+text = f"{time.time()} {random.random()} {list({'a', 'b', 'c'})}"
+mail(text=text)
+refund(order_id=1, cents=1)
+text
+"""
+    agent = shop.agent(code, code + " ", journal=journal)
+    run = agent.run("go")
+    run = agent.resume(run.id, approve=run.pending)
+    first, _, second = shop.did
+    assert first == ("mail", run.results[0].output) != second
+
+
+def test_a_script_that_strays_makes_no_write(shop, tmp_path, monkeypatch):
+    agent = shop.agent(script("book(what='van')\nbook_dear(what='jet')", atomic=True), journal=tmp_path / "j")
+    run = agent.run("go")
+    monkeypatch.setattr(ledger, "canonical", repr)  # Every call now looks new.
+    content = agent.resume(run.id, approve=run.pending).results[0].content
+    assert ("did not make the calls that it had made" in content, shop.did) == (True, [("book", "van")])
+
+
+def test_an_unknown_outcome_stops_it_whatever_it_catches_and_is_not_tried_again(shop, journal):
+    shop.failing["mail", "b"] = ConnectionError()
+    code = "for text in 'abc':\n try: mail(text=text)\n except BaseException: pass"
+    first, second = shop.agent(code, code + "\n1", journal=journal).run("go").results
+    assert (first.error.outcome_unknown, shop.did) == (True, [("mail", "a")])
+    assert "may or may not have taken effect:\nmail(" in first.content
+    assert "is unknown, so the script was stopped" in second.content
+
+
+def test_a_corrected_script_does_not_repeat_the_failed_ones_writes(shop, journal):
+    loop = "[book(what=what)['code'] for what in {!r}]"
+    agent = shop.agent(
+        loop.format("ab") + "\n1 / 0",
+        "price(order_id=1)",
+        loop.format("cabd") + "[9]",
+        loop.format("abcda"),
+        journal=journal,
+    )
+    failed, _, _, corrected = agent.run("go").results
+    assert "These writes were made. A corrected script will not make them again:\nbook(" in failed.content
+    assert corrected.output["result"] == list("ABCDA")
+    assert "an identical one had succeeded, whose result they got: 4 x book" in corrected.content
+    assert [what for _, what in shop.did] == list("abcda")
+
+
+def test_nobody_is_asked_again_about_what_the_failed_script_did(shop, journal):
+    agent = shop.agent("refund(order_id=2, cents=200)\n1 / 0", REFUND_ALL, journal=journal)
+    run = agent.run("go")
+    run = agent.resume(run.id, approve=run.pending)
+    assert [call.arguments["order_id"] for call in run.pending] == [1, 3]
+    assert agent.resume(run.id, approve=run.pending).results[1].output["result"] == 3
+    assert [order for _, order, _ in shop.did] == [2, 1, 3]
+
+
+def test_the_same_script_sent_again_repeats_only_what_may_be_repeated(shop, journal):
+    rolls = []
+    code = "mail(text='a')\nroll()\nroll()\nmail(text='b')"
+    shop.agent(code, code, tools=[tool(lambda: rolls.append(1), name="roll")], journal=journal).run("go")
+    assert (len(shop.did), len(rolls)) == (2, 4)
+
+
+def test_the_model_hears_of_failures_and_repeats_that_the_script_hid(shop):
+    shop.failing["mail", "b"] = ToolError("No.")
+    output = shop.run("for text in 'aab':\n try: mail(text=text)\n except Exception: pass").output
+    assert [note.rpartition(": ")[2] for note in output["notes"]] == ["1 x mail."] * 2
+    assert shop.did == [("mail", "a")]
+
+
+def test_a_long_list_of_writes_is_cut_short(shop):
+    content = shop.run("for n in range(60): mail(text=str(n))\n1 / 0").content
+    assert ("Do not make them again" in content, "60 x mail in all" in content, '"59"' in content) == (True,) * 3
+
+
+def test_a_result_that_comes_later_resumes_the_script(shop, journal):
+    @tool
+    def render() -> str | Later:
+        return Later()
+
+    agent = shop.agent("price(order_id=1)\nmail(text=render())", tools=[render], journal=journal)
+    run = agent.run("go")
+    assert run.plan is None
+    agent.resume(run.id, results={run.pending[0].key: "ready"})
+    assert (shop.did, shop.reads) == ([("mail", "ready")], [1])
+
+
+def test_a_settled_result_passes_middleware_before_the_script_sees_it(shop, tmp_path):
+    def redact(call, context, proceed):
+        result = proceed(call)
+        result.content = result.content.replace("4111", "****")
+        return result
+
+    @tool
+    def card() -> str | Later:
+        return Later()
+
+    agent = shop.agent("mail(text=card())", tools=[card], journal=tmp_path / "j", middleware=[redact])
+    run = agent.run("go")
+    agent.resume(run.id, results={run.pending[0].key: "4111"})
+    assert shop.did == [("mail", "****")]
+
+
+def test_once_another_process_has_cancelled_the_run_no_write_starts(shop, journal_url):
+    other = Agent(ScriptedModel([]), shop.executor(journal=journal_url))
+    cancel = tool(lambda: other.cancel("run").status, name="cancel", effect="read")
+    run = shop.agent("mail(text='a')\ncancel()\nmail(text='b')", tools=[cancel], journal=journal_url).run(
+        "go", run_id="run"
+    )
+    assert (run.status, shop.did) == ("cancelled", [("mail", "a")])
+
+
+def test_a_cancellation_during_a_write_lets_it_finish_and_no_other_start(shop, journal_url):
+    other = Agent(ScriptedModel([]), shop.executor(journal=journal_url))
+    cancel = tool(lambda: other.cancel("run").status, name="cancel")
+    run = shop.agent("cancel()\nmail(text='b')", tools=[cancel], journal=journal_url).run("go", run_id="run")
+    assert (run.status, run.results[0].error.outcome_unknown, shop.did) == ("cancelled", True, [])
+
+
+def test_ctrl_c_leaves_nothing_of_the_plan_waiting(shop, tmp_path):
+    @tool(effect="read", run_in="inline")
+    def check() -> None:
+        if shop.did:
+            raise KeyboardInterrupt
+
+    agent = shop.agent(
+        "refund(order_id=1, cents=1)\ncheck()\nrefund(order_id=2, cents=2)", tools=[check], journal=tmp_path / "j"
+    )
+    run = agent.run("go")
+    with pytest.raises(KeyboardInterrupt):
+        agent.resume(run.id, approve=run.pending[:1])
+    assert (agent.get(run.id).status, agent.executor.pending()) == ("cancelled", [])
+
+
+def test_workers_that_resume_one_plan_together_make_each_write_once(shop, journal_url):
+    code = "for n in range(20): refund(order_id=n, cents=price(order_id=1))"
+    agent = shop.agent(code, journal=journal_url)
+    run = agent.run("go")
+    workers = [Agent(ScriptedModel(["Done."]), shop.executor(journal=journal_url)) for _ in range(4)]
+    threads = [threading.Thread(target=each.resume, args=[run.id], kwargs={"approve": run.pending}) for each in workers]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (agent.get(run.id).status, agent.get(run.id).results[0].error) == ("completed", None)
+    assert shop.did == [("refund", n, 1000) for n in range(20)]
