@@ -25,7 +25,8 @@ Format = Annotated[str, Query(json_schema_extra={"enum": list(FORMATS)})]
 @router.get("/v1/tools")
 def list_tools(service: TheService, caller: TheCaller, format: Format = "openai-chat") -> Definitions:
     """The definitions of the caller's tools, ready for a provider's `tools` argument."""
-    specs = [tool.spec for tool in service.calls.tools_for(caller)]
+    tools = service.calls.tools_for(caller)
+    specs = [tool.spec_among(tools) for tool in tools]
     try:
         return Definitions(tools=definitions(specs, format))
     except (ValueError, DefinitionError) as error:
