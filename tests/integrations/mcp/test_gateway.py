@@ -9,15 +9,19 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import httpx2
 import mcp_types as types
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.oauth import BearerAuth
 
-from tests.support import require
+from tests.integrations.mcp.serving import running
+from tests.support import eventually, require
 from toolrail import ToolExecutor
 from toolrail.integrations.mcp import from_mcp
 from toolrail.integrations.mcp.server import Access, create_server
 from toolrail.journal.store import Journal
+from toolrail.service import ApiKey, create_app
 
 TOOLRAIL = [sys.executable, "-m", "toolrail"]
 COUNT = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
@@ -109,6 +113,35 @@ def test_a_caller_reads_the_instructions_of_its_own_servers_alone(script):
     servers = {name: script({"it": {}}, instructions=f"About {name}.").entry for name in "ab"}
     with from_mcp({"mcpServers": servers}) as tools:
         assert talk(ToolExecutor(tools), "auto", instructions, Access(allowed=["b__it"])).endswith("b__:\nAbout b.")
+
+
+def test_over_http_only_a_key_that_may_approve_is_asked(script, tmp_path):
+    server, lock, asked = script({"rows": ROWS}, answers={"rows": ANSWER}), tmp_path / "tools.lock", []
+    from_mcp(server.command, lock=lock).close()
+    server.change(tools={"rows": ROWS, "withheld": {}})
+    keys = [ApiKey("bot", "bot-secret", tools=["rows", "withheld"]), ApiKey("ann", "ann-secret", approve=True)]
+
+    def rows(name):
+        async def approve(context, request):
+            asked.append(name)
+            return types.ElicitResult(action="accept", content={"approve": True})
+
+        async def converse():
+            async with Client(f"{url}/mcp", auth=BearerAuth(f"{name}-secret"), elicitation_callback=approve) as client:
+                return await client.call_tool("rows")
+
+        return asyncio.run(converse())
+
+    with from_mcp(server.command, lock=lock, policies={"*": {"approve": True}}) as tools:
+        executor = ToolExecutor(tools, journal=tmp_path / "journal.db")
+        with running(create_app(executor, keys=keys)) as url:
+            assert [dump(block) for block in rows("ann").content] == BLOCKS
+            (key,) = rows("bot").meta["toolrail/pending"]
+            ann = {"Authorization": "Bearer ann-secret"}
+            httpx2.post(f"{url}/v1/calls/{key}/approve", headers=ann, trust_env=False).raise_for_status()
+            eventually(lambda: len(server.calls) == 2)
+            assert rows("bot").structured_content["count"] == 3
+    assert (asked, server.calls) == (["ann"], ["rows"] * 2)
 
 
 def test_a_gateway_to_three_real_servers(tmp_path, script, mode):
