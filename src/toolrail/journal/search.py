@@ -76,12 +76,24 @@ class Search:
             query = query.where(sa.tuple_(calls.c.created, calls.c.key) < (after.created, str(after.key)))
         return self._calls(query.order_by(calls.c.created.desc(), calls.c.key.desc()).limit(limit))
 
-    def pending(self, view: View, limit: int, offset: int) -> tuple[list[CallRecord], int]:
-        """List a page of the calls that wait, oldest first, and count them all."""
+    def pending(
+        self, view: View, limit: int, offset: int, folded: Collection[str] = ()
+    ) -> tuple[list[CallRecord], int]:
+        """List a page of the calls that wait, oldest first, and count them all.
+
+        Of the approvals that each `folded` call's own calls wait for, only one is listed and counted.
+        """
         waits: list[Any] = [sa.text(IS_PENDING), calls.c.pending > self._clock(), *_seen(calls, view)]
         page = calls.select().where(*waits).order_by(calls.c.created, calls.c.key).limit(limit).offset(offset)
         count = sa.select(sa.func.count()).select_from(calls).where(*waits)
-        return self._calls(page), self._database.read(lambda connection: connection.execute(count).scalar_one())
+        total: int = self._database.read(lambda connection: connection.execute(count).scalar_one())
+        if folded:
+            in_fold = calls.c.parent.in_(folded) & (calls.c.state == "waiting")
+            folds = sa.select(sa.func.min(calls.c.key), sa.func.count()).where(*waits, in_fold).group_by(calls.c.parent)
+            sizes = self._database.read(lambda connection: dict(connection.execute(folds).tuples().all()))
+            page = page.where(calls.c.parent.is_(None) | ~in_fold | calls.c.key.in_(sizes))
+            total -= sum(sizes.values()) - len(sizes)
+        return self._calls(page), total
 
     def events(
         self, view: View, which: Filter, after: int | None, limit: int, *, newest_first: bool, **equal: str | None

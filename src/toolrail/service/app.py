@@ -39,6 +39,7 @@ from toolrail.service.routes import (
     conversations,
     decisions,
     execute,
+    frontends,
     mcp,
     runs,
     status,
@@ -118,7 +119,7 @@ def create_app(
         app.add_middleware(CORSMiddleware, allow_origins=sorted(sites.origins), **_CORS)
     for kind in Problem, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _refuse)
-    for routes in execute, catalog, chat, conversations, runs, calls, decisions, audit, status:
+    for routes in execute, catalog, chat, frontends, conversations, runs, calls, decisions, audit, status:
         app.include_router(routes.router, responses=_ANY_ROUTE, dependencies=[Depends(refuse_unknown_fields)])
     app.include_router(console.router)
     app.router.routes.append(Route("/mcp", mcp.McpRoute(executor, max_body_bytes)))

@@ -215,7 +215,8 @@ class LocalDriver:
         except Exception as error:
             drive.tell(as_problem(error))
         else:
-            drive.tell(halt_event(session.state, bool(self._settings.typed)))
+            if drive.reader:
+                drive.tell(await in_thread(partial(halt_event, session.state, bool(self._settings.typed))))
 
     async def _read(self, reader: _Reader, run: RunRecord, after: int) -> Events:
         while event := await reader.get():

@@ -1,6 +1,7 @@
 """From any failure to an HTTP error. Only text that was written for a client leaves the server."""
 
 import logging
+from collections.abc import Sequence
 from math import ceil, isfinite
 from typing import Any
 
@@ -65,6 +66,11 @@ def tool_problem(error: ToolError, **facts: Any) -> Problem:
     )
 
 
+def describe_faults(faults: Sequence[Any]) -> str:
+    """Word pydantic's errors without the input, which may be large or secret."""
+    return "; ".join(f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg']}" for fault in faults[:10])
+
+
 def as_problem(error: Exception) -> Problem:
     """What the client may know of `error`. The rest goes to the log, under the request's id."""
     match error:
@@ -75,8 +81,7 @@ def as_problem(error: Exception) -> Problem:
         case RequestValidationError(body=bytes()):
             return Problem(422, "validation", "Send the body as JSON, with the header Content-Type: application/json.")
         case RequestValidationError():
-            faults = (f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg']}" for fault in error.errors()[:10])
-            return Problem(422, "validation", "; ".join(faults))
+            return Problem(422, "validation", describe_faults(error.errors()))
         case HTTPException():
             problem = Problem(error.status_code, "not_found" if error.status_code == 404 else "request", error.detail)
             problem.headers |= error.headers or {}

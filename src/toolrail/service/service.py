@@ -13,6 +13,7 @@ from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background, every
+from toolrail.service.callers import Caller
 from toolrail.service.calls import Calls
 from toolrail.service.directory import Directory
 from toolrail.service.drivers import LEASE_SECONDS, Driver, LocalDriver, WorkerDriver, Workers
@@ -90,6 +91,13 @@ class Service:
             how = "Start the service with --model PROVIDER:NAME, set TOOLRAIL_MODEL, or serve an Agent."
             raise Problem(409, "no_model", f"Chat needs a model. {how}")
         return self.agent
+
+    async def find_run(self, caller: Caller, run_id: str) -> RunRecord:
+        """Read a run. Another caller's looks the same as none."""
+        run = await in_thread(partial(self.journal.run, run_id))
+        if run and not run.root and caller.may_manage(run):
+            return run
+        raise Problem(404, "not_found", "There is no run with this id.")
 
     def timeline(self, run_id: str) -> Timeline:
         return Timeline(self.journal, run_id, self.is_typed)

@@ -35,6 +35,11 @@ class Settlement(Given):
     output: Any = Field(None, description="If it happened, what it would have returned")
 
 
+class Limits(Given):
+    max_iterations: int | None = Field(None, ge=1, description="For the whole run")
+    token_budget: int | None = Field(None, ge=1, description="For the whole run")
+
+
 class Delivery(Given):
     result: Any = Field(description="It must fit the tool's return annotation")
 
@@ -146,6 +151,7 @@ class BudgetLine(BaseModel):
 
 class InboxItem(Pending):
     parent: str | None = Field(description="The call that made this one")
+    plan: str | None = Field(description="The key of the plan that it is part of")
     created: float
     request: str | None = Field(description="The message that started its run")
     budgets: list[BudgetLine]
@@ -185,10 +191,12 @@ class Call(BaseModel):
     tenant: str | None
     run_id: str | None
     parent: str | None
+    plan: str | None
     created: float
     updated: float
     state: Literal["waiting", "ready", "running", "deferred", "unknown", "done", "denied", "expired"]
     outcome: CallOutcome
+    can_undo: bool = Field(description="Whether its tool has `undo`")
     decided_by: str | None
     reason: str
     decisions: list[CallDecision]
@@ -243,6 +251,7 @@ class RunSummary(BaseModel):
     response: Any = Field(description="The answer; null unless the run completed")
     detail: str | None = Field(description="Why there is no answer")
     usage: dict[str, int]
+    cost: str | None = Field(description="A decimal in US dollars; null where a price is unknown")
     pending: list[Pending]
 
 

@@ -5,7 +5,6 @@ import json
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import asdict, replace
-from functools import partial
 
 from toolrail.agent.run import WHY
 from toolrail.agent.state import State
@@ -14,6 +13,7 @@ from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.events import CallEvent, CallFinished, CallStarted, CallWaiting, Progress, TextDelta
 from toolrail.journal.serialization import dump_pending, dump_result, shared_output
 from toolrail.journal.store import Journal
+from toolrail.models.prices import cost_of
 from toolrail.rendering import as_json, as_plain
 from toolrail.replies import ModelEvent, ProviderToolUsed, ReasoningDelta, TextRetracted
 from toolrail.runtime.workers import in_thread
@@ -30,6 +30,8 @@ _DETAILS = {"running": "it is still under way", "paused": "calls wait for an ans
 
 
 def summary(state: State, is_typed: bool) -> JsonObject:
+    """Sum a run up. It blocks while the prices are first loaded."""
+    cost = cost_of(state.charges)
     response = state.output if state.status == "completed" else None
     if response and is_typed:
         with suppress(ValueError):  # The run may be older than the agent's output type.
@@ -40,6 +42,7 @@ def summary(state: State, is_typed: bool) -> JsonObject:
         "response": response,
         "detail": _detail(state),
         "usage": asdict(state.usage) | {"total_tokens": state.usage.total_tokens},
+        "cost": None if cost is None else f"{cost:f}",
         "pending": [dump_pending(call) for call in state.pending],
     }
 
@@ -90,8 +93,11 @@ class Timeline:
 
     async def read(self) -> list[JsonObject]:
         """The events since the last read."""
+        return await in_thread(self._read)
+
+    def _read(self) -> list[JsonObject]:
         events: list[JsonObject] = []
-        for body in await in_thread(partial(self._journal.steps, self._run_id, self._position)):
+        for body in self._journal.steps(self._run_id, self._position):
             when = {"step": self._position, "at": body.get("at")}
             events += (event | when for event in self._apply(load_step(body)))
             self._position += 1

@@ -49,7 +49,8 @@ class CallViews:
     def calls(self, records: Sequence[CallRecord]) -> list[JsonObject]:
         """Describe calls, with every decision and without their results."""
         events = self._journal.search.decisions(record.key for record in records if record.verdicts)
-        return [self._call(record, events.get(record.key, [])) for record in records]
+        plans = self._plans_of(records)
+        return [self._call(record, events.get(record.key, [])) | {"plan": plans[record.key]} for record in records]
 
     def page(self, record: CallRecord, caller: Caller) -> JsonObject:
         """Describe one call, with what an approver needs while it waits."""
@@ -64,7 +65,21 @@ class CallViews:
             run_id: title if len(title) < _TITLE_LENGTH else self._whole_request(run_id, title)
             for run_id, title in titles.items()
         }
-        return [self._item(record, caller) | {"request": requests.get(record.run_id or "")} for record in records]
+        plans = self._plans_of(records)
+        return [
+            self._item(record, caller) | {"request": requests.get(record.run_id or ""), "plan": plans[record.key]}
+            for record in records
+        ]
+
+    def open_plans(self) -> list[str]:
+        """Give the keys of the scripts that are under way and have a plan."""
+        return [str(script.key) for script in self._journal.calls(states=["delegated"]) if _has_plan(script)]
+
+    def _plans_of(self, records: Sequence[CallRecord]) -> dict[str, str | None]:
+        """Give for each call the key of the plan in which its approval was asked for."""
+        parents = self._journal.calls_by_key({record.parent for record in records if record.parent})
+        plans = {key for key, parent in parents.items() if _has_plan(parent)}
+        return {record.key: record.parent if record.terms and record.parent in plans else None for record in records}
 
     def _read_request(self, run_id: str, title: str) -> str:
         steps = load_steps(self._journal, run_id)
@@ -105,6 +120,7 @@ class CallViews:
 
     def _call(self, record: CallRecord, events: Sequence[AuditEvent]) -> JsonObject:
         now, last = self._journal.now(), record.verdicts[-1] if record.verdicts else None
+        tool = self._settings.find_anywhere(record.name)
         state = "unknown" if record.is_in_doubt(now) else "expired" if record.is_overdue(now) else record.state
         return {
             "key": record.ticket,
@@ -120,10 +136,15 @@ class CallViews:
             "updated": record.updated,
             "state": {"failed": "ready", "delegated": "running"}.get(state, state),
             "outcome": outcome_of(record, now, bool(self._settings.middleware))._asdict(),
+            "can_undo": bool(tool and tool.options.undo),
             "decided_by": last and last.by,
             "reason": last.reason if last else "",
             "decisions": _decisions(record, events),
         }
+
+
+def _has_plan(record: CallRecord) -> bool:
+    return bool((record.progress or {}).get("rehearsal"))
 
 
 def _decisions(record: CallRecord, events: Sequence[AuditEvent]) -> list[JsonObject]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
@@ -28,12 +28,14 @@ async def list_pending(
     caller: TheCaller,
     limit: Annotated[int, Query(ge=0, le=1000)] = 100,
     offset: Annotated[int, Query(ge=0, le=_MAX_OFFSET)] = 0,
+    fold: Annotated[Literal["plans"] | None, Query(description="Let one call stand for each plan")] = None,
 ) -> Response:
     """The calls that wait, oldest first: the caller's own, and those that they may decide."""
 
     def read() -> Response:
         service.journal.list_lost_claims()
-        records, total = service.journal.search.pending(approvers_view(caller), limit, offset)
+        folded = service.views.open_plans() if fold else ()
+        records, total = service.journal.search.pending(approvers_view(caller), limit, offset, folded)
         return json_response({"pending": service.views.inbox(records, caller), "total": total})
 
     return await in_thread(read)

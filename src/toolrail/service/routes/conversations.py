@@ -61,8 +61,12 @@ async def read_conversation(service: TheService, caller: TheCaller, conversation
     found = await in_thread(partial(service.journal.conversations.get, conversation, *caller.identity))
     if found is None:
         raise Problem(404, "not_found", "You have no conversation with this id.")
-    states = await in_thread(partial(load_chain, service.journal, found.run_id))
-    runs = [{"message": state.start.text, **summary(state, service.is_typed)} for state in states]
+
+    def read(run_id: str) -> list[JsonObject]:
+        states = load_chain(service.journal, run_id)
+        return [{"message": state.start.text, **summary(state, service.is_typed)} for state in states]
+
+    runs = await in_thread(partial(read, found.run_id))
     return json_response(_line(found) | {"runs": runs})
 
 

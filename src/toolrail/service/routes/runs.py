@@ -8,15 +8,19 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from toolrail.agent.run import RESUMABLE, Status
+from toolrail.agent.agent import Agent
+from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Status
+from toolrail.agent.session import RunSession
+from toolrail.errors import UsageError
 from toolrail.journal.records import RunRecord
+from toolrail.runtime.backends import LOOP
 from toolrail.runtime.workers import in_thread
 from toolrail.service.callers import Caller
 from toolrail.service.problems import Problem, json_response
 from toolrail.service.routes import sse
 from toolrail.service.routes.common import Text, TheCaller, TheFilter, TheService
 from toolrail.service.service import Service
-from toolrail.service.shapes import RunLine, RunList, RunPage, errors
+from toolrail.service.shapes import Limits, RunLine, RunList, RunPage, errors
 from toolrail.service.timeline import Events, summary
 from toolrail.service.views import own_view
 from toolrail.spec import JsonObject
@@ -72,15 +76,20 @@ async def cancel_run(service: TheService, caller: TheCaller, run_id: str) -> Res
     return await _page(service, run)
 
 
-@router.post("/v1/runs/{run_id}/resume", status_code=202, response_model=RunLine, responses=errors(409))
-async def resume_run(service: TheService, caller: TheCaller, run_id: str) -> Response:
-    """Resume a run whose provider failed, or whose process died. It answers at once: follow the run's events."""
+@router.post("/v1/runs/{run_id}/resume", status_code=202, response_model=RunLine, responses=errors(400, 409))
+async def resume_run(service: TheService, caller: TheCaller, run_id: str, body: Limits | None = None) -> Response:
+    """Resume a run that failed or met a limit. It answers at once: follow the run's events."""
     run = await find_run(service, caller, run_id)
-    service.require_agent()
-    if run.status not in RESUMABLE:
+    agent = service.require_agent()
+    limits = body.model_dump(exclude_none=True) if body else {}
+    if limits and not caller.admin:
+        raise Problem(403, "permission", "Only an admin may change a run's limits.")
+    if run.status not in (*RESUMABLE, *AT_A_LIMIT):
         raise Problem(409, "conflict", f"This run has ended: its status is {run.status}.")
     if not await service.can_resume_run(run):
         raise Problem(409, "conflict", "This run's caller is not known here, so it cannot resume as them.")
+    if limits or run.status in AT_A_LIMIT:
+        run = await _extend(service, agent, run, limits)
     assert service.driver
     service.driver.wake(run)
     return json_response(_line(run), 202)
@@ -88,10 +97,19 @@ async def resume_run(service: TheService, caller: TheCaller, run_id: str) -> Res
 
 async def find_run(service: Service, caller: Caller, run_id: str) -> RunRecord:
     """Another caller's run looks the same as none."""
-    run = await in_thread(partial(service.journal.run, run_id))
-    if run and not run.root and caller.may_manage(run):
-        return run
-    raise Problem(404, "not_found", "There is no run with this id.")
+    return await service.find_run(caller, run_id)
+
+
+async def _extend(service: Service, agent: Agent[object], run: RunRecord, limits: dict[str, int]) -> RunRecord:
+    owner = await service.callers.find(run.caller, run.tenant)
+    try:
+        session = await RunSession.open(agent.settings, run.id, LOOP, deps=owner.dependencies if owner else None)
+        await session.extend(**limits)
+    except UsageError as error:
+        raise Problem(409, "conflict", str(error)) from error
+    if session.state.status in AT_A_LIMIT:
+        raise Problem(409, "conflict", f"This run has met its {session.state.status}. An admin may give it more.")
+    return replace(run, status=session.state.status)
 
 
 def _line(run: RunRecord) -> JsonObject:
@@ -103,4 +121,4 @@ async def _page(service: Service, run: RunRecord) -> Response:
     events = await timeline.read()
     records = await in_thread(partial(service.journal.calls, run_id=run.id))
     details = {"events": events, "calls": await in_thread(partial(service.views.calls, records))}
-    return json_response(_line(run) | summary(timeline.state, service.is_typed) | details)
+    return json_response(_line(run) | await in_thread(partial(summary, timeline.state, service.is_typed)) | details)

@@ -1,7 +1,7 @@
 """Events as a stream of server-sent events."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
@@ -13,12 +13,20 @@ from toolrail.spec import JsonObject
 KEEPALIVE_SECONDS = 15
 DOCUMENT: JsonObject = {"content": {"text/event-stream": {}}}
 
+_HEADERS = {"X-Accel-Buffering": "no"}
+
 
 def event_stream(events: Events) -> EventSourceResponse:
-    return EventSourceResponse(_encode(events), headers={"X-Accel-Buffering": "no"})
+    """Stream the service's own events, each named by its type."""
+    return EventSourceResponse(_encode(events, is_named=True), headers=_HEADERS)
 
 
-async def _encode(events: Events) -> AsyncIterator[bytes]:
+def data_stream(events: Events, headers: Mapping[str, str] = {}, last_line: str | None = None) -> EventSourceResponse:
+    """Stream another protocol's events, which have no names."""
+    return EventSourceResponse(_encode(events, is_named=False, last_line=last_line), headers={**_HEADERS, **headers})
+
+
+async def _encode(events: Events, is_named: bool, last_line: str | None = None) -> AsyncIterator[bytes]:
     """The status has been sent by now, so a failure is a last event. Comments keep proxies from hanging up."""
     while True:
         coming = asyncio.ensure_future(anext(events, None))
@@ -26,10 +34,12 @@ async def _encode(events: Events) -> AsyncIterator[bytes]:
             while not (await asyncio.wait([coming], timeout=KEEPALIVE_SECONDS))[0]:
                 yield KEEPALIVE_COMMENT
             if (event := coming.result()) is None:
-                return
+                break
         except Exception as error:
             problem = as_problem(error)
             event = {"type": "error", "status": problem.status, "error": problem.body}
         finally:
             coming.cancel()
-        yield format_sse_event(event=event["type"], data_str=as_json(event))
+        yield format_sse_event(event=event["type"] if is_named else None, data_str=as_json(event))
+    if last_line:
+        yield format_sse_event(data_str=last_line)

@@ -1,0 +1,124 @@
+"""Starting a run for a message, and following it."""
+
+import json
+from base64 import b64decode
+from contextlib import aclosing
+from functools import partial
+from hashlib import sha256
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from toolrail.agent.storage import load_state
+from toolrail.checks import require, require_name
+from toolrail.errors import ConversationBusyError, UsageError
+from toolrail.journal.records import RunRecord
+from toolrail.media import File, Image
+from toolrail.runtime.workers import in_thread
+from toolrail.service.callers import Caller
+from toolrail.service.problems import Problem
+from toolrail.service.service import Service
+from toolrail.service.shapes import Given
+from toolrail.service.timeline import HALTS, Events, halt_event
+
+
+def _base64(text: str) -> str:
+    b64decode("".join(text.split()), validate=True)
+    return text
+
+
+def _printable(text: str) -> str:
+    require_name("conversation", text)
+    return text
+
+
+class Upload(Given):
+    media_type: Annotated[str, Field(pattern=r"^[\w.+-]+/[\w.+-]+$", max_length=200)]
+    data: Annotated[str, Field(min_length=1, description="Base64"), AfterValidator(_base64)]
+    name: Annotated[str, Field(max_length=255)] | None = None
+
+    def as_file(self) -> File:
+        kind = Image if self.media_type.startswith("image/") else File
+        return kind(b64decode(self.data), self.media_type, self.name)
+
+
+class Chat(Given):
+    message: Annotated[str, Field(min_length=1)]
+    attachments: list[Upload] = Field([], max_length=100)
+    system_prompt: Annotated[str, Field(min_length=0)] | None = Field(None, description="Added to the agent's")
+    conversation: Annotated[str, AfterValidator(_printable)] | None = Field(
+        None, description="Continue your conversation of this id, or begin it"
+    )
+    previous_run_id: str | None = Field(None, description="Continue from the end of this run")
+    stream: bool = Field(False, description="Answer with server-sent events")
+
+    @model_validator(mode="after")
+    def _continues_one(self) -> Self:
+        require(None in (self.conversation, self.previous_run_id), "Give conversation or previous_run_id, not both")
+        return self
+
+    @property
+    def prompt(self) -> str | list[str | File]:
+        return [self.message, *(upload.as_file() for upload in self.attachments)] if self.attachments else self.message
+
+
+def run_id_for(key: str, caller: Caller) -> str:
+    """Name the run of a request that must start only one, however often it is sent."""
+    return f"run_{sha256(json.dumps([*caller.identity, key]).encode()).hexdigest()[:32]}"
+
+
+async def start(service: Service, caller: Caller, body: Chat, run_id: str | None) -> tuple[RunRecord, bool]:
+    """Store a run, unless `run_id` names one for the same message. Tell whether it is new."""
+    try:
+        return await _create(service, caller, body, run_id), True
+    except (UsageError, Problem):
+        first = await in_thread(partial(service.journal.run, run_id)) if run_id else None
+        if not (first and caller.owns(first)):
+            raise
+    said = (await in_thread(partial(load_state, service.journal, first.id))).start
+    if (said.text, said.conversation) != (body.message, body.conversation):
+        raise Problem(409, "conflict", "This Idempotency-Key was used for another message.", run_id=run_id)
+    return first, False
+
+
+async def catch_up(service: Service, caller: Caller, run: RunRecord, after: int, *, retry: bool = False) -> Events:
+    """Give the events of a caller's own run after a step, up to where it rests. With `retry`, a failed one resumes."""
+    assert service.driver
+    timeline = service.timeline(run.id)
+    for event in await timeline.read():
+        if event["step"] > after and event["type"] not in HALTS:  # Pauses that it has left behind are no news.
+            yield event
+    status = timeline.state.status
+    latest = await in_thread(partial(service.journal.run, run.id))
+    has_news = latest and (latest.status != status or latest.is_due(service.journal.now()))
+    if status == "running" or (status == "paused" and has_news) or (status == "failed" and retry):
+        async with aclosing(service.driver.watch(run, caller, len(timeline.state.steps) - 1)) as events:
+            async for event in events:
+                yield event
+    else:
+        yield await in_thread(partial(halt_event, timeline.state, service.is_typed))
+
+
+async def _create(service: Service, caller: Caller, body: Chat, run_id: str | None) -> RunRecord:
+    agent = service.require_agent()
+    service.require_room(len(service.background))
+    if body.previous_run_id is not None:
+        await service.find_run(caller, body.previous_run_id)
+    if service.workers and not await service.workers.is_up():
+        raise Problem(503, "unavailable", "Temporal is unavailable, so no run was started.")
+    try:
+        run = await agent.acreate(
+            body.prompt,
+            system_prompt=body.system_prompt,
+            conversation=body.conversation,
+            previous_run_id=body.previous_run_id,
+            run_id=run_id,
+            caller=caller.name,
+            tenant=caller.tenant,
+            deps=caller.dependencies,
+            allowed_tools=caller.tools and [name for name in caller.tools if name in agent.executor.registry],
+        )
+    except ConversationBusyError as error:
+        raise Problem(409, "conflict", str(error), run_id=error.run_id) from None
+    # Not read back: were the journal to go away now, a stored run would be left with nobody to wake it.
+    return RunRecord(run.id, run.status, run.caller, root=None, title="", created=0, updated=0, tenant=caller.tenant)

@@ -1,0 +1,1 @@
+"""Chat in the protocols that front ends already speak."""

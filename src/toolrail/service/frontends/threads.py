@@ -1,0 +1,163 @@
+"""What the front ends' protocols share: a thread is a conversation, and a request adds a message or answers a pause.
+
+Their clients send the whole history each time. Only the newest message and the answers are read from it: the rest comes
+from the journal, and the right to answer from the caller.
+"""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from toolrail.errors import UsageError
+from toolrail.execution import decisions
+from toolrail.execution.decisions import Answer, Approve, Reply
+from toolrail.journal.keys import CallKey
+from toolrail.journal.records import RunRecord
+from toolrail.journal.store import PendingFilter
+from toolrail.runtime.workers import in_thread
+from toolrail.service import chats
+from toolrail.service.callers import Caller
+from toolrail.service.chats import Chat
+from toolrail.service.problems import Problem, describe_faults
+from toolrail.service.service import Service
+from toolrail.service.timeline import HALTS, Events
+from toolrail.spec import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class _Calls:
+    """The calls that a client has been told of. It would wait for ever for one that is only queued behind another."""
+
+    run_id: str
+    started: set[str] = field(default_factory=set)
+    held: dict[str, JsonObject] = field(default_factory=dict)
+    """The starts of the calls that may not have begun: those of a stored turn, and those of a script's rehearsal."""
+
+    def in_order(self, event: JsonObject) -> Iterator[JsonObject]:
+        """Give the events to show for one: each call starts once, and before its result."""
+        kind, id = event["type"], event.get("id", "")
+        if kind not in ("call_started", "result"):
+            yield event
+            return
+        if kind == "call_started":
+            self.held[id] = event
+        is_certain = kind == "result" or not ("step" in event or CallKey(id).is_under(self.run_id))
+        if is_certain and id in self.held and id not in self.started:
+            self.started.add(id)
+            yield self.held.pop(id)
+        if kind == "result" and id in self.started:
+            yield event
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    """Its events are the service's own, in which each call starts once and `run_paused` has the inbox's items."""
+
+    service: Service
+    caller: Caller
+    id: str
+
+    async def say(self, message_id: str, text: str, attachments: list[JsonObject]) -> Events:
+        """Add a message. If it has been added before, its run is shown again, and never repeated."""
+        chat = parse(Chat, {"message": text, "attachments": attachments, "conversation": self.id})
+        run_id = chats.run_id_for(json.dumps([self.id, message_id, text]), self.caller)
+        run, _ = await chats.start(self.service, self.caller, chat, run_id)
+        return self._shown(run, chats.catch_up(self.service, self.caller, run, 0, retry=True), _Calls(run.id), ())
+
+    async def answer(self, replies: Mapping[str, Reply | None], started: Collection[str]) -> Events:
+        """Answer a pause, by pending key, and show what has happened since. None decides nothing.
+
+        `started` has the ids of the calls that the client knows of.
+        """
+        journal = self.service.journal
+        conversation = await in_thread(partial(journal.conversations.get, self.id, *self.caller.identity))
+        run = await in_thread(partial(journal.run, conversation.run_id)) if conversation else None
+        events = await self.service.timeline(run.id).read() if run else []
+        pauses = (event for event in reversed(events) if event["type"] == "run_paused")
+        first_asked = {call["key"]: pause["step"] for pause in pauses for call in pause["pending"]}
+        if run is None or not replies.keys() <= first_asked.keys():
+            raise Problem(404, "not_found", "This conversation's latest run has made no such request.")
+        await in_thread(partial(self._decide, run, [reply for reply in replies.values() if reply]))
+        later = chats.catch_up(self.service, self.caller, run, max(map(first_asked.__getitem__, replies)), retry=True)
+        held = {event["id"]: event for event in events if event["type"] == "call_started"}
+        return self._shown(run, later, _Calls(run.id, set(started), held), replies)
+
+    def _decide(self, run: RunRecord, replies: list[Reply]) -> None:
+        """What somebody else has decided meanwhile stands. Callers may always deny or answer their own calls."""
+        journal, caller = self.service.journal, self.caller
+        waiting = {record.ticket: record for record in journal.pending(PendingFilter(run_id=run.id))}
+        replies = [reply for reply in replies if reply.key in waiting]
+        for reply in replies:
+            record = waiting[reply.key]
+            if isinstance(reply, Approve) and not caller.may_decide_call(record):
+                raise Problem(403, "permission", f"Somebody else must approve this call of {record.name}.")
+            if record.state != ("deferred" if isinstance(reply, Answer) else "waiting"):
+                raise Problem(409, "conflict", f"This call of {record.name} waits for its {record.waits_for}.")
+        try:
+            decisions.decide(journal, replies, by=caller.name, settings=self.service.executor.settings, run_id=run.id)
+        except UsageError as error:
+            raise Problem(422, "validation", str(error)) from error
+
+    async def _shown(self, run: RunRecord, events: Events, calls: _Calls, answered: Collection[str]) -> Events:
+        has_text = False
+        async with aclosing(events):
+            async for event in events:
+                kind = event["type"]
+                if kind in HALTS:
+                    if event["response"] is not None and not has_text:  # The model does not stream, or it is typed.
+                        answer = event["response"]
+                        yield {"type": "text", "text": answer if isinstance(answer, str) else json.dumps(answer)}
+                    for last in await self._halted(run, event, calls.started, answered):
+                        yield last
+                    return
+                has_text = kind == "text" or (has_text and kind != "result")
+                for shown in calls.in_order(event):
+                    yield shown
+        raise Problem(503, "unavailable", "The service is stopping. The run will resume.")
+
+    async def _halted(
+        self, run: RunRecord, halt: JsonObject, started: Collection[str], answered: Collection[str]
+    ) -> list[JsonObject]:
+        """Give each pending call an `id`. One that a script or an inner agent made is shown as a call of its own."""
+        if not (halt["pending"] or answered):
+            return [halt]
+        stored = await self.service.timeline(run.id).read()
+        ids = {event["key"]: event["id"] for event in reversed(stored) if event["type"] == "call_started"}
+        waiting = [call["call_key"] for call in halt["pending"]]
+        ended = set(map(CallKey.of_ticket, answered)).intersection(started).difference(waiting)
+
+        def describe() -> list[JsonObject]:
+            records, views = self.service.journal.calls_by_key({*waiting, *ended}), self.service.views
+            items = views.inbox([records[key] for key in waiting], self.caller)
+            pending = [  # The key is the pause's, as the call may have been decided since.
+                item | call | {"id": ids.get(call["call_key"], call["call_key"])}
+                for item, call in zip(items, halt["pending"], strict=True)
+            ]
+            results = map(_as_result, views.calls([records[key] for key in sorted(ended)]))
+            starts = (_as_start(item) for item in pending if item["id"] not in started)
+            return [*results, *starts, halt | {"pending": pending}]
+
+        return await in_thread(describe)
+
+
+def parse(model: Any, value: object) -> Any:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise Problem(422, "validation", describe_faults(error.errors())) from None
+
+
+def _as_start(item: JsonObject) -> JsonObject:
+    call = {"id": item["id"], "name": item["name"], "arguments": json.dumps(item["arguments"])}
+    return {"type": "call_started", "is_inner": item["id"] == item["call_key"], **call}
+
+
+def _as_result(call: JsonObject) -> JsonObject:
+    status, text = call["outcome"]["status"], call["outcome"]["text"]
+    error = None if status == "succeeded" else {"message": text, "denied": status == "denied"}
+    return {"type": "result", "id": call["call_key"], "content": text, "output": text, "error": error}
