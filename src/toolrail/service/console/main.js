@@ -1,57 +1,31 @@
-// The shell: signing in, the navigation, and which view shows.
+// The shell: signing in, the theme, and the count of what waits.
 
-import { get, isPassing, session, sleep } from "./api.js";
-import { chatView } from "./chat.js";
-import { fill } from "./dom.js";
-import { inboxView } from "./inbox.js";
-import { runView } from "./run.js";
-import { runsView } from "./runs.js";
+import { get, isPassing } from "./lib/api.js";
+import { show } from "./lib/json.js";
+import { poll } from "./lib/poll.js";
+import { session } from "./lib/session.js";
+import { navigate } from "./router.js";
 import { signIn } from "./signin.js";
-import { toolsView } from "./tools.js";
-import { failure } from "./widgets.js";
 
-const POLL_MILLISECONDS = 3000;
 const THEME = "toolrail.theme";
 
-// A view takes the rest of the address and a signal for when it is left, and gives an element.
-const VIEWS = new Map([
-  ["tools", toolsView],
-  ["chat", chatView],
-  ["runs", (id, signal) => (id ? runView(id, signal) : runsView(signal))],
-  ["inbox", inboxView],
-]);
-
 const $ = (selector) => document.querySelector(selector);
-let visit = new AbortController();
-
-async function navigate() {
-  visit.abort();
-  const { signal } = (visit = new AbortController());
-  const [, asked, rest = ""] = location.hash.split("/");
-  const name = VIEWS.has(asked) ? asked : "tools";
-  for (const link of document.querySelectorAll("#sidebar nav a")) {
-    link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
-  }
-  let view;
-  try {
-    view = await VIEWS.get(name)(decodeURIComponent(rest), signal);
-  } catch (error) {
-    view = failure(error);
-  }
-  if (signal.aborted || view.isConnected) return;
-  fill($("main"), view);
-  (view.querySelector(".composer textarea") ?? $("main")).focus();
-}
 
 async function countWaiting() {
   try {
-    const { total } = await get("v1/pending?limit=1");
-    Object.assign($("#waiting"), { textContent: total, hidden: !total });
+    const { total } = await get("v1/pending?fold=plans&limit=0");
+    Object.assign($("#waiting"), { textContent: total > 999 ? "999+" : total, hidden: !total });
     document.title = total ? `(${total}) toolrail` : "toolrail";
     $("#offline").hidden = true;
   } catch (error) {
     $("#offline").hidden = !isPassing(error) || error.status === 429;
   }
+}
+
+/** A cookie is shared between tabs, so somebody else may have signed in while this one was hidden. */
+async function checkCaller() {
+  const me = !document.hidden && !session.key && (await get("v1/me").catch(() => null));
+  if (me && show(me) !== show(session.me)) location.reload();
 }
 
 function switchTheme() {
@@ -61,8 +35,8 @@ function switchTheme() {
 }
 
 function signOut() {
-  session.key = null;
-  location.reload();
+  session.end();
+  location.replace(location.pathname);
 }
 
 const hasKey = () => location.hash.startsWith("#key=");
@@ -76,12 +50,10 @@ addEventListener("hashchange", () => (hasKey() ? location.reload() : session.me 
 
 session.me = await signIn($("main"));
 $("#caller").textContent = session.me.name;
+$("#tenant").textContent = session.me.tenant;
 $("#theme").onclick = switchTheme;
 Object.assign($("#leave"), { onclick: signOut, hidden: !session.key });
 $("#sidebar").hidden = false;
-addEventListener("pendingchange", countWaiting);
+document.addEventListener("visibilitychange", checkCaller);
 navigate();
-for (;;) {
-  await countWaiting();
-  await sleep(POLL_MILLISECONDS);
-}
+poll(countWaiting, null, { whileHidden: true });

@@ -1,0 +1,36 @@
+// The audit's events, in words.
+
+import { changes } from "../calls/history.js";
+import { badge, wordFor } from "../lib/status.js";
+
+/** Each type, and what it is called where that differs. */
+export const EVENTS = {
+  requested: "asked for approval",
+  voted: "approved, more needed",
+  approved: null,
+  edited: null,
+  denied: null,
+  expired: null,
+  started: null,
+  deferred: "waits for a result",
+  answered: null,
+  succeeded: null,
+  failed: null,
+  refused: null,
+  unknown: null,
+  withheld: "result withheld",
+  settled: null,
+  withdrawn: null,
+  read: null,
+};
+
+export const eventWord = (type) => EVENTS[type] ?? wordFor(type);
+
+export const eventBadge = ({ type }) => badge(type === "voted" ? "approved" : type, eventWord(type));
+
+/** What an event says besides its type: a reason, an error, an edit. */
+export function remark({ details, arguments: values }) {
+  if (details.before) return changes(details.before, values);
+  if ("happened" in details) return details.happened ? "It happened" : "It did not happen";
+  return details.reason || details.message || details.note || "";
+}

@@ -1,0 +1,44 @@
+// The audit: who asked, decided and ran what, newest first.
+
+import { attempt, button } from "../lib/actions.js";
+import { download, query, url } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { moment } from "../lib/format.js";
+import { choiceFilter, dateFilters, listing, textFilter } from "../lib/listing.js";
+import { argumentLine } from "../lib/values.js";
+import { empty, heading } from "../lib/widgets.js";
+import { EVENTS, eventBadge, eventWord, remark } from "./events.js";
+
+const COLUMNS = {
+  Call: (event) => [
+    h("a", { href: url`#/calls/${event.key}` }, h("code", event.name), " ", argumentLine(event.arguments)),
+    h("small.remark.muted", remark(event)),
+  ],
+  Event: eventBadge,
+  By: (event) => event.by,
+  Time: (event) => moment(event.at, { seconds: true, dated: true }),
+};
+
+export async function auditView(route) {
+  const filters = {
+    tool: textFilter("Tool"),
+    caller: textFilter("Caller"),
+    type: choiceFilter("Event", Object.keys(EVENTS), eventWord),
+    run_id: textFilter("Run"),
+    ...dateFilters(),
+  };
+  const nothing = empty("No events", "Every request, decision, attempt and outcome of a write shows here.");
+  const list = await listing(
+    { path: "v1/audit", field: "events", columns: COLUMNS, filters, fixed: { order: "newest" }, nothing },
+    route,
+  );
+  const outlet = h("div");
+  const save = (format) =>
+    attempt(exports, outlet, () => download(`v1/audit?${query({ ...list.asked(), format })}`, `audit.${format}`));
+  const exports = h(
+    "fieldset.actions",
+    button("Export CSV", () => save("csv")),
+    button("Export JSON lines", () => save("jsonl")),
+  );
+  return h("div.page.wide", heading("Audit", "Who asked, decided and ran what", exports), outlet, list.element);
+}

@@ -1,0 +1,78 @@
+// One recorded call: what is asked of people while it waits, and then who decided what, and what came of it.
+
+import { get, url } from "../lib/api.js";
+import { fill, h, redrawn } from "../lib/dom.js";
+import { poll } from "../lib/poll.js";
+import { isOpen } from "../lib/status.js";
+import { failure } from "../lib/widgets.js";
+import { Answers } from "./answers.js";
+import { history, outcomeOf } from "./history.js";
+import { particulars, titleOf } from "./particulars.js";
+
+export class CallCard {
+  element = h("section.card.decision", { tabindex: -1 });
+  /** Whether it waits for a person. */
+  isWaiting = false;
+  #signal;
+  #onChange;
+  #call;
+  #following = null;
+  /** Counts what has been shown, so that a slow answer never replaces a newer one. */
+  #version = 0;
+  #answers = new Answers((call) => this.#answered(call));
+  #problem = h("div");
+  #draw;
+
+  /** It calls `onChange` with each state that it shows, and stops following on `signal`. */
+  constructor(signal, onChange = () => {}) {
+    [this.#signal, this.#onChange] = [signal, onChange];
+    const [top, bottom] = [h("div.stack"), h("div.stack")];
+    const drawTop = redrawn(top, (call) => [titleOf(call), particulars(call)]);
+    const drawBottom = redrawn(bottom, (call) => [history(call), outcomeOf(call)]);
+    this.#draw = (call) => {
+      drawTop(call, Math.floor(Date.now() / 60_000)); // Each minute too, as the expiry draws near.
+      drawBottom(call);
+    };
+    this.element.append(top, bottom, this.#answers.element, this.#problem);
+  }
+
+  /** Shows a line of the inbox. Once the request has changed, the card reads its own, fuller record. */
+  showPending(pending) {
+    const isAsFirstSeen = !this.#call || (!this.#call.outcome && this.#call.key === pending.key);
+    if (isAsFirstSeen) this.showCall({ ...pending, pending });
+    else this.follow();
+  }
+
+  showCall(call) {
+    this.#version++;
+    this.#call = { request: this.#call?.request, ...call };
+    this.isWaiting = Boolean(call.pending);
+    this.element.classList.toggle("closed", !this.isWaiting);
+    this.element.ariaLabel = call.summary || call.name;
+    this.#draw(this.#call);
+    this.#answers.offer(call.pending);
+    this.#onChange(this.#call);
+  }
+
+  /** Reads the call again and again, until it has its outcome. */
+  follow() {
+    const failed = (error) => fill(this.#problem, failure(error));
+    return (this.#following ??= poll(() => this.#look(), this.#signal).catch(failed));
+  }
+
+  async #look() {
+    const version = this.#version;
+    const call = await get(url`v1/calls/${this.#call.key}`, this.#signal);
+    if (version !== this.#version) return false;
+    this.showCall(call);
+    return !isOpen(call);
+  }
+
+  #answered(call) {
+    if (call) {
+      this.showCall(call);
+      this.element.focus({ preventScroll: true });
+    }
+    this.follow();
+  }
+}

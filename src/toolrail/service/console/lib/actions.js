@@ -1,0 +1,77 @@
+// Controls that act, and act once: the second click of a double click, and a key that is held, do nothing.
+
+import { fill, h } from "./dom.js";
+import { failure } from "./widgets.js";
+
+// By then the page may have changed, and another button may be under the pointer or have the focus.
+addEventListener(
+  "click",
+  (event) => event.detail > 1 && event.target.closest("button:not(.small)") && ignore(event),
+  true,
+);
+addEventListener(
+  "keydown",
+  (event) =>
+    event.repeat && event.key === "Enter" && !event.shiftKey && !event.target.matches(".lines") && ignore(event),
+  true,
+);
+
+function ignore(event) {
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+export const button = (label, onclick, kind = "plain") => h(`button.${kind}`, { type: "button", onclick }, label);
+
+/** A form that Enter submits from any one-line field. Shift + Enter breaks a line; in `.lines`, Ctrl + Enter submits. */
+export function form(selector, onSubmit, ...content) {
+  function onsubmit(event) {
+    event.preventDefault();
+    onSubmit();
+  }
+  function onkeydown(event) {
+    const isOneLine = event.target.matches("input, select, textarea:not(.lines)");
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    if (isOneLine || event.ctrlKey || event.metaKey) onsubmit(event);
+  }
+  return h(selector, { onsubmit, onkeydown }, content);
+}
+
+/** Does `work` with `control` switched off, and shows in `outlet` why it failed. */
+export async function attempt(control, outlet, work) {
+  if (control.disabled) return;
+  const focused = document.activeElement;
+  control.disabled = true;
+  fill(outlet);
+  try {
+    await work();
+  } catch (error) {
+    fill(outlet, failure(error));
+  } finally {
+    control.disabled = false;
+    if (document.activeElement === document.body) focused.focus({ preventScroll: true });
+  }
+}
+
+/** Asks before something that is hard to take back. Enter and Escape both mean no. */
+export function confirmed(question, verb, ...content) {
+  const dialog = h(
+    "dialog.card",
+    { "aria-label": question },
+    h("h2", question),
+    content,
+    h(
+      "div.actions",
+      h("button", { autofocus: true, onclick: () => dialog.close() }, "Back"),
+      button(verb, () => dialog.close("yes"), "primary"),
+    ),
+  );
+  document.body.appendChild(dialog).showModal();
+  addEventListener("hashchange", () => dialog.close(), { once: true });
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    };
+  });
+}

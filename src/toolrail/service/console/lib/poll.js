@@ -1,0 +1,39 @@
+// Keeping what is shown up to date.
+
+import { isPassing } from "./api.js";
+
+const [MIN_MILLISECONDS, MAX_MILLISECONDS] = [150, 2000];
+const changes = new EventTarget();
+let changedAt = -Infinity;
+
+/** Makes everything that polls look now, and often for a moment: what follows a decision comes soon. */
+export function announceChange() {
+  changedAt = performance.now();
+  changes.dispatchEvent(new Event("change"));
+}
+
+/** Calls `look` until it gives true, or `signal` aborts. It rides out outages, and throws any other failure. */
+export async function poll(look, signal, { whileHidden = false } = {}) {
+  while (!signal?.aborted) {
+    try {
+      if ((whileHidden || !document.hidden) && (await look())) return;
+    } catch (error) {
+      if (!isPassing(error)) throw error;
+    }
+    await pause();
+  }
+}
+
+function pause() {
+  return new Promise((resolve) => {
+    const timer = setTimeout(wake, Math.min(MIN_MILLISECONDS + performance.now() - changedAt, MAX_MILLISECONDS));
+    changes.addEventListener("change", wake);
+    function wake() {
+      clearTimeout(timer);
+      changes.removeEventListener("change", wake);
+      resolve();
+    }
+  });
+}
+
+document.addEventListener("visibilitychange", announceChange);

@@ -1,0 +1,35 @@
+// Who is signed in, and what the tab remembers for them until it closes.
+
+// Two services may be mounted on one site.
+const PREFIX = `toolrail:${location.pathname}:`;
+
+export const session = {
+  /** The answer of /v1/me. */
+  me: null,
+
+  /** Null behind a login of the site's own, whose cookie or proxy names the caller. */
+  get key() {
+    return sessionStorage.getItem(`${PREFIX}key`);
+  },
+  set key(key) {
+    sessionStorage.setItem(`${PREFIX}key`, key);
+  },
+
+  recall(name) {
+    return JSON.parse(sessionStorage.getItem(this.slot(name)));
+  },
+  remember(name, value) {
+    sessionStorage.setItem(this.slot(name), JSON.stringify(value));
+  },
+  slot(name) {
+    return PREFIX + JSON.stringify([this.me.tenant, this.me.name, name]);
+  },
+  end() {
+    for (const slot of Object.keys(sessionStorage)) if (slot.startsWith(PREFIX)) sessionStorage.removeItem(slot);
+  },
+
+  /** Whether a run, or the result of a call, is this person's to read. */
+  owns({ caller }) {
+    return this.me.admin || caller === this.me.name;
+  },
+};

@@ -1,0 +1,35 @@
+// Showing values that came from tools, models and people.
+
+import { h } from "./dom.js";
+import { isObject, show } from "./json.js";
+
+const TOKEN = /("(?:[^"\\]|\\.)*":?|-?\d[\d.e+-]*|true|false|null)/i;
+const MAX_COLOURED = 50_000;
+
+/** A string as it is, and anything else as coloured JSON. */
+export function code(value) {
+  return h("pre.code", { tabindex: 0 }, typeof value === "string" && value ? value : coloured(value, 2));
+}
+
+/** A call's arguments, a row each. */
+export function argumentList(values) {
+  if (!isObject(values)) return code(values);
+  const rows = Object.entries(values).map(([name, value]) => [h("dt", nameOf(name)), h("dd", coloured(value, 2))]);
+  return rows.length ? h("dl.arguments", rows) : h("p.muted", "No arguments");
+}
+
+/** A call's arguments on one line. */
+export function argumentLine(values) {
+  if (!isObject(values)) return h("code.gist", typeof values === "string" ? values : show(values));
+  const pair = ([name, value], index) => [h("span.name", `${index ? ", " : ""}${nameOf(name)} `), coloured(value)];
+  return h("code.gist", Object.entries(values).map(pair));
+}
+
+export const nameOf = (name) => show(name).slice(1, -1);
+
+export function coloured(value, indent) {
+  const text = show(value, indent);
+  if (text.length > MAX_COLOURED) return text;
+  const kind = (token) => (token.endsWith(":") ? "name" : token.startsWith('"') ? "string" : "literal");
+  return text.split(TOKEN).map((piece, index) => (index % 2 ? h(`span.${kind(piece)}`, piece) : piece));
+}

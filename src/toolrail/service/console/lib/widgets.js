@@ -1,0 +1,74 @@
+// Small pieces that the views share.
+
+import { h, newId } from "./dom.js";
+
+export function failure(error) {
+  const { type, request_id } = error.body ?? {};
+  const facts = [error.status, type, request_id && `request ${request_id}`].filter(Boolean).join(" · ");
+  return h("div.notice.bad", { role: "alert" }, h("p", error.message), facts && h("small", facts));
+}
+
+export const warning = (...words) => h("p.notice.warn", words);
+
+export const working = (words) => h("p.working", { role: "status" }, words);
+
+export const empty = (title, ...words) => h("div.empty", h("h2", title), h("p", words));
+
+export const heading = (title, about, ...tools) =>
+  h("header.heading", h("div", h("h1", title), about && h("p.muted", about)), tools);
+
+export const labelled = (label, ...content) => h("div.labelled", h("span.label", label), content);
+
+/** Labelled facts, side by side. Those with no content are left out. */
+export function facts(pairs) {
+  const given = pairs.filter(([, content]) => content);
+  return (
+    given.length &&
+    h(
+      "dl.facts",
+      given.map(([label, content]) => h("div", h("dt.label", label), h("dd", content))),
+    )
+  );
+}
+
+/** One of `names`. They are radio buttons, so the arrow keys work. */
+export function choice(label, names, onChoose, chosen = names[0]) {
+  const group = newId();
+  const option = (name) =>
+    h(
+      "label",
+      h("input", { type: "radio", name: group, checked: name === chosen, onclick: (event) => onChoose(name, event) }),
+      name,
+    );
+  return h("div.choice", { role: "radiogroup", "aria-label": label }, names.map(option));
+}
+
+/** Links to the pages of one view. */
+export function tabs(links, current) {
+  const tab = ([name, href]) => h("a", { href, "aria-current": name === current && "page" }, name);
+  return h("div.choice", Object.entries(links).map(tab));
+}
+
+/** "101 to 200 of 350", with buttons that call `onTurn` with another page, counted from 0. */
+export function pager(page, size, total, onTurn) {
+  if (!page && total <= size) return null;
+  const [first, last] = [page * size + 1, Math.min(total, (page + 1) * size)];
+  return h(
+    "div.row.pager",
+    first <= last &&
+      h("span.muted", `${first.toLocaleString("en")} to ${last.toLocaleString("en")} of ${total.toLocaleString("en")}`),
+    h("button.small", { type: "button", disabled: !page, onclick: () => onTurn(page - 1) }, "Previous"),
+    h("button.small", { type: "button", disabled: last >= total, onclick: () => onTurn(page + 1) }, "Next"),
+  );
+}
+
+/** Goes back to the list that this page was opened from, with its filters; else to `href`. */
+export function backLink(name, href) {
+  function onclick(event) {
+    const earlier = window.navigation?.entries()[navigation.currentEntry.index - 1];
+    if (!earlier?.sameDocument || new URL(earlier.url).hash.split("?")[0] !== href) return;
+    event.preventDefault();
+    history.back();
+  }
+  return h("a.back", { href, onclick }, `← ${name}`);
+}

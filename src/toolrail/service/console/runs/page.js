@@ -1,0 +1,34 @@
+// One run: its steps with their times, who decided what, and the controls to cancel it.
+
+import { attempt, button } from "../lib/actions.js";
+import { get, url } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { moment } from "../lib/format.js";
+import { badge } from "../lib/status.js";
+import { backLink, heading } from "../lib/widgets.js";
+import { LiveRun } from "./live.js";
+
+export async function runView({ id, signal }) {
+  const page = await get(url`v1/runs/${id}`, signal);
+  const [status, outlet] = [h("span.status"), h("div")];
+  const cancel = button("Cancel run", () => attempt(cancel, outlet, () => run.cancel()));
+  const run = new LiveRun(signal, () => {
+    fill(status, badge(run.status));
+    cancel.hidden = !run.isUnderWay;
+  });
+  run.open(page);
+  const about = h(
+    "span.row",
+    status,
+    h("code", id),
+    page.caller && h("span", `for ${page.caller}`),
+    moment(page.created, { dated: true }),
+  );
+  return h(
+    "div.page",
+    backLink("Runs", "#/runs"),
+    heading("Run", about, h("div.actions", cancel)),
+    outlet,
+    run.element,
+  );
+}

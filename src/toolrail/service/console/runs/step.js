@@ -1,0 +1,96 @@
+// One call in a run's transcript: its arguments, progress, repairs, result and time.
+
+import { repairList, resultOf } from "../calls/result.js";
+import { url } from "../lib/api.js";
+import { fill, h, redrawn } from "../lib/dom.js";
+import { duration } from "../lib/format.js";
+import { isObject, parseOrKeep } from "../lib/json.js";
+import { badge } from "../lib/status.js";
+import { argumentLine, argumentList, code } from "../lib/values.js";
+import { labelled } from "../lib/widgets.js";
+
+export class CallStep {
+  #sent;
+  /** What the model was told. */
+  #result = null;
+  /** What the journal knows, which may be newer: a write can end after its run. */
+  #record = null;
+  /** Its status while it has neither. */
+  #status = "running";
+  #children = [];
+  #state = h("span.row");
+  #body = h("div.body");
+  #draw = redrawn(this.#body, () => this.#content());
+
+  constructor({ name, arguments: sent }) {
+    this.#sent = typeof sent === "string" ? parseOrKeep(sent) : sent;
+    this.element = h(
+      "details.card.call",
+      h("summary", h("code", name), argumentLine(this.#sent), this.#state),
+      this.#body,
+    );
+    this.#update();
+  }
+
+  report({ message, done, total }) {
+    const bar = total && h("progress", { value: done ?? 0, max: total });
+    fill(this.#state, h("small.muted", message), bar, badge("running"));
+  }
+
+  finish(result) {
+    this.#result = result;
+    this.element.open = true;
+    this.#update();
+  }
+
+  halt(isPaused) {
+    this.#status = isPaused ? "waiting" : "no result";
+    if (!this.#result) this.#update();
+  }
+
+  showRecord(record) {
+    this.#record = record;
+    this.#update();
+  }
+
+  /** Takes the recorded calls of a script, or of an agent that is used as a tool. */
+  showChildren(calls) {
+    const groups = Map.groupBy(calls, ({ name, outcome }) => `${outcome.status} ${name}`).values();
+    this.#children = [...groups].map((group) => [group[0].name, group[0].outcome.status, group.length]);
+    this.#update();
+  }
+
+  #update() {
+    const [result, outcome] = [this.#result, this.#record?.outcome];
+    const isRecordNewer = outcome && (!result || result.error);
+    const status = isRecordNewer ? outcome.status : result ? statusOf(result) : this.#status;
+    const time = result && result.seconds > 0 && h("small.muted.time", duration(result.seconds));
+    fill(this.#state, time, result?.repairs.length && badge("repaired"), badge(status));
+    this.#draw(Boolean(result), this.#record, this.#children);
+  }
+
+  #content() {
+    const [result, record] = [this.#result, this.#record];
+    const link = record && h("small", h("a", { href: url`#/calls/${record.call_key}` }, "Details"));
+    const isEdited = record?.decisions.some((decision) => decision.type === "edited");
+    const edited = isEdited && labelled("As a person changed them", argumentList(record.arguments));
+    const child = ([name, status, count]) => h("div.row", h("code", `${count} × ${name}`), badge(status));
+    const children = this.#children.length && labelled("Its calls", this.#children.map(child));
+    const given = h("div.stack", argumentsOf(this.#sent), edited, children, result && repairList(result.repairs), link);
+    if (!result) return given;
+    if (!result.error) return [given, labelled("Result", resultOf(result.output, result.media))];
+    if (!record) return [given, labelled("Error", h("p.notice.bad", result.error.message))];
+    const told = h("details.muted", h("summary", "What the model was told"), h("p.prose", result.error.message));
+    return [given, labelled("Outcome", h("p.outcome", record.outcome.text), told)];
+  }
+}
+
+const statusOf = ({ error }) =>
+  !error ? "succeeded" : error.denied ? "denied" : error.outcome_unknown ? "unknown" : "failed";
+
+/** A script is easier to read as lines than as a JSON string. */
+function argumentsOf(sent) {
+  if (!isObject(sent) || typeof sent.code !== "string") return labelled("Arguments", argumentList(sent));
+  const { code: script, ...others } = sent;
+  return [labelled("Code", code(script)), Object.keys(others).length && labelled("Arguments", argumentList(others))];
+}

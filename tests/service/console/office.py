@@ -1,0 +1,110 @@
+"""A back office with a login of its own, which serves the desk's tools and some more under /ops/tools.
+
+The cookie `login=NAME@TENANT` says who is calling. Each test has its own tenant, and so its own inbox and budgets.
+"""
+
+import sys
+from decimal import Decimal
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.responses import RedirectResponse
+
+from tests.service import desk
+from tests.service.desk import Clerk, note, released
+from toolrail import Agent, Approval, Budget, Later, ToolError, ToolExecutor, tool
+from toolrail.service import Caller, create_app, read_keys
+from toolrail.service.server import listen, url_of
+
+RIGHTS = {
+    "ann": {},
+    "bob": {"approve": True},
+    "cat": {"approve": True, "tools": []},
+    "dan": {"admin": True},
+    "eve": {"rate_limit": "6/hour"},
+}
+
+
+@tool(
+    approve=Approval(expires=7_500, editable=["cents"]),
+    budget=Budget("cents", 500_000, by="tenant"),
+    describe=lambda arguments: f"Credit {arguments['cents'] / 100:.2f} EUR for {arguments['memo']}",
+)
+def credit(memo: str, cents: int) -> str:
+    """Credit a customer's account."""
+    if memo == "closed":
+        raise ToolError("That account is closed.")
+    note(f"credit {memo} {cents}")
+    return f"credited {cents}"
+
+
+@tool(approve=Approval(people=2, not_caller=True, editable=["memo"]))
+def payout(memo: str) -> str:
+    """Pay a supplier, once two people agree."""
+    note(f"payout {memo}")
+    return "paid out"
+
+
+@tool(approve=True)
+async def wire(gate: str) -> str:
+    """An approved write that lasts until the file `gate` exists."""
+    note(f"wire {gate}")
+    await released(gate)
+    return "wired"
+
+
+@tool(approve=True)
+def collect(memo: str) -> str:
+    """An approved write that breaks after its effect."""
+    note(f"collect {memo}")
+    raise ConnectionError
+
+
+@tool(effect="read")
+def count_stock(item: str) -> int | Later:
+    """Ask the warehouse to count."""
+    return Later()
+
+
+@tool(effect="read")
+def label(text: str, tags: list[str], remark: str | None = "none", price: Decimal | None = None) -> dict:
+    """Print a label."""
+    return {"text": text, "tags": tags, "remark": remark, "price": price}
+
+
+@tool(effect="read")
+def weights() -> list[float]:
+    """List the weights on sale."""
+    return [1.0, 2.5, 1e-07]
+
+
+def who_is_it(request):
+    name, _, tenant = request.cookies.get("login", "").partition("@")
+    return Caller(name, tenant=tenant, **RIGHTS[name]) if name in RIGHTS else None
+
+
+def with_proxy(app):
+    """Send a browser whose login has lapsed to the login page, as a proxy does."""
+
+    async def proxy(scope, receive, send):
+        is_lapsed = (b"cookie", b"login=lapsed") in scope.get("headers", ()) and scope["path"] != "/login"
+        await (RedirectResponse("/login") if is_lapsed else app)(scope, receive, send)
+
+    return proxy
+
+
+def make_app():
+    names = "add", "echo", "quote", "picture", "pay", "refund", "transfer", "lose"
+    own = [credit, payout, wire, collect, count_stock, label, weights]
+    executor = ToolExecutor([*(getattr(desk, name) for name in names), *own], deps={"tenant": "house"})
+    tools = create_app(Agent(Clerk(), executor), keys=read_keys("keys.toml"), authenticate=who_is_it)
+    office = FastAPI(lifespan=lambda _: tools.router.lifespan_context(tools))
+    office.mount("/ops/tools", tools)
+    office.get("/login")(lambda: "Log in to the office")
+    return with_proxy(office)
+
+
+if __name__ == "__main__":
+    with listen("127.0.0.1", int(sys.argv[1])) as listener:
+        print(f"{url_of(listener)}/ops/tools", flush=True)
+        uvicorn.Server(uvicorn.Config(make_app(), log_level="warning")).run([listener])

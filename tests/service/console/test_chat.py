@@ -1,0 +1,166 @@
+"""Chat, and a run's live state."""
+
+from playwright.sync_api import expect
+
+from tests.engines import free_port
+from tests.service.console.pages import Office, button, card, field, go_to, press, say
+from tests.support import eventually
+
+
+def endings(page):
+    return page.locator(".end .badge")
+
+
+def waiting_key(client):
+    return eventually(lambda: client.get("/v1/pending").json()["pending"])[0]["key"]
+
+
+def test_a_turn_shows_its_calls_and_what_it_spent_and_the_next_follows_on(visit):
+    page = visit("ann", "chat")
+    say(page, "add {'a': 20, 'b': 22}")
+    expect(page.locator(".call .result")).to_have_text("42")
+    expect(page.locator(".call .repairs")).to_have_text("read Python literals")
+    expect(page.locator(".call .time")).to_contain_text("s")
+    expect(page.locator(".end")).to_contain_text("10 tokens")
+    say(page, "thanks")
+    expect(page.locator(".model").last).to_contain_text("22} | thanks")
+
+
+def test_conversations_are_listed_and_kept_across_a_reload(visit, api):
+    for number in range(12):
+        api("ann").chat(f"message {number}", conversation="old/one")
+    page = visit("ann", "chat")
+    say(page, "a new one")
+    expect(endings(page)).to_have_text(["completed"])
+    field(page, "Message").fill("half a thought")
+    page.reload()
+    expect(page.locator(".user p")).to_have_text(["a new one"])
+    expect(field(page, "Message")).to_have_value("half a thought")
+    expect(page.locator(".side-list .line")).to_have_text(["a new one", "message 0"])
+    page.get_by_role("link", name="message 0").click()
+    expect(page.locator(".user p")).to_have_count(10)
+    press(page, "Show earlier messages")
+    expect(page.locator(".user p")).to_have_text([f"message {number}" for number in range(12)])
+    api("ann").chat("from another tab", conversation="old/one")
+    expect(page.locator(".user p").last).to_have_text("from another tab")
+    press(page, "New chat")
+    expect(page.get_by_text("Ask for something")).to_be_visible()
+
+
+def test_attachments_reach_the_model(visit):
+    page = visit("ann", "chat")
+    files = [{"name": name, "mimeType": "text/csv", "buffer": b"order,cents\n7,100"} for name in ("a.csv", "b.csv")]
+    page.locator("[type=file]").set_input_files(files)
+    press(page, "Remove a.csv")
+    say(page, "files")
+    expect(page.locator(".model")).to_contain_text("b.csv")
+    expect(page.locator(".composer .chip")).to_have_count(0)
+    page.reload()
+    expect(page.locator(".user .chip")).to_have_text(["b.csv"])
+
+
+def test_a_message_whose_answer_is_lost_starts_one_run(visit, api, office, network, tenant):
+    page = visit("ann", "chat", at=network)
+    network.lose_answer_to = "POST"
+    say(page, f'pay {{"memo": "{tenant}"}}')
+    expect(endings(page)).to_have_text(["completed"])
+    expect(field(page, "Message")).to_have_value("")
+    assert (len(api("ann").get("/v1/runs").json()["runs"]), office.count(f"pay {tenant}")) == (1, 1)
+
+
+def test_a_message_that_never_arrived_stays_in_the_field(visit, network):
+    page = visit("ann", "chat", at=network)
+    expect(field(page, "Message")).to_be_visible()
+    network.go_down()
+    say(page, "hello")
+    expect(page.get_by_role("alert")).to_contain_text("send it again")
+    network.come_back()
+    press(page, "Send")
+    expect(page.locator(".model")).to_contain_text("Heard hello")
+
+
+def test_calls_are_decided_in_place(visit, office, tenant):
+    page = visit("bob", "chat")
+    say(page, f'refund {{"memo": "{tenant}"}}\nrefund {{"memo": "unfair"}}')
+    press(card(page, tenant), "Approve")
+    card(page, "unfair").get_by_label("Reason").fill("Once is enough.")
+    page.keyboard.press("Enter")
+    expect(page.locator(".model").last).to_contain_text("Once is enough.")
+    assert (office.count(f"refund {tenant}"), office.count("refund unfair")) == (1, 0)
+
+    page.locator(".end").get_by_role("link", name="Open run").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Run")
+    expect(page.locator(".call .badge")).to_have_text(["succeeded", "denied"])
+    expect(page.locator(".history p")).to_have_text(["bob approved", "bob denied: Once is enough."])
+    expect(page.locator(".rail > :is(.user, .model, .tool, .end):not(:has(.when time))")).to_have_count(0)
+
+
+def test_a_slow_write_that_another_approves_shows_live_and_past_a_cancel(visit, api, office, tenant):
+    page = visit("ann", "chat")
+    say(page, f'wire {{"gate": "{tenant}"}}')
+    expect(page.locator(".call .badge")).to_have_text("waiting")
+    api("cat").post(f"/v1/calls/{waiting_key(api('cat'))}/approve")
+    expect(page.locator(".call .badge")).to_have_text("running")
+    expect(page.get_by_text("Working…")).to_be_visible()
+    press(page, "Cancel run")
+    expect(endings(page)).to_have_text(["cancelled"])
+    office.release(tenant)
+    expect(page.locator(".call .badge")).to_have_text("succeeded")
+    expect(card(page).locator(".outcome")).to_have_text("It succeeded.")
+    assert office.count(f"wire {tenant}") == 1
+
+
+def test_an_approved_call_that_is_cancelled_says_so(visit, office, tenant):
+    page = visit("bob", "chat")
+    say(page, f'wire {{"gate": "{tenant}"}}\nrefund {{"memo": "{tenant}"}}')
+    press(card(page, "wire"), "Approve")
+    eventually(lambda: office.count(f"wire {tenant}"))
+    press(card(page, "refund"), "Approve")
+    expect(card(page, "refund").locator(".badge")).to_have_text("approved")
+    press(page, "Cancel run")
+    expect(card(page, "refund").locator(".outcome")).to_have_text("It was cancelled, and did not run.")
+    office.release(tenant)
+    expect(card(page, "wire").locator(".outcome")).to_have_text("It succeeded.")
+    assert office.count(f"refund {tenant}") == 0
+
+
+def test_a_failed_run_is_resumed_here_or_by_another(visit, api, office, tenant):
+    page = visit("ann", "chat")
+    say(page, f"fail {tenant}")
+    expect(endings(page)).to_have_text(["failed"])
+    press(page, "Resume")
+    expect(endings(page)).to_have_text(["failed", "failed"])
+    office.release(tenant)
+    (run,) = api("dan").get("/v1/runs").json()["runs"]
+    api("dan").post(f"/v1/runs/{run['run_id']}/resume")
+    expect(endings(page)).to_have_text(["failed", "failed", "completed"])
+    expect(button(page, "Resume")).to_be_hidden()
+
+
+def test_asking_again_retires_the_failed_turn(visit, api, tenant):
+    page = visit("ann", "chat")
+    say(page, f"fail {tenant}")
+    expect(button(page, "Resume")).to_be_visible()
+    say(page, "again")
+    expect(endings(page).last).to_have_text("completed")
+    expect(button(page, "Resume")).to_be_hidden()
+    go_to(page, "Runs")
+    page.get_by_role("link", name="fail").click()
+    expect(page.locator(".status")).to_have_text("cancelled")
+    expect(button(page, "Resume")).to_be_hidden()
+
+
+def test_chat_follows_its_run_through_a_restart(visit, tmp_path):
+    port = str(free_port())
+    with Office(tmp_path, port=port) as first:
+        page = visit(None, at=first)
+        page.goto(f"{first.url}/#key=ann-key")
+        go_to(page, "Chat")
+        say(page, "think again")
+        expect(page.get_by_text("Working…")).to_be_visible()
+    expect(page.locator("#offline")).to_be_visible()
+    with Office(tmp_path, port=port) as second:
+        second.release("again")
+        expect(page.locator(".rail > li:visible")).to_contain_text(["think again", "Thought.", "completed"])
+        page.reload()
+        expect(page.locator(".rail > li:visible")).to_have_count(3)

@@ -1,0 +1,110 @@
+"""Finding a tool, and its form."""
+
+import json
+
+from playwright.sync_api import expect
+
+from tests.service.console.pages import button, choose, field, go_to, press
+
+
+def run(page):
+    with page.expect_response("**/execute"):
+        press(page, "Run")
+    return json.loads(page.locator(".result").inner_text())
+
+
+def switch(page, name, value):
+    page.locator(".parameter", has=field(page, name)).get_by_role("button", name=value, exact=True).click()
+
+
+def test_a_tool_is_found_and_tried_by_keyboard_with_every_digit(visit):
+    page = visit("ann", "tools/echo", viewport={"width": 1200, "height": 400})
+    page.locator(".tool-list a").last.scroll_into_view_if_needed()
+    page.keyboard.press("/")
+    page.keyboard.type("a")
+    expect(page.locator(".tool-list a").first).to_be_in_viewport()
+    page.keyboard.type("dd numbers\n")
+    expect(page.get_by_role("heading", level=1)).to_have_text("add")
+    field(page, "a").fill("9007199254740992")
+    page.keyboard.press("Tab")
+    page.keyboard.type("x\n")
+    expect(page.get_by_role("alert")).to_contain_text("b: expected")
+    page.keyboard.press("Backspace")
+    page.keyboard.type("1\n")
+    expect(page.locator(".result")).to_have_text("9007199254740993")
+    expect(page.locator(".result")).to_be_in_viewport()
+
+
+def test_the_form_follows_the_schema(visit):
+    page = visit("ann", "tools/quote")
+    field(page, "city").fill('Den "Haag"')
+    field(page, "speed").select_option("fast")
+    field(page, "insured").select_option("false")
+    for tag in "glass", "dropped", "7":
+        press(page, "Add item")
+        page.keyboard.type(tag)
+    button(page, "Remove").nth(1).click()
+    to = {"city": 'Den "Haag"', "floor": None}
+    assert run(page) == {"to": to, "speed": "fast", "tags": ["glass", "7"], "insured": False, "weight": 1}
+    page.get_by_role("radio", name="anthropic").check()
+    expect(page.locator(".definition")).to_contain_text('"input_schema"')
+    expect(page.get_by_text("undocumented-parameter").first).to_be_visible()
+
+
+def test_a_blank_field_is_missing_and_empty_values_can_be_sent(visit):
+    page = visit("ann", "tools/label")
+    press(page, "Run")
+    for name in "text", "tags":
+        expect(page.get_by_role("alert")).to_contain_text(f"{name}: required, but missing")
+    for name, value in {"text": '""', "tags": "[]", "remark": "null"}.items():
+        switch(page, name, value)
+    assert run(page) == {"text": "", "tags": [], "remark": None, "price": None}
+    switch(page, "remark", "null")
+    assert run(page)["remark"] == "none"
+
+
+def test_edits_survive_a_switch_another_view_and_a_reload(visit):
+    page = visit("ann", "tools/label")
+    field(page, "text").fill("one")
+    page.get_by_role("radio", name="JSON").check()
+    text = field(page, "Arguments as JSON")
+    assert json.loads(text.input_value()) == {"text": "one"}
+    edited = '{"text":"two\\r\\n","tags":["a",""],"remark":null,"price":10.50,"typo":[1.0]}'
+    text.fill(edited)
+    page.get_by_role("radio", name="Form").check()
+    expect(field(page, "price")).to_have_value("10.50")
+    go_to(page, "Runs")
+    go_to(page, "Tools")
+    expect(field(page, "typo")).to_have_value("[1.0]")
+    page.reload()
+    page.get_by_role("radio", name="JSON").check()
+    assert "".join(text.input_value().split()) == edited
+
+
+def test_text_that_the_form_cannot_show_is_kept_and_can_be_run(visit):
+    page = visit("ann", "tools/add")
+    page.get_by_role("radio", name="JSON").check()
+    field(page, "Arguments as JSON").fill("{'a': 1, 'b': 2}")
+    page.get_by_role("radio", name="Form").click()
+    expect(page.get_by_role("radio", name="JSON")).to_be_checked()
+    field(page, "Arguments as JSON").press("Control+Enter")
+    expect(page.locator(".repairs")).to_have_text("read Python literals")
+
+
+def test_enter_runs_from_a_text_field_and_shift_enter_breaks_the_line(visit):
+    page = visit("ann", "tools/echo")
+    field(page, "text").fill("one")
+    page.keyboard.press("Shift+Enter")
+    page.keyboard.type("two\n")
+    assert page.locator(".result pre").text_content() == "one\ntwo"
+
+
+def test_numbers_are_shown_as_they_came_and_an_image_as_an_image(visit, api):
+    page = visit("ann", "tools/weights")
+    press(page, "Run")
+    shown = "".join(page.locator(".result").inner_text().split())
+    assert shown.startswith("[1.0,2.5,")
+    assert shown in api("ann").execute("weights").text.replace(" ", "")
+    choose(page, "picture")
+    press(page, "Run")
+    expect(page.locator(".result img")).to_have_js_property("naturalWidth", 9)
