@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -16,7 +16,7 @@ from toolrail.formats.definitions import check_count
 from toolrail.formats.history import wire_name
 from toolrail.formats.wire import Piece, plain
 from toolrail.messages import Source
-from toolrail.models.base import Request
+from toolrail.models.base import Connection, Request
 from toolrail.models.clients import PerLoop, call, chunks_of, whole_answer
 from toolrail.models.failures import as_provider_error
 from toolrail.models.relay import Relay
@@ -26,17 +26,6 @@ from toolrail.replies import Reply
 from toolrail.spec import JsonObject
 
 _LOWEST_DEFAULT_CAP = 256
-
-
-@dataclass(frozen=True, slots=True)
-class Connection:
-    """`make_model` explains these."""
-
-    client: Any
-    base_url: str | None
-    api_key: str | None = field(repr=False)
-    settings: Mapping[str, Any] = field(repr=False)
-    max_retries: int
 
 
 class Adapter(ABC):

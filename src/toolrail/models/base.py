@@ -29,6 +29,17 @@ class Request:
     """Whether to ask the provider to cache the prompt, where it has to be asked."""
 
 
+@dataclass(frozen=True, slots=True)
+class Connection:
+    """How a built-in model is reached. `make_model` explains the fields."""
+
+    client: Any
+    base_url: str | None
+    api_key: str | None = field(repr=False)
+    settings: Mapping[str, Any] = field(repr=False)
+    max_retries: int
+
+
 @runtime_checkable
 class Model(Protocol):
     """Anything that answers a request with a turn."""

@@ -6,8 +6,7 @@ from typing import Any
 
 from toolrail.checks import require
 from toolrail.errors import UsageError
-from toolrail.models.adapter import Connection
-from toolrail.models.base import Model
+from toolrail.models.base import Connection, Model
 from toolrail.models.retries import MAX_RETRIES
 
 _ADAPTERS = {

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
 from time import time
 from typing import Any
 
@@ -48,6 +47,8 @@ def provider_error(error: Exception, model: str) -> ProviderError:
 
 
 def _retry_after(headers: Any, said: str) -> float | None:
+    from email.utils import parsedate_to_datetime
+
     with suppress(TypeError, ValueError):
         return float(headers.get("retry-after-ms")) / 1000
     with suppress(TypeError, ValueError):

@@ -10,8 +10,8 @@ from pydantic_core import to_json
 from toolrail.extras import needs_extra
 from toolrail.formats import definitions, encode
 from toolrail.formats.wire import present
-from toolrail.models.adapter import Adapter, Connection
-from toolrail.models.base import Request
+from toolrail.models.adapter import Adapter
+from toolrail.models.base import Connection, Request
 from toolrail.models.openai import ChatModel
 from toolrail.models.settings import renamed, with_settings
 from toolrail.spec import JsonObject
