@@ -61,6 +61,16 @@ def test_what_is_no_model_is_refused(models):
         Fallback(*models)
 
 
+def test_another_address_keeps_a_models_settings_and_not_its_key():
+    with Loopback(["Hi."]) as server:
+        agent = Agent(model_on("anthropic", server, "for-the-first", settings={"max_tokens": 9}))
+        agent.replace(base_url=server.url).run("Hi.")
+        with pytest.raises(UsageError, match="base_url"):
+            Agent(Fallback(agent.settings.model)).replace(base_url=server.url)
+    assert server.requests[0].body["max_tokens"] == 9
+    assert "for-the-first" not in str(server.requests[0].headers)
+
+
 def test_a_reply_names_the_model_that_answered_and_no_secret_of_its_address():
     with Loopback(["Hi."]) as server:
         server.url = server.url.replace("//", "//user:secret@")

@@ -24,7 +24,7 @@ from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.undo import UndoReport
 from toolrail.models.base import Model, name_of
-from toolrail.models.catalog import as_model
+from toolrail.models.catalog import as_model, at_address
 from toolrail.runtime import streams
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.runtime.streams import Channel
@@ -116,9 +116,11 @@ class Agent(Generic[T]):
         """The same agent on another model, or with another executor."""
         new = copy(self)
         new.settings = replace(self.settings, executor=executor or self.executor)
-        if model is not None or base_url is not None:
-            made = as_model(model or self.settings.model_name, base_url=base_url)
+        if model is not None:
+            made = as_model(model, base_url=base_url)
             new.settings = replace(new.settings, model=made, model_name=name_of(made))
+        elif base_url is not None:
+            new.settings = replace(new.settings, model=at_address(self.settings.model, base_url))
         return new
 
     def as_tool(

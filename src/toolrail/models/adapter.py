@@ -39,11 +39,11 @@ class Adapter(ABC):
 
     def __init__(self, name: str, connection: Connection) -> None:
         self.name = name
-        self.model_name = f"{self.provider}:{name}"
+        self.full_name = f"{self.provider}:{name}"
         self.users_client = connection.client
         self.base_url = connection.base_url or None
         self._api_key = connection.api_key or None
-        self._connection = connection
+        self.connection = connection
         self._clients = PerLoop()
         self._lessons = Lessons(self.workarounds)
 
@@ -73,8 +73,8 @@ class Adapter(ABC):
     async def respond(self, request: Request) -> Reply:
         if self.vendor_hosts and self.users_client is None and not self.is_elsewhere:
             check_count(len(request.tools), self.format)
-        if self._connection.settings:
-            request = replace(request, settings={**request.settings, **self._connection.settings})
+        if self.connection.settings:
+            request = replace(request, settings={**request.settings, **self.connection.settings})
         draft, relay, retries = Draft(request, self.body, self._lessons), Relay(request), 0
         while True:
             ours_to_retry = self.users_client is None  # Until an answer begins, the user's client has its own policy.
@@ -89,7 +89,7 @@ class Adapter(ABC):
                     return replace(turn, source=self._source({}, self.users_client))
                 if draft.revise(error):
                     continue
-                if not (ours_to_retry and await wait_to_retry(error, retries, self._connection.max_retries)):
+                if not (ours_to_retry and await wait_to_retry(error, retries, self.connection.max_retries)):
                     raise
                 retries += 1
             else:

@@ -48,5 +48,5 @@ class Model(Protocol):
 
 
 def name_of(model: Model) -> str:
-    """`"provider:name"`, for a model that has a `model_name`."""
-    return getattr(model, "model_name", f"custom:{type(model).__name__}")
+    """`"provider:name"`, for a model that has a `full_name`."""
+    return getattr(model, "full_name", f"custom:{type(model).__name__}")

@@ -44,11 +44,22 @@ def make_model(
         raise UsageError("A client has its own address and key: give client=, or base_url= and api_key=, not both.")
     if base_url and not base_url.lower().startswith(("http://", "https://")):
         raise UsageError("base_url must start with http:// or https://.")
+    require(isinstance(settings, Mapping | None), "settings is a mapping of the provider's request fields")
     require(max_retries >= 0, "max_retries must be 0 or more")
     connection = Connection(client, base_url, api_key, dict(settings or {}), max_retries)
     module, adapter = _ADAPTERS[provider]
     made: Model = getattr(import_module(f"toolrail.models.{module}"), adapter)(model, connection)
     return made
+
+
+def at_address(model: Model, base_url: str) -> Model:
+    """The same built-in model, with its settings, on another server. Its key and its client stay behind."""
+    from toolrail.models.adapter import Adapter
+
+    if not isinstance(model, Adapter):
+        raise UsageError('base_url goes with a model named "provider:name".')
+    old = model.connection
+    return make_model(model.full_name, base_url=base_url, settings=old.settings, max_retries=old.max_retries)
 
 
 def as_model(model: str | Model, **connection: Any) -> Model:

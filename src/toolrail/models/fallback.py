@@ -26,7 +26,7 @@ class Fallback:
         require(models, "Fallback needs at least one model")
         require(cooldown >= 0, "cooldown must be 0 or more")
         self.models = tuple(map(as_model, models))
-        self.model_name = ", then ".join(map(name_of, self.models))
+        self.full_name = ", then ".join(map(name_of, self.models))
         self._cooldown = cooldown
         self._down_until = [0.0] * len(models)
 

@@ -57,7 +57,7 @@ class RecordingModel(RaisesAssertions):
 
     def __init__(self, model: str | Model, path: str | PathLike[str], **connection: Any) -> None:
         self._model = as_model(model, **connection)
-        self.model_name = name_of(self._model)
+        self.full_name = name_of(self._model)
         self._path = Path(path)
         self._setups: list[JsonObject] = []
         self._turns: list[JsonObject] = []
@@ -68,7 +68,7 @@ class RecordingModel(RaisesAssertions):
         if setup not in self._setups:
             self._setups.append(setup)
         self._turns.append(place | {"setup": self._setups.index(setup), "reply": asdict(reply)})
-        content = {"version": VERSION, "model": self.model_name, "setups": self._setups, "turns": self._turns}
+        content = {"version": VERSION, "model": self.full_name, "setups": self._setups, "turns": self._turns}
         draft = self._path.with_name(f"{self._path.name}.part")
         draft.write_text(f"{json.dumps(content, indent=2, default=dict)}\n")
         draft.replace(self._path)
