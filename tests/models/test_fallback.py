@@ -3,10 +3,11 @@ from decimal import Decimal
 import pytest
 
 from tests.models.asking import Listener, model_on, respond
-from tests.models.test_conversations import Bank, script
+from tests.models.test_conversations import Bank
 from tests.models.test_retries import failure
 from tests.providers.loopback import Loopback
 from tests.providers.replies import Say
+from tests.support import call
 from toolrail import Agent, Fallback, ProviderError, Usage, UsageError
 from toolrail.messages import Source
 from toolrail.models.prices import cost_of
@@ -14,12 +15,12 @@ from toolrail.testing import ScriptedModel
 
 
 def test_a_run_goes_on_with_another_provider_and_its_own_settings():
-    bank, (calls, answer) = Bank(), script()
+    bank, calls, answer = Bank(), Say(calls=[call("pay", cents=5)], reasoning="Hm."), "Paid."
     with Loopback([calls, *[failure(529)] * 3]) as first, Loopback([answer]) as second:
         claude = model_on("anthropic", first, settings={"thinking": {"type": "adaptive"}})
         gpt = model_on("openai", second, settings={"store": False, "max_tokens": 9})
         run = Agent(Fallback(claude, gpt), bank.tools, settings={"max_tokens": 500}).run("Pay.")
-    assert (run.output, bank.paid) == (answer, [5, 7])
+    assert (run.output, bank.paid) == (answer, [5])
     assert {"thinking": {"type": "adaptive"}, "max_tokens": 500}.items() <= first.requests[0].body.items()
     assert {"store": False, "max_output_tokens": 9}.items() <= second.requests[0].body.items()
     assert "thinking" not in second.requests[0].body
