@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolrail.agent.run import WHY, Event, Run, RunEnded
+from toolrail.cli.plans import describe_plan
 from toolrail.cli.target import load_target, require_agent
 from toolrail.cli.terminal import ask_approval, describe_result, describe_wait, note, one_line, printable
 from toolrail.errors import ProviderError
@@ -84,6 +85,8 @@ def _show_end(run: Run[Any]) -> None:
         print(printable(as_json(run.output)))
     for pending in run.pending:
         note(describe_wait(pending))
+    if run.plan:
+        note("\n".join(describe_plan(run.plan)))
 
 
 def _read_prompt() -> str | None:

@@ -1,6 +1,8 @@
 """The commands of `toolrail runs` that answer a pending call."""
 
 import shlex
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
@@ -11,6 +13,7 @@ from jiter import from_json
 from toolrail.calls import Decision, Happened, NotHappened
 from toolrail.checks import require
 from toolrail.cli.journals import JOURNAL, open_journal
+from toolrail.cli.plans import replies_to_plan
 from toolrail.cli.target import executor_of, load_target
 from toolrail.cli.temporal_options import TemporalOptions
 from toolrail.cli.terminal import one_line
@@ -41,22 +44,29 @@ _DEFAULT = Desk()
 
 
 def approve(
-    key: str, /, *, arguments: str | None = None, desk: Desk = _DEFAULT, temporal: TemporalOptions | None = None
+    key: str,
+    /,
+    *,
+    arguments: str | None = None,
+    but: Annotated[list[str] | None, Parameter(name="--except", negative="")] = None,
+    desk: Desk = _DEFAULT,
+    temporal: TemporalOptions | None = None,
 ) -> int:
-    """Let a waiting call run when it is resumed.
+    """Let a waiting call, or all the calls of a plan, run when it is resumed.
 
     Args:
-        key: The pending call's key.
+        key: The pending call's key, or the plan's.
+        but: The key of a call of the plan to deny. It can be given several times.
         arguments: New values for its editable parameters, as a JSON object. It needs --target.
     """
     require(arguments is None or desk.target, "--arguments needs --target, so that they can be checked")
     changes = None if arguments is None else _json("--arguments", arguments)
     require(arguments is None or isinstance(changes, dict), "--arguments must be a JSON object")
-    return _record(Approve(key, changes), "approved", desk, temporal)
+    return _record(Approve(key, changes), "approved", desk, temporal, but or ())
 
 
 def deny(key: str, /, *, reason: str = "", desk: Desk = _DEFAULT, temporal: TemporalOptions | None = None) -> int:
-    """Refuse a waiting call. The model is given the reason."""
+    """Refuse a waiting call, or all the calls of a plan. The model is given the reason."""
     return _record(Deny(key, reason), "denied", desk, temporal)
 
 
@@ -98,20 +108,27 @@ def answer(key: str, value: str, /, *, desk: Desk = _DEFAULT, temporal: Temporal
     return _record(Answer(key, _json("The value", value)), None, desk, temporal)
 
 
-def _record(reply: Reply, harmless_if: str | None, desk: Desk, temporal: TemporalOptions | None) -> int:
+def _record(
+    reply: Reply, harmless_if: str | None, desk: Desk, temporal: TemporalOptions | None, denied: Collection[str] = ()
+) -> int:
     """Exit with 0 if the answer took hold, or if the same one stood already."""
     executor = executor_of(load_target(desk.target)) if desk.target else None
     own = executor.journal if executor and not desk.journal else None
     journal = own or open_journal(desk.journal or DEFAULT_PATH)
-    (decision,) = decide(journal, [reply], by=desk.by, settings=executor.settings if executor else None)
-    record = find(journal, reply.key)
-    print(one_line(f"{'' if decision.applied else 'Nothing changed: '}{decision.key} {_standing(decision)}.", None))
-    if decision.applied and record.run_id and decision.status != "waiting":
+    of_plan = replies_to_plan(journal, reply, denied)
+    require(of_plan or not denied, "--except goes with a plan")
+    replies = of_plan or [reply]
+    decisions = decide(journal, replies, by=desk.by, settings=executor.settings if executor else None)
+    record = find(journal, replies[0].key)
+    for (applied, standing), count in Counter((each.applied, _standing(each)) for each in decisions).items():
+        what = f"{count:,} x a call of the plan" if of_plan else decisions[0].key
+        print(one_line(f"{'' if applied else 'Nothing changed: '}{what} {standing}.", None))
+    if record.run_id and any(each.applied and each.status != "waiting" for each in decisions):
         if runs := temporal and temporal.runs():
             start_in_background(runs.wake(record.run_id)).result()
         else:
             print(one_line(f"To resume: toolrail runs resume {shlex.quote(record.run_id)} TARGET", None))
-    return 0 if decision.applied or decision.status == harmless_if else 1
+    return 0 if all(each.applied or each.status == harmless_if for each in decisions) else 1
 
 
 def _standing(decision: Decision) -> str:

@@ -11,7 +11,7 @@ from toolrail.agent.state import State
 from toolrail.agent.steps import Turn
 from toolrail.agent.storage import load_state
 from toolrail.checks import require
-from toolrail.cli import chat, decide
+from toolrail.cli import chat, decide, plans
 from toolrail.cli.deps import load_deps
 from toolrail.cli.journals import JOURNAL, Location, open_journal
 from toolrail.cli.target import load_target, require_agent
@@ -20,7 +20,7 @@ from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal, PendingF
 from toolrail.rendering import as_json
 
 app = App(name="runs", help="Look at stored runs, and decide on pending calls.")
-for command in decide.approve, decide.deny, decide.settle, decide.answer:
+for command in decide.approve, decide.deny, decide.settle, decide.answer, plans.undo:
     app.command(command)
 
 _MAX_ROWS = 2**31 - 1  # The most that every database takes as a limit.
@@ -114,7 +114,13 @@ def _conversation(state: State) -> Iterator[str]:
 
 def _show_pending(journal: Journal, which: PendingFilter, limit: int | None) -> None:
     records = journal.pending(which, limit=limit)
+    found = plans.plans_among(journal, records)
+    folded = {call.key for plan in found for call in plan.pending if not which.run_id}  # `show` lists them.
     for record in records:
-        print(describe_wait(record.pending))
-    if len(records) == limit and (more := journal.count_pending(which) - len(records)):
+        if record.ticket not in folded:
+            print(describe_wait(record.pending))
+    for plan in found:
+        print(*plans.describe_plan(plan), sep="\n")
+    listed = folded.union(record.ticket for record in records)
+    if len(records) == limit and (more := journal.count_pending(which) - len(listed)):
         print(f"{more} more calls wait. A higher --limit lists them.")

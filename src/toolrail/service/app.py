@@ -43,6 +43,7 @@ from toolrail.service.routes import (
     mcp,
     runs,
     status,
+    undo,
 )
 from toolrail.service.routes.common import refuse_unknown_fields
 from toolrail.service.service import Service
@@ -119,7 +120,7 @@ def create_app(
         app.add_middleware(CORSMiddleware, allow_origins=sorted(sites.origins), **_CORS)
     for kind in Problem, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _refuse)
-    for routes in execute, catalog, chat, frontends, conversations, runs, calls, decisions, audit, status:
+    for routes in execute, catalog, chat, frontends, conversations, runs, undo, calls, decisions, audit, status:
         app.include_router(routes.router, responses=_ANY_ROUTE, dependencies=[Depends(refuse_unknown_fields)])
     app.include_router(console.router)
     app.router.routes.append(Route("/mcp", mcp.McpRoute(executor, max_body_bytes)))

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from toolrail.checks import require, require_name, require_rate
 from toolrail.errors import UsageError
+from toolrail.tools.undo import undone_tool
 
 Identity = tuple[str | None, str | None]
 """A caller's name and tenant. Two tenants may each have a caller of one name."""
@@ -83,7 +84,7 @@ class Caller:
 
     def may_decide(self, tool: str) -> bool:
         """Tell whether they may decide their own tenant's calls of a tool."""
-        return self.admin or (self.approve if isinstance(self.approve, bool) else tool in self.approve)
+        return self.admin or (self.approve if isinstance(self.approve, bool) else undone_tool(tool) in self.approve)
 
     def may_decide_call(self, call: OwnedCall) -> bool:
         return self._reaches(call) and self.may_decide(call.name)

@@ -41,7 +41,9 @@ def outcome_of(record: CallRecord, now: float, needs_filter: bool) -> Outcome:
             people = (record.terms or Terms()).people
             votes = f" {len(record.votes)} of {people} people have approved it." if people > 1 else ""
             return Outcome("waiting", f"It waits for approval.{votes}")
-        case "new" | "ready":
+        case "new":
+            return Outcome("cancelled", "Its script did not come to it, so it did not run.")
+        case "ready":
             return Outcome("approved", "It may run, and has not started yet.")
         case "running" | "delegated":
             return Outcome("running", "It is under way.")

@@ -149,8 +149,18 @@ class Service:
         match await in_thread(partial(self._outermost, record)):
             case RunRecord(status="running" | "paused") as run if self.driver:
                 self.driver.wake(run)
+            case RunRecord() as run if record.is_undo and self.agent:
+                await self._resume_undo(self.agent, run, record)
             case CallRecord(state="ready" | "delegated") as call:
                 self.calls.resume(call)
+
+    async def _resume_undo(self, agent: Agent[object], run: RunRecord, undo: CallRecord) -> None:
+        """Go on with the undo of a whole run, in the name of whoever ordered it."""
+        first = await in_thread(partial(self.journal.call, CallKey(undo.parent or "").undo(1)))
+        order = first.verdicts[0] if first and first.terms and first.verdicts else None
+        owner = await self.callers.find(run.caller, run.tenant)
+        if order and (owner or run.caller is None):
+            await agent.aundo(run.id, by=order.by, deps=owner.dependencies if owner else None)
 
     def _outermost(self, record: CallRecord) -> RunRecord | CallRecord | None:
         """An agent as a tool resumes with the call that started it, and never on its own."""

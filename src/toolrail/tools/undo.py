@@ -27,6 +27,11 @@ def undo_name(tool_name: str) -> str:
     return f"{tool_name}.undo"
 
 
+def undone_tool(name: str) -> str:
+    """Name the tool that an undo belongs to, whose rights it has. Any other name stays as it is."""
+    return name.removesuffix(undo_name(""))
+
+
 def hidden_of(undo: Callable[..., object]) -> Hidden:
     return Hidden(*hidden_parameters(undo)[:2])
 

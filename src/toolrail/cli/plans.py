@@ -1,0 +1,92 @@
+"""A script's plan as one thing in `toolrail runs`, and `runs undo`."""
+
+import hashlib
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from toolrail.agent.agent import Agent
+from toolrail.cli.deps import load_deps
+from toolrail.cli.journals import JOURNAL, open_journal
+from toolrail.cli.target import executor_of, load_target
+from toolrail.cli.terminal import describe_wait, in_full, one_line
+from toolrail.errors import UsageError
+from toolrail.execution.decisions import Approve, Deny, Reply
+from toolrail.execution.plans import Plan, plan_of, plan_of_run
+from toolrail.journal.records import CallRecord
+from toolrail.journal.store import DEFAULT_PATH, Journal
+from toolrail.testing import ScriptedModel
+
+_MARK = "+plan-"
+
+
+def undo(
+    run_id: str,
+    target: str,
+    /,
+    *,
+    by: Annotated[str | None, Parameter(env_var="TOOLRAIL_USER")] = None,
+    journal: Annotated[str | None, JOURNAL] = None,
+    deps: str | None = None,
+) -> int:
+    """End a run, and take back its writes, newest first. Exits with 0 if none is left. It can be repeated.
+
+    Args:
+        run_id: The run.
+        target: Its tools, as file.py or a module, with an optional :name. Its journal is used unless one is given.
+        by: Your name, for the record.
+        deps: module:function, which makes the run's dependencies from its caller.
+    """
+    executor = executor_of(load_target(target))
+    if journal or not executor.journal:
+        executor = executor.replace(journal=open_journal(journal or DEFAULT_PATH))
+    report = Agent(ScriptedModel([]), executor).undo(run_id, by=by, deps=load_deps(deps))  # No model is asked.
+    print(report)
+    for title, writes in ("Still stands", report.standing), ("Outcome unknown", report.unknown):
+        for write in writes:
+            print(in_full(f"{title}: {write.key}  {write}"))
+    for pending in report.pending:
+        print(describe_wait(pending))
+    return 0 if report.is_complete else 1
+
+
+def plans_among(journal: Journal, records: Sequence[CallRecord]) -> list[Plan]:
+    parents = dict.fromkeys(record.parent for record in records if record.parent and record.state == "waiting")
+    return [plan for parent in parents if (plan := plan_of(journal, parent))]
+
+
+def describe_plan(plan: Plan) -> Iterator[str]:
+    yield f"A plan of {len(plan.pending):,} calls waits for approval:"
+    yield from (f"    {in_full(line)}" for line in (*map(str, plan.tools), *plan.warnings))
+    yield one_line(f"To approve them all: toolrail runs approve {shlex.quote(ticket_of(plan))}", None)
+
+
+def ticket_of(plan: Plan) -> str:
+    """Name a plan as it stands. A later one has another name, so nobody approves calls that they were not shown."""
+    keys = "\n".join(call.key for call in plan.pending)
+    return f"{plan.key}{_MARK}{hashlib.sha256(keys.encode()).hexdigest()[:10]}"
+
+
+def replies_to_plan(journal: Journal, reply: Reply, denied: Collection[str] = ()) -> list[Reply] | None:
+    """Turn an approval or a denial of a plan into one for each of its calls. None if its key names no plan."""
+    key, mark, _ = reply.key.rpartition(_MARK)
+    record = journal.call(reply.key)
+    if not isinstance(reply, Approve | Deny) or (record and record.state != "delegated"):
+        return None
+    plan = plan_of(journal, key) if mark else plan_of(journal, reply.key) or plan_of_run(journal, reply.key)
+    if plan is None:
+        if mark and journal.call(key):
+            raise UsageError("Nothing of this plan waits any more.")
+        return None
+    if isinstance(reply, Deny):
+        return [Deny(call.key, reply.reason) for call in plan.pending]
+    if reply.key != ticket_of(plan):
+        print(*describe_plan(plan), sep="\n")
+        raise UsageError("The plan has changed." if mark else "A plan is approved by the name that is shown above.")
+    if reply.arguments is not None:
+        raise UsageError("--arguments changes one call: give that call's key.")
+    if strangers := set(denied).difference(call.key for call in plan.pending):
+        raise UsageError(f"{min(strangers)!r} is not a waiting call of this plan.")
+    return [Deny(call.key) if call.key in denied else Approve(call.key) for call in plan.pending]
