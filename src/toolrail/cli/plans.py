@@ -1,8 +1,7 @@
 """A script's plan as one thing in `toolrail runs`, and `runs undo`."""
 
-import hashlib
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -15,11 +14,9 @@ from toolrail.cli.terminal import describe_wait, in_full, one_line
 from toolrail.errors import UsageError
 from toolrail.execution.decisions import Approve, Deny, Reply
 from toolrail.execution.plans import Plan, plan_of, plan_of_run
-from toolrail.journal.records import CallRecord
+from toolrail.journal.keys import CallKey
 from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.testing import ScriptedModel
-
-_MARK = "+plan-"
 
 
 def undo(
@@ -52,39 +49,28 @@ def undo(
     return 0 if report.is_complete else 1
 
 
-def plans_among(journal: Journal, records: Sequence[CallRecord]) -> list[Plan]:
-    parents = dict.fromkeys(record.parent for record in records if record.parent and record.state == "waiting")
-    return [plan for parent in parents if (plan := plan_of(journal, parent))]
-
-
 def describe_plan(plan: Plan) -> Iterator[str]:
     yield f"A plan of {len(plan.pending):,} calls waits for approval:"
     yield from (f"    {in_full(line)}" for line in (*map(str, plan.tools), *plan.warnings))
-    yield one_line(f"To approve them all: toolrail runs approve {shlex.quote(ticket_of(plan))}", None)
-
-
-def ticket_of(plan: Plan) -> str:
-    """Name a plan as it stands. A later one has another name, so nobody approves calls that they were not shown."""
-    keys = "\n".join(call.key for call in plan.pending)
-    return f"{plan.key}{_MARK}{hashlib.sha256(keys.encode()).hexdigest()[:10]}"
+    yield one_line(f"To approve them all: toolrail runs approve {shlex.quote(plan.ticket)}", None)
 
 
 def replies_to_plan(journal: Journal, reply: Reply, denied: Collection[str] = ()) -> list[Reply] | None:
     """Turn an approval or a denial of a plan into one for each of its calls. None if its key names no plan."""
-    key, mark, _ = reply.key.rpartition(_MARK)
+    key = CallKey.of_plan_ticket(reply.key)
     record = journal.call(reply.key)
     if not isinstance(reply, Approve | Deny) or (record and record.state != "delegated"):
         return None
-    plan = plan_of(journal, key) if mark else plan_of(journal, reply.key) or plan_of_run(journal, reply.key)
+    plan = plan_of(journal, key) if key else plan_of(journal, reply.key) or plan_of_run(journal, reply.key)
     if plan is None:
-        if mark and journal.call(key):
+        if key and journal.call(key):
             raise UsageError("Nothing of this plan waits any more.")
         return None
     if isinstance(reply, Deny):
         return [Deny(call.key, reply.reason) for call in plan.pending]
-    if reply.key != ticket_of(plan):
+    if reply.key != plan.ticket:
         print(*describe_plan(plan), sep="\n")
-        raise UsageError("The plan has changed." if mark else "A plan is approved by the name that is shown above.")
+        raise UsageError("The plan has changed." if key else "A plan is approved by the name that is shown above.")
     if reply.arguments is not None:
         raise UsageError("--arguments changes one call: give that call's key.")
     if strangers := set(denied).difference(call.key for call in plan.pending):

@@ -16,6 +16,7 @@ from toolrail.cli.deps import load_deps
 from toolrail.cli.journals import JOURNAL, Location, open_journal
 from toolrail.cli.target import load_target, require_agent
 from toolrail.cli.terminal import describe_wait, in_full, one_line, printable
+from toolrail.execution.plans import plans_among
 from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal, PendingFilter
 from toolrail.rendering import as_json
 
@@ -114,7 +115,7 @@ def _conversation(state: State) -> Iterator[str]:
 
 def _show_pending(journal: Journal, which: PendingFilter, limit: int | None) -> None:
     records = journal.pending(which, limit=limit)
-    found = plans.plans_among(journal, records)
+    found = plans_among(journal, records)
     folded = {call.key for plan in found for call in plan.pending if not which.run_id}  # `show` lists them.
     for record in records:
         if record.ticket not in folded:

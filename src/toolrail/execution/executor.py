@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -145,9 +145,13 @@ class ToolExecutor(Deciding):
         caller: str | None = None,
         tenant: str | None = None,
         on_event: OnEvent | None = None,
+        allowed_tools: Collection[str] | None = None,
     ) -> ToolResult:
-        """Run one call. With `key` it runs at most once: a known key returns the stored result."""
-        return run_sync(self._execute(call, THREAD, key, deps, caller, tenant, on_event))
+        """Run one call. With `key` it runs at most once: a known key returns the stored result.
+
+        With `allowed_tools`, neither it nor a script's call can be of any other tool.
+        """
+        return run_sync(self._execute(call, THREAD, key, deps, caller, tenant, on_event, allowed_tools))
 
     async def aexecute(
         self,
@@ -158,9 +162,10 @@ class ToolExecutor(Deciding):
         caller: str | None = None,
         tenant: str | None = None,
         on_event: OnEvent | None = None,
+        allowed_tools: Collection[str] | None = None,
     ) -> ToolResult:
         """`execute`, for async callers."""
-        return await self._execute(call, LOOP, key, deps, caller, tenant, on_event)
+        return await self._execute(call, LOOP, key, deps, caller, tenant, on_event, allowed_tools)
 
     def execute_all(
         self,
@@ -249,6 +254,7 @@ class ToolExecutor(Deciding):
         caller: str | None,
         tenant: str | None,
         emit: OnEvent | None,
+        allowed: Collection[str] | None = None,
     ) -> ToolResult:
         tool = self.settings.bind(request.name, False)
         stored_key = self._own_key(tool) if key is None else self._stored_key(key, caller, tenant)
@@ -256,8 +262,12 @@ class ToolExecutor(Deciding):
             tool = self.settings.bind(request.name)
         # A call that is not tracked changes nothing in its context, so all that name no caller can share one.
         is_bare = deps is None and caller is None and tenant is None and emit is None and not tool.is_tracked
+        if allowed is not None:
+            require(not isinstance(allowed, str), "allowed_tools takes a list of names")
+            is_bare = False
         if not (is_bare and (context := self._bare)):
-            context = await self.new_context(backend, deps, caller, tenant, emit=emit, can_wait=key is not None)
+            fields = {"emit": emit, "can_wait": key is not None, "allowed": allowed}
+            context = await self.new_context(backend, deps, caller, tenant, **fields)
             self._bare = context if is_bare and isinstance(self.deps, Mapping) else self._bare
         if tool.needs:
             tool.require_dependencies(context.deps)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 from toolrail.calls import PendingCall
 from toolrail.execution import budgets
 from toolrail.execution.history import is_finished_write
+from toolrail.journal.keys import CallKey
 from toolrail.journal.records import EXACT, CallRecord, Charge
 from toolrail.journal.serialization import load_budget_charge
 
@@ -85,6 +87,12 @@ class Plan:
     tenant: str | None = None
 
     @property
+    def ticket(self) -> str:
+        """Names it as it stands. A later plan has another, so nobody approves calls that they were not shown."""
+        keys = "\n".join(call.key for call in self.pending)
+        return CallKey(self.key).plan_ticket(hashlib.sha256(keys.encode()).hexdigest()[:10])
+
+    @property
     def more_may_follow(self) -> bool:
         return bool(self.note)
 
@@ -109,6 +117,12 @@ def plan_of(journal: Journal, key: str) -> Plan | None:
     """Read the plan of the script whose call has this key. None unless calls of it wait for approval."""
     script = journal.call(key)
     return _plan(journal, script) if script else None
+
+
+def plans_among(journal: Journal, records: Iterable[CallRecord]) -> list[Plan]:
+    """Read the plans that these calls are part of."""
+    parents = dict.fromkeys(record.parent for record in records if record.parent and record.state == "waiting")
+    return [plan for parent in parents if (plan := plan_of(journal, parent))]
 
 
 def plan_of_run(journal: Journal, run_id: str) -> Plan | None:

@@ -11,6 +11,7 @@ from typing import Self
 from urllib.parse import quote
 
 _AS_TOOL = ":agent"
+_PLAN = "+plan-"
 _UNDO = "undo-"
 _ROUND = re.compile(r"(.*)~([0-9]{1,9})", re.DOTALL)
 
@@ -66,6 +67,15 @@ class CallKey(str):
     def of_ticket(cls, ticket: str) -> Self:
         match = _ROUND.fullmatch(ticket)
         return cls(match[1] if match else ticket)
+
+    def plan_ticket(self, fingerprint: str) -> str:
+        """Name one state of this script's plan."""
+        return f"{self}{_PLAN}{fingerprint}"
+
+    @classmethod
+    def of_plan_ticket(cls, ticket: str) -> Self:
+        """Name the script. It is empty for any other ticket."""
+        return cls(ticket.rpartition(_PLAN)[0])
 
     def sub_run(self) -> str:
         """Name the run that an agent does for this call."""

@@ -42,7 +42,12 @@ class Calls:
         if key is None and self._executor.settings.bind_tool(tool).needs_record:
             key = token_hex(12)
         work = self._executor.aexecute(
-            call, key=key, caller=caller.name, tenant=caller.tenant, deps=caller.dependencies
+            call,
+            key=key,
+            caller=caller.name,
+            tenant=caller.tenant,
+            deps=caller.dependencies,
+            allowed_tools=caller.tools,
         )
         if key is None:
             return await work, None
@@ -59,7 +64,12 @@ class Calls:
             return None
         call, key = ToolCall("call", record.name, record.subject.sent), record.key.as_given(*caller.identity)
         return await self._executor.aexecute(
-            call, key=key, caller=caller.name, tenant=caller.tenant, deps=caller.dependencies
+            call,
+            key=key,
+            caller=caller.name,
+            tenant=caller.tenant,
+            deps=caller.dependencies,
+            allowed_tools=caller.tools,
         )
 
     async def maker_of(self, record: CallRecord) -> Caller | None:

@@ -14,6 +14,7 @@ from toolrail.rendering import clip
 from toolrail.service.callers import Caller
 from toolrail.service.outcomes import outcome_of
 from toolrail.spec import JsonObject
+from toolrail.tools.undo import undo_name
 
 MAX_REQUEST = 4000
 _TITLE_LENGTH = 120
@@ -29,7 +30,7 @@ def approvers_view(caller: Caller) -> View:
     if isinstance(caller.approve, bool) or caller.admin:
         name = None if caller.approve or caller.admin else caller.name
         return View(caller.tenant, name, every_tenant=caller.is_operator)
-    return View(caller.tenant, caller.name, caller.approve)
+    return View(caller.tenant, caller.name, [*caller.approve, *map(undo_name, caller.approve)])
 
 
 def may_see(caller: Caller, record: CallRecord, now: float) -> bool:

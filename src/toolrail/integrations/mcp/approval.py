@@ -3,7 +3,7 @@
 The call waits in the journal as any other does, and the answer is recorded as any other is.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,9 @@ from toolrail.errors import NotFoundError
 from toolrail.escaping import in_full
 from toolrail.execution import decisions
 from toolrail.execution.executor import ToolExecutor
+from toolrail.execution.plans import plan_of, plans_among
 from toolrail.integrations.mcp.access import Access
+from toolrail.journal.keys import CallKey
 from toolrail.rendering import as_json
 from toolrail.runtime.workers import in_thread
 
@@ -50,7 +52,7 @@ class Approvals:
         if not (result.pending and can_be_asked(self._session)):
             return {}
         waiting = [pending for pending in result.pending if pending.needs_approval and pending.key not in self.asked]
-        return {each.key: _question(each) for each in waiting if await in_thread(partial(self._may_answer, each.key))}
+        return await in_thread(partial(self._questions, waiting))
 
     async def ask(self, questions: Mapping[str, types.ElicitRequest]) -> None:
         """Put the questions to a client of the handshake protocol, and record its answers."""
@@ -65,12 +67,34 @@ class Approvals:
         """Record each clear yes or no. A form that was dismissed decides nothing."""
         for key, answer in answers.items():
             self.asked.add(key)
-            if isinstance(answer, types.ElicitResult) and await in_thread(partial(self._may_answer, key)):
-                ticked = (answer.content or {}).get("approve") if answer.action == "accept" else None
-                if ticked is True:
-                    await self._executor.aapprove(key, by=self._access.person)
-                elif ticked is False or answer.action == "decline":
-                    await self._executor.adeny(key, by=self._access.person)
+            if isinstance(answer, types.ElicitResult):
+                await in_thread(partial(self._record, key, answer))
+
+    def _questions(self, waiting: Sequence[PendingCall]) -> dict[str, types.ElicitRequest]:
+        """A script's plan is one question, if the caller may answer for all of it."""
+        own = {each.key: each for each in waiting if self._may_answer(each.key)}
+        questions = {}
+        if own and (journal := self._executor.journal):
+            for plan in plans_among(journal, journal.calls_by_key(each.call_key for each in own.values()).values()):
+                if all(each.key in own for each in plan.pending):
+                    calls = [own.pop(each.key) for each in plan.pending]
+                    if plan.ticket not in self.asked:
+                        questions[plan.ticket] = _question(
+                            "Approve this plan?", *str(plan).splitlines(), *map(_line, calls)
+                        )
+        for each in own.values():
+            questions[each.key] = _question(f"Approve {each.name}?", each.summary, as_json(each.arguments), each.note)
+        return questions
+
+    def _record(self, key: str, answer: types.ElicitResult) -> None:
+        journal, script = self._executor.journal, CallKey.of_plan_ticket(key)
+        plan = plan_of(journal, script) if journal and script else None
+        keys = [each.key for each in plan.pending] if plan and plan.ticket == key else [key]
+        ticked = (answer.content or {}).get("approve") if answer.action == "accept" else None
+        is_clear = isinstance(ticked, bool) or answer.action == "decline"
+        if journal and is_clear and all(map(self._may_answer, keys)):
+            replies = [decisions.Approve(each) if ticked else decisions.Deny(each) for each in keys]
+            decisions.decide(journal, replies, by=self._access.person, settings=self._executor.settings)
 
     def _may_answer(self, key: str) -> bool:
         """Whether this is the caller's own waiting call, and the caller's word alone would approve it."""
@@ -85,7 +109,10 @@ class Approvals:
         return is_own and access.may_approve(record.name) and record.terms.people == 1 and not record.terms.not_caller
 
 
-def _question(pending: PendingCall) -> types.ElicitRequest:
-    lines = [f"Approve {pending.name}?", pending.summary, as_json(pending.arguments), pending.note]
+def _line(pending: PendingCall) -> str:
+    return " ".join(filter(None, [pending.name, as_json(pending.arguments), pending.summary, pending.note]))
+
+
+def _question(*lines: str) -> types.ElicitRequest:
     message = "\n".join(in_full(line) for line in lines if line)
     return types.ElicitRequest(params=types.ElicitRequestFormParams(message=message, requested_schema=_FORM))

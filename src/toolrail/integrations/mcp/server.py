@@ -103,6 +103,7 @@ class _Handlers:
                 tenant=access.tenant,
                 deps=access.deps,
                 on_event=on_event,
+                allowed_tools=access.allowed,
             )
             # A client that hangs up or cancels stops a read, but does not tear a write.
             with anyio.CancelScope(shield=tool.options.effect != "read" or index is not None):
@@ -113,7 +114,7 @@ class _Handlers:
         return result
 
     def _can_approve_in_place(self, tool: Tool[..., Any], context: ServerRequestContext[Any]) -> bool:
-        takes_one_word = tool.options.approve is not None and not tool.options.approve.needs_names
+        takes_one_word = not tool.options.approve.needs_names if tool.options.approve else tool.runs_scripts
         return takes_one_word and self._access.may_approve(tool.name) and can_be_asked(context.session)
 
     def _index(self, tool: Tool[..., Any], call: ToolCall) -> PendingCallIndex | None:
