@@ -1,5 +1,7 @@
 """Whose run it is when it resumes, and what becomes of it when its conversation moves on."""
 
+import asyncio
+
 import pytest
 
 from tests.support import assert_valid_history, call
@@ -93,3 +95,25 @@ def test_the_model_may_poll_a_read_for_as_long_as_it_is_allowed():
         "stalled",
         "completed",
     ]
+
+
+def test_cancelling_a_resume_that_only_waits_leaves_the_run_alone(tmp_path):
+    async def main():
+        started, release = asyncio.Event(), asyncio.Event()
+
+        @tool(approve=True)
+        async def pay():
+            started.set()
+            await release.wait()
+
+        agent = Agent(ScriptedModel([[call("pay")], "ok"]), ToolExecutor([pay], journal=tmp_path / "j.db"))
+        run = await agent.arun("go")
+        first = asyncio.create_task(agent.aresume(run.id, approve=run.pending))
+        await started.wait()
+        second = agent.astream_resume(run.id, approve=run.pending)
+        assert (await anext(second)).type == "call_started"
+        await second.aclose()
+        release.set()
+        return (await first).status
+
+    assert asyncio.run(main()) == "completed"

@@ -1,7 +1,7 @@
 """What the replicas serve."""
 
 from benchmarks import payments
-from toolrail import Agent, ToolContext, ToolExecutor, tool
+from toolrail import Agent, Injected, ToolContext, ToolExecutor, tool
 
 
 def charge(order_id: int, context: ToolContext) -> str:
@@ -19,4 +19,11 @@ def stock() -> int:
     return 7
 
 
-agent = Agent(payments.PromptedModel(), ToolExecutor([charge, quote, stock, payments.get_order, payments.write]))
+@tool(effect="read")
+def balance(account: Injected[str] = "main") -> str:
+    return account
+
+
+agent = Agent(
+    payments.PromptedModel(), ToolExecutor([charge, quote, stock, balance, payments.get_order, payments.write])
+)

@@ -2,14 +2,30 @@
 
 import asyncio
 import threading
+from datetime import timedelta
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from temporalio.client import WorkflowExecutionStatus
+from temporalio.client import WorkflowExecutionStatus, WorkflowHistory
+from temporalio.common import RetryPolicy
+from temporalio.worker import Replayer
 
 from benchmarks.cluster import wait_for
 from benchmarks.payments import PromptedModel, script
-from toolrail import Agent, Injected, NotFoundError, ToolCall, ToolExecutor, UsageError, tool
-from toolrail.integrations.temporal import TemporalRuns, TemporalUnavailableError, work
+from toolrail import (
+    Agent,
+    Approval,
+    IncompleteRunError,
+    Injected,
+    NotFoundError,
+    ToolCall,
+    ToolExecutor,
+    UsageError,
+    tool,
+)
+from toolrail.integrations.temporal import TemporalRuns, TemporalUnavailableError, work, worker, workflow
+from toolrail.integrations.temporal.workflow import RunWorkflow
 from toolrail.testing import ScriptedModel
 
 
@@ -217,7 +233,7 @@ def test_cancelling_the_workflow_leaves_the_run_resumable(agent_with, runs, work
 
 
 def test_service_comes_back_after_an_outage_of_temporal(agent_with, runs, working, temporal, monkeypatch):
-    monkeypatch.setattr("toolrail.integrations.temporal.runs.PATIENCE_SECONDS", 1)
+    monkeypatch.setattr("toolrail.integrations.temporal.runs.MAX_WAIT_SECONDS", 1)
     agent = agent_with()
     unconnected = TemporalRuns(temporal.address, namespace=runs.namespace, task_queue=runs.task_queue)
     with working(agent):
@@ -244,3 +260,97 @@ def test_mistakes_are_named(agent_with, runs, temporal):
         runs.join(agent_with(), "no-such-run")
     with pytest.raises(TemporalUnavailableError, match="misspelt"):
         asyncio.run(TemporalRuns(temporal.address, namespace="misspelt").check())
+
+
+def pending_activity(runs, run):
+    return next(iter(ask_workflow(runs, run, "describe").raw_description.pending_activities), None)
+
+
+def test_heartbeats_go_on_while_a_tool_blocks_the_event_loop(agent_with, runs, working, monkeypatch):
+    monkeypatch.setattr(worker, "HEARTBEAT_SECONDS", 0.2)
+    began, release, beats = threading.Event(), threading.Event(), set()
+
+    async def blocks() -> None:
+        began.set()
+        release.wait(30)
+
+    def has_beaten_often():
+        beats.add(pending_activity(runs, run).last_heartbeat_time.ToNanoseconds())
+        return len(beats) > 3
+
+    agent = agent_with(blocks)
+    with working(agent):
+        run = asyncio.run(runs.astart(agent, script([("blocks", {})])))
+        assert began.wait(30)
+        wait_for(has_beaten_often)
+        assert agent.get(run.id).status == "running"
+        release.set()
+        assert runs.join(agent, run, timeout=30).status == "completed"
+
+
+def test_a_run_wakes_when_its_request_expires(agent_with, runs, working, monkeypatch):
+    @tool(approve=Approval(expires=2))
+    def refund() -> None: ...
+
+    hour = timedelta(hours=1)  # So that no look in the usual course finds it.
+    monkeypatch.setattr(worker, "FIRST_LOOK", hour)
+    monkeypatch.setattr(workflow, "_EVER_LESS_OFTEN", RetryPolicy(initial_interval=hour))
+    agent = agent_with(refund)
+    with working(agent):
+        run = runs.start(agent, script([("refund", {})]))
+        wait_for(lambda: agent.get(run.id).status == "completed")
+    assert "in time" in agent.get(run.id).results[0].content
+
+
+def test_workers_honour_what_a_key_may_do_now(agent_with, runs, working, paid):
+    def wipe(tenant: Injected[str] = "main") -> None:
+        wiped.append(tenant)
+
+    def publish(*keys):
+        holders = [
+            SimpleNamespace(name=name, tenant=None, tools=tools, dependencies={"tenant": "acme", "token": "hunter2"})
+            for name, tools in keys
+        ]
+        asyncio.run(runs.publish_keys(agent, holders))
+
+    agent, wiped, names = agent_with(wipe), [], ["kept", "narrowed", "removed"]
+    publish(*((name, None) for name in names))
+    with working(agent):
+        started = [runs.start(agent, script(PAY, [("wipe", {})]), caller=name) for name in names]
+        paused = [runs.join(agent, run, timeout=30) for run in started]
+        publish(("kept", None), ("narrowed", ["pay"]))
+        agent.executor.journal.prune(0)
+        ended = [runs.join(agent, runs.resume(agent, run, approve=run.pending), timeout=30) for run in paused]
+        assert ([run.status for run in ended], paid, wiped) == (["completed", "completed", "failed"], [5, 5], ["acme"])
+        publish(("removed", None))
+        assert runs.join(agent, runs.resume(agent, ended[-1]), timeout=30).status == "completed"
+    assert "hunter2" not in str(agent.executor.journal.marks.get(f"lasting/keys/{runs.task_queue}"))
+
+
+def test_a_run_that_no_worker_can_resume_fails_until_one_can(agent_with, runs, working, monkeypatch):
+    def balance(account: Injected[str] = "main") -> str:
+        return account
+
+    monkeypatch.setattr(worker, "TRIES", 2)
+    agent = agent_with(balance)
+    run = agent.create(script([("balance", {})]), deps={"account": "mine"})
+    with working(agent):
+        assert runs.join(agent, runs.resume(agent, run), timeout=30).status == "failed"
+    with working(agent, deps=lambda caller: {"account": "mine"}):
+        assert runs.join(agent, runs.resume(agent, run), timeout=30).output == "mine"
+
+
+def test_nobody_waits_for_ever_on_a_workflow_that_was_terminated(agent_with, runs, monkeypatch):
+    monkeypatch.setattr("toolrail.integrations.temporal.runs.POLL_SECONDS", 0.01)
+    agent = agent_with()
+    run = runs.start(agent, script())
+    ask_workflow(runs, run, "terminate")
+    with pytest.raises(IncompleteRunError, match="stopped in Temporal") as caught:
+        runs.join(agent, run, timeout=30)
+    assert caught.value.run.status == "running"
+
+
+def test_a_workflow_of_the_first_release_replays():
+    """That release wrote the history, of a run that paused twice. It is never to be regenerated."""
+    history = Path(__file__).with_name("first_release_workflow.json").read_text()
+    asyncio.run(Replayer(workflows=[RunWorkflow]).replay_workflow(WorkflowHistory.from_json("toolrail/r", history)))

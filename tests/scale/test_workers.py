@@ -90,3 +90,13 @@ def test_a_worker_that_cannot_start_says_why(options, message, journal, temporal
     assert ended.returncode == 2
     assert message in ended.stderr.splitlines()[-1]
     assert "Traceback" not in ended.stderr
+
+
+def test_a_worker_takes_a_keys_dependencies_from_the_file_of_keys(runs, journal, bank, temporal_flags, tmp_path):
+    keys = tmp_path / "keys.toml"
+    keys.write_text('[north]\nsecret = "s"\ndeps = { account = "from the key" }\n')
+    agent = shop.agent.replace(executor=shop.agent.executor.replace(journal=journal))
+    with Cluster("tests.scale.shop", bank, "--journal", journal, "--keys", str(keys), *temporal_flags) as cluster:
+        cluster.workers(1)
+        run = runs.start(agent, script([("balance", {})]), caller="north")
+        assert runs.join(agent, run, timeout=60).output == "from the key"

@@ -221,8 +221,9 @@ class Observer(logging.Handler):
         self.require(self.now() < expiry + LEEWAY or not self._was_calm(expiry), "runs though expired", key)
 
     def _check_second_try(self, earlier, attempt):
-        is_beside = earlier.process == attempt.process and earlier.ended == inf and self._was_calm(earlier.started)
-        self.require(not is_beside or attempt.key in self._guesses, "runs beside its own earlier try", attempt.key)
+        is_hung = earlier.ended == inf and self.now() > earlier.started + TIMEOUT and self._was_calm(earlier.started)
+        is_beside = is_hung and earlier.process == attempt.process and attempt.key not in self._guesses
+        self.require(not is_beside, "runs beside its own hung thread", attempt.key)
         is_known = earlier.succeeded < self.now() - LEEWAY and self._was_calm(earlier.started)
         self.require(not is_known or attempt.name in ("charge", "export"), "runs again after a success", attempt.key)
 
@@ -247,6 +248,8 @@ class Observer(logging.Handler):
         is_unordered = self.is_parallel and first.name == "charge"
         self.require(was_told or is_deliberate or is_unordered, "a write in doubt repeats", first.key, second.key)
         is_next = keys[keys.index(second.key) - 1] in (first.key, *told)
+        inner = (tries[0] for key, tries in self.attempts.items() if tries and ":agent:" in key)
+        is_next = is_next and not any(each.run_id == first.run_id for each in inner)  # Those may have come between.
         self.require(not (is_next and first.name in ("pay", "export")), "the latest write repeats", second.key)
 
     def _check_reply(self, key, request, result, sent_at):

@@ -98,6 +98,11 @@ class Loop:
                 steps.append(self._new_results(batch))
             await self._commit(*steps, Halt("cancelled"))
 
+    async def fail(self) -> None:
+        """Halt the run as failed, unless another process gets on with it first."""
+        if self.state.status in ("running", "paused"):
+            await self._commit(Halt("failed"))
+
     async def extend(self, limits: Limits) -> None:
         """Give the run new limits, and let one that has met a limit go on if it now has room."""
         state, is_new = self.state, limits != Limits()
@@ -117,7 +122,7 @@ class Loop:
     def _is_ended_by(self, interruption: BaseException) -> bool:
         """A run outlives a driver that stops, a process that exits, and a second caller who only waited."""
         is_exit = isinstance(interruption, SystemExit) and self.context.storage.journal
-        return not (is_exit or self.context.should_stop or self.context.history.was_following)
+        return not (is_exit or self.context.should_stop or self.context.history.is_following)
 
     async def _advance(self) -> None:
         state = self.state
@@ -191,6 +196,7 @@ class Loop:
         settings, state = self.settings, self.state
         if halt := self._limit_met(state.limits):
             return [halt]
+        self.context.history.is_following = False
         reply, compaction = await self._asker.next_turn()
         if settings.text_calls:
             reply = formats.read_text_calls(reply, (tool.spec for tool in self.catalog.tools))

@@ -106,7 +106,7 @@ class RunSession:
                 f"Run {run_id} is an agent's as a tool. It resumes with the run or call that began it."
             )
         context = await _new_context(settings, state, deps, backend, driver)
-        context.storage.journal = journal
+        context.storage.journal, context.history.is_following = journal, True
         return cls(Loop(settings, state, context, backend, driver.before_step), is_stored=True)
 
     @property
@@ -184,6 +184,11 @@ class RunSession:
         """End the run if it has not ended, so that no more is written, and take back what was."""
         self._require_dependencies()
         return await undo_run(self._loop, by)
+
+    async def give_up(self) -> Run[Any]:
+        """Mark the run as failed, so that nobody waits for it. It can still be resumed."""
+        await self._loop.fail()
+        return self.snapshot()
 
     def _require_own(self, statuses: Collection[str] = RESUMABLE) -> None:
         state, registry = self.state, self._loop.settings.executor.registry

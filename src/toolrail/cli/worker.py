@@ -4,7 +4,8 @@ import asyncio
 import signal
 from collections.abc import Awaitable
 from contextlib import suppress
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -13,7 +14,9 @@ from toolrail.cli.target import load_target, require_agent
 from toolrail.cli.temporal_options import TemporalOptions
 from toolrail.cli.terminal import note
 from toolrail.errors import UsageError
+from toolrail.execution.dependencies import Deps, resolve
 from toolrail.integrations.temporal import work
+from toolrail.runtime.backends import LOOP
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
@@ -28,6 +31,7 @@ def worker(
     model: str | None = None,
     base_url: str | None = None,
     deps: str | None = None,
+    keys: Path | None = None,
     max_runs: int = 50,
 ) -> None:
     """Work on runs that Temporal hands out. SIGTERM or Ctrl-C stops it once the calls under way have finished.
@@ -39,6 +43,7 @@ def worker(
         model: provider:name. By default the target's own, else TOOLRAIL_MODEL.
         base_url: The address of a compatible server.
         deps: module:function, which makes a run's dependencies from its caller.
+        keys: The service's file of keys, for their deps. They are laid over those of --deps.
         max_runs: How many runs to work on at once. Paused ones do not count.
     """
     runs = temporal.runs() if temporal else None
@@ -46,10 +51,21 @@ def worker(
         raise UsageError("A worker needs Temporal. Pass --temporal HOST:PORT, or set TOOLRAIL_TEMPORAL.")
     agent = require_agent(load_target(target, bare_functions=False), model, base_url)
     agent = agent.replace(executor=agent.executor.replace(journal=journal or None, limits=limits))
-    deps_for = load_deps(deps)
+    deps_for = _with_deps_of_keys(load_deps(deps), keys) if keys else load_deps(deps)
     asyncio.run(runs.check())
     note(f"Connected to {runs.address}, for task queue {runs.task_queue}.")
     asyncio.run(_until_stopped(work(agent, runs, deps=deps_for, max_runs=max_runs)))
+
+
+def _with_deps_of_keys(make: Any, path: Path) -> Any:
+    from toolrail.service import read_keys
+
+    given = {key.name: key.deps or {} for key in read_keys(path)}
+
+    async def deps_for(caller: str | None) -> Deps:
+        return {**await resolve(make, caller, LOOP), **given.get(caller or "", {})}
+
+    return deps_for
 
 
 async def _until_stopped(working: Awaitable[None]) -> None:

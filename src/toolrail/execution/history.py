@@ -82,8 +82,8 @@ class History:
         """By tool and arguments, the first call that approval was asked for."""
         self.recorded: set[str] = set()
         """The keys that the journal had when it was last read."""
-        self.was_following = False
-        """The work was interrupted while it only waited for another process's call."""
+        self.is_following = False
+        """This process has done nothing of its own since it opened the run, or last waited for another's call."""
 
     def load(self, records: Iterable[CallRecord]) -> None:
         """Add what the journal has of the run."""

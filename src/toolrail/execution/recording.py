@@ -47,9 +47,8 @@ async def read(call: Call, *, wait: bool = False) -> CallRecord | None:
             break
         if call.barrier is CANCELLED or (claim.deadline is None and backend.monotonic() > give_up):
             break
-        call.context.history.was_following = True
+        call.context.history.is_following = True
         await backend.sleep(pause := min(pause * 2, 0.25))
-    call.context.history.was_following = False
     return record
 
 

@@ -10,6 +10,8 @@ from toolrail.journal.database import Conflict, Database
 from toolrail.journal.sql import Prepared
 from toolrail.journal.tables import calls, marks
 
+LASTING = "lasting/"
+
 _GET = sa.select(marks.c.version, marks.c.body).where(marks.c.key == sa.bindparam("wanted"))
 _HAS = Prepared(_GET)
 
@@ -50,6 +52,11 @@ class Marks:
         if self._database.read(lambda connection: connection.execute(is_call).first()):
             return False
         return bool(self.update(_of_batch(key), lambda stored: stored or fingerprint, batch=key) == fingerprint)
+
+
+def lasting(key: str) -> str:
+    """Name a mark that pruning spares."""
+    return LASTING + key
 
 
 def is_batch(connection: sa.Connection, key: str) -> bool:

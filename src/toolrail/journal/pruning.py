@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from toolrail.journal import conversations
 from toolrail.journal.database import no_time_limit
+from toolrail.journal.marks import LASTING
 from toolrail.journal.tables import calls, marks, runs, spending
 
 
@@ -31,7 +32,7 @@ def prune(connection: sa.Connection, cutoff: float) -> tuple[int, int]:
     def is_free(table: sa.Table) -> sa.ColumnElement[bool]:
         return table.c.batch.is_(None) | (table.c.batch.not_in(kept_batches) & table.c.batch.not_in(kept_calls))
 
-    connection.execute(marks.delete().where(marks.c.updated < cutoff, is_free(marks)))
+    connection.execute(marks.delete().where(marks.c.updated < cutoff, is_free(marks), ~marks.c.key.startswith(LASTING)))
     over = calls.c.run_id.is_(None), ~_is_live(calls, cutoff, "ready", "delegated"), calls.c.key.not_in(kept_batches)
     key_count = connection.execute(calls.delete().where(*over, is_free(calls))).rowcount
     has_run = sa.exists().where(runs.c.id == spending.c.run_id)

@@ -32,6 +32,8 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
             call.context.storage.ensure_journal()
         if call.is_recorded:
             await _claim(call)
+        if not tool.is_read:  # Any process that resumes a run makes its reads.
+            call.context.history.is_following = False
         try:
             outcome = await inner(call)
         except BaseException:

@@ -1,10 +1,11 @@
 """Handing runs to workers, and waiting for them."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TypeVar, Unpack
+from itertools import count
+from typing import Any, TypeVar, Unpack
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus
@@ -15,15 +16,19 @@ from toolrail.agent.options import Answers, RunOptions, replies_of
 from toolrail.agent.run import Run, run_id_of
 from toolrail.agent.session import RunSession
 from toolrail.checks import require, require_known_options
-from toolrail.errors import ToolrailError
-from toolrail.integrations.temporal.stored import is_waiting, journal_of
+from toolrail.errors import IncompleteRunError, ToolrailError
+from toolrail.integrations.temporal import rights
+from toolrail.integrations.temporal.stored import journal_of, stored_run
 from toolrail.integrations.temporal.workflow import RunWorkflow
 from toolrail.runtime.backends import LOOP, THREAD, run_sync
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 5
+MAX_WAIT_SECONDS = 5
 POLL_SECONDS = 0.25
+_POLLS_PER_CHECK = 20
+"""How often `join` asks Temporal whether anybody is still to work on the run."""
+_STOPPED = (WorkflowExecutionStatus.CANCELED, WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.FAILED)
 
 
 class TemporalUnavailableError(ToolrailError):
@@ -76,14 +81,24 @@ class TemporalRuns:
         return await self._hand_over(session.snapshot())
 
     def join(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:
-        """The run, once it has ended or waits for a person. `TimeoutError` leaves it running."""
+        """Wait until the run has ended or waits for a person. `TimeoutError` leaves it running.
+
+        Raises `IncompleteRunError` if its workflow was cancelled or terminated in Temporal.
+        """
         return run_sync(THREAD.resolve(self.ajoin(agent, run, timeout=timeout)))  # type: ignore[no-any-return]
 
     async def ajoin(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:
+        run_id, polls = run_id_of(run), count(1)
         async with asyncio.timeout(timeout):
-            while (rested := await self._at_rest(agent, run_id_of(run))) is None:
+            while (rested := await self._at_rest(agent, run_id)) is None:
+                if next(polls) % _POLLS_PER_CHECK == 0:
+                    await self._require_workflow(agent, run_id)
                 await asyncio.sleep(POLL_SECONDS)
         return rested
+
+    async def publish_keys(self, agent: Agent[Any], holders: Iterable[rights.KeyHolder]) -> None:
+        """Tell the workers which keys the service has now, and what each may do."""
+        await LOOP.blocking(partial(rights.publish, journal_of(agent), self.task_queue, holders))
 
     async def wake(self, run_id: str) -> None:
         """Make sure that a worker looks at this stored run, as it now stands. Harmless to repeat."""
@@ -113,13 +128,13 @@ class TemporalRuns:
         """Temporal's client, for one request. Any failure of it is a `TemporalUnavailableError`."""
         away = f"Temporal at {self.address} is unavailable"
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(MAX_WAIT_SECONDS):
                 self._client = self._client or await Client.connect(
                     self.address, namespace=self.namespace, tls=self._tls, api_key=self._api_key
                 )
                 yield self._client
         except TimeoutError as error:
-            raise TemporalUnavailableError(f"{away}: no answer in {PATIENCE_SECONDS} seconds.") from error
+            raise TemporalUnavailableError(f"{away}: no answer in {MAX_WAIT_SECONDS} seconds.") from error
         except (RPCError, RuntimeError) as error:  # The SDK has no class of its own for a failure to connect.
             raise TemporalUnavailableError(f"{away}: {error}") from error
 
@@ -133,23 +148,29 @@ class TemporalRuns:
 
     async def _at_rest(self, agent: Agent[T], run_id: str) -> Run[T] | None:
         journal = journal_of(agent)
-        record = await LOOP.blocking(partial(journal.run, run_id))
-        match record and record.status:
-            case "running":
-                return None
-            case "paused" if not await LOOP.blocking(partial(is_waiting, journal, run_id)):
-                return None
-            case "failed" if await self._is_open(run_id):  # It was resumed, and has no new step yet.
-                return None
+        record = await LOOP.blocking(partial(stored_run, journal, run_id))
+        if record.status == "running" or (record.status == "paused" and record.is_due(journal.now())):
+            return None
+        if record.status == "failed" and await self._status(run_id) is WorkflowExecutionStatus.RUNNING:
+            return None  # It was resumed, and has no new step yet.
         run: Run[T] = (await RunSession.open(agent.settings, run_id, LOOP)).snapshot()
-        return run if record and run.status == record.status else None
+        return run if run.status == record.status else None
 
-    async def _is_open(self, run_id: str) -> bool:
+    async def _require_workflow(self, agent: Agent[T], run_id: str) -> None:
+        with suppress(TemporalUnavailableError):  # The workers may be getting on all the same.
+            if await self._status(run_id) in _STOPPED:
+                error = IncompleteRunError(
+                    f"The workflow of run {run_id} was stopped in Temporal. Resume or cancel the run."
+                )
+                error.run = (await RunSession.open(agent.settings, run_id, LOOP)).snapshot()
+                raise error
+
+    async def _status(self, run_id: str) -> WorkflowExecutionStatus | None:
         async with self.connection() as client:
             try:
                 description = await client.get_workflow_handle(self.workflow_id(run_id)).describe()
             except RPCError as error:
                 if error.status is RPCStatusCode.NOT_FOUND:
-                    return False
+                    return None
                 raise
-        return description.status is WorkflowExecutionStatus.RUNNING
+        return description.status

@@ -4,6 +4,7 @@ from typing import Any
 
 from toolrail.agent.agent import Agent
 from toolrail.errors import NotFoundError, UsageError
+from toolrail.journal.records import RunRecord
 from toolrail.journal.store import Journal
 
 
@@ -13,9 +14,7 @@ def journal_of(agent: Agent[Any]) -> Journal:
     return agent.executor.journal
 
 
-def is_waiting(journal: Journal, run_id: str) -> bool:
-    """Tell whether the run is paused, and nothing that it waits for has been answered or has expired since."""
-    run = journal.run(run_id)
-    if run is None:
-        raise NotFoundError(f"There is no run {run_id!r}.")
-    return run.status == "paused" and not run.is_due(journal.now())
+def stored_run(journal: Journal, run_id: str) -> RunRecord:
+    if run := journal.run(run_id):
+        return run
+    raise NotFoundError(f"The journal has no run {run_id!r}.")

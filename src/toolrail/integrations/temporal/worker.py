@@ -1,11 +1,14 @@
 """A worker: it resumes the runs that Temporal hands it.
 
 Temporal may give one run to two workers, as when one freezes and thaws. The journal is what makes that safe.
+Runs go on the caller's event loop, and Temporal's side has its own, so that a tool that blocks stops no heartbeat.
 """
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
@@ -19,20 +22,27 @@ from toolrail.agent.agent import Agent
 from toolrail.agent.run import RESUMABLE
 from toolrail.agent.session import Driver, RunSession, Stopped
 from toolrail.checks import require
-from toolrail.errors import NotFoundError, ProviderError, ToolrailError
+from toolrail.errors import DefinitionError, NotFoundError, ProviderError, ToolrailError, UsageError
+from toolrail.execution import dependencies
 from toolrail.execution.dependencies import Deps
+from toolrail.integrations.temporal.rights import KeyRemovedError, rights_of
 from toolrail.integrations.temporal.runs import TemporalRuns
-from toolrail.integrations.temporal.stored import is_waiting, journal_of
-from toolrail.integrations.temporal.workflow import ADVANCE, WATCH, RunWorkflow
+from toolrail.integrations.temporal.stored import journal_of, stored_run
+from toolrail.integrations.temporal.workflow import ADVANCE, FIRST_LOOK, LAST_LOOK, WATCH, RunWorkflow
+from toolrail.journal.records import RunRecord
 from toolrail.runtime.backends import LOOP
+from toolrail.runtime.background import RemoteTask
+from toolrail.runtime.workers import start_thread
 
 log = logging.getLogger("toolrail")
 
 DepsFor: TypeAlias = Callable[[str | None], Deps | Awaitable[Deps]]
 
-HEARTBEAT_SECONDS = 2
-TRIES_TO_FIND = 20
-"""One worker with the wrong journal must not drop a run, and a pruned run must not be tried for ever."""
+HEARTBEAT_SECONDS = 5
+STUCK_SECONDS = 300
+"""If the runs' event loop is blocked for this long, heartbeats stop, and other workers take its runs."""
+TRIES = 20
+"""One worker with the wrong journal or code must not end a run, and one that none can resume is not tried for ever."""
 
 
 async def work(agent: Agent[Any], runs: TemporalRuns, *, deps: DepsFor | None = None, max_runs: int = 50) -> None:
@@ -44,9 +54,19 @@ async def work(agent: Agent[Any], runs: TemporalRuns, *, deps: DepsFor | None = 
     """
     require(max_runs >= 1, "max_runs must be 1 or more")
     if deps is None:  # Else every run would be taken, and fail, until somebody read the log.
-        agent.executor.require_dependencies()
-    activities = _Activities(agent, deps)
+        agent.executor.require_dependencies({"tenant": None})
+    activities, stop = _Activities(agent, deps, runs.task_queue), Future[None]()
     await runs.check()
+    polling = start_thread(lambda: asyncio.run(_poll(runs, activities, max_runs, stop)))
+    try:
+        await LOOP.wait(polling, None)
+    finally:
+        stop.set_result(None)
+        await LOOP.wait(polling, None)
+    polling.result()
+
+
+async def _poll(runs: TemporalRuns, activities: "_Activities", max_runs: int, stop: Future[None]) -> None:
     async with runs.connection() as client:
         worker = Worker(
             client,
@@ -57,46 +77,66 @@ async def work(agent: Agent[Any], runs: TemporalRuns, *, deps: DepsFor | None = 
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
             max_cached_workflows=0,  # Histories are short. So no run is tied to this worker, or kept in its memory.
         )
-    await worker.run()
+    async with worker:
+        await LOOP.wait(stop, None)
 
 
 class _Activities:
-    def __init__(self, agent: Agent[Any], deps: DepsFor | None) -> None:
-        self._agent, self._deps, self._journal = agent, deps, journal_of(agent)
+    def __init__(self, agent: Agent[Any], deps: DepsFor | None, task_queue: str) -> None:
+        self._agent, self._deps, self._task_queue = agent, deps, task_queue
+        self._journal, self._loop = journal_of(agent), asyncio.get_running_loop()
+        self._answer()
 
     @activity.defn(name=ADVANCE)
     async def advance(self, run_id: str) -> str:
-        # Temporal's cancellation would leave a running write in doubt, so the run has a task of its own.
-        task = asyncio.create_task(self._resume(run_id))
+        task = RemoteTask[str](self._loop).start(self._resume(run_id))
         while not task.done():
-            activity.heartbeat()
-            with suppress(asyncio.CancelledError):  # `_should_stop` sees it.
-                await asyncio.wait([task], timeout=HEARTBEAT_SECONDS)
+            # Temporal's cancellation would leave a running write in doubt, so the run looks for it between steps.
+            with suppress(asyncio.CancelledError):
+                self._loop.call_soon_threadsafe(self._answer)
+                if not await LOOP.wait(task, HEARTBEAT_SECONDS / 5) and not self._is_stuck():
+                    activity.heartbeat()
         with _reported(run_id):
             return task.result()
 
     @activity.defn(name=WATCH)
     async def watch(self, run_id: str) -> None:
         with _reported(run_id):
-            if await LOOP.blocking(partial(is_waiting, self._journal, run_id)):
-                raise _try_again("The run waits for a person.")
+            run, now = await LOOP.blocking(partial(stored_run, self._journal, run_id)), self._journal.now()
+        if run.status == "paused" and not run.is_due(now):
+            usual = min(FIRST_LOOK * 2 ** min(activity.info().attempt - 1, 16), LAST_LOOK)
+            expires_sooner = run.wake_at is not None and run.wake_at - now < usual.total_seconds()
+            delay = timedelta(seconds=run.wake_at - now + 0.01) if run.wake_at and expires_sooner else None
+            raise _try_again("The run waits for a person.", delay)
+
+    def _answer(self) -> None:
+        self._loop_answered = time.monotonic()
+
+    def _is_stuck(self) -> bool:
+        return time.monotonic() - self._loop_answered > STUCK_SECONDS
 
     async def _resume(self, run_id: str) -> str:
-        record = await LOOP.blocking(partial(self._journal.run, run_id))
-        if record is None:
-            raise NotFoundError(f"This worker's journal has no run {run_id!r}.")
+        record = await LOOP.blocking(partial(stored_run, self._journal, run_id))
         if record.status not in RESUMABLE:
             return record.status
-        session = await RunSession.open(
-            self._agent.settings, run_id, LOOP, Driver(should_stop=_should_stop), self._deps
-        )
         try:
-            return (await session.advance()).status
+            return (await (await self._open(record)).advance()).status
         except Stopped:
             raise _try_again("The worker has left the run to another.", timedelta(milliseconds=1)) from None
         except ProviderError as error:  # The SDK has made its retries, and whoever follows the run sees it fail.
             log.warning("Run %s failed. %s", run_id, error)
             return "failed"
+        except (UsageError, DefinitionError) as error:  # Another worker may have the tool or the dependency.
+            if activity.info().attempt < TRIES and not isinstance(error, KeyRemovedError):
+                raise
+            log.error("Run %s failed, since no worker can resume it. %s", run_id, error)
+            return (await (await RunSession.open(self._agent.settings, run_id, LOOP)).give_up()).status
+
+    async def _open(self, run: RunRecord) -> RunSession:
+        rights = await LOOP.blocking(partial(rights_of, self._journal, self._task_queue, run))
+        deps = {**await dependencies.resolve(self._deps, run.caller, LOOP), **rights.deps}
+        driver = Driver(should_stop=_should_stop, allowed_tools=rights.tools)
+        return await RunSession.open(self._agent.settings, run.id, LOOP, driver, deps)
 
 
 def _should_stop() -> bool:
@@ -115,6 +155,6 @@ def _reported(run_id: str) -> Iterator[None]:
     except ApplicationError:
         raise
     except Exception as error:
-        log.error("Run %s cannot go on here: %s", run_id, error, exc_info=not isinstance(error, ToolrailError))
-        give_up = isinstance(error, NotFoundError) and activity.info().attempt >= TRIES_TO_FIND
+        log.error("Run %s cannot resume here: %s", run_id, error, exc_info=not isinstance(error, ToolrailError))
+        give_up = isinstance(error, NotFoundError) and activity.info().attempt >= TRIES
         raise ApplicationError("See the worker's log.", type=type(error).__name__, non_retryable=give_up) from None

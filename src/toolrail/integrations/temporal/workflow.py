@@ -17,8 +17,11 @@ WATCH = "toolrail.watch"
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 """A worker that is silent for this long loses its runs to the others."""
 
+FIRST_LOOK, LAST_LOOK = timedelta(seconds=5), timedelta(minutes=10)
+"""The wait between two looks at a paused run doubles from the one to the other."""
+
 _UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(seconds=15))
-_EVER_LESS_OFTEN = RetryPolicy(initial_interval=timedelta(seconds=5), maximum_interval=timedelta(minutes=10))
+_EVER_LESS_OFTEN = RetryPolicy(initial_interval=FIRST_LOOK, maximum_interval=LAST_LOOK)
 
 
 @workflow.defn(name="toolrail.run", sandboxed=False)
