@@ -260,3 +260,22 @@ def test_a_cancellation_that_an_outage_stops_half_way_leaves_the_run_to_be_taken
     with pytest.raises(JournalError):
         agent.cancel(run)
     assert (executor.pending(), [each.id for each in executor.journal.resumable()]) == ([], [run.id])
+
+
+def test_a_worker_that_is_behind_does_not_retry_a_call_that_failed_after_its_run_had_moved_on(journal, release):
+    @tool(timeout=0.2, max_retries=0)
+    def pay():
+        tries.append(1)
+        release.wait()
+        raise ToolError("Busy.", recoverable=True)
+
+    def overtaken(call, context, proceed):
+        other = Agent(ScriptedModel(["Done."]), ToolExecutor([pay], journal=journal))
+        other.resume("r")
+        release.set()
+        eventually(lambda: not other.executor.pending())
+        return proceed(call)
+
+    tries, behind = [], ToolExecutor([pay], journal=journal, middleware=[overtaken])
+    assert Agent(ScriptedModel([[call("pay")]]), behind).run("Go.", run_id="r").output == "Done."
+    assert tries == [1]

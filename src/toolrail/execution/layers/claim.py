@@ -134,6 +134,8 @@ def _finished_late(call: Call, claim: Claim | None, job: Job[Any]) -> None:
     attempt.result, attempt.filtered, attempt.claim = result, None, None
     if attempt.record and attempt.record.claim:
         event = recording.ending(call, result, recording.storable(call, result))
+        if isinstance(event, lifecycle.Failed) and (call.context.run_id or call.parent):
+            event = lifecycle.Rejected(event.result)  # Its run has moved on, so a worker that is behind must not retry.
         reports.report_later(call, claim or attempt.record.claim, event)
 
 
