@@ -15,7 +15,12 @@ TASK = {"role": "user", "content": "Settle the invoices."}
 
 
 def window_on(history, capped=(), **options):
-    return Window(Transcript(history, capped, lambda call: call["name"] == "pay", **options), NO_CUT)
+    return Window(
+        Transcript(
+            history, capped, lambda call: ("pay", call["arguments"]) if call["name"] == "pay" else None, **options
+        ),
+        NO_CUT,
+    )
 
 
 def step(number, size, name="look", **fields):

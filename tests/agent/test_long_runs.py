@@ -5,6 +5,7 @@ import re
 from decimal import Decimal
 
 import pytest
+from pydantic import SecretStr
 
 from tests.models.asking import model_on
 from tests.models.conftest import waits  # noqa: F401
@@ -139,6 +140,17 @@ def test_a_capped_result_is_read_on_after_middleware_and_a_restart(tmp_path):
     assert offered(request := second.settings.model.requests[0]) == ["page", "read_result"]
     assert request.messages[-1]["content"].endswith('read_result(handle="r1") reads or searches it all.]')
     assert agent(read(handle="r1")).run("Another run.").results[0].error.type == "not_found"
+
+
+def test_the_list_of_writes_names_the_real_tool_and_no_secret():
+    def log_in(user: str, password: SecretStr) -> str:
+        return "In."
+
+    inner = call("call_tool", name="log_in", arguments={"user": "ann", "password": "hunter2"})
+    model = ScriptedModel([[inner], [call("page", number=1)], read(handle="writes"), "Done."])
+    listed = Agent(model, [log_in, page], search_above=1).run("Go.").results[-1].content
+    assert listed.startswith('r1 log_in {"user":"ann"')
+    assert ("hunter2" in listed, "page" in listed) == (False, False)
 
 
 def test_a_search_goes_through_every_match_once():

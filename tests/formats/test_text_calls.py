@@ -98,6 +98,15 @@ def test_markup_inside_a_json_string_stays_text():
     assert list(map(parsed, reply.calls)) == [("log", {"note": note})]
 
 
+def test_a_call_never_takes_the_arguments_of_the_next():
+    (call,) = read_text_calls(Reply('[TOOL_CALLS]close[ARGS][TOOL_CALLS]pay[ARGS]{"to": "Ann"}')).calls
+    assert call == ToolCall("", "close", '[TOOL_CALLS]pay[ARGS]{"to": "Ann"}')
+
+
+def test_a_model_that_drafts_without_end_makes_no_call():
+    assert not read_text_calls(Reply('<tool_call>{"</think>' * 5000 + MARKUP[0])).calls
+
+
 def test_harmony_needs_no_stop_token():
     reply = read_text_calls(Reply(MARKUP[5].removesuffix("<|call|>")))
     assert (parsed(reply.calls[0]), reply.stop) == (("pay", {"to": " Ann"}), "end")

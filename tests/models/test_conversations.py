@@ -17,6 +17,7 @@ from toolrail import (
     assemble_stream,
     get_tool_defs,
     process_response,
+    tool,
 )
 from toolrail.formats import encode
 from toolrail.models import PROVIDERS
@@ -34,8 +35,9 @@ class Bank:
         self.paid.append(cents)
         return f"Paid {cents}."
 
+    @tool(effect="read")
     def close(self) -> str:
-        """Close the account."""
+        """Ask whether the account can be closed."""
         raise ToolError("The account is frozen.")
 
 

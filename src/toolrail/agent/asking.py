@@ -64,7 +64,7 @@ class Asker:
     def _under(self, cut: Cut) -> Window:
         state, window = self._state, self._window
         if window is None or window.cut is not cut or window.transcript.messages is not state.messages:
-            transcript = Transcript(state.messages, state.capped, self._catalog.is_write, self._catalog.can_read)
+            transcript = Transcript(state.messages, state.capped, self._catalog.as_write, self._catalog.can_read)
             window = self._window = Window(transcript, cut)
         return window
 

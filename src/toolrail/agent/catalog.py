@@ -11,6 +11,7 @@ from toolrail.agent.settings import AgentSettings
 from toolrail.calls import ToolCall
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution.settings import BoundTool
+from toolrail.rendering import as_json
 from toolrail.schema.validation.parse import invalid
 from toolrail.spec import ToolSpec
 from toolrail.tools.tool import Tool
@@ -54,10 +55,13 @@ class ToolCatalog:
         """`specs`, for a history of which the model sees only a part."""
         return *self.specs, read_result.spec
 
-    def is_write(self, function: Mapping[str, str]) -> bool:
-        """Tell whether a call in a history was a write. One of a tool that is gone may have been."""
-        tool = self.route(ToolCall("", function["name"], function["arguments"])).tool
-        return not (tool.is_known and tool.is_read)
+    def as_write(self, function: Mapping[str, str]) -> tuple[str, str] | None:
+        """Give a past write's tool and its arguments, less secrets. A tool that is gone may have written."""
+        route = self.route(ToolCall("", function["name"], function["arguments"]))
+        if route.tool.is_known and route.tool.is_read:
+            return None
+        shown = route.tool.mask(route.request)
+        return shown.name, shown.arguments if isinstance(shown.arguments, str) else as_json(shown.arguments)
 
     def route(self, request: ToolCall, is_alone: bool = True) -> Route:
         """Find the tool of a call. The agent's own tools take the one path too, but not the user's middleware."""

@@ -49,7 +49,7 @@ class Loop:
     ) -> None:
         self.settings, self.state, self.backend = settings, state, backend
         self.catalog = ToolCatalog(settings, context.allowed)
-        finder = partial(find_result, state, context.storage, self.catalog.is_write)
+        finder = partial(find_result, state, context.storage, self.catalog.as_write)
         self.context = replace(context, allowed=self.catalog.allowed, find_result=finder)
         self._asker = Asker(settings, state, self.catalog, context, backend)
         self.answers_seen = 0

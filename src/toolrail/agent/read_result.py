@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from toolrail.agent.state import State
-from toolrail.agent.summary import WRITES, IsWrite, handle_of, writes_in
+from toolrail.agent.summary import WRITES, AsWrite, handle_of, writes_in
 from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call
@@ -53,10 +53,10 @@ async def _perform(call: Call) -> ToolResult:
 read_result = CompositeTool(_read_result, _perform, "read_result", policy={"effect": "read"})
 
 
-def find_result(state: State, storage: Storage, is_write: IsWrite, handle: str) -> tuple[str, Sequence[File]]:
+def find_result(state: State, storage: Storage, as_write: AsWrite, handle: str) -> tuple[str, Sequence[File]]:
     """Give the whole text and the files of a result of this conversation. It blocks, and raises `ToolError`."""
     if handle == WRITES:
-        return "\n".join(line for _, line in writes_in(state.messages, is_write)), ()
+        return "\n".join(line for _, line in writes_in(state.messages, as_write)), ()
     positions = [position for position, message in enumerate(state.messages) if message["role"] == "tool"]
     position = {handle_of(number): position for number, position in enumerate(positions, 1)}.get(handle)
     if position is None:

@@ -9,8 +9,8 @@ from toolrail.formats.attachments import text_of
 from toolrail.messages import Message
 from toolrail.rendering import IN_DOUBT
 
-IsWrite = Callable[[Mapping[str, str]], bool]
-"""Takes a call's name and arguments."""
+AsWrite = Callable[[Mapping[str, str]], tuple[str, str] | None]
+"""From a call's name and arguments in a history to those that may be shown; None if it is no write."""
 
 WRITES = "writes"
 """The handle of the list of all writes."""
@@ -35,19 +35,19 @@ def answered_calls(history: Sequence[Any]) -> Iterator[tuple[int, str, Mapping[s
             yield position, handle_of(number), functions[message["tool_call_id"]]
 
 
-def writes_in(history: Sequence[Any], is_write: IsWrite) -> list[tuple[str, str]]:
+def writes_in(history: Sequence[Any], as_write: AsWrite) -> list[tuple[str, str]]:
     """Give the tool and a line for each write that took effect, or may have."""
     writes = []
     for position, handle, function in answered_calls(history):
         failed = history[position].get("is_error")
         in_doubt = history[position].get("in_doubt") or (failed and IN_DOUBT in text_of(history[position]["content"]))
-        if (in_doubt or not failed) and is_write(function):
-            line = f"{handle} {function['name']} {_shortened(function['arguments'], _ARGUMENT_CHARACTERS)}"
-            writes.append((function["name"], f"{line} (outcome unknown)" if in_doubt else line))
+        if (in_doubt or not failed) and (write := as_write(function)):
+            line = f"{handle} {write[0]} {_shortened(write[1], _ARGUMENT_CHARACTERS)}"
+            writes.append((write[0], f"{line} (outcome unknown)" if in_doubt else line))
     return writes
 
 
-def summarize(left_out: Sequence[Message], task: int, limit: int, is_write: IsWrite, can_read: bool) -> str:
+def summarize(left_out: Sequence[Message], task: int, limit: int, as_write: AsWrite, can_read: bool) -> str:
     """Write the note that stands for `left_out`. Past `limit` characters, the oldest writes are only counted."""
     lines = ["[Earlier messages are left out here, to save room."]
     first = next((position for position, message in enumerate(left_out) if message["role"] == "user"), task)
@@ -56,7 +56,7 @@ def summarize(left_out: Sequence[Message], task: int, limit: int, is_write: IsWr
         lines.append(f"The user's first message was: {request}")
     if (results := sum(message["role"] == "tool" for message in left_out)) and can_read:
         lines.append(f"read_result reads their results: in order, {handle_of(1)} to {handle_of(results)}.")
-    if writes := writes_in(left_out, is_write):
+    if writes := writes_in(left_out, as_write):
         older = len(writes) - sum(length <= limit for length in accumulate(len(line) + 1 for _, line in writes[::-1]))
         lines.append("These writes have been made. Do not make them again.")
         if older:

@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolrail.agent.summary import IsWrite, handle_of, summarize
+from toolrail.agent.summary import AsWrite, handle_of, summarize
 from toolrail.formats.attachments import content_part, files_in, replace_files, text_of
 from toolrail.messages import Message
 from toolrail.rendering import clip
@@ -41,12 +41,12 @@ class Transcript:
     messages: Sequence[Message]
     capped: Container[int]
     """The positions of the results that the executor has capped, and whose whole text is kept."""
-    is_write: IsWrite
+    as_write: AsWrite
     can_read: bool = True
     """Whether the model can be offered `read_result`."""
 
     def note(self, cut: Cut) -> str:
-        return summarize(self.messages[: cut.dropped], cut.task, cut.note_limit, self.is_write, self.can_read)
+        return summarize(self.messages[: cut.dropped], cut.task, cut.note_limit, self.as_write, self.can_read)
 
     def shown(self, position: int, number: int, cut: Cut) -> Message:
         """Give one message as the model sees it. If it is a result, it is the history's `number`th."""

@@ -104,8 +104,9 @@ def _kimi(body: str) -> list[Written]:
 
 
 def _mistral(body: str) -> list[Written]:
-    name = re.split(r"[\[{]", body, maxsplit=1)[0]
-    return [Written(name, "".join(body.partition("{")[1:]))]
+    found = re.fullmatch(r"([^\[{]*)(?:\[CALL_ID\]\w*)?(?:\[ARGS\])?(.*)", body, re.DOTALL)
+    assert found
+    return [Written(found[1], found[2].strip())]
 
 
 def _harmony(body: str) -> list[Written]:

@@ -73,12 +73,13 @@ class _Calls:
         call = (self._by_id.get((index, id)) if id else None) or self._by_index.get(index)
         if call is None:
             return self._start(_Call(index))
-        opens_another = piece.lstrip().startswith("{") and call.is_whole()
+        is_in_question = id not in ("", call.id) if call.id else bool(name or call.named_again)
+        opens_another = is_in_question and piece.lstrip().startswith("{") and call.is_whole()
         if id and call.id and id != call.id and ((name and call.name) or opens_another):
             return self._start(_Call(index))
         if name and call.name and name != call.name and (call.pieces or id or index is None):
             return self._start(_Call(index))
-        if opens_another and (name or call.named_again) and not call.id:
+        if opens_another and not call.id:
             return self._start(_Call(index, id, name or call.name, follows=call))
         return call
 

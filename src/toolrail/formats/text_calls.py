@@ -24,6 +24,8 @@ from toolrail.replies import Reply
 from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject, ToolSpec
 
+_MOST_DRAFTS = 50
+"""Each broken draft has the rest of the text read again. A model that writes this many is going round in circles."""
 _STRING = r'"(?:\\.|[^"\\])*+"'
 _END_OF_THOUGHT = "|".join(re.escape(tag) for tag in THOUGHTS.values() if tag != "<|end|>")  # That ends any message.
 _TAG = "|".join(
@@ -71,6 +73,7 @@ class _Scan:
     """Where the calls and their tags stand."""
     last_thought_end: int = 0
     is_unclosed: bool = False
+    broken_drafts: int = 0
 
     def run(self) -> None:
         tags, position = re.compile(_TAG), 0
@@ -98,7 +101,8 @@ class _Scan:
         skipped = f"{_STRING}|" if end and (markup.holds_json or json_object(body.partition(">")[2])) else ""
         for found in re.finditer(f"{skipped}({_END_OF_THOUGHT})", body, re.DOTALL):
             if found[1]:
-                self._was_all_thought(start + found.end())
+                self.broken_drafts += 1
+                self._was_all_thought(start + found.end() if self.broken_drafts < _MOST_DRAFTS else len(self.text))
                 return self.last_thought_end
         self.calls += markup.read(body)
         self.is_unclosed |= end is None

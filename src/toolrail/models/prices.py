@@ -1,7 +1,9 @@
 """What requests cost, at the list prices that come with genai-prices. Nothing is fetched."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
+from typing import Any
 
 from toolrail.messages import Source, Usage
 
@@ -25,9 +27,10 @@ def _cost(source: Source, usage: Usage) -> Decimal | None:
         cache_read_tokens=usage.cached_tokens,
         cache_write_tokens=usage.cache_write_tokens,
     )
-    try:
-        if source.server:
-            return genai_prices.calc_price(tokens, source.model, provider_api_url=source.server).total_price
-        return genai_prices.calc_price(tokens, source.model, provider_id=source.provider).total_price
-    except (LookupError, ValueError):  # An unknown model, or counts that do not add up.
-        return None
+    # A server that has no price list of its own is taken for a gateway to the provider.
+    sellers: list[Any] = [{"provider_api_url": source.server}] if source.server else []
+    for seller in [*sellers, {"provider_id": source.provider}]:
+        with suppress(LookupError, ValueError):  # An unknown model, or counts that do not add up.
+            price: Decimal = genai_prices.calc_price(tokens, source.model, **seller).total_price
+            return price
+    return None
