@@ -225,6 +225,24 @@ def test_what_a_decorator_supplies_is_hidden(decorator):
     assert run(add, a=1, db="mine").error.type == "validation"
 
 
+def test_what_a_decorator_only_sometimes_sets_stays_the_models():
+    def careful(function):
+        @wraps(function)
+        def wrapper(**kwargs):
+            if os.environ.get("REHEARSAL"):
+                kwargs["dry_run"] = True
+            if "user" not in kwargs:
+                kwargs["user"] = "ann"
+            return function(**kwargs) or function(**kwargs, cached=False)
+
+        return wrapper
+
+    @careful
+    def f(user: str, dry_run: bool = False, cached: bool = True): ...
+
+    assert list(parameters(f)["properties"]) == ["dry_run", "cached"]
+
+
 def test_a_decorator_that_cannot_be_followed_fails_at_definition():
     def last(function):
         @wraps(function)

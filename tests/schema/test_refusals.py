@@ -1,12 +1,21 @@
 """A refusal tells the model what to do next."""
 
+from typing import Literal
+
 import pytest
 
 from tests.support import chat_response
 from toolrail import process_response
 
 
-def ship(order: int, speed: str = "slow", notify: bool = True, note: str = "", api_key: str = ""):
+def ship(
+    order: int,
+    speed: str = "slow",
+    notify: bool = True,
+    note: str = "",
+    api_key: str = "",
+    state: Literal["active", "EUR"] = "EUR",
+):
     pass
 
 
@@ -23,6 +32,7 @@ def refusal(arguments):
         ('{"notify": false}', '{"notify": false, "order": <correct value>}'),
         ('{"orders": 1, "notif": false, "confirm": true}', '{"order": 1, "notify": false}'),
         ({"order": [], "note": "word " * 500}, '{"order": <correct value>, "note": <as before>}'),
+        ('{"order": 1, "notes": [{"password": "x"}]}', '{"order": 1, "note": <as before>}'),
         ('{"order": 1, "api_keys": "sk-1"}', '{"order": 1, "api_key": <as before>}'),
     ],
 )
@@ -35,3 +45,8 @@ def test_a_value_that_was_cut_is_not_repeated(end):
     text = refusal('{"speed": "express", "api_key": "sk-12", ' + end)
     assert '"speed": "express"' in text
     assert "12" not in text
+
+
+def test_a_choice_is_suggested_only_where_it_begins_alike():
+    assert 'Did you mean "EUR"?' in refusal({"order": 1, "state": "euros"})
+    assert "Did you mean" not in refusal({"order": 1, "state": "inactive"})

@@ -55,7 +55,8 @@ def _not_supplied(wrapper: FunctionType, parameters: list[Parameter]) -> list[Pa
     if any(call.after_the_rest for call in calls) or len({call.positions for call in calls}) > 1:
         raise _unusable(wrapper, "supplies an argument, and which one is not clear")
     by_position = [p.name for p in parameters if p.kind in _POSITIONAL]
-    supplied = {name for call in calls for name in call.keywords}
+    # What only one of several calls supplies, such as a retry's `cached=False`, is still the model's to set.
+    supplied = {name for call in calls for name in call.keywords if all(name in other.keywords for other in calls)}
     supplied.update(name for call in calls for place, name in enumerate(by_position) if place in call.positions)
     return [p for p in parameters if p.name not in supplied]
 
@@ -106,7 +107,7 @@ def _supplied(call: ast.Call, wrapper: _Definition) -> _Supplied:
         place for place, each in enumerate(call.args) if not _mentions(each, given if place in spread else forwarded)
     }
 
-    read = named | {node.value for node in ast.walk(wrapper) if isinstance(node, ast.Constant)}
+    read = named | _texts(wrapper)
     has_others = any(each.arg is None for each in call.keywords)
     keywords = {
         each.arg
@@ -119,7 +120,10 @@ def _supplied(call: ast.Call, wrapper: _Definition) -> _Supplied:
 
 
 def _set_keys(wrapper: _Definition, rest: set[str]) -> set[str]:
-    """The keys that a wrapper sets, as in `kwargs["db"] = db`, and never reads."""
+    """The keys that a wrapper sets, as in `kwargs["db"] = db`, never reading them.
+
+    One that is set only under some other condition than its absence, such as a test mode, does not count.
+    """
     written, read = set[str](), set[str]()
     for node in ast.walk(wrapper):
         match node:
@@ -127,6 +131,8 @@ def _set_keys(wrapper: _Definition, rest: set[str]) -> set[str]:
                 (written if isinstance(context, ast.Store) else read).add(key)
             case ast.Call(ast.Attribute(ast.Name(name)), [ast.Constant(str(key)), *_]) if name in rest:
                 read.add(key)
+            case ast.If(test):
+                read |= _texts(node) - _texts(test)
     return written - read
 
 
@@ -138,6 +144,10 @@ def _derived(wrapper: _Definition, names: set[str]) -> set[str]:
             if isinstance(binding, _BINDINGS) and _mentions(binding, names):
                 names |= _stored(binding)
     return names
+
+
+def _texts(tree: ast.AST) -> set[str]:
+    return {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)}
 
 
 def _stored(tree: ast.AST) -> set[str]:

@@ -110,6 +110,17 @@ def expected(shape: Shape) -> str:
     return " or ".join(list(dict.fromkeys(map(_name, shape.forms)))[:20]) or "no value"
 
 
+def likely_choice(value: Any, shape: Shape) -> str:
+    """Suggest the one choice that a text shortens or extends, as "euros" does "EUR".
+
+    Mere likeness will not do: "inactive" is like "active".
+    """
+    word = value[:100].strip(" .'\"").lower() if isinstance(value, str) else ""
+    choices = {each for form in shape.forms for each in form.choices or () if isinstance(each, str) and len(each) > 1}
+    near = [each for each in choices if word.startswith(each.lower()) or each.lower().startswith(word)]
+    return f". Did you mean {brief(near[0])}?" if len(word) > 1 and len(near) == 1 else ""
+
+
 def _name(form: Form) -> str:
     if form.choices is not None:
         listed = ", ".join(to_json(choice).decode()[:50] for choice in form.choices[:20])

@@ -32,7 +32,7 @@ from toolrail.schema.validation.problems import (
     refusal,
 )
 from toolrail.schema.walk import nodes
-from toolrail.sensitive import is_secret_name
+from toolrail.sensitive import has_secret_name
 from toolrail.spec import JsonObject
 
 Values = dict[str, Any]
@@ -174,7 +174,7 @@ class Validator:
         return refusal(problems, sent, self._is_secret, self._shape)
 
     def _is_secret(self, name: str, value: Any) -> bool:
-        return is_secret_name(name) or self.masked({name: value}) != {name: value}
+        return has_secret_name(name, value) or self.masked({name: value}) != {name: value}
 
 
 def _pydantic_is_looser(node: JsonObject) -> bool:
