@@ -131,6 +131,16 @@ def plan_of_run(journal: Journal, run_id: str) -> Plan | None:
     return next(filter(None, plans), None)
 
 
+def is_reviewed_as_plan(record: CallRecord) -> bool:
+    """Tell whether the requests for approval under this call make a plan. It stays so once the script has ended."""
+    return "rehearsal" in (record.progress or {})
+
+
+def amounts_of(charges: Iterable[Charge]) -> dict[str, Decimal]:
+    """Give a call's budgeted amounts by name. One may count against several budgets, such as a day's and a month's."""
+    return {budgets.unit_of(charge): charge.amount for charge in charges}
+
+
 def _plan(journal: Journal, script: CallRecord) -> Plan | None:
     rehearsal: Rehearsal | None = (script.progress or {}).get("rehearsal")
     if not rehearsal or script.state != "delegated":
@@ -161,8 +171,8 @@ def _plan(journal: Journal, script: CallRecord) -> Plan | None:
 
 def _by_tool(steps: Sequence[_Step], irreversible: Sequence[str]) -> list[PlannedTool]:
     totals: dict[str, dict[str, Decimal]] = defaultdict(dict)
-    for step in steps:  # One amount may count against several budgets, such as a day's and a month's.
-        for unit, amount in {budgets.unit_of(charge): charge.amount for charge in step.charges}.items():
+    for step in steps:
+        for unit, amount in amounts_of(step.charges).items():
             totals[step.name][unit] = EXACT.add(totals[step.name].get(unit, 0), amount)
     waiting = Counter(step.name for step in steps if step.is_waiting)
     counts = Counter(step.name for step in steps).items()

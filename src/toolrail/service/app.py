@@ -41,6 +41,7 @@ from toolrail.service.routes import (
     execute,
     frontends,
     mcp,
+    plans,
     runs,
     status,
     undo,
@@ -120,7 +121,7 @@ def create_app(
         app.add_middleware(CORSMiddleware, allow_origins=sorted(sites.origins), **_CORS)
     for kind in Problem, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _refuse)
-    for routes in execute, catalog, chat, frontends, conversations, runs, undo, calls, decisions, audit, status:
+    for routes in execute, catalog, chat, frontends, conversations, runs, undo, calls, decisions, plans, audit, status:
         app.include_router(routes.router, responses=_ANY_ROUTE, dependencies=[Depends(refuse_unknown_fields)])
     app.include_router(console.router)
     app.router.routes.append(Route("/mcp", mcp.McpRoute(executor, max_body_bytes)))

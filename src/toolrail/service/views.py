@@ -7,6 +7,7 @@ from toolrail.agent.steps import Start
 from toolrail.agent.storage import load_steps
 from toolrail.execution.decisions import budgets_left
 from toolrail.execution.executor import ToolExecutor
+from toolrail.execution.plans import is_reviewed_as_plan
 from toolrail.journal.records import AuditEvent, CallRecord, Terms
 from toolrail.journal.search import View
 from toolrail.journal.serialization import dump_pending
@@ -37,6 +38,14 @@ def may_see(caller: Caller, record: CallRecord, now: float) -> bool:
     """An approver sees another's call only once it has been put to people."""
     was_asked = record.terms or record.verdicts or record.state in ("deferred", "expired") or record.is_in_doubt(now)
     return caller.may_manage(record) or bool(was_asked and caller.may_decide_call(record))
+
+
+def may_approve(caller: Caller, record: CallRecord) -> bool:
+    """Tell whether the call waits for an approval that this caller can still give."""
+    pending = record.pending
+    barred = [*pending.approved_by, *([record.caller or ""] if (record.terms or Terms()).not_caller else [])]
+    is_barred = caller.name.strip().casefold() in {name.strip().casefold() for name in barred}
+    return caller.may_decide_call(record) and pending.needs_approval and not is_barred
 
 
 class CallViews:
@@ -74,12 +83,12 @@ class CallViews:
 
     def open_plans(self) -> list[str]:
         """Give the keys of the scripts that are under way and have a plan."""
-        return [str(script.key) for script in self._journal.calls(states=["delegated"]) if _has_plan(script)]
+        return [str(script.key) for script in self._journal.calls(states=["delegated"]) if is_reviewed_as_plan(script)]
 
     def _plans_of(self, records: Sequence[CallRecord]) -> dict[str, str | None]:
         """Give for each call the key of the plan in which its approval was asked for."""
         parents = self._journal.calls_by_key({record.parent for record in records if record.parent})
-        plans = {key for key, parent in parents.items() if _has_plan(parent)}
+        plans = {key for key, parent in parents.items() if is_reviewed_as_plan(parent)}
         return {record.key: record.parent if record.terms and record.parent in plans else None for record in records}
 
     def _read_request(self, run_id: str, title: str) -> str:
@@ -88,15 +97,13 @@ class CallViews:
 
     def _item(self, record: CallRecord, caller: Caller) -> JsonObject:
         may_decide, pending = caller.may_decide_call(record), record.pending
-        barred = [*pending.approved_by, *([record.caller or ""] if (record.terms or Terms()).not_caller else [])]
-        is_barred = caller.name.strip().casefold() in {name.strip().casefold() for name in barred}
         return dump_pending(pending) | {
             "parent": record.parent,
             "created": record.created,
             "budgets": self._budgets(record) if pending.needs_approval else [],
             "edit_schema": self._edit_schema(record.name, pending.editable),
             "may_decide": may_decide,
-            "may_approve": may_decide and pending.needs_approval and not is_barred,
+            "may_approve": may_approve(caller, record),
             "may_answer": pending.waits_for == "result" and (may_decide or caller.owns(record)),
         }
 
@@ -142,10 +149,6 @@ class CallViews:
             "reason": last.reason if last else "",
             "decisions": _decisions(record, events),
         }
-
-
-def _has_plan(record: CallRecord) -> bool:
-    return bool((record.progress or {}).get("rehearsal"))
 
 
 def _decisions(record: CallRecord, events: Sequence[AuditEvent]) -> list[JsonObject]:

@@ -13,6 +13,7 @@ from fastapi.responses import RedirectResponse
 from tests.service import desk
 from tests.service.desk import Clerk, note, released
 from toolrail import Agent, Approval, Budget, Later, ToolError, ToolExecutor, tool
+from toolrail.scripts import run_script
 from toolrail.service import Caller, create_app, read_keys
 from toolrail.service.server import listen, url_of
 
@@ -78,6 +79,13 @@ def weights() -> list[float]:
     return [1.0, 2.5, 1e-07]
 
 
+@tool(undo=lambda arguments, output: note(f"unbook {arguments['room']}"))
+def book(room: str) -> str:
+    """Book a room."""
+    note(f"book {room}")
+    return "booked"
+
+
 def who_is_it(request):
     name, _, tenant = request.cookies.get("login", "").partition("@")
     return Caller(name, tenant=tenant, **RIGHTS[name]) if name in RIGHTS else None
@@ -95,7 +103,7 @@ def with_proxy(app):
 
 def make_app():
     names = "add", "echo", "quote", "picture", "pay", "refund", "transfer", "lose"
-    own = [credit, payout, wire, collect, count_stock, label, weights]
+    own = [credit, payout, wire, collect, count_stock, label, weights, book, run_script]
     executor = ToolExecutor([*(getattr(desk, name) for name in names), *own], deps={"tenant": "house"})
     tools = create_app(Agent(Clerk(), executor), keys=read_keys("keys.toml"), authenticate=who_is_it)
     office = FastAPI(lifespan=lambda _: tools.router.lifespan_context(tools))

@@ -1,5 +1,6 @@
 """The office as a process, and what people do in its console."""
 
+import json
 import sys
 import time
 
@@ -60,3 +61,8 @@ def say(page, message):
 def card(page, text=None):
     """The cards of calls and plans; with `text`, those that have it in their title or arguments."""
     return page.locator(".decision", has=text and page.locator(".title h2, .arguments", has_text=text))
+
+
+def script(code):
+    """The message that makes the office's model send a script."""
+    return f"run_script {json.dumps({'code': code})}"

@@ -11,7 +11,7 @@ import { session } from "../lib/session.js";
 import { warning } from "../lib/widgets.js";
 
 const CANNOT_RUN = "It cannot run again from here. Say that it did not happen, and ask for it anew.";
-const STRANDED =
+export const STRANDED =
   "Your answer is recorded, but this service cannot act on it. The program that made the call must resume it.";
 
 export class Answers {

@@ -1,5 +1,6 @@
 // A script's plan, as one card: its totals, its calls to tick, its code, and then what came of it.
 
+import { STRANDED } from "../calls/answers.js";
 import { origin, requestOf } from "../calls/particulars.js";
 import { attempt, button, confirmed, form } from "../lib/actions.js";
 import { get, post, url } from "../lib/api.js";
@@ -9,7 +10,7 @@ import { announceChange, poll } from "../lib/poll.js";
 import { badge } from "../lib/status.js";
 import { code } from "../lib/values.js";
 import { failure, warning, working } from "../lib/widgets.js";
-import { cautions, isUnderWay, progress, titleOf, totals } from "./summary.js";
+import { cautions, progress, titleOf, totals } from "./summary.js";
 import { PlanTable } from "./table.js";
 
 const DENIAL =
@@ -33,7 +34,7 @@ export class PlanCard {
   #outlet = h("div");
   #reason = h("input", { placeholder: "Reason, for the calls that you deny", "aria-label": "Reason", maxlength: 2000 });
   #approve = button("", () => this.#decide(this.#table.ticked, this.#table.unticked), "primary");
-  #denial = form("form.actions", () => this.#decide([], this.#table.decidable), this.#reason, h("button", "Deny all"));
+  #denial = form("form.actions", () => this.#decide([], this.#deniable), this.#reason, h("button", "Deny all"));
   #controls = h("fieldset.answers", { hidden: true }, h("div.actions", this.#denial, this.#approve));
   #drawTop = redrawn(this.#top, header);
   #drawScript = redrawn(this.#script, (text) => h("details.script", h("summary", "The script"), code(text)));
@@ -55,6 +56,10 @@ export class PlanCard {
     [this.#key, this.#signal, this.#onChange] = [key, signal, onChange];
   }
 
+  get #deniable() {
+    return this.#plan.pending.filter((call) => call.may_decide);
+  }
+
   showPending() {
     this.follow();
   }
@@ -70,7 +75,7 @@ export class PlanCard {
     const plan = await get(url`v1/plans/${this.#key}`, this.#signal);
     if (answers !== this.#answers) return false;
     this.#show(plan);
-    return !this.isWaiting && !isUnderWay(plan);
+    return plan.has_ended && !plan.outcomes.running && !plan.outcomes.unknown;
   }
 
   #show(plan) {
@@ -94,7 +99,8 @@ export class PlanCard {
       this.isWaiting && [totals(this.#plan, unticked), cautions(this.#plan)],
       isOthers && h("p.muted", "Waiting for somebody else to approve it."),
     );
-    this.#controls.hidden = !decidable.length;
+    this.#controls.hidden = !this.#deniable.length;
+    this.#approve.hidden = !decidable.length;
     this.#approve.disabled = !ticked.length;
     fill(
       this.#approve,
@@ -121,14 +127,11 @@ export class PlanCard {
     const keys = (calls) => calls.map((call) => call.key);
     const body = { approve: keys(approved), deny: keys(denied), reason: this.#reason.value };
     await attempt(this.#controls, this.#outlet, async () => {
-      const { applied } = await post(url`v1/plans/${this.#key}/decide`, body).finally(() => this.#answers++);
-      const late = approved.length + denied.length - applied;
-      if (late)
-        fill(
-          this.#outlet,
-          warning(`${counted(late, "call")} had been decided or changed by then. Your answer did not count there.`),
-        );
-      await this.#look();
+      const answer = await post(url`v1/plans/${this.#key}/decide`, body).finally(() => this.#answers++);
+      const late = approved.length + denied.length - answer.applied;
+      const tooLate = `Your answer did not count for ${counted(late, "call")}, already decided or changed.`;
+      fill(this.#outlet, late && warning(tooLate), !answer.resumes && warning(STRANDED));
+      this.#show(answer.plan);
       this.element.focus({ preventScroll: true });
     });
     announceChange();

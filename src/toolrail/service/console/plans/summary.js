@@ -39,8 +39,6 @@ export function cautions({ tools, atomic, warnings }) {
   ];
 }
 
-export const isUnderWay = ({ state }) => state === "running";
-
 /** Who decided how many calls, and how they have turned out. */
 export function progress(decided, outcomes, isWaiting) {
   const line = ({ type, by, at, count }) =>

@@ -4,7 +4,6 @@ import { url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { listed } from "../lib/format.js";
 import { isNumber, show, visible } from "../lib/json.js";
-import { session } from "../lib/session.js";
 import { argumentLine, coloured, nameOf } from "../lib/values.js";
 import { pager } from "../lib/widgets.js";
 
@@ -126,7 +125,7 @@ export class PlanTable {
   }
 }
 
-const mayApprove = (call) => call.may_decide && !call.approved_by.includes(session.me.name);
+const mayApprove = (call) => call.may_approve;
 
 /** A column for each argument where a few are enough, so that amounts line up. */
 function columnsOf(calls) {

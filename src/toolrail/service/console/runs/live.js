@@ -5,10 +5,13 @@ import { fill, h } from "../lib/dom.js";
 import { announceChange, poll } from "../lib/poll.js";
 import { isOpen } from "../lib/status.js";
 import { failure } from "../lib/widgets.js";
+import { isResumable } from "./resume.js";
 import { isHalt, Transcript } from "./transcript.js";
 
 export class LiveRun {
   id = null;
+  /** Its recorded calls, as they were last read. */
+  calls = [];
   #place = h("div");
   #outlet = h("div");
   element = h("div.transcript", this.#place, this.#outlet);
@@ -67,6 +70,10 @@ export class LiveRun {
     this.element.classList.add("retired");
   }
 
+  get #mayResume() {
+    return isResumable(this.status) && !this.element.matches(".retired");
+  }
+
   #follow() {
     poll(() => this.#look(), this.#signal).catch((error) => fill(this.#outlet, failure(error)));
   }
@@ -98,8 +105,9 @@ export class LiveRun {
     this.#step = page.events.at(-1).step;
     this.#transcript.showRecords(page);
     if (!this.isUnderWay) fill(this.#outlet);
+    this.calls = page.calls;
     this.#onChange();
-    return !this.isUnderWay && this.status !== "failed" && !page.calls.some(isOpen);
+    return !this.isUnderWay && !this.#mayResume && !page.calls.some(isOpen);
   }
 
   #add(event) {
@@ -114,12 +122,7 @@ export class LiveRun {
     this.#drawing.abort();
     this.#drawing = new AbortController();
     const signal = AbortSignal.any([this.#signal, this.#drawing.signal]);
-    this.#transcript = new Transcript(signal, this.#onChange, () => this.#resume());
+    this.#transcript = new Transcript(signal, this.#onChange);
     fill(this.#place, this.#transcript.element);
-  }
-
-  async #resume() {
-    await post(url`v1/runs/${this.id}/resume`);
-    announceChange();
   }
 }

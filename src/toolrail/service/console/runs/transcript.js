@@ -1,13 +1,13 @@
 // A run's steps on a rail, drawn from its events. Chat and the page of a run both show one.
 
 import { Requests } from "../calls/requests.js";
-import { attempt, button } from "../lib/actions.js";
 import { url } from "../lib/api.js";
 import { h, icon } from "../lib/dom.js";
 import { counted, moment } from "../lib/format.js";
 import { badge } from "../lib/status.js";
 import { code } from "../lib/values.js";
 import { working } from "../lib/widgets.js";
+import { resumeControl } from "./resume.js";
 import { CallStep } from "./step.js";
 
 export const isHalt = (event) => event.type === "run_paused" || event.type === "run_ended";
@@ -24,12 +24,11 @@ export class Transcript {
   #requests;
   /** Pauses that have no cards yet. Only the records say which calls belong to a plan. */
   #pauses = [];
-  #resume;
   #onChange;
 
-  /** It calls `onChange` when a waiting call changes, and `resume` when a person asks for that. */
-  constructor(signal, onChange, resume) {
-    [this.#resume, this.#onChange] = [resume, onChange];
+  /** It calls `onChange` when a waiting call changes, or the run is resumed. */
+  constructor(signal, onChange) {
+    this.#onChange = onChange;
     this.#requests = new Requests(signal, (call) => this.#callChanged(call));
   }
 
@@ -121,23 +120,19 @@ export class Transcript {
       link,
     );
     const why = detail && status !== "cancelled" && h("span", detail[0].toUpperCase() + detail.slice(1));
-    this.#append("end", at, h("div.row", badge(status), why, facts), status === "failed" && this.#resumeButton());
+    this.#append(
+      "end",
+      at,
+      h("div.row", badge(status), why, facts),
+      resumeControl(run_id, status, () => this.#resumed()),
+    );
   }
 
-  #resumeButton() {
-    const outlet = h("div");
-    const resume = button("Resume", () =>
-      attempt(resume, outlet, async () => {
-        await this.#resume();
-        if (!place.isConnected) return; // It has already taken its next step.
-        place.remove();
-        this.#status = "running";
-        this.#showWorking();
-        this.#onChange();
-      }),
-    );
-    const place = h("div.stack.resume", h("div", resume), outlet);
-    return place;
+  /** Its next step may be a while in coming. */
+  #resumed() {
+    this.#status = "running";
+    this.#showWorking();
+    this.#onChange();
   }
 }
 

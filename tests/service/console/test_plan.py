@@ -1,0 +1,85 @@
+"""A script's plan, reviewed as one card."""
+
+from playwright.sync_api import expect
+
+from tests.service.console.pages import button, card, field, press, say, script
+
+
+def credits(tenant, count):
+    return script(f"""
+for number in range(1, {count + 1}):
+    try:
+        credit(memo=f"{tenant} order {{number}}.", cents=100 * number)
+    except Exception:
+        pass
+""")
+
+
+def paid(office, tenant, numbers):
+    return [office.count(f"credit {tenant} order {number}. {100 * number}") for number in numbers]
+
+
+def confirm(page, verb):
+    press(page.get_by_role("dialog"), verb)
+
+
+def test_a_plan_is_one_card_to_search_and_untick(visit, api, office, tenant):
+    api("ann").chat(credits(tenant, 12))
+    page = visit("cat", "inbox")
+    expect(card(page).get_by_role("heading")).to_have_text("Plan: 12 calls of credit")
+    expect(page.locator("#waiting")).to_have_text("1")
+    expect(card(page)).to_contain_text("Cannot be undone: credit.")
+    expect(card(page).locator(".figure")).to_have_text("7,800 cents")
+    page.get_by_text("The script").click()
+    expect(page.locator(".script pre")).to_contain_text("for number in range(1, 13):")
+
+    field(page, f"Credit 2.00 EUR for {tenant} order 2.").uncheck()
+    field(page, "Search the calls").fill(":1200")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    field(page, "All that match").uncheck()
+    expect(card(page).locator(".figure")).to_have_text("6,400 cents")
+    press(page, "Approve 10, deny 2")
+    expect(page.get_by_role("dialog")).to_contain_text("6,400 cents")
+    confirm(page, "Approve")
+    expect(card(page).locator(".tally .badge")).to_have_text(["10 succeeded", "2 denied"])
+    expect(card(page).locator(".history p")).to_have_text(["cat approved 10 calls", "cat denied 2 calls"])
+    assert paid(office, tenant, range(1, 13)) == [1, 0, *[1] * 9, 0]
+
+
+def test_a_long_plan_pages_and_warns_of_its_budget(visit, api, office, tenant):
+    api("ann").chat(credits(tenant, 101))
+    page = visit("cat", "inbox")
+    expect(card(page)).to_contain_text("Over budget")
+    press(page, "Next")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    press(page, "Deny all")
+    confirm(page, "Deny")
+    expect(card(page).locator(".tally .badge")).to_have_text(["101 denied"])
+    assert not any(paid(office, tenant, range(1, 102)))
+
+
+def test_of_two_reviewers_the_later_is_told_what_stands(visit, api, office, tenant):
+    bob = visit("bob", "chat")
+    say(bob, credits(tenant, 2))
+    expect(card(bob)).to_have_count(1)
+    cat = visit("cat", "inbox")
+    press(cat, "Approve all 2")
+    press(bob, "Approve all 2")
+    confirm(bob, "Approve")
+    expect(bob.locator(".end .badge")).to_have_text("completed")
+    confirm(cat, "Approve")
+    expect(card(cat).locator(".notice")).to_contain_text("did not count for 2 calls")
+    bob.reload()
+    for page in bob, cat:
+        expect(card(page).locator(".history p")).to_have_text(["bob approved 2 calls"])
+    expect(bob.locator(".call")).to_contain_text("2 \N{MULTIPLICATION SIGN} creditsucceeded")
+    assert paid(office, tenant, [1, 2]) == [1, 1]
+
+
+def test_a_call_that_changes_during_a_review_is_unticked(visit, api):
+    first = api("ann").chat(script('payout(memo="one")\npayout(memo="two")')).json()["pending"][0]["key"]
+    page = visit("cat", "inbox")
+    expect(button(page, "Approve all 2")).to_be_visible()
+    api("bob").post(f"/v1/calls/{first}/approve", json={"arguments": {"memo": "changed"}})
+    expect(page.locator("tr", has_text="changed").get_by_role("checkbox")).not_to_be_checked()
+    expect(button(page, "Approve 1, deny 1")).to_be_visible()
