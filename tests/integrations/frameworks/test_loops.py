@@ -241,3 +241,9 @@ def test_outside_a_graph(loop, refund, paid):
         converted.invoke({"type": "tool_call", "id": "1", "name": "refund", "args": {"cents": 500}}).status == "error"
     )
     assert paid == [5]
+
+
+def test_langchain_still_has_the_private_hook_that_we_override():
+    from langchain_core.tools import BaseTool
+
+    assert hasattr(BaseTool, "_injected_args_keys"), "integrations/langchain.py needs another way to get the runtime"

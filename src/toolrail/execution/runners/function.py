@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from toolrail.calls import Later, ToolResult
-from toolrail.context import PerCall
+from toolrail.context import PerCall, ToolContext
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call, Handler, Outcome, Suspended
 from toolrail.execution.failures import NotStarted, error_of_tool, unavailable
@@ -31,7 +31,9 @@ def function_runner(tool: BoundTool) -> Handler:
         attempt = call.attempt
         values: Any = call.fresh_values() if attempt.tries else call.values  # An earlier try may have changed them.
         if tool.is_supervised or not is_simple:
-            attempt.context = call.new_context(tool.timeout and call.backend.monotonic() + tool.timeout)
+            deadline = tool.timeout and call.backend.monotonic() + tool.timeout
+            # A tool that takes no context needs no key made up for it.
+            attempt.context = call.new_context(deadline) if signature.contexts else ToolContext("", deadline=deadline)
         function = partial(func, **values) if is_simple else _bind(call, values)
         attempt.started, attempt.job = True, None
         attempt.tries += 1
