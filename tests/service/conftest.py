@@ -1,6 +1,15 @@
+from contextlib import ExitStack
+
 import pytest
 
+from tests.service.office import Office
 from tests.service.server import Server
+
+
+@pytest.fixture
+def office(tmp_path):
+    with ExitStack() as stack:
+        yield Office(tmp_path / "journal.db", stack)
 
 
 @pytest.fixture(scope="session")

@@ -70,7 +70,7 @@ class Server:
 
     banner_lines = 4
 
-    def __init__(self, folder, *options, target=DESK, keys=KEYS, port="0"):
+    def __init__(self, folder, *options, target=DESK, keys=KEYS, port="0", **variables):
         self.folder, self._clients = folder, []
         self._log = folder / f"server-{id(self)}.log"
         if keys:
@@ -80,7 +80,7 @@ class Server:
             self.process = subprocess.Popen(
                 self.command(target, ["--port", port, *options]),
                 cwd=folder,
-                env=environment(TOOLRAIL_API_KEY="admin-key") if keys else environment(),
+                env=environment(TOOLRAIL_API_KEY="admin-key", **variables) if keys else environment(**variables),
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,

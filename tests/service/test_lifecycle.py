@@ -1,6 +1,8 @@
 """Stopping, being killed, and starting again on the same journal."""
 
+import asyncio
 import signal
+from socket import create_connection
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -8,6 +10,8 @@ import pytest
 
 from tests.service.server import Host, Server
 from tests.support import eventually
+from toolrail.service import bodies
+from toolrail.service.problems import Problem
 
 
 def is_stopping(client):
@@ -95,3 +99,21 @@ def test_it_works_mounted_in_an_app_that_passes_on_no_lifespan(tmp_path):
         assert (
             "whoami" in ann.post("/mcp", json=listing, headers={"Accept": "application/json, text/event-stream"}).text
         )
+
+
+def test_one_callers_streams_and_stalled_bodies_do_not_shut_out_an_approver(tmp_path):
+    with Server(tmp_path, "--max-in-flight", "2") as server:
+        ann, url = server.client("ann"), httpx2.URL(server.url)
+        run = ann.chat('refund {"memo": "crowded"}').json()
+        head = "POST /v1/chat HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ann-key\r\nContent-Length: 9\r\n\r\n"
+        with ann.stream("GET", f"/v1/runs/{run['run_id']}/events"), create_connection((url.host, url.port)) as stalled:
+            stalled.sendall(head.encode())
+            eventually(lambda: ann.get("/v1/me").status_code == 429)
+            assert server.client("boss").post(f"/v1/calls/{run['pending'][0]['key']}/approve").status_code == 200
+
+
+def test_a_body_that_stalls_is_given_up(monkeypatch):
+    monkeypatch.setattr(bodies, "STALL_SECONDS", 0)
+    with pytest.raises(Problem) as refusal:
+        asyncio.run(bodies.Body(asyncio.Queue().get, 100, b"9").read())
+    assert refusal.value.status == 408
