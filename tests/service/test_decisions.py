@@ -6,7 +6,6 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support import eventually
 from toolrail import ToolError, ToolExecutor, tool
 
 
@@ -50,7 +49,10 @@ def test_two_other_people_must_approve_and_an_edit_keeps_every_digit(office, des
     body = b'{"arguments": {"amount": 12345678901234567.89}}'
     key = bob.post(f"/v1/calls/{key}/approve", content=body, headers={"Content-Type": "application/json"}).json()["key"]
     again = bob.decide(key).json()
-    assert (again["applied"], again["outcome"]["text"]) == (False, "It waits for approval. 1 of 2 people have approved it.")
+    assert (again["applied"], again["outcome"]["text"]) == (
+        False,
+        "It waits for approval. 1 of 2 people have approved it.",
+    )
     assert desk["ada"].read("/v1/pending")["pending"][0]["approved_by"] == ["bob"]
     desk["ada"].decide(key)
     page = cy.call_when(key, "succeeded")
@@ -123,7 +125,10 @@ def test_a_call_that_cannot_run_again_says_so_and_can_be_closed(office, desk):
 def test_an_approval_that_is_not_understood_is_none(desk, body):
     key = desk["ann"].ask("refund", cents=5)
     for kind in "application/json", "text/plain":
-        assert desk["bob"].post(f"/v1/calls/{key}/approve", content=body, headers={"Content-Type": kind}).status_code == 422
+        assert (
+            desk["bob"].post(f"/v1/calls/{key}/approve", content=body, headers={"Content-Type": kind}).status_code
+            == 422
+        )
     assert desk["ann"].read(f"/v1/calls/{key}")["decisions"] == []
 
 

@@ -51,13 +51,20 @@ def acme(desk):
 def bodies(path, acme):
     """What would act on Acme's work, or show it, if it were let through. A new route with a body must be added."""
     waiting = [key for key in acme["key"] if key.startswith("run_")]
-    approvals = [{"type": "tool-x", "state": "approval-responded", "approval": {"id": k, "approved": True}} for k in waiting]
+    approvals = [
+        {"type": "tool-x", "state": "approval-responded", "approval": {"id": k, "approved": True}} for k in waiting
+    ]
     resumes = [{"interruptId": key, "status": "resolved", "payload": {"approved": True}} for key in waiting]
     return {
         "/v1/tools/execute": [{"name": "look"}],
-        "/v1/chat": [{"message": "hi", "conversation": "talk-0"}, {"message": "hi", "previous_run_id": acme["run_id"][0]}],
+        "/v1/chat": [
+            {"message": "hi", "conversation": "talk-0"},
+            {"message": "hi", "previous_run_id": acme["run_id"][0]},
+        ],
         "/v1/ag-ui": [{"threadId": "talk-2", "runId": "r", "messages": [], "resume": [each]} for each in resumes],
-        "/v1/vercel": [{"id": "talk-2", "messages": [{"id": "m", "role": "assistant", "parts": [p]}]} for p in approvals],
+        "/v1/vercel": [
+            {"id": "talk-2", "messages": [{"id": "m", "role": "assistant", "parts": [p]}]} for p in approvals
+        ],
         "/v1/runs/{run_id}/resume": [{}],
         "/v1/calls/{key}/approve": [{}],
         "/v1/calls/{key}/deny": [{}],
@@ -71,7 +78,9 @@ def requests(client, acme):
     for method, path, operation in operations(client):
         parameters = operation.get("parameters", ())
         names = [each["name"] for each in parameters if each["in"] == "path"]
-        queries = [{each["name"]: v} for each in parameters if each["in"] == "query" for v in acme.get(each["name"], ())]
+        queries = [
+            {each["name"]: v} for each in parameters if each["in"] == "query" for v in acme.get(each["name"], ())
+        ]
         sent = bodies(path, acme) if "requestBody" in operation else [None]
         for values, query, body in product(product(*(acme[name] for name in names)), [{}, *queries], sent):
             url = path.format(**{name: quote(value, safe="") for name, value in zip(names, values, strict=True)})

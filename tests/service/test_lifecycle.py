@@ -2,8 +2,8 @@
 
 import asyncio
 import signal
-from socket import create_connection
 from concurrent.futures import ThreadPoolExecutor
+from socket import create_connection
 
 import httpx2
 import pytest

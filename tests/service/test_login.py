@@ -39,7 +39,10 @@ def refuse(request):
     ("authenticate", "status"), [(lambda _: True, 500), (lambda _: "ann", 500), (lambda _: 1 / 0, 500), (refuse, 403)]
 )
 def test_only_a_caller_is_let_in(office, authenticate, status):
-    assert (office.serve(authenticate=authenticate)["-"].execute("pay", memo="x").status_code, office.paid) == (status, [])
+    assert (office.serve(authenticate=authenticate)["-"].execute("pay", memo="x").status_code, office.paid) == (
+        status,
+        [],
+    )
 
 
 def test_nobody_signs_in_under_a_keys_name(office):
@@ -72,7 +75,9 @@ def test_work_that_needs_a_callers_own_deps_waits_for_them_and_they_are_never_st
         assert [second["bob"].decide(key).json()["resumes"] for key in keys] == [False, False]
     assert office.paid == []
     office.serve()["ann"].get("/v1/me")
-    assert eventually(lambda: len(office.paid) == 2 and sorted(office.paid)) == [(n, "acme", "ann's token") for n in (1, 2)]
+    assert eventually(lambda: len(office.paid) == 2 and sorted(office.paid)) == [
+        (n, "acme", "ann's token") for n in (1, 2)
+    ]
 
 
 def test_a_tool_that_one_replica_saw_taken_away_is_gone_on_all(office):
@@ -112,7 +117,8 @@ def test_a_listed_site_passes_the_preflight_and_can_read_a_refusal(office):
 
 
 @pytest.mark.parametrize(
-    "options", [{"origins": ["*"]}, {"origins": APP}, {"origins": [f"{APP}/chat"]}, {"auth": False}, {"authenticate": "x"}]
+    "options",
+    [{"origins": ["*"]}, {"origins": APP}, {"origins": [f"{APP}/chat"]}, {"auth": False}, {"authenticate": "x"}],
 )
 def test_a_mistaken_option_is_named_at_the_start(office, options):
     with pytest.raises(UsageError):

@@ -121,7 +121,10 @@ def test_claims_give_the_name_tenant_and_rights(issuer, me, tmp_path):
     ask = me(read_roles(tmp_path / "keys.toml"))
     bob = {"realm": {"roles": ["staff", "finance"]}, "scope": "read decide", "email": "bob@acme", "org": "acme"}
     assert ask(issuer.token(**bob)).json().items() >= {"name": "bob@acme", "tenant": "acme"}.items()
-    assert [ask(issuer.token(**bob | {"scope": s})).json()["approve"] for s in ("decide", "decided")] == [["refund"], False]
+    assert [ask(issuer.token(**bob | {"scope": s})).json()["approve"] for s in ("decide", "decided")] == [
+        ["refund"],
+        False,
+    ]
     for change in {"org": None}, {"org": ""}, {"org": ["a", "b"]}, {"email_verified": False}, {"realm": "finance"}:
         assert ask(issuer.token(**bob | change)).status_code == 403, change
 

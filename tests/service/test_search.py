@@ -38,7 +38,9 @@ def test_calls_outside_a_run_are_paged_and_found_by_their_idempotency_key(office
     assert ([call["key"] for call in first["calls"] + second["calls"]], second["next"]) == (keys[::-1], None)
     (call,) = ann.read("/v1/calls", idempotency_key="bill/1")["calls"]
     assert ann.read(f"/v1/calls/{call['key']}")["result"] == "paid 1"
-    assert desk["cy"].read("/v1/calls", idempotency_key="bill/1")["calls"] == desk["cy"].read("/v1/calls")["calls"] == []
+    assert (
+        desk["cy"].read("/v1/calls", idempotency_key="bill/1")["calls"] == desk["cy"].read("/v1/calls")["calls"] == []
+    )
 
 
 def test_the_audit_is_paged_both_ways_filtered_and_exported(office, monkeypatch):

@@ -23,8 +23,8 @@ def sweeps(monkeypatch):
         done[self] = done.get(self, 0) + 1
 
     def wait():
-        before = dict(eventually(lambda: done))
-        eventually(lambda: all(done[each] > count + 2 for each, count in before.items()))
+        done.clear()
+        eventually(lambda: min(list(done.values()), default=0) > 2)
 
     monkeypatch.setattr(service, "SWEEP_SECONDS", 0.02)
     monkeypatch.setattr(sweeper.Sweeper, "sweep", counted)

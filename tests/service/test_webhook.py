@@ -38,7 +38,9 @@ def receiver():
 
 def test_an_event_is_signed_and_sent_again_until_it_is_taken(office, receiver, caplog):
     own, receiver.statuses = [], [500]
-    executor = ToolExecutor(office.tools, journal=office.journal, deps={"tenant": "", "bank": ""}, on_pending=own.append)
+    executor = ToolExecutor(
+        office.tools, journal=office.journal, deps={"tenant": "", "bank": ""}, on_pending=own.append
+    )
     desk = office.serve(executor, on_pending=Webhook(receiver.url, SECRET, console="https://desk.example/"))
     desk["ann"].execute("refund", "r1", cents=5, memo="Grüße")
     eventually(lambda: "status 500" in caplog.text)
@@ -59,7 +61,8 @@ def test_the_command_sends_what_another_process_left_unsent(receiver, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("url", "secret"), [("hooks.example", SECRET), ("https://hooks.example", "hunter2"), ("https://hooks.example", None)]
+    ("url", "secret"),
+    [("hooks.example", SECRET), ("https://hooks.example", "hunter2"), ("https://hooks.example", None)],
 )
 def test_a_bad_url_or_a_weak_secret_is_refused(url, secret):
     with pytest.raises(UsageError):

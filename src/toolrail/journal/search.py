@@ -90,7 +90,7 @@ class Search:
         if folded:
             in_fold = calls.c.parent.in_(folded) & (calls.c.state == "waiting")
             folds = sa.select(sa.func.min(calls.c.key), sa.func.count()).where(*waits, in_fold).group_by(calls.c.parent)
-            sizes = self._database.read(lambda connection: dict(connection.execute(folds).tuples().all()))
+            sizes = self._database.read(lambda connection: dict(connection.execute(folds).all()))
             page = page.where(calls.c.parent.is_(None) | ~in_fold | calls.c.key.in_(sizes))
             total -= sum(sizes.values()) - len(sizes)
         return self._calls(page), total
