@@ -21,6 +21,7 @@ bench: $(BENCH_VENV)/.bench
 	$(BENCH_VENV)/bin/python -m benchmarks.double_refund
 	$(BENCH_VENV)/bin/python -m benchmarks.peers
 	$(BENCH_VENV)/bin/python -m benchmarks.service_load
+	$(BENCH_VENV)/bin/python -m benchmarks.service_inbox
 	$(BENCH_VENV)/bin/python -m benchmarks.growth
 
 simulate: $(VENV)/.dev

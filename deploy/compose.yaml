@@ -34,14 +34,7 @@ services:
     ports: ["127.0.0.1:8000-8001:8000"]
     deploy: { replicas: 2 }
     healthcheck:
-      test:
-        - CMD
-        - python
-        - -c
-        - |
-          import os, urllib.request as http
-          key = {"Authorization": "Bearer " + os.environ["TOOLRAIL_API_KEY"]}
-          http.urlopen(http.Request("http://127.0.0.1:8000/ready", headers=key))
+      test: [CMD, python, -c, "import urllib.request as http; http.urlopen('http://127.0.0.1:8000/ready')"]
       interval: 10s
 
   worker:

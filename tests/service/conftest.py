@@ -7,9 +7,14 @@ from tests.service.server import Server
 
 
 @pytest.fixture
-def office(tmp_path):
+def location(tmp_path):
+    return tmp_path / "journal.db"
+
+
+@pytest.fixture
+def office(location):
     with ExitStack() as stack:
-        yield Office(tmp_path / "journal.db", stack)
+        yield Office(location, stack)
 
 
 @pytest.fixture(scope="session")

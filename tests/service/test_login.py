@@ -65,11 +65,11 @@ def test_work_resumes_on_a_replica_that_never_saw_its_caller(office):
     assert office.paid == [(1, "acme", "default"), (2, "acme", "default")]
 
 
-def test_work_that_needs_a_callers_own_deps_waits_for_them_and_they_are_never_stored(office):
+def test_work_that_needs_a_callers_own_deps_waits_for_them_and_they_are_never_stored(office, tmp_path):
     office.people["ann"] = Caller("ann", tenant="acme", deps={"bank": "ann's token"})
     with office.replica() as first:
         keys = ask_twice(first["ann"])
-    assert "token" not in str(office.journal.marks.get('caller/["acme", "ann"]'))
+    assert not any(b"s token" in file.read_bytes() for file in tmp_path.iterdir())
     with office.replica() as second:
         second["other-ann"].get("/v1/me")
         assert [second["bob"].decide(key).json()["resumes"] for key in keys] == [False, False]

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from tests.service.databases import location, postgres  # noqa: F401
 from tests.service.desk import Clerk
 from tests.support import call, eventually
 from toolrail import Agent, Reply, tool

@@ -20,6 +20,7 @@ def _to_format_2(connection: sa.Connection) -> None:
         "ALTER TABLE toolrail_calls RENAME COLUMN revision TO version",
         "ALTER TABLE toolrail_steps RENAME COLUMN position TO number",
         "ALTER TABLE toolrail_runs DROP COLUMN pending",
+        "DROP INDEX toolrail_calls_by_run",  # It is made anew, with another column.
     ):
         connection.exec_driver_sql(statement)
     _add_columns(connection, runs, "tenant", "answers", "answers_seen", "wake_at")

@@ -83,7 +83,8 @@ class Search:
 
         Of the approvals that each `folded` call's own calls wait for, only one is listed and counted.
         """
-        waits: list[Any] = [sa.text(IS_PENDING), calls.c.pending > self._clock(), *_seen(calls, view)]
+        # SQLite seeks by the first of the two bounds, and then need not test the second.
+        waits: list[Any] = [calls.c.pending > self._clock(), sa.text(IS_PENDING), *_seen(calls, view)]
         page = calls.select().where(*waits).order_by(calls.c.created, calls.c.key).limit(limit).offset(offset)
         count = sa.select(sa.func.count()).select_from(calls).where(*waits)
         total: int = self._database.read(lambda connection: connection.execute(count).scalar_one())

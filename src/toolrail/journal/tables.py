@@ -70,10 +70,14 @@ calls = sa.Table(
     sa.Column("parent", sa.Text),
     sa.Column("expires_at", sa.Double),
     sa.Column("pending", sa.Double, nullable=False, server_default="0"),  # Until when it waits for an answer, or 0.
-    sa.Index("toolrail_calls_by_run", "run_id"),
+    sa.Index("toolrail_calls_by_run", "run_id", "created"),
     sa.Index("toolrail_calls_by_state", "state", "created"),
     _partial_index("toolrail_calls_by_parent", "parent", where="parent IS NOT NULL"),
     _partial_index("toolrail_calls_pending", "created", "key", "pending", "tenant", "caller", "name", where=IS_PENDING),
+    _partial_index(
+        "toolrail_calls_pending_by_tenant", "tenant", "created", "key", "pending", "caller", "name", where=IS_PENDING
+    ),
+    _partial_index("toolrail_calls_pending_until", "pending", where=IS_PENDING),
 )
 
 IS_DECISION = "type IN ('voted', 'approved', 'edited', 'denied', 'settled', 'answered')"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
@@ -172,18 +172,12 @@ def _keyring(keys: list[ApiKey], authenticate: Authenticate | Oidc | None, auth:
     return Keyring(keys)
 
 
-def _check_rights(key: Caller, executor: ToolExecutor, temporal: Workers | None) -> None:
+def _check_rights(caller: Caller, executor: ToolExecutor, temporal: Workers | None) -> None:
     """A mistake shows at the start, and not in some caller's first request."""
-    registry, deps = executor.registry, key.dependencies or {}
-    for name in (*(key.tools or ()), *(() if isinstance(key.approve, bool) else key.approve)):
+    registry = executor.registry
+    for name in (*(caller.tools or ()), *(() if isinstance(caller.approve, bool) else caller.approve)):
         if not (registry.expects(name) or executor.settings.find_anywhere(name)):
             hint = nearest(name, list(registry.by_name))
-            raise UsageError(f"The caller {key.name!r} names {name!r}, which is not a tool. {hint}")
-    tools = [tool for tool in registry if key.may_call(tool.name)]
-    if temporal is None:
-        executor.require_dependencies(deps, tools)
-    elif isinstance(executor.deps, Mapping) and (shadowed := deps.keys() & executor.deps.keys()):
-        raise UsageError(
-            f"Workers do not see the deps of the key {key.name!r}, and would use the executor's {min(shadowed)!r}. "
-            "Take it off the executor, and give the workers --deps."
-        )
+            raise UsageError(f"The caller {caller.name!r} names {name!r}, which is not a tool. {hint}")
+    if temporal is None:  # Workers may make dependencies of their own.
+        executor.require_dependencies(caller.dependencies, [tool for tool in registry if caller.may_call(tool.name)])

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from toolrail.journal.marks import lasting
 from toolrail.journal.store import Journal
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background
@@ -71,4 +72,4 @@ def _rights(caller: Caller) -> JsonObject:
 
 
 def _mark(name: str | None, tenant: str | None) -> str:
-    return f"caller/{json.dumps([tenant, name])}"
+    return lasting(f"caller/{json.dumps([tenant, name])}")

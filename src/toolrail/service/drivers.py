@@ -1,12 +1,12 @@
 """Who works on a stored run: this process, or Temporal's workers."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
 from secrets import token_hex
-from typing import Protocol
+from typing import Any, Protocol
 
 from toolrail.agent.agent import Agent
 from toolrail.agent.session import Driver as SessionDriver
@@ -37,8 +37,8 @@ class Driver(Protocol):
     def cancelled(self, run: RunRecord) -> None:
         """The journal now has the run as cancelled: spend no more on it."""
 
-    async def renew_leases(self) -> None:
-        """Tell other replicas that the work goes on."""
+    async def report_in(self) -> None:
+        """Tell other processes what they need to know of this one. It is called at the start, and then regularly."""
 
     def stop(self) -> None:
         """The service is stopping: leave each run where it can be resumed."""
@@ -46,6 +46,8 @@ class Driver(Protocol):
 
 class Workers(Protocol):
     """What the service needs of `toolrail.integrations.temporal.TemporalRuns`."""
+
+    async def publish_keys(self, agent: Agent[Any], holders: Iterable[Caller]) -> None: ...
 
     async def wake(self, run_id: str) -> None: ...
 
@@ -57,9 +59,11 @@ class WorkerDriver:
     """Hands runs to workers, and follows them in the journal."""
 
     workers: Workers
-    callers: Directory
+    agent: Agent[object] | None
+    keys: Collection[Caller]
     background: Background
     timeline: Callable[[str], Timeline]
+    _has_published: bool = False
 
     def wake(self, run: RunRecord) -> None:
         self.background.start(self.background.persist(partial(self._hand_over, run)))
@@ -71,13 +75,17 @@ class WorkerDriver:
     def cancelled(self, run: RunRecord) -> None:
         self.wake(run)
 
-    async def renew_leases(self) -> None:
-        """Temporal gives each run to one worker."""
+    async def report_in(self) -> None:
+        """Publish the keys, once: a replica that started later may have newer ones."""
+        if self.agent and not self._has_published:
+            await self.workers.publish_keys(self.agent, self.keys)
+            self._has_published = True
 
     def stop(self) -> None:
         """The workers go on."""
 
     async def _hand_over(self, run: RunRecord) -> None:
+        await self.report_in()
         try:
             await self.workers.wake(run.id)
         except ToolrailError as error:
@@ -149,7 +157,7 @@ class LocalDriver:
             drive.woken = True  # The next pass reads how the run ended, and tells the reader.
             drive.interrupt()
 
-    async def renew_leases(self) -> None:
+    async def report_in(self) -> None:
         if self._drives:
             await in_thread(partial(self._leases.extend, list(self._drives), self._holder, LEASE_SECONDS))
 

@@ -50,7 +50,7 @@ class Service:
         self.views = CallViews(executor)
         self.driver: Driver | None = None
         if workers:
-            self.driver = WorkerDriver(workers, self.callers, self.background, self.timeline)
+            self.driver = WorkerDriver(workers, agent, keys.by_name.values(), self.background, self.timeline)
         elif agent:
             self.driver = LocalDriver(agent, self.callers, self.background, self.timeline)
         self._chores: list[asyncio.Task[None]] = []
@@ -63,7 +63,7 @@ class Service:
             sweeper = Sweeper(self.executor, self.callers, self.calls, self.driver)
             chores = [every(SWEEP_SECONDS, sweeper.sweep)]
             if self.driver:
-                chores.append(every(LEASE_SECONDS / 3, self.driver.renew_leases))
+                chores.append(every(LEASE_SECONDS / 3, self.driver.report_in))
             self._chores = [asyncio.create_task(chore, context=Context()) for chore in chores]
 
     def stop(self) -> None:
