@@ -20,6 +20,7 @@ from toolrail import (
     tool,
 )
 from toolrail.journal.database import Database
+from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
 
@@ -279,3 +280,13 @@ def test_a_worker_that_is_behind_does_not_retry_a_call_that_failed_after_its_run
     tries, behind = [], ToolExecutor([pay], journal=journal, middleware=[overtaken])
     assert Agent(ScriptedModel([[call("pay")]]), behind).run("Go.", run_id="r").output == "Done."
     assert tries == [1]
+
+
+def test_an_undo_that_lands_late_wakes_the_run_that_waits_for_it(journal, release):
+    pay = tool("pay", timeout=0.5, undo=lambda arguments, output: release.wait())(lambda: "receipt")
+    model = ScriptedModel([[call("run_script", code="pay()\nraise ValueError", atomic=True)]])
+    executor = ToolExecutor([pay, run_script], journal=journal)
+    run = Agent(model, executor).run("Go.")
+    assert (run.status, executor.journal.resumable()) == ("paused", [])
+    release.set()
+    assert [each.id for each in eventually(executor.journal.resumable)] == [run.id]

@@ -19,6 +19,7 @@ from toolrail import (
     ToolExecutor,
     tool,
 )
+from toolrail.scripts import run_script
 
 # How a try goes: the seconds before its effect, whether it has one, the seconds after, and what it raises.
 _FINE = (0.01, True, 0.01, None)
@@ -97,6 +98,9 @@ def open_desk(world, *, has_approver):
         yield from write("export", order, cents, context)
         return Later(policy.expires)
 
+    def undo(arguments, output, context: ToolContext):
+        return (yield from write("undo", arguments["order"], arguments["cents"], context))
+
     def look(order: int, cents: int):
         yield TIMEOUT * 2 if world.is_troubled() else 0.01
         return "seen"
@@ -112,18 +116,22 @@ def open_desk(world, *, has_approver):
             observer.approving(pending.call_key, None, dict(pending.arguments))
         return verdict
 
+    def as_function(steps):
+        return chance.choice([_in_thread, _as_task])(steps)
+
     def declare(steps, **options):
-        return tool(chance.choice([_in_thread, _as_task])(steps), **options)
+        return tool(as_function(steps), **options)
 
     budget = Budget("cents", BUDGET)
     settles = {"reconcile": reconcile} if policy.reconciles else {}
+    undoes = {"undo": as_function(undo)}
     people = {"people": policy.people, "not_caller": policy.people > 1}
     approval = Approval(**people, expires=policy.expires, editable=["cents"])
     tools = [
         declare(look, effect="read"),
-        declare(pay, effect="write", budget=budget, **settles),
-        declare(refund, approve=approval, budget=budget, **settles),
-        declare(charge, effect="idempotent"),
+        declare(pay, effect="write", budget=budget, **settles, **undoes),
+        declare(refund, approve=approval, budget=budget, **settles, **undoes),
+        declare(charge, effect="idempotent", **undoes),
         declare(export, effect="write"),
     ]
     options = {
@@ -134,14 +142,16 @@ def open_desk(world, *, has_approver):
     }
     clerk = Agent(world.model, ToolExecutor(tools, **options)).as_tool("clerk", "Does the paperwork.")
     journal = Journal("simulated", clock=observer.clock)
-    executor = ToolExecutor([*tools, clerk], journal=journal, approver=approver if has_approver else None, **options)
+    executor = ToolExecutor(
+        [*tools, clerk, run_script], journal=journal, approver=approver if has_approver else None, **options
+    )
     return Agent(world.model, executor)
 
 
 def _in_thread(steps):
     @wraps(steps)
-    def run(**arguments):
-        waits = steps(**arguments)
+    def run(*given, **arguments):
+        waits = steps(*given, **arguments)
         try:
             while True:
                 asyncio.get_running_loop().block(next(waits))
@@ -153,8 +163,8 @@ def _in_thread(steps):
 
 def _as_task(steps):
     @wraps(steps)
-    async def run(**arguments):
-        waits = steps(**arguments)
+    async def run(*given, **arguments):
+        waits = steps(*given, **arguments)
         try:
             while True:
                 await asyncio.sleep(next(waits))

@@ -8,12 +8,14 @@ from tests.simulation.observer import NEVER, Simulated
 from toolrail import Reply, ToolCall
 
 NAMES = ["look", "pay", "pay", "refund", "refund", "charge", "export"]
+_OUTER = ["clerk", "run_script"]
+"""The clerk has neither of these."""
 
 
 class Model:
     def __init__(self, world):
         self._world, self._chance, self._numbers = world, world.chance, count(1)
-        self._names = world.chance.sample([*NAMES, "clerk"], world.chance.randint(2, 8))
+        self._names = world.chance.sample([*NAMES, *_OUTER], world.chance.randint(2, 8))
 
     async def respond(self, request):
         chance, messages = self._chance, list(request.messages)
@@ -26,7 +28,7 @@ class Model:
             return Reply("Done.")
         if chance.random() < 0.05:
             return Reply(calls=[self._call("pay", {"order": NEVER, "cents": 1})], stop="cut_off")
-        names = [name for name in self._names if name != "clerk" or messages[0]["content"] == "Go."] or NAMES
+        names = [name for name in self._names if name not in _OUTER or messages[0]["content"] == "Go."] or NAMES
         earlier = [each["function"] for turn in turns for each in turn.get("tool_calls", ())]
         earlier = [each for each in earlier if str(NEVER) not in each["arguments"]]  # Sent whole, it would be right.
         calls = []
@@ -44,9 +46,21 @@ class Model:
 
     def wish(self, name):
         """Make a call for an order that no other call has."""
+        if name == "run_script":
+            return self._call(name, self._script())
         if name == "clerk":
             return self._call(name, {"request": f"Request {next(self._numbers)}."})
         return self._call(name, {"order": next(self._numbers), "cents": self._chance.choice([10, 20, 40])})
+
+    def _script(self):
+        chance, lines = self._chance, ["results = []"]
+        is_atomic = chance.random() < 0.5
+        names = [name for name in NAMES if not (is_atomic and name == "export")]
+        for name in chance.choices(names, k=chance.randint(1, 3)):
+            step = f"results.append({name}(order={next(self._numbers)}, cents=10))"
+            lines.append(chance.choice([step, step, f"try:\n    {step}\nexcept Exception:\n    pass"]))
+        lines.append(chance.choice(["results", "raise ValueError('No.')"]))
+        return {"code": "\n".join(lines), "atomic": is_atomic}
 
     def _garbled(self):
         name, arguments = self._chance.choice(

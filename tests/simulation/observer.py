@@ -87,6 +87,8 @@ class Observer(logging.Handler):
         self.require(order != NEVER, "a wrong call runs", key)
         if name == "refund":
             self._check_approval(attempt)
+        if name == "undo" and not self._guesses:
+            self.require(self._standing(order) > 0, "what is not there is undone", key)
         for earlier in self.attempts[key]:
             self._check_second_try(earlier, attempt)
         self.attempts[key].append(attempt)
@@ -177,6 +179,15 @@ class Observer(logging.Handler):
             first = self._ended.setdefault(run.id, run)
             self.require((first.status, first.messages) == (run.status, run.messages), "a run ends twice", run.id)
 
+    def undone(self, run_id, report):
+        self.note("undone", run_id, report)
+        for write in report.undone:
+            undos = (each for each in self._effects.values() if each.name == "undo")
+            self.require(write.arguments["order"] in (each.order for each in undos), "an undo is made up", write.key)
+        if report.is_complete and not self._guesses:
+            orders = {each.order for each in self._effects.values() if each.run_id == run_id}
+            self.require(not any(map(self._standing, orders)), "an undo misses a write", run_id)
+
     def raised(self, error, *, is_expected):
         self.note("raised", repr(error))
         self.require(is_expected, "toolrail itself fails", "".join(traceback.format_exception(error)))
@@ -200,6 +211,8 @@ class Observer(logging.Handler):
             self.require(count == 1, "an effect repeats", key)
         spent = sum(each.cents for each in effects if each.name in ("pay", "refund"))
         self.require(spent <= BUDGET, "the budget is exceeded", spent)
+        for order in {each.order for each in effects if not self._guesses}:
+            self.require(self._standing(order) >= 0, "an undo repeats", order)
         for run in self._ended.values():
             self._check_run(run)
         for key, request, result, sent_at in self._replies:
@@ -207,6 +220,10 @@ class Observer(logging.Handler):
         self._check_audit(events)
         told = [run.messages for run in self._ended.values()], [reply[2].content for reply in self._replies]
         self.require(not is_redacted or SECRET not in f"{told}{stored_text}", "a secret passes its middleware")
+
+    def _standing(self, order):
+        """Count an order's effects that have not been undone."""
+        return sum(-1 if each.name == "undo" else 1 for each in self._effects.values() if each.order == order)
 
     def _was_calm(self, since):
         return not any(end >= since for _, end in self._faults)
@@ -248,7 +265,7 @@ class Observer(logging.Handler):
         is_unordered = self.is_parallel and first.name == "charge"
         self.require(was_told or is_deliberate or is_unordered, "a write in doubt repeats", first.key, second.key)
         is_next = keys[keys.index(second.key) - 1] in (first.key, *told)
-        inner = (tries[0] for key, tries in self.attempts.items() if tries and ":agent:" in key)
+        inner = (tries[0] for key, tries in self.attempts.items() if tries and key not in results)
         is_next = is_next and not any(each.run_id == first.run_id for each in inner)  # Those may have come between.
         self.require(not (is_next and first.name in ("pay", "export")), "the latest write repeats", second.key)
 
@@ -261,6 +278,8 @@ class Observer(logging.Handler):
 
     def _check_result(self, key, name, arguments, result, until):
         """A result tells the truth about what has taken effect under its key by the time `until`."""
+        if name == "run_script":
+            return self._check_script(key, json.loads(arguments), result, until)
         own = [each for each in self.attempts[key] if each.receipt]
         for attempt in self.attempts[key]:
             sent = json.loads(arguments)
@@ -277,6 +296,20 @@ class Observer(logging.Handler):
             effect = self._effects.get(_receipt_in(result))
             is_true = effect and (effect.name, effect.order) == (name, json.loads(arguments)["order"])
             self.require(is_true, "a success is made up", key, result.content)
+        return None
+
+    def _check_script(self, key, arguments, result, until):
+        own = [each for each in self._effects.values() if each.key.startswith(f"{key}:") and each.name != "undo"]
+        if self._guesses:
+            return
+        self.require(len({each.order for each in own}) == len(own), "a script repeats a write", key)
+        for receipt in re.findall(r"receipt-\d+", result.content):
+            self.require(receipt in self._effects, "a success is made up", key, result.content)
+        if result.error and not (result.error.outcome_unknown or result.pending):
+            for each in own:
+                is_told = f'"order":{each.order},' in result.content.replace(" ", "")
+                is_there = each.landed < until and self._standing(each.order) > 0
+                self.require(is_told or not is_there, "a script's write is denied", key, result.content)
 
     def _check_audit(self, events):
         by_key = defaultdict(list)

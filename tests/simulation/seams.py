@@ -1,6 +1,7 @@
-"""All that a simulation replaces in toolrail: the two backends, the way to the database, and who owns a claim."""
+"""All that a simulation replaces: the two backends, the way to the database, who owns a claim, and chance."""
 
 import asyncio
+import random
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from unittest.mock import patch
@@ -10,6 +11,7 @@ from toolrail import JournalError
 from toolrail.journal import owner, store, tables
 from toolrail.journal.database import Database
 from toolrail.runtime.backends import LOOP, THREAD, Backend, LoopBackend, ThreadBackend, run_sync
+from toolrail.scripts import ledger
 
 _scheduler = asyncio.get_running_loop
 
@@ -140,6 +142,7 @@ def simulated(faults, processes):
                 owner, this_process=lambda: CURRENT.get().name, is_dead=lambda name: is_known_dead(processes[name])
             )
         )
+        stack.enter_context(patch.object(ledger, "token_hex", lambda size: random.randbytes(size).hex()))
         for backend, kind in (LOOP, _Loop), (THREAD, _Thread):  # Every module has imported these two objects.
             stack.callback(setattr, backend, "__class__", type(backend))
             backend.__class__ = kind

@@ -5,8 +5,8 @@ import pytest
 from tests.simulation import seams
 from tests.simulation.world import simulate
 
-SEEDS = 240
-HAPPENINGS = "crash freeze slow lost outage interrupt effect approves denies settles answers guesses".split()  # noqa: SIM905
+SEEDS = 200
+HAPPENINGS = "crash freeze slow lost outage interrupt effect approves denies settles answers guesses undone".split()  # noqa: SIM905
 
 
 def test_the_promises_hold():

@@ -79,7 +79,7 @@ class World:
         chance = self.chance
         openings = [self._begin_run] * chance.randint(1, 2) + [self._begin_keyed] * chance.randint(0, 2)
         actions = [self._resume] * 3 + [self._resend] * 3 + [self._attend] * 5 + [self._call_back, self._sweep]
-        actions += chance.choice([[], [], [self._cancel], [self._interrupt] * 3])
+        actions += chance.choice([[], [], [self._cancel], [self._undo] * 2, [self._interrupt] * 3])
         pauses = chance.choice([[0.002, 0.01, 0.05], [0, 0.01, 0.1, 1], [0, 0.02, 1, TIMEOUT + 1]])
         for action in openings + chance.choices(actions, k=chance.randint(6, 20)):
             for _ in range(chance.choice([1, 1, 2])):
@@ -136,8 +136,12 @@ class World:
     def _cancel(self):
         self._call("cancel", self.observer.returned, self.chance.choice(self._run_ids))
 
+    def _undo(self):
+        run_id = self.chance.choice(self._run_ids)
+        self._call("undo", partial(self.observer.undone, run_id), run_id)
+
     def _begin_keyed(self):
-        self._keyed[key := f"key{len(self._keyed)}"] = self.model.wish(self.chance.choice(NAMES))
+        self._keyed[key := f"key{len(self._keyed)}"] = self.model.wish(self.chance.choice([*NAMES, "run_script"]))
         self._resend(key)
 
     def _resend(self, key=None):

@@ -116,6 +116,6 @@ def _request(record: CallRecord) -> tuple[str, str]:
 
 def _is_news(before: CallRecord, after: CallRecord, events: Sequence[Event], now: float) -> bool:
     """Tell whether a paused run must look again: somebody has answered, or a call no longer waits as it did."""
-    has_stopped_waiting = before.state in ("waiting", "deferred") and after.state != before.state
+    has_stopped_waiting = _waits_until(before) and after.state != before.state
     is_answered = before.version > 0 and (before.answer or any(isinstance(event, Answer) for event in events))
     return bool(has_stopped_waiting or is_answered or before.is_past_deadline(now))
