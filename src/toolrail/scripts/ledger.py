@@ -10,12 +10,13 @@ from functools import partial
 from secrets import token_hex
 from typing import TYPE_CHECKING, Self
 
-from toolrail.calls import ToolCall
+from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution import recording
 from toolrail.execution.call import Attempt, Call
 from toolrail.execution.context import Storage
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, ParentChanged
+from toolrail.journal.serialization import dump_result
 from toolrail.schema.validation.parse import canonical
 from toolrail.spec import JsonObject
 
@@ -42,7 +43,7 @@ class Ledger:
         self.seed: str = self.progress.get("seed") or token_hex(16)
         self.started: float = self.progress.get("started", call.context.storage.now())
         self._seen: Counter[str] = Counter()
-        self._unstored: list[tuple[Call, lifecycle.Ended]] = []
+        self._unstored: list[tuple[Call, type[lifecycle.Ended], ToolResult]] = []
 
     @classmethod
     async def open(cls, call: Call) -> Self:
@@ -83,9 +84,9 @@ class Ledger:
         journal = self.call.context.storage.journal
         return self.is_resumed or bool(journal and journal.is_durable)
 
-    def keep(self, child: Call, answer: lifecycle.Ended) -> None:
+    def keep(self, child: Call, event: type[lifecycle.Ended], result: ToolResult) -> None:
         """Add the answer to a call that has no record of its own to the next commit."""
-        self._unstored.append((child, answer))
+        self._unstored.append((child, event, result))
 
     async def commit(self, changes: Sequence[Change] = (), *, with_answers: bool = True, **progress: object) -> None:
         """Store the answers that were kept, `changes` and `progress`, all or none."""
@@ -109,7 +110,7 @@ class Ledger:
         own: list[lifecycle.Event] = [] if record.state == "delegated" else [lifecycle.Delegated(record.subject)]
         if progress or not self.progress:
             own.append(lifecycle.Progressed({"seed": self.seed, "started": self.started, **progress}))
-        answers = [(recording.new_record(child), [answer]) for child, answer in self._unstored if with_answers]
+        answers = [_answer(*each) for each in self._unstored if with_answers]
         first: list[Change] = [(record, own)] if own else []
         stored = journal.apply_all([*first, *answers, *changes], guard=None if own else record)
         if stored is None:
@@ -118,6 +119,10 @@ class Ledger:
             call.attempt.record, self.progress = stored[0], stored[0].progress or {}
         if with_answers:
             self._unstored.clear()
+
+
+def _answer(child: Call, event: type[lifecycle.Ended], result: ToolResult) -> Change:
+    return recording.new_record(child), [event(dump_result(replace(result, media=())))]  # A script gets no files.
 
 
 def _with_own_journal(call: Call) -> Call:

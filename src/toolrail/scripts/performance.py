@@ -11,11 +11,11 @@ from toolrail.errors import Denied
 from toolrail.execution.call import Call, Suspended, is_unknown
 from toolrail.execution.pipeline import run_call
 from toolrail.journal import lifecycle
-from toolrail.journal.serialization import dump_result, load_result
+from toolrail.journal.serialization import load_result
 from toolrail.scripts.earlier import EarlierWrites
 from toolrail.scripts.ledger import ASKED, Ledger
 from toolrail.scripts.limits import ScriptStopped
-from toolrail.scripts.reads import read_event, run_reads
+from toolrail.scripts.reads import run_reads
 
 if TYPE_CHECKING:
     from toolrail.journal.call_rows import Change
@@ -89,7 +89,7 @@ class Performance:
         ledger, results = self._ledger, await run_reads(children)
         if ledger.call.context.can_wait or ledger.is_replayable:
             for child, result in zip(children, results, strict=True):
-                ledger.keep(child, read_event(result))
+                ledger.keep(child, lifecycle.Read, result)
         if ledger.is_replayable:
             await ledger.commit()
         return results
@@ -101,7 +101,7 @@ class Performance:
         else:
             self._before_new_call()
         if child.identity not in ledger.records and (made := await self._earlier.result_of(child)):
-            ledger.keep(child, lifecycle.Skipped(dump_result(made)))
+            ledger.keep(child, lifecycle.Skipped, made)
             await ledger.commit()
             return made
         require_reversible(child, self._atomic)

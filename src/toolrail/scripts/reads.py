@@ -7,8 +7,6 @@ from toolrail.calls import ToolResult
 from toolrail.execution.batch import Batch
 from toolrail.execution.call import Call
 from toolrail.execution.pipeline import run_call
-from toolrail.journal import lifecycle
-from toolrail.journal.serialization import dump_result
 from toolrail.scripts.limits import MAX_PARALLEL
 
 
@@ -27,10 +25,6 @@ async def run_reads(children: Sequence[Call]) -> list[ToolResult]:
         await batch.run()
         results += (_whole(batch.results[position]) for position in range(len(wave)))
     return results
-
-
-def read_event(result: ToolResult) -> lifecycle.Read:
-    return lifecycle.Read(dump_result(replace(result, media=())))
 
 
 def _whole(result: ToolResult) -> ToolResult:

@@ -12,7 +12,7 @@ from toolrail.execution.budgets import charges_of
 from toolrail.execution.call import Call, Suspended
 from toolrail.execution.pipeline import run_call
 from toolrail.journal import lifecycle
-from toolrail.journal.serialization import dump_budget_charge
+from toolrail.journal.serialization import dump_budget_charge, dump_result
 from toolrail.rendering import clip
 from toolrail.scripts.earlier import EarlierWrites
 from toolrail.scripts.interpreter import Interpreter
@@ -20,7 +20,7 @@ from toolrail.scripts.ledger import Ledger
 from toolrail.scripts.limits import ScriptStopped
 from toolrail.scripts.performance import Waiting, require_reversible
 from toolrail.scripts.placeholder import ResultNeeded
-from toolrail.scripts.reads import read_event, run_reads
+from toolrail.scripts.reads import run_reads
 from toolrail.scripts.sandbox import Raised
 
 _NEEDS_RESULT = "the script needs the result of a call that has not run, and is rehearsed only that far."
@@ -63,7 +63,7 @@ class Rehearsal:
         for child, result in zip(children, results, strict=True):
             if child.tool.settings.audit_reads:
                 await child.backend.blocking(
-                    partial(child.journal.log, recording.new_record(child), read_event(result))
+                    partial(child.journal.log, recording.new_record(child), lifecycle.Read(dump_result(result)))
                 )
         return results
 
