@@ -23,6 +23,7 @@ bench: $(BENCH_VENV)/.bench
 	$(BENCH_VENV)/bin/python -m benchmarks.service_load
 	$(BENCH_VENV)/bin/python -m benchmarks.service_inbox
 	$(BENCH_VENV)/bin/python -m benchmarks.growth
+	$(BENCH_VENV)/bin/python -m benchmarks.scripts
 
 simulate: $(VENV)/.dev
 	$(VENV)/bin/python -m benchmarks.simulation
@@ -33,7 +34,7 @@ simulate: $(VENV)/.dev
 	touch $@
 
 $(VENV)/.demo: pyproject.toml $(VENV)/.pip
-	$(VENV)/bin/python -m pip install --quiet --editable ".[service,openai,anthropic,gemini,bedrock]"
+	$(VENV)/bin/python -m pip install --quiet --editable ".[scripts,service,openai,anthropic,gemini,bedrock]"
 	touch $@
 
 $(VENV)/.dev: pyproject.toml $(VENV)/.pip
@@ -42,6 +43,6 @@ $(VENV)/.dev: pyproject.toml $(VENV)/.pip
 	touch $@
 
 $(BENCH_VENV)/.bench: pyproject.toml $(BENCH_VENV)/.pip
-	$(BENCH_VENV)/bin/python -m pip install --quiet --group peers --editable ".[openai,gemini,service]"
+	$(BENCH_VENV)/bin/python -m pip install --quiet --group peers --editable ".[openai,gemini,scripts,service]"
 	$(BENCH_VENV)/bin/python -m compileall -q src
 	touch $@

@@ -130,7 +130,8 @@ def test_the_examples(toolrail):
         return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True).stdout
 
     assert re.search(
-        "(?s)replays a recording.*Espresso machine.*Refunded 500 cents.*toolrail serve", example("demo.py")
+        "(?s)replays a recording.*Espresso machine.*Refunded 500 cents.*are prepared.*200 x refund.*toolrail serve",
+        example("demo.py"),
     )
     assert example("stateful.py") == '{"tea":2}\n'
     dates, invoice = (
