@@ -72,6 +72,9 @@ class Decision:
     at: float | None = None
     reason: str = ""
 
+    def __bool__(self) -> bool:
+        return self.applied
+
 
 @dataclass(frozen=True, slots=True)
 class Happened:

@@ -1,5 +1,6 @@
 """Checks of what a program passes in, and a hint for a name that is misspelt."""
 
+import inspect
 import re
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -17,6 +18,25 @@ def require(holds: object, rule: str) -> None:
 def require_positive(name: str, number: object) -> None:
     is_positive = isinstance(number, int | float) and not isinstance(number, bool) and 0 < number < 1e9
     require(number is None or is_positive, f"{name} must be a number above 0, or None")
+
+
+def require_count(name: str, number: object) -> None:
+    require(isinstance(number, int) and number >= 0, f"{name} must be 0 or more, as a whole number")
+
+
+def require_sync(name: str, function: object) -> None:
+    require(not inspect.iscoroutinefunction(function), f"{name} cannot be an async function")
+
+
+def takes(function: object, count: int) -> bool:
+    """Tell whether it is a function that can be called with this many arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))  # type: ignore[arg-type]
+    except TypeError:
+        return False
+    except ValueError:  # Some built-in functions have no signature.
+        pass
+    return True
 
 
 def require_rate(rate: object) -> None:

@@ -74,8 +74,11 @@ def test_a_stale_history_learns_what_has_happened_since(refund, journal):
 def test_a_history_does_not_cancel_another_callers_run(refund, journal):
     agent = Agent(ScriptedModel([[call("refund")], "Hello."]), ToolExecutor([refund], journal=journal))
     paused = agent.run("Refund me.", caller="ann")
-    agent.run("Hi.", history=paused.messages, caller="bob")
+    for caller in "bob", None:
+        with pytest.raises(UsageError, match="another caller"):
+            agent.run("Hi.", history=paused.messages, caller=caller)
     assert agent.resume(paused.id).status == "paused"
+    assert agent.run("Hi.", history=agent.cancel(paused.id).messages, caller="bob").output == "Hello."
 
 
 def test_history_never_says_not_run_of_an_inner_agent_that_has_written(refund, journal):

@@ -50,6 +50,8 @@ def test_a_call_from_its_request_to_the_audit(toolrail):
     edit = "--arguments", '{"cents": 5}', "--target", "desk.py"
     assert "r:1:0~2 was approved by bob" in toolrail("runs", "approve", "r:1:0", "--by", "bob", *edit)
     assert "To resume" in toolrail("runs", "approve", "r:1:0~2", "--by", "cem")
+    late = "--arguments", '{"cents": 1}', "--target", "desk.py"
+    assert "Nothing changed" in toolrail("runs", "approve", "r:1:0~2", "--by", "dan", *late, status=1)
     assert "--deps" in toolrail("runs", "resume", "r", "desk.py", status=2)
     assert "paid 5 acme" in toolrail("runs", "resume", "r", "desk.py", "--deps", "desk:deps", status=1)
     assert "answered by job" in toolrail("runs", "answer", "r:1:0", "7", "--target", "desk.py", "--by", "job")

@@ -1,6 +1,7 @@
 """Transactions for each call, and exceptions that mean "nothing happened"."""
 
 import asyncio
+import json
 from contextlib import asynccontextmanager, suppress
 from functools import wraps
 
@@ -9,7 +10,8 @@ import sqlalchemy as sa
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
 from tests.support import call
-from toolrail import Injected, PerCall, ToolExecutor, UsageError, tool
+from toolrail import Agent, Injected, PerCall, ToolExecutor, UsageError, tool
+from toolrail.testing import ScriptedModel
 
 
 class Base(DeclarativeBase):
@@ -94,3 +96,30 @@ def test_a_tools_own_refusals():
 def test_mistakes_are_named(mistake):
     with pytest.raises(UsageError, match="takes a"):
         mistake()
+
+
+@pytest.mark.parametrize("function", [refund, arefund])
+def test_a_bare_session_is_committed_and_not_just_closed(sessions, function):
+    executor = ToolExecutor({"refund": function}, deps={"db": PerCall(sessions)})
+    assert [executor.execute(call("refund", id=id)).error is None for id in (1, -1)] == [True, False]
+    with sessions() as session:
+        assert session.scalars(sa.select(Refund.id)).all() == [1]
+
+
+@pytest.mark.parametrize(("refusals", "is_unknown"), [(ValueError, True), (json.JSONDecodeError, False)])
+def test_a_reply_that_cannot_be_read_is_no_refusal_unless_it_is_named(refusals, is_unknown):
+    executor = ToolExecutor({"pay": lambda: json.loads("<html>")}, refusals=refusals)
+    assert executor.execute(call("pay")).error.outcome_unknown is is_unknown
+
+
+def test_an_inner_agent_keeps_its_own_dependencies_unless_the_run_gives_others():
+    paid = []
+
+    def pay(account: Injected[str]):
+        paid.append(account)
+
+    for given in None, {"account": "acme"}:
+        inner = Agent(ScriptedModel([[call("pay")], "ok"]), ToolExecutor([pay], deps={"account": "petty cash"}))
+        outer = ToolExecutor([inner.as_tool("ask", "Ask.")], deps={"account": "treasury"})
+        outer.execute(call("ask", request="go"), deps=given)
+    assert paid == ["petty cash", "acme"]

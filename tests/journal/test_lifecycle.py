@@ -29,9 +29,9 @@ Failed     .          .        .          .          failed    failed    .      
 Lost       .          .        .          .          unknown   .         .          .         .       .        .
 Deferred   .          .        .          .          deferred  deferred  .          .         .       .        .
 Answered   .          .        .          .          running   .         .          done      .       .        .
-Confirmed  .          .        .          .          done      done      .          .         .       .        .
+Confirmed  .          .        .          .          done      done      .          .         .       done     .
 Released   .          .        .          .          ready     ready     .          .         .       .        .
-Dropped    .          .        .          .          done      done      .          .         .       .        .
+Dropped    .          .        .          .          done      done      .          .         .       done     .
 Doubted    .          .        .          .          .         .         .          .         .       .        done
 """
 STATES, *ROWS = (line.split() for line in TABLE.strip().splitlines())

@@ -48,6 +48,11 @@ class Driver:
 
 UNATTENDED = Driver()
 
+_ANOTHER_CALLERS = (
+    "This history is of a run that still waits, for another caller or tenant, so its calls could be made twice. "
+    "Pass the same caller= and tenant=, or cancel that run first"
+)
+
 
 class RunSession:
     def __init__(self, loop: Loop, is_stored: bool) -> None:
@@ -227,12 +232,14 @@ class RunSession:
                 earlier = await self.open(loop.settings, run_id, loop.backend, deps=loop.context.deps)
                 ids = {position: messages[position].get("tool_call_id") for position in positions}
                 theirs = earlier.state.start
-                if (theirs.caller, theirs.tenant) == (start.caller, start.tenant) and earlier.state.used_ids >= {
-                    *ids.values()
-                }:
-                    told = {message.get("tool_call_id"): message for message in (await earlier.cancel()).messages}
-                    for position, call_id in ids.items():
-                        messages[position] = told[call_id]
+                if not earlier.state.used_ids.issuperset(ids.values()):
+                    continue
+                if (theirs.caller, theirs.tenant) != (start.caller, start.tenant):
+                    require(earlier.state.status not in RESUMABLE, _ANOTHER_CALLERS)
+                    continue
+                told = {message.get("tool_call_id"): message for message in (await earlier.cancel()).messages}
+                for position, call_id in ids.items():
+                    messages[position] = told[call_id]
         self.state.refold()
 
 

@@ -85,9 +85,10 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
         if outer.run_id:
             raise UsageError(f"{call.name} has a journal, so the agent that calls it needs one too.")
         shared = shared if shared.journal else Storage(executor.journal)
+    own = await dependencies.resolve(executor.deps, outer.caller, call.backend)
     return replace(
         outer,
-        deps={**await dependencies.resolve(executor.deps, outer.caller, call.backend), **outer.deps},
+        deps={**outer.deps, **own, **{name: outer.deps[name] for name in outer.given}},
         approver=executor.approver or outer.approver,
         emit=outer.emit and partial(_as_progress, call),
         storage=shared,

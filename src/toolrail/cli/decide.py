@@ -128,7 +128,9 @@ def _record(
             start_in_background(runs.wake(record.run_id)).result()
         else:
             print(one_line(f"To resume: toolrail runs resume {shlex.quote(record.run_id)} TARGET", None))
-    return 0 if all(each.applied or each.status == harmless_if for each in decisions) else 1
+    wanted = reply.arguments if isinstance(reply, Approve) else None
+    is_as_wanted = all(record.subject.arguments.get(name) == value for name, value in (wanted or {}).items())
+    return 0 if all(each.applied or (each.status == harmless_if and is_as_wanted) for each in decisions) else 1
 
 
 def _standing(decision: Decision) -> str:

@@ -68,8 +68,19 @@ def _is_as_shown(record: CallRecord, name: str, value: Any) -> bool:
     return name in shown and to_json(shown[name]) == to_json(value)
 
 
+def _revealed(value: Any) -> Any:
+    """Unwrap secrets, which would be written as asterisks, and so look unchanged."""
+    if hasattr(value, "get_secret_value"):
+        return value.get_secret_value()
+    if hasattr(value, "model_dump"):
+        return _revealed(value.model_dump(by_alias=True))
+    if isinstance(value, Mapping):
+        return {name: _revealed(each) for name, each in value.items()}
+    return list(map(_revealed, value)) if isinstance(value, list | tuple) else value
+
+
 def _as_json(value: Any) -> Any:
     try:
-        return to_jsonable_python(value, by_alias=True)
+        return to_jsonable_python(_revealed(value), by_alias=True)
     except ValueError as error:
         raise UsageError(f"The value cannot be written as JSON: {error}") from None

@@ -30,7 +30,8 @@ def amount_of(budget: Budget, values: Mapping[str, Any], arguments: Mapping[str,
     named = budget.amount
     amount = exact_amount(values.get(named, arguments.get(named)) if isinstance(named, str) else named(values))
     if amount is None:
-        raise invalid(f"This call counts against a budget, so its {budget.unit} must be a number, 0 or more.")
+        what = f"its {named}" if isinstance(named, str) else "its amount"
+        raise invalid(f"This call counts against a budget, so {what} must be a number, 0 or more.")
     return amount
 
 

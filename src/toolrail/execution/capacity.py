@@ -24,6 +24,10 @@ class Capacity:
         self.hung[job] = key
         job.add_done_callback(lambda ended: self.hung.pop(ended, None))
 
+    def is_hung(self, key: str | None) -> bool:
+        """Tell whether a try under this key was given up, and still runs in this process."""
+        return key in list(self.hung.values())
+
     async def acquire(self, limit: int, backend: Backend, max_wait: float | None) -> bool:
         """Take a slot, first come first served."""
         with self._lock:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from toolrail.calls import Decision, Happened, NotHappened, Outcome, PendingCall, ToolResult
 from toolrail.checks import require, require_name
-from toolrail.errors import NotFoundError, UsageError
+from toolrail.errors import NotFoundError, ToolError, UsageError
 from toolrail.execution import answers, budgets
 from toolrail.execution.call import UNCAPPED
-from toolrail.execution.recording import not_happened
+from toolrail.execution.recording import failure, not_happened
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
@@ -111,18 +111,29 @@ class Settle:
         record = case.record
         if case.is_current and record.state in ("waiting", "deferred"):
             raise case.wrong_kind()
-        if record.state not in ("running", "unknown"):
+        if record.state != "running" and not record.can_be_settled(case.now):
             return []
         if isinstance(self.outcome, Happened):
             return [lifecycle.Confirmed(case.by, _result(record, self.outcome.output))]
         if not case.is_current:  # It speaks of an earlier try.
             return []
-        if self.outcome.run and record.run_id and not record.is_undo and (record.doubted or case.has_run_ended()):
+        if self.outcome.run and (reason := _reason_not_to_run_again(case)):
             raise UsageError(
-                f"The call {case.ticket!r} cannot run again, because its run has moved on. "
+                f"The call {case.ticket!r} cannot run again, because {reason}. "
                 "Settle it as not having happened and not to run: NotHappened(run=False), or --do-not-run."
             )
         return [not_happened(record, self.outcome, case.by)]
+
+
+def _reason_not_to_run_again(case: _Case) -> str | None:
+    record = case.record
+    if record.run_id and not record.is_undo and (record.doubted or case.has_run_ended()):
+        return "its run has moved on"
+    if record.state == "expired":
+        return "its time has run out"
+    if case.tool and case.tool.capacity.is_hung(record.tool_key):
+        return "the try that timed out is still running in this process, and may yet take effect"
+    return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +147,9 @@ class Answer:
             raise case.wrong_kind()
         if record.answer or not lifecycle.allows(record, lifecycle.Answered):
             return []
+        if isinstance(self.value, ToolError):
+            require(not self.value.outcome_unknown, "An error that is given as a result must say that nothing happened")
+            return [lifecycle.Answered(case.by, failure(record, self.value))]
         return [lifecycle.Answered(case.by, _result(record, answers.checked(self.value, record, case.tool)))]
 
 
@@ -174,14 +188,15 @@ def decide(
         for reply, record in zip(replies, records, strict=True):
             if run_id is not None and record.run_id != run_id:
                 raise NotFoundError(f"Call {reply.key!r} does not belong to run {run_id!r}.")
-            case = _Case(record, reply.key, by, _tool_of(record, settings), now, _run_has_ended(journal, record))
             overriding = _overriding(reply, record, now)
-            events = overriding or reply.events(case)
-            if events and record.key in changes:
-                require(overriding or events == changes[record.key][1], "A call cannot get two answers at once")
-            applied.append(bool(events) and not overriding and record.key not in changes)
+            current = lifecycle.advance(record, overriding, now) if overriding else record
+            tool = settings.find_anywhere(record.name, record.subject.definition) if settings else None
+            own = reply.events(_Case(current, reply.key, by, tool, now, _run_has_ended(journal, record)))
+            events = [overriding, *own] if overriding else list(own)
+            applied.append(bool(own) and record.key not in changes)
             if events:
-                changes[record.key] = record, events
+                _, first = changes.setdefault(record.key, (record, events))
+                require(not own or events == first, "A call cannot get two answers at once")
         stored = journal.apply_all([changes[key] for key in sorted(changes)]) if changes else []
         if stored is not None:
             latest = {record.key: record for record in stored}
@@ -210,13 +225,13 @@ def standing(record: CallRecord, applied: bool = False) -> Decision:
     return Decision(applied, record.ticket, last.type, last.by, last.at, last.reason)
 
 
-def _overriding(reply: Reply, record: CallRecord, now: float) -> Sequence[Event]:
+def _overriding(reply: Reply, record: CallRecord, now: float) -> Event | None:
     """Give what has come before this reply, and is yet to be applied: the call's expiry, or a result from outside."""
     if record.is_overdue(now):
-        return [lifecycle.Expired()]
+        return lifecycle.Expired()
     if isinstance(reply, Settle) and record.state == "running" and record.answer:
-        return [lifecycle.Finished(record.answer)]
-    return []
+        return lifecycle.ending_by(record.answer)
+    return None
 
 
 def _find_all(journal: Journal, replies: Sequence[Reply]) -> list[CallRecord]:
@@ -232,10 +247,6 @@ def _find_all(journal: Journal, replies: Sequence[Reply]) -> list[CallRecord]:
             raise NotFoundError(f"No call has the key {reply.key!r}.")
         records.append(record)
     return records
-
-
-def _tool_of(record: CallRecord, settings: ExecutorSettings | None) -> BoundTool | None:
-    return settings.find_anywhere(record.name) if settings else None
 
 
 def _run_has_ended(journal: Journal, record: CallRecord) -> Callable[[], bool]:

@@ -11,8 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.checks import exception_classes, require, require_name, require_positive
-from toolrail.errors import JournalError, ToolError
+from toolrail.checks import exception_classes, require, require_count, require_name, require_positive, takes
+from toolrail.errors import JournalError, ToolError, UsageError
 from toolrail.events import CallEvent
 from toolrail.execution import dependencies
 from toolrail.execution.batch import Batch
@@ -85,10 +85,12 @@ class ToolExecutor(Deciding):
     ) -> None:
         require(not isinstance(tools, ToolExecutor), "An executor in an executor would lose its policy: use replace()")
         require_positive("timeout", timeout)
-        require(max_retries >= 0, "max_retries must be 0 or more")
+        require_count("max_retries", max_retries)
         require(max_content > 0, "max_content must be above 0")
         require(approver is None or callable(approver), "approver must be a function of the pending call")
         require(isinstance(middleware, Iterable), "middleware takes a list of functions")
+        middleware = tuple(middleware)
+        require(all(takes(each, 3) for each in middleware), "Middleware is a function of (call, context, proceed)")
         dependencies.require_source(deps)
         self.settings = ExecutorSettings(
             as_registry(tools),
@@ -97,7 +99,7 @@ class ToolExecutor(Deciding):
             run_in="thread",
             parallel=parallel,
             case_insensitive=case_insensitive,
-            middleware=tuple(middleware),
+            middleware=middleware,
             max_content=max_content,
             show_errors=exception_classes("show_errors", show_errors),
             refusals=exception_classes("refusals", refusals),
@@ -207,7 +209,7 @@ class ToolExecutor(Deciding):
         context = await self.new_context(backend, deps, caller, tenant, can_wait=key is not None)
         calls = []
         for position, request in enumerate(requests):
-            tool = self.settings.bind(request.name)
+            tool = self.settings.bind(_name_of(request))
             tool.require_dependencies(context.deps)
             call = Call(
                 request, tool, context, backend, batch_key.child(position) if batch_key else self._own_key(tool)
@@ -256,7 +258,7 @@ class ToolExecutor(Deciding):
         emit: OnEvent | None,
         allowed: Collection[str] | None = None,
     ) -> ToolResult:
-        tool = self.settings.bind(request.name, False)
+        tool = self.settings.bind(_name_of(request), False)
         stored_key = self._own_key(tool) if key is None else self._stored_key(key, caller, tenant)
         if stored_key or tool.is_composite:
             tool = self.settings.bind(request.name)
@@ -301,6 +303,13 @@ class ToolExecutor(Deciding):
             self.settings.notifier = Notifier(on_pending, self.settings.all_names)
         if self.settings.notifier and self.journal:  # A process before this one may have died with some to send.
             self.settings.notifier.wake(self.journal)
+
+
+def _name_of(request: ToolCall) -> str:
+    try:
+        return request.name
+    except AttributeError:
+        raise UsageError(f"A call is a ToolCall(id, name, arguments), not a {type(request).__name__}.") from None
 
 
 def _parsed(request: ToolCall) -> object:

@@ -2,7 +2,10 @@
 
 import logging
 import sys
+from json import JSONDecodeError
 from secrets import token_hex
+
+from pydantic_core import ValidationError
 
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call
@@ -10,6 +13,8 @@ from toolrail.execution.call import Call
 log = logging.getLogger("toolrail")
 
 _INLINE_HINT = ' It used a SQLite connection from a worker thread: declare the tool with run_in="inline".'
+_UNREADABLE = (JSONDecodeError, UnicodeError, ValidationError)
+"""Kinds of `ValueError` that come from reading a reply, so after the effect."""
 
 
 class NotStarted(Exception):
@@ -20,12 +25,17 @@ def error_of_tool(call: Call, exception: BaseException) -> ToolError:
     """Explain what came out of the tool itself, which may have taken effect unless it was a refusal."""
     if isinstance(exception, NotStarted):
         return to_tool_error(call, exception.__cause__ or exception)
-    tool = call.tool
-    if isinstance(exception, (tool.options.refusals, tool.settings.refusals)) and not isinstance(exception, ToolError):
+    if is_refusal(call, exception) and not isinstance(exception, ToolError):
         error = ToolError(str(exception) or type(exception).__name__)
         error.__cause__ = exception
         return error
     return to_tool_error(call, exception, may_have_run=True)
+
+
+def is_refusal(call: Call, exception: BaseException) -> bool:
+    """Tell whether the tool's author has said that this exception means that nothing happened."""
+    named = [kind for kind in call.tool.options.refusals + call.tool.settings.refusals if isinstance(exception, kind)]
+    return any(issubclass(kind, _UNREADABLE) for kind in named) if isinstance(exception, _UNREADABLE) else bool(named)
 
 
 def to_tool_error(call: Call, exception: BaseException, *, may_have_run: bool = False) -> ToolError:

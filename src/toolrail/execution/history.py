@@ -31,24 +31,36 @@ class EarlierCall:
     """Why it was denied."""
     resends: str | None = None
     """The key that its tool saw, where that was a still earlier call's."""
+    edits: JsonObject | None = None
+    """What approvers changed."""
     _values: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, call: Call, reason: str = "") -> EarlierCall:
-        return cls(call.identity, call.name, call.sent, call, reason, call.attempt.resends)
+        edits = call.attempt.record.subject.edits if call.attempt.record else None
+        return cls(call.identity, call.name, call.sent, call, reason, call.attempt.resends, edits)
 
     @classmethod
     def of_record(cls, record: CallRecord) -> EarlierCall:
         reason = record.verdicts[-1].reason if record.verdicts else ""
-        return cls(record.key, record.name, record.subject.sent, reason=reason, resends=record.resends)
+        return cls(record.key, record.name, record.subject.sent, None, reason, record.resends, record.subject.edits)
 
     @cached_property
     def _text(self) -> str:
         return canonical(self.sent)
 
+    @cached_property
+    def _edited(self) -> EarlierCall:
+        return EarlierCall(self.key, self.name, self.sent | self.edits, self.live) if self.edits else self
+
     def find_in(self, others: Iterable[EarlierCall]) -> list[EarlierCall]:
-        """List the others that have this call's tool and equal validated arguments."""
-        return [other for other in others if other.name == self.name and other.key != self.key and self._equals(other)]
+        """List the others that have this call's tool and equal validated arguments, before or after their edits."""
+        alike = (other for other in others if other.name == self.name and other.key != self.key)
+        return [other for other in alike if self._equals(other) or (other.edits and self.runs_as(other))]
+
+    def runs_as(self, other: EarlierCall) -> bool:
+        """Tell whether the two are equal once approvers' edits are applied."""
+        return self._edited._equals(other._edited)
 
     def _equals(self, other: EarlierCall) -> bool:
         assert self.live

@@ -18,6 +18,7 @@ from toolrail.journal.records import UNSTARTED, CallRecord, Claim, KeyTaken, Sub
 from toolrail.journal.serialization import dump_result
 from toolrail.rendering import as_plain, error_text
 from toolrail.schema.validation.defaults import completed
+from toolrail.spec import JsonObject
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal
@@ -134,8 +135,12 @@ def not_happened(record: CallRecord, outcome: NotHappened, by: str | None) -> Ev
     if outcome.run:
         return lifecycle.Released(by)
     error = ToolError("This call did not take effect, and is not to run.", type="cancelled")
-    result = ToolResult("", record.name, record.subject.shown, None, error_text(error, UNCAPPED), error)
-    return lifecycle.Dropped(by, dump_result(result))
+    return lifecycle.Dropped(by, failure(record, error))
+
+
+def failure(record: CallRecord, error: ToolError) -> JsonObject:
+    """Give the stored form of an error that somebody has given as a call's result."""
+    return dump_result(ToolResult("", record.name, record.subject.shown, None, error_text(error, UNCAPPED), error))
 
 
 def storable(call: Call, own: ToolResult) -> ToolResult:

@@ -86,7 +86,7 @@ class _Report:
         # With another's claim in hand, a retry would claim over it. With the old record, it finds a conflict.
         if stored and (stored.claim == self.claim or stored.state == "done") and stored.version >= _version_of(call):
             call.attempt.record = stored
-        if stored and isinstance(self.event, lifecycle.Finished) and _was_settled_as_no_effect(stored):
+        if stored and isinstance(self.event, lifecycle.Finished) and self._was_settled_as_no_effect(stored):
             log.error("%s was settled as not having happened, and has now succeeded.", call.identity)
             journal.log(stored, self.event)
 
@@ -95,15 +95,15 @@ class _Report:
         event = self.event
         is_ours = record.claim == self.claim and record.state in ("running", "unknown", "delegated")
         if is_ours and record.answer and isinstance(event, lifecycle.Deferred | lifecycle.Lost):
-            return [lifecycle.Finished(record.answer)]
+            return [lifecycle.ending_by(record.answer)]
         applies = (is_ours or isinstance(event, lifecycle.Finished)) and lifecycle.allows(record, type(event))
         return [event] if applies else []
+
+    def _was_settled_as_no_effect(self, record: CallRecord) -> bool:
+        error = record.result and record.result["error"]
+        has_run_again = record.claim != self.claim and self.call.tool.options.effect == "write"
+        return bool(record.verdicts and (not error["outcome_unknown"] if error else has_run_again))
 
 
 def _version_of(call: Call) -> int:
     return call.attempt.record.version if call.attempt.record else 0
-
-
-def _was_settled_as_no_effect(record: CallRecord) -> bool:
-    error = record.result and record.result["error"]
-    return bool(record.verdicts and error and not error["outcome_unknown"])

@@ -21,13 +21,16 @@ MAX_SUMMARY = 2000
 def new_request(call: Call, policy: Approval) -> lifecycle.Requested:
     record = call.attempt.record
     notes = [record and record.terms and reason_to_ask_again(call, policy, record), _repeat_warning(call)]
+    if policy.not_caller and call.context.caller is None:
+        notes.append("Its caller has no name, so anybody who gives one can approve it.")
     terms = Terms(
         policy.people,
         policy.not_caller,
-        list(policy.editable),
+        [] if call.attempt.resends else list(policy.editable),  # One key cannot stand for two amounts.
         summarize(call.tool, call.fresh_values()),
         " ".join(note for note in notes if isinstance(note, str) and note),
         _outline(call.tool),
+        sorted({*call.tool.tool.signature.injected, *call.tool.needs}.intersection(call.context.given)),
     )
     expires_at = policy.expires and call.context.storage.now() + policy.expires
     return lifecycle.Requested(recording.subject_of(call), terms, expires_at, call.charges)

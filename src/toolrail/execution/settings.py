@@ -29,6 +29,7 @@ Middleware = Callable[[ToolCall, ToolContext, Callable[..., Any]], ToolResult | 
 
 MAX_CONTENT = 50_000
 MAX_VARIANTS = 16
+MAX_WAIT = 30.0
 
 _UNKNOWN = Tool(lambda: None, "unknown")
 """Stands for a name that no tool has. It counts as a write, which it may once have been."""
@@ -89,12 +90,13 @@ class ExecutorSettings:
             ]
         return needy
 
-    def find_anywhere(self, name: str) -> BoundTool | None:
-        """Give the tool of this name, be it this executor's or an inner agent's."""
-        if name in self.registry:
-            return self.bind(name)
-        found = (inner.find_anywhere(name) for inner in self.inner())
-        return next(filter(None, found), None)
+    def find_anywhere(self, name: str, definition: str | None = None) -> BoundTool | None:
+        """Give the tool of this name, this executor's or an inner agent's. Of several, the one of this `definition`."""
+        own = self.bind(name) if name in self.registry else None
+        if own and definition in (None, own.definition):
+            return own
+        found = list(filter(None, [own, *(inner.find_anywhere(name, definition) for inner in self.inner())]))
+        return min(found, key=lambda tool: tool.definition != definition, default=None)
 
     def all_names(self) -> set[str]:
         """Give the names of this executor's tools and of inner agents', and of their undos."""
@@ -131,6 +133,8 @@ class BoundTool:
         timeout = settings.timeout if options.timeout is INHERIT else options.timeout
         self.run_in: RunIn = options.run_in or ("thread" if timeout or settings.parallel else settings.run_in)
         self.timeout = None if self.run_in == "inline" and not tool.is_async else timeout
+        self.max_wait = self.timeout or MAX_WAIT
+        """How long a call waits for its turn."""
         self.is_supervised = bool(self.timeout) or self.run_in == "process"
         """Whether it runs as a job that can be left behind."""
         self.capacity: Capacity = tool.state.get(Capacity) or tool.state.setdefault(Capacity, Capacity())

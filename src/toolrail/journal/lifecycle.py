@@ -251,7 +251,12 @@ class Answered(Answer):
     result: JsonObject
 
     def changes(self, record: CallRecord, now: float) -> Changes:
-        return super().changes(record, now) | {"answer" if record.state == "running" else "result": self.result}
+        if record.state == "running":
+            return super().changes(record, now) | {"answer": self.result}
+        return super().changes(record, now) | {"result": self.result, "is_charged": not self.result["error"]}
+
+    def details(self, before: CallRecord) -> JsonObject:
+        return Ended(self.result).details(before)
 
 
 @dataclass(frozen=True)
@@ -327,9 +332,14 @@ TRANSITIONS: Mapping[State, Row] = {
     "delegated": {Progressed: "delegated", Finished: "done", Rejected: "done"},
     "deferred": {Answered: "done", Expired: "expired"},
     "denied": {Finished: "done"},
-    "expired": {Finished: "done"},
+    "expired": {Finished: "done", Confirmed: "done", Dropped: "done"},  # Settled: a result that never came.
     "done": {Doubted: "done"},
 }
+
+
+def ending_by(answer: JsonObject) -> Ended:
+    """Choose the event that ends a try whose result came from outside while it ran."""
+    return Rejected(answer) if answer["error"] else Finished(answer)
 
 
 def allows(record: CallRecord, event: type[Event]) -> bool:

@@ -47,6 +47,8 @@ class Terms:
     note: str = ""
     outline: Mapping[str, str] = field(default_factory=dict)
     """A hash of each part of the tool's definition, to say later what has changed."""
+    deps: Sequence[str] = ()
+    """The dependencies that were given for this call alone. It never runs on the executor's in their place."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,6 +203,11 @@ class CallRecord:
         if self.state == "running" and self.claim:
             return self.is_past_deadline(now) or owner.is_dead(self.claim.owner)
         return self.state == "unknown"
+
+    def can_be_settled(self, now: float) -> bool:
+        """Tell whether it is in doubt, or has waited in vain for a result from outside."""
+        has_lapsed = (self.state == "expired" and self.doubted) or (self.state == "deferred" and self.is_overdue(now))
+        return has_lapsed or self.is_in_doubt(now)
 
     def is_past_deadline(self, now: float) -> bool:
         """Tell whether it is running, and its owner should have reported by now."""

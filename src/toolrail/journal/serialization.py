@@ -39,6 +39,7 @@ def dump_record(record: CallRecord) -> JsonObject:
             "summary": terms.summary,
             "note": terms.note,
             "outline": terms.outline,
+            "deps": terms.deps,
         },
         "approved": record.approved,
         "verdicts": [[each.type, each.by, each.at, each.round, each.reason] for each in record.verdicts],
@@ -55,7 +56,6 @@ def dump_record(record: CallRecord) -> JsonObject:
 def load_record(row: Mapping[Any, Any], body: JsonObject) -> CallRecord:
     arguments = body["sent"] if body["arguments"] is None else body["arguments"]
     shown = arguments if body["shown"] is None else body["shown"]
-    terms = body["terms"]
     return CallRecord(
         CallKey(row["key"]),
         row["name"],
@@ -67,10 +67,7 @@ def load_record(row: Mapping[Any, Any], body: JsonObject) -> CallRecord:
         subject=Subject(body["sent"], body["generated"], body["edits"], arguments, shown, body["definition"]),
         state=row["state"],
         round=body["round"],
-        terms=terms
-        and Terms(
-            terms["people"], terms["not_caller"], terms["editable"], terms["summary"], terms["note"], terms["outline"]
-        ),
+        terms=body["terms"] and Terms(**body["terms"]),
         approved=body["approved"],
         verdicts=[Verdict(*verdict) for verdict in body["verdicts"]],
         expires_at=row["expires_at"],

@@ -86,12 +86,16 @@ class Journal:
 
     def prune(self, older_than: float = KEEP_SECONDS) -> tuple[int, int]:
         """Delete the runs and keys that ended `older_than` seconds ago, and count each. Their events stay."""
-        return self._database.transact(partial(pruning.prune, cutoff=self.now() - older_than))
+        return self._database.transact(partial(pruning.prune, cutoff=self._ago(older_than)))
 
     def prune_events(self, older_than: float) -> int:
         """Delete the events of `older_than` seconds ago and more, and count them."""
-        old = events.delete().where(events.c.at < self.now() - older_than)
+        old = events.delete().where(events.c.at < self._ago(older_than))
         return self._database.transact(lambda connection: connection.execute(old).rowcount)
+
+    def _ago(self, seconds: float) -> float:
+        require(isinstance(seconds, int | float) and seconds >= 0, "older_than is a number of seconds, 0 or more")
+        return self.now() - seconds
 
     # Calls
 

@@ -128,7 +128,7 @@ class CallViews:
 
     def _call(self, record: CallRecord, events: Sequence[AuditEvent]) -> JsonObject:
         now, last = self._journal.now(), record.verdicts[-1] if record.verdicts else None
-        tool = self._settings.find_anywhere(record.name)
+        tool = self._settings.find_anywhere(record.name, record.subject.definition)
         state = "unknown" if record.is_in_doubt(now) else "expired" if record.is_overdue(now) else record.state
         return {
             "key": record.ticket,

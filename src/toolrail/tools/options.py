@@ -6,7 +6,16 @@ from enum import Enum
 from typing import Any, Literal, TypedDict, get_args
 
 from toolrail.calls import Outcome, PendingCall
-from toolrail.checks import exception_classes, nearest, require, require_name, require_positive, require_rate
+from toolrail.checks import (
+    exception_classes,
+    nearest,
+    require,
+    require_count,
+    require_name,
+    require_positive,
+    require_rate,
+    require_sync,
+)
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.schema.signatures.signature import Signature
 from toolrail.spec import Effect
@@ -88,11 +97,12 @@ class Options:
         require(self.run_in in (None, *get_args(RunIn)), 'run_in must be "thread", "inline" or "process"')
         for name, hook in ("reconcile", self.reconcile), ("describe", self.describe), ("undo", self.undo):
             require(hook is None or callable(hook), f"{name} must be a function")
+        require_sync("describe", self.describe)
         require(isinstance(self.repeatable, bool), "repeatable must be True or False")
         timeout = None if self.timeout is INHERIT else self.timeout
         for name, number in ("timeout", timeout), ("cache", self.cache), ("max_concurrency", self.max_concurrency):
             require_positive(name, number)
-        require(self.max_retries is None or self.max_retries >= 0, "max_retries must be 0 or more")
+        require_count("max_retries", self.max_retries or 0)
         require(not self.cache or self.effect == "read", 'cache needs effect="read": any other call must really run')
         require(not self.undo or self.effect != "read", "A read has nothing to undo")
         require(not timeout or self.run_in != "inline", 'A timeout cannot be enforced with run_in="inline"')
@@ -134,4 +144,7 @@ def _approval(given: object) -> Approval | None:
 def _budgets(given: object) -> tuple[Budget, ...]:
     budgets = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
     require(all(isinstance(budget, Budget) for budget in budgets), 'budget takes Budget("cents", 5000), or a list')
+    amounts = {budget.unit: budget.amount for budget in budgets}  # The journal knows an amount only by its name.
+    are_distinct = all(amounts[budget.unit] == budget.amount for budget in budgets)
+    require(are_distinct, "Two budgets count different amounts under one name. Give each function its own, with def")
     return budgets

@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, get_args
 
-from toolrail.checks import require, require_name, require_positive
+from toolrail.checks import require, require_name, require_positive, require_sync, takes
 from toolrail.context import ToolContext
 
 Arguments = Mapping[str, Any]
@@ -35,7 +35,8 @@ class Approval:
     editable: Collection[str] = ()
 
     def __post_init__(self) -> None:
-        require(self.when is None or callable(self.when), "when must be a function of the arguments and the context")
+        is_predicate = self.when is None or takes(self.when, 1) or takes(self.when, 2)
+        require(is_predicate, "when must be a function of the arguments, as one mapping, and optionally of the context")
         require(type(self.people) is int and self.people >= 1, "people must be a whole number, 1 or more")
         require(isinstance(self.not_caller, bool), "not_caller must be True or False")
         require_positive("expires", self.expires)
@@ -60,7 +61,7 @@ class Budget:
     """Caps the sum of an amount over a period. Tools that are given the same `Budget` share it.
 
     Args:
-        amount: A parameter's name, or a function of the arguments.
+        amount: A parameter's name, or a function of the arguments, whose name then says what is counted.
         limit: The most that the amounts may add up to.
         per: A run, or an hour, day or month of UTC.
         by: `"caller"` or a dependency's name, to give each of its values a budget of its own.
@@ -74,7 +75,9 @@ class Budget:
     """The names of the tools that have been given it."""
 
     def __post_init__(self) -> None:
-        require(isinstance(self.amount, str) or callable(self.amount), "amount must name a parameter, or be a function")
+        is_amount = isinstance(self.amount, str) or takes(self.amount, 1)
+        require(is_amount, "amount must name a parameter, or be a function of the arguments, as one mapping")
+        require_sync("amount", self.amount)
         require(exact_amount(self.limit) is not None, "A budget's limit must be a number, 0 or more")
         require(self.per in get_args(Period), 'per must be "run", "hour", "day" or "month"')
         if self.by is not None:
@@ -87,7 +90,10 @@ class Budget:
     @property
     def unit(self) -> str:
         """What is counted, as the journal and the model are told."""
-        return self.amount if isinstance(self.amount, str) else getattr(self.amount, "__name__", "amount").strip("<>")
+        if isinstance(self.amount, str):
+            return self.amount
+        name = getattr(self.amount, "__name__", "")
+        return name if name.isidentifier() else "units"
 
 
 def exact_amount(value: object) -> Decimal | None:

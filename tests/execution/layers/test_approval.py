@@ -10,8 +10,10 @@ from tests.support import call
 from toolrail import (
     Agent,
     Approval,
+    Budget,
     DefinitionError,
     Happened,
+    Injected,
     NotFoundError,
     ToolError,
     ToolExecutor,
@@ -218,3 +220,44 @@ def test_secrets_are_masked_wherever_people_look(journal, done):
 def test_mistakes_are_named_in_public_terms(declare, error, words):
     with pytest.raises(error, match=words):
         declare()
+
+
+def test_a_secret_can_be_edited(done, journal):
+    @tool(approve=Approval(editable=["iban"]))
+    def pay(iban: SecretStr):
+        done.append(iban.get_secret_value())
+
+    executor, request = ToolExecutor([pay], journal=journal), call("pay", iban="wrong")
+    executor.approve(executor.execute(request, key="k").pending[0], arguments={"iban": SecretStr("right")})
+    executor.execute(request, key="k")
+    assert done == ["right"]
+
+
+def test_a_keyed_call_never_runs_without_the_dependencies_that_it_was_asked_with(journal):
+    @tool(approve=True)
+    def pay(account: Injected[str]):
+        return account
+
+    executor, request = ToolExecutor([pay], journal=journal, deps={"account": "main"}), call("pay")
+    executor.approve(executor.execute(request, key="k", deps={"account": "acme"}).pending[0])
+    assert "'account'" in executor.execute(request, key="k").error.message
+    assert executor.execute(request, key="k", deps={"account": "acme"}).output == "acme"
+
+
+async def asynchronous(arguments): ...
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: Approval(when=lambda: True), "as one mapping"),
+        (lambda: tool(describe=asynchronous)(lambda: 1), "async"),
+        (lambda: Budget(asynchronous, 1), "async"),
+        (lambda: ToolExecutor([], middleware=[lambda call, proceed: 1]), "call, context, proceed"),
+        (lambda: ToolExecutor([], max_retries="2"), "whole number"),
+        (lambda: ToolExecutor([]).execute({"name": "pay"}), "not a dict"),
+    ],
+)
+def test_a_mistaken_option_is_named_at_once(mistake, message):
+    with pytest.raises(UsageError, match=message):
+        mistake()

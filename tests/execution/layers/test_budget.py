@@ -127,3 +127,8 @@ def test_a_rate_limit_can_be_each_callers_own():
     executor = ToolExecutor([tool(lambda: 1, name="text", rate_limit="1/hour", rate_limit_by="caller")])
     results = [executor.execute(call("text"), caller=caller) for caller in ("ann", "bob", "ann")]
     assert [result.error and result.error.type for result in results] == [None, None, "rate_limit"]
+
+
+def test_two_amounts_never_share_one_account(done):
+    with pytest.raises(UsageError, match="under one name"):
+        payer(done, [Budget(lambda arguments: arguments["cents"], 100), Budget(lambda arguments: 1, 5)])

@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from tests.support import assert_valid_history, call
-from toolrail import Agent, Happened, Later, ToolContext, ToolExecutor, UsageError, tool
+from toolrail import Agent, Budget, Happened, Later, NotHappened, ToolContext, ToolError, ToolExecutor, UsageError, tool
 from toolrail.testing import ScriptedModel
 
 
@@ -82,3 +82,59 @@ def test_a_result_that_does_not_come_in_time_leaves_the_outcome_unknown(journal,
 def test_with_nowhere_to_wait_the_caller_is_told_so():
     result = ToolExecutor({"start": lambda: Later()}).execute(call("start"))
     assert (result.error.outcome_unknown, "needs a run or a journal" in result.content) == (True, True)
+
+
+def paying_later(journal, answer_early=None):
+    @tool(budget=Budget("cents", 100))
+    def pay(cents: int, context: ToolContext) -> str | Later:
+        if answer_early:
+            executor.answer(context.key, answer_early)
+        return Later(expires=60)
+
+    executor = ToolExecutor([pay], journal=journal)
+    return executor, lambda key: executor.execute(call("pay", cents=90), key=key)
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_job_that_failed_frees_its_budget(journal, is_early):
+    error = ToolError("The bank said no.")
+    executor, pay = paying_later(journal, error if is_early else None)
+    pay("a")
+    assert bool(executor.answer("a", error)) is not is_early
+    assert (pay("a").error.message, pay("a").error.outcome_unknown) == ("The bank said no.", False)
+    assert "budget" not in pay("b").content
+
+
+@pytest.mark.parametrize(("outcome", "is_freed"), [(NotHappened(run=False), True), (Happened("paid"), False)])
+def test_a_result_that_never_came_can_be_settled(journal, clock, outcome, is_freed):
+    executor, pay = paying_later(journal)
+    pay("a")
+    clock.now += 61
+    with pytest.raises(UsageError, match="time has run out"):
+        executor.settle("a", NotHappened())
+    assert executor.settle("a", outcome).applied
+    assert (pay("a").content == "paid", "budget" in pay("b").content) == (not is_freed, not is_freed)
+
+
+def test_a_wait_expires_though_its_arguments_no_longer_fit(journal, clock):
+    run = agent_for(lambda: Later(expires=60), journal).run("go")
+    clock.now += 61
+
+    def start(site: str): ...
+
+    changed = Agent(ScriptedModel(["ok"]), ToolExecutor([start], journal=journal))
+    assert changed.resume(run.id).results[0].error.outcome_unknown
+
+
+def test_an_answer_is_checked_by_the_inner_agents_tool_and_not_by_its_namesake(journal):
+    def outer(job: int) -> str: ...
+
+    def inner() -> int | Later:
+        return Later()
+
+    tools = {"start": outer, "ask": agent_for(inner, None).as_tool("ask", "Ask.")}
+    agent = Agent(ScriptedModel([[call("ask", request="go")]]), ToolExecutor(tools, journal=journal))
+    (pending,) = agent.run("go").pending
+    with pytest.raises(UsageError, match="not what start returns"):
+        agent.executor.answer(pending, "twelve")
+    assert agent.executor.answer(pending, 12).applied

@@ -1,10 +1,13 @@
 """The rules for writes that a model sends again, in a turn, a run or a conversation."""
 
+import threading
+
 import pytest
 
 from tests.support import assert_valid_history, call, chat_response
 from toolrail import (
     Agent,
+    Approval,
     Happened,
     NotHappened,
     ToolCall,
@@ -170,3 +173,39 @@ def test_a_history_cannot_borrow_another_callers_key_or_result(done, journal):
     agent.executor.settle(*agent.executor.pending(), Happened("ann's receipt"))
     assert "receipt" not in agent.run("Again.", history=run.messages, caller="bob").results[0].content
     assert len(done) == 1
+
+
+def after_an_edit(journal, pay, again):
+    model = ScriptedModel([[call("pay", cents=99)], [call("pay", cents=again)], "ok"])
+    agent = Agent(model, ToolExecutor([pay], journal=journal))
+    run = agent.run("go")
+    agent.executor.approve(run.pending[0], arguments={"cents": 20})
+    return agent.resume(run.id)
+
+
+def lose_the_reply():
+    raise ConnectionError
+
+
+@pytest.mark.parametrize("again", [99, 20])
+@pytest.mark.parametrize("then", [lambda: None, lose_the_reply])
+def test_a_call_repeats_an_edited_one_in_either_version(done, journal, then, again):
+    approval = Approval(when=lambda arguments: arguments["cents"] > 50, editable=["cents"])
+    run = after_an_edit(journal, payer(done, then, approve=approval), again)
+    assert [cents for cents, _ in done] == [20]
+    assert "Not run again" in run.results[-1].content or "repeat" in run.pending[0].note
+
+
+def test_one_idempotency_key_is_never_sent_with_two_amounts(done, journal):
+    pay = payer(done, lose_the_reply, effect="idempotent", max_retries=0, approve=Approval(editable=["cents"]))
+    assert "Not run again" in after_an_edit(journal, pay, 99).results[1].content
+    assert [pending.editable for pending in after_an_edit(journal, pay, 20).pending] == [()]
+
+
+def test_a_try_that_still_runs_here_cannot_be_settled_to_run_again(done, journal):
+    release = threading.Event()
+    executor = ToolExecutor([payer(done, release.wait, timeout=0.05)], journal=journal)
+    executor.execute(call("pay", cents=1), key="k")
+    with pytest.raises(UsageError, match="still running"):
+        executor.settle("k", NotHappened())
+    release.set()

@@ -25,6 +25,9 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
         policy = tool.options.approve or Approval()
         if not (was_asked or await _is_needed(call, policy)):
             return await inner(call)
+        if record and record.terms and (lacking := set(record.terms.deps).difference(call.context.given)):
+            why = f"it was asked for with its own dependency {min(lacking)!r}, which was not passed again"
+            return call.failed(Denied(f"This call has not run: {why}."))
         is_approved = record and record.approved and not reason_to_ask_again(call, policy, record)
         if not is_approved and (refusal := await _ask(call, policy)):
             return refusal

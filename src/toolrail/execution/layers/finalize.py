@@ -56,6 +56,9 @@ async def _check_record(call: Call, result: ToolResult) -> Outcome:
         record = await recording.read(call, wait=True)
         if record and not recording.has_same_origin(call, record):
             return call.failed(key_conflict(record.key))
+        if record and record.state == "deferred" and record.is_overdue(call.journal.now()):
+            await call.backend.blocking(partial(call.journal.apply, record, lifecycle.Expired()))
+            continue
         if record and record.state not in UNSTARTED:
             return await _prefer_recorded_outcome(call, record, result)
         skipped = lifecycle.Skipped(dump_result(result))

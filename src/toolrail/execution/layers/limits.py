@@ -10,8 +10,6 @@ from toolrail.execution.failures import unavailable
 from toolrail.execution.rates import Rates
 from toolrail.execution.settings import BoundTool
 
-DEFAULT_MAX_WAIT = 30.0
-
 
 def wrap_dependencies(inner: Handler, tool: BoundTool) -> Handler:
     names = tool.tool.signature.injected
@@ -22,7 +20,7 @@ def wrap_dependencies(inner: Handler, tool: BoundTool) -> Handler:
         locks = {lock for name, lock in call.context.exclusive.items() if name in names}
         with ExitStack() as held:
             for lock in sorted(locks, key=id):  # One order, so no deadlock.
-                while not await lock.acquire(1, call.backend, tool.timeout or DEFAULT_MAX_WAIT):
+                while not await lock.acquire(1, call.backend, tool.max_wait):
                     if lock.hung:
                         raise unavailable("A call that has timed out still uses a dependency of this one.")
                 held.callback(_release, call, lock)
@@ -62,7 +60,7 @@ def wrap_rate(inner: Handler, tool: BoundTool) -> Handler:
 
     async def limit(call: Call) -> Outcome:
         party = f"/{json.dumps([call.context.tenant, call.party(by)])}" if by else ""
-        await rates.admit(rate, name + party, call.backend, tool.timeout or DEFAULT_MAX_WAIT)
+        await rates.admit(rate, name + party, call.backend, tool.max_wait)
         return await inner(call)
 
     return limit

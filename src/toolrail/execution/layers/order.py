@@ -5,8 +5,6 @@ from collections.abc import Awaitable
 from toolrail.execution.call import CANCELLED, Barrier, Call, Handler, Outcome, Suspended
 from toolrail.execution.settings import BoundTool
 
-DEFAULT_MAX_WAIT = 30.0
-
 _OVERTAKING = Barrier("an earlier write has timed out and is still running")
 
 
@@ -52,7 +50,7 @@ def _may_pass(call: Call, barrier: Barrier) -> bool:
 
 async def _after_abandoned_writes(inner: Handler, call: Call) -> Outcome:
     backend = call.backend
-    deadline = backend.monotonic() + (call.tool.timeout or DEFAULT_MAX_WAIT)
+    deadline = backend.monotonic() + call.tool.max_wait
     for job in call.context.history.still_running():
         if not await backend.wait(job, max(0, deadline - backend.monotonic())):
             return call.failed(_OVERTAKING.error())

@@ -56,7 +56,8 @@ async def _checked(inner: Handler, call: Call, guards_latest: bool) -> Outcome:
         call.attempt.repeats = earlier
         if not is_unknown(result):
             return _as_repeat(call, result)
-        return await _resend(inner, call, earlier) if _may_resend(call, earlier) else _not_run_again(call)
+        may_resend = _may_resend(call, earlier) and this.runs_as(earlier)
+        return await _resend(inner, call, earlier) if may_resend else _not_run_again(call)
     for earlier in this.find_in(_latest_writes(call)) if guards_latest and not is_approved else ():
         result = await _outcome_of(call, earlier)
         if result and not is_unknown(result):
@@ -85,7 +86,7 @@ def _as_repeat(call: Call, result: ToolResult) -> ToolResult:
 
 
 def _may_resend(call: Call, earlier: EarlierCall) -> bool:
-    is_stopped = (earlier.resends or earlier.key) not in list(call.tool.capacity.hung.values())
+    is_stopped = not call.tool.capacity.is_hung(earlier.resends or earlier.key)
     return call.tool.options.effect == "idempotent" and earlier.key is not None and is_stopped
 
 

@@ -84,7 +84,7 @@ async def _after_unfinished_try(call: Call, record: CallRecord) -> Outcome | Non
     options = call.tool.options
     if record.is_in_doubt(call.journal.now()) and not (call.barrier or call.is_preview):
         if record.answer:
-            return _stored(call, await recording.advance(call, lifecycle.Finished(record.answer)))
+            return _stored(call, await recording.advance(call, lifecycle.ending_by(record.answer)))
         if options.effect == "write":
             if options.reconcile and await _reconcile(call, record):
                 return await _from_record(call)
@@ -101,15 +101,14 @@ async def _after_unfinished_try(call: Call, record: CallRecord) -> Outcome | Non
 def _may_run_again(call: Call, record: CallRecord) -> bool:
     """Tell whether the earlier try has stopped, and nobody would have to be asked about this one."""
     is_as_approved = recording.matches_approval(call, record) if record.approved else True
-    return is_as_approved and record.tool_key not in list(call.tool.capacity.hung.values())
+    return is_as_approved and not call.tool.capacity.is_hung(record.tool_key)
 
 
 async def _reconcile(call: Call, record: CallRecord) -> bool:
     """Ask the tool's hook what happened. True if that settles the call."""
     assert call.tool.options.reconcile and record.claim
-    was_dead = owner.is_dead(
-        record.claim.owner
-    )  # First: a live one could land the call, and die, while the hook looks.
+    # Asked first: a live owner could land the call, and die, while the hook looks.
+    was_dead = owner.is_dead(record.claim.owner)
     try:
         # The hook gets the key that the tool passed on, to look it up by.
         pending = replace(recording.pending_of(call, record), key=record.tool_key)

@@ -10,7 +10,6 @@ from toolrail.execution.settings import BoundTool
 
 FIRST_DELAY = 0.1
 MAX_DELAY = 5.0
-DEFAULT_MAX_WAIT = 30.0
 
 # These do not derive from the built-in classes. A module that was never imported cannot have raised them.
 _CONNECTION_ERRORS = {
@@ -38,7 +37,7 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
 
 
 async def _retry(inner: Handler, call: Call, result: ToolResult, retries: int) -> Outcome:
-    max_wait = max(call.tool.timeout or DEFAULT_MAX_WAIT, MAX_DELAY)
+    max_wait = max(call.tool.max_wait, MAX_DELAY)
     for count in range(retries):
         if not (result.error and _may_repeat(call, result.error)):
             break

@@ -9,7 +9,7 @@ from toolrail.calls import Later, ToolResult
 from toolrail.context import PerCall, ToolContext
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call, Handler, Outcome, Suspended
-from toolrail.execution.failures import NotStarted, error_of_tool, unavailable
+from toolrail.execution.failures import NotStarted, error_of_tool, is_refusal, unavailable
 from toolrail.execution.runners import per_call
 from toolrail.execution.runners.outputs import PLAIN, call_async, call_sync, finish, is_unfinished, outcome_of
 from toolrail.execution.settings import BoundTool
@@ -62,8 +62,8 @@ def late_result(call: Call, job: Job[Any]) -> ToolResult | None:
     try:
         output = outcome_of(job)
     except Exception as exception:
-        is_refusal = isinstance(exception, (ToolError, call.tool.options.refusals, call.tool.settings.refusals))
-        return call.failed(error_of_tool(call, exception)) if is_refusal and not job.cancelled() else None
+        is_meant = isinstance(exception, ToolError) or is_refusal(call, exception)
+        return call.failed(error_of_tool(call, exception)) if is_meant and not job.cancelled() else None
     return None if is_unfinished(output) or isinstance(output, Later) else _succeeded(call, output)
 
 

@@ -1,7 +1,14 @@
 """Running a tool inside its `PerCall` dependencies, so that its result is known only once they have committed."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, ExitStack
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,7 +34,9 @@ class Rendered(NamedTuple):
 def call_sync(function: Function, deps: Mapping[str, Any], context: ToolContext | None) -> Any:
     with ExitStack() as stack:
         try:
-            values = {name: _enter(stack, dep) if isinstance(dep, PerCall) else dep for name, dep in deps.items()}
+            values = {
+                name: _enter(stack, dep.factory()) if isinstance(dep, PerCall) else dep for name, dep in deps.items()
+            }
         except Exception as error:
             raise NotStarted from error
         output = outputs.call_sync(partial(function, values), context)
@@ -41,7 +50,8 @@ async def call_async(function: Function, deps: Mapping[str, Any], context: ToolC
     async with AsyncExitStack() as stack:
         try:
             values = {
-                name: await _aenter(stack, dep) if isinstance(dep, PerCall) else dep for name, dep in deps.items()
+                name: await _aenter(stack, dep.factory()) if isinstance(dep, PerCall) else dep
+                for name, dep in deps.items()
             }
         except Exception as error:
             raise NotStarted from error
@@ -55,18 +65,35 @@ async def _finish(stack: ExitStack, output: Any, context: ToolContext | None) ->
     raise _swallowed()
 
 
-def _enter(stack: ExitStack, dep: PerCall) -> Any:
-    manager = dep.factory()
+def _enter(stack: ExitStack | AsyncExitStack, manager: Any) -> Any:
     if not isinstance(manager, AbstractContextManager):
         raise TypeError(f"For a sync tool, PerCall needs a sync context manager, and got {type(manager).__name__}.")
-    return stack.enter_context(manager)
+    value = stack.enter_context(manager)
+    return stack.enter_context(_committed(value)) if _only_closes(manager, value) else value
 
 
-async def _aenter(stack: AsyncExitStack, dep: PerCall) -> Any:
-    manager = dep.factory()
-    if isinstance(manager, AbstractAsyncContextManager):
-        return await stack.enter_async_context(manager)
-    return stack.enter_context(manager)
+async def _aenter(stack: AsyncExitStack, manager: Any) -> Any:
+    if not isinstance(manager, AbstractAsyncContextManager):
+        return _enter(stack, manager)
+    value = await stack.enter_async_context(manager)
+    return await stack.enter_async_context(_acommitted(value)) if _only_closes(manager, value) else value
+
+
+def _only_closes(manager: object, value: object) -> bool:
+    """Spot a bare session or connection. Leaving it would roll back a write that the tool is said to have made."""
+    return value is manager and hasattr(value, "in_transaction") and hasattr(value, "commit")
+
+
+@contextmanager
+def _committed(session: Any) -> Iterator[Any]:
+    yield session
+    session.commit()
+
+
+@asynccontextmanager
+async def _acommitted(session: Any) -> AsyncIterator[Any]:
+    yield session
+    await session.commit()
 
 
 def _rendered(output: Any) -> Any:

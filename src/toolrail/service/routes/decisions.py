@@ -87,19 +87,18 @@ async def decide(service: Service, caller: Caller, record: CallRecord, reply: de
 
 async def _check(service: Service, caller: Caller, record: CallRecord, reply: decisions.Reply) -> None:
     """Refuse what the journal would take, but what could never come true or comes too early."""
-    is_in_doubt = record.is_in_doubt(service.journal.now())
     if isinstance(reply, Approve) and record.state == "waiting":
         if (record.terms or Terms()).not_caller and caller.owns(record):
             raise Problem(403, "permission", "You asked for this call, so somebody else must approve it.")
         if await service.calls.is_revoked(record):
             raise await _conflict_over(service, record, "Its caller may no longer use this tool, so deny it.")
     elif isinstance(reply, Settle) and record.state != "done":
-        if not (is_in_doubt and record.ticket == reply.key):
+        if not (record.can_be_settled(service.journal.now()) and record.ticket == reply.key):
             raise await _conflict_over(service, record)
         if reply.outcome == NotHappened() and await service.calls.is_revoked(record):
             raise await _conflict_over(service, record, _CANNOT_RUN, "cannot_run")
     elif isinstance(reply, Answer) and record.state == "running":
-        tool = service.executor.settings.find_anywhere(record.name)
+        tool = service.executor.settings.find_anywhere(record.name, record.subject.definition)
         if not (tool and tool.may_defer):
             raise await _conflict_over(service, record)
 
