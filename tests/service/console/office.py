@@ -12,7 +12,20 @@ from fastapi.responses import RedirectResponse
 
 from tests.service import desk
 from tests.service.desk import Clerk, note, released
-from toolrail import Agent, Approval, Budget, Later, ToolError, ToolExecutor, tool
+from toolrail import (
+    Agent,
+    Approval,
+    Budget,
+    Later,
+    ProviderError,
+    Reply,
+    ToolCall,
+    ToolError,
+    ToolExecutor,
+    Usage,
+    tool,
+)
+from toolrail.replies import Source
 from toolrail.scripts import run_script
 from toolrail.service import Caller, create_app, read_keys
 from toolrail.service.server import listen, url_of
@@ -79,11 +92,33 @@ def weights() -> list[float]:
     return [1.0, 2.5, 1e-07]
 
 
-@tool(undo=lambda arguments, output: note(f"unbook {arguments['room']}"))
+def unbook(arguments, output):
+    note(f"unbook {arguments['room']}")
+    if arguments["room"] == "attic":
+        raise ConnectionError
+
+
+@tool(undo=unbook)
 def book(room: str) -> str:
     """Book a room."""
     note(f"book {room}")
     return "booked"
+
+
+class Assistant(Clerk):
+    """The desk's model, which can also break off, keep calling, and have a price."""
+
+    async def respond(self, request):
+        said = next(message["content"] for message in reversed(request.messages) if message["role"] == "user")
+        if said == "break off":
+            if request.on_text:
+                await request.on_text("Half a")
+            raise ProviderError("The stream closed.", kind="connection")
+        if said == "keep calling" and len(request.messages) < 6:
+            return Reply(calls=[ToolCall("", "add", {"a": len(request.messages), "b": 0})])
+        if said == "charge me":
+            return Reply("Done.", usage=Usage(1000, 100), source=Source(provider="openai", model="gpt-4o"))
+        return await super().respond(request)
 
 
 def who_is_it(request):
@@ -105,7 +140,9 @@ def make_app():
     names = "add", "echo", "quote", "picture", "pay", "refund", "transfer", "lose"
     own = [credit, payout, wire, collect, count_stock, label, weights, book, run_script]
     executor = ToolExecutor([*(getattr(desk, name) for name in names), *own], deps={"tenant": "house"})
-    tools = create_app(Agent(Clerk(), executor), keys=read_keys("keys.toml"), authenticate=who_is_it)
+    tools = create_app(
+        Agent(Assistant(), executor, max_iterations=2), keys=read_keys("keys.toml"), authenticate=who_is_it
+    )
     office = FastAPI(lifespan=lambda _: tools.router.lifespan_context(tools))
     office.mount("/ops/tools", tools)
     office.get("/login")(lambda: "Log in to the office")

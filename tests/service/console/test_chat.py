@@ -24,6 +24,8 @@ def test_a_turn_shows_its_calls_and_what_it_spent_and_the_next_follows_on(visit)
     expect(page.locator(".end")).to_contain_text("10 tokens")
     say(page, "thanks")
     expect(page.locator(".model").last).to_contain_text("22} | thanks")
+    say(page, "charge me")
+    expect(page.locator(".end").last).to_contain_text("1,100 tokens$0.0035")
 
 
 def test_conversations_are_listed_and_kept_across_a_reload(visit, api):
@@ -57,6 +59,16 @@ def test_attachments_reach_the_model(visit):
     expect(page.locator(".composer .chip")).to_have_count(0)
     page.reload()
     expect(page.locator(".user .chip")).to_have_text(["b.csv"])
+
+
+def test_an_attachment_that_is_too_large_or_empty_loses_nothing(visit):
+    page = visit("ann", "chat")
+    for size, why in {0: "a.pdf is empty", 6_000_000: "bytes"}.items():
+        page.locator("[type=file]").set_input_files({"name": "a.pdf", "mimeType": "text/plain", "buffer": b"x" * size})
+        say(page, "read this")
+        expect(page.get_by_role("alert")).to_contain_text(why)
+        expect(field(page, "Message")).to_have_value("read this")
+        press(page, "Remove a.pdf")
 
 
 def test_a_message_whose_answer_is_lost_starts_one_run(visit, api, office, network, tenant):
@@ -135,6 +147,21 @@ def test_a_failed_run_is_resumed_here_or_by_another(visit, api, office, tenant):
     api("dan").post(f"/v1/runs/{run['run_id']}/resume")
     expect(endings(page)).to_have_text(["failed", "failed", "completed"])
     expect(button(page, "Resume")).to_be_hidden()
+
+
+def test_a_stream_that_closes_part_way_gives_its_cause_and_resume(visit):
+    page = visit("ann", "chat")
+    say(page, "break off")
+    expect(page.locator(".end")).to_contain_text("closed before the answer was complete")
+    expect(button(page, "Resume")).to_be_visible()
+
+
+def test_an_admin_resumes_a_run_past_its_limit(visit):
+    page = visit("dan", "chat")
+    say(page, "keep calling")
+    field(page, "New limit on turns").fill("5")
+    press(page, "Resume")
+    expect(endings(page)).to_have_text(["out of turns", "completed"])
 
 
 def test_asking_again_retires_the_failed_turn(visit, api, tenant):

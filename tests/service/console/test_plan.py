@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.service.console.pages import button, card, field, press, say, script
+from tests.service.console.pages import button, card, field, go_to, press, say, script
 
 
 def credits(tenant, count):
@@ -34,6 +34,9 @@ def test_a_plan_is_one_card_to_search_and_untick(visit, api, office, tenant):
     expect(page.locator(".script pre")).to_contain_text("for number in range(1, 13):")
 
     field(page, f"Credit 2.00 EUR for {tenant} order 2.").uncheck()
+    page.get_by_role("link", name="order 3.").click()
+    expect(button(page, "Edit")).to_be_visible()
+    page.get_by_role("link", name="Open plan").click()
     field(page, "Search the calls").fill(":1200")
     expect(page.locator("tbody tr")).to_have_count(1)
     field(page, "All that match").uncheck()
@@ -62,6 +65,7 @@ def test_of_two_reviewers_the_later_is_told_what_stands(visit, api, office, tena
     bob = visit("bob", "chat")
     say(bob, credits(tenant, 2))
     expect(card(bob)).to_have_count(1)
+    expect(bob.locator(".call > summary .badge")).to_have_text("waiting")
     cat = visit("cat", "inbox")
     press(cat, "Approve all 2")
     press(bob, "Approve all 2")
@@ -83,3 +87,16 @@ def test_a_call_that_changes_during_a_review_is_unticked(visit, api):
     api("bob").post(f"/v1/calls/{first}/approve", json={"arguments": {"memo": "changed"}})
     expect(page.locator("tr", has_text="changed").get_by_role("checkbox")).not_to_be_checked()
     expect(button(page, "Approve 1, deny 1")).to_be_visible()
+
+
+def test_a_script_from_the_form_points_to_its_plan(visit, office, tenant):
+    page = visit("bob", "tools/run_script")
+    field(page, "code").fill(f'credit(memo="{tenant}", cents=1)')
+    press(page, "Run")
+    page.get_by_role("link", name="the inbox").click()
+    press(page, "Approve all 1")
+    confirm(page, "Approve")
+    expect(card(page).locator(".tally")).to_have_text("1 succeeded")
+    go_to(page, "Tools")
+    expect(page.locator(".result")).to_contain_text("credited 1")
+    assert office.count(f"credit {tenant} 1") == 1

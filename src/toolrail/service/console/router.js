@@ -9,6 +9,7 @@ import { query } from "./lib/api.js";
 import { fill } from "./lib/dom.js";
 import { session } from "./lib/session.js";
 import { failure } from "./lib/widgets.js";
+import { planView } from "./plans/page.js";
 import { runsView } from "./runs/list.js";
 import { runView } from "./runs/page.js";
 import { toolsView } from "./tools/view.js";
@@ -19,6 +20,7 @@ const VIEWS = new Map([
   ["chat", { list: chatView, one: chatView }],
   ["inbox", { list: inboxView, one: callView }],
   ["decided", { list: decidedView, one: callView, under: "inbox" }],
+  ["plans", { list: inboxView, one: planView, under: "inbox" }],
   ["runs", { list: runsView, one: runView }],
   ["calls", { list: callsView, one: callView }],
   ["audit", { list: auditView, one: auditView }],

@@ -84,7 +84,7 @@ export class Answers {
     const { editable, arguments: given, edit_schema } = this.#pending;
     const each = (value) => Object.fromEntries(editable.map((name) => [name, value(given[name])]));
     const fields = fieldsOf(
-      edit_schema ?? { properties: each(schemaLike), required: editable },
+      { properties: each(schemaLike), ...edit_schema, required: editable },
       each((value) => value),
     );
     const approve = () => {

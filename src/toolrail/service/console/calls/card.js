@@ -17,6 +17,7 @@ export class CallCard {
   #onChange;
   #call;
   #following = null;
+  #hasEnded = false;
   /** Counts what has been shown, so that a slow answer never replaces a newer one. */
   #version = 0;
   #answers = new Answers((call) => this.#answered(call));
@@ -40,7 +41,10 @@ export class CallCard {
   showPending(pending) {
     const isAsFirstSeen = !this.#call || (!this.#call.outcome && this.#call.key === pending.key);
     if (isAsFirstSeen) this.showCall({ ...pending, pending });
-    else this.follow();
+    else {
+      if (this.#hasEnded) this.#following = null; // A call that failed can be sent again, and then asks again.
+      this.follow();
+    }
   }
 
   showCall(call) {
@@ -57,7 +61,9 @@ export class CallCard {
   /** Reads the call again and again, until it has its outcome. */
   follow() {
     const failed = (error) => fill(this.#problem, failure(error));
-    return (this.#following ??= poll(() => this.#look(), this.#signal).catch(failed));
+    if (this.#following) return;
+    this.#hasEnded = false;
+    this.#following = poll(() => this.#look(), this.#signal).catch(failed);
   }
 
   async #look() {
@@ -65,7 +71,7 @@ export class CallCard {
     const call = await get(url`v1/calls/${this.#call.key}`, this.#signal);
     if (version !== this.#version) return false;
     this.showCall(call);
-    return !isOpen(call);
+    return (this.#hasEnded = !isOpen(call));
   }
 
   #answered(call) {

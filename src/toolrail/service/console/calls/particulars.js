@@ -15,7 +15,11 @@ const MAX_OPEN_REQUEST = 300;
 export function titleOf(call) {
   const { pending, outcome, summary, name } = call;
   const status = pending ? badge("waiting", WAITS_FOR[pending.waits_for]) : badge(outcome.status);
-  const about = origin(call, summary && h("code", name), h("a", { href: url`#/calls/${call.call_key}` }, "Details"));
+  const plan = call.plan && h("a", { href: url`#/plans/${call.plan}` }, "Open plan");
+  const about = origin(call, summary && h("code", name), [
+    plan,
+    h("a", { href: url`#/calls/${call.call_key}` }, "Details"),
+  ]);
   return h("header.title", h("div", h("h2", summary ? visible(summary) : h("code", name)), about), status);
 }
 

@@ -44,3 +44,16 @@ export const show = (value, indent) => visible(JSON.stringify(value, null, inden
 
 export const isObject = (value) => value != null && Object.getPrototypeOf(value) === Object.prototype;
 export const isNumber = (value) => typeof value === "number" || value instanceof Numeral;
+
+/** Whether two texts say the same, whatever their spacing and the order of their keys. */
+export function isSameJson(one, other) {
+  const sorted = (_, value) =>
+    isObject(value)
+      ? Object.fromEntries(
+          Object.keys(value)
+            .sort()
+            .map((key) => [key, value[key]]),
+        )
+      : value;
+  return JSON.stringify(parseOrKeep(one), sorted) === JSON.stringify(parseOrKeep(other), sorted);
+}

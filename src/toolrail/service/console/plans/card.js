@@ -6,6 +6,7 @@ import { attempt, button, confirmed, form } from "../lib/actions.js";
 import { get, post, url } from "../lib/api.js";
 import { fill, h, redrawn } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
+import { visible } from "../lib/json.js";
 import { announceChange, poll } from "../lib/poll.js";
 import { badge } from "../lib/status.js";
 import { code } from "../lib/values.js";
@@ -26,7 +27,7 @@ export class PlanCard {
   #following = null;
   /** Counts this person's answers, so that a slow read never replaces what came after it. */
   #answers = 0;
-  #table = new PlanTable(() => this.#drawChoice());
+  #table;
   #top = h("div.stack", working("Reading the plan…"));
   #figures = h("div.stack");
   #script = h("div");
@@ -37,23 +38,24 @@ export class PlanCard {
   #denial = form("form.actions", () => this.#decide([], this.#deniable), this.#reason, h("button", "Deny all"));
   #controls = h("fieldset.answers", { hidden: true }, h("div.actions", this.#denial, this.#approve));
   #drawTop = redrawn(this.#top, header);
-  #drawScript = redrawn(this.#script, (text) => h("details.script", h("summary", "The script"), code(text)));
+  #drawScript = redrawn(this.#script, (text) => h("details.script", h("summary", "The script"), code(visible(text))));
   #drawHistory = redrawn(this.#history, progress);
-  element = h(
-    "section.card.decision.plan",
-    { "aria-label": "Plan", tabindex: -1 },
-    this.#top,
-    this.#figures,
-    this.#table.element,
-    this.#script,
-    this.#history,
-    this.#outlet,
-    this.#controls,
-  );
+  element = h("section.card.decision.plan", { "aria-label": "Plan", tabindex: -1 });
 
   /** It calls `onChange` whenever it has read the plan, and stops following on `signal`. */
   constructor(key, signal, onChange = () => {}) {
     [this.#key, this.#signal, this.#onChange] = [key, signal, onChange];
+    this.#table = new PlanTable(key, () => this.#drawChoice());
+    fill(
+      this.element,
+      this.#top,
+      this.#figures,
+      this.#table.element,
+      this.#script,
+      this.#history,
+      this.#outlet,
+      this.#controls,
+    );
   }
 
   get #deniable() {
@@ -66,7 +68,7 @@ export class PlanCard {
 
   /** Reads the plan again and again, until each of its calls has its outcome. It may ask again later. */
   follow() {
-    const failed = (error) => fill(this.#outlet, failure(error));
+    const failed = (error) => fill(this.#plan ? this.#outlet : this.#top, failure(error));
     this.#following ??= poll(() => this.#look(), this.#signal).catch(failed);
   }
 

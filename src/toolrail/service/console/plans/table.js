@@ -6,6 +6,7 @@ import { listed } from "../lib/format.js";
 import { isNumber, show, visible } from "../lib/json.js";
 import { argumentLine, coloured, nameOf } from "../lib/values.js";
 import { pager } from "../lib/widgets.js";
+import { Ticks } from "./ticks.js";
 
 const PAGE_SIZE = 100;
 const MAX_COLUMNS = 4;
@@ -14,8 +15,7 @@ export class PlanTable {
   #calls = [];
   #drawn;
   #page = 0;
-  /** By key. A call that appears or changes during a review starts unticked, since nobody has read it. */
-  #ticks = new Map();
+  #ticks;
   #onTick;
   #search = h("input", { type: "search", placeholder: "Search the calls", "aria-label": "Search the calls" });
   #all = h("input", { type: "checkbox", "aria-label": "All that match" });
@@ -30,8 +30,8 @@ export class PlanTable {
     this.#pager,
   );
 
-  constructor(onTick) {
-    this.#onTick = onTick;
+  constructor(planKey, onTick) {
+    [this.#ticks, this.#onTick] = [new Ticks(planKey), onTick];
     this.#search.oninput = () => this.#turn(0);
     this.#all.onchange = () => {
       this.#tick(this.#matches().filter(mayApprove), this.#all.checked);
@@ -44,17 +44,17 @@ export class PlanTable {
   }
 
   get ticked() {
-    return this.decidable.filter((call) => this.#ticks.get(call.key));
+    return this.decidable.filter((call) => this.#ticks.has(call));
   }
 
   get unticked() {
-    return this.decidable.filter((call) => !this.#ticks.get(call.key));
+    return this.decidable.filter((call) => !this.#ticks.has(call));
   }
 
   show(calls) {
     const drawn = JSON.stringify(calls);
     if (drawn === this.#drawn) return;
-    for (const { key } of calls) if (!this.#ticks.has(key)) this.#ticks.set(key, !this.#calls.length);
+    this.#ticks.meet(calls);
     [this.#calls, this.#drawn] = [calls, drawn];
     this.element.hidden = !calls.length;
     this.#turn(this.#page);
@@ -67,7 +67,7 @@ export class PlanTable {
   }
 
   #tick(calls, isTicked) {
-    for (const { key } of calls) this.#ticks.set(key, isTicked);
+    this.#ticks.set(calls, isTicked);
     this.#showCount();
     this.#onTick();
   }
@@ -106,14 +106,13 @@ export class PlanTable {
     const onchange = (event) => this.#tick([call], event.target.checked);
     const name = call.summary || `${call.name} ${show(call.arguments)}`;
     return (
-      mayApprove(call) &&
-      h("input", { type: "checkbox", checked: this.#ticks.get(call.key), "aria-label": name, onchange })
+      mayApprove(call) && h("input", { type: "checkbox", checked: this.#ticks.has(call), "aria-label": name, onchange })
     );
   }
 
   #showCount() {
     const matches = this.#matches();
-    const ticks = matches.filter(mayApprove).map((call) => this.#ticks.get(call.key));
+    const ticks = matches.filter(mayApprove).map((call) => this.#ticks.has(call));
     Object.assign(this.#all, {
       hidden: !ticks.length,
       checked: !ticks.includes(false),

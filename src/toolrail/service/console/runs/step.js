@@ -18,6 +18,7 @@ export class CallStep {
   /** Its status while it has neither. */
   #status = "running";
   #children = [];
+  #isHeld = false;
   #state = h("span.row");
   #body = h("div.body");
   #draw = redrawn(this.#body, () => this.#content());
@@ -48,6 +49,13 @@ export class CallStep {
     if (!this.#result) this.#update();
   }
 
+  /** A call that makes calls is "running" in the journal even while they wait. */
+  hold(isHeld) {
+    if (isHeld === this.#isHeld || this.#result) return;
+    this.#isHeld = isHeld;
+    this.#update();
+  }
+
   showRecord(record) {
     this.#record = record;
     this.#update();
@@ -63,7 +71,8 @@ export class CallStep {
   #update() {
     const [result, outcome] = [this.#result, this.#record?.outcome];
     const isRecordNewer = outcome && (!result || result.error);
-    const status = isRecordNewer ? outcome.status : result ? statusOf(result) : this.#status;
+    const known = isRecordNewer ? outcome.status : result ? statusOf(result) : this.#status;
+    const status = known === "running" && this.#isHeld && this.#children.length ? "waiting" : known;
     const time = result && result.seconds > 0 && h("small.muted.time", duration(result.seconds));
     fill(this.#state, time, result?.repairs.length && badge("repaired"), badge(status));
     this.#draw(Boolean(result), this.#record, this.#children);
@@ -92,5 +101,8 @@ const statusOf = ({ error }) =>
 function argumentsOf(sent) {
   if (!isObject(sent) || typeof sent.code !== "string") return labelled("Arguments", argumentList(sent));
   const { code: script, ...others } = sent;
-  return [labelled("Code", code(script)), Object.keys(others).length && labelled("Arguments", argumentList(others))];
+  return [
+    labelled("Code", h("div.script", code(script))),
+    Object.keys(others).length && labelled("Arguments", argumentList(others)),
+  ];
 }

@@ -40,7 +40,7 @@ export class Transcript {
   add(event) {
     if (event.type === "run_started") this.#runId = event.run_id;
     if (event.id?.startsWith(`${this.#runId}:`)) return; // A script's own call. Its step sums those up.
-    const at = event.at ?? Date.now() / 1000;
+    const [at, before] = [event.at ?? Date.now() / 1000, this.#status];
     this.#status = isHalt(event) ? event.status : "running";
     if (event.type === "run_started") this.#append("user", at, message(event));
     else if (event.type === "text") this.#write("model", at).append(event.text);
@@ -52,7 +52,7 @@ export class Transcript {
     else if (event.type === "progress") this.#steps.get(event.id)?.report(event);
     else if (event.type === "result") this.#step(event, at).finish(event);
     else if (isHalt(event)) this.#halt(event, at);
-    this.#showWorking();
+    if (isHalt(event) || this.#status !== before) this.#showStatus();
   }
 
   /** Takes the run's page, for what the journal knows of each call now. */
@@ -67,17 +67,19 @@ export class Transcript {
       place.remove();
     }
     this.#requests.showRecords(records);
-    this.#showWorking();
+    this.#showStatus();
   }
 
   #callChanged(call) {
     if (call?.outcome) this.#stepsByKey.get(call.call_key)?.showRecord(call);
-    this.#showWorking();
+    this.#showStatus();
     this.#onChange();
   }
 
-  #showWorking() {
-    this.#working.hidden = this.status !== "running";
+  #showStatus() {
+    const { status } = this;
+    this.#working.hidden = status !== "running";
+    for (const step of this.#steps.values()) step.hold(status === "paused");
   }
 
   #append(kind, at, ...content) {
@@ -131,7 +133,7 @@ export class Transcript {
   /** Its next step may be a while in coming. */
   #resumed() {
     this.#status = "running";
-    this.#showWorking();
+    this.#showStatus();
     this.#onChange();
   }
 }

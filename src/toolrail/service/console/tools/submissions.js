@@ -7,9 +7,10 @@ import { resultCard } from "../calls/result.js";
 import { attempt, button, confirmed } from "../lib/actions.js";
 import { get, isAnswer, post, randomId, url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { parseOrKeep, show } from "../lib/json.js";
+import { isSameJson, parseOrKeep } from "../lib/json.js";
 import { announceChange, poll } from "../lib/poll.js";
 import { session } from "../lib/session.js";
+import { isOpen } from "../lib/status.js";
 import { argumentList } from "../lib/values.js";
 import { failure, warning, working } from "../lib/widgets.js";
 
@@ -20,6 +21,8 @@ export class Submissions {
   #latest;
   /** Whether the service is known to have the latest submission. */
   #hasArrived = false;
+  /** Whether calls that it made wait for a person, as those of a script may. */
+  #waitsInside = false;
   #hint = h("div");
   #showing = new AbortController();
 
@@ -31,7 +34,7 @@ export class Submissions {
   }
 
   async submit(text) {
-    const isSame = this.#latest && show(parseOrKeep(text)) === show(parseOrKeep(this.#latest.text));
+    const isSame = this.#latest && isSameJson(text, this.#latest.text);
     if (isSame && this.#hasArrived)
       fill(this.#hint, warning("These arguments were already sent, so nothing more ran."));
     else await this.#send({ key: isSame ? this.#latest.key : randomId(), text });
@@ -45,6 +48,7 @@ export class Submissions {
     const answer = await post("v1/tools/execute", request, submission.key).catch((error) => error);
     announceChange();
     if (signal.aborted) return;
+    this.#waitsInside = Boolean(answer.pending?.some((call) => call.call_key !== answer.key));
     if (answer instanceof Error && !isAnswer(answer))
       return this.#find("The connection was lost. Finding out what happened…");
     if (answer instanceof Error || answer.status === "pending")
@@ -71,11 +75,11 @@ export class Submissions {
 
   #follow(call) {
     this.#hasArrived = true;
-    const again = h("div");
-    const card = new CallCard(this.#show());
-    this.#outlet.append(card.element, again);
+    const next = h("div", call.outcome.status === "running" && this.#waitsInside && toInbox());
+    const card = new CallCard(this.#show(), (latest) => isOpen(latest) || fill(next, this.#again()));
+    this.#outlet.append(card.element, next);
     card.showCall(call);
-    card.follow().then(() => fill(again, this.#again()));
+    card.follow();
   }
 
   #refuse(submission, refusal) {
@@ -115,3 +119,6 @@ export class Submissions {
     return AbortSignal.any([this.#signal, this.#showing.signal]);
   }
 }
+
+const toInbox = () =>
+  warning("Calls that it makes wait for a person, in ", h("a", { href: "#/inbox" }, "the inbox"), ".");

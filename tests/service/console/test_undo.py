@@ -1,0 +1,28 @@
+"""Undoing a run from its page."""
+
+from playwright.sync_api import expect
+
+from tests.service.console.pages import button, card, double_click, press
+
+
+def test_a_run_is_undone_once_and_says_what_stays(visit, api, office, tenant):
+    run = api("ann").chat(f'book {{"room": "{tenant}"}}\npay {{"memo": "{tenant}"}}').json()
+    page = visit("dan", f"runs/{run['run_id']}")
+    press(page, "Undo…")
+    expect(page.get_by_role("dialog")).to_contain_text("1 write cannot be undone, and will stay.")
+    double_click(page, button(page, "Undo"), 0.1)
+    expect(page.locator(".undo .badge")).to_have_text(["undone", "cannot be undone"])
+    expect(button(page, "Undo…")).to_be_hidden()
+    page.reload()
+    expect(page.locator(".undo .badge")).to_have_text(["undone", "cannot be undone"])
+    assert office.count(f"unbook {tenant}") == 1
+
+
+def test_an_undo_that_breaks_waits_for_a_person(visit, api, office):
+    run = api("ann").chat('book {"room": "attic"}').json()
+    page = visit("dan", f"runs/{run['run_id']}")
+    press(page, "Undo…")
+    press(page, "Undo")
+    press(card(page, "book.undo"), "It happened")
+    expect(page.locator(".undo .badge")).to_have_text(["undone"])
+    assert office.count("unbook attic") == 1
