@@ -12,21 +12,27 @@ export function announceChange() {
   changes.dispatchEvent(new Event("change"));
 }
 
-/** Calls `look` until it gives true, or `signal` aborts. It rides out outages, and throws any other failure. */
-export async function poll(look, signal, { whileHidden = false } = {}) {
+/**
+ * Calls `look` until it gives true, or `signal` aborts. It rides out outages, and throws any other failure.
+ * `rest()` gives milliseconds to add between looks that cost the service much.
+ */
+export async function poll(look, signal, { whileHidden = false, rest = () => 0 } = {}) {
   while (!signal?.aborted) {
     try {
       if ((whileHidden || !document.hidden) && (await look())) return;
     } catch (error) {
       if (!isPassing(error)) throw error;
     }
-    await pause();
+    await pause(rest());
   }
 }
 
-function pause() {
+function pause(extra) {
   return new Promise((resolve) => {
-    const timer = setTimeout(wake, Math.min(MIN_MILLISECONDS + performance.now() - changedAt, MAX_MILLISECONDS));
+    const timer = setTimeout(
+      wake,
+      extra + Math.min(MIN_MILLISECONDS + performance.now() - changedAt, MAX_MILLISECONDS),
+    );
     changes.addEventListener("change", wake);
     function wake() {
       clearTimeout(timer);

@@ -14,6 +14,7 @@ import { failure, warning, working } from "../lib/widgets.js";
 import { cautions, progress, titleOf, totals } from "./summary.js";
 import { PlanTable } from "./table.js";
 
+const REST_MILLISECONDS_PER_CALL = 3;
 const DENIAL =
   "A denied call raises an error in the script. Unless the script handles that, it ends there, and later calls do not run.";
 
@@ -69,7 +70,9 @@ export class PlanCard {
   /** Reads the plan again and again, until each of its calls has its outcome. It may ask again later. */
   follow() {
     const failed = (error) => fill(this.#plan ? this.#outlet : this.#top, failure(error));
-    this.#following ??= poll(() => this.#look(), this.#signal).catch(failed);
+    const size = () => Object.values(this.#plan?.outcomes ?? {}).reduce((all, count) => all + count, 0);
+    const rest = () => size() * REST_MILLISECONDS_PER_CALL;
+    this.#following ??= poll(() => this.#look(), this.#signal, { rest }).catch(failed);
   }
 
   async #look() {
