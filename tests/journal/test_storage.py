@@ -40,8 +40,8 @@ def test_a_run_loads_a_capped_result_capped_and_nothing_is_stored_past_the_cap(t
     executor = ToolExecutor({"export": lambda: "x" * 1_000_000}, journal=tmp_path / "j.db", max_content=1000)
     agent = Agent(ScriptedModel([[call("export")], "ok"]), executor)
     (loaded,) = agent.resume(agent.run("go").id).results
-    assert len(loaded.output) < 1300
-    assert 100_000 <= len(executor.journal.text(loaded.details.whole_id)) < 100_300
+    assert len(loaded.content) < 1300
+    assert 100_000 <= len(loaded.output) < 100_300
     assert len(dump(tmp_path / "j.db")) < 110_000
 
 
