@@ -22,14 +22,14 @@ LONGEST = 3000
 _EXPECTED = (JournalError, ProviderError, NotFoundError, KeyboardInterrupt, asyncio.CancelledError)
 
 
-def simulate(seed):
+def simulate(seed, world_class=None):
     """Play the schedule that `seed` stands for, and return its observer."""
     # On the main thread, each operation of the database would be handed to another.
-    return start_thread(lambda: Context().run(_simulate, seed)).result()
+    return start_thread(lambda: Context().run(_simulate, seed, world_class or World)).result()
 
 
-def _simulate(seed):
-    world, state = World(seed), random.getstate()
+def _simulate(seed, world_class):
+    world, state = world_class(seed), random.getstate()
     random.seed(seed)  # The jitter of retries.
     try:
         with (
@@ -44,14 +44,16 @@ def _simulate(seed):
 
 
 class World:
+    model_class, observer_class = Model, Observer
+
     def __init__(self, seed):
         self.chance = chance = random.Random(seed)
         self.scheduler, self.policy = Scheduler(chance), Policy.draw(chance)
-        self.observer = Observer(
+        self.observer = self.observer_class(
             self.scheduler.time, people_needed=self.policy.people, is_parallel=self.policy.parallel
         )
         self.faults = Faults(self.scheduler, chance, self.observer, self._replace)
-        self.model, self.people = Model(self), People(self)
+        self.model, self.people = self.model_class(self), People(self)
         self.is_chaotic = True
         self.processes, self._agents, self._jobs = {}, {}, {}
         self._run_ids, self._keyed = [], {}

@@ -64,6 +64,7 @@ class Sandbox:
             "sleep": "call_host",  # Which refuses it.
         }
         self._session, self._lock = ExitStack(), threading.Lock()
+        self._is_closed = False
         self._printed: list[str] = []
         self._room = MAX_OUTPUT
         self._snapshot: Any = None
@@ -85,6 +86,7 @@ class Sandbox:
 
     def close(self) -> None:
         with self._lock:  # A step whose caller was cancelled may still run.
+            self._is_closed = True
             self._session.close()
 
     def _start(self, code: str) -> object:
@@ -98,6 +100,8 @@ class Sandbox:
 
     def _advance(self, proceed: Callable[[], object]) -> Step:
         with self._lock:
+            if self._is_closed:
+                return Raised("The script was cancelled.")
             try:
                 step = self._until_request(proceed())
             except monty.MontyError as error:
