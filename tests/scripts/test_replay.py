@@ -1,12 +1,15 @@
 """A script that resumes, fails or is sent again repeats no write."""
 
 import threading
+from contextlib import ExitStack
 
+import pydantic_monty
 import pytest
 
 from tests.scripts.shop import REFUND_ALL, script
-from toolrail import Agent, Later, ToolError, tool
-from toolrail.scripts import ledger
+from toolrail import Agent, Injected, JournalError, Later, ToolError, tool
+from toolrail.journal.database import Database
+from toolrail.scripts import ledger, sandbox
 from toolrail.testing import ScriptedModel
 
 
@@ -157,3 +160,39 @@ def test_workers_that_resume_one_plan_together_make_each_write_once(shop, journa
         thread.join()
     assert (agent.get(run.id).status, agent.get(run.id).results[0].error) == ("completed", None)
     assert shop.did == [("refund", n, 1000) for n in range(20)]
+
+
+def test_a_journal_that_fails_half_way_does_not_make_it_look_unstarted(shop, tmp_path, monkeypatch):
+    def fail(*_):
+        raise JournalError("The disk is full.")
+
+    trip = tool(lambda: monkeypatch.setattr(Database, "transact", fail), name="trip", effect="read")
+    error = shop.run("mail(text='a')\ntrip()", trip, journal=tmp_path / "j").error
+    assert (error.outcome_unknown, error.recoverable, shop.did) == (True, False, [("mail", "a")])
+
+
+def test_any_other_failure_on_the_way_still_tells_the_writes(shop):
+    @tool
+    def needy(db: Injected[str]) -> None: ...
+
+    content = shop.run("mail(text='a')\neval('needy()')", needy).content
+    assert ("UsageError" in content, "These writes were made" in content) == (True, True)
+
+
+def test_a_script_that_is_part_done_waits_for_a_free_sandbox(shop, tmp_path, monkeypatch):
+    agent = shop.agent(REFUND_ALL, journal=tmp_path / "j")
+    run = agent.run("go")
+    with pydantic_monty.Monty(max_processes=1, checkout_timeout=0.05) as pool, ExitStack() as held:
+        monkeypatch.setattr(sandbox, "_pool", lambda pid: pool)
+        held.enter_context(pool.checkout()).feed_run("1")
+        assert "Too many scripts" in shop.run("1").content
+        tries, start = [], sandbox.Sandbox.start
+
+        def free_at_the_second_try(self, code):
+            if tries:
+                held.close()
+            tries.append(code)
+            return start(self, code)
+
+        monkeypatch.setattr(sandbox.Sandbox, "start", free_at_the_second_try)
+        assert (agent.resume(run.id, approve=run.pending).results[0].output, len(tries)) == (3, 2)

@@ -82,7 +82,9 @@ class ScriptObserver(Observer):
         undone = {each.order for each in effects if self._undos_of(each.key)}
         is_vague = result.error.outcome_unknown and not told
         self.require(is_vague or landed <= set().union(*told.values()), "a write is kept quiet", key, result.content)
-        self.require(told["made"] <= landed and told["undone"] <= undone, "a write or an undo is made up", key)
+        made = {each.order for each in self._writes()}  # An idempotent write may be under an earlier script's key.
+        undone |= {each.order for each in self._effects.values() if each.name == UNDO and each.order not in landed}
+        self.require(told["made"] <= made and told["undone"] <= undone, "a write or an undo is made up", key)
         was_left = any(":undo" in asked and asked.startswith(key) for asked, _ in self._people)
         is_excused = was_left or result.error.type == "cancelled" or not script["atomic"]
         self.require(is_excused or not told["made"], "an atomic script leaves a write", key, result.content)

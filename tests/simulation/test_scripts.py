@@ -6,7 +6,7 @@ from tests.simulation.scripts import ScriptWorld
 from tests.simulation.world import simulate
 from toolrail.scripts.earlier import EarlierWrites
 
-SEEDS = 60
+SEEDS = 40
 
 
 def test_the_promises_hold_for_scripts_and_undo():

@@ -4,7 +4,7 @@ import atexit
 import os
 import threading
 from collections.abc import Callable, Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -12,7 +12,6 @@ from typing import Any
 
 import pydantic_monty as monty
 
-from toolrail.execution.failures import unavailable
 from toolrail.scripts import placeholder
 from toolrail.scripts.limits import MAX_CALLS, MAX_MEGABYTES, MAX_OUTPUT, MAX_SANDBOXES, MAX_SECONDS
 
@@ -76,8 +75,11 @@ class Sandbox:
     def printed(self) -> str:
         return "".join(self._printed)
 
-    def start(self, code: str) -> Step:
-        return self._advance(partial(self._start, code))
+    def start(self, code: str) -> Step | None:
+        """None if no process became free for it in time."""
+        with suppress(TimeoutError):
+            return self._advance(partial(self._start, code))
+        return None
 
     def resume(self, answer: object) -> Step:
         """Answer the latest request with a value, or with an exception to raise."""
@@ -91,10 +93,7 @@ class Sandbox:
 
     def _start(self, code: str) -> object:
         session = _pool(os.getpid()).checkout(limits=_LIMITS, os_policy=self._policy)
-        try:
-            self._session.enter_context(session)
-        except TimeoutError:
-            raise unavailable("Too many scripts are running, so this one was not started.") from None
+        self._session.enter_context(session)
         self.placeholder = session.feed_run(placeholder.PRELUDE)
         return session.feed_start(code, print_callback=self._print)
 

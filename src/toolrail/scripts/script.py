@@ -4,26 +4,25 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from toolrail.calls import PendingCall, ToolCall
+from toolrail.calls import PendingCall
 from toolrail.errors import ToolError
 from toolrail.execution import recording
 from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended
-from toolrail.execution.context import Stopped
-from toolrail.execution.pipeline import run_call
-from toolrail.execution.undo import report_of, undo_writes
-from toolrail.journal import lifecycle
+from toolrail.execution.context import INTERRUPTIONS, Stopped
+from toolrail.execution.failures import to_tool_error
 from toolrail.journal.records import CallRecord, ParentChanged
 from toolrail.schema.validation.parse import invalid
 from toolrail.scripts import placeholder
 from toolrail.scripts.earlier import EarlierWrites
+from toolrail.scripts.ending import end_script
 from toolrail.scripts.interpreter import Interpreter
-from toolrail.scripts.ledger import ASKED, Ledger
+from toolrail.scripts.ledger import Ledger
 from toolrail.scripts.limits import ScriptStopped
 from toolrail.scripts.names import HELPERS, functions_of
 from toolrail.scripts.performance import Performance, Strayed, Waiting
 from toolrail.scripts.rehearsal import Rehearsal
-from toolrail.scripts.report import Ending, result_of
-from toolrail.scripts.sandbox import Raised, Sandbox
+from toolrail.scripts.report import Ending
+from toolrail.scripts.sandbox import Raised, Sandbox, Step
 from toolrail.scripts.source import Source
 from toolrail.scripts.values import as_json_value
 from toolrail.tools.tool import Tool
@@ -33,7 +32,7 @@ async def perform(call: Call) -> Outcome:
     ledger = await Ledger.open(call)
     try:
         ending = ledger.progress.get("ending") or await _Script(ledger).run()
-        return ending if isinstance(ending, Suspended) else await _end(ledger, ending)
+        return ending if isinstance(ending, Suspended) else await end_script(ledger, ending)
     except ParentChanged:
         raise recording.RevisionConflict from None
 
@@ -42,6 +41,7 @@ class _Script:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._call = ledger, ledger.call
         self._atomic = bool(ledger.call.arguments.get("atomic"))
+        self._earlier = EarlierWrites(ledger)
 
     async def run(self) -> Ending | Suspended:
         ledger, call = self._ledger, self._call
@@ -80,32 +80,49 @@ class _Script:
                 raise invalid(f"Nothing ran: {tool.name} cannot be undone, so an atomic script may not call it.")
 
     async def _interpret(self, source: Source, sandbox: Sandbox, interpreter: Interpreter) -> Ending | Suspended:
-        earlier = EarlierWrites(self._ledger)
-        performance = Performance(self._ledger, earlier, self._atomic)
+        performance = Performance(self._ledger, self._earlier, self._atomic)
         ending: Ending
         try:
-            first = await self._call.backend.blocking(
-                partial(sandbox.start, source.with_checked_tests(placeholder.CHECK))
-            )
+            outcome = await self._perform(await self._start(source, sandbox), interpreter, performance)
+            if isinstance(outcome, Suspended):
+                return outcome
+            ending = outcome
+        except INTERRUPTIONS:
+            raise
+        except Exception as exception:  # Whatever it is, the model must hear of the writes so far.
+            ending = {"error": self._explain(exception), "undo": self._atomic and not isinstance(exception, Strayed)}
+        return ending | {"printed": sandbox.printed, "failed": performance.failed}
+
+    async def _start(self, source: Source, sandbox: Sandbox) -> Step:
+        """A script that is part done waits for a sandbox however long that takes."""
+        start = partial(sandbox.start, source.with_checked_tests(placeholder.CHECK))
+        while (step := await self._call.backend.blocking(start)) is None:
+            if not self._ledger.is_resumed:
+                raise ScriptStopped("Too many scripts are running, so this one was not started.")
+            self._call.context.check_stop()
+        return step
+
+    async def _perform(self, first: Step, interpreter: Interpreter, performance: Performance) -> Ending | Suspended:
+        try:
             end = await interpreter.run(first, performance)
-            if isinstance(end, Raised):
-                raise ScriptStopped(end.message)
-            performance.require_replayed()
-            ending = {"value": _result(end.value)}
         except Waiting as waiting:
             if waiting.requests:
-                await Rehearsal(self._ledger, earlier, self._atomic, waiting).run(interpreter, performance.reached)
+                await Rehearsal(self._ledger, self._earlier, self._atomic, waiting).run(
+                    interpreter, performance.reached
+                )
             else:
                 await self._ledger.commit()
             return Suspended(await self._pending(waiting))
-        except ScriptStopped as stopped:
-            ending = {"error": str(stopped), "undo": self._atomic and not isinstance(stopped, Strayed)}
-        except placeholder.ResultNeeded:
-            ending = {
-                "error": "The script uses a name or a text that the sandbox keeps for itself.",
-                "undo": self._atomic,
-            }
-        return ending | {"printed": sandbox.printed, "failed": performance.failed}
+        if isinstance(end, Raised):
+            self._call.context.check_stop()  # The signal that stops a worker may have killed its sandbox.
+            raise ScriptStopped(end.message)
+        performance.require_replayed()
+        return {"value": _result(end.value)}
+
+    def _explain(self, exception: Exception) -> str:
+        if isinstance(exception, placeholder.ResultNeeded):
+            return "The script uses a name or a text that the sandbox keeps for itself."
+        return str(exception) if isinstance(exception, ScriptStopped) else to_tool_error(self._call, exception).message
 
     async def _pending(self, waiting: Waiting) -> list[PendingCall]:
         """List what the script waits for first, and then the rest of its plan."""
@@ -119,36 +136,3 @@ def _result(value: object) -> Any:
         return as_json_value(value, "the script's result")
     except TypeError as error:
         raise ScriptStopped(str(error)) from None
-
-
-async def _end(ledger: Ledger, ending: Ending) -> Outcome:
-    """Record the ending first: no call starts after that, so what the journal then has is all that was done."""
-    call = ledger.call
-    if not ledger.progress:
-        return result_of(call, ending, [], None)
-    if "ending" not in ledger.progress:
-        await ledger.commit(with_answers=False, ending=ending, rehearsal=None)
-    children, undo = await _withdraw_unreached(ledger), None
-    if call.barrier is CANCELLED:
-        for child in children:
-            if child.state == "delegated":  # An agent, which has calls of its own to cancel.
-                inner = call.child(child.key.part_under(call.identity), ToolCall("", child.name, child.subject.sent))
-                await run_call(inner.with_changes(barrier=CANCELLED))
-        await recording.withdraw_children(call)
-        undo = await call.backend.blocking(partial(report_of, call.journal, children))
-    elif ending.get("undo"):
-        undo = await undo_writes(children, call.tool.settings, call.context, call.backend)
-        if undo.pending and call.context.can_wait:
-            return Suspended(undo.pending)
-    return result_of(call, ending, children, undo)
-
-
-async def _withdraw_unreached(ledger: Ledger) -> list[CallRecord]:
-    """Withdraw the requests and approvals that are left, and give the records of the script's calls."""
-    call = ledger.call
-    while True:
-        children = await ledger.children()
-        changes = [(child, [lifecycle.Withdrawn()]) for child in children if child.state in ASKED]
-        stored = await call.backend.blocking(partial(call.journal.apply_all, changes)) if changes else []
-        if stored is not None:
-            return children

@@ -37,9 +37,15 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
         except JournalError as error:
             if call.context.run_id or call.parent:
                 raise  # The run stops, and can be resumed.
-            return call.failed(journal_unavailable(error))
+            refusal = journal_unavailable(error)
+            return call.failed(_part_done() if tool.has_children and call.attempt.started else refusal)
 
     return finalize
+
+
+def _part_done() -> ToolError:
+    message = "The journal became unavailable, so this call was stopped part of the way."
+    return ToolError(message, type=ToolErrorType.UNAVAILABLE, outcome_unknown=True)
 
 
 def _has_met_its_record(call: Call) -> bool:
@@ -123,6 +129,8 @@ async def _remember(call: Call, result: ToolResult) -> ToolResult:
             if record and record.state == "done" and not record.doubted:
                 with suppress(recording.RevisionConflict):
                     await recording.advance(call, lifecycle.Doubted())
+    if call.tool.has_children and is_unknown(result) and call.is_recorded:  # Another process may have made them.
+        history.load(await call.backend.blocking(partial(call.journal.calls, parent=key)))
     if call.tool.is_composite:
         doubts += (inner for inner in history.in_doubt if isinstance(inner, str) and inner.startswith(key.child("")))
     return replace(result, details=result.details._replace(in_doubt=list(map(str, doubts)))) if doubts else result
