@@ -23,6 +23,8 @@ CALLER = "toolrail.caller"
 """Where an admitted request's scope holds its `Caller`."""
 PATH = "toolrail.path"
 """Where it holds the path without the prefix that the app is mounted under."""
+BODY, HEADERS = "toolrail.body", "toolrail.headers"
+"""Where it holds these, already read, for a route that cannot afford to read them again."""
 TOOL = "toolrail.tool"
 """Where a route may leave a tool's name for the log."""
 
@@ -98,7 +100,7 @@ class Gate:
         try:
             if caller.rate_limit and not _is_poll(scope, path):
                 await service.rates.admit(caller.rate_limit, f"caller/{identity!r}", LOOP)
-            await body.read()
+            scope[BODY], scope[HEADERS] = await body.read(), headers
             return await self._app(scope, body.new_reader(), send)
         finally:
             self._in_flight -= 1
@@ -134,4 +136,5 @@ def _log_request(scope: Scope, path: str, status: int, seconds: float) -> None:
             "tenant": caller and caller.tenant,
             "tool": scope.get(TOOL),
         }
-        log.log(level, "request", extra={"facts": facts})
+        record = log.makeRecord(log.name, level, __file__, 0, "request", (), None, extra={"facts": facts})
+        log.handle(record)  # `log.log` would first walk the stack.

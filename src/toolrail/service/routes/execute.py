@@ -8,7 +8,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.journal.serialization import dump_pending, shared_output
-from toolrail.service.gate import CALLER, PATH, TOOL
+from toolrail.rendering import as_json
+from toolrail.service.gate import BODY, CALLER, HEADERS, PATH, TOOL
 from toolrail.service.problems import Problem, json_response, tool_problem
 from toolrail.service.routes.common import IDEMPOTENCY_KEY
 from toolrail.service.service import Service
@@ -51,25 +52,34 @@ class Shortcut:
 )
 async def execute(request: Request) -> Response:
     """Call a tool. With an `Idempotency-Key` it runs at most once, and a repeat gets the stored answer."""
-    service: Service = request.app.state.service
-    if request.scope["query_string"]:
+    scope = request.scope
+    service: Service = scope["app"].state.service
+    if scope["query_string"]:
         raise Problem(422, "validation", "This route takes no parameters in its URL.")
-    given_key = request.headers.get("idempotency-key")
+    header: bytes | None = scope[HEADERS].get(b"idempotency-key")
+    given_key = None if header is None else header.decode("latin-1")
     if given_key is not None and not _IS_KEY.fullmatch(given_key):
         raise Problem(422, "validation", "An Idempotency-Key is 1 to 255 printable ASCII characters, without ~.")
-    call = read_call(await request.body())
-    request.scope[TOOL] = call.name[:128]
-    result, key = await service.calls.execute(call, request.scope[CALLER], given_key)
+    call = read_call(scope[BODY])
+    scope[TOOL] = call.name[:128]
+    result, key = await service.calls.execute(call, scope[CALLER], given_key)
     if result.error and result.pending:
         pending = [dump_pending(call) for call in result.pending]
         return json_response({"status": "pending", "detail": result.error.message, "key": key, "pending": pending}, 202)
     if result.error:
         raise tool_problem(result.error, key=key if result.error.outcome_unknown else None)
-    return json_response(dump_output(result) | {"repairs": result.repairs, "seconds": result.seconds, "key": key})
+    # Only the output needs converting, which would cost as much again for the plain rest.
+    output = as_json(shared_output(result))
+    rest = json.dumps({"media": _media(result), "repairs": result.repairs, "seconds": result.seconds, "key": key})
+    return Response(f'{{"result":{output},{rest[1:]}', media_type="application/json")
 
 
 def dump_output(result: ToolResult) -> JsonObject:
-    return {"result": shared_output(result), "media": result.history_entry()["media"] if result.media else ()}
+    return {"result": shared_output(result), "media": _media(result)}
+
+
+def _media(result: ToolResult) -> object:
+    return result.history_entry()["media"] if result.media else ()
 
 
 def read_call(body: bytes) -> ToolCall:
