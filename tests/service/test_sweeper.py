@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -50,6 +51,7 @@ def test_what_was_decided_elsewhere_is_completed(office):
     run = ann.chat('refund {"cents": 2}')
     for pending in agent.executor.pending():
         agent.executor.approve(pending, by="a script")
+    office.skipped = sweeper.IDLE_SECONDS
     assert [ann.call_when(key, "succeeded")["result"] for key in keys] == ["refunded 1", "Done: shipped"]
     assert ann.run_when(run["run_id"], "completed")["response"] == "Done: refunded 2"
 
@@ -74,6 +76,26 @@ def test_one_replica_takes_up_an_idle_run_and_keeps_it_while_the_model_thinks(of
     may_answer.set()
     desk["operator"].run_when(ours.id, "completed")
     assert asked == ["ours"]
+
+
+def test_an_agent_that_was_called_as_a_tool_is_left_to_think(office, sweeps):
+    asked, may_answer = [], threading.Event()
+
+    class Slow:
+        async def respond(self, request):
+            asked.append(1)
+            await asyncio.to_thread(may_answer.wait, 30)
+            return Reply("Done.")
+
+    agent = office.agent(tools=[Agent(Slow(), []).as_tool("clerk", "Thinks.")])
+    desk = [office.serve(agent) for _ in range(2)][-1]
+    sweeps()
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(desk["ann"].execute, "clerk", request="Think.")
+        eventually(lambda: asked)
+        sweeps()
+        may_answer.set()
+    assert (answer.result().json()["result"], asked) == ("Done.", [1])
 
 
 def test_the_run_of_a_replica_that_has_gone_silent_is_taken_once_its_lease_ends(office, sweeps):

@@ -134,12 +134,14 @@ class Search:
         records = self._calls(calls.select().where(calls.c.state.in_(["ready", "running", "delegated"])))
         return [record for record in records if not (record.run_id or record.parent)]
 
-    def progress_under(self, record: CallRecord) -> tuple[object, ...]:
-        """Give a value that changes whenever one of a call's own calls changes or expires."""
+    def last_change_under(self, record: CallRecord) -> float:
+        """Give the time when a call, one of its own calls or its agent's run last changed or expired."""
         is_under = (calls.c.parent == str(record.key)) | (calls.c.run_id == record.key.sub_run())
-        overdue = sa.func.count().filter(calls.c.expires_at <= self._clock())
-        query = sa.select(sa.func.sum(calls.c.version), overdue).where(is_under)
-        return self._database.read(lambda connection: tuple(connection.execute(query).one()))
+        expired = sa.func.max(calls.c.expires_at).filter(calls.c.expires_at <= self._clock())
+        stepped = sa.select(runs.c.updated).where(runs.c.id == record.key.sub_run()).scalar_subquery()
+        query = sa.select(sa.func.max(calls.c.updated), expired, stepped).where(is_under)
+        times = self._database.read(lambda connection: connection.execute(query).one())
+        return max([record.updated, *filter(None, times)])
 
     def _calls(self, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
         return self._database.read(lambda connection: call_rows.read(connection, query, with_texts=False))

@@ -1,6 +1,8 @@
 """Calls that a client makes itself, outside any run."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Awaitable
 from functools import partial
 from secrets import token_hex
 
@@ -23,6 +25,7 @@ _PASSING = (ToolErrorType.UNAVAILABLE, ToolErrorType.RATE_LIMIT)
 class Calls:
     def __init__(self, executor: ToolExecutor, callers: Directory, background: Background) -> None:
         self._executor, self._callers, self._background = executor, callers, background
+        self._under_way = Counter[str]()
 
     def tools_for(self, caller: Caller) -> list[Tool[..., object]]:
         return [tool for tool in self._executor if caller.may_call(tool.name)]
@@ -41,18 +44,14 @@ class Calls:
         tool = self.resolve(call.name, caller)
         if key is None and self._executor.settings.bind_tool(tool).needs_record:
             key = token_hex(12)
-        work = self._executor.aexecute(
-            call,
-            key=key,
-            caller=caller.name,
-            tenant=caller.tenant,
-            deps=caller.dependencies,
-            allowed_tools=caller.tools,
-        )
         if key is None:
-            return await work, None
+            return await self._call(call, caller, None), None
         # In a task of its own, so that a client that hangs up cannot tear it.
-        return await asyncio.shield(self._background.start(work)), str(CallKey.given(key, *caller.identity))
+        work = self._background.start(self._call_under_key(call, caller, key))
+        return await asyncio.shield(work), str(CallKey.given(key, *caller.identity))
+
+    def is_working_on(self, record: CallRecord) -> bool:
+        return record.key in self._under_way
 
     def resume(self, record: CallRecord) -> None:
         """Take up a call that was decided, or whose process died. The executor judges whether it may run."""
@@ -63,14 +62,7 @@ class Calls:
         if not (caller := await self.maker_of(record)):
             return None
         call, key = ToolCall("call", record.name, record.subject.sent), record.key.as_given(*caller.identity)
-        return await self._executor.aexecute(
-            call,
-            key=key,
-            caller=caller.name,
-            tenant=caller.tenant,
-            deps=caller.dependencies,
-            allowed_tools=caller.tools,
-        )
+        return await self._call_under_key(call, caller, key)
 
     async def maker_of(self, record: CallRecord) -> Caller | None:
         """Give the caller as whom this service can make a stored call again, if there is one."""
@@ -83,6 +75,21 @@ class Calls:
         """Tell whether it is a call that a caller made themselves, and may no longer make."""
         caller = await self._callers.find(record.caller, record.tenant) if _has_callers_key(record) else None
         return caller is not None and not caller.may_call(record.name)
+
+    def _call(self, call: ToolCall, caller: Caller, key: str | None) -> Awaitable[ToolResult]:
+        """`allowed_tools` also holds the calls that a script makes to the caller's tools."""
+        name, tenant, deps, tools = caller.name, caller.tenant, caller.dependencies, caller.tools
+        return self._executor.aexecute(call, key=key, caller=name, tenant=tenant, deps=deps, allowed_tools=tools)
+
+    async def _call_under_key(self, call: ToolCall, caller: Caller, key: str) -> ToolResult:
+        stored_key = CallKey.given(key, *caller.identity)
+        self._under_way[stored_key] += 1
+        try:
+            return await self._call(call, caller, key)
+        finally:
+            self._under_way[stored_key] -= 1
+            if not self._under_way[stored_key]:
+                del self._under_way[stored_key]
 
     async def _complete(self, record: CallRecord) -> None:
         result = await self.repeat(record)

@@ -11,7 +11,7 @@ from toolrail.service.directory import Directory
 from toolrail.service.drivers import Driver
 
 IDLE_SECONDS = 10.0
-"""A run with no lease is left alone for this long after a step: its maker may be about to work on it."""
+"""Work with no lease and no claim is left alone for this long after a change: its maker may still be at it."""
 RETRY_SECONDS = 60.0
 """A run that was woken and has not changed, perhaps for want of a tool here, is woken again after this long."""
 
@@ -69,14 +69,19 @@ class Sweeper:
         records = await in_thread(self._journal.search.unfinished_calls)
         resumed: set[tuple[object, ...]] = set()
         for record in records:
-            if record.state == "running" and not record.is_in_doubt(self._journal.now()):
+            if self._calls.is_working_on(record) or (changed := await self._due_since(record)) is None:
                 continue
-            has_children = record.state == "delegated"
-            children = await in_thread(partial(self._journal.search.progress_under, record)) if has_children else None
-            state = record.key, record.version, children
-            if state in self._resumed:
+            if (state := (record.key, changed)) in self._resumed:
                 resumed.add(state)
             elif await self._calls.maker_of(record):
                 resumed.add(state)
                 self._calls.resume(record)
         self._resumed = resumed
+
+    async def _due_since(self, record: CallRecord) -> float | None:
+        """Give the time of a call's last change; None while another process may be working on it."""
+        now = self._journal.now()
+        if record.state == "delegated":  # It has no claim to tell by.
+            changed = await in_thread(partial(self._journal.search.last_change_under, record))
+            return changed if self._is_first or changed <= now - IDLE_SECONDS else None
+        return record.updated if record.state == "ready" or record.is_in_doubt(now) else None

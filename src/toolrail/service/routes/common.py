@@ -8,7 +8,7 @@ from jiter import from_json
 
 from toolrail.checks import nearest
 from toolrail.journal.search import Filter
-from toolrail.service import callers
+from toolrail.service.callers import Caller
 from toolrail.service.gate import CALLER
 from toolrail.service.problems import Problem
 from toolrail.service.service import Service
@@ -24,7 +24,7 @@ async def _service(request: Request) -> Service:
     return request.app.state.service  # type: ignore[no-any-return]
 
 
-async def _caller(request: Request) -> callers.Caller:
+async def _caller(request: Request) -> Caller:
     return request.scope[CALLER]  # type: ignore[no-any-return]
 
 
@@ -33,8 +33,7 @@ async def _filter(caller: Text = None, tool: Text = None, since: Moment = None, 
 
 
 TheService = Annotated[Service, Depends(_service)]
-TheCaller = Annotated[callers.Caller, Depends(_caller)]
-Caller = TheCaller
+TheCaller = Annotated[Caller, Depends(_caller)]
 TheFilter = Annotated[Filter, Depends(_filter)]
 
 

@@ -15,7 +15,6 @@ from toolrail.errors import UsageError
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.backends import LOOP
 from toolrail.runtime.workers import in_thread
-from toolrail.service.callers import Caller
 from toolrail.service.problems import Problem, json_response
 from toolrail.service.routes import sse
 from toolrail.service.routes.common import Text, TheCaller, TheFilter, TheService
@@ -39,7 +38,7 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> Response:
     """The caller's runs, newest first; for an admin, everybody's."""
-    last = await find_run(service, viewer, after) if after else None
+    last = await service.find_run(viewer, after) if after else None
     search = partial(service.journal.search.runs, own_view(viewer), replace(which, text=q), status, last, limit + 1)
     runs = await in_thread(search)
     following = runs[limit - 1].id if len(runs) > limit else None
@@ -49,13 +48,13 @@ async def list_runs(
 @router.get("/v1/runs/{run_id}", response_model=RunPage)
 async def read_run(service: TheService, caller: TheCaller, run_id: str) -> Response:
     """A run as it stands, with all its events so far."""
-    return await _page(service, await find_run(service, caller, run_id))
+    return await _page(service, await service.find_run(caller, run_id))
 
 
 @router.get("/v1/runs/{run_id}/events", response_class=Response, responses={200: sse.DOCUMENT})
 async def follow_run(service: TheService, caller: TheCaller, run_id: str, after: int = -1) -> Response:
     """A run's events after the step `after`, as they are recorded. It goes on through pauses until the run ends."""
-    await find_run(service, caller, run_id)
+    await service.find_run(caller, run_id)
 
     async def later_events() -> Events:
         async with aclosing(service.timeline(run_id).follow(service.background)) as events:
@@ -69,7 +68,7 @@ async def follow_run(service: TheService, caller: TheCaller, run_id: str, after:
 @router.post("/v1/runs/{run_id}/cancel", response_model=RunPage, responses=errors(409))
 async def cancel_run(service: TheService, caller: TheCaller, run_id: str) -> Response:
     """End a run, whichever process has it. A call that is running finishes, and no other starts."""
-    run = await find_run(service, caller, run_id)
+    run = await service.find_run(caller, run_id)
     await asyncio.shield(service.background.start(service.require_agent().acancel(run.id)))
     if service.driver:
         service.driver.cancelled(run)
@@ -79,7 +78,7 @@ async def cancel_run(service: TheService, caller: TheCaller, run_id: str) -> Res
 @router.post("/v1/runs/{run_id}/resume", status_code=202, response_model=RunLine, responses=errors(400, 409))
 async def resume_run(service: TheService, caller: TheCaller, run_id: str, body: Limits | None = None) -> Response:
     """Resume a run that failed or met a limit. It answers at once: follow the run's events."""
-    run = await find_run(service, caller, run_id)
+    run = await service.find_run(caller, run_id)
     agent = service.require_agent()
     limits = body.model_dump(exclude_none=True) if body else {}
     if limits and not caller.admin:
@@ -93,11 +92,6 @@ async def resume_run(service: TheService, caller: TheCaller, run_id: str, body: 
     assert service.driver
     service.driver.wake(run)
     return json_response(_line(run), 202)
-
-
-async def find_run(service: Service, caller: Caller, run_id: str) -> RunRecord:
-    """Another caller's run looks the same as none."""
-    return await service.find_run(caller, run_id)
 
 
 async def _extend(service: Service, agent: Agent[object], run: RunRecord, limits: dict[str, int]) -> RunRecord:

@@ -15,7 +15,6 @@ from toolrail.runtime.workers import in_thread
 from toolrail.service.callers import Caller
 from toolrail.service.problems import Problem, json_response
 from toolrail.service.routes.common import TheCaller, TheService
-from toolrail.service.routes.runs import find_run
 from toolrail.service.service import Service
 from toolrail.service.shapes import errors
 from toolrail.spec import JsonObject
@@ -42,13 +41,13 @@ class UndoPage(BaseModel):
 @router.get("/v1/runs/{run_id}/undo", response_model=UndoPage)
 async def read_writes(service: TheService, caller: TheCaller, run_id: str) -> Response:
     """A run's writes, and which of them can be undone or have been. It changes nothing."""
-    return json_response(await _page(service, caller, await find_run(service, caller, run_id)))
+    return json_response(await _page(service, caller, await service.find_run(caller, run_id)))
 
 
 @router.post("/v1/runs/{run_id}/undo", response_model=UndoPage, responses=errors(409))
 async def undo_run(service: TheService, caller: TheCaller, run_id: str) -> Response:
     """End a run, and take back its writes, newest first. It undoes none twice, so it can be repeated."""
-    run, agent = await find_run(service, caller, run_id), service.require_agent()
+    run, agent = await service.find_run(caller, run_id), service.require_agent()
     if not (await _page(service, caller, run))["may_undo"]:
         raise Problem(403, "permission", "Only somebody who may decide a tool's calls can undo them.")
     owner = await service.callers.find(run.caller, run.tenant)
