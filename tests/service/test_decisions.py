@@ -108,6 +108,14 @@ def test_a_result_is_checked_and_counts_once(desk):
     assert ann.decide(ann.ask("refund", cents=1), "result", result="done").status_code == 409
 
 
+def test_a_job_may_report_that_it_failed(desk):
+    ann = desk["ann"]
+    key = ann.ask("export")
+    assert ann.decide(key, "result", result=1, error="Disk full.").status_code == 422
+    assert ann.decide(key, "result", error="Disk full.").json()["applied"]
+    assert ann.read(f"/v1/calls/{key}")["error"]["detail"] == "Disk full."
+
+
 def test_a_call_that_cannot_run_again_says_so_and_can_be_closed(office, desk):
     desk["ann"].chat('lose {"memo": "once"}')
     bob = desk["bob"]

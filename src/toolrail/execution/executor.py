@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 JournalLike: TypeAlias = "str | os.PathLike[str] | Journal"
 OnEvent: TypeAlias = Callable[[CallEvent], None]
 
+_MAX_SHARED_CONTEXTS = 256
+
 
 class ToolExecutor(Deciding):
     """Runs calls. A failing call is a result, never an exception. Safe to share between threads and event loops.
@@ -111,7 +113,7 @@ class ToolExecutor(Deciding):
         self.approver = approver
         self.journal = None if journal is None else _open(journal)
         self.memory = Memory()
-        self._bare: RunContext | None = None
+        self._bare: dict[str | None, RunContext] = {}
         self._start_notices(on_pending)
 
     @property
@@ -132,7 +134,7 @@ class ToolExecutor(Deciding):
         """Copy it: the same tools and policy, with what is given here in place of its own."""
         new = copy(self)
         new.journal = self.journal if journal is None else _open(journal)
-        new.approver, new._bare = approver or self.approver, None
+        new.approver, new._bare = approver or self.approver, {}
         if limits or on_pending:
             new.settings = replace(self.settings, rates=Rates(limits) if limits else self.settings.rates)
         new._start_notices(on_pending)
@@ -262,15 +264,23 @@ class ToolExecutor(Deciding):
         stored_key = self._own_key(tool) if key is None else self._stored_key(key, caller, tenant)
         if stored_key or tool.is_composite:
             tool = self.settings.bind(request.name)
-        # A call that is not tracked changes nothing in its context, so all that name no caller can share one.
-        is_bare = deps is None and caller is None and tenant is None and emit is None and not tool.is_tracked
+        # A call that is not tracked changes nothing in its context, so all of one caller's can share one.
+        is_bare = (
+            deps is None
+            and (caller is None or type(caller) is str)
+            and tenant is None
+            and emit is None
+            and not tool.is_tracked
+        )
         if allowed is not None:
             require(not isinstance(allowed, str), "allowed_tools takes a list of names")
             is_bare = False
-        if not (is_bare and (context := self._bare)):
+        if not (is_bare and (context := self._bare.get(caller))):
             fields = {"emit": emit, "can_wait": key is not None, "allowed": allowed}
             context = await self.new_context(backend, deps, caller, tenant, **fields)
-            self._bare = context if is_bare and isinstance(self.deps, Mapping) else self._bare
+            if is_bare and isinstance(self.deps, Mapping):
+                self._bare = self._bare if len(self._bare) < _MAX_SHARED_CONTEXTS else {}
+                self._bare[caller] = context
         if tool.needs:
             tool.require_dependencies(context.deps)
         call = Call(request, tool, context, backend, stored_key)

@@ -1,11 +1,12 @@
 """The API's bodies, as its OpenAPI document describes them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from toolrail.agent.run import Status
 from toolrail.calls import WaitsFor
+from toolrail.checks import require
 from toolrail.service.outcomes import OutcomeStatus
 from toolrail.spec import Effect, JsonObject
 
@@ -41,7 +42,15 @@ class Limits(Given):
 
 
 class Delivery(Given):
-    result: Any = Field(description="It must fit the tool's return annotation")
+    result: Any = Field(None, description="It must fit the tool's return annotation")
+    error: Annotated[str, Field(min_length=1, max_length=2000)] | None = Field(
+        None, description="Instead: the work failed, and took no effect"
+    )
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        require(("result" in self.model_fields_set) != (self.error is not None), "Give either result or error")
+        return self
 
 
 class Error(BaseModel):

@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from toolrail.calls import Decision, Happened, NotHappened
-from toolrail.errors import UsageError
+from toolrail.errors import ToolError, UsageError
 from toolrail.execution import decisions
 from toolrail.execution.decisions import Answer, Approve, Deny, Settle
 from toolrail.journal.records import CallRecord, Terms
@@ -40,14 +40,14 @@ async def approve(
     """Approve a waiting call. Once enough people have, it or its run resumes automatically."""
     record = await find_call(service, caller, key, to_decide=True)
     arguments = await _exact(request, "arguments") if body else None
-    return json_response(await decide(service, caller, record, Approve(key, arguments)))
+    return json_response(await _decide(service, caller, record, Approve(key, arguments)))
 
 
 @router.post("/v1/calls/{key:path}/deny", response_model=Decided)
 async def deny(service: TheService, caller: TheCaller, key: str, body: Denial | None = None) -> Response:
     """Refuse a call. Until it starts, this also takes back an approval."""
     record = await find_call(service, caller, key, to_decide=True)
-    return json_response(await decide(service, caller, record, Deny(key, body.reason if body else None)))
+    return json_response(await _decide(service, caller, record, Deny(key, body.reason if body else None)))
 
 
 @router.post("/v1/calls/{key:path}/settle", response_model=Decided)
@@ -55,17 +55,18 @@ async def settle(service: TheService, caller: TheCaller, key: str, request: Requ
     """Say what came of a call whose outcome is unknown."""
     record = await find_call(service, caller, key, to_decide=True)
     outcome = Happened(await _exact(request, "output")) if body.happened else NotHappened(body.run)
-    return json_response(await decide(service, caller, record, Settle(key, outcome)))
+    return json_response(await _decide(service, caller, record, Settle(key, outcome)))
 
 
 @router.post("/v1/calls/{key:path}/result", response_model=Decided)
 async def answer(service: TheService, caller: TheCaller, key: str, request: Request, body: Delivery) -> Response:
     """Give the result of a call whose tool returned `Later`. Its own caller may, and whoever may decide it."""
     record = await find_call(service, caller, key, to_answer=True)
-    return json_response(await decide(service, caller, record, Answer(key, await _exact(request, "result"))))
+    value = ToolError(body.error) if body.error else await _exact(request, "result")
+    return json_response(await _decide(service, caller, record, Answer(key, value)))
 
 
-async def decide(service: Service, caller: Caller, record: CallRecord, reply: decisions.Reply) -> JsonObject:
+async def _decide(service: Service, caller: Caller, record: CallRecord, reply: decisions.Reply) -> JsonObject:
     """Record an answer that the caller may give, and resume what waited for it. Raises `Problem` unless it stands."""
     journal = service.journal
     await _check(service, caller, record, reply)
