@@ -4,21 +4,24 @@ import { fill, h } from "./dom.js";
 import { failure } from "./widgets.js";
 
 // By then the page may have changed, and another button may be under the pointer or have the focus.
-addEventListener(
-  "click",
-  (event) => event.detail > 1 && event.target.closest("button:not(.small)") && ignore(event),
-  true,
-);
-addEventListener(
-  "keydown",
-  (event) =>
-    event.repeat && event.key === "Enter" && !event.shiftKey && !event.target.matches(".lines") && ignore(event),
-  true,
-);
+addEventListener("click", ignoreIf(isSecondClick), { capture: true });
+addEventListener("keydown", ignoreIf(isHeldEnter), { capture: true });
 
-function ignore(event) {
-  event.preventDefault();
-  event.stopPropagation();
+/** Small buttons only change what is shown, and may be clicked as fast as anybody likes. */
+function isSecondClick({ detail, target }) {
+  return detail > 1 && target.closest("button:not(.small)");
+}
+
+function isHeldEnter({ repeat, key, shiftKey, target }) {
+  return repeat && key === "Enter" && !shiftKey && !target.matches(".lines");
+}
+
+function ignoreIf(test) {
+  return (event) => {
+    if (!test(event)) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
 }
 
 export const button = (label, onclick, kind = "plain") => h(`button.${kind}`, { type: "button", onclick }, label);
@@ -30,7 +33,7 @@ export function form(selector, onSubmit, ...content) {
     onSubmit();
   }
   function onkeydown(event) {
-    const isOneLine = event.target.matches("input, select, textarea:not(.lines)");
+    const isOneLine = event.target.matches("input, textarea:not(.lines)");
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     if (isOneLine || event.ctrlKey || event.metaKey) onsubmit(event);
   }

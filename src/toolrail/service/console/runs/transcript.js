@@ -114,7 +114,7 @@ export class Transcript {
     for (const step of this.#steps.values()) step.halt(status === "paused");
     if (status === "paused") return this.#pauses.push({ pending, place: this.#append("pause") });
     if (response !== null && typeof response !== "string") this.#append("model", at, code(response));
-    const spent = [usage.total_tokens && counted(usage.total_tokens, "token"), cost && `$${cost}`];
+    const spent = [usage.total_tokens && counted(usage.total_tokens, "token"), Number(cost) && `$${cost}`];
     const link = h("a.to-run", { href: url`#/runs/${run_id}` }, "Open run");
     const facts = h(
       "small.dotted.muted",
