@@ -22,8 +22,10 @@ class File:
     __slots__ = ("data", "media_type", "name")
 
     def __init__(self, data: bytes, media_type: str = "application/octet-stream", name: str | None = None) -> None:
-        if isinstance(data, str | PathLike):
+        if not isinstance(data, bytes | bytearray | memoryview):
             raise UsageError(f"{type(self).__name__} takes bytes. For a path, use {type(self).__name__}.from_path.")
+        if not isinstance(media_type, str):
+            raise UsageError('media_type is a text such as "text/csv".')
         self.data = data
         self.media_type = media_type
         self.name = name

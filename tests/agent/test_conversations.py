@@ -55,6 +55,38 @@ def test_a_conversation_goes_on_in_any_agent_and_belongs_to_its_caller(journal):
     assert [(line.id, line.title, line.number) for line in lines] == [("d", "other", 0), ("c", "one1", 2)]
 
 
+@pytest.mark.parametrize("other", [{}, {"caller": "bob", "tenant": "acme"}, {"caller": "ann"}])
+def test_only_its_own_caller_follows_a_run(tmp_path, other):
+    agent = agent_on(tmp_path / "j.db")
+    run = agent.run("secret", caller="ann", tenant="acme")
+    with pytest.raises(NotFoundError):
+        agent.run("two", previous_run_id=run.id, **other)
+
+
+def test_following_a_run_never_forks_a_named_conversation(tmp_path):
+    agent = agent_on(tmp_path / "j.db")
+    first = agent.run("a", conversation="c")
+    agent.run("b", previous_run_id=first.id)
+    with pytest.raises(ConversationBusyError, match="moved on"):
+        agent.run("x", previous_run_id=first.id)
+    assert agent.run("c", conversation="c").output == "a b c"
+
+
+def test_a_message_too_large_for_the_window_does_not_cost_those_before_it(tmp_path):
+    class Narrow(Echo):
+        async def respond(self, request):
+            if len(str(request.messages)) > 20_000:
+                raise ProviderError("Too long.", kind="context_length")
+            return await super().respond(request)
+
+    agent = Agent(Narrow(), ToolExecutor([], journal=tmp_path / "j.db"))
+    for prompt in "I am Ann.", "The account is 77.":
+        agent.run(prompt, conversation="c")
+    with pytest.raises(ProviderError):
+        agent.run("x" * 99_000, conversation="c")
+    assert "The account is 77." in agent.run("Sorry.", conversation="c").output
+
+
 def test_each_message_is_stored_once(tmp_path):
     agent, run = agent_on(tmp_path / "j.db", ["y"] * 40), None
     for number in range(20):
@@ -180,7 +212,9 @@ def test_attachments_stay_in_the_conversation(journal):
     assert journal.run(first.id).title == "Look."
 
 
-@pytest.mark.parametrize("prompt", [[], Image(b"x"), [{"role": "user", "content": "x"}], ["x", b"x"]])
+@pytest.mark.parametrize(
+    "prompt", [[], Image(b"x"), [{"role": "user", "content": "x"}], ["x", b"x"], ["x", File(b"x", "a.csv", "text/csv")]]
+)
 def test_what_is_no_prompt_is_refused(prompt):
     with pytest.raises(UsageError):
         Agent(Echo()).run(prompt)

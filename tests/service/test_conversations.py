@@ -39,6 +39,10 @@ def test_a_message_that_is_sent_again_under_its_key_starts_nothing(server, ann, 
     assert (send(message="other").status_code, send(boss, "other").status_code) == (409, 200)
 
 
+def test_an_admin_does_not_speak_in_another_callers_run(ann, admin):
+    assert admin.chat("two", previous_run_id=ann.chat("one").json()["run_id"]).status_code == 404
+
+
 def test_attachments_reach_the_model(ann):
     upload = {"media_type": "image/png", "data": b64encode(b"\xff\xd8\xff").decode()}
     answer = ann.chat("see", attachments=[upload]).json()

@@ -20,6 +20,7 @@ from toolrail.agent.settings import AgentSettings
 from toolrail.agent.storage import load_state
 from toolrail.agent.subagent import agent_tool
 from toolrail.checks import require, require_known_options, require_positive
+from toolrail.errors import ToolError, UsageError
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.undo import UndoReport
@@ -79,7 +80,8 @@ class Agent(Generic[T]):
         context_tokens: int | None = None,
         cache: bool = True,
     ) -> None:
-        require(max_iterations >= 1, "max_iterations must be 1 or more")
+        require(isinstance(max_iterations, int | float) and max_iterations >= 1, "max_iterations must be 1 or more")
+        require(isinstance(settings, Mapping | None), "settings is a mapping of the provider's request fields")
         require(type(stall_after) is int and stall_after >= 2, "stall_after must be a whole number, 2 or more")
         require_positive("token_budget", token_budget)
         require_positive("context_tokens", context_tokens)
@@ -227,7 +229,10 @@ class Agent(Generic[T]):
     async def _get(self, run: Run[T] | str, backend: Backend) -> Run[T]:
         journal = self.executor.journal or self.executor.memory.journal
         state = await backend.blocking(partial(load_state, journal, run_id_of(run)))
-        stored = state.to_run(self.settings.typed.parse if self.settings.typed else str)
+        try:
+            stored = state.to_run(self.settings.typed.parse if self.settings.typed else str)
+        except ToolError as error:
+            raise UsageError(f"The answer of run {state.id} does not fit this agent's output_type.") from error
         return await with_plan(stored, journal, backend)
 
     async def _undo(self, run: Run[T] | str, by: str | None, deps: DepsSource | None, backend: Backend) -> UndoReport:

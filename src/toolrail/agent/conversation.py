@@ -14,7 +14,7 @@ from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, run_id_of
 from toolrail.agent.state import Past
 from toolrail.agent.steps import Superseded
 from toolrail.checks import require, require_name
-from toolrail.errors import ConversationBusyError, UsageError
+from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
 
 if TYPE_CHECKING:
     from toolrail.journal.conversations import Link
@@ -31,14 +31,25 @@ async def join(loop: Loop, options: RunOptions, open_run: Callable[[str], Awaita
     state, start, journal = loop.state, loop.state.start, loop.settings.executor.journal
     if journal is None:
         raise UsageError("A conversation is kept in the journal: pass journal= to the ToolExecutor, or use history=.")
+    owner = start.caller, start.tenant
     if name is not None:
         require_name("conversation", name)
         require(previous is None, "Give conversation or previous_run_id, not both")
-        if latest := await loop.backend.blocking(partial(journal.conversations.get, name, start.caller, start.tenant)):
+        if latest := await loop.backend.blocking(partial(journal.conversations.get, name, *owner)):
             previous, number = latest.run_id, latest.number + 1
     if previous is not None:
         require(state.task == 0, "history= can begin a conversation, but this one has begun")
         earlier = await open_run(run_id_of(previous))
+        theirs = earlier.state.start
+        if (theirs.caller, theirs.tenant) != owner:
+            raise NotFoundError(f"This caller has no run {earlier.state.id!r}.")
+        if name is None and (name := theirs.conversation) is not None:
+            latest = await loop.backend.blocking(partial(journal.conversations.get, name, *owner))
+            if not latest or latest.run_id != earlier.state.id:
+                raise ConversationBusyError(
+                    f"The conversation {name!r} has moved on from that run.", latest.run_id if latest else None
+                )
+            number = latest.number + 1
         await _retire(earlier, journal)
         if options.get("system_prompt") is None:
             own = loop.settings.system_prompt

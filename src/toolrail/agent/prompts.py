@@ -19,6 +19,8 @@ def user_message(prompt: Prompt) -> TextMessage:
         isinstance(prompt, list | tuple) and prompt and all(isinstance(part, str | File) for part in prompt),
         "The prompt must be a string, or a list of strings, Image and File; earlier messages go in history=",
     )
+    for file in (part for part in prompt if isinstance(part, File)):
+        require("/" in file.media_type, f'{file.media_type!r} is no media type. Write File(data, "text/csv", "a.csv")')
     parts = [replace_surrogates(part) if isinstance(part, str) else part for part in prompt]
     return {"role": "user", "content": list(map(content_part, parts))}
 

@@ -98,7 +98,7 @@ class RunEnded(Generic[T]):
 
 def run_id_of(run: object) -> str:
     if not isinstance(run, Run | str):
-        raise UsageError(f"A run is named by its id or its Run, not by a {type(run).__name__}.")
+        raise UsageError(f"A run is named by its id or its Run. This is of type {type(run).__name__}.")
     return run if isinstance(run, str) else run.id
 
 

@@ -6,10 +6,12 @@ from typing import Any
 
 from toolrail.agent.summary import AsWrite, handle_of, summarize
 from toolrail.formats.attachments import content_part, files_in, replace_files, text_of
+from toolrail.formats.wire import present
 from toolrail.messages import Message
 from toolrail.rendering import clip
 
 _FILE_TOKENS = 1500
+_LONGEST_OLD_TEXT = 4000
 _SHORTEST_MASKED = 200
 """A shorter result says more than its handle, for about as many tokens."""
 
@@ -19,7 +21,7 @@ class Cut:
     """How far a history has been compacted. The numbers are positions in it."""
 
     masked: int = 0
-    """Before this, results give way to their handles, and files to notes."""
+    """Before this, results give way to their handles, files to notes, and long texts to their ends."""
     dropped: int = 0
     """Before this, messages are left out, and a note stands for them."""
     note_limit: int = 0
@@ -52,9 +54,8 @@ class Transcript:
         """Give one message as the model sees it. If it is a result, it is the history's `number`th."""
         message = self.messages[position]
         if message["role"] != "tool":
-            if position < cut.masked and position != cut.task and files_in(message):
-                message = replace_files(message, lambda _: "it was left out to save room")
-            return message
+            is_old = position < cut.masked and position != cut.task and message["role"] in ("user", "assistant")
+            return _lightened(message) if is_old else message
         text = text_of(message["content"])
         if position < cut.masked and (len(text) > _SHORTEST_MASKED or message.get("media")):
             return {**message, "content": f"[Left out to save room.{self._how_to_read(number)}]", "media": []}
@@ -121,6 +122,15 @@ def tokens_of(message: Mapping[str, Any]) -> int:
     if message["role"] == "assistant":
         text = max(f"{text}{message.get('tool_calls', '')}", str(message.get("native", "")), key=len)
     return 10 + len(text.encode(errors="replace")) // 4 + _FILE_TOKENS * len(files_in(message))
+
+
+def _lightened(message: Any) -> Any:
+    """One large old message must not cost the model all the small ones before it."""
+    if files_in(message):
+        message = replace_files(message, lambda _: "it was left out to save room")
+    if len(text := text_of(message.get("content"))) <= _LONGEST_OLD_TEXT:
+        return message
+    return {**present(message, "native"), "content": clip(text, _LONGEST_OLD_TEXT // 2)}
 
 
 def _joined(contents: Sequence[Any]) -> Any:

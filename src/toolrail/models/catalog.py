@@ -37,7 +37,7 @@ def make_model(
         settings: The provider's own request fields. They go over those of the agent.
         max_retries: How often a turn is asked for again, when the provider is busy or the answer breaks off.
     """
-    provider, _, model = name.partition(":")
+    provider, _, model = name.partition(":") if isinstance(name, str) else ("", "", "")
     if provider not in _ADAPTERS or not model.strip():
         raise UsageError(f'A model is "provider:name", not {name!r}. The providers: {", ".join(PROVIDERS)}.')
     if client is not None and (base_url or api_key):
@@ -45,7 +45,7 @@ def make_model(
     if base_url and not base_url.lower().startswith(("http://", "https://")):
         raise UsageError("base_url must start with http:// or https://.")
     require(isinstance(settings, Mapping | None), "settings is a mapping of the provider's request fields")
-    require(max_retries >= 0, "max_retries must be 0 or more")
+    require(type(max_retries) is int and max_retries >= 0, "max_retries must be a whole number, 0 or more")
     connection = Connection(client, base_url, api_key, dict(settings or {}), max_retries)
     module, adapter = _ADAPTERS[provider]
     made: Model = getattr(import_module(f"toolrail.models.{module}"), adapter)(model, connection)

@@ -24,7 +24,8 @@ class Fallback:
 
     def __init__(self, *models: str | Model, cooldown: float = 30) -> None:
         require(models, "Fallback needs at least one model")
-        require(cooldown >= 0, "cooldown must be 0 or more")
+        require(not isinstance(models[0], list | tuple), "Give each model as an argument of its own: Fallback(*models)")
+        require(isinstance(cooldown, int | float) and cooldown >= 0, "cooldown must be seconds, 0 or more")
         self.models = tuple(map(as_model, models))
         self.full_name = ", then ".join(map(name_of, self.models))
         self._cooldown = cooldown

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from toolrail.agent.storage import load_state
 from toolrail.checks import require, require_name
-from toolrail.errors import ConversationBusyError, UsageError
+from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
 from toolrail.journal.records import RunRecord
 from toolrail.media import File, Image
 from toolrail.runtime.workers import in_thread
@@ -120,5 +120,7 @@ async def _create(service: Service, caller: Caller, body: Chat, run_id: str | No
         )
     except ConversationBusyError as error:
         raise Problem(409, "conflict", str(error), run_id=error.run_id) from None
+    except NotFoundError:  # An admin may read another caller's run, but not speak in it.
+        raise Problem(404, "not_found", "You have no run with this id.") from None
     # Not read back: were the journal to go away now, a stored run would be left with nobody to wake it.
     return RunRecord(run.id, run.status, run.caller, root=None, title="", created=0, updated=0, tenant=caller.tenant)
