@@ -183,7 +183,7 @@ def test_a_script_that_is_part_done_waits_for_a_free_sandbox(shop, tmp_path, mon
     agent = shop.agent(REFUND_ALL, journal=tmp_path / "j")
     run = agent.run("go")
     with pydantic_monty.Monty(max_processes=1, checkout_timeout=0.05) as pool, ExitStack() as held:
-        monkeypatch.setattr(sandbox, "_pool", lambda pid: pool)
+        monkeypatch.setattr(sandbox, "_pool", lambda: pool)
         held.enter_context(pool.checkout()).feed_run("1")
         assert "Too many scripts" in shop.run("1").content
         tries, start = [], sandbox.Sandbox.start

@@ -10,7 +10,7 @@ import pytest
 
 from tests.scripts.shop import script
 from tests.support import call, chat_response
-from toolrail import Agent, CallStarted, Injected, ToolExecutor, get_tool_defs, process_response, tool
+from toolrail import Agent, CallStarted, Injected, ToolExecutor, get_tool_defs, lint, process_response, tool
 from toolrail.scripts import interpreter, run_script, sandbox
 from toolrail.testing import ScriptedModel
 
@@ -36,13 +36,14 @@ def test_values_cross_as_json(shop):
         ("def f(:", "line 2 has a syntax error"),
         ("if False: refnud(order_id=1)", "line 2 uses 'refnud', which is no tool of a script. Did you mean refund"),
         ("run_script(code='1')", "'run_script', which is no tool of a script"),
+        ("try: exit()\nexcept Exception: pass", "'exit', which is no tool"),
         ("price(1)", "must give price keyword arguments only"),
         ("await price(order_id=1)", "awaits price, which is a plain function"),
         ("x = " + "-" * 50_000 + "1", "nested too deeply"),
         ("#" * 100_000, "may have 100,000"),
         ("\0", "Nothing ran"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_mistake_in_the_text_is_found_before_anything_runs(shop, code, told):
     result = shop.run(f"mail(text='a')\n{code}")
@@ -142,7 +143,7 @@ def test_a_name_that_python_cannot_use_is_respelt(shop):
 def test_the_description_has_each_return_type(shop):
     description = get_tool_defs(shop.tools)[-1]["function"]["description"]
     assert "late_orders -> list[{id: int, cents: int}]\nprice -> int\n" in description
-    assert "book -> dict (can be undone)" in description
+    assert ("book -> dict (can be undone)" in description, lint([run_script])) == (True, [])
 
 
 def test_with_tool_search_it_stays_on_offer_and_found_tools_tell_their_results(shop):
@@ -169,3 +170,21 @@ def test_a_missing_extra_names_its_install_command():
     code = "import sys; sys.modules['pydantic_monty'] = None; import toolrail.scripts"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install 'toolrail[scripts]'" in done.stderr
+
+
+def test_a_forked_child_is_refused_and_does_not_hang_or_disturb_its_parent():
+    code = """
+import os
+from toolrail import ToolCall, ToolExecutor
+from toolrail.scripts import run_script
+
+def show(code):
+    print(ToolExecutor([run_script]).execute(ToolCall("", "run_script", {"code": code})).content, flush=True)
+
+show("1")
+if pid := os.fork():
+    os.waitpid(pid, 0)
+show("2")
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert (done.stdout, "forked after one had run" in done.stderr) == ("1\n2\n", True)

@@ -91,7 +91,8 @@ def test_an_undo_of_unknown_outcome_waits_to_be_settled(shop, tmp_path, outcome,
     agent.undo(run)
     shop.failing.clear()
     [pending] = (report := agent.undo(run)).pending
-    assert (pending.outcome_unknown, report.undone, shop.did) == (True, [], BOOKED)
+    assert (pending.outcome_unknown, shop.did) == (True, BOOKED)
+    assert str(report) == "Writes: 1 still standing, 1 of unknown outcome. An undo waits for a person."
     agent.executor.settle(pending, outcome)
     assert (len(agent.undo(run).standing), shop.did[2:]) == (standing, cancelled)
 
@@ -100,6 +101,8 @@ def test_with_nobody_to_ask_a_failed_undo_is_told(shop):
     shop.failing = {("book", "car"): ToolError("None left."), ("cancel", "hotel"): ToolError("The desk is shut.")}
     assert "These writes were made. Do not" in shop.run(TRIP, atomic=True, approver=lambda call: True).content
     assert shop.did == BOOKED
+    shop.failing["cancel", "hotel"] = ConnectionError()
+    assert 'may or may not have been undone:\nbook({"what":"hotel"})' in shop.run(TRIP, atomic=True).content
 
 
 def test_any_run_can_be_undone_once_and_the_audit_says_by_whom(shop, journal_url):

@@ -86,7 +86,8 @@ class ScriptObserver(Observer):
         undone |= {each.order for each in self._effects.values() if each.name == UNDO and each.order not in landed}
         self.require(told["made"] <= made and told["undone"] <= undone, "a write or an undo is made up", key)
         was_left = any(":undo" in asked and asked.startswith(key) for asked, _ in self._people)
-        is_excused = was_left or result.error.type == "cancelled" or not script["atomic"]
+        run = self._ended.get(key.partition(":")[0])
+        is_excused = was_left or (run and run.status == "cancelled") or not script["atomic"]
         self.require(is_excused or not told["made"], "an atomic script leaves a write", key, result.content)
 
     def _writes(self):

@@ -17,6 +17,7 @@ from toolrail.execution.history import is_finished_write, may_have_taken_effect
 from toolrail.execution.pipeline import run_call
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal import lifecycle
+from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, Terms
 from toolrail.journal.serialization import load_result
 from toolrail.rendering import as_json, clip
@@ -50,13 +51,13 @@ class Write:
 
 @dataclass(frozen=True, slots=True)
 class UndoReport:
-    """How writes stand after an undo. Each list has the newest first."""
+    """How writes stand after an undo."""
 
     undone: Sequence[Write]
     standing: Sequence[Write]
     """These have no undo, or a person has left them, or they come after an undo that waits."""
     unknown: Sequence[Write]
-    """These may have taken effect, and were left alone. Settle them, and undo again."""
+    """The outcome of these, or of their undo, is unknown. Settle that, and undo again."""
     pending: Sequence[PendingCall] = ()
     """An undo that has failed, or whose outcome is unknown. Answer it, and undo again."""
 
@@ -98,25 +99,36 @@ async def undo_writes(
 def report_of(journal: Journal, records: Sequence[CallRecord]) -> UndoReport:
     """Say how the writes among `records` stand."""
     writes = _finished(records)
-    undone = undone_among(journal, writes)
-    return UndoReport(
-        [Write.of(write) for write in writes if write.key in undone],
-        [Write.of(write) for write in writes if write.key not in undone],
-        [Write.of(each) for each in _started(records) if may_have_taken_effect(each) and not is_finished_write(each)],
-    )
+    undos = _latest_undos(journal, writes)
+    undone: list[Write] = []
+    standing: list[Write] = []
+    unknown = [Write.of(record) for record in _started(records) if _is_in_doubt(record)]
+    for write in writes:
+        undo = undos.get(write.key)
+        kind = undone if undo and is_finished_write(undo) else unknown if undo and _is_in_doubt(undo) else standing
+        kind.append(Write.of(write))
+    return UndoReport(undone, standing, unknown)
 
 
 def undone_among(journal: Journal, writes: Iterable[CallRecord]) -> set[str]:
     """Find the keys of the writes that are known to have been undone."""
-    undone: set[str] = set()
-    open_keys, attempts = [write.key for write in writes], count(1)
+    return {key for key, undo in _latest_undos(journal, writes).items() if is_finished_write(undo)}
+
+
+def _latest_undos(journal: Journal, writes: Iterable[CallRecord]) -> dict[CallKey, CallRecord]:
+    """By a write's key, the record of the last try at undoing it."""
+    latest: dict[CallKey, CallRecord] = {}
+    open_keys, attempt = [write.key for write in writes], 1
     while open_keys:
-        attempt = next(attempts)
         found = journal.calls_by_key(key.undo(attempt) for key in open_keys)
         tried = {key: found[key.undo(attempt)] for key in open_keys if key.undo(attempt) in found}
-        undone.update(key for key, undo in tried.items() if is_finished_write(undo))
-        open_keys = [key for key in tried if key not in undone]
-    return undone
+        latest |= tried
+        open_keys, attempt = [key for key, undo in tried.items() if not is_finished_write(undo)], attempt + 1
+    return latest
+
+
+def _is_in_doubt(record: CallRecord) -> bool:
+    return may_have_taken_effect(record) and not is_finished_write(record)
 
 
 def _started(records: Sequence[CallRecord]) -> list[CallRecord]:

@@ -11,7 +11,8 @@ from toolrail.tools.tool import Tool
 PARALLEL = "parallel"
 LOAD_RESULT = "load_result"
 HELPERS = (PARALLEL, LOAD_RESULT)
-BUILTINS = frozenset({*dir(builtins), "__file__"})
+_INTERACTIVE = {"breakpoint", "copyright", "credits", "exit", "help", "input", "license", "quit"}
+BUILTINS = frozenset({*dir(builtins), "__file__"} - _INTERACTIVE)
 
 _TAKEN = BUILTINS.union(keyword.kwlist, HELPERS)
 

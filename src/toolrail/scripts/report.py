@@ -46,21 +46,23 @@ def result_of(call: Call, ending: Ending, children: Sequence[CallRecord], undo: 
 
 def _error(call: Call, ending: Ending, children: Sequence[CallRecord], undo: UndoReport | None) -> ToolError:
     undone = undo.undone if undo else []
-    gone = {write.key for write in undone}
-    made = [Write.of(child) for child in children if is_finished_write(child) and child.key not in gone]
     unknown = [Write.of(child) for child in children if _is_in_doubt(child)]
+    half_undone = [write for write in (undo.unknown if undo else ()) if write not in unknown]
+    gone = {write.key for write in (*undone, *half_undone)}
+    made = [Write.of(child) for child in children if is_finished_write(child) and child.key not in gone]
     again = "A corrected script will not make them again" if call.context.run_id else "Do not make them again"
     parts = [
         clip(ending["error"], _MAX_TEXT),
         _listed(f"These writes were made. {again}", made),
         _listed("These writes were made and undone", undone),
         _listed("These may or may not have taken effect", unknown),
-        "" if made or undone or unknown else "It made no write.",
+        _listed("These were made, and may or may not have been undone", half_undone),
+        "" if made or gone or unknown else "It made no write.",
         *_notes(ending, children),
         f"It printed:\n{ending['printed'][-_MAX_TEXT:].rstrip()}" if ending.get("printed") else "",
     ]
     message = "\n".join(filter(None, parts))
-    return ToolError(message, type=ending.get("error_type", "execution"), outcome_unknown=bool(unknown))
+    return ToolError(message, type=ending.get("error_type", "execution"), outcome_unknown=bool(unknown or half_undone))
 
 
 def _is_in_doubt(record: CallRecord) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 import pydantic_monty as monty
 
+from toolrail.errors import ForeignRunError
 from toolrail.scripts import placeholder
 from toolrail.scripts.limits import MAX_CALLS, MAX_MEGABYTES, MAX_OUTPUT, MAX_SANDBOXES, MAX_SECONDS
 
@@ -92,7 +93,7 @@ class Sandbox:
             self._session.close()
 
     def _start(self, code: str) -> object:
-        session = _pool(os.getpid()).checkout(limits=_LIMITS, os_policy=self._policy)
+        session = _pool().checkout(limits=_LIMITS, os_policy=self._policy)
         self._session.enter_context(session)
         self.placeholder = session.feed_run(placeholder.PRELUDE)
         return session.feed_start(code, print_callback=self._print)
@@ -130,12 +131,22 @@ class Sandbox:
         self._printed.append(text)
 
 
-@cache
-def _pool(pid: int) -> monty.Monty:
-    """Start this process's workers on demand. A forked child needs its own."""
-    pool = monty.Monty(min_processes=0, max_processes=MAX_SANDBOXES, checkout_timeout=_WAIT_SECONDS).__enter__()
-    atexit.register(lambda: pool.__exit__(None, None, None) if os.getpid() == pid else None)
+def _pool() -> monty.Monty:
+    pool, owner = _open_pool()
+    if owner != os.getpid():  # The sandbox's threads do not survive a fork, and it would wait for them for ever.
+        raise ForeignRunError(
+            "Scripts cannot run in a process that was forked after one had run. Fork first, or use spawn or forkserver."
+        )
     return pool
+
+
+@cache
+def _open_pool() -> tuple[monty.Monty, int]:
+    """Its workers start on demand."""
+    pool = monty.Monty(min_processes=0, max_processes=MAX_SANDBOXES, checkout_timeout=_WAIT_SECONDS).__enter__()
+    owner = os.getpid()
+    atexit.register(lambda: pool.__exit__(None, None, None) if os.getpid() == owner else None)
+    return pool, owner
 
 
 def _function(name: str) -> Callable[[], None]:

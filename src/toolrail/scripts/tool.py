@@ -40,4 +40,4 @@ def _run_script(
     raise UsageError("run_script calls other tools: give it to an executor or an agent, along with them.")
 
 
-run_script = ScriptTool(_run_script, perform, "run_script", RULES, has_children=True)
+run_script = ScriptTool(_run_script, perform, "run_script", RULES, {"effect": "write"}, has_children=True)

@@ -153,7 +153,7 @@ class TemporalRuns:
             return None
         if record.status == "failed" and await self._status(run_id) is WorkflowExecutionStatus.RUNNING:
             return None  # It was resumed, and has no new step yet.
-        run: Run[T] = (await RunSession.open(agent.settings, run_id, LOOP)).snapshot()
+        run: Run[T] = await agent.aget(run_id)
         return run if run.status == record.status else None
 
     async def _require_workflow(self, agent: Agent[T], run_id: str) -> None:

@@ -75,7 +75,7 @@ async def _page(service: Service, caller: Caller, run: RunRecord) -> JsonObject:
     waiting = (
         record for record in records if record.is_undo and (record.state == "waiting" or record.is_in_doubt(now))
     )
-    due = (write["name"] for write in writes if write["can_undo"] and write["status"] == "standing")
+    due = (write["name"] for write in writes if write["can_undo"] and write["status"] != "undone")
     return {
         "is_complete": report.is_complete,
         "summary": str(report),
