@@ -67,3 +67,14 @@ def test_an_unclear_answer_is_no_approval(server, admin, payload):
     assert post(admin, "unclear", resume=[answer(asked) | {"payload": payload}]).status_code == 422
     assert post(admin, "another", resume=[answer(asked, approved=True)]).status_code == 404
     assert admin.get(f"/v1/calls/{asked['id']}").json()["state"] == "waiting"
+
+
+def test_a_browser_gives_a_result_and_an_approver_edits(office):
+    ada = office.serve()["ada"]
+    for message, payload, expected in [
+        ("export {}", {"result": 7}, "Done: 7"),
+        ('refund {"cents": 9}', {"approved": True, "editedArgs": {"cents": 4}}, "Done: refunded 4"),
+    ]:
+        (asked,) = list(events_of(post(ada, "edits", [said(message)])))[-1]["outcome"]["interrupts"]
+        events = list(events_of(post(ada, "edits", resume=[answer(asked, **payload)])))
+        assert events[-1]["result"].startswith(expected)

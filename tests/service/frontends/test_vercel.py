@@ -1,4 +1,16 @@
+import os
+import sys
+
 from tests.service.desk import SECRET
+from tests.service.server import Server
+
+SCRIPTED = """
+from tests.service import desk
+from toolrail import Agent, ToolExecutor
+from toolrail.scripts import run_script
+
+agent = Agent(desk.Clerk(), ToolExecutor([*desk.TOOLS, run_script], deps={"tenant": "house"}))
+"""
 
 
 def parts(state, kind):
@@ -58,3 +70,15 @@ def test_a_file_is_taken_as_data_and_never_fetched(server, ann):
     assert send("data:text/plain;base64,aGk=").text.endswith("data: [DONE]\n\n")
     run = ann.get(f"/v1/runs/{ann.get('/v1/conversations/files').json()['run_id']}").json()
     assert run["events"][0]["attachments"] == [{"name": "a.txt", "media_type": "text/plain"}]
+
+
+def test_a_scripts_approvals_are_calls_of_their_own(npm_client, tmp_path):
+    (target := tmp_path / "scripted.py").write_text(SCRIPTED)
+    with Server(tmp_path, target=str(target), PYTHONPATH=os.pathsep.join(sys.path)) as server:
+        send = npm_client("vercel.mjs", "admin", server)
+        asked = parts(send(say='run_script {"code": "[refund(memo=memo) for memo in \'ab\']"}'), "tool-refund")
+        assert [(call["input"]["memo"], call["state"]) for call in asked] == [(n, "approval-requested") for n in "ab"]
+        state = send(answers=[call["approval"] | {"approved": True} for call in asked])
+        calls = parts(state, "tool-refund") + parts(state, "tool-run_script")
+        assert [call["state"] for call in calls] == ["output-available"] * 3
+        assert (server.count("refund a"), server.count("refund b")) == (1, 1)
