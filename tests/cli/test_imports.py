@@ -82,6 +82,12 @@ def test_every_command_heeds_the_variable_with_a_python_target_too(monkeypatch, 
         ),
         ('[tools.bank__pay]\napprove = "no"', "at tools.bank__pay.approve"),
         ("", "is empty"),
+        ("[tools.bank__pay]\napprove.above.cent = 5", "bank__pay has no parameter 'cent'"),
+        ("[tools.bank__pay]\napprove.above.cents = nan", "finite number"),
+        ('[tools.bank__pay]\nlock = "tools.lock"', "lock goes at the top"),
+        ("[tools.bank.pay]\napprove = true", "SERVER__TOOL"),
+        ("[tools.bank__pay]\nbudget = 500", "a budget is a table"),
+        ("[tools]\nbank__pay = true", "must be a table"),
         ("[tools.bank__pay]\napprove.peple = 2", "at tools.bank__pay.approve.peple: .* Did you mean people"),
         ("[tools.bank__pay]\nbudget.limt = 2", "at tools.bank__pay.budget.limt: .* Did you mean limit"),
         ('[tools.bank__pay]\nbudget = "daily"', r"no \[budgets.daily\]"),
@@ -110,6 +116,24 @@ def test_lock_shows_the_difference_and_accepts_it(server, capsys):
     assert lock("servers.json", "bank__pay", accept=True, policy=path) == 1
     assert [tool.name for tool in load_target("servers.json", policy=path)] == ["bank__pay", "bank__look"]
     assert lock("servers.json", accept=True, policy=path) == 0
+
+
+def test_a_new_tool_does_not_come_in_under_a_policy_that_has_been_edited_since(server):
+    with load_target("servers.json", policy=policy('lock = "tools.lock"')).registry as running_gateway:
+        server.change(tools={"pay": {"description": "Pay."}, "look": {}, "delete_all": {}})
+        lock("servers.json", accept=True, policy=policy('lock = "tools.lock"\ntools.bank__delete_all.approve = true'))
+        running_gateway.refresh()
+        assert [tool.name for tool in running_gateway] == ["bank__pay", "bank__look"]
+        assert "Restart" in running_gateway.skipped["bank__delete_all"]
+
+
+@pytest.mark.parametrize(
+    "command", ["chat mine.py", "runs resume r mine.py", "runs undo r mine.py", "worker mine.py --temporal 127.0.0.1:1"]
+)
+def test_the_commands_that_work_on_runs_read_the_policy(command):
+    Path("mine.py").write_text("from toolrail import tool\n@tool\ndef pay(): return 'paid'")
+    words = [sys.executable, "-m", "toolrail", *command.split(), "--policy", policy("tools.pya.approve = true")]
+    assert "Did you mean pay" in subprocess.run(words, capture_output=True, text=True).stderr
 
 
 def test_lock_needs_a_lock_file(server):

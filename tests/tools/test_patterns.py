@@ -1,6 +1,6 @@
 import pytest
 
-from toolrail import ToolRegistry, UsageError
+from toolrail import Approval, Budget, ToolCall, ToolExecutor, ToolRegistry, UsageError, tool
 
 
 @pytest.fixture
@@ -9,7 +9,7 @@ def tools():
 
 
 @pytest.mark.parametrize("order", [list, reversed])
-def test_each_option_comes_from_the_most_specific_pattern_that_sets_it(tools, order):
+def test_each_option_comes_from_the_narrowest_pattern_that_sets_it(tools, order):
     policies = {
         "*": {"approve": True},
         "files__*": {"timeout": 5},
@@ -30,7 +30,9 @@ def test_each_option_comes_from_the_most_specific_pattern_that_sets_it(tools, or
     [
         ({"file__*": {"approve": True}}, "no tool that matches 'file__\\*'"),
         ({"mail?send": {"approve": True}}, "no tool named .* Did you mean mail.send"),
-        ({"files*": {"approve": True}, "*write": {"approve": False}}, "fit files__write equally well.*approve"),
+        ({"files__*": {"approve": False}, "*write": {"approve": True}}, "for files__write .* disagree about approve"),
+        ({"mail.send": {"cache": 5}}, "for mail.send is wrong. cache needs"),
+        (["mail.send"], "must be a mapping"),
         ({"*": True}, "must be a mapping"),
         ({"*": {"aprove": True}}, "Unknown option 'aprove'"),
     ],
@@ -41,6 +43,37 @@ def test_an_unclear_policy_is_refused_and_changes_nothing(tools, policies, messa
     assert not any(tool.policy for tool in tools)
 
 
-def test_a_tools_own_name_settles_a_tie(tools):
-    tools.apply({"files*": {"approve": False}, "*write": {"approve": True}, "files__write": {"approve": True}})
+@pytest.mark.parametrize("narrower", ["files__write", "files*write"])
+def test_a_name_that_lies_within_both_settles_a_disagreement(tools, narrower):
+    tools.apply({"files*": {"approve": False}, "*write": {"approve": True}, narrower: {"approve": True}})
     assert tools["files__write"].policy == {"approve": True}
+
+
+def test_budgets_add_up_unless_they_are_switched_off():
+    own, wide, narrow = Budget("cents", 10), Budget(len, 2), Budget("cents", 500)
+
+    @tool(budget=own)
+    def pay(cents: int):
+        return "paid"
+
+    tools = ToolRegistry([pay, pay.replace("pay_free")])
+    tools.apply({"*": {"budget": wide}, "pay": {"budget": [narrow, wide]}, "pay_free": {"budget": []}})
+    assert [each.options.budget for each in tools] == [(own, wide, narrow), ()]
+    results = [ToolExecutor(tools).execute(ToolCall("1", "pay", {"cents": cents})) for cents in (11, 1, 2, 3)]
+    assert [result.error is None for result in results] == [False, True, True, False]
+
+
+def test_an_approval_keeps_the_terms_of_those_that_it_is_laid_over():
+    def is_large(arguments):
+        return arguments["cents"] > 50
+
+    @tool(approve=Approval(when=is_large, people=2, expires=60))
+    def pay(cents: int):
+        return "paid"
+
+    tools = ToolRegistry([pay, pay.replace("refund"), pay.replace("look"), pay.replace("look_closely")])
+    wide = {"*": {"approve": Approval(not_caller=True, expires=90)}, "look*": {"approve": False}}
+    tools.apply(wide | {"refund": {"approve": is_large}, "look_closely": {"approve": True}})
+    terms = {"people": 2, "not_caller": True, "expires": 60}
+    expected = [Approval(**terms), Approval(when=is_large, **terms), None, Approval()]
+    assert [each.options.approve for each in tools] == expected

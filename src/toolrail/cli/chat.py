@@ -6,7 +6,7 @@ from typing import Any
 
 from toolrail.agent.run import WHY, Event, Run, RunEnded
 from toolrail.cli.plans import describe_plan
-from toolrail.cli.target import load_target, require_agent
+from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import ask_approval, describe_result, describe_wait, note, one_line, printable
 from toolrail.errors import ProviderError
 from toolrail.events import CallFinished, CallStarted, Progress, TextDelta
@@ -23,6 +23,7 @@ def chat(
     model: str | None = None,
     base_url: str | None = None,
     system_prompt: str | None = None,
+    policy: PolicyOption = None,
 ) -> int:
     """Talk to a model that has the tools, and see each call as it runs.
 
@@ -33,7 +34,7 @@ def chat(
         base_url: The address of a compatible server.
         system_prompt: Added to the target's own.
     """
-    agent = require_agent(load_target(target), model, base_url)
+    agent = require_agent(load_target(target, policy=policy), model, base_url)
     agent = agent.replace(executor=agent.executor.replace(approver=agent.executor.approver or ask_approval))
     if prompt is not None:
         return 0 if show(agent.stream(prompt, system_prompt=system_prompt)).status == "completed" else 1

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from toolrail.agent.agent import Agent
 from toolrail.cli.deps import load_deps
 from toolrail.cli.journals import JOURNAL, open_journal
-from toolrail.cli.target import executor_of, load_target
+from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.terminal import describe_wait, in_full, one_line
 from toolrail.errors import UsageError
 from toolrail.execution.decisions import Approve, Deny, Reply
@@ -27,6 +27,7 @@ def undo(
     by: Annotated[str | None, Parameter(env_var="TOOLRAIL_USER")] = None,
     journal: Annotated[str | None, JOURNAL] = None,
     deps: str | None = None,
+    policy: PolicyOption = None,
 ) -> int:
     """End a run, and take back its writes, newest first. Exits with 0 if none is left. It can be repeated.
 
@@ -36,7 +37,7 @@ def undo(
         by: Your name, for the record.
         deps: module:function, which makes the run's dependencies from its caller.
     """
-    executor = executor_of(load_target(target))
+    executor = executor_of(load_target(target, policy=policy))
     if journal or not executor.journal:
         executor = executor.replace(journal=open_journal(journal or DEFAULT_PATH))
     report = Agent(ScriptedModel([]), executor).undo(run_id, by=by, deps=load_deps(deps))  # No model is asked.

@@ -2,18 +2,23 @@
 
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from toolrail.checks import nearest
 from toolrail.errors import UsageError
+from toolrail.integrations.imported import ImportedTools
 from toolrail.integrations.variables import expand
 from toolrail.spec import Effect
 from toolrail.tools.options import Policy
+from toolrail.tools.patterns import matches
 from toolrail.tools.policies import Approval, Budget, exact_amount
+from toolrail.tools.registry import ToolRegistry
 
 _UNION_MEMBERS = {"_Approval", "_Budget", "bool", "float", "int", "str"}
 _Text = Annotated[str, AfterValidator(lambda text: expand(text))]
@@ -30,7 +35,7 @@ class _Table(BaseModel):
 
 
 class _Approval(_Table):
-    above: dict[str, float] = {}
+    above: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
     people: int = 1
     not_caller: bool = False
     expires: float | None = None
@@ -101,6 +106,7 @@ class PolicyFile(_Table):
     tools: dict[str, _Tool] = {}
     budgets: dict[str, _Budget] = {}
     openapi: OpenApiSettings = OpenApiSettings()
+    _source: tuple[Path, bytes] | None = None
 
     def policies(self) -> dict[str, Policy]:
         """Give the options of `tool`, by pattern."""
@@ -112,11 +118,31 @@ class PolicyFile(_Table):
             raise UsageError(f'No tool has the budget {unused!r}. Give it to one with budget = "{unused}".')
         return {pattern: table.build(shared) for pattern, table in self.tools.items()}
 
+    def guard(self, tools: ToolRegistry) -> None:
+        """Check the file against the tools that it was applied to, and keep later ones out once it has been edited."""
+        for pattern, table in self.tools.items():
+            schemas = [tool.signature.validator.schema for tool in tools if matches(pattern, tool.name)]
+            known = [name for schema in schemas for name in schema.get("properties", ())]
+            for name in table.approve.above if schemas and isinstance(table.approve, _Approval) else ():
+                if name not in known:
+                    raise UsageError(f"{pattern} has no parameter {name!r} for approve.above. {nearest(name, known)}")
+        if self._source and isinstance(tools, ImportedTools):
+            tools.check_policies = partial(_require_unchanged, *self._source)
+
+
+def _require_unchanged(path: Path, content: bytes) -> None:
+    """Whoever accepts a new tool may first have given it a policy, which a running program has not read."""
+    with suppress(OSError):
+        if path.read_bytes() == content:
+            return
+    raise UsageError(f"The policy in {path} has changed. Restart, so that it applies.")
+
 
 def read_policy(path: Path) -> PolicyFile:
     """Read and check a policy file. Its `lock` is relative to the file."""
     try:
-        policy = PolicyFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        content = path.read_bytes()
+        policy = PolicyFile.model_validate(tomllib.loads(content.decode("utf-8-sig")))
     except ValidationError as error:  # Not chained: pydantic's text shows the values, and some are secrets.
         raise UsageError(f"The policy in {path} is wrong at {_explain(error)}") from None
     except (OSError, ValueError) as error:
@@ -126,6 +152,7 @@ def read_policy(path: Path) -> PolicyFile:
         raise UsageError(f"The policy in {path} is empty.")
     if policy.lock is not None:
         policy.lock = str(path.parent / Path(policy.lock).expanduser())
+    policy._source = path.absolute(), content
     return policy
 
 
@@ -133,7 +160,22 @@ def _explain(error: ValidationError) -> str:
     # Of a union's members, the one that got furthest. A misspelt key explains a missing one.
     fault = max(error.errors(), key=lambda fault: (len(fault["loc"]), fault["type"] == "extra_forbidden"))
     place = ".".join(step for step in fault["loc"] if isinstance(step, str) and step not in _UNION_MEMBERS)
+    if fault["type"] == "model_type":
+        return f"{place}: it must be a table of settings."
+    if place.endswith(".budget"):
+        return f'{place}: a budget is a table, such as {{ amount = "cents", limit = 5000 }}, or the name of one.'
     if fault["type"] != "extra_forbidden":
         return f"{place}: {fault['msg'].removeprefix('Value error, ')}."
-    known = [name for table in _Table.__subclasses__() for name in table.model_fields]
-    return f"{place}: there is no such setting. {nearest(str(fault['loc'][-1]), known)}"
+    key = str(fault["loc"][-1])
+    if key in PolicyFile.model_fields:
+        return f"{place}: {key} goes at the top of the file, before the first table."
+    if (
+        isinstance(inner := fault["input"], dict)
+        and inner.keys() & _Tool.model_fields.keys()
+        and fault["loc"][0] == "tools"
+    ):
+        return (
+            f"{place}: there is no such setting. A server's tool is SERVER__TOOL, and a name with a dot goes in quotes."
+        )
+    known = {name for table in _Table.__subclasses__() for name in table.model_fields} - {key}
+    return f"{place}: there is no such setting. {nearest(key, sorted(known))}"

@@ -14,7 +14,7 @@ from toolrail.checks import require
 from toolrail.cli import chat, decide, plans
 from toolrail.cli.deps import load_deps
 from toolrail.cli.journals import JOURNAL, Location, open_journal
-from toolrail.cli.target import load_target, require_agent
+from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import describe_wait, in_full, one_line, printable
 from toolrail.execution.plans import plans_among
 from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal, PendingFilter
@@ -61,6 +61,7 @@ def resume(
     model: str | None = None,
     base_url: str | None = None,
     deps: str | None = None,
+    policy: PolicyOption = None,
 ) -> int:
     """Resume a run from its last recorded step.
 
@@ -71,7 +72,7 @@ def resume(
         base_url: The address of a compatible server.
         deps: module:function, which makes the run's dependencies from its caller.
     """
-    agent = require_agent(load_target(target), model, base_url)
+    agent = require_agent(load_target(target, policy=policy), model, base_url)
     if journal or not agent.executor.journal:
         agent = agent.replace(executor=agent.executor.replace(journal=open_journal(journal or DEFAULT_PATH)))
     return 0 if chat.show(agent.stream_resume(run_id, deps=load_deps(deps))).status == "completed" else 1

@@ -52,10 +52,12 @@ def load_target(
     if lock:
         settings.lock = str(lock)
     if spec.endswith(_IMPORTED):
-        return ToolExecutor(import_tools(Path(spec), settings), **settings.given("max_content"))
-    refuse_settings(settings, "a Python target", *PolicyFile.model_fields.keys() - {"tools", "budgets"})
-    target = _load_python(spec, bare_functions)
-    executor_of(target).registry.apply(settings.policies())
+        target: Target = ToolExecutor(import_tools(Path(spec), settings), **settings.given("max_content"))
+    else:
+        refuse_settings(settings, "a Python target", *PolicyFile.model_fields.keys() - {"tools", "budgets"})
+        target = _load_python(spec, bare_functions)
+        executor_of(target).registry.apply(settings.policies())
+    settings.guard(executor_of(target).registry)
     return target
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from toolrail.cli.deps import load_deps
-from toolrail.cli.target import load_target, require_agent
+from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.temporal_options import TemporalOptions
 from toolrail.cli.terminal import note
 from toolrail.errors import UsageError
@@ -33,6 +33,7 @@ def worker(
     deps: str | None = None,
     keys: Path | None = None,
     max_runs: int = 50,
+    policy: PolicyOption = None,
 ) -> None:
     """Work on runs that Temporal hands out. SIGTERM or Ctrl-C stops it once the calls under way have finished.
 
@@ -49,7 +50,7 @@ def worker(
     runs = temporal.runs() if temporal else None
     if runs is None:
         raise UsageError("A worker needs Temporal. Pass --temporal HOST:PORT, or set TOOLRAIL_TEMPORAL.")
-    agent = require_agent(load_target(target, bare_functions=False), model, base_url)
+    agent = require_agent(load_target(target, bare_functions=False, policy=policy), model, base_url)
     agent = agent.replace(executor=agent.executor.replace(journal=journal or None, limits=limits))
     deps_for = _with_deps_of_keys(load_deps(deps), keys) if keys else load_deps(deps)
     asyncio.run(runs.check())

@@ -2,15 +2,15 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from toolrail.checks import nearest
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.integrations.lock import Change, LockFile, is_same
 from toolrail.spec import JsonObject
-from toolrail.tools.options import Policy
-from toolrail.tools.patterns import policy_for, require_matches
+from toolrail.tools.options import Policy, as_budgets
+from toolrail.tools.patterns import policy_for, require_matches, with_policies
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
 
@@ -36,15 +36,21 @@ class ImportedTools(ToolRegistry):
         """What could not be imported, each with the reason."""
         self.changes: dict[str, Change] = {}
         """What differs from the lock file, by name. A tool that is new or changed is withheld."""
+        self.check_policies: Callable[[], None] = lambda: None
+        """Called before a tool is taken in. It raises `UsageError` to keep it out, if the policies are out of date."""
         self._imports: Mapping[str, Import] | None = None
         self._policies: list[Mapping[str, Policy]] = []
 
     def apply(self, policies: Mapping[str, Policy]) -> None:
         """Lay options over tools by name or pattern. They also hold for a tool that is withheld now and comes later."""
-        known = [*self.by_name, *self.changes, *self._left_out()]
-        require_matches((pattern for pattern in policies if not self._is_unreachable(pattern)), known)
-        super().apply({tool.name: policy for tool in self if (policy := policy_for(tool.name, policies))})
+        super().apply(policies)
         self._policies.append(dict(policies))
+        for name in {*self._known(), *(pattern for pattern in policies if "*" not in pattern)} - self.by_name.keys():
+            budgets: dict[str, Policy] = {
+                key: {"budget": own["budget"]} for key, own in policies.items() if "budget" in own
+            }
+            for budget in as_budgets(policy_for(name, budgets).get("budget")):
+                budget.tools.add(name)  # What it spent before it was withheld, or went down, still counts.
 
     def expects(self, name: str) -> bool:
         return name in self or name in self.changes or self._is_unreachable(name)
@@ -59,12 +65,19 @@ class ImportedTools(ToolRegistry):
         self.lock.accept(self.changes[name] for name in names or self.changes)
         self._update(self._imports or {})
 
+    def _known(self) -> list[str]:
+        """The names that a policy may have, with those of tools that are not offered now."""
+        return [*self.by_name, *self.changes, *self._left_out(), *(self.lock.names() if self.lock else ())]
+
+    def _require_matches(self, patterns: Iterable[str]) -> None:
+        require_matches(patterns, self._known())
+
     def _left_out(self) -> list[str]:
         """The names of tools that the source has, but that were not imported."""
         return list(self.skipped)
 
-    def _is_unreachable(self, pattern: str) -> bool:
-        """Whether `pattern` may fit tools of a source that cannot be asked now."""
+    def _is_unreachable(self, name: str) -> bool:
+        """Whether this name or pattern is for a source that cannot be asked now."""
         return False
 
     def _skip(self, name: str, reason: str) -> None:
@@ -83,7 +96,7 @@ class ImportedTools(ToolRegistry):
                 try:
                     kept[name] = self[name] if is_current else self._with_policies(tool)
                 except (DefinitionError, UsageError) as error:
-                    self._skip(name, f"Its policy does not fit it: {error}")
+                    self._skip(name, str(error))
         self._replace_all(list(kept.values()))
         self._imports = imports
 
@@ -101,6 +114,7 @@ class ImportedTools(ToolRegistry):
         self.changes = changes
 
     def _with_policies(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+        self.check_policies()
         for policies in self._policies:
-            tool = tool.replace(**policy_for(tool.name, policies))
+            tool = with_policies(tool, policies)
         return tool

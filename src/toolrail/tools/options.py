@@ -87,8 +87,8 @@ class Options:
             **policy,
             "retry_on": exception_classes("retry_on", policy.get("retry_on", ())),
             "refusals": exception_classes("refusals", policy.get("refusals", ())),
-            "approve": _approval(policy.get("approve", False)),
-            "budget": _budgets(policy.get("budget")),
+            "approve": as_approval(policy.get("approve", False)),
+            "budget": as_budgets(policy.get("budget")),
         }
         return cls(effect_declared="effect" in policy, **given)
 
@@ -131,7 +131,7 @@ class Options:
             budget.tools.add(name)
 
 
-def _approval(given: object) -> Approval | None:
+def as_approval(given: object) -> Approval | None:
     if isinstance(given, bool):
         return Approval() if given else None
     if isinstance(given, Approval):
@@ -141,7 +141,7 @@ def _approval(given: object) -> Approval | None:
     return Approval(when=given)
 
 
-def _budgets(given: object) -> tuple[Budget, ...]:
+def as_budgets(given: object) -> tuple[Budget, ...]:
     budgets = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
     require(all(isinstance(budget, Budget) for budget in budgets), 'budget takes Budget("cents", 5000), or a list')
     amounts = {budget.unit: budget.amount for budget in budgets}  # The journal knows an amount only by its name.

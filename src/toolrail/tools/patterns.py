@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, cast
 
-from toolrail.checks import nearest
+from toolrail.checks import nearest, require
 from toolrail.errors import UsageError
-from toolrail.tools.options import Policy
+from toolrail.tools.options import Policy, as_approval, as_budgets
+from toolrail.tools.tool import Tool
 
 
 def matches(pattern: str, name: str) -> bool:
@@ -15,33 +17,86 @@ def matches(pattern: str, name: str) -> bool:
     return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL))
 
 
-def require_matches(patterns: Iterable[str], names: Collection[str]) -> None:
+def require_matches(patterns: Iterable[str], names: Collection[str], hint: str = "") -> None:
     """Raise `UsageError` for a pattern that fits no name, since its policy would guard nothing."""
     for pattern in patterns:
         if pattern != "*" and not any(matches(pattern, name) for name in names):
             relation = "that matches" if "*" in pattern else "named"
-            raise UsageError(f"There is no tool {relation} {pattern!r}. {nearest(pattern, list(names))}")
+            raise UsageError(f"There is no tool {relation} {pattern!r}. {nearest(pattern, list(names))}{hint}")
 
 
-def policy_for(name: str, policies: Mapping[str, Policy]) -> Policy:
-    """Merge the policies that fit `name`. Each option comes from the most specific pattern that sets it.
+def require_policies(policies: object) -> None:
+    """Raise `UsageError` unless these are options by name or pattern."""
+    require(
+        isinstance(policies, Mapping)
+        and all(isinstance(pattern, str) and isinstance(policy, Mapping) for pattern, policy in policies.items()),
+        'Policies must be a mapping of names or patterns to options, such as {"pay": {"approve": True}}',
+    )
 
-    So a narrow pattern that sets a timeout does not shed the approval of a wide one.
+
+def with_policies(tool: Tool[..., Any], policies: Mapping[str, Policy]) -> Tool[..., Any]:
+    """Give `tool` under the policies that fit its name."""
+    try:
+        policy = policy_for(tool.name, policies, tool.policy)
+        return tool.replace(**policy) if policy else tool
+    except UsageError as error:
+        raise UsageError(f"The policy for {tool.name} is wrong. {error}") from None
+
+
+def policy_for(name: str, policies: Mapping[str, Policy], own: Policy | None = None) -> Policy:
+    """Merge the policies that fit `name`. Each option comes from the narrowest pattern that sets it.
+
+    A guard is shed only by switching it off: budgets and an approval's terms add up, with those of `own`.
     """
-    options: dict[str, Any] = {}
-    sources: dict[str, str] = {}
-    for pattern in sorted((each for each in policies if matches(each, name)), key=_specificity, reverse=True):
-        if not isinstance(policies[pattern], Mapping):
-            raise UsageError(f'The policy for {pattern!r} must be a mapping of options, such as {{"approve": True}}.')
-        for option, value in policies[pattern].items():
-            source = sources.setdefault(option, pattern)
-            if options.setdefault(option, value) != value and _specificity(source) == _specificity(pattern):
-                raise UsageError(
-                    f"{source!r} and {pattern!r} fit {name} equally well, and disagree about {option}. "
-                    "Set it under the tool's own name."
-                )
-    return cast(Policy, options)
+    by_option: dict[str, dict[str, Any]] = {}
+    for pattern, policy in policies.items():
+        for option, value in policy.items() if matches(pattern, name) else ():
+            by_option.setdefault(option, {})[pattern] = value
+    merged: dict[str, Any] = {}
+    for option, values in by_option.items():
+        if option == "budget":
+            standing = _standing(values, (own or {}).get("budget"))
+            merged[option] = list(dict.fromkeys(budget for each in standing for budget in as_budgets(each)))
+        elif option == "approve":
+            merged[option] = _strictest(_narrowest(option, values), _standing(values, (own or {}).get("approve")))
+        else:
+            merged[option] = _narrowest(option, values)
+    return cast(Policy, merged)
 
 
-def _specificity(pattern: str) -> tuple[bool, int]:
-    return "*" not in pattern, len(pattern.replace("*", ""))
+def _narrowest(option: str, values: Mapping[str, Any]) -> Any:
+    """Of `bank__*` and `*delete*`, neither is narrower, and a guess between them could drop an approval."""
+    first, *others = (each for each in values if not any(_is_narrower(other, each) for other in values))
+    for other in others:
+        if values[other] != values[first]:
+            raise UsageError(
+                f"{first!r} and {other!r} disagree about {option}, and neither lies within the other. "
+                "Set it under the tool's own name, or under a pattern that lies within both."
+            )
+    return values[first]
+
+
+def _standing(values: Mapping[str, Any], own: Any) -> list[Any]:
+    """The guards that no narrower pattern has switched off."""
+    off = [pattern for pattern, value in values.items() if value in (False, None, [], ())]
+    kept = [value for pattern, value in values.items() if not any(_is_narrower(each, pattern) for each in off)]
+    return kept if off or own is None else [own, *kept]
+
+
+def _strictest(approve: Any, standing: list[Any]) -> Any:
+    """Add to an approval the strictest terms of those that it is laid over."""
+    if (approval := as_approval(approve)) is None:
+        return approve
+    approvals = [*filter(None, map(as_approval, standing))]
+    strictest = replace(
+        approval,
+        people=max(each.people for each in approvals),
+        not_caller=any(each.not_caller for each in approvals),
+        expires=min((each.expires for each in approvals if each.expires), default=None),
+    )
+    return approve if strictest == approval else strictest
+
+
+def _is_narrower(pattern: str, than: str) -> bool:
+    """Whether `than` fits all that `pattern` does, and more. Matched as a name, a `*` fits only a `*`."""
+    return matches(than, pattern) and not matches(pattern, than)

@@ -14,7 +14,7 @@ from toolrail.formats import definitions
 from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.tools.options import Policy
-from toolrail.tools.patterns import policy_for, require_matches
+from toolrail.tools.patterns import require_matches, require_policies, with_policies
 from toolrail.tools.recent import RecentLists
 from toolrail.tools.tool import Tool, as_tool
 
@@ -93,8 +93,9 @@ class ToolRegistry:
 
     def apply(self, policies: Mapping[str, Policy]) -> None:
         """Lay options over tools by name, or by a pattern such as `files__*`. One that fits no tool is an error."""
-        require_matches(policies, self.by_name)
-        for tool in [tool.replace(**policy) for tool in self if (policy := policy_for(tool.name, policies))]:
+        require_policies(policies)
+        self._require_matches(policies)
+        for tool in [with_policies(tool, policies) for tool in self]:
             self._put(tool)
 
     def get_schemas(self, format: str = "openai-chat", strict: bool | None = None) -> list[JsonObject]:
@@ -143,6 +144,9 @@ class ToolRegistry:
 
     def __len__(self) -> int:
         return len(self.by_name)
+
+    def _require_matches(self, patterns: Iterable[str]) -> None:
+        require_matches(patterns, self.by_name)
 
     def _add(self, tools: list[Tool[..., Any]]) -> None:
         new: set[str] = set()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import call
-from toolrail import ToolError, ToolExecutor, UsageError
+from toolrail import Budget, ToolError, ToolExecutor, UsageError
 from toolrail.integrations.mcp import from_mcp
 
 PAY = {"description": "Pay."}
@@ -33,10 +33,11 @@ def test_a_server_that_is_down_leaves_the_others_and_joins_them_under_its_policy
         assert (executor.execute(call("down__pay")).error.type, down.calls) == ("permission", [])
 
 
-def test_a_misspelt_policy_is_still_an_error_beside_a_server_that_is_down(script):
+@pytest.mark.parametrize("name", ["up__pya", "*__pya"])
+def test_a_misspelt_policy_is_still_an_error_beside_a_server_that_is_down(script, name):
     servers = {"mcpServers": {"up": script({"pay": {}}).entry, "down": script({}, down=True).entry}}
-    with pytest.raises(UsageError, match="Did you mean up__pay"):
-        from_mcp(servers, policies={"up__pya": {"approve": True}})
+    with pytest.raises(UsageError, match=r"Did you mean up__pay.*start it with down__"):
+        from_mcp(servers, policies={name: {"approve": True}})
 
 
 def test_a_server_whose_policy_turns_out_to_be_misspelt_stays_out(script):
@@ -53,9 +54,31 @@ def test_it_is_an_error_if_every_server_is_down(script):
         from_mcp({"mcpServers": {name: script({}, down=True).entry for name in "ab"}})
 
 
-def test_a_misspelt_name_in_disabled_tools_is_an_error(script):
-    with pytest.raises(UsageError, match=r"'pya', which is in its disabledTools\. Did you mean pay"):
-        from_mcp(script({"pay": {}}).entry | {"disabledTools": ["pya"]})
+@pytest.mark.parametrize("setting", ["disabledTools", "enabledTools"])
+def test_a_misspelt_name_in_a_list_of_tools_is_an_error(script, setting):
+    with pytest.raises(UsageError, match=rf"'pya'\. Did you mean pay\? It is in the {setting} of"):
+        from_mcp(script({"pay": {}}).entry | {setting: ["pya"]})
+
+
+@pytest.mark.parametrize("setting", ["enabledTools", "includeTools", "allowedTools", "tools"])
+def test_only_the_tools_that_an_entry_lists_are_offered(script, setting):
+    entry = script({"pay": {}, "look": {}, "look_up": {}}).entry | {setting: ["look*"], "disabledTools": ["*_up"]}
+    with from_mcp(entry) as tools:
+        assert names(tools) == ["look"]
+
+
+@pytest.mark.parametrize("change", [{"down": True}, {"tools": {"pay": PAY}}], ids=["down", "withheld"])
+def test_what_an_absent_tool_spent_of_a_shared_budget_counts_after_a_restart(script, lock, tmp_path, change):
+    bank, card = script({"pay": {}}), script({"pay": {}})
+
+    def pay(name):
+        servers, policies = {"bank": bank.entry, "card": card.entry}, {"*__pay": {"budget": Budget(lambda _: 1, 1)}}
+        with from_mcp({"mcpServers": servers}, lock=lock, policies=policies) as tools:
+            return ToolExecutor(tools, journal=tmp_path / "journal.db").execute(call(name)).content
+
+    assert pay("card__pay") == "done"
+    card.change(**change)
+    assert "only 0 is left" in pay("bank__pay")
 
 
 def test_what_is_new_or_changed_is_withheld_until_it_is_accepted(script, lock):

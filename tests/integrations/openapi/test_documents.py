@@ -230,3 +230,12 @@ def test_a_damaged_document_is_reported_and_never_crashes(position, junk):
         assert str(error).endswith(".")
     else:
         assert len(tools.get_schemas()) + len(tools.skipped) == 2 or junk == {}
+
+
+def test_options_of_the_wrong_type_work_or_are_named():
+    document = {"openapi": "3.1.0", "paths": {"/a": {"get": {}, "put": {}}}}
+    with httpx2.Client(base_url="http://127.0.0.1:1") as client:
+        assert [tool.name for tool in from_openapi(document, client, include=iter(["get_a"]))] == ["get_a"]
+        for name, value in ("prefix", None), ("fixed", ["owner"]):
+            with pytest.raises(UsageError, match=name):
+                from_openapi(document, client, **{name: value})

@@ -6,7 +6,7 @@ import asyncio
 import atexit
 import logging
 import os
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -196,12 +196,17 @@ class McpTools(ImportedTools):
     def _check_late_policies(self, server: Upstream, names: list[str]) -> None:
         """Check the policies for a server that was down. A misspelt one would leave its tool unguarded."""
         patterns = [pattern for policies in self._policies for pattern in policies if pattern.startswith(server.prefix)]
-        require_matches(patterns, [*names, *self.by_name, *(self.lock.names() if self.lock and patterns else ())])
+        if patterns:
+            require_matches(patterns, [*names, *self._known()])
 
-    def _is_unreachable(self, pattern: str) -> bool:
-        stem, has_star, _ = pattern.partition("*")
-        prefixes = [server.prefix for server in self._servers if server.listing is None]
-        return any(stem.startswith(prefix) or (has_star and prefix.startswith(stem)) for prefix in prefixes)
+    def _require_matches(self, patterns: Iterable[str]) -> None:
+        """Only a pattern that names a server can wait for it. Any other may be a typo for a tool that is offered."""
+        down = [server.prefix for server in self._servers if server.listing is None]
+        hint = f" If it is for a server that is down, start it with {' or '.join(down)}." if down else ""
+        require_matches((each for each in patterns if not self._is_unreachable(each)), self._known(), hint)
+
+    def _is_unreachable(self, name: str) -> bool:
+        return any(name.startswith(server.prefix) for server in self._servers if server.listing is None)
 
 
 @atexit.register
@@ -244,6 +249,7 @@ def from_mcp(
         on_question: Given each `Question` that a server asks during a call. It returns the answers, or None to decline.
         connect_timeout: Seconds for a server to start and list its tools.
     """
+    require(isinstance(prefix, str), "prefix must be a string")
     require_positive("connect_timeout", connect_timeout)
     configs = servers_of(source)
     settings = Settings(connect_timeout, _own_auth(auth, configs), on_question)

@@ -34,6 +34,7 @@ Source: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | 
 
 _SCHEMES = ("http://", "https://")
 _EDITORS_FOLDERS = (".vscode", ".cursor")
+_ENABLED_TOOLS = ("enabledTools", "includeTools", "allowedTools", "tools")
 _HOME = os.path.expanduser("~")  # noqa: PTH111 - `Path.home` raises where a user has none.
 
 
@@ -99,6 +100,7 @@ class ServerConfig(_Switch):
     headers: dict[str, _Text] = {}
     oauth: Annotated[OAuthConfig | None, BeforeValidator(_switch_as_settings)] = None
     disabled_tools: list[str] = Field(default=[], validation_alias=AliasChoices("disabledTools", "excludeTools"))
+    enabled_tools: list[str] = Field(default=["*"], validation_alias=AliasChoices(*_ENABLED_TOOLS))
 
     @model_validator(mode="after")
     def _is_clear(self) -> Self:
@@ -107,7 +109,7 @@ class ServerConfig(_Switch):
         if self.url and not self.url.startswith(_SCHEMES):
             raise ValueError('"url" must start with http:// or https://')
         for key in self.model_extra or ():  # Ignoring one of these would offer what was meant to be off.
-            if meant := get_close_matches(key, ["disabled", "disabledTools", "excludeTools"], 1, 0.8):
+            if meant := get_close_matches(key, ["disabled", "disabledTools", "excludeTools", *_ENABLED_TOOLS], 1, 0.8):
                 raise ValueError(f'{key!r} is not understood. Write "{meant[0]}", once')
         return self
 

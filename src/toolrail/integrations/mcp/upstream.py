@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Callable
 
-from toolrail.checks import nearest
 from toolrail.errors import ToolError, ToolrailError, UsageError
 from toolrail.integrations.mcp.connection import Connection
 from toolrail.integrations.mcp.listing import Listing
+from toolrail.tools.patterns import matches, require_matches
 
 
 class Upstream:
@@ -42,14 +42,20 @@ class Upstream:
             self.failure = error
 
     def _enabled(self, listing: Listing) -> Listing:
-        disabled, names = set(self.connection.config.disabled_tools), [*listing.tools, *listing.skipped]
-        if self.listing is None and (unknown := disabled.difference(names)):  # The tool that was meant would be on.
-            raise UsageError(
-                f"The MCP server {self.connection.name!r} has no tool named {min(unknown)!r}, "
-                f"which is in its disabledTools. {nearest(min(unknown), names)}"
-            )
         if self.listing is None:
-            self.check_names([self.prefix + name for name in names])
-        tools = {name: definition for name, definition in listing.tools.items() if name not in disabled}
-        skipped = {name: reason for name, reason in listing.skipped.items() if name not in disabled}
+            self._check([*listing.tools, *listing.skipped])
+        tools = {name: definition for name, definition in listing.tools.items() if self._is_enabled(name)}
+        skipped = {name: reason for name, reason in listing.skipped.items() if self._is_enabled(name)}
         return Listing(listing.instructions, tools, skipped)
+
+    def _is_enabled(self, name: str) -> bool:
+        config = self.connection.config
+        is_listed = any(matches(pattern, name) for pattern in config.enabled_tools)
+        return is_listed and not any(matches(pattern, name) for pattern in config.disabled_tools)
+
+    def _check(self, names: list[str]) -> None:
+        """With a misspelt name, the tool that was meant would stay as it is."""
+        config = self.connection.config
+        for setting, patterns in ("disabledTools", config.disabled_tools), ("enabledTools", config.enabled_tools):
+            require_matches(patterns, names, f" It is in the {setting} of the MCP server {self.connection.name!r}.")
+        self.check_names([self.prefix + name for name in names])

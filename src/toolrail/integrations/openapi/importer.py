@@ -86,6 +86,8 @@ def from_openapi(
         lock: A file of accepted definitions. An operation that is new or has changed since is withheld.
     """
     library_of(client)
+    require(isinstance(prefix, str), "prefix must be a string")
+    require(isinstance(fixed, Mapping | None), 'fixed takes a mapping, as in {"owner": "acme"}')
     if not client.base_url.host:
         raise UsageError("The client needs a base_url, path and all. The document's `servers` are not used.")
     if client.base_url.query:  # The client would put each path after it.
@@ -123,8 +125,9 @@ def _chosen(operations: list[Operation], include: Filter | None) -> list[Operati
         return list(filter(include, operations))
     if isinstance(include, str):
         raise UsageError(f"include takes a list of names, as in [{include!r}].")
-    require_matches(include, [operation.name for operation in operations])
-    return [operation for operation in operations if any(matches(pattern, operation.name) for pattern in include)]
+    patterns = list(include)
+    require_matches(patterns, [operation.name for operation in operations])
+    return [operation for operation in operations if any(matches(pattern, operation.name) for pattern in patterns)]
 
 
 class _Builder:
