@@ -83,7 +83,7 @@ def test_jobs_that_wait_for_jobs_do_not_deadlock():
 
 def test_blocking_work_that_queues_runs_even_if_nobody_waits_any_more(release):
     async def main():
-        tasks = [asyncio.create_task(LOOP.blocking(partial(store, n))) for n in range(5)]
+        tasks = [asyncio.create_task(workers.in_thread(partial(store, n))) for n in range(5)]
         await asyncio.sleep(0)
         tasks[-1].cancel()
         await asyncio.wait(tasks[-1:])
@@ -97,6 +97,19 @@ def test_blocking_work_that_queues_runs_even_if_nobody_waits_any_more(release):
     asyncio.run(main())
     release.set()
     assert stored.wait(20)
+
+
+def test_a_cancellation_waits_for_toolrails_own_blocking_work(release):
+    async def main():
+        task = asyncio.create_task(LOOP.blocking(release.wait))
+        await asyncio.sleep(0)
+        task.cancel()
+        assert not (await asyncio.wait([task], timeout=0.02))[0]
+        release.set()
+        await asyncio.wait([task])
+        assert task.cancelled()
+
+    asyncio.run(main())
 
 
 def test_a_tool_for_which_the_system_has_no_thread_is_known_not_to_have_started(monkeypatch):

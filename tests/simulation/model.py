@@ -15,7 +15,7 @@ _OUTER = ["clerk", "run_script"]
 class Model:
     def __init__(self, world):
         self._world, self._chance, self._numbers = world, world.chance, count(1)
-        self._names = world.chance.sample([*NAMES, *_OUTER], world.chance.randint(2, 8))
+        self.names = world.chance.sample([*NAMES, *_OUTER], world.chance.choice([1, 2, 3, 8]))
 
     async def respond(self, request):
         chance, messages = self._chance, list(request.messages)
@@ -28,7 +28,7 @@ class Model:
             return Reply("Done.")
         if chance.random() < 0.05:
             return Reply(calls=[self._call("pay", {"order": NEVER, "cents": 1})], stop="cut_off")
-        names = [name for name in self._names if name not in _OUTER or messages[0]["content"] == "Go."] or NAMES
+        names = [name for name in self.names if name not in _OUTER or messages[0]["content"] == "Go."] or NAMES
         earlier = [each["function"] for turn in turns for each in turn.get("tool_calls", ())]
         earlier = [each for each in earlier if str(NEVER) not in each["arguments"]]  # Sent whole, it would be right.
         calls = []

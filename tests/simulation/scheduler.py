@@ -25,6 +25,9 @@ class Process:
 CURRENT = ContextVar("process", default=None)
 """Threads and tasks inherit it. None stands for the world outside, which nothing stops."""
 
+_STARTS = [1] * 19 + [15]
+"""Now and then a thread is slow to start, and whoever started it gets far ahead."""
+
 
 class Thread(greenlet):
     wake = None
@@ -102,7 +105,7 @@ class Scheduler(asyncio.SelectorEventLoop):
         future.thread = Thread(run, self._home)
         future.thread.gr_context = copy_context()
         self._watch(future)
-        self.call_later(self.jitter(), future.thread.switch)
+        self.call_later(self.jitter() * self._chance.choice(_STARTS), future.thread.switch)
         return future
 
     def block(self, timeout, job=None, *, interruptible=False):

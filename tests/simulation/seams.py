@@ -34,8 +34,7 @@ class _Simulated(Backend):
 
 
 class _Loop(_Simulated, LoopBackend):
-    async def blocking(self, function):
-        return await asyncio.wrap_future(self.start(function))
+    _start_blocking = _Simulated.start
 
     async def bridge(self, function, lane=None):
         tasks, cancelled = [], []
@@ -49,7 +48,7 @@ class _Loop(_Simulated, LoopBackend):
             return task.result()
 
         try:
-            return await self.blocking(lambda: function(run))
+            return await asyncio.wrap_future(self.start(lambda: function(run)))
         except asyncio.CancelledError:
             cancelled.append(True)
             for task in tasks:

@@ -10,7 +10,7 @@ from unittest.mock import patch
 from tests.simulation import seams
 from tests.simulation.desk import Policy, open_desk
 from tests.simulation.faults import Faults
-from tests.simulation.model import NAMES, Model
+from tests.simulation.model import Model
 from tests.simulation.observer import CALLER, TIMEOUT, Observer
 from tests.simulation.people import People
 from tests.simulation.scheduler import CURRENT, Process, Scheduler
@@ -57,7 +57,7 @@ class World:
         self.is_chaotic = True
         self.processes, self._agents, self._jobs = {}, {}, {}
         self._run_ids, self._keyed = [], {}
-        self._approvers = chance.choice([0, 0, 0.5])
+        self._approvers = chance.choice([0, 0, 0.5, 0.8])
         self.scheduler.set_exception_handler(lambda _, details: self.observer.require(False, "the loop fails", details))
         self.observer.note("policy", self.policy)
 
@@ -143,7 +143,7 @@ class World:
         self._call("undo", partial(self.observer.undone, run_id), run_id)
 
     def _begin_keyed(self):
-        self._keyed[key := f"key{len(self._keyed)}"] = self.model.wish(self.chance.choice([*NAMES, "run_script"]))
+        self._keyed[key := f"key{len(self._keyed)}"] = self.model.wish(self.chance.choice(self.model.names))
         self._resend(key)
 
     def _resend(self, key=None):

@@ -69,6 +69,6 @@ async def _retire(earlier: Loop, journal: Journal) -> None:
         advice = "Let it end, resume it or cancel it"
         raise ConversationBusyError(f"The previous run, {state.id}, is {state.status}. {advice}.", state.id)
     elif state.status in AT_A_LIMIT and not state.is_superseded:
-        mark = partial(storage.append, journal, state, state.id, [Superseded()])
+        mark = partial(storage.append, journal, state, state.id, len(state.steps), [Superseded()])
         if not await earlier.backend.blocking(mark):
             raise ConversationBusyError(f"The previous run, {state.id}, has just changed. Try again.", state.id)

@@ -149,7 +149,7 @@ class Loop:
     def _keep_in_memory(self) -> None:
         journal = self.context.storage.ensure_journal()
         assert journal
-        storage.append(journal, self.state, self.state.id, (), status=self.state.status)
+        storage.append(journal, self.state, self.state.id, len(self.state.steps), (), status=self.state.status)
 
     async def _pause(self, steps: list[Step], pending: list[PendingCall]) -> bool:
         halt = self.state.pause(pending)
@@ -171,7 +171,10 @@ class Loop:
             if steps:
                 columns["status"] = steps[-1].status if isinstance(steps[-1], Halt) else "running"
             root = self.context.run_id or self.state.id
-            stored = await self.backend.blocking(partial(storage.append, journal, self.state, root, steps, **columns))
+            start = len(self.state.steps)  # Counted here: the thread may begin only after the state has moved on.
+            stored = await self.backend.blocking(
+                partial(storage.append, journal, self.state, root, start, steps, **columns)
+            )
             if stored is None:
                 if not await self._catch_up():
                     raise JournalError(f"Run {self.state.id} has been pruned.")

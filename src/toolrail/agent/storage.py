@@ -48,13 +48,15 @@ def store_state(state: State, root: str | None, journal: Journal, link: Link | N
     return journal.create_run(state.id, steps, start.text, link, caller=start.caller, tenant=start.tenant, root=root)
 
 
-def append(journal: Journal, state: State, root: str, steps: Sequence[Step], **columns: Any) -> Sequence[Step] | None:
-    """Store steps after those that `state` has, and give them as it should keep them. None if another came first."""
-    if not journal.append(state.id, root, len(state.steps), list(map(dump_step, steps)), **columns):
+def append(
+    journal: Journal, state: State, root: str, start: int, steps: Sequence[Step], **columns: Any
+) -> Sequence[Step] | None:
+    """Store steps after the first `start`, and give them as `state` should keep them. None if another came first."""
+    if not journal.append(state.id, root, start, list(map(dump_step, steps)), **columns):
         return None
     if state.held_characters < HELD_CHARACTERS or not (steps and isinstance(live := steps[0], Results)):
         return steps
-    stored = load_steps(journal, state.id, len(state.steps))[0]
+    stored = load_steps(journal, state.id, start)[0]
     assert isinstance(stored, Results)
     large = {position: result for position, result in stored.results.items() if result.details.whole_id}
     for position, result in large.items():

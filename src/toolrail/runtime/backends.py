@@ -6,18 +6,19 @@ so `run_sync` runs them like plain functions: with no event loop, and also insid
 
 import asyncio
 import inspect
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
-from concurrent.futures import CancelledError, Future
-from contextlib import suppress
+from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
+from toolrail.runtime import interrupts
 from toolrail.runtime.background import RemoteTask, start_in_background
 from toolrail.runtime.portal import Portal
 from toolrail.runtime.shutdown import finish_before_exit, tidy_before_exit
-from toolrail.runtime.workers import ThreadJob, in_thread, start_tool
+from toolrail.runtime.workers import ThreadJob, in_thread, start_blocking, start_tool
 
 T = TypeVar("T")
 
@@ -27,10 +28,18 @@ RunSync: TypeAlias = Callable[[Coroutine[Any, Any, Any]], Any]
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine whose backend is `THREAD`."""
+    if outer := interrupts.guard and interrupts.own_guard():  # It is called by a user's code, under another.
+        was_open, outer.is_open = outer.is_open, False
     try:
         coroutine.send(None)
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
+    finally:
+        if outer:
+            outer.is_open = was_open
+            outer.deliver()
+        elif interrupts.guard:
+            interrupts.release()
     coroutine.close()
     raise RuntimeError("A coroutine waited outside its backend.")
 
@@ -53,7 +62,10 @@ class Backend(ABC):
 
     @abstractmethod
     async def blocking(self, function: Callable[[], T]) -> T:
-        """Call a function that may block, off the event loop."""
+        """Call toolrail's own function that may block, off the event loop. An interruption waits for its end.
+
+        So what tidies up after the interruption never races with it, or finds a write of it half done.
+        """
 
     @abstractmethod
     async def inline(self, function: Callable[[], T]) -> T:
@@ -99,7 +111,11 @@ class Backend(ABC):
     async def hook(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a user's function, sync or async."""
         call = partial(function, *arguments)
-        return await self.resolve(call() if inspect.iscoroutinefunction(function) else await self.blocking(call))
+        return await self.resolve(call() if inspect.iscoroutinefunction(function) else await self._sync_hook(call))
+
+    def _sync_hook(self, function: Callable[[], T]) -> Awaitable[T]:
+        """A sync caller's hooks run in its own thread."""
+        return self.inline(function)
 
     async def resolve(self, value: Any) -> Any:
         """`value`, awaited if need be."""
@@ -110,21 +126,23 @@ class ThreadBackend(Backend):
     """For sync callers: waiting blocks their thread."""
 
     async def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
+        interrupts.interruptible(partial(time.sleep, seconds))
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> Job[T]:
         return start_in_background(coroutine)
 
     async def wait(self, job: Job[Any], timeout: float | None) -> bool:
-        assert isinstance(job, Future)
-        with suppress(TimeoutError, CancelledError):
-            job.exception(timeout)
-        return job.done()
+        # A future's own wait can be left locked by an interruption.
+        (ended := threading.Lock()).acquire()
+        job.add_done_callback(lambda _: ended.release())
+        seconds = -1 if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX)
+        return interrupts.interruptible(partial(ended.acquire, timeout=seconds)) or job.done()
 
     async def blocking(self, function: Callable[[], T]) -> T:
-        return function()
+        return interrupts.protected(function)
 
-    inline = blocking
+    async def inline(self, function: Callable[[], T]) -> T:
+        return interrupts.interruptible(function)
 
     async def on_loop(self, work: Callable[[Backend], Awaitable[T]]) -> T:
         portal: Portal[T] = Portal()
@@ -133,7 +151,7 @@ class ThreadBackend(Backend):
         return portal.job.result()
 
     async def bridge(self, function: Callable[[RunSync], T], lane: Hashable = None) -> T:
-        return function(run_sync)
+        return interrupts.interruptible(partial(function, run_sync))
 
 
 class LoopBackend(Backend):
@@ -163,10 +181,20 @@ class LoopBackend(Backend):
         return job.done()
 
     async def blocking(self, function: Callable[[], T]) -> T:
-        return await in_thread(function)
+        job = self._start_blocking(function)
+        try:
+            return await asyncio.wrap_future(job)
+        except asyncio.CancelledError:
+            await self.wait(job, None)
+            raise
+
+    _start_blocking = staticmethod(start_blocking)
 
     async def inline(self, function: Callable[[], T]) -> T:
         return function()
+
+    def _sync_hook(self, function: Callable[[], T]) -> Awaitable[T]:
+        return asyncio.wrap_future(self._start_blocking(function))
 
     async def on_loop(self, work: Callable[[Backend], Awaitable[T]]) -> T:
         return await work(self)
@@ -198,7 +226,7 @@ class LoopBackend(Backend):
 
 
 class PortalBackend(LoopBackend):
-    """For a sync caller's work on the background loop. What blocks goes back to the caller's thread."""
+    """For a sync caller's work on the background loop. Its hooks and inline tools go back to its thread."""
 
     def __init__(self, portal: Portal[Any]) -> None:
         self._portal = portal
@@ -206,7 +234,7 @@ class PortalBackend(LoopBackend):
     async def inline(self, function: Callable[[], T]) -> T:
         return await self._portal.call(function)
 
-    blocking = inline
+    _sync_hook = Backend._sync_hook
 
 
 def call_on(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *arguments: Any) -> None:

@@ -2,15 +2,17 @@
 
 import asyncio
 import gc
-import threading
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Generator, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from toolrail.runtime.background import RemoteTask, background_loop, is_alive
+from toolrail.runtime.interrupts import guarded, interruptible
 from toolrail.runtime.shutdown import tidy_before_exit
 from toolrail.runtime.workers import run_for_future, start_thread
 
@@ -26,7 +28,7 @@ class _CallerThreadTask(Future[T]):
     def run(self) -> None:
         if not self.done() and self.set_running_or_notify_cancel():
             try:
-                self.set_result(run_for_future(self._context, self._function))
+                self.set_result(interruptible(partial(run_for_future, self._context, self._function)))
             except Exception as error:
                 self.set_exception(error)
 
@@ -74,9 +76,9 @@ class Portal(Generic[T]):
             raise
 
     def _until_done(self) -> Iterator[Any]:
-        while (item := self._mailbox.get()) is not self.job:
+        while (item := interruptible(self._mailbox.get)) is not self.job:
             if isinstance(item, _CallerThreadTask):
-                item.run()
+                guarded(item.run)
             else:
                 yield item
 
@@ -95,19 +97,16 @@ class Portal(Generic[T]):
             pass
 
 
-_collecting: set[int] = set()
+_phases = OrderedDict(start=None, stop=None)
+"""The garbage collector's phases, the latest last."""
 
 
 def watch_collector() -> None:
-    """Keep track of the thread that the garbage collector runs in, since it closes generators that were dropped."""
-    if _note_collection not in gc.callbacks:
-        gc.callbacks.append(_note_collection)
-
-
-def _note_collection(phase: str, _: object) -> None:
-    _collecting.clear()
-    if phase == "start":
-        _collecting.add(threading.get_ident())
+    """Keep track of when the garbage collector runs, since it closes generators that were dropped."""
+    # A callback in Python would be where a pending Ctrl-C is raised, and the collector would swallow it.
+    note_phase: Callable[..., object] = _phases.move_to_end
+    if note_phase not in gc.callbacks:
+        gc.callbacks.append(note_phase)
 
 
 def _may_wait_for(loop: asyncio.AbstractEventLoop) -> bool:
@@ -115,4 +114,4 @@ def _may_wait_for(loop: asyncio.AbstractEventLoop) -> bool:
     with suppress(RuntimeError):
         if asyncio.get_running_loop() is loop:
             return False
-    return threading.get_ident() not in _collecting
+    return list(_phases)[-1] == "stop"

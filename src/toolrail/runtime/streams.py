@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from toolrail.runtime.backends import LOOP, Backend, PortalBackend, call_on
+from toolrail.runtime.interrupts import guarded
 from toolrail.runtime.portal import Portal, watch_collector
 
 
@@ -39,7 +40,7 @@ def stream(work: Work) -> Generator[Any, None, None]:
     try:
         for item in items:
             if isinstance(item, _Marker):
-                item.set_result(None)
+                guarded(partial(item.set_result, None))
             else:
                 yield item
     except KeyboardInterrupt as interrupt:

@@ -142,15 +142,20 @@ def start_tool(function: Callable[[], T], lane: Hashable = None) -> ThreadJob[T]
     return job
 
 
-async def in_thread(function: Callable[[], T], lane: Hashable = None) -> T:
-    """Await `function` in a worker thread, never behind tools. It runs to its end even if the wait is cancelled.
+def start_blocking(function: Callable[[], T], lane: Hashable = None) -> Future[T]:
+    """Start or queue a function that is no tool, and never behind tools. It cannot be cancelled.
 
     Unless a lane is given, the calls of one function share one.
     """
     job = ThreadJob(function, _code_of(function) if lane is None else lane)
     job.set_running_or_notify_cancel()
     _submit(Pool, job)
-    return await asyncio.wrap_future(job)
+    return job
+
+
+async def in_thread(function: Callable[[], T], lane: Hashable = None) -> T:
+    """Await `function` in a worker thread. It runs to its end even if the wait is cancelled."""
+    return await asyncio.wrap_future(start_blocking(function, lane))
 
 
 def start_thread(function: Callable[[], T]) -> Future[T]:

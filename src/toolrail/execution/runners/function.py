@@ -13,7 +13,7 @@ from toolrail.execution.failures import NotStarted, error_of_tool, is_refusal, u
 from toolrail.execution.runners import per_call
 from toolrail.execution.runners.outputs import PLAIN, call_async, call_sync, finish, is_unfinished, outcome_of
 from toolrail.execution.settings import BoundTool
-from toolrail.runtime import signals
+from toolrail.runtime import interrupts, signals
 from toolrail.runtime.backends import THREAD, Job
 
 GRACE_SECONDS = 0.05
@@ -38,7 +38,7 @@ def function_runner(tool: BoundTool) -> Handler:
         attempt.started, attempt.job = True, None
         attempt.tries += 1
         try:
-            if is_direct and call.backend is THREAD:
+            if is_direct and call.backend is THREAD and not interrupts.guard:
                 output = call_sync(function, attempt.context)
             else:
                 output = await invoke(call, function)
@@ -107,7 +107,7 @@ async def _unsupervised(call: Call, function: Callable[[], Any]) -> Any:
     context = call.attempt.context
     if call.tool.tool.is_async:
         return await (_supervised(call, function) if call.backend is THREAD else call_async(function, context))
-    if call.tool.run_in == "inline":
+    if call.tool.run_in == "inline" or call.backend is THREAD:
         return await call.backend.inline(partial(call_sync, function, context))
     return await _supervised(call, function)
 
@@ -144,7 +144,7 @@ async def _start_thread(call: Call, function: Callable[[], Any]) -> Job[Any]:
             raise unavailable("Every worker thread is busy, so the call was not started.")
     except BaseException as error:
         attempt.started = not job.cancelled()
-        if attempt.started and not job.done():
+        if attempt.started:
             await _abandon(call, job, is_interrupted=not isinstance(error, Exception))
         raise
     if timeout and attempt.context and not attempt.claim:  # A claim's deadline is stored, so its queueing counts.
@@ -155,12 +155,12 @@ async def _start_thread(call: Call, function: Callable[[], Any]) -> Job[Any]:
 async def _wait(call: Call, job: Job[Any]) -> Any:
     deadline = call.attempt.context.deadline if call.attempt.context else None
     try:
-        if await call.backend.wait(job, deadline and max(0, deadline - call.backend.monotonic())):
-            return outcome_of(job)
+        has_ended = await call.backend.wait(job, deadline and max(0, deadline - call.backend.monotonic()))
     except BaseException:
-        if not job.done():
-            await _abandon(call, job, is_interrupted=True)
+        await _abandon(call, job, is_interrupted=True)  # Even if it has just ended, so that its result is recorded.
         raise
+    if has_ended:
+        return outcome_of(job)
     await _abandon(call, job, is_interrupted=False)
     message = f"The call timed out after {call.tool.timeout:g} seconds."
     raise ToolError(message, type=ToolErrorType.TIMEOUT, outcome_unknown=not call.tool.is_read)
