@@ -136,6 +136,16 @@ def test_the_commands_that_work_on_runs_read_the_policy(command):
     assert "Did you mean pay" in subprocess.run(words, capture_output=True, text=True).stderr
 
 
+def test_a_renamed_tool_is_not_accepted_while_its_policy_has_the_old_name(server):
+    lock("servers.json", policy=(path := policy('lock = "tools.lock"\ntools.bank__pay.approve = true')))
+    before = Path("tools.lock").read_text()
+    server.change(tools={"pay_v2": {}, "look": {}})
+    with pytest.raises(UsageError, match="'bank__pay' would guard nothing"):
+        lock("servers.json", accept=True, policy=path)
+    assert Path("tools.lock").read_text() == before
+    assert lock("servers.json", accept=True, policy=policy(path.read_text().replace("pay", "pay_v2"))) == 0
+
+
 def test_lock_needs_a_lock_file(server):
     with pytest.raises(UsageError, match="no lock file"):
         lock("servers.json")

@@ -4,7 +4,6 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
@@ -12,11 +11,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from toolrail.checks import nearest
 from toolrail.errors import UsageError
-from toolrail.integrations.imported import ImportedTools
 from toolrail.integrations.variables import expand
 from toolrail.spec import Effect
 from toolrail.tools.options import Policy
-from toolrail.tools.patterns import matches
 from toolrail.tools.policies import Approval, Budget, exact_amount
 from toolrail.tools.registry import ToolRegistry
 
@@ -118,24 +115,22 @@ class PolicyFile(_Table):
             raise UsageError(f'No tool has the budget {unused!r}. Give it to one with budget = "{unused}".')
         return {pattern: table.build(shared) for pattern, table in self.tools.items()}
 
-    def guard(self, tools: ToolRegistry) -> None:
-        """Check the file against the tools that it was applied to, and keep later ones out once it has been edited."""
-        for pattern, table in self.tools.items():
-            schemas = [tool.signature.validator.schema for tool in tools if matches(pattern, tool.name)]
-            known = [name for schema in schemas for name in schema.get("properties", ())]
-            for name in table.approve.above if schemas and isinstance(table.approve, _Approval) else ():
-                if name not in known:
-                    raise UsageError(f"{pattern} has no parameter {name!r} for approve.above. {nearest(name, known)}")
-        if self._source and isinstance(tools, ImportedTools):
-            tools.check_policies = partial(_require_unchanged, *self._source)
+    def check_thresholds(self, tools: ToolRegistry) -> None:
+        """Refuse an `approve.above` for a parameter that its tool lacks. A pattern's may suit only some tools."""
+        for name, table in self.tools.items():
+            if name in tools and isinstance(table.approve, _Approval):
+                known = list(tools[name].signature.validator.schema.get("properties", ()))
+                if odd := min(table.approve.above.keys() - known, default=None):
+                    raise UsageError(f"{name} has no parameter {odd!r} for approve.above. {nearest(odd, known)}")
 
-
-def _require_unchanged(path: Path, content: bytes) -> None:
-    """Whoever accepts a new tool may first have given it a policy, which a running program has not read."""
-    with suppress(OSError):
-        if path.read_bytes() == content:
-            return
-    raise UsageError(f"The policy in {path} has changed. Restart, so that it applies.")
+    def require_unedited(self) -> None:
+        """Whoever accepts a new tool may first have given it a policy, which a running program has not read."""
+        if self._source:
+            path, content = self._source
+            with suppress(OSError):
+                if path.read_bytes() == content:
+                    return
+            raise UsageError(f"The policy in {path} has changed. Restart, so that it applies.")
 
 
 def read_policy(path: Path) -> PolicyFile:
@@ -169,13 +164,7 @@ def _explain(error: ValidationError) -> str:
     key = str(fault["loc"][-1])
     if key in PolicyFile.model_fields:
         return f"{place}: {key} goes at the top of the file, before the first table."
-    if (
-        isinstance(inner := fault["input"], dict)
-        and inner.keys() & _Tool.model_fields.keys()
-        and fault["loc"][0] == "tools"
-    ):
-        return (
-            f"{place}: there is no such setting. A server's tool is SERVER__TOOL, and a name with a dot goes in quotes."
-        )
+    if isinstance(fault["input"], dict) and fault["input"].keys() & _Tool.model_fields and len(fault["loc"]) == 3:
+        return f"{place}: a server's tool is named SERVER__TOOL, and a name with a dot goes in quotes."
     known = {name for table in _Table.__subclasses__() for name in table.model_fields} - {key}
     return f"{place}: there is no such setting. {nearest(key, sorted(known))}"

@@ -47,6 +47,7 @@ def load_target(
         return _load_python(spec, bare_functions)
     from toolrail.cli.imports import import_tools, refuse_settings
     from toolrail.cli.policy import PolicyFile, read_policy
+    from toolrail.integrations.imported import ImportedTools
 
     settings = read_policy(policy) if policy else PolicyFile()
     if lock:
@@ -57,7 +58,9 @@ def load_target(
         refuse_settings(settings, "a Python target", *PolicyFile.model_fields.keys() - {"tools", "budgets"})
         target = _load_python(spec, bare_functions)
         executor_of(target).registry.apply(settings.policies())
-    settings.guard(executor_of(target).registry)
+    settings.check_thresholds(tools := executor_of(target).registry)
+    if isinstance(tools, ImportedTools):
+        tools.check_policies = settings.require_unedited
     return target
 
 

@@ -9,8 +9,8 @@ from toolrail.checks import nearest
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.integrations.lock import Change, LockFile, is_same
 from toolrail.spec import JsonObject
-from toolrail.tools.options import Policy, as_budgets
-from toolrail.tools.patterns import policy_for, require_matches, with_policies
+from toolrail.tools.options import Policy
+from toolrail.tools.patterns import budgets_for, matches, require_matches, with_policies
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
 
@@ -45,12 +45,10 @@ class ImportedTools(ToolRegistry):
         """Lay options over tools by name or pattern. They also hold for a tool that is withheld now and comes later."""
         super().apply(policies)
         self._policies.append(dict(policies))
-        for name in {*self._known(), *(pattern for pattern in policies if "*" not in pattern)} - self.by_name.keys():
-            budgets: dict[str, Policy] = {
-                key: {"budget": own["budget"]} for key, own in policies.items() if "budget" in own
-            }
-            for budget in as_budgets(policy_for(name, budgets).get("budget")):
-                budget.tools.add(name)  # What it spent before it was withheld, or went down, still counts.
+        # What a tool spent before it was withheld, or its server went down, still counts against a shared budget.
+        for name in {*self._known(), *(pattern for pattern in policies if "*" not in pattern)}:
+            for budget in budgets_for(name, policies) if name not in self else ():
+                budget.tools.add(name)
 
     def expects(self, name: str) -> bool:
         return name in self or name in self.changes or self._is_unreachable(name)
@@ -62,8 +60,20 @@ class ImportedTools(ToolRegistry):
         for name in names:
             if name not in self.changes:
                 raise UsageError(f"{name!r} is not among the changes. {nearest(name, list(self.changes))}")
-        self.lock.accept(self.changes[name] for name in names or self.changes)
+        changes = [self.changes[name] for name in names or self.changes]
+        self._require_no_stray_policy({change.name for change in changes if change.found is None})
+        self.lock.accept(changes)
         self._update(self._imports or {})
+
+    def _require_no_stray_policy(self, removed: set[str]) -> None:
+        """A tool that is gone may be back under a new name, without the guards of its old one."""
+        known = self._known()
+        for pattern in (pattern for policies in self._policies for pattern in policies if pattern != "*"):
+            if (fitting := {name for name in known if matches(pattern, name)}) and fitting <= removed:
+                raise UsageError(
+                    f"{min(fitting)!r} is gone, so the policy {pattern!r} would guard nothing. "
+                    "First remove it, or give it the tool's new name."
+                )
 
     def _known(self) -> list[str]:
         """The names that a policy may have, with those of tools that are not offered now."""

@@ -1,13 +1,14 @@
 """Policies by pattern: in a tool's name, `*` stands for any text."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from toolrail.checks import nearest, require
 from toolrail.errors import UsageError
 from toolrail.tools.options import Policy, as_approval, as_budgets
+from toolrail.tools.policies import Budget
 from toolrail.tools.tool import Tool
 
 
@@ -35,33 +36,37 @@ def require_policies(policies: object) -> None:
 
 
 def with_policies(tool: Tool[..., Any], policies: Mapping[str, Policy]) -> Tool[..., Any]:
-    """Give `tool` under the policies that fit its name."""
+    """Give `tool` under the policies that fit its name. Each option comes from the narrowest pattern that sets it.
+
+    A guard is shed only by switching it off: budgets and an approval's terms add up, with the tool's own.
+    """
+    options: dict[str, Any] = {}
     try:
-        policy = policy_for(tool.name, policies, tool.policy)
-        return tool.replace(**policy) if policy else tool
+        for option, values in _by_option(tool.name, policies).items():
+            if option == "budget":
+                options[option] = budgets_for(tool.name, policies, tool.options.budget)
+            elif option == "approve":
+                options[option] = _strictest(_narrowest(option, values), _standing(values, tool.options.approve))
+            else:
+                options[option] = _narrowest(option, values)
+        return tool.replace(**options) if options else tool
     except UsageError as error:
         raise UsageError(f"The policy for {tool.name} is wrong. {error}") from None
 
 
-def policy_for(name: str, policies: Mapping[str, Policy], own: Policy | None = None) -> Policy:
-    """Merge the policies that fit `name`. Each option comes from the narrowest pattern that sets it.
+def budgets_for(name: str, policies: Mapping[str, Policy], own: Sequence[Budget] = ()) -> list[Budget]:
+    """List the budgets that a tool of this name counts against."""
+    standing = _standing(_by_option(name, policies).get("budget", {}), own)
+    return list(dict.fromkeys(budget for each in standing for budget in as_budgets(each)))
 
-    A guard is shed only by switching it off: budgets and an approval's terms add up, with those of `own`.
-    """
-    by_option: dict[str, dict[str, Any]] = {}
+
+def _by_option(name: str, policies: Mapping[str, Policy]) -> dict[str, dict[str, Any]]:
+    """For each option, its value under each pattern that fits `name`."""
+    found: dict[str, dict[str, Any]] = {}
     for pattern, policy in policies.items():
         for option, value in policy.items() if matches(pattern, name) else ():
-            by_option.setdefault(option, {})[pattern] = value
-    merged: dict[str, Any] = {}
-    for option, values in by_option.items():
-        if option == "budget":
-            standing = _standing(values, (own or {}).get("budget"))
-            merged[option] = list(dict.fromkeys(budget for each in standing for budget in as_budgets(each)))
-        elif option == "approve":
-            merged[option] = _strictest(_narrowest(option, values), _standing(values, (own or {}).get("approve")))
-        else:
-            merged[option] = _narrowest(option, values)
-    return cast(Policy, merged)
+            found.setdefault(option, {})[pattern] = value
+    return found
 
 
 def _narrowest(option: str, values: Mapping[str, Any]) -> Any:
