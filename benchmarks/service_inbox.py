@@ -51,16 +51,17 @@ def fill(executor):
 async def measure(app, rounds):
     medians = []
     async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost") as client:
+        await client.get("/health")  # The first request builds the OpenAPI document.
         for key in KEYS:
-            times = []
+            times, cpu = [], time.process_time()
             for _ in range(rounds):
                 start = time.perf_counter()
                 response = await client.get("/v1/pending", headers={"Authorization": f"Bearer {key.secret}"})
                 times.append((time.perf_counter() - start) * 1000)
-            page = response.json()
+            cpu, page = (time.process_time() - cpu) / rounds * 1000, response.json()
             medians.append(median(times))
             seen = f"{len(page['pending'])} of {page['total']:>7,}"
-            print(f"  {key.name:<9} {seen}  median {medians[-1]:5.1f} ms, best {min(times):5.1f} ms")
+            print(f"  {key.name:<9} {seen}  median {medians[-1]:5.1f} ms, best {min(times):5.1f} ms, CPU {cpu:5.1f} ms")
     return medians
 
 
