@@ -62,3 +62,17 @@ def test_attachments_reach_the_model(ann):
 )
 def test_a_bad_field_is_refused(ann, fields):
     assert ann.chat("one", **fields).status_code == 422
+
+
+def test_a_key_stands_for_the_whole_message(office):
+    ann, file = office.serve()["ann"], {"media_type": "text/plain", "data": "YQ=="}
+    first = {"message": "Pay this invoice.", "attachments": [file], "system_prompt": "Be brief."}
+
+    def send(**changes):
+        return ann.post("/v1/chat", json=first | changes, headers={"Idempotency-Key": "invoice"})
+
+    run_id = send().json()["run_id"]
+    assert send().json()["run_id"] == run_id
+    for change in {"attachments": [file | {"data": "Yg=="}]}, {"system_prompt": None}, {"previous_run_id": run_id}:
+        assert send(**change).status_code == 409, change
+    assert send(attachments=[file | {"data": " "}]).status_code == 422

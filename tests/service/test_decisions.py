@@ -29,7 +29,7 @@ def test_an_inbox_item_has_all_that_an_approver_without_tools_needs(office, desk
 
 def test_an_edit_runs_and_both_versions_are_on_the_calls_page(office, desk):
     ann, bob = desk["ann"], desk["bob"]
-    key = ann.ask("refund", cents=500)
+    key = ann.ask("refund", key="edit", cents=500)
     for wrong in {"memo": "x"}, {"cents": "many"}:
         assert bob.decide(key, arguments=wrong).status_code == 422
     assert [bob.decide(key, arguments={"cents": 200}).json()["applied"] for _ in range(2)] == [True, False]
@@ -39,6 +39,7 @@ def test_an_edit_runs_and_both_versions_are_on_the_calls_page(office, desk):
 
     edit, approval = bob.call_when(key, "succeeded")["decisions"]
     assert (edit["type"], edit["before"]["cents"], edit["arguments"]["cents"]) == ("edited", 500, 200)
+    assert ann.execute("refund", "edit", cents=500).json()["edited"] == {"cents": 200}
     assert (approval["type"], approval["by"], office.paid) == ("approved", "bob", [(200, "acme", "default")])
 
 
@@ -103,7 +104,8 @@ def test_a_result_is_checked_and_counts_once(desk):
     assert desk["cy"].decide(key, "result", result=1).status_code == 404
     assert [ann.decide(key, "result", **body).status_code for body in ({}, {"result": "many"})] == [422, 422]
     assert desk["bob"].decide(key).status_code == 409
-    assert [ann.decide(key, "result", result=rows).json()["applied"] for rows in (7, 8)] == [True, False]
+    assert [ann.decide(key, "result", result=7).json()["applied"] for _ in range(2)] == [True, False]
+    assert [ann.decide(key, "result", **body).status_code for body in ({"result": 8}, {"error": "No."})] == [409, 409]
     assert ann.run_when(run["run_id"], "completed")["response"] == "Done: 7"
     assert ann.decide(ann.ask("refund", cents=1), "result", result="done").status_code == 409
 

@@ -58,6 +58,8 @@ def test_the_audit_is_paged_both_ways_filtered_and_exported(office, monkeypatch)
     assert [event["by"] for event in ada.read("/v1/audit", type="approved", tool="refund")["events"]] == ["bob"]
     assert desk["bob"].read("/v1/audit")["events"] == desk["cy"].read("/v1/audit")["events"] == events[2:]
 
+    assert ada.get("/v1/audit?type=aproved").status_code == 422
+
     monkeypatch.setattr(audit, "_PAGE", 4)
     assert list(map(json.loads, ada.get("/v1/audit?format=jsonl&limit=1").text.splitlines())) == events
     rows = csv.DictReader(ada.get("/v1/audit?format=csv").text.splitlines())

@@ -52,6 +52,7 @@ def test_no_auth_is_refused_off_loopback(tmp_path):
         ('[shop]\nsecret = "s"\nrate_limit = "often"', "'shop': A rate limit looks like"),
         ('[shop]\nsecret_env = "NO_SUCH_VARIABLE"', "NO_SUCH_VARIABLE, which is not set"),
         ('[shop]\nsecret = "${SHOP_KEY}"', 'secret_env = "SHOP_KEY"'),
+        ('[shop]\nsecret_env = "sk-live-123"', "from secret_env's variable"),
         ('[shop]\nsecret = "$SHOP_KEY"', 'secret_env = "SHOP_KEY"'),
         ('[shop]\nsecret = "s"\n[desk]\nsecret = "s"', "the same secret"),
         ('[shop]\nsecret = "s"\ntools = ["ad"]', "'shop' names 'ad', which is not a tool"),

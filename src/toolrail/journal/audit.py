@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 import sqlalchemy as sa
 
+from toolrail.journal import lifecycle
 from toolrail.journal.lifecycle import Answer, Event, Expired, Skipped
 from toolrail.journal.records import AuditEvent, CallRecord
 from toolrail.journal.sql import Prepared, matching, printable
@@ -13,6 +14,9 @@ from toolrail.journal.tables import events
 from toolrail.spec import JsonObject
 
 INSERT = Prepared(events.insert())
+TYPES = sorted(
+    {"skipped", *(getattr(kind, "type", "") for kind in vars(lifecycle).values() if isinstance(kind, type))} - {""}
+)
 
 
 class EventFilter(TypedDict, total=False):

@@ -17,6 +17,7 @@ from toolrail.service.background import Background, TryLater
 from toolrail.service.callers import Caller
 from toolrail.service.directory import Directory
 from toolrail.service.problems import Problem
+from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool
 
 _PASSING = (ToolErrorType.UNAVAILABLE, ToolErrorType.RATE_LIMIT)
@@ -49,6 +50,12 @@ class Calls:
         # In a task of its own, so that a client that hangs up cannot tear it.
         work = self._background.start(self._call_under_key(call, caller, key))
         return await asyncio.shield(work), str(CallKey.given(key, *caller.identity))
+
+    async def edits_to(self, name: str, key: str) -> JsonObject:
+        """Give the arguments that an approver has changed, which the caller must not take to be as sent."""
+        approval, journal = self._executor.settings.bind(name).options.approve, self._executor.journal
+        record = await in_thread(partial(journal.call, key)) if journal and approval and approval.editable else None
+        return {name: record.subject.shown.get(name) for name in record.subject.edits} if record else {}
 
     def is_working_on(self, record: CallRecord) -> bool:
         return record.key in self._under_way

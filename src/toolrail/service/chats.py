@@ -9,9 +9,11 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from toolrail.agent.steps import Start
 from toolrail.agent.storage import load_state
 from toolrail.checks import require, require_name
 from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
+from toolrail.formats.attachments import files_in
 from toolrail.journal.records import RunRecord
 from toolrail.media import File, Image
 from toolrail.runtime.workers import in_thread
@@ -23,7 +25,7 @@ from toolrail.service.timeline import HALTS, Events, halt_event
 
 
 def _base64(text: str) -> str:
-    b64decode("".join(text.split()), validate=True)
+    require(b64decode("".join(text.split()), validate=True), "The file is empty")
     return text
 
 
@@ -76,9 +78,21 @@ async def start(service: Service, caller: Caller, body: Chat, run_id: str | None
         if not (first and caller.owns(first)):
             raise
     said = (await in_thread(partial(load_state, service.journal, first.id))).start
-    if (said.text, said.conversation) != (body.message, body.conversation):
+    if not _is_same_message(said, body):
         raise Problem(409, "conflict", "This Idempotency-Key was used for another message.", run_id=run_id)
     return first, False
+
+
+def _is_same_message(said: Start, body: Chat) -> bool:
+    """A run that continues another inherits its system prompt, and in a conversation is given its place."""
+    stored = [(file["media_type"], b64decode(file["data"])) for file in files_in(said.messages[-1])]
+    sent = [(file.media_type, file.data) for file in map(Upload.as_file, body.attachments)]
+    inherits = said.previous is not None and body.system_prompt is None
+    return (
+        (said.text, stored, said.conversation) == (body.message, sent, body.conversation)
+        and (body.conversation is not None or said.previous == body.previous_run_id)
+        and (inherits or (said.added_prompt or "") == (body.system_prompt or ""))
+    )
 
 
 async def catch_up(service: Service, caller: Caller, run: RunRecord, after: int, *, retry: bool = False) -> Events:

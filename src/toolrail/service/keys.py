@@ -105,7 +105,8 @@ def _read_key(name: str, table: dict[str, Any]) -> ApiKey:
     if "secret_env" in table:
         source = str(table.pop("secret_env"))
         table["secret"] = os.environ.get(source, "").strip()
-        require(table["secret"], f"The key {name!r} takes its secret from {source}, which is not set")
+        shown = source if _matches(r"[A-Z]+(_[A-Z0-9]+)*", source) else "secret_env's variable"  # It may be the secret.
+        require(table["secret"], f"The key {name!r} takes its secret from {shown}, which is not set")
     return ApiKey(name, **table)
 
 

@@ -123,6 +123,7 @@ class Executed(BaseModel):
     media: list[Attachment]
     seconds: float
     key: str | None = Field(description="Set if the call is in the journal")
+    edited: JsonObject = Field({}, description="The arguments that an approver changed, as the call ran with them")
 
 
 class Pending(BaseModel):

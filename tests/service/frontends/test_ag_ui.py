@@ -78,3 +78,13 @@ def test_a_browser_gives_a_result_and_an_approver_edits(office):
         (asked,) = list(events_of(post(ada, "edits", [said(message)])))[-1]["outcome"]["interrupts"]
         events = list(events_of(post(ada, "edits", resume=[answer(asked, **payload)])))
         assert events[-1]["result"].startswith(expected)
+
+
+def test_the_asker_cannot_approve_but_can_deny_even_after_an_edit(office):
+    desk = office.serve()
+    cy = desk["cy"]
+    (asked,) = list(events_of(post(cy, "own", [said('wire {"amount": 9}')])))[-1]["outcome"]["interrupts"]
+    assert post(cy, "own", resume=[answer(asked, approved=True)]).status_code == 403
+    desk["bob"].decide(asked["id"], arguments={"amount": 5})
+    post(cy, "own", resume=[answer(asked, approved=False)])
+    assert cy.read(f"/v1/calls/{asked['id']}")["outcome"]["status"] == "denied"

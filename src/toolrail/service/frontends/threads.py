@@ -5,6 +5,7 @@ from the journal, and the right to answer from the caller.
 """
 
 import json
+import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -26,7 +27,10 @@ from toolrail.service.chats import Chat
 from toolrail.service.problems import Problem, describe_faults
 from toolrail.service.service import Service
 from toolrail.service.timeline import HALTS, Events
+from toolrail.service.views import require_approver
 from toolrail.spec import JsonObject
+
+log = logging.getLogger("toolrail.service")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +69,7 @@ class Thread:
     async def say(self, message_id: str, text: str, attachments: list[JsonObject]) -> Events:
         """Add a message. If it has been added before, its run is shown again, and never repeated."""
         chat = parse(Chat, {"message": text, "attachments": attachments, "conversation": self.id})
-        run_id = chats.run_id_for(json.dumps([self.id, message_id, text]), self.caller)
+        run_id = chats.run_id_for(json.dumps([self.id, message_id, text, attachments]), self.caller)
         run, _ = await chats.start(self.service, self.caller, chat, run_id)
         return self._shown(run, chats.catch_up(self.service, self.caller, run, 0, retry=True), _Calls(run.id), ())
 
@@ -90,18 +94,21 @@ class Thread:
     def _decide(self, run: RunRecord, replies: list[Reply]) -> None:
         """What somebody else has decided meanwhile stands. Callers may always deny or answer their own calls."""
         journal, caller = self.service.journal, self.caller
-        waiting = {record.ticket: record for record in journal.pending(PendingFilter(run_id=run.id))}
-        replies = [reply for reply in replies if reply.key in waiting]
-        for reply in replies:
-            record = waiting[reply.key]
-            if isinstance(reply, Approve) and not caller.may_decide_call(record):
-                raise Problem(403, "permission", f"Somebody else must approve this call of {record.name}.")
+        waiting = {record.key: record for record in journal.pending(PendingFilter(run_id=run.id))}
+        asked = [(reply, waiting[key]) for reply in replies if (key := CallKey.of_ticket(reply.key)) in waiting]
+        for reply, record in asked:
+            if isinstance(reply, Approve):
+                require_approver(caller, record)
             if record.state != ("deferred" if isinstance(reply, Answer) else "waiting"):
                 raise Problem(409, "conflict", f"This call of {record.name} waits for its {record.waits_for}.")
+        replies, settings = [reply for reply, _ in asked], self.service.executor.settings
         try:
-            decisions.decide(journal, replies, by=caller.name, settings=self.service.executor.settings, run_id=run.id)
+            decided = decisions.decide(journal, replies, by=caller.name, settings=settings, run_id=run.id)
         except UsageError as error:
             raise Problem(422, "validation", str(error)) from error
+        for each in decided:
+            facts = {"key": each.key, "status": each.status, "by": caller.name, "applied": each.applied}
+            log.info("decided", extra={"facts": facts})
 
     async def _shown(self, run: RunRecord, events: Events, calls: _Calls, answered: Collection[str]) -> Events:
         has_text = False

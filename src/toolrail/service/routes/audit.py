@@ -9,8 +9,9 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
 from toolrail.journal import export
+from toolrail.journal.audit import TYPES
 from toolrail.journal.records import AuditEvent
-from toolrail.service.problems import json_response
+from toolrail.service.problems import Problem, json_response
 from toolrail.service.routes.common import Text, TheCaller, TheFilter, TheService
 from toolrail.service.shapes import Audit
 from toolrail.service.views import approvers_view
@@ -35,6 +36,8 @@ def read_audit(
     format: Annotated[export.Format | None, Query(description="Download every event that matches")] = None,
 ) -> Response:
     """Events: all for an admin; else those of the caller's own calls, and of the calls that they could decide."""
+    if type is not None and type not in TYPES:  # An empty list would say that no such thing ever happened.
+        raise Problem(422, "validation", f"There are no events of this type. The types are: {', '.join(TYPES)}.")
     view = approvers_view(viewer)
     if viewer.approve is True and not viewer.admin:  # Calls that nobody was asked about are not theirs to see.
         view = replace(view, caller=viewer.name, or_tools=service.executor.settings.all_names())

@@ -12,7 +12,9 @@ from toolrail.calls import Decision, Happened, NotHappened
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution import decisions
 from toolrail.execution.decisions import Answer, Approve, Deny, Settle
-from toolrail.journal.records import CallRecord, Terms
+from toolrail.journal.records import CallRecord
+from toolrail.journal.serialization import load_result
+from toolrail.rendering import as_plain
 from toolrail.runtime.workers import in_thread
 from toolrail.service.callers import Caller
 from toolrail.service.problems import Problem, json_response
@@ -20,6 +22,7 @@ from toolrail.service.routes.calls import find_call
 from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.service import Service
 from toolrail.service.shapes import Conflict, Consent, Decided, Delivery, Denial, Settlement, errors
+from toolrail.service.views import require_approver
 from toolrail.spec import JsonObject
 
 log = logging.getLogger("toolrail.service")
@@ -78,7 +81,7 @@ async def _decide(service: Service, caller: Caller, record: CallRecord, reply: d
     latest = await in_thread(partial(journal.call, record.key))
     record = latest or record
     (call,) = await in_thread(partial(service.views.calls, [record]))
-    if not (decision.applied or _stands_already(reply, decision, caller, call)):
+    if not (decision.applied or (_stands_already(reply, decision, caller, call) and _has_same_value(reply, record))):
         raise _conflict(call)
     facts = {"key": record.ticket, "tool": record.name, "by": caller.name, "applied": decision.applied}
     log.info(_VERBS[type(reply)], extra={"facts": facts})
@@ -89,8 +92,7 @@ async def _decide(service: Service, caller: Caller, record: CallRecord, reply: d
 async def _check(service: Service, caller: Caller, record: CallRecord, reply: decisions.Reply) -> None:
     """Refuse what the journal would take, but what could never come true or comes too early."""
     if isinstance(reply, Approve) and record.state == "waiting":
-        if (record.terms or Terms()).not_caller and caller.owns(record):
-            raise Problem(403, "permission", "You asked for this call, so somebody else must approve it.")
+        require_approver(caller, record)
         if await service.calls.is_revoked(record):
             raise await _conflict_over(service, record, "Its caller may no longer use this tool, so deny it.")
     elif isinstance(reply, Settle) and record.state != "done":
@@ -128,6 +130,26 @@ def _stands_already(reply: decisions.Reply, decision: Decision, caller: Caller, 
             is_as_said = decision.status == "settled" and call["decisions"][-1]["happened"] is happened
             return is_as_said and key == call["key"] and outcome != NotHappened()
     return decision.status == _VERBS[type(reply)]
+
+
+def _has_same_value(reply: decisions.Reply, record: CallRecord) -> bool:
+    """Tell whether the result that a reply brings, if it brings one, is the one that is stored."""
+    match reply:
+        case Answer(_, value) | Settle(_, Happened(value)) if body := record.result or record.answer:
+            stored = load_result(body)
+            if isinstance(value, ToolError) or stored.error:
+                return isinstance(value, ToolError) and value.message == (stored.error and stored.error.message)
+            return _is_within(as_plain(value), stored.output)
+    return True
+
+
+def _is_within(given: Any, stored: Any) -> bool:
+    """Validation may have added defaults."""
+    if isinstance(given, dict) and isinstance(stored, dict):
+        return all(name in stored and _is_within(value, stored[name]) for name, value in given.items())
+    if isinstance(given, list) and isinstance(stored, list):
+        return len(given) == len(stored) and all(map(_is_within, given, stored))
+    return bool(given == stored)
 
 
 async def _conflict_over(service: Service, record: CallRecord, detail: str = "", kind: str = "conflict") -> Problem:

@@ -70,8 +70,10 @@ async def execute(request: Request) -> Response:
         raise tool_problem(result.error, key=key if result.error.outcome_unknown else None)
     # Only the output needs converting, which would cost as much again for the plain rest.
     output = as_json(shared_output(result))
-    rest = json.dumps({"media": _media(result), "repairs": result.repairs, "seconds": result.seconds, "key": key})
-    return Response(f'{{"result":{output},{rest[1:]}', media_type="application/json")
+    rest = {"media": _media(result), "repairs": result.repairs, "seconds": result.seconds, "key": key}
+    if key and (edited := await service.calls.edits_to(call.name, key)):
+        rest["edited"] = edited
+    return Response(f'{{"result":{output},{json.dumps(rest)[1:]}', media_type="application/json")
 
 
 def dump_output(result: ToolResult) -> JsonObject:

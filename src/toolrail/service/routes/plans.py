@@ -23,7 +23,7 @@ from toolrail.service.problems import Problem, json_response
 from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.service import Service
 from toolrail.service.shapes import BudgetLine, Given, Pending, errors
-from toolrail.service.views import may_approve, may_see
+from toolrail.service.views import may_approve, may_see, require_approver
 from toolrail.spec import JsonObject
 
 log = logging.getLogger("toolrail.service")
@@ -143,8 +143,8 @@ def _check(review: _Review, caller: Caller, body: PlanAnswers) -> None:
             raise Problem(404, "not_found", f"This plan has no call with the key {ticket[:300]!r}.")
         if not caller.may_decide_call(call):
             raise Problem(403, "permission", f"You may not decide on calls of {call.name}.")
-        if ticket in approved and call.terms and call.terms.not_caller and caller.owns(call):
-            raise Problem(403, "permission", "You asked for this plan, so somebody else must approve it.")
+        if ticket in approved:
+            require_approver(caller, call)
 
 
 def _page(service: Service, caller: Caller, key: str) -> JsonObject:
