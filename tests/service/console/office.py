@@ -9,6 +9,7 @@ from decimal import Decimal
 import uvicorn
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
+from pydantic import SecretStr
 
 from tests.service import desk
 from tests.service.desk import Clerk, note, released
@@ -57,6 +58,12 @@ def payout(memo: str) -> str:
     """Pay a supplier, once two people agree."""
     note(f"payout {memo}")
     return "paid out"
+
+
+@tool(approve=Approval(editable=["pin"]))
+def issue_card(pin: SecretStr) -> str:
+    """Issue a key card."""
+    return "issued"
 
 
 @tool(approve=True)
@@ -138,7 +145,7 @@ def with_proxy(app):
 
 def make_app():
     names = "add", "echo", "quote", "picture", "pay", "refund", "transfer", "lose"
-    own = [credit, payout, wire, collect, count_stock, label, weights, book, run_script]
+    own = [credit, payout, issue_card, wire, collect, count_stock, label, weights, book, run_script]
     executor = ToolExecutor([*(getattr(desk, name) for name in names), *own], deps={"tenant": "house"})
     tools = create_app(
         Agent(Assistant(), executor, max_iterations=2), keys=read_keys("keys.toml"), authenticate=who_is_it

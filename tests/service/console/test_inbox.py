@@ -116,6 +116,19 @@ def test_arguments_that_somebody_changed_are_reviewed_again(visit, api, office, 
     assert office.count(f"payout {tenant}") == 1
 
 
+def test_a_second_approver_who_comes_later_is_shown_the_edit(visit, api):
+    key = ask(api("ann"), "payout", memo="small")
+    api("bob").post(f"/v1/calls/{key}/approve", json={"arguments": {"memo": "large"}})
+    history = card(visit("cat", "inbox")).locator(".history p")
+    expect(history).to_have_text(['bob changed memo from "small" to "large"', "bob approved"])
+
+
+def test_an_edit_of_a_secret_is_put_in_words(visit, api):
+    key = ask(api("ann"), "issue_card", pin="1234")
+    api("bob").post(f"/v1/calls/{key}/approve", json={"arguments": {"pin": "4321"}})
+    expect(visit("dan", "audit?type=edited").locator(".remark")).to_have_text("a hidden value")
+
+
 def test_an_approved_call_that_the_tool_refuses_says_so(visit, api):
     ask(api("ann"), "credit", memo="closed", cents=1)
     page = visit("cat", "inbox")

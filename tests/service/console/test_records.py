@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
-from tests.service.console.pages import button, card, field, press
+from tests.service.console.pages import button, card, field, go_to, press
 
 
 def titles(page):
@@ -71,3 +71,15 @@ def test_the_audit_is_filtered_and_exported(visit, api):
         press(page, "Export CSV")
     rows = csv.DictReader(download.value.path().read_text().splitlines())
     assert [(row["name"], row["by"]) for row in rows] == [("credit", by) for by in ("ann", "bob", "bob", "ann", "ann")]
+
+
+def test_an_admin_of_all_tenants_can_tell_their_callers_apart(visit, api, tenant):
+    api("ann").execute("pay", memo=tenant)
+    api("ann").chat("Hello")
+    page = visit(None)
+    field(page, "API key").fill("admin-key")
+    press(page, "Sign in")
+    for view in "Runs", "Calls", "Audit":
+        go_to(page, view)
+        expect(page.get_by_role("heading", level=1)).to_have_text(view)
+        expect(page.locator("tbody tr").first).to_contain_text(f"ann of {tenant}")
