@@ -6,17 +6,15 @@ from typing import Any, TypedDict
 
 import sqlalchemy as sa
 
-from toolrail.journal import lifecycle
-from toolrail.journal.lifecycle import Answer, Event, Expired, Skipped
+from toolrail.journal.lifecycle import TRANSITIONS, Answer, Event, Expired, Skipped
 from toolrail.journal.records import AuditEvent, CallRecord
 from toolrail.journal.sql import Prepared, matching, printable
 from toolrail.journal.tables import events
 from toolrail.spec import JsonObject
 
 INSERT = Prepared(events.insert())
-TYPES = sorted(
-    {"skipped", *(getattr(kind, "type", "") for kind in vars(lifecycle).values() if isinstance(kind, type))} - {""}
-)
+TYPES = sorted({"skipped", *(event.type for row in TRANSITIONS.values() for event in row if event.type)})
+"""Every type that the audit can hold."""
 
 
 class EventFilter(TypedDict, total=False):
