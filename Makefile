@@ -4,6 +4,9 @@ BENCH_VENV ?= .venv-bench
 
 .PHONY: demo test lint bench simulate
 
+# Tests start hundreds of processes, and without bytecode each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 demo: $(VENV)/.demo
 	@$(VENV)/bin/python examples/demo.py
 
