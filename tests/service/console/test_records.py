@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from playwright.sync_api import expect
 
 from tests.service.console.pages import button, card, field, go_to, press
+from toolrail.journal.audit import TYPES
 
 
 def titles(page):
@@ -64,6 +65,7 @@ def test_the_audit_is_filtered_and_exported(visit, api):
     api("ann").execute("pay", memo="rent")
     page = visit("dan", "audit")
     field(page, "Tool").fill("credit")
+    assert sorted(page.locator("option").evaluate_all("options => options.map(each => each.value)")) == ["", *TYPES]
     events = ["succeeded", "started", "approved", "edited", "asked for approval"]
     expect(page.locator("tbody .badge")).to_have_text(events)
     expect(page.locator("tbody")).to_contain_text("cents from 900 to 500")

@@ -17,6 +17,7 @@ export const EVENTS = {
   succeeded: null,
   failed: null,
   refused: null,
+  skipped: "skipped as a repeat",
   unknown: null,
   withheld: "result withheld",
   settled: null,

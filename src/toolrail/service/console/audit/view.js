@@ -5,6 +5,7 @@ import { download, query, url } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { choiceFilter, dateFilters, listing, textFilter } from "../lib/listing.js";
+import { session } from "../lib/session.js";
 import { argumentLine } from "../lib/values.js";
 import { empty, heading } from "../lib/widgets.js";
 import { EVENTS, eventBadge, eventWord, remark } from "./events.js";
@@ -15,9 +16,16 @@ const COLUMNS = {
     h("small.remark.muted", remark(event)),
   ],
   Event: eventBadge,
-  By: (event) => event.by,
+  By: actor,
   Time: (event) => moment(event.at, { seconds: true, dated: true }),
 };
+
+/** Whoever decided another's call may not be of its tenant, so the caller is named apart. */
+function actor(event) {
+  const caller = session.callerOf(event);
+  if (event.by === event.caller) return caller;
+  return h("span", event.by, caller !== event.caller && h("small.muted", ` for ${caller}`));
+}
 
 export async function auditView(route) {
   const filters = {

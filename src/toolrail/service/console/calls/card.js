@@ -37,14 +37,13 @@ export class CallCard {
     this.element.append(top, bottom, this.#answers.element, this.#problem);
   }
 
-  /** Shows a line of the inbox. Once the request has changed, the card reads its own, fuller record. */
+  /** Shows a line of the inbox. Of a request that is not the call's first, the card reads the record, for its history. */
   showPending(pending) {
     const isAsFirstSeen = !this.#call || (!this.#call.outcome && this.#call.key === pending.key);
     if (isAsFirstSeen) this.showCall({ ...pending, pending });
-    else {
-      if (this.#hasEnded) this.#following = null; // A call that failed can be sent again, and then asks again.
-      this.follow();
-    }
+    if (isAsFirstSeen && pending.key === pending.call_key) return;
+    if (this.#hasEnded) this.#following = null; // A call that failed can be sent again, and then asks again.
+    this.follow();
   }
 
   showCall(call) {

@@ -29,6 +29,7 @@ function deed({ type, reason, happened, arguments: then, before }, latest) {
 
 export function changes(before, after) {
   const changed = Object.keys(after).filter((name) => name in before && show(before[name]) !== show(after[name]));
+  if (!changed.length) return "a hidden value"; // A secret has the same mask before and after.
   return changed.map((name, index) => [
     index && ", ",
     h("code", nameOf(name)),

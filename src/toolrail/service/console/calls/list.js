@@ -5,6 +5,7 @@ import { h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { visible } from "../lib/json.js";
 import { dateFilters, listing, searchFilter, textFilter } from "../lib/listing.js";
+import { session } from "../lib/session.js";
 import { badge } from "../lib/status.js";
 import { argumentLine } from "../lib/values.js";
 import { empty, heading } from "../lib/widgets.js";
@@ -17,7 +18,7 @@ const COLUMNS = {
       summary ? visible(summary) : [h("code", name), " ", argumentLine(values)],
     ),
   Outcome: (call) => badge(call.outcome.status),
-  Caller: (call) => call.caller,
+  Caller: (call) => session.callerOf(call),
   "Decided by": ({ decisions }) => {
     const names = new Set(decisions.map((decision) => decision.by).filter(Boolean));
     return names.size && h("span.deciders", [...names].join(", "));

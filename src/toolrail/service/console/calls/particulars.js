@@ -25,7 +25,7 @@ export function titleOf(call) {
 
 /** Who asked and when, with a link to the run for those who may read it. */
 export function origin({ caller, tenant, created, run_id }, before, after) {
-  const who = caller && h("span", `asked by ${caller}`, tenant && tenant !== session.me.tenant && ` of ${tenant}`);
+  const who = caller && h("span", `asked by ${session.callerOf({ caller, tenant })}`);
   const run = run_id && session.owns({ caller }) && h("a.to-run", { href: url`#/runs/${run_id}` }, "Open run");
   return h("small.dotted.muted", before, who, created && moment(created), run, after);
 }

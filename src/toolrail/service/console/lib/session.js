@@ -28,6 +28,11 @@ export const session = {
     for (const slot of Object.keys(sessionStorage)) if (slot.startsWith(PREFIX)) sessionStorage.removeItem(slot);
   },
 
+  /** The caller of a run or a call, with their tenant if it is not this person's. */
+  callerOf({ caller, tenant }) {
+    return caller && tenant && tenant !== this.me.tenant ? `${caller} of ${tenant}` : caller;
+  },
+
   /** Whether a run, or the result of a call, is this person's to read. */
   owns({ caller }) {
     return this.me.admin || caller === this.me.name;

@@ -4,6 +4,7 @@ import { url } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, moment } from "../lib/format.js";
 import { choiceFilter, dateFilters, listing, searchFilter, textFilter } from "../lib/listing.js";
+import { session } from "../lib/session.js";
 import { badge } from "../lib/status.js";
 import { empty, heading } from "../lib/widgets.js";
 
@@ -22,7 +23,7 @@ const STATUSES = [
 const COLUMNS = {
   Message: ({ run_id, title }) => h("a", { href: url`#/runs/${run_id}` }, title || run_id),
   Status: (run) => badge(run.status),
-  Caller: (run) => run.caller,
+  Caller: (run) => session.callerOf(run),
   Started: (run) => moment(run.created, { dated: true }),
   Took: (run) => !UNDER_WAY.includes(run.status) && duration(run.updated - run.created),
 };

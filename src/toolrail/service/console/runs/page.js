@@ -4,6 +4,7 @@ import { attempt, button } from "../lib/actions.js";
 import { get, url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
+import { session } from "../lib/session.js";
 import { badge } from "../lib/status.js";
 import { backLink, heading } from "../lib/widgets.js";
 import { LiveRun } from "./live.js";
@@ -24,7 +25,7 @@ export async function runView({ id, signal }) {
     "span.row",
     status,
     h("code", id),
-    page.caller && h("span", `for ${page.caller}`),
+    page.caller && h("span", `for ${session.callerOf(page)}`),
     moment(page.created, { dated: true }),
     h("a", { href: url`#/audit?run_id=${id}` }, "Audit"),
   );
