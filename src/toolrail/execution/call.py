@@ -207,8 +207,8 @@ class Call:
         """Give the request as people may see it, with its secrets masked."""
         return self.tool.mask(self.request)
 
-    def succeeded(self, output: Any) -> ToolResult:
-        content, media = render(output, UNCAPPED)
+    def succeeded(self, output: Any, text: str | None = None) -> ToolResult:
+        content, media = (text, ()) if text else render(output, UNCAPPED)
         return ToolResult(
             self.request.id, self.tool.name, self.values or {}, output, content, None, self.repairs, media
         )

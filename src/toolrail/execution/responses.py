@@ -11,7 +11,7 @@ from toolrail.checks import exception_classes, require
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.replies import find_copies, normalize_reply, refused_results
-from toolrail.messages import AssistantMessage, Message
+from toolrail.messages import AssistantMessage
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.options import Exceptions
 from toolrail.tools.registry import Tools, shared_registry
@@ -30,8 +30,7 @@ class ToolResults(list[ToolResult]):
 
     def to_messages(self) -> list[Any]:
         """The assistant's turn and the results, in the response's own format: add them to your history."""
-        history: list[Message] = [self._turn, *map(ToolResult.history_entry, self)]
-        return [_private_copy(message) for message in formats.encode(history, self._format)]
+        return formats.encode([_private_copy(self._turn), *map(ToolResult.history_entry, self)], self._format)
 
 
 class ResponseOptions(TypedDict, total=False):

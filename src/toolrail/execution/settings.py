@@ -61,9 +61,9 @@ class ExecutorSettings:
     def bind(self, name: str, is_tracked: bool = True) -> BoundTool:
         """Give the tool that a model means by `name`, under these settings."""
         registry = self.registry
-        return self.bind_tool(
-            registry.by_name.get(name) or registry.find(name, self.case_insensitive) or _UNKNOWN, is_tracked
-        )
+        tool = registry.by_name.get(name) or registry.find(name, self.case_insensitive) or _UNKNOWN
+        known = self._revision == registry.revision and self._bound[is_tracked].get(tool)
+        return known or self.bind_tool(tool, is_tracked)
 
     def without_middleware(self) -> ExecutorSettings:
         """Give these settings for calls that are not the user's to wrap or to audit."""

@@ -21,6 +21,7 @@ TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
 _CALL_ID = re.compile(r".+")
 MEDIA = Media(frozenset({"image/png", "image/jpeg", "image/webp", PDF}), image_bytes=14 * MB, document_bytes=14 * MB)
 _SOURCES = ("groundingMetadata", "urlContextMetadata", "citationMetadata")
+_READ = {"candidates", "usageMetadata", "promptFeedback", "modelVersion", "responseId"}
 _FREE_FORM = {"args", "response", "partMetadata"}
 FOREIGN_SIGNATURE = b64encode(b"skip_thought_signature_validator").decode()
 
@@ -48,9 +49,8 @@ def read(response: JsonObject) -> Reply:
 
 
 def _essentials(response: JsonObject) -> JsonObject:
-    keys = ("candidates", "usageMetadata", "promptFeedback", "modelVersion", "responseId")
-    essentials: JsonObject = _as_json({key: value for key, value in response.items() if _camel(key) in keys})
-    return essentials
+    fields = response.items()
+    return {name: _as_json(value) for key, value in fields if (name := _camel(key)) in _READ and value is not None}
 
 
 def _as_json(value: Any) -> Any:

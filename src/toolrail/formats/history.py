@@ -1,12 +1,13 @@
 """A neutral history, read as the turns that a provider's format is built from."""
 
-import json
 import re
 from base64 import b32encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
+
+from pydantic_core import from_json
 
 from toolrail.calls import ToolCall
 from toolrail.errors import UsageError
@@ -29,7 +30,7 @@ class Call:
     @property
     def input(self) -> JsonObject:
         try:
-            value = json.loads(self.arguments)
+            value = from_json(self.arguments.encode())
         except ValueError:  # A history written elsewhere may hold broken arguments, which services refuse.
             return {}
         return value if isinstance(value, dict) else {}

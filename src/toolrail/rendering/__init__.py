@@ -4,7 +4,7 @@ from toolrail.rendering.clipping import clip
 from toolrail.rendering.content import IN_DOUBT, error_text, render
 from toolrail.rendering.converters import register_renderer
 from toolrail.rendering.lazy import materialize
-from toolrail.rendering.writer import as_json, as_plain, replace_surrogates
+from toolrail.rendering.writer import as_json, as_plain, replace_surrogates, write_plain
 
 __all__ = [
     "IN_DOUBT",
@@ -16,4 +16,5 @@ __all__ = [
     "register_renderer",
     "render",
     "replace_surrogates",
+    "write_plain",
 ]

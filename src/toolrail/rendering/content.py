@@ -14,7 +14,7 @@ IN_DOUBT = "It may have taken effect. Do not repeat it: check first, or tell the
 
 def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
     """Write text as it is, and all else as JSON. Files are taken out, and leave a label in their place."""
-    if type(output) is not str and (text := write_plain(output)) is not None:
+    if text := write_plain(output):
         return text if len(text) <= limit else clip(text, limit), ()
     media: list[File] = []
     simple = simplify(output, media)

@@ -67,9 +67,9 @@ def write(simple: Any, media: list[File] | None) -> str:
 
 
 def write_plain(value: Any) -> str | None:
-    """Write a value that holds JSON's own types alone, as most results do. None for any other."""
+    """Write a value that holds JSON's own types alone, as most results do. None for text, and for any other."""
     try:
-        return _to_json(value).decode() if is_plain(value, _NO_CLASS) else None
+        return _to_json(value).decode() if type(value) is not str and is_plain(value, _NO_CLASS) else None
     except ValueError:  # A lone surrogate, or an odd key.
         return None
 

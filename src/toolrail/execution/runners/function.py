@@ -11,8 +11,9 @@ from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call, Handler, Outcome, Suspended
 from toolrail.execution.failures import NotStarted, error_of_tool, is_refusal, unavailable
 from toolrail.execution.runners import per_call
-from toolrail.execution.runners.outputs import PLAIN, call_async, call_sync, finish, is_unfinished, outcome_of
+from toolrail.execution.runners.outputs import PLAIN, call_async, call_sync, consumed, finish, is_unfinished, outcome_of
 from toolrail.execution.settings import BoundTool
+from toolrail.rendering import write_plain
 from toolrail.runtime import interrupts, signals
 from toolrail.runtime.backends import THREAD, Job
 
@@ -39,7 +40,10 @@ def function_runner(tool: BoundTool) -> Handler:
         attempt.tries += 1
         try:
             if is_direct and call.backend is THREAD and not interrupts.guard:
-                output = call_sync(function, attempt.context)
+                if text := write_plain(output := function()):  # Then nothing in it is lazy, and one pass has done.
+                    attempt.result = call.succeeded(output, text)
+                    return attempt.result
+                output = consumed(output, attempt.context)
             else:
                 output = await invoke(call, function)
             if type(output) in PLAIN:

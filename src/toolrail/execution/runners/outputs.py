@@ -15,7 +15,10 @@ PLAIN = frozenset({str, dict, list, int, float, bool, type(None)})
 
 
 def call_sync(function: Callable[[], Any], context: ToolContext | None) -> Any:
-    output = function()
+    return consumed(function(), context)
+
+
+def consumed(output: Any, context: ToolContext | None) -> Any:
     if type(output) not in PLAIN and isinstance(output, Iterator):
         items: list[Any] = []
         for item in output:
@@ -32,7 +35,7 @@ async def call_async(function: Callable[[], Any], context: ToolContext | None) -
         if type(output) in PLAIN:
             return materialize(output)
         if not isinstance(output, AsyncIterator):
-            return call_sync(lambda: output, context)
+            return consumed(output, context)
         items: list[Any] = []
         async for item in output:
             _collect(items, item, context)
