@@ -49,8 +49,9 @@ def filled_journal(folder, count):
     first = run(1, path).id
     with sa.create_engine(f"sqlite:///{path}").begin() as connection:
         for table in metadata.sorted_tables:
-            rows = connection.execute(table.select()).mappings().all()
-            ids = [name for name in ("id", "run_id", "key") if name in table.c]
+            columns = [column for column in table.c if column is not table.autoincrement_column]
+            rows = connection.execute(sa.select(*columns)).mappings().all()
+            ids = [column.name for column in columns if column.name in ("id", "run_id", "key")]
             for row in rows if ids else ():
                 copies = ({name: row[name].replace(first, f"run_{n}") for name in ids} for n in range(1, count))
                 connection.execute(table.insert(), [{**row, **copy} for copy in copies])
@@ -95,8 +96,8 @@ def compare(label, sizes, make_work, per_unit=True):
 
 def write_cost(folder, count=500):
     """The floor is what durability itself costs: two synced appends, for the claim and for the result."""
-    executor = ToolExecutor([tool(weather, effect="write")], journal=new_journal(folder))
-    call = ToolCall("c", "weather", ARGS)
+    bare = ToolExecutor([tool(weather, effect="write")])
+    executor, call = bare.replace(journal=new_journal(folder)), ToolCall("c", "weather", ARGS)
 
     def sync_twice():
         with Path(folder, "floor").open("ab", buffering=0) as file:
@@ -104,7 +105,7 @@ def write_cost(folder, count=500):
                 file.write(b"x" * 4096)
                 os.fsync(file.fileno())
 
-    plain = seconds(lambda: [executor.execute(call) for _ in range(count)]) / count * 1e6
+    plain = seconds(lambda: [bare.execute(call) for _ in range(count)]) / count * 1e6
     keyed = seconds(lambda: [executor.execute(call, key=str(next(numbers))) for _ in range(count)]) / count * 1e6
     floor = seconds(sync_twice) / count * 1e6
     print(f"a write, SQLite journal\n  {keyed:.0f} µs; {plain:.0f} µs with no journal; two fsyncs {floor:.0f} µs")

@@ -261,7 +261,7 @@ class ToolExecutor(Deciding):
         allowed: Collection[str] | None = None,
     ) -> ToolResult:
         tool = self.settings.bind(request.name if type(request) is ToolCall else _name_of(request), False)
-        stored_key = self.journal and self._own_key(tool) if key is None else self._stored_key(key, caller, tenant)
+        stored_key = self._own_key(tool) if key is None else self._stored_key(key, caller, tenant)
         if stored_key or tool.is_composite:
             tool = self.settings.bind(request.name)
         # A call that is not tracked changes nothing in its context, so all of one caller's can share one.
