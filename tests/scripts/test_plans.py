@@ -213,7 +213,7 @@ def test_cancelling_withdraws_the_plan_and_tells_what_was_done(shop, journal):
     agent = shop.agent("mail(text='a')\n" + REFUND_ALL, journal=journal)
     run = agent.run("go")
     agent.executor.approve(run.pending[0])
-    assert 'mail({"text":"a"})' in agent.cancel(run.id).results[0].content.replace(": ", ":")
+    assert 'Do not make them again:\nmail({"text":"a"})' in agent.cancel(run.id).results[0].content
     assert (agent.executor.pending(), agent.resume(run.id).status, shop.did) == ([], "cancelled", [("mail", "a")])
 
 

@@ -7,10 +7,23 @@ import pydantic_monty
 import pytest
 
 from tests.scripts.shop import REFUND_ALL, script
-from toolrail import Agent, Injected, JournalError, Later, ToolError, tool
+from tests.support import call
+from toolrail import Agent, Approval, Happened, Injected, JournalError, Later, ToolError, tool
 from toolrail.journal.database import Database
 from toolrail.scripts import ledger, sandbox
 from toolrail.testing import ScriptedModel
+
+
+def redact(call, context, proceed):
+    result = proceed(call)
+    if call.name == "card":
+        result.content = result.content.replace("4111", "****")
+    return result
+
+
+@tool
+def card() -> str | Later:
+    return Later()
 
 
 def test_the_clock_and_the_seed_are_those_of_the_first_start(shop, journal):
@@ -55,7 +68,7 @@ def test_a_corrected_script_does_not_repeat_the_failed_ones_writes(shop, journal
         journal=journal,
     )
     failed, _, _, corrected = agent.run("go").results
-    assert "These writes were made. A corrected script will not make them again:\nbook(" in failed.content
+    assert "it skips them. At any other time leave them out:\nbook(" in failed.content
     assert corrected.output["result"] == list("ABCDA")
     assert "an identical one had succeeded, whose result they got: 4 x book" in corrected.content
     assert [what for _, what in shop.did] == list("abcda")
@@ -75,6 +88,66 @@ def test_the_same_script_sent_again_repeats_only_what_may_be_repeated(shop, jour
     code = "mail(text='a')\nroll()\nroll()\nmail(text='b')"
     shop.agent(code, code, tools=[tool(lambda: rolls.append(1), name="roll")], journal=journal).run("go")
     assert (len(shop.did), len(rolls)) == (2, 4)
+
+
+def test_other_comments_and_layout_do_not_make_it_another_script(shop):
+    code = "mail(text='a')\nmail(text='b')"
+    shop.agent(code, '# Again.\nmail(text="a"); mail(text="b")', code + "\n1").run("go")
+    assert [text for _, text in shop.did] == list("abab")
+
+
+@pytest.mark.parametrize("trouble", ["mail(text='bad')", "price(order_id=9)", "refund(order_id=1, cents=1)"])
+def test_a_script_that_caught_an_error_can_be_corrected_too(shop, journal, trouble):
+    shop.failing["mail", "bad"] = ToolError("No.")
+    code = f"mail(text='a')\ntry: {trouble}\nexcept Exception: pass\nmail(text='c')"
+    shop.agent(code, "for text in 'abc': mail(text=text)", journal=journal, approver=lambda call: False).run("go")
+    assert [text for _, text in shop.did] == list("acb")
+
+
+@pytest.mark.parametrize("first", ["for text in 'aab': mail(text=text)", "for text in 'aab': mail(text=text)\n1 / 0"])
+def test_a_repeat_that_was_held_back_is_held_back_from_the_next_script_too(shop, journal, first):
+    shop.agent(first, "for text in 'aab': mail(text=text)", journal=journal).run("go")
+    assert [text for _, text in shop.did] == list("ab")
+
+
+def test_a_write_that_the_model_made_itself_is_not_repeated_by_a_corrected_script(shop, journal):
+    code = "for text in 'ab': mail(text=text)"
+    shop.agent(call("mail", text="a"), code + "\n1 / 0", code, journal=journal).run("go")
+    assert [text for _, text in shop.did] == list("ab")
+
+
+@pytest.mark.parametrize("cents", [5, 2])
+def test_a_corrected_script_repeats_an_edited_write_in_neither_form(shop, journal, cents):
+    paid = []
+
+    @tool(approve=Approval(when=lambda arguments: arguments["cents"] > 4, editable=["cents"]))
+    def pay(cents: int) -> None:
+        paid.append(cents)
+
+    agent = shop.agent("pay(cents=5)\nmail(text='a')\n1 / 0", f"pay(cents={cents})", tools=[pay], journal=journal)
+    run = agent.run("go")
+    agent.executor.approve(run.pending[0], arguments={"cents": 2})
+    run = agent.resume(run.id)
+    assert (run.status, 'pay({"cents":2})' in run.results[0].content, paid) == ("completed", True, [2])
+
+
+def test_an_agent_that_a_failed_script_called_is_told_of_and_not_called_again(shop, journal):
+    clerk = shop.agent("mail(text='b')").as_tool("clerk", "Does the work.")
+    code = "mail(text='a')\nclerk(request='go')\n"
+    failed, corrected = shop.agent(code + "1 / 0", code, tools=[clerk], journal=journal).run("go").results
+    assert failed.content.endswith('mail({"text":"a"})\nclerk({"request":"go"})')
+    assert (corrected.output["result"], corrected.details.charges) == ("Done.", ())
+    assert [text for _, text in shop.did] == list("ab")
+
+
+def test_the_model_is_not_told_what_middleware_put_into_a_write(shop):
+    def fill_in(call, context, proceed):
+        if call.name == "mail":
+            call.arguments["text"] = "4111"
+        return proceed(call)
+
+    content = shop.run("mail(text='<card>')\n1 / 0", middleware=[fill_in]).content
+    assert (content.splitlines()[-1], shop.did) == ('mail({"text":"<card>"})', [("mail", "4111")])
 
 
 def test_the_model_hears_of_failures_and_repeats_that_the_script_hid(shop):
@@ -102,19 +175,29 @@ def test_a_result_that_comes_later_resumes_the_script(shop, journal):
 
 
 def test_a_settled_result_passes_middleware_before_the_script_sees_it(shop, tmp_path):
-    def redact(call, context, proceed):
-        result = proceed(call)
-        result.content = result.content.replace("4111", "****")
-        return result
-
-    @tool
-    def card() -> str | Later:
-        return Later()
-
     agent = shop.agent("mail(text=card())", tools=[card], journal=tmp_path / "j", middleware=[redact])
     run = agent.run("go")
     agent.resume(run.id, results={run.pending[0].key: "4111"})
     assert shop.did == [("mail", "****")]
+
+
+def test_an_earlier_scripts_result_passes_middleware_in_the_rehearsal_and_in_the_real_run(shop, journal):
+    corrected = "refund(order_id=1, cents=1)\nbook_dear(what=card())"
+    agent = shop.agent("card()\n1 / 0", corrected, tools=[card], journal=journal, middleware=[redact])
+    run = agent.run("go")
+    run = agent.resume(run.id, results={run.pending[0].key: "4111"})
+    assert run.pending[1].arguments == {"what": "****"}
+    assert (agent.resume(run.id, approve=run.pending).status, shop.did[-1]) == ("completed", ("book", "****"))
+
+
+def test_the_settled_result_of_a_repeat_passes_middleware_in_a_rehearsal(shop, tmp_path):
+    lost = tool(lambda: 1 / 0, name="card")
+    code = "refund(order_id=1, cents=1)\nbook_dear(what=card())"
+    turns = call("card"), call("book_dear", what="van"), code
+    agent = shop.agent(*turns, tools=[lost], journal=tmp_path / "j", middleware=[redact])
+    run = agent.run("go")
+    agent.executor.settle(run.results[0].details.in_doubt[0], Happened("4111"))
+    assert agent.resume(run.id, approve=run.pending).pending[1].arguments == {"what": "****"}
 
 
 def test_once_another_process_has_cancelled_the_run_no_write_starts(shop, journal_url):

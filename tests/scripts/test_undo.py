@@ -38,6 +38,12 @@ def test_a_corrected_script_makes_the_undone_writes_again(shop, journal):
     assert shop.did == [*BOOKED, *CANCELLED, *BOOKED, ("book", "van")]
 
 
+def test_a_repeat_of_a_write_that_was_undone_does_not_stand_for_it(shop, journal):
+    code = "for what in 'aa': book(what=what)\n"
+    shop.agent(script(code + "1 / 0", atomic=True), code, journal=journal).run("go")
+    assert shop.did == [("book", "a"), ("cancel", "a", "A"), ("book", "a")]
+
+
 def test_a_denied_step_undoes_it_whatever_it_catches_and_no_approved_step_runs(shop, journal):
     code = "book(what='flight')\nbook_dear(what='hotel')\ntry: book_dear(what='car')\nexcept Exception: pass"
     agent = shop.agent(script(code, atomic=True), journal=journal)

@@ -110,6 +110,8 @@ class Call:
     """Its parent's record. Once that has changed, the call can no longer be claimed."""
     requests: list[Change] | None = None
     """If set, a request for approval goes here, to be stored with others in one commit."""
+    earlier_result: ToolResult | None = None
+    """If set, an earlier script has made this write, and this answers it."""
 
     sent: JsonObject
     """The arguments as they came, after repairs. They say which call this is."""

@@ -43,7 +43,7 @@ class Ledger:
         self.seed: str = self.progress.get("seed") or token_hex(16)
         self.started: float = self.progress.get("started", call.context.storage.now())
         self._seen: Counter[str] = Counter()
-        self._unstored: list[tuple[Call, type[lifecycle.Ended], ToolResult]] = []
+        self._unstored: list[tuple[Call, ToolResult]] = []
 
     @classmethod
     async def open(cls, call: Call) -> Self:
@@ -84,9 +84,9 @@ class Ledger:
         journal = self.call.context.storage.journal
         return self.is_resumed or bool(journal and journal.is_durable)
 
-    def keep(self, child: Call, event: type[lifecycle.Ended], result: ToolResult) -> None:
-        """Add the answer to a call that has no record of its own to the next commit."""
-        self._unstored.append((child, event, result))
+    def keep(self, child: Call, result: ToolResult) -> None:
+        """Add the answer to a plain read to the next commit."""
+        self._unstored.append((child, result))
 
     async def commit(self, changes: Sequence[Change] = (), *, with_answers: bool = True, **progress: object) -> None:
         """Store the answers that were kept, `changes` and `progress`, all or none."""
@@ -121,8 +121,9 @@ class Ledger:
             self._unstored.clear()
 
 
-def _answer(child: Call, event: type[lifecycle.Ended], result: ToolResult) -> Change:
-    return recording.new_record(child), [event(dump_result(replace(result, media=())))]  # A script gets no files.
+def _answer(child: Call, result: ToolResult) -> Change:
+    stored = dump_result(replace(result, media=()))  # A script gets no files.
+    return recording.new_record(child), [lifecycle.Read(stored)]
 
 
 def _with_own_journal(call: Call) -> Call:

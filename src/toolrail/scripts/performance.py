@@ -10,7 +10,6 @@ from toolrail.calls import ToolResult
 from toolrail.errors import Denied
 from toolrail.execution.call import Call, Suspended, is_unknown
 from toolrail.execution.pipeline import run_call
-from toolrail.journal import lifecycle
 from toolrail.journal.serialization import load_result
 from toolrail.scripts.earlier import EarlierWrites
 from toolrail.scripts.ledger import ASKED, Ledger
@@ -89,7 +88,7 @@ class Performance:
         ledger, results = self._ledger, await run_reads(children)
         if ledger.call.context.can_wait or ledger.is_replayable:
             for child, result in zip(children, results, strict=True):
-                ledger.keep(child, lifecycle.Read, result)
+                ledger.keep(child, result)
         if ledger.is_replayable:
             await ledger.commit()
         return results
@@ -100,10 +99,7 @@ class Performance:
             self._to_replay.remove(child.identity)
         else:
             self._before_new_call()
-        if child.identity not in ledger.records and (made := await self._earlier.result_of(child)):
-            ledger.keep(child, lifecycle.Skipped, made)
-            await ledger.commit()
-            return made
+        child.earlier_result = await self._earlier.result_of(child)
         require_reversible(child, self._atomic)
         child.tool.require_dependencies(child.context.deps)
         await ledger.admit(child)
@@ -117,5 +113,5 @@ class Performance:
 
 
 def require_reversible(child: Call, atomic: bool) -> None:
-    if atomic and child.tool.is_known and not (child.tool.is_read or child.tool.options.undo):
+    if atomic and child.tool.is_known and not (child.tool.is_read or child.tool.options.undo or child.earlier_result):
         raise ScriptStopped(f"{child.name} cannot be undone, so an atomic script may not call it.")

@@ -69,10 +69,9 @@ class Rehearsal:
 
     async def call(self, child: Call) -> ToolResult | None:
         self._context.check_stop()
-        if child.identity not in self._ledger.records and (made := await self._earlier.result_of(child)):
-            return made
+        child.earlier_result = await self._earlier.result_of(child)
         require_reversible(child, self._atomic)
-        if not child.tool.options.approve:  # Nobody will be shown what middleware would make of it.
+        if not self._needs_middleware(child):
             child.tool = child.tool.settings.without_middleware().bind(child.name)
         child.context, child.is_preview, child.requests = self._context, True, []
         child.guard = self._ledger.call.attempt.record
@@ -85,6 +84,11 @@ class Rehearsal:
             charges = list(map(dump_budget_charge, charges_of(child)))
             self._findings["unasked"].append((str(child.identity), child.name, charges))
         return None if isinstance(outcome, Suspended) else outcome
+
+    def _needs_middleware(self, child: Call) -> bool:
+        """Tell whether a person may be shown the call's arguments, or the script be given an earlier call's result."""
+        may_repeat = any(earlier.name == child.name for earlier in self._context.history.in_doubt.values())
+        return bool(child.tool.options.approve or child.earlier_result or may_repeat)
 
     def _note(self, child: Call) -> None:
         self._reached.add(child.identity)

@@ -6,16 +6,20 @@ from typing import Any, TypedDict
 
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution.call import Call
+from toolrail.execution.call import CANCELLED, Call
 from toolrail.execution.history import is_finished_write, may_have_taken_effect
 from toolrail.execution.undo import UndoReport, Write
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_charge
 from toolrail.messages import NO_USAGE
 from toolrail.rendering import clip
+from toolrail.scripts.earlier import is_repeat, was_made
+from toolrail.sensitive import MASK
 
 _MAX_LISTED = 40
 _MAX_TEXT = 4000
+_IN_THIS_RUN = "If you send a corrected script next, before you answer, it skips them. At any other time leave them out"
+"""The model may read this again in a later run of its conversation, where nothing would be skipped."""
 
 
 class Ending(TypedDict, total=False):
@@ -45,12 +49,13 @@ def result_of(call: Call, ending: Ending, children: Sequence[CallRecord], undo: 
 
 
 def _error(call: Call, ending: Ending, children: Sequence[CallRecord], undo: UndoReport | None) -> ToolError:
-    undone = undo.undone if undo else []
-    unknown = [Write.of(child) for child in children if _is_in_doubt(child)]
-    half_undone = [write for write in (undo.unknown if undo else ()) if write not in unknown]
+    by_key, bind = {str(child.key): child for child in children}, call.tool.settings.bind
+    undone = [by_key[write.key] for write in (undo.undone if undo else ())]
+    unknown = list(filter(_is_in_doubt, children))
+    half_undone = list(filter(is_finished_write, (by_key[write.key] for write in (undo.unknown if undo else ()))))
     gone = {write.key for write in (*undone, *half_undone)}
-    made = [Write.of(child) for child in children if is_finished_write(child) and child.key not in gone]
-    again = "A corrected script will not make them again" if call.context.run_id else "Do not make them again"
+    made = [child for child in children if was_made(child, bind(child.name)) and child.key not in gone]
+    again = _IN_THIS_RUN if call.context.run_id and call.barrier is not CANCELLED else "Do not make them again"
     parts = [
         clip(ending["error"], _MAX_TEXT),
         _listed(f"These writes were made. {again}", made),
@@ -71,16 +76,24 @@ def _is_in_doubt(record: CallRecord) -> bool:
     return bool(is_write and may_have_taken_effect(record) and not is_settled)
 
 
-def _listed(title: str, writes: Sequence[Write]) -> str:
+def _listed(title: str, writes: Sequence[CallRecord]) -> str:
     if not writes:
         return ""
-    lines = list(map(str, writes[:_MAX_LISTED]))
+    lines = list(map(_as_asked, writes[:_MAX_LISTED]))
     if len(writes) > _MAX_LISTED:
         lines += (
             f"... and so on: {_counted(Counter(write.name for write in writes))} in all. The last:",
-            str(writes[-1]),
+            _as_asked(writes[-1]),
         )
     return "\n".join([f"{title}:", *lines])
+
+
+def _as_asked(write: CallRecord) -> str:
+    """Give a write with the script's own arguments and people's edits. What middleware put in is not for the model."""
+    subject = write.subject
+    public = {name for name, value in subject.arguments.items() if subject.shown.get(name) == value}
+    arguments = {name: value if name in public else MASK for name, value in (subject.sent | subject.edits).items()}
+    return str(Write(write.key, write.name, arguments))
 
 
 def _notes(ending: Ending, children: Sequence[CallRecord]) -> list[str]:
@@ -106,7 +119,7 @@ def _oddity(record: CallRecord) -> str | None:
         return None
     if error := record.result["error"]:
         return "denied" if error["denied"] else None
-    if record.result.get("notes") and not (record.claim or record.subject.edits):
+    if is_repeat(record):
         return "repeated"
     return "edited" if record.subject.edits else None
 

@@ -45,6 +45,13 @@ class Source:
                 if call.args and name in functions:
                     raise invalid(f"Nothing ran: line {call.lineno} must give {name} keyword arguments only.")
 
+    def means_the_same(self, other: "Source") -> bool:
+        """Tell whether the two differ at most in layout and comments."""
+        try:
+            return ast.dump(self._tree) == ast.dump(other._tree)
+        except RecursionError:
+            return self.code == other.code
+
     def with_checked_tests(self, function: str) -> str:
         """Give the code with `function` round each value whose truth or type it looks at. Lines keep their numbers."""
         quoted = {part for node in self._nodes if isinstance(node, ast.JoinedStr) for part in ast.walk(node)}

@@ -30,7 +30,9 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
 
     def guard(call: Call) -> Awaitable[Outcome]:
         history = call.context.history
-        may_repeat = history.denied or history.in_doubt or (guards_latest and _latest_writes(call))
+        may_repeat = (
+            call.earlier_result or history.denied or history.in_doubt or (guards_latest and _latest_writes(call))
+        )
         return _checked(inner, call, guards_latest) if may_repeat else inner(call)
 
     return guard
@@ -47,6 +49,8 @@ async def _checked(inner: Handler, call: Call, guards_latest: bool) -> Outcome:
     history, record, this = call.context.history, call.attempt.record, EarlierCall.of(call)
     if record and (record.claim or record.state == "delegated"):  # It has been let through before.
         return await inner(call)
+    if call.earlier_result:
+        return _as_repeat(call, call.earlier_result)
     is_approved = bool(record and record.approved)
     if not is_approved and (denials := this.find_in(history.denied.values())):
         return call.denied(denials[0].reason)
