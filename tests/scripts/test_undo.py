@@ -1,11 +1,12 @@
 """Taking writes back: `atomic=True` and `agent.undo`."""
 
 import asyncio
+import threading
 
 import pytest
 
 from tests.scripts.shop import script
-from tests.support import call
+from tests.support import call, eventually
 from toolrail import (
     Agent,
     DefinitionError,
@@ -18,6 +19,7 @@ from toolrail import (
     UsageError,
     tool,
 )
+from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
 TRIP = "for what in 'flight', 'hotel', 'car': book(what=what)"
@@ -142,6 +144,48 @@ def test_an_undo_takes_dependencies_and_a_key_of_its_own_and_may_be_async(tmp_pa
         agent.undo(run)
     agent.undo(run, deps={"db": seen})
     assert seen[1] == ({"db": 1}, "x" * 2000, seen[0] + ":undo-1")
+
+
+def test_an_inner_agents_write_is_undone_with_that_agents_dependencies(tmp_path):
+    undone = []
+
+    def release(arguments, output, db: Injected[str]):
+        undone.append((output, db))
+
+    @tool(undo=release)
+    def hold(db: Injected[str]) -> str:
+        return db
+
+    def clerk(name):
+        executor = ToolExecutor([hold.replace(repeatable=True)], deps={"db": name})
+        return Agent(ScriptedModel([[call("hold")], "Done."]), executor).as_tool(name, "Does the work.")
+
+    model = ScriptedModel([[call("east", request="go")], [script("west(request='go')")], "Done."])
+    executor = ToolExecutor([clerk("east"), clerk("west"), run_script], journal=tmp_path / "j", deps={"db": "outer"})
+    agent = Agent(model, executor)
+    assert (agent.undo(agent.run("go")).is_complete, undone) == (True, [("west", "west"), ("east", "east")])
+
+
+def test_a_run_that_was_undone_at_a_limit_cannot_be_given_more_room(shop, tmp_path):
+    agent = shop.agent(call("book", what="a"), call("mail", text="Booked."), journal=tmp_path / "j")
+    run = agent.resume(agent.create("go"), max_iterations=1)
+    assert (run.status, agent.undo(run).is_complete) == ("max_iterations", True)
+    assert agent.resume(run, max_iterations=5).status == "cancelled"
+    assert shop.did == [("book", "a"), ("cancel", "a", "A")]
+
+
+def test_a_person_decides_on_an_undo_whose_output_was_withheld(tmp_path):
+    undone, late = [], threading.Event()
+    hold = tool(lambda: late.wait(20), name="hold", timeout=0.05, undo=lambda arguments, output: undone.append(output))
+    executor = ToolExecutor([hold], journal=tmp_path / "j", middleware=[lambda call, context, proceed: proceed(call)])
+    agent = Agent(ScriptedModel([[call("hold")], "Done."]), executor)
+    run = agent.run("go")
+    late.set()
+    eventually(lambda: not executor.pending())
+    [pending] = agent.undo(run, by="bob").pending
+    assert ("with None for its output" in pending.summary, undone) == (True, [])
+    executor.approve(pending)
+    assert (agent.undo(run).is_complete, undone) == (True, [None])
 
 
 def test_an_idempotent_write_that_was_sent_twice_is_undone_once(tmp_path):

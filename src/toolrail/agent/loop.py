@@ -83,10 +83,10 @@ class Loop:
             check(run)
         return run
 
-    async def cancel(self) -> None:
+    async def cancel(self, *, even_at_a_limit: bool = False) -> None:
         """End the run. Calls that have not started never will, here or in any other process."""
         await self._catch_up()  # An interrupted write may have reached the journal.
-        while self.state.status in RESUMABLE:
+        while self.state.status in RESUMABLE or (even_at_a_limit and self.state.status in AT_A_LIMIT):
             steps: list[Step] = []
             if turn := self.state.open_turn:
                 if self._under_way and self._under_way[0] == self.state.turns:

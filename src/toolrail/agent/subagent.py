@@ -29,7 +29,9 @@ def agent_tool(settings: AgentSettings, name: str, description: str, policy: Pol
 
     executor = settings.executor
     perform = partial(_perform, settings)
-    tool = CompositeTool(ask, perform, name, description, policy, has_children=True, inner=executor.settings)
+    tool = CompositeTool(
+        ask, perform, name, description, policy, has_children=True, inner=executor.settings, inner_deps=executor.deps
+    )
     if isinstance(executor.deps, Mapping):  # So that a missing one is raised early.
         needs = {need for inner in executor for need in executor.settings.bind_tool(inner).needs} - executor.deps.keys()
         tool.signature.injected = dict.fromkeys(needs, Parameter.empty)
@@ -88,7 +90,7 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
     own = await dependencies.resolve(executor.deps, outer.caller, call.backend)
     return replace(
         outer,
-        deps={**outer.deps, **own, **{name: outer.deps[name] for name in outer.given}},
+        deps=outer.deps_with(own),
         approver=executor.approver or outer.approver,
         emit=outer.emit and partial(_as_progress, call),
         storage=shared,

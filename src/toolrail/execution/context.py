@@ -75,6 +75,10 @@ class RunContext:
     find_result: Callable[[str], tuple[str, Sequence[File]]] | None = None
     """In an agent's run: blocks, and gives the whole text and the files of the result that has this handle."""
 
+    def deps_with(self, inner: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Add an inner agent's dependencies. They win over the outer executor's, but not over the run's own."""
+        return {**self.deps, **inner, **{name: self.deps[name] for name in self.given}}
+
     def check_stop(self) -> None:
         if self.should_stop and self.should_stop():
             raise Stopped

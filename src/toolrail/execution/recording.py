@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 OPEN_ENDED_WAIT = 30.0
 """How long to wait for another process's claim that has no deadline."""
 
-_WITHHELD = "The call succeeded, but its result could not pass middleware, and is withheld."
+WITHHELD = "The call succeeded, but its result could not pass middleware, and is withheld."
 
 
 class RevisionConflict(Exception):
@@ -148,7 +148,7 @@ def storable(call: Call, own: ToolResult) -> ToolResult:
     if not call.tool.settings.middleware:
         return own
     if (error := own.error) is None:
-        return call.succeeded(_WITHHELD)
+        return call.succeeded(WITHHELD)
     facts = {"recoverable": error.recoverable, "outcome_unknown": error.outcome_unknown}
     return call.failed(ToolError("The call failed.", type=error.type, **facts))
 

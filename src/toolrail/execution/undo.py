@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from inspect import iscoroutinefunction
@@ -10,11 +10,12 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Self
 
 from toolrail.calls import PendingCall, ToolCall
-from toolrail.execution import recording
+from toolrail.execution import dependencies, recording
 from toolrail.execution.call import Call, Suspended
 from toolrail.execution.context import RunContext
 from toolrail.execution.history import is_finished_write, may_have_taken_effect
 from toolrail.execution.pipeline import run_call
+from toolrail.execution.runners.composite import CompositeTool
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
@@ -84,10 +85,14 @@ async def undo_writes(
     context = replace(context, allowed=None, approver=None)  # Only a person may say that a failed undo is tried again.
     writes = _finished(records)
     undone = await backend.blocking(partial(undone_among, journal, writes))
-    tools = [(write, _tool_of(write, settings)) for write in writes if write.key not in undone]
-    undos = [_Undo(write, tool, context, backend) for write, tool in tools if tool and tool.options.undo]
-    for undo in undos:
-        undo.tool.require_dependencies(context.deps)
+    names, undos = {record.key: record.name for record in records}, list[_Undo]()
+    for write in (write for write in writes if write.key not in undone):
+        agents = (names[key] for key in write.key.agent_calls() if key in names)
+        if found := await _executor_of(agents, settings, context, backend):
+            tool, inside = found[0].bind(write.name), found[1]
+            if tool.options.undo:
+                tool.require_dependencies(inside.deps)  # Of all, before any runs.
+                undos.append(_Undo(write, tool, inside, backend))
     pending: Sequence[PendingCall] | None = None
     for undo in undos:
         context.check_stop()
@@ -144,34 +149,36 @@ def _finished(records: Sequence[CallRecord]) -> list[CallRecord]:
     return list(by_effect.values())
 
 
-def _tool_of(write: CallRecord, settings: ExecutorSettings) -> BoundTool | None:
-    """An inner agent may have another tool of the same name. Where they cannot be told apart, neither is taken."""
-    named = {tool.tool: tool for tool in _tools_named(write.name, settings)}.values()
-    found = list(named) if len(named) == 1 else [tool for tool in named if tool.definition == write.subject.definition]
-    return found[0] if len(found) == 1 else None
-
-
-def _tools_named(name: str, settings: ExecutorSettings) -> Iterator[BoundTool]:
-    if name in settings.registry:
-        yield settings.bind(name)
-    for inner in settings.inner():
-        yield from _tools_named(name, inner)
+async def _executor_of(
+    agents: Iterable[str], settings: ExecutorSettings, context: RunContext, backend: Backend
+) -> tuple[ExecutorSettings, RunContext] | None:
+    """Find the tools and the dependencies inside these agents, outermost first. None if one of them is gone."""
+    for name in agents:
+        agent = settings.bind(name).tool
+        if not (isinstance(agent, CompositeTool) and agent.inner):
+            return None
+        own = await dependencies.resolve(agent.inner_deps, context.caller, backend)
+        settings, context = agent.inner, replace(context, deps=context.deps_with(own))
+    return settings, context
 
 
 class _Undo:
     """The undo of one write. Each try has a key of its own, and any after the first needs a person's approval."""
 
     def __init__(self, write: CallRecord, tool: BoundTool, context: RunContext, backend: Backend) -> None:
-        self.write, self.tool, self._context, self._backend = write, tool, context, backend
+        self._write, self._tool, self._context, self._backend = write, tool, context, backend
 
     async def run(self, journal: Journal, approval: lifecycle.Approved | None) -> Sequence[PendingCall] | None:
         """Give what it waits for, which is nothing if nobody can be asked. None once it is done, or is not to be."""
-        whole = await self._backend.blocking(partial(journal.call, self.write.key))  # With its result's long texts.
-        self.write = whole or self.write
-        failure = ""
+        whole = await self._backend.blocking(partial(journal.call, self._write.key))  # With its result's long texts.
+        self._write = write = whole or self._write
+        assert write.result
+        output, question = load_result(write.result).output, ""
+        if output == recording.WITHHELD:  # An undo that needs it might do nothing, and still count as done.
+            output, question = None, f"Undo {Write.of(write)} with None for its output, which was not stored."
         for attempt in count(1):
-            call = self._call(attempt, failure)
-            if approval and attempt == 1:
+            call = self._call(attempt, output, question)
+            if approval and not question:
                 await self._backend.blocking(partial(_record_order, call, approval))
             outcome, record = await run_call(call), call.attempt.record
             if isinstance(outcome, Suspended):
@@ -180,20 +187,20 @@ class _Undo:
                 return None
             if record and record.state in ("running", "unknown"):
                 return [record.pending]
-            if attempt > 1 and not (record and record.terms):
+            if question and not (record and record.terms):
                 break
-            failure = outcome.error.message
+            question = f"Try again to undo {Write.of(write)}. The last try failed: {clip(outcome.error.message, 500)}"
         return ()
 
-    def _call(self, attempt: int, failure: str) -> Call:
-        write, original, undo = self.write, self.tool, self.tool.options.undo
-        assert undo and write.result
+    def _call(self, attempt: int, output: Any, question: str) -> Call:
+        """With a `question`, it needs a person's approval."""
+        write, original, undo = self._write, self._tool, self._tool.options.undo
+        assert undo
         hidden = hidden_of(undo)
         signature = replace(_signature(), injected=hidden.injected, contexts=hidden.contexts, specs={})
         policy: Any = {name: value for name, value in original.tool.policy.items() if name in _INHERITED}
-        question = f"Try again to undo {Write.of(write)}. The last try failed: {clip(failure, 500)}"
-        own: Policy = {"repeatable": True, "approve": attempt > 1, "describe": lambda _: question}
-        given = partial(original.validator.values, write.subject.arguments), load_result(write.result).output
+        own: Policy = {"repeatable": True, "approve": bool(question), "describe": lambda _: question}
+        given = partial(original.validator.values, write.subject.arguments), output
         func = partial(_apply_async if iscoroutinefunction(undo) else _apply, undo, *given)
         tool = Tool(func, undo_name(write.name), "", policy | own, signature=signature)
         tool.state = original.tool.state.setdefault(_Undo, {})

@@ -81,6 +81,10 @@ class CallKey(str):
         """Name the run that an agent does for this call."""
         return self + _AS_TOOL
 
+    def agent_calls(self) -> list[Self]:
+        """Name the calls of the agents inside which this call may be, outermost first."""
+        return [type(self)(self[: match.start()]) for match in re.finditer(f"{_AS_TOOL}(?=:)", self)]
+
     @classmethod
     def of_sub_run(cls, run_id: str) -> Self:
         return cls(run_id.removesuffix(_AS_TOOL))

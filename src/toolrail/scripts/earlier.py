@@ -72,7 +72,7 @@ class EarlierWrites:
         """Give the writes of each script that counts. They are ordered by their ends, as one may run inside another."""
         call, journal = self._script, self._script.journal
         ended = journal.calls(run_id=call.context.run_id, name=call.name, states=["done"])
-        for script in reversed(sorted(ended, key=lambda script: script.updated)):
+        for script in sorted(ended, key=lambda script: script.updated)[::-1]:
             if not (script.progress and script.result):
                 continue
             children = journal.calls(parent=script.key, with_texts=True)

@@ -11,6 +11,7 @@ from toolrail.tools.tool import Tool
 
 if TYPE_CHECKING:
     from toolrail.execution.call import Handler
+    from toolrail.execution.dependencies import DepsSource
     from toolrail.execution.settings import ExecutorSettings
 
 _OPTIONS = {"effect", "approve", "describe"}
@@ -32,10 +33,11 @@ class CompositeTool(Tool[..., Any]):
         *,
         has_children: bool = False,
         inner: ExecutorSettings | None = None,
+        inner_deps: DepsSource | None = None,
     ) -> None:
         super().__init__(func, name, description, policy)
         self.perform, self.has_children = perform, has_children
-        self.inner = inner
+        self.inner, self.inner_deps = inner, inner_deps
         """Set if its children run under another executor than its own."""
 
     def _declare(self, name: str, description: str, policy: Policy) -> None:
