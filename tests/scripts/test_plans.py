@@ -118,6 +118,10 @@ def test_a_request_that_a_later_rehearsal_does_not_reach_is_withdrawn_and_can_be
         "mail(text=r['receipt'])",
         "mail(text=f'Yours is {r.get(\"receipt\")}')",
         "for key in r: pass",
+        "match r:\n  case {'cents': 1}: pass",
+        "try: r['receipt'].lower()\nexcept Exception: book_dear(what='never')",
+        "try: max(r['cents'], 1)\nexcept: book_dear(what='never')",
+        "mail(text=f'{r[\"cents\"]:.2f}')",
         "try:\n  int(r['cents'])\nexcept BaseException:\n  pass",
     ],
 )
@@ -138,7 +142,9 @@ for n in 1, 2, 3:
     made = refund(order_id=n, cents=n)
     receipts.append(made["receipt"])
     total += made.get("cents")
-    print(f"é {made}")
+    print(f"é {made}", f"{made['cents'] / 100:.2f} EUR")
+    try: int("x")
+    except ValueError: pass
 receipts, total
 """
     agent = shop.agent(code)

@@ -22,6 +22,26 @@ def test_the_model_gets_the_last_expression_and_what_was_printed(shop):
     assert (result.output, shop.did) == ("sent", [("mail", "1")])
 
 
+def test_the_checks_for_a_rehearsal_leave_a_scripts_meaning_alone(shop):
+    code = """
+def texts(width):
+    class Cell:
+        def text(self, n): return f"{n:>{width}}"
+    return [f"é{n:.1f}" f"{Cell().text(m)}" for n in (1, 2) for m in (n,) if f"{n:d}" != "1" or not n]
+seen = [f"{price(order_id=n):,}" for n in (1,)]
+for bad in "x", None:
+    try:
+        try: f"{bad:.2f}"
+        except KeyError: seen.append("wrong")
+    except (ValueError if bad else KeyError, IndexError) as error: seen.append(type(error).__name__)
+    except: seen.append("any")
+f"{(kept := 5):03}"
+texts(3), seen, kept
+"""
+    assert shop.run(code).output == [["é2.0  2"], ["1,000", "ValueError", "any"], 5]
+    assert "Line 2 raised ValueError" in shop.run("x = 'a'\nf'{x:.2f}'\nx").content
+
+
 def test_values_cross_as_json(shop):
     @tool(effect="read")
     def double(amount: Decimal) -> Decimal:

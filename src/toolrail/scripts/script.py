@@ -22,6 +22,7 @@ from toolrail.scripts.names import HELPERS, functions_of
 from toolrail.scripts.performance import Performance, Strayed, Waiting
 from toolrail.scripts.rehearsal import Rehearsal
 from toolrail.scripts.report import Ending
+from toolrail.scripts.rewriting import with_checks
 from toolrail.scripts.sandbox import Raised, Sandbox, Step
 from toolrail.scripts.source import Source
 from toolrail.scripts.values import as_json_value
@@ -95,7 +96,7 @@ class _Script:
 
     async def _start(self, source: Source, sandbox: Sandbox) -> Step:
         """A script that is part done waits for a sandbox however long that takes."""
-        start = partial(sandbox.start, source.with_checked_tests(placeholder.CHECK))
+        start = partial(sandbox.start, with_checks(source))
         while (step := await self._call.backend.blocking(start)) is None:
             if not self._ledger.is_resumed:
                 raise ScriptStopped("Too many scripts are running, so this one was not started.")

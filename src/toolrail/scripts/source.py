@@ -8,8 +8,6 @@ from toolrail.schema.validation.parse import invalid
 from toolrail.scripts.limits import MAX_CODE
 from toolrail.scripts.names import BUILTINS, HELPERS
 
-_INSPECTORS = ("bool", "isinstance", "type")
-
 
 class Source:
     """A script that parses. Raises `ToolError` for one that does not."""
@@ -24,9 +22,9 @@ class Source:
         except (ValueError, RecursionError, MemoryError):
             raise invalid("Nothing ran: the script is nested too deeply, or is not text.") from None
         self.code = code
-        self._nodes = list(ast.walk(self._tree))
+        self.nodes = list(ast.walk(self._tree))
         self._own = set(self._bound_names())
-        uses = (node for node in self._nodes if isinstance(node, ast.Name) and node.id not in BUILTINS)
+        uses = (node for node in self.nodes if isinstance(node, ast.Name) and node.id not in BUILTINS)
         self.names = {node.id: node.lineno for node in uses if node.id not in self._own}
         """The names that it leaves to the sandbox, each with a line where it is used."""
 
@@ -36,9 +34,9 @@ class Source:
             if name not in functions and name not in HELPERS and "*" not in self._own:
                 hint = nearest(name, list(functions))
                 raise invalid(f"Nothing ran: line {line} uses {name[:100]!r}, which is no tool of a script. {hint}")
-        for node in self._nodes:
+        for node in self.nodes:
             call = node.value if isinstance(node, ast.Await) else node
-            name = _called_name(call) or ""
+            name = called_name(call) or ""
             if isinstance(call, ast.Call) and name in self.names:
                 if call is not node:
                     raise invalid(f"Nothing ran: line {call.lineno} awaits {name}, which is a plain function.")
@@ -52,18 +50,6 @@ class Source:
         except RecursionError:
             return self.code == other.code
 
-    def with_checked_tests(self, function: str) -> str:
-        """Give the code with `function` round each value whose truth or type it looks at. Lines keep their numbers."""
-        quoted = {part for node in self._nodes if isinstance(node, ast.JoinedStr) for part in ast.walk(node)}
-        inserts: list[tuple[int, int, str]] = []
-        for test in (test for node in self._nodes if node not in quoted for test in _tests_of(node)):
-            assert test.end_lineno and test.end_col_offset is not None
-            inserts += (test.lineno, test.col_offset, f"({function}(("), (test.end_lineno, test.end_col_offset, ")))")
-        lines = list(map(bytearray, self.code.encode().splitlines(keepends=True)))  # Columns count bytes.
-        for line, column, text in sorted(inserts, reverse=True):
-            lines[line - 1][column:column] = text.encode()
-        return b"".join(lines).decode()
-
     def without_literals(self, mask: str) -> str:
         """Give the code with `mask` for each string and number that is not a key, and with no comments."""
         tree = ast.parse(self.code)
@@ -76,7 +62,7 @@ class Source:
         return ast.unparse(tree)
 
     def _bound_names(self) -> Iterator[str]:
-        for node in self._nodes:
+        for node in self.nodes:
             match node:
                 case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name) | ast.MatchMapping(rest=str(name)):
                     yield name
@@ -86,22 +72,5 @@ class Source:
                     yield defined
 
 
-def _called_name(node: ast.AST) -> str | None:
+def called_name(node: ast.AST) -> str | None:
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
-
-
-def _tests_of(node: ast.AST) -> list[ast.expr]:
-    match node:
-        case ast.If() | ast.While() | ast.IfExp() | ast.Assert():
-            return [node.test]
-        case ast.comprehension():
-            return node.ifs
-        case ast.BoolOp():
-            return node.values[:-1]
-        case ast.UnaryOp(op=ast.Not()):
-            return [node.operand]
-        case ast.Compare(ops=[ast.Is() | ast.IsNot(), *_]):
-            return [node.left]
-        case ast.Call(args=[first, *_]) if _called_name(node) in _INSPECTORS and not isinstance(first, ast.Starred):
-            return [first]
-    return []
