@@ -7,7 +7,7 @@ import pytest
 from pydantic import SecretStr
 
 from tests.scripts.shop import REFUND_ALL, Shop, script
-from toolrail import Agent, Approval, Journal, ToolExecutor, tool
+from toolrail import Agent, Approval, Journal, ToolExecutor, UsageError, tool
 from toolrail.execution.plans import plan_of
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
@@ -165,6 +165,29 @@ def test_the_plan_tells_of_other_writes_of_a_budget_and_of_a_failure(tmp_path):
         "More may follow: the rehearsal failed. Line 12 raised ZeroDivisionError: division by zero",
     ]
     assert (plan.tools[0].totals, shop.did) == ({"cents": Decimal(600)}, [("mail", "a")])
+
+
+def test_the_plan_says_that_some_of_its_calls_are_repeats(shop):
+    plan = shop.agent("for n in 1, 1, 2, 1: refund(order_id=n, cents=1)").run("go").plan
+    assert plan.warnings == ["For 2 of the calls: This is a repeat: an identical call was asked for in this run."]
+
+
+def test_the_writes_of_an_inner_agent_count_as_made(shop, tmp_path):
+    def clerk():
+        return shop.agent("mail(text='a')\nmail(text='b')").as_tool("clerk", "Does the work.")
+
+    code = "clerk(request='go')\nrefund(order_id=1, cents=1)"
+    assert shop.agent(code, tools=[clerk()], journal=tmp_path / "j").run("go").plan.made == 2
+    (executor := shop.executor(clerk(), journal=tmp_path / "j")).execute(script(code), key="k")
+    assert plan_of(executor.journal, "k").made == 2
+
+
+@pytest.mark.parametrize("answer", ["approve", "deny"])
+def test_an_answer_to_the_scripts_own_key_is_refused(shop, answer):
+    agent = shop.agent(REFUND_ALL)
+    run = agent.run("go")
+    with pytest.raises(UsageError, match="waits for calls of its own"):
+        agent.resume(run.id, **{answer: [run.plan.key]})
 
 
 def test_an_edit_is_used_and_told(journal):

@@ -16,6 +16,8 @@ UNDO = "undo"
 class ScriptModel:
     """After a script has failed, it sends the same steps again, with one more."""
 
+    names = ("run_script",)
+
     def __init__(self, world):
         self._world, self._chance, self._numbers = world, world.chance, count(1)
 

@@ -31,6 +31,7 @@ MAX_REASON = 2000
 _WAITS_FOR = {
     "waiting": "approval: approve or deny it",
     "deferred": "a result: answer it",
+    "delegated": "calls of its own: decide on those, such as a plan's `pending`",
     "unknown": "a person to say whether it took effect: settle it",
 }
 
@@ -66,7 +67,11 @@ class Approve:
 
     def events(self, case: _Case) -> Sequence[Event]:
         record, terms = case.record, case.record.terms or Terms()
-        if case.is_current and not record.approved and (record.state == "deferred" or record.is_in_doubt(case.now)):
+        if (
+            case.is_current
+            and not record.approved
+            and (record.state in ("deferred", "delegated") or record.is_in_doubt(case.now))
+        ):
             raise case.wrong_kind()
         if record.state != "waiting" or not case.is_current:
             return []
@@ -93,7 +98,11 @@ class Deny:
 
     def events(self, case: _Case) -> Sequence[Event]:
         record = case.record
-        if case.is_current and not record.terms and (record.state == "deferred" or record.is_in_doubt(case.now)):
+        if (
+            case.is_current
+            and not record.terms
+            and (record.state in ("deferred", "delegated") or record.is_in_doubt(case.now))
+        ):
             raise case.wrong_kind()
         return [lifecycle.Denied(case.by, self.reason or "")] if lifecycle.allows(record, lifecycle.Denied) else []
 

@@ -100,6 +100,8 @@ class Plan:
     def warnings(self) -> list[str]:
         """Say what a person should know besides the calls."""
         lines = [f"Over budget: it needs {budget}." for budget in self.budgets if budget.is_exceeded]
+        notes = Counter(call.note for call in self.pending if call.note)  # Such as that a call is a repeat.
+        lines += [f"For {count:,} of the calls: {note}" for note, count in notes.items()]
         lines += [f"Writes made already: {self.made:,}."] if self.made else []
         return [*lines, f"More may follow: {self.note}"] if self.note else lines
 
@@ -161,12 +163,20 @@ def _plan(journal: Journal, script: CallRecord) -> Plan | None:
         pending,
         script.subject.shown["code"],
         bool(script.subject.shown.get("atomic")),
-        sum(map(is_finished_write, children)),
+        sum(map(is_finished_write, [*children, *_inner_calls(journal, children)])),
         rehearsal["stop"],
         script.run_id,
         script.caller,
         script.tenant,
     )
+
+
+def _inner_calls(journal: Journal, children: Sequence[CallRecord]) -> list[CallRecord]:
+    """Read the calls of the agents that a script has called. Only an agent's result has charges for tokens."""
+    agents = [child for child in children if child.result and child.result.get("charges")]
+    runs = {agent.run_id or agent.key.sub_run() for agent in agents}
+    keys = {agent.key for agent in agents}
+    return [each for run in runs for each in journal.calls(run_id=run) if keys.intersection(each.key.agent_calls())]
 
 
 def _by_tool(steps: Sequence[_Step], irreversible: Sequence[str]) -> list[PlannedTool]:
