@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from toolrail.agent.catalog import ToolCatalog
 from toolrail.agent.state import NO_RESULT, NOT_RUN
+from toolrail.agent.summary import answered_calls
 from toolrail.calls import ToolCall
 from toolrail.errors import ToolError
 from toolrail.execution.context import RunContext
@@ -35,7 +36,9 @@ def writes_in_doubt(messages: Sequence[Message], catalog: ToolCatalog) -> tuple[
     """Find the calls that the model was told may have taken effect, and the keys of all such writes, inner ones too."""
     calls: dict[object, tuple[ToolCall, list[str]]] = {}
     keys: list[str] = []
-    for request, message in _answered_calls(messages):
+    for position, _, function in answered_calls(messages):
+        message: Any = messages[position]
+        request = ToolCall("", function["name"], function["arguments"])
         text, own_keys = message["content"], [key for key in message.get("in_doubt", ()) if isinstance(key, str)]
         is_error = bool(message.get("is_error")) or (isinstance(text, str) and text.startswith(("Error (", NO_RESULT)))
         keys += own_keys
@@ -58,15 +61,6 @@ def recall_writes(context: RunContext, calls: list[EarlierCall], keys: list[str]
     for record in records.values():
         if (record.caller, record.tenant) == (context.caller, context.tenant):
             in_doubt[record.key] = EarlierCall.of_record(record)
-
-
-def _answered_calls(messages: Sequence[Any]) -> Iterator[tuple[ToolCall, Any]]:
-    entries: dict[str, Any] = {}
-    for message in messages:
-        if message["role"] == "assistant":
-            entries = {entry["id"]: entry["function"] for entry in message.get("tool_calls", ())}
-        elif message["role"] == "tool" and (function := entries.get(message["tool_call_id"])):
-            yield ToolCall("", function["name"], function["arguments"]), message
 
 
 def _fingerprint(request: ToolCall) -> object:

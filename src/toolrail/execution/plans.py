@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from toolrail.journal.store import Journal
 
 
-class Rehearsal(TypedDict):
+class Findings(TypedDict):
     """What a script's record keeps of its latest rehearsal, besides the requests for approval."""
 
     unasked: list[tuple[str, str, list[Any]]]
@@ -144,7 +144,7 @@ def amounts_of(charges: Iterable[Charge]) -> dict[str, Decimal]:
 
 
 def _plan(journal: Journal, script: CallRecord) -> Plan | None:
-    rehearsal: Rehearsal | None = (script.progress or {}).get("rehearsal")
+    rehearsal: Findings | None = (script.progress or {}).get("rehearsal")
     if not rehearsal or script.state != "delegated":
         return None
     children, now = journal.calls(parent=script.key), journal.now()

@@ -18,9 +18,9 @@ from toolrail.scripts.earlier import EarlierWrites
 from toolrail.scripts.interpreter import Interpreter
 from toolrail.scripts.ledger import Ledger
 from toolrail.scripts.limits import ScriptStopped
-from toolrail.scripts.performance import Waiting, require_reversible
 from toolrail.scripts.placeholder import ResultNeeded
 from toolrail.scripts.reads import run_reads
+from toolrail.scripts.real_run import Waiting, require_reversible
 from toolrail.scripts.sandbox import Raised
 
 _NEEDS_RESULT = "the script needs the result of a call that has not run, and is rehearsed only that far."
@@ -35,7 +35,7 @@ class Rehearsal:
         history.latest = {}  # Writes that are not made here will come between.
         self._context = replace(ledger.call.context, history=history, emit=None, approver=None)
         self._requests = list(first.requests)
-        self._findings: plans.Rehearsal = {"unasked": [], "irreversible": [], "stop": ""}
+        self._findings: plans.Findings = {"unasked": [], "irreversible": [], "stop": ""}
         self._reached: set[str] = set()
 
     async def run(self, interpreter: Interpreter, reached: set[str]) -> None:

@@ -19,7 +19,7 @@ from toolrail.scripts.interpreter import Interpreter
 from toolrail.scripts.ledger import Ledger
 from toolrail.scripts.limits import ScriptStopped
 from toolrail.scripts.names import HELPERS, functions_of
-from toolrail.scripts.performance import Performance, Strayed, Waiting
+from toolrail.scripts.real_run import RealRun, Strayed, Waiting
 from toolrail.scripts.rehearsal import Rehearsal
 from toolrail.scripts.report import Ending
 from toolrail.scripts.rewriting import with_checks
@@ -81,10 +81,10 @@ class _Script:
                 raise invalid(f"Nothing ran: {tool.name} cannot be undone, so an atomic script may not call it.")
 
     async def _interpret(self, source: Source, sandbox: Sandbox, interpreter: Interpreter) -> Ending | Suspended:
-        performance = Performance(self._ledger, self._earlier, self._atomic)
+        real_run = RealRun(self._ledger, self._earlier, self._atomic)
         ending: Ending
         try:
-            outcome = await self._perform(await self._start(source, sandbox), interpreter, performance)
+            outcome = await self._perform(await self._start(source, sandbox), interpreter, real_run)
             if isinstance(outcome, Suspended):
                 return outcome
             ending = outcome
@@ -92,7 +92,7 @@ class _Script:
             raise
         except Exception as exception:  # Whatever it is, the model must hear of the writes so far.
             ending = {"error": self._explain(exception), "undo": self._atomic and not isinstance(exception, Strayed)}
-        return ending | {"printed": sandbox.printed, "failed": performance.failed}
+        return ending | {"printed": sandbox.printed, "failed": real_run.failed}
 
     async def _start(self, source: Source, sandbox: Sandbox) -> Step:
         """A script that is part done waits for a sandbox however long that takes."""
@@ -103,21 +103,19 @@ class _Script:
             self._call.context.check_stop()
         return step
 
-    async def _perform(self, first: Step, interpreter: Interpreter, performance: Performance) -> Ending | Suspended:
+    async def _perform(self, first: Step, interpreter: Interpreter, real_run: RealRun) -> Ending | Suspended:
         try:
-            end = await interpreter.run(first, performance)
+            end = await interpreter.run(first, real_run)
         except Waiting as waiting:
             if waiting.requests:
-                await Rehearsal(self._ledger, self._earlier, self._atomic, waiting).run(
-                    interpreter, performance.reached
-                )
+                await Rehearsal(self._ledger, self._earlier, self._atomic, waiting).run(interpreter, real_run.reached)
             else:
                 await self._ledger.commit()
             return Suspended(await self._pending(waiting))
         if isinstance(end, Raised):
             self._call.context.check_stop()  # The signal that stops a worker may have killed its sandbox.
             raise ScriptStopped(end.message)
-        performance.require_replayed()
+        real_run.require_replayed()
         return {"value": _result(end.value)}
 
     def _explain(self, exception: Exception) -> str:

@@ -37,7 +37,7 @@ class Waiting(Exception):
         """Its request for approval, if that is new. It has not been stored."""
 
 
-class Performance:
+class RealRun:
     def __init__(self, ledger: Ledger, earlier: EarlierWrites, atomic: bool) -> None:
         self._ledger, self._earlier, self._atomic = ledger, earlier, atomic
         self._to_replay = {key for key, record in ledger.records.items() if record.state not in _UNREACHED}
