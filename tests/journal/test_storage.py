@@ -10,7 +10,6 @@ from tests.clocks import Clock
 from tests.support import call
 from toolrail import Agent, Approval, Image, Journal, ProviderError, ToolError, ToolExecutor, tool
 from toolrail.journal import serialization
-from toolrail.journal.store import PendingFilter
 from toolrail.testing import ScriptedModel
 
 
@@ -59,7 +58,7 @@ def test_answering_calls_one_at_a_time_stores_in_proportion_to_their_number(tmp_
     assert stored(30) < 2.2 * stored(15)
 
 
-def test_pending_calls_are_paged_and_filtered(journal_url):
+def test_pending_calls_are_paged_and_counted(journal_url):
     clock = Clock()
     tools = [tool(lambda: 1, name=name, approve=Approval(expires=life)) for name, life in (("a", None), ("b", 60))]
     executor = ToolExecutor(tools, journal=Journal(journal_url, clock=clock))
@@ -68,7 +67,7 @@ def test_pending_calls_are_paged_and_filtered(journal_url):
         executor.execute(call("ab"[n % 2]), key=str(n), caller=("ann", "bob")[n // 3])
     journal = executor.journal
     assert [pending.key for pending in executor.pending(limit=2, offset=2)] == ["ann@2", "bob@3"]
-    assert journal.count_pending(PendingFilter(caller="ann", or_tools=["b"])) == 5
+    assert journal.count_pending() == 6
     clock.now += 60
     assert [pending.key for pending in executor.pending()] == ["ann@0", "ann@2", "bob@4"]
     clock.now += 60

@@ -17,7 +17,7 @@ from toolrail.cli.journals import JOURNAL, Location, open_journal
 from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import describe_wait, in_full, one_line, printable
 from toolrail.execution.plans import plans_among
-from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal, PendingFilter
+from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal
 from toolrail.rendering import as_json
 
 app = App(name="runs", help="Look at stored runs, and decide on pending calls.")
@@ -37,7 +37,7 @@ def list_runs(*, journal: Location = DEFAULT_PATH, status: Status | None = None,
     for run in store.runs(status=status, limit=limit):
         line = f"{run.id}  {datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}  {run.status:<14} {run.title}"
         print(one_line(line, None))
-    _show_pending(store, PendingFilter(), max(limit, _MIN_PENDING))
+    _show_pending(store, None, max(limit, _MIN_PENDING))
 
 
 @app.command
@@ -48,7 +48,7 @@ def show(run_id: str, /, *, journal: Location = DEFAULT_PATH) -> None:
     print(f"{one_line(state.id)}: {state.status}, {state.usage.total_tokens} tokens")
     for line in _conversation(state):
         print(line)
-    _show_pending(store, PendingFilter(run_id=run_id), None)
+    _show_pending(store, run_id, None)
 
 
 @app.command
@@ -114,15 +114,15 @@ def _conversation(state: State) -> Iterator[str]:
             yield in_full(f"call: {call['function']['name']} {arguments}")
 
 
-def _show_pending(journal: Journal, which: PendingFilter, limit: int | None) -> None:
-    records = journal.pending(which, limit=limit)
+def _show_pending(journal: Journal, run_id: str | None, limit: int | None) -> None:
+    records = journal.pending(run_id=run_id, limit=limit)
     found = plans_among(journal, records)
-    folded = {call.key for plan in found for call in plan.pending if not which.run_id}  # `show` lists them.
+    folded = {call.key for plan in found for call in plan.pending if not run_id}  # `show` lists them.
     for record in records:
         if record.ticket not in folded:
             print(describe_wait(record.pending))
     for plan in found:
         print(*plans.describe_plan(plan), sep="\n")
     listed = folded.union(record.ticket for record in records)
-    if len(records) == limit and (more := journal.count_pending(which) - len(listed)):
+    if len(records) == limit and (more := journal.count_pending(run_id=run_id) - len(listed)):
         print(f"{more} more calls wait. A higher --limit lists them.")

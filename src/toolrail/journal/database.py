@@ -41,7 +41,6 @@ class Database:
             self._engine = uninterrupted(partial(_open, location))
         except (sa.exc.SQLAlchemyError, OSError, ValueError) as error:
             raise JournalError(f"The journal cannot be opened: {_cause(error)}") from error
-        self.dialect = self._engine.dialect
         weakref.finalize(self, self._engine.close).atexit = False
 
     def transact(self, work: Callable[[sa.Connection], T]) -> T:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -31,17 +31,6 @@ from toolrail.spec import JsonObject
 DEFAULT_PATH = "toolrail.db"
 KEEP_SECONDS = 7 * 24 * 3600
 _PAGE = 1000
-
-
-@dataclass(frozen=True, slots=True)
-class PendingFilter:
-    """Which pending calls to list. Each filter applies only if it is given."""
-
-    run_id: str | None = None
-    caller: str | None = None
-    tenant: str | None = None
-    or_tools: Collection[str] = ()
-    """With `caller`: other callers' calls of these tools too."""
 
 
 class Journal:
@@ -116,16 +105,14 @@ class Journal:
         queries = (calls.select().where(calls.c.key.in_(chunk)) for chunk in chunks(map(printable, map(str, keys))))
         return {record.key: record for query in queries for record in self._calls(query)}
 
-    def pending(
-        self, which: PendingFilter | None = None, *, limit: int | None = None, offset: int = 0
-    ) -> list[CallRecord]:
+    def pending(self, *, run_id: str | None = None, limit: int | None = None, offset: int = 0) -> list[CallRecord]:
         """List the calls that wait for an answer, oldest first."""
         self.list_lost_claims()
-        query = calls.select().where(*self._is_pending(which)).order_by(calls.c.created, calls.c.key)
+        query = calls.select().where(*self._is_pending(run_id)).order_by(calls.c.created, calls.c.key)
         return self._calls(query.limit(limit).offset(offset))
 
-    def count_pending(self, which: PendingFilter | None = None) -> int:
-        query = sa.select(sa.func.count()).select_from(calls).where(*self._is_pending(which))
+    def count_pending(self, *, run_id: str | None = None) -> int:
+        query = sa.select(sa.func.count()).select_from(calls).where(*self._is_pending(run_id))
         return self._database.read(lambda connection: connection.execute(query).scalar_one())
 
     def list_lost_claims(self) -> None:
@@ -231,13 +218,8 @@ class Journal:
             yield from page
             after = page[-1].id
 
-    def _is_pending(self, which: PendingFilter | None) -> list[Any]:
-        which = which or PendingFilter()
-        conditions = [sa.text(IS_PENDING), calls.c.pending > self.now()]
-        conditions += matching(calls, run_id=which.run_id, tenant=which.tenant)
-        if which.caller is not None:
-            conditions.append((calls.c.caller == which.caller) | calls.c.name.in_(which.or_tools))
-        return conditions
+    def _is_pending(self, run_id: str | None) -> list[Any]:
+        return [sa.text(IS_PENDING), calls.c.pending > self.now(), *matching(calls, run_id=run_id)]
 
     def _calls(self, query: sa.Select[*tuple[Any, ...]], with_texts: bool = False) -> list[CallRecord]:
         return self._database.read(lambda connection: call_rows.read(connection, query, with_texts))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import ClassVar, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import sqlalchemy as sa
 
@@ -14,8 +14,6 @@ T = TypeVar("T")
 
 class Engine(Protocol):
     """Connections to one database. Methods are safe from any thread, and raise SQLAlchemy's errors."""
-
-    dialect: ClassVar[str]
 
     def run(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
         """Run `work`; in a transaction, if it writes."""

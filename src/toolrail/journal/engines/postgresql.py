@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Generator
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -32,8 +32,6 @@ _HOST = re.compile(r"\[?(.*?)\]?(?::(\d+))?")
 
 
 class PostgreSQL:
-    dialect: ClassVar[str] = "postgresql"
-
     def __init__(self, location: str) -> None:
         self._engine = sa.create_engine(
             _parse(location), isolation_level="AUTOCOMMIT", pool_timeout=SILENCE_SECONDS, hide_parameters=True

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 from weakref import WeakSet
 
 import sqlalchemy as sa
@@ -21,8 +21,6 @@ LOCK_SECONDS = 15
 
 class SQLite:
     """SQLite has one writer. With one connection, threads queue for it here and not in its sleep-and-poll loop."""
-
-    dialect: ClassVar[str] = "sqlite"
 
     def __init__(self, location: str | os.PathLike[str] | None) -> None:
         self._path = None if location is None else _create(os.fspath(location))

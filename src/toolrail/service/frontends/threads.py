@@ -19,7 +19,6 @@ from toolrail.execution import decisions
 from toolrail.execution.decisions import Answer, Approve, Reply
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import RunRecord
-from toolrail.journal.store import PendingFilter
 from toolrail.runtime.workers import in_thread
 from toolrail.service import chats
 from toolrail.service.callers import Caller
@@ -94,7 +93,7 @@ class Thread:
     def _decide(self, run: RunRecord, replies: list[Reply]) -> None:
         """What somebody else has decided meanwhile stands. Callers may always deny or answer their own calls."""
         journal, caller = self.service.journal, self.caller
-        waiting = {record.key: record for record in journal.pending(PendingFilter(run_id=run.id))}
+        waiting = {record.key: record for record in journal.pending(run_id=run.id)}
         asked = [(reply, waiting[key]) for reply in replies if (key := CallKey.of_ticket(reply.key)) in waiting]
         for reply, record in asked:
             if isinstance(reply, Approve):
