@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 
 import mcp_types as types
 import pytest
@@ -50,16 +51,20 @@ def server(tmp_path_factory, tests_can_be_imported):
         yield server
 
 
-def test_on_the_command_line_a_plan_is_shown_approved_and_undone(tmp_path):
+@pytest.fixture
+def runs(tmp_path):
+    """`toolrail runs`, in a folder where the run `r` waits on a plan of three refunds."""
+
     def python(*arguments, status=0):
         done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True)
         assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
         return done.stdout + done.stderr
 
-    def runs(*arguments, status=0):
-        return python("-m", "toolrail", "runs", *arguments, status=status)
-
     python("-c", f"from tests.scripts.desk import agent; agent.run({message(refunds('a', 'b', 'c'))!r}, run_id='r')")
+    return partial(python, "-m", "toolrail", "runs")
+
+
+def test_on_the_command_line_a_plan_is_shown_approved_and_undone(runs, tmp_path):
     shown = runs("show", "r")
     ticket, keys = re.search(r"runs approve (\S+)", shown)[1], re.findall(r"Waits for approval: (\S+)", shown)
     assert ("3 x refund, 15 cents in all; each can be undone" in shown, len(keys)) == (True, 3)
@@ -67,8 +72,20 @@ def test_on_the_command_line_a_plan_is_shown_approved_and_undone(tmp_path):
     assert ticket in runs("approve", "r", status=2)
     assert "2 x a call of the plan was approved by bob" in runs("approve", ticket, "--except", keys[1], "--by", "bob")
     runs("resume", "r", DESK)
+    (shut := tmp_path / "shut c").touch()
+    undo = re.search(r"Waits for approval: (\S+)", runs("undo", "r", DESK, status=1))[1]
+    shut.unlink()
+    assert "toolrail runs undo r TARGET" in runs("approve", undo)
     assert "Writes: 2 undone." in runs("undo", "r", DESK, "--by", "bob")
     assert (tmp_path / "effects").read_text().splitlines() == ["refund a", "refund c", "undo c", "undo a"]
+
+
+def test_denying_a_plan_takes_back_its_approvals(runs, tmp_path):
+    ticket = re.search(r"runs approve (\S+)", runs("show", "r"))[1]
+    runs("approve", ticket)
+    assert "3 x a call of the plan was denied" in runs("deny", ticket)
+    runs("resume", "r", DESK)
+    assert not (tmp_path / "effects").exists()
 
 
 def test_over_http_a_script_has_only_its_callers_tools(server):

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 from jiter import from_json
 
+from toolrail.agent.run import RESUMABLE
 from toolrail.calls import Decision, Happened, NotHappened
 from toolrail.checks import require
 from toolrail.cli.journals import JOURNAL, open_journal
@@ -124,7 +125,9 @@ def _record(
         what = f"{count:,} x a call of the plan" if of_plan else decisions[0].key
         print(one_line(f"{'' if applied else 'Nothing changed: '}{what} {standing}.", None))
     if record.run_id and any(each.applied and each.status != "waiting" for each in decisions):
-        if runs := temporal and temporal.runs():
+        if record.is_undo and (run := journal.run(record.run_id)) and run.status not in RESUMABLE:
+            print(one_line(f"To go on: toolrail runs undo {shlex.quote(record.run_id)} TARGET", None))
+        elif runs := temporal and temporal.runs():
             start_in_background(runs.wake(record.run_id)).result()
         else:
             print(one_line(f"To resume: toolrail runs resume {shlex.quote(record.run_id)} TARGET", None))

@@ -63,12 +63,13 @@ def replies_to_plan(journal: Journal, reply: Reply, denied: Collection[str] = ()
     if not isinstance(reply, Approve | Deny) or (record and record.state != "delegated"):
         return None
     plan = plan_of(journal, key) if key else plan_of(journal, reply.key) or plan_of_run(journal, reply.key)
-    if plan is None:
-        if key and journal.call(key):
-            raise UsageError("Nothing of this plan waits any more.")
+    if not (plan or (key and journal.call(key))):
         return None
-    if isinstance(reply, Deny):
-        return [Deny(call.key, reply.reason) for call in plan.pending]
+    unstarted = journal.calls(parent=plan.key if plan else key, states=["waiting", "ready"])
+    if isinstance(reply, Deny) and unstarted:  # As for a single call, this also takes back an approval.
+        return [Deny(call.ticket, reply.reason) for call in unstarted]
+    if isinstance(reply, Deny) or plan is None:
+        raise UsageError("Nothing of this plan waits any more.")
     if reply.key != plan.ticket:
         print(*describe_plan(plan), sep="\n")
         raise UsageError("The plan has changed." if key else "A plan is approved by the name that is shown above.")
