@@ -226,6 +226,8 @@ class Conformer:
             return None
         if isinstance(decoded, str) or (decoded is None and text != "null"):
             return None
+        if is_numeric(text) and any(form.format in TIME_EXAMPLES for form in shape.forms):
+            return None  # "20300131" may be meant as the date.
         fit = self.fit(decoded, shape, depth, seen) or Fit(decoded)
         if fit.problems and not isinstance(decoded, dict | list):
             return None
