@@ -2,20 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
 from inspect import Parameter
-from operator import or_
-from typing import Any, get_args
+from typing import Any
 
 from pydantic_core import ValidationError, to_json, to_jsonable_python
 
-from toolrail.calls import Later
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution.budgets import amount_of
 from toolrail.execution.requests import summarize
 from toolrail.execution.settings import BoundTool
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, Terms
+from toolrail.schema.signatures.signature import result_type
 from toolrail.spec import JsonObject
 
 
@@ -47,10 +45,7 @@ def checked(value: Any, record: CallRecord, tool: BoundTool | None) -> Any:
     """Validate a deferred call's result against its tool's return annotation. Raises `UsageError`."""
     if tool is None:
         raise UsageError(f"The result must be checked against {record.name}, which is not a tool here.")
-    returns = tool.tool.signature.returns
-    if tool.may_defer:
-        others = [member for member in get_args(returns) if member is not Later]
-        returns = reduce(or_, others) if others else Parameter.empty
+    returns = result_type(tool.tool.signature.returns)
     if returns is Parameter.empty:
         return value
     from pydantic import TypeAdapter

@@ -14,11 +14,12 @@ from toolrail.errors import UsageError
 from toolrail.execution.capacity import Capacity
 from toolrail.execution.rates import Rates
 from toolrail.execution.runners.composite import CompositeTool
+from toolrail.schema.signatures.parameters import hidden_parameters
 from toolrail.schema.validation.parse import canonical
 from toolrail.tools.options import INHERIT, RunIn
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
-from toolrail.tools.undo import hidden_of, undo_name
+from toolrail.tools.undo import undo_name
 
 if TYPE_CHECKING:
     from toolrail.execution.call import Handler
@@ -147,7 +148,7 @@ class BoundTool:
         signature = self.tool.signature
         parties = self.options.rate_limit_by, *(budget.by for budget in self.options.budget)
         counted_by = (by for by in parties if by and by != "caller" and by not in signature.injected)
-        return *signature.needs, *counted_by, *(hidden_of(self.options.undo).needs if self.options.undo else ())
+        return *signature.needs, *counted_by, *(hidden_parameters(self.options.undo).needs if self.options.undo else ())
 
     @cached_property
     def may_defer(self) -> bool:

@@ -23,10 +23,11 @@ from toolrail.journal.records import CallRecord, Terms
 from toolrail.journal.serialization import load_result
 from toolrail.rendering import as_json, clip
 from toolrail.runtime.backends import Backend
+from toolrail.schema.signatures.parameters import hidden_parameters
 from toolrail.schema.signatures.signature import Signature, of_schema
 from toolrail.tools.options import Policy
 from toolrail.tools.tool import Tool
-from toolrail.tools.undo import hidden_of, undo_name
+from toolrail.tools.undo import undo_name
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal
@@ -196,7 +197,7 @@ class _Undo:
         """With a `question`, it needs a person's approval."""
         write, original, undo = self._write, self._tool, self._tool.options.undo
         assert undo
-        hidden = hidden_of(undo)
+        hidden = hidden_parameters(undo)
         signature = replace(_signature(), injected=hidden.injected, contexts=hidden.contexts, specs={})
         policy: Any = {name: value for name, value in original.tool.policy.items() if name in _INHERITED}
         own: Policy = {"repeatable": True, "approve": bool(question), "describe": lambda _: question}
@@ -226,7 +227,9 @@ def _is_left(undo: CallRecord) -> bool:
 
 
 def _apply(undo: Callable[..., Any], values: Callable[[], Any], output: Any, /, **given: Any) -> Any:
-    return undo(values(), output, **{name: value for name, value in given.items() if name in hidden_of(undo).names})
+    return undo(
+        values(), output, **{name: value for name, value in given.items() if name in hidden_parameters(undo).names}
+    )
 
 
 async def _apply_async(undo: Callable[..., Any], values: Callable[[], Any], output: Any, /, **given: Any) -> Any:

@@ -153,9 +153,8 @@ class BedrockModel(Adapter):
         )
 
     async def send(self, client: Any, body: JsonObject) -> Any:
-        arguments = well_formed(
-            present(body, "stream")
-        )  # boto3 would send a lone surrogate, for the service to refuse.
+        # boto3 would send a lone surrogate, for the service to refuse.
+        arguments = well_formed(present(body, "stream"))
         if body.get("stream"):
             return (await call(client.converse_stream, **arguments))["stream"]
         return await call(client.converse, **arguments)

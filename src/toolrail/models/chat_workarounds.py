@@ -12,6 +12,7 @@ from toolrail.models.workarounds import Workaround, without
 from toolrail.spec import JsonObject
 
 _REASONING = "reasoning|thinking_blocks|extra_content|provider_specific_fields"
+_NEEDS_REASONING = "reasoning_content.*(passed back|missing)|missing.{0,3}reasoning_content"
 _UNKNOWN = "unsupported|not supported|unrecognized|unknown|not permitted|extra_forbidden|unexpected"
 
 
@@ -60,9 +61,7 @@ WORKAROUNDS = (
     Workaround("stream_options", without("stream_options")),  # Mistral
     Workaround("role '(user|system)' after role 'tool'", _with_a_turn_after_results),  # Mistral
     Workaround("tool call id.*length of 9", _with_short_ids),  # Mistral
-    Workaround(
-        "reasoning_content.*(passed back|missing)|missing.{0,3}reasoning_content", _with_blank_reasoning
-    ),  # DeepSeek
+    Workaround(_NEEDS_REASONING, _with_blank_reasoning),  # DeepSeek
     Workaround(f"^(?=.*({_REASONING}))(?=.*({_UNKNOWN}))", _without_reasoning),  # Groq, after another server's turn
     Workaround(claude.BOUND_THINKING, _without_reasoning, lasts=False),  # Claude, through a gateway
 )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Unpack, overload
 
 from pydantic_core import from_json, to_json
 
-from toolrail.checks import nearest, require
+from toolrail.checks import nearest
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.formats import definitions
 from toolrail.schema.names import tool_alias
@@ -109,7 +109,6 @@ class ToolRegistry:
         """The `k` tools that fit `query` best, best first."""
         from toolrail.tools.search import SearchIndex
 
-        require(k >= 0, "k must be 0 or more")
         with self._index_lock:
             index = self._index = self._index or SearchIndex(self.specs, self.embedder)
         tools = list(self)

@@ -3,7 +3,8 @@
 from typing import Any
 
 from toolrail.errors import DefinitionError
-from toolrail.schema.shapes import takes_other_keys
+from toolrail.schema.foreign import modern_tuple
+from toolrail.schema.shapes import KINDS, takes_other_keys
 from toolrail.schema.walk import resolve
 from toolrail.spec import JsonObject
 
@@ -18,7 +19,6 @@ ANNOTATIONS = frozenset(
 MAX_BRANCHES = 2_000
 
 _SHAPING = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "items", "oneOf", "prefixItems", "properties", "type"})
-_TYPE_NAMES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", dict: "object"}
 
 
 def flatten(node: Schema, root: JsonObject) -> JsonObject:
@@ -36,7 +36,7 @@ def flatten(node: Schema, root: JsonObject) -> JsonObject:
         if "$ref" in part and part["$ref"] not in followed:
             followed.add(part["$ref"])
             todo.append(resolve(part["$ref"], root))
-        for keyword, value in _modern(part).items():
+        for keyword, value in modern_tuple(dict(part)).items():
             if keyword not in ("$ref", "allOf"):
                 _merge(flat, keyword, value)
     return flat
@@ -131,7 +131,7 @@ def _types(flat: JsonObject) -> list[str] | None:
 
 
 def _type_of(value: Any) -> str:
-    return _TYPE_NAMES.get(type(value), "array")
+    return KINDS.get(type(value), "array")
 
 
 def _has_type(value: Any, name: str) -> bool:
@@ -139,14 +139,6 @@ def _has_type(value: Any, name: str) -> bool:
     if name == "integer" and isinstance(value, float):
         return value.is_integer()
     return found == name or (found, name) == ("integer", "number")
-
-
-def _modern(node: JsonObject) -> JsonObject:
-    """Before draft 2020-12, a tuple was a list under `items`."""
-    if not isinstance(node.get("items"), list):
-        return node
-    renamed = {"items": "prefixItems", "additionalItems": "items"}
-    return {renamed.get(keyword, keyword): value for keyword, value in node.items()}
 
 
 def _merge(flat: JsonObject, keyword: str, value: Any) -> None:

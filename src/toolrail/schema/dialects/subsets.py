@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from toolrail.errors import StrictError
@@ -44,6 +44,15 @@ _FORMATS = frozenset({"date", "date-time", "duration", "email", "hostname", "ipv
 _BOUNDS = frozenset({"maximum", "maxItems", "minimum", "minItems"})
 _LOOKAROUND_OR_BACKREFERENCE = r"\(\?<?[=!]|\(\?P=|\\[1-9k]"
 _BOUNDARY_OR_LARGE_REPEAT = r"\\[bB]|\{(\d*,)?\d{3,}"
+_ANTHROPIC = Subset(
+    "anthropic",
+    constraints=frozenset({"minItems", "pattern"}),
+    formats=_FORMATS | {"uri"},
+    refused_in_patterns=f"{_LOOKAROUND_OR_BACKREFERENCE}|{_BOUNDARY_OR_LARGE_REPEAT}",
+    most_min_items=1,
+    words_beside_references=True,
+    request_caps={"strict tools": 20, "optional parameters": 24, "parameters that are unions": 16},
+)
 
 SUBSETS = {
     "openai": Subset(
@@ -61,24 +70,8 @@ SUBSETS = {
             "characters in an enum of over 250 values": 15_000,
         },
     ),
-    "anthropic": Subset(
-        "anthropic",
-        constraints=frozenset({"minItems", "pattern"}),
-        formats=_FORMATS | {"uri"},
-        refused_in_patterns=f"{_LOOKAROUND_OR_BACKREFERENCE}|{_BOUNDARY_OR_LARGE_REPEAT}",
-        most_min_items=1,
-        words_beside_references=True,
-        request_caps={"strict tools": 20, "optional parameters": 24, "parameters that are unions": 16},
-    ),
-    "bedrock": Subset(
-        "bedrock",
-        constraints=frozenset({"minItems", "pattern"}),
-        formats=_FORMATS | {"uri"},
-        refused_in_patterns=f"{_LOOKAROUND_OR_BACKREFERENCE}|{_BOUNDARY_OR_LARGE_REPEAT}",
-        most_min_items=1,
-        words_beside_references=True,
-        request_caps={"strict tools": 20},
-    ),
+    "anthropic": _ANTHROPIC,
+    "bedrock": replace(_ANTHROPIC, name="bedrock", request_caps={"strict tools": 20}),
     "gemini": Subset(
         "gemini",
         constraints=_BOUNDS,

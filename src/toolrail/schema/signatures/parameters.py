@@ -22,6 +22,14 @@ class Hidden(NamedTuple):
     positional: tuple[str, ...]
     bound: frozenset[str]
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.injected, *self.contexts]
+
+    @property
+    def needs(self) -> list[str]:
+        return [name for name, default in self.injected.items() if default is Parameter.empty]
+
 
 def hidden_parameters(target: Callable[..., Any]) -> Hidden:
     """Read from any callable. Its other parameters may have any annotation, or none."""

@@ -60,15 +60,19 @@ class Fields(dict[str, Any]):
     instance: Any
 
 
+def result_type(annotation: Any) -> Any:
+    """A return annotation without `Later`, which is never a result. `Parameter.empty` if nothing is left."""
+    if Later not in (options := options_of(annotation)):
+        return annotation
+    others = [option for option in options if option is not Later]
+    return reduce(or_, others) if others else Parameter.empty
+
+
 def output_schema(annotation: Any) -> JsonObject | None:
-    """Describe a return annotation. `Later` is left out: it is never a result."""
-    options = tuple(option for option in options_of(annotation) if option is not Later)
-    if annotation is Parameter.empty or not options:
+    if (kind := result_type(annotation)) is Parameter.empty:
         return None
     try:
-        return (
-            result_schema(TypeAdapter(reduce(or_, options) if Later in options_of(annotation) else annotation)) or None
-        )
+        return result_schema(TypeAdapter(kind)) or None
     except UNDESCRIBABLE:
         return None
 
