@@ -33,7 +33,7 @@ def as_called(function: Any, declared: inspect.Signature) -> inspect.Signature:
     """Give the signature that the wrappers leave open. One that takes no keywords makes parameters positional-only."""
     parameters = list(declared.parameters.values())
     for wrapper in reversed(list(_wrappers(function))):
-        parameters = _callable_through(wrapper, _not_supplied(wrapper, parameters))
+        parameters = _callable_through(wrapper, _as_indexed(wrapper, _not_supplied(wrapper, parameters)))
     return declared.replace(parameters=parameters)
 
 
@@ -61,6 +61,20 @@ def _not_supplied(wrapper: FunctionType, parameters: list[Parameter]) -> list[Pa
     return [p for p in parameters if p.name not in supplied]
 
 
+def _as_indexed(wrapper: FunctionType, parameters: list[Parameter]) -> list[Parameter]:
+    """A wrapper that reads `args[0]`, as `singledispatch` does, must be given that argument by position."""
+    definition = _definition(wrapper.__code__)
+    if not (definition and definition.args.vararg):
+        return parameters
+    count = 0
+    for node in ast.walk(definition):
+        match node:
+            case ast.Subscript(ast.Name(name), ast.Constant(int(index))) if name == definition.args.vararg.arg:
+                count = max(count, wrapper.__code__.co_argcount + index + 1)
+    leading = [p.replace(kind=p.POSITIONAL_ONLY) if p.kind in _POSITIONAL else p for p in parameters[:count]]
+    return leading + parameters[count:]
+
+
 def _callable_through(wrapper: FunctionType, parameters: list[Parameter]) -> list[Parameter]:
     own = inspect.signature(wrapper, follow_wrapped=False)
     if not any(p.kind is p.VAR_KEYWORD for p in own.parameters.values()):
@@ -83,13 +97,18 @@ def _unusable(wrapper: FunctionType, why: str) -> DefinitionError:
 
 
 @lru_cache(maxsize=256)
-def _read_calls(code: CodeType, inner: frozenset[str]) -> list[_Supplied]:
-    """Read from a wrapper's source what it passes to the names in `inner`. Without source, it supplies nothing."""
+def _definition(code: CodeType) -> _Definition | None:
     try:
         definition = ast.parse(dedent(inspect.getsource(code))).body[0]
     except (OSError, SyntaxError, IndexError):
-        return []
-    if not isinstance(definition, _Definition):
+        return None
+    return definition if isinstance(definition, _Definition) else None
+
+
+@lru_cache(maxsize=256)
+def _read_calls(code: CodeType, inner: frozenset[str]) -> list[_Supplied]:
+    """Read from a wrapper's source what it passes to the names in `inner`. Without source, it supplies nothing."""
+    if not (definition := _definition(code)):
         return []
     calls = (node for node in ast.walk(definition) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name))
     return [_supplied(call, definition) for call in calls if _mentions(call.func, inner)]
