@@ -1,4 +1,5 @@
 import json
+import os
 import sqlite3
 import sys
 from collections import defaultdict, deque
@@ -58,6 +59,8 @@ class Opaque:
         (SimpleNamespace(a=1, _b=2), '{"a":1}'),
         ((Decimal("1.10"), PurePosixPath("/a"), deque([1]), {2}, None), '["1.10","/a",[1],[2],null]'),
         (defaultdict(list, {date(2030, 1, 2): [Enum("E", {"A": "a"}).A]}), '{"2030-01-02":["a"]}'),
+        ([TimeoutError(), KeyError("a")], """["TimeoutError","KeyError: 'a'"]"""),
+        (os.terminal_size((80, 24)), '{"columns":80,"lines":24}'),
         ([SecretStr("private")], '["**********"]'),
         (User(name="ann", extra=SimpleNamespace(q=Quote(1, 2))), '{"name":"ann","extra":{"q":{"bid":1,"ask":2}}}'),
         ({"a\udce9": ["b\udce9", 1]}, '{"a?":["b?",1]}'),

@@ -3,12 +3,14 @@
 import email
 import io
 import json
+import sqlite3
 import subprocess
 import sys
 from email.message import EmailMessage
 from xml.dom import minidom
 from xml.etree import ElementTree
 
+import attrs
 import httpx2
 import numpy as np
 import pandas as pd
@@ -142,3 +144,18 @@ def test_django_gives_every_row_and_no_other_library_is_imported():
     rows, deferred = json.loads(subprocess.check_output([sys.executable, "-c", DJANGO]))
     assert rows == [{"id": n + 1, "total": n, "parent_id": 1} for n in range(30)]
     assert deferred == {"id": 1, "parent_id": 1}
+
+
+def test_columns_of_one_name_are_all_kept():
+    query, engine = "SELECT 1 AS id, 2 AS id, 3 AS n", sa.create_engine("sqlite://")
+    with engine.connect() as connection:
+        cursor = connection.connection.cursor()
+        cursor.row_factory = sqlite3.Row
+        rows = [connection.execute(sa.text(query)).one(), cursor.execute(query).fetchone()]
+    engine.dispose()
+    assert as_plain(rows) == [{"id#1": 1, "id#2": 2, "n": 3}] * 2
+
+
+def test_an_attrs_field_is_read_as_its_own_repr_shows_it():
+    fields = {"a": attrs.field(), "b": attrs.field(repr="{:.1f}".format), "c": attrs.field(repr=False)}
+    assert as_plain(attrs.make_class("Point", fields)(1, 2.04, 3)) == {"a": 1, "b": "2.0"}

@@ -5,9 +5,11 @@ import json
 import os
 from dataclasses import dataclass
 from datetime import date
-from functools import wraps
+from functools import singledispatch, wraps
 from typing import Annotated, Generic, NamedTuple, TypeVar
 
+import jsonschema_rs
+import pydantic
 import pytest
 import sqlmodel
 from fastapi import Depends, Header, Security
@@ -15,6 +17,8 @@ from pydantic import BaseModel, Field, Secret, SkipValidation, create_model
 
 from tests.support import call
 from toolrail import DefinitionError, Injected, Later, Tool, ToolExecutor, get_tool_defs, tool
+from toolrail.rendering import render
+from toolrail.schema.signatures.signature import output_schema
 
 
 def run(function, /, **arguments):
@@ -340,3 +344,102 @@ def test_every_conversion_is_listed():
         "pair[0]: read a whole number as an integer",
         "pair: read numbered items as an array",
     ]
+
+
+@pytest.mark.parametrize(
+    "node", [{"format": "date"}, {"anyOf": [{"type": "string", "format": "date"}, {"type": "integer"}]}]
+)
+def test_digits_for_a_date_do_not_become_a_number(node):
+    made = Tool.from_schema("f", "", {"properties": {"day": node}}, lambda day: day)
+    assert run(made, day="20300131").error.type == "validation"
+    assert run(made, day=20300131).output == 20300131
+
+
+def test_a_decorator_that_reads_an_argument_by_position_gets_it_so():
+    def audited(function):
+        @wraps(function)
+        def wrapper(*args, **kwargs):
+            return args[1], function(*args, **kwargs)
+
+        return wrapper
+
+    @audited
+    def pay(account: str, cents: int = 5, note: str = ""):
+        return note
+
+    @singledispatch
+    def double(number: int):
+        return number * 2
+
+    assert run(pay, account="a", note="n").output == (5, "n")
+    assert run(double, number=2).output == 4
+
+
+def test_classes_beside_an_opaque_enum_are_built_as_pydantic_builds_them():
+    @pydantic.dataclasses.dataclass(slots=True, frozen=True)
+    class Step:
+        priority: Priority
+
+    class Job(BaseModel, frozen=True):
+        steps: pydantic.RootModel[list[Step]]
+        priority: Priority = Priority.LOW
+        _seen: list = pydantic.PrivateAttr(default_factory=list)
+
+    ready = Job(steps=[])
+
+    def f(job: Job, other: Annotated[Job, pydantic.BeforeValidator(lambda _: ready)]):
+        return job, other
+
+    job, other = run(f, job={"steps": [{"priority": "URGENT"}]}, other={"steps": []}).output
+    assert (job, job._seen, job.model_fields_set) == (Job(steps=[Step(Priority.URGENT)]), [], {"steps"})
+    assert other is ready
+
+
+def test_an_enum_takes_names_behind_shared_and_recursive_definitions():
+    class Leaf(BaseModel):
+        first: Priority
+        second: Priority
+
+    class Tree(BaseModel):
+        left: Leaf | None = None
+        right: Leaf | None = None
+        below: list["Tree"] = []
+
+    class Forest(BaseModel):
+        tree: Tree
+
+    leaf = {"first": "LOW", "second": "URGENT"}
+    assert run(Forest, tree={"below": [{"right": leaf}]}).output.tree.below[0].right.second is Priority.URGENT
+
+
+def test_a_result_has_the_names_that_the_schema_offers():
+    class Ticket(BaseModel):
+        priority: Priority = Field(serialization_alias="rank")
+        earlier: list[Priority | None]
+        allowed: set[Priority]
+        counts: dict[Priority, int]
+        own: Annotated[Priority, pydantic.PlainSerializer(lambda _: "mine", str, when_used="json")]
+
+    class Raw(BaseModel, use_enum_values=True):
+        priority: Priority
+
+    low = Priority.LOW
+    ticket = Ticket(priority=low, earlier=[low, None], allowed={low}, counts={low: 1}, own=low)
+    for kind, value, read in [
+        (Priority, low, "LOW"),
+        (dict[str, list[Priority]], {"a": [low]}, {"a": ["LOW"]}),
+        (dict[Priority, int], {low: 1}, {"LOW": 1}),
+        (
+            Ticket,
+            ticket,
+            {"rank": "LOW", "earlier": ["LOW", None], "allowed": ["LOW"], "counts": {"LOW": 1}, "own": "mine"},
+        ),
+        (Raw, Raw(priority=low), {"priority": 1}),
+        (
+            Visit,
+            Visit(id=1, day=date(2030, 1, 2), guests=1),
+            {"id": 1, "day": "2030-01-02", "guests": 1, "priority": "LOW"},
+        ),
+    ]:
+        assert json.loads(render(value, 1000)[0]) == read
+        assert jsonschema_rs.is_valid(output_schema(kind), read)

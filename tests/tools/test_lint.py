@@ -111,3 +111,13 @@ def test_a_result_that_a_model_cannot_be_shown():
 
     (finding,) = [each for each in lint([opaque, readable]) if each.code == "unreadable-result"]
     assert (finding.tool, finding.level, "Connection" in finding.message) == ("opaque", "warning", True)
+
+
+def test_a_query_that_has_not_been_run_cannot_be_shown():
+    from sqlalchemy.orm import Query
+
+    def bare() -> Query: ...
+
+    def generic() -> Query[int]: ...
+
+    assert [each.tool for each in lint([bare, generic]) if each.code == "unreadable-result"] == ["bare", "generic"]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from toolrail.enums import by_name
 from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.rendering.clipping import clip
@@ -18,8 +19,8 @@ def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
         return text if len(text) <= limit else clip(text, limit), ()
     media: list[File] = []
     simple = simplify(output, media)
-    # A Decimal, a UUID or a path is a value, and is quoted like a date.
-    if isinstance(simple, str) and (simple is output or converter_for(output.__class__) is not own_words):
+    # A Decimal, a UUID, a path or an enum's name is a value, and is quoted like a date.
+    if isinstance(simple, str) and (simple is output or converter_for(output.__class__) not in (own_words, by_name)):
         return clip(str.__str__(simple), limit), media or ()
     text = write(simple, media)
     return text if len(text) <= limit else clip(text, limit), media or ()

@@ -9,10 +9,12 @@ from enum import Enum
 from functools import lru_cache
 from io import BytesIO, StringIO
 from re import Pattern
-from types import SimpleNamespace
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, TypeVar, get_args, overload
 
 from toolrail.checks import require
+from toolrail.enums import by_name, opaque_members
+from toolrail.rendering.enum_names import has_opaque_enums
 
 Converter = Callable[[Any], Any]
 C = TypeVar("C", bound=Converter)
@@ -40,7 +42,7 @@ def register_renderer(cls: type, function: Converter | None = None) -> Any:
     return function
 
 
-def _native(value: Any) -> Any:
+def native(value: Any) -> Any:
     """Leave a value to pydantic, which writes it as its class says."""
     return value
 
@@ -54,11 +56,15 @@ def converter_for(cls: type) -> Converter | None:
         return chosen
     if found := library_converter(cls):
         return found
+    if issubclass(cls, Enum) and opaque_members(cls):
+        return by_name
     if hasattr(cls, "__pydantic_serializer__") or issubclass(cls, _NATIVE):
-        return _native
+        return native
     for kinds, converter in _BY_BASE:
         if issubclass(cls, kinds):
             return converter
+    if hasattr(cls, "n_sequence_fields"):
+        return _struct_fields
     if is_dataclass(cls):
         return _dataclass_fields
     if hasattr(cls, "__attrs_attrs__"):
@@ -73,7 +79,8 @@ def converter_for(cls: type) -> Converter | None:
 
 @lru_cache(maxsize=1024)
 def is_native(cls: type) -> bool:
-    return converter_for(cls) is _native
+    """Whether pydantic can be left to write all of it."""
+    return converter_for(cls) is native and not has_opaque_enums(cls)
 
 
 def text_or_base64(data: bytes | bytearray | memoryview) -> str:
@@ -114,17 +121,26 @@ def _dataclass_fields(value: Any) -> dict[str, Any]:
 
 
 def _attrs_fields(value: Any) -> dict[str, Any]:
-    return _public({field.name: getattr(value, field.name) for field in value.__attrs_attrs__ if field.repr is True})
+    """A field's own `repr` function may format it or mask it, so the model reads what that gives."""
+    shown = ((field, getattr(value, field.name)) for field in value.__attrs_attrs__ if field.repr)
+    return _public({field.name: item if field.repr is True else field.repr(item) for field, item in shown})
+
+
+def _struct_fields(value: Any) -> dict[str, Any]:
+    """The named tuples that are written in C, such as `os.stat`'s."""
+    members = vars(type(value)).items()
+    return {name: getattr(value, name) for name, member in members if isinstance(member, MemberDescriptorType)}
 
 
 _BY_BASE: list[tuple[Any, Converter]] = [
     ((bytes, bytearray, memoryview), text_or_base64),
     ((BytesIO, StringIO), lambda buffer: buffer.getvalue()),
     (UserString, str),
+    (BaseException, lambda error: f"{type(error).__name__}: {error}".removesuffix(": ")),
     (SimpleNamespace, lambda namespace: _public(vars(namespace))),
 ]
 _BY_METHOD: dict[str, Converter] = {
-    "_asdict": lambda row: row._asdict(),  # A named tuple, or a row of SQLAlchemy's.
+    "_asdict": lambda row: row._asdict(),
     "keys": lambda mapping: {key: mapping[key] for key in mapping.keys()},  # noqa: SIM118
     "to_dict": lambda value: value.to_dict(),
     "tolist": lambda array: array.tolist(),

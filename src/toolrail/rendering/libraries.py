@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from toolrail.media import File, Image
+from toolrail.rendering.enum_names import with_enum_names
 from toolrail.sensitive import MASK, is_secret_name
 
 NOT_LOADED = "[not loaded]"
@@ -38,7 +39,7 @@ def _sqlalchemy_object(row: Any) -> Any:
             except Exception:  # Its session has closed, or is an async one.
                 columns[column.key] = identity.get(column.key, NOT_LOADED)
     if hasattr(row, "model_dump") and NOT_LOADED not in columns.values():  # SQLModel
-        return _without_secrets(row.model_dump(mode="json", by_alias=True))
+        return _without_secrets(with_enum_names(row, row.model_dump(mode="json", by_alias=True)))
     excluded = {name for name, field in getattr(type(row), "model_fields", {}).items() if field.exclude}
     return _without_secrets({name: value for name, value in columns.items() if name not in excluded})
 
@@ -47,6 +48,11 @@ def _django_object(row: Any) -> Any:
     """Give the loaded columns alone. A foreign key is its id."""
     loaded = vars(row)
     return _without_secrets({f.attname: loaded[f.attname] for f in row._meta.concrete_fields if f.attname in loaded})
+
+
+def _row(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
+    """A join may give two columns one name."""
+    return dict(zip(_distinct(names), values, strict=True))
 
 
 def _without_secrets(columns: dict[str, Any]) -> dict[str, Any]:
@@ -91,7 +97,9 @@ def _has_labels(index: Any) -> bool:
 
 def _distinct(names: Iterable[str]) -> list[str]:
     """Number the names that repeat, so that no column replaces another."""
-    counts = Counter(names := list(names))
+    if len(set(names := list(names))) == len(names):
+        return names
+    counts = Counter(names)
     return [f"{name}#{place}" if counts[name] > 1 else name for place, name in enumerate(names, 1)]
 
 
@@ -152,7 +160,7 @@ def _mail(message: Any) -> dict[str, Any]:
     return mail
 
 
-def _unevaluated(query: Any) -> None:
+def unevaluated(query: Any) -> None:
     raise TypeError("It is a query that has not been run.")
 
 
@@ -160,10 +168,12 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "django.Model": _django_object,
     "django.QuerySet": list,
     "django.RawQuerySet": list,
-    "django.BaseManager": _unevaluated,
+    "django.BaseManager": unevaluated,
+    "sqlite3.Row": lambda row: _row(row.keys(), row),
+    "sqlalchemy.Row": lambda row: _row(row._fields, row),
     "sqlalchemy.URL": str,  # A named tuple, whose text leaves its password out.
-    "sqlalchemy.Query": _unevaluated,
-    "sqlalchemy.Executable": _unevaluated,
+    "sqlalchemy.Query": unevaluated,
+    "sqlalchemy.Executable": unevaluated,
     "pandas.DataFrame": _pandas_frame,
     "pandas.Series": _pandas_series,
     "pandas.Index": _pandas_values,
@@ -171,7 +181,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "pandas.NAType": lambda _: None,
     "polars.DataFrame": lambda frame: frame.to_dicts(),
     "polars.Series": lambda series: series.to_list(),
-    "polars.LazyFrame": _unevaluated,
+    "polars.LazyFrame": unevaluated,
     "numpy.ndarray": _numpy,
     "numpy.generic": _numpy,
     "PIL.Image": _image,

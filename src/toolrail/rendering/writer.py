@@ -6,8 +6,10 @@ from typing import Any
 
 from pydantic_core import SchemaSerializer, core_schema, from_json
 
+from toolrail.enums import by_name
 from toolrail.media import File
-from toolrail.rendering.converters import converter_for, is_native
+from toolrail.rendering.converters import converter_for, is_native, native
+from toolrail.rendering.enum_names import with_enum_names
 from toolrail.rendering.plain import is_plain
 
 log = logging.getLogger("toolrail")
@@ -41,14 +43,16 @@ def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ())
     inside = (*inside, id(value))
     try:
         if kind is dict:
-            return {key: simplify(item, media, inside) for key, item in value.items()}
+            return {by_name(key): simplify(item, media, inside) for key, item in value.items()}
         if kind is list:
             return [simplify(item, media, inside) for item in value]
         if isinstance(value, File):
             if media is not None:
                 media.append(value)
             return repr(value)
-        if convert := converter_for(kind):
+        if (convert := converter_for(kind)) is native:
+            return with_enum_names(value, from_json(write(value, media)))
+        if convert:
             return simplify(convert(value), media, inside)
     except Exception as error:
         return _not_shown(value, error)

@@ -17,6 +17,7 @@ from toolrail.formats.codec import codec
 from toolrail.formats.definitions import check_count
 from toolrail.media import File
 from toolrail.rendering.converters import converter_for
+from toolrail.rendering.libraries import unevaluated
 from toolrail.schema.dialects import adapt, renamed
 from toolrail.schema.dialects.flat import flatten, split
 from toolrail.schema.dialects.notes import compact
@@ -91,12 +92,14 @@ def _unreadable(annotation: Any) -> Iterator[type]:
     origin = get_origin(annotation)
     if origin is Annotated:
         yield from _unreadable(get_args(annotation)[0])
+    elif isinstance(origin, type) and converter_for(origin) is unevaluated:  # Such as `Query[User]`.
+        yield origin
     elif origin is not None:
         yield from (cls for argument in get_args(annotation) for cls in _unreadable(argument))
     elif isinstance(annotation, type) and annotation not in (Any, object, Later, Parameter.empty):
         cls: type = annotation
         is_concrete = not (isabstract(cls) or is_protocol(cls))
-        if is_concrete and not converter_for(cls) and not issubclass(cls, File):
+        if is_concrete and converter_for(cls) in (None, unevaluated) and not issubclass(cls, File):
             yield cls
 
 

@@ -12,11 +12,11 @@ from pydantic import ConfigDict, TypeAdapter
 from pydantic.fields import FieldInfo
 from pydantic_core import SchemaError
 
+from toolrail.enums import by_name
 from toolrail.errors import DefinitionError
 from toolrail.schema.signatures.annotations import Annotations, described, is_context, is_injected
 from toolrail.schema.signatures.comments import read_comments
 from toolrail.schema.signatures.docstrings import Docs, read_docstring
-from toolrail.schema.signatures.enums import by_name
 from toolrail.schema.signatures.generate import input_schema, json_default
 from toolrail.schema.signatures.injection_checks import is_dependency, refuse_dependency
 from toolrail.schema.signatures.lossless import Lossless
@@ -74,7 +74,8 @@ class _Builder:
     def _add(self, parameter: Parameter) -> None:
         name, default = parameter.name, parameter.default
         if parameter.kind is parameter.VAR_POSITIONAL:
-            raise self._error(f"*{name}", "has no name that a model could use. Take a list instead")
+            fix = "Take a list instead; or, if this is a decorator's wrapper, give it @functools.wraps"
+            raise self._error(f"*{name}", f"has no name that a model could use. {fix}")
         kind = self._type(parameter)
         if not is_injected(kind):
             refuse_dependency(self.name, name, kind, default)

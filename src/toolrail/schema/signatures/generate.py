@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import DefsRef, GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import to_jsonable_python
 
+from toolrail.enums import by_name, opaque_members
 from toolrail.schema.marks import ENUM_VALUES, SECRET, unmarked
-from toolrail.schema.signatures.enums import by_name, opaque_members
 from toolrail.schema.signatures.secret_defaults import mark_secret_defaults
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
@@ -187,14 +187,24 @@ class _ShortNames(_Input):
 class _Output(_Generator):
     """Follows `toolrail.rendering`, which has rules of its own outside pydantic models."""
 
-    _open_models = 0
+    _model: Any = None
+    """The innermost model that is being described."""
 
     def model_schema(self, schema: Any) -> JsonObject:
-        self._open_models += 1
+        outer, self._model = self._model, schema["cls"]
         try:
             return super().model_schema(schema)
         finally:
-            self._open_models -= 1
+            self._model = outer
+
+    def enum_schema(self, schema: Any) -> JsonObject:
+        holds_values = self._model and self._model.model_config.get("use_enum_values")
+        if holds_values or not (members := opaque_members(schema["cls"])):
+            return super().enum_schema(schema)
+        return {"type": "string", "enum": list(members)}
+
+    def encode_default(self, dft: Any) -> Any:
+        return super().encode_default(by_name(dft))
 
     def named_tuple_schema(self, schema: Any) -> JsonObject:
         return self._by_name(super().named_tuple_schema(schema), schema["cls"])
@@ -204,7 +214,7 @@ class _Output(_Generator):
         return self._by_name(super().call_schema(schema), schema["function"])
 
     def _by_name(self, node: JsonObject, cls: Any) -> JsonObject:
-        if self._open_models or not (names := list(getattr(cls, "_fields", ()))):
+        if self._model or not (names := list(getattr(cls, "_fields", ()))):
             return node
         return {"type": "object", "properties": dict(zip(names, node["prefixItems"], strict=True)), "required": names}
 

@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema
 
+from toolrail.enums import opaque_members
 from toolrail.errors import DefinitionError
-from toolrail.schema.signatures.enums import opaque_members
 from toolrail.schema.signatures.generate import key_text
 from toolrail.schema.signatures.injection_checks import refuse_hidden_fields
 
@@ -35,9 +35,15 @@ class Lossless:
         self.takes_enum_names = True
         root: Any = adapter.core_schema
         self._definitions = {node["ref"]: node for node in root.get("definitions", ())}
-        schema = self._rewrite(root, {})
-        # Unless told otherwise, a model is checked by its class's own validator, whatever the schema says.
-        validator = adapter.validator if schema is root else SchemaValidator(schema, _use_prebuilt=False)
+        self._changed: set[str] = set()
+        """The definitions that have been rewritten, which changes all that refer to them."""
+        known = None
+        while known != len(self._changed):
+            known, self.wire_names = len(self._changed), {}
+            schema = self._rewrite(root, {})
+            if schema is root or not self._definitions:
+                break
+        validator = adapter.validator if schema is root else SchemaValidator(schema)
         self.build: Callable[[bytes], Any] = validator.validate_json
 
     def _rewrite(self, part: Any, config: Node) -> Any:
@@ -53,7 +59,12 @@ class Lossless:
         for key, item in part.items():
             if type(item) in _CONTAINERS and not (is_schema and key in _NOT_SCHEMAS):
                 node = node if (new := self._rewrite(item, config)) is item else node | {key: new}
-        return self._replace(node, config) if is_schema else node
+        if not is_schema or (node := self._replace(node, config)) is part:
+            return node
+        if "ref" in node:
+            self._changed.add(node["ref"])
+        is_class = node["type"] in ("model", "dataclass") and not node.get("custom_init")
+        return node | {"cls": _stand_in(node["cls"])} if is_class else node
 
     def _inspect(self, node: Node, config: Node) -> None:
         kind = node["type"]
@@ -74,6 +85,8 @@ class Lossless:
 
     def _replace(self, node: Any, config: Node) -> Any:
         kind = node["type"]
+        if kind == "definition-ref" and node["schema_ref"] in self._changed:
+            return dict(node)
         if kind == "generator":  # It would be checked item by item, while the tool runs.
             return node | {"type": "list"}
         if kind == "enum" and (members := opaque_members(node["cls"])):
@@ -100,6 +113,21 @@ class Lossless:
 def _around(make: Callable[..., Any], function: Callable[[Any], Any], node: Node) -> Any:
     """Wrap a node in a validator function, which takes over the name that others refer to it by."""
     return make(function, {key: item for key, item in node.items() if key != "ref"}, ref=node.get("ref"))
+
+
+def _stand_in(cls: Any) -> type:
+    """pydantic checks a class that it knows with that class's own validator, whatever the schema says."""
+    new = cls.__new__
+    return _StandIn(cls.__name__, (), {"real": cls, "__new__": lambda _: new(cls)})
+
+
+class _StandIn(type):
+    """A class that pydantic does not know, whose instances are those of the `real` one."""
+
+    real: type
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, cls.real)
 
 
 def _is_table(model: Node) -> bool:
