@@ -4,6 +4,7 @@ It exits with 1 if any breaks a promise. See tests/simulation.
 """
 
 import argparse
+import gc
 import os
 import sys
 from collections import Counter
@@ -43,7 +44,7 @@ def main():
         print(observer.story())
         return bool(observer.violations)
     seeds, total, failed = range(arguments.first, arguments.first + arguments.schedules), Counter(), 0
-    with ProcessPoolExecutor(arguments.processes) as pool:
+    with ProcessPoolExecutor(arguments.processes, initializer=gc.freeze) as pool:
         for count, (seen, violations) in enumerate(pool.map(partial(play, world), seeds, chunksize=50), 1):
             total += seen
             failed += bool(violations)

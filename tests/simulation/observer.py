@@ -44,9 +44,9 @@ class Attempt:
 class Observer(logging.Handler):
     """Is told what happens as it happens. As a handler of toolrail's log, it sees the exceptions that were caught."""
 
-    def __init__(self, now, *, people_needed, is_parallel):
+    def __init__(self, now, *, people_needed):
         super().__init__(logging.WARNING)
-        self.people_needed, self.is_parallel = people_needed, is_parallel
+        self.people_needed = people_needed
         self.now, self.trace, self.violations, self.seen = now, [], [], Counter()
         self.attempts = defaultdict(list)
         self._effects, self._is_watching = {}, True
@@ -262,12 +262,13 @@ class Observer(logging.Handler):
         told = [key for key in keys[: keys.index(second.key)] if _receipt_in(results[key]) == first.receipt]
         was_told = told or (first.name == "export" and not results[first.key].error)
         is_deliberate = bool(self._approvals[second.key])
-        is_unordered = self.is_parallel and first.name == "charge"
-        self.require(was_told or is_deliberate or is_unordered, "a write in doubt repeats", first.key, second.key)
+        self.require(was_told or is_deliberate, "a write in doubt repeats", first.key, second.key)
         is_next = keys[keys.index(second.key) - 1] in (first.key, *told)
         inner = (tries[0] for key, tries in self.attempts.items() if tries and key not in results)
         is_next = is_next and not any(each.run_id == first.run_id for each in inner)  # Those may have come between.
-        self.require(not (is_next and first.name in ("pay", "export")), "the latest write repeats", second.key)
+        self.require(
+            not (is_next and first.name in ("pay", "export", "charge")), "the latest write repeats", second.key
+        )
 
     def _check_reply(self, key, request, result, sent_at):
         if result.error and result.error.type == "unavailable":  # It speaks only of this sending.

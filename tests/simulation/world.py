@@ -49,9 +49,7 @@ class World:
     def __init__(self, seed):
         self.chance = chance = random.Random(seed)
         self.scheduler, self.policy = Scheduler(chance), Policy.draw(chance)
-        self.observer = self.observer_class(
-            self.scheduler.time, people_needed=self.policy.people, is_parallel=self.policy.parallel
-        )
+        self.observer = self.observer_class(self.scheduler.time, people_needed=self.policy.people)
         self.faults = Faults(self.scheduler, chance, self.observer, self._replace)
         self.model, self.people = self.model_class(self), People(self)
         self.is_chaotic = True

@@ -115,7 +115,7 @@ class Batch:
         seen: set[tuple[str, str]] = set()
         for position in positions:
             call = self.calls[position]
-            if call.tool.options.is_declared_write and not call.tool.options.repeatable:
+            if call.tool.tool.holds_back_repeats:
                 if (sent := fingerprint(call.request)) in seen:
                     yield group
                     group, seen = [], set()

@@ -80,7 +80,7 @@ class EarlierWrites:
             if script.result["error"]:
                 yield writes
             elif _caught_an_error(script, children) or self._has_same_code(script):
-                yield [write for write in writes if _is_guarded(self._bind(write.name))]
+                yield [write for write in writes if self._bind(write.name).tool.holds_back_repeats]
             elif any(was_made(write, self._bind(write.name)) for write in writes):
                 return
 
@@ -108,10 +108,6 @@ def _caught_an_error(script: CallRecord, children: Sequence[CallRecord]) -> bool
     """A read that failed may have no record. A call that was withdrawn is `new`."""
     has_failed_calls = (script.progress or {}).get("ending", {}).get("failed")
     return bool(has_failed_calls) or any(child.state != "new" and not _has_succeeded(child) for child in children)
-
-
-def _is_guarded(tool: BoundTool) -> bool:
-    return tool.options.is_declared_write and not tool.options.repeatable
 
 
 def _fingerprint(tool: BoundTool, arguments: object) -> object:

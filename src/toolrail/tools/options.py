@@ -112,12 +112,6 @@ class Options:
             require_name("rate_limit_by", self.rate_limit_by)
             require(self.rate_limit, "rate_limit_by needs a rate_limit")
 
-    @property
-    def is_declared_write(self) -> bool:
-        """Whether its author has said that it changes something. Any other write may be a die or a cursor."""
-        declarations = self.effect_declared, self.approve, self.reconcile, self.budget, self.undo
-        return self.effect == "write" and any(declarations)
-
     def attach(self, name: str, signature: Signature) -> None:
         """Check the options against the tool that is given them, and enter that tool in its budgets."""
         named = [budget.amount for budget in self.budget if isinstance(budget.amount, str)]

@@ -90,6 +90,17 @@ class Tool(Generic[P, R]):
     def description(self) -> str:
         return self.spec.description
 
+    @property
+    def holds_back_repeats(self) -> bool:
+        """Whether its author has said that a second call would change something. Any other may be a die or a cursor.
+
+        A tool that takes a `ToolContext` may be idempotent only under its key, and a new call has a new key.
+        """
+        options = self.options
+        says_so = options.effect_declared if options.effect == "write" else self.signature.contexts
+        is_declared = any((says_so, options.approve, options.reconcile, options.budget, options.undo))
+        return is_declared and options.effect != "read" and not options.repeatable
+
     def spec_among(self, tools: "Iterable[Tool[..., Any]]") -> ToolSpec:
         """Give what a model that is offered `tools` is told of this one."""
         return self.spec

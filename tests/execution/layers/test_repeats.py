@@ -134,6 +134,19 @@ def test_an_idempotent_call_is_sent_again_under_its_first_key(done, maybe_journa
     assert agent.executor.pending() == []
 
 
+@pytest.mark.parametrize("parallel", [False, True])
+def test_a_call_that_is_idempotent_under_its_key_is_not_repeated_under_a_new_one(done, maybe_journal, parallel):
+    turns = [[call("pay", cents=5), call("pay", cents=5)], [call("pay", cents=5)], "ok"]
+    run = agent_for(turns, [payer(done, effect="idempotent")], maybe_journal, parallel=parallel).run("go")
+    assert (amounts(done), [result.output for result in run.results]) == ([5], ["receipt 1"] * 3)
+
+
+def test_a_call_that_is_idempotent_by_itself_runs_again(done):
+    switch = tool(lambda: done.append("on"), name="switch_on", effect="idempotent")
+    agent_for([[call("switch_on")], [call("switch_on")], "ok"], [switch]).run("go")
+    assert done == ["on", "on"]
+
+
 @pytest.mark.parametrize("as_sent", [False, True])
 def test_a_write_in_doubt_is_not_repeated_later_in_its_conversation(done, maybe_journal, as_sent):
     turn = [call("pay", cents=5)]

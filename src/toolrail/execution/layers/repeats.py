@@ -26,7 +26,7 @@ _UNKNOWN = ToolResult("", "", error=ToolError("", outcome_unknown=True))
 def wrap(inner: Handler, tool: BoundTool) -> Handler:
     if not tool.is_tracked or (tool.is_read and not tool.options.approve):
         return inner
-    guards_latest = tool.options.is_declared_write and not (tool.options.repeatable or tool.is_composite)
+    guards_latest = tool.tool.holds_back_repeats and not tool.is_composite
 
     def guard(call: Call) -> Awaitable[Outcome]:
         history = call.context.history
