@@ -100,3 +100,5 @@ def test_a_worker_takes_a_keys_dependencies_from_the_file_of_keys(runs, journal,
         cluster.workers(1)
         run = runs.start(agent, script([("balance", {})]), caller="north")
         assert runs.join(agent, run, timeout=60).output == "from the key"
+        namesake = runs.start(agent, script([("balance", {})]), caller="north", tenant="another")
+        assert runs.join(agent, namesake, timeout=60).output == "main"

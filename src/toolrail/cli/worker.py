@@ -2,10 +2,10 @@
 
 import asyncio
 import signal
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -14,9 +14,8 @@ from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.temporal_options import TemporalOptions
 from toolrail.cli.terminal import note
 from toolrail.errors import UsageError
-from toolrail.execution.dependencies import Deps, resolve
 from toolrail.integrations.temporal import work
-from toolrail.runtime.backends import LOOP
+from toolrail.integrations.temporal.rights import KeyHolder
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
@@ -52,21 +51,16 @@ def worker(
         raise UsageError("A worker needs Temporal. Pass --temporal HOST:PORT, or set TOOLRAIL_TEMPORAL.")
     agent = require_agent(load_target(target, bare_functions=False, policy=policy), model, base_url)
     agent = agent.replace(executor=agent.executor.replace(journal=journal or None, limits=limits))
-    deps_for = _with_deps_of_keys(load_deps(deps), keys) if keys else load_deps(deps)
+    deps_for, holders = load_deps(deps), _read_keys(keys) if keys else ()
     asyncio.run(runs.check())
     note(f"Connected to {runs.address}, for task queue {runs.task_queue}.")
-    asyncio.run(_until_stopped(work(agent, runs, deps=deps_for, max_runs=max_runs)))
+    asyncio.run(_until_stopped(work(agent, runs, deps=deps_for, keys=holders, max_runs=max_runs)))
 
 
-def _with_deps_of_keys(make: Any, path: Path) -> Any:
+def _read_keys(path: Path) -> Sequence[KeyHolder]:
     from toolrail.service import read_keys
 
-    given = {key.name: key.deps or {} for key in read_keys(path)}
-
-    async def deps_for(caller: str | None) -> Deps:
-        return {**await resolve(make, caller, LOOP), **given.get(caller or "", {})}
-
-    return deps_for
+    return read_keys(path)
 
 
 async def _until_stopped(working: Awaitable[None]) -> None:

@@ -7,7 +7,7 @@ Runs go on the caller's event loop, and Temporal's side has its own, so that a t
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -25,7 +25,7 @@ from toolrail.checks import require
 from toolrail.errors import DefinitionError, NotFoundError, ProviderError, ToolrailError, UsageError
 from toolrail.execution import dependencies
 from toolrail.execution.dependencies import Deps
-from toolrail.integrations.temporal.rights import KeyRemovedError, rights_of
+from toolrail.integrations.temporal.rights import KeyHolder, KeyRemovedError, rights_of
 from toolrail.integrations.temporal.runs import TemporalRuns
 from toolrail.integrations.temporal.stored import journal_of, stored_run
 from toolrail.integrations.temporal.workflow import ADVANCE, FIRST_LOOK, LAST_LOOK, WATCH, RunWorkflow
@@ -37,6 +37,7 @@ from toolrail.runtime.workers import start_thread
 log = logging.getLogger("toolrail")
 
 DepsFor: TypeAlias = Callable[[str | None], Deps | Awaitable[Deps]]
+_DepsByCaller: TypeAlias = Mapping[tuple[str | None, str | None], Deps]
 
 HEARTBEAT_SECONDS = 5
 STUCK_SECONDS = 300
@@ -45,17 +46,26 @@ TRIES = 20
 """One worker with the wrong journal or code must not end a run, and one that none can resume is not tried for ever."""
 
 
-async def work(agent: Agent[Any], runs: TemporalRuns, *, deps: DepsFor | None = None, max_runs: int = 50) -> None:
+async def work(
+    agent: Agent[Any],
+    runs: TemporalRuns,
+    *,
+    deps: DepsFor | None = None,
+    keys: Iterable[KeyHolder] = (),
+    max_runs: int = 50,
+) -> None:
     """Work on runs until cancelled. Then let the calls under way finish, and leave their runs to other workers.
 
     Args:
         deps: Makes a run's dependencies from its caller, each time that it is resumed. Sync or async.
+        keys: The service's keys. Each one's `deps` are laid over those, for the runs of its name and tenant.
         max_runs: How many runs to work on at once. Paused ones do not count.
     """
     require(max_runs >= 1, "max_runs must be 1 or more")
-    if deps is None:  # Else every run would be taken, and fail, until somebody read the log.
+    of_keys: _DepsByCaller = {(key.name, key.tenant): key.dependencies or {} for key in keys}
+    if deps is None and not of_keys:  # Else every run would be taken, and fail, until somebody read the log.
         agent.executor.require_dependencies({"tenant": None})
-    activities, stop = _Activities(agent, deps, runs.task_queue), Future[None]()
+    activities, stop = _Activities(agent, deps, of_keys, runs.task_queue), Future[None]()
     await runs.check()
     polling = start_thread(lambda: asyncio.run(_poll(runs, activities, max_runs, stop)))
     try:
@@ -82,8 +92,8 @@ async def _poll(runs: TemporalRuns, activities: "_Activities", max_runs: int, st
 
 
 class _Activities:
-    def __init__(self, agent: Agent[Any], deps: DepsFor | None, task_queue: str) -> None:
-        self._agent, self._deps, self._task_queue = agent, deps, task_queue
+    def __init__(self, agent: Agent[Any], deps: DepsFor | None, of_keys: _DepsByCaller, task_queue: str) -> None:
+        self._agent, self._deps, self._of_keys, self._task_queue = agent, deps, of_keys, task_queue
         self._journal, self._loop = journal_of(agent), asyncio.get_running_loop()
         self._answer()
 
@@ -134,7 +144,8 @@ class _Activities:
 
     async def _open(self, run: RunRecord) -> RunSession:
         rights = await LOOP.blocking(partial(rights_of, self._journal, self._task_queue, run))
-        deps = {**await dependencies.resolve(self._deps, run.caller, LOOP), **rights.deps}
+        made = await dependencies.resolve(self._deps, run.caller, LOOP)
+        deps = {**made, **self._of_keys.get((run.caller, run.tenant), {}), **rights.deps}
         driver = Driver(should_stop=_should_stop, allowed_tools=rights.tools)
         return await RunSession.open(self._agent.settings, run.id, LOOP, driver, deps)
 
