@@ -17,7 +17,7 @@ from mcp.client.oauth import BearerAuth
 
 from tests.integrations.mcp.serving import running
 from tests.support import eventually, require
-from toolrail import ToolExecutor
+from toolrail import Approval, ToolExecutor
 from toolrail.integrations.mcp import from_mcp
 from toolrail.integrations.mcp.server import Access, create_server
 from toolrail.journal.store import Journal
@@ -95,6 +95,22 @@ def test_what_middleware_or_a_cap_removed_is_not_passed_on(script, mode):
         for executor in ToolExecutor(tools, middleware=[redact]), ToolExecutor(tools, max_content=12):
             reply = talk(executor, mode, lambda client: client.call_tool("rows"))
             assert (reply.structured_content["count"], "4111" in json.dumps(dump(reply))) == (3, False)
+
+
+def test_a_client_is_told_of_an_approvers_edit(script, tmp_path):
+    pay = {"inputSchema": {"type": "object", "properties": {"cents": {"type": "integer"}}}, "outputSchema": COUNT}
+    server = script({"pay": pay}, answers={"pay": ANSWER})
+    with from_mcp(server.command, policies={"pay": {"approve": Approval(editable=["cents"])}}) as tools:
+        executor = ToolExecutor(tools, journal=tmp_path / "journal.db")
+
+        def approved(**changes):
+            talk(executor, "auto", lambda client: client.call_tool("pay", {"cents": 900}))
+            executor.approve(executor.pending()[0], arguments=changes)
+            return talk(executor, "auto", lambda client: client.call_tool("pay", {"cents": 900}))
+
+        assert [dump(block) for block in approved().content[:-1]] == BLOCKS
+        edited = approved(cents=500)
+    assert all('{"cents":500}' in text for text in (edited.content[0].text, edited.structured_content["_text"]))
 
 
 def test_a_result_that_comes_from_the_cache_still_fits_and_says_all(script, mode):

@@ -7,7 +7,7 @@ from typing import Any
 import jsonschema_rs
 import mcp_types as types
 
-from toolrail.calls import ToolResult
+from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution.executor import ToolExecutor
 from toolrail.formats import definition
 from toolrail.formats.mcp import call_result
@@ -42,12 +42,12 @@ class ServedTool:
         return types.Tool.model_validate(theirs | ours | schemas | {"annotations": hints})
 
     def reply(
-        self, result: ToolResult, upstream: types.CallToolResult | None, *, was_waiting: bool
+        self, call: ToolCall, result: ToolResult, upstream: types.CallToolResult | None, *, was_waiting: bool
     ) -> types.CallToolResult:
         """Write `result`. `upstream` is what an imported server answered, if the call reached one just now."""
         reply = types.CallToolResult.model_validate(call_result(result.history_entry()))
         meta = meta_of(result.error) if result.error else {}
-        if upstream and self._remote and not self._settings.middleware and upstream.is_error == bool(result.error):
+        if upstream and upstream.is_error == bool(result.error) and self._is_untouched(call, result):
             reply.structured_content = upstream.structured_content
             if result.error:
                 reply.content += [block for block in upstream.content if not isinstance(block, types.TextContent)]
@@ -64,6 +64,12 @@ class ServedTool:
             reply.content.append(types.TextContent(text=_COLLECTED))
         reply.meta = meta or None
         return reply
+
+    def _is_untouched(self, call: ToolCall, result: ToolResult) -> bool:
+        """A server's own reply would lack what middleware did, and the note that an approver changed the arguments."""
+        approval, sent = self.tool.options.approve, call.arguments if isinstance(call.arguments, dict) else {}
+        is_edited = approval and any(result.arguments.get(name) != sent.get(name) for name in approval.editable)
+        return bool(self._remote) and not (self._settings.middleware or is_edited)
 
     def _output_schema(self) -> JsonObject | None:
         """A server's own schema can be promised only if every result comes straight from that server."""

@@ -85,7 +85,7 @@ class _Handlers:
                 await approvals.ask(questions)
         was_waiting = bool(index and index.earlier_key and not approvals.asked)
         reply = ServedTool(tool, self._executor).reply(
-            result, upstream[-1] if upstream else None, was_waiting=was_waiting
+            call, result, upstream[-1] if upstream else None, was_waiting=was_waiting
         )
         if index:
             await index.close()
