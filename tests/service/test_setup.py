@@ -66,5 +66,5 @@ def test_a_mistake_in_the_keys_is_named(tmp_path, text, message):
 
 
 def test_a_dependency_that_a_key_would_lack_is_named_at_the_start(tmp_path):
-    with pytest.raises(UsageError, match="tenant"):
+    with pytest.raises(UsageError, match=r"'shop', .* 'tenant'"):
         create_app(TOOLS, keys=[ApiKey("shop", "s")], journal=tmp_path / "journal.db")

@@ -179,5 +179,10 @@ def _check_rights(caller: Caller, executor: ToolExecutor, temporal: Workers | No
         if not (registry.expects(name) or executor.settings.find_anywhere(name)):
             hint = nearest(name, list(registry.by_name))
             raise UsageError(f"The caller {caller.name!r} names {name!r}, which is not a tool. {hint}")
-    if temporal is None:  # Workers may make dependencies of their own.
+    if temporal:  # Workers may make dependencies of their own.
+        return
+    try:
         executor.require_dependencies(caller.dependencies, [tool for tool in registry if caller.may_call(tool.name)])
+    except UsageError as error:
+        how = "Or give that caller a tenant or deps, or leave the tool out of its tools"
+        raise UsageError(f"For the caller {caller.name!r}, {error} {how}.") from None
