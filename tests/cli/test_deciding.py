@@ -6,6 +6,9 @@ import sys
 import pytest
 
 from tests.support import ROOT
+from toolrail import ToolCall
+from toolrail.cli import decide
+from toolrail.cli.target import load_target
 
 DESK = """
 from pydantic import SecretStr
@@ -61,6 +64,25 @@ def test_a_call_from_its_request_to_the_audit(toolrail):
     assert [(row["type"], row["by"]) for row in rows[1:4]] == [("edited", "bob"), ("voted", "bob"), ("approved", "cem")]
     assert json.loads(rows[-1]["arguments"]) == {"cents": 5, "pin": "**********"}
     assert "such as" in toolrail("audit", "--since", "01/02/2030", status=2)
+
+
+def test_an_edit_keeps_every_digit(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (file := tmp_path / "wires.py").write_text(f"""
+from decimal import Decimal
+from toolrail import *
+
+@tool(approve=Approval(editable=["amount"]))
+def wire(amount: Decimal) -> str:
+    return str(amount)
+
+executor = ToolExecutor([wire], journal={str(tmp_path / "wires.db")!r})
+""")
+    executor, call = load_target(str(file)), ToolCall("1", "wire", {"amount": 2})
+    executor.execute(call, key="k")
+    edit, desk = '{"amount": 1.000000000000000001}', decide.Desk(target=str(file))
+    assert [decide.approve("k", arguments=edit, desk=desk) for _ in range(2)] == [0, 0]
+    assert executor.execute(call, key="k").output == "1.000000000000000001"
 
 
 def test_the_back_office_example():

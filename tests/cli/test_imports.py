@@ -128,7 +128,14 @@ def test_a_new_tool_does_not_come_in_under_a_policy_that_has_been_edited_since(s
 
 
 @pytest.mark.parametrize(
-    "command", ["chat mine.py", "runs resume r mine.py", "runs undo r mine.py", "worker mine.py --temporal 127.0.0.1:1"]
+    "command",
+    [
+        "chat mine.py",
+        "runs resume r mine.py",
+        "runs undo r mine.py",
+        "runs approve k --target mine.py",
+        "worker mine.py --temporal 127.0.0.1:1",
+    ],
 )
 def test_the_commands_that_work_on_runs_read_the_policy(command):
     Path("mine.py").write_text("from toolrail import tool\n@tool\ndef pay(): return 'paid'")

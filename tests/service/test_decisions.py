@@ -2,11 +2,12 @@
 
 import json
 from dataclasses import replace
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
 
-from toolrail import ToolError, ToolExecutor, tool
+from toolrail import Later, ToolError, ToolExecutor, tool
 
 
 @pytest.fixture
@@ -108,6 +109,26 @@ def test_a_result_is_checked_and_counts_once(desk):
     assert [ann.decide(key, "result", **body).status_code for body in ({"result": 8}, {"error": "No."})] == [409, 409]
     assert ann.run_when(run["run_id"], "completed")["response"] == "Done: 7"
     assert ann.decide(ann.ask("refund", cents=1), "result", result="done").status_code == 409
+
+
+def test_a_retry_is_known_however_its_value_was_stored(office):
+    def quote() -> tuple[Decimal, datetime] | Later:
+        return Later()
+
+    desk = office.serve(office.agent(tools=[quote, *office.tools]))
+    ann, bob = desk["ann"], desk["bob"]
+    key, result = ann.ask("quote"), [12.5, "2030-01-01T09:00:00.000+00:00"]
+    assert [ann.decide(key, "result", result=result).status_code for _ in range(2)] == [200, 200]
+    assert ann.decide(key, "result", result=[12.6, result[1]]).status_code == 409
+    path, edit = f"/v1/calls/{ann.ask('wire', amount=9)}/approve", '{"arguments": {"amount": 1.0000000000000000001}}'
+    answers = [bob.post(path, content=edit, headers={"Content-Type": "application/json"}) for _ in range(2)]
+    assert [answer.status_code for answer in answers] == [200, 200]
+
+
+def test_a_settlement_that_contradicts_itself_runs_nothing(office, desk):
+    key = desk["ann"].ask("lose", memo="rent")
+    assert desk["bob"].decide(key, "settle", happened=False, output="paid").status_code == 422
+    assert office.paid == ["rent"]
 
 
 def test_a_job_may_report_that_it_failed(desk):

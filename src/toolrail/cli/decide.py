@@ -15,12 +15,14 @@ from toolrail.calls import Decision, Happened, NotHappened
 from toolrail.checks import require
 from toolrail.cli.journals import JOURNAL, open_journal
 from toolrail.cli.plans import replies_to_plan
-from toolrail.cli.target import executor_of, load_target
+from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.temporal_options import TemporalOptions
 from toolrail.cli.terminal import one_line
 from toolrail.errors import UsageError
 from toolrail.execution.decisions import Answer, Approve, Deny, Reply, Settle, decide, find
+from toolrail.integrations.digits import read_exactly
 from toolrail.journal.store import DEFAULT_PATH
+from toolrail.rendering import as_plain
 from toolrail.runtime.background import start_in_background
 
 Flag = Annotated[bool, Parameter(negative="")]
@@ -39,6 +41,7 @@ class Desk:
     by: Annotated[str | None, Parameter(env_var="TOOLRAIL_USER")] = None
     journal: Annotated[str | None, JOURNAL] = None
     target: str | None = None
+    policy: PolicyOption = None
 
 
 _DEFAULT = Desk()
@@ -113,7 +116,7 @@ def _record(
     reply: Reply, harmless_if: str | None, desk: Desk, temporal: TemporalOptions | None, denied: Collection[str] = ()
 ) -> int:
     """Exit with 0 if the answer took hold, or if the same one stood already."""
-    executor = executor_of(load_target(desk.target)) if desk.target else None
+    executor = executor_of(load_target(desk.target, policy=desk.policy)) if desk.target else None
     own = executor.journal if executor and not desk.journal else None
     journal = own or open_journal(desk.journal or DEFAULT_PATH)
     of_plan = replies_to_plan(journal, reply, denied)
@@ -131,8 +134,8 @@ def _record(
             start_in_background(runs.wake(record.run_id)).result()
         else:
             print(one_line(f"To resume: toolrail runs resume {shlex.quote(record.run_id)} TARGET", None))
-    wanted = reply.arguments if isinstance(reply, Approve) else None
-    is_as_wanted = all(record.subject.arguments.get(name) == value for name, value in (wanted or {}).items())
+    wanted = as_plain(reply.arguments or {}) if isinstance(reply, Approve) else {}
+    is_as_wanted = record.subject.arguments | wanted == record.subject.arguments
     return 0 if all(each.applied or (each.status == harmless_if and is_as_wanted) for each in decisions) else 1
 
 
@@ -146,6 +149,7 @@ def _standing(decision: Decision) -> str:
 
 def _json(what: str, text: str) -> Any:
     try:
-        return from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
+        from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
     except ValueError as error:
         raise UsageError(f"{what} must be JSON, so a string needs its quotes: {error}") from None
+    return read_exactly(text)

@@ -1,5 +1,7 @@
-"""Imported tools pass numbers on as floats, which keep 15 digits for certain."""
+"""Numbers with more digits than the 15 that a float keeps for certain."""
 
+import json
+from decimal import Decimal
 from typing import Any
 
 from toolrail.errors import ToolError, ToolErrorType
@@ -8,8 +10,17 @@ _LARGE = 1e13
 """From here on, those digits no longer reach the hundredths."""
 
 
+def read_exactly(text: str | bytes) -> Any:
+    """Read JSON that a person sent. A number that a float would round becomes a `Decimal`."""
+    return json.loads(text, parse_float=_number)
+
+
+def _number(text: str) -> float | Decimal:
+    return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
+
+
 def refuse_rounded(value: Any) -> None:
-    """Raises `ToolError` if there is a large number in `value` that has used up a float's digits."""
+    """Raise `ToolError` for a large number that has used up a float's digits. Imported tools pass floats on."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             refuse_rounded(item)

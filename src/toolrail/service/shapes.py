@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from toolrail.agent.run import Status
 from toolrail.calls import WaitsFor
 from toolrail.checks import require
+from toolrail.execution.decisions import MAX_REASON
 from toolrail.service.outcomes import OutcomeStatus
 from toolrail.spec import Effect, JsonObject
 
@@ -27,13 +28,18 @@ class Consent(Given):
 
 
 class Denial(Given):
-    reason: Annotated[str, Field(max_length=2000)] = Field("", description="The model, or the caller, is told this")
+    reason: str = Field("", max_length=MAX_REASON, description="The model, or the caller, is told this")
 
 
 class Settlement(Given):
     happened: bool = Field(description="False lets the call run again, unless `run` is false")
     run: bool = Field(True, description="Whether a call that did not happen is to run")
     output: Any = Field(None, description="If it happened, what it would have returned")
+
+    @model_validator(mode="after")
+    def _is_clear(self) -> Self:
+        require(self.happened or self.output is None, "A call that did not happen has no output")
+        return self
 
 
 class Limits(Given):

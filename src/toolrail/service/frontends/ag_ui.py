@@ -7,7 +7,7 @@ from secrets import token_hex
 from ag_ui import core
 from pydantic import Field, JsonValue
 
-from toolrail.execution.decisions import Answer, Approve, Deny, Reply
+from toolrail.execution.decisions import MAX_REASON, Answer, Approve, Deny, Reply
 from toolrail.service.callers import Caller
 from toolrail.service.frontends.blocks import in_blocks
 from toolrail.service.frontends.threads import Thread, parse
@@ -20,7 +20,7 @@ from toolrail.spec import JsonObject
 
 class _Verdict(Given):
     approved: bool
-    reason: str | None = Field(None, max_length=2000)
+    reason: str | None = Field(None, max_length=MAX_REASON)
     edits: JsonObject | None = Field(None, alias="editedArgs")
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from toolrail.execution.decisions import Approve, Deny, Reply
+from toolrail.execution.decisions import MAX_REASON, Approve, Deny, Reply
 from toolrail.service.callers import Caller
 from toolrail.service.frontends.blocks import in_blocks
 from toolrail.service.frontends.threads import Thread
@@ -32,7 +32,7 @@ class _Read(BaseModel):
 class UiApproval(_Read):
     id: str
     approved: bool | None = None
-    reason: str | None = Field(None, max_length=2000)
+    reason: str | None = Field(None, max_length=MAX_REASON)
 
 
 class UiPart(_Read):

@@ -1,23 +1,21 @@
 """People's answers to the calls that wait."""
 
-import json
 import logging
-from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from toolrail.calls import Decision, Happened, NotHappened
+from toolrail.calls import Happened, NotHappened
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution import decisions
 from toolrail.execution.decisions import Answer, Approve, Deny, Settle
+from toolrail.integrations.digits import read_exactly
 from toolrail.journal.records import CallRecord
-from toolrail.journal.serialization import load_result
-from toolrail.rendering import as_plain
 from toolrail.runtime.workers import in_thread
 from toolrail.service.callers import Caller
 from toolrail.service.problems import Problem, json_response
+from toolrail.service.repeats import is_repeat
 from toolrail.service.routes.calls import find_call
 from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.service import Service
@@ -78,10 +76,9 @@ async def _decide(service: Service, caller: Caller, record: CallRecord, reply: d
         (decision,) = await in_thread(record_it)
     except UsageError as error:
         raise await _refusal(service, record, reply, error) from error
-    latest = await in_thread(partial(journal.call, record.key))
-    record = latest or record
+    record = await in_thread(partial(journal.call, record.key)) or record
     (call,) = await in_thread(partial(service.views.calls, [record]))
-    if not (decision.applied or (_stands_already(reply, decision, caller, call) and _has_same_value(reply, record))):
+    if not (decision.applied or is_repeat(reply, caller.name, decision, record, call, service.executor)):
         raise _conflict(call)
     facts = {"key": record.ticket, "tool": record.name, "by": caller.name, "applied": decision.applied}
     log.info(_VERBS[type(reply)], extra={"facts": facts})
@@ -116,42 +113,6 @@ async def _refusal(service: Service, record: CallRecord, reply: decisions.Reply,
     return await _conflict_over(service, record, str(error))
 
 
-def _stands_already(reply: decisions.Reply, decision: Decision, caller: Caller, call: JsonObject) -> bool:
-    """Tell whether an answer that changed nothing says the same as one that was given before."""
-    match reply:
-        case Approve(key, arguments):
-            mine = [each["type"] for each in call["decisions"][-2:] if each["by"] == caller.name]
-            is_same_request = key == call["key"] or (bool(arguments) and mine == ["edited", "approved"])
-            has_voted = decision.status == "waiting" and call["state"] == "waiting"
-            is_as_edited = all(call["arguments"].get(name) == value for name, value in (arguments or {}).items())
-            return is_same_request and is_as_edited and (decision.status == "approved" or has_voted)
-        case Settle(key, outcome):
-            happened = isinstance(outcome, Happened)
-            is_as_said = decision.status == "settled" and call["decisions"][-1]["happened"] is happened
-            return is_as_said and key == call["key"] and outcome != NotHappened()
-    return decision.status == _VERBS[type(reply)]
-
-
-def _has_same_value(reply: decisions.Reply, record: CallRecord) -> bool:
-    """Tell whether the result that a reply brings, if it brings one, is the one that is stored."""
-    match reply:
-        case Answer(_, value) | Settle(_, Happened(value)) if body := record.result or record.answer:
-            stored = load_result(body)
-            if isinstance(value, ToolError) or stored.error:
-                return isinstance(value, ToolError) and value.message == (stored.error and stored.error.message)
-            return _is_within(as_plain(value), stored.output)
-    return True
-
-
-def _is_within(given: Any, stored: Any) -> bool:
-    """Validation may have added defaults."""
-    if isinstance(given, dict) and isinstance(stored, dict):
-        return all(name in stored and _is_within(value, stored[name]) for name, value in given.items())
-    if isinstance(given, list) and isinstance(stored, list):
-        return len(given) == len(stored) and all(map(_is_within, given, stored))
-    return bool(given == stored)
-
-
 async def _conflict_over(service: Service, record: CallRecord, detail: str = "", kind: str = "conflict") -> Problem:
     (call,) = await in_thread(partial(service.views.calls, [record]))
     return _conflict(call, detail, kind)
@@ -172,8 +133,4 @@ def _conflict(call: JsonObject, detail: str = "", kind: str = "conflict") -> Pro
 
 async def _exact(request: Request, field: str) -> Any:
     """Read a field of the body again, since the usual reader rounds an amount that has many digits."""
-    return json.loads(await request.body(), parse_float=_number).get(field)
-
-
-def _number(text: str) -> float | Decimal:
-    return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
+    return read_exactly(await request.body()).get(field)
