@@ -94,3 +94,18 @@ def test_the_theme_follows_the_system_until_it_is_switched(visit):
 def test_with_no_model_chat_says_how_to_set_one(visit, tmp_path):
     with Server(tmp_path, "--no-auth", target=f"{DESK}:executor", keys=None) as server:
         expect(visit(None, "chat", at=server).get_by_role("main")).to_contain_text("--model PROVIDER:NAME")
+
+
+def test_a_view_that_loads_as_the_person_leaves_does_not_bring_them_back(visit):
+    page = visit("ann", "runs")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Runs")
+    page.evaluate("""() => {
+        const read = Response.prototype.text;
+        Response.prototype.text = async function () {
+            const text = await read.call(this);
+            if (this.url.includes("/catalog?")) location.hash = "#/audit";
+            return text;
+        };
+        location.hash = "#/tools";
+    }""")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Audit")

@@ -5,7 +5,6 @@ import { callsView } from "./calls/list.js";
 import { callView } from "./calls/page.js";
 import { chatView } from "./chat/view.js";
 import { decidedView, inboxView } from "./inbox/view.js";
-import { query } from "./lib/api.js";
 import { fill } from "./lib/dom.js";
 import { session } from "./lib/session.js";
 import { failure } from "./lib/widgets.js";
@@ -14,7 +13,7 @@ import { runsView } from "./runs/list.js";
 import { runView } from "./runs/page.js";
 import { toolsView } from "./tools/view.js";
 
-// A view takes a route, `{name, id, query, replaceQuery, signal}`, and gives an element. The signal aborts when it is left.
+// A view takes a route, `{name, id, query, replace, signal}`, and gives an element. The signal aborts when it is left.
 const VIEWS = new Map([
   ["tools", { list: toolsView, one: toolsView }],
   ["chat", { list: chatView, one: chatView }],
@@ -38,9 +37,14 @@ export async function navigate() {
   for (const link of document.querySelectorAll("#sidebar nav a"))
     link.ariaCurrent = link.hash === `#/${under}` ? "page" : null;
 
-  const replaceQuery = (values) => history.replaceState(null, "", `#/${name}?${query(values)}`);
+  let address = location.hash;
+  function replace(hash) {
+    if (location.hash !== address) return; // The person has left, and `hashchange` has yet to say so.
+    history.replaceState(null, "", hash);
+    address = location.hash;
+  }
   const open = async () =>
-    (id ? one : list)({ name, id: decodeURIComponent(id), query: new URLSearchParams(search), replaceQuery, signal });
+    (id ? one : list)({ name, id: decodeURIComponent(id), query: new URLSearchParams(search), replace, signal });
   const view = await open().catch(failure);
   if (signal.aborted || view.isConnected) return;
   const main = fill(document.querySelector("main"), view);

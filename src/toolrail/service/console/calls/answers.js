@@ -106,7 +106,7 @@ export class Answers {
   }
 
   #settlement() {
-    const output = field("Its result, if it happened");
+    const output = field("Its result, if any");
     const happened = () =>
       this.#send("settle", { happened: true, output: output.value ? parseOrKeep(output.value) : null });
     return [
@@ -120,7 +120,7 @@ export class Answers {
   }
 
   #result() {
-    const result = h("textarea", { rows: 1, placeholder: "Its result, as text or JSON", "aria-label": "Its result" });
+    const result = h("textarea", { rows: 1, placeholder: "Text or JSON", "aria-label": "Its result" });
     const answer = () => (result.value ? this.#send("result", { result: parseOrKeep(result.value) }) : result.focus());
     return form("form.actions", answer, result, h("button.primary", "Answer"));
   }

@@ -39,7 +39,7 @@ export class CallCard {
 
   /** Shows a line of the inbox. Of a request that is not the call's first, the card reads the record, for its history. */
   showPending(pending) {
-    const isAsFirstSeen = !this.#call || (!this.#call.outcome && this.#call.key === pending.key);
+    const isAsFirstSeen = !this.#call || (!this.#following && this.#call.key === pending.key);
     if (isAsFirstSeen) this.showCall({ ...pending, pending });
     if (isAsFirstSeen && pending.key === pending.call_key) return;
     if (this.#hasEnded) this.#following = null; // A call that failed can be sent again, and then asks again.

@@ -9,11 +9,11 @@ import { Composer } from "./composer.js";
 import { conversationList } from "./conversations.js";
 import { Thread } from "./thread.js";
 
-export async function chatView({ id: given, signal }) {
+export async function chatView({ id: given, replace, signal }) {
   if (!session.me.model) return withoutModel();
   const id = given || session.recall("conversation") || randomId();
   session.remember("conversation", id);
-  history.replaceState(null, "", url`#/chat/${id}`);
+  replace(url`#/chat/${id}`);
 
   const outlet = h("div");
   const composer = new Composer(id, outlet, (message, key) => thread.send(message, key));

@@ -94,7 +94,7 @@ export async function listing({ path, field, filters, fixed, columns, nothing },
     entries.map(([, { label, control }]) => h("label.field", h("span.label", label), control)),
   );
   bar.oninput = () => {
-    route.replaceQuery(values((value) => value));
+    route.replace(`#/${route.name}?${query(values((value) => value))}`);
     clearTimeout(typing);
     typing = setTimeout(load, TYPING_MILLISECONDS);
   };

@@ -57,7 +57,7 @@ export class Submissions {
     this.#show(resultCard(answer), this.#again());
   }
 
-  /** Asks the journal what came of it. The promise is for the first look; the search goes on until there is a record. */
+  /** Asks the journal what came of it. The promise is for the first look; it keeps looking until there is a record. */
   #find(words, refusal) {
     const signal = this.#show(working(words));
     const [submission, missing] = [this.#latest, this.#missing()];

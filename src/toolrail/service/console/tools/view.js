@@ -21,11 +21,11 @@ const finder = h("aside", { onkeydown: moveFocus }, h("div.search", search, h("k
 const view = h("div.split.tools", finder, detail);
 let chosen, typing, searching;
 
-export async function toolsView({ id, signal }) {
+export async function toolsView({ id, replace, signal }) {
   const first = view.isConnected ? null : await find();
   if (signal.aborted) return view;
   chosen = id || chosen || first?.name;
-  if (chosen) history.replaceState(null, "", url`#/tools/${chosen}`);
+  if (chosen) replace(url`#/tools/${chosen}`);
   markChosen();
   const page = chosen
     ? await get(url`v1/catalog/${chosen}`, signal).then((tool) => toolPage(tool, signal), failure)
