@@ -29,7 +29,7 @@ def chat(
 
     Args:
         target: file.py or a module, with an optional :name.
-        prompt: One question. Without it, the conversation goes on until the input ends.
+        prompt: One question. Without it, the conversation continues until the input ends.
         model: provider:name. By default the target's own, else TOOLRAIL_MODEL.
         base_url: The address of a compatible server.
         system_prompt: Added to the target's own.

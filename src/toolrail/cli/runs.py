@@ -88,7 +88,7 @@ def prune(
     """Delete the runs and keys that ended more than --days ago. What is unsettled stays, and so does the audit.
 
     Args:
-        days: A pruned key is new again, so keep more days than any client goes on retrying.
+        days: A pruned key is new again, so keep more days than any client keeps retrying.
         audit_days: Also delete the audit's events that are older than this.
     """
     require(days >= 0 and (audit_days is None or audit_days >= 0), "--days and --audit-days must be 0 or more")

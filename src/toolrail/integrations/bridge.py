@@ -4,11 +4,14 @@ from collections.abc import Callable, Hashable
 from copy import deepcopy
 from typing import Any
 
+from toolrail.calls import ToolResult
 from toolrail.execution.dependencies import Deps
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.hosted import HostedCalls, Origin
 from toolrail.formats import definition
+from toolrail.formats.attachments import IMAGES, PDF, Media, split
 from toolrail.integrations.turns import Turns
+from toolrail.messages import Attachment
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
@@ -20,6 +23,11 @@ CallerOf = Callable[[Any], str | None]
 def function_of(tool: Tool[..., Any], executor: ToolExecutor) -> JsonObject:
     """Give a name that every provider takes, a description and parameters. The framework may change them."""
     return {"description": "", **deepcopy(definition(tool.spec_among(executor), "openai-chat")["function"])}
+
+
+def text_and_files(result: ToolResult) -> tuple[str, list[Attachment]]:
+    """Give a result's text, and those of its files that every framework can send."""
+    return split(result.history_entry(), Media(IMAGES | {PDF}))
 
 
 class Bridge:

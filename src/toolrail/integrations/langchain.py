@@ -8,8 +8,8 @@ from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution.hosted import Origin, key_of
 from toolrail.execution.replies import refused_results
 from toolrail.extras import needs_extra
-from toolrail.formats.attachments import IMAGES, PDF, Media, split
-from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of
+from toolrail.formats.attachments import PDF
+from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.registry import Tools
 
@@ -145,7 +145,7 @@ def _objection(call: ToolCall, origin: Origin) -> str | None:
 def _content(result: ToolResult) -> str | list[dict[str, Any]]:
     if result.error:
         raise ToolException(result.content)
-    text, files = split(result.history_entry(), Media(IMAGES | {PDF}))
+    text, files = text_and_files(result)
     blocks = [
         {
             "type": "file" if file["media_type"] == PDF else "image",

@@ -5,9 +5,9 @@ from typing import Any
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution.hosted import key_of
 from toolrail.extras import needs_extra
-from toolrail.formats.attachments import IMAGES, PDF, Media, data_url, split
+from toolrail.formats.attachments import PDF, data_url
 from toolrail.identity import IdentityKey
-from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of
+from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
 from toolrail.runtime.backends import LOOP
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
@@ -56,7 +56,7 @@ def _function_tool(tool: Tool[..., Any], bridge: Bridge) -> agents.FunctionTool:
 
 
 def _content(result: ToolResult) -> Any:
-    text, files = split(result.history_entry(), Media(IMAGES | {PDF}))
+    text, files = text_and_files(result)
     media = [
         agents.ToolOutputFileContent(file_data=data_url(file), filename=file["name"] or "file.pdf")
         if file["media_type"] == PDF

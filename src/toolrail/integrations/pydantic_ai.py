@@ -9,8 +9,7 @@ from toolrail.errors import ToolError
 from toolrail.execution.hosted import key_of
 from toolrail.execution.replies import refused_results
 from toolrail.extras import needs_extra
-from toolrail.formats.attachments import IMAGES, PDF, Media, split
-from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of
+from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
 from toolrail.runtime.backends import LOOP
 from toolrail.schema.validation.parse import parse_arguments
 from toolrail.spec import JsonObject
@@ -89,6 +88,6 @@ class _Check:
 def _content(result: ToolResult) -> Any:
     if result.error:
         raise ToolFailed(result.content)  # `ModelRetry` would tell the model to try again, also after a write.
-    text, files = split(result.history_entry(), Media(IMAGES | {PDF}))
+    text, files = text_and_files(result)
     media = [BinaryContent(b64decode(file["data"]), media_type=file["media_type"]) for file in files]
     return [text, *media] if media else text

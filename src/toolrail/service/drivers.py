@@ -82,7 +82,7 @@ class WorkerDriver:
             self._has_published = True
 
     def stop(self) -> None:
-        """The workers go on."""
+        """The workers keep running."""
 
     async def _hand_over(self, run: RunRecord) -> None:
         await self.report_in()

@@ -155,7 +155,7 @@ class Service:
                 self.calls.resume(call)
 
     async def _resume_undo(self, agent: Agent[object], run: RunRecord, undo: CallRecord) -> None:
-        """Go on with the undo of a whole run, in the name of whoever ordered it."""
+        """Resume the undo of a whole run, in the name of whoever ordered it."""
         first = await in_thread(partial(self.journal.call, CallKey(undo.parent or "").undo(1)))
         order = first.verdicts[0] if first and first.terms and first.verdicts else None
         owner = await self.callers.find(run.caller, run.tenant)

@@ -59,7 +59,7 @@ class Approvals:
         for key, question in questions.items():
             try:
                 answer = await self._session.elicit_form(question.params.message, _FORM)
-            except (MCPError, ValueError):  # The call goes on waiting, for an answer from elsewhere.
+            except (MCPError, ValueError):  # The call keeps waiting for an answer from elsewhere.
                 answer = types.ElicitResult(action="cancel")
             await self.record({key: answer})
 

@@ -70,7 +70,7 @@ class TemporalRuns:
         return await self._hand_over(await agent.acreate(prompt, **options))
 
     def resume(self, agent: Agent[T], run: Run[T] | str, **answers: Unpack[Answers]) -> Run[T]:
-        """Record a person's answers, and have a worker go on."""
+        """Record a person's answers, and have a worker resume the run."""
         return run_sync(THREAD.resolve(self.aresume(agent, run, **answers)))  # type: ignore[no-any-return]
 
     async def aresume(self, agent: Agent[T], run: Run[T] | str, **answers: Unpack[Answers]) -> Run[T]:

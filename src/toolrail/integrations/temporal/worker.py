@@ -1,7 +1,7 @@
 """A worker: it resumes the runs that Temporal hands it.
 
 Temporal may give one run to two workers, as when one freezes and thaws. The journal is what makes that safe.
-Runs go on the caller's event loop, and Temporal's side has its own, so that a tool that blocks stops no heartbeat.
+Runs use the caller's event loop, and Temporal's side has its own, so that a tool that blocks stops no heartbeat.
 """
 
 import asyncio

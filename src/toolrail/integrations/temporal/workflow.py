@@ -12,7 +12,7 @@ from temporalio.common import RetryPolicy
 ADVANCE = "toolrail.advance"
 """The activity that works on a run until it pauses or ends, and returns its status."""
 WATCH = "toolrail.watch"
-"""The activity that succeeds only once a paused run can go on."""
+"""The activity that succeeds only once a paused run can resume."""
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 """A worker that is silent for this long loses its runs to the others."""

@@ -28,7 +28,10 @@ router = APIRouter(tags=["runs"])
 @router.post(
     "/v1/chat",
     response_model=RunSummary,
-    responses={200: sse.DOCUMENT, 202: {"model": RunSummary, "description": "It waits for a person, or goes on"}}
+    responses={
+        200: sse.DOCUMENT,
+        202: {"model": RunSummary, "description": "It waits for a person, or is still running"},
+    }
     | errors(400, 404, 409, 502),
 )
 async def chat(
@@ -37,7 +40,7 @@ async def chat(
     body: Chat,
     idempotency_key: Annotated[str | None, Header(pattern=IDEMPOTENCY_KEY)] = None,
 ) -> Response:
-    """Give the agent a message. The run goes on if the client hangs up.
+    """Give the agent a message. The run continues if the client hangs up.
 
     A request that repeats an `Idempotency-Key` starts nothing, and is answered with the first one's run.
     """

@@ -53,7 +53,7 @@ async def read_run(service: TheService, caller: TheCaller, run_id: str) -> Respo
 
 @router.get("/v1/runs/{run_id}/events", response_class=Response, responses={200: sse.DOCUMENT})
 async def follow_run(service: TheService, caller: TheCaller, run_id: str, after: int = -1) -> Response:
-    """A run's events after the step `after`, as they are recorded. It goes on through pauses until the run ends."""
+    """A run's events after the step `after`, as they are recorded. It stays open through pauses until the run ends."""
     await service.find_run(caller, run_id)
 
     async def later_events() -> Events:
