@@ -30,7 +30,7 @@ router = APIRouter(tags=["runs"])
     response_model=RunSummary,
     responses={
         200: sse.DOCUMENT,
-        202: {"model": RunSummary, "description": "It waits for a person, or is still running"},
+        202: {"model": RunSummary, "description": "It is paused, or still running"},
     }
     | errors(400, 404, 409, 502),
 )

@@ -85,7 +85,7 @@ def _media(result: ToolResult) -> object:
 
 
 def read_call(body: bytes) -> ToolCall:
-    """The arguments are passed on as the very text that came, so that dispatch sees a repeated key, a NaN and every digit."""
+    """Keep the arguments as the text that came, so that dispatch sees a repeated key, a NaN and every digit."""
     members: dict[str, str] = {}
     end = 0
     try:

@@ -132,7 +132,8 @@ export class Answers {
         const call = await post(url`v1/calls/${this.#pending.key}/` + verb, body);
         this.#seen = show(call.arguments);
         this.#onAnswer(call);
-        if (!call.applied) fill(this.#outlet, warning(`${call.decided_by} had already given the same answer.`));
+        const isAnothers = !call.applied && call.decided_by !== session.me.name; // A browser may resend by itself.
+        if (isAnothers) fill(this.#outlet, warning(`${call.decided_by} had already given the same answer.`));
         else if (!call.resumes) fill(this.#outlet, warning(STRANDED));
       } catch (error) {
         this.#isUnconfirmed = !isAnswer(error);
