@@ -183,6 +183,7 @@ def test_an_approval_whose_answer_is_lost_is_found_again(visit, api, office, net
     press(page, "Approve")
     expect(card(page).locator(".outcome")).to_have_text("It succeeded.")
     expect(card(page).locator(".history p")).to_have_text(["cat approved"])
+    expect(card(page).locator(".notice")).to_have_count(0)
     assert office.count(f"credit {tenant} 5") == 1
 
 

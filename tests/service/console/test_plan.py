@@ -72,7 +72,7 @@ def test_of_two_reviewers_the_later_is_told_what_stands(visit, api, office, tena
     confirm(bob, "Approve")
     expect(bob.locator(".end .badge")).to_have_text("completed")
     confirm(cat, "Approve")
-    expect(card(cat).locator(".notice")).to_contain_text("did not count for 2 calls")
+    expect(card(cat).locator(".notice")).to_contain_text("2 calls had already been decided")
     bob.reload()
     for page in bob, cat:
         expect(card(page).locator(".history p")).to_have_text(["bob approved 2 calls"])

@@ -76,7 +76,8 @@ async def _decide(service: Service, caller: Caller, record: CallRecord, reply: d
         (decision,) = await in_thread(record_it)
     except UsageError as error:
         raise await _refusal(service, record, reply, error) from error
-    record = await in_thread(partial(journal.call, record.key)) or record
+    latest = await in_thread(partial(journal.call, record.key))
+    record = latest or record
     (call,) = await in_thread(partial(service.views.calls, [record]))
     if not (decision.applied or is_repeat(reply, caller.name, decision, record, call, service.executor)):
         raise _conflict(call)

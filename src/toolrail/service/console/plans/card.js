@@ -134,7 +134,8 @@ export class PlanCard {
     await attempt(this.#controls, this.#outlet, async () => {
       const answer = await post(url`v1/plans/${this.#key}/decide`, body).finally(() => this.#answers++);
       const late = approved.length + denied.length - answer.applied;
-      const tooLate = `Your answer did not count for ${counted(late, "call")}, already decided or changed.`;
+      // Perhaps by this very answer, if the browser has resent it.
+      const tooLate = `${counted(late, "call")} had already been decided or changed. What stands is shown above.`;
       fill(this.#outlet, late && warning(tooLate), !answer.resumes && warning(STRANDED));
       this.#show(answer.plan);
       this.element.focus({ preventScroll: true });
