@@ -40,6 +40,7 @@ def pay(
     by_day: dict[date, int] | None = None,
     moment: datetime | str = "",
     anything: Any = None,
+    day: date | None = None,
 ):
     return {name: value for name, value in locals().items() if value != DEFAULTS[name]}
 
@@ -63,6 +64,7 @@ def send(arguments, function=pay, **response):
         (None, {}),
         ({"cents": 7}, {"cents": 7}),
         ('{"label": "7"}', {"label": "7"}),
+        ('{"day": "2030-01-31"}', {"day": date(2030, 1, 31)}),
         ('{"note": "```{\'a\': True,}```"}', {"note": "```{'a': True,}```"}),
         ('{"note": "[1, 2]"}', {"note": "[1, 2]"}),
         ('{"price": 12345678901234567.89}', {"price": Decimal("12345678901234567.89")}),
@@ -96,6 +98,8 @@ def test_what_is_valid_is_not_touched(sent, received):
         ),
         ('{"cents": 1}{"cents": 1}', {"cents": 1}),
         ('{"options": "null"}', {}),
+        ('{"when": "2030-01-31"}', {"when": datetime(2030, 1, 31)}),
+        ('{"day": "2030-01-31T00:00:00Z"}', {"day": date(2030, 1, 31)}),
     ],
 )
 def test_repairs(sent, received):
@@ -208,6 +212,14 @@ def test_a_whole_call_arrives_and_no_prefix_of_it_runs(value, write):
 @pytest.mark.parametrize("sent", ["``` " * 1200 + "{}" + " ```" * 1200, "\ufeff" * 1200 + "{}"], ids=["fence", "mark"])
 def test_one_layer_of_wrapping_is_all_that_is_removed(sent):
     assert send(sent).error.type == "validation"
+
+
+def test_a_set_drops_no_item_in_silence():
+    def order(ids: set[int]):
+        return ids
+
+    assert send({"ids": [1, 2]}, order).output == {1, 2}
+    assert "ids: has an item twice" in send({"ids": [1, 2, 1]}, order).content
 
 
 def test_different_repairs_add_up():

@@ -34,6 +34,7 @@ ScalarTests = dict[type, Callable[[Any], object]]
 _ANY = type  # Always true, and cheaper to call than a lambda.
 _FITS_A_FLOAT = range(-int(sys.float_info.max), int(sys.float_info.max) + 1).__contains__
 _NUMERIC = re.compile(r"\s*[-+]?[\d_]*\.?\d*([eE][-+]?\d+)?\s*")
+_NEAR_TIMES = {"date-time": re.compile(r"\d{4}-\d\d-\d\d"), "date": re.compile(r"\d{4}-\d\d-\d\d.+")}
 _ALL_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _ADDS_PROPERTIES = ("unevaluatedProperties", "dependentSchemas", "then", "else")
 
@@ -132,6 +133,7 @@ class Form:
             shape.child(item) for item in (items if isinstance(items, list) else node.get("prefixItems", ()))
         ]
         self.items = shape.child(True if isinstance(items, list) else items)
+        self.is_set = node.get("uniqueItems") is True
         self.required_names = frozenset(self.required)
         self.full_size = len(self.properties) if self.extra is None else None
         """An object that has this many known keys lacks none."""
@@ -143,6 +145,10 @@ class Form:
         """Fill in each property's `scalars`. It waits for the first object, as a property may be this very shape."""
         self.member_tests = {name: shape.scalars for name, shape in self.properties.items()}
         return self.member_tests
+
+    def converts_time(self, text: str) -> bool:
+        """Whether it is a date where a date and time is asked for, or the reverse. pydantic takes it for midnight."""
+        return self.format in _NEAR_TIMES and _NEAR_TIMES[self.format].fullmatch(text) is not None
 
     def _scalar_tests(self) -> ScalarTests:
         tests: ScalarTests = {kind: _ANY for kind in (str, bool, int, NoneType) if KINDS[kind] in self.types}
@@ -156,7 +162,8 @@ class Form:
                 for kind in tests
             }
         if str in tests and self.format in TIME_EXAMPLES:
-            tests[str] = lambda text: not is_numeric(text)  # pydantic would read it as seconds since 1970.
+            # pydantic would read digits as seconds since 1970.
+            tests[str] = lambda text: not (is_numeric(text) or self.converts_time(text))
         if self.content:
             tests.pop(str, None)
         return tests

@@ -127,6 +127,8 @@ class Conformer:
                 fit.value[index] = fit.adopt(index, change)
                 if len(fit.problems) >= MAX_PROBLEMS:
                     break
+        if form.is_set and len(set(map(repr, value))) < len(value):  # pydantic would drop one in silence.
+            return _problem("has an item twice; send each once")
         return fit
 
     def _choose(self, value: Any, shape: Shape, depth: int, seen: Choices) -> Fit | None:
@@ -260,6 +262,8 @@ def _convert(value: Any, form: Form) -> Fit:
         if (fits := form.scalars.get(int)) and fits(int(value)):
             return _converted(Fit(int(value)), "read a whole number as an integer")
     elif isinstance(value, str) and "string" in form.types:
+        if form.converts_time(value):
+            return _converted(Fit(value), "took a date and its midnight for the same")
         alike = [choice for choice in form.choices or () if isinstance(choice, str) and choice.lower() == value.lower()]
         if len(alike) == 1:
             return Fit(alike[0], repairs=[((), "corrected the letter case")])
