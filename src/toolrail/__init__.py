@@ -31,17 +31,17 @@ if TYPE_CHECKING:
     from toolrail.journal.records import AuditEvent
     from toolrail.journal.store import Journal
     from toolrail.media import File, Image
-    from toolrail.messages import Message, Usage
+    from toolrail.messages import ProviderToolUsed, ReasoningDelta, Reply, TextRetracted
     from toolrail.models.base import Model, Request
     from toolrail.models.catalog import make_model
     from toolrail.models.fallback import Fallback
     from toolrail.rendering import register_renderer
-    from toolrail.replies import ProviderToolUsed, ReasoningDelta, Reply, TextRetracted
     from toolrail.tools.info import FuncInfo
     from toolrail.tools.lint import Finding, lint, token_cost
     from toolrail.tools.policies import Approval, Budget
     from toolrail.tools.registry import ToolRegistry, get_tool_defs
     from toolrail.tools.tool import Tool, tool
+    from toolrail.transcript import Message, Usage
 
 __all__ = [
     "Agent",
@@ -140,12 +140,12 @@ _MODULES = {
     "journal.records": ["AuditEvent"],
     "journal.store": ["Journal"],
     "media": ["File", "Image"],
-    "messages": ["Message", "Usage"],
+    "transcript": ["Message", "Usage"],
     "models.base": ["Model", "Request"],
     "rendering": ["register_renderer"],
     "models.catalog": ["make_model"],
     "models.fallback": ["Fallback"],
-    "replies": ["ProviderToolUsed", "ReasoningDelta", "Reply", "TextRetracted"],
+    "messages": ["ProviderToolUsed", "ReasoningDelta", "Reply", "TextRetracted"],
     "tools.info": ["FuncInfo"],
     "tools.lint": ["Finding", "lint", "token_cost"],
     "tools.policies": ["Approval", "Budget"],

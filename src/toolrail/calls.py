@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 from toolrail.checks import require_positive
 from toolrail.errors import ToolError
 from toolrail.media import File
-from toolrail.messages import NO_USAGE, RequestCharge, ToolMessage, Usage
 from toolrail.spec import JsonObject
+from toolrail.transcript import NO_USAGE, RequestCharge, ToolMessage, Usage
 
 
 @dataclass(slots=True)

@@ -1,110 +1,62 @@
-"""A conversation, in no provider's format.
+"""What a model sends, in no provider's format: one turn, and the events of its stream."""
 
-Messages are plain JSON. They have the shape that Chat Completions made familiar, plus what other providers need:
-`native`, `is_error` and `media`. A codec in `toolrail.formats` turns them into what one provider takes.
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from toolrail.calls import ToolCall
+from toolrail.transcript import NO_USAGE, Native, Source, Usage
+
+Stop = Literal["end", "cut_off", "refusal", "malformed", "pause"]
+"""Why a model stopped.
+
+`end`: it finished its turn, with or without calls. `cut_off`: a token limit, or a stream that ended early.
+`refusal`: it declined, or a filter stopped it. `malformed`: the provider rejected the call that it tried to make.
+`pause`: the provider wants the turn sent back as it is. No call of a `cut_off`, `refusal` or `malformed` turn runs.
 """
 
-from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+@dataclass(slots=True)
+class Reply:
+    """One turn of a model. `calls` are as they came: an id may be empty or repeated, and arguments may be broken."""
 
-
-class TextMessage(TypedDict):
-    role: Literal["user", "system"]
-    content: str | list[dict[str, Any]]
-    """Text; or, with attachments, Chat Completions' parts, in which a file is a `data:` URL."""
-
-
-class Function(TypedDict):
-    name: str
-    arguments: str
-    """Always the text of a valid JSON object."""
-
-
-class CallEntry(TypedDict):
-    id: str
-    """Never empty, and unique in the conversation."""
-    type: Literal["function"]
-    function: Function
-
-
-class Native(TypedDict):
-    """A turn as its provider sent it (signatures, reasoning), as JSON. It goes back to the same format only."""
-
-    format: str
-    data: Any
-    metadata: NotRequired[dict[str, Any]]
-    """What came beside the turn: Anthropic's `container`, and Gemini's `groundingMetadata`."""
-
-
-class AssistantMessage(TypedDict):
-    role: Literal["assistant"]
-    content: str | None
-    tool_calls: NotRequired[list[CallEntry]]
-    native: NotRequired[Native]
-
-
-class Attachment(TypedDict):
-    media_type: str
-    data: str
-    """Base64."""
-    name: str | None
-
-
-class ToolMessage(TypedDict):
-    """One result. The results of a turn follow it at once, in the order of its calls."""
-
-    role: Literal["tool"]
-    tool_call_id: str
-    content: str
-    is_error: NotRequired[bool]
-    media: NotRequired[list[Attachment]]
-    in_doubt: NotRequired[list[str]]
-    """The keys of writes of unknown outcome, so that a later run does not repeat them. No provider is sent these."""
-
-
-Message = TextMessage | AssistantMessage | ToolMessage
+    text: str = ""
+    calls: Sequence[ToolCall] = ()
+    stop: Stop = "end"
+    usage: Usage = NO_USAGE
+    native: Native | None = None
+    reason: str | None = field(default=None, compare=False)
+    """Why it stopped, in the provider's own word."""
+    source: Source | None = field(default=None, compare=False)
+    id: str | None = field(default=None, compare=False)
+    """The provider's id of the response."""
+    filled_window: bool = field(default=False, compare=False)
+    """It was cut off by the context window, rather than by the cap on output."""
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
-    """Tokens. For every provider, input includes the cache's reads and writes, and output includes the reasoning."""
+class ReasoningDelta:
+    """A piece of the model's reasoning, or of the provider's summary of it."""
 
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    reasoning_tokens: int = 0
-    cache_write_tokens: int = 0
-
-    @property
-    def total_tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    def __add__(self, other: Usage) -> Usage:
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.cached_tokens + other.cached_tokens,
-            self.reasoning_tokens + other.reasoning_tokens,
-            self.cache_write_tokens + other.cache_write_tokens,
-        )
+    type: ClassVar[str] = "reasoning"
+    text: str
 
 
-NO_USAGE = Usage()
+@dataclass(frozen=True, slots=True)
+class ProviderToolUsed:
+    """The provider runs a tool of its own, such as web search. There is nothing to answer."""
+
+    type: ClassVar[str] = "provider_tool"
+    name: str
+    arguments: Mapping[str, Any]
 
 
-class Source(NamedTuple):
-    """The model that answered, which its price depends on."""
+@dataclass(frozen=True, slots=True)
+class TextRetracted:
+    """The end of the text so far is withdrawn: the turn failed part way, and its next try reads differently."""
 
-    provider: str
-    model: str
-    server: str | None = None
-    """The address, if it is not the provider's own."""
+    type: ClassVar[str] = "text_retracted"
+    text: str
 
 
-class RequestCharge(NamedTuple):
-    """One request, as it is billed."""
-
-    source: Source | None
-    usage: Usage
+ModelEvent = ReasoningDelta | ProviderToolUsed | TextRetracted

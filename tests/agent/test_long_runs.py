@@ -28,9 +28,9 @@ from toolrail import (
     UsageError,
     tool,
 )
-from toolrail.messages import Source
 from toolrail.models import PROVIDERS
 from toolrail.testing import ScriptedModel
+from toolrail.transcript import Source
 
 FULL = ProviderError("Too long.", kind="context_length")
 

@@ -5,7 +5,7 @@ import pytest
 
 from toolrail.calls import ToolCall
 from toolrail.formats import read_text_calls
-from toolrail.replies import Reply
+from toolrail.messages import Reply
 from toolrail.spec import ToolSpec
 
 MARKUP = [

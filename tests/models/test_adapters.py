@@ -14,10 +14,10 @@ from tests.providers.loopback import Loopback, Raw
 from tests.providers.replies import Say, chat_chunk
 from tests.providers.sdks import NATIVE
 from toolrail.errors import ProviderError, UsageError
-from toolrail.messages import Usage
 from toolrail.models import PROVIDERS, Request, make_model
 from toolrail.schema.names import tool_alias
 from toolrail.spec import ToolSpec
+from toolrail.transcript import Usage
 
 
 async def ignore(text):

@@ -9,9 +9,9 @@ from tests.providers.loopback import Loopback
 from tests.providers.replies import Say
 from tests.support import call
 from toolrail import Agent, Fallback, ProviderError, Usage, UsageError
-from toolrail.messages import Source
 from toolrail.models.prices import cost_of
 from toolrail.testing import ScriptedModel
+from toolrail.transcript import Source
 
 
 def test_a_run_goes_on_with_another_provider_and_its_own_settings():

@@ -17,11 +17,11 @@ from toolrail.errors import ProviderError, ToolrailError
 from toolrail.events import TextDelta
 from toolrail.execution import telemetry
 from toolrail.execution.context import RunContext
-from toolrail.messages import Message, RequestCharge
+from toolrail.messages import ModelEvent, Reply, TextRetracted
 from toolrail.models.base import Request
 from toolrail.models.failures import provider_error
-from toolrail.replies import ModelEvent, Reply, TextRetracted
 from toolrail.runtime.backends import Backend
+from toolrail.transcript import Message, RequestCharge
 
 log = logging.getLogger("toolrail")
 

@@ -13,9 +13,9 @@ from toolrail.calls import ToolCall
 from toolrail.errors import ToolError
 from toolrail.execution.context import RunContext
 from toolrail.execution.history import EarlierCall
-from toolrail.messages import Message
 from toolrail.rendering import IN_DOUBT
 from toolrail.schema.validation.parse import parse_arguments
+from toolrail.transcript import Message
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal

@@ -8,8 +8,8 @@ from pydantic_core import from_json, to_json
 from toolrail.calls import ToolCall
 from toolrail.errors import UsageError
 from toolrail.execution.replies import normalize_reply
-from toolrail.messages import Message
-from toolrail.replies import Reply
+from toolrail.messages import Reply
+from toolrail.transcript import Message
 
 
 def read_history(history: Iterable[Mapping[str, Any]]) -> tuple[list[str], list[Message]]:

@@ -26,7 +26,7 @@ from toolrail.execution.batch import Batch
 from toolrail.execution.call import CANCELLED, Call
 from toolrail.execution.context import RunContext
 from toolrail.execution.replies import find_copies, normalize_reply, refused_results, skipped_result
-from toolrail.replies import Reply
+from toolrail.messages import Reply
 from toolrail.runtime.backends import Backend
 
 MAX_REPEATS = 3

@@ -6,8 +6,8 @@ from toolrail.agent.steps import Start
 from toolrail.checks import require
 from toolrail.formats.attachments import content_part
 from toolrail.media import File
-from toolrail.messages import TextMessage
 from toolrail.rendering import replace_surrogates
+from toolrail.transcript import TextMessage
 
 Prompt = str | Sequence[str | File]
 

@@ -11,10 +11,10 @@ from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import IncompleteRunError, UsageError
 from toolrail.events import CallEvent, CallWaiting, TextDelta
 from toolrail.execution.plans import Plan
-from toolrail.messages import Message, RequestCharge, Usage
+from toolrail.messages import ModelEvent
 from toolrail.models.prices import cost_of
-from toolrail.replies import ModelEvent
 from toolrail.spec import JsonObject
+from toolrail.transcript import Message, RequestCharge, Usage
 
 T = TypeVar("T", covariant=True)
 

@@ -27,8 +27,8 @@ from toolrail.execution import decisions, recording
 from toolrail.execution.context import RunContext, Stopped, Storage
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.undo import UndoReport
-from toolrail.messages import Message
 from toolrail.runtime.backends import Backend
+from toolrail.transcript import Message
 
 __all__ = ["UNATTENDED", "Driver", "RunSession", "Stopped"]
 

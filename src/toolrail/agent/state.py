@@ -9,7 +9,7 @@ from toolrail.agent.steps import Compaction, Halt, Limits, Nudge, Results, Start
 from toolrail.agent.window import NO_CUT, Cut
 from toolrail.calls import PendingCall, ResultDetails, ToolResult
 from toolrail.journal.keys import CallKey
-from toolrail.messages import NO_USAGE, Message, RequestCharge, ToolMessage
+from toolrail.transcript import NO_USAGE, Message, RequestCharge, ToolMessage
 
 NOT_RUN = "Not run: it was waiting for a person. Run: "
 NO_RESULT = "No result was recorded. It may have taken effect. Run: "

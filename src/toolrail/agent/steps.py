@@ -19,9 +19,9 @@ from toolrail.journal.serialization import (
     load_pending,
     load_result,
 )
-from toolrail.messages import AssistantMessage, Message, RequestCharge, Source, Usage
-from toolrail.replies import Stop
+from toolrail.messages import Stop
 from toolrail.spec import JsonObject
+from toolrail.transcript import AssistantMessage, Message, RequestCharge, Source, Usage
 
 
 @dataclass(slots=True)

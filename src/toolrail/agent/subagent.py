@@ -87,7 +87,7 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
         if outer.run_id:
             raise UsageError(f"{call.name} has a journal, so the agent that calls it needs one too.")
         shared = shared if shared.journal else Storage(executor.journal)
-    own = await dependencies.resolve(executor.deps, outer.caller, call.backend)
+    own = await dependencies.resolve(executor.deps, outer.caller, outer.tenant, call.backend)
     return replace(
         outer,
         deps=outer.deps_with(own),

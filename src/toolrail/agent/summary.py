@@ -6,8 +6,8 @@ from itertools import accumulate
 from typing import Any
 
 from toolrail.formats.attachments import text_of
-from toolrail.messages import Message
 from toolrail.rendering import IN_DOUBT
+from toolrail.transcript import Message
 
 AsWrite = Callable[[Mapping[str, str]], tuple[str, str] | None]
 """From a call's name and arguments in a history to those that may be shown; None if it is no write."""

@@ -7,8 +7,8 @@ from typing import Any
 from toolrail.agent.summary import AsWrite, handle_of, summarize
 from toolrail.formats.attachments import content_part, files_in, replace_files, text_of
 from toolrail.formats.wire import present
-from toolrail.messages import Message
 from toolrail.rendering import clip
+from toolrail.transcript import Message
 
 _FILE_TOKENS = 1500
 _LONGEST_OLD_TEXT = 4000

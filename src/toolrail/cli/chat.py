@@ -10,9 +10,9 @@ from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import ask_approval, describe_result, describe_wait, note, one_line, printable
 from toolrail.errors import ProviderError
 from toolrail.events import CallFinished, CallStarted, Progress, TextDelta
-from toolrail.messages import Message
+from toolrail.messages import ProviderToolUsed, ReasoningDelta, TextRetracted
 from toolrail.rendering import as_json
-from toolrail.replies import ProviderToolUsed, ReasoningDelta, TextRetracted
+from toolrail.transcript import Message
 
 
 def chat(

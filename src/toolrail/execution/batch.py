@@ -13,8 +13,8 @@ from toolrail.execution.call import Barrier, Call, Outcome, Suspended, is_unknow
 from toolrail.execution.context import RunContext
 from toolrail.execution.pipeline import run_call
 from toolrail.execution.replies import fingerprint
-from toolrail.messages import NO_USAGE
 from toolrail.runtime.backends import Backend
+from toolrail.transcript import NO_USAGE
 
 _WAVE = 32
 """A large batch starts in waves, so that its first calls, and other tasks, run while the rest are checked."""

@@ -19,11 +19,11 @@ from toolrail.execution.context import RunContext
 from toolrail.execution.history import EarlierCall
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.keys import CallKey
-from toolrail.messages import NO_USAGE, Usage
 from toolrail.rendering import clip, error_text, render
 from toolrail.runtime.backends import Backend, Job
 from toolrail.schema.validation.defaults import GeneratedDefaults, completed
 from toolrail.spec import JsonObject
+from toolrail.transcript import NO_USAGE, Usage
 
 if TYPE_CHECKING:
     from toolrail.journal.call_rows import Change

@@ -232,9 +232,9 @@ class ToolExecutor(Deciding):
         for name, value in ("caller", caller), ("tenant", tenant):
             if value is not None:
                 require_name(name, value)
-        shared, given = self.deps, await dependencies.resolve(deps, caller, backend) if deps is not None else {}
+        shared, given = self.deps, {} if deps is None else await dependencies.resolve(deps, caller, tenant, backend)
         if not isinstance(shared, Mapping):
-            shared, given = {}, {**await dependencies.resolve(shared, caller, backend), **given}
+            shared, given = {}, {**await dependencies.resolve(shared, caller, tenant, backend), **given}
         if given:
             fields |= {"exclusive": dependencies.locks_for(given), "given": frozenset(given)}
         fields.setdefault("storage", Storage(self.journal))

@@ -10,10 +10,10 @@ from pydantic_core import to_json
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import JournalError, ToolError, ToolErrorType
 from toolrail.execution.settings import MAX_CONTENT
-from toolrail.messages import AssistantMessage
+from toolrail.messages import Reply, Stop
 from toolrail.rendering import error_text, replace_surrogates
-from toolrail.replies import Reply, Stop
 from toolrail.schema.validation.parse import MAX_BYTES, canonical, invalid, parse_arguments
+from toolrail.transcript import AssistantMessage
 
 log = logging.getLogger("toolrail")
 

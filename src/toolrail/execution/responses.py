@@ -11,10 +11,10 @@ from toolrail.checks import exception_classes, require
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.replies import find_copies, normalize_reply, refused_results
-from toolrail.messages import AssistantMessage
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.options import Exceptions
 from toolrail.tools.registry import Tools, shared_registry
+from toolrail.transcript import AssistantMessage
 
 
 class ToolResults(list[ToolResult]):

@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from toolrail.errors import ProviderError
-from toolrail.replies import Reply
+from toolrail.messages import Reply
 
 Attributes = dict[str, Any]
 

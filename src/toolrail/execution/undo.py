@@ -158,7 +158,7 @@ async def _executor_of(
         agent = settings.bind(name).tool
         if not (isinstance(agent, CompositeTool) and agent.inner):
             return None
-        own = await dependencies.resolve(agent.inner_deps, context.caller, backend)
+        own = await dependencies.resolve(agent.inner_deps, context.caller, context.tenant, backend)
         settings, context = agent.inner, replace(context, deps=context.deps_with(own))
     return settings, context
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from toolrail.errors import UsageError
 from toolrail.media import File
-from toolrail.messages import Attachment, Message, ToolMessage
 from toolrail.spec import JsonObject
+from toolrail.transcript import Attachment, Message, ToolMessage
 
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"

@@ -12,9 +12,9 @@ from toolrail.formats.failures import reported
 from toolrail.formats.fragments import streamed_input
 from toolrail.formats.history import Call, Said, append_merged, keep_native, stand_in_id, turns
 from toolrail.formats.wire import Piece, count, present, provider_tool, read_call, reasoning, stop_for
-from toolrail.messages import Message, ToolMessage, Usage
-from toolrail.replies import Reply
+from toolrail.messages import Reply
 from toolrail.spec import JsonObject, ToolSpec
+from toolrail.transcript import Message, ToolMessage, Usage
 
 FORMAT = "bedrock"
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -9,9 +9,9 @@ from typing import Protocol, cast
 from toolrail.errors import UsageError
 from toolrail.formats.attachments import NO_MEDIA, Media, replace_files, within_counts
 from toolrail.formats.wire import Piece
-from toolrail.messages import AssistantMessage, Message, ToolMessage
-from toolrail.replies import Reply
+from toolrail.messages import Reply
 from toolrail.spec import JsonObject, ToolSpec
+from toolrail.transcript import AssistantMessage, Message, ToolMessage
 
 _MODULES = {
     "openai-chat": "openai_chat",

@@ -12,9 +12,9 @@ from toolrail.formats.attachments import MB, PDF, Media, Part, parts_of, split
 from toolrail.formats.fragments import last_snapshots
 from toolrail.formats.history import Call, Said, append_merged, turns
 from toolrail.formats.wire import Piece, count, only_one, present, provider_tool, read_call, reasoning, stop_for
-from toolrail.messages import Message, Native, ToolMessage, Usage
-from toolrail.replies import Reply
+from toolrail.messages import Reply
 from toolrail.spec import JsonObject, ToolSpec
+from toolrail.transcript import Message, Native, ToolMessage, Usage
 
 FORMAT = "gemini"
 TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")

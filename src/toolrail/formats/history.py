@@ -12,9 +12,9 @@ from pydantic_core import from_json
 from toolrail.calls import ToolCall
 from toolrail.errors import UsageError
 from toolrail.formats.attachments import text_of
-from toolrail.messages import Message, Native, ToolMessage
 from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject
+from toolrail.transcript import Message, Native, ToolMessage
 
 
 @dataclass(slots=True)

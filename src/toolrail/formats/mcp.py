@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from toolrail.formats.wire import present
-from toolrail.messages import Attachment, Message, ToolMessage
 from toolrail.spec import JsonObject, ToolSpec
+from toolrail.transcript import Attachment, Message, ToolMessage
 
 FORMAT = "mcp"
 TOOL_NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")

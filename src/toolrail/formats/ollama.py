@@ -8,9 +8,9 @@ from toolrail.formats.attachments import Media, parts_of, split
 from toolrail.formats.fragments import last_snapshots
 from toolrail.formats.history import Call, Said, Turn, turns
 from toolrail.formats.wire import Piece, count, present, read_call, reasoning, stop_for
-from toolrail.messages import Message, Native, ToolMessage, Usage
-from toolrail.replies import Reply
+from toolrail.messages import Reply
 from toolrail.spec import JsonObject
+from toolrail.transcript import Message, Native, ToolMessage, Usage
 
 FORMAT = "ollama"
 TOOL_NAME = openai_chat.TOOL_NAME

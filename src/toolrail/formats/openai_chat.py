@@ -10,9 +10,9 @@ from toolrail.formats.failures import reported
 from toolrail.formats.history import keep_native, own_data, stand_in_id, wire_name
 from toolrail.formats.openai_chat_stream import Stream as Stream
 from toolrail.formats.wire import count, not_a_function_call, only_one, present, read_call, stop_for
-from toolrail.messages import Message, Usage
-from toolrail.replies import Reply, Stop
+from toolrail.messages import Reply, Stop
 from toolrail.spec import JsonObject, ToolSpec
+from toolrail.transcript import Message, Usage
 
 FORMAT = "openai-chat"
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

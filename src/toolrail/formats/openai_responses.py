@@ -7,9 +7,9 @@ from toolrail.formats.attachments import IMAGES, PDF, Media, Part, data_url, par
 from toolrail.formats.failures import reported
 from toolrail.formats.history import Call, Said, Turn, keep_native, turns
 from toolrail.formats.wire import Piece, count, not_a_function_call, present, provider_tool, read_call, reasoning
-from toolrail.messages import Message, ToolMessage, Usage
-from toolrail.replies import Reply, Stop
+from toolrail.messages import Reply, Stop
 from toolrail.spec import JsonObject, ToolSpec
+from toolrail.transcript import Message, ToolMessage, Usage
 
 FORMAT = "openai"
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -7,7 +7,7 @@ from toolrail.formats.codec import codec
 from toolrail.formats.failures import reported
 from toolrail.formats.streams import chunk_format
 from toolrail.formats.wire import plain
-from toolrail.replies import Reply
+from toolrail.messages import Reply
 from toolrail.spec import JsonObject
 
 

@@ -19,10 +19,10 @@ from toolrail.formats.call_markup import (
 )
 from toolrail.formats.fragments import json_object
 from toolrail.formats.wire import read_call
-from toolrail.messages import Native
-from toolrail.replies import Reply
+from toolrail.messages import Reply
 from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject, ToolSpec
+from toolrail.transcript import Native
 
 _MOST_DRAFTS = 50
 """Each broken draft has the rest of the text read again. A model that writes this many is going round in circles."""

@@ -6,7 +6,7 @@ from typing import Any
 from toolrail.calls import ToolCall
 from toolrail.errors import UsageError
 from toolrail.formats.failures import reported
-from toolrail.replies import ProviderToolUsed, ReasoningDelta, Stop
+from toolrail.messages import ProviderToolUsed, ReasoningDelta, Stop
 from toolrail.spec import JsonObject
 
 Piece = str | ReasoningDelta | ProviderToolUsed

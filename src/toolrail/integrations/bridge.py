@@ -11,10 +11,10 @@ from toolrail.execution.hosted import HostedCalls, Origin
 from toolrail.formats import definition
 from toolrail.formats.attachments import IMAGES, PDF, Media, split
 from toolrail.integrations.turns import Turns
-from toolrail.messages import Attachment
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
+from toolrail.transcript import Attachment
 
 DepsOf = Callable[[Any], Deps]
 CallerOf = Callable[[Any], str | None]

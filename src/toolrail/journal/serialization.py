@@ -11,9 +11,9 @@ from toolrail.errors import Denied, ToolError
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, Charge, Claim, Subject, Terms, Verdict
 from toolrail.media import File, Image
-from toolrail.messages import NO_USAGE, Attachment, RequestCharge, Source, Usage
 from toolrail.rendering import as_plain, clip
 from toolrail.spec import JsonObject
+from toolrail.transcript import NO_USAGE, Attachment, RequestCharge, Source, Usage
 
 MAX_STORED = 8_000_000
 """The most characters that are stored of a result's text. A file that is longer in base64 is not stored."""

@@ -15,15 +15,15 @@ from toolrail.formats.codec import codec
 from toolrail.formats.definitions import check_count
 from toolrail.formats.history import wire_name
 from toolrail.formats.wire import Piece, plain
-from toolrail.messages import Source
+from toolrail.messages import Reply
 from toolrail.models.base import Connection, Request
 from toolrail.models.clients import PerLoop, call, chunks_of, whole_answer
 from toolrail.models.failures import as_provider_error
 from toolrail.models.relay import Relay
 from toolrail.models.retries import wait_to_retry
 from toolrail.models.workarounds import Draft, Lessons, Workaround, well_formed
-from toolrail.replies import Reply
 from toolrail.spec import JsonObject
+from toolrail.transcript import Source
 
 _LOWEST_DEFAULT_CAP = 256
 

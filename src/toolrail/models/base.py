@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-from toolrail.messages import Message
-from toolrail.replies import ModelEvent, Reply
+from toolrail.messages import ModelEvent, Reply
 from toolrail.spec import ToolSpec
+from toolrail.transcript import Message
 
 
 @dataclass(slots=True)

@@ -9,7 +9,6 @@ from toolrail.formats import definitions, encode
 from toolrail.formats.attachments import split, text_of
 from toolrail.formats.history import append_merged
 from toolrail.formats.wire import present
-from toolrail.messages import Message
 from toolrail.models import claude
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
@@ -19,6 +18,7 @@ from toolrail.models.open_models import readable_by
 from toolrail.models.settings import has_called
 from toolrail.models.workarounds import Workaround, well_formed, without
 from toolrail.spec import JsonObject
+from toolrail.transcript import Message
 
 _INFERENCE = {"max_tokens": "maxTokens", "temperature": "temperature", "top_p": "topP"}
 _MODEL_FIELDS = "additionalModelRequestFields"

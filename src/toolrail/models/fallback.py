@@ -5,11 +5,11 @@ from time import monotonic
 
 from toolrail.checks import require
 from toolrail.errors import ProviderError
+from toolrail.messages import Reply
 from toolrail.models.base import Model, Request, name_of
 from toolrail.models.catalog import as_model
 from toolrail.models.failures import provider_error
 from toolrail.models.relay import Relay
-from toolrail.replies import Reply
 
 log = logging.getLogger("toolrail")
 

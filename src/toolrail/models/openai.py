@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from toolrail.errors import ProviderError
 from toolrail.extras import needs_extra
 from toolrail.formats import definitions, encode, read_text_calls
+from toolrail.messages import Reply
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
 from toolrail.models.chat_workarounds import WORKAROUNDS, with_completion_tokens
@@ -14,7 +15,6 @@ from toolrail.models.clients import call
 from toolrail.models.direct import only_this_key, post
 from toolrail.models.open_models import readable_by
 from toolrail.models.settings import has_called, joined, renamed, with_settings
-from toolrail.replies import Reply
 from toolrail.spec import JsonObject
 
 _MODES = {"required": "required", "none": "none"}

@@ -5,7 +5,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from toolrail.messages import Source, Usage
+from toolrail.transcript import Source, Usage
 
 
 def cost_of(requests: Iterable[tuple[Source | None, Usage]]) -> Decimal | None:

@@ -4,8 +4,8 @@ from dataclasses import replace
 from itertools import takewhile
 from operator import eq
 
+from toolrail.messages import ModelEvent, ReasoningDelta, TextRetracted
 from toolrail.models.base import Request
-from toolrail.replies import ModelEvent, ReasoningDelta, TextRetracted
 
 
 class Relay:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from toolrail.errors import ProviderError
 from toolrail.formats.attachments import files_in, replace_files
-from toolrail.messages import Attachment
 from toolrail.models.base import Request
 from toolrail.spec import JsonObject
+from toolrail.transcript import Attachment
 
 log = logging.getLogger("toolrail")
 

@@ -11,10 +11,10 @@ from toolrail.execution.history import is_finished_write, may_have_taken_effect
 from toolrail.execution.undo import UndoReport, Write
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_charge
-from toolrail.messages import NO_USAGE
 from toolrail.rendering import clip
 from toolrail.scripts.earlier import is_repeat, was_made
 from toolrail.sensitive import MASK
+from toolrail.transcript import NO_USAGE
 
 _MAX_LISTED = 40
 _MAX_TEXT = 4000

@@ -13,9 +13,9 @@ from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.events import CallEvent, CallFinished, CallStarted, CallWaiting, Progress, TextDelta
 from toolrail.journal.serialization import dump_pending, dump_result, shared_output
 from toolrail.journal.store import Journal
+from toolrail.messages import ModelEvent, ProviderToolUsed, ReasoningDelta, TextRetracted
 from toolrail.models.prices import cost_of
 from toolrail.rendering import as_json, as_plain
-from toolrail.replies import ModelEvent, ProviderToolUsed, ReasoningDelta, TextRetracted
 from toolrail.runtime.workers import in_thread
 from toolrail.service.background import Background
 from toolrail.service.problems import PROVIDER_FAILURES

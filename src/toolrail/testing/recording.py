@@ -12,12 +12,12 @@ from pydantic import BaseModel, ValidationError
 from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError, UsageError
 from toolrail.formats.attachments import text_of
-from toolrail.messages import NO_USAGE, Source, Usage
+from toolrail.messages import Reply, Stop
 from toolrail.models.base import Model, Request, name_of
 from toolrail.models.catalog import as_model
-from toolrail.replies import Reply, Stop
 from toolrail.spec import JsonObject
 from toolrail.testing.assertions import RaisesAssertions
+from toolrail.transcript import NO_USAGE, Source, Usage
 
 VERSION = 2
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError
+from toolrail.messages import Reply
 from toolrail.models.base import Request
-from toolrail.replies import Reply
 from toolrail.testing.assertions import RaisesAssertions
 
 

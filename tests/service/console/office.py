@@ -26,7 +26,7 @@ from toolrail import (
     Usage,
     tool,
 )
-from toolrail.replies import Source
+from toolrail.messages import Source
 from toolrail.scripts import run_script
 from toolrail.service import Caller, create_app, read_keys
 from toolrail.service.server import listen, url_of

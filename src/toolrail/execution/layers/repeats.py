@@ -13,7 +13,7 @@ from toolrail.execution.history import EarlierCall, may_have_taken_effect
 from toolrail.execution.settings import BoundTool
 from toolrail.journal import lifecycle
 from toolrail.journal.serialization import dump_result, load_result
-from toolrail.messages import NO_USAGE
+from toolrail.transcript import NO_USAGE
 
 log = logging.getLogger("toolrail")
 

@@ -144,7 +144,7 @@ class _Activities:
 
     async def _open(self, run: RunRecord) -> RunSession:
         rights = await LOOP.blocking(partial(rights_of, self._journal, self._task_queue, run))
-        made = await dependencies.resolve(self._deps, run.caller, LOOP)
+        made = await dependencies.resolve(self._deps, run.caller, run.tenant, LOOP)
         deps = {**made, **self._of_keys.get((run.caller, run.tenant), {}), **rights.deps}
         driver = Driver(should_stop=_should_stop, allowed_tools=rights.tools)
         return await RunSession.open(self._agent.settings, run.id, LOOP, driver, deps)

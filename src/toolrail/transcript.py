@@ -1,0 +1,110 @@
+"""A conversation, in no provider's format.
+
+Messages are plain JSON. They have the shape that Chat Completions made familiar, plus what other providers need:
+`native`, `is_error` and `media`. A codec in `toolrail.formats` turns them into what one provider takes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+
+
+class TextMessage(TypedDict):
+    role: Literal["user", "system"]
+    content: str | list[dict[str, Any]]
+    """Text; or, with attachments, Chat Completions' parts, in which a file is a `data:` URL."""
+
+
+class Function(TypedDict):
+    name: str
+    arguments: str
+    """Always the text of a valid JSON object."""
+
+
+class CallEntry(TypedDict):
+    id: str
+    """Never empty, and unique in the conversation."""
+    type: Literal["function"]
+    function: Function
+
+
+class Native(TypedDict):
+    """A turn as its provider sent it (signatures, reasoning), as JSON. It goes back to the same format only."""
+
+    format: str
+    data: Any
+    metadata: NotRequired[dict[str, Any]]
+    """What came beside the turn: Anthropic's `container`, and Gemini's `groundingMetadata`."""
+
+
+class AssistantMessage(TypedDict):
+    role: Literal["assistant"]
+    content: str | None
+    tool_calls: NotRequired[list[CallEntry]]
+    native: NotRequired[Native]
+
+
+class Attachment(TypedDict):
+    media_type: str
+    data: str
+    """Base64."""
+    name: str | None
+
+
+class ToolMessage(TypedDict):
+    """One result. The results of a turn follow it at once, in the order of its calls."""
+
+    role: Literal["tool"]
+    tool_call_id: str
+    content: str
+    is_error: NotRequired[bool]
+    media: NotRequired[list[Attachment]]
+    in_doubt: NotRequired[list[str]]
+    """The keys of writes of unknown outcome, so that a later run does not repeat them. No provider is sent these."""
+
+
+Message = TextMessage | AssistantMessage | ToolMessage
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens. For every provider, input includes the cache's reads and writes, and output includes the reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+        )
+
+
+NO_USAGE = Usage()
+
+
+class Source(NamedTuple):
+    """The model that answered, which its price depends on."""
+
+    provider: str
+    model: str
+    server: str | None = None
+    """The address, if it is not the provider's own."""
+
+
+class RequestCharge(NamedTuple):
+    """One request, as it is billed."""
+
+    source: Source | None
+    usage: Usage
