@@ -112,6 +112,14 @@ def test_a_reply_that_cannot_be_read_is_no_refusal_unless_it_is_named(refusals, 
     assert executor.execute(call("pay")).error.outcome_unknown is is_unknown
 
 
+def test_a_function_tells_namesakes_of_two_tenants_apart():
+    def look(db: Injected[str]):
+        return db
+
+    executor = ToolExecutor([look], deps=lambda caller, tenant: {"db": f"{tenant}/{caller}"})
+    assert [executor.execute(call("look"), caller="ann", tenant=name).output for name in "ab"] == ["a/ann", "b/ann"]
+
+
 def test_an_inner_agent_keeps_its_own_dependencies_unless_the_run_gives_others():
     paid = []
 

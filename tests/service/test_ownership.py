@@ -10,6 +10,7 @@ from tests.service.desk import Clerk
 from tests.support import eventually
 from toolrail import Agent, ToolContext, ToolError, ToolExecutor, tool
 from toolrail.service import ApiKey, create_app
+from toolrail.service.calls import Calls
 
 GUEST = {"Authorization": "Bearer guest"}
 BOSS = {"Authorization": "Bearer boss"}
@@ -66,8 +67,9 @@ def test_an_agent_as_a_tool_waits_for_approval_and_is_no_run_of_the_service(serv
     assert paid == [5]
 
 
-def test_an_approved_call_that_failed_is_not_run_by_the_next_start(serve):
-    tries = []
+def test_an_approved_call_that_failed_is_not_run_by_the_next_start(serve, monkeypatch):
+    tries, resume = [], Calls.resume
+    monkeypatch.setattr(Calls, "resume", lambda *given: [resume(*given) for _ in ("the decision", "the sweeper")])
 
     @tool(approve=True, max_retries=0)
     def refund():

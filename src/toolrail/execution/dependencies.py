@@ -1,7 +1,9 @@
 """Putting together the dependencies of a call or a run."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from enum import Enum
+from functools import partial
 from types import FunctionType, NoneType
 from typing import Any, TypeAlias
 
@@ -10,8 +12,8 @@ from toolrail.execution.capacity import Capacity
 from toolrail.runtime.backends import Backend
 
 Deps: TypeAlias = Mapping[str, Any]
-DepsSource: TypeAlias = Deps | Callable[[Any], Deps | Awaitable[Deps]]
-"""The values by name, or a function that gives them for a caller."""
+DepsSource: TypeAlias = Deps | Callable[..., Deps | Awaitable[Deps]]
+"""The values by name, or a function that gives them for a caller, and for a `tenant` if it takes one."""
 
 
 def require_source(deps: object) -> None:
@@ -19,11 +21,11 @@ def require_source(deps: object) -> None:
     require(is_source, "deps takes a mapping of names to values, or a function of the caller")
 
 
-async def resolve(source: DepsSource | None, caller: str | None, backend: Backend) -> Deps:
+async def resolve(source: DepsSource | None, caller: str | None, tenant: str | None, backend: Backend) -> Deps:
     require_source(source)
     if source is None or isinstance(source, Mapping):
         return source or {}
-    deps = await backend.hook(source, caller)
+    deps = await backend.hook(partial(source, tenant=tenant) if _takes_tenant(source) else source, caller)
     require(isinstance(deps, Mapping), "A function that is given as deps must return a mapping of names to values")
     return deps  # type: ignore[no-any-return]
 
@@ -32,6 +34,14 @@ def locks_for(deps: Deps) -> dict[str, Capacity]:
     """Make a lock for each mutable object. One that is given for a single run is seldom safe to share."""
     by_object: dict[int, Capacity] = {}
     return {name: by_object.setdefault(id(dep), Capacity()) for name, dep in deps.items() if not _is_immutable(dep)}
+
+
+def _takes_tenant(function: Callable[..., object]) -> bool:
+    """The first parameter is the caller, whatever its name."""
+    try:
+        return "tenant" in list(inspect.signature(function).parameters)[1:]
+    except ValueError:  # Some built-in functions have no signature.
+        return False
 
 
 def _is_immutable(value: object) -> bool:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable
 from functools import partial
 from secrets import token_hex
+from weakref import WeakValueDictionary
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.checks import nearest
@@ -27,6 +28,7 @@ class Calls:
     def __init__(self, executor: ToolExecutor, callers: Directory, background: Background) -> None:
         self._executor, self._callers, self._background = executor, callers, background
         self._under_way = Counter[str]()
+        self._turns = WeakValueDictionary[str, asyncio.Lock]()
 
     def tools_for(self, caller: Caller) -> list[Tool[..., object]]:
         return [tool for tool in self._executor if caller.may_call(tool.name)]
@@ -99,12 +101,21 @@ class Calls:
                 del self._under_way[stored_key]
 
     async def _complete(self, record: CallRecord) -> None:
-        result = await self.repeat(record)
-        if result and result.error and result.error.recoverable and result.error.type in _PASSING:
-            assert self._executor.journal
-            stored = await in_thread(partial(self._executor.journal.call, record.key))
-            if stored and not stored.result:  # A call that was tried and failed is its caller's to send again.
-                raise TryLater(f"The call {record.key} has not run. {result.error.message}")
+        """A call that was tried and failed is its caller's to send again."""
+        assert self._executor.journal
+        read = partial(in_thread, partial(self._executor.journal.call, record.key))
+        # A decision and the sweeper may both bring it. Whichever comes second must see how the first try ended.
+        async with self._turns.setdefault(record.key, asyncio.Lock()):
+            result = await self.repeat(record) if (stored := await read()) and stored.state != "failed" else None
+            error = result.error if result else None
+            if (
+                error
+                and error.recoverable
+                and error.type in _PASSING
+                and (stored := await read())
+                and not stored.result
+            ):
+                raise TryLater(f"The call {record.key} has not run. {error.message}")
 
 
 def _has_callers_key(record: CallRecord) -> bool:
