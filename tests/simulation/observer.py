@@ -266,6 +266,8 @@ class Observer(logging.Handler):
         is_next = keys[keys.index(second.key) - 1] in (first.key, *told)
         inner = (tries[0] for key, tries in self.attempts.items() if tries and key not in results)
         is_next = is_next and not any(each.run_id == first.run_id for each in inner)  # Those may have come between.
+        others = (key for key, tries in self.attempts.items() if tries and key in results)
+        is_next = is_next and not any(_turn_of(first.key) < _turn_of(key) < _turn_of(second.key) for key in others)
         self.require(
             not (is_next and first.name in ("pay", "export", "charge")), "the latest write repeats", second.key
         )
@@ -334,6 +336,10 @@ class Observer(logging.Handler):
                     happened = any(event.details.get("happened") for event in by_key[key])
                     is_resent = attempt.name == "charge" and len(attempts) > 1
                     self.require(types["succeeded"] or happened or is_resent, "a success is forgotten", key)
+
+
+def _turn_of(key):
+    return int(key.split(":")[1])
 
 
 def _receipt_in(result):

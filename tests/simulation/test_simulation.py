@@ -18,6 +18,12 @@ def test_the_promises_hold():
     assert [each for each in HAPPENINGS if not seen[each]] == []
 
 
+@pytest.mark.parametrize("seed", [1491, 1588, 3519, 6304, 13393, 15519, 16501])
+def test_rare_races(seed):
+    """Each needs two workers, or a crash, between a call that is answered without running and the rest of its turn."""
+    assert simulate(seed).violations == []
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_seed_replays_its_schedule(seed):
     assert simulate(seed).story() == simulate(seed).story()

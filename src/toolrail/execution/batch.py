@@ -9,7 +9,7 @@ from functools import partial
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import Denied, ToolErrorType
 from toolrail.events import CallFinished, CallStarted
-from toolrail.execution.call import Barrier, Call, Outcome, Suspended, is_unknown
+from toolrail.execution.call import Barrier, Call, Outcome, Suspended, is_unknown, took_no_effect
 from toolrail.execution.context import RunContext
 from toolrail.execution.pipeline import run_call
 from toolrail.execution.replies import fingerprint
@@ -79,11 +79,15 @@ class Batch:
                 self.answer({position: self._copy(self.results[first], position)})
 
     def interrupted(self) -> None:
-        """Give a result to each call that was under way. The rest were never started."""
+        """Give a result to each call that was under way. The rest get theirs from the pipeline."""
         for position, call in enumerate(self.calls):
             attempt = call.attempt
             is_open_script = call.tool.tool.runs_scripts and attempt.record  # It runs again, to withdraw its plan.
-            if position not in self.results and attempt.started and not is_open_script:
+            # Its record must be closed first, or another worker could try it again.
+            has_failed = (
+                call.is_recorded and attempt.result and took_no_effect(attempt.result) and not call.tool.is_read
+            )
+            if position not in self.results and attempt.started and not (is_open_script or has_failed):
                 # A finished call's output may not have passed the middleware that redacts it.
                 own = attempt.filtered if call.tool.settings.middleware else attempt.result
                 result = call.for_the_model(own or call.cancelled())

@@ -86,6 +86,7 @@ class History:
         self.denied: dict[object, EarlierCall] = {}
         self.latest: dict[str | None, EarlierCall] = {}
         """By key, the last turn's writes that took effect or may have, newest last."""
+        self._before_latest: list[EarlierCall] = []
         self._turn_mate: CallKey | None = None
         self.writes = 0
         self.abandoned: list[Job[Any]] = []
@@ -116,9 +117,14 @@ class History:
     def add_write(self, key: CallKey, write: EarlierCall) -> None:
         """Make `write` the latest. `key` is that of the call that made it, or that was given its result."""
         if not (self._turn_mate and key.is_beside(self._turn_mate)):
-            self.latest.clear()
+            self._before_latest, self.latest = list(self.latest.values()), {}
         self.latest.pop(write.key, None)
         self.latest[write.key], self._turn_mate = write, key
+
+    def latest_beside(self, key: CallKey) -> list[EarlierCall]:
+        """List, newest first, the writes that count as the latest for a call that runs together with its turn's."""
+        before = self._before_latest if self._turn_mate and key.is_beside(self._turn_mate) else ()
+        return [*reversed(self.latest.values()), *reversed(before)]
 
     def still_running(self) -> list[Job[Any]]:
         self.abandoned = [job for job in self.abandoned if not job.done()]

@@ -227,6 +227,9 @@ class Skipped(Ended):
 
     type = "refused"
 
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"result": self.result}  # If it was held back as a repeat, only the earlier call is in doubt.
+
 
 class Read(Ended):
     """A script's read has been answered. It needs no claim, and is kept so that a replay sees the same."""

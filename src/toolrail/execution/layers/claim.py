@@ -89,7 +89,6 @@ async def _claim(call: Call) -> None:
         if (isinstance(error, JournalError) or not isinstance(error, Exception)) and not writing.cancel():
             # The claim may be stored all the same, for a try that will never start.
             writing.add_done_callback(lambda _: reports.report_later(call, claim, _release(call)))
-            await call.backend.wait(writing, None)
         raise
     if deadline and journal.now() > deadline:  # It is in doubt already, and somebody may be settling it.
         await reports.report(call, claim, _release(call))

@@ -50,7 +50,9 @@ def _part_done() -> ToolError:
 
 def _has_met_its_record(call: Call) -> bool:
     record = call.attempt.record
-    return record is not None and record.state not in UNSTARTED
+    return (
+        record is not None and record.state not in UNSTARTED and (record.state != "delegated" or call.attempt.started)
+    )
 
 
 async def _check_record(call: Call, result: ToolResult) -> Outcome:
@@ -87,6 +89,8 @@ async def _prefer_recorded_outcome(call: Call, record: CallRecord, result: ToolR
     if not (call.context.run_id or _is_of(call, record)):
         return call.failed(key_conflict(record.key))
     call.attempt.record = record
+    if record.state == "done" and record.result and record.run_id and not (record.claim or call.tool.is_composite):
+        return call.answered_by(load_result(record.result))  # Another worker has answered it without running it.
     if record.state in ("running", "deferred"):
         return Suspended([recording.pending_of(call, record)])
     if record.state == "done" and record.result and not call.tool.settings.middleware:

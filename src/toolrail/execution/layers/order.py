@@ -13,7 +13,9 @@ def wrap_before_approval(inner: Handler, tool: BoundTool) -> Handler:
         return inner
 
     def check(call: Call) -> Awaitable[Outcome]:
-        barrier = call.barrier
+        barrier, record = call.barrier, call.attempt.record
+        if barrier and barrier is not CANCELLED and record and record.state == "delegated":
+            return inner(call.with_changes(barrier=None))  # Another worker, which saw no reason against it, began it.
         return inner(call) if barrier is None or _may_pass(call, barrier) else _held_back(call, barrier)
 
     return check

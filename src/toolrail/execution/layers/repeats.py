@@ -40,9 +40,10 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
 
 def _latest_writes(call: Call) -> list[EarlierCall]:
     """List the latest write, if it is of this tool. Of writes that ran together, each is the latest."""
-    latest = call.context.history.latest.values()
+    history = call.context.history
     ran_together = call.tool.settings.parallel and not call.parent  # A script's writes never do.
-    return [each for each in islice(reversed(latest), None if ran_together else 1) if each.name == call.name]
+    latest = history.latest_beside(call.identity) if ran_together else islice(reversed(history.latest.values()), 1)
+    return [each for each in latest if each.name == call.name]
 
 
 async def _checked(inner: Handler, call: Call, guards_latest: bool) -> Outcome:
