@@ -62,11 +62,15 @@ def require_known_options(where: str, given: Iterable[str], known: Collection[st
             raise UsageError(f"{where} has no option {name!r}. {nearest(name, list(known))}")
 
 
-def nearest(name: str, names: list[str]) -> str:
-    """A hint for a name that does not exist."""
+def close_names(name: str, names: list[str]) -> list[str]:
     from difflib import get_close_matches
 
     by_lower = {known.lower(): known for known in names}
-    if close := get_close_matches(name[:128].lower(), by_lower):
-        return f"Did you mean {' or '.join(by_lower[match] for match in close)}?"
+    return [by_lower[match] for match in get_close_matches(name[:128].lower(), by_lower)]
+
+
+def nearest(name: str, names: list[str]) -> str:
+    """A hint for a name that does not exist."""
+    if close := close_names(name, names):
+        return f"Did you mean {' or '.join(close)}?"
     return f"Known: {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else "There are none."

@@ -28,10 +28,14 @@ def refusal(arguments):
 @pytest.mark.parametrize(
     ("sent", "outline"),
     [
-        ('{"order": 1, "speed": 2, "notify": false}', '{"order": 1, "speed": <correct value>, "notify": false}'),
-        ('{"notify": false}', '{"notify": false, "order": <correct value>}'),
+        (
+            '{"order": 1, "speed": 2, "notify": false}',
+            '{"order": 1, "speed": <what the user asked for>, "notify": false}',
+        ),
+        ('{"notify": false}', '{"notify": false, "order": <what the user asked for>}'),
+        ('{"order": 1, "state": "euros"}', '{"order": 1, "state": "EUR"}'),
         ('{"orders": 1, "notif": false, "confirm": true}', '{"order": 1, "notify": false}'),
-        ({"order": [], "note": "word " * 500}, '{"order": <correct value>, "note": <as before>}'),
+        ({"order": [], "note": "word " * 500}, '{"order": <what the user asked for>, "note": <as before>}'),
         ('{"order": 1, "notes": [{"password": "x"}]}', '{"order": 1, "note": <as before>}'),
         ('{"order": 1, "api_keys": "sk-1"}', '{"order": 1, "api_key": <as before>}'),
     ],
@@ -50,3 +54,12 @@ def test_a_value_that_was_cut_is_not_repeated(end):
 def test_a_choice_is_suggested_only_where_it_begins_alike():
     assert 'Did you mean "EUR"?' in refusal({"order": 1, "state": "euros"})
     assert "Did you mean" not in refusal({"order": 1, "state": "inactive"})
+
+
+@pytest.mark.parametrize(
+    ("sent", "end"),
+    [('{"order": 1, "api_key": "sk-1"}', ': {"order": 1, "api_key": <as before>}'), ('{"order": 1, "note": "a', ".")],
+)
+def test_a_misspelt_tool_gets_its_arguments_back_if_they_are_whole(sent, end):
+    (result,) = process_response(chat_response(("ships", sent)), [ship])
+    assert result.content.endswith(f"with the same arguments{end}")

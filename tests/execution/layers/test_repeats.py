@@ -100,6 +100,21 @@ def test_nor_when_the_batch_is_parallel(done):
     assert amounts(done) == [5]
 
 
+def test_nor_once_a_neighbour_in_a_parallel_turn_has_landed(done, maybe_journal):
+    turns = [[call("pay", cents=5)], [call("pay", cents=cents) for cents in (6, 5, 5)], "ok"]
+    agent_for(turns, [payer(done, effect="write")], maybe_journal, parallel=True).run("go")
+    assert amounts(done) == [5, 6]
+
+
+def test_a_repeat_that_was_held_back_is_not_itself_in_doubt_after_a_resume(done, maybe_journal):
+    pay, ask = payer(done, raising(RuntimeError()), effect="write"), tool(lambda: 1, name="ask", approve=True)
+    turns = [[call("pay", cents=5)], [call("pay", cents=5)], [call("ask")], [call("pay", cents=5)], "ok"]
+    agent = agent_for(turns, [pay, ask], maybe_journal)
+    paused = agent.run("go")
+    agent.executor.settle(done[0][1], NotHappened(run=False))
+    assert agent.resume(paused.id, approve=paused.pending).results[-1].output == "receipt 2"
+
+
 def test_with_approval_the_person_decides_on_a_repeat_and_is_told(done, maybe_journal):
     pay = payer(done, approve=lambda arguments: arguments["cents"] > 100)
     turns = [[call("pay", cents=5)], [call("pay", cents=5)], [call("pay", cents=500), call("pay", cents=500)], "ok"]

@@ -1,6 +1,6 @@
 """Refuses a call whose tool or arguments are wrong, and turns what the inner layers raise into a result."""
 
-from toolrail.checks import nearest
+from toolrail.checks import close_names, nearest
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call, Handler, Outcome
 from toolrail.execution.context import INTERRUPTIONS
@@ -8,7 +8,7 @@ from toolrail.execution.failures import to_tool_error
 from toolrail.execution.settings import BoundTool
 from toolrail.schema.validation.defaults import completed
 
-_SEND_AGAIN = "Nothing ran. Send the call again under the right name, with the same arguments."
+_SEND_AGAIN = "Nothing ran. Send the call again under the right name, with the same arguments"
 
 
 def wrap(inner: Handler, tool: BoundTool) -> Handler:
@@ -39,7 +39,12 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
 
 
 def _not_found(call: Call) -> ToolError:
-    allowed, name = call.context.allowed, call.request.name
-    names = [known for known in call.tool.settings.registry.by_name if allowed is None or known in allowed]
-    message = f"There is no tool named {name[:100]!r}. {nearest(name, names)} {_SEND_AGAIN if names else ''}".rstrip()
+    allowed, name, settings = call.context.allowed, call.request.name, call.tool.settings
+    names = [known for known in settings.registry.by_name if allowed is None or known in allowed]
+    message = f"There is no tool named {name[:100]!r}. {nearest(name, names)}"
+    if names:
+        # Only the tool that was meant knows which of the arguments are secret.
+        meant = close_names(name, names)
+        arguments = len(meant) == 1 and settings.bind(meant[0]).validator.outline(call.request.arguments)
+        message += f" {_SEND_AGAIN}: {arguments}" if arguments else f" {_SEND_AGAIN}."
     return ToolError(message, type=ToolErrorType.NOT_FOUND, recoverable=True)

@@ -19,7 +19,7 @@ from toolrail.errors import ToolError
 from toolrail.schema.names import schema_aliases
 from toolrail.schema.shapes import KINDS, TIME_EXAMPLES, Form, Shape, is_numeric
 from toolrail.schema.validation.parse import MAX_DEPTH, TOO_DEEP, invalid, parse_json
-from toolrail.schema.validation.problems import MAX_PROBLEMS, Note, expected, likely_choice
+from toolrail.schema.validation.problems import MAX_PROBLEMS, Note, brief, expected, likely_choice
 from toolrail.spec import JsonObject
 
 
@@ -147,9 +147,8 @@ class Conformer:
                 fits.append(fit)
         if not fits:
             decoded = self._decode(value, shape, depth, seen) if isinstance(value, str) else None
-            return decoded or _problem(
-                f"expected {expected(shape)}, got {self._show(value)}{likely_choice(value, shape)}"
-            )
+            hint = f". Did you mean {brief(choice)}?" if (choice := likely_choice(value, shape)) else ""
+            return decoded or _problem(f"expected {expected(shape)}, got {self._show(value)}{hint}")
         good = [fit for fit in fits if not fit.problems]
         if not good:
             joined = self._across_branches(value, shape, depth, seen) if isinstance(value, dict) else None

@@ -37,8 +37,8 @@ def refusal(problems: list[Note], sent: JsonObject, secret: Secrets, root: Shape
     # Which arguments are sound is known only if the list is complete, and each problem has a place.
     if len(problems) < MAX_PROBLEMS and all(path for path, _ in problems):
         # Without an outline, a model tends to drop the optional arguments: the sound ones and the faulty one too.
-        outline = _outline(_corrected(sent, [str(path[0]) for path, _ in problems], root, secret), secret)
-        advice = f"Send the whole call again, keeping the other arguments that you sent: {outline}"
+        whole = outline(_corrected(sent, [str(path[0]) for path, _ in problems], root, secret), secret)
+        advice = f"Send the whole call again, keeping the other arguments that you sent: {whole}"
     else:
         advice = "Correct this, and send the whole call again."
     return invalid(f"Invalid arguments, so the call did not run.\n{lines}{advice}")
@@ -53,8 +53,8 @@ def after_broken_json(error: ToolError, raw: object, secret: Secrets) -> ToolErr
             sent = from_json(raw.encode(), partial_mode="trailing-strings", **options)
     if not (isinstance(sent, dict) and len(sent) > 1 and error.message == CUT_OFF):
         return error
-    outline = _outline(sent | {list(sent)[-1]: _Blank("<value>")}, secret)
-    return invalid(f"{CUT_OFF} It began: {outline[:-1]}, <the rest>}}")
+    whole = outline(sent | {list(sent)[-1]: _Blank("<value>")}, secret)
+    return invalid(f"{CUT_OFF} It began: {whole[:-1]}, <the rest>}}")
 
 
 class _Blank(str):
@@ -62,26 +62,28 @@ class _Blank(str):
 
 
 _AS_BEFORE = _Blank("<as before>")
+_TO_CORRECT = _Blank("<what the user asked for>")  # Asked for any correct value, a small model takes the default.
 
 
 def _corrected(sent: JsonObject, faulty: list[str], root: Shape, secret: Secrets) -> JsonObject:
     """Keep what is sound, give a misspelt name its one likely spelling, and leave blanks for the rest."""
     from difflib import get_close_matches
 
-    known = {name for form in root.forms for name in form.properties}
+    known = {name: shape for form in root.forms for name, shape in form.properties.items()}
     is_open = any(form.extra for form in root.forms)
     arguments = {}
     for name, value in (sent | {name: sent.get(name) for name in faulty}).items():
         if name not in faulty:
             arguments[name] = value
         elif name in known or is_open:
-            arguments.setdefault(name, _Blank("<correct value>"))
-        elif len(meant := get_close_matches(name[:128], known - sent.keys(), 2, 0.8)) == 1:
+            choice = likely_choice(value, known[name]) if name in known else None
+            arguments.setdefault(name, choice or _TO_CORRECT)
+        elif len(meant := get_close_matches(name[:128], known.keys() - sent.keys(), 2, 0.8)) == 1:
             arguments[meant[0]] = _AS_BEFORE if secret(name, value) else value
     return arguments
 
 
-def _outline(arguments: JsonObject, secret: Secrets) -> str:
+def outline(arguments: JsonObject, secret: Secrets) -> str:
     """Write arguments for the model to send again. A value is repeated whole or not at all, and a secret never."""
     members, room = [], MAX_REPEATED
     for name, value in islice(arguments.items(), 30):
@@ -110,7 +112,7 @@ def expected(shape: Shape) -> str:
     return " or ".join(list(dict.fromkeys(map(_name, shape.forms)))[:20]) or "no value"
 
 
-def likely_choice(value: Any, shape: Shape) -> str:
+def likely_choice(value: Any, shape: Shape) -> str | None:
     """Suggest the one choice that a text shortens or extends, as "euros" does "EUR".
 
     Mere likeness will not do: "inactive" is like "active".
@@ -118,7 +120,7 @@ def likely_choice(value: Any, shape: Shape) -> str:
     word = value[:100].strip(" .'\"").lower() if isinstance(value, str) else ""
     choices = {each for form in shape.forms for each in form.choices or () if isinstance(each, str) and len(each) > 1}
     near = [each for each in choices if word.startswith(each.lower()) or each.lower().startswith(word)]
-    return f". Did you mean {brief(near[0])}?" if len(word) > 1 and len(near) == 1 else ""
+    return near[0] if len(word) > 1 and len(near) == 1 else None
 
 
 def _name(form: Form) -> str:

@@ -21,7 +21,7 @@ from toolrail.schema.validation.defaults import (
     may_make_defaults,
 )
 from toolrail.schema.validation.masking import mask
-from toolrail.schema.validation.parse import TOO_DEEP, canonical, invalid, parse_object
+from toolrail.schema.validation.parse import TOO_DEEP, canonical, invalid, parse_arguments, parse_object
 from toolrail.schema.validation.problems import (
     MAX_PROBLEMS,
     Note,
@@ -29,6 +29,7 @@ from toolrail.schema.validation.problems import (
     brief,
     describe,
     kind_of,
+    outline,
     refusal,
 )
 from toolrail.schema.walk import nodes
@@ -94,6 +95,13 @@ class Validator:
             repairs += map(describe, fit.repairs + fit.conversions)
             data, text = fit.value, to_json(fit.value)
         return data, self._validate(data, text)
+
+    def outline(self, raw: object) -> str | None:
+        """Write arguments for the model to send again, without their secrets. None unless they are whole."""
+        try:
+            return outline(parse_arguments(raw, [], self._decimals), self._is_secret)
+        except ToolError:
+            return None
 
     def masked(self, data: JsonObject) -> JsonObject:
         """The arguments, checked or not, with asterisks for each secret. `data` itself if the tool takes none."""
