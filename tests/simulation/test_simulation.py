@@ -18,9 +18,9 @@ def test_the_promises_hold():
     assert [each for each in HAPPENINGS if not seen[each]] == []
 
 
-@pytest.mark.parametrize("seed", [1491, 1588, 3519, 6304, 13393, 15519, 16501])
+@pytest.mark.parametrize("seed", [1491, 1588, 3519, 6304, 13393, 15519, 16501, 24154])
 def test_rare_races(seed):
-    """Each needs two workers, or a crash, between a call that is answered without running and the rest of its turn."""
+    """Races that only about one schedule in thousands has, such as a settlement between two tries."""
     assert simulate(seed).violations == []
 
 

@@ -135,7 +135,9 @@ class Claimed(Event):
 
     def changes(self, record: CallRecord, now: float) -> Changes:
         charges = record.charges if record.is_charged else self.charges  # A try after one in doubt counts once.
-        return {"subject": self.subject, "claim": self.claim, "charges": charges, "is_charged": True, "result": None}
+        # What people say of an earlier try that is in doubt must not count for this one.
+        fresh = {"round": record.round + (record.state in ("running", "unknown")), "result": None}
+        return fresh | {"subject": self.subject, "claim": self.claim, "charges": charges, "is_charged": True}
 
 
 @dataclass(frozen=True)
