@@ -1,8 +1,9 @@
 """Reading and writing calls' records. A write is a unique insert, or is conditional on the version that was read."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from math import inf
 from typing import Any
 
@@ -28,13 +29,29 @@ _TICK = 1e-6
 Change = tuple[CallRecord, Sequence[Event]]
 
 
-def read(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], with_texts: bool) -> list[CallRecord]:
-    return _records(connection, connection.execute(query).all(), with_texts)
+def read(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
+    return _records(connection, connection.execute(query).all(), with_texts=False)
 
 
 def read_one(connection: sa.Connection, key: str) -> CallRecord | None:
     rows = _BY_KEY.execute(connection, {"wanted": key}).fetchall()
     return _records(connection, rows, with_texts=True)[0] if rows else None
+
+
+def read_where(
+    connection: sa.Connection, equal: Mapping[str, object], states: Collection[str], with_texts: bool
+) -> list[CallRecord]:
+    """Read, oldest first, the records whose columns have these values, in any of `states` if there are any."""
+    values = {**equal, **{state: state for state in states}}
+    return _records(connection, _where(tuple(equal), tuple(states)).execute(connection, values).fetchall(), with_texts)
+
+
+@cache
+def _where(columns: tuple[str, ...], states: tuple[str, ...]) -> Prepared:
+    query = calls.select().where(*(calls.c[name] == sa.bindparam(name) for name in columns))
+    if states:
+        query = query.where(calls.c.state.in_(list(map(sa.bindparam, states))))
+    return Prepared(query.order_by(calls.c.created, calls.c.key))
 
 
 def _records(connection: sa.Connection, found: Sequence[Sequence[Any]], with_texts: bool) -> list[CallRecord]:

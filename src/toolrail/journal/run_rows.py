@@ -16,7 +16,8 @@ from toolrail.spec import JsonObject
 ALL = sa.select(*(runs.c[field.name] for field in fields(RunRecord)))
 UPDATE = Prepared(runs.update().where(runs.c.id == sa.bindparam("wanted")))
 _INSERT_STEP = Prepared(steps.insert())
-_STEPS = (
+_BY_ID = Prepared(ALL.where(runs.c.id == sa.bindparam("wanted")))
+_STEPS = Prepared(
     sa.select(steps.c.body)
     .where(steps.c.run_id == sa.bindparam("wanted"), steps.c.number >= sa.bindparam("start"))
     .order_by(steps.c.number)
@@ -27,8 +28,13 @@ def read(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[
     return [RunRecord(*row) for row in connection.execute(query)]
 
 
+def read_one(connection: sa.Connection, run_id: str) -> RunRecord | None:
+    rows = _BY_ID.execute(connection, {"wanted": run_id}).fetchall()
+    return RunRecord(*rows[0]) if rows else None
+
+
 def read_steps(connection: sa.Connection, run_id: str, start: int) -> list[JsonObject]:
-    return load_bodies(connection, connection.scalars(_STEPS, {"wanted": run_id, "start": start}))
+    return load_bodies(connection, (body for (body,) in _STEPS.execute(connection, {"wanted": run_id, "start": start})))
 
 
 def load_bodies(connection: sa.Connection, stored: Iterable[str]) -> list[JsonObject]:

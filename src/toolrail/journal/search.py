@@ -144,7 +144,7 @@ class Search:
         return max([record.updated, *filter(None, times)])
 
     def _calls(self, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
-        return self._database.read(lambda connection: call_rows.read(connection, query, with_texts=False))
+        return self._database.read(lambda connection: call_rows.read(connection, query))
 
     def _events(self, query: sa.Select[*tuple[Any, ...]]) -> list[AuditEvent]:
         return self._database.read(lambda connection: list(map(audit.load_event, connection.execute(query))))

@@ -1,18 +1,24 @@
 """What has been spent of each budget. It changes in the same commit as the record of the call that spends it."""
 
-from collections.abc import Iterable
 from decimal import Decimal, localcontext
+from functools import cache
 
 import sqlalchemy as sa
 
 from toolrail.journal.records import EXACT, BudgetExceeded, CallRecord, Charge
-from toolrail.journal.sql import insert_if_absent
+from toolrail.journal.sql import Prepared, insert_if_absent
 from toolrail.journal.tables import spending
+
+_IN_ACCOUNT = spending.c.account == sa.bindparam("wanted")
+_ROWS = sa.select(spending.c.tool, spending.c.spent).where(_IN_ACCOUNT)
+_READ = Prepared(_ROWS)
+_LOCK = Prepared(_ROWS.order_by(spending.c.tool).with_for_update())
+_UPDATE = Prepared(spending.update().where(_IN_ACCOUNT, spending.c.tool == sa.bindparam("spender")))
 
 
 def left(connection: sa.Connection, charge: Charge) -> Decimal:
     """Read what is left of the charge's budget."""
-    return _left(charge, connection.execute(_rows_of(charge)).all())
+    return _left(charge, _by_tool(connection, _READ, charge))
 
 
 def update(connection: sa.Connection, before: CallRecord, after: CallRecord) -> None:
@@ -22,30 +28,34 @@ def update(connection: sa.Connection, before: CallRecord, after: CallRecord) -> 
     amounts: dict[str, Decimal] = {}
     with localcontext(EXACT):
         for charge in sorted(after.charges, key=lambda each: each.account):  # One order of locks, so no deadlock.
-            rows = _lock(connection, charge, after)
-            if after.state == "running" and charge.amount > (remaining := _left(charge, rows)):
+            by_tool = _lock(connection, charge, after)
+            if after.state == "running" and charge.amount > (remaining := _left(charge, by_tool)):
                 raise BudgetExceeded(charge, remaining)
-            spent = next(Decimal(row.spent) for row in rows if row.tool == after.name)
+            spent = by_tool[after.name]
             amounts[charge.account] = (
                 spent + charge.amount if after.is_charged else max(spent - charge.amount, 0 * spent)
             )
     for account, amount in amounts.items():
-        row = spending.c.account == account, spending.c.tool == after.name
-        connection.execute(spending.update().where(*row).values(spent=str(amount)))
+        _UPDATE.execute(connection, {"wanted": account, "spender": after.name, "spent": str(amount)})
 
 
-def _lock(connection: sa.Connection, charge: Charge, record: CallRecord) -> list[sa.Row[str, str]]:
+def _lock(connection: sa.Connection, charge: Charge, record: CallRecord) -> dict[str, Decimal]:
     shared = {"account": charge.account, "spent": "0", "run_id": None if charge.ends else record.run_id}
     rows = [shared | {"tool": tool, "ends": charge.ends or record.updated} for tool in sorted(charge.tools)]
-    connection.execute(insert_if_absent(spending, connection.dialect.name), rows)
-    return list(connection.execute(_rows_of(charge).order_by(spending.c.tool).with_for_update()))
+    _insert(connection.dialect.name).execute(connection, *rows)
+    return _by_tool(connection, _LOCK, charge)
 
 
-def _rows_of(charge: Charge) -> sa.Select[str, str]:
-    query = sa.select(spending.c.tool, spending.c.spent)
-    return query.where(spending.c.account == charge.account, spending.c.tool.in_(charge.tools))
+@cache
+def _insert(dialect: str) -> Prepared:
+    return Prepared(insert_if_absent(spending, dialect))
 
 
-def _left(charge: Charge, rows: Iterable[sa.Row[str, str]]) -> Decimal:
+def _by_tool(connection: sa.Connection, query: Prepared, charge: Charge) -> dict[str, Decimal]:
+    rows = query.execute(connection, {"wanted": charge.account})
+    return {tool: Decimal(spent) for tool, spent in rows if tool in charge.tools}
+
+
+def _left(charge: Charge, by_tool: dict[str, Decimal]) -> Decimal:
     with localcontext(EXACT):
-        return max(charge.limit - sum(Decimal(row.spent) for row in rows), Decimal(0))
+        return max(charge.limit - sum(by_tool.values()), Decimal(0))

@@ -98,8 +98,8 @@ class Journal:
 
         Their results can be loaded only `with_texts`, which may be large.
         """
-        query = calls.select().where(*matching(calls, **equal)).order_by(calls.c.created, calls.c.key)
-        return self._calls(query.where(calls.c.state.in_(states)) if states else query, with_texts)
+        given = {name: printable(str(value)) for name, value in equal.items() if value is not None}
+        return self._database.read(partial(call_rows.read_where, equal=given, states=states, with_texts=with_texts))
 
     def calls_by_key(self, keys: Iterable[str]) -> dict[str, CallRecord]:
         queries = (calls.select().where(calls.c.key.in_(chunk)) for chunk in chunks(map(printable, map(str, keys))))
@@ -118,7 +118,8 @@ class Journal:
     def list_lost_claims(self) -> None:
         """Put the claims whose owners have died or are overdue on the pending list."""
         now = self.now()
-        for record in self._calls(calls.select().where(calls.c.state == "running", calls.c.pending == 0)):
+        unlisted = partial(call_rows.read_where, equal={"pending": 0}, states=["running"], with_texts=False)
+        for record in self._database.read(unlisted):
             if record.is_in_doubt(now):
                 self._database.transact(partial(call_rows.list_as_pending, record=record, now=now))
 
@@ -197,8 +198,7 @@ class Journal:
         return self._database.read(partial(run_rows.read_steps, run_id=printable(run_id), start=start))
 
     def run(self, run_id: str) -> RunRecord | None:
-        found = self._runs(run_rows.ALL.where(*matching(runs, id=run_id)))
-        return found[0] if found else None
+        return self._database.read(partial(run_rows.read_one, run_id=printable(str(run_id))))
 
     def runs(self, *, after: RunRecord | None = None, limit: int = 50, **equal: str | None) -> list[RunRecord]:
         """List runs, newest first, without agents' runs as tools. `after` is the last item of the page before."""
@@ -221,8 +221,8 @@ class Journal:
     def _is_pending(self, run_id: str | None) -> list[Any]:
         return [sa.text(IS_PENDING), calls.c.pending > self.now(), *matching(calls, run_id=run_id)]
 
-    def _calls(self, query: sa.Select[*tuple[Any, ...]], with_texts: bool = False) -> list[CallRecord]:
-        return self._database.read(lambda connection: call_rows.read(connection, query, with_texts))
+    def _calls(self, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
+        return self._database.read(lambda connection: call_rows.read(connection, query))
 
     def _runs(self, query: sa.Select[*tuple[Any, ...]]) -> list[RunRecord]:
         return self._database.read(lambda connection: run_rows.read(connection, query))
