@@ -1,5 +1,6 @@
 """Each test forces one order of events that a second worker, a person or an outage could bring about by chance."""
 
+import asyncio
 import threading
 import time
 
@@ -290,3 +291,60 @@ def test_an_undo_that_lands_late_wakes_the_run_that_waits_for_it(journal, releas
     assert (run.status, executor.journal.resumable()) == ("paused", [])
     release.set()
     assert [each.id for each in eventually(executor.journal.resumable)] == [run.id]
+
+
+class SlowBank:
+    """An async payment that lands at once, and then answers only when it is let."""
+
+    def __init__(self, middleware, journal=None, refusals=0):
+        self.paid, self.has_paid, self.may_answer = 0, asyncio.Event(), asyncio.Event()
+        errors = [ToolError("Busy.", recoverable=True)] * refusals
+
+        async def pay():
+            if errors:
+                raise errors.pop()
+            self.paid += 1
+            self.has_paid.set()
+            await self.may_answer.wait()
+            return "receipt"
+
+        self.executor = ToolExecutor([pay], journal=journal, middleware=[middleware])
+
+    def send(self):
+        return self.executor.aexecute(call("pay"), key="k" if self.executor.journal else None)
+
+
+@pytest.mark.parametrize("cancellations", [2, 3])
+def test_a_write_is_not_repeated_when_a_second_cancellation_overtakes_it(journal, cancellations):
+    async def main():
+        bank = SlowBank(lambda call, context, proceed: proceed(), journal)
+        first = asyncio.create_task(bank.send())
+        await bank.has_paid.wait()
+        for _ in range(cancellations):
+            first.cancel()
+            await asyncio.sleep(0)
+        await asyncio.wait([first])
+        bank.may_answer.set()
+        assert ((await bank.send()).error.outcome_unknown, bank.paid) == (True, 1)
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("refusals", [0, 1])
+@pytest.mark.parametrize("is_journalled", [False, True])
+def test_a_write_that_its_middleware_leaves_running_is_in_doubt_until_it_lands(journal, is_journalled, refusals):
+    async def impatient(call, context, proceed):
+        tries.append(asyncio.create_task(proceed()))
+        await bank.has_paid.wait()
+        raise ToolError("Too slow.", recoverable=True)
+
+    async def main():
+        error = (await bank.send()).error
+        assert (error.outcome_unknown, error.recoverable) == (True, False)
+        bank.may_answer.set()
+        await tries[0]
+
+    tries, bank = [], SlowBank(impatient, journal if is_journalled else None, refusals)
+    asyncio.run(main())
+    if is_journalled:
+        assert (bank.executor.journal.call("k").state, bank.executor.pending()) == ("done", [])

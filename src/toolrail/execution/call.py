@@ -72,6 +72,10 @@ class Attempt:
     """As last read or written."""
     claim: Claim | None = None
     """Set while this process owes the journal the outcome of a try."""
+    is_trying = False
+    """The try under `claim` has not ended."""
+    is_filtering = False
+    """Middleware is waiting for the result, which is not to be recorded before it has passed."""
     started = False
     tries = 0
     context: ToolContext | None = None

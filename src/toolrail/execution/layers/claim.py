@@ -55,12 +55,16 @@ def wrap_middleware(inner: Handler, tool: BoundTool) -> Handler:
         return inner
 
     async def record(call: Call) -> Outcome:
+        attempt = call.attempt
+        attempt.is_filtering = True
         try:
             outcome = await inner(call)
-            call.attempt.filtered = outcome if isinstance(outcome, ToolResult) else None
+            attempt.filtered = outcome if isinstance(outcome, ToolResult) else None
             return outcome
         finally:
-            await _close(call, call.attempt.filtered)
+            attempt.is_filtering = False
+            if not attempt.is_trying:  # A try that outlives its middleware records its own end.
+                await _close(call, attempt.filtered)
 
     return record
 
@@ -93,7 +97,7 @@ async def _claim(call: Call) -> None:
     if deadline and journal.now() > deadline:  # It is in doubt already, and somebody may be settling it.
         await reports.report(call, claim, _release(call))
         raise unavailable("The journal was too slow, so the call was not started.")
-    attempt.claim = claim
+    attempt.is_trying, attempt.claim = True, claim
 
 
 def _release(call: Call) -> lifecycle.Ended:
@@ -104,12 +108,13 @@ def _release(call: Call) -> lifecycle.Ended:
 
 async def _after_try(call: Call) -> None:
     attempt, claim = call.attempt, call.attempt.claim
+    attempt.is_trying = False
     if attempt.job and not call.tool.is_read:
         call.context.history.abandoned.append(attempt.job)
     try:
         result = attempt.result
         is_retriable = result is None or (result.error and result.error.recoverable)
-        if is_retriable or not call.tool.settings.middleware:  # Else its text must pass middleware first.
+        if is_retriable or not attempt.is_filtering:
             await _close(call, None)
     finally:
         if attempt.job and not call.tool.is_read:
@@ -145,7 +150,8 @@ async def _defer(call: Call, wait: Suspended) -> Outcome:
         return attempt.conclude(call.as_result(wait))
     if not attempt.claim:
         await _claim(call)
-    claim, attempt.claim, expires = attempt.claim, None, wait.later.expires if wait.later else None
+    claim, attempt.claim, attempt.is_trying = attempt.claim, None, False
+    expires = wait.later.expires if wait.later else None
     await reports.report(call, claim, lifecycle.Deferred(expires and journal.now() + expires))
     raise recording.RevisionConflict  # The record now has the wait, or the result.
 
@@ -157,7 +163,7 @@ async def _delegated(inner: Handler, call: Call) -> Outcome:
     await _mark_delegated(call)  # The run may have got its journal only now.
     if isinstance(outcome, ToolResult):
         call.attempt.result = outcome
-        if not call.tool.settings.middleware:
+        if not call.attempt.is_filtering:
             await _close(call, None)
     return outcome
 

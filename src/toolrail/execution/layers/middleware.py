@@ -46,6 +46,8 @@ class _Chain:
             result = call.failed(to_tool_error(call, exception))
         if self._edit:
             raise self._edit
+        if self._under_way.locked() and not _is_final(call.attempt.result):  # They have left a write running.
+            call.attempt.conclude(call.cancelled())
         inner = self._outcome or call.attempt.result
         if isinstance(inner, Suspended):  # Whatever they made of it, the wait stands.
             return inner
@@ -95,7 +97,7 @@ class _Chain:
             return call.failed(ToolError(message, type=ToolErrorType.CANCELLED, outcome_unknown=True))
         try:
             earlier = call.attempt.result if is_guarded else None
-            is_final = earlier is not None and not (earlier.error and earlier.error.recoverable)
+            is_final = _is_final(earlier)
             if not is_final and arguments is not call.arguments:
                 call = call.with_arguments(arguments)
             if depth == len(self._names):
@@ -112,6 +114,10 @@ class _Chain:
             if is_guarded:
                 self._under_way.release()
         return await self._run(call, depth)  # Even an earlier result passes the inner ones, which may redact it.
+
+
+def _is_final(result: ToolResult | None) -> bool:
+    return result is not None and not (result.error and result.error.recoverable)
 
 
 def _arguments(changed: ToolCall, data: JsonObject, values: Mapping[str, Any]) -> object:
