@@ -86,7 +86,7 @@ class _Report:
         # With another's claim in hand, a retry would claim over it. With the old record, it finds a conflict.
         if stored and (stored.claim == self.claim or stored.state == "done") and stored.version >= _version_of(call):
             call.attempt.record = stored
-        if stored and isinstance(self.event, lifecycle.Finished) and self._was_settled_as_no_effect(stored):
+        if stored and isinstance(self.event, lifecycle.Finished) and self._was_overruled(stored, self.event):
             log.error("%s was settled as not having happened, and has now succeeded.", call.identity)
             journal.log(stored, self.event)
 
@@ -99,10 +99,11 @@ class _Report:
         applies = (is_ours or isinstance(event, lifecycle.Finished)) and lifecycle.allows(record, type(event))
         return [event] if applies else []
 
-    def _was_settled_as_no_effect(self, record: CallRecord) -> bool:
+    def _was_overruled(self, record: CallRecord, success: lifecycle.Finished) -> bool:
+        """Tell whether the call has ended otherwise, or run again, since somebody said that it had not happened."""
         error = record.result and record.result["error"]
         has_run_again = record.claim != self.claim and self.call.tool.options.effect == "write"
-        return bool(record.verdicts and (not error["outcome_unknown"] if error else has_run_again))
+        return bool(record.verdicts and (error != success.result["error"] if error else has_run_again))
 
 
 def _version_of(call: Call) -> int:
