@@ -18,6 +18,7 @@ CALLER = "ann"
 MIDNIGHT = 1_800_057_600
 LEEWAY = 0.2
 """More than a few operations of the journal take, unless there is a fault."""
+LONGEST_RETRY = 4.5
 
 
 class Simulated(ConnectionError):
@@ -53,7 +54,7 @@ class Observer(logging.Handler):
         self._faults, self._crashed = [], set()
         self._approvals, self._expiries, self._denials = defaultdict(list), {}, {}
         self._answers, self._guesses, self._people = defaultdict(list), {}, set()
-        self._ended, self._replies = {}, []
+        self._ended, self._replies, self._requests = {}, [], set()
 
     def clock(self):
         return MIDNIGHT + self.now()
@@ -129,6 +130,7 @@ class Observer(logging.Handler):
 
     def shown(self, pending):
         if pending.waits_for == "approval" and pending.expires_at:
+            self._requests.add((pending.call_key, pending.expires_at))
             self._expiries[pending.call_key] = max(self._expiries.get(pending.call_key, 0), pending.expires_at)
 
     def approving(self, key, by, arguments):
@@ -198,6 +200,8 @@ class Observer(logging.Handler):
         """Note the result of a keyed call outside any run."""
         self.note("replied", key, result.content, [pending.key for pending in result.pending])
         self._replies.append((key, request, result, sent_at))
+        for pending in result.pending:
+            self.shown(pending)
 
     # The verdict.
 
@@ -254,15 +258,18 @@ class Observer(logging.Handler):
         effects = [each for each in self._effects.values() if each.key in results and each.key not in self._guesses]
         for first, second in combinations(sorted(effects, key=lambda each: each.started), 2):
             if (first.name, first.order, first.cents) == (second.name, second.order, second.cents):
-                self._check_repeat(first, second, results)
+                self._check_repeat(first, second, results, run.status)
 
-    def _check_repeat(self, first, second, results):
+    def _check_repeat(self, first, second, results, status):
         """The model has sent one write twice, and both have taken effect."""
         keys = list(results)
         told = [key for key in keys[: keys.index(second.key)] if _receipt_in(results[key]) == first.receipt]
         was_told = told or (first.name == "export" and not results[first.key].error)
+        # A cancellation may report as unknown what the worker that made the turn's calls knew to have succeeded.
+        is_turn_cancelled = status == "cancelled" and _turn_of(first.key) == _turn_of(second.key) == _turn_of(keys[-1])
+        was_known = was_told or (is_turn_cancelled and first.succeeded < second.started)
         is_deliberate = bool(self._approvals[second.key])
-        self.require(was_told or is_deliberate, "a write in doubt repeats", first.key, second.key)
+        self.require(was_known or is_deliberate, "a write in doubt repeats", first.key, second.key)
         is_next = keys[keys.index(second.key) - 1] in (first.key, *told)
         inner = (tries[0] for key, tries in self.attempts.items() if tries and key not in results)
         is_next = is_next and not any(each.run_id == first.run_id for each in inner)  # Those may have come between.
@@ -324,6 +331,9 @@ class Observer(logging.Handler):
             ):
                 is_theirs = event.by is None or (event.key, event.by) in self._people
                 self.require(is_theirs, "the record names the wrong person", event.key, event.by)
+        for key, expires_at in self._requests:
+            stored = (event.details["expires_at"] for event in by_key[key] if event.type == "requested")
+            self.require(expires_at in stored, "a request is not on the record", key)
         for key, attempts in self.attempts.items():
             types = Counter(event.type for event in by_key[key])
             self.require(types["started"] or not attempts, "a try is not on the record", key)
@@ -333,9 +343,18 @@ class Observer(logging.Handler):
                     names = {event.by for event in approvals if event.arguments["cents"] == attempt.cents}
                     self.require(len(names) >= self.people_needed, "the record lacks an approver", key)
                 if attempt.succeeded < inf and attempt.process not in self._crashed and attempt.name != "export":
-                    happened = any(event.details.get("happened") for event in by_key[key])
+                    records = (each for each in by_key[key] if each.type == "succeeded" or each.details.get("happened"))
+                    is_recorded = any(each.at - MIDNIGHT <= self._due(attempt) for each in records)
                     is_resent = attempt.name == "charge" and len(attempts) > 1
-                    self.require(types["succeeded"] or happened or is_resent, "a success is forgotten", key)
+                    self.require(is_recorded or is_resent, "a success is forgotten", key)
+
+    def _due(self, attempt):
+        """Give the time by which a success must be on the record: at once, or at the first retry after the faults."""
+        due = attempt.succeeded + LEEWAY
+        for start, end in self._faults:
+            if start <= due and end >= attempt.succeeded:
+                due = max(due, end + LONGEST_RETRY)
+        return due
 
 
 def _turn_of(key):
