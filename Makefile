@@ -27,6 +27,7 @@ bench: $(BENCH_VENV)/.bench
 	$(BENCH_VENV)/bin/python -m benchmarks.service_inbox
 	$(BENCH_VENV)/bin/python -m benchmarks.growth
 	$(BENCH_VENV)/bin/python -m benchmarks.scripts
+	$(BENCH_VENV)/bin/python -m benchmarks.features
 
 simulate: $(VENV)/.dev
 	$(VENV)/bin/python -m benchmarks.simulation

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from collections import defaultdict
 
-from benchmarks.drivers import PEERS
+from benchmarks.peer_drivers import PEERS
 from benchmarks.sections import SECTIONS
 
 NO_TELEMETRY = {

@@ -1,7 +1,7 @@
 """Every exception that toolrail raises or reports.
 
 ToolrailError
-├── ToolError          a call failed; the model is told, and the program goes on
+├── ToolError          a call failed; the model is told, and the program continues
 ├── DefinitionError    a tool cannot be described (also a TypeError)
 │   └── StrictError    ... in a provider's strict subset (also a ValueError)
 ├── UsageError         the program asked for something impossible (also a ValueError)

@@ -104,7 +104,7 @@ class Loop:
             await self._commit(Halt("failed"))
 
     async def extend(self, limits: Limits) -> None:
-        """Give the run new limits, and let one that has met a limit go on if it now has room."""
+        """Give the run new limits, and let one that has met a limit continue if it now has room."""
         state, is_new = self.state, limits != Limits()
         while state.status in AT_A_LIMIT or (is_new and state.status in RESUMABLE):
             if state.is_superseded:

@@ -154,7 +154,7 @@ class RunSession:
         )
 
     async def extend(self, max_iterations: int | None = None, token_budget: int | None = None) -> None:
-        """Give the run new limits, if any; and let one that has met a limit go on, if it has room."""
+        """Give the run new limits, if any; and let one that has met a limit continue, if it has room."""
         for name, limit in ("max_iterations", max_iterations), ("token_budget", token_budget):
             require(limit is None or (type(limit) is int and limit >= 1), f"{name} must be a whole number, 1 or more")
         if self.state.status in AT_A_LIMIT:

@@ -129,7 +129,7 @@ def _record(
         print(one_line(f"{'' if applied else 'Nothing changed: '}{what} {standing}.", None))
     if record.run_id and any(each.applied and each.status != "waiting" for each in decisions):
         if record.is_undo and (run := journal.run(record.run_id)) and run.status not in RESUMABLE:
-            print(one_line(f"To go on: toolrail runs undo {shlex.quote(record.run_id)} TARGET", None))
+            print(one_line(f"To resume: toolrail runs undo {shlex.quote(record.run_id)} TARGET", None))
         elif runs := temporal and temporal.runs():
             start_in_background(runs.wake(record.run_id)).result()
         else:

@@ -43,7 +43,7 @@ class Batch:
         self._parallel, self._copies = parallel, copies or {}
         self.results: dict[int, ToolResult] = dict(finished or ())
         self.pending: list[PendingCall] = []
-        """In a run, what must be answered before the calls that have no result can go on."""
+        """In a run, what must be answered before the calls that have no result can run."""
         self._barrier: Barrier | None = None
         self._failed: list[str] = []
         """The tools whose writes have failed."""

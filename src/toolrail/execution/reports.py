@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("toolrail")
 
 RECORD_DELAYS = (0.1, 0.5, 1.0, 2.0, 4.0)
-"""A caller waits this long for the journal to take a result. After that, the tries go on behind them."""
+"""A caller waits this long for the journal to take a result. After that, the tries continue behind them."""
 
 _owed: dict[_Report, None] = {}
 """The reports that are not known to be stored, oldest first."""

@@ -52,7 +52,7 @@ class Interpreter:
         return step
 
     async def pass_over(self, child: Call) -> Step:
-        """Go on from the call that the script waits in, without its result."""
+        """Continue from the call that the script waits in, without its result."""
         return await self._resume(self._value_of(child, None))
 
     async def _resume(self, answer: object) -> Step:

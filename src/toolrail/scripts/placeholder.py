@@ -43,4 +43,4 @@ PRELUDE = "\n".join(
 
 
 class ResultNeeded(Exception):
-    """A rehearsed script cannot go on without the result of a write."""
+    """A rehearsed script cannot continue without the result of a write."""

@@ -35,7 +35,7 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
 
 
 async def _from_record(call: Call) -> Outcome | None:
-    """None if the call may go on."""
+    """None if the call may proceed."""
     record = await recording.read(call, wait=not call.is_preview)
     if record is None:
         return None
