@@ -161,6 +161,15 @@ def test_a_retry_does_not_claim_over_the_try_of_another_worker(journal):
     assert bank.paid == 2
 
 
+@pytest.mark.parametrize("error", [ToolError("No."), ToolError("Busy.", recoverable=True)])
+def test_a_failed_try_does_not_deny_the_success_of_a_worker_that_took_over(journal, error):
+    def overtaken():
+        Bank(tomorrow(journal)).worker(effect="idempotent")()
+        raise error
+
+    assert Bank(journal).worker(overtaken, effect="idempotent", max_retries=0)().output == "receipt"
+
+
 def test_an_answer_about_one_try_does_not_count_for_the_next(journal):
     def slow_then_fine():
         if bank.paid == 1:

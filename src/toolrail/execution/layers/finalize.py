@@ -31,7 +31,7 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
             outcome = await inner(call)
             if isinstance(outcome, Suspended) or call.is_preview:
                 return outcome
-            if call.is_recorded and not _has_met_its_record(call):
+            if call.is_recorded and (not _has_met_its_record(call) or _was_overtaken(call, outcome)):
                 outcome = await _check_record(call, outcome)
             return outcome if tool.is_read or isinstance(outcome, Suspended) else await _remember(call, outcome)
         except JournalError as error:
@@ -53,6 +53,13 @@ def _has_met_its_record(call: Call) -> bool:
     return (
         record is not None and record.state not in UNSTARTED and (record.state != "delegated" or call.attempt.started)
     )
+
+
+def _was_overtaken(call: Call, result: ToolResult) -> bool:
+    """Tell whether the record did not take this try's failure, as when another worker has tried since."""
+    record = call.attempt.record
+    is_failed_write = took_no_effect(result) and not (call.tool.is_read or call.tool.is_composite)
+    return is_failed_write and record is not None and may_have_taken_effect(record)
 
 
 async def _check_record(call: Call, result: ToolResult) -> Outcome:
