@@ -352,7 +352,7 @@ class Observer(logging.Handler):
         """Give the time by which a success must be on the record: at once, or at the first retry after the faults."""
         due = attempt.succeeded + LEEWAY
         for start, end in self._faults:
-            if start <= due and end >= attempt.succeeded:
+            if start <= due and end + LONGEST_RETRY >= attempt.succeeded:
                 due = max(due, end + LONGEST_RETRY)
         return due
 

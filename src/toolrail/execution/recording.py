@@ -55,7 +55,7 @@ async def read(call: Call, *, wait: bool = False) -> CallRecord | None:
 
 async def advance(call: Call, *events: Event) -> CallRecord:
     """Apply events to the record as it was last read. Raises `RevisionConflict` if it has changed since."""
-    return await call.backend.blocking(partial(apply, call, *events))
+    return await call.backend.blocking(partial(apply, call, call.attempt.record, *events))
 
 
 async def request(call: Call, event: lifecycle.Requested) -> CallRecord:
@@ -67,10 +67,10 @@ async def request(call: Call, event: lifecycle.Requested) -> CallRecord:
     return lifecycle.advance(record, event, call.journal.now())
 
 
-def apply(call: Call, *events: Event) -> CallRecord:
-    """`advance`, in a thread that may block."""
+def apply(call: Call, record: CallRecord | None, *events: Event) -> CallRecord:
+    """`advance`, in a thread that may block. It is given the record, since a late report may replace the attempt's."""
     try:
-        stored = call.journal.apply(call.attempt.record or new_record(call), *events, guard=call.guard)
+        stored = call.journal.apply(record or new_record(call), *events, guard=call.guard)
     except KeyTaken:
         raise key_conflict(call.identity) from None
     if stored is None:

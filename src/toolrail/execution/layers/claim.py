@@ -83,7 +83,7 @@ async def _claim(call: Call) -> None:
     def write() -> None:
         if writing.set_running_or_notify_cancel():
             try:
-                recording.apply(call, event)
+                recording.apply(call, record, event)
             finally:
                 writing.set_result(None)
 
