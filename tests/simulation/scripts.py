@@ -89,7 +89,9 @@ class ScriptObserver(Observer):
         self.require(told["made"] <= made and told["undone"] <= undone, "a write or an undo is made up", key)
         was_left = any(":undo" in asked and asked.startswith(key) for asked, _ in self._people)
         run = self._ended.get(key.partition(":")[0])
-        is_excused = was_left or (run and run.status == "cancelled") or not script["atomic"]
+        # A cancellation undoes nothing, and an outage may stop it after the script and before the run.
+        is_cancelled = (run and run.status == "cancelled") or "the run was cancelled" in result.error.message
+        is_excused = was_left or is_cancelled or not script["atomic"]
         self.require(is_excused or not told["made"], "an atomic script leaves a write", key, result.content)
 
     def _writes(self):

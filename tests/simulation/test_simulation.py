@@ -18,7 +18,9 @@ def test_the_promises_hold():
     assert [each for each in HAPPENINGS if not seen[each]] == []
 
 
-@pytest.mark.parametrize("seed", [1491, 1588, 3519, 6304, 13393, 15519, 16501, 24154, 25741, 54622, 61200, 77016])
+@pytest.mark.parametrize(
+    "seed", [1491, 1588, 3519, 6304, 13393, 15519, 16501, 24154, 25741, 54622, 61200, 77016, 91346]
+)
 def test_rare_races(seed):
     """Races that only about one schedule in thousands has, such as a settlement between two tries."""
     assert simulate(seed).violations == []

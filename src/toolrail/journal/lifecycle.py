@@ -320,7 +320,7 @@ _IN_DOUBT: Row = {
 }
 
 TRANSITIONS: Mapping[State, Row] = {
-    "new": {**_MAY_START, Read: "done"},
+    "new": {**_MAY_START, Read: "done", Finished: "done"},  # Finished: it was withdrawn, and a try landed late.
     "waiting": {
         Requested: "waiting",
         Voted: "waiting",
