@@ -15,7 +15,7 @@ from toolrail.runtime.threads import run_in_thread
 
 T = TypeVar("T")
 
-MAX_THREADS = 256
+MAX_THREADS = 500
 RESERVED_THREADS = 8
 """What a lane may use even when the others have taken all the rest."""
 
