@@ -98,8 +98,9 @@ class Customers:
         return run["status"]
 
     def settle(self, order_id, happened):
+        body = {"happened": True, "output": "paid"} if happened else {"happened": False}
         for call in self.ask("GET", f"/v1/runs/{self.run_ids[order_id]}")["pending"]:
-            self.ask("POST", f"/v1/calls/{call['key']}/settle", {"happened": happened, "output": "paid"})
+            self.ask("POST", f"/v1/calls/{call['key']}/settle", body)
 
     def _start(self, order_id, prompt):
         """False if it was refused. Else follow the run until it pauses, or an outage ends the stream."""
