@@ -24,6 +24,8 @@ def is_plain(value: Any, is_leaf: Callable[[type], bool], depth: int = 32) -> bo
         return kind in SCALARS or is_leaf(kind)
     if not depth:
         return False
+    if len(value) > 16 and (kinds := set(map(type, value))).isdisjoint((dict, list)):  # Many rows have few classes.
+        return all(map(is_leaf, kinds - SCALARS))
     for item in value:  # noqa: SIM110 (a generator is slower)
         if type(item) not in SCALARS and not is_plain(item, is_leaf, depth - 1):
             return False
