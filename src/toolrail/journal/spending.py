@@ -10,15 +10,12 @@ from toolrail.journal.sql import Prepared, insert_if_absent
 from toolrail.journal.tables import spending
 
 _IN_ACCOUNT = spending.c.account == sa.bindparam("wanted")
-_ROWS = sa.select(spending.c.tool, spending.c.spent).where(_IN_ACCOUNT)
-_READ = Prepared(_ROWS)
-_LOCK = Prepared(_ROWS.order_by(spending.c.tool).with_for_update())
 _UPDATE = Prepared(spending.update().where(_IN_ACCOUNT, spending.c.tool == sa.bindparam("spender")))
 
 
 def left(connection: sa.Connection, charge: Charge) -> Decimal:
     """Read what is left of the charge's budget."""
-    return _left(charge, _by_tool(connection, _READ, charge))
+    return _left(charge, _by_tool(connection, charge, lock=False))
 
 
 def update(connection: sa.Connection, before: CallRecord, after: CallRecord) -> None:
@@ -43,7 +40,7 @@ def _lock(connection: sa.Connection, charge: Charge, record: CallRecord) -> dict
     shared = {"account": charge.account, "spent": "0", "run_id": None if charge.ends else record.run_id}
     rows = [shared | {"tool": tool, "ends": charge.ends or record.updated} for tool in sorted(charge.tools)]
     _insert(connection.dialect.name).execute(connection, *rows)
-    return _by_tool(connection, _LOCK, charge)
+    return _by_tool(connection, charge, lock=True)
 
 
 @cache
@@ -51,9 +48,18 @@ def _insert(dialect: str) -> Prepared:
     return Prepared(insert_if_absent(spending, dialect))
 
 
-def _by_tool(connection: sa.Connection, query: Prepared, charge: Charge) -> dict[str, Decimal]:
-    rows = query.execute(connection, {"wanted": charge.account})
-    return {tool: Decimal(spent) for tool, spent in rows if tool in charge.tools}
+def _by_tool(connection: sa.Connection, charge: Charge, *, lock: bool) -> dict[str, Decimal]:
+    tools = {f"tool_{number}": tool for number, tool in enumerate(charge.tools)}
+    rows = _select(tuple(tools), lock).execute(connection, {"wanted": charge.account, **tools})
+    return {tool: Decimal(spent) for tool, spent in rows}
+
+
+@cache
+def _select(tools: tuple[str, ...], lock: bool) -> Prepared:
+    """Other budgets may share the account, so only these tools' rows are read and locked."""
+    query = sa.select(spending.c.tool, spending.c.spent)
+    query = query.where(_IN_ACCOUNT, spending.c.tool.in_(list(map(sa.bindparam, tools))))
+    return Prepared(query.order_by(spending.c.tool).with_for_update() if lock else query)
 
 
 def _left(charge: Charge, by_tool: dict[str, Decimal]) -> Decimal:
