@@ -264,6 +264,11 @@ def took_no_effect(result: ToolResult) -> bool:
     return bool(result.error and not result.error.outcome_unknown)
 
 
+def is_final(result: ToolResult | None) -> bool:
+    """Tell whether there is a result, and not an error that invites another try."""
+    return result is not None and not (result.error and result.error.recoverable)
+
+
 def with_note(result: ToolResult, note: str) -> ToolResult:
     if note in result.details.notes:
         return result

@@ -43,7 +43,12 @@ def insert_if_absent(table: sa.Table, dialect: str) -> sa.Insert:
 
 def matching(table: sa.Table, **equal: str | None) -> list[sa.ColumnElement[bool]]:
     """Build a condition for each filter that is given."""
-    return [table.c[name] == printable(value) for name, value in equal.items() if value is not None]
+    return [table.c[name] == value for name, value in given_filters(equal).items()]
+
+
+def given_filters(equal: Mapping[str, str | None]) -> dict[str, str]:
+    """Keep the filters that are given, as the text that their columns hold."""
+    return {name: printable(str(value)) for name, value in equal.items() if value is not None}
 
 
 def chunks(keys: Iterable[Any]) -> Iterator[list[Any]]:

@@ -24,7 +24,7 @@ from toolrail.journal.marks import Marks
 from toolrail.journal.notices import Notices
 from toolrail.journal.records import AuditEvent, CallRecord, Charge, RunRecord, State
 from toolrail.journal.search import Search
-from toolrail.journal.sql import chunks, matching, printable
+from toolrail.journal.sql import chunks, given_filters, matching, printable
 from toolrail.journal.tables import IS_PENDING, calls, events, meta, runs
 from toolrail.spec import JsonObject
 
@@ -98,7 +98,7 @@ class Journal:
 
         Their results can be loaded only `with_texts`, which may be large.
         """
-        given = {name: printable(str(value)) for name, value in equal.items() if value is not None}
+        given = given_filters(equal)
         return self._database.read(partial(call_rows.read_where, equal=given, states=states, with_texts=with_texts))
 
     def calls_by_key(self, keys: Iterable[str]) -> dict[str, CallRecord]:

@@ -8,7 +8,7 @@ from typing import Any
 from toolrail.calls import ToolResult
 from toolrail.errors import JournalError
 from toolrail.execution import recording, reports
-from toolrail.execution.call import Call, Handler, Outcome, Suspended, is_unknown
+from toolrail.execution.call import Call, Handler, Outcome, Suspended, is_final, is_unknown
 from toolrail.execution.failures import unavailable
 from toolrail.execution.runners.function import late_result
 from toolrail.execution.settings import BoundTool
@@ -112,9 +112,7 @@ async def _after_try(call: Call) -> None:
     if attempt.job and not call.tool.is_read:
         call.context.history.abandoned.append(attempt.job)
     try:
-        result = attempt.result
-        is_retriable = result is None or (result.error and result.error.recoverable)
-        if is_retriable or not attempt.is_filtering:
+        if not (attempt.is_filtering and is_final(attempt.result)):
             await _close(call, None)
     finally:
         if attempt.job and not call.tool.is_read:

@@ -10,7 +10,7 @@ from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.execution.call import Call, Handler, Outcome, Suspended, took_no_effect
+from toolrail.execution.call import Call, Handler, Outcome, Suspended, is_final, took_no_effect
 from toolrail.execution.context import INTERRUPTIONS
 from toolrail.execution.failures import to_tool_error
 from toolrail.execution.recording import EditConflict
@@ -46,7 +46,7 @@ class _Chain:
             result = call.failed(to_tool_error(call, exception))
         if self._edit:
             raise self._edit
-        if self._under_way.locked() and not _is_final(call.attempt.result):  # They have left a write running.
+        if self._under_way.locked() and not is_final(call.attempt.result):  # They have left a write running.
             call.attempt.conclude(call.cancelled())
         inner = self._outcome or call.attempt.result
         if isinstance(inner, Suspended):  # Whatever they made of it, the wait stands.
@@ -97,13 +97,13 @@ class _Chain:
             return call.failed(ToolError(message, type=ToolErrorType.CANCELLED, outcome_unknown=True))
         try:
             earlier = call.attempt.result if is_guarded else None
-            is_final = _is_final(earlier)
-            if not is_final and arguments is not call.arguments:
+            final = earlier if is_final(earlier) else None
+            if not final and arguments is not call.arguments:
                 call = call.with_arguments(arguments)
             if depth == len(self._names):
                 if not isinstance(self._outcome, Suspended) or not self._outcome.pending:
                     self._outcome = None
-                    self._outcome = earlier if earlier and is_final else await self._inner(call)
+                    self._outcome = final or await self._inner(call)
                 return _private_copy(call.as_result(self._outcome))
         except EditConflict as edit:
             self._edit = edit
@@ -114,10 +114,6 @@ class _Chain:
             if is_guarded:
                 self._under_way.release()
         return await self._run(call, depth)  # Even an earlier result passes the inner ones, which may redact it.
-
-
-def _is_final(result: ToolResult | None) -> bool:
-    return result is not None and not (result.error and result.error.recoverable)
 
 
 def _arguments(changed: ToolCall, data: JsonObject, values: Mapping[str, Any]) -> object:
