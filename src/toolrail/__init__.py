@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     )
     from toolrail.events import CallFinished, CallStarted, CallWaiting, Progress, TextDelta
     from toolrail.execution.executor import ToolExecutor
-    from toolrail.execution.plans import Plan
-    from toolrail.execution.responses import ToolResults, aprocess_response, process_response
+    from toolrail.execution.process_response import ToolResults, aprocess_response, process_response
+    from toolrail.execution.review.plans import Plan
     from toolrail.execution.undo import UndoReport
     from toolrail.formats import StreamAssembler, aassemble_stream, assemble_stream
     from toolrail.journal.records import AuditEvent
@@ -133,9 +133,9 @@ _MODULES = {
     ],
     "events": ["CallFinished", "CallStarted", "CallWaiting", "Progress", "TextDelta"],
     "execution.executor": ["ToolExecutor"],
-    "execution.plans": ["Plan"],
+    "execution.review.plans": ["Plan"],
     "execution.undo": ["UndoReport"],
-    "execution.responses": ["ToolResults", "aprocess_response", "process_response"],
+    "execution.process_response": ["ToolResults", "aprocess_response", "process_response"],
     "formats": ["StreamAssembler", "aassemble_stream", "assemble_stream"],
     "journal.records": ["AuditEvent"],
     "journal.store": ["Journal"],

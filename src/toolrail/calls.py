@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from toolrail.checks import require_positive
 from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.spec import JsonObject
 from toolrail.transcript import NO_USAGE, RequestCharge, ToolMessage, Usage
+from toolrail.utils.checks import require_positive
 
 
 @dataclass(slots=True)

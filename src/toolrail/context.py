@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from toolrail.checks import require
+from toolrail.utils.checks import require
 
 T = TypeVar("T")
 

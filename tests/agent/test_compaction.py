@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.formats.test_history import PNG, result, turn
 from tests.support import assert_valid_history
-from toolrail.agent.compaction import keep_within, shrink
-from toolrail.agent.window import NO_CUT, Transcript, Window
+from toolrail.agent.context_window.compaction import keep_within, shrink
+from toolrail.agent.context_window.window import NO_CUT, Transcript, Window
 
 TASK = {"role": "user", "content": "Settle the invoices."}
 

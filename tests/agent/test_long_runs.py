@@ -198,7 +198,7 @@ def test_large_outputs_stay_in_the_journal_and_can_still_be_read(tmp_path, monke
     def table(number: int):
         return [number] * 30_000
 
-    monkeypatch.setattr("toolrail.agent.storage.HELD_CHARACTERS", 1)
+    monkeypatch.setattr("toolrail.agent.state.storage.HELD_CHARACTERS", 1)
     turns = [[call("table", number=1)], [call("table", number=2), call("pay", invoice=1)], "Done."]
     agent = Agent(ScriptedModel(turns), ToolExecutor([table, pay], journal=tmp_path / "j.db"))
     run = agent.run("Go.")

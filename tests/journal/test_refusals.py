@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from tests.support import assert_valid_history, call
 from toolrail import Agent, Happened, Journal, NotHappened, ToolError, ToolExecutor, UsageError, tool
-from toolrail.agent.storage import load_state
+from toolrail.agent.state.storage import load_state
 from toolrail.journal.lifecycle import Approved, Claimed
 from toolrail.journal.records import Claim
 from toolrail.testing import ScriptedModel

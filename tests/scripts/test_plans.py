@@ -8,7 +8,7 @@ from pydantic import SecretStr
 
 from tests.scripts.shop import REFUND_ALL, Shop, script
 from toolrail import Agent, Approval, Journal, ToolExecutor, UsageError, tool
-from toolrail.execution.plans import plan_of
+from toolrail.execution.review.plans import plan_of
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 

@@ -10,16 +10,15 @@ from typing import Any, Generic, Self, Unpack
 
 from typing_extensions import TypeForm, TypeVar
 
-from toolrail.agent.final_answer import TypedAnswer
+from toolrail.agent.builtin_tools.final_answer import TypedAnswer
+from toolrail.agent.conversations.prompts import Prompt
 from toolrail.agent.options import ResumeOptions, RunOptions, replies_of
 from toolrail.agent.plans import with_plan
-from toolrail.agent.prompts import Prompt
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Event, Run, RunEnded, run_id_of
 from toolrail.agent.session import UNATTENDED, Driver, RunSession
 from toolrail.agent.settings import AgentSettings
-from toolrail.agent.storage import load_state
+from toolrail.agent.state.storage import load_state
 from toolrail.agent.subagent import agent_tool
-from toolrail.checks import require, require_known_options, require_positive
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
@@ -33,6 +32,7 @@ from toolrail.spec import Effect
 from toolrail.tools.policies import Approval, Predicate
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
+from toolrail.utils.checks import require, require_known_options, require_positive
 
 T = TypeVar("T", default=str)
 

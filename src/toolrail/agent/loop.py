@@ -10,14 +10,15 @@ from functools import partial
 from typing import Any
 
 from toolrail import formats
-from toolrail.agent import final_answer, storage
-from toolrail.agent.asking import Asker
-from toolrail.agent.catalog import ToolCatalog
-from toolrail.agent.read_result import find_result
+from toolrail.agent.builtin_tools import final_answer
+from toolrail.agent.builtin_tools.read_result import find_result
+from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
+from toolrail.agent.context_window.requester import Asker
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
-from toolrail.agent.state import State
-from toolrail.agent.steps import Halt, Limits, Nudge, Results, Step, Turn
+from toolrail.agent.state import storage
+from toolrail.agent.state.run_state import State
+from toolrail.agent.state.steps import Halt, Limits, Nudge, Results, Step, Turn
 from toolrail.calls import PendingCall
 from toolrail.errors import JournalError, ProviderError, ToolError, ToolrailError, UsageError
 from toolrail.events import CallWaiting
@@ -25,7 +26,7 @@ from toolrail.execution import telemetry
 from toolrail.execution.batch import Batch
 from toolrail.execution.call import CANCELLED, Call
 from toolrail.execution.context import RunContext
-from toolrail.execution.replies import find_copies, normalize_reply, refused_results, skipped_result
+from toolrail.execution.model_turns import find_copies, normalize_reply, refused_results, skipped_result
 from toolrail.messages import Reply
 from toolrail.runtime.backends import Backend
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
 from toolrail.calls import Outcome, PendingCall
-from toolrail.checks import require
-from toolrail.execution.decisions import Answer, Approve, Deny, Key, Reply, Settle, key_of
 from toolrail.execution.dependencies import DepsSource
+from toolrail.execution.review.decisions import Answer, Approve, Deny, Key, Reply, Settle, key_of
+from toolrail.utils.checks import require
 
 
 class RunOptions(TypedDict, total=False):

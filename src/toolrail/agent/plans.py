@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from toolrail.agent.run import Run
-from toolrail.execution.plans import plan_of_run
+from toolrail.execution.review.plans import plan_of_run
 from toolrail.journal.keys import CallKey
 from toolrail.runtime.backends import Backend
 

@@ -10,7 +10,7 @@ from toolrail import formats
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import IncompleteRunError, UsageError
 from toolrail.events import CallEvent, CallWaiting, TextDelta
-from toolrail.execution.plans import Plan
+from toolrail.execution.review.plans import Plan
 from toolrail.messages import ModelEvent
 from toolrail.models.prices import cost_of
 from toolrail.spec import JsonObject

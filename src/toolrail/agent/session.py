@@ -9,26 +9,28 @@ from functools import partial
 from itertools import islice
 from typing import Any, Self
 
-from toolrail.agent import continuation, conversation, storage
-from toolrail.agent.history import read_history
+from toolrail.agent.conversations import chain, continuation
+from toolrail.agent.conversations.given_history import read_history
+from toolrail.agent.conversations.prompts import Prompt, set_prompts, user_message
 from toolrail.agent.loop import Loop
 from toolrail.agent.options import RunOptions
 from toolrail.agent.plans import with_plan
-from toolrail.agent.prompts import Prompt, set_prompts, user_message
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
-from toolrail.agent.state import State
-from toolrail.agent.steps import Limits, Start
+from toolrail.agent.state import storage
+from toolrail.agent.state.run_state import State
+from toolrail.agent.state.steps import Limits, Start
 from toolrail.agent.undo import undo_run
 from toolrail.calls import Decision
-from toolrail.checks import require, require_name
 from toolrail.errors import ConversationBusyError, ForeignRunError, NotFoundError, UsageError
-from toolrail.execution import decisions, recording
+from toolrail.execution import recording
 from toolrail.execution.context import RunContext, Stopped, Storage
 from toolrail.execution.dependencies import DepsSource
+from toolrail.execution.review import decisions
 from toolrail.execution.undo import UndoReport
 from toolrail.runtime.backends import Backend
 from toolrail.transcript import Message
+from toolrail.utils.checks import require, require_name
 
 __all__ = ["UNATTENDED", "Driver", "RunSession", "Stopped"]
 
@@ -210,7 +212,7 @@ class RunSession:
         journal = executor.journal
         if journal and run_id and await blocking(partial(journal.run, run_id)) is not None:
             return False  # Before the conversation is touched, whose latest run this may be.
-        link = await conversation.join(loop, options, self._open_earlier)
+        link = await chain.join(loop, options, self._open_earlier)
         if journal is None:
             stores = partial(storage.store_state, state, None), partial(recording.store_history, loop.context.history)
             loop.context.storage.on_open += stores

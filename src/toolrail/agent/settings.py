@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolrail.agent.final_answer import TypedAnswer
+from toolrail.agent.builtin_tools.final_answer import TypedAnswer
 from toolrail.execution.executor import ToolExecutor
 from toolrail.models.base import Model
 

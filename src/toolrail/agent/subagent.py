@@ -6,12 +6,12 @@ from functools import partial
 from inspect import Parameter
 from typing import Annotated, Any
 
-from toolrail.agent import storage
 from toolrail.agent.loop import Loop
 from toolrail.agent.run import WHY
 from toolrail.agent.settings import AgentSettings
-from toolrail.agent.state import State
-from toolrail.agent.steps import Start
+from toolrail.agent.state import storage
+from toolrail.agent.state.run_state import State
+from toolrail.agent.state.steps import Start
 from toolrail.errors import ProviderError, ToolError, UsageError
 from toolrail.events import CallStarted
 from toolrail.execution import dependencies

@@ -3,9 +3,9 @@
 from functools import partial
 
 from toolrail.agent.loop import Loop
-from toolrail.checks import require_name
 from toolrail.execution.undo import UndoReport, undo_writes
 from toolrail.journal.lifecycle import Approved
+from toolrail.utils.checks import require_name
 
 
 async def undo_run(loop: Loop, by: str | None) -> UndoReport:

@@ -3,9 +3,9 @@
 import pkgutil
 from typing import Any
 
-from toolrail.checks import require
 from toolrail.cli.terminal import summary
 from toolrail.errors import UsageError
+from toolrail.utils.checks import require
 
 
 def load_deps(name: str | None) -> Any:

@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from typing import Any, NoReturn
 
-from toolrail.checks import require
 from toolrail.cli.policy import OpenApiSettings, PolicyFile
 from toolrail.errors import ToolError, ToolErrorType, UsageError
-from toolrail.extras import needs_extra
 from toolrail.integrations.imported import ImportedTools
 from toolrail.spec import JsonObject
+from toolrail.utils.checks import require
+from toolrail.utils.extras import needs_extra
 
 log = logging.getLogger("toolrail")
 

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from toolrail.checks import require
 from toolrail.cli.target import LockOption, PolicyOption, executor_of, load_target
 from toolrail.errors import UsageError
-from toolrail.escaping import in_full
 from toolrail.integrations.imported import ImportedTools
+from toolrail.utils.checks import require
+from toolrail.utils.escaping import in_full
 
 
 def lock(

@@ -12,8 +12,8 @@ from toolrail.cli.journals import JOURNAL, open_journal
 from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.terminal import describe_wait, in_full, one_line
 from toolrail.errors import UsageError
-from toolrail.execution.decisions import Approve, Deny, Reply
-from toolrail.execution.plans import Plan, plan_of, plan_of_run
+from toolrail.execution.review.decisions import Approve, Deny, Reply
+from toolrail.execution.review.plans import Plan, plan_of, plan_of_run
 from toolrail.journal.keys import CallKey
 from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.testing import ScriptedModel

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from toolrail.checks import nearest
 from toolrail.errors import UsageError
 from toolrail.integrations.variables import expand
 from toolrail.spec import Effect
 from toolrail.tools.options import Policy
 from toolrail.tools.policies import Approval, Budget, exact_amount
 from toolrail.tools.registry import ToolRegistry
+from toolrail.utils.checks import nearest
 
 _UNION_MEMBERS = {"_Approval", "_Budget", "bool", "float", "int", "str"}
 _Text = Annotated[str, AfterValidator(lambda text: expand(text))]

@@ -7,18 +7,18 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from toolrail.agent.run import Status
-from toolrail.agent.state import State
-from toolrail.agent.steps import Turn
-from toolrail.agent.storage import load_state
-from toolrail.checks import require
+from toolrail.agent.state.run_state import State
+from toolrail.agent.state.steps import Turn
+from toolrail.agent.state.storage import load_state
 from toolrail.cli import chat, decide, plans
 from toolrail.cli.deps import load_deps
 from toolrail.cli.journals import JOURNAL, Location, open_journal
 from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import describe_wait, in_full, one_line, printable
-from toolrail.execution.plans import plans_among
+from toolrail.execution.review.plans import plans_among
 from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal
 from toolrail.rendering import as_json
+from toolrail.utils.checks import require
 
 app = App(name="runs", help="Look at stored runs, and decide on pending calls.")
 for command in decide.approve, decide.deny, decide.settle, decide.answer, plans.undo:

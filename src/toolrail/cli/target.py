@@ -15,12 +15,12 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from toolrail.agent.agent import Agent
-from toolrail.checks import nearest
 from toolrail.cli.terminal import output_aside, summary
 from toolrail.errors import UsageError
 from toolrail.execution.executor import ToolExecutor
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
+from toolrail.utils.checks import nearest
 
 Target = Agent[Any] | ToolExecutor
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from toolrail.checks import require
 from toolrail.errors import UsageError
+from toolrail.utils.checks import require
 
 if TYPE_CHECKING:
     from toolrail.integrations.temporal import TemporalRuns

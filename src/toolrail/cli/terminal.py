@@ -11,8 +11,8 @@ from contextlib import contextmanager, redirect_stdout
 from datetime import datetime
 
 from toolrail.calls import PendingCall, ToolResult
-from toolrail.escaping import escape
-from toolrail.escaping import in_full as in_full
+from toolrail.utils.escaping import escape
+from toolrail.utils.escaping import in_full as in_full
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BRIEF = 200

@@ -11,8 +11,8 @@ from toolrail.errors import Denied, ToolErrorType
 from toolrail.events import CallFinished, CallStarted
 from toolrail.execution.call import Barrier, Call, Outcome, Suspended, is_unknown, took_no_effect
 from toolrail.execution.context import RunContext
+from toolrail.execution.model_turns import fingerprint
 from toolrail.execution.pipeline import run_call
-from toolrail.execution.replies import fingerprint
 from toolrail.runtime.backends import Backend
 from toolrail.transcript import NO_USAGE
 

@@ -7,9 +7,9 @@ from functools import partial
 from types import FunctionType, NoneType
 from typing import Any, TypeAlias
 
-from toolrail.checks import require
 from toolrail.execution.capacity import Capacity
 from toolrail.runtime.backends import Backend
+from toolrail.utils.checks import require
 
 Deps: TypeAlias = Mapping[str, Any]
 DepsSource: TypeAlias = Deps | Callable[..., Deps | Awaitable[Deps]]

@@ -11,21 +11,20 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.checks import exception_classes, require, require_count, require_name, require_positive, takes
 from toolrail.errors import JournalError, ToolError, UsageError
 from toolrail.events import CallEvent
 from toolrail.execution import dependencies
 from toolrail.execution.batch import Batch
 from toolrail.execution.call import Call, Suspended
 from toolrail.execution.context import RunContext, Storage
-from toolrail.execution.deciding import Deciding
 from toolrail.execution.dependencies import Deps, DepsSource
 from toolrail.execution.failures import key_conflict
 from toolrail.execution.memory import Memory
-from toolrail.execution.notifier import Notifier, OnPending
+from toolrail.execution.model_turns import find_copies, journal_unavailable, skipped_result
 from toolrail.execution.pipeline import run_call
 from toolrail.execution.rates import Rates
-from toolrail.execution.replies import find_copies, journal_unavailable, skipped_result
+from toolrail.execution.review.inbox import Deciding
+from toolrail.execution.review.notifier import Notifier, OnPending
 from toolrail.execution.settings import MAX_CONTENT, Approver, BoundTool, ExecutorSettings, Middleware, digest
 from toolrail.journal.keys import CallKey
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
@@ -33,6 +32,7 @@ from toolrail.schema.validation.parse import parse_arguments
 from toolrail.tools.options import Exceptions
 from toolrail.tools.registry import ToolRegistry, Tools, as_registry
 from toolrail.tools.tool import Tool
+from toolrail.utils.checks import exception_classes, require, require_count, require_name, require_positive, takes
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal

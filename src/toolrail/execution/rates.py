@@ -5,8 +5,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from toolrail.errors import ToolError, ToolErrorType, UsageError
-from toolrail.extras import needs_extra
 from toolrail.runtime.backends import Backend
+from toolrail.utils.extras import needs_extra
 
 if TYPE_CHECKING:
     from limits.storage import Storage

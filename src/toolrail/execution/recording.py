@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from toolrail.calls import NotHappened, PendingCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution import reports
 from toolrail.execution.call import CANCELLED, UNCAPPED, Call
+from toolrail.execution.durability import outbox
 from toolrail.execution.failures import key_conflict
 from toolrail.execution.history import History
 from toolrail.journal import lifecycle
@@ -186,5 +186,5 @@ def store_history(history: History, journal: Journal) -> None:
 
 
 def _read(journal: Journal, key: str) -> CallRecord | None:
-    reports.flush(journal, key)
+    outbox.flush(journal, key)
     return journal.call(key)

@@ -23,7 +23,7 @@ from toolrail.tools.undo import undo_name
 
 if TYPE_CHECKING:
     from toolrail.execution.call import Handler
-    from toolrail.execution.notifier import Notifier
+    from toolrail.execution.review.notifier import Notifier
 
 Approver = Callable[[PendingCall], bool | Awaitable[bool]]
 Middleware = Callable[[ToolCall, ToolContext, Callable[..., Any]], ToolResult | Awaitable[ToolResult]]

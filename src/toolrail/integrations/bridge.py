@@ -7,7 +7,7 @@ from typing import Any
 from toolrail.calls import ToolResult
 from toolrail.execution.dependencies import Deps
 from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.hosted import HostedCalls, Origin
+from toolrail.execution.frameworks import HostedCalls, Origin
 from toolrail.formats import definition
 from toolrail.formats.attachments import IMAGES, PDF, Media, split
 from toolrail.integrations.turns import Turns

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from toolrail.checks import nearest
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.integrations.lock import Change, LockFile, is_same
 from toolrail.spec import JsonObject
@@ -13,6 +12,7 @@ from toolrail.tools.options import Policy
 from toolrail.tools.patterns import budgets_for, matches, require_matches, with_policies
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
+from toolrail.utils.checks import nearest
 
 log = logging.getLogger("toolrail")
 

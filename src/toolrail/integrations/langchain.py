@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution.hosted import Origin, key_of
-from toolrail.execution.replies import refused_results
-from toolrail.extras import needs_extra
+from toolrail.execution.frameworks import Origin, key_of
+from toolrail.execution.model_turns import refused_results
 from toolrail.formats.attachments import PDF
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.registry import Tools
+from toolrail.utils.extras import needs_extra
 
 with needs_extra("langchain"):
     from langchain_core.messages import AIMessage, HumanMessage

@@ -3,15 +3,15 @@
 from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution.hosted import key_of
-from toolrail.extras import needs_extra
+from toolrail.execution.frameworks import key_of
 from toolrail.formats.attachments import PDF, data_url
-from toolrail.identity import IdentityKey
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
 from toolrail.runtime.backends import LOOP
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
+from toolrail.utils.extras import needs_extra
+from toolrail.utils.identity_key import IdentityKey
 
 with needs_extra("openai-agents"):
     import agents

@@ -6,15 +6,15 @@ from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution.hosted import key_of
-from toolrail.execution.replies import refused_results
-from toolrail.extras import needs_extra
+from toolrail.execution.frameworks import key_of
+from toolrail.execution.model_turns import refused_results
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
 from toolrail.runtime.backends import LOOP
 from toolrail.schema.validation.parse import parse_arguments
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
+from toolrail.utils.extras import needs_extra
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import ApprovalRequired, BinaryContent, ModelRetry, RunContext, ToolDefinition

@@ -11,7 +11,6 @@ from typing import Any, Unpack
 
 import sqlalchemy as sa
 
-from toolrail.checks import require, require_known_options
 from toolrail.errors import JournalError
 from toolrail.journal import audit, call_rows, conversations, pruning, run_rows, spending, texts
 from toolrail.journal.audit import EventFilter
@@ -27,6 +26,7 @@ from toolrail.journal.search import Search
 from toolrail.journal.sql import chunks, given_filters, matching, printable
 from toolrail.journal.tables import IS_PENDING, calls, events, meta, runs
 from toolrail.spec import JsonObject
+from toolrail.utils.checks import require, require_known_options
 
 DEFAULT_PATH = "toolrail.db"
 KEEP_SECONDS = 7 * 24 * 3600

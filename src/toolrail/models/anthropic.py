@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from toolrail.extras import needs_extra
 from toolrail.formats import definitions, encode
 from toolrail.formats.anthropic import without_open_server_calls
 from toolrail.formats.history import append_merged
@@ -18,6 +17,7 @@ from toolrail.models.direct import only_this_key, post
 from toolrail.models.settings import has_called, joined, with_settings
 from toolrail.models.workarounds import Workaround
 from toolrail.spec import JsonObject
+from toolrail.utils.extras import needs_extra
 
 _MODES = {"required": {"type": "any"}, "none": {"type": "none"}}
 _HEADERS = {"workspace_id": "anthropic-workspace-id", "user_profile_id": "anthropic-user-profile-id"}

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from toolrail.extras import needs_extra
 from toolrail.formats import definitions, encode
 from toolrail.formats.attachments import split, text_of
 from toolrail.formats.history import append_merged
@@ -19,6 +18,7 @@ from toolrail.models.settings import has_called
 from toolrail.models.workarounds import Workaround, well_formed, without
 from toolrail.spec import JsonObject
 from toolrail.transcript import Message
+from toolrail.utils.extras import needs_extra
 
 _INFERENCE = {"max_tokens": "maxTokens", "temperature": "temperature", "top_p": "topP"}
 _MODEL_FIELDS = "additionalModelRequestFields"

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from toolrail.checks import require
 from toolrail.errors import UsageError
 from toolrail.models.base import Connection, Model
 from toolrail.models.retries import MAX_RETRIES
+from toolrail.utils.checks import require
 
 _ADAPTERS = {
     "openai": ("openai", "ResponsesModel"),

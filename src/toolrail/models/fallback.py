@@ -3,13 +3,13 @@
 import logging
 from time import monotonic
 
-from toolrail.checks import require
 from toolrail.errors import ProviderError
 from toolrail.messages import Reply
 from toolrail.models.base import Model, Request, name_of
 from toolrail.models.catalog import as_model
 from toolrail.models.failures import provider_error
 from toolrail.models.relay import Relay
+from toolrail.utils.checks import require
 
 log = logging.getLogger("toolrail")
 

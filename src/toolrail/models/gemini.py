@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from toolrail.extras import needs_extra
 from toolrail.formats import definitions, encode
 from toolrail.formats.gemini import FOREIGN_SIGNATURE
 from toolrail.formats.wire import plain, present
@@ -13,6 +12,7 @@ from toolrail.models.clients import call
 from toolrail.models.settings import has_called, joined, renamed, with_settings
 from toolrail.models.workarounds import Workaround, well_formed
 from toolrail.spec import JsonObject
+from toolrail.utils.extras import needs_extra
 
 _MODES = {"required": {"mode": "ANY"}, "none": {"mode": "NONE"}}
 _BESIDE_OURS = "include_server_side_tool_invocations"

@@ -3,10 +3,10 @@
 from copy import deepcopy
 from typing import Any
 
-from toolrail.extras import needs_extra
 from toolrail.formats.wire import present
 from toolrail.models.openai import ChatModel
 from toolrail.spec import JsonObject
+from toolrail.utils.extras import needs_extra
 
 
 class LiteLLMModel(ChatModel):

@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from toolrail.extras import needs_extra
 from toolrail.formats import definitions, encode
 from toolrail.formats.wire import present
 from toolrail.models.adapter import Adapter
@@ -15,6 +14,7 @@ from toolrail.models.base import Connection, Request
 from toolrail.models.openai import ChatModel
 from toolrail.models.settings import renamed, with_settings
 from toolrail.spec import JsonObject
+from toolrail.utils.extras import needs_extra
 
 _OPTIONS = (
     "num_ctx",

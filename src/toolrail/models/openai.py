@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from toolrail.errors import ProviderError
-from toolrail.extras import needs_extra
 from toolrail.formats import definitions, encode, read_text_calls
 from toolrail.messages import Reply
 from toolrail.models.adapter import Adapter
@@ -16,6 +15,7 @@ from toolrail.models.direct import only_this_key, post
 from toolrail.models.open_models import readable_by
 from toolrail.models.settings import has_called, joined, renamed, with_settings
 from toolrail.spec import JsonObject
+from toolrail.utils.extras import needs_extra
 
 _MODES = {"required": "required", "none": "none"}
 

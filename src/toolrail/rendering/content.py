@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from toolrail.enums import by_name
 from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.rendering.clipping import clip
 from toolrail.rendering.converters import converter_for, own_words
 from toolrail.rendering.writer import simplify, write, write_plain
+from toolrail.utils.enums import by_name
 
 IN_DOUBT = "It may have taken effect. Do not repeat it: check first, or tell the user."
 

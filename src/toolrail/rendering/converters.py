@@ -12,9 +12,9 @@ from re import Pattern
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, TypeVar, get_args, overload
 
-from toolrail.checks import require
-from toolrail.enums import by_name, opaque_members
 from toolrail.rendering.enum_names import has_opaque_enums
+from toolrail.utils.checks import require
+from toolrail.utils.enums import by_name, opaque_members
 
 Converter = Callable[[Any], Any]
 C = TypeVar("C", bound=Converter)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from toolrail.enums import by_name, opaque_members
+from toolrail.utils.enums import by_name, opaque_members
 
 
 @lru_cache(maxsize=1024)

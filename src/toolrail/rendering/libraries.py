@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from toolrail.media import File, Image
 from toolrail.rendering.enum_names import with_enum_names
-from toolrail.sensitive import MASK, is_secret_name
+from toolrail.utils.sensitive import MASK, is_secret_name
 
 NOT_LOADED = "[not loaded]"
 

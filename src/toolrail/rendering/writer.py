@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic_core import SchemaSerializer, core_schema, from_json
 
-from toolrail.enums import by_name
 from toolrail.media import File
 from toolrail.rendering.converters import converter_for, is_native, native
 from toolrail.rendering.enum_names import with_enum_names
 from toolrail.rendering.plain import is_plain
+from toolrail.utils.enums import by_name
 
 log = logging.getLogger("toolrail")
 

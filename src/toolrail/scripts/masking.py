@@ -7,8 +7,8 @@ from pydantic import SecretStr
 from toolrail.errors import ToolError
 from toolrail.schema.validation.validator import Validator, Values
 from toolrail.scripts.source import Source
-from toolrail.sensitive import MASK
 from toolrail.spec import JsonObject
+from toolrail.utils.sensitive import MASK
 
 
 class ScriptValidator(Validator):

@@ -7,10 +7,11 @@ from functools import partial
 
 from toolrail.calls import ToolResult
 from toolrail.errors import Denied, ToolErrorType
-from toolrail.execution import plans, recording
+from toolrail.execution import recording
 from toolrail.execution.budgets import charges_of
 from toolrail.execution.call import Call, Suspended
 from toolrail.execution.pipeline import run_call
+from toolrail.execution.review import plans
 from toolrail.journal import lifecycle
 from toolrail.journal.serialization import dump_budget_charge, dump_result
 from toolrail.rendering import clip

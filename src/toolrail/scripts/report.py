@@ -13,8 +13,8 @@ from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_charge
 from toolrail.rendering import clip
 from toolrail.scripts.earlier import is_repeat, was_made
-from toolrail.sensitive import MASK
 from toolrail.transcript import NO_USAGE
+from toolrail.utils.sensitive import MASK
 
 _MAX_LISTED = 40
 _MAX_TEXT = 4000

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Collection, Iterator
 
-from toolrail.checks import nearest
 from toolrail.schema.validation.parse import invalid
 from toolrail.scripts.limits import MAX_CODE
 from toolrail.scripts.names import BUILTINS, HELPERS
+from toolrail.utils.checks import nearest
 
 
 class Source:

@@ -1,9 +1,9 @@
 """Tools and an agent behind HTTP: an API, a web console and MCP."""
 
-from toolrail.extras import needs_extra
 from toolrail.service.callers import Caller
 from toolrail.service.keys import ApiKey, read_keys, read_roles
 from toolrail.service.roles import Role
+from toolrail.utils.extras import needs_extra
 
 with needs_extra("service"):
     from toolrail.service.app import create_app

@@ -17,10 +17,9 @@ from starlette.routing import Route
 
 from toolrail.agent.agent import Agent
 from toolrail.calls import PendingCall
-from toolrail.checks import nearest, require
 from toolrail.errors import UsageError
 from toolrail.execution.executor import JournalLike, ToolExecutor
-from toolrail.execution.notifier import OnPending
+from toolrail.execution.review.notifier import OnPending
 from toolrail.journal.store import DEFAULT_PATH
 from toolrail.runtime.backends import THREAD, run_sync
 from toolrail.service.callers import Caller
@@ -51,6 +50,7 @@ from toolrail.service.service import Service
 from toolrail.service.shapes import errors
 from toolrail.service.sites import Sites
 from toolrail.tools.registry import Tools
+from toolrail.utils.checks import nearest, require
 
 MAX_BODY_BYTES = 1024 * 1024
 MAX_IN_FLIGHT = 512

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol
 
-from toolrail.checks import require, require_name, require_rate
 from toolrail.errors import UsageError
 from toolrail.tools.undo import undone_tool
+from toolrail.utils.checks import require, require_name, require_rate
 
 Identity = tuple[str | None, str | None]
 """A caller's name and tenant. Two tenants may each have a caller of one name."""

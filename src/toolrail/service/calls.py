@@ -8,7 +8,6 @@ from secrets import token_hex
 from weakref import WeakValueDictionary
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.checks import nearest
 from toolrail.errors import ToolErrorType
 from toolrail.execution.executor import ToolExecutor
 from toolrail.journal.keys import CallKey
@@ -20,6 +19,7 @@ from toolrail.service.directory import Directory
 from toolrail.service.problems import Problem
 from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool
+from toolrail.utils.checks import nearest
 
 _PASSING = (ToolErrorType.UNAVAILABLE, ToolErrorType.RATE_LIMIT)
 

@@ -9,9 +9,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from toolrail.agent.steps import Start
-from toolrail.agent.storage import load_state
-from toolrail.checks import require, require_name
+from toolrail.agent.state.steps import Start
+from toolrail.agent.state.storage import load_state
 from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
 from toolrail.formats.attachments import files_in
 from toolrail.journal.records import RunRecord
@@ -22,6 +21,7 @@ from toolrail.service.problems import Problem
 from toolrail.service.service import Service
 from toolrail.service.shapes import Given
 from toolrail.service.timeline import HALTS, Events, halt_event
+from toolrail.utils.checks import require, require_name
 
 
 def _base64(text: str) -> str:

@@ -9,10 +9,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from toolrail.checks import require
 from toolrail.errors import UsageError
 from toolrail.service.callers import Caller
 from toolrail.service.roles import Role
+from toolrail.utils.checks import require
 
 KEY_VARIABLE = "TOOLRAIL_API_KEY"
 ADMIN = "admin"

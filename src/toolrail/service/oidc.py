@@ -11,12 +11,12 @@ import httpx2
 import jwt
 from starlette.requests import Request
 
-from toolrail.checks import require
 from toolrail.errors import UsageError
 from toolrail.service.callers import Caller
 from toolrail.service.problems import Problem
 from toolrail.service.roles import Role
 from toolrail.service.sites import is_private_channel
+from toolrail.utils.checks import require
 
 log = logging.getLogger("toolrail.service")
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from toolrail.calls import Decision, Happened, NotHappened
 from toolrail.errors import ToolError, UsageError
-from toolrail.execution.answers import checked
-from toolrail.execution.decisions import Answer, Approve, Deny, Reply, Settle
 from toolrail.execution.executor import ToolExecutor
+from toolrail.execution.review.decisions import Answer, Approve, Deny, Reply, Settle
+from toolrail.execution.review.edits import checked
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_result
 from toolrail.rendering import as_plain

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from toolrail.checks import require
 from toolrail.errors import UsageError
 from toolrail.service.callers import Caller
+from toolrail.utils.checks import require
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from fastapi import FastAPI
 
 from toolrail.errors import UsageError
-from toolrail.extras import needs_extra
 from toolrail.service.service import SHUTDOWN_SECONDS, Service
+from toolrail.utils.extras import needs_extra
 
 with needs_extra("service"):
     import uvicorn

@@ -6,8 +6,8 @@ from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from toolrail.checks import require
 from toolrail.service.problems import Problem
+from toolrail.utils.checks import require
 
 
 class Sites:

@@ -7,8 +7,8 @@ from contextlib import aclosing, suppress
 from dataclasses import asdict, replace
 
 from toolrail.agent.run import WHY
-from toolrail.agent.state import State
-from toolrail.agent.steps import Halt, Results, Start, Step, Turn, load_step
+from toolrail.agent.state.run_state import State
+from toolrail.agent.state.steps import Halt, Results, Start, Step, Turn, load_step
 from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.events import CallEvent, CallFinished, CallStarted, CallWaiting, Progress, TextDelta
 from toolrail.journal.serialization import dump_pending, dump_result, shared_output

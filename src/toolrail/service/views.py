@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from toolrail.agent.steps import Start
-from toolrail.agent.storage import load_steps
-from toolrail.execution.decisions import budgets_left
+from toolrail.agent.state.steps import Start
+from toolrail.agent.state.storage import load_steps
 from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.plans import is_reviewed_as_plan
+from toolrail.execution.review.decisions import budgets_left
+from toolrail.execution.review.plans import is_reviewed_as_plan
 from toolrail.journal.records import AuditEvent, CallRecord, Terms
 from toolrail.journal.search import View
 from toolrail.journal.serialization import dump_pending

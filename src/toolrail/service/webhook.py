@@ -11,11 +11,11 @@ import httpx2
 import standardwebhooks
 
 from toolrail.calls import PendingCall
-from toolrail.checks import require
 from toolrail.errors import ToolrailError
 from toolrail.journal.serialization import dump_pending
 from toolrail.rendering import as_json
 from toolrail.service.sites import is_http_url
+from toolrail.utils.checks import require
 
 SECRET_VARIABLE = "TOOLRAIL_WEBHOOK_SECRET"
 MAKE_SECRET = 'Make one with: echo "whsec_$(openssl rand -base64 32)"'

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from toolrail.extras import needs_extra
+from toolrail.utils.extras import needs_extra
 
 _MAX_TOKENS = 256
 

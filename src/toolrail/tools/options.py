@@ -6,7 +6,12 @@ from enum import Enum
 from typing import Any, Literal, TypedDict, get_args
 
 from toolrail.calls import Outcome, PendingCall
-from toolrail.checks import (
+from toolrail.errors import DefinitionError, UsageError
+from toolrail.schema.signatures.signature import Signature
+from toolrail.spec import Effect
+from toolrail.tools.policies import Approval, Arguments, Budget, Predicate
+from toolrail.tools.undo import check_undo
+from toolrail.utils.checks import (
     exception_classes,
     nearest,
     require,
@@ -16,11 +21,6 @@ from toolrail.checks import (
     require_rate,
     require_sync,
 )
-from toolrail.errors import DefinitionError, UsageError
-from toolrail.schema.signatures.signature import Signature
-from toolrail.spec import Effect
-from toolrail.tools.policies import Approval, Arguments, Budget, Predicate
-from toolrail.tools.undo import check_undo
 
 RunIn = Literal["thread", "inline", "process"]
 Reconcile = Callable[[PendingCall], Outcome | Awaitable[Outcome | None] | None]

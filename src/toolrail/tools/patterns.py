@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from toolrail.checks import nearest, require
 from toolrail.errors import UsageError
 from toolrail.tools.options import Policy, as_approval, as_budgets
 from toolrail.tools.policies import Budget
 from toolrail.tools.tool import Tool
+from toolrail.utils.checks import nearest, require
 
 
 def matches(pattern: str, name: str) -> bool:

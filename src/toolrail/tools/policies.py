@@ -7,8 +7,8 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, get_args
 
-from toolrail.checks import require, require_name, require_positive, require_sync, takes
 from toolrail.context import ToolContext
+from toolrail.utils.checks import require, require_name, require_positive, require_sync, takes
 
 Arguments = Mapping[str, Any]
 Predicate = Callable[[Arguments], bool | Awaitable[bool]] | Callable[[Arguments, ToolContext], bool | Awaitable[bool]]

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Unpack, overload
 
 from pydantic_core import from_json, to_json
 
-from toolrail.checks import nearest
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.formats import definitions
 from toolrail.schema.names import tool_alias
@@ -17,6 +16,7 @@ from toolrail.tools.options import Policy
 from toolrail.tools.patterns import require_matches, require_policies, with_policies
 from toolrail.tools.recent import RecentLists
 from toolrail.tools.tool import Tool, as_tool
+from toolrail.utils.checks import nearest
 
 if TYPE_CHECKING:
     from toolrail.tools.search import Embedder, SearchIndex

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from toolrail.errors import UsageError
-from toolrail.extras import needs_extra
 from toolrail.tools.words import keywords
+from toolrail.utils.extras import needs_extra
 
 Embedder = Callable[[list[str]], Any]
 """Takes texts and returns a vector for each, as a list of lists of numbers or as an array."""

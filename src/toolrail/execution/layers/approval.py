@@ -7,7 +7,7 @@ from toolrail.errors import Denied
 from toolrail.execution import recording
 from toolrail.execution.call import Call, Handler, Outcome, Suspended
 from toolrail.execution.history import EarlierCall
-from toolrail.execution.requests import new_request, reason_to_ask_again
+from toolrail.execution.review.requests import new_request, reason_to_ask_again
 from toolrail.execution.settings import BoundTool
 from toolrail.journal import lifecycle
 from toolrail.tools.policies import Approval

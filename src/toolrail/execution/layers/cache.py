@@ -7,9 +7,9 @@ from toolrail.calls import ToolResult
 from toolrail.execution.cache import MISS, Cache
 from toolrail.execution.call import Call, Handler, Outcome
 from toolrail.execution.settings import BoundTool
-from toolrail.identity import IdentityKey
 from toolrail.schema.validation.parse import canonical
 from toolrail.tools.tool import Tool
+from toolrail.utils.identity_key import IdentityKey
 
 
 def wrap(inner: Handler, tool: BoundTool) -> Handler:

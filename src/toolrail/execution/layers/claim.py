@@ -7,8 +7,9 @@ from typing import Any
 
 from toolrail.calls import ToolResult
 from toolrail.errors import JournalError
-from toolrail.execution import recording, reports
+from toolrail.execution import recording
 from toolrail.execution.call import Call, Handler, Outcome, Suspended, is_final, is_unknown
+from toolrail.execution.durability import outbox
 from toolrail.execution.failures import unavailable
 from toolrail.execution.runners.function import late_result
 from toolrail.execution.settings import BoundTool
@@ -92,10 +93,10 @@ async def _claim(call: Call) -> None:
     except BaseException as error:
         if (isinstance(error, JournalError) or not isinstance(error, Exception)) and not writing.cancel():
             # The claim may be stored all the same, for a try that will never start.
-            writing.add_done_callback(lambda _: reports.report_later(call, claim, _release(call)))
+            writing.add_done_callback(lambda _: outbox.report_later(call, claim, _release(call)))
         raise
     if deadline and journal.now() > deadline:  # It is in doubt already, and somebody may be settling it.
-        await reports.report(call, claim, _release(call))
+        await outbox.report(call, claim, _release(call))
         raise unavailable("The journal was too slow, so the call was not started.")
     attempt.is_trying, attempt.claim = True, claim
 
@@ -124,7 +125,7 @@ async def _close(call: Call, filtered: ToolResult | None) -> None:
     claim, attempt.claim, own = attempt.claim, None, attempt.result
     if claim or (own and attempt.record and attempt.record.state == "delegated"):
         event = recording.ending(call, own, filtered or recording.storable(call, own)) if own else _release(call)
-        await reports.report(call, claim, event)
+        await outbox.report(call, claim, event)
 
 
 def _finished_late(call: Call, claim: Claim | None, job: Job[Any]) -> None:
@@ -138,7 +139,7 @@ def _finished_late(call: Call, claim: Claim | None, job: Job[Any]) -> None:
         event = recording.ending(call, result, recording.storable(call, result))
         if isinstance(event, lifecycle.Failed) and (call.context.run_id or call.parent):
             event = lifecycle.Rejected(event.result)  # Its run has moved on, so a worker that is behind must not retry.
-        reports.report_later(call, claim or attempt.record.claim, event)
+        outbox.report_later(call, claim or attempt.record.claim, event)
 
 
 async def _defer(call: Call, wait: Suspended) -> Outcome:
@@ -150,7 +151,7 @@ async def _defer(call: Call, wait: Suspended) -> Outcome:
         await _claim(call)
     claim, attempt.claim, attempt.is_trying = attempt.claim, None, False
     expires = wait.later.expires if wait.later else None
-    await reports.report(call, claim, lifecycle.Deferred(expires and journal.now() + expires))
+    await outbox.report(call, claim, lifecycle.Deferred(expires and journal.now() + expires))
     raise recording.RevisionConflict  # The record now has the wait, or the result.
 
 

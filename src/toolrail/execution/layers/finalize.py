@@ -10,11 +10,12 @@ from functools import partial
 
 from toolrail.calls import ToolResult
 from toolrail.errors import ForeignRunError, JournalError, ToolError, ToolErrorType
-from toolrail.execution import recording, reports
+from toolrail.execution import recording
 from toolrail.execution.call import CANCELLED, Call, Handler, Outcome, Suspended, is_unknown, took_no_effect
+from toolrail.execution.durability import outbox
 from toolrail.execution.failures import key_conflict
 from toolrail.execution.history import EarlierCall, may_have_taken_effect
-from toolrail.execution.replies import journal_unavailable
+from toolrail.execution.model_turns import journal_unavailable
 from toolrail.execution.settings import BoundTool
 from toolrail.journal import lifecycle
 from toolrail.journal.records import UNSTARTED, CallRecord
@@ -108,7 +109,7 @@ async def _prefer_recorded_outcome(call: Call, record: CallRecord, result: ToolR
     call.attempt.result = call.failed(ToolError(message, type=kind, outcome_unknown=True))
     if record.state == "delegated":
         await recording.withdraw_children(call)
-        await reports.report(call, None, lifecycle.Rejected(dump_result(call.attempt.result)))
+        await outbox.report(call, None, lifecycle.Rejected(dump_result(call.attempt.result)))
     return call.attempt.result
 
 

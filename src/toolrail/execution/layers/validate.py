@@ -1,12 +1,12 @@
 """Refuses a call whose tool or arguments are wrong, and turns what the inner layers raise into a result."""
 
-from toolrail.checks import close_names, nearest
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call, Handler, Outcome
 from toolrail.execution.context import INTERRUPTIONS
 from toolrail.execution.failures import to_tool_error
 from toolrail.execution.settings import BoundTool
 from toolrail.schema.validation.defaults import completed
+from toolrail.utils.checks import close_names, nearest
 
 _SEND_AGAIN = "Nothing ran. Send the call again under the right name, with the same arguments"
 

@@ -14,14 +14,14 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import NotFoundError
-from toolrail.escaping import in_full
-from toolrail.execution import decisions
 from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.plans import plan_of, plans_among
+from toolrail.execution.review import decisions
+from toolrail.execution.review.plans import plan_of, plans_among
 from toolrail.integrations.mcp.access import Access
 from toolrail.journal.keys import CallKey
 from toolrail.rendering import as_json
 from toolrail.runtime.workers import in_thread
+from toolrail.utils.escaping import in_full
 
 # A field that has to be set, since a client may accept an empty form without showing it.
 _FORM = {

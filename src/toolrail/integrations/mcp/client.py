@@ -13,10 +13,8 @@ from functools import partial
 from os import PathLike
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
 
-from toolrail.checks import require, require_positive
 from toolrail.context import ToolContext
 from toolrail.errors import DefinitionError, ToolError, ToolErrorType, UsageError
-from toolrail.extras import needs_extra
 from toolrail.integrations.imported import Import, ImportedTools
 from toolrail.integrations.lock import is_same
 from toolrail.integrations.mcp.config import OAuthConfig, ServerConfig, Source, servers_of
@@ -25,6 +23,8 @@ from toolrail.spec import JsonObject
 from toolrail.tools.options import Policy
 from toolrail.tools.patterns import require_matches
 from toolrail.tools.tool import Tool
+from toolrail.utils.checks import require, require_positive
+from toolrail.utils.extras import needs_extra
 
 with needs_extra("mcp"):
     import httpx2

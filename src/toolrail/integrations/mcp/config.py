@@ -23,9 +23,9 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from toolrail.errors import UsageError
-from toolrail.extras import needs_extra
 from toolrail.integrations.jsonc import read_jsonc
 from toolrail.integrations.variables import expand
+from toolrail.utils.extras import needs_extra
 
 log = logging.getLogger("toolrail")
 

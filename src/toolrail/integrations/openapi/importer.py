@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from toolrail.checks import nearest, require
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.integrations.imported import Import, ImportedTools
 from toolrail.integrations.openapi.arguments import plan_arguments
@@ -21,6 +20,7 @@ from toolrail.spec import Effect, JsonObject
 from toolrail.tools.options import Policy
 from toolrail.tools.patterns import matches, require_matches
 from toolrail.tools.tool import Tool
+from toolrail.utils.checks import nearest, require
 
 Filter = Collection[str] | Callable[[Operation], bool]
 

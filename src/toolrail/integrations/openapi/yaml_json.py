@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolrail.errors import DefinitionError
-from toolrail.extras import needs_extra
+from toolrail.utils.extras import needs_extra
 
 _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),

@@ -1,6 +1,6 @@
 """Runs on Temporal, which does the queueing, the failover and the waiting. The run itself stays in the journal."""
 
-from toolrail.extras import needs_extra
+from toolrail.utils.extras import needs_extra
 
 with needs_extra("temporal"):
     from temporalio.service import TLSConfig

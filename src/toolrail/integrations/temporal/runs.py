@@ -15,12 +15,12 @@ from toolrail.agent.agent import Agent
 from toolrail.agent.options import Answers, RunOptions, replies_of
 from toolrail.agent.run import Run, run_id_of
 from toolrail.agent.session import RunSession
-from toolrail.checks import require, require_known_options
 from toolrail.errors import IncompleteRunError, ToolrailError
 from toolrail.integrations.temporal import rights
 from toolrail.integrations.temporal.stored import journal_of, stored_run
 from toolrail.integrations.temporal.workflow import RunWorkflow
 from toolrail.runtime.backends import LOOP, THREAD, run_sync
+from toolrail.utils.checks import require, require_known_options
 
 T = TypeVar("T")
 

@@ -21,7 +21,6 @@ from temporalio.worker import Worker
 from toolrail.agent.agent import Agent
 from toolrail.agent.run import RESUMABLE
 from toolrail.agent.session import Driver, RunSession, Stopped
-from toolrail.checks import require
 from toolrail.errors import DefinitionError, NotFoundError, ProviderError, ToolrailError, UsageError
 from toolrail.execution import dependencies
 from toolrail.execution.dependencies import Deps
@@ -33,6 +32,7 @@ from toolrail.journal.records import RunRecord
 from toolrail.runtime.backends import LOOP
 from toolrail.runtime.background import RemoteTask
 from toolrail.runtime.workers import start_thread
+from toolrail.utils.checks import require
 
 log = logging.getLogger("toolrail")
 

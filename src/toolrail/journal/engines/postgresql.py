@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from toolrail.errors import JournalError
-from toolrail.extras import needs_extra
 from toolrail.journal import migrations
+from toolrail.utils.extras import needs_extra
 
 with needs_extra("postgres"):
     import psycopg

@@ -12,7 +12,6 @@ from pydantic import ConfigDict, TypeAdapter
 from pydantic.fields import FieldInfo
 from pydantic_core import SchemaError
 
-from toolrail.enums import by_name
 from toolrail.errors import DefinitionError
 from toolrail.schema.signatures.annotations import Annotations, described, is_context, is_injected
 from toolrail.schema.signatures.comments import read_comments
@@ -26,6 +25,7 @@ from toolrail.schema.signatures.secret_defaults import mark_secret_defaults
 from toolrail.schema.signatures.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, output_schema
 from toolrail.schema.validation.validator import Validator, Values
 from toolrail.spec import JsonObject
+from toolrail.utils.enums import by_name
 
 _cache: WeakKeyDictionary[FunctionType, dict[tuple[int, frozenset[str], str | None], Signature]] = WeakKeyDictionary()
 

@@ -10,11 +10,11 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import DefsRef, GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import to_jsonable_python
 
-from toolrail.enums import by_name, opaque_members
 from toolrail.schema.marks import ENUM_VALUES, SECRET, unmarked
 from toolrail.schema.signatures.secret_defaults import mark_secret_defaults
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
+from toolrail.utils.enums import by_name, opaque_members
 
 _LEADING = ("$ref", "type", "description", "properties", "required", "additionalProperties")
 

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema
 
-from toolrail.enums import opaque_members
 from toolrail.errors import DefinitionError
 from toolrail.schema.signatures.generate import key_text
 from toolrail.schema.signatures.injection_checks import refuse_hidden_fields
+from toolrail.utils.enums import opaque_members
 
 Node = dict[str, Any]
 

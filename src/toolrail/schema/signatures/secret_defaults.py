@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from toolrail.schema.marks import SECRET_DEFAULT
-from toolrail.sensitive import is_secret_name
 from toolrail.spec import JsonObject
+from toolrail.utils.sensitive import is_secret_name
 
 _MIN_LENGTH = 8
 """Shorter text is in the environment by chance, like "C" or "root"."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from toolrail.schema.names import schema_aliases
 from toolrail.schema.shapes import Form, Shape
-from toolrail.sensitive import MASK
+from toolrail.utils.sensitive import MASK
 
 
 def mask(value: Any, shapes: list[Shape]) -> Any:

@@ -33,8 +33,8 @@ from toolrail.schema.validation.problems import (
     refusal,
 )
 from toolrail.schema.walk import nodes
-from toolrail.sensitive import has_secret_name
 from toolrail.spec import JsonObject
+from toolrail.utils.sensitive import has_secret_name
 
 Values = dict[str, Any]
 

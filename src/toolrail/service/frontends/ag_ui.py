@@ -7,7 +7,7 @@ from secrets import token_hex
 from ag_ui import core
 from pydantic import Field, JsonValue
 
-from toolrail.execution.decisions import MAX_REASON, Answer, Approve, Deny, Reply
+from toolrail.execution.review.decisions import MAX_REASON, Answer, Approve, Deny, Reply
 from toolrail.service.callers import Caller
 from toolrail.service.frontends.blocks import in_blocks
 from toolrail.service.frontends.threads import Thread, parse

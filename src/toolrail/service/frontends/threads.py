@@ -15,8 +15,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from toolrail.errors import UsageError
-from toolrail.execution import decisions
-from toolrail.execution.decisions import Answer, Approve, Reply
+from toolrail.execution.review import decisions
+from toolrail.execution.review.decisions import Answer, Approve, Reply
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread

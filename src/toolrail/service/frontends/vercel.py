@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from toolrail.execution.decisions import MAX_REASON, Approve, Deny, Reply
+from toolrail.execution.review.decisions import MAX_REASON, Approve, Deny, Reply
 from toolrail.service.callers import Caller
 from toolrail.service.frontends.blocks import in_blocks
 from toolrail.service.frontends.threads import Thread

@@ -6,12 +6,12 @@ from typing import Annotated
 from fastapi import Depends, Query, Request
 from jiter import from_json
 
-from toolrail.checks import nearest
 from toolrail.journal.search import Filter
 from toolrail.service.callers import Caller
 from toolrail.service.gate import CALLER
 from toolrail.service.problems import Problem
 from toolrail.service.service import Service
+from toolrail.utils.checks import nearest
 
 IDEMPOTENCY_KEY = r"^[ -}]{1,255}$"
 """Printable ASCII without `~`, which sets off the round in a pending call's key."""

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from toolrail.agent.run import Status
-from toolrail.agent.storage import load_chain
+from toolrail.agent.state.storage import load_chain
 from toolrail.journal.conversations import Conversation
 from toolrail.runtime.workers import in_thread
 from toolrail.service.problems import Problem, json_response

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 
 from toolrail.calls import Happened, NotHappened
 from toolrail.errors import ToolError, UsageError
-from toolrail.execution import decisions
-from toolrail.execution.decisions import Answer, Approve, Deny, Settle
+from toolrail.execution.review import decisions
+from toolrail.execution.review.decisions import Answer, Approve, Deny, Settle
 from toolrail.integrations.digits import read_exactly
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread

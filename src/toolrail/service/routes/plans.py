@@ -11,8 +11,8 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from toolrail.errors import UsageError
-from toolrail.execution import decisions
-from toolrail.execution.plans import Plan, amounts_of, is_reviewed_as_plan, plan_of, plan_of_run
+from toolrail.execution.review import decisions
+from toolrail.execution.review.plans import Plan, amounts_of, is_reviewed_as_plan, plan_of, plan_of_run
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import dump_pending

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from toolrail.agent.state import State
-from toolrail.agent.summary import WRITES, AsWrite, handle_of, writes_in
+from toolrail.agent.context_window.summary import WRITES, AsWrite, handle_of, writes_in
+from toolrail.agent.state.run_state import State
 from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from toolrail.agent.context_window.window import NO_CUT, Cut
 from toolrail.agent.run import Run, Status
-from toolrail.agent.steps import Compaction, Halt, Limits, Nudge, Results, Start, Step, Superseded, Turn
-from toolrail.agent.window import NO_CUT, Cut
+from toolrail.agent.state.steps import Compaction, Halt, Limits, Nudge, Results, Start, Step, Superseded, Turn
 from toolrail.calls import PendingCall, ResultDetails, ToolResult
 from toolrail.journal.keys import CallKey
 from toolrail.transcript import NO_USAGE, Message, RequestCharge, ToolMessage

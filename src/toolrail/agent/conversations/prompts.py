@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from toolrail.agent.steps import Start
-from toolrail.checks import require
+from toolrail.agent.state.steps import Start
 from toolrail.formats.attachments import content_part
 from toolrail.media import File
 from toolrail.rendering import replace_surrogates
 from toolrail.transcript import TextMessage
+from toolrail.utils.checks import require
 
 Prompt = str | Sequence[str | File]
 

@@ -9,7 +9,7 @@ from pydantic_core import ValidationError, to_json, to_jsonable_python
 
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution.budgets import amount_of
-from toolrail.execution.requests import summarize
+from toolrail.execution.review.requests import summarize
 from toolrail.execution.settings import BoundTool
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, Terms

@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolrail.agent.summary import AsWrite, handle_of, summarize
+from toolrail.agent.context_window.summary import AsWrite, handle_of, summarize
 from toolrail.formats.attachments import content_part, files_in, replace_files, text_of
 from toolrail.formats.wire import present
 from toolrail.rendering import clip

@@ -7,14 +7,14 @@ from typing import Any, TypedDict, Unpack
 
 from toolrail import formats
 from toolrail.calls import ToolResult
-from toolrail.checks import exception_classes, require
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.replies import find_copies, normalize_reply, refused_results
+from toolrail.execution.model_turns import find_copies, normalize_reply, refused_results
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.options import Exceptions
 from toolrail.tools.registry import Tools, shared_registry
 from toolrail.transcript import AssistantMessage
+from toolrail.utils.checks import exception_classes, require
 
 
 class ToolResults(list[ToolResult]):

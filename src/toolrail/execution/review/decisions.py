@@ -8,11 +8,11 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from toolrail.calls import Decision, Happened, NotHappened, Outcome, PendingCall, ToolResult
-from toolrail.checks import require, require_name
 from toolrail.errors import NotFoundError, ToolError, UsageError
-from toolrail.execution import answers, budgets
+from toolrail.execution import budgets
 from toolrail.execution.call import UNCAPPED
 from toolrail.execution.recording import failure, not_happened
+from toolrail.execution.review import edits
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
@@ -21,6 +21,7 @@ from toolrail.journal.records import CallRecord, Charge, Terms
 from toolrail.journal.serialization import dump_result
 from toolrail.rendering import render
 from toolrail.spec import JsonObject
+from toolrail.utils.checks import require, require_name
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal
@@ -79,7 +80,7 @@ class Approve:
             require(case.by, f"An approval of {record.name} needs a name: pass by=")
             is_own = terms.not_caller and _is_same_person(case.by, record.caller)
             require(not is_own, f"{case.by} asked for this call, so somebody else must approve it")
-        edit = answers.edit(record, self.arguments, case.tool, case.by) if self.arguments else None
+        edit = edits.edit(record, self.arguments, case.tool, case.by) if self.arguments else None
         votes = [] if edit else record.votes
         if any(_is_same_person(vote.by, case.by) for vote in votes):
             return []
@@ -159,7 +160,7 @@ class Answer:
         if isinstance(self.value, ToolError):
             require(not self.value.outcome_unknown, "An error that is given as a result must say that nothing happened")
             return [lifecycle.Answered(case.by, failure(record, self.value))]
-        return [lifecycle.Answered(case.by, _result(record, answers.checked(self.value, record, case.tool)))]
+        return [lifecycle.Answered(case.by, _result(record, edits.checked(self.value, record, case.tool)))]
 
 
 Reply: TypeAlias = Approve | Deny | Settle | Answer

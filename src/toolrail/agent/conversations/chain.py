@@ -6,15 +6,15 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from toolrail.agent import storage
+from toolrail.agent.conversations.prompts import added_prompt, set_prompts
 from toolrail.agent.loop import Loop
 from toolrail.agent.options import RunOptions
-from toolrail.agent.prompts import added_prompt, set_prompts
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, run_id_of
-from toolrail.agent.state import Past
-from toolrail.agent.steps import Superseded
-from toolrail.checks import require, require_name
+from toolrail.agent.state import storage
+from toolrail.agent.state.run_state import Past
+from toolrail.agent.state.steps import Superseded
 from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
+from toolrail.utils.checks import require, require_name
 
 if TYPE_CHECKING:
     from toolrail.journal.conversations import Link

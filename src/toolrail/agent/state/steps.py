@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from pydantic_core import to_json
 
+from toolrail.agent.context_window.window import Cut
 from toolrail.agent.run import Status
-from toolrail.agent.window import Cut
 from toolrail.calls import PendingCall, ToolCall, ToolResult
 from toolrail.errors import JournalError
 from toolrail.formats.attachments import files_in, text_of

@@ -15,7 +15,7 @@ from toolrail.runtime.workers import in_thread
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal
 
-from toolrail.execution.decisions import Answer, Approve, Deny, Key, Reply, Settle, decide, key_of
+from toolrail.execution.review.decisions import Answer, Approve, Deny, Key, Reply, Settle, decide, key_of
 
 
 class Deciding:

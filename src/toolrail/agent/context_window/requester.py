@@ -7,12 +7,12 @@ import logging
 from collections.abc import Sequence
 from functools import cached_property
 
-from toolrail.agent import compaction
-from toolrail.agent.catalog import ToolCatalog
+from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
+from toolrail.agent.context_window import compaction
+from toolrail.agent.context_window.window import NO_CUT, Cut, Transcript, Window, tokens_of
 from toolrail.agent.settings import AgentSettings
-from toolrail.agent.state import State
-from toolrail.agent.steps import Compaction
-from toolrail.agent.window import NO_CUT, Cut, Transcript, Window, tokens_of
+from toolrail.agent.state.run_state import State
+from toolrail.agent.state.steps import Compaction
 from toolrail.errors import ProviderError, ToolrailError
 from toolrail.events import TextDelta
 from toolrail.execution import telemetry

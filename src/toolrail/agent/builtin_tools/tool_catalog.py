@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from toolrail.agent import final_answer, tool_search
-from toolrail.agent.read_result import read_result
+from toolrail.agent.builtin_tools import final_answer, tool_search
+from toolrail.agent.builtin_tools.read_result import read_result
 from toolrail.agent.settings import AgentSettings
 from toolrail.calls import ToolCall
 from toolrail.errors import ToolError, UsageError

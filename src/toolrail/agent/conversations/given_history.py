@@ -7,7 +7,7 @@ from pydantic_core import from_json, to_json
 
 from toolrail.calls import ToolCall
 from toolrail.errors import UsageError
-from toolrail.execution.replies import normalize_reply
+from toolrail.execution.model_turns import normalize_reply
 from toolrail.messages import Reply
 from toolrail.transcript import Message
 

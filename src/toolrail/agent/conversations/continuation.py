@@ -6,9 +6,9 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from toolrail.agent.catalog import ToolCatalog
-from toolrail.agent.state import NO_RESULT, NOT_RUN
-from toolrail.agent.summary import answered_calls
+from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
+from toolrail.agent.context_window.summary import answered_calls
+from toolrail.agent.state.run_state import NO_RESULT, NOT_RUN
 from toolrail.calls import ToolCall
 from toolrail.errors import ToolError
 from toolrail.execution.context import RunContext

@@ -7,7 +7,7 @@ Sizes are in the window's estimated tokens, and `task` is the position of the me
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from toolrail.agent.window import Cut, Transcript, Window, tokens_of
+from toolrail.agent.context_window.window import Cut, Transcript, Window, tokens_of
 from toolrail.formats.attachments import text_of
 
 _SHORTEST_CLIP = 400

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from toolrail.agent.state import NO_PAST, Past, State
-from toolrail.agent.steps import Results, Start, Step, dump_step, load_step
+from toolrail.agent.state.run_state import NO_PAST, Past, State
+from toolrail.agent.state.steps import Results, Start, Step, dump_step, load_step
 from toolrail.calls import ToolResult
 from toolrail.errors import NotFoundError
 from toolrail.journal.serialization import output_of

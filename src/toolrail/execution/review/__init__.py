@@ -1,0 +1,1 @@
+"""Where people come in: requests for approval, their answers and edits, plans, and notices."""
