@@ -14,6 +14,7 @@ from toolrail.messages import Reply, Stop
 from toolrail.rendering import error_text, replace_surrogates
 from toolrail.schema.validation.parse import MAX_BYTES, canonical, invalid, parse_arguments
 from toolrail.transcript import AssistantMessage
+from toolrail.utils.escaping import well_formed
 
 log = logging.getLogger("toolrail")
 
@@ -30,7 +31,8 @@ def normalize_reply(reply: Reply, used_ids: set[str]) -> tuple[AssistantMessage,
     Servers refuse a history with broken arguments, so there they are repaired. What runs is what the model sent.
     """
     calls = []
-    for call in reply.calls:
+    for sent in reply.calls:
+        call = ToolCall(well_formed(sent.id), well_formed(sent.name), sent.arguments)
         while not call.id or call.id in used_ids:
             call = ToolCall(f"{getrandbits(36):09x}", call.name, call.arguments)  # Mistral takes nine characters.
         used_ids.add(call.id)
@@ -45,7 +47,7 @@ def normalize_reply(reply: Reply, used_ids: set[str]) -> tuple[AssistantMessage,
             for call in calls
         ]
     if reply.native:
-        message["native"] = reply.native
+        message["native"] = well_formed(reply.native)
     return message, calls
 
 
@@ -96,5 +98,5 @@ def _valid(arguments: object) -> str:
         pass
     try:
         return to_json(parse_arguments(arguments, []), inf_nan_mode="strings").decode()
-    except ToolError:
+    except (ToolError, ValueError):
         return "{}"

@@ -21,9 +21,10 @@ from toolrail.models.clients import PerLoop, call, chunks_of, whole_answer
 from toolrail.models.failures import as_provider_error
 from toolrail.models.relay import Relay
 from toolrail.models.retries import wait_to_retry
-from toolrail.models.workarounds import Draft, Lessons, Workaround, well_formed
+from toolrail.models.workarounds import Draft, Lessons, Workaround
 from toolrail.spec import JsonObject
 from toolrail.transcript import Source
+from toolrail.utils.escaping import well_formed
 
 _LOWEST_DEFAULT_CAP = 256
 

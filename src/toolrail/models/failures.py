@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from time import time
+from contextlib import contextmanager
 from typing import Any
 
 from toolrail.errors import MissingExtraError, ProviderError, ProviderErrorKind
 from toolrail.formats.failures import error_status, kind_of
+from toolrail.utils.backoff import retry_after
 
 _BROKEN_LINE = (
     r"Connect|Timeout|Transport|Protocol|Payload|Incomplete|Streaming|HTTPClient|JSONDecode|UnknownApiResponse"
@@ -47,13 +47,8 @@ def provider_error(error: Exception, model: str) -> ProviderError:
 
 
 def _retry_after(headers: Any, said: str) -> float | None:
-    from email.utils import parsedate_to_datetime
-
-    with suppress(TypeError, ValueError):
-        return float(headers.get("retry-after-ms")) / 1000
-    with suppress(TypeError, ValueError):
-        return float(headers.get("retry-after"))
-    with suppress(TypeError, ValueError):
-        return max(parsedate_to_datetime(headers.get("retry-after")).timestamp() - time(), 0)
+    asked = retry_after(headers)
+    if asked is not None:
+        return asked
     delay = re.search(r"retryDelay\W+(\d+(?:\.\d+)?)s", said)  # Gemini says it in the body.
     return float(delay[1]) if delay else None

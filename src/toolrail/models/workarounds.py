@@ -15,6 +15,7 @@ from toolrail.formats.attachments import files_in, replace_files
 from toolrail.models.base import Request
 from toolrail.spec import JsonObject
 from toolrail.transcript import Attachment
+from toolrail.utils.escaping import well_formed
 
 log = logging.getLogger("toolrail")
 
@@ -33,15 +34,6 @@ class Workaround(NamedTuple):
 
 def without(*keys: str) -> Callable[[JsonObject], JsonObject]:
     return lambda body: {key: value for key, value in body.items() if key not in keys}
-
-
-def well_formed(value: Any) -> Any:
-    """A copy with no lone surrogates, which UTF-8 cannot spell. The halves of a pair are joined."""
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if isinstance(value, dict):
-        return {well_formed(key): well_formed(item) for key, item in value.items()}
-    return list(map(well_formed, value)) if isinstance(value, list) else value
 
 
 _SURROGATES = Workaround("surrogate", well_formed, lasts=False)

@@ -1,7 +1,8 @@
-"""Text that a person decides on, with nothing in it hidden."""
+"""Makes text safe to pass on: with nothing hidden from a person, and nothing that UTF-8 cannot spell."""
 
 import json
 import re
+from typing import Any
 
 # What `str.isprintable` passes, though it leaves no mark: joiners, fillers, variation selectors, blank Braille.
 _BLANKS = re.compile(
@@ -18,3 +19,12 @@ def in_full(text: str) -> str:
 def escape(text: str) -> str:
     """Escape `text` as JSON does."""
     return json.dumps(text)[1:-1]
+
+
+def well_formed(value: Any) -> Any:
+    """Copy text or JSON, with U+FFFD for each lone surrogate. The halves of a pair are joined."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {well_formed(key): well_formed(item) for key, item in value.items()}
+    return list(map(well_formed, value)) if isinstance(value, list) else value
