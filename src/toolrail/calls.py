@@ -71,6 +71,13 @@ class Decision:
     by: str | None = None
     at: float | None = None
     reason: str = ""
+    repeated: bool = False
+    """True if the answer changed nothing because the same one stood already, as it does after a retry."""
+
+    @property
+    def in_conflict(self) -> bool:
+        """Whether something other than this answer stands: another decision, a newer request, or the call's end."""
+        return not (self.applied or self.repeated)
 
     def __bool__(self) -> bool:
         return self.applied

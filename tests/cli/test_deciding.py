@@ -49,7 +49,6 @@ def toolrail(tmp_path, monkeypatch):
 def test_a_call_from_its_request_to_the_audit(toolrail):
     shown = toolrail("runs", "show", "r")
     assert ("[Pay 9]" in shown, "2 people" in shown, "hunter2" in shown) == (True, True, False)
-    assert "needs a name" in toolrail("runs", "approve", "r:1:0", status=2)
     edit = "--arguments", '{"cents": 5}', "--target", "desk.py"
     assert "r:1:0~2 was approved by bob" in toolrail("runs", "approve", "r:1:0", "--by", "bob", *edit)
     assert "To resume" in toolrail("runs", "approve", "r:1:0~2", "--by", "cem")
@@ -58,12 +57,18 @@ def test_a_call_from_its_request_to_the_audit(toolrail):
     assert "--deps" in toolrail("runs", "resume", "r", "desk.py", status=2)
     assert "paid 5 acme" in toolrail("runs", "resume", "r", "desk.py", "--deps", "desk:deps", status=1)
     assert "answered by job" in toolrail("runs", "answer", "r:1:0", "7", "--target", "desk.py", "--by", "job")
+    assert "Nothing changed" in toolrail("runs", "answer", "r:1:0", "7", "--target", "desk.py")
     rows = list(
         csv.DictReader(toolrail("audit", "--format", "csv", "--tool", "refund", "--since", "2020-01-01").splitlines())
     )
     assert [(row["type"], row["by"]) for row in rows[1:4]] == [("edited", "bob"), ("voted", "bob"), ("approved", "cem")]
     assert json.loads(rows[-1]["arguments"]) == {"cents": 5, "pin": "**********"}
     assert "such as" in toolrail("audit", "--since", "01/02/2030", status=2)
+
+
+def test_without_a_name_the_record_has_the_user_who_ran_the_command(toolrail, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "dana")
+    assert "was approved by dana" in toolrail("runs", "approve", "r:1:0")
 
 
 def test_an_edit_keeps_every_digit(tmp_path, monkeypatch):

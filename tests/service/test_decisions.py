@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from toolrail import Later, ToolError, ToolExecutor, tool
+from toolrail import Budget, Later, ToolError, ToolExecutor, tool
 
 
 @pytest.fixture
@@ -137,6 +137,20 @@ def test_a_job_may_report_that_it_failed(desk):
     assert ann.decide(key, "result", result=1, error="Disk full.").status_code == 422
     assert ann.decide(key, "result", error="Disk full.").json()["applied"]
     assert ann.read(f"/v1/calls/{key}")["error"]["detail"] == "Disk full."
+
+
+def test_only_who_may_decide_can_report_a_failure_that_frees_a_budget(office):
+    @tool(budget=Budget("cents", 100, by="caller"))
+    def payout(cents: int) -> str | Later:
+        return Later()
+
+    desk = office.serve(office.agent(tools=[payout]))
+    ann = desk["ann"]
+    key = ann.ask("payout", cents=100)
+    assert ann.decide(key, "result", error="Too slow.").status_code == 403
+    assert "budget" in ann.execute("payout", cents=1).json()["detail"]
+    assert desk["bob"].decide(key, "result", error="The bank refused.").json()["applied"]
+    assert ann.execute("payout", cents=1).status_code == 202
 
 
 def test_a_call_that_cannot_run_again_says_so_and_can_be_closed(office, desk):

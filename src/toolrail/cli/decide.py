@@ -13,6 +13,7 @@ from jiter import from_json
 from toolrail.agent.run import RESUMABLE
 from toolrail.calls import Decision, Happened, NotHappened
 from toolrail.cli.journals import JOURNAL, open_journal
+from toolrail.cli.operator import By, operator_name
 from toolrail.cli.plans import replies_to_plan
 from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.temporal_options import TemporalOptions
@@ -21,7 +22,6 @@ from toolrail.errors import UsageError
 from toolrail.execution.review.decisions import Answer, Approve, Deny, Reply, Settle, decide, find
 from toolrail.integrations.digits import read_exactly
 from toolrail.journal.store import DEFAULT_PATH
-from toolrail.rendering import as_plain
 from toolrail.runtime.background import start_in_background
 from toolrail.utils.checks import require
 
@@ -34,11 +34,11 @@ class Desk:
     """Who answers, and where.
 
     Args:
-        by: Your name, for the record.
+        by: Your name, for the record. The default is the user who runs this command.
         target: The tools, as file.py or a module, with an optional :name. A value that you send is checked by them.
     """
 
-    by: Annotated[str | None, Parameter(env_var="TOOLRAIL_USER")] = None
+    by: By = None
     journal: Annotated[str | None, JOURNAL] = None
     target: str | None = None
     policy: PolicyOption = None
@@ -66,12 +66,12 @@ def approve(
     require(arguments is None or desk.target, "--arguments needs --target, so that they can be checked")
     changes = None if arguments is None else _json("--arguments", arguments)
     require(arguments is None or isinstance(changes, dict), "--arguments must be a JSON object")
-    return _record(Approve(key, changes), "approved", desk, temporal, but or ())
+    return _record(Approve(key, changes), desk, temporal, but or ())
 
 
 def deny(key: str, /, *, reason: str = "", desk: Desk = _DEFAULT, temporal: TemporalOptions | None = None) -> int:
     """Refuse a waiting call, or all the calls of a plan. The model is given the reason."""
-    return _record(Deny(key, reason), "denied", desk, temporal)
+    return _record(Deny(key, reason), desk, temporal)
 
 
 def settle(
@@ -98,7 +98,7 @@ def settle(
     require(happened or output is None, "--output goes with --happened")
     require(not_happened or not do_not_run, "--do-not-run goes with --not-happened")
     outcome = Happened(_json("--output", output or "null")) if happened else NotHappened(run=not do_not_run)
-    return _record(Settle(key, outcome), None, desk, temporal)
+    return _record(Settle(key, outcome), desk, temporal)
 
 
 def answer(key: str, value: str, /, *, desk: Desk = _DEFAULT, temporal: TemporalOptions | None = None) -> int:
@@ -109,12 +109,10 @@ def answer(key: str, value: str, /, *, desk: Desk = _DEFAULT, temporal: Temporal
         value: The result, as JSON. It needs --target.
     """
     require(desk.target, "A result needs --target, so that it can be checked")
-    return _record(Answer(key, _json("The value", value)), None, desk, temporal)
+    return _record(Answer(key, _json("The value", value)), desk, temporal)
 
 
-def _record(
-    reply: Reply, harmless_if: str | None, desk: Desk, temporal: TemporalOptions | None, denied: Collection[str] = ()
-) -> int:
+def _record(reply: Reply, desk: Desk, temporal: TemporalOptions | None, denied: Collection[str] = ()) -> int:
     """Exit with 0 if the answer took hold, or if the same one stood already."""
     executor = executor_of(load_target(desk.target, policy=desk.policy)) if desk.target else None
     own = executor.journal if executor and not desk.journal else None
@@ -122,7 +120,7 @@ def _record(
     of_plan = replies_to_plan(journal, reply, denied)
     require(of_plan or not denied, "--except goes with a plan")
     replies = of_plan or [reply]
-    decisions = decide(journal, replies, by=desk.by, settings=executor.settings if executor else None)
+    decisions = decide(journal, replies, by=operator_name(desk.by), settings=executor.settings if executor else None)
     record = find(journal, replies[0].key)
     for (applied, standing), count in Counter((each.applied, _standing(each)) for each in decisions).items():
         what = f"{count:,} x a call of the plan" if of_plan else decisions[0].key
@@ -134,9 +132,7 @@ def _record(
             start_in_background(runs.wake(record.run_id)).result()
         else:
             print(one_line(f"To resume: toolrail runs resume {shlex.quote(record.run_id)} TARGET", None))
-    wanted = as_plain(reply.arguments or {}) if isinstance(reply, Approve) else {}
-    is_as_wanted = record.subject.arguments | wanted == record.subject.arguments
-    return 0 if all(each.applied or (each.status == harmless_if and is_as_wanted) for each in decisions) else 1
+    return 1 if any(each.in_conflict for each in decisions) else 0
 
 
 def _standing(decision: Decision) -> str:

@@ -14,7 +14,6 @@ from toolrail.journal.serialization import dump_pending
 from toolrail.rendering import clip
 from toolrail.service.callers import Caller
 from toolrail.service.outcomes import outcome_of
-from toolrail.service.problems import Problem
 from toolrail.spec import JsonObject
 from toolrail.tools.undo import undo_name
 
@@ -47,14 +46,6 @@ def may_approve(caller: Caller, record: CallRecord) -> bool:
     barred = [*pending.approved_by, *([record.caller or ""] if (record.terms or Terms()).not_caller else [])]
     is_barred = caller.name.strip().casefold() in {name.strip().casefold() for name in barred}
     return caller.may_decide_call(record) and pending.needs_approval and not is_barred
-
-
-def require_approver(caller: Caller, record: CallRecord) -> None:
-    """Refuse an approval from a caller who could never give it."""
-    if not caller.may_decide_call(record):
-        raise Problem(403, "permission", f"Somebody else must approve this call of {record.name}.")
-    if record.terms and record.terms.not_caller and caller.owns(record):
-        raise Problem(403, "permission", "You asked for this call, so somebody else must approve it.")
 
 
 class CallViews:

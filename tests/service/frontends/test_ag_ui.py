@@ -1,7 +1,11 @@
+import json
+from decimal import Decimal
+
 import pytest
 
 from tests.service.desk import SECRET
 from tests.service.server import events_of
+from toolrail import Approval, tool
 
 
 def answer(interrupt, **payload):
@@ -78,6 +82,19 @@ def test_a_browser_gives_a_result_and_an_approver_edits(office):
         (asked,) = list(events_of(post(ada, "edits", [said(message)])))[-1]["outcome"]["interrupts"]
         events = list(events_of(post(ada, "edits", resume=[answer(asked, **payload)])))
         assert events[-1]["result"].startswith(expected)
+
+
+def test_an_edited_amount_keeps_every_digit(office):
+    @tool(approve=Approval(editable=["amount"]))
+    def wire(amount: Decimal):
+        office.paid.append(amount)
+
+    ada, amount = office.serve(office.agent(tools=[wire]))["ada"], "0.1234567890123456789"
+    (asked,) = list(events_of(post(ada, "exact", [said('wire {"amount": 9}')])))[-1]["outcome"]["interrupts"]
+    resume = [answer(asked, approved=True, editedArgs={"amount": "AMOUNT"})]
+    body = json.dumps({"threadId": "exact", "runId": "r", "messages": [], "resume": resume})
+    ada.post("/v1/ag-ui", content=body.replace('"AMOUNT"', amount), headers={"Content-Type": "application/json"})
+    assert office.paid == [Decimal(amount)]
 
 
 def test_the_asker_cannot_approve_but_can_deny_even_after_an_edit(office):

@@ -1,9 +1,17 @@
-"""People's answers to pending calls. Each is used once, however often it is delivered, and is told what stands."""
+"""People's answers to pending calls.
+
+Answers arrive twice, late, and from two people at once. Each is used at most once, and `decide` alone says whether it
+was applied, repeats what stands, or is in conflict with it. Python, the command, HTTP and MCP only pass that on.
+
+An answer names a *ticket*: the call's key and the round of its request. The key alone would not do, because a delayed
+"yes" could then approve a request that has since been edited or made anew. Each kind of answer has two methods.
+`events` gives what it changes. If that is nothing, `stands` tells whether the record holds the same answer.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -17,8 +25,8 @@ from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
 from toolrail.journal.lifecycle import Event
-from toolrail.journal.records import CallRecord, Charge, Terms
-from toolrail.journal.serialization import dump_result
+from toolrail.journal.records import CallRecord, Charge, Terms, Verdict
+from toolrail.journal.serialization import dump_result, load_result
 from toolrail.rendering import render
 from toolrail.spec import JsonObject
 from toolrail.utils.checks import require, require_name
@@ -37,6 +45,10 @@ _WAITS_FOR = {
 }
 
 
+class CannotRunAgain(UsageError):
+    """A call that did not happen was settled to run again, and it cannot."""
+
+
 @dataclass(frozen=True, slots=True)
 class _Case:
     """A record, and what an answer to it is judged by."""
@@ -53,6 +65,16 @@ class _Case:
     def is_current(self) -> bool:
         return self.ticket == self.record.ticket
 
+    def is_named_by(self, verdict: Verdict) -> bool:
+        """Tell whether an earlier answer was given to the same request as this one."""
+        return self.record.key.ticket(verdict.round) == self.ticket
+
+    @property
+    def waits_for_no_approval(self) -> bool:
+        """Whether this request is open, and is for something other than approval."""
+        is_open = self.record.state in ("deferred", "delegated") or self.record.is_in_doubt(self.now)
+        return self.is_current and is_open
+
     def wrong_kind(self) -> UsageError:
         what = _WAITS_FOR["unknown" if self.record.state == "running" else self.record.state]
         return UsageError(f"The call {self.ticket!r} waits for {what}.")
@@ -68,11 +90,7 @@ class Approve:
 
     def events(self, case: _Case) -> Sequence[Event]:
         record, terms = case.record, case.record.terms or Terms()
-        if (
-            case.is_current
-            and not record.approved
-            and (record.state in ("deferred", "delegated") or record.is_in_doubt(case.now))
-        ):
+        if case.waits_for_no_approval and not record.approved:
             raise case.wrong_kind()
         if record.state != "waiting" or not case.is_current:
             return []
@@ -87,6 +105,23 @@ class Approve:
         vote = lifecycle.Approved(case.by) if len(votes) + 1 >= terms.people else lifecycle.Voted(case.by)
         return [edit, vote] if edit else [vote]
 
+    def stands(self, case: _Case) -> bool:
+        record = case.record
+        if record.state == "expired" or not (record.approved or record.state == "waiting"):
+            return False
+        if not edits.has_values(record, self.arguments or {}):
+            return False
+        if case.is_current:
+            return True
+        # An edit replaces the request that it answers, so its retry names the round before the current one.
+        return bool(self.arguments) and any(
+            verdict.type == "edited"
+            and verdict.round == record.round - 1
+            and case.is_named_by(verdict)
+            and _is_same_person(verdict.by or "", case.by or "")
+            for verdict in record.verdicts
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Deny:
@@ -99,13 +134,12 @@ class Deny:
 
     def events(self, case: _Case) -> Sequence[Event]:
         record = case.record
-        if (
-            case.is_current
-            and not record.terms
-            and (record.state in ("deferred", "delegated") or record.is_in_doubt(case.now))
-        ):
+        if case.waits_for_no_approval and not record.terms:
             raise case.wrong_kind()
         return [lifecycle.Denied(case.by, self.reason or "")] if lifecycle.allows(record, lifecycle.Denied) else []
+
+    def stands(self, case: _Case) -> bool:
+        return case.record.state == "denied"
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,12 +161,26 @@ class Settle:
             return [lifecycle.Confirmed(case.by, _result(record, self.outcome.output))]
         if not case.is_current:  # It speaks of an earlier try.
             return []
-        if self.outcome.run and (reason := _reason_not_to_run_again(case)):
-            raise UsageError(
+        reason = _reason_not_to_run_again(case) if self.outcome.run else None
+        if reason:
+            raise CannotRunAgain(
                 f"The call {case.ticket!r} cannot run again, because {reason}. "
                 "Settle it as not having happened and not to run: NotHappened(run=False), or --do-not-run."
             )
         return [not_happened(record, self.outcome, case.by)]
+
+    def stands(self, case: _Case) -> bool:
+        record = case.record
+        if not record.verdicts or record.verdicts[-1].type != "settled":
+            return False
+        settlement = record.verdicts[-1]
+        was_let_run_again = settlement.round < record.round
+        if was_let_run_again:
+            # If the next try is in doubt too, the sender must not think that they have settled that one.
+            return self.outcome == NotHappened() and case.is_named_by(settlement) and not record.is_in_doubt(case.now)
+        if isinstance(self.outcome, Happened):
+            return _has_result(record, _result(record, self.outcome.output))
+        return not self.outcome.run and bool(record.result and record.result["error"])
 
 
 def _reason_not_to_run_again(case: _Case) -> str | None:
@@ -159,8 +207,20 @@ class Answer:
             return []
         if isinstance(self.value, ToolError):
             require(not self.value.outcome_unknown, "An error that is given as a result must say that nothing happened")
-            return [lifecycle.Answered(case.by, failure(record, self.value))]
-        return [lifecycle.Answered(case.by, _result(record, edits.checked(self.value, record, case.tool)))]
+        return [lifecycle.Answered(case.by, self._as_result(case))]
+
+    def stands(self, case: _Case) -> bool:
+        if not any(verdict.type == "answered" for verdict in case.record.verdicts):
+            return False
+        try:
+            return _has_result(case.record, self._as_result(case))
+        except UsageError:  # A value that does not fit the tool is not the one that was accepted.
+            return False
+
+    def _as_result(self, case: _Case) -> JsonObject:
+        if isinstance(self.value, ToolError):
+            return failure(case.record, self.value)
+        return _result(case.record, edits.checked(self.value, case.record, case.tool))
 
 
 Reply: TypeAlias = Approve | Deny | Settle | Answer
@@ -194,25 +254,32 @@ def decide(
     while True:
         records, now = _find_all(journal, replies), journal.now()
         changes: dict[str, tuple[CallRecord, Sequence[Event]]] = {}
-        applied = []
+        judged = []
         for reply, record in zip(replies, records, strict=True):
             if run_id is not None and record.run_id != run_id:
                 raise NotFoundError(f"Call {reply.key!r} does not belong to run {run_id!r}.")
             overriding = _overriding(reply, record, now)
             current = lifecycle.advance(record, overriding, now) if overriding else record
             tool = settings.find_anywhere(record.name, record.subject.definition) if settings else None
-            own = reply.events(_Case(current, reply.key, by, tool, now, _run_has_ended(journal, record)))
+            case = _Case(current, reply.key, by, tool, now, _run_has_ended(journal, record))
+            own = reply.events(case)
+            applied = bool(own) and record.key not in changes
+            repeated = not applied and (bool(own) or reply.stands(case))
+            judged.append((record, applied, repeated))
             events = [overriding, *own] if overriding else list(own)
-            applied.append(bool(own) and record.key not in changes)
             if events:
                 _, first = changes.setdefault(record.key, (record, events))
                 require(not own or events == first, "A call cannot get two answers at once")
         stored = journal.apply_all([changes[key] for key in sorted(changes)]) if changes else []
-        if stored is not None:
-            latest = {record.key: record for record in stored}
-            if stored and settings and settings.notifier:  # An edit makes a new request.
-                settings.notifier.wake(journal)
-            return [standing(latest.get(each.key, each), took) for each, took in zip(records, applied, strict=True)]
+        if stored is None:  # Somebody else changed a record first, so the answers are judged again.
+            continue
+        if stored and settings and settings.notifier:  # An edit makes a new request.
+            settings.notifier.wake(journal)
+        latest = {record.key: record for record in stored}
+        return [
+            replace(standing(latest.get(record.key, record)), applied=applied, repeated=repeated)
+            for record, applied, repeated in judged
+        ]
 
 
 def budgets_left(journal: Journal, record: CallRecord) -> list[tuple[Charge, Decimal]]:
@@ -221,18 +288,18 @@ def budgets_left(journal: Journal, record: CallRecord) -> list[tuple[Charge, Dec
     return [(charge, journal.budget_left(charge)) for charge in charges]
 
 
-def standing(record: CallRecord, applied: bool = False) -> Decision:
+def standing(record: CallRecord) -> Decision:
     """Say which decision stands on a record."""
     last = record.verdicts[-1] if record.verdicts else None
     if record.state == "expired":
-        return Decision(applied, record.ticket, "expired", at=record.expires_at)
+        return Decision(False, record.ticket, "expired", at=record.expires_at)
     if record.state in ("waiting", "deferred", "unknown"):
         if record.state == "waiting" and record.votes:
-            return Decision(applied, record.ticket, "waiting", record.votes[-1].by, record.votes[-1].at)
-        return Decision(applied, record.ticket, "waiting")
+            return Decision(False, record.ticket, "waiting", record.votes[-1].by, record.votes[-1].at)
+        return Decision(False, record.ticket, "waiting")
     if last is None or last.type == "edited" or (last.type == "approved" and not record.approved):
-        return Decision(applied, record.ticket, "ended", at=record.updated)
-    return Decision(applied, record.ticket, last.type, last.by, last.at, last.reason)
+        return Decision(False, record.ticket, "ended", at=record.updated)
+    return Decision(False, record.ticket, last.type, last.by, last.at, last.reason)
 
 
 def _overriding(reply: Reply, record: CallRecord, now: float) -> Event | None:
@@ -270,3 +337,14 @@ def _is_same_person(one: str | None, other: str | None) -> bool:
 def _result(record: CallRecord, output: Any) -> JsonObject:
     content, media = render(output, UNCAPPED)
     return dump_result(ToolResult("", record.name, record.subject.shown, output, content, media=media))
+
+
+def _has_result(record: CallRecord, result: JsonObject) -> bool:
+    """Tell whether the record holds the same output, or an error with the same message."""
+    body = record.result or record.answer
+    if body is None:
+        return False
+    stored, given = load_result(body), load_result(result)
+    if stored.error and given.error:
+        return stored.error.message == given.error.message
+    return not (stored.error or given.error) and stored.output == given.output

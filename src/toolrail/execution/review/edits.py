@@ -17,24 +17,28 @@ from toolrail.schema.signatures.signature import result_type
 from toolrail.spec import JsonObject
 
 
+class InvalidValue(UsageError):
+    """An edit or a result does not fit its tool."""
+
+
 def edit(
     record: CallRecord, given: Mapping[str, Any], tool: BoundTool | None, by: str | None
 ) -> lifecycle.Edited | None:
-    """Build the event for an approver's changes. None if they change nothing. Raises `UsageError`."""
+    """Build the event for an approver's changes. None if they change nothing. Raises `InvalidValue`."""
     subject, terms = record.subject, record.terms or Terms()
     changes = {name: value for name, value in _as_json(given).items() if not _is_as_shown(record, name, value)}
     if forbidden := changes.keys() - set(terms.editable):
         allowed = f"only {', '.join(terms.editable)} can" if terms.editable else "nothing can"
-        raise UsageError(f"{min(forbidden)} cannot be changed: for {record.name}, {allowed}.")
+        raise InvalidValue(f"{min(forbidden)} cannot be changed: for {record.name}, {allowed}.")
     if not changes:
         return None
     if tool is None:
-        raise UsageError(f"The changes must be checked against {record.name}, which is not a tool here.")
+        raise InvalidValue(f"The changes must be checked against {record.name}, which is not a tool here.")
     try:
         arguments, values = tool.validator.check(subject.arguments | changes, [])
         amounts = {budget.label: amount_of(budget, values, arguments) for budget in tool.options.budget}
     except ToolError as error:
-        raise UsageError(f"The changed arguments are not valid. {error.message}") from error
+        raise InvalidValue(f"The changed arguments are not valid. {error.message}") from error
     edits = subject.edits | {name: arguments.get(name) for name in changes}
     edited = replace(subject, edits=edits, arguments=arguments, shown=subject.shown | tool.validator.masked(arguments))
     charges = [replace(charge, amount=amounts.get(charge.label, charge.amount)) for charge in record.charges]
@@ -42,9 +46,9 @@ def edit(
 
 
 def checked(value: Any, record: CallRecord, tool: BoundTool | None) -> Any:
-    """Validate a deferred call's result against its tool's return annotation. Raises `UsageError`."""
+    """Validate a deferred call's result against its tool's return annotation. Raises `InvalidValue`."""
     if tool is None:
-        raise UsageError(f"The result must be checked against {record.name}, which is not a tool here.")
+        raise InvalidValue(f"The result must be checked against {record.name}, which is not a tool here.")
     returns = result_type(tool.tool.signature.returns)
     if returns is Parameter.empty:
         return value
@@ -54,7 +58,16 @@ def checked(value: Any, record: CallRecord, tool: BoundTool | None) -> Any:
         return TypeAdapter(returns).validate_json(to_json(_as_json(value)), strict=True)
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, each['loc'])) or 'it'}: {each['msg']}" for each in error.errors()[:5])
-        raise UsageError(f"This is not what {record.name} returns. {'; '.join(faults)}.") from None
+        raise InvalidValue(f"This is not what {record.name} returns. {'; '.join(faults)}.") from None
+
+
+def has_values(record: CallRecord, given: Mapping[str, Any]) -> bool:
+    """Tell whether the call's arguments already have these values."""
+    arguments = record.subject.arguments
+    return all(
+        _is_as_shown(record, name, value) or (name in arguments and to_json(arguments[name]) == to_json(value))
+        for name, value in _as_json(given).items()
+    )
 
 
 def _is_as_shown(record: CallRecord, name: str, value: Any) -> bool:
@@ -78,4 +91,4 @@ def _as_json(value: Any) -> Any:
     try:
         return to_jsonable_python(_revealed(value), by_alias=True)
     except ValueError as error:
-        raise UsageError(f"The value cannot be written as JSON: {error}") from None
+        raise InvalidValue(f"The value cannot be written as JSON: {error}") from None

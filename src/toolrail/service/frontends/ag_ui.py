@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from secrets import token_hex
+from typing import Any
 
 from ag_ui import core
-from pydantic import Field, JsonValue
+from pydantic import Field
 
 from toolrail.execution.review.decisions import MAX_REASON, Answer, Approve, Deny, Reply
 from toolrail.service.callers import Caller
@@ -25,7 +26,7 @@ class _Verdict(Given):
 
 
 class _Result(Given):
-    result: JsonValue
+    result: Any
 
 
 _RESPONSES = {"approval": _Verdict.model_json_schema(), "result": _Result.model_json_schema()}

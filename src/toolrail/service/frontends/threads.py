@@ -5,7 +5,6 @@ from the journal, and the right to answer from the caller.
 """
 
 import json
-import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -14,22 +13,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from toolrail.errors import UsageError
-from toolrail.execution.review import decisions
-from toolrail.execution.review.decisions import Answer, Approve, Reply
+from toolrail.execution.review.decisions import Reply
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service import chats
 from toolrail.service.callers import Caller
 from toolrail.service.chats import Chat
+from toolrail.service.decisions import decide
 from toolrail.service.problems import Problem, describe_faults
 from toolrail.service.service import Service
 from toolrail.service.timeline import HALTS, Events
-from toolrail.service.views import require_approver
 from toolrail.spec import JsonObject
-
-log = logging.getLogger("toolrail.service")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,29 +80,13 @@ class Thread:
         first_asked = {call["key"]: pause["step"] for pause in pauses for call in pause["pending"]}
         if run is None or not replies.keys() <= first_asked.keys():
             raise Problem(404, "not_found", "This conversation's latest run has made no such request.")
-        await in_thread(partial(self._decide, run, [reply for reply in replies.values() if reply]))
+        # Clients send earlier answers again. Those calls no longer wait, and the stream shows what came of them.
+        waiting = {record.key: record for record in await in_thread(partial(journal.pending, run_id=run.id))}
+        given = [(reply, waiting.get(CallKey.of_ticket(reply.key))) for reply in replies.values() if reply]
+        await decide(self.service, self.caller, [(reply, record) for reply, record in given if record])
         later = chats.catch_up(self.service, self.caller, run, max(map(first_asked.__getitem__, replies)), retry=True)
         held = {event["id"]: event for event in events if event["type"] == "call_started"}
         return self._shown(run, later, _Calls(run.id, set(started), held), replies)
-
-    def _decide(self, run: RunRecord, replies: list[Reply]) -> None:
-        """What somebody else has decided meanwhile stands. Callers may always deny or answer their own calls."""
-        journal, caller = self.service.journal, self.caller
-        waiting = {record.key: record for record in journal.pending(run_id=run.id)}
-        asked = [(reply, waiting[key]) for reply in replies if (key := CallKey.of_ticket(reply.key)) in waiting]
-        for reply, record in asked:
-            if isinstance(reply, Approve):
-                require_approver(caller, record)
-            if record.state != ("deferred" if isinstance(reply, Answer) else "waiting"):
-                raise Problem(409, "conflict", f"This call of {record.name} waits for its {record.waits_for}.")
-        replies, settings = [reply for reply, _ in asked], self.service.executor.settings
-        try:
-            decided = decisions.decide(journal, replies, by=caller.name, settings=settings, run_id=run.id)
-        except UsageError as error:
-            raise Problem(422, "validation", str(error)) from error
-        for each in decided:
-            facts = {"key": each.key, "status": each.status, "by": caller.name, "applied": each.applied}
-            log.info("decided", extra={"facts": facts})
 
     async def _shown(self, run: RunRecord, events: Events, calls: _Calls, answered: Collection[str]) -> Events:
         has_text = False

@@ -3,8 +3,9 @@
 from importlib import import_module
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Response
+from fastapi import APIRouter, Body, Request, Response
 
+from toolrail.integrations.digits import read_exactly
 from toolrail.runtime.workers import in_thread
 from toolrail.service.frontends import vercel
 from toolrail.service.routes import sse
@@ -19,11 +20,15 @@ router = APIRouter(
 
 @router.post("/v1/ag-ui")
 async def chat_in_ag_ui(
-    service: TheService, caller: TheCaller, body: Annotated[JsonObject, Body(description="A `RunAgentInput`")]
+    service: TheService,
+    caller: TheCaller,
+    request: Request,
+    body: Annotated[JsonObject, Body(description="A `RunAgentInput`")],
 ) -> Response:
     """Chat as AG-UI describes it. `threadId` is the conversation."""
     ag_ui = await in_thread(lambda: import_module("toolrail.service.frontends.ag_ui"))  # Its models are slow to build.
-    return sse.data_stream(await ag_ui.respond(service, caller, body))
+    exact_body = read_exactly(await request.body())  # In `body`, an edited amount with many digits has been rounded.
+    return sse.data_stream(await ag_ui.respond(service, caller, exact_body))
 
 
 @router.post("/v1/vercel")

@@ -1,6 +1,5 @@
 """A script's plan: read it, and decide its calls in one step."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -10,23 +9,21 @@ from typing import Annotated, Literal, NamedTuple
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from toolrail.errors import UsageError
-from toolrail.execution.review import decisions
+from toolrail.execution.review.decisions import MAX_REASON, Approve, Deny, Reply
 from toolrail.execution.review.plans import Plan, amounts_of, is_reviewed_as_plan, plan_of, plan_of_run
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import dump_pending
 from toolrail.runtime.workers import in_thread
 from toolrail.service.callers import Caller
+from toolrail.service.decisions import decide
 from toolrail.service.outcomes import OutcomeStatus, outcome_of
 from toolrail.service.problems import Problem, json_response
 from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.service import Service
 from toolrail.service.shapes import BudgetLine, Given, Pending, errors
-from toolrail.service.views import may_approve, may_see, require_approver
+from toolrail.service.views import may_approve, may_see
 from toolrail.spec import JsonObject
-
-log = logging.getLogger("toolrail.service")
 
 router = APIRouter(tags=["calls"], responses=errors(404))
 
@@ -36,7 +33,7 @@ class PlanAnswers(Given):
 
     approve: list[str] = Field([])
     deny: list[str] = Field([])
-    reason: Annotated[str, Field(max_length=decisions.MAX_REASON)] = Field("", description="For the denied calls")
+    reason: Annotated[str, Field(max_length=MAX_REASON)] = Field("", description="For the denied calls")
 
 
 class PlanCall(Pending):
@@ -103,15 +100,10 @@ async def read_plan_of_run(service: TheService, caller: TheCaller, run_id: str) 
 async def decide_plan(service: TheService, caller: TheCaller, key: str, body: PlanAnswers) -> Response:
     """Approve and deny calls of a plan in one commit. Once none waits, the script resumes automatically."""
     review = await in_thread(partial(_find, service, caller, key))
-    _check(review, caller, body)
-    replies: list[decisions.Reply] = [decisions.Approve(ticket) for ticket in body.approve]
-    replies += (decisions.Deny(ticket, body.reason) for ticket in body.deny)
-    record_all = partial(decisions.decide, service.journal, replies, by=caller.name, settings=service.executor.settings)
-    try:
-        applied = sum(decision.applied for decision in await in_thread(record_all))
-    except UsageError as error:
-        raise Problem(409, "conflict", str(error)) from error
-    log.info("decided", extra={"facts": {"key": key, "by": caller.name, "applied": applied}})
+    replies: list[Reply] = [Approve(ticket) for ticket in body.approve]
+    replies += (Deny(ticket, body.reason) for ticket in body.deny)
+    decisions = await decide(service, caller, _with_calls(replies, review, caller))
+    applied = sum(decision.applied for decision in decisions)
     service.resume(review.calls[0])
     plan = await in_thread(partial(_page, service, caller, key))
     return json_response({"applied": applied, "resumes": await service.can_resume(review.calls[0]), "plan": plan})
@@ -133,18 +125,20 @@ def _find(service: Service, caller: Caller, key: str) -> _Review:
     raise Problem(404, "not_found", "There is no plan with this key.")
 
 
-def _check(review: _Review, caller: Caller, body: PlanAnswers) -> None:
-    tickets, approved = [*body.approve, *body.deny], set(body.approve)
-    if not tickets or len(set(map(CallKey.of_ticket, tickets))) < len(tickets):
+def _with_calls(replies: Sequence[Reply], review: _Review, caller: Caller) -> list[tuple[Reply, CallRecord]]:
+    """Pair each answer with its call, which must be one of the plan's that the caller may decide."""
+    if not replies or len({CallKey.of_ticket(reply.key) for reply in replies}) < len(replies):
         raise Problem(422, "validation", "Name at least one call under approve or deny, and each call only once.")
     calls = {call.key: call for call in review.calls}
-    for ticket in tickets:
-        if not (call := calls.get(CallKey.of_ticket(ticket))):
-            raise Problem(404, "not_found", f"This plan has no call with the key {ticket[:300]!r}.")
+    answers = []
+    for reply in replies:
+        call = calls.get(CallKey.of_ticket(reply.key))
+        if call is None:
+            raise Problem(404, "not_found", f"This plan has no call with the key {reply.key[:300]!r}.")
         if not caller.may_decide_call(call):
             raise Problem(403, "permission", f"You may not decide on calls of {call.name}.")
-        if ticket in approved:
-            require_approver(caller, call)
+        answers.append((reply, call))
+    return answers
 
 
 def _page(service: Service, caller: Caller, key: str) -> JsonObject:
