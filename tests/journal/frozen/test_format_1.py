@@ -1,44 +1,24 @@
 """What the first release stored opens whole. That release wrote the dumps, so they are never to be regenerated."""
 
 import base64
-import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
-import sqlalchemy as sa
 
 from tests.journal import desk as small
 from tests.journal.commands import decide, runs
 from tests.journal.frozen.desk import PNG, Desk, prompt
+from tests.journal.frozen.dumps import restore
 from tests.support import assert_valid_history, call
 from toolrail import Happened, Journal, NotHappened
 from toolrail.agent.run import AT_A_LIMIT
 
-HERE = Path(__file__).parent
 ANN = "ann@shop:eu~2"
-
-
-def restore(dump, url):
-    """Copy a SQLite dump's tables, indexes and rows to the database at `url`."""
-    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool)
-    with closing(sqlite3.connect(":memory:")) as source, engine.begin() as target:
-        source.executescript(dump.read_text(encoding="utf-8"))
-        source.row_factory = sqlite3.Row
-        for table in "toolrail_meta", "toolrail_runs", "toolrail_steps", "toolrail_calls":
-            definitions = "SELECT sql FROM sqlite_master WHERE tbl_name = ? AND sql IS NOT NULL ORDER BY type DESC"
-            for (definition,) in source.execute(definitions, [table]):
-                target.exec_driver_sql(definition.replace("DOUBLE", "DOUBLE PRECISION"))
-            rows = [dict(row) for row in source.execute(f"SELECT * FROM {table}")]
-            target.execute(sa.table(table, *map(sa.column, rows[0])).insert(), rows)
-    if engine.dialect.name == "sqlite":
-        with engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
 
 
 @pytest.fixture
 def url(journal_url):
-    restore(HERE / "format_1_full.sql", journal_url)
+    restore("format_1_full.sql", journal_url)
     return journal_url
 
 
@@ -67,7 +47,7 @@ def waiting(run_or_result):
 
 
 def test_the_small_journal(journal_url, tmp_path):
-    restore(HERE / "format_1.sql", journal_url)
+    restore("format_1.sql", journal_url)
     desk = small.Desk(journal_url, tmp_path / "bank.db")
     agent = desk.agent()
     outputs = ["seen", "seen", "pay receipt", "mail receipt"]
