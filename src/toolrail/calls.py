@@ -10,6 +10,7 @@ from toolrail.media import File
 from toolrail.spec import JsonObject
 from toolrail.transcript import NO_USAGE, RequestCharge, ToolMessage, Usage
 from toolrail.utils.checks import require_positive
+from toolrail.utils.origins import add_origin
 
 
 @dataclass(slots=True)
@@ -154,6 +155,10 @@ class ToolResult:
     """What the call spent, if the tool is an agent."""
     details: ResultDetails = field(default=NO_DETAILS, repr=False, compare=False)
     encoder: Callable[[ToolMessage], JsonObject] | None = field(default=None, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.error:  # A tool that raises it again cannot say that nothing happened.
+            add_origin(self.error)
 
     def to_message(self) -> JsonObject:
         """This result alone, in the format of the response that asked for it, else for Chat Completions."""

@@ -42,7 +42,8 @@ class ToolError(ToolrailError):
     """Raised by a tool to tell the model something; also the type of `result.error`.
 
     `recoverable` says that nothing happened and the call may be tried again, after `retry_after` seconds if given.
-    `outcome_unknown` says that the call may have taken effect.
+    `outcome_unknown` says that the call may have taken effect. Only a tool's own code can say that nothing happened:
+    an error that it lets through from another toolrail call leaves its outcome unknown.
     """
 
     reference: str | None = None

@@ -2,13 +2,18 @@
 
 import logging
 import sys
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 from json import JSONDecodeError
 from secrets import token_hex
 
 from pydantic_core import ValidationError
 
-from toolrail.errors import ToolError, ToolErrorType
+from toolrail.errors import ToolError, ToolErrorType, ToolrailError
 from toolrail.execution.call import Call
+from toolrail.tools.tool import Tool
+from toolrail.utils.origins import origins_of
 
 log = logging.getLogger("toolrail")
 
@@ -22,10 +27,13 @@ class NotStarted(Exception):
 
 
 def error_of_tool(call: Call, exception: BaseException) -> ToolError:
-    """Explain what came out of the tool itself, which may have taken effect unless it was a refusal."""
+    """Explain what came out of the tool itself, which may have taken effect unless its own code says otherwise."""
     if isinstance(exception, NotStarted):
         return to_tool_error(call, exception.__cause__ or exception)
-    if is_refusal(call, exception) and not isinstance(exception, ToolError):
+    if isinstance(exception, ToolError):
+        is_believed = exception.outcome_unknown or _speaks_for_the_tool(call, exception)
+        return to_tool_error(call, _copy(exception) if is_believed else _inner_failure(exception))
+    if is_refusal(call, exception):
         error = ToolError(str(exception) or type(exception).__name__)
         error.__cause__ = exception
         return error
@@ -35,7 +43,42 @@ def error_of_tool(call: Call, exception: BaseException) -> ToolError:
 def is_refusal(call: Call, exception: BaseException) -> bool:
     """Tell whether the tool's author has said that this exception means that nothing happened."""
     named = [kind for kind in call.tool.options.refusals + call.tool.settings.refusals if isinstance(exception, kind)]
-    return any(issubclass(kind, _UNREADABLE) for kind in named) if isinstance(exception, _UNREADABLE) else bool(named)
+    if isinstance(exception, _UNREADABLE):
+        named = [kind for kind in named if issubclass(kind, _UNREADABLE)]
+    return bool(named) and _speaks_for_the_tool(call, exception)
+
+
+def _speaks_for_the_tool(call: Call, exception: BaseException) -> bool:
+    """Tell whether the exception is the tool's own, and did not come out of a toolrail call that the tool made.
+
+    A tool that is a partial or a decorator round another is that other tool, so the way out of it does not count.
+    """
+    if call.tool.is_read:  # Nothing has happened, whoever says so.
+        return True
+    if isinstance(exception, ToolrailError) and not isinstance(exception, ToolError):
+        return False
+    return Counter(origins_of(exception)) <= Counter(_wrapped_tools(call.tool.tool.func))
+
+
+def _wrapped_tools(func: object) -> Iterator[str | None]:
+    while func is not None:
+        if isinstance(func, Tool):
+            yield func.name
+        func = func.func if isinstance(func, partial | Tool) else getattr(func, "__wrapped__", None)
+
+
+def _inner_failure(inner: ToolError) -> ToolError:
+    error = ToolError(f"The tool stopped part of the way, at a call of its own: {inner.message}", outcome_unknown=True)
+    error.__cause__ = inner
+    return error
+
+
+def _copy(error: ToolError) -> ToolError:
+    """Copy an error, since a result marks the one that it holds, and a tool may raise the same object every time."""
+    twin = type(error).__new__(type(error), *error.args)  # A subclass may have a constructor of any shape.
+    vars(twin).update(vars(error))
+    twin.args, twin.__cause__, twin.__context__ = error.args, error.__cause__, error.__context__
+    return twin.with_traceback(error.__traceback__)
 
 
 def to_tool_error(call: Call, exception: BaseException, *, may_have_run: bool = False) -> ToolError:

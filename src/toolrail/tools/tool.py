@@ -15,6 +15,7 @@ from toolrail.schema.signatures.signature import Signature, is_model, of_model, 
 from toolrail.schema.validation.validator import Validator
 from toolrail.spec import ToolSpec
 from toolrail.tools.options import Options, Policy
+from toolrail.utils.origins import call_marking_errors
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -115,7 +116,8 @@ class Tool(Generic[P, R]):
         return new
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.func(*args, **kwargs)
+        output: R = call_marking_errors(self.name, self.func, *args, **kwargs)
+        return output
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...

@@ -25,6 +25,7 @@ from toolrail.context import ToolContext
 from toolrail.execution.runners.outputs import call_async, call_sync, is_unfinished
 from toolrail.runtime.workers import start_thread
 from toolrail.tools.tool import Tool
+from toolrail.utils.origins import call_marking_errors
 
 _CHILD = "import sys; sys.path[:] = sys.argv[1:]; from toolrail.execution.runners.process import serve; serve()"
 
@@ -96,7 +97,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 if _function_of(sys.modules[thing.__module__], thing.__qualname__) is thing:
                     return _import_function, (thing.__module__, thing.__qualname__)
         if isinstance(thing, Tool):  # One tool that calls another.
-            return _same, (thing.func,)
+            return partial, (call_marking_errors, thing.name, thing.func)
         return super().reducer_override(thing)
 
 
@@ -108,10 +109,6 @@ class _FileFinder:
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return spec_from_file_location(name, file) if (file := self._files.get(name)) else None
-
-
-def _same(thing: Any) -> Any:
-    return thing
 
 
 def _function_of(module: object, name: str) -> Any:

@@ -25,6 +25,7 @@ from toolrail.tools.patterns import require_matches
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import require, require_positive
 from toolrail.utils.extras import needs_extra
+from toolrail.utils.origins import marking_errors
 
 with needs_extra("mcp"):
     import httpx2
@@ -257,7 +258,7 @@ def from_mcp(
         Upstream(Connection(name, config, settings), prefix + (f"{name}__" if name else ""))
         for name, config in configs.items()
     ]
-    with ExitStack() as unless_done:
+    with marking_errors(), ExitStack() as unless_done:
         tools = unless_done.enter_context(McpTools(servers, trust_hints=trust_hints, lock=lock))
         tools._start(tools._connect).result()
         tools.apply(policies or {})
