@@ -75,5 +75,32 @@ def test_an_approval_keeps_the_terms_of_those_that_it_is_laid_over():
     wide = {"*": {"approve": Approval(not_caller=True, expires=90)}, "look*": {"approve": False}}
     tools.apply(wide | {"refund": {"approve": is_large}, "look_closely": {"approve": True}})
     terms = {"people": 2, "not_caller": True, "expires": 60}
-    expected = [Approval(**terms), Approval(when=is_large, **terms), None, Approval()]
+    expected = [Approval(**terms), Approval(**terms), None, Approval()]
     assert [each.options.approve for each in tools] == expected
+
+
+async def is_round(arguments, context):
+    return arguments["cents"] % 10 == 0
+
+
+@pytest.mark.parametrize(
+    ("own", "wide", "asked"),
+    [
+        (True, {}, [1, 10, 51]),
+        (Approval(people=2), {}, [1, 10, 51]),
+        (is_round, {}, [10, 51]),
+        (lambda arguments: arguments["cents"] < 5, {}, [1, 51]),
+        (False, {"*": {"approve": is_round}}, [10, 51]),
+        (False, {"*": {"approve": Approval(people=2)}}, [1, 10, 51]),
+        (False, {"*": {"approve": True}}, [51]),
+    ],
+)
+def test_a_threshold_lifts_no_approval_but_a_wider_default(own, wide, asked):
+    @tool(approve=own)
+    def pay(cents: int):
+        return "paid"
+
+    tools = ToolRegistry([pay])
+    tools.apply(wide | {"pay": {"approve": lambda arguments: arguments["cents"] > 50}})
+    results = {cents: ToolExecutor(tools).execute(ToolCall("1", "pay", {"cents": cents})) for cents in (1, 10, 51)}
+    assert [cents for cents, result in results.items() if result.error] == asked

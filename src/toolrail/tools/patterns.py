@@ -1,13 +1,15 @@
 """Policies by pattern: in a tool's name, `*` stands for any text."""
 
+import inspect
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from toolrail.context import ToolContext
 from toolrail.errors import UsageError
 from toolrail.tools.options import Policy, as_approval, as_budgets
-from toolrail.tools.policies import Budget
+from toolrail.tools.policies import Approval, Arguments, Budget, Predicate
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import nearest, require
 
@@ -38,7 +40,7 @@ def require_policies(policies: object) -> None:
 def with_policies(tool: Tool[..., Any], policies: Mapping[str, Policy]) -> Tool[..., Any]:
     """Give `tool` under the policies that fit its name. Each option comes from the narrowest pattern that sets it.
 
-    A guard is shed only by switching it off: budgets and an approval's terms add up, with the tool's own.
+    A guard is shed only by switching it off: budgets and approvals add up, with the tool's own.
     """
     options: dict[str, Any] = {}
     try:
@@ -89,17 +91,41 @@ def _standing(values: Mapping[str, Any], own: Any) -> list[Any]:
 
 
 def _strictest(approve: Any, standing: list[Any]) -> Any:
-    """Add to an approval the strictest terms of those that it is laid over."""
+    """Add to an approval the conditions and the strictest terms of those that it is laid over."""
     if (approval := as_approval(approve)) is None:
         return approve
-    approvals = [*filter(None, map(as_approval, standing))]
+    # A wider name's plain True is only a default, to which a narrower name may give a condition.
+    approvals = [approval, *filter(None, (as_approval(each) for each in standing if each is not True))]
     strictest = replace(
         approval,
+        when=_when_any(approvals),
         people=max(each.people for each in approvals),
         not_caller=any(each.not_caller for each in approvals),
         expires=min((each.expires for each in approvals if each.expires), default=None),
     )
     return approve if strictest == approval else strictest
+
+
+def _when_any(approvals: Sequence[Approval]) -> Predicate | None:
+    """Make the condition that waives approval only if all of these waive it."""
+    if any(each.when is None for each in approvals):
+        return None
+    if all(each.when == approvals[0].when for each in approvals):
+        return approvals[0].when
+    conditions: list[tuple[Any, bool]] = [(each.when, each.takes_context) for each in approvals]
+
+    def when(arguments: Arguments, context: ToolContext) -> Any:
+        answers = [test(arguments, context) if takes_context else test(arguments) for test, takes_context in conditions]
+        if any(map(inspect.isawaitable, answers)):
+            return _any_awaited(answers)
+        return any(answer is not False for answer in answers)
+
+    return when
+
+
+async def _any_awaited(answers: Sequence[Any]) -> bool:
+    awaited = [await answer if inspect.isawaitable(answer) else answer for answer in answers]
+    return any(answer is not False for answer in awaited)
 
 
 def _is_narrower(pattern: str, than: str) -> bool:
