@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 from urllib.parse import unquote
+from uuid import UUID
 
 import httpx2
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.integrations.openapi.documents import CLIENT, body, imported, ref, send
+from toolrail import ToolCall, ToolExecutor
 from toolrail.errors import DefinitionError, ToolError, UsageError
 from toolrail.integrations.openapi import from_openapi
 from toolrail.integrations.openapi.yaml_json import parse_yaml
@@ -239,3 +241,41 @@ def test_options_of_the_wrong_type_work_or_are_named():
         for name, value in ("prefix", None), ("fixed", ["owner"]):
             with pytest.raises(UsageError, match=name):
                 from_openapi(document, client, **{name: value})
+
+
+def paying_api(header, schema, path="/payments/{id}"):
+    """Give the tools of an API whose first answer is a 504, and the keys that it is sent."""
+    keys = []
+
+    def answer(request):
+        keys.append(request.headers.get(header))
+        return httpx2.Response(504 if len(keys) == 1 else 200, json=keys[-1])
+
+    parameters = [{"name": header, "in": "header", "required": True, "schema": schema}]
+    parameters += [{"name": "id", "in": "path"}] * ("{id}" in path)
+    document = {"openapi": "3.1.0", "paths": {path: {"put": {"operationId": "pay", "parameters": parameters}}}}
+    return from_openapi(
+        document, httpx2.Client(base_url="http://127.0.0.1", transport=httpx2.MockTransport(answer))
+    ), keys
+
+
+@pytest.mark.parametrize("header", ["Idempotency-Key", "x-idempotency-key", "PayPal-Request-Id"])
+def test_an_idempotency_header_holds_the_calls_key_on_every_try(header, tmp_path):
+    tools, keys = paying_api(header, {"type": "string"})
+    result = ToolExecutor(tools, journal=tmp_path / "db").execute(ToolCall("1", "pay", {"id": 1}), key="order-1042")
+    assert (keys, result.output) == (["order-1042"] * 2, "order-1042")
+    assert list(tools["pay"].spec.parameters["properties"]) == ["id"]
+
+
+@pytest.mark.parametrize(("schema", "key"), [({"format": "uuid"}, "order-1042"), ({}, "café"), ({}, "x" * 65)])
+def test_a_key_that_does_not_fit_its_header_is_sent_as_a_uuid(schema, key, tmp_path):
+    tools, keys = paying_api("Idempotency-Key", schema)
+    ToolExecutor(tools, journal=tmp_path / "db").execute(ToolCall("1", "pay", {"id": 1}), key=key)
+    assert UUID(keys[0]) == UUID(keys[1])
+
+
+@pytest.mark.parametrize(("path", "arguments"), [("/payments", {}), ("/accounts/{id}/payments", {"id": 1})])
+def test_a_put_that_names_nothing_to_replace_is_not_sent_again(path, arguments):
+    tools, keys = paying_api("Idempotency-Key", {}, path)
+    result = ToolExecutor(tools).execute(ToolCall("1", "pay", arguments))
+    assert (len(keys), result.error.outcome_unknown) == (1, True)

@@ -20,6 +20,10 @@ _STYLES = {  # The default comes first.
     "cookie": ("form", "cookie"),
 }
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+# Only headers count. A field of such a name in a body or a query may be there to look up another request.
+_IDEMPOTENCY_HEADER = re.compile(
+    r".*idempoten(cy|ce|t)[-_]?(key|token|id)?|(paypal|repeatability)-request-id|x-amzn?-client-token", re.IGNORECASE
+)
 
 
 def plan_arguments(operation: Operation, schemas: Schemas, reserved: Reserved) -> Plan:
@@ -30,9 +34,14 @@ def plan_arguments(operation: Operation, schemas: Schemas, reserved: Reserved) -
         if (key := reserved.fixed_name(location, name)) is not None:
             _check_style(parameter)
             plan.fixed.append((parameter, reserved.fixed[key]))
-        elif location == "path" or not (
+        elif location != "path" and (
             reserved.holds(location, name, operation) or reserved.is_token(name, parameter.description)
         ):
+            continue
+        elif location == "header" and _IDEMPOTENCY_HEADER.fullmatch(name):
+            _check_style(parameter)
+            plan.key_headers[name] = follow(parameter.schema_, schemas.root)
+        else:
             _add_parameter(plan, parameter, schemas)
     if (node := operation.definition.get("requestBody")) and (body := read(RequestBody, node, schemas.root)).content:
         add_body(plan, body, schemas, reserved)

@@ -4,14 +4,16 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
+from toolrail.context import ToolContext
 from toolrail.errors import ToolError, ToolErrorType, UsageError
 from toolrail.integrations.credentials import secrets_of
 from toolrail.integrations.digits import refuse_rounded
 from toolrail.integrations.openapi.operations import Operation
 from toolrail.integrations.openapi.plan import Plan
-from toolrail.integrations.openapi.requests import body_of, path_of, query_of, refusal, texts_in
+from toolrail.integrations.openapi.requests import body_of, key_headers_of, path_of, query_of, refusal, texts_in
 from toolrail.integrations.openapi.reserved import Reserved
 from toolrail.integrations.openapi.responses import MAX_BYTES, UnknownOutcome, result_of
 from toolrail.integrations.openapi.routes import Routes
@@ -44,10 +46,13 @@ class Endpoint:
     reserved: Reserved
 
     def function(self) -> Callable[..., Any]:
-        return self._acall if is_async(self.client) else self._call
+        """Give the tool's function. It asks for the call's context only if it has a use for the key."""
+        call = self._acall if is_async(self.client) else self._call
+        return call if self.plan.key_headers else partial(call, _toolrail_context=None)
 
-    def _call(self, /, **arguments: Any) -> Any:
-        request, body = self._request(arguments), bytearray()
+    # The context's name is one that no operation's argument has.
+    def _call(self, /, _toolrail_context: ToolContext | None = None, **arguments: Any) -> Any:
+        request, body = self._request(arguments, _toolrail_context), bytearray()
         with self._network(), closing(self.client.send(request, stream=True, follow_redirects=False)) as response:
             for chunk in response.iter_bytes():
                 body += chunk
@@ -55,8 +60,8 @@ class Endpoint:
                     break
         return self._result(response, bytes(body))
 
-    async def _acall(self, /, **arguments: Any) -> Any:
-        request, body = self._request(arguments), bytearray()
+    async def _acall(self, /, _toolrail_context: ToolContext | None = None, **arguments: Any) -> Any:
+        request, body = self._request(arguments, _toolrail_context), bytearray()
         with self._network():
             async with aclosing(await self.client.send(request, stream=True, follow_redirects=False)) as response:
                 async for chunk in response.aiter_bytes():
@@ -65,14 +70,15 @@ class Endpoint:
                         break
         return self._result(response, bytes(body))
 
-    def _request(self, arguments: JsonObject) -> Any:
+    def _request(self, arguments: JsonObject, context: ToolContext | None) -> Any:
         refuse_rounded(arguments)
         content, content_headers = body_of(self.plan, arguments)
+        key_headers = key_headers_of(self.plan, context.key if context else None)
         try:
             request = self.client.build_request(
                 self.operation.method,
                 path_of(self.operation, self.plan, arguments, self.routes),
-                headers=texts_in("header", self.plan, arguments) | content_headers,
+                headers=texts_in("header", self.plan, arguments) | content_headers | key_headers,
                 **content,
             )
             # Not as `params`, which would escape the commas of a joined list.
@@ -88,6 +94,7 @@ class Endpoint:
 
     def _result(self, response: Any, body: bytes) -> Any:
         offered = {parameter.name.lower() for parameter in self.plan.parameters.values()}
+        offered |= {name.lower() for name in self.plan.key_headers}  # Despite its name, such a key is no secret.
         credentials = {(place, name) for place, name in self.reserved.credentials if name not in offered}
         return result_of(
             response, body, secrets_of(response.request, credentials, offered, self.reserved.fixed.items())

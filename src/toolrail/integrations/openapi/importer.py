@@ -153,11 +153,19 @@ class _Builder:
                 operation.description,
                 plan.schema,
                 endpoint.function(),
-                effect=_EFFECTS[operation.method],
+                effect=_effect_of(operation),
                 retry_on=UnknownOutcome,  # The executor heeds this only where the effect makes a repeat safe.
             )
         except RecursionError:
             raise DefinitionError("Its schemas are nested too deeply.") from None
+
+
+def _effect_of(operation: Operation) -> Effect:
+    """Give the effect that the method promises. A PUT whose path does not end in an id may create, each time."""
+    last_segment = operation.route.rstrip("/").rpartition("/")[2]
+    if operation.method == "PUT" and not PLACEHOLDER.search(last_segment):
+        return "write"
+    return _EFFECTS[operation.method]
 
 
 def _addresses(servers: Any) -> set[str]:

@@ -28,6 +28,8 @@ class Plan:
     parameters: dict[str, Parameter] = field(default_factory=dict)
     """Those that the model sets, by their arguments' names."""
     fixed: list[tuple[Parameter, object]] = field(default_factory=list)
+    key_headers: dict[str, JsonObject] = field(default_factory=dict)
+    """The idempotency headers, which are filled with the call's key, and the schema of each."""
     body: Body | None = None
     accept: str | None = None
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
+from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.integrations.openapi.objects import JSON_PATCH, Encoding, Parameter, Style
@@ -18,6 +19,7 @@ Pairs = list[tuple[str, str]]
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 _METHOD_OVERRIDE = re.compile(r" *[_.]method(\[.*)?")  # PHP reads a dot in a name as an underscore.
+_PLAIN_KEY = re.compile(r"[!-~]{1,64}")
 _RESERVED = ":/?@!$'()*,"  # What `allowReserved` lets through: RFC 3986's set, less what could end the value.
 _ALLOWED = {
     "path": (
@@ -100,6 +102,17 @@ def body_of(plan: Plan, arguments: JsonObject) -> tuple[JsonObject, dict[str, st
     media_type = JSON_PATCH if body.takes_json_patch and isinstance(value, list) else body.media_type
     text = json.dumps(value, ensure_ascii=False) if body.kind == "json" else value
     return {"content": text.encode()}, {"Content-Type": media_type}
+
+
+def key_headers_of(plan: Plan, key: str | None) -> dict[str, str]:
+    """Fill the idempotency headers with the call's key, or with a UUID made from it where the key would not fit."""
+    key = key or str(uuid4())  # A tool that is called as a plain function has no key.
+    headers = {}
+    for name, schema in plan.key_headers.items():
+        is_free_text = schema.keys().isdisjoint({"format", "pattern", "minLength", "maxLength"})
+        fits = is_free_text and _PLAIN_KEY.fullmatch(key)
+        headers[name] = key if fits else str(uuid5(NAMESPACE_OID, key))
+    return headers
 
 
 def refusal(problem: str) -> ToolError:
