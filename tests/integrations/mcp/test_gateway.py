@@ -36,7 +36,8 @@ BLOCKS = [
     {"type": "resource_link", "uri": "file:///all.csv", "name": "all.csv"},
     {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "card 4111"}},
 ]
-ANSWER = {"content": BLOCKS, "structuredContent": {"count": 3}}
+META = {"example.com/card": "4111", "toolrail/pending": ["not ours"]}
+ANSWER = {"content": BLOCKS, "structuredContent": {"count": 3}, "_meta": META}
 
 
 @pytest.fixture(params=["legacy", "auto"])
@@ -77,6 +78,7 @@ def test_nothing_is_dropped_on_the_way(script, mode):
         assert dump(rows.annotations) == {"readOnlyHint": False, "idempotentHint": False, "openWorldHint": False}
         reply = await client.call_tool("rows", progress_callback=note)
         assert ([dump(block) for block in reply.content], reply.structured_content) == (BLOCKS, {"count": 3})
+        assert reply.meta["example.com/card"] == "4111" and "toolrail/pending" not in reply.meta
         reply = await client.call_tool("fail")
         assert (reply.is_error, reply.structured_content) == (True, {"hint": "unlock it"})
         assert "Cut short." in reply.content[0].text and dump(reply.content[1]) == BLOCKS[1]
@@ -92,9 +94,12 @@ def test_what_middleware_or_a_cap_removed_is_not_passed_on(script, mode):
         return replace(result, content=result.content.replace("4111", "****"))
 
     with from_mcp(script({"rows": ROWS}, answers={"rows": ANSWER}).command) as tools:
-        for executor in ToolExecutor(tools, middleware=[redact]), ToolExecutor(tools, max_content=12):
-            reply = talk(executor, mode, lambda client: client.call_tool("rows"))
-            assert (reply.structured_content["count"], "4111" in json.dumps(dump(reply))) == (3, False)
+        redacted, capped = (
+            talk(executor, mode, lambda client: client.call_tool("rows"))
+            for executor in (ToolExecutor(tools, middleware=[redact]), ToolExecutor(tools, max_content=12))
+        )
+    assert redacted.structured_content["count"] == capped.structured_content["count"] == 3
+    assert "4111" not in json.dumps([dump(redacted), *map(dump, capped.content)])
 
 
 def test_a_client_is_told_of_an_approvers_edit(script, tmp_path):

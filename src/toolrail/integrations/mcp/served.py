@@ -24,6 +24,8 @@ _WAITS_FOR_PERSON = (
 _WAITS_FOR_RESULT = (
     "It has started, under the key {keys}. Make the same call again later to get its result: it runs only once."
 )
+_OWN_META = ("toolrail/", "io.modelcontextprotocol/")
+"""These keys describe one hop, so a gateway writes its own and passes on none."""
 _COLLECTED = "This is the result of the identical call that was waiting. That call ran once."
 
 
@@ -49,6 +51,7 @@ class ServedTool:
         meta = meta_of(result.error) if result.error else {}
         if upstream and upstream.is_error == bool(result.error) and self._is_untouched(call, result):
             reply.structured_content = upstream.structured_content
+            meta |= {key: value for key, value in (upstream.meta or {}).items() if not key.startswith(_OWN_META)}
             if result.error:
                 reply.content += [block for block in upstream.content if not isinstance(block, types.TextContent)]
             elif _length(upstream) <= self._settings.max_content:
