@@ -11,7 +11,7 @@ import pytest
 from tests.service.server import Host, Server
 from tests.support import eventually
 from toolrail.service import bodies
-from toolrail.service.problems import Problem
+from toolrail.service.errors import Problem
 
 
 def is_stopping(client):

@@ -22,13 +22,14 @@ from toolrail.execution.executor import JournalLike, ToolExecutor
 from toolrail.execution.review.notifier import OnPending
 from toolrail.journal.store import DEFAULT_PATH
 from toolrail.runtime.backends import THREAD, run_sync
-from toolrail.service.callers import Caller
-from toolrail.service.drivers import Workers
+from toolrail.service.auth.callers import Caller
+from toolrail.service.auth.keys import ADMIN, KEY_VARIABLE, ApiKey, Keyring, environment_keys
+from toolrail.service.auth.login import Authenticate, Login
+from toolrail.service.auth.oidc import Oidc
+from toolrail.service.auth.sites import Sites
+from toolrail.service.background.drivers import Workers
+from toolrail.service.errors import Problem, as_problem
 from toolrail.service.gate import Gate
-from toolrail.service.keys import ADMIN, KEY_VARIABLE, ApiKey, Keyring, environment_keys
-from toolrail.service.login import Authenticate, Login
-from toolrail.service.oidc import Oidc
-from toolrail.service.problems import Problem, as_problem
 from toolrail.service.routes import (
     audit,
     calls,
@@ -46,9 +47,8 @@ from toolrail.service.routes import (
     undo,
 )
 from toolrail.service.routes.common import refuse_unknown_fields
+from toolrail.service.schemas.shapes import errors
 from toolrail.service.service import Service
-from toolrail.service.shapes import errors
-from toolrail.service.sites import Sites
 from toolrail.tools.registry import Tools
 from toolrail.utils.checks import nearest, require
 

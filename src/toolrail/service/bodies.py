@@ -5,7 +5,7 @@ import asyncio
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
-from toolrail.service.problems import Problem
+from toolrail.service.errors import Problem
 
 STALL_SECONDS = 30.0
 """How long a client has to send its whole body."""

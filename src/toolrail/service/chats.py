@@ -16,10 +16,10 @@ from toolrail.formats.attachments import files_in
 from toolrail.journal.records import RunRecord
 from toolrail.media import File, Image
 from toolrail.runtime.workers import in_thread
-from toolrail.service.callers import Caller
-from toolrail.service.problems import Problem
+from toolrail.service.auth.callers import Caller
+from toolrail.service.errors import Problem
+from toolrail.service.schemas.shapes import Given
 from toolrail.service.service import Service
-from toolrail.service.shapes import Given
 from toolrail.service.timeline import HALTS, Events, halt_event
 from toolrail.utils.checks import require, require_name
 

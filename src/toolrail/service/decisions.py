@@ -11,8 +11,8 @@ from toolrail.execution.review.decisions import Answer, Approve, CannotRunAgain,
 from toolrail.execution.review.edits import InvalidValue
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.callers import Caller
-from toolrail.service.problems import Problem
+from toolrail.service.auth.callers import Caller
+from toolrail.service.errors import Problem
 from toolrail.service.service import Service
 
 log = logging.getLogger("toolrail.service")

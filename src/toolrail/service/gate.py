@@ -9,13 +9,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolrail.runtime.backends import LOOP
+from toolrail.service.auth.callers import Caller, Identity
+from toolrail.service.auth.login import METADATA_PATH, Login
+from toolrail.service.auth.sites import Sites, is_loopback
 from toolrail.service.bodies import Body
-from toolrail.service.callers import Caller, Identity
-from toolrail.service.login import METADATA_PATH, Login
+from toolrail.service.errors import Problem, as_problem
 from toolrail.service.logs import request_id
-from toolrail.service.problems import Problem, as_problem
 from toolrail.service.service import Service
-from toolrail.service.sites import Sites, is_loopback
 
 log = logging.getLogger("toolrail.service")
 

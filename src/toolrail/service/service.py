@@ -12,16 +12,16 @@ from toolrail.execution.rates import Rates
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.background import Background, every
-from toolrail.service.callers import Caller
-from toolrail.service.calls import Calls
-from toolrail.service.directory import Directory
-from toolrail.service.drivers import LEASE_SECONDS, Driver, LocalDriver, WorkerDriver, Workers
-from toolrail.service.keys import Keyring
-from toolrail.service.problems import Problem
-from toolrail.service.sweeper import Sweeper
+from toolrail.service.auth.callers import Caller
+from toolrail.service.auth.directory import Directory
+from toolrail.service.auth.keys import Keyring
+from toolrail.service.background.calls import Calls
+from toolrail.service.background.drivers import LEASE_SECONDS, Driver, LocalDriver, WorkerDriver, Workers
+from toolrail.service.background.sweeper import Sweeper
+from toolrail.service.background.tasks import Background, every
+from toolrail.service.errors import Problem
+from toolrail.service.schemas.views import CallViews
 from toolrail.service.timeline import Timeline
-from toolrail.service.views import CallViews
 
 log = logging.getLogger("toolrail.service")
 

@@ -17,8 +17,8 @@ from toolrail.messages import ModelEvent, ProviderToolUsed, ReasoningDelta, Text
 from toolrail.models.prices import cost_of
 from toolrail.rendering import as_json, as_plain
 from toolrail.runtime.workers import in_thread
-from toolrail.service.background import Background
-from toolrail.service.problems import PROVIDER_FAILURES
+from toolrail.service.background.tasks import Background
+from toolrail.service.errors import PROVIDER_FAILURES
 from toolrail.spec import JsonObject
 
 Events = AsyncGenerator[JsonObject, None]

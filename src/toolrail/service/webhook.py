@@ -14,7 +14,7 @@ from toolrail.calls import PendingCall
 from toolrail.errors import ToolrailError
 from toolrail.journal.serialization import dump_pending
 from toolrail.rendering import as_json
-from toolrail.service.sites import is_http_url
+from toolrail.service.auth.sites import is_http_url
 from toolrail.utils.checks import require
 
 SECRET_VARIABLE = "TOOLRAIL_WEBHOOK_SECRET"

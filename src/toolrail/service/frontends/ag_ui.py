@@ -9,12 +9,12 @@ from ag_ui import core
 from pydantic import Field
 
 from toolrail.execution.review.decisions import MAX_REASON, Answer, Approve, Deny, Reply
-from toolrail.service.callers import Caller
+from toolrail.service.auth.callers import Caller
+from toolrail.service.errors import Problem
 from toolrail.service.frontends.blocks import in_blocks
 from toolrail.service.frontends.threads import Thread, parse
-from toolrail.service.problems import Problem
+from toolrail.service.schemas.shapes import Given
 from toolrail.service.service import Service
-from toolrail.service.shapes import Given
 from toolrail.service.timeline import Events
 from toolrail.spec import JsonObject
 

@@ -3,7 +3,7 @@
 from contextlib import aclosing
 from secrets import token_hex
 
-from toolrail.service.problems import as_problem
+from toolrail.service.errors import as_problem
 from toolrail.service.timeline import Events
 
 _STREAMED = ("text", "reasoning")

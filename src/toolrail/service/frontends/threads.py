@@ -18,10 +18,10 @@ from toolrail.journal.keys import CallKey
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service import chats
-from toolrail.service.callers import Caller
+from toolrail.service.auth.callers import Caller
 from toolrail.service.chats import Chat
 from toolrail.service.decisions import decide
-from toolrail.service.problems import Problem, describe_faults
+from toolrail.service.errors import Problem, describe_faults
 from toolrail.service.service import Service
 from toolrail.service.timeline import HALTS, Events
 from toolrail.spec import JsonObject

@@ -8,10 +8,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from toolrail.execution.review.decisions import MAX_REASON, Approve, Deny, Reply
-from toolrail.service.callers import Caller
+from toolrail.service.auth.callers import Caller
+from toolrail.service.errors import Problem
 from toolrail.service.frontends.blocks import in_blocks
 from toolrail.service.frontends.threads import Thread
-from toolrail.service.problems import Problem
 from toolrail.service.service import Service
 from toolrail.service.timeline import Events
 from toolrail.spec import JsonObject

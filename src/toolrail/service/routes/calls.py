@@ -9,13 +9,13 @@ from fastapi import APIRouter, Query, Response
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.callers import Caller
-from toolrail.service.problems import Problem, json_response, tool_problem
+from toolrail.service.auth.callers import Caller
+from toolrail.service.errors import Problem, json_response, tool_problem
 from toolrail.service.routes.common import IDEMPOTENCY_KEY, Text, TheCaller, TheFilter, TheService
 from toolrail.service.routes.execute import dump_output
+from toolrail.service.schemas.shapes import CallList, CallPage, Inbox, errors
+from toolrail.service.schemas.views import approvers_view, may_see, own_view
 from toolrail.service.service import Service
-from toolrail.service.shapes import CallList, CallPage, Inbox, errors
-from toolrail.service.views import approvers_view, may_see, own_view
 
 _MAX_OFFSET = 2**31
 

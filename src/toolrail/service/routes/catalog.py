@@ -9,9 +9,9 @@ from fastapi import APIRouter, Query
 
 from toolrail.errors import DefinitionError
 from toolrail.formats import FORMATS, definition, definitions
-from toolrail.service.problems import Problem
+from toolrail.service.errors import Problem
 from toolrail.service.routes.common import TheCaller, TheService
-from toolrail.service.shapes import Catalog, Definitions, ToolLine, ToolPage, errors
+from toolrail.service.schemas.shapes import Catalog, Definitions, ToolLine, ToolPage, errors
 from toolrail.tools.lint import Finding, lint, token_cost
 from toolrail.tools.tool import Tool
 

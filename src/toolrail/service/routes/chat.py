@@ -12,11 +12,11 @@ from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service import chats
 from toolrail.service.chats import Chat, run_id_for
-from toolrail.service.problems import Problem, as_problem, json_response
+from toolrail.service.errors import Problem, as_problem, json_response
 from toolrail.service.routes import sse
 from toolrail.service.routes.common import IDEMPOTENCY_KEY, TheCaller, TheService
+from toolrail.service.schemas.shapes import RunSummary, errors
 from toolrail.service.service import Service
-from toolrail.service.shapes import RunSummary, errors
 from toolrail.service.timeline import HALTS, Events, summary
 
 WAIT_SECONDS = 300

@@ -7,9 +7,9 @@ from fastapi import Depends, Query, Request
 from jiter import from_json
 
 from toolrail.journal.search import Filter
-from toolrail.service.callers import Caller
+from toolrail.service.auth.callers import Caller
+from toolrail.service.errors import Problem
 from toolrail.service.gate import CALLER
-from toolrail.service.problems import Problem
 from toolrail.service.service import Service
 from toolrail.utils.checks import nearest
 

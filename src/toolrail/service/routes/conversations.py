@@ -10,9 +10,9 @@ from toolrail.agent.run import Status
 from toolrail.agent.state.storage import load_chain
 from toolrail.journal.conversations import Conversation
 from toolrail.runtime.workers import in_thread
-from toolrail.service.problems import Problem, json_response
+from toolrail.service.errors import Problem, json_response
 from toolrail.service.routes.common import TheCaller, TheService
-from toolrail.service.shapes import RunSummary, errors
+from toolrail.service.schemas.shapes import RunSummary, errors
 from toolrail.service.timeline import summary
 from toolrail.spec import JsonObject
 

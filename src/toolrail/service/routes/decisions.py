@@ -11,13 +11,13 @@ from toolrail.execution.review.decisions import Answer, Approve, Deny, Reply, Se
 from toolrail.integrations.digits import read_exactly
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.callers import Caller
+from toolrail.service.auth.callers import Caller
 from toolrail.service.decisions import conflict, decide
-from toolrail.service.problems import json_response
+from toolrail.service.errors import json_response
 from toolrail.service.routes.calls import find_call
 from toolrail.service.routes.common import TheCaller, TheService
+from toolrail.service.schemas.shapes import Conflict, Consent, Decided, Delivery, Denial, Settlement, errors
 from toolrail.service.service import Service
-from toolrail.service.shapes import Conflict, Consent, Decided, Delivery, Denial, Settlement, errors
 from toolrail.spec import JsonObject
 
 router = APIRouter(tags=["calls"], responses=errors(400, 404) | {409: {"model": Conflict}})

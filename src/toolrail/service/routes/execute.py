@@ -9,11 +9,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.journal.serialization import dump_pending, shared_output
 from toolrail.rendering import as_json
+from toolrail.service.errors import Problem, json_response, tool_problem
 from toolrail.service.gate import BODY, CALLER, HEADERS, PATH, TOOL
-from toolrail.service.problems import Problem, json_response, tool_problem
 from toolrail.service.routes.common import IDEMPOTENCY_KEY
+from toolrail.service.schemas.shapes import Executed, Execution, Waiting, errors
 from toolrail.service.service import Service
-from toolrail.service.shapes import Executed, Execution, Waiting, errors
 from toolrail.spec import JsonObject
 
 _PATH = "/v1/tools/execute"

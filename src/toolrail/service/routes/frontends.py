@@ -10,7 +10,7 @@ from toolrail.runtime.workers import in_thread
 from toolrail.service.frontends import vercel
 from toolrail.service.routes import sse
 from toolrail.service.routes.common import TheCaller, TheService
-from toolrail.service.shapes import errors
+from toolrail.service.schemas.shapes import errors
 from toolrail.spec import JsonObject
 
 router = APIRouter(

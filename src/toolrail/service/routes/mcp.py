@@ -5,7 +5,7 @@ from starlette.types import Receive, Scope, Send
 from toolrail.execution.executor import ToolExecutor
 from toolrail.integrations.mcp.http import McpEndpoint
 from toolrail.integrations.mcp.server import Access
-from toolrail.service.callers import Caller
+from toolrail.service.auth.callers import Caller
 from toolrail.service.gate import CALLER
 
 

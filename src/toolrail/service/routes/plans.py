@@ -15,14 +15,14 @@ from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import dump_pending
 from toolrail.runtime.workers import in_thread
-from toolrail.service.callers import Caller
+from toolrail.service.auth.callers import Caller
 from toolrail.service.decisions import decide
-from toolrail.service.outcomes import OutcomeStatus, outcome_of
-from toolrail.service.problems import Problem, json_response
+from toolrail.service.errors import Problem, json_response
 from toolrail.service.routes.common import TheCaller, TheService
+from toolrail.service.schemas.outcomes import OutcomeStatus, outcome_of
+from toolrail.service.schemas.shapes import BudgetLine, Given, Pending, errors
+from toolrail.service.schemas.views import may_approve, may_see
 from toolrail.service.service import Service
-from toolrail.service.shapes import BudgetLine, Given, Pending, errors
-from toolrail.service.views import may_approve, may_see
 from toolrail.spec import JsonObject
 
 router = APIRouter(tags=["calls"], responses=errors(404))

@@ -15,13 +15,13 @@ from toolrail.errors import UsageError
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.backends import LOOP
 from toolrail.runtime.workers import in_thread
-from toolrail.service.problems import Problem, json_response
+from toolrail.service.errors import Problem, json_response
 from toolrail.service.routes import sse
 from toolrail.service.routes.common import Text, TheCaller, TheFilter, TheService
+from toolrail.service.schemas.shapes import Limits, RunLine, RunList, RunPage, errors
+from toolrail.service.schemas.views import own_view
 from toolrail.service.service import Service
-from toolrail.service.shapes import Limits, RunLine, RunList, RunPage, errors
 from toolrail.service.timeline import Events, summary
-from toolrail.service.views import own_view
 from toolrail.spec import JsonObject
 
 router = APIRouter(tags=["runs"], responses=errors(404))

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
 from toolrail.rendering import as_json
-from toolrail.service.problems import as_problem
+from toolrail.service.errors import as_problem
 from toolrail.service.timeline import Events
 from toolrail.spec import JsonObject
 

@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
+from toolrail.service.auth.login import METADATA_PATH, Login
+from toolrail.service.errors import Problem, json_response
 from toolrail.service.gate import CALLER
-from toolrail.service.login import METADATA_PATH, Login
-from toolrail.service.problems import Problem, json_response
 from toolrail.service.routes.common import TheCaller, TheService
-from toolrail.service.shapes import Health, Me, Readiness, ResourceMetadata, errors
+from toolrail.service.schemas.shapes import Health, Me, Readiness, ResourceMetadata, errors
 
 _PUBLIC: dict[str, object] = {"security": []}
 

@@ -12,11 +12,11 @@ from toolrail.errors import UsageError
 from toolrail.execution.undo import UndoReport, report_of
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.callers import Caller
-from toolrail.service.problems import Problem, json_response
+from toolrail.service.auth.callers import Caller
+from toolrail.service.errors import Problem, json_response
 from toolrail.service.routes.common import TheCaller, TheService
+from toolrail.service.schemas.shapes import errors
 from toolrail.service.service import Service
-from toolrail.service.shapes import errors
 from toolrail.spec import JsonObject
 
 router = APIRouter(tags=["runs"], responses=errors(404))

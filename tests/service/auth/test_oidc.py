@@ -12,7 +12,8 @@ from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 
 from tests.service.server import Server
 from toolrail.errors import UsageError
-from toolrail.service import Oidc, oidc, read_roles
+from toolrail.service import Oidc, read_roles
+from toolrail.service.auth import oidc
 
 AUDIENCE = "desk"
 KEYS = {"rsa": rsa.generate_private_key(65537, 2048), "ec": ec.generate_private_key(ec.SECP256R1())}

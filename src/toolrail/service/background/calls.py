@@ -13,10 +13,10 @@ from toolrail.execution.executor import ToolExecutor
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.background import Background, TryLater
-from toolrail.service.callers import Caller
-from toolrail.service.directory import Directory
-from toolrail.service.problems import Problem
+from toolrail.service.auth.callers import Caller
+from toolrail.service.auth.directory import Directory
+from toolrail.service.background.tasks import Background, TryLater
+from toolrail.service.errors import Problem
 from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import nearest

@@ -16,10 +16,10 @@ from toolrail.events import CallEvent, CallFinished, TextDelta
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.backends import LOOP, call_on
 from toolrail.runtime.workers import in_thread
-from toolrail.service.background import Background, TryLater
-from toolrail.service.callers import Caller
-from toolrail.service.directory import Directory
-from toolrail.service.problems import as_problem
+from toolrail.service.auth.callers import Caller
+from toolrail.service.auth.directory import Directory
+from toolrail.service.background.tasks import Background, TryLater
+from toolrail.service.errors import as_problem
 from toolrail.service.timeline import HALTS, Events, Timeline, dump_event, halt_event
 from toolrail.spec import JsonObject
 

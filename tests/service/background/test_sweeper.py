@@ -10,7 +10,8 @@ from tests.service.databases import location, postgres  # noqa: F401
 from tests.service.desk import Clerk
 from tests.support import call, eventually
 from toolrail import Agent, Reply, tool
-from toolrail.service import ApiKey, drivers, service, sweeper
+from toolrail.service import ApiKey, service
+from toolrail.service.background import drivers, sweeper
 
 KEYS = [ApiKey("shop", "secret")]
 

@@ -6,9 +6,9 @@ from toolrail.execution.executor import ToolExecutor
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.calls import Calls
-from toolrail.service.directory import Directory
-from toolrail.service.drivers import Driver
+from toolrail.service.auth.directory import Directory
+from toolrail.service.background.calls import Calls
+from toolrail.service.background.drivers import Driver
 
 IDLE_SECONDS = 10.0
 """Work with no lease and no claim is left alone for this long after a change: its maker may still be at it."""

@@ -12,10 +12,10 @@ import jwt
 from starlette.requests import Request
 
 from toolrail.errors import UsageError
-from toolrail.service.callers import Caller
-from toolrail.service.problems import Problem
-from toolrail.service.roles import Role
-from toolrail.service.sites import is_private_channel
+from toolrail.service.auth.callers import Caller
+from toolrail.service.auth.roles import Role
+from toolrail.service.auth.sites import is_private_channel
+from toolrail.service.errors import Problem
 from toolrail.utils.checks import require
 
 log = logging.getLogger("toolrail.service")

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from toolrail.agent.run import Status
 from toolrail.calls import WaitsFor
 from toolrail.execution.review.decisions import MAX_REASON
-from toolrail.service.outcomes import OutcomeStatus
+from toolrail.service.schemas.outcomes import OutcomeStatus
 from toolrail.spec import Effect, JsonObject
 from toolrail.utils.checks import require
 

@@ -12,8 +12,8 @@ from toolrail.journal.records import AuditEvent, CallRecord, Terms
 from toolrail.journal.search import View
 from toolrail.journal.serialization import dump_pending
 from toolrail.rendering import clip
-from toolrail.service.callers import Caller
-from toolrail.service.outcomes import outcome_of
+from toolrail.service.auth.callers import Caller
+from toolrail.service.schemas.outcomes import outcome_of
 from toolrail.spec import JsonObject
 from toolrail.tools.undo import undo_name
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from toolrail.journal.marks import lasting
 from toolrail.journal.store import Journal
 from toolrail.runtime.workers import in_thread
-from toolrail.service.background import Background
-from toolrail.service.callers import Caller, Identity
-from toolrail.service.keys import Keyring
+from toolrail.service.auth.callers import Caller, Identity
+from toolrail.service.auth.keys import Keyring
+from toolrail.service.background.tasks import Background
 from toolrail.spec import JsonObject
 
 MAX_REMEMBERED = 10_000

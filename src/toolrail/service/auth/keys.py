@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from toolrail.errors import UsageError
-from toolrail.service.callers import Caller
-from toolrail.service.roles import Role
+from toolrail.service.auth.callers import Caller
+from toolrail.service.auth.roles import Role
 from toolrail.utils.checks import require
 
 KEY_VARIABLE = "TOOLRAIL_API_KEY"

@@ -6,7 +6,7 @@ from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from toolrail.service.problems import Problem
+from toolrail.service.errors import Problem
 from toolrail.utils.checks import require
 
 

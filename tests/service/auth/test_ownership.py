@@ -10,7 +10,7 @@ from tests.service.desk import Clerk
 from tests.support import eventually
 from toolrail import Agent, ToolContext, ToolError, ToolExecutor, tool
 from toolrail.service import ApiKey, create_app
-from toolrail.service.calls import Calls
+from toolrail.service.background.calls import Calls
 
 GUEST = {"Authorization": "Bearer guest"}
 BOSS = {"Authorization": "Bearer boss"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from toolrail.errors import UsageError
-from toolrail.service.callers import Caller
+from toolrail.service.auth.callers import Caller
 from toolrail.utils.checks import require
 
 

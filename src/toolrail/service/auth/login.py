@@ -7,11 +7,11 @@ from starlette.requests import Request
 
 from toolrail.errors import UsageError
 from toolrail.runtime.backends import LOOP
-from toolrail.service.callers import Caller
-from toolrail.service.directory import Directory
-from toolrail.service.keys import ADMIN, ApiKey, Keyring
-from toolrail.service.oidc import Oidc
-from toolrail.service.problems import Problem
+from toolrail.service.auth.callers import Caller
+from toolrail.service.auth.directory import Directory
+from toolrail.service.auth.keys import ADMIN, ApiKey, Keyring
+from toolrail.service.auth.oidc import Oidc
+from toolrail.service.errors import Problem
 
 Authenticate: TypeAlias = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 

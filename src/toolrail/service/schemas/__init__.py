@@ -1,0 +1,1 @@
+"""The API's bodies, and how they are made from the journal's records."""
