@@ -15,7 +15,7 @@ from tests.integrations.mcp.scripted import Script
 from tests.integrations.mcp.serving import running
 from tests.support import ROOT
 from toolrail import ToolCall, UsageError
-from toolrail.cli.lock import lock
+from toolrail.cli.gateway import lock
 from toolrail.cli.target import load_target
 from toolrail.cli.tools import call
 

@@ -12,7 +12,7 @@ from h2.events import RequestReceived
 
 from tests.engines import HOST, program
 from toolrail import UsageError
-from toolrail.cli.temporal_options import TemporalOptions
+from toolrail.cli.options import TemporalOptions
 
 
 class Proxy:

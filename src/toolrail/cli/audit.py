@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from toolrail.cli.journals import Location, open_journal
+from toolrail.cli.options import Location, open_journal
 from toolrail.errors import UsageError
 from toolrail.journal import export
 from toolrail.journal.store import DEFAULT_PATH

@@ -12,18 +12,17 @@ from jiter import from_json
 
 from toolrail.agent.run import RESUMABLE
 from toolrail.calls import Decision, Happened, NotHappened
-from toolrail.cli.journals import JOURNAL, open_journal
 from toolrail.cli.operator import By, operator_name
+from toolrail.cli.options import JOURNAL, TemporalOptions, open_journal
 from toolrail.cli.plans import replies_to_plan
 from toolrail.cli.target import PolicyOption, executor_of, load_target
-from toolrail.cli.temporal_options import TemporalOptions
 from toolrail.cli.terminal import one_line
 from toolrail.errors import UsageError
 from toolrail.execution.review.decisions import Answer, Approve, Deny, Reply, Settle, decide, find
-from toolrail.integrations.digits import read_exactly
 from toolrail.journal.store import DEFAULT_PATH
 from toolrail.runtime.background import start_in_background
 from toolrail.utils.checks import require
+from toolrail.utils.digits import read_exactly
 
 Flag = Annotated[bool, Parameter(negative="")]
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from toolrail.cli.policy import OpenApiSettings, PolicyFile
 from toolrail.errors import ToolError, ToolErrorType, UsageError
-from toolrail.integrations.imported import ImportedTools
+from toolrail.integrations.imported.registry import ImportedTools
 from toolrail.spec import JsonObject
 from toolrail.utils.checks import require
 from toolrail.utils.extras import needs_extra

@@ -7,8 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from toolrail.agent.agent import Agent
-from toolrail.cli.deps import load_deps
-from toolrail.cli.journals import JOURNAL, open_journal
+from toolrail.cli.options import JOURNAL, load_deps, open_journal
 from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.terminal import describe_wait, in_full, one_line
 from toolrail.errors import UsageError

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, cast
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from toolrail.errors import UsageError
-from toolrail.integrations.variables import expand
+from toolrail.integrations.imported.config_files import expand
 from toolrail.spec import Effect
 from toolrail.tools.options import Policy
 from toolrail.tools.policies import Approval, Budget, exact_amount

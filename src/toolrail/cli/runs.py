@@ -11,8 +11,7 @@ from toolrail.agent.state.run_state import State
 from toolrail.agent.state.steps import Turn
 from toolrail.agent.state.storage import load_state
 from toolrail.cli import chat, decide, plans
-from toolrail.cli.deps import load_deps
-from toolrail.cli.journals import JOURNAL, Location, open_journal
+from toolrail.cli.options import JOURNAL, Location, load_deps, open_journal
 from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import describe_wait, in_full, one_line, printable
 from toolrail.execution.review.plans import plans_among

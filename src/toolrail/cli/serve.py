@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from toolrail.cli.options import TemporalOptions
 from toolrail.cli.target import LockOption, PolicyOption, agent_of, executor_of, load_target
-from toolrail.cli.temporal_options import TemporalOptions
 from toolrail.utils.checks import require
 
 if TYPE_CHECKING:

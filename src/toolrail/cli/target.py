@@ -47,7 +47,7 @@ def load_target(
         return _load_python(spec, bare_functions)
     from toolrail.cli.imports import import_tools, refuse_settings
     from toolrail.cli.policy import PolicyFile, read_policy
-    from toolrail.integrations.imported import ImportedTools
+    from toolrail.integrations.imported.registry import ImportedTools
 
     settings = read_policy(policy) if policy else PolicyFile()
     if lock:
@@ -68,7 +68,7 @@ def _stop_servers_on_sigterm() -> None:
     """By default the signal ends the process at once, and the MCP servers that it started live on."""
 
     def stop(number: int, _: object) -> None:
-        if client := sys.modules.get("toolrail.integrations.mcp.client"):
+        if client := sys.modules.get("toolrail.integrations.mcp.client.registry"):
             client.close_all()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)

@@ -9,9 +9,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from toolrail.cli.deps import load_deps
+from toolrail.cli.options import TemporalOptions, load_deps
 from toolrail.cli.target import PolicyOption, load_target, require_agent
-from toolrail.cli.temporal_options import TemporalOptions
 from toolrail.cli.terminal import note
 from toolrail.errors import UsageError
 from toolrail.integrations.temporal import work

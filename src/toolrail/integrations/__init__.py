@@ -1,0 +1,1 @@
+"""Other systems' tools brought in, and ours offered to them."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from toolrail.integrations.mcp.config import servers_of
+from toolrail.integrations.mcp.client.config import servers_of
 
 SERVER = '{"a": {"command": "x", "args": ["http://a/*b*/", ",]", "\\"//",], /* old */ }, // the last\n}'
 

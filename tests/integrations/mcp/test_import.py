@@ -18,7 +18,7 @@ from tests.integrations.mcp.serving import endpoint, running
 from tests.support import call, eventually
 from toolrail import Agent, ToolError, ToolExecutor, UsageError, tool
 from toolrail.integrations.mcp import afrom_mcp, from_mcp
-from toolrail.integrations.mcp.config import servers_of
+from toolrail.integrations.mcp.client.config import servers_of
 from toolrail.testing import ScriptedModel
 
 

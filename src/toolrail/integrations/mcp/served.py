@@ -11,8 +11,8 @@ from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution.executor import ToolExecutor
 from toolrail.formats import definition
 from toolrail.formats.mcp import call_result
-from toolrail.integrations.mcp.failures import meta_of
-from toolrail.integrations.mcp.remote import RemoteTool
+from toolrail.integrations.mcp.client.failures import meta_of
+from toolrail.integrations.mcp.client.remote import RemoteTool
 from toolrail.integrations.mcp.structured import Output, output_of
 from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool

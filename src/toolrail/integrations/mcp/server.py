@@ -17,10 +17,10 @@ from toolrail.execution.model_turns import journal_unavailable, skipped_result
 from toolrail.formats import definition
 from toolrail.integrations.mcp.access import Access
 from toolrail.integrations.mcp.approval import Approvals, can_be_asked
-from toolrail.integrations.mcp.client import McpTools
+from toolrail.integrations.mcp.client.registry import McpTools
+from toolrail.integrations.mcp.client.remote import collecting_replies
 from toolrail.integrations.mcp.pending_index import PendingCallIndex
 from toolrail.integrations.mcp.progress import reporting
-from toolrail.integrations.mcp.remote import collecting_replies
 from toolrail.integrations.mcp.served import ServedTool
 from toolrail.journal.store import Journal
 from toolrail.spec import JsonObject

@@ -9,7 +9,7 @@ import jsonschema_rs
 from pydantic_core import from_json
 
 from toolrail.calls import ToolResult
-from toolrail.integrations.mcp.results import TEXT
+from toolrail.integrations.mcp.client.remote import TEXT
 from toolrail.schema.signatures.signature import Signature
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject

@@ -7,13 +7,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from toolrail.errors import DefinitionError, UsageError
-from toolrail.integrations.imported import Import, ImportedTools
+from toolrail.integrations.imported.registry import Import, ImportedTools
 from toolrail.integrations.openapi.arguments import plan_arguments
 from toolrail.integrations.openapi.document import Source, load
-from toolrail.integrations.openapi.endpoint import Client, Endpoint, library_of
+from toolrail.integrations.openapi.endpoint import Client, Endpoint, UnknownOutcome, library_of
 from toolrail.integrations.openapi.operations import PLACEHOLDER, Operation, operations_of
 from toolrail.integrations.openapi.reserved import Reserved
-from toolrail.integrations.openapi.responses import UnknownOutcome
 from toolrail.integrations.openapi.routes import Routes, Slashes
 from toolrail.integrations.openapi.schemas import Schemas
 from toolrail.spec import Effect, JsonObject

@@ -8,9 +8,8 @@ from urllib.parse import quote, unquote, urlencode
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.integrations.openapi.objects import JSON_PATCH, Encoding, Parameter, Style
-from toolrail.integrations.openapi.operations import PLACEHOLDER, Operation
-from toolrail.integrations.openapi.plan import Body, Plan
+from toolrail.integrations.openapi.arguments import Body, Plan
+from toolrail.integrations.openapi.operations import JSON_PATCH, PLACEHOLDER, Encoding, Operation, Parameter, Style
 from toolrail.integrations.openapi.reserved import Reserved
 from toolrail.integrations.openapi.routes import Routes
 from toolrail.spec import JsonObject

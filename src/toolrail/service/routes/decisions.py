@@ -8,7 +8,6 @@ from fastapi import APIRouter, Request, Response
 from toolrail.calls import Happened, NotHappened
 from toolrail.errors import ToolError
 from toolrail.execution.review.decisions import Answer, Approve, Deny, Reply, Settle
-from toolrail.integrations.digits import read_exactly
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
@@ -19,6 +18,7 @@ from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.schemas.shapes import Conflict, Consent, Decided, Delivery, Denial, Settlement, errors
 from toolrail.service.service import Service
 from toolrail.spec import JsonObject
+from toolrail.utils.digits import read_exactly
 
 router = APIRouter(tags=["calls"], responses=errors(400, 404) | {409: {"model": Conflict}})
 

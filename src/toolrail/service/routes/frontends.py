@@ -5,13 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Request, Response
 
-from toolrail.integrations.digits import read_exactly
 from toolrail.runtime.workers import in_thread
 from toolrail.service.frontends import vercel
 from toolrail.service.routes import sse
 from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.schemas.shapes import errors
 from toolrail.spec import JsonObject
+from toolrail.utils.digits import read_exactly
 
 router = APIRouter(
     tags=["runs"], default_response_class=Response, responses={200: sse.DOCUMENT} | errors(400, 404, 409)

@@ -23,8 +23,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from toolrail.errors import UsageError
-from toolrail.integrations.jsonc import read_jsonc
-from toolrail.integrations.variables import expand
+from toolrail.integrations.imported.config_files import expand, read_jsonc
 from toolrail.utils.extras import needs_extra
 
 log = logging.getLogger("toolrail")

@@ -1,21 +1,23 @@
-"""The SDK's transport for a configured server."""
+"""The SDK's transport for a configured server, with its sign-in."""
 
+import os
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import anyio
 import httpx2
 import mcp_types as types
+from mcp.client.oauth import FileOAuthStore, OAuthApp, RegisteredClient, ServerSettings, UserAuth, client_credentials
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from toolrail.integrations.credentials import hide, secrets_of
-from toolrail.integrations.mcp.config import ServerConfig
-from toolrail.integrations.mcp.oauth import oauth_for
-from toolrail.integrations.retry_after import retry_after
+from toolrail.integrations.imported.credentials import hide, secrets_of
+from toolrail.integrations.mcp.client.config import OAuthConfig, ServerConfig
+from toolrail.utils.backoff import retry_after
 
 _TIMEOUT = httpx2.Timeout(30, read=None)  # How long a call may take is for the executor to say.
 _MAX_MESSAGE_CHARACTERS = 2000
@@ -24,6 +26,9 @@ REFUSALS = (401, 403, 429)
 HTTP_STATUS = "toolrail/status"
 RETRY_AFTER = "toolrail/retry_after"
 """These two are in the `data` of an error that stands for an HTTP status."""
+
+
+FOLDER_VARIABLE = "TOOLRAIL_OAUTH_DIR"
 
 
 class _HttpClient(httpx2.AsyncClient):
@@ -38,7 +43,7 @@ class _HttpClient(httpx2.AsyncClient):
         if b'"jsonrpc"' in await response.aread() and status not in REFUSALS:
             return response
         message = f"{answered(status)}: {reason}" if (reason := _reason_in(response)) else answered(status)
-        data = {HTTP_STATUS: status, RETRY_AFTER: retry_after(response)}
+        data = {HTTP_STATUS: status, RETRY_AFTER: retry_after(response.headers)}
         error = {"code": types.INTERNAL_ERROR, "message": message, "data": data}
         return httpx2.Response(status, json={"jsonrpc": "2.0", "id": None, "error": error}, request=request)
 
@@ -93,3 +98,26 @@ async def _open(config: ServerConfig, auth: httpx2.Auth | None, stack: AsyncExit
     return streamable_http_client(
         config.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
     )
+
+
+async def oauth_for(url: str, config: OAuthConfig) -> UserAuth:
+    """Make the server's `httpx2.Auth`. It raises `AuthorizationRequiredError` when a person has to sign in."""
+    settings = ServerSettings(issuer=config.issuer, scopes=config.scopes)
+    if config.callback_port:
+        redirect_uri = f"http://localhost:{config.callback_port}/callback"
+        settings = replace(settings, redirect_uri=redirect_uri, allow_fixed_redirect_uri=True)
+    if config.client_id:
+        issuer = config.issuer or (await _auth(url, config, settings).discover()).authorization_server.issuer
+        client = RegisteredClient(issuer=issuer, client_id=config.client_id, client_secret=config.client_secret)
+        settings = replace(settings, client=client)
+    if config.grant == "client_credentials":
+        settings = replace(settings, grant=client_credentials, scopes=config.scopes or [])
+    return _auth(url, config, settings)
+
+
+def _auth(url: str, config: OAuthConfig, settings: ServerSettings) -> UserAuth:
+    store = FileOAuthStore(os.environ.get(FOLDER_VARIABLE) or "~/.toolrail", encryption_key=None)
+    app = OAuthApp(
+        "toolrail", store=store, client_metadata_url=config.client_metadata_url, server_settings={url: settings}
+    )
+    return app.auth(url, user_id="local", account=config.client_id)

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from toolrail.errors import ToolError, ToolrailError, UsageError
-from toolrail.integrations.mcp.connection import Connection
-from toolrail.integrations.mcp.listing import Listing
+from toolrail.integrations.mcp.client.connection import Connection
+from toolrail.integrations.mcp.client.listing import Listing
 from toolrail.tools.patterns import matches, require_matches
 
 

@@ -1,18 +1,56 @@
-"""The options that say where Temporal is, shared by every command that hands runs over or works on them."""
+"""The options that several commands share: the journal, `--deps`, and where Temporal is."""
 
 import os
+import pkgutil
 from codecs import BOM_UTF8
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
+import sqlalchemy as sa
 from cyclopts import Parameter
 
+from toolrail.cli.terminal import summary
 from toolrail.errors import UsageError
+from toolrail.journal.store import Journal
 from toolrail.utils.checks import require
 
 if TYPE_CHECKING:
     from toolrail.integrations.temporal import TemporalRuns
+
+JOURNAL = Parameter(env_var="TOOLRAIL_JOURNAL", help="The journal's file or URL.")
+Location = Annotated[str, JOURNAL]
+
+
+def open_journal(location: str) -> Journal:
+    """Open a journal that exists. A misspelt path must not make an empty one."""
+    file = _file_of(location)
+    if file is not None and not Path(file).expanduser().is_file():
+        raise UsageError(f"There is no journal at {location}. Pass --journal, or set TOOLRAIL_JOURNAL.")
+    return Journal(location)
+
+
+def _file_of(location: str) -> str | None:
+    """None for a database server, and for a URL that `Journal` will refuse."""
+    if "://" not in location:
+        return location
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        return None
+    return url.database if url.get_backend_name() == "sqlite" else None
+
+
+def load_deps(name: str | None) -> Any:
+    """Load `module:function`, which makes a run's dependencies from its caller."""
+    if not name:
+        return None
+    try:
+        function = pkgutil.resolve_name(name)
+    except Exception as error:
+        raise UsageError(f"--deps takes module:function, and {name} cannot be loaded. {summary(error)}") from error
+    require(callable(function), f"--deps takes a function of the caller, and {name} is not one")
+    return function
 
 
 @Parameter(name="*", group="Temporal")

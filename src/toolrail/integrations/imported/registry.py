@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from toolrail.errors import DefinitionError, UsageError
-from toolrail.integrations.lock import Change, LockFile, is_same
+from toolrail.integrations.imported.lock import Change, LockFile, is_same
 from toolrail.spec import JsonObject
 from toolrail.tools.options import Policy
 from toolrail.tools.patterns import budgets_for, matches, require_matches, with_policies

@@ -1,13 +1,20 @@
-"""What a server's failure means: whether the call was refused, and what a model or a person may read of it."""
+"""What a server's failure means: whether the call was refused, and what a model or a person may read of it.
+
+MCP's `isError` does not say whether anything happened, so the outcome counts as unknown. Between two toolrails, an
+entry in `_meta` says more.
+"""
 
 import httpx2
 import mcp_types as types
 from mcp import MCPError
 from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError
+from pydantic import BaseModel, ValidationError
 
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.integrations.mcp.transports import HTTP_STATUS, REFUSALS, RETRY_AFTER, answered
+from toolrail.integrations.mcp.client.transports import HTTP_STATUS, REFUSALS, RETRY_AFTER, answered
+from toolrail.rendering import error_text
+from toolrail.spec import JsonObject
 
 _REFUSED = {
     types.INVALID_PARAMS: ToolErrorType.VALIDATION,
@@ -17,6 +24,9 @@ _REFUSED = {
     types.UNSUPPORTED_PROTOCOL_VERSION: ToolErrorType.UNAVAILABLE,
     types.URL_ELICITATION_REQUIRED: ToolErrorType.PERMISSION,
 }
+
+
+_KEY = "toolrail/error"
 
 
 def error_of(error: MCPError, server: str) -> ToolError:
@@ -57,3 +67,27 @@ def reason_of(error: BaseException | None) -> str:
         case OAuthError() | TimeoutError() if str(error):
             return str(error).rstrip(".")
     return type(error).__name__
+
+
+class _Flags(BaseModel):
+    """The message is not among them: middleware may have redacted it in the text."""
+
+    type: ToolErrorType
+    recoverable: bool
+    retry_after: float | None = None
+    outcome_unknown: bool
+
+
+def meta_of(error: ToolError) -> JsonObject:
+    return {_KEY: _Flags.model_validate(error, from_attributes=True).model_dump(mode="json", exclude_none=True)}
+
+
+def error_from(result: types.CallToolResult, text: str) -> ToolError:
+    try:
+        flags = _Flags.model_validate((result.meta or {}).get(_KEY))
+    except ValidationError:  # The official SDK reports a crash halfway through just as it does a refusal.
+        return ToolError(text or "The server reported an error, and gave no reason.", outcome_unknown=True)
+    flags.recoverable &= flags.type is not ToolErrorType.VALIDATION  # The same arguments would fail again.
+    # Our executor will put these round the message once more.
+    label, _, advice = error_text(ToolError("\0", **dict(flags)), limit=1).partition("\0")
+    return ToolError(text.removeprefix(label).replace(advice, "", 1), **dict(flags))

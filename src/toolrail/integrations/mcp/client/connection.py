@@ -15,11 +15,11 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from toolrail.context import ToolContext
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.integrations.mcp.config import ServerConfig
-from toolrail.integrations.mcp.listing import Listing, keep_entries, list_tools
-from toolrail.integrations.mcp.questions import OnQuestion, Questions
-from toolrail.integrations.mcp.refusals import error_of, innermost, reason_of
-from toolrail.integrations.mcp.transports import answered, transport
+from toolrail.integrations.mcp.client.config import ServerConfig
+from toolrail.integrations.mcp.client.failures import error_of, innermost, reason_of
+from toolrail.integrations.mcp.client.listing import Listing, keep_entries, list_tools
+from toolrail.integrations.mcp.client.questions import OnQuestion, Questions
+from toolrail.integrations.mcp.client.transports import answered, transport
 
 T = TypeVar("T")
 

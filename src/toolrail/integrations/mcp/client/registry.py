@@ -15,9 +15,9 @@ from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
 
 from toolrail.context import ToolContext
 from toolrail.errors import DefinitionError, ToolError, ToolErrorType, UsageError
-from toolrail.integrations.imported import Import, ImportedTools
-from toolrail.integrations.lock import is_same
-from toolrail.integrations.mcp.config import OAuthConfig, ServerConfig, Source, servers_of
+from toolrail.integrations.imported.lock import is_same
+from toolrail.integrations.imported.registry import Import, ImportedTools
+from toolrail.integrations.mcp.client.config import OAuthConfig, ServerConfig, Source, servers_of
 from toolrail.runtime.workers import in_thread
 from toolrail.spec import JsonObject
 from toolrail.tools.options import Policy
@@ -32,10 +32,10 @@ with needs_extra("mcp"):
     import mcp_types as types
     from anyio.from_thread import start_blocking_portal
 
-    from toolrail.integrations.mcp.connection import Connection, Settings
-    from toolrail.integrations.mcp.questions import OnQuestion
-    from toolrail.integrations.mcp.remote import RemoteTool
-    from toolrail.integrations.mcp.upstream import Upstream
+    from toolrail.integrations.mcp.client.connection import Connection, Settings
+    from toolrail.integrations.mcp.client.questions import OnQuestion
+    from toolrail.integrations.mcp.client.remote import RemoteTool
+    from toolrail.integrations.mcp.client.upstream import Upstream
 
 log = logging.getLogger("toolrail")
 

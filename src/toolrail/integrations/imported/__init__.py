@@ -1,0 +1,1 @@
+"""What the tools of MCP servers and of OpenAPI documents have in common."""
