@@ -30,14 +30,6 @@ def journal(tmp_path):
     return tmp_path / "journal.db"
 
 
-@pytest.fixture
-def release():
-    """Hung tools wait for this."""
-    event = threading.Event()
-    yield event
-    event.set()
-
-
 class Bank:
     def __init__(self, journal):
         self.journal, self.paid = journal, 0
@@ -92,9 +84,9 @@ def test_a_call_starts_to_wait_just_after_another_worker_has_asked(journal, verd
     assert (result.output, bank.paid) == (("receipt", 1) if verdict == "approve" else (None, 0))
 
 
-def test_a_success_counts_though_a_person_has_just_said_that_it_did_not_happen(journal, release, monkeypatch):
+def test_a_success_counts_though_a_person_has_just_said_that_it_did_not_happen(journal, hang, monkeypatch):
     bank, commits, transact = Bank(journal), [], Database.transact
-    assert bank.worker(release.wait, timeout=0.2)().error.outcome_unknown
+    assert bank.worker(hang)().error.outcome_unknown
     decide(journal, "settle", "k", "--not-happened")
 
     def counted(self, work):
@@ -102,7 +94,7 @@ def test_a_success_counts_though_a_person_has_just_said_that_it_did_not_happen(j
         return value
 
     monkeypatch.setattr(Database, "transact", counted)
-    release.set()
+    hang.release()
     eventually(lambda: any(commits), 5)
     assert (bank.worker()().output, bank.paid) == ("receipt", 1)
 
@@ -121,9 +113,9 @@ def test_a_result_is_recorded_though_the_first_tries_fail(journal, monkeypatch):
     assert (bank.worker()().output, bank.paid, failures) == ("receipt", 1, [])
 
 
-def test_an_idempotent_call_is_not_run_beside_its_own_hung_thread(journal, release):
+def test_an_idempotent_call_is_not_run_beside_its_own_hung_thread(journal, hang):
     bank = Bank(journal)
-    send = bank.worker(release.wait, effect="idempotent", timeout=0.2, max_retries=0)
+    send = bank.worker(hang, effect="idempotent", max_retries=0)
     assert send().error.outcome_unknown
     assert send().error.outcome_unknown
     assert bank.paid == 1
@@ -250,13 +242,15 @@ def test_of_writes_that_ran_together_each_is_the_latest(in_one_turn):
     @tool(effect="write")
     def pay(order: int):
         if order == 1:
-            eventually(lambda: 2 in paid)
-            time.sleep(0.05)  # So that it ends last.
+            assert second_has_ended.wait(20)
         paid.append(order)
 
+    second_has_ended = threading.Event()
     paid, first, again = [], [call("pay", order=1), call("pay", order=2)], [call("pay", order=2)]
     turns = [first + again] if in_one_turn else [first, again]
-    Agent(ScriptedModel([*turns, "Done."]), ToolExecutor([pay], parallel=True)).run("Go.")
+    for event in Agent(ScriptedModel([*turns, "Done."]), ToolExecutor([pay], parallel=True)).stream("Go."):
+        if event.type == "result":
+            second_has_ended.set()
     assert paid == [2, 1]
 
 
@@ -273,17 +267,17 @@ def test_a_cancellation_that_an_outage_stops_half_way_leaves_the_run_to_be_taken
     assert (executor.pending(), [each.id for each in executor.journal.resumable()]) == ([], [run.id])
 
 
-def test_a_worker_that_is_behind_does_not_retry_a_call_that_failed_after_its_run_had_moved_on(journal, release):
-    @tool(timeout=0.2, max_retries=0)
+def test_a_worker_that_is_behind_does_not_retry_a_call_that_failed_after_its_run_had_moved_on(journal, hang):
+    @tool(max_retries=0)
     def pay():
         tries.append(1)
-        release.wait()
+        hang()
         raise ToolError("Busy.", recoverable=True)
 
     def overtaken(call, context, proceed):
         other = Agent(ScriptedModel(["Done."]), ToolExecutor([pay], journal=journal))
         other.resume("r")
-        release.set()
+        hang.release()
         eventually(lambda: not other.executor.pending())
         return proceed(call)
 
@@ -292,13 +286,13 @@ def test_a_worker_that_is_behind_does_not_retry_a_call_that_failed_after_its_run
     assert tries == [1]
 
 
-def test_an_undo_that_lands_late_wakes_the_run_that_waits_for_it(journal, release):
-    pay = tool("pay", timeout=0.5, undo=lambda arguments, output: release.wait())(lambda: "receipt")
+def test_an_undo_that_lands_late_wakes_the_run_that_waits_for_it(journal, hang):
+    pay = tool("pay", undo=lambda arguments, output: hang())(lambda: "receipt")
     model = ScriptedModel([[call("run_script", code="pay()\nraise ValueError", atomic=True)]])
     executor = ToolExecutor([pay, run_script], journal=journal)
     run = Agent(model, executor).run("Go.")
     assert (run.status, executor.journal.resumable()) == ("paused", [])
-    release.set()
+    hang.release()
     assert [each.id for each in eventually(executor.journal.resumable)] == [run.id]
 
 

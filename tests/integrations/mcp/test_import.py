@@ -145,8 +145,9 @@ def test_an_idempotent_call_is_sent_again_on_a_new_connection(command, ledger):
 
 def test_a_server_that_died_while_idle_leaves_no_write_in_doubt(command):
     with from_mcp(command) as tools:
-        os.kill(pid := pid_of(tools), signal.SIGKILL)
-        eventually(lambda: not is_alive(pid))
+        os.kill(pid_of(tools), signal.SIGKILL)
+        # The process is gone a moment before the client reads the end of its output. A write in between is in doubt.
+        eventually(lambda: tools._servers[0].connection._sessions[-1].is_lost)
         assert ToolExecutor(tools, max_retries=0).execute(call("pay", cents=1)).output == {"cents": 1}
 
 
