@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
+PYTEST = $(VENV)/bin/python -m pytest -n 2 --dist loadfile
 
-.PHONY: demo test lint bench simulate
+.PHONY: demo test test-slow test-all lint bench simulate
 
 # Tests start hundreds of processes, and without bytecode each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,7 +12,13 @@ demo: $(VENV)/.demo
 	@$(VENV)/bin/python examples/demo.py
 
 test: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest -n 2 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow
+
+test-all: $(VENV)/.dev
+	$(PYTEST)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -1,5 +1,6 @@
 import os
 import signal
+from fnmatch import fnmatch
 
 # Before any SDK is imported: no metadata service, no price list, no telemetry.
 os.environ.update(
@@ -14,6 +15,7 @@ os.environ.update(
     DO_NOT_TRACK="1",
 )
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -25,3 +27,31 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["tests.clocks"]
+
+# `make test` leaves out these tests, and any other that is marked `slow`. The patterns match pytest's test ids.
+SLOW = [
+    # They start a browser, a database server or programs from npm.
+    "tests/service/console/*",
+    "tests/scale/*",
+    "*postgresql*",
+    "tests/service/frontends/*",
+    "tests/integrations/mcp/test_conformance.py*",
+    "*::test_a_gateway_to_three_real_servers*",
+    # They start many processes, or wait for a server's background work.
+    "*/test_kills.py*",
+    "tests/cli/test_deciding.py*",
+    "tests/integrations/mcp/test_stdio.py*",
+    "tests/scripts/test_entries.py*",
+    "tests/service/*test_lifecycle.py*",
+    "tests/service/*test_sweeper.py*",
+    "tests/service/*test_webhook.py*",
+    # They run a type checker, or generate requests for every route.
+    "tests/package/test_typing.py*",
+    "tests/service/*test_document.py*",
+]
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(fnmatch(item.nodeid, pattern) for pattern in SLOW):
+            item.add_marker(pytest.mark.slow)

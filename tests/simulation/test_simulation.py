@@ -31,6 +31,7 @@ def test_a_seed_replays_its_schedule(seed):
     assert simulate(seed).story() == simulate(seed).story()
 
 
+@pytest.mark.slow
 def test_the_observer_notices_when_a_live_worker_is_taken_for_dead(monkeypatch):
     monkeypatch.setattr(seams, "is_known_dead", lambda process: True)
     assert any(simulate(seed).violations for seed in range(SEEDS))
