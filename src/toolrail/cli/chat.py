@@ -40,7 +40,7 @@ def chat(
         return 0 if show(agent.stream(prompt, system_prompt=system_prompt)).status == "completed" else 1
     history: list[Message] = []
     status = 0
-    while (prompt := _read_prompt()) is not None:
+    for prompt in iter(_read_prompt, None):
         try:
             if prompt:
                 history = show(agent.stream(prompt, history=history, system_prompt=system_prompt)).messages

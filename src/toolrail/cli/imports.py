@@ -45,7 +45,8 @@ def _from_document(path: Path, policy: PolicyFile) -> ImportedTools:
 
     document, api = load(path), policy.openapi
     timeout = httpx2.Timeout(30, read=600)  # How long a call may take is for the executor to say.
-    if base_url := _base_url(document, api):
+    base_url = _base_url(document, api)
+    if base_url:
         client = httpx2.Client(base_url=base_url, headers=api.headers, timeout=timeout)
     else:  # The definitions are still of use, as to `schema` and `lint`.
         log.warning(_NO_BASE_URL)
@@ -56,7 +57,7 @@ def _from_document(path: Path, policy: PolicyFile) -> ImportedTools:
 
 
 def _base_url(document: JsonObject, api: OpenApiSettings) -> str | None:
-    """The policy's base URL, or else the document's first server."""
+    """Give the policy's base URL, or else the document's first server."""
     if api.base_url:
         require(api.base_url.startswith(("http://", "https://")), "base_url must start with http:// or https://")
         return api.base_url

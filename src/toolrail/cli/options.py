@@ -31,7 +31,7 @@ def open_journal(location: str) -> Journal:
 
 
 def _file_of(location: str) -> str | None:
-    """None for a database server, and for a URL that `Journal` will refuse."""
+    """Give the journal's file. A database server has none, and nor has a URL that `Journal` will refuse."""
     if "://" not in location:
         return location
     try:
@@ -77,7 +77,7 @@ class TemporalOptions:
     temporal_key: Annotated[Path | None, Parameter(env_var="TEMPORAL_TLS_CLIENT_KEY_PATH")] = None
 
     def runs(self) -> "TemporalRuns | None":
-        """None unless an address was given."""
+        """Describe the connection to Temporal, or give None if no address was given."""
         if not self.temporal:
             return None
         from toolrail.integrations.temporal import TemporalRuns, TLSConfig

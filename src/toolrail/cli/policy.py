@@ -22,12 +22,12 @@ _Text = Annotated[str, AfterValidator(lambda text: expand(text))]
 
 
 class _Table(BaseModel):
-    """Strict, since `approve = "no"` or a misspelt key must not pass for a policy."""
+    """A table is read strictly, since `approve = "no"` or a misspelt key must not pass for a policy."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
 
     def given(self, *names: str) -> dict[str, Any]:
-        """The settings that the file has, of these or of all."""
+        """Give the settings that the file has, among these or among all."""
         return {name: getattr(self, name) for name in sorted(self.model_fields_set) if name in names or not names}
 
 
@@ -59,7 +59,7 @@ class _Budget(_Table):
 
 
 def calls(_: Mapping[str, Any]) -> int:
-    """The amount of a budget that counts calls. Its name is the unit that messages give."""
+    """Give the amount of a budget that counts calls. This function's name is the unit that messages show."""
     return 1
 
 
@@ -109,9 +109,11 @@ class PolicyFile(_Table):
         """Give the options of `tool`, by pattern."""
         shared = {name: budget.build() for name, budget in self.budgets.items()}
         named = {name for table in self.tools.values() for name in table.budget if isinstance(name, str)}
-        if missing := min(named - shared.keys(), default=None):
+        missing = min(named - shared.keys(), default=None)
+        if missing:
             raise UsageError(f"The policy has no [budgets.{missing}]. {nearest(missing, list(shared))}")
-        if unused := min(shared.keys() - named, default=None):
+        unused = min(shared.keys() - named, default=None)
+        if unused:
             raise UsageError(f'No tool has the budget {unused!r}. Give it to one with budget = "{unused}".')
         return {pattern: table.build(shared) for pattern, table in self.tools.items()}
 
@@ -120,7 +122,8 @@ class PolicyFile(_Table):
         for name, table in self.tools.items():
             if name in tools and isinstance(table.approve, _Approval):
                 known = list(tools[name].signature.validator.schema.get("properties", ()))
-                if odd := min(table.approve.above.keys() - known, default=None):
+                odd = min(table.approve.above.keys() - known, default=None)
+                if odd:
                     raise UsageError(f"{name} has no parameter {odd!r} for approve.above. {nearest(odd, known)}")
 
     def require_unedited(self) -> None:

@@ -123,5 +123,6 @@ def _show_pending(journal: Journal, run_id: str | None, limit: int | None) -> No
     for plan in found:
         print(*plans.describe_plan(plan), sep="\n")
     listed = folded.union(record.ticket for record in records)
-    if len(records) == limit and (more := journal.count_pending(run_id=run_id) - len(listed)):
+    more = journal.count_pending(run_id=run_id) - len(listed) if len(records) == limit else 0
+    if more:
         print(f"{more} more calls wait. A higher --limit lists them.")

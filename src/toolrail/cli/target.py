@@ -41,8 +41,8 @@ def load_target(
 ) -> Target:
     """Load TARGET under its policy. With `bare_functions`, a module that declares no tools offers its functions."""
     _stop_servers_on_sigterm()
-    if not policy and (named := os.environ.get(_POLICY_VARIABLE)):
-        policy = Path(named)
+    if not policy and os.environ.get(_POLICY_VARIABLE):
+        policy = Path(os.environ[_POLICY_VARIABLE])
     if not (policy or lock or spec.endswith(_IMPORTED)):
         return _load_python(spec, bare_functions)
     from toolrail.cli.imports import import_tools, refuse_settings
@@ -58,17 +58,19 @@ def load_target(
         refuse_settings(settings, "a Python target", *PolicyFile.model_fields.keys() - {"tools", "budgets"})
         target = _load_python(spec, bare_functions)
         executor_of(target).registry.apply(settings.policies())
-    settings.check_thresholds(tools := executor_of(target).registry)
+    tools = executor_of(target).registry
+    settings.check_thresholds(tools)
     if isinstance(tools, ImportedTools):
         tools.check_policies = settings.require_unedited
     return target
 
 
 def _stop_servers_on_sigterm() -> None:
-    """By default the signal ends the process at once, and the MCP servers that it started live on."""
+    """Close the imported MCP servers on SIGTERM, which by default would end this process and leave them running."""
 
     def stop(number: int, _: object) -> None:
-        if client := sys.modules.get("toolrail.integrations.mcp.client.registry"):
+        client = sys.modules.get("toolrail.integrations.mcp.client.registry")
+        if client:
             client.close_all()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
@@ -99,7 +101,7 @@ def executor_of(target: Target) -> ToolExecutor:
 
 
 def agent_of(target: Target, model: str | None, base_url: str | None) -> Agent[Any] | None:
-    """The model is the one given, else the target's own, else the environment's. None if there is none."""
+    """Make an agent with the given model, else the target's own, else the environment's. Without one, give None."""
     if isinstance(target, Agent):
         return target.replace(model=model, base_url=base_url)
     if not model:
@@ -108,7 +110,8 @@ def agent_of(target: Target, model: str | None, base_url: str | None) -> Agent[A
 
 
 def require_agent(target: Target, model: str | None, base_url: str | None) -> Agent[Any]:
-    if agent := agent_of(target, model, base_url):
+    agent = agent_of(target, model, base_url)
+    if agent:
         return agent
     raise UsageError('There is no model. Pass --model "provider:name", or set TOOLRAIL_MODEL.')
 
@@ -129,7 +132,7 @@ def _import(place: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """Under its own name where that displaces no other module, so that its siblings can import it too."""
+    """Import a file, under its own name if that displaces no other module, so that its siblings can import it too."""
     packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
     names = [*(package.name for package in reversed(packages)), path.stem]
     if packages and "." not in "".join(names) and not _is_taken(names[0], packages[-1] / "__init__.py"):
@@ -147,7 +150,7 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _is_taken(name: str, file: Path) -> bool:
-    """Whether this name already leads to something other than `file`."""
+    """Tell whether this name already leads to something other than `file`."""
     if name == "__main__" or name in sys.stdlib_module_names:
         return True
     spec = importlib.util.find_spec(name)
@@ -168,7 +171,8 @@ def _discover(module: ModuleType, place: str, bare_functions: bool) -> Any:
             )
         for name in found.values():
             return public[name]
-    if tools := dict.fromkeys(value for value in public.values() if isinstance(value, Tool)):
+    tools = dict.fromkeys(value for value in public.values() if isinstance(value, Tool))
+    if tools:
         return list(tools)
     own = (value for value in public.values() if inspect.isfunction(value) and value.__module__ == module.__name__)
     functions = list(dict.fromkeys(own))

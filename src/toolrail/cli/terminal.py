@@ -27,7 +27,7 @@ class LogFormatter(logging.Formatter):
 
 
 def prepare_streams() -> None:
-    """A closed stream is an empty one, and what an encoding lacks is escaped as in JSON, which stays valid."""
+    """Make a closed stream an empty one, and escape what an encoding lacks as JSON does, so that JSON stays valid."""
     codecs.register_error("toolrail.escape", _escape_unencodable)
     for name, mode, errors in (
         ("stdin", "r", "replace"),
@@ -36,7 +36,8 @@ def prepare_streams() -> None:
     ):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
-        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+        stream = getattr(sys, name)
+        if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=errors)
 
 
@@ -47,7 +48,7 @@ def _escape_unencodable(error: UnicodeError) -> tuple[str, int]:
 
 @contextmanager
 def output_aside() -> Iterator[None]:
-    """What the user's code and its child processes print goes to standard error. Standard output is for the answer."""
+    """Send what the user's code and its child processes print to standard error, to keep it out of the answer."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)
@@ -70,7 +71,7 @@ def one_line(text: str, limit: int | None = _BRIEF) -> str:
 
 
 def summary(error: BaseException, within: str | None = None) -> str:
-    """An exception in a line, with the innermost place that it passed: in the file `within`, if given."""
+    """Describe an exception in a line, with the innermost place that it passed in the file `within`, or in any."""
     from traceback import extract_tb
 
     frames = [frame for frame in extract_tb(error.__traceback__) if within in (None, frame.filename)]
@@ -79,7 +80,7 @@ def summary(error: BaseException, within: str | None = None) -> str:
 
 
 def note(text: str) -> None:
-    """For the person, and not for a pipe."""
+    """Print a line for the person, and not for a pipe."""
     sys.stdout.flush()
     print(text, file=sys.stderr)
 
@@ -90,7 +91,7 @@ def describe_result(result: ToolResult) -> str:
 
 
 def describe_pending(pending: PendingCall) -> str:
-    """Never shortened: a person decides on what they see."""
+    """Describe a waiting call in full, since a person decides on what they see."""
     from toolrail.rendering import as_json
 
     facts = [pending.summary, pending.note]

@@ -18,7 +18,7 @@ def secrets_of(
     offered: Collection[str] = (),
     fixed: Iterable[tuple[str, Any]] = (),
 ) -> set[str]:
-    """The credentials that `request` carried, as an API might echo them. What the model itself set is none."""
+    """Find the credentials that `request` carried, as an API might echo them. What the model set is not one."""
     cookies = [pair.strip().partition("=")[::2] for pair in request.headers.get("cookie", "").split(";")]
     sent = {"header": request.headers.multi_items(), "query": request.url.params.multi_items(), "cookie": cookies}
     values = {

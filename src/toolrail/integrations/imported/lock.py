@@ -31,7 +31,7 @@ class Change:
         return "new" if self.accepted is None else "removed" if self.found is None else "changed"
 
     def diff(self) -> list[str]:
-        """The lines of a unified diff, from the accepted definition to today's."""
+        """Give the lines of a unified diff, from the accepted definition to today's."""
         before, after = (_dump(each).split("\n") if each else [] for each in (self.accepted, self.found))
         return list(difflib.unified_diff(before, after, lineterm=""))[2:]
 
@@ -42,7 +42,7 @@ class _Contents(BaseModel):
 
 
 class LockFile:
-    """Reads the file each time, so that a running program sees what was accepted since it started."""
+    """The lock file is read each time, so that a running program sees what was accepted since it started."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()

@@ -1,4 +1,9 @@
-"""A registry of tools that somebody else defines, and may change."""
+"""A registry of tools that somebody else defines, and may change.
+
+A source can rename, rewrite or add a tool at any time, and a policy that was laid over its tools once would miss the
+newcomers. So the registry keeps the policies themselves, and a tool is offered only with all of them applied, and only
+as the lock file has it.
+"""
 
 import logging
 import os
@@ -27,7 +32,7 @@ class Import(NamedTuple):
 
 
 class ImportedTools(ToolRegistry):
-    """Holds the imported tools that the lock file, if there is one, accepts."""
+    """A registry that holds the imported tools which the lock file, if there is one, accepts."""
 
     def __init__(self, lock: str | os.PathLike[str] | None = None) -> None:
         super().__init__()
@@ -66,28 +71,29 @@ class ImportedTools(ToolRegistry):
         self._update(self._imports or {})
 
     def _require_no_stray_policy(self, removed: set[str]) -> None:
-        """A tool that is gone may be back under a new name, without the guards of its old one."""
+        """Refuse to forget a guarded tool, since it may be back under a new name, without its guards."""
         known = self._known()
         for pattern in (pattern for policies in self._policies for pattern in policies if pattern != "*"):
-            if (fitting := {name for name in known if matches(pattern, name)}) and fitting <= removed:
+            fitting = {name for name in known if matches(pattern, name)}
+            if fitting and fitting <= removed:
                 raise UsageError(
                     f"{min(fitting)!r} is gone, so the policy {pattern!r} would guard nothing. "
                     "First remove it, or give it the tool's new name."
                 )
 
     def _known(self) -> list[str]:
-        """The names that a policy may have, with those of tools that are not offered now."""
+        """List the names that a policy may have, with those of tools that are not offered now."""
         return [*self.by_name, *self.changes, *self._left_out(), *(self.lock.names() if self.lock else ())]
 
     def _require_matches(self, patterns: Iterable[str]) -> None:
         require_matches(patterns, self._known())
 
     def _left_out(self) -> list[str]:
-        """The names of tools that the source has, but that were not imported."""
+        """List the tools that the source has, but that were not imported."""
         return list(self.skipped)
 
     def _is_unreachable(self, name: str) -> bool:
-        """Whether this name or pattern is for a source that cannot be asked now."""
+        """Tell whether this name or pattern is for a source that cannot be asked now."""
         return False
 
     def _skip(self, name: str, reason: str) -> None:

@@ -32,7 +32,7 @@ _FORM = {
 
 
 def can_be_asked(session: ServerSession) -> bool:
-    """Whether the client takes forms, and can be reached during this request."""
+    """Tell whether the client takes forms, and can be reached during this request."""
     modes = session.client_capabilities.elicitation if session.client_capabilities else None
     takes_forms = modes is not None and (modes.form is not None or modes.url is None)
     return takes_forms and (session.protocol_version in MODERN_PROTOCOL_VERSIONS or session.can_send_request)
@@ -74,7 +74,8 @@ class Approvals:
         """A script's plan is one question, if the caller may answer for all of it."""
         own = {each.key: each for each in waiting if self._may_answer(each.key)}
         questions = {}
-        if own and (journal := self._executor.journal):
+        journal = self._executor.journal
+        if own and journal:
             for plan in plans_among(journal, journal.calls_by_key(each.call_key for each in own.values()).values()):
                 if all(each.key in own for each in plan.pending):
                     calls = [own.pop(each.key) for each in plan.pending]
@@ -97,7 +98,7 @@ class Approvals:
             decisions.decide(journal, replies, by=self._access.person, settings=self._executor.settings)
 
     def _may_answer(self, key: str) -> bool:
-        """Whether this is the caller's own waiting call, and the caller's word alone would approve it."""
+        """Tell whether this is the caller's own waiting call, and the caller's word alone would approve it."""
         access, journal = self._access, self._executor.journal
         try:
             record = decisions.find(journal, key) if journal else None

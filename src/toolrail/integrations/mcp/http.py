@@ -8,7 +8,7 @@ from toolrail.integrations.mcp.server import Access, create_server
 
 
 class McpEndpoint:
-    """Keeps no sessions, so any replica can answer any request. Keys, Host and Origin are for its owner to check."""
+    """The endpoint keeps no sessions, so any replica can answer any request. Its owner checks keys, Host and Origin."""
 
     def __init__(self, executor: ToolExecutor, *, max_body: int = 4 * 2**20) -> None:
         self._executor = executor

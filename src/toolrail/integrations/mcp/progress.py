@@ -17,7 +17,7 @@ _STEP = 1e-6
 
 @asynccontextmanager
 async def reporting(session: ServerSession) -> AsyncIterator[Callable[[CallEvent], None]]:
-    """Yields an `on_event`. A slow client misses reports, and never holds up the tool."""
+    """Yield an `on_event` that forwards progress. A slow client misses reports, and never holds up the tool."""
     loop = asyncio.get_running_loop()
     sender, receiver = anyio.create_memory_object_stream[Progress](_BACKLOG)
 

@@ -13,7 +13,7 @@ from toolrail.formats import definition
 from toolrail.formats.mcp import call_result
 from toolrail.integrations.mcp.client.failures import meta_of
 from toolrail.integrations.mcp.client.remote import RemoteTool
-from toolrail.integrations.mcp.structured import Output, output_of
+from toolrail.integrations.mcp.structured import OutputSchema, output_of
 from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool
 
@@ -86,7 +86,7 @@ class ServedTool:
 
 @lru_cache(maxsize=4096)
 def _valid_output_schema(remote: RemoteTool) -> JsonObject | None:
-    """A client would refuse every result, or the whole list of tools, over one that is broken."""
+    """Give the server's output schema if it is valid. A broken one would make a client refuse every result."""
     schema: JsonObject = remote.definition.get("outputSchema", {})
     try:
         jsonschema_rs.validator_for(schema, offline=True)
@@ -96,13 +96,14 @@ def _valid_output_schema(remote: RemoteTool) -> JsonObject | None:
 
 
 @lru_cache(maxsize=4096)
-def _widened_output(remote: RemoteTool) -> Output | None:
-    output = Output(schema) if (schema := _valid_output_schema(remote)) else None
+def _widened_output(remote: RemoteTool) -> OutputSchema | None:
+    schema = _valid_output_schema(remote)
+    output = OutputSchema(schema) if schema else None
     return None if output is None or output.is_wrapped else output
 
 
 def _for_any_client(schema: JsonObject) -> JsonObject:
-    """The handshake protocol takes only objects as the schemas of an object's own properties."""
+    """Spell out `true` and `false` among the properties, since the handshake protocol takes only objects there."""
     properties = schema.get("properties", {})
     spelt_out: JsonObject = {
         name: {} if node else {"not": {}} for name, node in properties.items() if isinstance(node, bool)

@@ -19,7 +19,7 @@ _PLAIN_OBJECT = {"type", "description", "properties", "required", "additionalPro
 _PLAIN_OBJECT |= {"$schema", "definitions", "title"}
 
 
-class Output:
+class OutputSchema:
     """An object keeps its fields, and any other value goes under `result`, since older clients take only objects.
 
     A client rejects content that does not fit, and a write that has happened must not look as if it had failed. So the
@@ -34,7 +34,8 @@ class Output:
             definitions = {"$defs": root.pop("$defs")} if "$defs" in root else {}
             root = {"type": "object", "properties": {"result": root}, "required": ["result"], **definitions}
         root["properties"] = {**root.get("properties", {}), TEXT: _TEXT_SCHEMA}
-        if required := root.pop("required", None):
+        required = root.pop("required", None)
+        if required:
             root["anyOf"] = [{"required": required}, {"required": [TEXT]}]
         self.schema = root
         self._validator = jsonschema_rs.validator_for(root, offline=True, validate_formats=True)
@@ -49,10 +50,10 @@ class Output:
 
 
 @lru_cache(maxsize=4096)
-def output_of(signature: Signature) -> Output | None:
-    """None if what the tool returns cannot be described."""
+def output_of(signature: Signature) -> OutputSchema | None:
+    """Describe what a tool returns, or give None if that cannot be done."""
     try:
-        return Output(signature.output_schema) if signature.output_schema else None
+        return OutputSchema(signature.output_schema) if signature.output_schema else None
     except ValueError:  # A pattern in Python's own dialect, say.
         return None
 

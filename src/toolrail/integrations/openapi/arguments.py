@@ -68,8 +68,8 @@ class Body:
 
 
 @dataclass
-class Plan:
-    """One operation's arguments."""
+class RequestPlan:
+    """A plan holds one operation's arguments, and says where in the request each belongs."""
 
     schema: JsonObject = field(default_factory=lambda: {"type": "object", "properties": {}, "required": []})
     parameters: dict[str, Parameter] = field(default_factory=dict)
@@ -89,12 +89,13 @@ class Plan:
         return name
 
 
-def plan_arguments(operation: Operation, schemas: Schemas, reserved: Reserved) -> Plan:
-    """Raises `DefinitionError` with the reason, if the operation cannot be a tool."""
-    plan = Plan(accept=_accept(operation, schemas.root))
+def plan_arguments(operation: Operation, schemas: Schemas, reserved: Reserved) -> RequestPlan:
+    """Plan an operation's arguments. Raise `DefinitionError` with the reason if it cannot be a tool."""
+    plan = RequestPlan(accept=_accept(operation, schemas.root))
     for parameter in _parameters(operation, schemas.root):
         name, location = parameter.name, parameter.location
-        if (key := reserved.fixed_name(location, name)) is not None:
+        key = reserved.fixed_name(location, name)
+        if key is not None:
             _check_style(parameter)
             plan.fixed.append((parameter, reserved.fixed[key]))
         elif location != "path" and (
@@ -106,7 +107,8 @@ def plan_arguments(operation: Operation, schemas: Schemas, reserved: Reserved) -
             plan.key_headers[name] = follow(parameter.schema_, schemas.root)
         else:
             _add_parameter(plan, parameter, schemas)
-    if (node := operation.definition.get("requestBody")) and (body := read(RequestBody, node, schemas.root)).content:
+    body = read(RequestBody, operation.definition.get("requestBody") or {"content": {}}, schemas.root)
+    if body.content:
         add_body(plan, body, schemas, reserved)
     plan.schema = schemas.with_definitions(plan.schema)
     return plan
@@ -118,7 +120,8 @@ def _parameters(operation: Operation, root: JsonObject) -> list[Parameter]:
         raise DefinitionError("Its path must start with one `/`, and hold no `..` or `?`.")
     listed = (read(Parameter, each, root) for each in operation.definition["parameters"])
     parameters = list({(p.location, p.name.lower() if p.location == "header" else p.name): p for p in listed}.values())
-    if odd := {p.name for p in parameters if p.location == "path"} ^ set(PLACEHOLDER.findall(operation.route)):
+    odd = {p.name for p in parameters if p.location == "path"} ^ set(PLACEHOLDER.findall(operation.route))
+    if odd:
         raise DefinitionError(f"Its path and its path parameters disagree about {min(odd)!r}.")
     return parameters
 
@@ -132,7 +135,7 @@ def _check_style(parameter: Parameter) -> None:
         raise DefinitionError(f"{name!r} is not a valid name for a {location}.")
 
 
-def _add_parameter(plan: Plan, parameter: Parameter, schemas: Schemas) -> None:
+def _add_parameter(plan: RequestPlan, parameter: Parameter, schemas: Schemas) -> None:
     _check_style(parameter)
     name, location, schema = parameter.name, parameter.location, parameter.schema_
     if parameter.content:
@@ -145,16 +148,17 @@ def _add_parameter(plan: Plan, parameter: Parameter, schemas: Schemas) -> None:
 
 
 def _accept(operation: Operation, root: JsonObject) -> str | None:
-    """The JSON type to ask for, where an answer comes in several types."""
+    """Choose the JSON type to ask for, where an answer comes in several types."""
     with suppress(DefinitionError):  # A damaged description of the answer does not stop the call.
         for status, response in follow(operation.definition.get("responses", {}), root).items():
-            if status.startswith("2") and len(types := follow(follow(response, root).get("content", {}), root)) > 1:
+            types = follow(follow(response, root).get("content", {}), root) if status.startswith("2") else {}
+            if len(types) > 1:
                 kind, media_type = choose_media(types)
                 return media_type if kind == "json" and "*" not in media_type else None
     return None
 
 
-def add_body(plan: Plan, body: RequestBody, schemas: Schemas, reserved: Reserved) -> None:
+def add_body(plan: RequestPlan, body: RequestBody, schemas: Schemas, reserved: Reserved) -> None:
     """Offer the body's fields as arguments, or else the whole of it as one."""
     kind, media_type = choose_media(body.content)
     media = read(Media, body.content[media_type], schemas.root)
@@ -201,7 +205,7 @@ def _sendable(schema: JsonObject, kind: MediaKind, schemas: Schemas) -> JsonObje
 
 
 def _is_record(schema: JsonObject) -> bool:
-    """Whether a body is just named fields, which can stand beside the parameters with nothing lost."""
+    """Tell whether a body is just named fields, which can stand beside the parameters with nothing lost."""
     fields = schema.get("properties", {}).keys()
     plain = schema.keys() <= _SPREADABLE and not schema.get("additionalProperties")
     return (
@@ -219,7 +223,8 @@ def _without_files(schema: JsonObject, schemas: Schemas) -> JsonObject:
         return schema
     fields, required = schema.get("properties", {}), schema.get("required", ())
     kept = {name: child for name, child in fields.items() if name in required or not has_file({"not": child})}
-    if not kept or has_file(schema := schema | {"properties": kept}):
+    schema = schema | {"properties": kept}
+    if not kept or has_file(schema):
         raise DefinitionError("It needs a file upload, which a model cannot supply.")
     return schema
 

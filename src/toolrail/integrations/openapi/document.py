@@ -19,9 +19,12 @@ MAX_BYTES = 50_000_000
 
 
 def load(source: Source, client: Client = None) -> JsonObject:
-    """The document as plain JSON values. Only a URL needs a client."""
-    root = to_jsonable_python(dict(source)) if isinstance(source, Mapping) else _parse(_read(source, client))
-    if not isinstance(root, dict) or not (version := root.get("openapi", root.get("swagger"))):
+    """Read the document as plain JSON values. Only a URL needs a client."""
+    root: JsonObject = (
+        to_jsonable_python(dict(source)) if isinstance(source, Mapping) else _parse(_read(source, client))
+    )
+    version = root.get("openapi", root.get("swagger")) if isinstance(root, dict) else None
+    if not version:
         raise DefinitionError("This is not an OpenAPI document: it has no `openapi` field.")
     if str(version).split(".")[:2] not in (["3", "0"], ["3", "1"], ["3", "2"]):
         raise DefinitionError(f"The document is of version {version!r}. Convert it to OpenAPI 3.0, 3.1 or 3.2.")

@@ -16,7 +16,7 @@ from toolrail.context import ToolContext
 from toolrail.errors import ToolError, ToolErrorType, UsageError
 from toolrail.integrations.imported.credentials import hide, secrets_of
 from toolrail.integrations.imported.presented import presented
-from toolrail.integrations.openapi.arguments import Plan
+from toolrail.integrations.openapi.arguments import RequestPlan
 from toolrail.integrations.openapi.operations import Operation
 from toolrail.integrations.openapi.requests import body_of, key_headers_of, path_of, query_of, refusal, texts_in
 from toolrail.integrations.openapi.reserved import Reserved
@@ -51,7 +51,7 @@ _ERROR_TYPES = {
 
 
 def library_of(client: Client) -> Any:
-    """The module that `client` comes from."""
+    """Find the module that `client` comes from."""
     for module in filter(None, map(sys.modules.get, ("httpx2", "httpx"))):
         if isinstance(client, module.Client | module.AsyncClient):
             return module
@@ -64,11 +64,11 @@ def is_async(client: Client) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class Endpoint:
-    """Redirects are never followed: one could carry the client's credentials, or a write, anywhere."""
+    """An endpoint never follows a redirect, which could carry the client's credentials, or a write, anywhere."""
 
     client: Client
     operation: Operation
-    plan: Plan
+    plan: RequestPlan
     routes: Routes
     reserved: Reserved
 
@@ -109,13 +109,15 @@ class Endpoint:
                 **content,
             )
             # Not as `params`, which would escape the commas of a joined list.
-            if query := query_of(self.operation, self.plan, arguments, self.reserved):
+            query = query_of(self.operation, self.plan, arguments, self.reserved)
+            if query:
                 request.url = request.url.copy_with(query=b"&".join(filter(None, [request.url.query, query.encode()])))
         except library_of(self.client).InvalidURL:
             raise refusal("they make the request's URL too long") from None
         if self.plan.accept and request.headers.get("accept") == "*/*":
             request.headers["Accept"] = self.plan.accept
-        if cookies := [f"{name}={text}" for name, text in texts_in("cookie", self.plan, arguments).items()]:
+        cookies = [f"{name}={text}" for name, text in texts_in("cookie", self.plan, arguments).items()]
+        if cookies:
             request.headers["Cookie"] = "; ".join([*request.headers.get_list("Cookie"), *cookies])
         return request
 
@@ -129,7 +131,7 @@ class Endpoint:
 
     @contextmanager
     def _network(self) -> Iterator[None]:
-        """Names a failure by its class alone, as its text may hold the URL or a header."""
+        """Report a network failure by its class alone, as its text may hold the URL or a header."""
         http = library_of(self.client)
         try:
             yield
@@ -149,7 +151,7 @@ class UnknownOutcome(ToolError):
 
 
 def result_of(response: Any, body: bytes, secrets: Collection[str]) -> Any:
-    """The tool's output. Raises `ToolError` for a failure."""
+    """Turn an answer into the tool's output, or raise `ToolError` for a failure."""
     if not response.is_success and response.status_code not in (303, 304):  # 303: done, and the result is elsewhere.
         raise _failure(response, hide(_decoded(response, body), secrets))
     if len(body) > MAX_BYTES:  # Not an error, or the model would repeat a write that worked.
@@ -163,12 +165,13 @@ def result_of(response: Any, body: bytes, secrets: Collection[str]) -> Any:
 
 
 def _notes(response: Any, secrets: Collection[str]) -> JsonObject:
-    """What the headers say that would make the body misleading without it."""
+    """Collect what the headers say that the body would be misleading without."""
     links = {rel: link["url"] for link in response.links.values() for rel in link.get("rel", "").lower().split()}
     pages = {rel: hide(url, secrets) for rel, url in links.items() if rel in _PAGES}
     if pages.keys() & {"next", "prev", "previous"}:
         return {"note": "This is one page of several.", "links": pages}
-    if response.status_code == 202 and (location := response.headers.get("location")):
+    location = response.headers.get("location")
+    if response.status_code == 202 and location:
         return {"status": 202, "location": hide(location, secrets)}
     return {}
 

@@ -130,7 +130,7 @@ def _chosen(operations: list[Operation], include: Filter | None) -> list[Operati
 
 
 class _Builder:
-    """Holds what the operations of one document share."""
+    """The builder holds what the operations of one document share."""
 
     def __init__(self, root: JsonObject, client: Client, routes: Routes, reserved: Reserved) -> None:
         self._servers = _addresses(root.get("servers")) | _addresses([{"url": client.base_url}])
@@ -142,7 +142,8 @@ class _Builder:
     def build(self, operation: Operation) -> Tool[..., Any]:
         if operation.method not in _EFFECTS:
             raise DefinitionError(f"The method {operation.method} is not supported.")
-        if (servers := operation.definition.get("servers")) and self._servers.isdisjoint(_addresses(servers)):
+        servers = operation.definition.get("servers")
+        if servers and self._servers.isdisjoint(_addresses(servers)):
             raise DefinitionError("It has servers of its own, and calls go only to the client's base URL.")
         try:
             plan = plan_arguments(operation, self._schemas, self._reserved)
@@ -168,6 +169,6 @@ def _effect_of(operation: Operation) -> Effect:
 
 
 def _addresses(servers: Any) -> set[str]:
-    """The URLs of a list of Server Objects, less their schemes and final slashes."""
+    """Give the URLs of a list of Server Objects, less their schemes and final slashes."""
     urls = [server.get("url") for server in servers if isinstance(server, dict)] if isinstance(servers, list) else []
     return {str(url).split("//", 1)[-1].rstrip("/").lower() for url in urls}

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from toolrail.errors import DefinitionError
+from toolrail.integrations.imported.config_files import first_fault
 from toolrail.integrations.openapi.references import follow
 from toolrail.spec import JsonObject
 
@@ -64,7 +65,7 @@ class Operation:
 
 
 def operations_of(root: JsonObject, prefix: str) -> tuple[list[Operation], dict[str, str]]:
-    """The operations in the document's order, and each path that cannot be read, with the reason."""
+    """List the operations in the document's order, and each path that cannot be read, with the reason."""
     operations, unreadable = [], {}
     for path, item in root["paths"].items():
         if path.startswith("x-"):
@@ -87,13 +88,14 @@ def _operation(path: str, method: str, item: JsonObject, own: JsonObject, prefix
 
 
 def _listed(node: JsonObject, key: str) -> list[Any]:
-    if not isinstance(items := node.get(key) or [], list):
+    items = node.get(key) or []
+    if not isinstance(items, list):
         raise DefinitionError(f"`{key}` must be a list.")
     return items
 
 
 class Style(BaseModel):
-    """How a list or an object is written as text."""
+    """A style says how a list or an object is written as text."""
 
     style: str = "form"
     explode: bool | None = None
@@ -146,9 +148,7 @@ def read(model: type[M], node: Any, root: JsonObject) -> M:
     try:
         return model.model_validate(follow(node, root))
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join([model.__name__, *map(str, fault["loc"])])
-        raise DefinitionError(f"{place}: {fault['msg']}.") from None
+        raise DefinitionError(first_fault(error, model.__name__)) from None
 
 
 def choose_media(media_types: Iterable[str]) -> tuple[MediaKind, str]:

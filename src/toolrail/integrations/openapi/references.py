@@ -11,10 +11,11 @@ COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
 def follow(node: Any, root: JsonObject) -> JsonObject:
-    """The object that `node` is or refers to. What stands beside a reference wins."""
+    """Give the object that `node` is or refers to. What stands beside a reference wins."""
     seen = []
     while isinstance(node, dict) and "$ref" in node:
-        if (reference := node["$ref"]) in seen:
+        reference = node["$ref"]
+        if reference in seen:
             raise DefinitionError(f"The reference {reference!r} leads back to itself.")
         seen.append(reference)
         target = target_of(reference, root)
@@ -35,7 +36,8 @@ def parts_of(schema: Any, root: JsonObject, through: Sequence[str] = ("allOf",))
     """Yield `schema`, then the schemas that describe the same value through `$ref` and these keywords."""
     seen, todo = set(), [schema]
     while todo:
-        if not isinstance(part := todo.pop(), dict) or id(part) in seen:
+        part = todo.pop()
+        if not isinstance(part, dict) or id(part) in seen:
             continue
         seen.add(id(part))
         _check_containers(part)

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlencode
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.integrations.openapi.arguments import Body, Plan
+from toolrail.integrations.openapi.arguments import Body, RequestPlan
 from toolrail.integrations.openapi.operations import JSON_PATCH, PLACEHOLDER, Encoding, Operation, Parameter, Style
 from toolrail.integrations.openapi.reserved import Reserved
 from toolrail.integrations.openapi.routes import Routes
@@ -30,8 +30,8 @@ _ALLOWED = {
 }
 
 
-def texts_in(location: str, plan: Plan, arguments: JsonObject) -> dict[str, str]:
-    """The given parameters of the path, the headers or the cookies."""
+def texts_in(location: str, plan: RequestPlan, arguments: JsonObject) -> dict[str, str]:
+    """Write the given parameters of the path, the headers or the cookies as text."""
     pattern, rule = _ALLOWED[location]
     texts = {}
     for argument, parameter, value in _given(location, plan, arguments):
@@ -41,9 +41,10 @@ def texts_in(location: str, plan: Plan, arguments: JsonObject) -> dict[str, str]
     return texts
 
 
-def path_of(operation: Operation, plan: Plan, arguments: JsonObject, routes: Routes) -> str:
+def path_of(operation: Operation, plan: RequestPlan, arguments: JsonObject, routes: Routes) -> str:
     texts, slashes = texts_in("path", plan, arguments), routes[operation].slashes
-    if missing := set(PLACEHOLDER.findall(operation.route)) - texts.keys():
+    missing = set(PLACEHOLDER.findall(operation.route)) - texts.keys()
+    if missing:
         raise refusal(f"{min(missing)}: goes in the request's path, so it cannot be null")
     for name, text in texts.items():
         if "/" in text and name not in slashes:  # Escaping it is not enough: many servers decode before they route.
@@ -59,7 +60,7 @@ def path_of(operation: Operation, plan: Plan, arguments: JsonObject, routes: Rou
     return path
 
 
-def query_of(operation: Operation, plan: Plan, arguments: JsonObject, reserved: Reserved) -> str:
+def query_of(operation: Operation, plan: RequestPlan, arguments: JsonObject, reserved: Reserved) -> str:
     everything = [*plan.parameters.values(), *(parameter for parameter, _ in plan.fixed)]
     declared = {parameter.name for parameter in everything if parameter.location == "query"}
     query = []
@@ -78,9 +79,10 @@ def query_of(operation: Operation, plan: Plan, arguments: JsonObject, reserved: 
     return "&".join(query)
 
 
-def body_of(plan: Plan, arguments: JsonObject) -> tuple[JsonObject, dict[str, str]]:
-    """The keywords of `build_request` that carry the body, and its headers."""
-    if (body := plan.body) is None:
+def body_of(plan: RequestPlan, arguments: JsonObject) -> tuple[JsonObject, dict[str, str]]:
+    """Give the keywords of `build_request` that carry the body, and the body's headers."""
+    body = plan.body
+    if body is None:
         return {}, {}
     fields = {name: value for name, value in arguments.items() if name not in plan.parameters}
     fixed = {name: value for name, value in body.fixed.items() if value is not None}
@@ -90,7 +92,8 @@ def body_of(plan: Plan, arguments: JsonObject) -> tuple[JsonObject, dict[str, st
     is_form = body.kind in ("form", "multipart")
     keys = {key for key, _, _ in _form(body, value)} if is_form else set(value if isinstance(value, dict) else ())
     _keep_method(keys if body.argument else keys - fields.keys())
-    if taken := body.fixed.keys() & {key.partition("[")[0] for key in keys}:
+    taken = body.fixed.keys() & {key.partition("[")[0] for key in keys}
+    if taken:
         raise refusal(f"{min(taken)}: cannot be set")
     if fixed and isinstance(value, dict):
         value = value | fixed
@@ -103,7 +106,7 @@ def body_of(plan: Plan, arguments: JsonObject) -> tuple[JsonObject, dict[str, st
     return {"content": text.encode()}, {"Content-Type": media_type}
 
 
-def key_headers_of(plan: Plan, key: str | None) -> dict[str, str]:
+def key_headers_of(plan: RequestPlan, key: str | None) -> dict[str, str]:
     """Fill the idempotency headers with the call's key, or with a UUID made from it where the key would not fit."""
     key = key or str(uuid4())  # A tool that is called as a plain function has no key.
     headers = {}
@@ -125,7 +128,7 @@ def _keep_method(keys: Iterable[str]) -> None:
             raise refusal(f"{key}: some servers would take this key for the request's method")
 
 
-def _given(location: str, plan: Plan, arguments: JsonObject) -> Iterator[tuple[str, Parameter, Any]]:
+def _given(location: str, plan: RequestPlan, arguments: JsonObject) -> Iterator[tuple[str, Parameter, Any]]:
     offered = ((argument, parameter, arguments.get(argument)) for argument, parameter in plan.parameters.items())
     for argument, parameter, value in *offered, *((each.name, each, value) for each, value in plan.fixed):
         if parameter.location == location and value is not None:
@@ -161,7 +164,7 @@ def _pairs(name: str, value: Any, encoding: Style) -> Pairs:
 
 
 def _bracketed(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    """`filter[age][min]=3`."""
+    """Write a nested value as pairs such as `filter[age][min]=3`."""
     if not isinstance(value, dict | list):
         yield name, _text(value)
         return
@@ -172,7 +175,7 @@ def _bracketed(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 
 def _joined(name: str, value: Any, encoding: Style) -> str:
-    """`3,4,5`, `role,admin` or `role=admin`."""
+    """Write a value as one text, such as `3,4,5`, `role,admin` or `role=admin`."""
     if isinstance(value, dict) and encoding.explodes:
         value = [f"{key}={_text(item)}" for key, item in value.items()]
     elif isinstance(value, dict):

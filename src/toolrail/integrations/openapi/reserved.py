@@ -20,7 +20,7 @@ _TOKEN_DESCRIPTION = re.compile(r"\W*(authentication|authori[sz]ation|auth) toke
 
 
 class Reserved:
-    """Tells which parameters to hide, for one document and one client."""
+    """This tells which parameters to hide, for one document and one client."""
 
     def __init__(self, root: JsonObject, client: Any, fixed: Mapping[str, Any]) -> None:
         components = _object_at("components", root.get("components") or {}, root)
@@ -37,7 +37,7 @@ class Reserved:
         self._client = client
 
     def holds(self, location: str, name: str, operation: Operation) -> bool:
-        """Whether the client sets this parameter, or has to."""
+        """Tell whether the client sets this parameter, or has to."""
         name, client = _normal(location, name), self._client
         if location == "header" and _OUR_HEADERS.fullmatch(name):
             return True
@@ -46,12 +46,12 @@ class Reserved:
         return name in {_normal(location, each) for each in taken}
 
     def is_token(self, name: str, description: object) -> bool:
-        """Whether this is another way to send the credential that the client sends, as Slack's `token` is."""
+        """Tell whether this is another way to send the credential that the client sends, as Slack's `token` is."""
         is_signed_in = "authorization" in self._client.headers or self._client.auth is not None
         return is_signed_in and bool(_TOKEN_NAME.fullmatch(name) and _TOKEN_DESCRIPTION.match(str(description)))
 
     def fixed_name(self, location: str, name: str) -> str | None:
-        """The key of `fixed` that sets this parameter or field, if there is one."""
+        """Find the key of `fixed` that sets this parameter or field, if there is one."""
         for key in self.fixed:
             if key == name or (location == "header" and _normal(location, key) == _normal(location, name)):
                 self.unused.discard(key)

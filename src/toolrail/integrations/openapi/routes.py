@@ -28,7 +28,7 @@ class Route:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        """Matches the paths that may lead here. Many servers ignore letter case and a final slash."""
+        """The pattern of the paths that may lead here. Many servers ignore letter case and a final slash."""
         parts = PLACEHOLDER.split(self.template.rstrip("/"))
         parts[::2] = map(re.escape, parts[::2])
         parts[1::2] = [".+" if self.slashes.get(name) == "keep" else "[^/]+" for name in parts[1::2]]
@@ -47,7 +47,7 @@ class Routes:
         return self._by_method[operation.method][operation.path]
 
     def diverts(self, operation: Operation, path: str) -> bool:
-        """Whether an argument in `path` spells out a part of another operation's, which a server may then prefer.
+        """Tell whether an argument in `path` spells out a part of another operation's, which a server may then prefer.
 
         Some prefer the one that is literal first, as `/admin/{action}` beside `/{project}/rebuild`. Others take the
         first that is listed. A value with slashes may spell out a longer path, which is preferred too.
@@ -67,6 +67,7 @@ def _multi_segment(operation: Operation, root: JsonObject) -> list[str]:
     names = []
     for node in operation.definition["parameters"]:
         with suppress(DefinitionError):  # Reported when the operation is imported.
-            if (parameter := follow(node, root)).get("x-multi-segment") is True:
+            parameter = follow(node, root)
+            if parameter.get("x-multi-segment") is True:
                 names.append(str(parameter.get("name")))
     return names

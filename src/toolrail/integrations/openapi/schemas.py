@@ -37,7 +37,7 @@ _SCHEMAS = "#/components/schemas/"
 
 
 class Schemas:
-    """Converts the schemas of one document. A named schema is converted once, however many operations use it."""
+    """This converts one document's schemas. A named schema is converted once, however many operations use it."""
 
     def __init__(self, root: JsonObject) -> None:
         self.root = root
@@ -67,12 +67,13 @@ class Schemas:
         return _or_null(new) if node.get("nullable") is True else new
 
     def with_definitions(self, schema: JsonObject) -> JsonObject:
-        """A converted schema with all that it refers to."""
+        """Add to a converted schema all that it refers to."""
         definitions: JsonObject = {}
         todo = [schema]
         while todo:
             for node in nodes(todo.pop()):
-                if "$ref" in node and (name := node["$ref"].removeprefix(DEFINITIONS)) not in definitions:
+                name = node.get("$ref", "").removeprefix(DEFINITIONS)
+                if name and name not in definitions:
                     definitions[name] = self._definition(name)
                     todo.append(definitions[name])
             if len(definitions) > MAX_DEFINITIONS:
@@ -80,11 +81,11 @@ class Schemas:
         return schema | {"$defs": definitions} if definitions else schema
 
     def union_of(self, node: JsonObject) -> str | None:
-        """The reference of the union of subtypes that `node` stands for, if it refers to their base."""
+        """Give the reference of the union of subtypes that `node` stands for, if it refers to their base."""
         return None if node.get(EXACT) else self._unions.get(str(node.get("$ref")))
 
     def fields_of(self, node: JsonObject) -> JsonObject:
-        """Every property that a value of `node` may have, with one of its schemas."""
+        """Collect every property that a value of `node` may have, each with one of its schemas."""
         fields: JsonObject = {}
         for part in parts_of(node, self.root, COMBINATORS):
             fields = dict.fromkeys(part.get("required", ()), True) | fields | part.get("properties", {})
@@ -93,7 +94,8 @@ class Schemas:
     def _name(self, reference: str, hidden: frozenset[str]) -> str:
         if hidden:  # The plain definition will do, unless it would keep one of them.
             hidden = hidden.intersection(self.fields_of({"$ref": reference})) - self._read_only({"$ref": reference})
-        if (variant := (reference, hidden)) not in self._names:
+        variant = (reference, hidden)
+        if variant not in self._names:
             self._names[variant] = definition_name(reference, self._variants)
             self._variants[self._names[variant]] = variant
         return self._names[variant]
@@ -108,7 +110,7 @@ class Schemas:
         return self._converted[name]
 
     def _read_only(self, node: JsonObject) -> frozenset[str]:
-        """The properties that only the server sets, also those that `node` inherits."""
+        """Name the properties that only the server sets, with those that `node` inherits."""
         properties = (item for part in parts_of(node, self.root) for item in part.get("properties", {}).items())
         return frozenset(name for name, child in properties if self._is_read_only(child))
 
@@ -137,18 +139,18 @@ def _or_null(node: JsonObject) -> JsonObject:
 
 def add_unions(root: JsonObject) -> dict[str, str]:
     """Add a schema to `root` for the union of each base's subtypes. Returns their references, by their bases'."""
-    components = root.get("components")
-    if not (isinstance(components, dict) and isinstance(schemas := components.get("schemas"), dict)):
-        return {}
+    schemas = _mapped(root.get("components"), "schemas")
     children: dict[str, list[str]] = defaultdict(list)
     for name, schema in schemas.items():
         for part in _listed(schema, "allOf"):
-            if isinstance(reference := part.get("$ref"), str):
+            reference = part.get("$ref")
+            if isinstance(reference, str):
                 children[reference.removeprefix(_SCHEMAS)].append(name)
                 part[EXACT] = True
     unions = {}
     for base, schema in list(schemas.items()):
-        if _has_tag(schema) and 0 < len(subtypes := _descendants(base, children)) <= MAX_SUBTYPES:
+        subtypes = _descendants(base, children) if _has_tag(schema) else []
+        if 0 < len(subtypes) <= MAX_SUBTYPES:
             name = f"Any{base}"
             while name in schemas:
                 name += "_"
@@ -164,13 +166,14 @@ def _union(base: str, subtypes: list[str], schemas: JsonObject) -> JsonObject:
             if part.get("additionalProperties") is False:
                 del part["additionalProperties"]
     schema, itself = schemas[base], {"$ref": _SCHEMAS + base, EXACT: True}
-    if listed := schema.pop("oneOf", None) or schema.pop("anyOf", None):  # Left there, each would inherit itself.
+    listed = schema.pop("oneOf", None) or schema.pop("anyOf", None)
+    if listed:  # Left there, each would inherit itself.
         return {"allOf": [itself], "anyOf": listed}
     return {"anyOf": [*(_tagged(name, schema["discriminator"], schema) for name in subtypes), itself]}
 
 
 def _tagged(name: str, discriminator: JsonObject, base: JsonObject) -> JsonObject:
-    """The subtype, with the values of the tag that select it."""
+    """Refer to a subtype, with the values of the tag that select it."""
     mapping, tag = _mapped(discriminator, "mapping"), discriminator["propertyName"]
     values = [value for value, target in mapping.items() if target in (name, _SCHEMAS + name)]
     allowed = _mapped(_mapped(base, "properties"), tag).get("enum")
@@ -193,8 +196,9 @@ def _has_tag(schema: Any) -> bool:
 
 
 def _mapped(node: Any, key: str) -> JsonObject:
-    """The object under `key`, if it is one. A damaged schema is reported by the operation that uses it."""
-    return value if isinstance(node, dict) and isinstance(value := node.get(key), dict) else {}
+    """Give the object under `key`, if it is one. A damaged schema is reported by the operation that uses it."""
+    value = node.get(key) if isinstance(node, dict) else None
+    return value if isinstance(value, dict) else {}
 
 
 def _listed(node: Any, key: str) -> list[JsonObject]:

@@ -6,6 +6,7 @@ PyYAML's loaders follow 1.1, where `no` is false, `2024-01-31` a date and `12:30
 import json
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from toolrail.errors import DefinitionError
@@ -36,7 +37,7 @@ def parse_yaml(text: str) -> Any:
 
 
 class _Builder:
-    """Builds values from the parser's events, and counts how many characters they would take with no aliases."""
+    """This builds values from the parser's events, and counts the characters that they would take with no aliases."""
 
     def __init__(self, events: Iterator[Any], budget: int) -> None:
         self._events = events
@@ -46,7 +47,8 @@ class _Builder:
 
     def documents(self) -> list[Any]:
         starts = (event for event in self._events if _kind(event) == "DocumentStart")
-        return [value for _ in starts if (value := self._value(next(self._events))) is not None]
+        values = (self._value(next(self._events)) for _ in starts)
+        return [value for value in values if value is not None]
 
     def _value(self, event: Any, *, is_key: bool = False) -> Any:
         if _kind(event) == "Alias":
@@ -93,8 +95,7 @@ class _Builder:
         return value
 
     def _until(self, end: str) -> Iterator[Any]:
-        while _kind(event := next(self._events)) != end:
-            yield event
+        return takewhile(lambda event: _kind(event) != end, self._events)
 
 
 def _kind(event: object) -> str:

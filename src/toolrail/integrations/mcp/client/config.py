@@ -23,7 +23,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from toolrail.errors import UsageError
-from toolrail.integrations.imported.config_files import expand, read_jsonc
+from toolrail.integrations.imported.config_files import expand, first_fault, read_jsonc
 from toolrail.utils.extras import needs_extra
 
 log = logging.getLogger("toolrail")
@@ -50,7 +50,7 @@ _Text = Annotated[str, AfterValidator(lambda text, info: expand(text, info.conte
 
 
 class _Switch(BaseModel):
-    """Read first, since the rest of an entry that is switched off need not be right."""
+    """These two settings are read first, since the rest of an entry that is switched off need not be right."""
 
     enabled: bool = True
     disabled: bool = False
@@ -108,17 +108,18 @@ class ServerConfig(_Switch):
         if self.url and not self.url.startswith(_SCHEMES):
             raise ValueError('"url" must start with http:// or https://')
         for key in self.model_extra or ():  # Ignoring one of these would offer what was meant to be off.
-            if meant := get_close_matches(key, ["disabled", "disabledTools", "excludeTools", *_ENABLED_TOOLS], 1, 0.8):
+            meant = get_close_matches(key, ["disabled", "disabledTools", "excludeTools", *_ENABLED_TOOLS], 1, 0.8)
+            if meant:
                 raise ValueError(f'{key!r} is not understood. Write "{meant[0]}", once')
         return self
 
     @property
     def label(self) -> str:
-        """For messages. Arguments and the rest of a URL may hold secrets."""
+        """A name for messages. It leaves out the arguments and the rest of a URL, which may hold secrets."""
         return urlsplit(self.url).hostname or Path(self.command).name
 
     def environment(self) -> dict[str, str]:
-        """The variables of `envFile`, and those of `env` over them."""
+        """Read the variables of `envFile`, and lay those of `env` over them."""
         stored: Mapping[str, str | None] = {}
         if self.env_file:
             with needs_extra("mcp"):
@@ -181,7 +182,8 @@ def _switched_on(entries: Any, workspace: Path) -> dict[str, ServerConfig]:
         subject = f"The MCP server {name!r}" if name else "The MCP server"
         if _validated(_Switch, entry, subject, variables).is_on:
             servers[name] = config = _validated(ServerConfig, entry, subject, variables)
-            if ignored := sorted((config.model_extra or {}).keys() - {"description"}):
+            ignored = sorted((config.model_extra or {}).keys() - {"description"})
+            if ignored:
                 log.warning("%s has settings that are ignored: %s.", subject, ignored)
     return servers
 
@@ -192,7 +194,4 @@ def _validated(model: type[M], entry: object, subject: str, variables: Mapping[s
     try:
         return model.model_validate(entry, context=variables)
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = "".join(f"{part}: " for part in fault["loc"])
-        # Not chained: pydantic's text shows the values, and some are secrets.
-        raise UsageError(f"{subject} is set up wrongly: {place}{fault['msg'].removeprefix('Value error, ')}.") from None
+        raise UsageError(f"{subject} is set up wrongly: {first_fault(error, separator=': ')}") from None

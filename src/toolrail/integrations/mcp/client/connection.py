@@ -1,4 +1,9 @@
-"""The connection to one server. It is made again when lost, and never sends a call twice."""
+"""The connection to one server. It is made again when lost, and never sends a call twice.
+
+Reconnecting and resending is the obvious cure for a lost connection, but the server may already have paid. So each
+failure is sorted by whether the call can have left this process. One that cannot is recoverable. For any other, the
+executor decides by the tool's effect.
+"""
 
 import asyncio
 import math
@@ -32,7 +37,7 @@ class ConnectionLost(ConnectionError):
 
 
 @dataclass(frozen=True)
-class Settings:
+class ConnectionSettings:
     """What the connections of one import share."""
 
     connect_timeout: float
@@ -41,9 +46,9 @@ class Settings:
 
 
 class Connection:
-    """All its methods run on one event loop."""
+    """A connection to one server. All its methods run on one event loop."""
 
-    def __init__(self, name: str, config: ServerConfig, settings: Settings) -> None:
+    def __init__(self, name: str, config: ServerConfig, settings: ConnectionSettings) -> None:
         self.name = name or config.label
         self.config = config
         self._settings = settings
@@ -146,7 +151,7 @@ class Connection:
         return error_of(error, self.name)
 
     def _unavailable(self, reason: str) -> ToolError:
-        """For a call that has not reached the server."""
+        """Make the error of a call that has not reached the server."""
         message = f"The MCP server {self.name!r} is unavailable: {reason}."
         return ToolError(message, type=ToolErrorType.UNAVAILABLE, recoverable=True)
 
@@ -158,7 +163,7 @@ class _Session:
     listing: Listing
     """What the server listed on connecting."""
 
-    def __init__(self, name: str, config: ServerConfig, settings: Settings) -> None:
+    def __init__(self, name: str, config: ServerConfig, settings: ConnectionSettings) -> None:
         self.settled = asyncio.Event()
         self.is_lost = False
         self.failure: BaseException | None = None
@@ -171,7 +176,7 @@ class _Session:
     def end(self) -> None:
         self._scope.cancel()
 
-    async def _hold(self, questions: Questions, config: ServerConfig, settings: Settings) -> None:
+    async def _hold(self, questions: Questions, config: ServerConfig, settings: ConnectionSettings) -> None:
         client = Client(
             transport(config, settings.auth, self.mark_lost),
             cache=None,

@@ -32,7 +32,8 @@ _KEY = "toolrail/error"
 def error_of(error: MCPError, server: str) -> ToolError:
     """Translate the JSON-RPC error that answered a call. Unless it is a known refusal, the outcome is unknown."""
     data = error.data if isinstance(error.data, dict) else {}
-    if isinstance(status := data.get(HTTP_STATUS), int):
+    status = data.get(HTTP_STATUS)
+    if isinstance(status, int):
         message = f"The call to the MCP server {server!r} failed: {error.message}."
         if status == 429:
             wait = data.get(RETRY_AFTER)

@@ -9,6 +9,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from toolrail.errors import DefinitionError
+from toolrail.integrations.imported.config_files import first_fault
 from toolrail.spec import JsonObject
 
 _AS_SENT = "toolrail/tools"
@@ -33,7 +34,8 @@ async def list_tools(client: Client) -> Listing:
                 listing.tools.setdefault(entry["name"], _definition(entry, page))
             except DefinitionError as error:
                 listing.skipped[entry["name"]] = str(error)
-        if not (cursor := page.next_cursor):
+        cursor = page.next_cursor
+        if not cursor:
             break
         if cursor in seen:
             raise MCPError(types.INTERNAL_ERROR, "its list of tools never ends")
@@ -60,7 +62,8 @@ async def keep_entries(message: Any, call_next: Any) -> Any:
 
 def _with_root(schema: Any) -> Any:
     """Arguments are always an object, though some servers do not say so. Go's write null for an empty list."""
-    if not isinstance(schema := schema or {}, dict):
+    schema = schema or {}
+    if not isinstance(schema, dict):
         return schema
     return {"type": "object"} | {key: value for key, value in schema.items() if value is not None}
 
@@ -69,8 +72,7 @@ def _definition(entry: JsonObject, page: types.ListToolsResult) -> JsonObject:
     try:
         tool = types.Tool.model_validate(entry)
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise DefinitionError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None
+        raise DefinitionError(first_fault(error)) from None
     if tool.input_schema["type"] != "object":
         raise DefinitionError(f'inputSchema.type: must be "object", not {tool.input_schema["type"]!r}.')
     if all(other.name != tool.name for other in page.tools):

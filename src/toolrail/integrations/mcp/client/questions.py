@@ -23,12 +23,12 @@ class Question:
     """A JSON Schema of the answer: an object of plain values."""
 
 
-Answer = Mapping[str, Any] | None
-OnQuestion = Callable[[Question], Answer | Awaitable[Answer]]
+FilledForm = Mapping[str, Any] | None
+OnQuestion = Callable[[Question], FilledForm | Awaitable[FilledForm]]
 
 
 class Questions:
-    """Puts one server's questions to `on_question`, and turns those that nobody can answer into refusals."""
+    """This puts one server's questions to `on_question`, and turns those that nobody can answer into refusals."""
 
     def __init__(self, server: str, on_question: OnQuestion | None) -> None:
         self._server = server
@@ -41,11 +41,12 @@ class Questions:
         return {"elicitation_callback": self._answer, "elicitation_capabilities": forms}
 
     async def refuse_unanswerable(self, message: Any, call_next: Any) -> Any:
-        """Middleware. A server that asks for input has not run the call yet."""
+        """Refuse, as the client's middleware, a call that needs such input. The server has not run it yet."""
         result = await call_next(message)
         if result.get("resultType") == "input_required":
             requests = types.InputRequiredResult.model_validate(result).input_requests or {}
-            if needs := [_need(request) for request in requests.values() if not self._can_answer(request)]:
+            needs = [_need(request) for request in requests.values() if not self._can_answer(request)]
+            if needs:
                 text = f"The call did not run. The server first needs what cannot be given here: {' '.join(needs)}"
                 raise ToolError(text, type=ToolErrorType.PERMISSION)
         return result

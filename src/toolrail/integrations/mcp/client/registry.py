@@ -32,7 +32,7 @@ with needs_extra("mcp"):
     import mcp_types as types
     from anyio.from_thread import start_blocking_portal
 
-    from toolrail.integrations.mcp.client.connection import Connection, Settings
+    from toolrail.integrations.mcp.client.connection import Connection, ConnectionSettings
     from toolrail.integrations.mcp.client.questions import OnQuestion
     from toolrail.integrations.mcp.client.remote import RemoteTool
     from toolrail.integrations.mcp.client.upstream import Upstream
@@ -50,7 +50,7 @@ if hasattr(os, "register_at_fork"):  # A child has no thread to close them with,
 
 
 class McpTools(ImportedTools):
-    """Made by `from_mcp`. Its connections have a thread of their own, so any thread or event loop may use the tools."""
+    """The registry that `from_mcp` returns. Its connections have their own thread, so any thread or loop may use it."""
 
     def __init__(self, servers: list[Upstream], *, trust_hints: bool, lock: str | PathLike[str] | None) -> None:
         super().__init__(lock)
@@ -76,7 +76,9 @@ class McpTools(ImportedTools):
         for server in self._servers:
             if names is not None and not any(name.startswith(server.prefix) for name in names):
                 continue
-            if (found := (self._imports or {}).get(name := server.prefix + _INSTRUCTIONS)) and name not in self.changes:
+            name = server.prefix + _INSTRUCTIONS
+            found = (self._imports or {}).get(name)
+            if found and name not in self.changes:
                 heading = f"For the tools whose names start with {server.prefix}:\n" if server.prefix else ""
                 texts.append(heading + found.definition["text"])
         return "\n\n".join(texts) or None
@@ -133,7 +135,8 @@ class McpTools(ImportedTools):
         self._take_in()
 
     async def _refresh(self, timeout: float | None) -> None:
-        if asking := [server.ask() for server in self._servers if self.lock or server.listing is None]:
+        asking = [server.ask() for server in self._servers if self.lock or server.listing is None]
+        if asking:
             await asyncio.wait(asking, timeout=timeout)
         self._take_in()
 
@@ -155,14 +158,16 @@ class McpTools(ImportedTools):
         self._update(imports)
 
     def _imports_of(self, server: Upstream) -> Iterator[tuple[str, Import]]:
-        if (listing := server.listing) is None:
+        listing = server.listing
+        if listing is None:
             return
         if listing.instructions:
             yield server.prefix + _INSTRUCTIONS, Import({"text": listing.instructions}, None)
         for own_name, reason in listing.skipped.items():
             self._skip(server.prefix + own_name, reason)
         for own_name, definition in listing.tools.items():
-            known = (self._imports or {}).get(name := server.prefix + own_name)
+            name = server.prefix + own_name
+            known = (self._imports or {}).get(name)
             if known and is_same(known.definition, definition):
                 yield name, known
                 continue
@@ -253,7 +258,7 @@ def from_mcp(
     require(isinstance(prefix, str), "prefix must be a string")
     require_positive("connect_timeout", connect_timeout)
     configs = servers_of(source)
-    settings = Settings(connect_timeout, _own_auth(auth, configs), on_question)
+    settings = ConnectionSettings(connect_timeout, _own_auth(auth, configs), on_question)
     servers = [
         Upstream(Connection(name, config, settings), prefix + (f"{name}__" if name else ""))
         for name, config in configs.items()

@@ -27,7 +27,7 @@ TEXT = "_text"
 
 @dataclass(frozen=True, eq=False)
 class RemoteTool:
-    """Calls a server's tool, and keeps its definition so that a gateway can pass all of it on."""
+    """A function that calls a server's tool. It keeps the definition, so that a gateway can pass all of it on."""
 
     definition: JsonObject
     send: Callable[[JsonObject, ToolContext], Awaitable[types.CallToolResult]]
@@ -40,7 +40,7 @@ class RemoteTool:
         return output_from(reply)
 
     def policy(self, trust_hints: bool) -> Policy:
-        """The effect that the server declares. A hint that only makes a call safer needs no trust."""
+        """Give the effect that the server declares. A hint that only makes a call safer needs no trust."""
         hints = self.definition.get("annotations", {})
         if hints.get("readOnlyHint"):
             return {"effect": "read"} if trust_hints else {}
@@ -61,7 +61,7 @@ def collecting_replies() -> Iterator[list[types.CallToolResult]]:
 
 
 def output_from(result: types.CallToolResult) -> Any:
-    """The structured content, or else the text. With files, a list of the text and them.
+    """Give the structured content, or else the text. If there are files, give a list of the text and the files.
 
     The model reads both the text and the structured content, but nothing twice.
     """
@@ -85,7 +85,7 @@ def output_from(result: types.CallToolResult) -> Any:
 
 
 def _repeats(text: str, structured: Any) -> bool:
-    """Whether `text` is the structured content, or the one value that it wraps, or an item of that."""
+    """Tell whether `text` is the structured content, or the one value that it wraps, or an item of that."""
     values = [structured]
     if isinstance(structured, dict) and len(structured) == 1:
         (inner,) = structured.values()

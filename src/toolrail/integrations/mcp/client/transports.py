@@ -42,14 +42,15 @@ class _HttpClient(httpx2.AsyncClient):
             return response
         if b'"jsonrpc"' in await response.aread() and status not in REFUSALS:
             return response
-        message = f"{answered(status)}: {reason}" if (reason := _reason_in(response)) else answered(status)
+        reason = _reason_in(response)
+        message = f"{answered(status)}: {reason}" if reason else answered(status)
         data = {HTTP_STATUS: status, RETRY_AFTER: retry_after(response.headers)}
         error = {"code": types.INTERNAL_ERROR, "message": message, "data": data}
         return httpx2.Response(status, json={"jsonrpc": "2.0", "id": None, "error": error}, request=request)
 
 
 def _reason_in(response: httpx2.Response) -> str:
-    """What a refusal says, less any credential that it echoes."""
+    """Read what a refusal says, less any credential that it echoes."""
     if response.status_code not in REFUSALS or "html" in response.headers.get("content-type", ""):
         return ""
     try:

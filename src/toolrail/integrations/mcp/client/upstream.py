@@ -10,7 +10,7 @@ from toolrail.tools.patterns import matches, require_matches
 
 
 class Upstream:
-    """All its methods run on the connection's event loop."""
+    """An imported server. All its methods run on the connection's event loop."""
 
     def __init__(self, connection: Connection, prefix: str) -> None:
         self.connection = connection
@@ -54,7 +54,7 @@ class Upstream:
         return is_listed and not any(matches(pattern, name) for pattern in config.disabled_tools)
 
     def _check(self, names: list[str]) -> None:
-        """With a misspelt name, the tool that was meant would stay as it is."""
+        """Refuse a setting that names no tool, since the tool that was meant would stay as it is."""
         config = self.connection.config
         for setting, patterns in ("disabledTools", config.disabled_tools), ("enabledTools", config.enabled_tools):
             require_matches(patterns, names, f" It is in the {setting} of the MCP server {self.connection.name!r}.")
