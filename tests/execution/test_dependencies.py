@@ -2,8 +2,10 @@
 
 import asyncio
 import json
-from contextlib import asynccontextmanager, suppress
+import sqlite3
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from functools import wraps
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
@@ -102,6 +104,55 @@ def test_mistakes_are_named(mistake):
 def test_a_bare_session_is_committed_and_not_just_closed(sessions, function):
     executor = ToolExecutor({"refund": function}, deps={"db": PerCall(sessions)})
     assert [executor.execute(call("refund", id=id)).error is None for id in (1, -1)] == [True, False]
+    with sessions() as session:
+        assert session.scalars(sa.select(Refund.id)).all() == [1]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("kind", ["session", "session in use", "connection", "driver", "cursor", "repository"])
+def test_what_a_manager_only_closes_is_committed(sessions, tmp_path, kind, is_async):
+    insert = "INSERT INTO refunds VALUES (1)"
+
+    @contextmanager
+    def get_db():
+        engine = sessions.kw["bind"]
+        with (
+            sessions() as session,
+            engine.connect() as connection,
+            closing(sqlite3.connect(engine.url.database)) as raw,
+        ):
+            if kind == "session in use":
+                session.execute(sa.text("SELECT 1"))
+            others = {"connection": connection, "driver": raw, "cursor": raw.cursor()}
+            yield (others | {"repository": SimpleNamespace(db=session)}).get(kind, session)
+
+    @asynccontextmanager
+    async def aget_db():
+        with get_db() as db:
+            yield db
+
+    def pay(db: Injected[object]):
+        getattr(db, "db", db).execute(insert if kind in ("driver", "cursor") else sa.text(insert))
+
+    async def apay(db: Injected[object]):
+        pay(db)
+
+    executor = ToolExecutor({"pay": apay if is_async else pay}, deps={"db": PerCall(aget_db if is_async else get_db)})
+    assert executor.execute(call("pay")).error is None
+    with sessions() as session:
+        assert session.scalars(sa.select(Refund.id)).all() == [1]
+
+
+def test_a_transaction_block_is_left_to_end_itself(sessions):
+    @contextmanager
+    def checked():
+        with sessions.begin() as session:
+            yield session
+            if session.get(Refund, 13):
+                raise ValueError("That order is frozen.")
+
+    executor = ToolExecutor([refund], deps={"db": PerCall(checked)})
+    assert [executor.execute(call("refund", id=id)).error is None for id in (1, 13)] == [True, False]
     with sessions() as session:
         assert session.scalars(sa.select(Refund.id)).all() == [1]
 

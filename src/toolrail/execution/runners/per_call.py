@@ -1,5 +1,11 @@
-"""Running a tool inside its `PerCall` dependencies, so that its result is known only once they have committed."""
+"""Runs a tool inside its `PerCall` dependencies, so that its result is known only once they have committed.
 
+A result must never say that a write was made which is then rolled back. Leaving a context manager is not enough for
+that: the usual `get_db` only closes its session, and closing rolls back. So a session or a connection is committed
+here, unless its manager has opened a transaction block, which will end it.
+"""
+
+import inspect
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
@@ -22,6 +28,9 @@ from toolrail.rendering import render
 
 Function = Callable[[Mapping[str, Any]], Any]
 
+_BLOCK_FLAGS = ("_trans_context_manager", "_num_transactions", "in_atomic_block")
+"""The attributes in which SQLAlchemy, psycopg and Django note an open transaction block."""
+
 
 class Rendered(NamedTuple):
     """An output that was rendered while its transaction was open. A row may be unreadable afterwards."""
@@ -34,9 +43,7 @@ class Rendered(NamedTuple):
 def call_sync(function: Function, deps: Mapping[str, Any], context: ToolContext | None) -> Any:
     with ExitStack() as stack:
         try:
-            values = {
-                name: _enter(stack, dep.factory()) if isinstance(dep, PerCall) else dep for name, dep in deps.items()
-            }
+            values = {name: _open(stack, dep) for name, dep in deps.items()}
         except Exception as error:
             raise NotStarted from error
         output = outputs.call_sync(partial(function, values), context)
@@ -49,10 +56,7 @@ def call_sync(function: Function, deps: Mapping[str, Any], context: ToolContext 
 async def call_async(function: Function, deps: Mapping[str, Any], context: ToolContext | None) -> Any:
     async with AsyncExitStack() as stack:
         try:
-            values = {
-                name: await _aenter(stack, dep.factory()) if isinstance(dep, PerCall) else dep
-                for name, dep in deps.items()
-            }
+            values = {name: await _aopen(stack, dep) for name, dep in deps.items()}
         except Exception as error:
             raise NotStarted from error
         return _rendered(await outputs.call_async(partial(function, values), context))
@@ -68,32 +72,65 @@ async def _finish(stack: ExitStack, output: Any, context: ToolContext | None) ->
 def _enter(stack: ExitStack | AsyncExitStack, manager: Any) -> Any:
     if not isinstance(manager, AbstractContextManager):
         raise TypeError(f"For a sync tool, PerCall needs a sync context manager, and got {type(manager).__name__}.")
-    value = stack.enter_context(manager)
-    return stack.enter_context(_committed(value)) if _only_closes(manager, value) else value
+    return stack.enter_context(manager)
 
 
-async def _aenter(stack: AsyncExitStack, manager: Any) -> Any:
-    if not isinstance(manager, AbstractAsyncContextManager):
-        return _enter(stack, manager)
-    value = await stack.enter_async_context(manager)
-    return await stack.enter_async_context(_acommitted(value)) if _only_closes(manager, value) else value
+def _open(stack: ExitStack, dep: Any) -> Any:
+    if not isinstance(dep, PerCall):
+        return dep
+    value = _enter(stack, dep.factory())
+    for session in _uncommitted(value):
+        stack.enter_context(_committing(session))
+    return value
 
 
-def _only_closes(manager: object, value: object) -> bool:
-    """Spot a bare session or connection. Leaving it would roll back a write that the tool is said to have made."""
-    return value is manager and hasattr(value, "in_transaction") and hasattr(value, "commit")
+async def _aopen(stack: AsyncExitStack, dep: Any) -> Any:
+    if not isinstance(dep, PerCall):
+        return dep
+    manager = dep.factory()
+    if isinstance(manager, AbstractAsyncContextManager):
+        value = await stack.enter_async_context(manager)
+    else:
+        value = _enter(stack, manager)
+    for session in _uncommitted(value):
+        await stack.enter_async_context(_acommitting(session))
+    return value
+
+
+def _uncommitted(value: Any) -> list[Any]:
+    """Find the sessions and connections that nothing is known to commit.
+
+    A value with no `commit` of its own, such as a repository or a cursor, may hold one.
+    """
+    held = [value]
+    if not hasattr(value, "commit"):
+        held = [getattr(value, "connection", None), *getattr(value, "__dict__", {}).values()]
+    return [each for each in held if _is_session(each) and not _is_in_block(each)]
+
+
+def _is_session(value: Any) -> bool:
+    kind = type(value)
+    return hasattr(kind, "commit") and (hasattr(kind, "execute") or hasattr(kind, "cursor"))
+
+
+def _is_in_block(session: Any) -> bool:
+    """Tell whether `with session.begin()` or its like is open. Its owner decides how it ends."""
+    inner = getattr(session, "sync_session", None) or getattr(session, "sync_connection", None) or session
+    return any(getattr(inner, flag, None) for flag in _BLOCK_FLAGS)
 
 
 @contextmanager
-def _committed(session: Any) -> Iterator[Any]:
-    yield session
+def _committing(session: Any) -> Iterator[None]:
+    yield
     session.commit()
 
 
 @asynccontextmanager
-async def _acommitted(session: Any) -> AsyncIterator[Any]:
-    yield session
-    await session.commit()
+async def _acommitting(session: Any) -> AsyncIterator[None]:
+    yield
+    committed = session.commit()
+    if inspect.isawaitable(committed):
+        await committed
 
 
 def _rendered(output: Any) -> Any:
