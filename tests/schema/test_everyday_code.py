@@ -3,10 +3,12 @@
 import enum
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from functools import singledispatch, wraps
-from typing import Annotated, Generic, NamedTuple, TypeVar
+from socket import socket
+from typing import Annotated, Generic, NamedTuple, Optional, SupportsInt, TypeVar
 
 import jsonschema_rs
 import pydantic
@@ -14,6 +16,7 @@ import pytest
 import sqlmodel
 from fastapi import Depends, Header, Security
 from pydantic import BaseModel, Field, Secret, SkipValidation, create_model
+from pydantic.json_schema import SkipJsonSchema
 
 from tests.support import call
 from toolrail import DefinitionError, Injected, Later, Tool, ToolExecutor, get_tool_defs, tool
@@ -94,6 +97,70 @@ def test_a_framework_dependency_fails_at_definition():
             tool(function)
     with pytest.raises(DefinitionError, match="Security"):
         Tool.from_schema("f", "", {}, default)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "is_marker"),
+    [
+        ("langchain_core.tools", "InjectedToolArg", True),
+        ("langchain_core.tools", "InjectedToolCallId", True),
+        ("langchain_core.runnables", "RunnableConfig", False),
+        ("langchain_core.callbacks", "Callbacks", False),
+        ("langchain_core.callbacks", "CallbackManagerForToolRun", False),
+        ("langgraph.prebuilt", "InjectedState", True),
+        ("langgraph.prebuilt", "ToolRuntime", False),
+        ("langgraph.runtime", "Runtime", False),
+        ("pydantic_ai", "RunContext", False),
+        ("agents", "RunContextWrapper", False),
+        ("agents.tool_context", "ToolContext", False),
+        ("mcp.server.mcpserver", "Context", False),
+    ],
+)
+def test_what_an_agent_framework_hides_is_never_offered(module, name, is_marker):
+    theirs = getattr(pytest.importorskip(module), name)
+    kinds = [Annotated[str, theirs], Annotated[str, theirs()]] if is_marker else [theirs, Optional[theirs]]  # noqa: UP045
+    for kind in kinds:
+
+        def orders(user: kind): ...
+        def injected(user: Injected[kind]): ...
+
+        fields = (
+            create_model("Fields", __config__={"arbitrary_types_allowed": True}, user=(kind, ...))
+            if is_marker
+            else orders
+        )
+        for thing in orders, fields:
+            with pytest.raises(DefinitionError, match="only its framework fills"):
+                tool(thing)
+        assert parameters(injected)["properties"] == {}
+
+
+def test_a_parameter_that_skips_the_schema_fails_at_definition():
+    def orders(status: str, user: SkipJsonSchema[str] = ""): ...
+
+    with pytest.raises(DefinitionError, match=r"'user'.*Injected"):
+        tool(orders)
+
+
+def test_a_union_offers_the_members_that_json_can_hold():
+    @dataclass
+    class Entry:
+        value: int | memoryview
+
+    def keep(value: str | memoryview, more: dict[str, Entry | Callable | socket] | None = None):
+        return value, more
+
+    assert parameters(keep)["properties"]["value"] == {"type": "string"}
+    assert run(keep, value="a", more={"b": {"value": 1}}).output == ("a", {"b": Entry(1)})
+    assert run(keep, value=1).error.type == "validation"
+
+
+@pytest.mark.parametrize("kind", [memoryview | None, memoryview | socket, list[socket], any, SupportsInt])
+def test_a_type_of_which_json_holds_nothing_fails_at_definition(kind):
+    def keep(value: kind): ...
+
+    with pytest.raises(DefinitionError, match=r"'value'.*cannot send"):
+        tool(keep)
 
 
 def test_a_function_can_serve_both_a_framework_and_a_model():
@@ -313,7 +380,10 @@ def test_anchors_and_ids_resolve_inside_the_schema(reference):
     assert get_tool_defs([made], "openai")[0]["strict"]
 
 
-@pytest.mark.parametrize("broken", [{"$ref": "#nowhere"}, {"$ref": "other.json"}, {"minimum": "one"}])
+@pytest.mark.parametrize(
+    "broken",
+    [{"$ref": "#nowhere"}, {"$ref": "other.json"}, {"minimum": "one"}, {"$dynamicRef": "#"}, {"$recursiveRef": "#"}],
+)
 def test_a_broken_schema_names_the_property(broken):
     with pytest.raises(DefinitionError, match="#/properties/age"):
         from_schema(properties={"age": broken})

@@ -10,9 +10,9 @@ from functools import lru_cache
 from io import BytesIO, StringIO
 from re import Pattern
 from types import MemberDescriptorType, SimpleNamespace
-from typing import Any, TypeVar, get_args, overload
+from typing import Any, TypeVar, overload
 
-from toolrail.rendering.enum_names import has_opaque_enums
+from toolrail.rendering.models import has_opaque_enums, hidden_fields, may_hide_fields
 from toolrail.utils.checks import require
 from toolrail.utils.enums import by_name, opaque_members
 
@@ -80,7 +80,7 @@ def converter_for(cls: type) -> Converter | None:
 @lru_cache(maxsize=1024)
 def is_native(cls: type) -> bool:
     """Whether pydantic can be left to write all of it."""
-    return converter_for(cls) is native and not has_opaque_enums(cls)
+    return converter_for(cls) is native and not (has_opaque_enums(cls) or may_hide_fields(cls))
 
 
 def text_or_base64(data: bytes | bytearray | memoryview) -> str:
@@ -106,18 +106,12 @@ def _public(members: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=1024)
-def shown_fields(cls: Any) -> list[str]:
-    """A field is private if its name, `repr=False` or pydantic's `Field(exclude=True)` says so."""
-
-    def is_excluded(field: Any) -> bool:
-        marks = (field.default, *get_args(field.type))
-        return any(getattr(mark, "exclude", None) is True for mark in marks) or "exclude=True" in str(field.type)
-
-    return [field.name for field in fields(cls) if field.repr and field.name[0] != "_" and not is_excluded(field)]
+def _shown_fields(cls: Any) -> list[str]:
+    return [field.name for field in fields(cls) if field.name not in hidden_fields(cls)]
 
 
 def _dataclass_fields(value: Any) -> dict[str, Any]:
-    return {name: getattr(value, name) for name in shown_fields(value.__class__)}
+    return {name: getattr(value, name) for name in _shown_fields(value.__class__)}
 
 
 def _attrs_fields(value: Any) -> dict[str, Any]:

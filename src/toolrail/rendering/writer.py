@@ -8,7 +8,7 @@ from pydantic_core import SchemaSerializer, core_schema, from_json
 
 from toolrail.media import File
 from toolrail.rendering.converters import converter_for, is_native, native
-from toolrail.rendering.enum_names import with_enum_names
+from toolrail.rendering.models import has_opaque_enums, hidden_parts, with_enum_names
 from toolrail.rendering.plain import is_plain
 from toolrail.utils.enums import by_name
 
@@ -51,7 +51,10 @@ def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ())
                 media.append(value)
             return repr(value)
         if (convert := converter_for(kind)) is native:
-            return with_enum_names(value, from_json(write(value, media)))
+            hidden = hidden_parts(value)
+            if not (hidden or has_opaque_enums(kind)):
+                return value
+            return with_enum_names(value, from_json(write(value, media, hidden)), hidden)
         if convert:
             return simplify(convert(value), media, inside)
     except Exception as error:
@@ -59,15 +62,17 @@ def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ())
     return _not_shown(value, None)
 
 
-def write(simple: Any, media: list[File] | None) -> str:
-    """Write what `simplify` gave."""
+def write(simple: Any, media: list[File] | None, hidden: dict[Any, Any] | None = None) -> str:
+    """Write what `simplify` gave, or a pydantic model without its `hidden` parts."""
     try:
         # pydantic asks about what it finds inside a model and does not know.
-        text = _to_json(simple, by_alias=True, warnings=False, fallback=lambda item: simplify(item, media)).decode()
+        text = _to_json(
+            simple, exclude=hidden, by_alias=True, warnings=False, fallback=lambda item: simplify(item, media)
+        ).decode()
         # A pydantic model follows its own settings, which may write these bare.
         return _to_json(from_json(text)).decode() if "NaN" in text or "Infinity" in text else text
     except Exception:
-        return _to_json(_salvage(simple)).decode()
+        return _to_json(_salvage(simple, hidden=hidden)).decode()
 
 
 def write_plain(value: Any) -> str | None:
@@ -83,7 +88,7 @@ def replace_surrogates(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def _salvage(simple: Any, depth: int = 0) -> Any:
+def _salvage(simple: Any, depth: int = 0, hidden: dict[Any, Any] | None = None) -> Any:
     """Write a value part by part, so that one part that cannot be written does not cost the rest."""
     if isinstance(simple, str):
         return replace_surrogates(str.__str__(simple))
@@ -95,7 +100,12 @@ def _salvage(simple: Any, depth: int = 0) -> Any:
         return {_salvage_key(key): _salvage(item, depth + 1) for key, item in simple.items()}
     try:
         plain = _SERIALIZER.to_python(
-            simple, mode="json", by_alias=True, warnings=False, fallback=lambda item: simplify(item, None)
+            simple,
+            mode="json",
+            exclude=hidden,
+            by_alias=True,
+            warnings=False,
+            fallback=lambda item: simplify(item, None),
         )
     except Exception as error:
         return _not_shown(simple, error)

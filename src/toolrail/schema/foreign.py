@@ -16,11 +16,15 @@ _ROOT = "https://schema.invalid/root"
 def point_references(root: JsonObject) -> None:
     """Rewrite each `$ref` to an `$id` or an `$anchor` as a pointer from the root, in place.
 
-    Raises `DefinitionError`, with the place, for a reference that leads nowhere or out of the schema.
+    Raises `DefinitionError`, with the place, for a reference that leads nowhere or out of the schema, or is dynamic.
     """
-    if not any("$ref" in node for node in nodes(root)):
-        return
     found = list(_located(root, "#", _ROOT))
+    for node, pointer, _ in found:
+        # Its target depends on the path to it, which is lost once a schema is rewritten for a provider.
+        for keyword in node.keys() & {"$dynamicRef", "$recursiveRef"}:
+            raise DefinitionError(f"At {pointer}: {keyword} cannot be enforced. Use a $ref in its place.")
+    if not any("$ref" in node for node, _, _ in found):
+        return
     pointers = {_ROOT: "#"}
     for node, pointer, base in found:
         pointers.setdefault(base, pointer)

@@ -11,7 +11,9 @@ _HOLDS_SCHEMAS = frozenset(
     {"additionalProperties", "allOf", "anyOf", "contains", "contentSchema", "else", "if", "items", "not", "oneOf"}
     | {"additionalItems", "prefixItems", "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties"}
 )
-_NAMES_SCHEMAS = frozenset({"$defs", "definitions", "dependentSchemas", "patternProperties", "properties"})
+_NAMES_SCHEMAS = frozenset(
+    {"$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"}
+)
 _BRANCHES = _HOLDS_SCHEMAS | _NAMES_SCHEMAS
 
 

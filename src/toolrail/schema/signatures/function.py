@@ -1,6 +1,7 @@
 """From a Python callable to its `Signature`."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from inspect import Parameter
 from types import FunctionType
@@ -9,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import typing_extensions
 from pydantic import ConfigDict, TypeAdapter
+from pydantic.errors import PydanticSchemaGenerationError
 from pydantic.fields import FieldInfo
 from pydantic_core import SchemaError
 
@@ -17,7 +19,7 @@ from toolrail.schema.signatures.annotations import Annotations, described, is_co
 from toolrail.schema.signatures.comments import read_comments
 from toolrail.schema.signatures.docstrings import Docs, read_docstring
 from toolrail.schema.signatures.generate import input_schema, json_default
-from toolrail.schema.signatures.injection_checks import is_dependency, refuse_dependency
+from toolrail.schema.signatures.injection_checks import framework_marker, refuse_dependency
 from toolrail.schema.signatures.lossless import Lossless
 from toolrail.schema.signatures.parameters import declared, peel, still_open
 from toolrail.schema.signatures.scalars import describe_scalars
@@ -85,7 +87,7 @@ class _Builder:
             self.contexts.append(name)
             self.hidden.add(name)
         elif is_injected(kind):
-            self.injected[name] = Parameter.empty if is_dependency(default) else default
+            self.injected[name] = Parameter.empty if framework_marker(default) else default
             self.hidden.add(name)
         elif isinstance(default, FieldInfo):
             self.types[name] = Annotated[kind, default]
@@ -150,7 +152,10 @@ class _Builder:
         try:
             adapter = _adapter(self.name, fields, self.extra)
             lossless = Lossless(adapter)
-            return lossless, input_schema(adapter, enum_names=lossless.takes_enum_names)
+            schema = input_schema(adapter, enum_names=lossless.takes_enum_names)
+            if len(schema["properties"]) < len(fields):
+                raise TypeError("A parameter is left out of the schema, as by SkipJsonSchema.")
+            return lossless, schema
         except DefinitionError:
             raise
         except UNDESCRIBABLE as error:
@@ -198,15 +203,24 @@ def _adapter(name: str, fields: dict[str, Any], extra: Any = Parameter.empty) ->
     typed_dict: Any = typing_extensions.TypedDict
     arguments = typed_dict(name, fields, **others)
     arguments.__pydantic_config__ = ConfigDict(allow_inf_nan=False)
-    return TypeAdapter(arguments)
+    try:
+        return TypeAdapter(arguments)
+    except PydanticSchemaGenerationError as unknown_type:
+        # A class that pydantic does not know may be one member of a union, whose other members can be offered.
+        # Anywhere else, it fails when the schema is written.
+        arguments.__pydantic_config__["arbitrary_types_allowed"] = True
+        try:
+            with warnings.catch_warnings(action="error"):  # pydantic only warns of an annotation that is no class.
+                return TypeAdapter(arguments)
+        except (Warning, SchemaError):
+            raise unknown_type from None
 
 
 def _describable(kind: Any) -> bool:
     try:
-        input_schema(_adapter("Probe", {"value": kind}))
+        return bool(input_schema(_adapter("Probe", {"value": kind}))["properties"])
     except UNDESCRIBABLE:
         return False
-    return True
 
 
 def _description(docs: Docs, returns: Any) -> str:

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import DefsRef, GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import to_jsonable_python
 
+from toolrail.rendering.models import declared_fields, hidden_fields
 from toolrail.schema.marks import ENUM_VALUES, SECRET, unmarked
 from toolrail.schema.signatures.secret_defaults import mark_secret_defaults
 from toolrail.schema.walk import transform
@@ -146,6 +146,12 @@ class _Input(_Generator):
         values = [each.value if isinstance(each.value, str | int | float) else each.name for each in members.values()]
         return {"type": "string", "enum": list(members), ENUM_VALUES: to_jsonable_python(values)}
 
+    def union_schema(self, schema: Any) -> JsonObject:
+        node = super().union_schema(schema)  # It leaves out the members that JSON cannot hold.
+        if node.get("anyOf") == []:
+            return self.handle_invalid_for_json_schema(schema, "a union of which JSON can hold no member")
+        return node
+
     def encode_default(self, dft: Any) -> Any:
         return super().encode_default(by_name(dft) if self._enum_names else dft)
 
@@ -193,7 +199,7 @@ class _Output(_Generator):
     def model_schema(self, schema: Any) -> JsonObject:
         outer, self._model = self._model, schema["cls"]
         try:
-            return super().model_schema(schema)
+            return _without_hidden(super().model_schema(schema), schema["cls"])
         finally:
             self._model = outer
 
@@ -219,8 +225,15 @@ class _Output(_Generator):
         return {"type": "object", "properties": dict(zip(names, node["prefixItems"], strict=True)), "required": names}
 
     def dataclass_schema(self, schema: Any) -> JsonObject:
-        node = super().dataclass_schema(schema)
-        private = {field.name for field in fields(schema["cls"]) if not field.repr or field.name.startswith("_")}
-        if "required" in node:
-            node["required"] = [name for name in node["required"] if name not in private]
-        return node
+        return _without_hidden(super().dataclass_schema(schema), schema["cls"])
+
+
+def _without_hidden(node: JsonObject, cls: type) -> JsonObject:
+    """Take out of a class's schema the fields that a model is not shown."""
+    declared = declared_fields(cls)
+    for name in hidden_fields(cls):
+        key = getattr(declared[name], "serialization_alias", None) or getattr(declared[name], "alias", None) or name
+        node.get("properties", {}).pop(key, None)
+        if key in node.get("required", ()):
+            node["required"].remove(key)
+    return node

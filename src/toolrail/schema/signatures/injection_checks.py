@@ -10,6 +10,25 @@ from weakref import WeakSet
 from toolrail.context import InjectedMarker, ToolContext
 from toolrail.errors import DefinitionError
 
+_FILLED_BY_FRAMEWORKS = {
+    "agents": {"RunContextWrapper"},
+    "fastapi": {"Cookie", "Header"},
+    "fastmcp": {"Context"},
+    "langchain_core": {
+        "BaseCallbackManager",
+        "BaseRunManager",
+        "DirectlyInjectedToolArg",
+        "InjectedToolArg",
+        "RunnableConfig",
+    },
+    "langgraph": {"BaseStore", "Runtime"},
+    "mcp": {"Context", "Resolve", "ServerRequestContext"},
+    "pydantic_ai": {"RunContext"},
+    "starlette": {"HTTPConnection"},
+    "uncalled_for": {"Dependency"},  # FastMCP's `CurrentAccessToken()` and its like.
+}
+"""The markers and contexts of each package. They go by name, so that none of the packages is imported."""
+
 _clean: WeakSet[type] = WeakSet()
 
 
@@ -29,32 +48,35 @@ def refuse_hidden_fields(cls: type) -> None:
 
 
 def refuse_dependency(owner: str, name: str, annotation: Any, default: Any) -> None:
-    """Refuse a parameter or field that a web framework would fill, such as the signed-in user."""
+    """Refuse a parameter or field that another framework would fill, such as the signed-in user."""
     _refuse_markers(owner, name, [default, *_parts(annotation, set())])
 
 
 def _refuse_markers(owner: str, name: str, parts: list[Any]) -> None:
-    for marker in parts:
-        if is_dependency(marker):
+    for part in parts:
+        marker = framework_marker(part)
+        if marker:
             raise DefinitionError(
-                f"{name!r} of {owner} uses {type(marker).__name__}(...), which only its framework fills, so a model "
-                f"would choose the value. Declare it as `{name}: Injected[...]`, and pass it in `deps`."
+                f"{name!r} of {owner} uses {marker}, which only its framework fills, so a model would choose the "
+                f"value. Declare it as `{name}: Injected[...]`, and pass it in `deps`."
             )
 
 
-def is_dependency(marker: Any) -> bool:
-    """Tell FastAPI's `Depends`, `Security`, `Header` and `Cookie`, and other frameworks' `Depends`, by their names."""
-    cls: type = type(marker)
-    return _is_dependency_class(cls)
+def framework_marker(part: Any) -> str | None:
+    """Name the class of a default, or of a part of an annotation, if another framework fills such a value."""
+    origin = get_origin(part) or part
+    cls: type = origin if isinstance(origin, type) else type(origin)
+    return cls.__name__ if _is_filled_by_framework(cls) else None
 
 
 @lru_cache(maxsize=256)
-def _is_dependency_class(cls: type) -> bool:
-    return any(
-        base.__name__.lstrip("_") == "Depends"
-        or (base.__name__ in ("Header", "Cookie") and base.__module__.startswith("fastapi."))
-        for base in cls.__mro__
-    )
+def _is_filled_by_framework(cls: type) -> bool:
+    for base in cls.__mro__:
+        package = str(base.__module__).partition(".")[0]
+        name = base.__name__.lstrip("_")
+        if name == "Depends" or name in _FILLED_BY_FRAMEWORKS.get(package, ()):
+            return True
+    return False
 
 
 def _fields(cls: type) -> Iterator[tuple[str, Any]]:

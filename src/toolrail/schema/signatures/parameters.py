@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from toolrail.errors import DefinitionError
 from toolrail.schema.signatures.annotations import Annotations, is_context, is_injected
-from toolrail.schema.signatures.injection_checks import refuse_dependency
+from toolrail.schema.signatures.injection_checks import framework_marker, refuse_dependency
 
 
 class Hidden(NamedTuple):
@@ -47,7 +47,11 @@ def hidden_parameters(target: Callable[..., Any]) -> Hidden:
         if not is_injected(kinds.get(p.name)):
             refuse_dependency(getattr(function, "__name__", "the function"), p.name, kinds.get(p.name), p.default)
     contexts = tuple(name for name, kind in kinds.items() if is_context(kind))
-    injected = {p.name: p.default for p in parameters if p.name not in contexts and is_injected(kinds.get(p.name))}
+    injected = {
+        p.name: p.empty if framework_marker(p.default) else p.default
+        for p in parameters
+        if p.name not in contexts and is_injected(kinds.get(p.name))
+    }
     positional = tuple(p.name for p in parameters if p.kind is p.POSITIONAL_ONLY and p.name in (*contexts, *injected))
     return Hidden(injected, contexts, positional, keywords)
 
