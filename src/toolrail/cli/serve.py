@@ -66,8 +66,7 @@ def serve(
     from toolrail.service import ApiKey, create_app, read_keys
     from toolrail.service.auth.keys import ADMIN, KEY_VARIABLE, environment_keys
     from toolrail.service.auth.sites import is_loopback
-    from toolrail.service.logs import log_as_json
-    from toolrail.service.server import listen, run, url_of
+    from toolrail.service.server import listen, log_as_json, run, url_of
 
     require(not no_auth or is_loopback(host), f"--no-auth works on loopback alone, and {host} is not")
     given, oidc = read_keys(keys) if keys else [], _oidc(oidc_issuer, oidc_audience, keys)

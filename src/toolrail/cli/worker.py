@@ -14,7 +14,7 @@ from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import note
 from toolrail.errors import UsageError
 from toolrail.integrations.temporal import work
-from toolrail.integrations.temporal.rights import KeyHolder
+from toolrail.journal.rights import Holder
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
@@ -56,7 +56,7 @@ def worker(
     asyncio.run(_until_stopped(work(agent, runs, deps=deps_for, keys=holders, max_runs=max_runs)))
 
 
-def _read_keys(path: Path) -> Sequence[KeyHolder]:
+def _read_keys(path: Path) -> Sequence[Holder]:
     from toolrail.service import read_keys
 
     return read_keys(path)

@@ -30,24 +30,9 @@ from toolrail.service.auth.sites import Sites
 from toolrail.service.background.drivers import Workers
 from toolrail.service.errors import Problem, as_problem
 from toolrail.service.gate import Gate
-from toolrail.service.routes import (
-    audit,
-    calls,
-    catalog,
-    chat,
-    console,
-    conversations,
-    decisions,
-    execute,
-    frontends,
-    mcp,
-    plans,
-    runs,
-    status,
-    undo,
-)
+from toolrail.service.routes import audit, calls, catalog, chat, console, execute, plans, runs, status
 from toolrail.service.routes.common import refuse_unknown_fields
-from toolrail.service.schemas.shapes import errors
+from toolrail.service.schemas.responses import errors
 from toolrail.service.service import Service
 from toolrail.tools.registry import Tools
 from toolrail.utils.checks import nearest, require
@@ -80,7 +65,7 @@ def create_app(
     max_body_bytes: int = MAX_BODY_BYTES,
     max_in_flight: int = MAX_IN_FLIGHT,
 ) -> FastAPI:
-    """The HTTP API, the console and MCP as an ASGI app, to run or to mount in another.
+    """Build the HTTP API, the console and MCP as an ASGI app, to run or to mount in another.
 
     Args:
         target: An agent; or an executor, a registry or a list of tools, which are served without chat.
@@ -121,16 +106,16 @@ def create_app(
         app.add_middleware(CORSMiddleware, allow_origins=sorted(sites.origins), **_CORS)
     for kind in Problem, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _refuse)
-    for routes in execute, catalog, chat, frontends, conversations, runs, undo, calls, decisions, plans, audit, status:
+    for routes in execute, catalog, chat, runs, calls, plans, audit, status:
         app.include_router(routes.router, responses=_ANY_ROUTE, dependencies=[Depends(refuse_unknown_fields)])
     app.include_router(console.router)
-    app.router.routes.append(Route("/mcp", mcp.McpRoute(executor, max_body_bytes)))
+    app.router.routes.append(Route("/mcp", execute.McpRoute(executor, max_body_bytes)))
     return app
 
 
 class _Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """The gate checks keys before any route sees a request, so no route declares them."""
+        """Add the key to the document. The gate checks it before any route is reached, so no route declares it."""
         document = super().openapi()
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"key": []}]
@@ -152,7 +137,7 @@ async def _refuse(_: Request, error: Exception) -> Response:
 
 
 def _tell_both(first: OnPending, second: OnPending, pending: PendingCall) -> None:
-    """If either fails, the other is still told, and both are told again later."""
+    """Tell two hooks. If either fails, the other is still told, and both are told again later."""
     try:
         run_sync(THREAD.hook(first, pending))
     finally:
@@ -173,7 +158,7 @@ def _keyring(keys: list[ApiKey], authenticate: Authenticate | Oidc | None, auth:
 
 
 def _check_rights(caller: Caller, executor: ToolExecutor, temporal: Workers | None) -> None:
-    """A mistake shows at the start, and not in some caller's first request."""
+    """Raise for a mistake in a caller's rights at the start, and not in their first request."""
     registry = executor.registry
     for name in (*(caller.tools or ()), *(() if isinstance(caller.approve, bool) else caller.approve)):
         if not (registry.expects(name) or executor.settings.find_anywhere(name)):

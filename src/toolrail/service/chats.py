@@ -5,63 +5,18 @@ from base64 import b64decode
 from contextlib import aclosing
 from functools import partial
 from hashlib import sha256
-from typing import Annotated, Self
-
-from pydantic import AfterValidator, Field, model_validator
 
 from toolrail.agent.state.steps import Start
 from toolrail.agent.state.storage import load_state
 from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
 from toolrail.formats.attachments import files_in
 from toolrail.journal.records import RunRecord
-from toolrail.media import File, Image
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem
-from toolrail.service.schemas.shapes import Given
+from toolrail.service.schemas.requests import Chat, Upload
 from toolrail.service.service import Service
 from toolrail.service.timeline import HALTS, Events, halt_event
-from toolrail.utils.checks import require, require_name
-
-
-def _base64(text: str) -> str:
-    require(b64decode("".join(text.split()), validate=True), "The file is empty")
-    return text
-
-
-def _printable(text: str) -> str:
-    require_name("conversation", text)
-    return text
-
-
-class Upload(Given):
-    media_type: Annotated[str, Field(pattern=r"^[\w.+-]+/[\w.+-]+$", max_length=200)]
-    data: Annotated[str, Field(min_length=1, description="Base64"), AfterValidator(_base64)]
-    name: Annotated[str, Field(max_length=255)] | None = None
-
-    def as_file(self) -> File:
-        kind = Image if self.media_type.startswith("image/") else File
-        return kind(b64decode(self.data), self.media_type, self.name)
-
-
-class Chat(Given):
-    message: Annotated[str, Field(min_length=1)]
-    attachments: list[Upload] = Field([], max_length=100)
-    system_prompt: Annotated[str, Field(min_length=0)] | None = Field(None, description="Added to the agent's")
-    conversation: Annotated[str, AfterValidator(_printable)] | None = Field(
-        None, description="Continue your conversation of this id, or begin it"
-    )
-    previous_run_id: str | None = Field(None, description="Continue from the end of this run")
-    stream: bool = Field(False, description="Answer with server-sent events")
-
-    @model_validator(mode="after")
-    def _continues_one(self) -> Self:
-        require(None in (self.conversation, self.previous_run_id), "Give conversation or previous_run_id, not both")
-        return self
-
-    @property
-    def prompt(self) -> str | list[str | File]:
-        return [self.message, *(upload.as_file() for upload in self.attachments)] if self.attachments else self.message
 
 
 def run_id_for(key: str, caller: Caller) -> str:
@@ -84,7 +39,10 @@ async def start(service: Service, caller: Caller, body: Chat, run_id: str | None
 
 
 def _is_same_message(said: Start, body: Chat) -> bool:
-    """A run that continues another inherits its system prompt, and in a conversation is given its place."""
+    """Tell whether a request repeats the one that began a run.
+
+    A run that continues another inherits its system prompt, and in a conversation is given its place.
+    """
     stored = [(file["media_type"], b64decode(file["data"])) for file in files_in(said.messages[-1])]
     sent = [(file.media_type, file.data) for file in map(Upload.as_file, body.attachments)]
     inherits = said.previous is not None and body.system_prompt is None

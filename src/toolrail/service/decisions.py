@@ -52,13 +52,14 @@ async def conflict(service: Service, record: CallRecord, detail: str = "", kind:
     """Build the refusal that says which decision stands, and who made it."""
     (call,) = await in_thread(partial(service.views.calls, [record]))
     if not detail:
-        detail = call["outcome"]["text"]
-        if call["decisions"] and call["outcome"]["status"] not in ("denied", "not_happened"):
-            last = call["decisions"][-1]
-            was_edited = any(each["type"] == "edited" for each in call["decisions"][-2:])
-            detail = f"{last['by'] or 'Somebody'} {'changed and ' * was_edited}{last['type']} this call. {detail}"
-    problem = Problem(409, kind, detail, key=call["key"], call=call)
-    problem.body |= {"applied": False, "decided_by": call["decided_by"]}
+        detail = call.outcome.text
+        if call.decisions and call.outcome.status not in ("denied", "not_happened"):
+            last = call.decisions[-1]
+            was_edited = any(each.type == "edited" for each in call.decisions[-2:])
+            verb = f"changed and {last.type}" if was_edited else last.type
+            detail = f"{last.by or 'Somebody'} {verb} this call. {detail}"
+    problem = Problem(409, kind, detail, key=call.key, call=call.model_dump())
+    problem.body |= {"applied": False, "decided_by": call.decided_by}
     return problem
 
 

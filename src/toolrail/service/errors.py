@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextvars import ContextVar
 from math import ceil, isfinite
 from typing import Any
 
@@ -11,10 +12,10 @@ from starlette.responses import Response
 
 from toolrail.errors import ForeignRunError, JournalError, ProviderError, ToolError, ToolErrorType
 from toolrail.rendering import as_json
-from toolrail.service.logs import request_id
 from toolrail.spec import JsonObject
 
 log = logging.getLogger("toolrail.service")
+request_id: ContextVar[str | None] = ContextVar("toolrail_request_id", default=None)
 
 _STATUS = {
     ToolErrorType.VALIDATION: 422,
@@ -31,7 +32,7 @@ PROVIDER_FAILURES = {
     "request": "the model's provider refused the request",
     "connection": "the connection to the model's provider failed, or closed before the answer was complete",
 }
-"""By `ProviderError.kind`. The provider's own words may hold secrets, so they go only to the log."""
+"""What a client is told for each `ProviderError.kind`. The provider's own words may hold secrets."""
 
 
 class Problem(Exception):
@@ -52,6 +53,7 @@ class Problem(Exception):
 
 
 def json_response(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    """Answer with a body that may hold anything, such as a tool's result. Writing it never fails."""
     return Response(as_json(body), status, headers, "application/json")
 
 
@@ -72,7 +74,7 @@ def describe_faults(faults: Sequence[Any]) -> str:
 
 
 def as_problem(error: Exception) -> Problem:
-    """What the client may know of `error`. The rest goes to the log, under the request's id."""
+    """Give what the client may know of `error`. The rest goes to the log, under the request's id."""
     match error:
         case Problem():
             return error

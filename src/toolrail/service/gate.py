@@ -1,10 +1,19 @@
-"""What every request passes: an id, the checks of site and caller, the limits, and a line in the log."""
+"""What every request passes: an id, the checks of site and caller, the limits, and a line in the log.
 
+The order matters. The site is checked before the caller, and the caller before the body is read, so a stranger costs
+next to nothing. Routes can then rely on a known caller and a whole body, and none has a check of its own to forget.
+"""
+
+import asyncio
+import json
 import logging
 import re
+from contextlib import suppress
 from random import getrandbits
 from time import perf_counter
+from urllib.parse import unquote
 
+from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -12,9 +21,7 @@ from toolrail.runtime.backends import LOOP
 from toolrail.service.auth.callers import Caller, Identity
 from toolrail.service.auth.login import METADATA_PATH, Login
 from toolrail.service.auth.sites import Sites, is_loopback
-from toolrail.service.bodies import Body
-from toolrail.service.errors import Problem, as_problem
-from toolrail.service.logs import request_id
+from toolrail.service.errors import Problem, as_problem, request_id
 from toolrail.service.service import Service
 
 log = logging.getLogger("toolrail.service")
@@ -28,12 +35,14 @@ BODY, HEADERS = "toolrail.body", "toolrail.headers"
 TOOL = "toolrail.tool"
 """Where a route may leave a tool's name for the log."""
 
+STALL_SECONDS = 30.0
+"""How long a client has to send its whole body."""
 RESERVE = 64
 """When the service is full, each caller may still have one part in this many of the limit, so none can shut out all."""
 
 _PUBLIC = re.compile(rf"/health|/ready|/?|/console/.*|{re.escape(METADATA_PATH)}(/mcp)?")
-_POLLED = re.compile(r"/ready|/v1/(pending|calls|runs|conversations|plans)(/.*)?")
-"""To read these costs nothing of a rate limit, and is logged only at debug."""
+_POLLED = re.compile(r"/ready|/v1/(pending|calls|runs|conversations|plans|me|catalog|audit|overview)(/.*)?")
+"""Reading these does not count against a rate limit, and is logged only at debug."""
 _FOREIGN = (b"cross-site", b"same-site")
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,128}")
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
@@ -93,6 +102,8 @@ class Gate:
             return await self._app(scope, body.new_reader(), send)
         caller = scope[CALLER] = caller or await self._login.by_application(Request(scope, body.new_reader()))
         identity = caller.identity
+        if b"toolrail-caller" in headers:
+            _require_expected(caller, headers[b"toolrail-caller"])
         own = self._by_caller.get(identity, 0)
         service.require_room(self._in_flight if own >= self._reserve else 0)
         self._in_flight += 1
@@ -104,8 +115,9 @@ class Gate:
             return await self._app(scope, body.new_reader(), send)
         finally:
             self._in_flight -= 1
-            if left := self._by_caller.pop(identity) - 1:
-                self._by_caller[identity] = left
+            self._by_caller[identity] -= 1
+            if not self._by_caller[identity]:
+                del self._by_caller[identity]
 
     def _check_site(self, scope: Scope, headers: Headers) -> None:
         on_loopback = is_loopback((scope.get("server") or ("",))[0])
@@ -119,14 +131,24 @@ class Gate:
             self._sites.check_sender(host, None if origin is None else origin.decode("latin-1"), is_foreign)
 
 
+def _require_expected(caller: Caller, header: bytes) -> None:
+    """Refuse a request from a page that shows one caller, when a login in another window has made it another's."""
+    with suppress(ValueError, RecursionError):
+        if json.loads(unquote(header)) == [*caller.identity]:
+            return
+    raise Problem(409, "wrong_caller", "You are now signed in as somebody else. Load the page again.")
+
+
 def _is_poll(scope: Scope, path: str) -> bool:
-    return scope["method"] == "GET" and bool(_POLLED.fullmatch(path))
+    is_download = path == "/v1/audit" and "format" in QueryParams(scope["query_string"])
+    return scope["method"] == "GET" and bool(_POLLED.fullmatch(path)) and not is_download
 
 
 def _log_request(scope: Scope, path: str, status: int, seconds: float) -> None:
     caller: Caller | None = scope.get(CALLER)
     is_routine = status < 400 and (caller is None or _is_poll(scope, path))
-    if log.isEnabledFor(level := logging.DEBUG if is_routine else logging.INFO):
+    level = logging.DEBUG if is_routine else logging.INFO
+    if log.isEnabledFor(level):
         facts = {
             "method": scope["method"],
             "path": path[:300],
@@ -138,3 +160,54 @@ def _log_request(scope: Scope, path: str, status: int, seconds: float) -> None:
         }
         record = log.makeRecord(log.name, level, __file__, 0, "request", (), None, extra={"facts": facts})
         log.handle(record)  # `log.log` would first walk the stack.
+
+
+class Body:
+    """Reads a request's body once, within limits of size and time, and gives it to each reader."""
+
+    __slots__ = ("_data", "_max_bytes", "_receive")
+
+    def __init__(self, receive: Receive, max_bytes: int, stated_length: bytes | None) -> None:
+        self._receive, self._max_bytes = receive, max_bytes
+        self._data: bytes | None = None
+        self._check_size(int(stated_length or 0))
+
+    async def read(self) -> bytes:
+        if self._data is None:
+            try:
+                async with asyncio.timeout(STALL_SECONDS):
+                    self._data = await self._read_all()
+            except TimeoutError:
+                problem = Problem(408, "request", f"The body did not arrive within {STALL_SECONDS:g} seconds.")
+                problem.headers["Connection"] = "close"
+                raise problem from None
+        return self._data
+
+    def new_reader(self) -> Receive:
+        """Give an ASGI `receive` that starts with the whole body."""
+        is_unread = True
+
+        async def receive() -> Message:
+            nonlocal is_unread
+            if is_unread:
+                is_unread = False
+                return {"type": "http.request", "body": await self.read()}
+            return await self._receive()
+
+        return receive
+
+    async def _read_all(self) -> bytes:
+        chunks, size = [], 0
+        while True:
+            message = await self._receive()
+            if message["type"] != "http.request":
+                raise ClientDisconnect
+            chunks.append(message.get("body", b""))
+            size += len(chunks[-1])
+            self._check_size(size)
+            if not message.get("more_body"):
+                return b"".join(chunks)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise Problem(413, "too_large", f"The body is over {self._max_bytes} bytes.")

@@ -1,12 +1,16 @@
-"""Running the app on uvicorn."""
+"""Running the app on uvicorn, with its log as lines of JSON."""
 
 import gc
+import json
+import logging
 import socket
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from fastapi import FastAPI
 
 from toolrail.errors import UsageError
+from toolrail.service.errors import request_id
 from toolrail.service.service import SHUTDOWN_SECONDS, Service
 from toolrail.utils.extras import needs_extra
 
@@ -17,7 +21,7 @@ YOUNG_OBJECTS = 50_000
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Bound before the app starts, so that a taken port is a plain error and resumes nothing."""
+    """Bind the port before the app starts, so that a taken port is a plain error and resumes nothing."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
@@ -33,7 +37,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def run(app: FastAPI, listener: socket.socket) -> None:
-    """Until SIGTERM or Ctrl-C, after which running calls get to finish."""
+    """Serve until SIGTERM or Ctrl-C, after which running calls get to finish."""
     service: Service = app.state.service
 
     class Server(uvicorn.Server):
@@ -50,7 +54,32 @@ def run(app: FastAPI, listener: socket.socket) -> None:
 
 
 def calm_collector() -> None:
-    """By default it runs every few requests, and walks all the modules and all the requests in flight in vain."""
+    """Collect garbage less often. By default the collector walks every module and request every few requests."""
     gc.collect()
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)
+
+
+class JsonFormatter(logging.Formatter):
+    """Writes a record as a line of JSON, with the request's id and the `facts` of `extra={"facts": {...}}`."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            "request_id": request_id.get(),
+            **getattr(record, "facts", {}),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)  # All ASCII, so no text from a client can steer a terminal.
+
+
+def log_as_json(level: str) -> None:
+    """Log to standard error. Below warnings, only the service's own lines show, unless `level` is debug."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("toolrail" if level == "debug" else "toolrail.service").setLevel(level.upper())

@@ -92,7 +92,7 @@ class Timeline:
         self._position = 0
 
     async def read(self) -> list[JsonObject]:
-        """The events since the last read."""
+        """Give the events since the last read."""
         return await in_thread(self._read)
 
     def _read(self) -> list[JsonObject]:
@@ -104,7 +104,7 @@ class Timeline:
         return events
 
     async def follow(self, background: Background) -> Events:
-        """Every event, old and new, through pauses, until the run ends or the service stops."""
+        """Yield every event, old and new, through pauses, until the run ends or the service stops."""
         delay = 0.0
         while not background.stopping:
             events = await self.read()
@@ -116,7 +116,7 @@ class Timeline:
             await asyncio.sleep(delay)
 
     async def until_halt(self, background: Background, after: int) -> Events:
-        """The events after a step, up to the next pause or the end."""
+        """Yield the events after a step, up to the next pause or the end."""
         async with aclosing(self.follow(background)) as events:
             async for event in events:
                 if event["step"] > after:
@@ -131,8 +131,8 @@ class Timeline:
             return
         self.state.apply(step)
         if isinstance(step, Turn):
-            if text := step.message["content"]:
-                yield dump_event(TextDelta(text))
+            if step.message["content"]:
+                yield dump_event(TextDelta(step.message["content"]))
             for position, call in enumerate(step.shown_calls):
                 key = self.state.key_of(step.copies.get(position, position))
                 yield dump_event(CallStarted(call)) | {"key": str(key)}

@@ -1,6 +1,7 @@
 """`authenticate=` and `origins=`."""
 
 from dataclasses import replace
+from urllib.parse import quote
 
 import pytest
 from fastapi import HTTPException
@@ -133,3 +134,11 @@ def test_polling_uses_none_of_a_rate_limit_and_each_tenant_has_its_own(office):
     for path in "/v1/pending", "/v1/runs", f"/v1/runs/{run_id}", "/v1/calls", "/v1/conversations":
         assert desk["ann"].get(path).status_code == 200
     assert [desk[who].execute("look").status_code for who in ("ann", "other-ann")] == [429, 200]
+
+
+def test_a_page_that_shows_another_caller_writes_nothing(office):
+    ann = office.serve()["ann"]
+    for expected, status in ('["ann","umbrella"]', 409), ("nonsense", 409), ('["ann", "acme"]', 200):
+        ann.headers["Toolrail-Caller"] = quote(expected)
+        assert ann.execute("pay", memo=expected).status_code == status
+    assert office.paid == ['["ann", "acme"]']

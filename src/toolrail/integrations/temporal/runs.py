@@ -15,10 +15,11 @@ from toolrail.agent.agent import Agent
 from toolrail.agent.options import Answers, RunOptions, replies_of
 from toolrail.agent.run import Run, run_id_of
 from toolrail.agent.session import RunSession
-from toolrail.errors import IncompleteRunError, ToolrailError
-from toolrail.integrations.temporal import rights
-from toolrail.integrations.temporal.stored import journal_of, stored_run
+from toolrail.errors import IncompleteRunError, NotFoundError, ToolrailError, UsageError
 from toolrail.integrations.temporal.workflow import RunWorkflow
+from toolrail.journal import rights
+from toolrail.journal.records import RunRecord
+from toolrail.journal.store import Journal
 from toolrail.runtime.backends import LOOP, THREAD, run_sync
 from toolrail.utils.checks import require, require_known_options
 
@@ -40,6 +41,8 @@ class TemporalRuns:
 
     Args:
         address: Temporal's `HOST:PORT`.
+        namespace: Temporal's namespace.
+        task_queue: The queue that the workers listen on. Give each agent its own.
         tls: True trusts the system's authorities; a `TLSConfig` gives your own, or a client certificate.
         api_key: It switches TLS on, so that it is never sent in the clear.
     """
@@ -65,6 +68,7 @@ class TemporalRuns:
         return run_sync(THREAD.resolve(self.astart(agent, prompt, **options)))  # type: ignore[no-any-return]
 
     async def astart(self, agent: Agent[T], prompt: str, **options: Unpack[RunOptions]) -> Run[T]:
+        """`start`, for async callers."""
         require(not options.get("deps"), "deps cannot travel to a worker: it makes its own, from the run's caller")
         journal_of(agent)
         return await self._hand_over(await agent.acreate(prompt, **options))
@@ -74,6 +78,7 @@ class TemporalRuns:
         return run_sync(THREAD.resolve(self.aresume(agent, run, **answers)))  # type: ignore[no-any-return]
 
     async def aresume(self, agent: Agent[T], run: Run[T] | str, **answers: Unpack[Answers]) -> Run[T]:
+        """`resume`, for async callers."""
         journal_of(agent)
         require_known_options("resume()", answers, Answers.__annotations__)
         session = await RunSession.open(agent.settings, run_id_of(run), LOOP)
@@ -88,17 +93,20 @@ class TemporalRuns:
         return run_sync(THREAD.resolve(self.ajoin(agent, run, timeout=timeout)))  # type: ignore[no-any-return]
 
     async def ajoin(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:
+        """`join`, for async callers."""
         run_id, polls = run_id_of(run), count(1)
         async with asyncio.timeout(timeout):
-            while (rested := await self._at_rest(agent, run_id)) is None:
+            while True:
+                rested = await self._at_rest(agent, run_id)
+                if rested is not None:
+                    return rested
                 if next(polls) % _POLLS_PER_CHECK == 0:
                     await self._require_workflow(agent, run_id)
                 await asyncio.sleep(POLL_SECONDS)
-        return rested
 
-    async def publish_keys(self, agent: Agent[Any], holders: Iterable[rights.KeyHolder]) -> None:
+    async def publish_keys(self, agent: Agent[Any], holders: Iterable[rights.Holder]) -> None:
         """Tell the workers which keys the service has now, and what each may do."""
-        await LOOP.blocking(partial(rights.publish, journal_of(agent), self.task_queue, holders))
+        await LOOP.blocking(partial(rights.publish_keys, journal_of(agent).marks, self.task_queue, holders))
 
     async def wake(self, run_id: str) -> None:
         """Make sure that a worker looks at this stored run, as it now stands. Harmless to repeat."""
@@ -113,6 +121,7 @@ class TemporalRuns:
             await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=self.namespace))
 
     async def is_up(self) -> bool:
+        """Tell whether `check` passes."""
         try:
             await self.check()
         except TemporalUnavailableError:
@@ -120,12 +129,12 @@ class TemporalRuns:
         return True
 
     def workflow_id(self, run_id: str) -> str:
-        """The name under which Temporal's own tools show a run."""
+        """Give the name under which Temporal's own tools show a run."""
         return f"{self.task_queue}/{run_id}"
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Client]:
-        """Temporal's client, for one request. Any failure of it is a `TemporalUnavailableError`."""
+        """Lend Temporal's client for one request. Any failure of it is a `TemporalUnavailableError`."""
         away = f"Temporal at {self.address} is unavailable"
         try:
             async with asyncio.timeout(MAX_WAIT_SECONDS):
@@ -174,3 +183,16 @@ class TemporalRuns:
                     return None
                 raise
         return description.status
+
+
+def journal_of(agent: Agent[Any]) -> Journal:
+    if agent.executor.journal is None:
+        raise UsageError("Runs on Temporal need a journal that clients and workers share: pass journal= or --journal.")
+    return agent.executor.journal
+
+
+def stored_run(journal: Journal, run_id: str) -> RunRecord:
+    run = journal.run(run_id)
+    if run is None:
+        raise NotFoundError(f"The journal has no run {run_id!r}.")
+    return run

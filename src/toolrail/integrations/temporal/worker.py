@@ -24,14 +24,14 @@ from toolrail.agent.session import Driver, RunSession, Stopped
 from toolrail.errors import DefinitionError, NotFoundError, ProviderError, ToolrailError, UsageError
 from toolrail.execution import dependencies
 from toolrail.execution.dependencies import Deps
-from toolrail.integrations.temporal.rights import KeyHolder, KeyRemovedError, rights_of
-from toolrail.integrations.temporal.runs import TemporalRuns
-from toolrail.integrations.temporal.stored import journal_of, stored_run
+from toolrail.integrations.temporal.runs import TemporalRuns, journal_of, stored_run
 from toolrail.integrations.temporal.workflow import ADVANCE, FIRST_LOOK, LAST_LOOK, WATCH, RunWorkflow
 from toolrail.journal.records import RunRecord
+from toolrail.journal.rights import Holder, KeyRemovedError, for_worker
 from toolrail.runtime.backends import LOOP
 from toolrail.runtime.background import RemoteTask
 from toolrail.runtime.workers import start_thread
+from toolrail.utils.backoff import backoff
 from toolrail.utils.checks import require
 
 log = logging.getLogger("toolrail")
@@ -51,7 +51,7 @@ async def work(
     runs: TemporalRuns,
     *,
     deps: DepsFor | None = None,
-    keys: Iterable[KeyHolder] = (),
+    keys: Iterable[Holder] = (),
     max_runs: int = 50,
 ) -> None:
     """Work on runs until cancelled. Then let the calls under way finish, and leave their runs to other workers.
@@ -114,8 +114,10 @@ class _Activities:
         with _reported(run_id):
             run, now = await LOOP.blocking(partial(stored_run, self._journal, run_id)), self._journal.now()
         if run.status == "paused" and not run.is_due(now):
-            usual = min(FIRST_LOOK * 2 ** min(activity.info().attempt - 1, 16), LAST_LOOK)
-            expires_sooner = run.wake_at is not None and run.wake_at - now < usual.total_seconds()
+            usual = backoff(
+                activity.info().attempt - 1, first=FIRST_LOOK.total_seconds(), longest=LAST_LOOK.total_seconds()
+            )
+            expires_sooner = run.wake_at is not None and run.wake_at - now < usual
             delay = timedelta(seconds=run.wake_at - now + 0.01) if run.wake_at and expires_sooner else None
             raise _try_again("The run waits for a person.", delay)
 
@@ -130,7 +132,8 @@ class _Activities:
         if record.status not in RESUMABLE:
             return record.status
         try:
-            return (await (await self._open(record)).advance()).status
+            session = await self._open(record)
+            return (await session.advance()).status
         except Stopped:
             raise _try_again("The worker has left the run to another.", timedelta(milliseconds=1)) from None
         except ProviderError as error:  # The SDK has made its retries, and whoever follows the run sees it fail.
@@ -140,13 +143,15 @@ class _Activities:
             if activity.info().attempt < TRIES and not isinstance(error, KeyRemovedError):
                 raise
             log.error("Run %s failed, since no worker can resume it. %s", run_id, error)
-            return (await (await RunSession.open(self._agent.settings, run_id, LOOP)).give_up()).status
+            session = await RunSession.open(self._agent.settings, run_id, LOOP)
+            return (await session.give_up()).status
 
     async def _open(self, run: RunRecord) -> RunSession:
-        rights = await LOOP.blocking(partial(rights_of, self._journal, self._task_queue, run))
+        read_rights = partial(for_worker, self._journal.marks, self._task_queue, run.caller, run.tenant)
+        tools, stored_deps = await LOOP.blocking(read_rights)
         made = await dependencies.resolve(self._deps, run.caller, run.tenant, LOOP)
-        deps = {**made, **self._of_keys.get((run.caller, run.tenant), {}), **rights.deps}
-        driver = Driver(should_stop=_should_stop, allowed_tools=rights.tools)
+        deps = {**made, **self._of_keys.get((run.caller, run.tenant), {}), **stored_deps}
+        driver = Driver(should_stop=_should_stop, allowed_tools=tools)
         return await RunSession.open(self._agent.settings, run.id, LOOP, driver, deps)
 
 

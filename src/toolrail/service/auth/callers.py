@@ -2,29 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from toolrail.errors import UsageError
-from toolrail.tools.undo import undone_tool
+from toolrail.journal.records import CallRecord, RunRecord, Terms
+from toolrail.journal.search import View
+from toolrail.tools.undo import undo_name, undone_tool
 from toolrail.utils.checks import require, require_name, require_rate
 
 Identity = tuple[str | None, str | None]
-"""A caller's name and tenant. Two tenants may each have a caller of one name."""
-
-
-class Owned(Protocol):
-    """A run or a call."""
-
-    @property
-    def caller(self) -> str | None: ...
-
-    @property
-    def tenant(self) -> str | None: ...
-
-
-class OwnedCall(Owned, Protocol):
-    @property
-    def name(self) -> str: ...
+"""A caller is known by name and tenant. Two tenants may each have a caller of one name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +63,7 @@ class Caller:
 
     @property
     def dependencies(self) -> Mapping[str, Any] | None:
-        """`deps`, with the tenant."""
+        """The dependencies of their calls: `deps`, with the tenant."""
         return self.deps if self.tenant is None else {"tenant": self.tenant, **(self.deps or {})}
 
     def may_call(self, tool: str) -> bool:
@@ -86,18 +73,45 @@ class Caller:
         """Tell whether they may decide their own tenant's calls of a tool."""
         return self.admin or (self.approve if isinstance(self.approve, bool) else undone_tool(tool) in self.approve)
 
-    def may_decide_call(self, call: OwnedCall) -> bool:
+    def may_decide_call(self, call: CallRecord) -> bool:
         return self._reaches(call) and self.may_decide(call.name)
 
-    def owns(self, work: Owned) -> bool:
+    def owns(self, work: CallRecord | RunRecord) -> bool:
         return (work.caller, work.tenant) == self.identity
 
-    def may_manage(self, work: Owned) -> bool:
+    def may_manage(self, work: CallRecord | RunRecord) -> bool:
         """Tell whether they may read all of a run or a call, results included, and cancel or resume it."""
         return self.owns(work) or (self.admin and self._reaches(work))
 
-    def _reaches(self, work: Owned) -> bool:
+    def _reaches(self, work: CallRecord | RunRecord) -> bool:
         return work.tenant == self.tenant or self.is_operator
+
+
+def own_view(caller: Caller) -> View:
+    """Give the runs and calls that a caller may read whole."""
+    return View(caller.tenant, None if caller.admin else caller.name, every_tenant=caller.is_operator)
+
+
+def approvers_view(caller: Caller) -> View:
+    """Give `own_view`, with the calls that the caller may decide."""
+    if isinstance(caller.approve, bool) or caller.admin:
+        name = None if caller.approve or caller.admin else caller.name
+        return View(caller.tenant, name, every_tenant=caller.is_operator)
+    return View(caller.tenant, caller.name, [*caller.approve, *map(undo_name, caller.approve)])
+
+
+def may_see(caller: Caller, record: CallRecord, now: float) -> bool:
+    """An approver sees another's call only once it has been put to people."""
+    was_asked = record.terms or record.verdicts or record.state in ("deferred", "expired") or record.is_in_doubt(now)
+    return caller.may_manage(record) or bool(was_asked and caller.may_decide_call(record))
+
+
+def may_approve(caller: Caller, record: CallRecord) -> bool:
+    """Tell whether the call waits for an approval that this caller can still give."""
+    pending = record.pending
+    barred = [*pending.approved_by, *([record.caller or ""] if (record.terms or Terms()).not_caller else [])]
+    is_barred = caller.name.strip().casefold() in {name.strip().casefold() for name in barred}
+    return caller.may_decide_call(record) and pending.needs_approval and not is_barred
 
 
 def _are_names(names: object) -> bool:

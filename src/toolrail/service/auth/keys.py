@@ -36,7 +36,7 @@ class ApiKey(Caller):
 
 
 class Keyring:
-    """Secrets are found by their digests, so the time of a look-up says nothing about them."""
+    """The service's keys. Secrets are found by their digests, so the time of a look-up says nothing about them."""
 
     def __init__(self, keys: Iterable[ApiKey]) -> None:
         self.by_name: dict[str, ApiKey] = {}
@@ -97,7 +97,8 @@ def _read_role(name: str, table: dict[str, Any]) -> Role:
 def _read_key(name: str, table: dict[str, Any]) -> ApiKey:
     _require_options(f"The key {name!r}", table, ["secret", "secret_env", *_RIGHTS])
     require(("secret" in table) != ("secret_env" in table), f"The key {name!r} needs either secret or secret_env")
-    if variable := _VARIABLE.search(str(table.get("secret", ""))):  # As a secret, the text itself would open the door.
+    variable = _VARIABLE.search(str(table.get("secret", "")))
+    if variable:  # As a secret, the text itself would open the door.
         raise UsageError(
             f"The secret of the key {name!r} looks like a variable, and none is filled in here. "
             f'Write secret_env = "{variable[1] or variable[2]}" to read it from the environment.'

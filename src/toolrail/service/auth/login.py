@@ -19,7 +19,7 @@ METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
 class Login:
-    """Keys come first. With `is_open`, everybody is the admin."""
+    """Names the caller of each request. Keys come first. With `is_open`, everybody is the admin."""
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ from toolrail.utils.checks import require
 log = logging.getLogger("toolrail.service")
 
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
-"""Only those with a public key. What a token says of its own algorithm cannot add to them."""
+"""Only algorithms with a public key are taken. What a token says of its own algorithm cannot add to them."""
 LEEWAY_SECONDS = 10
 FRESH_SECONDS = 300
 """A key that the issuer withdraws is refused this much later at most."""
@@ -74,7 +74,8 @@ class Oidc:
 
     async def _verify(self, token: str) -> dict[str, Any]:
         header = jwt.get_unverified_header(token)
-        if (algorithm := header.get("alg")) not in ALGORITHMS:
+        algorithm = header.get("alg")
+        if algorithm not in ALGORITHMS:
             raise jwt.InvalidAlgorithmError("It is not signed with a public key.")
         key = await self._key(header.get("kid"))
         if key.get("alg", algorithm) != algorithm:
@@ -98,7 +99,8 @@ class Oidc:
                     await self._refresh()
         if self._clock() - self._fetched > STALE_SECONDS:
             raise Problem(503, "unavailable", "The issuer of tokens does not answer.")
-        if (key := self._find(key_id)) is None:
+        key = self._find(key_id)
+        if key is None:
             raise jwt.InvalidKeyError("The issuer does not have its key.")
         return key
 

@@ -11,7 +11,7 @@ from toolrail.utils.checks import require
 
 
 class Sites:
-    """`names` are the host names that the service goes by, and `origins` the other sites whose pages may call it."""
+    """The host names that the service goes by, and the other sites whose pages may call it."""
 
     def __init__(self, names: Iterable[str], origins: Iterable[str], public_url: str | None) -> None:
         require(not isinstance(names, str), "allowed_hosts takes a list of names")
@@ -22,7 +22,7 @@ class Sites:
         self.origins = frozenset(map(_origin, origins))
 
     def check_host(self, host: str, *, on_loopback: bool) -> None:
-        """A name that nobody listed, arriving on loopback, is what DNS rebinding looks like."""
+        """Refuse a name that nobody listed. On loopback, that is what DNS rebinding looks like."""
         if (on_loopback or self._names) and not (_is_direct(host) or _host_name(host) in self._names):
             raise Problem(403, "permission", "This Host is not allowed. To serve under it, pass --allow-host.")
 
@@ -63,7 +63,7 @@ def is_loopback(name: str) -> bool:
 
 @lru_cache(maxsize=64)
 def _is_direct(host: str) -> bool:
-    """Whether no name server had a say in where the request went."""
+    """Tell whether no name server had a say in where the request went."""
     name = _host_name(host)
     try:
         return bool(ip_address(name))

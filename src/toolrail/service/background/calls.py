@@ -25,6 +25,8 @@ _PASSING = (ToolErrorType.UNAVAILABLE, ToolErrorType.RATE_LIMIT)
 
 
 class Calls:
+    """Makes a caller's direct calls, and makes them again under their keys once they have been decided."""
+
     def __init__(self, executor: ToolExecutor, callers: Directory, background: Background) -> None:
         self._executor, self._callers, self._background = executor, callers, background
         self._under_way = Counter[str]()
@@ -68,7 +70,8 @@ class Calls:
 
     async def repeat(self, record: CallRecord) -> ToolResult | None:
         """Make a stored call again under its key, which for a finished call gives its result, through middleware."""
-        if not (caller := await self.maker_of(record)):
+        caller = await self.maker_of(record)
+        if caller is None:
             return None
         call, key = ToolCall("call", record.name, record.subject.sent), record.key.as_given(*caller.identity)
         return await self._call_under_key(call, caller, key)
@@ -86,7 +89,7 @@ class Calls:
         return caller is not None and not caller.may_call(record.name)
 
     def _call(self, call: ToolCall, caller: Caller, key: str | None) -> Awaitable[ToolResult]:
-        """`allowed_tools` also holds the calls that a script makes to the caller's tools."""
+        """Make the call as the caller. `allowed_tools` also limits the calls that a script makes."""
         name, tenant, deps, tools = caller.name, caller.tenant, caller.dependencies, caller.tools
         return self._executor.aexecute(call, key=key, caller=name, tenant=tenant, deps=deps, allowed_tools=tools)
 
@@ -101,24 +104,22 @@ class Calls:
                 del self._under_way[stored_key]
 
     async def _complete(self, record: CallRecord) -> None:
-        """A call that was tried and failed is its caller's to send again."""
+        """Make a decided call. One that was tried and failed is its caller's to send again."""
         assert self._executor.journal
         read = partial(in_thread, partial(self._executor.journal.call, record.key))
         # A decision and the sweeper may both bring it. Whichever comes second must see how the first try ended.
         async with self._turns.setdefault(record.key, asyncio.Lock()):
-            result = await self.repeat(record) if (stored := await read()) and stored.state != "failed" else None
+            stored = await read()
+            result = await self.repeat(record) if stored and stored.state != "failed" else None
             error = result.error if result else None
-            if (
-                error
-                and error.recoverable
-                and error.type in _PASSING
-                and (stored := await read())
-                and not stored.result
-            ):
+            if not (error and error.recoverable and error.type in _PASSING):
+                return
+            stored = await read()
+            if stored and not stored.result:
                 raise TryLater(f"The call {record.key} has not run. {error.message}")
 
 
 def _has_callers_key(record: CallRecord) -> bool:
-    """Any other call, sent again, would get a new key and so run a second time."""
+    """Tell whether its caller chose its key. Any other call, sent again, would get a new key and so run twice."""
     key, who = record.key, (record.caller, record.tenant)
     return not (record.run_id or record.batch or record.parent) and CallKey.given(key.as_given(*who), *who) == key

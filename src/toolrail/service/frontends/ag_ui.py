@@ -11,9 +11,8 @@ from pydantic import Field
 from toolrail.execution.review.decisions import MAX_REASON, Answer, Approve, Deny, Reply
 from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem
-from toolrail.service.frontends.blocks import in_blocks
-from toolrail.service.frontends.threads import Thread, parse
-from toolrail.service.schemas.shapes import Given
+from toolrail.service.frontends.threads import Thread, in_blocks, parse
+from toolrail.service.schemas.requests import Given
 from toolrail.service.service import Service
 from toolrail.service.timeline import Events
 from toolrail.spec import JsonObject
@@ -33,7 +32,7 @@ _RESPONSES = {"approval": _Verdict.model_json_schema(), "result": _Result.model_
 
 
 async def respond(service: Service, caller: Caller, body: JsonObject) -> Events:
-    given: core.RunAgentInput = parse(core.RunAgentInput, body)
+    given = parse(core.RunAgentInput, body)
     thread, last = Thread(service, caller, given.thread_id), given.messages[-1] if given.messages else None
     if given.resume:
         replies = {entry.interrupt_id: _reply(entry) for entry in given.resume}
@@ -56,7 +55,7 @@ def _reply(entry: core.ResumeEntry) -> Reply | None:
         return None
     if isinstance(entry.payload, dict) and "result" in entry.payload:
         return Answer(key, parse(_Result, entry.payload).result)
-    verdict: _Verdict = parse(_Verdict, entry.payload)
+    verdict = parse(_Verdict, entry.payload)
     return Approve(key, verdict.edits) if verdict.approved else Deny(key, verdict.reason)
 
 

@@ -9,9 +9,10 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from secrets import token_hex
+from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from toolrail.execution.review.decisions import Reply
 from toolrail.journal.keys import CallKey
@@ -19,12 +20,17 @@ from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service import chats
 from toolrail.service.auth.callers import Caller
-from toolrail.service.chats import Chat
 from toolrail.service.decisions import decide
-from toolrail.service.errors import Problem, describe_faults
+from toolrail.service.errors import Problem, as_problem, describe_faults
+from toolrail.service.schemas.requests import Chat
+from toolrail.service.schemas.responses import Call
 from toolrail.service.service import Service
 from toolrail.service.timeline import HALTS, Events
 from toolrail.spec import JsonObject
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_STREAMED = ("text", "reasoning")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +60,10 @@ class _Calls:
 
 @dataclass(frozen=True, slots=True)
 class Thread:
-    """Its events are the service's own, in which each call starts once and `run_paused` has the inbox's items."""
+    """One caller's conversation, as a front end sees it.
+
+    Its events are the service's own, in which each call starts once and `run_paused` has the inbox's items.
+    """
 
     service: Service
     caller: Caller
@@ -120,7 +129,7 @@ class Thread:
             records, views = self.service.journal.calls_by_key({*waiting, *ended}), self.service.views
             items = views.inbox([records[key] for key in waiting], self.caller)
             pending = [  # The key is the pause's, as the call may have been decided since.
-                item | call | {"id": ids.get(call["call_key"], call["call_key"])}
+                item.model_dump() | call | {"id": ids.get(call["call_key"], call["call_key"])}
                 for item, call in zip(items, halt["pending"], strict=True)
             ]
             results = map(_as_result, views.calls([records[key] for key in sorted(ended)]))
@@ -130,7 +139,8 @@ class Thread:
         return await in_thread(describe)
 
 
-def parse(model: Any, value: object) -> Any:
+def parse(model: type[Model], value: object) -> Model:
+    """Validate a part of a request. Raises `Problem`."""
     try:
         return model.model_validate(value)
     except ValidationError as error:
@@ -142,7 +152,30 @@ def _as_start(item: JsonObject) -> JsonObject:
     return {"type": "call_started", "is_inner": item["id"] == item["call_key"], **call}
 
 
-def _as_result(call: JsonObject) -> JsonObject:
-    status, text = call["outcome"]["status"], call["outcome"]["text"]
+def _as_result(call: Call) -> JsonObject:
+    status, text = call.outcome.status, call.outcome.text
     error = None if status == "succeeded" else {"message": text, "denied": status == "denied"}
-    return {"type": "result", "id": call["call_key"], "content": text, "output": text, "error": error}
+    return {"type": "result", "id": call.call_key, "content": text, "output": text, "error": error}
+
+
+async def in_blocks(events: Events) -> Events:
+    """Give each stretch of text or reasoning an `id`, a `*_start` and a `*_end`, as both protocols need.
+
+    A failure becomes a last event of the type `error`.
+    """
+    kind = block = None
+    try:
+        async with aclosing(events):
+            async for event in events:
+                if kind and event["type"] != kind:
+                    yield {"type": f"{kind}_end", "id": block}
+                    kind = None
+                if not kind and event["type"] in _STREAMED:
+                    kind, block = event["type"], token_hex(8)
+                    yield {"type": f"{kind}_start", "id": block}
+                yield event | {"id": block} if kind else event
+    except Exception as error:
+        if kind:
+            yield {"type": f"{kind}_end", "id": block}
+        problem = as_problem(error).body
+        yield {"type": "error", "code": problem["type"], "detail": problem["detail"]}

@@ -10,8 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from toolrail.execution.review.decisions import MAX_REASON, Approve, Deny, Reply
 from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem
-from toolrail.service.frontends.blocks import in_blocks
-from toolrail.service.frontends.threads import Thread
+from toolrail.service.frontends.threads import Thread, in_blocks
 from toolrail.service.service import Service
 from toolrail.service.timeline import Events
 from toolrail.spec import JsonObject
@@ -63,7 +62,8 @@ async def respond(service: Service, caller: Caller, chat: UiChat) -> Events:
     if last.role == "user":
         text = "\n".join(part.text for part in last.parts if part.type == "text")
         return _encode(await thread.say(last.id, text, [_file(part) for part in last.parts if part.type == "file"]))
-    if last.role != "assistant" or not (replies := dict(_replies(last))):
+    replies = dict(_replies(last))
+    if last.role != "assistant" or not replies:
         raise Problem(422, "validation", "The last message must be the user's, or have a call that waits.")
     return _encode(await thread.answer(replies, [part.tool_call_id for part in last.parts if part.tool_call_id]))
 
@@ -71,7 +71,8 @@ async def respond(service: Service, caller: Caller, chat: UiChat) -> Events:
 def _replies(message: UiMessage) -> Iterator[tuple[str, Reply | None]]:
     yield from ((part.id, None) for part in message.parts if part.type == "data-pending" and part.id)
     for part in message.parts:
-        if not (approval := part.approval):
+        approval = part.approval
+        if approval is None:
             continue
         if part.state != "approval-responded" or approval.approved is None:
             yield approval.id, None
@@ -80,13 +81,14 @@ def _replies(message: UiMessage) -> Iterator[tuple[str, Reply | None]]:
 
 
 def _file(part: UiPart) -> JsonObject:
-    if not (data := _DATA_URL.fullmatch(part.url)):
+    data = _DATA_URL.fullmatch(part.url)
+    if data is None:
         raise Problem(422, "validation", "Send a file as a data: URL in base64. The service fetches nothing.")
     return {"media_type": part.media_type, "data": data[1], "name": part.filename}
 
 
 async def _encode(events: Events) -> Events:
-    """A step is one turn of the model, with its calls.
+    """Translate events, and mark the protocol's steps: each is one turn of the model, with its calls.
 
     The client sends approvals only if no other call of the last step is open. So those that a script or an inner agent
     asks for get a step of their own.
@@ -110,7 +112,8 @@ async def _encode(events: Events) -> Events:
 
 
 def _translate(event: JsonObject) -> Iterator[JsonObject]:
-    match kind := event["type"]:
+    kind = event["type"]
+    match kind:
         case "text_start" | "text_end" | "reasoning_start" | "reasoning_end":
             yield {"type": kind.replace("_", "-"), "id": event["id"]}
         case "text" | "reasoning":
@@ -129,7 +132,8 @@ def _translate(event: JsonObject) -> Iterator[JsonObject]:
 
 
 def _output(result: JsonObject) -> JsonObject:
-    if not (error := result["error"]):
+    error = result["error"]
+    if not error:
         return {"type": "tool-output-available", "output": result["output"]}
     if error["denied"]:
         return {"type": "tool-output-denied"}

@@ -11,10 +11,10 @@ from fastapi.responses import StreamingResponse
 from toolrail.journal import export
 from toolrail.journal.audit import TYPES
 from toolrail.journal.records import AuditEvent
+from toolrail.service.auth.callers import approvers_view
 from toolrail.service.errors import Problem, json_response
 from toolrail.service.routes.common import Text, TheCaller, TheFilter, TheService
-from toolrail.service.schemas.shapes import Audit
-from toolrail.service.schemas.views import approvers_view
+from toolrail.service.schemas.responses import Audit
 
 _PAGE = 1000
 _MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}

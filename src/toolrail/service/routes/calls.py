@@ -1,47 +1,53 @@
-"""Recorded calls: those that wait, those made outside a run, and each one's page."""
+"""Recorded calls: those that wait, each one's page, and people's answers to them."""
 
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
+from toolrail.calls import Happened, NotHappened
+from toolrail.errors import ToolError
+from toolrail.execution.review.decisions import Answer, Approve, Deny, Reply, Settle
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.auth.callers import Caller
+from toolrail.service.auth.callers import Caller, approvers_view, may_see, own_view
+from toolrail.service.decisions import conflict, decide
 from toolrail.service.errors import Problem, json_response, tool_problem
 from toolrail.service.routes.common import IDEMPOTENCY_KEY, Text, TheCaller, TheFilter, TheService
 from toolrail.service.routes.execute import dump_output
-from toolrail.service.schemas.shapes import CallList, CallPage, Inbox, errors
-from toolrail.service.schemas.views import approvers_view, may_see, own_view
+from toolrail.service.schemas.requests import Consent, Delivery, Denial, Settlement
+from toolrail.service.schemas.responses import CallList, CallPage, Conflict, Decided, Inbox, errors
 from toolrail.service.service import Service
+from toolrail.utils.digits import read_exactly
 
 _MAX_OFFSET = 2**31
+_REFUSALS = errors(400, 404) | {409: {"model": Conflict}}
 
 router = APIRouter(tags=["calls"])
 
 
-@router.get("/v1/pending", response_model=Inbox)
+@router.get("/v1/pending")
 async def list_pending(
     service: TheService,
     caller: TheCaller,
     limit: Annotated[int, Query(ge=0, le=1000)] = 100,
     offset: Annotated[int, Query(ge=0, le=_MAX_OFFSET)] = 0,
     fold: Annotated[Literal["plans"] | None, Query(description="Let one call stand for each plan")] = None,
-) -> Response:
+) -> Inbox:
     """The calls that wait, oldest first: the caller's own, and those that they may decide."""
 
-    def read() -> Response:
+    def read() -> Inbox:
         service.journal.list_lost_claims()
         folded = service.views.open_plans() if fold else ()
         records, total = service.journal.search.pending(approvers_view(caller), limit, offset, folded)
-        return json_response({"pending": service.views.inbox(records, caller), "total": total})
+        return Inbox(pending=service.views.inbox(records, caller), total=total)
 
     return await in_thread(read)
 
 
-@router.get("/v1/calls", response_model=CallList, responses=errors(404))
+@router.get("/v1/calls", responses=errors(404))
 async def list_calls(
     service: TheService,
     viewer: TheCaller,
@@ -51,27 +57,29 @@ async def list_calls(
     idempotency_key: Annotated[str | None, Query(pattern=IDEMPOTENCY_KEY, description="Instead, your own call")] = None,
     after: Text = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
-) -> Response:
+) -> CallList:
     """The calls that were made outside a run, newest first."""
     if idempotency_key is not None:
         own = await in_thread(partial(service.journal.call, CallKey.given(idempotency_key, viewer.name, viewer.tenant)))
         records = [own] if own and viewer.owns(own) else []
     else:
-        last = await find_call(service, viewer, after) if after else None
+        last = await _find_call(service, viewer, after) if after else None
         view = own_view(viewer) if decided_by is None else approvers_view(viewer)
         search = partial(service.journal.search.calls, view, replace(which, text=q), decided_by, last, limit + 1)
         records = await in_thread(search)
     calls = await in_thread(partial(service.views.calls, records[:limit]))
-    return json_response({"calls": calls, "next": records[limit - 1].ticket if len(records) > limit else None})
+    return CallList(calls=calls, next=records[limit - 1].ticket if len(records) > limit else None)
 
 
 @router.get("/v1/calls/{key:path}", response_model=CallPage, responses=errors(404))
 async def read_call(service: TheService, caller: TheCaller, key: str) -> Response:
     """Where a call stands, and who decided what. Once it has ended, its own caller gets its result here."""
-    record = await find_call(service, caller, key)
-    body = await in_thread(partial(service.views.page, record, caller))
+    record = await _find_call(service, caller, key)
+    page = await in_thread(partial(service.views.page, record, caller))
+    body = page.model_dump(exclude_unset=True)  # A result may be anything, which only `json_response` can write.
     has_ended = record.state in ("done", "denied", "expired")
-    if has_ended and caller.may_manage(record) and (result := await service.calls.repeat(record)):
+    result = await service.calls.repeat(record) if has_ended and caller.may_manage(record) else None
+    if result:
         body |= {"error": tool_problem(result.error).body} if result.error else dump_output(result)
     elif record.state == "failed" and record.result and not record.run_id:
         detail = "It was tried, and failed without taking effect. It runs again only if it is sent again under its key."
@@ -79,14 +87,68 @@ async def read_call(service: TheService, caller: TheCaller, key: str) -> Respons
     return json_response(body)
 
 
-async def find_call(
+@router.post("/v1/calls/{key:path}/approve", responses=_REFUSALS)
+async def approve(
+    service: TheService, caller: TheCaller, key: str, request: Request, body: Consent | None = None
+) -> Decided:
+    """Approve a waiting call. Once enough people have, it or its run resumes automatically."""
+    record = await _find_call(service, caller, key, to_decide=True)
+    arguments = await _exact(request, "arguments") if body else None
+    return await _decide(service, caller, record, Approve(key, arguments))
+
+
+@router.post("/v1/calls/{key:path}/deny", responses=_REFUSALS)
+async def deny(service: TheService, caller: TheCaller, key: str, body: Denial | None = None) -> Decided:
+    """Refuse a call. Until it starts, this also takes back an approval."""
+    record = await _find_call(service, caller, key, to_decide=True)
+    return await _decide(service, caller, record, Deny(key, body.reason if body else None))
+
+
+@router.post("/v1/calls/{key:path}/settle", responses=_REFUSALS)
+async def settle(service: TheService, caller: TheCaller, key: str, request: Request, body: Settlement) -> Decided:
+    """Say what came of a call whose outcome is unknown."""
+    record = await _find_call(service, caller, key, to_decide=True)
+    outcome = Happened(await _exact(request, "output")) if body.happened else NotHappened(body.run)
+    return await _decide(service, caller, record, Settle(key, outcome))
+
+
+@router.post("/v1/calls/{key:path}/result", responses=_REFUSALS)
+async def answer(service: TheService, caller: TheCaller, key: str, request: Request, body: Delivery) -> Decided:
+    """Give the result of a call whose tool returned `Later`. Whoever may decide the call may give it.
+
+    So may its own caller, unless it is an error that would free a budget.
+    """
+    record = await _find_call(service, caller, key, to_answer=True)
+    value = ToolError(body.error) if body.error else await _exact(request, "result")
+    return await _decide(service, caller, record, Answer(key, value))
+
+
+async def _decide(service: Service, caller: Caller, record: CallRecord, reply: Reply) -> Decided:
+    """Record an answer, and resume what waited for it. Raises `Problem` unless it stands."""
+    (decision,) = await decide(service, caller, [(reply, record)])
+    latest = await in_thread(partial(service.journal.call, record.key))
+    record = latest or record
+    if decision.in_conflict:
+        raise await conflict(service, record)
+    (call,) = await in_thread(partial(service.views.calls, [record]))
+    service.resume(record)
+    return Decided.of(call, applied=decision.applied, resumes=await service.can_resume(record))
+
+
+async def _exact(request: Request, field: str) -> Any:
+    """Read a field of the body again, since the usual reader rounds an amount that has many digits."""
+    return read_exactly(await request.body()).get(field)
+
+
+async def _find_call(
     service: Service, caller: Caller, key: str, *, to_decide: bool = False, to_answer: bool = False
 ) -> CallRecord:
     """Read the record behind a key. One that the caller may not see looks the same as none."""
     own_key = CallKey.of_ticket(key)
     found = await in_thread(partial(service.journal.calls_by_key, {key, own_key}))
     # A result is sent to the tool's own key, which may look like that of another call's later request.
-    if record := (found.get(key) if to_answer else None) or found.get(own_key):
+    record = (found.get(key) if to_answer else None) or found.get(own_key)
+    if record:
         if (to_decide or to_answer) and caller.may_decide_call(record):
             return record
         if may_see(caller, record, service.journal.now()):

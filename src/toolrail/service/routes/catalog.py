@@ -11,7 +11,7 @@ from toolrail.errors import DefinitionError
 from toolrail.formats import FORMATS, definition, definitions
 from toolrail.service.errors import Problem
 from toolrail.service.routes.common import TheCaller, TheService
-from toolrail.service.schemas.shapes import Catalog, Definitions, ToolLine, ToolPage, errors
+from toolrail.service.schemas.responses import Catalog, Definitions, ToolLine, ToolPage, errors
 from toolrail.tools.lint import Finding, lint, token_cost
 from toolrail.tools.tool import Tool
 
@@ -37,7 +37,8 @@ def list_tools(service: TheService, caller: TheCaller, format: Format = "openai-
 def search_tools(service: TheService, caller: TheCaller, q: Annotated[str, Query(max_length=200)] = "") -> Catalog:
     """The caller's tools; with `q`, those whose name holds it and then those that its words find."""
     tools = service.calls.tools_for(caller)
-    if query := q.strip().lower():
+    query = q.strip().lower()
+    if query:
         registry = service.executor.registry
         found = [tool for tool in registry.search(query, len(registry)) if caller.may_call(tool.name)]
         tools = list(dict.fromkeys([tool for tool in tools if query in tool.name.lower()] + found))
@@ -53,8 +54,8 @@ def read_tool(service: TheService, caller: TheCaller, name: str) -> ToolPage:
         with suppress(DefinitionError):  # The findings say why.
             defined[format] = definition(tool.spec, format)
     findings = _lint(tuple(service.calls.tools_for(caller)))
-    return ToolPage(
-        **_line(tool).model_dump(),
+    return ToolPage.of(
+        _line(tool),
         parameters=tool.spec.parameters,
         definitions=defined,
         findings=[asdict(finding) for finding in findings if finding.tool in (tool.name, None)],
@@ -70,9 +71,8 @@ def _lint(tools: tuple[Tool[..., object], ...]) -> list[Finding]:
 
 def _line(tool: Tool[..., object]) -> ToolLine:
     rule = tool.options.approve
-    return ToolLine(
-        name=tool.name,
-        description=tool.description,
+    return ToolLine.of(
+        tool,
         effect=tool.options.effect,
         approval="sometimes" if rule and rule.when else "always" if rule else "never",
     )

@@ -1,26 +1,38 @@
-"""Starting a run."""
+"""Chat: sending a message, in the service's own protocol or a front end's, and reading conversations."""
 
 import asyncio
 from contextlib import aclosing, suppress
 from functools import partial
+from importlib import import_module
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Body, Header, Query, Request, Response
 
-from toolrail.agent.state.storage import load_state
+from toolrail.agent.state.storage import load_chain, load_state
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service import chats
-from toolrail.service.chats import Chat, run_id_for
 from toolrail.service.errors import Problem, as_problem, json_response
+from toolrail.service.frontends import vercel
 from toolrail.service.routes import sse
 from toolrail.service.routes.common import IDEMPOTENCY_KEY, TheCaller, TheService
-from toolrail.service.schemas.shapes import RunSummary, errors
+from toolrail.service.schemas.requests import Chat
+from toolrail.service.schemas.responses import (
+    ConversationLine,
+    ConversationList,
+    ConversationPage,
+    Exchange,
+    RunSummary,
+    errors,
+)
 from toolrail.service.service import Service
 from toolrail.service.timeline import HALTS, Events, summary
+from toolrail.spec import JsonObject
+from toolrail.utils.digits import read_exactly
 
 WAIT_SECONDS = 300
 """After this long a plain request is told that its run is still under way."""
+_STREAMS = {200: sse.DOCUMENT} | errors(400, 404, 409)
 
 router = APIRouter(tags=["runs"])
 
@@ -44,15 +56,67 @@ async def chat(
 
     A request that repeats an `Idempotency-Key` starts nothing, and is answered with the first one's run.
     """
-    run, is_new = await chats.start(service, caller, body, idempotency_key and run_id_for(idempotency_key, caller))
+    run, is_new = await chats.start(
+        service, caller, body, idempotency_key and chats.run_id_for(idempotency_key, caller)
+    )
     assert service.driver
     events = service.driver.watch(run, caller) if is_new else chats.catch_up(service, caller, run, 0)
     events = _introduced(run, body, events)
     return sse.event_stream(events) if body.stream else await _answer(service, run, events)
 
 
+@router.post("/v1/ag-ui", response_class=Response, responses=_STREAMS)
+async def chat_in_ag_ui(
+    service: TheService,
+    caller: TheCaller,
+    request: Request,
+    body: Annotated[JsonObject, Body(description="A `RunAgentInput`")],
+) -> Response:
+    """Chat as AG-UI describes it. `threadId` is the conversation."""
+    ag_ui = await in_thread(lambda: import_module("toolrail.service.frontends.ag_ui"))  # Its models are slow to build.
+    exact_body = read_exactly(await request.body())  # In `body`, an edited amount with many digits has been rounded.
+    return sse.data_stream(await ag_ui.respond(service, caller, exact_body))
+
+
+@router.post("/v1/vercel", response_class=Response, responses=_STREAMS)
+async def chat_in_ui_messages(service: TheService, caller: TheCaller, body: vercel.UiChat) -> Response:
+    """Chat as the AI SDK's `useChat` expects it."""
+    return sse.data_stream(await vercel.respond(service, caller, body), vercel.HEADERS, vercel.LAST_LINE)
+
+
+@router.get("/v1/conversations")
+async def list_conversations(
+    service: TheService,
+    caller: TheCaller,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+) -> ConversationList:
+    """This caller's conversations, the one with the latest message first."""
+    found = await in_thread(
+        partial(service.journal.conversations.recent, *caller.identity, limit=limit + 1, offset=offset)
+    )
+    following = offset + limit if len(found) > limit else None
+    lines = [ConversationLine.of(each, conversation=each.id) for each in found[:limit]]
+    return ConversationList(conversations=lines, next=following)
+
+
+@router.get("/v1/conversations/{conversation:path}", responses=errors(404))
+async def read_conversation(service: TheService, caller: TheCaller, conversation: str) -> ConversationPage:
+    """Each message of one of this caller's conversations, and what came of it."""
+    found = await in_thread(partial(service.journal.conversations.get, conversation, *caller.identity))
+    if found is None:
+        raise Problem(404, "not_found", "You have no conversation with this id.")
+
+    def read(run_id: str) -> list[Exchange]:
+        states = load_chain(service.journal, run_id)
+        return [Exchange(message=state.start.text, **summary(state, service.is_typed)) for state in states]
+
+    runs = await in_thread(partial(read, found.run_id))
+    return ConversationPage.of(found, conversation=found.id, runs=runs)
+
+
 async def _introduced(run: RunRecord, body: Chat, events: Events) -> Events:
-    """The run's id comes first, and with any failure: a client that has it need never start the work twice."""
+    """Put the run's id first, and into any failure: a client that has it need never start the work twice."""
     attachments = [{"name": upload.name, "media_type": upload.media_type} for upload in body.attachments]
     yield {"type": "run_started", "run_id": run.id, "message": body.message, "attachments": attachments, "step": 0}
     try:

@@ -1,4 +1,4 @@
-"""Calling a tool."""
+"""Calling a tool, by the service's own route or over MCP."""
 
 import json
 import re
@@ -7,12 +7,17 @@ from fastapi import APIRouter, Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.calls import ToolCall, ToolResult
+from toolrail.execution.executor import ToolExecutor
+from toolrail.integrations.mcp.http import McpEndpoint
+from toolrail.integrations.mcp.server import Access
 from toolrail.journal.serialization import dump_pending, shared_output
 from toolrail.rendering import as_json
+from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem, json_response, tool_problem
 from toolrail.service.gate import BODY, CALLER, HEADERS, PATH, TOOL
 from toolrail.service.routes.common import IDEMPOTENCY_KEY
-from toolrail.service.schemas.shapes import Executed, Execution, Waiting, errors
+from toolrail.service.schemas.requests import Execution
+from toolrail.service.schemas.responses import Executed, Waiting, errors
 from toolrail.service.service import Service
 from toolrail.spec import JsonObject
 
@@ -71,7 +76,8 @@ async def execute(request: Request) -> Response:
     # Only the output needs converting, which would cost as much again for the plain rest.
     output = as_json(shared_output(result))
     rest = {"media": _media(result), "repairs": result.repairs, "seconds": result.seconds, "key": key}
-    if key and (edited := await service.calls.edits_to(call.name, key)):
+    edited = await service.calls.edits_to(call.name, key) if key else None
+    if edited:
         rest["edited"] = edited
     return Response(f'{{"result":{output},{json.dumps(rest)[1:]}', media_type="application/json")
 
@@ -90,13 +96,27 @@ def read_call(body: bytes) -> ToolCall:
     end = 0
     try:
         text = body.decode("utf-8-sig")
-        while (member := _MEMBER.match(text, end)) and member[1] == ("," if members else "{"):
+        member = _MEMBER.match(text)
+        while member and member[1] == ("," if members else "{"):
             value, end = _DECODER.raw_decode(text, member.end())
             if member[2] in members or (member[2] == "name" and not isinstance(value, str)):
                 raise Problem(422, "validation", _SHAPE)
             members[member[2]] = value if isinstance(value, str) else text[member.end() : end]
+            member = _MEMBER.match(text, end)
     except (ValueError, RecursionError):
         raise Problem(422, "validation", "The body is not valid JSON in UTF-8, or is nested too deep.") from None
     if "name" not in members or text[end:].strip() != "}":
         raise Problem(422, "validation", _SHAPE)
     return ToolCall("call", members["name"], members.get("arguments"))
+
+
+class McpRoute:
+    """MCP's streamable HTTP, behind the same gate as the rest."""
+
+    def __init__(self, executor: ToolExecutor, max_body_bytes: int) -> None:
+        self._endpoint = McpEndpoint(executor, max_body=max_body_bytes)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        caller: Caller = scope[CALLER]
+        access = Access(caller.name, caller.tools, caller.dependencies, caller.tenant, may_approve=caller.may_decide)
+        await self._endpoint.handle(scope, receive, send, access)

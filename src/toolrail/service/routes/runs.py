@@ -1,4 +1,4 @@
-"""Stored runs: list, read, follow, cancel and resume."""
+"""Stored runs: list, read, follow, cancel, resume and undo."""
 
 import asyncio
 from contextlib import aclosing
@@ -12,22 +12,23 @@ from toolrail.agent.agent import Agent
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Status
 from toolrail.agent.session import RunSession
 from toolrail.errors import UsageError
+from toolrail.execution.undo import report_of
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.backends import LOOP
 from toolrail.runtime.workers import in_thread
+from toolrail.service.auth.callers import Caller, own_view
 from toolrail.service.errors import Problem, json_response
 from toolrail.service.routes import sse
 from toolrail.service.routes.common import Text, TheCaller, TheFilter, TheService
-from toolrail.service.schemas.shapes import Limits, RunLine, RunList, RunPage, errors
-from toolrail.service.schemas.views import own_view
+from toolrail.service.schemas.requests import Limits
+from toolrail.service.schemas.responses import RunLine, RunList, RunPage, UndoPage, WriteLine, errors
 from toolrail.service.service import Service
 from toolrail.service.timeline import Events, summary
-from toolrail.spec import JsonObject
 
 router = APIRouter(tags=["runs"], responses=errors(404))
 
 
-@router.get("/v1/runs", response_model=RunList)
+@router.get("/v1/runs")
 async def list_runs(
     service: TheService,
     viewer: TheCaller,
@@ -36,13 +37,13 @@ async def list_runs(
     status: Status | None = None,
     after: Text = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
-) -> Response:
+) -> RunList:
     """The caller's runs, newest first; for an admin, everybody's."""
     last = await service.find_run(viewer, after) if after else None
     search = partial(service.journal.search.runs, own_view(viewer), replace(which, text=q), status, last, limit + 1)
     runs = await in_thread(search)
     following = runs[limit - 1].id if len(runs) > limit else None
-    return json_response({"runs": [_line(run) for run in runs[:limit]], "next": following})
+    return RunList(runs=list(map(_line, runs[:limit])), next=following)
 
 
 @router.get("/v1/runs/{run_id}", response_model=RunPage)
@@ -75,8 +76,8 @@ async def cancel_run(service: TheService, caller: TheCaller, run_id: str) -> Res
     return await _page(service, run)
 
 
-@router.post("/v1/runs/{run_id}/resume", status_code=202, response_model=RunLine, responses=errors(400, 409))
-async def resume_run(service: TheService, caller: TheCaller, run_id: str, body: Limits | None = None) -> Response:
+@router.post("/v1/runs/{run_id}/resume", status_code=202, responses=errors(400, 409))
+async def resume_run(service: TheService, caller: TheCaller, run_id: str, body: Limits | None = None) -> RunLine:
     """Resume a run that failed or met a limit. It answers at once: follow the run's events."""
     run = await service.find_run(caller, run_id)
     agent = service.require_agent()
@@ -91,7 +92,7 @@ async def resume_run(service: TheService, caller: TheCaller, run_id: str, body: 
         run = await _extend(service, agent, run, limits)
     assert service.driver
     service.driver.wake(run)
-    return json_response(_line(run), 202)
+    return _line(run)
 
 
 async def _extend(service: Service, agent: Agent[object], run: RunRecord, limits: dict[str, int]) -> RunRecord:
@@ -106,13 +107,65 @@ async def _extend(service: Service, agent: Agent[object], run: RunRecord, limits
     return replace(run, status=session.state.status)
 
 
-def _line(run: RunRecord) -> JsonObject:
-    return {"run_id": run.id} | {name: getattr(run, name) for name in RunLine.model_fields if name != "run_id"}
+def _line(run: RunRecord) -> RunLine:
+    return RunLine.of(run, run_id=run.id)
 
 
 async def _page(service: Service, run: RunRecord) -> Response:
     timeline = service.timeline(run.id)
     events = await timeline.read()
     records = await in_thread(partial(service.journal.calls, run_id=run.id))
-    details = {"events": events, "calls": await in_thread(partial(service.views.calls, records))}
-    return json_response(_line(run) | await in_thread(partial(summary, timeline.state, service.is_typed)) | details)
+    calls = await in_thread(partial(service.views.calls, records))
+    body = _line(run).model_dump() | await in_thread(partial(summary, timeline.state, service.is_typed))
+    # A result among the events may be anything, which only `json_response` can write.
+    return json_response(body | {"events": events, "calls": [call.model_dump() for call in calls]})
+
+
+@router.get("/v1/runs/{run_id}/undo")
+async def read_writes(service: TheService, caller: TheCaller, run_id: str) -> UndoPage:
+    """A run's writes, and which of them can be undone or have been. It changes nothing."""
+    return await _undo_page(service, caller, await service.find_run(caller, run_id))
+
+
+@router.post("/v1/runs/{run_id}/undo", responses=errors(409))
+async def undo_run(service: TheService, caller: TheCaller, run_id: str) -> UndoPage:
+    """End a run, and take back its writes, newest first. It undoes none twice, so it can be repeated."""
+    run, agent = await service.find_run(caller, run_id), service.require_agent()
+    if not (await _undo_page(service, caller, run)).may_undo:
+        raise Problem(403, "permission", "Only somebody who may decide a tool's calls can undo them.")
+    owner = await service.callers.find(run.caller, run.tenant)
+    if owner is None and run.caller is not None:
+        raise Problem(409, "conflict", "This run's caller is not known here, so it cannot be undone as them.")
+
+    async def undo() -> None:
+        await agent.acancel(run.id)  # First, or a write of another tool could come after the rights were checked.
+        if service.driver:
+            service.driver.cancelled(run)
+        if (await _undo_page(service, caller, run)).may_undo:
+            await agent.aundo(run.id, by=caller.name, deps=owner.dependencies if owner else None)
+
+    try:
+        await asyncio.shield(service.background.start(undo()))
+    except UsageError as error:
+        raise Problem(409, "conflict", str(error)) from error
+    return await _undo_page(service, caller, run)
+
+
+async def _undo_page(service: Service, caller: Caller, run: RunRecord) -> UndoPage:
+    records = await in_thread(partial(service.journal.calls, run_id=run.id))
+    report = await in_thread(partial(report_of, service.journal, records))
+    by_status = {"unknown": report.unknown, "undone": report.undone, "standing": report.standing}
+    writes = [
+        WriteLine.of(write, status=status, can_undo=service.views.can_undo(write.name))
+        for status, group in by_status.items()
+        for write in group
+    ]
+    due = [write.name for write in writes if write.can_undo and write.status != "undone"]
+    undos, now = [record for record in records if record.is_undo], service.journal.now()
+    return UndoPage(
+        is_complete=report.is_complete,
+        summary=str(report),
+        may_undo=bool(caller.admin or caller.approve) and all(map(caller.may_decide, due)),
+        writes=writes,
+        pending=[undo.ticket for undo in undos if undo.state == "waiting" or undo.is_in_doubt(now)],
+    )

@@ -27,13 +27,17 @@ def data_stream(events: Events, headers: Mapping[str, str] = {}, last_line: str 
 
 
 async def _encode(events: Events, is_named: bool, last_line: str | None = None) -> AsyncIterator[bytes]:
-    """The status has been sent by now, so a failure is a last event. Comments keep proxies from hanging up."""
+    """Write events, with comments in between that keep proxies from hanging up.
+
+    The status has been sent by now, so a failure is a last event.
+    """
     while True:
         coming = asyncio.ensure_future(anext(events, None))
         try:
             while not (await asyncio.wait([coming], timeout=KEEPALIVE_SECONDS))[0]:
                 yield KEEPALIVE_COMMENT
-            if (event := coming.result()) is None:
+            event = coming.result()
+            if event is None:
                 break
         except Exception as error:
             problem = as_problem(error)

@@ -6,7 +6,7 @@ from toolrail.service.auth.login import METADATA_PATH, Login
 from toolrail.service.errors import Problem, json_response
 from toolrail.service.gate import CALLER
 from toolrail.service.routes.common import TheCaller, TheService
-from toolrail.service.schemas.shapes import Health, Me, Readiness, ResourceMetadata, errors
+from toolrail.service.schemas.responses import Health, Me, Readiness, ResourceMetadata, errors
 
 _PUBLIC: dict[str, object] = {"security": []}
 
@@ -38,7 +38,7 @@ async def me(service: TheService, caller: TheCaller) -> Me:
     """The caller's name and rights, and the model that chat uses."""
     approve = caller.admin or (caller.approve if isinstance(caller.approve, bool) else list(caller.approve))
     model = service.agent.settings.model_name if service.agent else None
-    return Me(name=caller.name, tenant=caller.tenant, admin=caller.admin, approve=approve, model=model)
+    return Me.of(caller, approve=approve, model=model)
 
 
 @router.get(METADATA_PATH, responses=errors(404), openapi_extra=_PUBLIC)

@@ -1,71 +1,56 @@
 """What came of a call, in words for people."""
 
-from typing import Literal, NamedTuple
-
 from toolrail.journal.records import CallRecord, Terms
 from toolrail.rendering import clip
-
-OutcomeStatus = Literal[
-    "waiting",
-    "approved",
-    "running",
-    "awaiting_result",
-    "unknown",
-    "succeeded",
-    "failed",
-    "refused",
-    "denied",
-    "expired",
-    "cancelled",
-    "not_happened",
-]
+from toolrail.service.schemas.responses import CallOutcome, OutcomeStatus
 
 _MAX_MESSAGE = 500
 
 
-class Outcome(NamedTuple):
-    status: OutcomeStatus
-    text: str
-
-
-def outcome_of(record: CallRecord, now: float, needs_filter: bool) -> Outcome:
+def outcome_of(record: CallRecord, now: float, needs_filter: bool) -> CallOutcome:
     """Say where a call stands. With `needs_filter`, a tool's words are quoted only if they have passed middleware."""
+    status, text = _describe(record, now, needs_filter)
+    return CallOutcome(status=status, text=text)
+
+
+def _describe(record: CallRecord, now: float, needs_filter: bool) -> tuple[OutcomeStatus, str]:
     last = record.verdicts[-1] if record.verdicts else None
     who = (last and last.by) or "Somebody"
     if record.is_in_doubt(now):
-        return Outcome("unknown", "It was started, and nobody knows whether it took effect.")
+        return "unknown", "It was started, and nobody knows whether it took effect."
     if record.state == "expired" or record.is_overdue(now):
-        return Outcome("expired", _expiry(record))
+        return "expired", _expiry(record)
     match record.state:
         case "waiting":
             people = (record.terms or Terms()).people
             votes = f" {len(record.votes)} of {people} people have approved it." if people > 1 else ""
-            return Outcome("waiting", f"It waits for approval.{votes}")
+            return "waiting", f"It waits for approval.{votes}"
         case "new":
-            return Outcome("cancelled", "Its script did not come to it, so it did not run.")
+            return "cancelled", "Its script did not come to it, so it did not run."
         case "ready":
-            return Outcome("approved", "It may run, and has not started yet.")
+            return "approved", "It may run, and has not started yet."
         case "running" | "delegated":
-            return Outcome("running", "It is under way.")
+            return "running", "It is under way."
         case "deferred":
-            return Outcome("awaiting_result", "It was started, and waits for its result.")
+            return "awaiting_result", "It was started, and waits for its result."
         case "denied":
             reason = f": {last.reason}" if last and last.reason else "."
-            return Outcome("denied", f"{who} denied it, so it did not run{reason}")
+            return "denied", f"{who} denied it, so it did not run{reason}"
     is_settled = last is not None and last.type == "settled" and last.round == record.round
     result = record.result or {}
-    if not (error := result.get("error")):
-        return Outcome("succeeded", f"{who} confirmed that it took effect." if is_settled else "It succeeded.")
+    error = result.get("error")
+    if not error:
+        return "succeeded", f"{who} confirmed that it took effect." if is_settled else "It succeeded."
     said = f" {clip(error['message'], _MAX_MESSAGE)}" if result.get("filtered_by") or not needs_filter else ""
     if error["outcome_unknown"]:
-        return Outcome("unknown", f"It failed, and may have taken effect.{said}")
+        return "unknown", f"It failed, and may have taken effect.{said}"
     if error["type"] == "cancelled":
         if is_settled:
-            return Outcome("not_happened", f"{who} confirmed that it took no effect. It will not run again.")
-        return Outcome("cancelled", "It was cancelled, and did not run.")
+            return "not_happened", f"{who} confirmed that it took no effect. It will not run again."
+        return "cancelled", "It was cancelled, and did not run."
     if record.state == "failed" or error["reference"]:
-        return Outcome("failed", f"It failed, and took no effect.{said}")
-    return Outcome("refused", f"{'The tool refused it' if record.claim else 'It was refused'}.{said}")
+        return "failed", f"It failed, and took no effect.{said}"
+    return "refused", f"{'The tool refused it' if record.claim else 'It was refused'}.{said}"
 
 
 def _expiry(record: CallRecord) -> str:

@@ -1,65 +1,53 @@
-"""The API's bodies, as its OpenAPI document describes them."""
+"""The bodies that the API answers with. Routes return these, and its OpenAPI document is made from them."""
 
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, model_validator
 
 from toolrail.agent.run import Status
 from toolrail.calls import WaitsFor
-from toolrail.execution.review.decisions import MAX_REASON
-from toolrail.service.schemas.outcomes import OutcomeStatus
 from toolrail.spec import Effect, JsonObject
-from toolrail.utils.checks import require
+from toolrail.utils.escaping import well_formed
+
+OutcomeStatus = Literal[
+    "waiting",
+    "approved",
+    "running",
+    "awaiting_result",
+    "unknown",
+    "succeeded",
+    "failed",
+    "refused",
+    "denied",
+    "expired",
+    "cancelled",
+    "not_happened",
+]
+
+Amount = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", str)]
+"""A decimal, written as text with every digit and no exponent."""
 
 
-class Given(BaseModel):
-    """A misspelt field is refused, not ignored."""
+class Shown(BaseModel):
+    """A response's body, or a part of one."""
 
-    model_config = ConfigDict(extra="forbid", strict=True)
+    model_config = ConfigDict(from_attributes=True)
 
+    @classmethod
+    def of(cls, source: object, **given: Any) -> Self:
+        """Build it from `given`, and take each other field from the attribute of `source` that has its name."""
+        names = cls.model_fields.keys() - given.keys()
+        return cls(**{name: getattr(source, name) for name in names}, **given)
 
-class Execution(Given):
-    name: str
-    arguments: JsonObject | str | None = Field(None, description="An object, or its text as a model sent it")
-
-
-class Consent(Given):
-    arguments: JsonObject | None = Field(None, description="New values for the parameters that may be edited")
-
-
-class Denial(Given):
-    reason: str = Field("", max_length=MAX_REASON, description="The model, or the caller, is told this")
-
-
-class Settlement(Given):
-    happened: bool = Field(description="False lets the call run again, unless `run` is false")
-    run: bool = Field(True, description="Whether a call that did not happen is to run")
-    output: Any = Field(None, description="If it happened, what it would have returned")
-
-    @model_validator(mode="after")
-    def _is_clear(self) -> Self:
-        require(self.happened or self.output is None, "A call that did not happen has no output")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _mend_text(cls, fields: Any) -> Any:
+        """Replace lone surrogates, since half a character in one call would make a whole page fail to encode."""
+        return well_formed(fields)
 
 
-class Limits(Given):
-    max_iterations: int | None = Field(None, ge=1, description="For the whole run")
-    token_budget: int | None = Field(None, ge=1, description="For the whole run")
-
-
-class Delivery(Given):
-    result: Any = Field(None, description="It must fit the tool's return annotation")
-    error: Annotated[str, Field(min_length=1, max_length=2000)] | None = Field(
-        None, description="Instead: the work failed, and took no effect"
-    )
-
-    @model_validator(mode="after")
-    def _has_one(self) -> Self:
-        require(("result" in self.model_fields_set) != (self.error is not None), "Give either result or error")
-        return self
-
-
-class Error(BaseModel):
+class Error(Shown):
     detail: str
     type: str
     request_id: str | None = None
@@ -69,25 +57,25 @@ class Error(BaseModel):
     retry_after: float | None = None
 
 
-class Health(BaseModel):
+class Health(Shown):
     status: Literal["healthy"]
     tools_count: int
 
 
-class Readiness(BaseModel):
+class Readiness(Shown):
     status: Literal["ready", "unavailable"]
     checks: dict[str, bool] | None = Field(None, description="Only for a key")
     detail: str | None = None
     type: str | None = None
 
 
-class ResourceMetadata(BaseModel):
+class ResourceMetadata(Shown):
     resource: str
     authorization_servers: list[str]
     bearer_methods_supported: list[str] = ["header"]
 
 
-class Me(BaseModel):
+class Me(Shown):
     name: str
     tenant: str | None
     admin: bool
@@ -95,18 +83,18 @@ class Me(BaseModel):
     model: str | None
 
 
-class Definitions(BaseModel):
+class Definitions(Shown):
     tools: list[JsonObject]
 
 
-class ToolLine(BaseModel):
+class ToolLine(Shown):
     name: str
     description: str
     effect: Effect
     approval: Literal["never", "sometimes", "always"]
 
 
-class Catalog(BaseModel):
+class Catalog(Shown):
     tools: list[ToolLine]
 
 
@@ -117,13 +105,13 @@ class ToolPage(ToolLine):
     tokens: int
 
 
-class Attachment(BaseModel):
+class Attachment(Shown):
     media_type: str
     data: str = Field(description="Base64")
     name: str | None
 
 
-class Executed(BaseModel):
+class Executed(Shown):
     result: Any
     repairs: list[str]
     media: list[Attachment]
@@ -132,7 +120,7 @@ class Executed(BaseModel):
     edited: JsonObject = Field({}, description="The arguments that an approver changed, as the call ran with them")
 
 
-class Pending(BaseModel):
+class Pending(Shown):
     key: str
     name: str
     arguments: JsonObject
@@ -149,20 +137,18 @@ class Pending(BaseModel):
     tenant: str | None
 
 
-class Waiting(BaseModel):
+class Waiting(Shown):
     status: Literal["pending"]
     detail: str
     key: str
     pending: list[Pending]
 
 
-class BudgetLine(BaseModel):
-    """The amounts are decimals, as text."""
-
+class BudgetLine(Shown):
     label: str
-    amount: str
-    left: str = Field(description="Before this call")
-    limit: str
+    amount: Amount
+    left: Amount = Field(description="Before this call")
+    limit: Amount
 
 
 class InboxItem(Pending):
@@ -177,17 +163,17 @@ class InboxItem(Pending):
     may_answer: bool
 
 
-class Inbox(BaseModel):
+class Inbox(Shown):
     pending: list[InboxItem]
     total: int
 
 
-class CallOutcome(BaseModel):
+class CallOutcome(Shown):
     status: OutcomeStatus
     text: str = Field(description="A sentence for people")
 
 
-class CallDecision(BaseModel):
+class CallDecision(Shown):
     type: Literal["approved", "edited", "denied", "settled", "answered"]
     by: str | None
     at: float
@@ -197,7 +183,7 @@ class CallDecision(BaseModel):
     happened: bool | None = Field(description="What a settlement says")
 
 
-class Call(BaseModel):
+class Call(Shown):
     key: str = Field(description="Names its latest request")
     call_key: str
     name: str
@@ -210,7 +196,7 @@ class Call(BaseModel):
     plan: str | None
     created: float
     updated: float
-    state: Literal["waiting", "ready", "running", "deferred", "unknown", "done", "denied", "expired"]
+    state: Literal["new", "waiting", "ready", "running", "deferred", "unknown", "done", "denied", "expired"]
     outcome: CallOutcome
     can_undo: bool = Field(description="Whether its tool has `undo`")
     decided_by: str | None
@@ -226,7 +212,7 @@ class CallPage(Call):
     error: Error | None = None
 
 
-class CallList(BaseModel):
+class CallList(Shown):
     calls: list[Call]
     next: str | None = Field(description="Pass it as `after` for the next page")
 
@@ -242,7 +228,7 @@ class Conflict(Error):
     call: Call
 
 
-class AuditLine(BaseModel):
+class AuditLine(Shown):
     id: int
     at: str = Field(description="ISO 8601")
     type: str
@@ -256,12 +242,12 @@ class AuditLine(BaseModel):
     details: JsonObject
 
 
-class Audit(BaseModel):
+class Audit(Shown):
     events: list[AuditLine]
     next: int | None = Field(description="Pass it as `after` for the next page")
 
 
-class RunSummary(BaseModel):
+class RunSummary(Shown):
     run_id: str
     status: Status
     response: Any = Field(description="The answer; null unless the run completed")
@@ -271,7 +257,7 @@ class RunSummary(BaseModel):
     pending: list[Pending]
 
 
-class RunLine(BaseModel):
+class RunLine(Shown):
     run_id: str
     status: Status
     caller: str | None
@@ -286,10 +272,93 @@ class RunPage(RunSummary, RunLine):
     calls: list[Call] = Field(description="The calls that the journal recorded, with who decided each")
 
 
-class RunList(BaseModel):
+class RunList(Shown):
     runs: list[RunLine]
     next: str | None = Field(description="Pass it as `after` for the next page")
 
 
+class PlanCall(Pending):
+    amounts: dict[str, Amount] = Field(description="Each budgeted amount by its name, as a decimal")
+    may_decide: bool
+    may_approve: bool
+
+
+class PlanTool(Shown):
+    name: str
+    count: int = Field(description="How many calls of it are still to run")
+    waiting: int = Field(description="How many of those wait for approval")
+    totals: dict[str, Amount]
+    can_undo: bool
+
+
+class PlanDecision(Shown):
+    type: Literal["approved", "edited", "denied", "settled", "answered"]
+    by: str | None
+    at: float = Field(description="Of the latest")
+    count: int
+
+
+class PlanPage(Shown):
+    key: str = Field(description="The key of the script's own call")
+    run_id: str | None
+    caller: str | None
+    tenant: str | None
+    created: float
+    request: str | None = Field(description="The message that started its run")
+    code: str
+    atomic: bool
+    has_ended: bool = Field(description="Until then, the script may ask for more")
+    tools: list[PlanTool] = Field(description="Empty, like `budgets` and `warnings`, when no call waits")
+    budgets: list[BudgetLine]
+    warnings: list[str]
+    pending: list[PlanCall] = Field(description="In the script's order")
+    decided: list[PlanDecision]
+    outcomes: dict[OutcomeStatus, int] = Field(description="Of the calls that were put to people")
+
+
+class PlanDecided(Shown):
+    applied: int = Field(description="How many answers counted. The others' calls had been decided or changed")
+    resumes: bool = Field(description="False if this service cannot act on it now, and its own program or caller must")
+    plan: PlanPage
+
+
+class WriteLine(Shown):
+    key: str
+    name: str
+    arguments: JsonObject
+    can_undo: bool
+    status: Literal["standing", "undone", "unknown"]
+
+
+class UndoPage(Shown):
+    is_complete: bool = Field(description="Whether every write is known to have been undone")
+    summary: str
+    may_undo: bool = Field(description="Whether the caller may decide every tool that would be undone")
+    writes: list[WriteLine]
+    pending: list[str] = Field(description="The keys of undos that wait for a person")
+
+
+class ConversationLine(Shown):
+    conversation: str
+    title: str = Field(description="The start of its first message")
+    run_id: str = Field(description="Its latest run")
+    status: Status
+    updated: float
+
+
+class ConversationList(Shown):
+    conversations: list[ConversationLine]
+    next: int | None = Field(description="The `offset` of the next page")
+
+
+class Exchange(RunSummary):
+    message: str = Field(description="What the user said")
+
+
+class ConversationPage(ConversationLine):
+    runs: list[Exchange] = Field(description="Oldest first. A run's own page has its events")
+
+
 def errors(*statuses: int) -> dict[int | str, JsonObject]:
+    """Describe these statuses of a route, for the OpenAPI document."""
     return {status: {"model": Error} for status in statuses}
