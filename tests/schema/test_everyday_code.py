@@ -400,6 +400,13 @@ def test_what_providers_refuse_is_rewritten_and_still_enforced(draft):
     assert run(made, b=["1"]).error and run(made, b=["a", "b"]).error
 
 
+def test_a_member_may_extend_its_own_union():
+    cat = {"allOf": [{"$ref": "#/$defs/Pet"}, {"properties": {"lives": {"type": "integer"}}}]}
+    pet = {"properties": {"name": {"type": "string"}}, "anyOf": [{"$ref": "#/$defs/Cat"}]}
+    made = from_schema(properties={"pet": {"$ref": "#/$defs/Pet"}}, **{"$defs": {"Pet": pet, "Cat": cat}})
+    assert run(made, pet={"name": "Tom", "lives": "9"}).output == {"pet": {"name": "Tom", "lives": 9}}
+
+
 def test_an_offset_may_lack_its_colon():
     made = from_schema(properties={"at": {"type": "string", "format": "date-time"}})
     assert run(made, at="2030-01-31T09:30:00.000+0000").output == {"at": "2030-01-31T09:30:00.000+0000"}

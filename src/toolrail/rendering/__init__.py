@@ -1,10 +1,9 @@
 """Turns a tool's output or error into the text that the model reads."""
 
-from toolrail.rendering.clipping import clip
-from toolrail.rendering.content import IN_DOUBT, error_text, render
+from toolrail.rendering.clipping import clip, replace_surrogates
 from toolrail.rendering.converters import register_renderer
 from toolrail.rendering.lazy import materialize
-from toolrail.rendering.writer import as_json, as_plain, replace_surrogates, write_plain
+from toolrail.rendering.writer import IN_DOUBT, as_json, as_plain, error_text, render, write_plain
 
 __all__ = [
     "IN_DOUBT",

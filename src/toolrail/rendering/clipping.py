@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from toolrail.rendering.writer import replace_surrogates
-
 _MAX_DEPTH = 4
 """How far inside objects the rows are looked for. Each level reads the text once more."""
 
@@ -31,6 +29,11 @@ def clip(text: str, limit: int) -> str:
     if len(text) > limit:
         text = _first_rows(text, limit) or _both_ends(text, limit)
     return replace_surrogates(text)
+
+
+def replace_surrogates(text: str) -> str:
+    """Replace each lone surrogate, which no provider takes, with a question mark."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _both_ends(text: str, limit: int) -> str:

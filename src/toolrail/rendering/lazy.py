@@ -8,7 +8,7 @@ from io import IOBase
 from itertools import islice
 from typing import Any
 
-from toolrail.rendering.plain import is_plain
+from toolrail.rendering.writer import is_plain
 
 MAX_ITEMS = 1_000_000
 

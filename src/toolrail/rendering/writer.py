@@ -1,22 +1,52 @@
-"""Writes any value as JSON. It never raises, since a tool that has run must not look as if it had failed."""
+"""What the model reads of an output or an error."""
 
 import json
 import logging
+from collections.abc import Callable, Sequence
+from enum import Enum
+from types import NoneType
 from typing import Any
 
 from pydantic_core import SchemaSerializer, core_schema, from_json
 
+from toolrail.errors import ToolError
 from toolrail.media import File
-from toolrail.rendering.converters import converter_for, is_native, native
+from toolrail.rendering.clipping import clip, replace_surrogates
+from toolrail.rendering.converters import converter_for, is_native, native, own_words
 from toolrail.rendering.models import has_opaque_enums, hidden_parts, with_enum_names
-from toolrail.rendering.plain import is_plain
 from toolrail.utils.enums import by_name
+
+IN_DOUBT = "It may have taken effect. Do not repeat it: check first, or tell the user."
+
 
 log = logging.getLogger("toolrail")
 
 _SERIALIZER = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings", "ser_json_bytes": "base64"})
 _to_json = _SERIALIZER.to_json
 _NO_CLASS = frozenset[type]().__contains__
+
+
+SCALARS = frozenset({str, int, float, bool, NoneType})
+
+
+def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
+    """Write text as it is, and all else as JSON. Files are taken out, and leave a label in their place."""
+    if text := write_plain(output):
+        return text if len(text) <= limit else clip(text, limit), ()
+    media: list[File] = []
+    simple = simplify(output, media)
+    # A Decimal, a UUID, a path or an enum's name is a value, and is quoted like a date.
+    if isinstance(simple, str) and (simple is output or converter_for(output.__class__) not in (own_words, by_name)):
+        return clip(str.__str__(simple), limit), media or ()
+    text = write(simple, media)
+    return text if len(text) <= limit else clip(text, limit), media or ()
+
+
+def error_text(error: ToolError, limit: int) -> str:
+    text = f"Error ({error.type}): {clip(str(error.message), limit)}"
+    if error.outcome_unknown:
+        return f"{text}\n{IN_DOUBT}"
+    return text if error.retry_after is None else f"{text}\nTry again in {round(error.retry_after, 2):g} seconds."
 
 
 def as_json(value: Any, media: list[File] | None = None) -> str:
@@ -83,11 +113,6 @@ def write_plain(value: Any) -> str | None:
         return None
 
 
-def replace_surrogates(text: str) -> str:
-    """Replace each lone surrogate, which no provider takes, with a question mark."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def _salvage(simple: Any, depth: int = 0, hidden: dict[Any, Any] | None = None) -> Any:
     """Write a value part by part, so that one part that cannot be written does not cost the rest."""
     if isinstance(simple, str):
@@ -126,3 +151,27 @@ def _not_shown(value: Any, error: Exception | None) -> str:
         exc_info=error,
     )
     return f"[The tool ran, but this {name} could not be shown.]"
+
+
+def is_plain(value: Any, is_leaf: Callable[[type], bool], depth: int = 32) -> bool:
+    """Whether a value is made only of dicts, lists, JSON's scalars and classes that `is_leaf` accepts.
+
+    One that is nested deeper than `depth`, as a circular one is, does not count.
+    """
+    kind = type(value)
+    if kind is dict:
+        for key in value:  # Keys are of one kind, so the first speaks for all.
+            if type(key) is not str and isinstance(key, Enum):
+                return False
+            break
+        value = value.values()
+    elif kind is not list:
+        return kind in SCALARS or is_leaf(kind)
+    if not depth:
+        return False
+    if len(value) > 16 and (kinds := set(map(type, value))).isdisjoint((dict, list)):  # Many rows have few classes.
+        return all(map(is_leaf, kinds - SCALARS))
+    for item in value:  # noqa: SIM110 (a generator is slower)
+        if type(item) not in SCALARS and not is_plain(item, is_leaf, depth - 1):
+            return False
+    return True

@@ -1,12 +1,13 @@
 """Brings a JSON Schema that was written elsewhere into the one form that the rest of this package reads."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urldefrag, urljoin
 
 from toolrail.errors import DefinitionError
-from toolrail.schema.walk import children, nodes, resolve
+from toolrail.schema.walk import children, resolve
 from toolrail.spec import JsonObject
 
 _ROOT = "https://schema.invalid/root"
@@ -52,10 +53,6 @@ def _pointer(reference: str, base: str, pointers: dict[str, str], root: JsonObje
     return reference
 
 
-def has_old_tuples(root: JsonObject) -> bool:
-    return any(isinstance(node.get("items"), list) for node in nodes(root))
-
-
 def modern_tuple(node: JsonObject) -> JsonObject:
     """Rewrite draft 7's list of `items` as `prefixItems`."""
     if isinstance(node.get("items"), list):
@@ -76,3 +73,23 @@ def _located(node: JsonObject, pointer: str, base: str) -> Iterator[tuple[JsonOb
 
 def _step(name: Any) -> str:
     return "/" + quote(str(name).replace("~", "~0").replace("/", "~1"), safe="$")
+
+
+def compile_schema(schema: JsonObject, *, formats: bool) -> Any:
+    """Make a validator that fetches nothing, and quotes no value in its errors."""
+    import jsonschema_rs  # It takes a while to load, and most tools never need it.
+
+    is_rfc_3339 = jsonschema_rs.validator_for({"format": "date-time"}, validate_formats=True).is_valid
+
+    def is_date_time(text: str) -> bool:
+        """Take an offset without its colon too, since some APIs, such as Jira's, take no other."""
+        return is_rfc_3339(re.sub(r"([+-]\d\d)(\d\d)$", r"\1:\2", text))
+
+    try:
+        return jsonschema_rs.validator_for(
+            schema, offline=True, validate_formats=formats, formats={"date-time": is_date_time}, mask="it"
+        )
+    except ValueError as error:
+        place = "".join(f"/{step}" for step in getattr(error, "instance_path", ()))
+        reason = str(error).splitlines()[0]
+        raise DefinitionError(f"The parameters are not a valid JSON Schema, at #{place}: {reason}") from error

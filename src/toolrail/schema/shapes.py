@@ -3,31 +3,23 @@
 import math
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import islice
 from types import NoneType
 from typing import Any
 
+from toolrail.schema.flat import KINDS, Schema, constants, flatten, takes_other_keys, type_names
 from toolrail.schema.marks import ENUM_VALUES, SECRET_DEFAULT, is_secret
-from toolrail.schema.names import property_aliases
-from toolrail.schema.walk import resolve
+from toolrail.schema.names import property_aliases, schema_aliases
 from toolrail.spec import JsonObject
+from toolrail.utils.sensitive import MASK
 
 MAX_FORMS = 1000
 """Past this many combinations a value is left to the validator, unrepaired."""
 
 TIME_EXAMPLES = {"date-time": "2030-01-31T09:30:00Z", "date": "2030-01-31", "time": "09:30:00", "duration": "PT1H30M"}
-KINDS = {
-    dict: "object",
-    list: "array",
-    str: "string",
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    NoneType: "null",
-}
-
 ScalarTests = dict[type, Callable[[Any], object]]
 """For each Python type that may fit, a test of whether a value of that type does."""
 
@@ -35,8 +27,7 @@ _ANY = type  # Always true, and cheaper to call than a lambda.
 _FITS_A_FLOAT = range(-int(sys.float_info.max), int(sys.float_info.max) + 1).__contains__
 _NUMERIC = re.compile(r"\s*[-+]?[\d_]*\.?\d*([eE][-+]?\d+)?\s*")
 _NEAR_TIMES = {"date-time": re.compile(r"\d{4}-\d\d-\d\d"), "date": re.compile(r"\d{4}-\d\d-\d\d.+")}
-_ALL_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
-_ADDS_PROPERTIES = ("unevaluatedProperties", "dependentSchemas", "then", "else")
+_ALL_TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"]
 
 
 @dataclass(eq=False)
@@ -52,7 +43,8 @@ class Shape:
 
     @cached_property
     def forms(self) -> list["Form"]:
-        return [Form(node, self) for node in self._expand(self.node, ())]
+        alternatives = list(islice(_alternatives(self.node, self.root), MAX_FORMS + 1))
+        return [Form(node, self) for node in (alternatives if len(alternatives) <= MAX_FORMS else [{}])]
 
     @cached_property
     def scalars(self) -> ScalarTests:
@@ -81,39 +73,42 @@ class Shape:
     @cached_property
     def holds_secret(self) -> bool:
         """Whether a secret can be anywhere in a value of this shape."""
+        return any(form.is_secret or form.secret_defaults for shape in self.within() for form in shape.forms)
+
+    def within(self) -> Iterator["Shape"]:
+        """Yield this shape, and that of each part of its values, once each."""
         reached, todo = {self}, [self]
         while todo:
-            for form in todo.pop().forms:
-                if form.is_secret or form.secret_defaults:
-                    return True
+            shape = todo.pop()
+            yield shape
+            for form in shape.forms:
                 children = (*form.properties.values(), *form.prefix, form.items, form.extra, form.content)
-                todo += (new := {child for child in children if child} - reached)
+                new = {child for child in children if child} - reached
+                todo += new
                 reached |= new
-        return False
 
-    def _expand(self, node: Any, following: tuple[str, ...]) -> list[JsonObject]:
-        if not isinstance(node, dict):
-            return [] if node is False else [{}]
-        factors = [self._expand(part, following) for part in node.get("allOf", ())]
-        if isinstance(reference := node.get("$ref"), str) and reference not in following:
-            factors.append(self._expand(resolve(reference, self.root), (*following, reference)))
-        for keyword in ("anyOf", "oneOf"):
-            if keyword in node:
-                factors.append([form for option in node[keyword] for form in self._expand(option, following)])
-        forms = [node]
-        for factor in factors:
-            if len(forms) * len(factor) > MAX_FORMS:
-                return [{}]
-            forms = [_both(left, right) for left in forms for right in factor]
-        return forms
+
+def _alternatives(node: Schema, root: JsonObject, inside: tuple[int, ...] = ()) -> Iterator[JsonObject]:
+    """Yield one flat node for each way through a node's unions. `inside` holds the unions on the way here."""
+    flat = flatten(node, root)
+    if flat.get("enum") == []:
+        return
+    options = flat.pop("anyOf", None) or flat.pop("oneOf", None)
+    if options is None:
+        yield flat
+    elif id(options) in inside:  # A member extends its own union, as `Cat` does `Pet`. It has been chosen already.
+        yield from _alternatives(flat, root, inside)
+    else:
+        for option in options:
+            yield from _alternatives({"allOf": [flat, option]}, root, (*inside, id(options)))
 
 
 class Form:
     """One alternative of a shape."""
 
     def __init__(self, node: JsonObject, shape: Shape) -> None:
-        self.types = _types(node)
-        self.choices: list[Any] | None = [node["const"]] if "const" in node else node.get("enum")
+        self.types = type_names(node.get("type", _ALL_TYPES))
+        self.choices = constants(node)
         self.enum_values: list[Any] = node.get(ENUM_VALUES, [])
         self.format: str | None = node.get("format")
         self.is_secret = is_secret(node)
@@ -128,11 +123,8 @@ class Form:
         self.extra = None if (extra := _extra(node, shape)) is False else shape.child(extra)
         if self.extra is None:
             self.properties |= {name: shape.child(True) for name in self.required if name not in self.properties}
-        items = node.get("items", True)
-        self.prefix = [
-            shape.child(item) for item in (items if isinstance(items, list) else node.get("prefixItems", ()))
-        ]
-        self.items = shape.child(True if isinstance(items, list) else items)
+        self.prefix = [shape.child(item) for item in node.get("prefixItems", ())]
+        self.items = shape.child(node.get("items", True))
         self.is_set = node.get("uniqueItems") is True
         self.required_names = frozenset(self.required)
         self.full_size = len(self.properties) if self.extra is None else None
@@ -177,21 +169,6 @@ def _passes_any(tests: list[Callable[[Any], object]], value: Any) -> bool:
     return any(test(value) for test in tests)
 
 
-def _types(node: JsonObject) -> tuple[str, ...]:
-    declared = node.get("type", _ALL_TYPES)
-    return (declared,) if isinstance(declared, str) else tuple(declared)
-
-
-def takes_other_keys(node: JsonObject, *, is_root: bool = False) -> bool:
-    """Whether an object may have keys that it does not list. One that lists some has to say so, or they are typos.
-
-    At the root, an empty list of properties means a tool that takes nothing.
-    """
-    lists_properties = node.get("properties") or (is_root and "properties" in node)
-    unsaid = not lists_properties or any(node.get(keyword) for keyword in _ADDS_PROPERTIES)
-    return node.get("additionalProperties", unsaid) is not False or bool(node.get("patternProperties"))
-
-
 def _extra(node: JsonObject, shape: Shape) -> Any:
     """The schema of keys that `properties` does not list, or False."""
     if patterns := node.get("patternProperties"):
@@ -200,17 +177,31 @@ def _extra(node: JsonObject, shape: Shape) -> Any:
     return takes_other_keys(node, is_root=shape.node is shape.root) and node.get("additionalProperties", True)
 
 
-def _both(left: JsonObject, right: JsonObject) -> JsonObject:
-    """Enough of "both hold" to guide repairs. The validator has the last word."""
-    merged = left | right
-    if "properties" in left and "properties" in right:
-        ours, theirs = left["properties"], right["properties"]
-        merged["properties"] = (
-            ours | theirs | {name: {"allOf": [ours[name], theirs[name]]} for name in ours if name in theirs}
-        )
-    if "required" in left and "required" in right:
-        merged["required"] = list(dict.fromkeys(left["required"] + right["required"]))
-    if "type" in left and "type" in right:
-        ours, theirs = ({*_types(node), *["integer"] * ("number" in _types(node))} for node in (left, right))
-        merged["type"] = [name for name in _ALL_TYPES if name in ours & theirs]
-    return merged
+def mask(value: Any, shapes: list[Shape]) -> Any:
+    """Copy a value with `MASK` wherever one of `shapes` has a secret.
+
+    The value need not be valid. A part that has no place in a shape with secrets may be a misplaced one, and is masked.
+    """
+    forms = [form for shape in shapes if shape.holds_secret for form in shape.forms]
+    if not forms or value is None:
+        return value
+    if any(form.is_secret or value in form.secret_defaults for form in forms):
+        return MASK
+    if isinstance(value, dict) and (objects := [form for form in forms if "object" in form.types]):
+        real_names = {alias: name for name, alias in schema_aliases(shapes[0].root).items()} if _aliased(forms) else {}
+        return {key: _member(item, real_names.get(key) or key, objects) for key, item in value.items()}
+    if isinstance(value, list) and (arrays := [form for form in forms if "array" in form.types]):
+        return [
+            mask(item, [form.prefix[index] if index < len(form.prefix) else form.items for form in arrays])
+            for index, item in enumerate(value)
+        ]
+    return value if any(type(value) in form.scalars for form in forms) else MASK
+
+
+def _member(value: Any, name: str, forms: list[Form]) -> Any:
+    shapes = [shape for form in forms if (shape := form.properties.get(name, form.extra))]
+    return mask(value, shapes) if shapes else MASK
+
+
+def _aliased(forms: list[Form]) -> bool:
+    return any(form.has_aliases for form in forms)

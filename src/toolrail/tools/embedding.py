@@ -1,12 +1,27 @@
 """A ready embedder for tool search, which runs on the CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from toolrail.errors import UsageError
+from toolrail.tools.words import keywords
 from toolrail.utils.extras import needs_extra
 
 _MAX_TOKENS = 256
+
+
+Embedder = Callable[[list[str]], Any]
+"""Takes texts and returns a vector for each, as a list of lists of numbers or as an array."""
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_BATCH = 96  # Within what hosted embedders take in one request.
+_MAX_QUERY_WORDS = 64
+_WORD_WEIGHT = 0.6
+_LEXICAL_WEIGHT = 0.5
 
 
 class LocalEmbedder:
@@ -45,3 +60,65 @@ class LocalEmbedder:
         states = self._session.run(None, {name: [given[name]] for name in self._inputs})[0]
         vector: list[float] = states[0].mean(axis=0).tolist()
         return vector
+
+
+class SemanticIndex:
+    """Vectors of whole texts and of their single words.
+
+    A whole text's vector blurs its details. Single words keep them: "film" in a query finds "movie" in a parameter.
+    """
+
+    def __init__(self, texts: Sequence[str], embedder: Embedder) -> None:
+        with needs_extra("embeddings"):
+            import numpy as np
+
+        self._embedder = embedder
+        vocabulary: dict[str, int] = {}
+        ids = [[vocabulary.setdefault(word, len(vocabulary)) for word in _words(text)] for text in texts]
+        self._word_ids = np.concatenate(ids)
+        self._starts = np.cumsum([0, *map(len, ids[:-1])])
+        self._text_vectors = self._embed(list(texts))
+        self._word_vectors = self._embed(list(vocabulary))
+
+    def rank(self, query: str, lexical: Mapping[int, float], k: int) -> list[int]:
+        """The positions of the best `k` texts, by their meaning and by their `lexical` scores together."""
+        import numpy as np
+
+        whole, *singles = self._embed([query, *_words(query)[:_MAX_QUERY_WORDS]])
+        # Each word of the query earns a text the similarity of the text's nearest word.
+        by_word = np.sum(
+            [np.maximum.reduceat((self._word_vectors @ word)[self._word_ids], self._starts) for word in singles], axis=0
+        )
+        scores = _stretched(self._text_vectors @ whole) + _WORD_WEIGHT * _stretched(by_word)
+        if lexical:
+            scores[list(lexical)] += _LEXICAL_WEIGHT / max(lexical.values()) * np.array(list(lexical.values()))
+        best: list[int] = np.argsort(-scores, kind="stable")[:k].tolist()
+        return best
+
+    def _embed(self, texts: list[str]) -> "NDArray[Any]":
+        """Vectors of length one."""
+        import numpy as np
+
+        batches = []
+        for start in range(0, len(texts), _BATCH):
+            batch = texts[start : start + _BATCH]
+            vectors = np.asarray(self._embedder(batch), dtype=np.float32)
+            if vectors.ndim != 2 or len(vectors) != len(batch) or not np.isfinite(vectors).all():
+                raise UsageError(
+                    "An embedder must return one vector of finite numbers for each text. "
+                    f"For {len(batch)} texts, this one returned an array of shape {vectors.shape}."
+                )
+            batches.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
+        return np.concatenate(batches)
+
+
+def _words(text: str) -> list[str]:
+    """Distinct words, and at least one. Numbers are values, which say nothing of the tool."""
+    return [word for word in dict.fromkeys(keywords(text)) if not word.isdigit()] or [text]
+
+
+def _stretched(scores: "NDArray[Any]") -> "NDArray[Any]":
+    """Scores from 0 to 1, so that the weights hold whatever range an embedder's similarities have."""
+    low, high = scores.min(), scores.max()
+    stretched: NDArray[Any] = (scores - low) / (high - low or 1.0)
+    return stretched

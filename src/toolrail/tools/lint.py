@@ -19,10 +19,10 @@ from toolrail.media import File
 from toolrail.rendering.converters import converter_for
 from toolrail.rendering.libraries import unevaluated
 from toolrail.schema.dialects import adapt, renamed
-from toolrail.schema.dialects.flat import flatten, split
-from toolrail.schema.dialects.notes import compact
+from toolrail.schema.dialects.portable import compact
 from toolrail.schema.dialects.strict import CONSTRAINTS
 from toolrail.schema.dialects.subsets import SUBSETS
+from toolrail.schema.flat import flatten, split
 from toolrail.schema.names import tool_alias
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject, ToolSpec

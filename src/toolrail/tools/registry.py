@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
 from threading import Lock
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Unpack, overload
 
 from pydantic_core import from_json, to_json
@@ -14,15 +17,17 @@ from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.tools.options import Policy
 from toolrail.tools.patterns import require_matches, require_policies, with_policies
-from toolrail.tools.recent import RecentLists
 from toolrail.tools.tool import Tool, as_tool
 from toolrail.utils.checks import nearest
 
 if TYPE_CHECKING:
-    from toolrail.tools.search import Embedder, SearchIndex
+    from toolrail.tools.embedding import Embedder
+    from toolrail.tools.search import SearchIndex
 
 Tools: TypeAlias = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 """A list, a mapping of names to tools, a `ToolRegistry` or a `ToolExecutor`."""
+
+MAX_RECENT_LISTS = 32
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -179,12 +184,47 @@ def as_registry(tools: Tools) -> ToolRegistry:
     return registry if isinstance(registry, ToolRegistry) else ToolRegistry(tools)
 
 
-_recent = RecentLists(ToolRegistry)
+_recent: dict[tuple[Any, ...], tuple[ToolRegistry, list[Any]]] = {}
+"""For each recent list of tools, its registry, and the names and docstrings that it was made from."""
+
+_words = attrgetter("__name__", "__doc__")
 
 
 def shared_registry(tools: Tools, *, reread: bool = False) -> ToolRegistry:
-    """`as_registry`, for a caller that will not change it: the same list of functions gives the same registry."""
-    return _recent.get(tools, reread=reread) if type(tools) is list or type(tools) is tuple else as_registry(tools)
+    """Give a registry that the caller will not change. The same list of functions gives the same registry.
+
+    A hand-written loop passes its list at every turn, and should not pay for it each time. With `reread`, a name or a
+    docstring that has changed since is noticed. A list with a closure or a bound method is not remembered, since that
+    would keep its data alive.
+    """
+    if type(tools) is not list and type(tools) is not tuple:
+        return as_registry(tools)
+    key = tuple(tools)
+    try:
+        registry, words = _recent[key]
+        if not reread or words == list(map(_words, key)):
+            return registry
+    except (KeyError, TypeError):  # A callable object may have no hash.
+        pass
+    registry = ToolRegistry(key)
+    if all(map(_lives_anyway, key)):
+        if len(_recent) >= MAX_RECENT_LISTS:
+            _recent.clear()
+        _recent[key] = registry, list(map(_words, key))
+    return registry
+
+
+def _lives_anyway(tool: Any) -> bool:
+    """Whether a tool is a name in its module, or holds nothing but code and plain defaults."""
+    if not isinstance(tool, FunctionType | Tool | type):
+        return False
+    module = sys.modules.get(tool.__module__)
+    if getattr(module, getattr(tool, "__name__", ""), None) is tool:
+        return True
+    if not isinstance(tool, FunctionType) or tool.__closure__ or vars(tool):
+        return False
+    defaults = (*(tool.__defaults__ or ()), *(tool.__kwdefaults__ or {}).values())
+    return all(isinstance(default, str | int | float | None) for default in defaults)
 
 
 def get_tool_defs(tools: Tools, format: str = "openai-chat", *, strict: bool | None = None) -> list[JsonObject]:

@@ -9,10 +9,8 @@ from typing import NamedTuple
 from toolrail.errors import UsageError
 from toolrail.schema.walk import nodes
 from toolrail.spec import ToolSpec
-from toolrail.tools.semantic import Embedder, SemanticIndex
+from toolrail.tools.embedding import Embedder, SemanticIndex
 from toolrail.tools.words import keywords, spaced, words
-
-__all__ = ["Embedder", "SearchIndex"]
 
 _MAX_QUERY_CHARACTERS = 4000
 _MAX_QUERY_WORDS = 32

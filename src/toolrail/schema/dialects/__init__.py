@@ -9,14 +9,13 @@ from contextlib import suppress
 from typing import Literal
 
 from toolrail.errors import StrictError
-from toolrail.schema.foreign import modern_tuple
+from toolrail.schema.dialects import portable
 from toolrail.schema.names import SAFE_PROPERTY, schema_aliases
-from toolrail.schema.walk import nodes, transform
+from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
 
 Dialect = Literal["openai", "anthropic", "gemini", "bedrock", "ollama", "mcp"]
 
-_REFUSED_AT_THE_ROOT = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "not", "oneOf"})
 # Bedrock's rule is that of whichever model it hosts, so it gets the narrowest.
 _PROPERTY_NAMES = {"anthropic": r"[A-Za-z0-9_.-]{1,64}", "bedrock": SAFE_PROPERTY, "gemini": SAFE_PROPERTY}
 
@@ -26,14 +25,14 @@ def adapt(parameters: JsonObject, dialect: Dialect, *, strict: bool) -> JsonObje
 
     With `strict` it lies inside the subset that the provider enforces, or `StrictError` says what stands in the way.
     """
-    schema = _rename(parameters, dialect)
+    schema = portable.rename(parameters, renamed(parameters, dialect))
     if dialect != "mcp":
-        schema = _portable(schema)
+        schema = portable.modernize(schema)
     if strict:
         return _strict(schema, dialect)
     if dialect == "mcp":
         return transform(schema, dict) | {"type": "object"}
-    schema = _with_plain_root(schema)
+    schema = portable.plain_root(schema)
     if dialect == "gemini":
         with suppress(StrictError):  # Strict or not, Gemini documents one subset. Outside it we send what we have.
             return _strict(schema, dialect)
@@ -71,47 +70,6 @@ def _strict(schema: JsonObject, dialect: Dialect) -> JsonObject:
     if dialect not in SUBSETS:
         raise StrictError(f"{dialect} has no strict mode. Leave `strict` out: arguments are validated all the same.")
     return rewrite(schema, SUBSETS[dialect])
-
-
-def _rename(schema: JsonObject, dialect: Dialect) -> JsonObject:
-    if not (aliases := renamed(schema, dialect)):
-        return schema
-    from toolrail.schema.dialects.renaming import rename
-
-    return rename(schema, aliases)
-
-
-def _portable(schema: JsonObject) -> JsonObject:
-    """Rewrite what some providers refuse a whole request for. Dispatch still enforces the original."""
-    if not any(map(_is_unportable, nodes(schema))):
-        return schema
-    from toolrail.schema.dialects.notes import spell, with_note
-    from toolrail.schema.dialects.references import gather
-
-    def rewrite(node: JsonObject) -> JsonObject:
-        if _has_unicode_class(node):
-            note = spell({"pattern": node.pop("pattern")})
-            node = with_note(node, note)
-        return modern_tuple(node)
-
-    return {key: value for key, value in transform(gather(schema), rewrite).items() if key != "$schema"}
-
-
-def _is_unportable(node: JsonObject) -> bool:
-    is_outside_defs = "$ref" in node and not re.fullmatch(r"#/\$defs/[^/]+", str(node["$ref"]))
-    return is_outside_defs or isinstance(node.get("items"), list) or _has_unicode_class(node)
-
-
-def _has_unicode_class(node: JsonObject) -> bool:
-    return "pattern" in node and re.search(r"(?<!\\)(\\\\)*\\[pP]", str(node["pattern"])) is not None
-
-
-def _with_plain_root(schema: JsonObject) -> JsonObject:
-    if _REFUSED_AT_THE_ROOT.isdisjoint(schema):
-        return schema
-    from toolrail.schema.dialects.roots import plain_root
-
-    return plain_root(schema)
 
 
 def _complete(node: JsonObject) -> JsonObject:

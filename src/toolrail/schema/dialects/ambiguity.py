@@ -2,9 +2,8 @@
 
 from itertools import permutations
 
-from toolrail.schema.dialects.flat import Schema, always_sent, branches, constants, flatten, is_map, map_values
 from toolrail.schema.dialects.subsets import Subset
-from toolrail.schema.shapes import takes_other_keys
+from toolrail.schema.flat import Schema, always_sent, branches, constants, flatten, is_map, map_values, takes_other_keys
 from toolrail.spec import JsonObject
 
 MAX_COMPARISONS = 200_000

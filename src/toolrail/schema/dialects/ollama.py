@@ -1,8 +1,8 @@
 """Ollama's SDK keeps only `type`, `enum`, `items` and `description` of a parameter. So the rest goes into words."""
 
-from toolrail.schema.dialects.flat import ANNOTATIONS, Schema, branches, constants, flatten, split
-from toolrail.schema.dialects.notes import compact, spell, with_note
+from toolrail.schema.dialects.portable import compact, spell, with_note
 from toolrail.schema.dialects.references import DEFINITIONS, Inliner, gather
+from toolrail.schema.flat import ANNOTATIONS, Schema, branches, constants, flatten, split
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Container
 
-from toolrail.schema.dialects.flat import flatten
+from toolrail.schema.flat import flatten
 from toolrail.schema.walk import map_children, resolve, transform
 from toolrail.spec import JsonObject
 

@@ -13,7 +13,10 @@ from typing import NoReturn
 
 from toolrail.errors import DefinitionError, StrictError
 from toolrail.schema.dialects.ambiguity import Ambiguity
-from toolrail.schema.dialects.flat import (
+from toolrail.schema.dialects.portable import spell, with_note
+from toolrail.schema.dialects.references import DEFINITIONS, Inliner, definition_name
+from toolrail.schema.dialects.subsets import Subset, enforce
+from toolrail.schema.flat import (
     ANNOTATIONS,
     Schema,
     admits_null,
@@ -24,12 +27,9 @@ from toolrail.schema.dialects.flat import (
     is_map,
     map_values,
     split,
+    takes_other_keys,
     typed,
 )
-from toolrail.schema.dialects.notes import spell, with_note
-from toolrail.schema.dialects.references import DEFINITIONS, Inliner, definition_name
-from toolrail.schema.dialects.subsets import Subset, enforce
-from toolrail.schema.shapes import takes_other_keys
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from toolrail.errors import StrictError
-from toolrail.schema.dialects.flat import constants
+from toolrail.schema.flat import constants
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 

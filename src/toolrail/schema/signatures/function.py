@@ -2,9 +2,9 @@
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import Parameter
-from types import FunctionType
+from types import FunctionType, NoneType
 from typing import Annotated, Any, NotRequired, Unpack, get_args, get_origin, get_type_hints
 from weakref import WeakKeyDictionary
 
@@ -12,24 +12,29 @@ import typing_extensions
 from pydantic import ConfigDict, TypeAdapter
 from pydantic.errors import PydanticSchemaGenerationError
 from pydantic.fields import FieldInfo
-from pydantic_core import SchemaError
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from toolrail.errors import DefinitionError
-from toolrail.schema.signatures.annotations import Annotations, described, is_context, is_injected
-from toolrail.schema.signatures.comments import read_comments
-from toolrail.schema.signatures.docstrings import Docs, read_docstring
+from toolrail.schema.marks import mark_secret_defaults
+from toolrail.schema.signatures.annotations import Annotations, described, is_context, is_injected, options_of
+from toolrail.schema.signatures.descriptions import Docs, read_comments, read_docstring
 from toolrail.schema.signatures.generate import input_schema, json_default
-from toolrail.schema.signatures.injection_checks import framework_marker, refuse_dependency
 from toolrail.schema.signatures.lossless import Lossless
-from toolrail.schema.signatures.parameters import declared, peel, still_open
-from toolrail.schema.signatures.scalars import describe_scalars
-from toolrail.schema.signatures.secret_defaults import mark_secret_defaults
+from toolrail.schema.signatures.parameters import declared, framework_marker, peel, refuse_dependency, still_open
 from toolrail.schema.signatures.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, output_schema
 from toolrail.schema.validation.validator import Validator, Values
 from toolrail.spec import JsonObject
 from toolrail.utils.enums import by_name
 
 _cache: WeakKeyDictionary[FunctionType, dict[tuple[int, frozenset[str], str | None], Signature]] = WeakKeyDictionary()
+
+
+_SCALARS: dict[type, tuple[str, core_schema.CoreSchema]] = {
+    str: ("string", core_schema.str_schema(strict=True)),
+    int: ("integer", core_schema.int_schema(strict=True)),
+    float: ("number", core_schema.float_schema(strict=True, allow_inf_nan=False)),
+    bool: ("boolean", core_schema.bool_schema(strict=True)),
+}
 
 
 def of_function(target: Callable[..., Any], *, unbound: bool = False) -> Signature:
@@ -230,3 +235,27 @@ def _description(docs: Docs, returns: Any) -> str:
     kinds = dict.fromkeys(option.get("type", "object") for option in schema.get("anyOf", [schema]))
     note = f"Return type: {' or '.join(kinds)} ({docs.returns})" if schema else f"Returns: {docs.returns}"
     return f"{docs.body} {note}".lstrip()
+
+
+def describe_scalars(
+    types: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> tuple[SchemaValidator, JsonObject] | None:
+    """A strict validator, and the schema that pydantic would give. None unless each type is `T` or `T | None`."""
+    fields, properties = {}, {}
+    for name, annotation in types.items():
+        options = options_of(annotation)
+        kinds = [option for option in options if option is not NoneType]
+        if len(kinds) != 1 or type(kinds[0]) is not type or kinds[0] not in _SCALARS:
+            return None
+        kind, check = _SCALARS[kinds[0]]
+        node: JsonObject = {"type": kind}
+        if len(options) > 1:
+            node, check = {"anyOf": [node, {"type": "null"}]}, core_schema.nullable_schema(check)
+        if name in defaults:
+            check = core_schema.with_default_schema(check, default=defaults[name])
+        properties[name], fields[name] = node, core_schema.typed_dict_field(check, required=name not in defaults)
+    required = [name for name in types if name not in defaults]
+    schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    if not required:
+        del schema["required"]
+    return SchemaValidator(core_schema.typed_dict_schema(fields, extra_behavior="forbid")), schema

@@ -10,8 +10,7 @@ from pydantic.json_schema import DefsRef, GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import to_jsonable_python
 
 from toolrail.rendering.models import declared_fields, hidden_fields
-from toolrail.schema.marks import ENUM_VALUES, SECRET, unmarked
-from toolrail.schema.signatures.secret_defaults import mark_secret_defaults
+from toolrail.schema.marks import ENUM_VALUES, SECRET, mark_secret_defaults, unmarked
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
 from toolrail.utils.enums import by_name, opaque_members

@@ -12,7 +12,7 @@ from pydantic_core import SchemaValidator, core_schema
 
 from toolrail.errors import DefinitionError
 from toolrail.schema.signatures.generate import key_text
-from toolrail.schema.signatures.injection_checks import refuse_hidden_fields
+from toolrail.schema.signatures.parameters import refuse_hidden_fields
 from toolrail.utils.enums import opaque_members
 
 Node = dict[str, Any]

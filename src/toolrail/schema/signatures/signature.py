@@ -14,16 +14,15 @@ from pydantic_core import SchemaError
 
 from toolrail.calls import Later
 from toolrail.errors import DefinitionError
-from toolrail.schema.foreign import has_old_tuples, modern_tuple, point_references
+from toolrail.schema.foreign import modern_tuple, point_references
 from toolrail.schema.shapes import Shape
 from toolrail.schema.signatures.annotations import options_of
-from toolrail.schema.signatures.docstrings import read_docstring
+from toolrail.schema.signatures.descriptions import read_docstring
 from toolrail.schema.signatures.generate import input_schema, result_schema
-from toolrail.schema.signatures.injection_checks import refuse_hidden_fields
 from toolrail.schema.signatures.lossless import Lossless
-from toolrail.schema.signatures.parameters import hidden_parameters
+from toolrail.schema.signatures.parameters import hidden_parameters, refuse_hidden_fields
 from toolrail.schema.validation.validator import Validator, Values
-from toolrail.schema.walk import transform
+from toolrail.schema.walk import nodes, transform
 from toolrail.spec import JsonObject, ToolSpec
 
 UNDESCRIBABLE = (PydanticUserError, PydanticUndefinedAnnotation, NameError, TypeError, SchemaError)
@@ -126,7 +125,8 @@ def of_schema(schema: Mapping[str, Any], func: Callable[..., Any] | None = None)
     if root["type"] != "object":
         raise DefinitionError(f'A tool\'s parameters must be a schema of type "object", not {root["type"]!r}.')
     point_references(root)
-    if "$schema" not in root and has_old_tuples(root):  # With one, the validator knows which draft is meant.
+    has_old_tuples = any(isinstance(node.get("items"), list) for node in nodes(root))
+    if has_old_tuples and "$schema" not in root:  # With `$schema`, the validator knows which draft is meant.
         from toolrail.schema.dialects.references import gather
 
         root = transform(gather(root), modern_tuple)

@@ -15,8 +15,9 @@ from functools import cached_property
 from typing import Any
 
 from toolrail.errors import ToolError
+from toolrail.schema.flat import KINDS
 from toolrail.schema.names import schema_aliases
-from toolrail.schema.shapes import KINDS, TIME_EXAMPLES, Form, Shape, is_numeric
+from toolrail.schema.shapes import TIME_EXAMPLES, Form, Shape, is_numeric
 from toolrail.schema.validation.parse import MAX_DEPTH, TOO_DEEP, invalid, parse_json
 from toolrail.schema.validation.problems import MAX_PROBLEMS, Note, brief, expected, likely_choice
 from toolrail.spec import JsonObject

@@ -11,7 +11,8 @@ from jiter import from_json
 from pydantic_core import to_json
 
 from toolrail.errors import ToolError
-from toolrail.schema.shapes import KINDS, TIME_EXAMPLES, Form, Shape
+from toolrail.schema.flat import KINDS
+from toolrail.schema.shapes import TIME_EXAMPLES, Form, Shape
 from toolrail.schema.validation.parse import CUT_OFF, MAX_REPAIR_BYTES, invalid
 from toolrail.spec import JsonObject
 

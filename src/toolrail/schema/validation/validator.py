@@ -10,8 +10,9 @@ from jiter import from_json
 from pydantic_core import ValidationError, to_json
 
 from toolrail.errors import DefinitionError, ToolError
+from toolrail.schema.foreign import compile_schema
 from toolrail.schema.marks import MARKS, SECRET_DEFAULT, is_secret, unmarked
-from toolrail.schema.shapes import Shape
+from toolrail.schema.shapes import Shape, mask
 from toolrail.schema.validation.conform import Conformer
 from toolrail.schema.validation.defaults import (
     GeneratedDefaults,
@@ -20,7 +21,6 @@ from toolrail.schema.validation.defaults import (
     generated_defaults,
     may_make_defaults,
 )
-from toolrail.schema.validation.masking import mask
 from toolrail.schema.validation.parse import TOO_DEEP, canonical, invalid, parse_arguments, parse_object
 from toolrail.schema.validation.problems import (
     MAX_PROBLEMS,
@@ -155,8 +155,6 @@ class Validator:
         """A JSON Schema validator, where pydantic is absent or not enough."""
         if self._build and not (self._build_is_loose or any(map(_pydantic_is_looser, self._nodes))):
             return None
-        from toolrail.schema.validation.json_schema import compile_schema
-
         try:
             return compile_schema(self.schema, formats=not self._build)
         except DefinitionError:

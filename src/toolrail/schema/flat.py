@@ -1,14 +1,25 @@
 """A schema node with its references and combinators merged away, for the rewriters to work on."""
 
+from types import NoneType
 from typing import Any
 
 from toolrail.errors import DefinitionError
 from toolrail.schema.foreign import modern_tuple
-from toolrail.schema.shapes import KINDS, takes_other_keys
 from toolrail.schema.walk import resolve
 from toolrail.spec import JsonObject
 
 Schema = JsonObject | bool
+
+KINDS = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    NoneType: "null",
+}
+"""The JSON type of each Python type that parsing gives."""
 
 ANNOTATIONS = frozenset(
     {"$anchor", "$comment", "$defs", "$id", "$schema", "default", "definitions", "deprecated", "description"}
@@ -18,6 +29,7 @@ ANNOTATIONS = frozenset(
 
 MAX_BRANCHES = 2_000
 
+_ADDS_PROPERTIES = ("unevaluatedProperties", "dependentSchemas", "then", "else")
 _SHAPING = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "items", "oneOf", "prefixItems", "properties", "type"})
 
 
@@ -101,6 +113,16 @@ def admits_null(node: Schema, root: JsonObject) -> bool:
     return any(shape.get("type", "null") == "null" for shape in branches(node, root))
 
 
+def takes_other_keys(node: JsonObject, *, is_root: bool = False) -> bool:
+    """Whether an object may have keys that it does not list. One that lists some has to say so, or they are typos.
+
+    At the root, an empty list of properties means a tool that takes nothing.
+    """
+    lists_properties = node.get("properties") or (is_root and "properties" in node)
+    unsaid = not lists_properties or any(node.get(keyword) for keyword in _ADDS_PROPERTIES)
+    return node.get("additionalProperties", unsaid) is not False or bool(node.get("patternProperties"))
+
+
 def is_map(shape: JsonObject) -> bool:
     """Whether a shape is an object whose keys are all free."""
     return shape.get("type") == "object" and not shape.get("properties") and takes_other_keys(shape)
@@ -119,7 +141,7 @@ def _is_tag(flat: JsonObject) -> bool:
 
 
 def _types(flat: JsonObject) -> list[str] | None:
-    declared = _listed(flat["type"]) if "type" in flat else None
+    declared = type_names(flat["type"]) if "type" in flat else None
     if (values := constants(flat)) is not None:
         names = declared if declared is not None else dict.fromkeys(map(_type_of, values))
         return [name for name in names if any(_has_type(value, name) for value in values)]
@@ -165,10 +187,10 @@ def _merge(flat: JsonObject, keyword: str, value: Any) -> None:
             flat.setdefault("allOf", []).append({keyword: value})
 
 
-def _listed(types: str | list[str]) -> list[str]:
+def type_names(types: str | list[str]) -> list[str]:
     return [types] if isinstance(types, str) else types
 
 
 def _with_integer(types: str | list[str]) -> list[str]:
-    names = _listed(types)
+    names = type_names(types)
     return [*names, "integer"] if "number" in names and "integer" not in names else names
