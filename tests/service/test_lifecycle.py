@@ -10,7 +10,7 @@ import pytest
 
 from tests.service.server import Host, Server
 from tests.support import eventually
-from toolrail.service import gate
+from toolrail.service import bodies
 from toolrail.service.errors import Problem
 
 
@@ -113,7 +113,7 @@ def test_one_callers_streams_and_stalled_bodies_do_not_shut_out_an_approver(tmp_
 
 
 def test_a_body_that_stalls_is_given_up(monkeypatch):
-    monkeypatch.setattr(gate, "STALL_SECONDS", 0)
+    monkeypatch.setattr(bodies, "STALL_SECONDS", 0)
     with pytest.raises(Problem) as refusal:
-        asyncio.run(gate.Body(asyncio.Queue().get, 100, b"9").read())
+        asyncio.run(bodies.Body(asyncio.Queue().get, bodies.BodyLimits(100), "/", b"9").read())
     assert refusal.value.status == 408

@@ -41,7 +41,8 @@ def test_an_event_is_signed_and_sent_again_until_it_is_taken(office, receiver, c
     executor = ToolExecutor(
         office.tools, journal=office.journal, deps={"tenant": "", "bank": ""}, on_pending=own.append
     )
-    desk = office.serve(executor, on_pending=Webhook(receiver.url, SECRET, console="https://desk.example/"))
+    secrets = f"whsec_{b64encode(bytes(32)).decode()} {SECRET}"  # The receiver knows only the second.
+    desk = office.serve(executor, on_pending=Webhook(receiver.url, secrets, console="https://desk.example/"))
     desk["ann"].execute("refund", "r1", cents=5, memo="Grüße")
     eventually(lambda: "status 500" in caplog.text)
     office.skipped = 60

@@ -15,6 +15,8 @@ from toolrail.utils.checks import require
 if TYPE_CHECKING:
     from toolrail.service import Oidc, Webhook
 
+Repeated = Annotated[Sequence[str], Parameter(negative=(), show_default=False)]
+
 
 def serve(
     target: str,
@@ -30,13 +32,14 @@ def serve(
     policy: PolicyOption = None,
     lock: LockOption = None,
     oidc_issuer: str | None = None,
-    oidc_audience: str | None = None,
+    oidc_audience: Repeated = (),
+    oidc_scope: Repeated = (),
     no_auth: Annotated[bool, Parameter(negative=())] = False,
-    allow_host: Annotated[Sequence[str], Parameter(negative=(), show_default=False)] = (),
-    origin: Annotated[Sequence[str], Parameter(negative=(), show_default=False)] = (),
+    allow_host: Repeated = (),
+    origin: Repeated = (),
     public_url: str | None = None,
     webhook: Annotated[str | None, Parameter(env_var="TOOLRAIL_WEBHOOK_URL")] = None,
-    max_body_bytes: int = 1024 * 1024,
+    max_body_bytes: int | None = None,
     max_in_flight: int = 512,
     log_level: Literal["debug", "info", "warning", "error"] = "info",
     temporal: TemporalOptions | None = None,
@@ -53,13 +56,14 @@ def serve(
         limits: A redis:// URL, for rate limits that hold across replicas.
         keys: A TOML file of keys, and of roles for tokens. TOOLRAIL_API_KEY sets one with full rights.
         oidc_issuer: Also take bearer tokens from the OpenID Connect issuer at this URL.
-        oidc_audience: What those tokens must have in aud.
+        oidc_audience: What those tokens must have in aud. May be repeated.
+        oidc_scope: A scope that MCP clients are told to ask for. By default, those that the roles name.
         no_auth: Ask for no key. Works on loopback alone.
         allow_host: A host name that it is served under, such as a proxy's. May be repeated.
         origin: Another site whose pages may call it, as in https://app.example.com. May be repeated.
         public_url: The address that clients know it by, for links. Its host is allowed.
         webhook: A URL that is told of each call that starts to wait. TOOLRAIL_WEBHOOK_SECRET signs the events.
-        max_body_bytes: Larger requests are refused.
+        max_body_bytes: Larger requests are refused. By default 1 MiB, and a chat message may add 20 MB of files.
         max_in_flight: With this many requests under way, more are refused.
         log_level: The least that is logged, as lines of JSON on standard error.
     """
@@ -69,7 +73,7 @@ def serve(
     from toolrail.service.server import listen, log_as_json, run, url_of
 
     require(not no_auth or is_loopback(host), f"--no-auth works on loopback alone, and {host} is not")
-    given, oidc = read_keys(keys) if keys else [], _oidc(oidc_issuer, oidc_audience, keys)
+    given, oidc = read_keys(keys) if keys else [], _oidc(oidc_issuer, oidc_audience, oidc_scope, keys)
     hook = _webhook(webhook) if webhook else None
     made = [] if no_auth or given or oidc or environment_keys() else [ApiKey(ADMIN, token_urlsafe(24), admin=True)]
     loaded = load_target(target, bare_functions=False, policy=policy, lock=lock)
@@ -105,15 +109,15 @@ def serve(
         run(app, listener)
 
 
-def _oidc(issuer: str | None, audience: str | None, keys: Path | None) -> "Oidc | None":
+def _oidc(issuer: str | None, audiences: Sequence[str], scopes: Sequence[str], keys: Path | None) -> "Oidc | None":
     from toolrail.service import Oidc, read_roles
 
     roles = read_roles(keys) if keys else []
-    if issuer is None or audience is None:
-        require(issuer is None and audience is None, "--oidc-issuer and --oidc-audience go together")
+    if issuer is None or not audiences:
+        require(issuer is None and not (audiences or scopes), "--oidc-issuer and --oidc-audience go together")
         require(not roles, f"The roles in {keys} are for tokens: pass --oidc-issuer and --oidc-audience")
         return None
-    return Oidc(issuer, audience, roles)
+    return Oidc(issuer, audiences, roles, scopes=scopes)
 
 
 def _webhook(url: str) -> "Webhook":

@@ -28,6 +28,7 @@ from toolrail.service.auth.login import Authenticate, Login
 from toolrail.service.auth.oidc import Oidc
 from toolrail.service.auth.sites import Sites
 from toolrail.service.background.drivers import Workers
+from toolrail.service.bodies import BodyLimits
 from toolrail.service.errors import Problem, as_problem
 from toolrail.service.gate import Gate
 from toolrail.service.routes import audit, calls, catalog, chat, console, execute, plans, runs, status
@@ -37,7 +38,6 @@ from toolrail.service.service import Service
 from toolrail.tools.registry import Tools
 from toolrail.utils.checks import nearest, require
 
-MAX_BODY_BYTES = 1024 * 1024
 MAX_IN_FLIGHT = 512
 
 _ANY_ROUTE = errors(401, 403, 408, 413, 422, 429, 503)
@@ -62,7 +62,7 @@ def create_app(
     allowed_hosts: Iterable[str] = (),
     origins: Iterable[str] = (),
     public_url: str | None = None,
-    max_body_bytes: int = MAX_BODY_BYTES,
+    max_body_bytes: int | None = None,
     max_in_flight: int = MAX_IN_FLIGHT,
 ) -> FastAPI:
     """Build the HTTP API, the console and MCP as an ASGI app, to run or to mount in another.
@@ -79,10 +79,11 @@ def create_app(
         allowed_hosts: The host names that it is served under, besides `localhost` and addresses.
         origins: The other sites whose pages may call it, such as `https://app.example.com`.
         public_url: The address that clients know it by, if a proxy hides that. Its host is allowed.
-        max_body_bytes: A larger request is refused.
+        max_body_bytes: A larger request is refused. By default 1 MiB, and a chat message may add 20 MB of files.
         max_in_flight: With this many requests, or runs, under way, more are refused.
     """
-    require(max_body_bytes > 0 and max_in_flight > 0, "The limits on bodies and on work in flight must be above 0")
+    require(max_body_bytes is None or max_body_bytes > 0, "The limit on bodies must be above 0")
+    require(max_in_flight > 0, "The limit on work in flight must be above 0")
     keyring, sites = _keyring(list(keys), authenticate, auth), Sites(allowed_hosts, origins, public_url)
     given = target.executor if isinstance(target, Agent) else target
     executor = given if isinstance(given, ToolExecutor) else ToolExecutor(given)
@@ -95,13 +96,15 @@ def create_app(
         journal=journal or executor.journal or DEFAULT_PATH, limits=limits, on_pending=on_pending
     )
     agent = target.replace(executor=executor) if isinstance(target, Agent) else None
-    service = Service(executor, agent, keyring, authenticate is not None, temporal, max_in_flight)
+    service = Service(
+        executor, agent, keyring, authenticate is not None, temporal, max_in_flight, BodyLimits(max_body_bytes)
+    )
     login = Login(keyring, service.callers, authenticate, not auth, public_url)
 
     app = _Api(title="toolrail", version=version("toolrail"), docs_url=None, redoc_url=None, lifespan=_lifespan)
     app.state.service, app.state.login = service, login
     app.add_middleware(execute.Shortcut)
-    app.add_middleware(Gate, service, sites, login, max_body_bytes)
+    app.add_middleware(Gate, service, sites, login)
     if sites.origins:  # The last is outermost.
         app.add_middleware(CORSMiddleware, allow_origins=sorted(sites.origins), **_CORS)
     for kind in Problem, HTTPException, RequestValidationError:
@@ -109,7 +112,7 @@ def create_app(
     for routes in execute, catalog, chat, runs, calls, plans, audit, status:
         app.include_router(routes.router, responses=_ANY_ROUTE, dependencies=[Depends(refuse_unknown_fields)])
     app.include_router(console.router)
-    app.router.routes.append(Route("/mcp", execute.McpRoute(executor, max_body_bytes)))
+    app.router.routes.append(Route("/mcp", execute.McpRoute(executor, service.body_limits.of("/mcp"))))
     return app
 
 

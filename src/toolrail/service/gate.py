@@ -4,7 +4,6 @@ The order matters. The site is checked before the caller, and the caller before 
 next to nothing. Routes can then rely on a known caller and a whole body, and none has a check of its own to forget.
 """
 
-import asyncio
 import json
 import logging
 import re
@@ -21,6 +20,7 @@ from toolrail.runtime.backends import LOOP
 from toolrail.service.auth.callers import Caller, Identity
 from toolrail.service.auth.login import METADATA_PATH, Login
 from toolrail.service.auth.sites import Sites, is_loopback
+from toolrail.service.bodies import Body
 from toolrail.service.errors import Problem, as_problem, request_id
 from toolrail.service.service import Service
 
@@ -35,8 +35,6 @@ BODY, HEADERS = "toolrail.body", "toolrail.headers"
 TOOL = "toolrail.tool"
 """Where a route may leave a tool's name for the log."""
 
-STALL_SECONDS = 30.0
-"""How long a client has to send its whole body."""
 RESERVE = 64
 """When the service is full, each caller may still have one part in this many of the limit, so none can shut out all."""
 
@@ -45,7 +43,8 @@ _POLLED = re.compile(r"/ready|/v1/(pending|calls|runs|conversations|plans|me|cat
 """Reading these does not count against a rate limit, and is logged only at debug."""
 _FOREIGN = (b"cross-site", b"same-site")
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,128}")
-_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
+# Without `no-transform`, a proxy that compresses holds a stream's events back until it ends.
+_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store, no-transform")]
 
 Headers = dict[bytes, bytes]
 
@@ -53,9 +52,9 @@ Headers = dict[bytes, bytes]
 class Gate:
     """Plain ASGI middleware: Starlette's friendlier kind would cost more than a whole tool call."""
 
-    def __init__(self, app: ASGIApp, service: Service, sites: Sites, login: Login, max_body_bytes: int) -> None:
+    def __init__(self, app: ASGIApp, service: Service, sites: Sites, login: Login) -> None:
         self._app, self._service, self._sites = app, service, sites
-        self._login, self._max_body_bytes = login, max_body_bytes
+        self._login = login
         self._in_flight, self._reserve = 0, max(1, service.max_in_flight // RESERVE)
         self._by_caller: dict[Identity, int] = {}
 
@@ -95,7 +94,7 @@ class Gate:
         self._check_site(scope, headers)
         service.start()  # Mounted in another app, it may never hear of a lifespan.
         caller: Caller | None = self._login.by_key(headers.get(b"authorization", b""))
-        body = Body(receive, self._max_body_bytes, headers.get(b"content-length"))
+        body = Body(receive, service.body_limits, path, headers.get(b"content-length"))
         if _PUBLIC.fullmatch(path):  # These must answer most of all when a limit, or the store of limits, says no.
             if caller and path == "/ready":
                 scope[CALLER] = caller
@@ -160,54 +159,3 @@ def _log_request(scope: Scope, path: str, status: int, seconds: float) -> None:
         }
         record = log.makeRecord(log.name, level, __file__, 0, "request", (), None, extra={"facts": facts})
         log.handle(record)  # `log.log` would first walk the stack.
-
-
-class Body:
-    """Reads a request's body once, within limits of size and time, and gives it to each reader."""
-
-    __slots__ = ("_data", "_max_bytes", "_receive")
-
-    def __init__(self, receive: Receive, max_bytes: int, stated_length: bytes | None) -> None:
-        self._receive, self._max_bytes = receive, max_bytes
-        self._data: bytes | None = None
-        self._check_size(int(stated_length or 0))
-
-    async def read(self) -> bytes:
-        if self._data is None:
-            try:
-                async with asyncio.timeout(STALL_SECONDS):
-                    self._data = await self._read_all()
-            except TimeoutError:
-                problem = Problem(408, "request", f"The body did not arrive within {STALL_SECONDS:g} seconds.")
-                problem.headers["Connection"] = "close"
-                raise problem from None
-        return self._data
-
-    def new_reader(self) -> Receive:
-        """Give an ASGI `receive` that starts with the whole body."""
-        is_unread = True
-
-        async def receive() -> Message:
-            nonlocal is_unread
-            if is_unread:
-                is_unread = False
-                return {"type": "http.request", "body": await self.read()}
-            return await self._receive()
-
-        return receive
-
-    async def _read_all(self) -> bytes:
-        chunks, size = [], 0
-        while True:
-            message = await self._receive()
-            if message["type"] != "http.request":
-                raise ClientDisconnect
-            chunks.append(message.get("body", b""))
-            size += len(chunks[-1])
-            self._check_size(size)
-            if not message.get("more_body"):
-                return b"".join(chunks)
-
-    def _check_size(self, size: int) -> None:
-        if size > self._max_bytes:
-            raise Problem(413, "too_large", f"The body is over {self._max_bytes} bytes.")

@@ -18,6 +18,8 @@ with needs_extra("service"):
     import uvicorn
 
 YOUNG_OBJECTS = 50_000
+KEEP_ALIVE_SECONDS = 620
+"""A load balancer that reuses a connection as we close it answers 502, so ours stay open for longer than theirs."""
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -46,7 +48,12 @@ def run(app: FastAPI, listener: socket.socket) -> None:
             await super().shutdown(sockets)
 
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
     calm_collector()
     with suppress(KeyboardInterrupt):

@@ -19,6 +19,7 @@ from toolrail.service.background.calls import Calls
 from toolrail.service.background.drivers import LEASE_SECONDS, Driver, LocalDriver, WorkerDriver, Workers
 from toolrail.service.background.sweeper import Sweeper
 from toolrail.service.background.tasks import Background, every
+from toolrail.service.bodies import BodyLimits
 from toolrail.service.errors import Problem
 from toolrail.service.schemas.views import CallViews
 from toolrail.service.timeline import Timeline
@@ -39,11 +40,12 @@ class Service:
         has_login: bool,
         workers: Workers | None,
         max_in_flight: int,
+        body_limits: BodyLimits,
     ) -> None:
         assert executor.journal
         self.executor, self.journal, self.agent = executor, executor.journal, agent
         self.rates = executor.settings.rates or Rates()
-        self.workers, self.max_in_flight = workers, max_in_flight
+        self.workers, self.max_in_flight, self.body_limits = workers, max_in_flight, body_limits
         self.background = Background()
         self.callers = Directory(keys, self.journal, self.background, has_login)
         self.calls = Calls(executor, self.callers, self.background)

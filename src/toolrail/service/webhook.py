@@ -27,7 +27,8 @@ class Webhook:
     """An `on_pending` function that posts a signed event. Unless the answer is 2xx it raises, and is called again.
 
     Args:
-        secret: `whsec_` and then base64, which the receiver has too.
+        url: Where to post.
+        secret: `whsec_` and then base64, which the receiver has too. To change it, give both for a while, spaced.
         console: The service's address, for a link to the call.
     """
 
@@ -35,7 +36,8 @@ class Webhook:
         require(is_http_url(url), "A webhook's URL starts with https:// or http://")
         require(console is None or is_http_url(console), "The console's URL starts with https:// or http://")
         self.console = console
-        self._url, self._signer = url, standardwebhooks.Webhook(_key_of(secret))
+        secrets = secret.split() if isinstance(secret, str) else []
+        self._url, self._signers = url, [standardwebhooks.Webhook(_key_of(each)) for each in secrets or [""]]
 
     def __call__(self, pending: PendingCall) -> None:
         now = datetime.now(UTC)
@@ -47,7 +49,7 @@ class Webhook:
             "Content-Type": "application/json",
             "webhook-id": message_id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": self._signer.sign(message_id, now, body),
+            "webhook-signature": " ".join(signer.sign(message_id, now, body) for signer in self._signers),
         }
         # The errors leave out the URL, which is often a secret itself.
         try:
@@ -59,10 +61,10 @@ class Webhook:
             raise ToolrailError(f"The webhook's receiver answered with the status {status}.")
 
 
-def _key_of(secret: object) -> bytes:
+def _key_of(secret: str) -> bytes:
     key = b""
     with suppress(ValueError):
-        key = b64decode(secret.strip().removeprefix("whsec_") + "==") if isinstance(secret, str) else key
+        key = b64decode(secret.removeprefix("whsec_") + "==")
     require(
         len(key) >= MIN_SECRET_BYTES,
         f"A webhook's secret is {MIN_SECRET_BYTES} bytes or more, in base64. {MAKE_SECRET}",

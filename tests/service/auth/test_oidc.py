@@ -12,7 +12,7 @@ from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 
 from tests.service.server import Server
 from toolrail.errors import UsageError
-from toolrail.service import Oidc, read_roles
+from toolrail.service import Caller, Oidc, Role, read_roles
 from toolrail.service.auth import oidc
 
 AUDIENCE = "desk"
@@ -72,8 +72,8 @@ def issuer():
 def me(office, issuer):
     """Asks who a token is. `office.skipped` is the age of the service."""
 
-    def serve(roles=()):
-        client = office.serve(authenticate=Oidc(issuer.url, AUDIENCE, roles, clock=lambda: office.skipped))["-"]
+    def serve(roles=(), audience=AUDIENCE):
+        client = office.serve(authenticate=Oidc(issuer.url, audience, roles, clock=lambda: office.skipped))["-"]
         return lambda token: client.get("/v1/me", headers={"Authorization": f"Bearer {token}"})
 
     return serve
@@ -97,6 +97,27 @@ def test_only_the_issuers_live_tokens_for_this_audience_are_taken(issuer, me):
         "no token": "a.b.c",
     }
     assert {why: ask(token).status_code for why, token in refused.items()} == dict.fromkeys(refused, 401)
+
+
+def test_a_token_may_name_any_of_the_audiences_and_cognitos_names_its_client(issuer, me):
+    ask = me(audience=["desk", "https://desk.example/mcp"])
+    cognito = {"aud": None, "token_use": "access", "client_id": "desk"}
+    for claims in {"aud": "https://desk.example/mcp"}, {"aud": ["other", "desk"]}, cognito:
+        assert ask(issuer.token(**claims)).status_code == 200, claims
+    for change in {"client_id": "other"}, {"client_id": None}, {"token_use": "id"}, {"aud": "other"}, {"aud": "des"}:
+        assert ask(issuer.token(**cognito | change)).status_code == 401, change
+
+
+def test_an_address_from_entra_names_a_caller_only_if_entra_vouches_for_it(issuer, me):
+    ask = me([Role(Caller("staff"), {}, name_claim="email")])
+    statuses = {True: 200, "1": 200, False: 403, "0": 403, None: 403}
+    tokens = {flag: issuer.token(tid="directory", email="ann@acme", xms_edov=flag) for flag in statuses}
+    assert {flag: ask(token).status_code for flag, token in tokens.items()} == statuses
+
+
+def test_the_challenge_names_the_scopes_to_ask_for(office, issuer):
+    client = office.serve(authenticate=Oidc(issuer.url, AUDIENCE, scopes=["api://desk/use", "openid"]))["-"]
+    assert client.post("/mcp").headers["WWW-Authenticate"].endswith(', scope="api://desk/use openid"')
 
 
 def test_a_new_key_is_followed_and_a_withdrawn_one_dropped(office, issuer, me):
@@ -134,7 +155,11 @@ def test_the_command_takes_tokens_and_tells_mcp_clients_where_to_get_them(issuer
     with Server(tmp_path, "--oidc-issuer", issuer.url, "--oidc-audience", AUDIENCE, keys=ROLES) as server:
         client = server.client()
         metadata = client.post("/mcp").headers["WWW-Authenticate"].split('"')[1]
-        expected = {"resource": f"{server.url}/mcp", "authorization_servers": [issuer.url]}
+        expected = {
+            "resource": f"{server.url}/mcp",
+            "authorization_servers": [issuer.url],
+            "scopes_supported": ["decide"],
+        }
         assert client.get(metadata).json().items() >= expected.items()
         client.headers["Authorization"] = f"Bearer {issuer.token(realm={'roles': ['staff']}, org='acme')}"
         assert client.execute("pay", memo="x").status_code == 403

@@ -30,7 +30,7 @@ class Login:
         public_url: str | None,
     ) -> None:
         self.is_open = is_open
-        self.issuer = authenticate.issuer if isinstance(authenticate, Oidc) else None
+        self.oidc = authenticate if isinstance(authenticate, Oidc) else None
         self._keys, self._directory, self._public_url = keys, directory, public_url
         self._authenticate = authenticate.identify if isinstance(authenticate, Oidc) else authenticate
 
@@ -60,7 +60,8 @@ class Login:
         if self._authenticate is None:
             return Problem(401, "authentication", "Send a valid key, as the header Authorization: Bearer KEY.")
         problem = Problem(401, "authentication", "Sign in, or send a valid token as Authorization: Bearer TOKEN.")
-        if self.issuer:
+        if self.oidc:
             metadata = f"{self.base_url(request)}{METADATA_PATH}/mcp"
-            problem.headers["WWW-Authenticate"] = f'Bearer resource_metadata="{metadata}"'
+            scope = f', scope="{" ".join(self.oidc.scopes)}"' if self.oidc.scopes else ""
+            problem.headers["WWW-Authenticate"] = f'Bearer resource_metadata="{metadata}"{scope}'
         return problem

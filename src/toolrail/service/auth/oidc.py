@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Callable, Iterable
 from math import inf
 from time import monotonic
@@ -30,6 +31,7 @@ STALE_SECONDS = 3600
 MIN_FETCH_INTERVAL = 1.0
 """Tokens that name unknown keys cannot make us ask the issuer more often."""
 
+_SCOPE = re.compile(r"[!#-\[\]-~]+")  # RFC 6749, section 3.3.
 _EVERYBODY = Role(Caller("everybody"), {})
 
 
@@ -38,18 +40,31 @@ class Oidc:
 
     Args:
         issuer: Its URL, exactly as tokens have it in `iss`.
-        audience: What tokens for this service have in `aud`.
+        audience: What tokens for this service have in `aud`, or a list of which they must have one. An access token
+            with no `aud`, as Cognito makes them, must have it in `client_id`.
         roles: The first that matches a token gives its rights, and a token that matches none is refused. With no
             roles, each token's `sub` may call every tool and decide nothing.
+        scopes: What clients are told to ask the issuer for. By default, the scopes that the roles name.
         clock: Gives the seconds by which keys age.
     """
 
     def __init__(
-        self, issuer: str, audience: str, roles: Iterable[Role] = (), *, clock: Callable[[], float] = monotonic
+        self,
+        issuer: str,
+        audience: str | Iterable[str],
+        roles: Iterable[Role] = (),
+        *,
+        scopes: Iterable[str] = (),
+        clock: Callable[[], float] = monotonic,
     ) -> None:
         require(is_private_channel(issuer), "The issuer is an https:// URL; only on loopback may it be http://")
-        require(isinstance(audience, str) and audience, "The audience is the name that tokens have in aud")
-        self.issuer, self.audience, self.roles = issuer, audience, tuple(roles)
+        self.issuer, self.roles = issuer, tuple(roles)
+        self.audiences = [audience] if isinstance(audience, str) else list(audience or ())
+        are_names = all(isinstance(name, str) and name for name in self.audiences)
+        require(self.audiences and are_names, "The audience is the name that tokens have in aud, or a list of such")
+        given = scopes.split() if isinstance(scopes, str) else list(scopes)
+        self.scopes = given or sorted({scope for role in self.roles for scope in role.scopes})
+        require(all(map(_SCOPE.fullmatch, self.scopes)), "A scope is one word of ASCII, with no quotes")
         self._clock, self._lock = clock, asyncio.Lock()
         self._keys: list[dict[str, Any]] = []
         self._fetched = self._tried = -inf
@@ -80,15 +95,17 @@ class Oidc:
         key = await self._key(header.get("kid"))
         if key.get("alg", algorithm) != algorithm:
             raise jwt.InvalidAlgorithmError("Its key is for another algorithm.")
-        return jwt.decode(
+        claims = jwt.decode(
             token,
             jwt.PyJWK(key, algorithm).key,
             algorithms=[algorithm],
-            audience=self.audience,
             issuer=self.issuer,
             leeway=LEEWAY_SECONDS,
-            options={"require": ["exp", "iss", "aud"]},
+            options={"require": ["exp", "iss"], "verify_aud": False},
         )
+        if not any(audience in self.audiences for audience in _audiences_of(claims)):
+            raise jwt.InvalidAudienceError("It is for another audience.")
+        return claims
 
     async def _key(self, key_id: str | None) -> dict[str, Any]:
         is_known = self._find(key_id) is not None
@@ -121,6 +138,14 @@ class Oidc:
             log.error("The keys of the issuer %s cannot be read: %r", self.issuer, error)
         finally:
             self._tried = self._clock()
+
+
+def _audiences_of(claims: dict[str, Any]) -> list[Any]:
+    """Give the services that a token is for. Cognito's access tokens name only their client."""
+    if "aud" not in claims and claims.get("token_use") == "access":
+        return [claims.get("client_id")]
+    audience = claims.get("aud")
+    return audience if isinstance(audience, list) else [audience]
 
 
 async def _get(client: httpx2.AsyncClient, url: str) -> Any:

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from toolrail.errors import UsageError
 from toolrail.service.auth.callers import Caller
 from toolrail.utils.checks import require
+
+_SCOPE_CLAIMS = ("scope", "scp")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,17 +41,34 @@ class Role:
         """A caller such as the role gives, for checks at the start."""
         return self.rights if self.tenant_claim is None else replace(self.rights, tenant=self.tenant_claim)
 
+    @property
+    def scopes(self) -> list[str]:
+        """The scopes that a token needs for this role."""
+        return [str(self.claims[name]) for name in _SCOPE_CLAIMS if name in self.claims]
+
     def matches(self, token: Mapping[str, Any]) -> bool:
+        """Tell whether a token has all of the role's claims."""
         found = dict(_flattened(token))
         return all(_has(name, found.get(name), wanted) for name, wanted in _flattened(self.claims))
 
     def caller_of(self, token: Mapping[str, Any]) -> Caller:
-        """Raises `UsageError` for a token that does not say who it is."""
+        """Give the caller that a token names. Raises `UsageError` if it does not say who it is."""
         found = dict(_flattened(token))
-        if self.name_claim == "email" and found.get("email_verified", True) not in (True, "true"):
-            raise UsageError("The token's email address is not verified.")
+        if self.name_claim == "email":
+            _require_verified_email(found)
         tenant = self.rights.tenant if self.tenant_claim is None else _name(found, self.tenant_claim)
         return replace(self.rights, name=_name(found, self.name_claim), tenant=tenant)
+
+
+def _require_verified_email(claims: Mapping[str, Any]) -> None:
+    """Refuse an address that its holder may have typed in.
+
+    Entra, whose tokens have `tid`, lets a directory give its users any address, and vouches for one by `xms_edov`.
+    """
+    flags = [claims[name] for name in ("email_verified", "xms_edov") if name in claims]
+    require(all(str(flag).lower() in ("true", "1") for flag in flags), "The token's email address is not verified")
+    how = 'Have the issuer add the claim xms_edov, or set name_claim = "oid"'
+    require(flags or "tid" not in claims, f"The token does not say that its email address is verified. {how}")
 
 
 def _flattened(claims: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -63,7 +81,7 @@ def _flattened(claims: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 
 def _has(name: str, claim: Any, wanted: Any) -> bool:
-    if name in ("scope", "scp") and isinstance(claim, str):
+    if name in _SCOPE_CLAIMS and isinstance(claim, str):
         claim = claim.split()
     values = claim if isinstance(claim, list) else [claim]
     return any(value == wanted and type(value) is type(wanted) for value in values)

@@ -39,7 +39,7 @@ class UiPart(_Read):
     id: str | None = None
     text: str = ""
     url: str = ""
-    media_type: str | None = Field(None, alias="mediaType")
+    media_type: str = Field("", alias="mediaType")
     filename: str | None = None
     tool_call_id: str | None = Field(None, alias="toolCallId")
     state: str | None = None

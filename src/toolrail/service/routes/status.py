@@ -38,15 +38,17 @@ async def me(service: TheService, caller: TheCaller) -> Me:
     """The caller's name and rights, and the model that chat uses."""
     approve = caller.admin or (caller.approve if isinstance(caller.approve, bool) else list(caller.approve))
     model = service.agent.settings.model_name if service.agent else None
-    return Me.of(caller, approve=approve, model=model)
+    return Me.of(caller, approve=approve, model=model, max_file_bytes=service.body_limits.file_bytes)
 
 
-@router.get(METADATA_PATH, responses=errors(404), openapi_extra=_PUBLIC)
-@router.get(f"{METADATA_PATH}/mcp", responses=errors(404), openapi_extra=_PUBLIC)
+@router.get(METADATA_PATH, responses=errors(404), response_model_exclude_none=True, openapi_extra=_PUBLIC)
+@router.get(f"{METADATA_PATH}/mcp", responses=errors(404), response_model_exclude_none=True, openapi_extra=_PUBLIC)
 async def resource_metadata(request: Request) -> ResourceMetadata:
     """Which issuer's tokens the service takes (RFC 9728), so that an MCP client can sign in. Needs no key."""
     login: Login = request.app.state.login
-    if login.issuer is None:
+    if login.oidc is None:
         raise Problem(404, "not_found", "This service takes no issuer's tokens.")
     resource = login.base_url(request) + request.scope["path"].rpartition(METADATA_PATH)[2]
-    return ResourceMetadata(resource=resource, authorization_servers=[login.issuer])
+    return ResourceMetadata(
+        resource=resource, authorization_servers=[login.oidc.issuer], scopes_supported=login.oidc.scopes or None
+    )

@@ -77,13 +77,14 @@ def _printable(text: str) -> str:
 
 
 class Upload(Given):
-    media_type: Annotated[str, Field(pattern=r"^[\w.+-]+/[\w.+-]+$", max_length=200)]
+    media_type: str = Field("", pattern=r"^([\w.+-]+/[\w.+-]+(;[ -~]*)?)?$", max_length=200)
     data: Annotated[str, Field(min_length=1, description="Base64"), AfterValidator(_base64)]
     name: Annotated[str, Field(max_length=255)] | None = None
 
     def as_file(self) -> File:
+        """Give the file. Browsers send no type for one whose extension they do not know."""
         kind = Image if self.media_type.startswith("image/") else File
-        return kind(b64decode(self.data), self.media_type, self.name)
+        return kind(b64decode(self.data), self.media_type or "application/octet-stream", self.name)
 
 
 class Chat(Given):

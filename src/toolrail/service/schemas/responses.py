@@ -72,6 +72,7 @@ class Readiness(Shown):
 class ResourceMetadata(Shown):
     resource: str
     authorization_servers: list[str]
+    scopes_supported: list[str] | None
     bearer_methods_supported: list[str] = ["header"]
 
 
@@ -81,6 +82,7 @@ class Me(Shown):
     admin: bool
     approve: bool | list[str] = Field(description="Whether it may decide calls, or the tools for which it may")
     model: str | None
+    max_file_bytes: int = Field(description="How large the files of one message may be, together")
 
 
 class Definitions(Shown):
