@@ -44,6 +44,7 @@ from .journal.records import AuditEvent as AuditEvent
 from .journal.store import Journal as Journal
 from .media import File as File
 from .media import Image as Image
+from .messages import ModelDelayed as ModelDelayed
 from .messages import ProviderToolUsed as ProviderToolUsed
 from .messages import ReasoningDelta as ReasoningDelta
 from .messages import Reply as Reply

@@ -114,13 +114,16 @@ class MissingExtraError(ToolrailError, ImportError):
     """An optional dependency is not installed."""
 
 
-ProviderErrorKind = Literal["rate_limit", "overloaded", "context_length", "authentication", "request", "connection"]
+ProviderErrorKind = Literal[
+    "rate_limit", "overloaded", "connection", "quota", "context_length", "refused", "authentication", "request"
+]
 
 
 class ProviderError(ToolrailError):
     """The model's provider failed. The SDK's exception is the cause.
 
-    `status` is the HTTP status, and `retry_after` the seconds that the provider asks us to wait, where it gave them.
+    `status` is the HTTP status, `code` the provider's own name for the cause, and `retry_after` the seconds that it
+    asks us to wait, where it gave them.
     """
 
     def __init__(
@@ -129,11 +132,13 @@ class ProviderError(ToolrailError):
         *,
         kind: ProviderErrorKind = "connection",
         status: int | None = None,
+        code: str | None = None,
         retry_after: float | str | timedelta | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.status = status
+        self.code = code
         self.retry_after = None if retry_after is None else _seconds(retry_after)
 
     @property

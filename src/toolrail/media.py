@@ -13,28 +13,40 @@ _SIGNATURES = {
     "image/jpeg": b"\xff\xd8\xff",
     "image/gif": b"GIF8",
     "image/webp": b"RIFF....WEBP",
+    "application/pdf": b"%PDF-",
 }
+_UNKNOWN = "application/octet-stream"
 
 
 class File:
-    """A file for the model. Return it alone, or anywhere inside a list or a dict."""
+    """A file for the model. A tool returns it alone or anywhere inside a list or a dict, and a prompt may hold it.
+
+    Args:
+        data: The file's bytes.
+        media_type: Such as `text/csv`. Without one, an image, a PDF and text are known by their first bytes.
+        name: What the model is told that the file is called.
+    """
 
     __slots__ = ("data", "media_type", "name")
 
-    def __init__(self, data: bytes, media_type: str = "application/octet-stream", name: str | None = None) -> None:
+    def __init__(self, data: bytes, media_type: str = _UNKNOWN, name: str | None = None) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise UsageError(f"{type(self).__name__} takes bytes. For a path, use {type(self).__name__}.from_path.")
         if not isinstance(media_type, str):
             raise UsageError('media_type is a text such as "text/csv".')
         self.data = data
-        self.media_type = media_type
+        self.media_type = media_type or _UNKNOWN
+        # Providers refuse an image whose first bytes contradict its type, as a JPEG saved as .png does.
+        if self.media_type == _UNKNOWN or media_type.startswith("image/"):
+            found = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, data, re.DOTALL))
+            self.media_type = next(found, self.media_type)
         self.name = name
 
     @classmethod
     def from_path(cls, path: str | PathLike[str]) -> Self:
         """Read a file; its extension gives the media type."""
         path = Path(path)
-        return cls(path.read_bytes(), mimetypes.guess_type(path)[0] or "application/octet-stream", path.name)
+        return cls(path.read_bytes(), mimetypes.guess_type(path)[0] or _UNKNOWN, path.name)
 
     def __repr__(self) -> str:
         name = f"{self.name}, " if self.name else ""
@@ -42,12 +54,9 @@ class File:
 
 
 class Image(File):
-    """An image for the model."""
+    """A PNG, JPEG, GIF or WebP image for the model. Its first bytes decide which, whatever `media_type` says."""
 
     __slots__ = ()
 
     def __init__(self, data: bytes, media_type: str = "image/png", name: str | None = None) -> None:
         super().__init__(data, media_type, name)
-        # Providers refuse an image whose first bytes contradict its type, as a JPEG saved as .png does.
-        found = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, data, re.DOTALL))
-        self.media_type = next(found, media_type)

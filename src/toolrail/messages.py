@@ -59,4 +59,14 @@ class TextRetracted:
     text: str
 
 
-ModelEvent = ReasoningDelta | ProviderToolUsed | TextRetracted
+@dataclass(frozen=True, slots=True)
+class ModelDelayed:
+    """The model's turn is held up: it has been silent, it is asked again, or the next model is asked in its place."""
+
+    type: ClassVar[str] = "model_delayed"
+    reason: Literal["slow", "retry", "fallback"]
+    message: str
+    """A sentence for whoever is waiting. It holds none of the provider's own words."""
+
+
+ModelEvent = ReasoningDelta | ProviderToolUsed | TextRetracted | ModelDelayed

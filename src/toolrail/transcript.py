@@ -30,10 +30,12 @@ class CallEntry(TypedDict):
 
 
 class Native(TypedDict):
-    """A turn as its provider sent it (signatures, reasoning), as JSON. It goes back to the same format only."""
+    """A turn as its provider sent it (signatures, reasoning), as JSON. It goes back only to where it came from."""
 
     format: str
     data: Any
+    origin: NotRequired[str]
+    """A digest of the server's address."""
     metadata: NotRequired[dict[str, Any]]
     """What came beside the turn: Anthropic's `container`, and Gemini's `groundingMetadata`."""
 
@@ -95,12 +97,16 @@ NO_USAGE = Usage()
 
 
 class Source(NamedTuple):
-    """The model that answered, which its price depends on."""
+    """The model that answered, and the terms that its price depends on."""
 
     provider: str
     model: str
     server: str | None = None
     """The address, if it is not the provider's own."""
+    service_tier: str | None = None
+    speed: str | None = None
+    billed: str | None = None
+    """What a gateway says that the request cost, in US dollars."""
 
 
 class RequestCharge(NamedTuple):

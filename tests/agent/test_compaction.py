@@ -37,7 +37,7 @@ def under(window, cut):
 
 def test_a_history_that_fits_is_sent_as_it_is():
     window = window_on(history := [TASK, *steps(3, 1000)])
-    assert (keep_within(window, 5000, 0), window.messages, window.has_handles) == (None, history, False)
+    assert (keep_within(window, 5000, 0), window.messages) == (None, history)
 
 
 def test_old_results_give_way_before_any_turn_does():
@@ -88,7 +88,6 @@ def test_without_read_result_it_is_not_mentioned():
     window = window_on([TASK, *steps(200, 400)], capped={400}, can_read=False)
     smaller = under(window, keep_within(window, 4000, 0))
     assert "read_result" not in json.dumps(smaller.messages)
-    assert not smaller.has_handles
 
 
 @settings(max_examples=60)

@@ -19,6 +19,7 @@ from toolrail import (
     Agent,
     CallWaiting,
     Fallback,
+    File,
     Image,
     ProviderError,
     Reply,
@@ -62,7 +63,7 @@ def offered(request):
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_a_run_outgrows_its_window_and_goes_on(provider):
     turns = [[call("pay", invoice=3)], *pages(14), read(handle="r2", search="code"), "Done."]
-    with Loopback(turns, also=[quirks.window(3000)]) as server:
+    with Loopback(turns, also=[quirks.same_tools(), quirks.window(3000)]) as server:
         run = agent_on(provider, server, [page, pay], max_iterations=99).run("Go through the pages.")
     assert (run.output, len(run.messages)) == ("Done.", 34)
     assert "page 1 is 7" in run.results[-1].content
@@ -111,6 +112,42 @@ def test_a_refusal_that_no_compaction_cures_costs_the_run_nothing(tmp_path):
     assert model.requests[0].messages == caught.value.run.messages
 
 
+def test_a_long_request_that_is_refused_in_unknown_words_is_tried_compacted():
+    with Loopback([*pages(8), "Done."], also=[quirks.window(3000, "Error 1261: {} > {}")]) as server:
+        assert agent_on("openai-chat", server, [page]).run("Go.").output == "Done."
+
+
+@pytest.mark.parametrize(("size", "requests"), [(4000, 2), (100, 1)])
+def test_if_that_does_not_help_the_first_refusal_is_raised(size, requests):
+    with Loopback([*pages(3, size=size), failure(400, "First."), failure(400, "Second."), "Done."]) as server:
+        with pytest.raises(ProviderError, match="First"):
+            agent_on("openai-chat", server, [page]).run("Go.")
+        assert len(server.requests) == 3 + requests
+
+
+def test_the_text_of_attachments_counts_towards_context_tokens():
+    with Loopback(["Added."] * 4) as server:
+        agent, history = agent_on("openai-chat", server, context_tokens=20_000), []
+        for _ in range(4):
+            history = agent.run(["Add this up.", File(b"row,12345\n" * 5000, "text/csv")], history=history).messages
+    assert max(quirks.tokens_in(request.body) for request in server.requests) < 20_000
+
+
+def test_the_text_of_a_returned_file_is_capped_and_can_be_read_on():
+    def export() -> File:
+        return File(b"row\n" * 5000 + b"total,41\n" + b"row\n" * 5000, "text/csv", "ledger.csv")
+
+    with Loopback([[call("export")], read(handle="r1", search="total"), "Done."]) as server:
+        run = Agent(model_on("openai-chat", server), ToolExecutor([export], max_content=1000)).run("Go.")
+    assert len(server.requests[1].body["messages"][-1]["content"]) < 1200
+    assert "total,41" in run.results[1].content
+
+
+def test_an_agent_with_no_tools_is_offered_none():
+    Agent(model := ScriptedModel(["Hi."])).run("Hello.")
+    assert offered(model.requests[0]) == []
+
+
 def test_a_turn_that_the_window_cut_off_is_asked_for_again():
     cut = Say("Half", [call("pay", invoice=1)], stop="model_context_window_exceeded")
     with Loopback([*pages(4), cut, "Done."]) as server:
@@ -136,8 +173,7 @@ def test_a_capped_result_is_read_on_after_middleware_and_a_restart(tmp_path):
     assert "The **** of page 1 is 7." in onward.content
     assert onward.content.endswith("[Characters 4400 to 5200 of 9026. Read on with offset=5200.]")
     assert ("not there" in secret.content, "r1 to r3" in unknown.content) == (True, True)
-    assert offered(first.settings.model.requests[0]) == ["page"]
-    assert offered(request := second.settings.model.requests[0]) == ["page", "read_result"]
+    request = second.settings.model.requests[0]
     assert request.messages[-1]["content"].endswith('read_result(handle="r1") reads or searches it all.]')
     assert agent(read(handle="r1")).run("Another run.").results[0].error.type == "not_found"
 
@@ -280,5 +316,6 @@ def test_a_stream_has_reasoning_and_no_doubled_text_and_cache_can_be_switched_of
     turn = Say("It is 42.", reasoning="Hm.")
     with Loopback([Say(turn.text, reasoning="Hm.", events=-3), failure(529), turn]) as server:
         events = list(agent_on("anthropic", server, cache=False).stream("Go."))[:-1]
-    assert [(event.type, event.text) for event in events] == [("reasoning", "Hm."), ("text", "It is"), ("text", " 42.")]
+    said = [(event.type, event.text) for event in events if event.type != "model_delayed"]
+    assert said == [("reasoning", "Hm."), ("text", "It is"), ("text", " 42.")]
     assert "cache_control" not in str(server.requests[0].body)

@@ -139,7 +139,7 @@ def test_a_run_kept_to_some_tools_neither_sees_nor_runs_the_others():
     model = ScriptedModel([[call("secret")], "ok"])
     ended = Agent(model, {"add": add, "secret": lambda: 1}).run("go", allowed_tools=["add"])
     assert ended.results[0].error.type == "not_found"
-    assert [spec.name for spec in model.requests[0].tools] == ["add"]
+    assert [spec.name for spec in model.requests[0].tools] == ["add", "read_result"]
 
 
 def test_a_repeat_gets_the_result_of_a_write_that_finished_late(hang):
@@ -221,7 +221,9 @@ def test_many_tools_are_offered_as_a_fixed_pair_under_the_same_policy():
     assert paused.results[0].output[0]["name"] == "refund_order"
     assert paused.results[1].error.type == "validation"
     assert agent.resume(paused, approve=[paused.pending[0].key]).results[2].output == 5
-    assert {tuple(spec.name for spec in r.tools) for r in model.requests} == {("filler_7", "search_tools", "call_tool")}
+    assert {tuple(spec.name for spec in r.tools) for r in model.requests} == {
+        ("filler_7", "search_tools", "call_tool", "read_result")
+    }
 
 
 def test_a_recording_is_replayed_with_the_tools_run_for_real(tmp_path):

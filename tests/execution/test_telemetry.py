@@ -38,7 +38,7 @@ assert chat == {
     "gen_ai.usage.input_tokens": 100,
     "gen_ai.usage.output_tokens": 30,
     "gen_ai.usage.cache_read.input_tokens": 40,
-    "gen_ai.usage.cache_creation.input_tokens": 0,
+    "gen_ai.usage.cache_write.input_tokens": 0,
     "gen_ai.usage.reasoning.output_tokens": 0,
 }, chat
 assert (run["gen_ai.provider.name"], refused["error.type"]) == ("openai", "request")

@@ -1,5 +1,3 @@
-from decimal import Decimal
-
 import pytest
 
 from tests.models.asking import Listener, model_on, respond
@@ -8,8 +6,7 @@ from tests.models.test_retries import failure
 from tests.providers.loopback import Loopback
 from tests.providers.replies import Say
 from tests.support import call
-from toolrail import Agent, Fallback, ProviderError, Usage, UsageError
-from toolrail.models.prices import cost_of
+from toolrail import Agent, Fallback, ProviderError, UsageError
 from toolrail.testing import ScriptedModel
 from toolrail.transcript import Source
 
@@ -76,21 +73,3 @@ def test_a_reply_names_the_model_that_answered_and_no_secret_of_its_address():
     with Loopback(["Hi."]) as server:
         server.url = server.url.replace("//", "//user:secret@")
         assert respond(model_on("openai", server, name="n")).source == Source("openai", "n", "http://127.0.0.1/v1")
-
-
-def test_behind_a_gateway_a_model_has_its_providers_price():
-    with Loopback(["Hi."]) as server:  # 50 fresh tokens, 10 written, 40 read and 30 out.
-        assert Agent(model_on("anthropic", server, name="claude-sonnet-4-5")).run("Hi.").cost == Decimal("0.0006495")
-
-
-def test_each_request_costs_what_its_model_charges():
-    sonnet = Source("anthropic", "claude-sonnet-4-5")  # $3 a million in, $15 out; a read $0.30, and a write $3.75.
-    usage = Usage(100_000, 1000, cached_tokens=60_000, cache_write_tokens=30_000)
-    assert cost_of([(sonnet, usage)] * 3) == 3 * Decimal("0.1755")
-    assert cost_of([(sonnet, usage), (Source("openai", "gpt-5"), Usage(8000, 100))]) == Decimal("0.1865")
-    assert cost_of([(Source("openai", "llama-3.3-70b-versatile", "https://api.groq.com/openai/v1"), usage)]) > 0
-
-
-@pytest.mark.parametrize("source", [None, Source("openai", "m"), Source("ollama", "llama3", "http://127.0.0.1")])
-def test_an_unknown_price_is_none(source):
-    assert cost_of([(Source("openai", "gpt-5"), Usage(5, 5)), (source, Usage(5, 5))]) is None

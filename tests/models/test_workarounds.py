@@ -1,16 +1,19 @@
 """Servers that refuse what others take."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
 from tests.formats.test_history import ASK, PAY, PNG, result, turn
 from tests.models.asking import Listener, model_on, respond
+from tests.models.test_retries import failure
 from tests.providers import quirks, replies, sdks
 from tests.providers.loopback import Loopback, Raw
 from tests.providers.replies import Say, chat_chunk
+from tests.providers.rules import found
 from tests.providers.sdks import NATIVE
-from toolrail import ProviderError, ToolCall, make_model
+from toolrail import Agent, Fallback, File, ProviderError, ToolCall, make_model
 from toolrail.formats import read_response
 from toolrail.models import PROVIDERS
 from toolrail.spec import ToolSpec
@@ -150,3 +153,74 @@ def test_through_litellm_the_providers_own_reason_counts(name, reason, stop, str
     with Loopback([Say(calls=[ToolCall("a", "pay", {"cents": 5})], stop=reason)]) as server:
         reply = respond(model_on("litellm", server, name=name), **(Listener().fields if streamed else {}))
     assert reply.stop == stop
+
+
+@pytest.mark.parametrize(
+    "first", [failure(503, "The vision backend cannot take images now."), failure(404, "No model llama3.2-vision.")]
+)
+def test_neither_an_outage_nor_a_models_name_costs_an_image(first):
+    with Loopback([first, "Hi."]) as server, suppress(ProviderError):
+        respond(model_on("ollama", server, name="llama3.2-vision"), [ASK, turn("a"), result("a", media=[PNG])])
+    assert all(PNG["data"] in json.dumps(request.body) for request in server.requests)
+
+
+def test_a_local_model_that_cannot_see_says_so_with_http_500():
+    with Loopback([failure(500, "image input is not supported - hint: provide the mmproj"), "Hi."]) as server:
+        respond(model_on("openai-chat", server), [ASK, turn("a"), result("a", media=[PNG])])
+    assert "the provider refused it" in json.dumps(server.requests[1].body)
+
+
+@pytest.mark.parametrize(
+    ("most", "words"),
+    [
+        (4, "image dimensions exceed max allowed size for many-image requests: 2000 pixels"),
+        (1, "At most 1 image(s) may be provided in one request."),
+    ],
+)
+def test_when_there_are_too_many_images_the_oldest_go_and_only_from_that_history(most, words):
+    shots = [{**PNG, "data": f"QUJD{number}AAA"} for number in range(9)]
+    history = [ASK]
+    with Loopback(["Seen."] * 10, also=[quirks.few_images(most, words)]) as server:
+        model = model_on("anthropic", server)
+        for number, shot in enumerate(shots):
+            history += [turn(f"c{number}"), result(f"c{number}", media=[shot])]
+            respond(model, history, tools=[PAY])
+            assert shot["data"] in json.dumps(server.requests[-1].body)
+        respond(model, history[:3], tools=[PAY])
+    assert shots[0]["data"] in json.dumps(server.requests[-1].body)
+    assert len(server.requests) == 11
+
+
+@pytest.mark.parametrize("provider", [*NATIVE, "ollama"])
+def test_one_servers_reasoning_is_never_sent_to_another(provider):
+    thinks = Say(calls=[ToolCall("a", "pay")], reasoning="A private thought.")
+    with Loopback([thinks, failure(503)]) as first, Loopback(["Paid."]) as second:
+        model = Fallback(model_on(provider, first, max_retries=0), model_on(provider, second))
+        assert Agent(model, {"pay": lambda: 1}).run("Pay.").output == "Paid."
+    (request,) = second.requests
+    assert "A private thought." in json.dumps(first.requests[1].body)
+    assert "A private thought." not in json.dumps(request.body)
+    assert replies.SIGNATURE not in json.dumps(request.body)
+
+
+def test_reasoning_of_another_account_at_the_same_address_is_left_out():
+    with Loopback(["Hi."], also=[quirks.another_account]) as server:
+        assert respond(model_on("openai", server), thought("responses"), tools=[PAY]).text == "Hi."
+
+
+SHEET = File(b"PK\x03\x04", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", "q3.xlsx")
+
+
+@pytest.mark.parametrize("prompt", [["Sum this up.", SHEET], [File(b"%PDF-1.7")], ["", SHEET]])
+def test_bedrock_takes_a_document_wherever_it_stands(prompt):
+    with Loopback(["Read."]) as server:
+        Agent(model_on("bedrock", server, name=CLAUDE)).run(prompt)
+    (request,) = server.requests
+    assert found(request.body, "document")
+
+
+def test_nova_gets_no_cache_point_after_a_result():
+    with Loopback(["Hi."], also=[quirks.nova]) as server:
+        respond(model_on("bedrock", server, name="amazon.nova-pro"), [ASK, turn("a"), result("a")], tools=[PAY])
+    (request,) = server.requests
+    assert found(request.body, "cachePoint")

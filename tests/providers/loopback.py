@@ -39,6 +39,8 @@ class Raw:
     headers: dict = field(default_factory=dict)
     drops: bool = False
     """Close the connection before all that the headers announced has been sent."""
+    pauses: tuple = ()
+    """The seconds of silence before each event of a stream, or before a whole answer. They end with the server."""
 
 
 @dataclass
@@ -58,12 +60,14 @@ class Loopback(ThreadingHTTPServer):
         self.requests = []
         self.signed = set()
         self.connections = set()
+        self.closed = threading.Event()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
+        self.closed.set()
         self.shutdown()
         self.server_close()
 
@@ -116,13 +120,20 @@ class _Handler(BaseHTTPRequestHandler):
         service = next(service for ending, service in SERVICES.items() if path.endswith(ending))
         answer = self.server.answer(service, seen)
         content_type, data = _encoded(service, answer.body)
+        if answer.pauses and isinstance(answer.body, dict):
+            self.server.closed.wait(answer.pauses[0])
         self.send_response(answer.status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(data) + answer.drops))
         for name, value in answer.headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(data)
+        if answer.pauses and isinstance(answer.body, list):
+            for pause, event in zip(answer.pauses, answer.body, strict=True):
+                self.server.closed.wait(pause)
+                self.wfile.write(_encoded(service, [event])[1])
+        else:
+            self.wfile.write(data)
         self.close_connection |= answer.drops
 
     def log_message(self, *_):

@@ -87,3 +87,32 @@ def cannot_read(data):
         require(data not in json.dumps(seen.body), "Could not process image")
 
     return rule
+
+
+def nova(seen):
+    for message in seen.body["messages"]:
+        kinds = pairwise(kind for block in message["content"] for kind in block)
+        require(("toolResult", "cachePoint") not in kinds, "extraneous key [cachePoint] is not permitted")
+
+
+def another_account(seen):
+    require(not found(seen.body, "encrypted_content"), "The encrypted content for item rs_1 could not be verified.")
+    require(not found(seen.body["input"], "id"), "Item with id 'fc_1' not found.", 404)
+
+
+def few_images(most, words):
+    def rule(seen):
+        require(len(found(seen.body, "media_type")) <= most, words)
+
+    return rule
+
+
+def same_tools():
+    """A change to the list of tools voids the whole cache."""
+    lists = []
+
+    def rule(seen):
+        lists.append(found(seen.body.get("tools", seen.body.get("toolConfig")), "name"))
+        require(lists[-1] == lists[0], "the tools have changed")
+
+    return rule

@@ -217,6 +217,7 @@ def bedrock(body, signed):
     waiting, ids = [], []
     for message in body["messages"]:
         blocks = message["content"]
+        _bedrock_documents(blocks)
         results = [block["toolResult"] for block in blocks if "toolResult" in block]
         calls = [block["toolUse"] for block in blocks if "toolUse" in block]
         everything = blocks + [block for result in results for block in result["content"]]
@@ -238,7 +239,19 @@ def bedrock(body, signed):
     _unique(ids)
 
 
+def _bedrock_documents(blocks):
+    kinds = {kind for block in blocks for kind in block}
+    require("document" not in kinds or "text" in kinds, "A text block must be included when using documents.")
+    for block, following in pairwise(blocks):
+        is_movable = block.get("document", {}).get("format", "pdf") != "pdf"
+        require(not (is_movable and "cachePoint" in following), "messages.0.content.1.type: Field required")
+    for document in found(blocks, "document"):
+        is_workbook = b64decode(document["source"]["bytes"]).startswith(b"\xd0\xcf")
+        require(document["format"] != "xls" or is_workbook, "The file cannot be parsed as xls.")
+
+
 def ollama(body, signed):
+    require(not {"temperature", "min_p", "num_ctx", "repeat_penalty"} & set(body), "read only inside options")
     waiting = []
     for message in body["messages"]:
         if message["role"] == "tool":

@@ -169,7 +169,7 @@ def test_the_description_has_each_return_type(shop):
 def test_with_tool_search_it_stays_on_offer_and_found_tools_tell_their_results(shop):
     model = ScriptedModel([[call("search_tools", query="price")], [script("price(order_id=2)")], "Done."])
     found, result = Agent(model, ToolExecutor(shop.tools), search_above=2).run("go").results
-    assert [spec.name for spec in model.requests[0].tools] == ["run_script", "search_tools", "call_tool"]
+    assert [spec.name for spec in model.requests[0].tools] == ["run_script", "search_tools", "call_tool", "read_result"]
     assert "price" not in model.requests[0].tools[0].description
     assert (found.output[0]["returns"], result.output) == ({"type": "integer"}, 2000)
 

@@ -56,6 +56,7 @@ class Agent(Generic[T]):
         stall_after: The model may poll this many turns running, with the same reads and results, before it is nudged.
         context_tokens: Compact the history before a request has this many tokens. None: once the window is full.
         cache: Ask the provider to cache the prompt, where it has to be asked.
+        model_timeout: The seconds for which the model may send nothing. None: 180 in a stream, else ten minutes.
     """
 
     def __init__(
@@ -79,12 +80,14 @@ class Agent(Generic[T]):
         stall_after: int = 3,
         context_tokens: int | None = None,
         cache: bool = True,
+        model_timeout: float | None = None,
     ) -> None:
         require(isinstance(max_iterations, int | float) and max_iterations >= 1, "max_iterations must be 1 or more")
         require(isinstance(settings, Mapping | None), "settings is a mapping of the provider's request fields")
         require(type(stall_after) is int and stall_after >= 2, "stall_after must be a whole number, 2 or more")
         require_positive("token_budget", token_budget)
         require_positive("context_tokens", context_tokens)
+        require_positive("model_timeout", model_timeout)
         require(isinstance(tool_choice, str), 'tool_choice must be "auto", "none", "required" or a tool\'s name')
         executor = tools if isinstance(tools, ToolExecutor) else ToolExecutor(tools)
         shown = [*pinned] if tool_choice in ("auto", "none", "required") else [*pinned, tool_choice]
@@ -106,6 +109,7 @@ class Agent(Generic[T]):
             stall_after,
             context_tokens,
             cache,
+            model_timeout,
         )
 
     @property
@@ -113,11 +117,21 @@ class Agent(Generic[T]):
         return self.settings.executor
 
     def replace(
-        self, *, model: str | Model | None = None, base_url: str | None = None, executor: ToolExecutor | None = None
+        self,
+        *,
+        model: str | Model | None = None,
+        base_url: str | None = None,
+        executor: ToolExecutor | None = None,
+        model_timeout: float | None = None,
     ) -> Self:
-        """The same agent on another model, or with another executor."""
+        """The same agent on another model, or with another executor or `model_timeout`."""
+        require_positive("model_timeout", model_timeout)
         new = copy(self)
-        new.settings = replace(self.settings, executor=executor or self.executor)
+        new.settings = replace(
+            self.settings,
+            executor=executor or self.executor,
+            model_timeout=model_timeout or self.settings.model_timeout,
+        )
         if model is not None:
             made = as_model(model, base_url=base_url)
             new.settings = replace(new.settings, model=made, model_name=name_of(made))

@@ -13,7 +13,7 @@ from toolrail import formats
 from toolrail.agent.builtin_tools import final_answer
 from toolrail.agent.builtin_tools.read_result import find_result
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
-from toolrail.agent.context_window.requester import Asker
+from toolrail.agent.context_window.requester import ModelRequester
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
@@ -49,10 +49,10 @@ class Loop:
         before_step: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         self.settings, self.state, self.backend = settings, state, backend
-        self.catalog = ToolCatalog(settings, context.allowed)
+        self.catalog = ToolCatalog(settings, context.allowed, state.messages[: state.task])
         finder = partial(find_result, state, context.storage, self.catalog.as_write)
         self.context = replace(context, allowed=self.catalog.allowed, find_result=finder)
-        self._asker = Asker(settings, state, self.catalog, context, backend)
+        self._requester = ModelRequester(settings, state, self.catalog, context, backend)
         self.answers_seen = 0
         """How many answers the run's calls had had when the journal was last read."""
         self.is_in_calls = False
@@ -136,7 +136,7 @@ class Loop:
                     await self._run_calls(state.open_turn) if state.open_turn else (await self._take_turn(), [])
                 )
             except ProviderError as error:
-                if await self._commit(Halt("failed", error.kind)):
+                if await self._commit(Halt("refused") if error.kind == "refused" else Halt("failed", error.kind)):
                     raise
                 continue
             if pending:
@@ -201,7 +201,7 @@ class Loop:
         if halt := self._limit_met(state.limits):
             return [halt]
         self.context.history.is_following = False
-        reply, compaction = await self._asker.next_turn()
+        reply, compaction = await self._requester.next_turn()
         if settings.text_calls:
             reply = formats.read_text_calls(reply, (tool.spec for tool in self.catalog.tools))
         message, calls = normalize_reply(reply, state.used_ids)

@@ -29,3 +29,4 @@ class AgentSettings:
     stall_after: int
     context_tokens: int | None
     cache: bool
+    model_timeout: float | None

@@ -10,7 +10,7 @@ from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import ask_approval, describe_result, describe_wait, note, one_line, printable
 from toolrail.errors import ProviderError
 from toolrail.events import CallFinished, CallStarted, Progress, TextDelta
-from toolrail.messages import ProviderToolUsed, ReasoningDelta, TextRetracted
+from toolrail.messages import ModelDelayed, ProviderToolUsed, ReasoningDelta, TextRetracted
 from toolrail.rendering import as_json
 from toolrail.transcript import Message
 
@@ -64,6 +64,8 @@ def show(events: Iterable[Event[Any]]) -> Run[Any]:
                 print(printable(text), end="", flush=True)
             case TextRetracted():
                 note("The provider failed part way. The answer continues from where its next try differs.")
+            case ModelDelayed(_, message):
+                note(message)
             case ProviderToolUsed(name, given):
                 print(f"-> {one_line(f'{name} {as_json(given)}')} (run by the provider)", flush=True)
             case CallStarted(call):

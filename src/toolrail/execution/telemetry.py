@@ -53,7 +53,8 @@ def operation(name: str, subject: str, labels: Attributes) -> Iterator[Attribute
             if "error.type" in details:
                 labels["error.type"] = details["error.type"]
                 span.set_status(trace.StatusCode.ERROR)
-            _histogram("gen_ai.client.operation.duration", "s").record(time.perf_counter() - start, labels)
+            duration = "gen_ai.client.operation.duration" if name == "chat" else f"gen_ai.{name}.duration"
+            _histogram(duration, "s").record(time.perf_counter() - start, labels)
 
 
 @contextmanager
@@ -65,14 +66,14 @@ def invoke_agent(model_name: str, conversation: str) -> Iterator[None]:
 
 @contextmanager
 def chat(model_name: str) -> Iterator[Callable[[Reply], None]]:
-    """A request to a model. Give the reply to what is yielded."""
+    """Record a request to a model. Give the reply to the function that is yielded."""
     labels = _model_labels(model_name)
     with operation("chat", labels["gen_ai.request.model"], labels) as details:
         yield partial(_report, labels, details)
 
 
 def _model_labels(model_name: str) -> Attributes:
-    """Of a `Fallback`, the first model is the one that is asked for."""
+    """Label the model that is asked for. Of a `Fallback`, that is the first."""
     provider, _, model = model_name.partition(", then ")[0].partition(":")
     return {"gen_ai.provider.name": _PROVIDERS.get(provider, provider), "gen_ai.request.model": model or provider}
 
@@ -86,7 +87,7 @@ def _report(labels: Attributes, details: Attributes, reply: Reply) -> None:
         details["gen_ai.response.id"] = reply.id
     details["gen_ai.response.finish_reasons"] = [reply.reason or reply.stop]
     details["gen_ai.usage.cache_read.input_tokens"] = usage.cached_tokens
-    details["gen_ai.usage.cache_creation.input_tokens"] = usage.cache_write_tokens
+    details["gen_ai.usage.cache_write.input_tokens"] = usage.cache_write_tokens
     details["gen_ai.usage.reasoning.output_tokens"] = usage.reasoning_tokens
     for kind, tokens in ("input", usage.input_tokens), ("output", usage.output_tokens):
         details[f"gen_ai.usage.{kind}_tokens"] = tokens

@@ -37,6 +37,12 @@ def read(response: JsonObject) -> Reply:
 
 
 def _usage(usage: JsonObject) -> Usage:
+    """Count a turn's tokens. Those of the service's own compaction, or of an advisor, are only among `iterations`."""
+    apart = [each for each in usage.get("iterations") or () if each.get("type") in ("compaction", "advisor_message")]
+    return sum(map(_tokens, apart), _tokens(usage))
+
+
+def _tokens(usage: JsonObject) -> Usage:
     cached, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
     return Usage(
         count(usage, "input_tokens") + written + cached,

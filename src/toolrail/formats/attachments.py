@@ -1,8 +1,14 @@
-"""Images and files: natively where a provider takes them, else in the nearest honest form."""
+"""Puts images and files into a request.
 
+A file goes as itself where the provider takes it. A text file goes as its text. Of any other the model is told that it
+is there and why it is not shown, so that it never answers as if it had read it.
+"""
+
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from toolrail.errors import UsageError
@@ -13,7 +19,13 @@ from toolrail.transcript import Attachment, Message, ToolMessage
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"
 MB = 1_000_000
-_TEXT_ENDINGS = ("/json", "+json", "/xml", "+xml", "/yaml")
+_TEXT_TYPES = re.compile(r"text/|[^;]*[/+-](json|ndjson|jsonl|xml|yaml|toml|csv|sql|javascript)(;|$)", re.IGNORECASE)
+_VAGUE_TYPES = ("", "application/octet-stream", "application/vnd.ms-excel")
+"""Browsers give the last of these to a CSV file on a machine that has Excel."""
+_BINARY_START = re.compile(rb"(?!\xff\xfe|\xfe\xff).*?[\x00-\x08\x0e-\x19\x1c-\x1f]", re.DOTALL)
+"""A control character, in a file that does not begin as UTF-16 does."""
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""In order of preference. Left to choose among all, the library takes short Western files for Czech or Japanese."""
 
 Part = str | Attachment
 
@@ -29,9 +41,11 @@ class Media:
     documents: int = 500
 
     def objection(self, file: Attachment) -> str | None:
-        if file["media_type"] not in self.types:
+        """Say why the provider cannot be sent this file as it is, or return None."""
+        if file["media_type"] not in self.types or is_text(file):
             return "this message cannot carry it"
-        size, most = len(file["data"]) * 3 // 4, self.image_bytes if is_image(file) else self.document_bytes
+        size = len(file["data"]) * 3 // 4
+        most = self.image_bytes if is_image(file) else self.document_bytes
         if size > most:
             return f"it has {size / MB:.3g} MB, and the provider takes {most / MB:.3g} MB"
         return None if size else "it is empty"
@@ -44,8 +58,31 @@ def is_image(file: Attachment) -> bool:
     return file["media_type"].startswith("image/")
 
 
+def is_text(file: Attachment) -> bool:
+    if file["media_type"] in _VAGUE_TYPES:
+        return not _BINARY_START.match(b64decode(file["data"][:2048]))
+    return bool(_TEXT_TYPES.match(file["media_type"]))
+
+
+def with_text_files_read(message: Any) -> Any:
+    """Return a user's message or a result in which each text file has become text, as every provider is sent it."""
+    if not any(map(is_text, files_in(message))):
+        return message
+    return replace_files(message, lambda file: "it is text" if is_text(file) else None)
+
+
+@lru_cache(maxsize=8)  # A file is read again for each request of a run.
+def _decoded(data: str) -> tuple[str, str] | None:
+    """Return the text in base64 data, and the name of its encoding."""
+    from charset_normalizer import from_bytes
+
+    readings = from_bytes(b64decode(data), cp_isolation=_ENCODINGS, threshold=1)
+    best = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
+    return None if best is None else (str(best), best.encoding)
+
+
 def split(message: ToolMessage, media: Media = NO_MEDIA) -> tuple[str, list[Attachment]]:
-    """A result's text, and the files that the provider takes. The other files are told in the text."""
+    """Return a result's text, and the files that the provider takes. The other files are told in the text."""
     if not message.get("media"):
         return text_of(message["content"]), []
     fitted = replace_files(message, media.objection)
@@ -53,19 +90,24 @@ def split(message: ToolMessage, media: Media = NO_MEDIA) -> tuple[str, list[Atta
 
 
 def with_text(text: str, files: list[Attachment]) -> list[Part]:
-    """The parts of a result. Blank text, which services refuse, is left out."""
+    """Return the parts of a result. Blank text, which services refuse, is left out."""
     return [text, *files] if text.strip() else [*files]
 
 
 def _fitted(file: Attachment, objection: Callable[[Attachment], str | None]) -> Part:
-    """The file itself, if there is no objection; else a text file's text; else the fact that it is not there."""
-    if (why := objection(file)) is None:
+    """Return the file itself if there is no objection, else a text file's text, else a note that it is not shown."""
+    why = objection(file)
+    if why is None:
         return file
-    media_type = file["media_type"]
-    label = f"{file['name']} ({media_type})" if file.get("name") else f"A file of type {media_type}"
-    if media_type.startswith("text/") or media_type.endswith(_TEXT_ENDINGS):
-        return f"[{label}:]\n{b64decode(file['data']).decode('utf-8-sig', errors='replace')}"
-    return f"[{label} is not shown: {why}.]"
+    label = f"{file['name']} ({file['media_type']})" if file.get("name") else f"A file of type {file['media_type']}"
+    if not is_text(file):
+        return f"[{label} is not shown: {why}.]"
+    decoded = _decoded(file["data"])
+    if decoded is None:
+        return f"[{label} is not shown: its text is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.]"
+    text, encoding = decoded
+    # Other one-byte encodings look the same, so the model is told of the guess.
+    return f"[{label}{', read as Windows-1252' if encoding == 'cp1252' else ''}:]\n{text}"
 
 
 def data_url(file: Attachment) -> str:
@@ -73,14 +115,14 @@ def data_url(file: Attachment) -> str:
 
 
 def text_of(content: Any) -> str:
-    """The text of Chat Completions content: a string, a list of parts, or null."""
+    """Return the text of Chat Completions content: a string, a list of parts, or null."""
     if isinstance(content, list):
         return "".join(part.get("text") or "" for part in content if part.get("type") == "text")
     return content or ""
 
 
 def content_part(part: Part | File) -> JsonObject:
-    """Text or a file as a part of Chat Completions content, which is how a history holds a user's attachments."""
+    """Write text or a file as a part of Chat Completions content, which is how a history holds attachments."""
     if isinstance(part, str):
         return {"type": "text", "text": part}
     if isinstance(part, File):
@@ -100,7 +142,7 @@ def _attachment(part: Mapping[str, Any]) -> Attachment | None:
 
 
 def parts_of(content: Any, media: Media) -> list[Part]:
-    """A user's Chat Completions content, for another format. Blank text, which services refuse, is left out."""
+    """Read Chat Completions content for another format. Blank text, which services refuse, is left out."""
     parts = [_part(part, media) for part in content] if isinstance(content, list) else [content or ""]
     return [part for part in parts if not isinstance(part, str) or part.strip()]
 
@@ -108,7 +150,8 @@ def parts_of(content: Any, media: Media) -> list[Part]:
 def _part(part: Mapping[str, Any], media: Media) -> Part:
     if part.get("type") == "text":
         return str(part["text"])
-    if file := _attachment(part):
+    file = _attachment(part)
+    if file:
         return _fitted(file, media.objection)
     raise UsageError(
         f"A message part of type {part.get('type')!r} cannot be put into this format. "
@@ -117,32 +160,36 @@ def _part(part: Mapping[str, Any], media: Media) -> Part:
 
 
 def files_in(message: Mapping[str, Any]) -> Sequence[Attachment]:
-    if isinstance(content := message.get("content"), list):
+    content = message.get("content")
+    if isinstance(content, list):
         return [*filter(None, map(_attachment, content)), *message.get("media", ())]
     return message.get("media") or ()
 
 
 def replace_files(message: Any, objection: Callable[[Attachment], str | None]) -> Any:
-    """A user's message or a result, in which each file that meets an objection is told as text."""
+    """Return a user's message or a result in which each file that meets an objection is told as text."""
     if message["role"] == "tool":
         parts = [_fitted(file, objection) for file in message.get("media", ())]
         text = "\n\n".join(filter(None, [text_of(message["content"]), *(p for p in parts if isinstance(p, str))]))
         return {**message, "content": text, "media": [part for part in parts if not isinstance(part, str)]}
-    if not isinstance(message["content"], list):
+    if not isinstance(message.get("content"), list):
         return message
     content = []
     for part in message["content"]:
-        fitted = (file := _attachment(part)) and _fitted(file, objection)
+        file = _attachment(part)
+        fitted = file and _fitted(file, objection)
         content.append(content_part(fitted) if isinstance(fitted, str) else part)
     return {**message, "content": content}
 
 
 def within_counts(messages: Sequence[Message], media: Media) -> Sequence[Message]:
-    """A history whose oldest files have become notes, if it has more than a request may."""
-    holders = [(position, files) for position, message in enumerate(messages) if (files := files_in(message))]
+    """Return a history whose oldest files have become notes, if it has more than a request may."""
+    holders = [position for position, message in enumerate(messages) if files_in(message)]
     if not holders:
         return messages
-    kinds = [is_image(file) for _, files in holders for file in files if not media.objection(file)]
+    kinds = [
+        is_image(file) for position in holders for file in files_in(messages[position]) if not media.objection(file)
+    ]
     surplus = {True: _surplus(kinds.count(True), media.images), False: _surplus(kinds.count(False), media.documents)}
 
     def objection(file: Attachment) -> str | None:
@@ -152,13 +199,13 @@ def within_counts(messages: Sequence[Message], media: Media) -> Sequence[Message
         return "the conversation has more files than the provider takes"
 
     fitted = list(messages)
-    for position, _ in holders:
+    for position in holders:
         if any(surplus.values()):
             fitted[position] = replace_files(fitted[position], objection)
     return fitted
 
 
 def _surplus(count: int, most: int) -> int:
-    """Files go in large steps, since each step voids the provider's cache."""
+    """Count the files that must go. They go in large steps, since each step voids the provider's cache."""
     step = max(most // 2, 1)
     return -(-max(count - most, 0) // step) * step

@@ -83,11 +83,20 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
     names = (f"document {number}" for number in numbers(1))
     for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
         if isinstance(turn, Said):
-            append_merged(encoded, "user", [_block(part, names) for part in parts_of(turn.as_user, MEDIA)])
+            append_merged(
+                encoded, "user", _with_closing_text([_block(part, names) for part in parts_of(turn.as_user, MEDIA)])
+            )
         else:
             append_merged(encoded, "assistant", list(map(_text_to_blobs, turn.blocks(_bare, _is_call, _fill))))
             append_merged(encoded, "user", [_result(call, result) for call, result in turn.results])
     return encoded
+
+
+def _with_closing_text(blocks: list[JsonObject]) -> list[JsonObject]:
+    """Bedrock refuses a document with no text beside it, and a cache point right after most documents."""
+    kinds = [kind for block in blocks for kind in block]
+    needs_text = "document" in kinds and (kinds[-1] == "document" or "text" not in kinds)
+    return [*blocks, {"text": "(See the attachment.)"}] if needs_text else blocks
 
 
 def _bare(text: str, calls: int) -> list[JsonObject]:

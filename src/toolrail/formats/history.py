@@ -115,6 +115,11 @@ def own_data(message: Mapping[str, Any], format: str) -> Any:
     return native["data"] if native and native["format"] == format else None
 
 
+def without_native(message: Any) -> Any:
+    """Return a message without the provider's own copy of it, and so without reasoning and signatures."""
+    return {key: value for key, value in message.items() if key != "native"}
+
+
 def keep_native(
     format: str, data: Any, bare: Any, calls: Sequence[ToolCall], call_id: re.Pattern[str]
 ) -> Native | None:

@@ -109,7 +109,7 @@ class Stream:
 
     def add(self, chunk: JsonObject) -> list[Piece]:
         choices = chunk.get("choices") or ()
-        self._fields.update({key: chunk[key] for key in ("id", "model", "usage") if chunk.get(key)})
+        self._fields.update({key: chunk[key] for key in ("id", "model", "usage", "service_tier") if chunk.get(key)})
         self._closed = bool(chunk.get("usage")) and not choices  # Such a chunk is sent only at the very end.
         for choice in choices:
             if choice.get("error"):

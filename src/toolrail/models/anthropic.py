@@ -6,16 +6,14 @@ from typing import Any
 
 from toolrail.formats import definitions, encode
 from toolrail.formats.anthropic import without_open_server_calls
-from toolrail.formats.history import append_merged
+from toolrail.formats.failures import BOUND_THINKING
 from toolrail.formats.wire import present
 from toolrail.models import claude
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
-from toolrail.models.caching import with_marks, without_marks
-from toolrail.models.clients import call
-from toolrail.models.direct import only_this_key, post
-from toolrail.models.settings import has_called, joined, with_settings
-from toolrail.models.workarounds import Workaround
+from toolrail.models.clients import call, only_this_key, post
+from toolrail.models.request_fields import has_called, joined, with_settings
+from toolrail.models.workarounds import WITHOUT_REASONING, Workaround
 from toolrail.spec import JsonObject
 from toolrail.utils.extras import needs_extra
 
@@ -32,31 +30,27 @@ def _unmark(blocks: list[JsonObject]) -> list[JsonObject]:
 
 
 def _cached(body: JsonObject) -> JsonObject:
-    """Marks on blocks, which Bedrock, Vertex and gateways take too. The first lets other runs share the prefix."""
-    system = _blocks(body.get("system"))
-    prefix = {"system": _mark(system)} if system else {"tools": _mark(body["tools"])} if "tools" in body else {}
-    return {**body, **prefix, "messages": with_marks(body["messages"], _mark)}
+    """Mark blocks, since Bedrock, Vertex and gateways take that too. The first mark lets other runs share a prefix."""
+    if body.get("system"):
+        body = {**body, "system": _mark(_blocks(body["system"]))}
+    elif "tools" in body:
+        body = {**body, "tools": _mark(body["tools"])}
+    return {**body, "messages": claude.with_cache_marks(body["messages"], _mark)}
 
 
 def _uncached(body: JsonObject) -> JsonObject:
-    return without_marks(body, _unmark) | ({"tools": _unmark(body["tools"])} if "tools" in body else {})
+    return claude.without_cache_marks(body, _unmark) | ({"tools": _unmark(body["tools"])} if "tools" in body else {})
 
 
 def _dropping_stale_thinking(body: JsonObject) -> JsonObject:
-    if (thinking := claude.dropping_stale_thinking(body.get("thinking"))) is None:
+    thinking = claude.dropping_stale_thinking(body.get("thinking"))
+    if thinking is None:
         return body
     return {**body, "thinking": thinking, "betas": [*body.get("betas", ()), claude.BINDING_BETA]}
 
 
-def _without_thinking(body: JsonObject) -> JsonObject:
-    messages: list[JsonObject] = []
-    for message in body["messages"]:
-        append_merged(messages, message["role"], [b for b in message["content"] if "thinking" not in b["type"]])
-    return {**body, "messages": messages}
-
-
 def _without_container(body: JsonObject) -> JsonObject:
-    """The container has expired, as it may while a call waits for a person. What was running in it is given up."""
+    """Give up what was running in a container that has expired, as one may while a call waits for a person."""
     messages = without_open_server_calls(body["messages"])
     messages = [{**m, "content": [present(block, "caller") for block in m["content"]]} for m in messages]
     return {**present(body, "container"), "messages": messages}
@@ -67,8 +61,8 @@ class AnthropicModel(Adapter):
     vendor_hosts = r"api\.anthropic\.com"
     workarounds = (
         Workaround("cache_control|prompt caching", _uncached),
-        Workaround(claude.BOUND_THINKING, _dropping_stale_thinking),
-        Workaround(f"{claude.BOUND_THINKING}|invalid.{{0,3}}signature", _without_thinking, lasts=False),
+        Workaround(BOUND_THINKING, _dropping_stale_thinking),
+        Workaround(f"{BOUND_THINKING}|invalid.{{0,3}}signature", WITHOUT_REASONING, lasts=False),
         Workaround("container", _without_container, lasts=False),
     )
 
@@ -120,22 +114,22 @@ def _system(ours: str | None, theirs: Any) -> Any:
 
 
 def _container(request: Request) -> str | None:
-    """Code that the service runs lives in a container, which the next request must name."""
+    """Return the container in which the service is running code. The next request must name it."""
     latest: Mapping[str, Any] = next((m for m in reversed(request.messages) if m["role"] == "assistant"), {})
     container: str | None = latest.get("native", {}).get("metadata", {}).get("container")
     return container
 
 
 def _with_headers(body: JsonObject) -> JsonObject:
-    """Some of the SDK's arguments are headers."""
+    """Move into the headers those of the SDK's arguments that belong there."""
     headers = {header: body[key] for key, header in _HEADERS.items() if key in body} | body.get("extra_headers", {})
-    if betas := body.get("betas"):
-        headers["anthropic-beta"] = ",".join(filter(None, [headers.get("anthropic-beta"), *betas]))
+    if body.get("betas"):
+        headers["anthropic-beta"] = ",".join(filter(None, [headers.get("anthropic-beta"), *body["betas"]]))
     return present({**body, "extra_headers": headers or None}, "betas", *_HEADERS)
 
 
 def _as_arguments(body: JsonObject, create: Callable[..., Any]) -> JsonObject:
-    """Fields that `create` does not name, such as those of a beta, go in `extra_body`."""
+    """Move the fields that `create` does not name, such as those of a beta, into `extra_body`."""
     parameters = inspect.signature(create).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return body

@@ -27,6 +27,8 @@ class Request:
     """Awaited with the stream's other events, if `on_text` is set."""
     cache: bool = True
     """Whether to ask the provider to cache the prompt, where it has to be asked."""
+    timeout: float | None = None
+    """The seconds for which the model may send nothing. None leaves that to the model's default."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,5 +50,5 @@ class Model(Protocol):
 
 
 def name_of(model: Model) -> str:
-    """`"provider:name"`, for a model that has a `full_name`."""
+    """Return `"provider:name"`. A model of the user's own may give that as its `full_name`."""
     return getattr(model, "full_name", f"custom:{type(model).__name__}")

@@ -6,18 +6,17 @@ from typing import Any
 
 from toolrail.formats import definitions, encode
 from toolrail.formats.attachments import split, text_of
-from toolrail.formats.history import append_merged
+from toolrail.formats.failures import BOUND_THINKING
 from toolrail.formats.wire import present
 from toolrail.models import claude
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
-from toolrail.models.caching import Mark, with_marks, without_marks
 from toolrail.models.clients import call
-from toolrail.models.open_models import readable_by
-from toolrail.models.settings import has_called
-from toolrail.models.workarounds import Workaround, well_formed, without
+from toolrail.models.request_fields import has_called, readable_by
+from toolrail.models.workarounds import WITHOUT_REASONING, Workaround, without
 from toolrail.spec import JsonObject
 from toolrail.transcript import Message
+from toolrail.utils.escaping import well_formed
 from toolrail.utils.extras import needs_extra
 
 _INFERENCE = {"max_tokens": "maxTokens", "temperature": "temperature", "top_p": "topP"}
@@ -33,44 +32,44 @@ def _unmark(blocks: list[JsonObject]) -> list[JsonObject]:
     return [block for block in blocks if "cachePoint" not in block]
 
 
-def _with_tools(body: JsonObject, change: Mark) -> JsonObject:
+def _with_tools(body: JsonObject, change: claude.ChangeBlocks) -> JsonObject:
     config = body.get("toolConfig")
     return {**body, "toolConfig": {**config, "tools": change(config["tools"])}} if config else body
 
 
 def _cached(body: JsonObject) -> JsonObject:
-    """The first mark lets other runs share the prefix. Nova takes none among the tools."""
+    """Add cache points. The first lets other runs share a prefix. Nova takes none among tools or after a result."""
+    is_claude = "claude" in body["modelId"]
+
+    def mark_message(blocks: list[JsonObject]) -> list[JsonObject]:
+        return _mark(blocks) if is_claude or "toolResult" not in blocks[-1] else blocks
+
     if "system" in body:
         body = {**body, "system": _mark(body["system"])}
-    elif "claude" in body["modelId"]:
+    elif is_claude:
         body = _with_tools(body, _mark)
-    return {**body, "messages": with_marks(body["messages"], _mark)}
+    return {**body, "messages": claude.with_cache_marks(body["messages"], mark_message)}
 
 
 def _uncached(body: JsonObject) -> JsonObject:
-    return _with_tools(without_marks(body, _unmark), _unmark)
+    return _with_tools(claude.without_cache_marks(body, _unmark), _unmark)
 
 
 def _dropping_stale_thinking(body: JsonObject) -> JsonObject:
     fields = body.get(_MODEL_FIELDS, {})
-    if (thinking := claude.dropping_stale_thinking(fields.get("thinking"))) is None:
+    thinking = claude.dropping_stale_thinking(fields.get("thinking"))
+    if thinking is None:
         return body
     betas = [*fields.get("anthropic_beta", ()), claude.BINDING_BETA]
     return {**body, _MODEL_FIELDS: {**fields, "thinking": thinking, "anthropic_beta": betas}}
-
-
-def _without_reasoning(body: JsonObject) -> JsonObject:
-    messages: list[JsonObject] = []
-    for message in body["messages"]:
-        append_merged(messages, message["role"], [b for b in message["content"] if "reasoningContent" not in b])
-    return {**body, "messages": messages}
 
 
 def _with_results_alone(body: JsonObject) -> JsonObject:
     messages = []
     for message in body["messages"]:
         results = [block for block in message["content"] if "toolResult" in block]
-        if message["role"] == "user" and results and _unmark(rest := message["content"][len(results) :]):
+        rest = message["content"][len(results) :]
+        if message["role"] == "user" and results and _unmark(rest):
             messages += [{"role": "user", "content": results}, {"role": "assistant", "content": [{"text": "OK."}]}]
             message = {"role": "user", "content": rest}
         messages.append(message)
@@ -89,8 +88,8 @@ class BedrockModel(Adapter):
     vendor_hosts = r"(vpce-[\w-]+\.)?bedrock-runtime(-fips)?\.[a-z]+(-[a-z]+)+-\d+\.((vpce\.)?amazonaws\.com|api\.aws)"
     workarounds = (
         Workaround("cachePoint|prompt caching", _uncached),
-        Workaround(claude.BOUND_THINKING, _dropping_stale_thinking),
-        Workaround(f"{claude.BOUND_THINKING}|signature|reasoning.?content", _without_reasoning, lasts=False),
+        Workaround(BOUND_THINKING, _dropping_stale_thinking),
+        Workaround(f"{BOUND_THINKING}|signature|reasoning.?content", WITHOUT_REASONING, lasts=False),
         Workaround("tool result blocks cannot be provided in the same turn", _with_results_alone),  # Llama and others
         Workaround("status field", _without_status),  # Writer
         Workaround("InvokeModelWithResponseStream|in streaming mode", without("stream")),
@@ -141,7 +140,7 @@ class BedrockModel(Adapter):
         return _cached(body) if caches else body
 
     def _tool_config(self, request: Request) -> JsonObject | None:
-        """Converse has no choice of "none": the only way to say it is to offer no tools."""
+        """Build `toolConfig`. Converse has no choice of "none": the only way to say it is to offer no tools."""
         theirs = request.settings.get("toolConfig") or {}
         tools = definitions(readable_by(self.name, request.tools), self.format, request.strict)
         tools += [*(request.settings.get("tools") or ()), *theirs.get("tools", ())]
@@ -161,7 +160,7 @@ class BedrockModel(Adapter):
 
 
 def _as_prose(messages: Sequence[Message]) -> Iterator[Message]:
-    """Calls and results, told in text: Converse refuses them as blocks in a request that offers no tools."""
+    """Tell calls and results in text: Converse refuses them as blocks in a request that offers no tools."""
     for message in messages:
         if message["role"] == "tool":
             yield {"role": "user", "content": f"[Result of {message['tool_call_id']}] {split(message)[0]}"}

@@ -11,12 +11,12 @@ from toolrail.utils.checks import require
 
 _ADAPTERS = {
     "openai": ("openai", "ResponsesModel"),
-    "openai-chat": ("openai", "ChatModel"),
+    "openai-chat": ("openai_chat", "ChatModel"),
     "anthropic": ("anthropic", "AnthropicModel"),
     "gemini": ("gemini", "GeminiModel"),
     "bedrock": ("bedrock", "BedrockModel"),
     "ollama": ("ollama", "ollama_model"),
-    "litellm": ("litellm", "LiteLLMModel"),
+    "litellm": ("openai_chat", "LiteLLMModel"),
 }
 PROVIDERS = tuple(_ADAPTERS)
 
@@ -30,10 +30,12 @@ def make_model(
     settings: Mapping[str, Any] | None = None,
     max_retries: int = MAX_RETRIES,
 ) -> Model:
-    """The model that "provider:name" names. Needs neither a key nor the network.
+    """Make the model that "provider:name" names. It needs neither a key nor the network.
 
     Args:
         client: Your own SDK client, sync or async, which already has its address and key.
+        base_url: The address of a compatible server or a gateway. The vendor's own key is not sent there.
+        api_key: The key to send, in place of the one that the SDK finds.
         settings: The provider's own request fields. They go over those of the agent.
         max_retries: How often a turn is asked for again, when the provider is busy or the answer breaks off.
     """
@@ -53,7 +55,7 @@ def make_model(
 
 
 def at_address(model: Model, base_url: str) -> Model:
-    """The same built-in model, with its settings, on another server. Its key and its client stay behind."""
+    """Return the same built-in model, with its settings, on another server. Its key and its client stay behind."""
     from toolrail.models.adapter import Adapter
 
     if not isinstance(model, Adapter):
@@ -63,7 +65,7 @@ def at_address(model: Model, base_url: str) -> Model:
 
 
 def as_model(model: str | Model, **connection: Any) -> Model:
-    """The model of that name, or the object itself."""
+    """Return the model of that name, or the object itself."""
     if isinstance(model, str):
         return make_model(model, **connection)
     require(isinstance(model, Model), 'A model is "provider:name", or an object with an async respond(request)')

@@ -1,18 +1,29 @@
-"""SDK clients: keeping the ones that we make, and calling any, sync or async."""
+"""SDK clients: keeping the ones that we make, and calling any, sync or async.
+
+The openai and anthropic SDKs are built alike, and with clients that we make we use their general `post`. It keeps their
+timeouts and errors, and skips the costs that grow with the conversation: a typed walk over every message and tool, a
+slower JSON encoder, and the building of response models.
+"""
 
 import asyncio
 import inspect
 import json
+import os
 import weakref
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from toolrail.runtime.workers import in_thread
+from pydantic_core import to_json
+
+from toolrail.formats.wire import present
+from toolrail.runtime.workers import in_thread, start_thread
+from toolrail.spec import JsonObject
 
 Close = Callable[[Any], Awaitable[None]]
+
+_POST_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeout": "timeout"}
 
 
 @dataclass(slots=True)
@@ -22,8 +33,8 @@ class _Slot:
     keeper: AsyncGenerator[Any, None] | None = None
 
 
-class PerLoop:
-    """One client for each event loop, since a pool of connections belongs to the loop that opened it."""
+class ClientPerLoop:
+    """Keeps one client for each event loop, since a pool of connections belongs to the loop that opened it."""
 
     def __init__(self) -> None:
         self._slots: dict[asyncio.AbstractEventLoop, _Slot] = {}
@@ -47,7 +58,7 @@ class PerLoop:
 
 
 async def _keep(client: Any, close: Close) -> AsyncGenerator[Any, None]:
-    """A loop finishes a suspended generator when it shuts down, or when the generator is dropped."""
+    """Close the client when its loop shuts down or its model is dropped: both finish a suspended generator."""
     try:
         yield client
     finally:
@@ -62,7 +73,7 @@ async def call(method: Callable[..., Any], /, **arguments: Any) -> Any:
 
 
 async def whole_answer(stream: Any) -> Any:
-    """The JSON that a gateway has sent in place of the stream that was asked for; else None."""
+    """Return the JSON that a gateway has sent in place of the stream that was asked for, or else None."""
     response: Any = getattr(stream, "response", None)
     if not getattr(response, "headers", {}).get("content-type", "").startswith("application/json"):
         return None
@@ -70,16 +81,36 @@ async def whole_answer(stream: Any) -> Any:
 
 
 async def chunks_of(stream: Any) -> AsyncGenerator[Any, None]:
-    """The chunks of an SDK's stream, sync or async. However it is left, the connection is given back."""
-    try:
-        if isinstance(stream, AsyncIterable):
+    """Yield the chunks of an SDK's stream, sync or async. However it is left, the connection is given back."""
+    close = getattr(stream, "aclose", None) or getattr(stream, "close", None)
+    if isinstance(stream, AsyncIterable):
+        try:
             async for chunk in stream:
                 yield chunk
-        else:
-            take = partial(next, iter(stream), None)
-            while (chunk := await in_thread(take)) is not None:
-                yield chunk
-    finally:
-        if close := getattr(stream, "aclose", None) or getattr(stream, "close", None):
-            with suppress(ValueError):  # A generator cannot be closed while an abandoned thread is still inside it.
+        finally:
+            if close:
                 await call(close)
+        return
+    take = partial(next, iter(stream), None)
+    try:
+        while (chunk := await in_thread(take)) is not None:
+            yield chunk
+    finally:
+        if close:
+            start_thread(close)  # Nobody waits for this, as it blocks while an abandoned thread is still reading.
+
+
+async def post(client: Any, path: str, body: JsonObject, stream_cls: Any, **options: Any) -> Any:
+    """Send what `create(**body)` would. If it asks for a stream, the answer is a `stream_cls` of dicts."""
+    options |= {option: body[key] for key, option in _POST_OPTIONS.items() if key in body}
+    content = to_json(present(body, *_POST_OPTIONS, "extra_body") | body.get("extra_body", {}))
+    return await client.post(
+        path, content=content, options=options, cast_to=object, stream=bool(body.get("stream")), stream_cls=stream_cls
+    )
+
+
+def only_this_key(api_key: str | None, variable: str, omit: Any, *others: str) -> JsonObject:
+    """Return headers that cancel `others` and those that the SDK reads from `variable`. Both are the vendor's."""
+    ambient = [line.partition(":")[0].strip() for line in os.environ.get(variable, "").split("\n") if ":" in line]
+    bearer = f"Bearer {api_key}"
+    return {name: bearer if name.lower() == "authorization" else omit for name in (*ambient, *others)}

@@ -4,18 +4,20 @@ import logging
 from time import monotonic
 
 from toolrail.errors import ProviderError
-from toolrail.messages import Reply
+from toolrail.messages import ModelDelayed, Reply
 from toolrail.models.base import Model, Request, name_of
 from toolrail.models.catalog import as_model
-from toolrail.models.failures import provider_error
 from toolrail.models.relay import Relay
+from toolrail.models.retries import provider_error, what_happened
 from toolrail.utils.checks import require
 
 log = logging.getLogger("toolrail")
 
 
 class Fallback:
-    """Asks its models in order, until one is neither rate limited, overloaded nor out of reach.
+    """Asks its models in order, until one is not rate limited, overloaded, out of credit or out of reach.
+
+    A safety stop is never passed on: that would get round the provider's decision.
 
     Args:
         models: Each is `"provider:name"` or a model object; `make_model` gives one settings of its own.
@@ -39,11 +41,13 @@ class Fallback:
         failures: list[ProviderError] = []
         for position in sorted(range(len(self.models)), key=lambda position: self._down_until[position] > now):
             model = self.models[position]
+            if failures and request.on_event:
+                await request.on_event(ModelDelayed("fallback", f"{what_happened(failures[-1])} Asking another."))
             try:
                 reply = await model.respond(relay.next_try(request))
             except (ProviderError, OSError) as error:
                 failure = error if isinstance(error, ProviderError) else provider_error(error, name_of(model))
-                if not failure.is_transient:
+                if not (failure.is_transient or failure.kind == "quota"):
                     raise
                 log.warning("%s is down. %s", name_of(model), failure)
                 self._down_until[position] = monotonic() + max(self._cooldown, failure.retry_after or 0)

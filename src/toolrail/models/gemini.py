@@ -4,34 +4,25 @@ import re
 from typing import Any
 
 from toolrail.formats import definitions, encode
-from toolrail.formats.gemini import FOREIGN_SIGNATURE
 from toolrail.formats.wire import plain, present
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
 from toolrail.models.clients import call
-from toolrail.models.settings import has_called, joined, renamed, with_settings
-from toolrail.models.workarounds import Workaround, well_formed
+from toolrail.models.request_fields import has_called, joined, renamed, with_settings
+from toolrail.models.workarounds import WITHOUT_REASONING, Workaround
 from toolrail.spec import JsonObject
+from toolrail.utils.escaping import well_formed
 from toolrail.utils.extras import needs_extra
 
 _MODES = {"required": {"mode": "ANY"}, "none": {"mode": "NONE"}}
 _BESIDE_OURS = "include_server_side_tool_invocations"
 
 
-def _with_foreign_signatures(body: JsonObject) -> JsonObject:
-    """The Gemini API and Vertex refuse each other's signatures, and both take the placeholder."""
-
-    def unsigned(part: JsonObject) -> JsonObject:
-        placeholder = FOREIGN_SIGNATURE if "functionCall" in part else None
-        return present({**part, "thoughtSignature": placeholder})
-
-    return {**body, "contents": [{**c, "parts": list(map(unsigned, c["parts"]))} for c in body["contents"]]}
-
-
 class GeminiModel(Adapter):
     provider = format = "gemini"
     vendor_hosts = r"(generativelanguage|([\w-]+-)?aiplatform)\.googleapis\.com"
-    workarounds = (Workaround("thought.?signature", _with_foreign_signatures, lasts=False),)
+    # The Gemini API and Vertex refuse each other's signatures.
+    workarounds = (Workaround("thought.?signature", WITHOUT_REASONING, lasts=False),)
 
     def connect(self) -> Any:
         with needs_extra("gemini"):

@@ -1,32 +1,28 @@
 """Models behind Ollama's own API. Its compatible one cannot set the window, and cuts a long prompt in silence."""
 
 import json
+import re
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
 from pydantic_core import to_json
 
+from toolrail.errors import ProviderError
 from toolrail.formats import definitions, encode
 from toolrail.formats.wire import present
+from toolrail.messages import Reply
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Connection, Request
-from toolrail.models.openai import ChatModel
-from toolrail.models.settings import renamed, with_settings
+from toolrail.models.openai_chat import ChatModel
+from toolrail.models.request_fields import renamed, with_settings
 from toolrail.spec import JsonObject
 from toolrail.utils.extras import needs_extra
 
-_OPTIONS = (
-    "num_ctx",
-    "num_predict",
-    "temperature",
-    "top_p",
-    "top_k",
-    "seed",
-    "stop",
-    "frequency_penalty",
-    "presence_penalty",
+_NOT_OPTIONS = re.compile(
+    r"options|format|think|keep_alive|stream|tools|truncate|shift|(top_)?logprobs|timeout|extra_\w+"
 )
+"""The settings that are fields of the request. Ollama reads all others only inside `options`."""
 
 
 def ollama_model(name: str, connection: Connection) -> Adapter:
@@ -37,7 +33,7 @@ def ollama_model(name: str, connection: Connection) -> Adapter:
 
 
 class OllamaModel(Adapter):
-    """Over plain HTTP, since Ollama's SDK drops most of a schema, and the ids of calls."""
+    """It speaks plain HTTP, since Ollama's SDK drops most of a schema, and the ids of calls."""
 
     provider = format = "ollama"
 
@@ -51,12 +47,16 @@ class OllamaModel(Adapter):
     async def disconnect(client: Any) -> None:
         await client.aclose()
 
+    def reply_in(self, error: ProviderError) -> Reply | None:
+        return _unparsed_call(error) or super().reply_in(error)
+
     def body(self, request: Request) -> JsonObject:
         settings = renamed(request.settings, "max_tokens", "num_predict")
-        options = {key: settings.pop(key) for key in _OPTIONS if key in settings}
+        options = {key: settings.pop(key) for key in list(settings) if not _NOT_OPTIONS.fullmatch(key)}
         system = [{"role": "system", "content": request.system_prompt}] if request.system_prompt else []
         return with_settings(
-            {"truncate": False, **settings},  # A prompt that does not fit is then an error, and is compacted.
+            # Ollama then reports a full window, where it would discard the start of the prompt.
+            {"truncate": False, "shift": False, **settings},
             _tools(request),
             model=self.name,
             messages=system + encode(request.messages, self.format),
@@ -85,6 +85,14 @@ class _ThroughOpenAIClient(ChatModel):
 
     def choice(self, *_: Any) -> None:
         return None
+
+    def reply_in(self, error: ProviderError) -> Reply | None:
+        return _unparsed_call(error) or super().reply_in(error)
+
+
+def _unparsed_call(error: ProviderError) -> Reply | None:
+    """Ollama answers HTTP 500 when it cannot parse the call that the model wrote."""
+    return Reply(stop="malformed", reason="unparsed_tool_call") if "error parsing tool call" in str(error) else None
 
 
 def _tools(request: Request) -> list[JsonObject]:

@@ -16,7 +16,7 @@ class Relay:
         self._text, self._reasoning = _Heard(), _Heard()
 
     def next_try(self, request: Request) -> Request:
-        """`request`, with its stream sent through here."""
+        """Return `request`, with its stream sent through here."""
         if not self._listener.on_text:
             return request
         self._text.rewind()
@@ -24,7 +24,7 @@ class Relay:
         return replace(request, on_text=self._on_text, on_event=self._on_event)
 
     async def finish(self) -> None:
-        """The latest try is the turn."""
+        """Take the latest try for the turn, and retract what only earlier ones said."""
         await self._retract(self._text.unconfirmed)
 
     async def _on_text(self, text: str) -> None:
@@ -37,7 +37,8 @@ class Relay:
         if isinstance(event, TextRetracted):  # From a model that has tried again by itself.
             self._text.take_back(len(event.text))
         elif isinstance(event, ReasoningDelta):
-            if new := self._reasoning.add(event.text)[1]:
+            _, new = self._reasoning.add(event.text)
+            if new:
                 await self._tell(ReasoningDelta(new))
         else:
             await self._tell(event)
@@ -58,7 +59,7 @@ class _Heard:
         """What earlier tries said beyond the point that this one has reached."""
 
     def add(self, piece: str) -> tuple[str, str]:
-        """What the piece contradicts, and what is new in it."""
+        """Return the earlier text that the piece contradicts, and what is new in the piece."""
         self._confirmed.append(piece)
         same = sum(takewhile(bool, map(eq, piece, self.unconfirmed)))
         rest, new = self.unconfirmed[same:], piece[same:]
@@ -67,7 +68,9 @@ class _Heard:
 
     def take_back(self, length: int) -> None:
         text = "".join(self._confirmed)
-        self._confirmed, self.unconfirmed = [text[: len(text) - length]], text[len(text) - length :] + self.unconfirmed
+        kept = len(text) - length
+        self._confirmed = [text[:kept]]
+        self.unconfirmed = text[kept:] + self.unconfirmed
 
     def rewind(self) -> None:
         self.take_back(sum(map(len, self._confirmed)))

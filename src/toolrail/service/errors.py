@@ -27,6 +27,8 @@ _STATUS = {
 PROVIDER_FAILURES = {
     "rate_limit": "the model's provider has limited the rate of requests",
     "overloaded": "the model's provider is overloaded",
+    "quota": "the account with the model's provider is out of credit",
+    "refused": "the model's provider stopped the request under its policy",
     "context_length": "the conversation is too long for the model",
     "authentication": "the model's provider refused the service's credentials",
     "request": "the model's provider refused the request",

@@ -13,7 +13,7 @@ from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.events import CallEvent, CallFinished, CallStarted, CallWaiting, Progress, TextDelta
 from toolrail.journal.serialization import dump_pending, dump_result, shared_output
 from toolrail.journal.store import Journal
-from toolrail.messages import ModelEvent, ProviderToolUsed, ReasoningDelta, TextRetracted
+from toolrail.messages import ModelDelayed, ModelEvent, ProviderToolUsed, ReasoningDelta, TextRetracted
 from toolrail.models.prices import cost_of
 from toolrail.rendering import as_json, as_plain
 from toolrail.runtime.workers import in_thread
@@ -62,6 +62,8 @@ def dump_event(event: TextDelta | ModelEvent | CallEvent | CallWaiting) -> JsonO
     match event:
         case TextDelta(text) | ReasoningDelta(text) | TextRetracted(text):
             fields: JsonObject = {"text": text}
+        case ModelDelayed(reason, message):
+            fields = {"reason": reason, "message": message}
         case ProviderToolUsed(name, arguments):
             fields = {"name": name, "arguments": arguments}
         case CallWaiting(pending):

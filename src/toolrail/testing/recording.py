@@ -9,9 +9,11 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from toolrail.agent.builtin_tools.read_result import read_result
 from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError, UsageError
 from toolrail.formats.attachments import text_of
+from toolrail.formats.wire import present
 from toolrail.messages import Reply, Stop
 from toolrail.models.base import Model, Request, name_of
 from toolrail.models.catalog import as_model
@@ -115,7 +117,7 @@ class ReplayModel(RaisesAssertions):
 
 def _with_setup(turns: list[_Turn], setups: list[JsonObject], now: JsonObject) -> _Turn:
     for turn in reversed(turns):
-        if setups[turn.setup or 0] == now:
+        if _comparable(setups[turn.setup or 0]) == _comparable(now):
             return turn
     then, since = (json.dumps(setup, indent=2).splitlines() for setup in (setups[turns[-1].setup or 0], now))
     difference = "\n".join(unified_diff(then, since, "recorded", "now", lineterm=""))
@@ -123,6 +125,11 @@ def _with_setup(turns: list[_Turn], setups: list[JsonObject], now: JsonObject) -
         f"The system prompt or the tools have changed since the recording. Record it again.\n{difference}",
         kind="request",
     )
+
+
+def _comparable(setup: JsonObject) -> JsonObject:
+    """Leave out `read_result`, whose definition is ours and may differ between releases."""
+    return {**setup, "tools": present(setup.get("tools", {}), read_result.name)}
 
 
 def _setup(request: Request) -> JsonObject:

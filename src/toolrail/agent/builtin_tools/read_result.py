@@ -15,7 +15,7 @@ from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call
 from toolrail.execution.runners.composite import CompositeTool
-from toolrail.formats.attachments import text_of
+from toolrail.formats.attachments import text_of, with_text_files_read
 from toolrail.journal.serialization import load_files
 from toolrail.media import File
 
@@ -65,7 +65,8 @@ def find_result(state: State, storage: Storage, as_write: AsWrite, handle: str) 
     message: Any = state.messages[position]
     details = state.capped.get(position, NO_DETAILS)
     stored = storage.journal.text(details.whole_id) if details.whole_id and storage.journal else None
-    return stored or details.whole or text_of(message["content"]), load_files(message.get("media", ()))
+    whole = with_text_files_read({**message, "content": stored or details.whole or message["content"]})
+    return text_of(whole["content"]), load_files(whole.get("media", ()))
 
 
 def _page(text: str, offset: int, size: int) -> str:

@@ -1,8 +1,7 @@
 """The tools that a run's model is shown, and which of them each of its calls means."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from toolrail.agent.builtin_tools import final_answer, tool_search
@@ -13,8 +12,8 @@ from toolrail.errors import ToolError, UsageError
 from toolrail.execution.settings import BoundTool
 from toolrail.rendering import as_json
 from toolrail.schema.validation.parse import invalid
-from toolrail.spec import ToolSpec
 from toolrail.tools.tool import Tool
+from toolrail.transcript import Message
 
 
 @dataclass(slots=True)
@@ -26,9 +25,13 @@ class Route:
 
 
 class ToolCatalog:
-    """It is fixed while a session lasts."""
+    """The tools that the model is offered. The list is the same on each request of a run.
 
-    def __init__(self, settings: AgentSettings, allowed: Collection[str] | None) -> None:
+    A change would void the provider's cache, and the thinking that Claude has done so far. So `read_result` is there
+    from the start. Only an agent that has no tools goes without it, since its model may take none.
+    """
+
+    def __init__(self, settings: AgentSettings, allowed: Collection[str] | None, history: Sequence[Message]) -> None:
         self._settings = executor = settings.executor.settings
         self.tools = [tool for tool in executor.registry if allowed is None or tool.name in allowed]
         searches = settings.search_above is not None and len(self.tools) > settings.search_above
@@ -42,18 +45,13 @@ class ToolCatalog:
             if searches
             else self.tools
         )
+        has_results = any(message["role"] == "tool" for message in history)
+        self.can_read = bool(self.tools or has_results) and read_result.name not in executor.registry.by_name
+        """Whether the model is offered `read_result`. A tool of the user's that has this name takes its place."""
+        own += [read_result] if self.can_read else []
         self.specs = tuple(tool.spec_among(shown) for tool in shown + own)
         self._own = {tool.name: tool for tool in own}
-        self.can_read = read_result.name not in executor.registry.by_name
-        """False if the user has a tool of that name."""
-        if self.can_read:
-            self._own[read_result.name] = read_result
         self.allowed = None if allowed is None else frozenset({*allowed, *self._own})
-
-    @cached_property
-    def specs_with_reader(self) -> tuple[ToolSpec, ...]:
-        """`specs`, for a history of which the model sees only a part."""
-        return *self.specs, read_result.spec
 
     def as_write(self, function: Mapping[str, str]) -> tuple[str, str] | None:
         """Give a past write's tool and its arguments, less secrets. A tool that is gone may have written."""
@@ -65,7 +63,8 @@ class ToolCatalog:
 
     def route(self, request: ToolCall, is_alone: bool = True) -> Route:
         """Find the tool of a call. The agent's own tools take the one path too, but not the user's middleware."""
-        if (own := self._own.get(request.name)) is None:
+        own = self._own.get(request.name)
+        if own is None:
             return Route(request, self._settings.bind(request.name))
         route = Route(request, self._settings.without_middleware().bind_tool(own))
         if own is tool_search.call_tool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from toolrail.agent.context_window.window import Cut, Transcript, Window, tokens_of
-from toolrail.formats.attachments import text_of
+from toolrail.formats.attachments import text_of, with_text_files_read
 
 _SHORTEST_CLIP = 400
 
@@ -51,7 +51,8 @@ def _plan(transcript: Transcript, cut: Cut, free: int) -> Cut:
         if first_whole == stop and used + whole[stop] - whole[start] <= target // 2:
             first_whole = start
         sizes = whole if first_whole == start else masked
-        if (used := used + sizes[stop] - sizes[start]) > target:
+        used += sizes[stop] - sizes[start]
+        if used > target:
             break
         first_kept = start
     return replace(cut, masked=max(first_whole, cut.masked), dropped=first_kept)
@@ -61,7 +62,7 @@ def _with_results_clipped(transcript: Transcript, cut: Cut, start: int, room: in
     results = [message for message in transcript.messages[start:] if message["role"] == "tool"]
     if not results:
         return cut
-    characters = sum(len(text_of(result["content"])) for result in results)
+    characters = sum(len(text_of(with_text_files_read(result)["content"])) for result in results)
     each = characters * room // sum(map(tokens_of, results)) // len(results)
     return replace(cut, clipped=len(transcript.messages), clip_to=max(each, _SHORTEST_CLIP))
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import logging
-from collections.abc import Sequence
 from functools import cached_property
+from time import monotonic
 
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window import compaction
-from toolrail.agent.context_window.window import NO_CUT, Cut, Transcript, Window, tokens_of
+from toolrail.agent.context_window.window import Cut, Transcript, Window, tokens_of
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state.run_state import State
 from toolrail.agent.state.steps import Compaction
@@ -17,25 +18,30 @@ from toolrail.errors import ProviderError, ToolrailError
 from toolrail.events import TextDelta
 from toolrail.execution import telemetry
 from toolrail.execution.context import RunContext
-from toolrail.messages import ModelEvent, Reply, TextRetracted
+from toolrail.messages import ModelDelayed, ModelEvent, Reply, TextRetracted
 from toolrail.models.base import Request
-from toolrail.models.failures import provider_error
+from toolrail.models.retries import provider_error
 from toolrail.runtime.backends import Backend
-from toolrail.transcript import Message, RequestCharge
+from toolrail.transcript import RequestCharge
 
 log = logging.getLogger("toolrail")
 
 _MOST_TOKENS_PER_ESTIMATED = 4
 """A provider that counts more has counted something else too, such as its own searches."""
+_LONG_REQUEST = 1000
+"""From this many estimated tokens of history, a refusal that we cannot explain may mean a full window."""
+_SLOW_AFTER = 15.0
+"""After each this many seconds in which nothing is streamed, the listener is told that the model is slow."""
 
 
-class Asker:
+class ModelRequester:
     def __init__(
         self, settings: AgentSettings, state: State, catalog: ToolCatalog, context: RunContext, backend: Backend
     ) -> None:
         self._settings, self._state, self._catalog = settings, state, catalog
         self._emit, self._backend = context.emit, backend
         self._window: Window | None = None
+        self._heard_at = 0.0
 
     async def next_turn(self) -> tuple[Reply, Compaction | None]:
         """Give the reply, and the compaction that it took. That is stored only now that it has proved to help."""
@@ -43,19 +49,30 @@ class Asker:
         if self._settings.context_tokens:
             cut = compaction.keep_within(self._under(cut), self._room(), self._state.task) or cut
         discarded: RequestCharge | None = None
+        unexplained: ProviderError | None = None
         while True:
             try:
                 reply = await self._ask(cut)
             except ProviderError as error:
-                if error.kind != "context_length" or not (smaller := self._shrunk(cut)):
+                if error.kind == "request" and unexplained:  # Compacting did not help, so the window was not full.
+                    raise unexplained from unexplained.__cause__
+                if self._may_mean_full_window(error, cut):
+                    unexplained = error
+                smaller = self._shrunk(cut) if error.kind == "context_length" or error is unexplained else None
+                if not smaller:
                     raise
             else:
-                if discarded or not (reply.filled_window and (smaller := self._shrunk(cut))):
+                smaller = self._shrunk(cut) if reply.filled_window and not discarded else None
+                if not smaller:
                     return reply, None if cut is self._state.cut else Compaction(cut, discarded)
                 discarded = RequestCharge(reply.source, reply.usage)
                 if reply.text:
                     await self._on_event(TextRetracted(reply.text))
             cut = smaller
+
+    def _may_mean_full_window(self, error: ProviderError, cut: Cut) -> bool:
+        """No list of wordings is complete, so a long request that is refused is tried compacted, once."""
+        return error.kind == "request" and error.status != 404 and self._under(cut).tokens >= _LONG_REQUEST
 
     def _shrunk(self, cut: Cut) -> Cut | None:
         log.info("Run %s has filled the model's window.", self._state.id)
@@ -64,7 +81,13 @@ class Asker:
     def _under(self, cut: Cut) -> Window:
         state, window = self._state, self._window
         if window is None or window.cut is not cut or window.transcript.messages is not state.messages:
-            transcript = Transcript(state.messages, state.capped, self._catalog.as_write, self._catalog.can_read)
+            transcript = Transcript(
+                state.messages,
+                state.capped,
+                self._catalog.as_write,
+                self._catalog.can_read,
+                self._settings.executor.settings.max_content,
+            )
             window = self._window = Window(transcript, cut)
         return window
 
@@ -79,19 +102,14 @@ class Asker:
     @cached_property
     def _overhead(self) -> int:
         """The estimated tokens of the system prompt and the tools."""
-        tools = [(spec.name, spec.description, spec.parameters) for spec in self._catalog.specs_with_reader]
+        tools = [(spec.name, spec.description, spec.parameters) for spec in self._catalog.specs]
         return len(json.dumps([self._state.start.system_prompt, tools])) // 4
 
     async def _ask(self, cut: Cut) -> Reply:
         settings, state = self._settings, self._state
-        messages: Sequence[Message] = state.messages
-        specs = self._catalog.specs
-        if cut is not NO_CUT or state.capped:
-            window = self._under(cut)
-            messages, specs = window.messages, self._catalog.specs_with_reader if window.has_handles else specs
         request = Request(
-            messages,
-            specs,
+            self._under(cut).messages,
+            self._catalog.specs,
             state.start.system_prompt,
             settings.tool_choice if settings.tool_choice == "none" or not state.has_called else "auto",
             settings.strict,
@@ -99,22 +117,41 @@ class Asker:
             self._emit and self._on_text,
             self._emit and self._on_event,
             settings.cache,
+            settings.model_timeout,
         )
         try:
             if not telemetry.is_on():
-                return await self._backend.on_loop(lambda _: settings.model.respond(request))
+                return await self._backend.on_loop(lambda _: self._respond(request))
             with telemetry.chat(settings.model_name) as report:
-                report(reply := await self._backend.on_loop(lambda _: settings.model.respond(request)))
+                reply = await self._backend.on_loop(lambda _: self._respond(request))
+                report(reply)
             return reply
         except ToolrailError:
             raise
         except Exception as error:
             raise provider_error(error, settings.model_name) from error
 
-    async def _on_text(self, text: str) -> None:
-        if self._emit and text:
-            self._emit(TextDelta(text))
+    async def _respond(self, request: Request) -> Reply:
+        if not self._emit:
+            return await self._settings.model.respond(request)
+        self._heard_at = monotonic()
+        watcher = asyncio.create_task(self._report_silence())
+        try:
+            return await self._settings.model.respond(request)
+        finally:
+            watcher.cancel()
 
-    async def _on_event(self, event: ModelEvent) -> None:
+    async def _report_silence(self) -> None:
+        while True:
+            await asyncio.sleep(self._heard_at + _SLOW_AFTER - monotonic())
+            if monotonic() >= self._heard_at + _SLOW_AFTER:
+                await self._on_event(ModelDelayed("slow", "The model is slow to answer. Still waiting."))
+
+    async def _on_text(self, text: str) -> None:
+        if text:
+            await self._on_event(TextDelta(text))
+
+    async def _on_event(self, event: TextDelta | ModelEvent) -> None:
+        self._heard_at = monotonic()
         if self._emit:
             self._emit(event)

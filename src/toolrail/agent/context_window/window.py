@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrail.agent.context_window.summary import AsWrite, handle_of, summarize
-from toolrail.formats.attachments import content_part, files_in, replace_files, text_of
+from toolrail.execution.settings import MAX_CONTENT
+from toolrail.formats.attachments import content_part, files_in, replace_files, text_of, with_text_files_read
 from toolrail.formats.wire import present
 from toolrail.rendering import clip
-from toolrail.transcript import Message
+from toolrail.transcript import Message, ToolMessage
 
 _FILE_TOKENS = 1500
 _LONGEST_OLD_TEXT = 4000
@@ -46,6 +47,8 @@ class Transcript:
     as_write: AsWrite
     can_read: bool = True
     """Whether the model can be offered `read_result`."""
+    max_content: int = MAX_CONTENT
+    """The executor's cap on a result. The text of a result's files counts towards it."""
 
     def note(self, cut: Cut) -> str:
         return summarize(self.messages[: cut.dropped], cut.task, cut.note_limit, self.as_write, self.can_read)
@@ -56,14 +59,17 @@ class Transcript:
         if message["role"] != "tool":
             is_old = position < cut.masked and position != cut.task and message["role"] in ("user", "assistant")
             return _lightened(message) if is_old else message
-        text = text_of(message["content"])
+        read: ToolMessage = with_text_files_read(message)
+        text = text_of(read["content"])
         if position < cut.masked and (len(text) > _SHORTEST_MASKED or message.get("media")):
             return {**message, "content": f"[Left out to save room.{self._how_to_read(number)}]", "media": []}
         if position < cut.clipped and len(text) > cut.clip_to:
-            text = clip(text, cut.clip_to)
+            text = clip(text, min(cut.clip_to, self.max_content))
+        elif read is not message and len(text) > self.max_content:
+            text = clip(text, self.max_content)
         elif not (position in self.capped and self.can_read):
             return message
-        return {**message, "content": f"{text}\n[This is only a part.{self._how_to_read(number)}]"}
+        return {**read, "content": f"{text}\n[This is only a part.{self._how_to_read(number)}]"}
 
     def _how_to_read(self, number: int) -> str:
         return f' read_result(handle="{handle_of(number)}") reads or searches it all.' if self.can_read else ""
@@ -78,7 +84,6 @@ class Window:
         self._seen = cut.dropped
         self._results = sum(message["role"] == "tool" for message in transcript.messages[: cut.dropped])
         self._measured = self._tokens = 0
-        self._has_handles = self._results > 0
         if cut.dropped:
             self._add_head()
 
@@ -88,15 +93,9 @@ class Window:
         for position in range(self._seen, len(history)):
             message = history[position]
             self._results += message["role"] == "tool"
-            self._view.append(shown := self.transcript.shown(position, self._results, self.cut))
-            self._has_handles |= shown is not message and message["role"] == "tool"
+            self._view.append(self.transcript.shown(position, self._results, self.cut))
         self._seen = len(history)
         return self._view
-
-    @property
-    def has_handles(self) -> bool:
-        """Whether there is anything for `read_result` to read."""
-        return bool(self.messages) and self._has_handles and self.transcript.can_read
 
     @property
     def tokens(self) -> int:
@@ -118,6 +117,7 @@ class Window:
 
 def tokens_of(message: Mapping[str, Any]) -> int:
     """Guess at four bytes a token. The provider's own count corrects that from turn to turn."""
+    message = with_text_files_read(message)
     text = text_of(message.get("content"))
     if message["role"] == "assistant":
         text = max(f"{text}{message.get('tool_calls', '')}", str(message.get("native", "")), key=len)
@@ -128,7 +128,8 @@ def _lightened(message: Any) -> Any:
     """One large old message must not cost the model all the small ones before it."""
     if files_in(message):
         message = replace_files(message, lambda _: "it was left out to save room")
-    if len(text := text_of(message.get("content"))) <= _LONGEST_OLD_TEXT:
+    text = text_of(message.get("content"))
+    if len(text) <= _LONGEST_OLD_TEXT:
         return message
     return {**present(message, "native"), "content": clip(text, _LONGEST_OLD_TEXT // 2)}
 

@@ -22,6 +22,8 @@ def user_message(prompt: Prompt) -> TextMessage:
     for file in (part for part in prompt if isinstance(part, File)):
         require("/" in file.media_type, f'{file.media_type!r} is no media type. Write File(data, "text/csv", "a.csv")')
     parts = [replace_surrogates(part) if isinstance(part, str) else part for part in prompt]
+    # Providers refuse blank text, which a form sends beside a file when nothing was typed.
+    parts = [part for part in parts if isinstance(part, File) or part.strip()] or parts
     return {"role": "user", "content": list(map(content_part, parts))}
 
 

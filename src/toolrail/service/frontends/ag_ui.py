@@ -112,7 +112,7 @@ def _translate(event: JsonObject, given: core.RunAgentInput) -> Iterator[core.Ba
             yield _last(event, given)
         case "error":
             yield core.RunErrorEvent(message=event["detail"], code=event["code"])
-        case "progress" | "text_retracted":
+        case "progress" | "text_retracted" | "model_delayed":
             yield core.CustomEvent(name=f"toolrail.{event['type']}", value=event)
 
 

@@ -127,7 +127,7 @@ def _translate(event: JsonObject) -> Iterator[JsonObject]:
             yield from _last(event)
         case "error":
             yield {"type": "error", "errorText": event["detail"]}
-        case "progress" | "text_retracted":
+        case "progress" | "text_retracted" | "model_delayed":
             yield {"type": f"data-{kind.replace('_', '-')}", "data": event, "transient": True}
 
 
