@@ -21,7 +21,11 @@ def sent(file):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("text", ["name;price\r\nMüller;5 €\r\n", "João,São Paulo\n", "tea,£5\n", "Søren\tÅrhus\n"])
 def test_a_csv_reads_the_same_however_it_is_saved_and_labelled(text, encoding, label):
-    assert sent(File(text.encode(encoding), label, "a.csv"))["text"].endswith(f":]\n{text}")
+    assert sent(File(text.encode(encoding), label))["text"].endswith(f":]\n{text}")
+
+
+def test_a_csv_that_a_fixed_width_export_padded_is_known_by_its_name():
+    assert "bolts" in sent(File(b"item,count\nbolts\0,40\nnuts,25\n", "", "stock.CSV"))["text"]
 
 
 def test_text_in_another_encoding_is_not_guessed_at():

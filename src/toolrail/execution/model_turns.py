@@ -58,7 +58,8 @@ def find_copies(calls: Sequence[ToolCall]) -> dict[int, int]:
     firsts: dict[tuple[str, str, str], int] = {}
     copies = {}
     for position, call in enumerate(calls):
-        if call.id and (first := firsts.setdefault((call.id, *fingerprint(call)), position)) != position:
+        first = firsts.setdefault((call.id, *fingerprint(call)), position)
+        if call.id and first != position:
             copies[position] = first
     return copies
 

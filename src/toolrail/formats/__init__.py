@@ -2,8 +2,7 @@
 
 from toolrail.formats.codec import FORMATS, encode, encode_result
 from toolrail.formats.definitions import definition, definitions
-from toolrail.formats.responses import read_response
-from toolrail.formats.streams import StreamAssembler, aassemble_stream, assemble_stream
+from toolrail.formats.reading import StreamAssembler, aassemble_stream, assemble_stream, read_response
 from toolrail.formats.text_calls import read_text_calls
 
 __all__ = [

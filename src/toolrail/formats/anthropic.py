@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from toolrail.formats.attachments import IMAGES, MB, PDF, Media, Part, parts_of, split, with_text
 from toolrail.formats.fragments import streamed_input
-from toolrail.formats.history import Call, Said, append_merged, keep_native, turns
-from toolrail.formats.wire import Piece, count, present, provider_tool, read_call, reasoning, stop_for
+from toolrail.formats.history import TextTurn, WireCall, append_merged, keep_native, turns
+from toolrail.formats.wire import Piece, count, provider_tool, read_call, reasoning, stop_for, without_nulls
 from toolrail.messages import Reply
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.transcript import Message, ToolMessage, Usage
@@ -21,7 +21,7 @@ _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 def define(spec: ToolSpec, strict: bool) -> JsonObject:
     described = {"name": spec.name, "description": spec.description or None}
-    return present({**described, "input_schema": spec.parameters, "strict": strict or None})
+    return without_nulls({**described, "input_schema": spec.parameters, "strict": strict or None})
 
 
 def read(response: JsonObject) -> Reply:
@@ -30,7 +30,8 @@ def read(response: JsonObject) -> Reply:
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     own = [_kept(block) for block in blocks if block["type"] != "text" or block["text"].strip()]
     native = keep_native(FORMAT, own, _bare(text, len(calls)), calls, _CALL_ID)
-    if container := (response.get("container") or {}).get("id"):
+    container = (response.get("container") or {}).get("id")
+    if container:
         native = {"format": FORMAT, "data": own, "metadata": {"container": container}}
     reason = response.get("stop_reason")
     return Reply(text, calls, stop_for(reason), _usage(response.get("usage") or {}), native, reason)
@@ -54,15 +55,15 @@ def _tokens(usage: JsonObject) -> Usage:
 
 
 def _kept(block: JsonObject) -> JsonObject:
-    """A block as it goes back, less what the neutral message holds and what the SDK's `parse` adds."""
-    return present(block, "id", "name", "input") if _is_call(block) else present(block, "parsed_output")
+    """Return a block as it goes back, less what the neutral message holds and what the SDK's `parse` adds."""
+    return without_nulls(block, "id", "name", "input") if _is_call(block) else without_nulls(block, "parsed_output")
 
 
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
     encoded: list[JsonObject] = []
     since_said = 0
     for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
-        if isinstance(turn, Said):
+        if isinstance(turn, TextTurn):
             encoded[since_said:] = without_open_server_calls(encoded[since_said:])
             since_said = len(encoded)
             append_merged(encoded, "user", [_block(part) for part in parts_of(turn.as_user, MEDIA)])
@@ -73,7 +74,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
 
 
 def without_open_server_calls(messages: list[JsonObject]) -> list[JsonObject]:
-    """A call of the provider's own that never got its result is refused once the user has spoken again."""
+    """Drop the provider's own calls that never got a result. They are refused once the user has spoken again."""
     answered = {block.get("tool_use_id") for message in messages for block in message["content"]}
     kept: list[JsonObject] = []
     for message in messages:
@@ -92,11 +93,11 @@ def _is_call(block: JsonObject) -> bool:
     return bool(block["type"] == "tool_use")
 
 
-def _fill(block: JsonObject, call: Call) -> JsonObject:
+def _fill(block: JsonObject, call: WireCall) -> JsonObject:
     return {**block, "id": call.id, "name": call.name, "input": call.input}
 
 
-def _result(call: Call, result: ToolMessage) -> JsonObject:
+def _result(call: WireCall, result: ToolMessage) -> JsonObject:
     block = {"type": "tool_result", "tool_use_id": call.id}
     if result.get("is_error"):
         return {**block, "content": split(result)[0] or "Error", "is_error": True}
@@ -125,10 +126,10 @@ class Stream:
     def add(self, chunk: JsonObject) -> list[Piece]:
         match chunk:
             case {"type": "message_start", "message": dict(fields)} | {"type": "message_delta", "delta": dict(fields)}:
-                self._message.update(present(fields))
-                self._usage.update(present(fields.get("usage") or chunk.get("usage") or {}))
+                self._message.update(without_nulls(fields))
+                self._usage.update(without_nulls(fields.get("usage") or chunk.get("usage") or {}))
             case {"type": "content_block_start", "index": index, "content_block": dict(block)}:
-                self._blocks[index] = present(block)
+                self._blocks[index] = without_nulls(block)
                 return [block.get("text") or ""]
             case {"type": "content_block_delta", "index": index, "delta": dict(delta)}:
                 self._deltas[index].append(delta)
@@ -150,7 +151,7 @@ class Stream:
 def _whole(start: JsonObject, deltas: list[JsonObject]) -> JsonObject:
     pieces = defaultdict(list)
     for delta in deltas:
-        for key, piece in present(delta, "type").items():
+        for key, piece in without_nulls(delta, "type").items():
             pieces[key].append(piece)
     block = dict(start)
     for key, values in pieces.items():

@@ -60,7 +60,8 @@ def is_image(file: Attachment) -> bool:
 
 def is_text(file: Attachment) -> bool:
     if file["media_type"] in _VAGUE_TYPES:
-        return not _BINARY_START.match(b64decode(file["data"][:2048]))
+        is_named_so = (file.get("name") or "").lower().endswith((".csv", ".tsv", ".txt"))
+        return is_named_so or not _BINARY_START.match(b64decode(file["data"][:2048]))
     return bool(_TEXT_TYPES.match(file["media_type"]))
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from toolrail.formats.attachments import IMAGES, NO_MEDIA, PDF, Media, Part, parts_of, split, with_text
 from toolrail.formats.failures import reported
 from toolrail.formats.fragments import streamed_input
-from toolrail.formats.history import Call, Said, append_merged, keep_native, stand_in_id, turns
-from toolrail.formats.wire import Piece, count, present, provider_tool, read_call, reasoning, stop_for
+from toolrail.formats.history import TextTurn, WireCall, append_merged, keep_native, stand_in_id, turns
+from toolrail.formats.wire import Piece, count, provider_tool, read_call, reasoning, stop_for, without_nulls
 from toolrail.messages import Reply
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.transcript import Message, ToolMessage, Usage
@@ -32,7 +32,9 @@ _BLOB_KEYS = ("redactedContent", "bytes")
 
 def define(spec: ToolSpec, strict: bool) -> JsonObject:
     described = {"name": spec.name, "description": spec.description or None}
-    return {"toolSpec": present({**described, "inputSchema": {"json": spec.parameters}, "strict": strict or None})}
+    return {
+        "toolSpec": without_nulls({**described, "inputSchema": {"json": spec.parameters}, "strict": strict or None})
+    }
 
 
 def read(response: JsonObject) -> Reply:
@@ -58,7 +60,7 @@ def _usage(usage: JsonObject) -> Usage:
 
 def _kept(block: JsonObject) -> Any:
     if _is_call(block):
-        return {"toolUse": present(block["toolUse"], "toolUseId", "name", "input")}
+        return {"toolUse": without_nulls(block["toolUse"], "toolUseId", "name", "input")}
     return _blobs_to_text(block)
 
 
@@ -82,7 +84,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
     encoded: list[JsonObject] = []
     names = (f"document {number}" for number in numbers(1))
     for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
-        if isinstance(turn, Said):
+        if isinstance(turn, TextTurn):
             append_merged(
                 encoded, "user", _with_closing_text([_block(part, names) for part in parts_of(turn.as_user, MEDIA)])
             )
@@ -108,17 +110,19 @@ def _is_call(block: JsonObject) -> bool:
     return "toolUse" in block and block["toolUse"].get("type") != "server_tool_use"
 
 
-def _fill(block: JsonObject, call: Call) -> JsonObject:
+def _fill(block: JsonObject, call: WireCall) -> JsonObject:
     return {"toolUse": {**block["toolUse"], "toolUseId": call.id, "name": call.name, "input": call.input}}
 
 
-def _result(call: Call, result: ToolMessage) -> JsonObject:
+def _result(call: WireCall, result: ToolMessage) -> JsonObject:
     """`status` goes only with a failure, as some models refuse it."""
     failed = result.get("is_error")
     text, files = split(result, NO_MEDIA if failed else MEDIA)
     names = (f"document {stand_in_id(call.id)} {number}" for number in numbers(1))
     content = [_block(part, names) for part in with_text(text, files)] or [{"text": "(empty)"}]
-    return {"toolResult": present({"toolUseId": call.id, "content": content, "status": "error" if failed else None})}
+    return {
+        "toolResult": without_nulls({"toolUseId": call.id, "content": content, "status": "error" if failed else None})
+    }
 
 
 def _block(part: Part, names: Iterator[str]) -> JsonObject:
@@ -126,7 +130,8 @@ def _block(part: Part, names: Iterator[str]) -> JsonObject:
     if isinstance(part, str):
         return {"text": part}
     source = {"bytes": b64decode(part["data"])}
-    if format := _DOCUMENTS.get(part["media_type"]):
+    format = _DOCUMENTS.get(part["media_type"])
+    if format:
         return {"document": {"format": format, "name": next(names), "source": source}}
     return {"image": {"format": part["media_type"].removeprefix("image/"), "source": source}}
 
@@ -168,14 +173,18 @@ def _whole(pieces: list[JsonObject]) -> JsonObject:
     def of(kind: str, within: list[JsonObject] = pieces) -> list[Any]:
         return [piece[kind] for piece in within if kind in piece]
 
-    if call := of("toolUse"):
+    call = of("toolUse")
+    if call:
         return {"toolUse": {**call[0], "input": streamed_input(of("input", call))}}
-    if result := of("toolResult"):  # Of a tool that the service ran.
+    result = of("toolResult")  # Of a tool that the service ran.
+    if result:
         return {"toolResult": {**result[0], "content": [part for parts in result[1:] for part in parts]}}
-    if not (thoughts := of("reasoningContent")):
+    thoughts = of("reasoningContent")
+    if not thoughts:
         return {"text": "".join(of("text"))}
-    if redacted := of("redactedContent", thoughts):
+    redacted = of("redactedContent", thoughts)
+    if redacted:
         return {"reasoningContent": {"redactedContent": b"".join(redacted)}}
     signature = "".join(of("signature", thoughts)) or None
-    thought = present({"text": "".join(of("text", thoughts)), "signature": signature})
+    thought = without_nulls({"text": "".join(of("text", thoughts)), "signature": signature})
     return {"reasoningContent": {"reasoningText": thought}}

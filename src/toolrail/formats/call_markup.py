@@ -16,7 +16,7 @@ class Text(str):
     __slots__ = ()
 
 
-class Written(NamedTuple):
+class WrittenCall(NamedTuple):
     """A call as it was written. Arguments are JSON, which may be broken, or pairs of a name and a value."""
 
     name: str
@@ -25,60 +25,60 @@ class Written(NamedTuple):
 
 class Markup(NamedTuple):
     opening: str
-    """A pattern."""
+    """A regular expression for the start of a call."""
     closing: str | None
     """The text that ends the call. None: it ends with its JSON."""
-    read: Callable[[str], Sequence[Written]]
+    read: Callable[[str], Sequence[WrittenCall]]
     holds_json: bool = True
     """Whether a tag inside double quotes is only text."""
 
 
-def _json_calls(body: str) -> list[Written]:
-    """`{"name": ..., "arguments": ...}`, or a list of those."""
+def _json_calls(body: str) -> list[WrittenCall]:
+    """Read `{"name": ..., "arguments": ...}`, or a list of those."""
     match json_object(f'{{"calls": {body}}}'):
         case {"calls": [_, *_] as calls}:
             return [_json_call(call, json.dumps(call)) for call in calls]
         case {"calls": call}:
             return [_json_call(call, body.strip())]
-    # Broken JSON: hand dispatch the arguments as text, to repair or refuse.
+    # Broken JSON: hand validation the arguments as text, to repair or refuse.
     head, *rest = re.split(r'"(?:arguments|parameters)"\s*:', body.strip(), maxsplit=1)
     named = re.search(r'"name"\s*:\s*"([^"]*)"', head)
-    return [Written(named[1] if named else "", (rest[0].removesuffix("}").strip() if rest else "") or body)]
+    return [WrittenCall(named[1] if named else "", (rest[0].removesuffix("}").strip() if rest else "") or body)]
 
 
-def _json_call(call: Any, text: str) -> Written:
+def _json_call(call: Any, text: str) -> WrittenCall:
     match call:
         case {"name": str(name), "arguments": arguments} | {"name": str(name), "parameters": arguments}:
-            return Written(name, arguments if isinstance(arguments, str | dict) else json.dumps(arguments))
+            return WrittenCall(name, arguments if isinstance(arguments, str | dict) else json.dumps(arguments))
         case {"name": str(name), **others}:
-            return Written(name, text if others else {})
-    return Written("", text)
+            return WrittenCall(name, text if others else {})
+    return WrittenCall("", text)
 
 
-def _tagged(name: str, inside: str, parameter: str, value: Callable[[re.Match[str]], Any]) -> list[Written]:
-    """A call whose arguments are a run of `parameter`. Anything else among them leaves it all to dispatch, as text."""
+def _tagged(name: str, inside: str, parameter: str, value: Callable[[re.Match[str]], Any]) -> list[WrittenCall]:
+    """Read a call whose arguments are a run of `parameter`. With anything else among them, all stays text."""
     pattern, inside = re.compile(rf"\s*{parameter}", re.DOTALL), inside.strip()
     pairs, position = [], 0
     while found := pattern.match(inside, position):
         pairs.append((found["key"].strip(), value(found)))
         position = found.end()
-    return [Written(name, pairs if position == len(inside) else inside)]
+    return [WrittenCall(name, pairs if position == len(inside) else inside)]
 
 
-def _qwen(body: str) -> list[Written]:
-    """Llama has the same tag, with JSON inside."""
+def _qwen(body: str) -> list[WrittenCall]:
+    """Read Qwen's tagged parameters. Llama has the same tag, with JSON inside."""
     name, _, inside = body.partition(">")
     parameter = r"<parameter=(?P<key>[^>]*)>(?P<value>(?:(?!<parameter=).)*?)</parameter>(?=\s*(?:<parameter=|\Z))"
     return _tagged(name, inside, parameter, lambda found: Text(found["value"].removeprefix("\n").removesuffix("\n")))
 
 
-def _glm(body: str) -> list[Written]:
+def _glm(body: str) -> list[WrittenCall]:
     name, tag, inside = body.partition("<arg_key>")
     parameter = r"<arg_key>(?P<key>[^<]*)</arg_key>\s*<arg_value>(?P<value>(?:(?!<arg_key>).)*?)</arg_value>"
     return _tagged(name, tag + inside, parameter, lambda found: Text(found["value"]))
 
 
-def _dsml(body: str) -> list[Written]:
+def _dsml(body: str) -> list[WrittenCall]:
     def value(found: re.Match[str]) -> Any:
         parsed = json_object(f'{{"value": {found["value"]}}}') if found["string"] == "false" else None
         if parsed and len(parsed) == 1:
@@ -90,28 +90,29 @@ def _dsml(body: str) -> list[Written]:
     return _tagged(name, inside, opening + r"(?P<value>(?:(?!<｜DSML｜).)*?)</｜DSML｜parameter>", value)
 
 
-def _deepseek(body: str) -> list[Written]:
+def _deepseek(body: str) -> list[WrittenCall]:
     """V3.1 writes the name and then JSON. V3 and R1 write `function`, the name, and a fenced block."""
     name, _, rest = body.partition("<｜tool▁sep｜>")
-    if fenced := re.fullmatch(r"([^\n{]+)\n```(?:json)?(.*)```", rest.strip(), re.DOTALL):
+    fenced = re.fullmatch(r"([^\n{]+)\n```(?:json)?(.*)```", rest.strip(), re.DOTALL)
+    if fenced:
         name, rest = fenced.groups()
-    return [Written(name, rest.strip())]
+    return [WrittenCall(name, rest.strip())]
 
 
-def _kimi(body: str) -> list[Written]:
+def _kimi(body: str) -> list[WrittenCall]:
     id, _, arguments = body.partition("<|tool_call_argument_begin|>")
-    return [Written(re.sub(r"^functions\.|:\d+$", "", id.strip()), arguments.strip())]
+    return [WrittenCall(re.sub(r"^functions\.|:\d+$", "", id.strip()), arguments.strip())]
 
 
-def _mistral(body: str) -> list[Written]:
+def _mistral(body: str) -> list[WrittenCall]:
     found = re.fullmatch(r"([^\[{]*)(?:\[CALL_ID\]\w*)?(?:\[ARGS\])?(.*)", body, re.DOTALL)
     assert found
-    return [Written(found[1], found[2].strip())]
+    return [WrittenCall(found[1], found[2].strip())]
 
 
-def _harmony(body: str) -> list[Written]:
+def _harmony(body: str) -> list[WrittenCall]:
     header, _, arguments = body.partition("<|message|>")
-    return [Written(header.partition(" ")[0], arguments)]
+    return [WrittenCall(header.partition(" ")[0], arguments)]
 
 
 MARKUPS = (
@@ -146,13 +147,13 @@ CONTROL_TOKENS = (
 )
 
 
-def unmarked_calls(text: str) -> list[Written]:
-    """Llama's calls that have no tag and are its whole text: JSON for Llama 3, a list of Python calls for Llama 4."""
+def unmarked_calls(text: str) -> list[WrittenCall]:
+    """Read calls that have no tag and are the whole text: JSON from Llama 3, a list of Python calls from Llama 4."""
     match json_object(text):
         case {"name": str(name), "parameters": dict(arguments), **rest} if rest in ({}, {"type": "function"}):
-            return [Written(name, arguments)]
+            return [WrittenCall(name, arguments)]
         case {"name": str(name), "arguments": dict(arguments), **rest} if not rest:
-            return [Written(name, arguments)]
+            return [WrittenCall(name, arguments)]
     if not re.match(r"\[\w+\(", text):
         return []
     try:
@@ -162,10 +163,10 @@ def unmarked_calls(text: str) -> list[Written]:
         return []
 
 
-def _python_call(node: ast.expr) -> Written:
+def _python_call(node: ast.expr) -> WrittenCall:
     match node:
         case ast.Call(func=ast.Name(name), args=[], keywords=keywords) if all(word.arg for word in keywords):
             pairs = [(str(word.arg), ast.literal_eval(word.value)) for word in keywords]
             json.dumps(pairs)  # Raises for what JSON lacks, such as a set.
-            return Written(name, pairs)
+            return WrittenCall(name, pairs)
     raise ValueError("not a call with keyword arguments")

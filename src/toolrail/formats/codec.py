@@ -1,4 +1,4 @@
-"""What a provider's module offers, and the way to it. Each is imported on first use."""
+"""The interface of a provider's module, and the way to it by a format's name. Each is imported on first use."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -46,7 +46,7 @@ class Codec(Protocol):
     Stream: Callable[[], Stream]
 
     def define(self, spec: ToolSpec, strict: bool) -> JsonObject:
-        """The definition of a spec whose name and parameters already suit this provider."""
+        """Return the definition of a spec whose name and parameters already suit this provider."""
 
     def read(self, response: JsonObject) -> Reply: ...
 
@@ -62,13 +62,13 @@ def codec(format: str) -> Codec:
 
 
 def encode(messages: Sequence[Message], format: str) -> list[JsonObject]:
-    """A history as one provider takes it. The result may share parts with `messages`."""
+    """Write a history as one provider takes it. The result may share parts with `messages`."""
     provider = codec(format)
     return provider.encode(messages if format == "mcp" else within_counts(messages, provider.MEDIA))
 
 
 def encode_result(message: ToolMessage, turn: AssistantMessage, format: str) -> JsonObject:
-    """One result of `turn`, as one message."""
+    """Write one result of `turn` as one message."""
     provider = codec(format)
     if provider.FORMAT == "openai-chat":  # Its images and files need a second message.
         message = replace_files(message, NO_MEDIA.objection)

@@ -20,7 +20,7 @@ class _Offer(NamedTuple):
 def definitions(
     specs: Sequence[ToolSpec], format: str = "openai-chat", strict: bool | None = None, capped: bool = True
 ) -> list[JsonObject]:
-    """The provider's `tools` argument. The definitions are shared: do not change them.
+    """Return the provider's `tools` argument. The definitions are shared: do not change them.
 
     `capped` is False for a model that takes more strict tools in a request than its provider's others.
     """
@@ -33,12 +33,12 @@ def definitions(
 
 
 def definition(spec: ToolSpec, format: str = "openai-chat", strict: bool | None = None) -> JsonObject:
-    """One tool's definition; for Gemini, the bare declaration. It is shared: do not change it."""
+    """Return one tool's definition, or for Gemini its bare declaration. It is shared: do not change it."""
     return _offer(spec, codec(format), strict).definition
 
 
 def check_count(count: int, format: str) -> None:
-    """Against the cap of the format's own vendor. Other servers that speak it may take more."""
+    """Check the number of tools against the cap of the format's own vendor. Other servers may take more."""
     if count > MAX_TOOLS.get(format, count):
         raise StrictError(
             f"{format} takes at most {MAX_TOOLS[format]} tools in a request, and there are {count}. "
@@ -57,7 +57,7 @@ def _offer(spec: ToolSpec, provider: Codec, strict: bool | None) -> _Offer:
 
 
 def _parameters(spec: ToolSpec, provider: Codec, strict: bool | None) -> tuple[JsonObject, bool]:
-    """The schema to send, and whether it is strict. Unasked, only Responses gets strict, and only without loss."""
+    """Return the schema to send, and whether it is strict. Unasked, only Responses gets strict, and without loss."""
     dialect = _dialect(provider)
     if strict or (strict is None and provider.FORMAT == "openai"):
         try:

@@ -1,4 +1,9 @@
-"""A call's arguments, from the pieces of a stream. Most servers send what is new; some send all so far, each time."""
+"""Puts a call's arguments together from the pieces of a stream.
+
+Most servers send only what is new. Some send all so far each time, and some send an empty object first, so as_dict
+joining would break the JSON. A later version replaces an earlier one only if it extends it. Versions that contradict
+each other are left as broken text, so that the call is refused rather than run with a guess.
+"""
 
 import json
 from collections.abc import Callable, Sequence
@@ -10,7 +15,7 @@ from toolrail.spec import JsonObject
 
 
 def json_object(text: str) -> JsonObject | None:
-    """The object that `text` spells, if it spells exactly one and leaves no doubt."""
+    """Return the object that `text` spells, if it spells exactly one and leaves no doubt."""
     try:
         value = jiter.from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
     except ValueError:
@@ -19,7 +24,7 @@ def json_object(text: str) -> JsonObject | None:
 
 
 def join_arguments(pieces: Sequence[str]) -> str:
-    """The text of the arguments. Objects that contradict each other stay side by side, which dispatch refuses."""
+    """Join the text of the arguments. Objects that contradict each other stay side by side, and are later refused."""
     joined = "".join(pieces)
     if len(pieces) < 2 or json_object(joined) is not None:
         return joined
@@ -34,14 +39,14 @@ def join_arguments(pieces: Sequence[str]) -> str:
 
 
 def streamed_input(pieces: Sequence[str]) -> JsonObject | str:
-    """Streamed arguments as an object. Anything doubtful stays text, for dispatch to judge."""
+    """Return streamed arguments as an object. Anything doubtful stays text, for validation to judge."""
     text = join_arguments(pieces)
     value = json_object(text or "{}")
     return text if value is None else value
 
 
 def _versions(pieces: Sequence[str]) -> list[str]:
-    """Each time that the server began the arguments again, unless it only went over the same text."""
+    """Split the text wherever the server began the arguments again, unless it only went over the same text."""
     versions = [""]
     for piece in pieces:
         if piece.startswith(versions[-1]):
@@ -58,14 +63,14 @@ def is_whole(text: str) -> bool:
 
 
 def extends(later: Any, earlier: Any) -> bool:
-    """Whether `earlier` is what a parser of unfinished JSON could have made of the start of `later`."""
+    """Tell whether `earlier` is what a parser of unfinished JSON could have made of the start of `later`."""
     if not (isinstance(later, dict) and isinstance(earlier, dict)):
         return False
     return earlier.items() <= later.items() or json.dumps(later).startswith(json.dumps(earlier).rstrip('}]"'))
 
 
 def last_snapshots(items: Sequence[JsonObject], call_of: Callable[[JsonObject], tuple[Any, ...]]) -> list[JsonObject]:
-    """Without each call that a later one, of the same id and name, extends. `call_of` gives id, name and arguments."""
+    """Drop each call that a later one, of the same id and name, extends. `call_of` gives id, name and arguments."""
     kept: list[JsonObject] = []
     places: dict[tuple[Any, Any], int] = {}
     for item in items:

@@ -10,8 +10,8 @@ from typing import Any
 from toolrail.errors import UsageError
 from toolrail.formats.attachments import MB, PDF, Media, Part, parts_of, split
 from toolrail.formats.fragments import last_snapshots
-from toolrail.formats.history import Call, Said, append_merged, turns
-from toolrail.formats.wire import Piece, count, only_one, present, provider_tool, read_call, reasoning, stop_for
+from toolrail.formats.history import TextTurn, WireCall, append_merged, turns
+from toolrail.formats.wire import Piece, count, only_one, provider_tool, read_call, reasoning, stop_for, without_nulls
 from toolrail.messages import Reply
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.transcript import Message, Native, ToolMessage, Usage
@@ -29,7 +29,7 @@ FOREIGN_SIGNATURE = b64encode(b"skip_thought_signature_validator").decode()
 def define(spec: ToolSpec, strict: bool) -> JsonObject:
     """Strictness is a mode of the whole request."""
     described = {"name": spec.name, "description": spec.description or None}
-    return present({**described, "parametersJsonSchema": spec.parameters})
+    return without_nulls({**described, "parametersJsonSchema": spec.parameters})
 
 
 def read(response: JsonObject) -> Reply:
@@ -41,7 +41,8 @@ def read(response: JsonObject) -> Reply:
     text = _text(parts)
     own = [_kept(part) for part in parts if part != {"text": ""} and part.keys() - {"thoughtSignature"}]
     native = None if own == _bare(text, 0) else Native(format=FORMAT, data=own)
-    if sources := {key: candidate[key] for key in _SOURCES if candidate.get(key)}:
+    sources = {key: candidate[key] for key in _SOURCES if candidate.get(key)}
+    if sources:
         native = Native(format=FORMAT, data=own, metadata=sources)
     reason = candidate.get("finishReason") or response.get("promptFeedback", {}).get("blockReason")
     stop = stop_for(reason) if candidate else "refusal"
@@ -49,12 +50,12 @@ def read(response: JsonObject) -> Reply:
 
 
 def _essentials(response: JsonObject) -> JsonObject:
-    fields = response.items()
-    return {name: _as_json(value) for key, value in fields if (name := _camel(key)) in _READ and value is not None}
+    fields: JsonObject = _as_json({key: value for key, value in response.items() if _camel(key) in _READ})
+    return fields
 
 
 def _as_json(value: Any) -> Any:
-    """What the service sent, from what the SDK made of it: snake case, nulls, enums and bytes."""
+    """Restore what the service sent, from the SDK's snake case, nulls, enums and bytes."""
     if isinstance(value, dict):
         fields = {}
         for key, field in value.items():
@@ -94,20 +95,21 @@ def _usage(usage: JsonObject) -> Usage:
 
 
 def _kept(part: JsonObject) -> JsonObject:
-    """Of a call, only which fields came: the neutral message holds their values."""
+    """Return a part as it is stored. A call keeps only its keys: the neutral message holds their values."""
     if not _is_call(part):
         return part
     call = part["functionCall"]
     came: JsonObject = {"id": "" if call.get("id") else None, "args": {} if "args" in call else None}
-    return {**part, "functionCall": present({**call, **came}, "name")}
+    return {**part, "functionCall": without_nulls({**call, **came}, "name")}
 
 
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
     contents: list[JsonObject] = []
     for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
-        if isinstance(turn, Said):
+        if isinstance(turn, TextTurn):
             # Never merged into results: their content must hold one part for each call, and no more.
-            if said := [_part(part) for part in parts_of(turn.as_user, MEDIA)]:
+            said = [_part(part) for part in parts_of(turn.as_user, MEDIA)]
+            if said:
                 contents.append({"role": "user", "parts": said})
             continue
         parts = turn.blocks(_bare, _is_call, _fill)
@@ -129,7 +131,7 @@ def _is_call(part: JsonObject) -> bool:
     return "functionCall" in part
 
 
-def _fill(part: JsonObject, call: Call) -> JsonObject:
+def _fill(part: JsonObject, call: WireCall) -> JsonObject:
     filled = {"name": call.name, **part["functionCall"]}
     if "id" in filled:
         filled["id"] = call.id
@@ -172,8 +174,8 @@ class Stream:
     def add(self, chunk: JsonObject) -> list[Piece]:
         chunk = _essentials(chunk)
         candidate: JsonObject = next((one for one in chunk.get("candidates", ()) if not one.get("index")), {})
-        self._fields.update(present(chunk, "candidates"))
-        self._candidate.update(present(candidate, "content"))
+        self._fields.update(without_nulls(chunk, "candidates"))
+        self._candidate.update(without_nulls(candidate, "content"))
         parts = _parts(candidate)
         for part in parts:
             if not {"partialArgs", "willContinue"}.isdisjoint(part.get("functionCall", ())):

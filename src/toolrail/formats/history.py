@@ -1,4 +1,9 @@
-"""A neutral history, read as the turns that a provider's format is built from."""
+"""Reads a neutral history as the turns that a provider's format is built from.
+
+A provider wants its own turns back exactly as it sent them, with their reasoning and signatures, and wants the turns of
+others in a form that it accepts. So a message keeps the provider's own copy under `native`, but only where that says
+more than the message does. The calls always come from the neutral message, where their ids and arguments are repaired.
+"""
 
 import re
 from base64 import b32encode
@@ -18,7 +23,7 @@ from toolrail.transcript import Message, Native, ToolMessage
 
 
 @dataclass(slots=True)
-class Call:
+class WireCall:
     """A call under an id and a name that the provider takes, with its result."""
 
     id: str
@@ -37,24 +42,28 @@ class Call:
 
 
 @dataclass(slots=True)
-class Turn:
+class ModelTurn:
     """The model's turn. `native` is what the provider sent, if it sent it in the format that is being written."""
 
     text: str
-    calls: list[Call]
+    calls: list[WireCall]
     native: Any
 
     @property
-    def results(self) -> list[tuple[Call, ToolMessage]]:
+    def results(self) -> list[tuple[WireCall, ToolMessage]]:
         return [(call, call.result) for call in self.calls if call.result]
 
     def blocks(
         self,
         bare: Callable[[str, int], list[JsonObject]],
         is_slot: Callable[[JsonObject], bool],
-        fill: Callable[[JsonObject, Call], JsonObject],
+        fill: Callable[[JsonObject, WireCall], JsonObject],
     ) -> list[JsonObject]:
-        """The provider's own blocks, or else bare ones, with the calls laid over their slots by position."""
+        """Return the provider's own blocks, or else bare ones, with the calls put back into them.
+
+        A stored block keeps only the slot of a call, since the neutral message holds its id, name and arguments.
+        `bare` makes the blocks for a text and a number of calls, `is_slot` finds a slot, and `fill` fills it.
+        """
         blocks = self.native
         if blocks is None or sum(map(is_slot, blocks)) != len(self.calls):
             blocks = bare(self.text, len(self.calls))
@@ -63,7 +72,7 @@ class Turn:
 
 
 @dataclass(slots=True)
-class Said:
+class TextTurn:
     """A message from the user or the system. `content` is as in Chat Completions."""
 
     role: str
@@ -77,10 +86,10 @@ class Said:
 
 def turns(
     messages: Sequence[Message], format: str, tool_name: re.Pattern[str], call_id: re.Pattern[str]
-) -> Iterator[Said | Turn]:
-    """Each turn of the model comes with its results. Ids that the provider gave stay; others must fit `call_id`."""
+) -> Iterator[TextTurn | ModelTurn]:
+    """Group each turn of the model with its results. Ids that the provider gave stay; others must fit `call_id`."""
     seen: set[str] = set()
-    turn: Turn | None = None
+    turn: ModelTurn | None = None
     for message in messages:
         if message["role"] == "tool":
             _attach(message, turn)
@@ -89,20 +98,20 @@ def turns(
             yield turn
             turn = None
         if message["role"] != "assistant":
-            yield Said(message["role"], message["content"])
+            yield TextTurn(message["role"], message["content"])
             continue
-        turn = Turn(text_of(message.get("content")), [], own_data(message, format))
+        turn = ModelTurn(text_of(message.get("content")), [], own_data(message, format))
         for entry in message.get("tool_calls") or ():
             id, function = entry["id"], entry["function"]
             if id in seen or (turn.native is None and not call_id.fullmatch(id)):
                 id = stand_in_id(f"{id}:{len(seen)}" if id in seen or not id else id)
             seen.add(id)
-            turn.calls.append(Call(id, wire_name(function["name"], tool_name), function["arguments"], entry["id"]))
+            turn.calls.append(WireCall(id, wire_name(function["name"], tool_name), function["arguments"], entry["id"]))
     if turn:
         yield turn
 
 
-def _attach(result: ToolMessage, turn: Turn | None) -> None:
+def _attach(result: ToolMessage, turn: ModelTurn | None) -> None:
     for call in turn.calls if turn else ():
         if call.result is None and call.given_id == result["tool_call_id"]:
             call.result = result
@@ -123,14 +132,14 @@ def without_native(message: Any) -> Any:
 def keep_native(
     format: str, data: Any, bare: Any, calls: Sequence[ToolCall], call_id: re.Pattern[str]
 ) -> Native | None:
-    """`data`, unless a turn built from the neutral message would come out the same."""
+    """Keep `data`, unless a turn built from the neutral message would come out the same."""
     if data == bare and all(not call.id or call_id.fullmatch(call.id) for call in calls):
         return None
     return {"format": format, "data": data}
 
 
 def append_merged(messages: list[JsonObject], role: str, blocks: list[JsonObject], key: str = "content") -> None:
-    """Add a message, keeping the roles alternating and leaving no message empty. Takes `blocks` for its own."""
+    """Add a message, keeping the roles alternating and leaving no message empty. It may keep `blocks`."""
     if messages and messages[-1]["role"] == role:
         messages[-1][key] += blocks
     elif blocks:
@@ -142,5 +151,5 @@ def wire_name(name: str, rule: re.Pattern[str]) -> str:
 
 
 def stand_in_id(id: str) -> str:
-    """Nine letters and digits, which every provider takes; the same on every request, which keeps caches valid."""
+    """Derive nine letters and digits, which every provider takes. They never vary, which keeps caches valid."""
     return b32encode(sha256(id.encode(errors="replace")).digest())[:9].decode()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from toolrail.formats.wire import present
+from toolrail.formats.wire import without_nulls
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.transcript import Attachment, Message, ToolMessage
 
@@ -16,7 +16,7 @@ def define(spec: ToolSpec, strict: bool) -> JsonObject:
     """A write keeps the protocol's default of "may be destructive", which is all that its effect says."""
     hints = {"readOnlyHint": spec.effect == "read", "idempotentHint": spec.effect != "write"}
     described = {"name": spec.name, "description": spec.description or None}
-    return present({**described, "inputSchema": spec.parameters, "annotations": hints})
+    return without_nulls({**described, "inputSchema": spec.parameters, "annotations": hints})
 
 
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
@@ -25,7 +25,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
 
 
 def call_result(message: ToolMessage) -> JsonObject:
-    """A result as a `CallToolResult`."""
+    """Write a result as a `CallToolResult`."""
     files = [_block(file) for file in message.get("media", ())]
     text = [{"type": "text", "text": message["content"]}] if message["content"] or not files else []
     return {"content": text + files, "isError": message.get("is_error", False)}

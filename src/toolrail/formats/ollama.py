@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from toolrail.formats import openai_chat
 from toolrail.formats.attachments import Media, parts_of, split
 from toolrail.formats.fragments import last_snapshots
-from toolrail.formats.history import Call, Said, Turn, turns
-from toolrail.formats.wire import Piece, count, present, read_call, reasoning, stop_for
+from toolrail.formats.history import ModelTurn, TextTurn, WireCall, turns
+from toolrail.formats.wire import Piece, count, read_call, reasoning, stop_for, without_nulls
 from toolrail.messages import Reply
 from toolrail.spec import JsonObject
 from toolrail.transcript import Message, Native, ToolMessage, Usage
@@ -35,29 +35,35 @@ def read(response: JsonObject) -> Reply:
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
     encoded: list[JsonObject] = []
     for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
-        if isinstance(turn, Said):
+        if isinstance(turn, TextTurn):
             encoded.append(_said(turn))
         elif turn.text or turn.calls:
             encoded += [_turn(turn), *(_result(call, result) for call, result in turn.results)]
     return encoded
 
 
-def _said(said: Said) -> JsonObject:
+def _said(said: TextTurn) -> JsonObject:
     parts = parts_of(said.content, MEDIA)
     text = "\n\n".join(part for part in parts if isinstance(part, str))
     images = [part["data"] for part in parts if not isinstance(part, str)]
-    return present({"role": "user" if said.role == "user" else "system", "content": text, "images": images or None})
+    return without_nulls(
+        {"role": "user" if said.role == "user" else "system", "content": text, "images": images or None}
+    )
 
 
-def _turn(turn: Turn) -> JsonObject:
+def _turn(turn: ModelTurn) -> JsonObject:
     calls = [{"id": call.id, "function": {"name": call.name, "arguments": call.input}} for call in turn.calls]
-    return present({"role": "assistant", "content": turn.text, **(turn.native or {}), "tool_calls": calls or None})
+    return without_nulls(
+        {"role": "assistant", "content": turn.text, **(turn.native or {}), "tool_calls": calls or None}
+    )
 
 
-def _result(call: Call, result: ToolMessage) -> JsonObject:
+def _result(call: WireCall, result: ToolMessage) -> JsonObject:
     text, files = split(result, MEDIA)
     images = [file["data"] for file in files] or None
-    return present({"role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": text, "images": images})
+    return without_nulls(
+        {"role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": text, "images": images}
+    )
 
 
 class Stream:
@@ -67,7 +73,8 @@ class Stream:
         self.ended = False
 
     def add(self, chunk: JsonObject) -> list[Piece]:
-        self._messages.append(message := present(chunk.get("message") or {}))
+        message = without_nulls(chunk.get("message") or {})
+        self._messages.append(message)
         if chunk.get("done"):
             self._last, self.ended = chunk, True
         return [*reasoning(message.get("thinking")), message.get("content", "")]

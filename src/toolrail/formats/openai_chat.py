@@ -9,7 +9,7 @@ from toolrail.formats.attachments import IMAGES, PDF, Media, content_part, repla
 from toolrail.formats.failures import reported
 from toolrail.formats.history import keep_native, own_data, stand_in_id, wire_name
 from toolrail.formats.openai_chat_stream import Stream as Stream
-from toolrail.formats.wire import count, not_a_function_call, only_one, present, read_call, stop_for
+from toolrail.formats.wire import count, not_a_function_call, only_one, read_call, stop_for, without_nulls
 from toolrail.messages import Reply, Stop
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.transcript import Message, Usage
@@ -28,7 +28,7 @@ def define(spec: ToolSpec, strict: bool) -> JsonObject:
         "parameters": spec.parameters,
         "strict": strict or None,
     }
-    return {"type": "function", "function": present(function)}
+    return {"type": "function", "function": without_nulls(function)}
 
 
 def read(response: JsonObject) -> Reply:
@@ -41,7 +41,8 @@ def read(response: JsonObject) -> Reply:
         raise not_a_function_call("function_call (the old `functions` API)")
     calls = []
     for entry in entries:
-        if not (function := entry.get("function")):
+        function = entry.get("function")
+        if not function:
             raise not_a_function_call(entry.get("type"))
         calls.append(read_call(entry.get("id"), function.get("name"), function.get("arguments")))
     reply = Reply(text_of(message.get("content")) or message.get("refusal") or "", calls)
@@ -79,10 +80,10 @@ def _usage(usage: JsonObject) -> Usage:
 
 
 def _own_fields(message: JsonObject) -> JsonObject:
-    """What a server added to the message and to each call: reasoning and signatures, under many names."""
+    """Collect what a server added to the message and to each call: reasoning and signatures, under many names."""
     fields = _filled(message, *_NOT_ECHOED, "function_call")
     if isinstance(message.get("content"), list):
-        fields["content"] = [present(part) for part in message["content"]]
+        fields["content"] = [without_nulls(part) for part in message["content"]]
     per_call = [_filled(entry, "id", "type", "function", "index") for entry in message.get("tool_calls") or ()]
     if any(per_call):
         fields["tool_calls"] = per_call
@@ -90,9 +91,11 @@ def _own_fields(message: JsonObject) -> JsonObject:
 
 
 def _filled(fields: JsonObject, *dropped: str) -> JsonObject:
-    """An empty string stays: DeepSeek wants its `reasoning_content` back even then."""
-    kept = present(fields, *dropped)
-    return {key: value for key, value in kept.items() if (present(value) if isinstance(value, dict) else value != [])}
+    """Drop empty fields. An empty string stays: DeepSeek wants its `reasoning_content` back even then."""
+    kept = without_nulls(fields, *dropped)
+    return {
+        key: value for key, value in kept.items() if (without_nulls(value) if isinstance(value, dict) else value != [])
+    }
 
 
 def encode(messages: Sequence[Message]) -> list[JsonObject]:

@@ -1,4 +1,9 @@
-"""Chat Completions streams, as compatible servers really send them: no index, id or order can be relied on."""
+"""Assembles Chat Completions streams, as compatible servers really send them.
+
+OpenAI numbers each call's fragments by `index`, but other servers omit or reuse the index, the id or both. Sorting by
+index alone would merge two calls, or split one. So a fragment continues the latest call that it can belong to, and
+starts a new one only on evidence: another id, another name, or a new object after arguments that are already whole.
+"""
 
 import json
 from dataclasses import dataclass, field
@@ -7,7 +12,7 @@ from typing import Any
 from toolrail.formats.attachments import text_of
 from toolrail.formats.failures import reported
 from toolrail.formats.fragments import extends, is_whole, join_arguments, json_object
-from toolrail.formats.wire import Piece, not_a_function_call, present, reasoning
+from toolrail.formats.wire import Piece, not_a_function_call, reasoning, without_nulls
 from toolrail.spec import JsonObject
 
 _TEXT_FIELDS = ("refusal", "reasoning", "reasoning_content")
@@ -16,7 +21,7 @@ _BLOCK_TEXT = {"text": "text", "thinking": "thinking", "reasoning.text": "text",
 
 
 @dataclass(slots=True)
-class _Call:
+class _PartialCall:
     index: int | None
     id: str = ""
     name: str = ""
@@ -24,7 +29,7 @@ class _Call:
     fields: JsonObject = field(default_factory=dict)
     named_again: bool = False
     """The name came again after some arguments: the start of another call, or only a server's habit."""
-    follows: "_Call | None" = None
+    follows: "_PartialCall | None" = None
     """The call before, if only a repeated name tells the two apart."""
 
     @property
@@ -34,7 +39,7 @@ class _Call:
     def is_whole(self) -> bool:
         return bool(self.pieces) and self.pieces[-1].rstrip().endswith("}") and is_whole(self.arguments)
 
-    def supersedes(self, earlier: "_Call") -> bool:
+    def supersedes(self, earlier: "_PartialCall") -> bool:
         """Without an index, as when every call comes whole, only an empty start is taken for the same call."""
         before = json_object(earlier.arguments)
         return extends(json_object(self.arguments), before) and (self.index is not None or not before)
@@ -44,13 +49,13 @@ class _Call:
         return {**self.fields, "id": self.id, "type": "function", "function": function}
 
 
-class _Calls:
+class _CallSorter:
     """Sorts fragments into calls."""
 
     def __init__(self) -> None:
-        self.calls: list[_Call] = []
-        self._by_index: dict[int | None, _Call] = {}
-        self._by_id: dict[tuple[int | None, str], _Call] = {}
+        self.calls: list[_PartialCall] = []
+        self._by_index: dict[int | None, _PartialCall] = {}
+        self._by_id: dict[tuple[int | None, str], _PartialCall] = {}
 
     def add(self, fragment: JsonObject) -> None:
         if fragment.get("type") not in (None, "", "function"):
@@ -66,35 +71,35 @@ class _Calls:
         if piece:
             call.pieces.append(piece)
         call.id = call.id or id
-        call.fields.update(present(fragment, "index", "id", "type", "function"))
+        call.fields.update(without_nulls(fragment, "index", "id", "type", "function"))
         self._by_index[call.index] = self._by_index[None] = self._by_id[call.index, call.id] = call
 
-    def _call_for(self, index: int | None, id: str, name: str, piece: str) -> _Call:
+    def _call_for(self, index: int | None, id: str, name: str, piece: str) -> _PartialCall:
         call = (self._by_id.get((index, id)) if id else None) or self._by_index.get(index)
         if call is None:
-            return self._start(_Call(index))
+            return self._start(_PartialCall(index))
         is_in_question = id not in ("", call.id) if call.id else bool(name or call.named_again)
         opens_another = is_in_question and piece.lstrip().startswith("{") and call.is_whole()
         if id and call.id and id != call.id and ((name and call.name) or opens_another):
-            return self._start(_Call(index))
+            return self._start(_PartialCall(index))
         if name and call.name and name != call.name and (call.pieces or id or index is None):
-            return self._start(_Call(index))
+            return self._start(_PartialCall(index))
         if opens_another and not call.id:
-            return self._start(_Call(index, id, name or call.name, follows=call))
+            return self._start(_PartialCall(index, id, name or call.name, follows=call))
         return call
 
     def entries(self) -> list[JsonObject]:
         stale = {id(call.follows) for call in self.calls if call.follows and call.supersedes(call.follows)}
         return [call.entry() for call in self.calls if id(call) not in stale]
 
-    def _start(self, call: _Call) -> _Call:
+    def _start(self, call: _PartialCall) -> _PartialCall:
         self.calls.append(call)
         return call
 
 
 class Stream:
     def __init__(self) -> None:
-        self._calls = _Calls()
+        self._calls = _CallSorter()
         self._content: list[JsonObject] = []
         self._texts: dict[str, list[str]] = {}
         self._lists: dict[str, list[Any]] = {}
@@ -116,7 +121,7 @@ class Stream:
                 raise reported(choice["error"])
             if not choice.get("index"):
                 self._ending.update({key: choice[key] for key in _ENDING if choice.get(key)})
-                return self._add_delta(present(choice.get("delta") or {}))
+                return self._add_delta(without_nulls(choice.get("delta") or {}))
         return []
 
     def _add_delta(self, delta: JsonObject) -> list[Piece]:
@@ -131,7 +136,7 @@ class Stream:
             elif isinstance(value, list):
                 self._lists.setdefault(key, []).extend(value)
             elif isinstance(value, dict):
-                self._objects.setdefault(key, {}).update(present(value))
+                self._objects.setdefault(key, {}).update(without_nulls(value))
         parts = content if isinstance(content, list) else ()  # Mistral's reasoning is a part of the content.
         thought = (
             delta.get("reasoning_content")
@@ -149,14 +154,15 @@ class Stream:
             **{key: _joined(blocks) for key, blocks in self._lists.items()},
             **self._objects,
         }
-        if calls := self._calls.entries():
+        calls = self._calls.entries()
+        if calls:
             message["tool_calls"] = calls
         choice = {"index": 0, "message": message, "finish_reason": "stop" if self._closed else "length", **self._ending}
         return {"object": "chat.completion", "choices": [choice], **self._fields}
 
 
 def _joined(fragments: list[Any]) -> list[Any]:
-    """Fragments of text and reasoning blocks, as whole blocks. A signature ends a block."""
+    """Join fragments of text and reasoning into whole blocks. A signature ends a block."""
     runs: list[list[Any]] = []
     for fragment in fragments:
         if runs and _continues(runs[-1][-1], fragment):
@@ -177,4 +183,4 @@ def _block(run: list[JsonObject]) -> JsonObject:
     pieces = [fragment[key] for fragment in run if fragment.get(key)]
     nested = any(isinstance(piece, list) for piece in pieces)  # Mistral's thinking is itself a list of blocks.
     whole = _joined([part for piece in pieces for part in piece]) if nested else "".join(pieces)
-    return {**{name: value for fragment in run for name, value in present(fragment).items()}, key: whole}
+    return {**{name: value for fragment in run for name, value in without_nulls(fragment).items()}, key: whole}

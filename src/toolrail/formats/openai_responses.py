@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from toolrail.formats.attachments import IMAGES, PDF, Media, Part, data_url, parts_of, split, with_text
 from toolrail.formats.failures import reported
-from toolrail.formats.history import Call, Said, Turn, keep_native, turns
-from toolrail.formats.wire import Piece, count, not_a_function_call, present, provider_tool, read_call, reasoning
+from toolrail.formats.history import ModelTurn, TextTurn, WireCall, keep_native, turns
+from toolrail.formats.wire import Piece, count, not_a_function_call, provider_tool, read_call, reasoning, without_nulls
 from toolrail.messages import Reply, Stop
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.transcript import Message, ToolMessage, Usage
@@ -80,30 +80,30 @@ def _usage(usage: JsonObject) -> Usage:
 
 
 def _kept(item: JsonObject) -> JsonObject:
-    """An item as it goes back, less what the neutral message holds, what `parse` adds, and what is only ever output."""
-    item = present(item, "created_by")
+    """Return an item as it goes back, less what the neutral message holds and what the service does not take."""
+    item = without_nulls(item, "created_by")
     if item["type"] == "shell_call_output" and isinstance(item.get("output"), list):
-        return {**item, "output": [present(chunk, "created_by") for chunk in item["output"]]}
+        return {**item, "output": [without_nulls(chunk, "created_by") for chunk in item["output"]]}
     if _is_call(item):
-        return present(item, "call_id", "name", "arguments", "parsed_arguments")
+        return without_nulls(item, "call_id", "name", "arguments", "parsed_arguments")
     if item["type"] == "message":
-        return {**item, "content": [present(part, "parsed") for part in item.get("content") or ()]}
+        return {**item, "content": [without_nulls(part, "parsed") for part in item.get("content") or ()]}
     return item
 
 
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
     items: list[JsonObject] = []
     for turn in turns(messages, FORMAT, TOOL_NAME, _CALL_ID):
-        items += _turn(turn) if isinstance(turn, Turn) else [_said(turn)]
+        items += _turn(turn) if isinstance(turn, ModelTurn) else [_said(turn)]
     return items
 
 
-def _said(said: Said) -> JsonObject:
+def _said(said: TextTurn) -> JsonObject:
     content = said.content if isinstance(said.content, str) else list(map(_part, parts_of(said.content, MEDIA)))
     return {"role": said.role, "content": content}
 
 
-def _turn(turn: Turn) -> list[JsonObject]:
+def _turn(turn: ModelTurn) -> list[JsonObject]:
     items = turn.blocks(_bare, _is_call, _fill)
     sent = zip(turn.calls, filter(_is_call, items), strict=True)
     return items + [_result(item, call.result) for call, item in sent if call.result]
@@ -117,14 +117,14 @@ def _is_call(item: JsonObject) -> bool:
     return item.get("type") == "function_call"
 
 
-def _fill(item: JsonObject, call: Call) -> JsonObject:
+def _fill(item: JsonObject, call: WireCall) -> JsonObject:
     return {**item, "call_id": call.id, "name": call.name, "arguments": call.arguments}
 
 
 def _result(call: JsonObject, result: ToolMessage) -> JsonObject:
     text, files = split(result, MEDIA)
     output = [_part(part) for part in with_text(text, files)] if files else text
-    return present(
+    return without_nulls(
         {"type": "function_call_output", "call_id": call["call_id"], "output": output, "caller": call.get("caller")}
     )
 
@@ -175,10 +175,10 @@ class Stream:
         if self._last is not None:
             return {**self._last, "output": self._last.get("output") or self._items}
         # The service keeps nothing of a stream that broke off, and answers 404 to its reasoning and its ids.
-        items = [present(item, "id") for item in self._items if item["type"] in ("message", "function_call")]
+        items = [without_nulls(item, "id") for item in self._items if item["type"] in ("message", "function_call")]
         if self._text:
             part = {"type": "output_text", "text": "".join(self._text), "annotations": []}
             items.append({"type": "message", "role": "assistant", "content": [part]})
         if self._open_call:
-            items.append(present(self._open_call, "id"))
+            items.append(without_nulls(self._open_call, "id"))
         return {"object": "response", "status": "incomplete", "output": items}

@@ -1,4 +1,9 @@
-"""Calls that an open model left in its text, because its server did not parse them."""
+"""Reads the calls that an open model left in its text, because its server did not parse them.
+
+A search for tags is not enough. Models draft calls while they think, often with no opening tag for the thought, and a
+tag may stand inside an argument's string. So the text is scanned once, from tag to tag, and only a closed call that
+comes after the last thought may run. `call_markup` has each family's tags.
+"""
 
 import json
 import re
@@ -14,7 +19,7 @@ from toolrail.formats.call_markup import (
     THOUGHTS,
     Markup,
     Text,
-    Written,
+    WrittenCall,
     unmarked_calls,
 )
 from toolrail.formats.fragments import json_object
@@ -68,7 +73,7 @@ class _Scan:
     """One pass over the text, from tag to tag."""
 
     text: str
-    calls: list[Written] = field(default_factory=list)
+    calls: list[WrittenCall] = field(default_factory=list)
     spans: list[tuple[int, int]] = field(default_factory=list)
     """Where the calls and their tags stand."""
     last_thought_end: int = 0
@@ -128,7 +133,7 @@ class _Scan:
 
 
 def _end_of_json(text: str, start: int) -> int | None:
-    """Where the first object, or list of objects, after `start` closes."""
+    """Find where the first object, or list of objects, after `start` closes."""
     first = re.compile(r"\[\s*\{|\{").search(text, start)
     depth = 0
     for token in re.compile(rf'{_STRING}|[\[\]{{}}"]', re.DOTALL).finditer(text, first.start()) if first else ():
@@ -140,7 +145,7 @@ def _end_of_json(text: str, start: int) -> int | None:
     return None
 
 
-def _as_call(written: Written, schema: JsonObject) -> ToolCall:
+def _as_call(written: WrittenCall, schema: JsonObject) -> ToolCall:
     if not isinstance(written.arguments, list):
         return read_call("", written.name, written.arguments)
     members = []
@@ -152,15 +157,16 @@ def _as_call(written: Written, schema: JsonObject) -> ToolCall:
             elif not value.strip() and "string" not in types and key not in schema.get("required", ()):
                 continue
         members.append(f"{json.dumps(key)}: {json.dumps(value)}")
-    # As text, so that a key given twice is noticed. Dispatch turns the other texts into their declared types.
+    # As text, so that a key given twice is noticed. Validation turns the other texts into their declared types.
     return read_call("", written.name, "{" + ", ".join(members) + "}")
 
 
 def _types(schema: Any) -> set[str]:
-    """The JSON types that a parameter takes. An enum is no free text, and a schema that names no type is."""
+    """Return the JSON types that a parameter takes. An enum is no free text, and a schema that names no type is."""
     if not isinstance(schema, Mapping):
         return {"string"}
-    if branches := schema.get("anyOf") or schema.get("oneOf"):
+    branches = schema.get("anyOf") or schema.get("oneOf")
+    if branches:
         return set().union(*map(_types, branches))
     if "$ref" in schema or "enum" in schema:
         choices = schema.get("enum", ())
@@ -170,5 +176,5 @@ def _types(schema: Any) -> set[str]:
 
 
 def _without_text(native: Native | None) -> Native | None:
-    """A provider's own copy of the turn would bring the markup back. Fields that only stand beside the text stay."""
+    """Drop a provider's own copy of the turn, which would bring the markup back. Fields beside the text stay."""
     return native if native and isinstance(native["data"], dict) and "content" not in native["data"] else None

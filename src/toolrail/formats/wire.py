@@ -35,16 +35,16 @@ def stop_for(reason: str | None) -> Stop:
     return _STOP_BY_REASON.get(word, "cut_off")
 
 
-def plain(value: Any) -> JsonObject:
-    """An SDK's object as a dict; an empty one for what is neither."""
+def as_dict(value: Any) -> JsonObject:
+    """Return an SDK's object or a mapping as a dict. Anything else gives an empty one."""
     if hasattr(value, "model_dump") and not isinstance(value, (type, dict)):
         dumped: JsonObject = value.model_dump(by_alias=True, exclude_none=True, warnings=False)
         return dumped
     return dict(value) if isinstance(value, Mapping) else {}
 
 
-def present(fields: JsonObject, *dropped: str) -> JsonObject:
-    """Without the nulls that SDKs add to a dump, which services refuse, and without the `dropped` keys."""
+def without_nulls(fields: JsonObject, *dropped: str) -> JsonObject:
+    """Copy `fields` without nulls, which SDKs add and services refuse, and without the `dropped` keys."""
     return {key: value for key, value in fields.items() if value is not None and key not in dropped}
 
 
@@ -53,12 +53,12 @@ def count(fields: JsonObject | None, key: str) -> int:
 
 
 def read_call(id: Any, name: str | None, arguments: Any) -> ToolCall:
-    """A call as it came, less the control tokens that gpt-oss glues to a name."""
+    """Return a call as it came, less the control tokens that gpt-oss glues to a name."""
     return ToolCall(str(id or ""), (name or "").partition("<|")[0].strip(), arguments)
 
 
 def only_one(alternatives: Sequence[JsonObject]) -> JsonObject:
-    """A response's one choice or candidate. Several are alternatives, so neither running all nor the first is right."""
+    """Return a response's one choice or candidate. Of several alternatives, we cannot know which should run."""
     if len(alternatives) > 1:
         raise UsageError(
             f"The response holds {len(alternatives)} alternatives. Pass a copy that holds only the one to run."

@@ -19,7 +19,7 @@ from toolrail.formats import StreamAssembler, read_response
 from toolrail.formats.codec import codec
 from toolrail.formats.definitions import check_count
 from toolrail.formats.history import stand_in_id, wire_name, without_native
-from toolrail.formats.wire import Piece, plain
+from toolrail.formats.wire import Piece, as_dict
 from toolrail.messages import Reply
 from toolrail.models.base import Connection, Request
 from toolrail.models.clients import ClientPerLoop, call, chunks_of, whole_answer
@@ -147,7 +147,7 @@ class Adapter(ABC):
             with as_provider_error(self.name):
                 exchange.answer = await self.send(client, body)
                 whole = await whole_answer(exchange.answer) if is_stream else exchange.answer
-            response = await self._assemble(exchange, request) if is_stream and whole is None else plain(whole)
+            response = await self._assemble(exchange, request) if is_stream and whole is None else as_dict(whole)
         with as_provider_error(self.name):
             _, reply = read_response(response or whole)
         reply.text = well_formed(reply.text)

@@ -7,7 +7,7 @@ from typing import Any
 from toolrail.formats import definitions, encode
 from toolrail.formats.anthropic import without_open_server_calls
 from toolrail.formats.failures import BOUND_THINKING
-from toolrail.formats.wire import present
+from toolrail.formats.wire import without_nulls
 from toolrail.models import claude
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
@@ -26,7 +26,7 @@ def _mark(blocks: list[JsonObject]) -> list[JsonObject]:
 
 
 def _unmark(blocks: list[JsonObject]) -> list[JsonObject]:
-    return [present(block, "cache_control") for block in blocks]
+    return [without_nulls(block, "cache_control") for block in blocks]
 
 
 def _cached(body: JsonObject) -> JsonObject:
@@ -52,8 +52,8 @@ def _dropping_stale_thinking(body: JsonObject) -> JsonObject:
 def _without_container(body: JsonObject) -> JsonObject:
     """Give up what was running in a container that has expired, as one may while a call waits for a person."""
     messages = without_open_server_calls(body["messages"])
-    messages = [{**m, "content": [present(block, "caller") for block in m["content"]]} for m in messages]
-    return {**present(body, "container"), "messages": messages}
+    messages = [{**m, "content": [without_nulls(block, "caller") for block in m["content"]]} for m in messages]
+    return {**without_nulls(body, "container"), "messages": messages}
 
 
 class AnthropicModel(Adapter):
@@ -94,7 +94,7 @@ class AnthropicModel(Adapter):
         ours: JsonObject | None = self.choice(request, _MODES, lambda name: {"type": "tool", "name": name})
         if theirs and not ours:
             ours = {"type": "auto"} if theirs["type"] in ("any", "tool") and has_called(request) else theirs
-        return {**present(theirs, "type", "name"), **ours} if theirs and ours and ours["type"] != "none" else ours
+        return {**without_nulls(theirs, "type", "name"), **ours} if theirs and ours and ours["type"] != "none" else ours
 
     async def send(self, client: Any, body: JsonObject) -> Any:
         body = _with_headers(body)
@@ -125,7 +125,7 @@ def _with_headers(body: JsonObject) -> JsonObject:
     headers = {header: body[key] for key, header in _HEADERS.items() if key in body} | body.get("extra_headers", {})
     if body.get("betas"):
         headers["anthropic-beta"] = ",".join(filter(None, [headers.get("anthropic-beta"), *body["betas"]]))
-    return present({**body, "extra_headers": headers or None}, "betas", *_HEADERS)
+    return without_nulls({**body, "extra_headers": headers or None}, "betas", *_HEADERS)
 
 
 def _as_arguments(body: JsonObject, create: Callable[..., Any]) -> JsonObject:
@@ -134,4 +134,4 @@ def _as_arguments(body: JsonObject, create: Callable[..., Any]) -> JsonObject:
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return body
     unnamed = {key: value for key, value in body.items() if key not in parameters}
-    return present({**body, "extra_body": unnamed | body.get("extra_body", {}) or None}, *unnamed)
+    return without_nulls({**body, "extra_body": unnamed | body.get("extra_body", {}) or None}, *unnamed)

@@ -24,7 +24,7 @@ class Request:
     on_text: Callable[[str], Awaitable[None]] | None = None
     """If set, stream the turn and await this with each piece of text."""
     on_event: Callable[[ModelEvent], Awaitable[None]] | None = None
-    """Awaited with the stream's other events, if `on_text` is set."""
+    """This is awaited with the stream's other events, if `on_text` is set."""
     cache: bool = True
     """Whether to ask the provider to cache the prompt, where it has to be asked."""
     timeout: float | None = None

@@ -7,7 +7,7 @@ from typing import Any
 from toolrail.formats import definitions, encode
 from toolrail.formats.attachments import split, text_of
 from toolrail.formats.failures import BOUND_THINKING
-from toolrail.formats.wire import present
+from toolrail.formats.wire import without_nulls
 from toolrail.models import claude
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
@@ -78,7 +78,7 @@ def _with_results_alone(body: JsonObject) -> JsonObject:
 
 def _without_status(body: JsonObject) -> JsonObject:
     def changed(block: JsonObject) -> JsonObject:
-        return {"toolResult": present(block["toolResult"], "status")} if "toolResult" in block else block
+        return {"toolResult": without_nulls(block["toolResult"], "status")} if "toolResult" in block else block
 
     return {**body, "messages": [{**m, "content": list(map(changed, m["content"]))} for m in body["messages"]]}
 
@@ -122,7 +122,7 @@ class BedrockModel(Adapter):
     def body(self, request: Request) -> JsonObject:
         settings, tool_config = request.settings, self._tool_config(request)
         ours = {name: settings.get(key) for key, name in _INFERENCE.items()}
-        inference = {**settings.get("inferenceConfig", {}), **present(ours)}
+        inference = {**settings.get("inferenceConfig", {}), **without_nulls(ours)}
         if claude.is_current(self.name):  # Bedrock's own default is 4,096.
             thinking = settings.get(_MODEL_FIELDS, {}).get("thinking")
             inference.setdefault("maxTokens", claude.default_max_tokens(self.name, thinking))
@@ -135,7 +135,7 @@ class BedrockModel(Adapter):
             "inferenceConfig": inference or None,
             "stream": bool(request.on_text) or inference.get("maxTokens", 0) > claude.MOST_TOKENS_UNSTREAMED,
         }
-        body = present({**settings, **fields}, "tools", *_INFERENCE)
+        body = without_nulls({**settings, **fields}, "tools", *_INFERENCE)
         caches = request.cache and re.search(_CACHES, self.name) and "cachePoint" not in repr(settings)
         return _cached(body) if caches else body
 
@@ -147,13 +147,13 @@ class BedrockModel(Adapter):
         if not tools or request.tool_choice == "none":
             return None
         choice = self.choice(request, {"required": {"any": {}}}, lambda name: {"tool": {"name": name}})
-        return present(
+        return without_nulls(
             {"tools": tools, "toolChoice": choice or (None if has_called(request) else theirs.get("toolChoice"))}
         )
 
     async def send(self, client: Any, body: JsonObject) -> Any:
         # boto3 would send a lone surrogate, for the service to refuse.
-        arguments = well_formed(present(body, "stream"))
+        arguments = well_formed(without_nulls(body, "stream"))
         if body.get("stream"):
             return (await call(client.converse_stream, **arguments))["stream"]
         return await call(client.converse, **arguments)

@@ -17,7 +17,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from toolrail.formats.wire import present
+from toolrail.formats.wire import without_nulls
 from toolrail.runtime.workers import in_thread, start_thread
 from toolrail.spec import JsonObject
 
@@ -103,7 +103,7 @@ async def chunks_of(stream: Any) -> AsyncGenerator[Any, None]:
 async def post(client: Any, path: str, body: JsonObject, stream_cls: Any, **options: Any) -> Any:
     """Send what `create(**body)` would. If it asks for a stream, the answer is a `stream_cls` of dicts."""
     options |= {option: body[key] for key, option in _POST_OPTIONS.items() if key in body}
-    content = to_json(present(body, *_POST_OPTIONS, "extra_body") | body.get("extra_body", {}))
+    content = to_json(without_nulls(body, *_POST_OPTIONS, "extra_body") | body.get("extra_body", {}))
     return await client.post(
         path, content=content, options=options, cast_to=object, stream=bool(body.get("stream")), stream_cls=stream_cls
     )

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from toolrail.formats import definitions, encode
-from toolrail.formats.wire import plain, present
+from toolrail.formats.wire import as_dict, without_nulls
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
 from toolrail.models.clients import call
@@ -53,13 +53,13 @@ class GeminiModel(Adapter):
     def _tool_config(self, request: Request) -> JsonObject:
         theirs = request.settings.get("tool_config") or {}
         config = dict(theirs) if isinstance(theirs, dict) else theirs.model_dump(exclude_none=True)
-        calling = plain(config.get("function_calling_config"))
+        calling = as_dict(config.get("function_calling_config"))
         if calling.get("mode") == "ANY" and has_called(request):
             calling = {"mode": "AUTO"}
         if request.strict and request.tools and calling.get("mode", "AUTO") == "AUTO":
             calling["mode"] = "VALIDATED"
         ours = self.choice(request, _MODES, lambda name: {"mode": "ANY", "allowed_function_names": [name]})
-        return present({**config, "function_calling_config": ours or calling or None})
+        return without_nulls({**config, "function_calling_config": ours or calling or None})
 
     async def send(self, client: Any, body: JsonObject) -> Any:
         models = client.models if client is self.users_client else client.aio.models

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from toolrail.errors import ProviderError
 from toolrail.formats import definitions, encode
-from toolrail.formats.wire import present
+from toolrail.formats.wire import without_nulls
 from toolrail.messages import Reply
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Connection, Request
@@ -60,12 +60,12 @@ class OllamaModel(Adapter):
             _tools(request),
             model=self.name,
             messages=system + encode(request.messages, self.format),
-            options=present({**settings.get("options", {}), **options}) or None,
+            options=without_nulls({**settings.get("options", {}), **options}) or None,
             stream=bool(request.on_text or settings.get("stream")),
         )
 
     async def send(self, client: Any, body: JsonObject) -> Any:
-        content = to_json(present(body, "extra_body", "extra_headers", "timeout") | body.get("extra_body", {}))
+        content = to_json(without_nulls(body, "extra_body", "extra_headers", "timeout") | body.get("extra_body", {}))
         headers, timeout = body.get("extra_headers"), body.get("timeout", client.timeout)
         asked = client.build_request("POST", "/api/chat", content=content, headers=headers, timeout=timeout)
         response = await client.send(asked, stream=body["stream"])

@@ -8,7 +8,7 @@ from typing import Any
 from toolrail.formats import definitions, encode
 from toolrail.formats.failures import BOUND_THINKING
 from toolrail.formats.history import stand_in_id
-from toolrail.formats.wire import present
+from toolrail.formats.wire import without_nulls
 from toolrail.models.base import Request
 from toolrail.models.clients import call
 from toolrail.models.openai import MODES, OpenAIModel
@@ -112,6 +112,6 @@ class LiteLLMModel(ChatModel):
     async def send(self, client: Any, body: JsonObject) -> Any:
         # LiteLLM rewrites messages and schemas in place, and ours are shared.
         copies = {key: deepcopy(body[key]) for key in ("messages", "tools") if key in body}
-        address = present({"api_base": self.base_url, "api_key": self.api_key})
+        address = without_nulls({"api_base": self.base_url, "api_key": self.api_key})
         retries = {} if client is self.users_client else {"max_retries": 0}
         return await client.acompletion(**(retries | body | copies | address))

@@ -1,4 +1,9 @@
-"""Passes a turn's stream on, so that a listener hears one turn however often it is tried."""
+"""Passes a turn's stream on, so that a listener hears one turn however often it is tried.
+
+A stream may break after its first words have been shown. Passing the next try on as it comes would show them twice, and
+holding text back until the turn is whole would be no stream. So what the listener has, less what was retracted, is
+always the start of one try.
+"""
 
 from dataclasses import replace
 from itertools import takewhile

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from toolrail.formats.wire import present
+from toolrail.formats.wire import without_nulls
 from toolrail.models.base import Request
 from toolrail.spec import JsonObject, ToolSpec
 
@@ -21,7 +21,9 @@ def with_settings(settings: Mapping[str, Any], tools: list[JsonObject], **fields
     theirs = [*(settings.get("tools") or ()), *extra.pop("tools", ())]
     named = {tool.get("name") for tool in theirs if isinstance(tool, Mapping)} - {None}
     ours = [tool for tool in tools if tool.get("name") not in named] if named else tools
-    return present({**settings, **present(fields), "tools": ours + theirs or None, "extra_body": extra or None})
+    return without_nulls(
+        {**settings, **without_nulls(fields), "tools": ours + theirs or None, "extra_body": extra or None}
+    )
 
 
 def renamed(settings: Mapping[str, Any], old: str, new: str) -> JsonObject:

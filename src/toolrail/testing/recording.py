@@ -13,12 +13,12 @@ from toolrail.agent.builtin_tools.read_result import read_result
 from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError, UsageError
 from toolrail.formats.attachments import text_of
-from toolrail.formats.wire import present
+from toolrail.formats.wire import without_nulls
 from toolrail.messages import Reply, Stop
 from toolrail.models.base import Model, Request, name_of
 from toolrail.models.catalog import as_model
 from toolrail.spec import JsonObject
-from toolrail.testing.assertions import RaisesAssertions
+from toolrail.testing.scripted import RaisesAssertions
 from toolrail.transcript import NO_USAGE, Source, Usage
 
 VERSION = 2
@@ -90,7 +90,8 @@ class ReplayModel(RaisesAssertions):
     def __init__(self, path: str | PathLike[str], *, strict: bool = False) -> None:
         try:
             content = json.loads(Path(path).read_bytes())
-            if (version := _Versioned.model_validate(content).version) > VERSION:
+            version = _Versioned.model_validate(content).version
+            if version > VERSION:
                 raise ValueError(f"it has format {version}, from a newer toolrail")
             recording = _Recording.model_validate(content)
         except (OSError, ValueError) as error:
@@ -129,7 +130,7 @@ def _with_setup(turns: list[_Turn], setups: list[JsonObject], now: JsonObject) -
 
 def _comparable(setup: JsonObject) -> JsonObject:
     """Leave out `read_result`, whose definition is ours and may differ between releases."""
-    return {**setup, "tools": present(setup.get("tools", {}), read_result.name)}
+    return {**setup, "tools": without_nulls(setup.get("tools", {}), read_result.name)}
 
 
 def _setup(request: Request) -> JsonObject:

@@ -2,12 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
+from toolrail.agent.run import Run
 from toolrail.calls import ToolCall
 from toolrail.errors import ProviderError
 from toolrail.messages import Reply
 from toolrail.models.base import Request
-from toolrail.testing.assertions import RaisesAssertions
+
+
+class RaisesAssertions:
+    """Lets a failed `assert` inside a tool fail the test, where it would otherwise be one more error for the model.
+
+    The loop shows a model of this class each run once that has halted, so that the run itself is not disturbed.
+    """
+
+    def check_run(self, run: Run[Any]) -> None:
+        for result in run.results:
+            # An error with no reference was meant: the tool raised it, or `refusals` names its class.
+            if result.error and result.error.reference and isinstance(result.error.__cause__, AssertionError):
+                raise result.error.__cause__
 
 
 class ScriptedModel(RaisesAssertions):

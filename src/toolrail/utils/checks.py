@@ -70,7 +70,8 @@ def close_names(name: str, names: list[str]) -> list[str]:
 
 
 def nearest(name: str, names: list[str]) -> str:
-    """A hint for a name that does not exist."""
-    if close := close_names(name, names):
+    """Write a hint for a name that does not exist."""
+    close = close_names(name, names)
+    if close:
         return f"Did you mean {' or '.join(close)}?"
     return f"Known: {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else "There are none."

@@ -40,16 +40,18 @@ async def _search(call: Call) -> ToolResult:
 
 
 def _entry(tool: Tool[..., Any], has_scripts: bool) -> dict[str, Any]:
-    """A script's author must also know what a tool returns."""
+    """Describe a tool that was found. A script's author must also know what it returns."""
     entry = {"name": tool.name, "description": tool.description, "parameters": tool.spec.parameters}
-    return entry | {"returns": returns} if has_scripts and (returns := tool.signature.output_schema) else entry
+    if has_scripts and tool.signature.output_schema:
+        entry["returns"] = tool.signature.output_schema
+    return entry
 
 
 search_tools = CompositeTool(_search_tools, _search, "search_tools", policy={"effect": "read"})
 
 
 def unwrap(call: ToolCall) -> ToolCall:
-    """The call inside a `call_tool`. Raises `ToolError`."""
+    """Return the call inside a `call_tool`, or raise `ToolError`."""
     outer = parse_arguments(call.arguments, [], decimals=True)
     if not isinstance(outer.get("name"), str) or outer.keys() - {"name", "arguments"}:
         raise invalid('call_tool takes exactly "name" and "arguments"; the tool\'s own arguments go inside the latter.')
@@ -57,7 +59,7 @@ def unwrap(call: ToolCall) -> ToolCall:
 
 
 def _exact_json(value: Any, top: bool = True) -> str:
-    """JSON text in which a number keeps every digit, which an amount of money may need."""
+    """Write JSON in which a number keeps every digit, which an amount of money may need."""
     if isinstance(value, dict):
         return "{" + ",".join(f"{json.dumps(key)}:{_exact_json(item, False)}" for key, item in value.items()) + "}"
     if isinstance(value, list):

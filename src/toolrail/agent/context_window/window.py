@@ -7,7 +7,7 @@ from typing import Any
 from toolrail.agent.context_window.summary import AsWrite, handle_of, summarize
 from toolrail.execution.settings import MAX_CONTENT
 from toolrail.formats.attachments import content_part, files_in, replace_files, text_of, with_text_files_read
-from toolrail.formats.wire import present
+from toolrail.formats.wire import without_nulls
 from toolrail.rendering import clip
 from toolrail.transcript import Message, ToolMessage
 
@@ -131,7 +131,7 @@ def _lightened(message: Any) -> Any:
     text = text_of(message.get("content"))
     if len(text) <= _LONGEST_OLD_TEXT:
         return message
-    return {**present(message, "native"), "content": clip(text, _LONGEST_OLD_TEXT // 2)}
+    return {**without_nulls(message, "native"), "content": clip(text, _LONGEST_OLD_TEXT // 2)}
 
 
 def _joined(contents: Sequence[Any]) -> Any:
