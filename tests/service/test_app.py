@@ -1,12 +1,13 @@
 """Keys and options: what a first start does, and how a mistake is named."""
 
 import re
+import socket
 import subprocess
 
 import pytest
 
 from tests.service.desk import TOOLS, executor
-from tests.service.server import DESK, Server, command, environment
+from tests.service.server import DESK, Server, command, environment, events_of
 from toolrail.errors import UsageError
 from toolrail.service import ApiKey, create_app, read_keys
 
@@ -30,6 +31,15 @@ def test_no_auth_asks_for_no_key_and_still_refuses_other_sites(tmp_path):
             call = {"name": "pay", "arguments": {"memo": "forged"}}
             assert client.post("/v1/tools/execute", json=call, headers=headers).status_code == 403
         assert server.count("pay forged") == 0
+
+
+def test_a_model_that_says_nothing_is_given_up_and_the_chat_is_told(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        model = "--model", "openai-chat:m", "--base-url", f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with Server(tmp_path, *model, "--model-timeout", "0.2", OPENAI_API_KEY="dummy") as server:
+            events = list(events_of(server.client("ann").chat("Hello", stream=True)))
+    assert "model_delayed" in [event["type"] for event in events]
+    assert events[-1]["error"]["type"] == "provider"
 
 
 def test_no_auth_is_refused_off_loopback(tmp_path):

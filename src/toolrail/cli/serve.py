@@ -24,6 +24,7 @@ def serve(
     *,
     model: str | None = None,
     base_url: str | None = None,
+    model_timeout: float | None = None,
     host: str = "127.0.0.1",
     port: int = 8000,
     journal: Annotated[str | None, Parameter(env_var="TOOLRAIL_JOURNAL")] = None,
@@ -50,6 +51,7 @@ def serve(
         target: A file or a module, as in desk.py or desk.py:agent; a file of MCP servers; or an OpenAPI document.
         model: The model for chat, as provider:name.
         base_url: Where the model's server is.
+        model_timeout: For how many seconds the model may send nothing before its request is given up.
         host: The address to listen on.
         port: The port to listen on. 0 takes a free one.
         journal: A SQLite file or a postgresql:// URL. By default the target's own, else toolrail.db.
@@ -78,6 +80,9 @@ def serve(
     made = [] if no_auth or given or oidc or environment_keys() else [ApiKey(ADMIN, token_urlsafe(24), admin=True)]
     loaded = load_target(target, bare_functions=False, policy=policy, lock=lock)
     agent = agent_of(loaded, model, base_url)
+    if model_timeout is not None:
+        require(agent, "--model-timeout needs a model: pass --model PROVIDER:NAME")
+        agent = agent and agent.replace(model_timeout=model_timeout)
     with listen(host, port) as listener:
         url = url_of(listener)
         if hook:
