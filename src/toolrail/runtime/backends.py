@@ -1,7 +1,11 @@
 """Where a coroutine waits: in the caller's thread, or on an event loop.
 
-The path of a call and the loop are coroutines that wait only through a `Backend`. With `THREAD` nothing ever suspends,
-so `run_sync` runs them like plain functions: with no event loop, and also inside somebody else's.
+toolrail has sync and async callers, and its logic is written only once: as coroutines that wait through a `Backend`
+and in no other way. With `LOOP` a wait suspends the task. With `THREAD` a wait blocks the thread, so the coroutine
+never suspends, and `run_sync` can run it like a plain function.
+
+The obvious way, `asyncio.run` for sync callers, fails inside a running event loop, as in a notebook. It also costs
+more than a whole call.
 """
 
 import asyncio
@@ -23,12 +27,16 @@ from toolrail.runtime.workers import ThreadJob, in_thread, start_blocking, start
 T = TypeVar("T")
 
 Job: TypeAlias = Future[T] | asyncio.Task[T]
+"""Work that has been started, in a thread or as a task."""
 RunSync: TypeAlias = Callable[[Coroutine[Any, Any, Any]], Any]
+"""A function that runs a coroutine from sync code, and returns its result."""
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine whose backend is `THREAD`."""
-    if outer := interrupts.guard and interrupts.own_guard():  # It is called by a user's code, under another.
+    """Run a coroutine whose backend is `THREAD`, and return its result."""
+    # There is a guard already if a user's hook or tool, itself under `run_sync`, is calling toolrail again.
+    outer = interrupts.guard and interrupts.own_guard()
+    if outer:
         was_open, outer.is_open = outer.is_open, False
     try:
         coroutine.send(None)
@@ -45,12 +53,13 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 class Backend(ABC):
-    """Owns all waiting, all threads and the passing of time, so that a simulation can stand in for them."""
+    """A backend does all waiting, starts all threads and tells the time, so a simulation can stand in for these."""
 
     monotonic: Callable[[], float] = staticmethod(time.monotonic)
 
     @abstractmethod
-    async def sleep(self, seconds: float) -> None: ...
+    async def sleep(self, seconds: float) -> None:
+        """Wait for this many seconds."""
 
     @abstractmethod
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> Job[T]:
@@ -58,13 +67,13 @@ class Backend(ABC):
 
     @abstractmethod
     async def wait(self, job: Job[Any], timeout: float | None) -> bool:
-        """Whether `job` ended in time. It is not disturbed either way."""
+        """Wait for `job`, and tell whether it ended in time. A job that did not is left running."""
 
     @abstractmethod
     async def blocking(self, function: Callable[[], T]) -> T:
-        """Call toolrail's own function that may block, off the event loop. An interruption waits for its end.
+        """Call one of toolrail's own functions that may block, such as a journal write, off the event loop.
 
-        So what tidies up after the interruption never races with it, or finds a write of it half done.
+        An interruption waits for the function to end, so the code that tidies up never finds its work half done.
         """
 
     @abstractmethod
@@ -77,7 +86,7 @@ class Backend(ABC):
 
     @abstractmethod
     async def bridge(self, function: Callable[[RunSync], T], lane: Hashable = None) -> T:
-        """Call a sync function that in turn needs to run this backend's coroutines, giving it the means."""
+        """Call a sync function that has coroutines to run, as sync middleware has. It is passed a `RunSync`."""
 
     def start(self, function: Callable[[], T], lane: Hashable = None) -> Job[T]:
         """Start a sync tool in a worker thread, or queue it for one. Each tool should have a lane of its own."""
@@ -109,21 +118,24 @@ class Backend(ABC):
         tidy_before_exit(start_in_background(work(LOOP)))
 
     async def hook(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a user's function, sync or async."""
-        call = partial(function, *arguments)
-        return await self.resolve(call() if inspect.iscoroutinefunction(function) else await self._sync_hook(call))
+        """Call a user's function, sync or async, and return its result."""
+        if inspect.iscoroutinefunction(function):
+            value = function(*arguments)
+        else:
+            value = await self._sync_hook(partial(function, *arguments))
+        return await self.resolve(value)
 
     def _sync_hook(self, function: Callable[[], T]) -> Awaitable[T]:
-        """A sync caller's hooks run in its own thread."""
+        """Call a sync hook. A sync caller's hooks run in its own thread."""
         return self.inline(function)
 
     async def resolve(self, value: Any) -> Any:
-        """`value`, awaited if need be."""
+        """Return `value`, after awaiting it if it is awaitable."""
         return await self.on_loop(lambda _: value) if inspect.isawaitable(value) else value
 
 
 class ThreadBackend(Backend):
-    """For sync callers: waiting blocks their thread."""
+    """The backend of sync callers. Waiting blocks their thread."""
 
     async def sleep(self, seconds: float) -> None:
         interrupts.interruptible(partial(time.sleep, seconds))
@@ -132,8 +144,9 @@ class ThreadBackend(Backend):
         return start_in_background(coroutine)
 
     async def wait(self, job: Job[Any], timeout: float | None) -> bool:
-        # A future's own wait can be left locked by an interruption.
-        (ended := threading.Lock()).acquire()
+        # An interruption can leave a future's own wait locked, so this waits on a bare lock.
+        ended = threading.Lock()
+        ended.acquire()
         job.add_done_callback(lambda _: ended.release())
         seconds = -1 if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX)
         return interrupts.interruptible(partial(ended.acquire, timeout=seconds)) or job.done()
@@ -155,7 +168,7 @@ class ThreadBackend(Backend):
 
 
 class LoopBackend(Backend):
-    """For async callers: waiting suspends their task."""
+    """The backend of async callers. Waiting suspends their task."""
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -206,7 +219,8 @@ class LoopBackend(Backend):
 
         def run(coroutine: Coroutine[Any, Any, Any]) -> Any:
             task: RemoteTask[Any] = RemoteTask(loop)
-            started.append(task.start(unless_cancelled(coroutine)))
+            task.start(unless_cancelled(coroutine))
+            started.append(task)
             return task.result()
 
         async def unless_cancelled(coroutine: Coroutine[Any, Any, Any]) -> Any:
@@ -218,6 +232,7 @@ class LoopBackend(Backend):
         try:
             return await in_thread(partial(function, run), lane)
         except asyncio.CancelledError:
+            # The thread cannot be stopped, but the coroutines that it runs can, now and later.
             cancelled = True
             for task in started:
                 task.cancel()
@@ -226,7 +241,7 @@ class LoopBackend(Backend):
 
 
 class PortalBackend(LoopBackend):
-    """For a sync caller's work on the background loop. Its hooks and inline tools go back to its thread."""
+    """The backend of a sync caller's work on the background loop. Hooks and inline tools go back to its thread."""
 
     def __init__(self, portal: Portal[Any]) -> None:
         self._portal = portal

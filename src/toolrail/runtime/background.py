@@ -1,6 +1,10 @@
 """The event loop on which sync callers' coroutines run.
 
-It lives as long as the process, so an async client that a tool keeps works from one call to the next.
+A loop for each call would break any async client that a tool keeps, since a client belongs to the loop on which it
+first ran. So one loop lives as long as the process, in a thread of its own.
+
+A coroutine on that loop can block it, by calling a sync entry of toolrail or by hanging. Work never waits for a loop
+that is known to be blocked: there is a stack of loops, and such work goes to the next one.
 """
 
 import asyncio
@@ -22,8 +26,7 @@ T = TypeVar("T")
 STUCK_SECONDS = 0.05
 """A loop that takes this long to hear of a cancellation is blocked by a task. New work goes round it meanwhile."""
 
-# A coroutine that calls a sync entry blocks its loop, so what it starts needs the next one.
-_depth = ContextVar("toolrail_loop_depth", default=0)
+_depth = ContextVar("toolrail_loop_depth", default=0)  # How many loops the current code may be blocking.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _unheard: dict[asyncio.AbstractEventLoop, float] = {}  # Since when a loop has owed an answer to a cancellation.
 _tasks: set[asyncio.Task[Any]] = set()  # A loop holds its tasks weakly.
@@ -40,7 +43,7 @@ class RemoteTask(Future[T]):
         self._task: asyncio.Task[T] | None = None
 
     def start(self, coroutine: Coroutine[Any, Any, T], context: Context | None = None) -> Self:
-        """Start `coroutine`, by default with the caller's context variables."""
+        """Start `coroutine` in `context`, or else with the caller's context variables."""
         self.loop.call_soon_threadsafe(self._start, coroutine, context=context)
         return self
 
@@ -81,13 +84,14 @@ def start_in_background(coroutine: Coroutine[Any, Any, T]) -> RemoteTask[T]:
 
 
 def background_loop() -> tuple[asyncio.AbstractEventLoop, Context]:
-    """Choose a loop that is free to serve this caller. Returns it with the context for the caller's tasks."""
+    """Choose a loop that is free to serve this caller. Return it with the context for the caller's tasks."""
     depth = _depth.get()
-    while _unheard and depth in _loops and time.monotonic() - _unheard.get(_loops[depth], inf) >= STUCK_SECONDS:
+    while _unheard and _is_stuck(depth):
         depth += 1
     context = copy_context()
     context.run(_depth.set, depth + 1)
-    return _loops.get(depth) or uninterrupted(partial(_start_loop, depth)), context
+    loop = _loops.get(depth) or uninterrupted(partial(_start_loop, depth))
+    return loop, context
 
 
 def is_alive(loop: asyncio.AbstractEventLoop) -> bool:
@@ -95,12 +99,19 @@ def is_alive(loop: asyncio.AbstractEventLoop) -> bool:
     return not sys.is_finalizing() and loop in _loops.values()
 
 
+def _is_stuck(depth: int) -> bool:
+    if depth not in _loops:
+        return False
+    cancelled_at = _unheard.get(_loops[depth], inf)
+    return time.monotonic() - cancelled_at >= STUCK_SECONDS
+
+
 def _start_loop(depth: int) -> asyncio.AbstractEventLoop:
     new = asyncio.new_event_loop()
     loop = _loops.setdefault(depth, new)
     if loop is new:
         threading.Thread(target=_run, args=(loop,), name="toolrail-loop", daemon=True).start()
-    else:
+    else:  # Another thread came first.
         new.close()
     return loop
 

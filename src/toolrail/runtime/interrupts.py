@@ -1,7 +1,10 @@
 """Holding back Ctrl-C until the next wait, so that a sync caller is interrupted only where an async one can be.
 
 Python raises a signal handler's exception between any two instructions of the main thread, such as between storing
-a claim and noting that. Handlers still run at once; it is only what they raise that waits. A second one does not.
+a claim and noting that it was stored. No `try` block can cover every such gap.
+
+So a guard wraps the program's handlers while toolrail's own code runs. The handlers still run at once, but what they
+raise is held until the guard is *open*: during a wait, or in a user's function. A second interruption is never held.
 """
 
 import os
@@ -15,28 +18,34 @@ T = TypeVar("T")
 
 
 class Guard:
+    """A guard stands in for the handlers of SIGINT and SIGTERM, and holds back what they raise."""
+
     def __init__(self) -> None:
         self.is_open = False
+        """While this is true, an interruption passes at once."""
         self._held: BaseException | None = None
         self._pid = os.getpid()
         self._handlers: dict[int, Any] = {}
 
     def install(self) -> None:
+        """Wrap those of the program's handlers that are written in Python."""
         for number in signal.SIGINT, signal.SIGTERM:
-            if callable(handler := signal.getsignal(number)):
+            handler = signal.getsignal(number)
+            if callable(handler):
                 self._handlers[number] = handler
                 signal.signal(number, self._handle)
 
     def remove(self) -> None:
+        """Put the program's handlers back."""
         try:
             self._restore()
-        except BaseException:  # From the handler that was put back first.
+        except BaseException:  # The handler that was put back first has raised, and the other is still wrapped.
             self._restore()
             raise
 
     def _restore(self) -> None:
         for number, handler in self._handlers.items():
-            if signal.getsignal(number) == self._handle:  # Else the program has set another since.
+            if signal.getsignal(number) == self._handle:  # Otherwise the program has set another since.
                 signal.signal(number, handler)
 
     def deliver(self) -> None:
@@ -49,14 +58,18 @@ class Guard:
         try:
             self._handlers[number](number, frame)
         except BaseException as interruption:
-            if self.is_open or self._held or self is not guard or self._pid != os.getpid():
+            is_in_force = self is guard and self._pid == os.getpid()
+            if self.is_open or self._held or not is_in_force:
                 self._held = None
                 raise
             self._held = interruption
 
 
 guard: Guard | None = None
-"""The main thread's, from its first blocking call under `run_sync` until that returns. A bare call pays nothing."""
+"""The main thread's guard. It is there from the first blocking call under `run_sync` until `run_sync` returns.
+
+A call that never blocks has none, and so pays nothing for it.
+"""
 
 
 def own_guard() -> Guard | None:
@@ -79,7 +92,7 @@ def protected(function: Callable[[], T]) -> T:
 
 
 def guarded(function: Callable[[], T]) -> T:
-    """`protected`, for code that may be outside any `run_sync`."""
+    """Do as `protected` does, for code that may be outside any `run_sync`, where nobody would release the guard."""
     if own_guard():
         return function()
     try:
@@ -90,7 +103,8 @@ def guarded(function: Callable[[], T]) -> T:
 
 def interruptible(function: Callable[[], T]) -> T:
     """Call a user's function, or wait, with nothing held back."""
-    if not (own := guard and own_guard()):
+    own = guard and own_guard()
+    if not own:
         return function()
     was_open = own.is_open
     try:
@@ -104,7 +118,8 @@ def interruptible(function: Callable[[], T]) -> T:
 def release() -> None:
     """Remove this thread's guard, and raise what it has held back."""
     global guard
-    if own := own_guard():
+    own = own_guard()
+    if own:
         try:
             own.remove()
         finally:

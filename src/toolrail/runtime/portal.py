@@ -1,4 +1,9 @@
-"""A sync caller's coroutine on the background loop, with a way back to the caller's thread."""
+"""A sync caller's coroutine on the background loop, with a way back to the caller's thread.
+
+Some work needs a real event loop, such as a request to a model. But a sync caller's hooks and inline tools must run in
+the caller's own thread, where its database connection and its thread-locals are. So that thread does not merely wait
+for the coroutine: it serves a mailbox, until the coroutine has ended and tidied up.
+"""
 
 import asyncio
 import gc
@@ -21,20 +26,24 @@ R = TypeVar("R")
 
 
 class _CallerThreadTask(Future[T]):
+    """A function that the coroutine wants called in the caller's thread."""
+
     def __init__(self, function: Callable[[], T]) -> None:
         super().__init__()
         self._function, self._context = function, copy_context()
 
     def run(self) -> None:
-        if not self.done() and self.set_running_or_notify_cancel():
-            try:
-                self.set_result(interruptible(partial(run_for_future, self._context, self._function)))
-            except Exception as error:
-                self.set_exception(error)
+        if self.done() or not self.set_running_or_notify_cancel():
+            return
+        call = partial(run_for_future, self._context, self._function)
+        try:
+            self.set_result(interruptible(call))
+        except Exception as error:
+            self.set_exception(error)
 
 
 class Portal(Generic[T]):
-    """Runs one coroutine, as `job`, while the caller's thread stays at hand in `serve`."""
+    """A portal runs one coroutine, as `job`, while the caller's thread stays at hand in `serve`."""
 
     def __init__(self) -> None:
         loop, self._context = background_loop()
@@ -67,16 +76,24 @@ class Portal(Generic[T]):
             self.job.start(run(), self._context)
             yield from self._until_done()
         except BaseException:
-            if is_alive(self.job.loop) and not self.job.done():
-                if _may_wait_for(self.job.loop):
-                    self._cancel()
-                else:
-                    tidy_before_exit(self.job)
-                    self.job.loop.call_soon_threadsafe(start_thread, self._cancel)
+            self._leave()
             raise
 
+    def _leave(self) -> None:
+        """Cancel the job. If this thread cannot wait for that, another thread serves the job in its place."""
+        if not is_alive(self.job.loop) or self.job.done():
+            return
+        if _may_wait_for(self.job.loop):
+            self._cancel()
+        else:
+            tidy_before_exit(self.job)
+            self.job.loop.call_soon_threadsafe(start_thread, self._cancel)
+
     def _until_done(self) -> Iterator[Any]:
-        while (item := interruptible(self._mailbox.get)) is not self.job:
+        while True:
+            item = interruptible(self._mailbox.get)
+            if item is self.job:
+                return
             if isinstance(item, _CallerThreadTask):
                 guarded(item.run)
             else:
@@ -87,7 +104,8 @@ class Portal(Generic[T]):
         if not self.job.cancel():
             return
         # Let the cancellation land first, so that the calls which it withdraws are not run.
-        RemoteTask[None](self.job.loop).start(asyncio.sleep(0)).result()
+        one_pass_of_the_loop = RemoteTask[None](self.job.loop).start(asyncio.sleep(0))
+        one_pass_of_the_loop.result()
         for task in self._unfinished.copy():  # The interruption may have stopped one, or taken it from the mailbox.
             if task.running():
                 task.set_exception(CancelledError())
@@ -98,7 +116,7 @@ class Portal(Generic[T]):
 
 
 _phases = OrderedDict(start=None, stop=None)
-"""The garbage collector's phases, the latest last."""
+"""The garbage collector's two phases. The one that it reported most recently comes last."""
 
 
 def watch_collector() -> None:
@@ -114,4 +132,5 @@ def _may_wait_for(loop: asyncio.AbstractEventLoop) -> bool:
     with suppress(RuntimeError):
         if asyncio.get_running_loop() is loop:
             return False
-    return list(_phases)[-1] == "stop"
+    is_collecting = list(_phases)[-1] == "start"
+    return not is_collecting

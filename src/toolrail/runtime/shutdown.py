@@ -13,6 +13,7 @@ log = logging.getLogger("toolrail")
 TIDY_SECONDS = 5.0
 """How long an exit waits for toolrail's own work, such as recording a result."""
 
+# Each job has an event, which is set when it has ended. A write also has the time until which an exit waits for it.
 _writes: dict[threading.Event, float | None] = {}
 _tidying: dict[threading.Event, None] = {}
 if hasattr(os, "register_at_fork"):
@@ -31,11 +32,13 @@ def tidy_before_exit(job: Future[Any]) -> None:
 
 
 def _watch(job: Future[Any], among: dict[threading.Event, Any], value: float | None) -> None:
+    ended = threading.Event()
+
     def forget(_: object) -> None:
         among.pop(ended, None)
         ended.set()
 
-    among[ended := threading.Event()] = value
+    among[ended] = value
     job.add_done_callback(forget)
 
 
@@ -45,11 +48,13 @@ def _wait_for_all() -> None:
     for ended, until in _writes.copy().items():
         if until is None or until > time.monotonic():
             log.warning("Waiting for an interrupted write to finish. Ctrl-C leaves it as it is.")
-            ended.wait(until and until - time.monotonic())
+            ended.wait(None if until is None else until - time.monotonic())
     _tidy()
 
 
 def _tidy() -> None:
     until = time.monotonic() + TIDY_SECONDS
-    while _tidying and all(ended.wait(until - time.monotonic()) for ended in _tidying.copy()):
-        pass
+    while _tidying:  # A job may start another before it ends.
+        for ended in _tidying.copy():
+            if not ended.wait(until - time.monotonic()):
+                return

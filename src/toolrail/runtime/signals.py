@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 from traceback import walk_tb
+from types import FrameType
 from typing import Any, TypeVar
 
 from toolrail.runtime.threads import run_in_thread
@@ -23,7 +24,9 @@ def uninterrupted(function: Callable[[], T]) -> T:
         return function()
     # A `Future` locks in Python code, which an interruption can leave locked.
     outcomes: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
-    taken, running = threading.Lock(), threading.Lock()
+    # Whoever gets `taken` decides: the worker starts the function, or the interrupted caller withdraws it.
+    taken = threading.Lock()
+    running = threading.Lock()
 
     def run() -> None:
         with running:
@@ -38,11 +41,12 @@ def uninterrupted(function: Callable[[], T]) -> T:
         value, error = outcomes.get()
     except BaseException as interruption:
         if not taken.acquire(blocking=False):
-            with running:
+            with running:  # This waits for the function to end.
                 raise
-        if not (isinstance(interruption, RuntimeError) and "new thread" in str(interruption)):
+        is_out_of_threads = isinstance(interruption, RuntimeError) and "new thread" in str(interruption)
+        if not is_out_of_threads:
             raise
-        return function()  # There is no thread to be had.
+        return function()
     if error:
         raise error
     return value  # type: ignore[no-any-return]
@@ -54,8 +58,16 @@ def raised_by_handler(error: BaseException) -> bool:
     interrupted = None
     for frame, _ in walk_tb(error.__traceback__):
         # A handler may have been wrapped, or have removed itself. It is still handed the frame that it interrupts.
-        arguments = (item for value in frame.f_locals.values() for item in (value if type(value) is tuple else [value]))
-        if frame.f_code in handlers or (interrupted and any(item is interrupted for item in arguments)):
+        if frame.f_code in handlers or (interrupted and _was_given(frame, interrupted)):
             return True
         interrupted = frame
+    return False
+
+
+def _was_given(frame: FrameType, value: object) -> bool:
+    """Tell whether `value` is one of a frame's variables, or in its `*args`."""
+    for variable in frame.f_locals.values():
+        items = variable if type(variable) is tuple else [variable]
+        if any(item is value for item in items):
+            return True
     return False

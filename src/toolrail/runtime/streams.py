@@ -13,19 +13,20 @@ from toolrail.runtime.portal import Portal, watch_collector
 
 
 class _Marker(Future[None]):
-    pass
+    """A marker is posted among the items, and is done once the reader has come to it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Channel:
-    """To whoever iterates."""
+    """The way from the work to whoever iterates over its stream."""
 
     post: Callable[[Any], None]
-    """Safe from any thread, and never waits."""
+    """Sends one item. It is safe from any thread, and never waits."""
 
     async def drained(self) -> None:
         """Wait until the reader asks for more, so that work does not run on behind one who has walked away."""
-        self.post(marker := _Marker())
+        marker = _Marker()
+        self.post(marker)
         await LOOP.wait(marker, None)
 
 
@@ -33,10 +34,11 @@ Work = Callable[[Backend, Channel], Coroutine[Any, Any, None]]
 
 
 def stream(work: Work) -> Generator[Any, None, None]:
-    """Closing or dropping the generator cancels the work."""
+    """Run `work` on the background loop, and yield what it posts. Closing or dropping the generator cancels it."""
     watch_collector()
     portal: Portal[None] = Portal()
-    job, items = portal.job, portal.serve(partial(work, PortalBackend(portal), Channel(portal.post)))
+    job = portal.job
+    items = portal.serve(partial(work, PortalBackend(portal), Channel(portal.post)))
     try:
         for item in items:
             if isinstance(item, _Marker):
@@ -45,8 +47,10 @@ def stream(work: Work) -> Generator[Any, None, None]:
                 yield item
     except KeyboardInterrupt as interrupt:
         items.close()
-        if job.done() and (cancellation := job.exception()):
-            vars(interrupt).update(vars(cancellation))  # What the work left on it for the caller.
+        cancellation = job.exception() if job.done() else None
+        if cancellation:
+            # The work has left its run on the cancellation, and the caller looks for it on the interruption.
+            vars(interrupt).update(vars(cancellation))
         raise
     finally:
         items.close()
@@ -54,13 +58,16 @@ def stream(work: Work) -> Generator[Any, None, None]:
 
 
 async def astream(work: Work) -> AsyncGenerator[Any, None]:
-    """Closing the generator cancels the work."""
+    """Run `work` as a task, and yield what it posts. Closing the generator cancels it."""
     queue: asyncio.Queue[Any] = asyncio.Queue()
     post = partial(call_on, asyncio.get_running_loop(), queue.put_nowait)
     task = asyncio.create_task(work(LOOP, Channel(post)))
     task.add_done_callback(post)
     try:
-        while (item := await queue.get()) is not task:
+        while True:
+            item = await queue.get()
+            if item is task:
+                break
             if isinstance(item, _Marker):
                 item.set_result(None)
             else:

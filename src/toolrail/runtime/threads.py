@@ -14,8 +14,8 @@ from queue import Empty, SimpleQueue
 IDLE_SECONDS = 10
 
 _Inbox = SimpleQueue[Callable[[], object]]
-# For each process, an ordered set with the warmest thread last. A fork leaves threads behind, and one by a server
-# that is written in C, such as uWSGI, does not tell Python.
+# The inboxes of idle threads, with the most recently used last. They are kept by process id, because a fork leaves
+# threads behind, and a server that is written in C, such as uWSGI, forks without telling Python.
 _idle: defaultdict[int, dict[_Inbox, None]] = defaultdict(dict)
 
 
@@ -35,9 +35,10 @@ def _serve(inbox: _Inbox) -> None:
     idle = _idle[os.getpid()]
     while True:
         try:
+            # No variable holds the function, or an idle thread would keep its arguments alive.
             inbox.get(timeout=IDLE_SECONDS)()
         except Empty:
-            with suppress(KeyError):  # Taken at the last moment: work is on its way.
+            with suppress(KeyError):  # Somebody has just taken this thread, so work is on its way.
                 del idle[inbox]
                 return
         else:

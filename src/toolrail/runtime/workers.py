@@ -1,4 +1,9 @@
-"""Jobs for worker threads. Their number is bounded, and the rest queue, yet jobs that hang starve nobody."""
+"""Jobs for worker threads. The number of threads is bounded and further jobs queue, yet no job is starved.
+
+With one queue, a tool that hangs would take every thread, and a job that waits for a job behind it would wait for ever.
+So each tool has a *lane* with a few threads reserved, an abandoned job no longer counts, and the jobs that a job starts
+go to another pool than its own.
+"""
 
 import asyncio
 import os
@@ -17,7 +22,7 @@ T = TypeVar("T")
 
 MAX_THREADS = 500
 RESERVED_THREADS = 8
-"""What a lane may use even when the others have taken all the rest."""
+"""A lane may use this many threads even when the others have taken all the rest."""
 
 # A job may wait for jobs that it starts, so those must not queue behind it.
 _depth = ContextVar("toolrail_thread_depth", default=0)
@@ -35,7 +40,10 @@ class ThreadJob(Future[T]):
         self.function, self.lane, self.context = function, lane, copy_context()
 
     def run(self) -> Callable[[], None]:
-        """Call the function. Returns what reports its outcome, best called last: it wakes whoever wants the GIL."""
+        """Call the function, and return a callback that reports how it ended.
+
+        Call that last. It wakes the waiting thread, which then competes with this one for the GIL.
+        """
         try:
             return partial(self.set_result, run_for_future(self.context, self.function))
         except BaseException as error:
@@ -45,7 +53,7 @@ class ThreadJob(Future[T]):
 
 
 class Pool:
-    """Shares `MAX_THREADS` evenly between lanes. Within a lane, the first to come is served first."""
+    """A pool shares `MAX_THREADS` evenly between lanes. Within a lane, the first to come is served first."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -54,6 +62,7 @@ class Pool:
         self._count = 0
 
     def submit(self, job: ThreadJob[Any]) -> None:
+        """Start a job, or queue it if its lane has no room."""
         job.pool = self
         with self._lock:
             if not self._has_room(job.lane):
@@ -71,6 +80,7 @@ class Pool:
         return self._count < MAX_THREADS or len(self._running.get(lane, ())) < RESERVED_THREADS
 
     def _admit(self, job: ThreadJob[Any]) -> bool:
+        """Count a job as running, unless it was cancelled while it queued."""
         if not (job.running() or job.set_running_or_notify_cancel()):
             return False
         self._running.setdefault(job.lane, set()).add(job)
@@ -78,6 +88,7 @@ class Pool:
         return True
 
     def _dispatch(self, job: ThreadJob[Any] | None) -> None:
+        """Give an admitted job a thread. If the system has none, the job fails, and its successor is tried."""
         while job:
             try:
                 return run_in_thread(partial(self._work, job))
@@ -90,13 +101,14 @@ class Pool:
         return error
 
     def _work(self, job: ThreadJob[Any] | None) -> None:
+        """Run a job, and then each queued job that takes its place."""
         while job:
             report = job.run()
             job = self._release(job)
             report()
 
     def _release(self, job: ThreadJob[Any]) -> ThreadJob[Any] | None:
-        """Free the job's place. Returns the queued job that takes it."""
+        """Free the job's place, and return the queued job that takes it."""
         with self._lock:
             running = self._running.get(job.lane)
             if not running or job not in running:
@@ -112,7 +124,6 @@ class Pool:
 
     def _admit_next(self) -> ThreadJob[Any] | None:
         """Admit the first job of the lane that has the fewest threads."""
-
         for lane in sorted(self._queued, key=lambda lane: len(self._running.get(lane, ()))):
             queue = self._queued[lane]
             while queue and self._has_room(lane):
@@ -125,12 +136,14 @@ class Pool:
 
 
 class _ToolPool(Pool):
+    """In this pool, a job that gets no thread fails as a call that did not start, which may be tried again."""
+
     def _refusal(self, error: RuntimeError) -> Exception:
         message = "The system has no thread to spare, so the call was not started."
         return ToolError(message, type=ToolErrorType.UNAVAILABLE, recoverable=True)
 
 
-_pools: dict[tuple[type[Pool], int], Pool] = {}
+_pools: dict[tuple[type[Pool], int], Pool] = {}  # By kind and depth.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pools.clear)
 
@@ -177,10 +190,12 @@ def run_for_future(context: Context, function: Callable[[], T]) -> T:
 def _submit(kind: type[Pool], job: ThreadJob[Any]) -> None:
     depth = _depth.get()
     job.context.run(_depth.set, depth + 1)
-    (_pools.get((kind, depth)) or _pools.setdefault((kind, depth), kind())).submit(job)
+    pool = _pools.get((kind, depth)) or _pools.setdefault((kind, depth), kind())
+    pool.submit(job)
 
 
 def _code_of(function: object) -> Hashable:
+    """Give a value that is the same for all closures and partials of one function."""
     while isinstance(function, partial):
         function = function.func
     return id(getattr(function, "__code__", type(function)))
