@@ -30,6 +30,7 @@ lint: $(VENV)/.dev
 bench: $(BENCH_VENV)/.bench
 	$(BENCH_VENV)/bin/python -m benchmarks.double_refund
 	$(BENCH_VENV)/bin/python -m benchmarks.peers
+	$(BENCH_VENV)/bin/python -m benchmarks.shapes
 	$(BENCH_VENV)/bin/python -m benchmarks.service_load
 	$(BENCH_VENV)/bin/python -m benchmarks.service_inbox
 	$(BENCH_VENV)/bin/python -m benchmarks.growth

@@ -79,11 +79,13 @@ def _members(text: str, container: _Span) -> Iterator[_Span]:
     for _ in container.value:
         if isinstance(container.value, dict):
             position = _span(text, position).end  # The key.
-        yield (member := _span(text, position))
+        member = _span(text, position)
+        yield member
         position = member.end
 
 
 def _span(text: str, position: int) -> _Span:
-    start = match.end() if (match := _skip(text, position)) else position
+    separators = _skip(text, position)
+    start = separators.end() if separators else position
     value, end = _decode(text, start)
     return _Span(value, start, end)

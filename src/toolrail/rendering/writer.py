@@ -31,14 +31,16 @@ SCALARS = frozenset({str, int, float, bool, NoneType})
 
 def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
     """Write text as it is, and all else as JSON. Files are taken out, and leave a label in their place."""
-    if text := write_plain(output):
-        return text if len(text) <= limit else clip(text, limit), ()
     media: list[File] = []
-    simple = simplify(output, media)
-    # A Decimal, a UUID, a path or an enum's name is a value, and is quoted like a date.
-    if isinstance(simple, str) and (simple is output or converter_for(output.__class__) not in (own_words, by_name)):
-        return clip(str.__str__(simple), limit), media or ()
-    text = write(simple, media)
+    text = write_plain(output)
+    if text is None:
+        simple = simplify(output, media)
+        # A Decimal, a UUID, a path or an enum's name is a value, and is quoted like a date.
+        if isinstance(simple, str) and (
+            simple is output or converter_for(output.__class__) not in (own_words, by_name)
+        ):
+            return clip(str.__str__(simple), limit), media or ()
+        text = write(simple, media)
     return text if len(text) <= limit else clip(text, limit), media or ()
 
 
@@ -169,8 +171,10 @@ def is_plain(value: Any, is_leaf: Callable[[type], bool], depth: int = 32) -> bo
         return kind in SCALARS or is_leaf(kind)
     if not depth:
         return False
-    if len(value) > 16 and (kinds := set(map(type, value))).isdisjoint((dict, list)):  # Many rows have few classes.
-        return all(map(is_leaf, kinds - SCALARS))
+    if len(value) > 16:  # Many rows have few classes.
+        kinds = set(map(type, value))
+        if kinds.isdisjoint((dict, list)):
+            return all(map(is_leaf, kinds - SCALARS))
     for item in value:  # noqa: SIM110 (a generator is slower)
         if type(item) not in SCALARS and not is_plain(item, is_leaf, depth - 1):
             return False

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from inspect import Parameter
 from types import FunctionType, NoneType
 from typing import Annotated, Any, NotRequired, Unpack, get_args, get_origin, get_type_hints
@@ -15,26 +15,19 @@ from pydantic.fields import FieldInfo
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from toolrail.errors import DefinitionError
+from toolrail.schema.flat import KINDS
 from toolrail.schema.marks import mark_secret_defaults
 from toolrail.schema.signatures.annotations import Annotations, described, is_context, is_injected, options_of
 from toolrail.schema.signatures.descriptions import Docs, read_comments, read_docstring
 from toolrail.schema.signatures.generate import input_schema, json_default
-from toolrail.schema.signatures.lossless import Lossless
 from toolrail.schema.signatures.parameters import declared, framework_marker, peel, refuse_dependency, still_open
-from toolrail.schema.signatures.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, output_schema
+from toolrail.schema.signatures.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, describe, output_schema
+from toolrail.schema.validation.builder import Builder
 from toolrail.schema.validation.validator import Validator, Values
 from toolrail.spec import JsonObject
 from toolrail.utils.enums import by_name
 
 _cache: WeakKeyDictionary[FunctionType, dict[tuple[int, frozenset[str], str | None], Signature]] = WeakKeyDictionary()
-
-
-_SCALARS: dict[type, tuple[str, core_schema.CoreSchema]] = {
-    str: ("string", core_schema.str_schema(strict=True)),
-    int: ("integer", core_schema.int_schema(strict=True)),
-    float: ("number", core_schema.float_schema(strict=True, allow_inf_nan=False)),
-    bool: ("boolean", core_schema.bool_schema(strict=True)),
-}
 
 
 def of_function(target: Callable[..., Any], *, unbound: bool = False) -> Signature:
@@ -43,11 +36,11 @@ def of_function(target: Callable[..., Any], *, unbound: bool = False) -> Signatu
     key = bound + unbound, keywords, docstring
     variants = _cache.setdefault(function, {}) if isinstance(function, FunctionType) else {}
     if key not in variants:
-        variants[key] = _Builder(function, *key).build()
+        variants[key] = _FunctionReader(function, *key).read()
     return variants[key]
 
 
-class _Builder:
+class _FunctionReader:
     def __init__(self, function: Any, bound: int, keywords: frozenset[str], docstring: str | None) -> None:
         self.name = getattr(function, "__name__", repr(function))
         self.source = inspect.unwrap(function)
@@ -63,7 +56,7 @@ class _Builder:
         self.injected: Values = {}
         self.contexts: list[str] = []
 
-    def build(self) -> Signature:
+    def read(self) -> Signature:
         for parameter in self.parameters:
             self._add(parameter)
         returns = self._returns()
@@ -127,40 +120,34 @@ class _Builder:
         return _any_number() if type(default) is int else type(default)
 
     def _validator(self, docs: Docs) -> Validator:
-        defaults = self.defaults
-        is_closed = self.extra is Parameter.empty and self.optional == defaults.keys()
-        if is_closed and (plain := describe_scalars(self.types, defaults)):
-            strict, schema = plain
-            return Validator(self._document(schema, docs), strict.validate_json, strict.validate_python)
-        lossless, schema = self._describe()
-        build = lossless.build
-        return Validator(
-            self._document(schema, docs, enum_names=lossless.takes_enum_names),
-            (lambda text: defaults | build(text)) if defaults else build,
-            hidden=self.hidden,
-            wire_names=lossless.wire_names,
-            build_is_loose=lossless.is_loose,
-        )
+        with_defaults = self.defaults.__or__
+        is_closed = self.extra is Parameter.empty and self.optional == self.defaults.keys()
+        scalars = _describe_scalars(self.types, self.optional) if is_closed else None
+        if scalars:
+            core, schema = scalars
+            builder = Builder(core, SchemaValidator(core), with_defaults)
+        else:
+            builder, schema = self._describe(with_defaults)
+        return Validator(self._document(schema, docs, builder.takes_enum_names), builder, self.hidden)
 
-    def _document(self, schema: JsonObject, docs: Docs, *, enum_names: bool = False) -> JsonObject:
+    def _document(self, schema: JsonObject, docs: Docs, enum_names: bool) -> JsonObject:
         """Add each parameter's description and default."""
         # By place, since there may be aliases.
         for name, node in zip(self.types, schema["properties"].values(), strict=True):
-            if text := node.get("description") or described(self.types[name]) or docs.parameters.get(name):
+            text = node.get("description") or described(self.types[name]) or docs.parameters.get(name)
+            if text:
                 node["description"] = text
             if name in self.defaults:
                 node |= json_default(by_name(self.defaults[name]) if enum_names else self.defaults[name])
         return mark_secret_defaults(schema, self.source)
 
-    def _describe(self) -> tuple[Lossless, JsonObject]:
+    def _describe(self, finish: Callable[[Any], Values]) -> tuple[Builder, JsonObject]:
         fields = {name: NotRequired[kind] if name in self.optional else kind for name, kind in self.types.items()}
         try:
-            adapter = _adapter(self.name, fields, self.extra)
-            lossless = Lossless(adapter)
-            schema = input_schema(adapter, enum_names=lossless.takes_enum_names)
+            builder, schema = describe(_adapter(self.name, fields, self.extra), finish)
             if len(schema["properties"]) < len(fields):
                 raise TypeError("A parameter is left out of the schema, as by SkipJsonSchema.")
-            return lossless, schema
+            return builder, schema
         except DefinitionError:
             raise
         except UNDESCRIBABLE as error:
@@ -237,25 +224,24 @@ def _description(docs: Docs, returns: Any) -> str:
     return f"{docs.body} {note}".lstrip()
 
 
-def describe_scalars(
-    types: Mapping[str, Any], defaults: Mapping[str, Any]
-) -> tuple[SchemaValidator, JsonObject] | None:
-    """A strict validator, and the schema that pydantic would give. None unless each type is `T` or `T | None`."""
+def _describe_scalars(types: Mapping[str, Any], optional: Collection[str]) -> tuple[Any, JsonObject] | None:
+    """Give the core schema and the JSON Schema that pydantic would, if each type is a scalar or an optional one.
+
+    Such signatures are the commonest, and pydantic's analysis would be most of their cost.
+    """
     fields, properties = {}, {}
     for name, annotation in types.items():
         options = options_of(annotation)
         kinds = [option for option in options if option is not NoneType]
-        if len(kinds) != 1 or type(kinds[0]) is not type or kinds[0] not in _SCALARS:
+        if len(kinds) != 1 or type(kinds[0]) is not type or kinds[0] not in (str, int, float, bool):
             return None
-        kind, check = _SCALARS[kinds[0]]
-        node: JsonObject = {"type": kind}
+        node: JsonObject = {"type": KINDS[kinds[0]]}
+        core: Any = {"type": kinds[0].__name__}
         if len(options) > 1:
-            node, check = {"anyOf": [node, {"type": "null"}]}, core_schema.nullable_schema(check)
-        if name in defaults:
-            check = core_schema.with_default_schema(check, default=defaults[name])
-        properties[name], fields[name] = node, core_schema.typed_dict_field(check, required=name not in defaults)
-    required = [name for name in types if name not in defaults]
+            node, core = {"anyOf": [node, {"type": "null"}]}, core_schema.nullable_schema(core)
+        properties[name], fields[name] = node, core_schema.typed_dict_field(core, required=name not in optional)
+    required = [name for name in types if name not in optional]
     schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
     if not required:
         del schema["required"]
-    return SchemaValidator(core_schema.typed_dict_schema(fields, extra_behavior="forbid")), schema
+    return core_schema.typed_dict_schema(fields), schema

@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from toolrail.rendering.models import declared_fields, hidden_fields
 from toolrail.schema.marks import ENUM_VALUES, SECRET, mark_secret_defaults, unmarked
+from toolrail.schema.validation.builder import key_text
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
 from toolrail.utils.enums import by_name, opaque_members
@@ -30,12 +31,6 @@ def input_schema(adapter: TypeAdapter[Any], *, enum_names: bool = True) -> JsonO
 def result_schema(adapter: TypeAdapter[Any]) -> JsonObject:
     """Describe what is written of a type."""
     return unmarked(_tidy(adapter.json_schema(schema_generator=_Output, mode="serialization"), close=False))
-
-
-def key_text(choice: Any) -> str:
-    """An enum's member or a literal, as the key of a JSON object."""
-    plain = to_jsonable_python(choice, fallback=str)
-    return plain if isinstance(plain, str) else json.dumps(plain)
 
 
 def json_default(value: Any) -> JsonObject:

@@ -19,8 +19,8 @@ from toolrail.schema.shapes import Shape
 from toolrail.schema.signatures.annotations import options_of
 from toolrail.schema.signatures.descriptions import read_docstring
 from toolrail.schema.signatures.generate import input_schema, result_schema
-from toolrail.schema.signatures.lossless import Lossless
 from toolrail.schema.signatures.parameters import hidden_parameters, refuse_hidden_fields
+from toolrail.schema.validation.builder import Builder
 from toolrail.schema.validation.validator import Validator, Values
 from toolrail.schema.walk import nodes, transform
 from toolrail.spec import JsonObject, ToolSpec
@@ -56,7 +56,12 @@ class Signature:
 class Fields(dict[str, Any]):
     """The fields of a validated instance, and the instance."""
 
-    instance: Any
+    def __init__(self, instance: Any) -> None:
+        if is_dataclass(instance):
+            super().__init__((each.name, getattr(instance, each.name)) for each in fields(instance))
+        else:
+            super().__init__(instance)
+        self.instance = instance
 
 
 def result_type(annotation: Any) -> Any:
@@ -76,6 +81,14 @@ def output_schema(annotation: Any) -> JsonObject | None:
         return None
 
 
+def describe(adapter: TypeAdapter[Any], finish: Callable[[Any], Values]) -> tuple[Builder, JsonObject]:
+    """Give the builder and the schema of a type. `finish` turns a value of the type into keyword arguments."""
+    builder = Builder(adapter.core_schema, adapter.validator, finish)
+    for cls in builder.classes:
+        refuse_hidden_fields(cls)
+    return builder, input_schema(adapter, enum_names=builder.takes_enum_names)
+
+
 def is_model(thing: object) -> bool:
     return isinstance(thing, type) and (is_dataclass(thing) or hasattr(thing, "model_fields"))
 
@@ -89,9 +102,7 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
     if cache.signature:
         return cache.signature
     try:
-        adapter: TypeAdapter[Any] = TypeAdapter(model)
-        lossless = Lossless(adapter)
-        schema = input_schema(adapter, enum_names=lossless.takes_enum_names)
+        builder, schema = describe(TypeAdapter(model), Fields)
     except DefinitionError:
         raise
     except UNDESCRIBABLE as error:
@@ -104,17 +115,7 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
     for name, node in schema["properties"].items():
         if docs.parameters.get(name):
             node.setdefault("description", docs.parameters[name])
-
-    def build(text: bytes) -> Values:
-        instance = lossless.build(text)
-        values = Fields(
-            ((f.name, getattr(instance, f.name)) for f in fields(instance)) if is_dataclass(instance) else instance
-        )
-        values.instance = instance
-        return values
-
-    validator = Validator(schema, build, wire_names=lossless.wire_names, build_is_loose=lossless.is_loose)
-    signature = Signature(validator, docs.body, returns=model)
+    signature = Signature(Validator(schema, builder), docs.body, returns=model)
     model.__toolrail__ = _Cache(signature)  # type: ignore[attr-defined]
     return signature
 

@@ -18,15 +18,6 @@ WireNames = Mapping[str, Sequence[str]]
 """What the TypedDict fields of each name are sent under. Unlike a model, a validated dict does not know its aliases."""
 
 
-def may_make_defaults(schema: JsonObject) -> bool:
-    """A factory's field is optional, yet has no default to show."""
-    return any(
-        isinstance(field, dict) and "default" not in field and name not in node.get("required", ())
-        for node in nodes(schema)
-        for name, field in node.get("properties", {}).items()
-    )
-
-
 def generated_defaults(
     schema: JsonObject, names: WireNames, validate: Callable[[JsonObject], Any], data: JsonObject, values: Any
 ) -> GeneratedDefaults:

@@ -37,7 +37,7 @@ def parse_arguments(raw: object, repairs: list[str], decimals: bool = False) -> 
     return value
 
 
-def parse_object(raw: object, repairs: list[str], decimals: bool) -> tuple[JsonObject, bytes]:
+def parse_object(raw: object, repairs: list[str], decimals: bool = False) -> tuple[JsonObject, bytes]:
     """Read the object that `raw` means, and give its valid JSON text too. Its depth is the caller's to check.
 
     With `decimals`, fractions keep every digit as `Decimal`.

@@ -13,13 +13,12 @@ from toolrail.errors import DefinitionError, ToolError
 from toolrail.schema.foreign import compile_schema
 from toolrail.schema.marks import MARKS, SECRET_DEFAULT, is_secret, unmarked
 from toolrail.schema.shapes import Shape, mask
+from toolrail.schema.validation.builder import Builder, Values
 from toolrail.schema.validation.conform import Conformer
 from toolrail.schema.validation.defaults import (
     GeneratedDefaults,
-    WireNames,
     completed,
     generated_defaults,
-    may_make_defaults,
 )
 from toolrail.schema.validation.parse import TOO_DEEP, canonical, invalid, parse_arguments, parse_object
 from toolrail.schema.validation.problems import (
@@ -32,40 +31,30 @@ from toolrail.schema.validation.problems import (
     outline,
     refusal,
 )
+from toolrail.schema.validation.strict_pass import strict_pass
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 from toolrail.utils.sensitive import has_secret_name
 
-Values = dict[str, Any]
+__all__ = ["Validator", "Values"]
 
 
 class Validator:
     """Checks arguments against `schema`, which may have the private keywords of `marks`.
 
-    `build` makes the declared types from JSON text; without it the values stay JSON. `build_is_loose` says that it
-    skips some of the schema's constraints. `shortcut` is for signatures of plain scalars, where a strict validator
-    alone can accept a call, and only a refused one needs the full pass. `hidden` names are refused even where the
-    schema takes any key.
+    `builder` makes the declared types; without one, the values stay JSON. The names in `hidden` are refused even where
+    the schema takes any key.
     """
 
-    def __init__(
-        self,
-        schema: JsonObject,
-        build: Callable[[bytes], Values] | None = None,
-        shortcut: Callable[[JsonObject], Values] | None = None,
-        hidden: Collection[str] = (),
-        wire_names: WireNames | None = None,
-        build_is_loose: bool = False,
-    ) -> None:
+    def __init__(self, schema: JsonObject, builder: Builder | None = None, hidden: Collection[str] = ()) -> None:
         self._marked = schema
         self._nodes = list(nodes(schema))
         self.schema = schema if all(map(MARKS.isdisjoint, self._nodes)) else unmarked(schema)
-        """What the model is told."""
-        self._build = build
-        self._build_is_loose = build_is_loose
-        self._shortcut = shortcut
+        """The schema as a model is told it."""
+        self.makes_defaults = bool(builder and builder.makes_defaults)
+        """Whether a factory may make a new default at each validation, such as an id."""
+        self._builder = builder
         self._hidden = frozenset(hidden)
-        self._wire_names = wire_names or {}
         self._shape = Shape(schema, schema)
 
     def hiding(self, names: Collection[str]) -> Self:
@@ -77,14 +66,19 @@ class Validator:
     def check(self, raw: object, repairs: list[str]) -> tuple[JsonObject, Values]:
         """The arguments as plain JSON, which is what gets stored, and as values. Raises `ToolError`."""
         try:
-            data, text = parse_object(raw, repairs, self._decimals)
+            data, text = parse_object(raw, repairs)
         except ToolError as error:
             raise after_broken_json(error, raw, self._is_secret) from None
-        if self._shortcut:
+        if self._builder and self._strict_pass:
             try:
-                return data, self._shortcut(data)
+                return data, self._builder.finish(self._strict_pass(text))
             except ValidationError:
-                pass
+                pass  # The full check repairs the call, or says what is wrong with it.
+        return self._check_fully(data, text, repairs)
+
+    def _check_fully(self, data: JsonObject, text: bytes, repairs: list[str]) -> tuple[JsonObject, Values]:
+        if self._decimals:
+            data, _ = parse_object(text.decode(), [], decimals=True)
         try:
             fit = self._conformer.fit(data, self._shape, 1, {})
         except RecursionError:
@@ -111,19 +105,15 @@ class Validator:
     def has_secrets(self) -> bool:
         return any(is_secret(node) or SECRET_DEFAULT in node for node in self._nodes)
 
-    @cached_property
-    def makes_defaults(self) -> bool:
-        return bool(self._build and not self._shortcut and may_make_defaults(self._marked))
-
     def values(self, data: JsonObject) -> Values:
         """Of arguments that have been checked, validated anew."""
         return self.check(data, [])[1]
 
     def generated_defaults(self, data: JsonObject, values: Values) -> GeneratedDefaults:
         """The defaults that factories made for `values`."""
-        return (
-            generated_defaults(self._marked, self._wire_names, self.values, data, values) if self.makes_defaults else ()
-        )
+        if not (self._builder and self.makes_defaults):
+            return ()
+        return generated_defaults(self._marked, self._builder.wire_names, self.values, data, values)
 
     def same(self, ours: JsonObject, theirs: JsonObject) -> bool:
         """Whether both give equal values, leaving aside what a factory makes for both."""
@@ -137,34 +127,39 @@ class Validator:
 
     def _validate(self, data: JsonObject, text: bytes) -> Values:
         try:
-            values: Values = self._build(text) if self._build else from_json(text)
+            values: Values = self._builder.build(text) if self._builder else from_json(text)
         except ValidationError as error:
             faults = error.errors(include_url=False)[:MAX_PROBLEMS]
             problems = [self._problem(fault["loc"], fault["msg"], fault["input"]) for fault in faults]
             # pydantic's error quotes its input, and a cause ends up in logs.
             raise self._refusal(problems, data) from (None if self.has_secrets else error)
-        if self._hidden and (taken := self._hidden.intersection(values)):
+        taken = self._hidden.intersection(values)
+        if taken:
             raise invalid(f"Invalid arguments: {min(taken)} cannot be set. Send the whole call again without it.")
-        if (by_schema := self.by_schema) and not by_schema.is_valid(data):
-            errors = islice(by_schema.iter_errors(data), MAX_PROBLEMS)
+        if self.by_schema and not self.by_schema.is_valid(data):
+            errors = islice(self.by_schema.iter_errors(data), MAX_PROBLEMS)
             raise self._refusal([self._problem(e.instance_path, e.message, e.instance) for e in errors], data)
         return values
 
     @cached_property
     def by_schema(self) -> Any:
         """A JSON Schema validator, where pydantic is absent or not enough."""
-        if self._build and not (self._build_is_loose or any(map(_pydantic_is_looser, self._nodes))):
+        if self._builder and not (self._builder.is_loose or any(map(_pydantic_is_looser, self._nodes))):
             return None
         try:
-            return compile_schema(self.schema, formats=not self._build)
+            return compile_schema(self.schema, formats=not self._builder)
         except DefinitionError:
-            if self._build:
+            if self._builder:
                 return None  # A pattern in Python's own dialect, say. pydantic still enforces it.
             raise
 
     @cached_property
+    def _strict_pass(self) -> Callable[[bytes], Any] | None:
+        return strict_pass(self._builder.core_schema, self._shape) if self._builder else None
+
+    @cached_property
     def _decimals(self) -> bool:
-        return bool(self._build) and any(node.get("format") == "decimal" for node in self._nodes)
+        return bool(self._builder) and any(node.get("format") == "decimal" for node in self._nodes)
 
     @cached_property
     def _conformer(self) -> Conformer:

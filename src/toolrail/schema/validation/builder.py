@@ -1,5 +1,11 @@
-"""pydantic's validator for a type, without the ways in which it drops or puts off a part of the input."""
+"""Builds the declared types from JSON text, with pydantic, and loses nothing of what was sent.
 
+pydantic's own validator for a type may drop a part of the input, as when two keys of a map become one, or put it off,
+as for a generator. It also skips the checks of a SQLModel table, and knows no enum by its members' names. Only those
+nodes of its core schema are rewritten here. Most types have none, and keep the validator that pydantic made.
+"""
+
+import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,33 +13,39 @@ from functools import partial
 from operator import is_
 from typing import Any
 
-from pydantic import TypeAdapter
-from pydantic_core import SchemaValidator, core_schema
+from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
 
 from toolrail.errors import DefinitionError
-from toolrail.schema.signatures.generate import key_text
-from toolrail.schema.signatures.parameters import refuse_hidden_fields
 from toolrail.utils.enums import opaque_members
 
 Node = dict[str, Any]
+"""A part of a core schema."""
+Values = dict[str, Any]
+"""A call's arguments by name, in the types that the tool declares."""
 
 _CONTAINERS = frozenset({dict, list, tuple})
 _NOT_SCHEMAS = frozenset({"config", "custom_error_context", "default", "expected", "metadata", "serialization"})
 
 
-class Lossless:
-    """Builds a type's values from JSON text.
+class Builder:
+    """Makes the values of one type, given its core schema.
 
-    Raises `DefinitionError` for a field that a model must not, or cannot, set.
+    `validator` is pydantic's for that schema. `finish` turns what it gives into the tool's keyword arguments. A field
+    that a model cannot set raises `DefinitionError`.
     """
 
-    def __init__(self, adapter: TypeAdapter[Any]) -> None:
+    def __init__(self, root: Any, validator: Any, finish: Callable[[Any], Values]) -> None:
+        self.core_schema: Node = root
+        self.finish = finish
+        self.classes: list[type] = []
+        """The classes whose fields a model fills in."""
         self.wire_names: dict[str, list[str]] = {}
         """The names that TypedDict fields are sent under."""
+        self.makes_defaults = False
+        """Whether a factory may make a new default at each validation, such as an id."""
         self.is_loose = False
         """Whether a class's own code may let through what the schema forbids."""
         self.takes_enum_names = True
-        root: Any = adapter.core_schema
         self._definitions = {node["ref"]: node for node in root.get("definitions", ())}
         self._changed: set[str] = set()
         """The definitions that have been rewritten, which changes all that refer to them."""
@@ -43,8 +55,11 @@ class Lossless:
             schema = self._rewrite(root, {})
             if schema is root or not self._definitions:
                 break
-        validator = adapter.validator if schema is root else SchemaValidator(schema)
-        self.build: Callable[[bytes], Any] = validator.validate_json
+        self._validator = validator if schema is root else SchemaValidator(schema)
+
+    def build(self, text: bytes) -> Values:
+        """Make the values, or raise pydantic's `ValidationError`."""
+        return self.finish(self._validator.validate_json(text))
 
     def _rewrite(self, part: Any, config: Node) -> Any:
         """Give `part` itself if nothing in it needs to change, and otherwise a copy."""
@@ -58,8 +73,12 @@ class Lossless:
         node = part
         for key, item in part.items():
             if type(item) in _CONTAINERS and not (is_schema and key in _NOT_SCHEMAS):
-                node = node if (new := self._rewrite(item, config)) is item else node | {key: new}
-        if not is_schema or (node := self._replace(node, config)) is part:
+                new = self._rewrite(item, config)
+                if new is not item:
+                    node = node | {key: new}
+        if is_schema:
+            node = self._replace(node, config)
+        if not is_schema or node is part:
             return node
         if "ref" in node:
             self._changed.add(node["ref"])
@@ -69,9 +88,11 @@ class Lossless:
     def _inspect(self, node: Node, config: Node) -> None:
         kind = node["type"]
         if kind in ("model", "dataclass", "typed-dict", "named-tuple") and "cls" in node:
-            refuse_hidden_fields(node["cls"])
+            self.classes.append(node["cls"])
         elif kind == "call" and isinstance(node["function"], type):  # A named tuple, before pydantic 2.14.
-            refuse_hidden_fields(node["function"])
+            self.classes.append(node["function"])
+        if node.get("default_factory", list) not in (list, dict, set):
+            self.makes_defaults = True
         if "validation_alias" in node:
             _refuse_path(node["validation_alias"], config)
         if kind == "typed-dict":
@@ -89,13 +110,14 @@ class Lossless:
             return dict(node)
         if kind == "generator":  # It would be checked item by item, while the tool runs.
             return node | {"type": "list"}
-        if kind == "enum" and (members := opaque_members(node["cls"])):
-            return _around(core_schema.no_info_before_validator_function, partial(_choice, members), node)
+        if kind == "enum" and opaque_members(node["cls"]):
+            by_name = partial(_choice, opaque_members(node["cls"]))
+            return _around(core_schema.no_info_before_validator_function, by_name, node)
         if kind == "model" and _is_table(node):
             checked = node | {"cls": _CheckedFields, "custom_init": False}
             checked.pop("post_init", None)
             return _around(core_schema.no_info_after_validator_function, partial(_fill_table, node["cls"]), checked)
-        if "keys_schema" in node and _converts(node["keys_schema"], config):
+        if "keys_schema" in node and converts_keys(node["keys_schema"], config):
             return self._map(node)
         return node
 
@@ -103,11 +125,18 @@ class Lossless:
         keys = node["keys_schema"]
         listed = self._definitions.get(keys.get("schema_ref"), keys)
         listed = listed["schema"] if listed["type"] == "function-before" else listed
-        if choices := listed.get("members") or listed.get("expected"):
+        choices = listed.get("members") or listed.get("expected")
+        if choices:
             by_text = {key_text(choice): choice for choice in choices}
             keys = core_schema.no_info_before_validator_function(partial(_choice, by_text), keys)
         node = node | {"keys_schema": core_schema.no_info_after_validator_function(_Key, keys)}
         return _around(core_schema.no_info_after_validator_function, _unpack_keys, node)
+
+
+def key_text(choice: Any) -> str:
+    """An enum's member or a literal, as the key of a JSON object."""
+    plain = to_jsonable_python(choice, fallback=str)
+    return plain if isinstance(plain, str) else json.dumps(plain)
 
 
 def _around(make: Callable[..., Any], function: Callable[[Any], Any], node: Node) -> Any:
@@ -168,7 +197,7 @@ def _unpack_keys(entries: dict[_Key, Any]) -> Any:
     return type(entries)(unpacked)
 
 
-def _converts(keys: Node, config: Node) -> bool:
+def converts_keys(keys: Node, config: Node) -> bool:
     """Whether two different texts may become one key."""
     if keys["type"] != "str":
         return bool(keys["type"] != "any")
