@@ -271,11 +271,11 @@ def test_a_script_that_is_part_done_waits_for_a_free_sandbox(shop, tmp_path, mon
         assert "Too many scripts" in shop.run("1").content
         tries, start = [], sandbox.Sandbox.start
 
-        def free_at_the_second_try(self, code):
+        def free_at_the_second_try(self, *script):
             if tries:
                 held.close()
-            tries.append(code)
-            return start(self, code)
+            tries.append(script)
+            return start(self, *script)
 
         monkeypatch.setattr(sandbox.Sandbox, "start", free_at_the_second_try)
         assert (agent.resume(run.id, approve=run.pending).results[0].output, len(tries)) == (3, 2)

@@ -84,7 +84,7 @@ def test_a_mistake_in_the_text_is_found_before_anything_runs(shop, code, told):
         ("while True:\n try: print('a' * 10**5)\n except BaseException: pass", "printed more than 1,000,000"),
         ("x = [1]\nfor _ in range(60): x = [x, x]\nx", "past the limit"),
         ("x = [1]\nfor _ in range(60): x = [x, x]\nprice(order_id=x)", "past the limit"),
-        ("len", "Only JSON values"),
+        ("price(order_id=len)", "Only JSON values"),
         ("sorted([1], key=lambda n: price(order_id=n))", "from a loop or a comprehension"),
         ("x = 1\n\nprice(order_id=9)", "Line 3 raised RuntimeError: price: No such order."),
         ("price(order_id='one')", "ValueError: price: Invalid arguments"),

@@ -1,77 +1,119 @@
-"""What the model is told of scripts: the rules, and what each tool returns."""
+"""What the model is told of scripts, and what the type checker is told of the same tools."""
 
 import json
 from collections.abc import Mapping
+from functools import lru_cache
+from keyword import iskeyword
 from typing import Any
 
+from toolrail.schema.shapes import Form, Shape
+from toolrail.schema.signatures.signature import Signature
 from toolrail.scripts.limits import MAX_CALLS, MAX_SECONDS
-from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool
 
 RULES = (
     "Run a Python script that calls the other tools. Use it for many or chained calls. "
-    "Each tool is a plain function: keyword arguments, JSON results, an exception on failure. "
+    "Each tool is a plain function: keyword arguments, an exception on failure. "
+    "Results are dicts and lists, with real Decimals and dates. "
+    "A tool with no type below may give JSON as a str: json.loads that. "
     "A person may deny some calls of a loop, so catch Exception per item. "
     "You see only the last expression and what is printed. "
     'parallel(tool, [{"arg": 1}, ...]) runs reads at once; load_result("r1") gives an earlier cut result whole. '
     "Approvals are asked for all at once, unless you branch on a write's result or pass it on. "
-    f"No files, network, sleep or packages; at most {MAX_CALLS} calls and {MAX_SECONDS} s of computing."
+    "Modules include collections, csv, datetime, decimal, functools, itertools, json, math, re, statistics. "
+    f"No yield, files, network or sleep; at most {MAX_CALLS} calls and {MAX_SECONDS} s of computing."
 )
 
 _MAX_DEPTH = 4
 _MAX_TYPE = 400
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_FORMATS = {"decimal": "Decimal", "date": "date", "date-time": "datetime", "time": "time", "duration": "timedelta"}
+_STUBS = """
+import datetime as _types, decimal as _decimal, typing as _typing
+def parallel(*args, **kwargs) -> _typing.Any: ...
+def load_result(*args, **kwargs) -> _typing.Any: ...
+"""
+
+
+@lru_cache(1024)
+def result_shape(signature: Signature) -> Shape:
+    """Give the shape of what a tool says that it returns. Anything fits it if the tool does not say."""
+    schema = signature.output_schema or {}
+    return Shape(schema, schema)
 
 
 def describe_functions(functions: Mapping[str, Tool[..., Any]]) -> str:
     """List each function whose result, name or undo says more than its tool's definition does."""
     lines = []
     for name, tool in functions.items():
-        returns, facts = return_type(tool), [f"the tool {tool.name}"] * (name != tool.name)
+        returns, facts = _return_type(tool), [f"the tool {tool.name}"] * (name != tool.name)
         facts += ["can be undone"] * bool(tool.options.undo)
-        if returns or facts:
-            lines.append(f"{name} -> {returns or 'any'}" + (f" ({'; '.join(facts)})" if facts else ""))
+        if returns != "any" or facts:
+            lines.append(f"{name} -> {returns}" + (f" ({'; '.join(facts)})" if facts else ""))
     return "\n".join(lines)
 
 
-def return_type(tool: Tool[..., Any]) -> str:
-    """Write what a tool returns, as deeply as fits in a line. Nothing if it does not say."""
-    if not (schema := tool.signature.output_schema):
-        return ""
-    texts = (_written(schema, schema, depth) for depth in range(_MAX_DEPTH, 0, -1))
-    return next((text for text in texts if len(text) <= _MAX_TYPE), "dict" if "properties" in schema else "")
+def stubs_of(functions: Mapping[str, Tool[..., Any]]) -> str:
+    """Declare the functions for the type checker. Arguments are of any type, since validation converts many."""
+    declarations = [_STUBS]
+
+    def annotation(shape: Shape, depth: int) -> str:
+        # A script checks for None in ways that the checker cannot follow, and knows which of a union it has.
+        forms = [form for form in shape.forms if set(form.types) != {"null"}]
+        if len(forms) != 1 or len(forms[0].types) != 1 or not depth:
+            return "_typing.Any"
+        [form] = forms
+        if "array" in form.types and not form.prefix:
+            return f"list[{annotation(form.items, depth - 1)}]"
+        if form.properties and not form.extra:
+            fields = ", ".join(f"{key!r}: {annotation(each, depth - 1)}" for key, each in form.properties.items())
+            name = f"Result{len(declarations)}"
+            declarations.append(f"{name} = _typing.TypedDict({name!r}, {{{fields}}})")
+            return name
+        if form.format in _FORMATS:
+            return "_decimal.Decimal" if form.format == "decimal" else f"_types.{_FORMATS[form.format]}"
+        return _SCALARS.get(form.types[0], "_typing.Any")
+
+    for name, tool in functions.items():
+        returns = annotation(result_shape(tool.signature), _MAX_DEPTH + 1)
+        declarations.append(f"def {name}({_parameters(tool)}) -> {returns}: ...")
+    return "\n".join(declarations)
 
 
-def _written(node: Any, root: JsonObject, depth: int) -> str:
-    if not isinstance(node, dict) or depth < 0:
+def _parameters(tool: Tool[..., Any]) -> str:
+    forms = Shape(tool.spec.parameters, tool.spec.parameters).forms
+    if len(forms) != 1 or forms[0].has_aliases or any(map(iskeyword, forms[0].properties)):
+        return "**others"
+    [form] = forms
+    named = [name if name in form.required else f"{name}=..." for name in form.properties]
+    return ", ".join(["*"] * bool(named) + named + ["**others"] * bool(form.extra))
+
+
+def _return_type(tool: Tool[..., Any]) -> str:
+    """Write what a tool returns, as deeply as fits in a line."""
+    texts = (_written(result_shape(tool.signature), depth) for depth in range(_MAX_DEPTH, -1, -1))
+    return next((text for text in texts if len(text) <= _MAX_TYPE), "any")
+
+
+def _written(shape: Shape | None, depth: int) -> str:
+    if shape is None or depth < 0:
         return "any"
-    if "$ref" in node:
-        name = node["$ref"].rpartition("/")[2]
-        return _written(root.get("$defs", {}).get(name, root if name == "#" else None), root, depth)
-    if "enum" in node or "const" in node:
-        return "|".join(map(json.dumps, node.get("enum") or [node.get("const")]))
-    if options := node.get("anyOf") or node.get("oneOf"):
-        return "|".join(dict.fromkeys(_written(option, root, depth - _is_union(option, root)) for option in options))
-    match node.get("type"):
-        case list(kinds):
-            return "|".join(_written(node | {"type": kind}, root, depth) for kind in kinds)
-        case "array" if "prefixItems" in node:
-            return f"[{', '.join(_written(item, root, depth - 1) for item in node['prefixItems'])}]"
-        case "array":
-            return f"list[{_written(node.get('items'), root, depth - 1)}]"
-        case "object" if node.get("properties") and depth:
-            fields = (f"{name}: {_written(item, root, depth - 1)}" for name, item in node["properties"].items())
+    return "|".join(dict.fromkeys(_written_form(form, depth) for form in shape.forms))
+
+
+def _written_form(form: Form, depth: int) -> str:
+    if form.choices:
+        return "|".join(map(json.dumps, form.choices))
+    match list(form.types):
+        case ["array"] if form.prefix:
+            return f"[{', '.join(_written(item, depth - 1) for item in form.prefix)}]"
+        case ["array"]:
+            return f"list[{_written(form.items, depth - 1)}]"
+        case ["object"] if form.properties and depth:
+            fields = (f"{name}: {_written(item, depth - 1)}" for name, item in form.properties.items())
             return f"{{{', '.join(fields)}}}"
-        case "object":
-            values = _written(node.get("additionalProperties"), root, depth - 1)
-            return "dict" if values == "any" else f"dict[str, {values}]"
-        case "string" if "format" in node:
-            return f"str({node['format']})"
-        case kind:
-            return _SCALARS.get(kind or "", "any")
-
-
-def _is_union(node: Any, root: JsonObject) -> bool:
-    """A union may hold itself, so one inside another counts as a level."""
-    target = root.get("$defs", {}).get(node.get("$ref", "").rpartition("/")[2], node) if isinstance(node, dict) else {}
-    return "anyOf" in target or "oneOf" in target or target.get("$ref") == "#"
+        case ["object"]:
+            return f"dict[str, {_written(form.extra, depth - 1)}]".removesuffix("[str, any]")
+        case [kind]:
+            return _FORMATS.get(form.format or "", _SCALARS[kind])
+    return "any"

@@ -1,6 +1,7 @@
 """Turns what a script asks for into tool calls, and their results into values and exceptions."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,19 +11,22 @@ from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call
 from toolrail.journal.serialization import MAX_STORED, stored_output
-from toolrail.scripts import placeholder
+from toolrail.scripts import prelude
+from toolrail.scripts.description import result_shape
 from toolrail.scripts.ledger import Ledger
 from toolrail.scripts.limits import MAX_CALLS, MAX_INPUT, ScriptStopped
 from toolrail.scripts.names import LOAD_RESULT, PARALLEL
 from toolrail.scripts.sandbox import Raised, Request, Returned, Sandbox, Step
-from toolrail.scripts.values import as_json_value
+from toolrail.scripts.values import as_json_value, as_script_value
 from toolrail.tools.tool import Tool
+from toolrail.utils.sensitive import MASK
 
 _EXCEPTIONS = {
     ToolErrorType.PERMISSION: PermissionError,
     ToolErrorType.VALIDATION: ValueError,
     ToolErrorType.TIMEOUT: TimeoutError,
 }
+_MASK = re.compile(rf"(?<!\*){re.escape(MASK)}(?!\*)")
 _USAGE = f"{PARALLEL} takes a tool that only reads and needs no approval, and a list of dicts of its arguments."
 
 
@@ -41,14 +45,15 @@ class Interpreter:
         self._ledger, self._sandbox, self._functions = ledger, sandbox, functions
         self._backend = ledger.call.backend
         self._calls = self._characters = 0
+        self._has_seen_mask = False
 
     async def run(self, step: Step, host: Host) -> Returned | Raised:
         """Answer the script until it ends. What `host` raises leaves it waiting in its call."""
         while isinstance(step, Request) and not self._sandbox.needs_result:
             step = await self._resume(await self._answer(step, host))
-        is_about_placeholder = isinstance(step, Raised) and placeholder.CLASS in step.message
+        is_about_placeholder = isinstance(step, Raised) and prelude.UNMADE in step.message
         if isinstance(step, Request) or self._sandbox.needs_result or is_about_placeholder:
-            raise placeholder.ResultNeeded
+            raise prelude.ResultNeeded
         return step
 
     async def pass_over(self, child: Call) -> Step:
@@ -75,8 +80,8 @@ class Interpreter:
         if request.function != PARALLEL:
             if request.args:
                 raise TypeError(f"{request.function} takes keyword arguments only.")
-            return [self._child(request.function, as_json_value(request.kwargs, "a call's arguments"))]
-        match as_json_value([*request.args, *request.kwargs.values()], "a call's arguments"):
+            return [self._child(request.function, as_json_value(request.kwargs))]
+        match as_json_value([*request.args, *request.kwargs.values()]):
             case [str(function), list(each)] if all(isinstance(arguments, dict) for arguments in each):
                 children = [self._child(function, arguments) for arguments in each]
                 if all(map(is_plain_read, children)):
@@ -85,6 +90,8 @@ class Interpreter:
 
     def _child(self, function: str, arguments: dict[str, Any]) -> Call:
         self._count(calls=1)
+        if self._has_seen_mask and _MASK.search(str(arguments)):  # It came inside a longer text, such as an address.
+            raise ScriptStopped(prelude.NO_SECRETS)
         # A tool that has gone since the script began is left to the pipeline, which knows what may have happened.
         tool = self._functions.get(function)
         child = self._ledger.child(ToolCall("", tool.name if tool else function, arguments))
@@ -98,10 +105,13 @@ class Interpreter:
         if error := result.error:  # Middleware may have taken something out of the text alone.
             text = result.content.removeprefix(f"Error ({error.type}): ")
             return _EXCEPTIONS.get(error.type, RuntimeError)(f"{child.name}: {text}")
-        self._count(characters=(length := len(result.details.whole or result.content)))
-        if length > MAX_STORED - 1000:  # The journal clips it, so a replay would see something else.
+        text = result.details.whole or result.content
+        self._count(characters=len(text))
+        if len(text) > MAX_STORED - 1000:  # The journal clips it, so a replay would see something else.
             raise ScriptStopped(f"A result of {child.name} is past the limit of {MAX_STORED:,} characters.")
-        return stored_output(result)
+        self._has_seen_mask = self._has_seen_mask or bool(_MASK.search(text))
+        shape = result_shape(child.tool.tool.signature)
+        return as_script_value(stored_output(result), [shape], self._sandbox.secret)
 
     async def _load_result(self, *handle: object) -> object:
         self._count(calls=1)

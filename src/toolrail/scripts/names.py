@@ -12,9 +12,7 @@ PARALLEL = "parallel"
 LOAD_RESULT = "load_result"
 HELPERS = (PARALLEL, LOAD_RESULT)
 _INTERACTIVE = {"breakpoint", "copyright", "credits", "exit", "help", "input", "license", "quit"}
-BUILTINS = frozenset({*dir(builtins), "__file__"} - _INTERACTIVE)
-
-_TAKEN = BUILTINS.union(keyword.kwlist, HELPERS)
+_TAKEN = {*dir(builtins), *keyword.kwlist, *HELPERS} - _INTERACTIVE
 
 
 def function_name(tool_name: str) -> str:

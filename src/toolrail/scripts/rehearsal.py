@@ -19,7 +19,7 @@ from toolrail.scripts.earlier import EarlierWrites
 from toolrail.scripts.interpreter import Interpreter
 from toolrail.scripts.ledger import Ledger
 from toolrail.scripts.limits import ScriptStopped
-from toolrail.scripts.placeholder import ResultNeeded
+from toolrail.scripts.prelude import ResultNeeded
 from toolrail.scripts.reads import run_reads
 from toolrail.scripts.real_run import Waiting, require_reversible
 from toolrail.scripts.sandbox import Raised

@@ -1,61 +1,133 @@
-"""Rewrites a script so that a rehearsal notices where it needs a write's result. Lines keep their numbers."""
+"""Rewrites a script so that it means what Python means, and so that a rehearsal notices where it needs a result.
+
+Monty asks no object for its truth, and makes a list of every generator. Neither can be changed from inside the sandbox,
+so the places concerned are rewritten to call the functions of the `prelude`.
+"""
 
 import ast
-from collections.abc import Iterator
 
-from toolrail.scripts.placeholder import CHECK_HANDLER, CHECK_TEST, FORMAT
+from toolrail.schema.validation.parse import invalid
 from toolrail.scripts.source import Source, called_name
 
-_INSPECTORS = ("bool", "isinstance", "type")
-_NOT_IN_A_LAMBDA = ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom
+_INSPECTORS = ("bool", "isinstance", "type", "hasattr", "getattr")
+_TAKE_ALL = {"list", "tuple", "set", "frozenset", "dict", "sorted", "min", "max", "join", "update", "fromkeys", "union"}
+_TAKE_ALL |= {"Counter", "deque", "mean", "fmean", "median", "fsum", "prod"}
+"""These functions and methods take every item of an iterable, so they may as well be given a list."""
 
 
-def with_checks(source: Source) -> str:
-    """Put the placeholder's functions round each test, each handler's types and each text that formats a value."""
-    # Before Python 3.12, the positions inside an f-string are wrong.
-    texts = (node for node in source.nodes if isinstance(node, ast.JoinedStr))
-    quoted = {part for text in texts for value in text.values for part in ast.walk(value)}
-    inserts: list[tuple[int, int, str]] = []
-    for node in (node for node in source.nodes if node not in quoted):
-        if isinstance(node, ast.ExceptHandler) and node.type is None:
-            inserts.append((node.lineno, node.col_offset + len("except"), f" {CHECK_HANDLER}(BaseException)"))
-        for part, opening in _wrappers(node):
-            assert part.end_lineno and part.end_col_offset is not None
-            inserts += (part.lineno, part.col_offset, f"({opening}("), (part.end_lineno, part.end_col_offset, ")))")
-    lines = list(map(bytearray, source.code.encode().splitlines(keepends=True)))  # Columns count bytes.
-    # Nodes come outermost first, and the sort is stable, so at one place the outer opening ends up in front.
-    for line, column, text in sorted(inserts, key=lambda insert: insert[:2])[::-1]:
-        lines[line - 1][column:column] = text.encode()
-    return b"".join(lines).decode()
+def rewrite(source: Source) -> tuple[str, dict[int, int]]:
+    """Give the code to run, and for each of its lines the script's own. This changes the source's tree."""
+    tree = source.tree
+    match tree.body:
+        case [
+            *_,
+            ast.Assign(targets=[ast.Name() as name]),
+        ]:
+            tree.body.append(ast.copy_location(ast.Expr(name), name))  # `result = ...` is meant as the result.
+    try:
+        code = ast.unparse(_Rewriter(source).visit(tree))
+        pairs = zip(_statements(ast.parse(code)), _statements(tree), strict=True)
+    except (RecursionError, SyntaxError, ValueError):
+        raise invalid("Nothing ran: an expression or an f-string is nested too deeply. Split it up.") from None
+    return code, {new.lineno: old.lineno for new, old in pairs}
 
 
-def _wrappers(node: ast.AST) -> Iterator[tuple[ast.expr, str]]:
-    """Give each expression to wrap, and the start of the call that goes round it."""
-    yield from ((test, f"{CHECK_TEST}(") for test in _tests_of(node))
-    if isinstance(node, ast.ExceptHandler) and node.type:
-        yield node.type, f"{CHECK_HANDLER}("
-    if isinstance(node, ast.JoinedStr):
-        parts = list(ast.walk(node))
-        has_format = any(isinstance(part, ast.FormattedValue) and part.format_spec for part in parts)
-        if has_format and not any(isinstance(part, _NOT_IN_A_LAMBDA) for part in parts):
-            yield node, f"{FORMAT}(lambda: "
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._own_functions = {node.name for node in source.nodes if isinstance(node, ast.FunctionDef)}
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match node:
+            case ast.Call() if called_name(node) not in self._own_functions:
+                self._adapt_arguments(node)
+            case ast.Starred(ctx=ast.Load()) | ast.Assign(targets=[ast.Tuple()]) | ast.AugAssign():
+                if self._source.calls_later(node.value):
+                    node.value = _call("_drained", node.value)
+        self.generic_visit(node)
+        _check_tests(node)
+        match node:
+            case ast.GeneratorExp():
+                return _lazy(node.elt, node.generators)
+            case ast.Call(func=ast.Attribute(value=target, attr="extend"), args=[items]):
+                return _call("_extend", target, items)
+            case ast.Attribute(attr="__class__", ctx=ast.Load()):
+                return _call("_type", node.value)
+            case ast.Delete(targets=[ast.Subscript(value=target, slice=key)]) if not isinstance(key, ast.Slice):
+                return ast.copy_location(ast.Expr(ast.Call(ast.Attribute(target, "pop"), [key], [])), node)
+        return node
+
+    def _adapt_arguments(self, call: ast.Call) -> None:
+        name = called_name(call)
+        for keyword in call.keywords:
+            if name in self._source.tools:
+                keyword.value = _call("_argument", keyword.value)
+            elif keyword.arg == "key" and name in ("sorted", "sort", "min", "max", "groupby"):
+                keyword.value = _as_function(keyword.value)
+        match call.args:
+            case [ast.GeneratorExp() as items] if name == "sum" and not self._source.calls_later(items):
+                call.args[0] = ast.ListComp(items.elt, items.generators)  # This is several times as fast.
+            case [ast.GeneratorExp() as items, *_] if name in _TAKE_ALL:
+                call.args[0] = ast.ListComp(items.elt, items.generators)
+            case [ast.Name() | ast.Call() as items, *_] if name in _TAKE_ALL:
+                call.args[0] = _call("_drained", items)
+            case [function, *_] if name in ("map", "filter"):
+                call.args[0] = _as_function(function)
 
 
-def _tests_of(node: ast.AST) -> list[ast.expr]:
-    """Give the values whose truth or type the node looks at."""
+def _check_tests(node: ast.AST) -> None:
+    """Check for the placeholder wherever the node looks at a value's truth, type or text."""
     match node:
         case ast.If() | ast.While() | ast.IfExp() | ast.Assert():
-            return [node.test]
+            node.test = _made(node.test)
         case ast.Match():
-            return [node.subject]
+            node.subject = _made(node.subject)
         case ast.comprehension():
-            return node.ifs
+            node.ifs = list(map(_made, node.ifs))
         case ast.BoolOp():
-            return node.values[:-1]
+            node.values[:-1] = map(_made, node.values[:-1])
         case ast.UnaryOp(op=ast.Not()):
-            return [node.operand]
-        case ast.Compare(ops=[ast.Is() | ast.IsNot(), *_]):
-            return [node.left]
-        case ast.Call(args=[first, *_]) if called_name(node) in _INSPECTORS and not isinstance(first, ast.Starred):
-            return [first]
-    return []
+            node.operand = _made(node.operand)
+        case ast.Compare(ops=[ast.Is() | ast.IsNot() | ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()]):
+            node.left, node.comparators[0] = _made(node.left), _made(node.comparators[0])
+        case ast.Call(args=[first, *_]) if called_name(node) in _INSPECTORS:
+            node.args[0] = _made(first)
+        case ast.ExceptHandler():
+            node.type = _call("_unless_unmade", node.type or ast.Name("BaseException"))
+        case ast.FormattedValue(format_spec=ast.JoinedStr() as spec, conversion=-1):
+            node.value, node.format_spec = _call("_formatted", node.value, spec), None
+
+
+def _lazy(element: ast.expr, loops: list[ast.comprehension]) -> ast.expr:
+    """Turn `(f(x) for x in xs if p(x))` into `_Generator(lambda _item: [f(x) for x in [_item] if p(x)], xs)`."""
+    outer, *inner = loops
+    one_turn = ast.comprehension(outer.target, ast.List([ast.Name("_item")]), outer.ifs, 0)
+    expand = _lambda("_item", ast.ListComp(_lazy(element, inner) if inner else element, [one_turn]))
+    generator = _call("_Generator", expand, outer.iter)
+    return _call("_flattened", generator) if inner else generator
+
+
+def _as_function(node: ast.expr) -> ast.expr:
+    """Turn `counts.get` or `str.lower` into a lambda, since Monty's own methods can be called but not passed."""
+    match node:
+        case ast.Attribute(value=ast.Name(id="str")):
+            return _lambda("_item", ast.Call(ast.Attribute(ast.Name("_item"), node.attr), [], []))
+        case ast.Attribute():
+            return _lambda("*_items", ast.Call(node, [ast.Name("*_items")], []))
+    return node
+
+
+def _made(node: ast.expr) -> ast.expr:
+    return node if isinstance(node, ast.Constant | ast.Compare) else _call("_made", node)
+
+
+def _call(function: str, *arguments: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(function), list(arguments), [])
+
+
+def _lambda(parameter: str, body: ast.expr) -> ast.expr:
+    return ast.Lambda(ast.arguments([], [ast.arg(parameter)], None, [], [], None, []), body)
+
+
+def _statements(tree: ast.AST) -> list[ast.stmt]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]

@@ -1,6 +1,6 @@
 """One call of `run_script`, from the top: run the script, and then either pause or end it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,9 @@ from toolrail.execution.context import INTERRUPTIONS, Stopped
 from toolrail.execution.failures import to_tool_error
 from toolrail.journal.records import CallRecord, ParentChanged
 from toolrail.schema.validation.parse import invalid
-from toolrail.scripts import placeholder
+from toolrail.scripts import prelude
+from toolrail.scripts.checks import check
+from toolrail.scripts.description import stubs_of
 from toolrail.scripts.earlier import EarlierWrites
 from toolrail.scripts.ending import end_script
 from toolrail.scripts.interpreter import Interpreter
@@ -22,11 +24,14 @@ from toolrail.scripts.names import HELPERS, functions_of
 from toolrail.scripts.real_run import RealRun, Strayed, Waiting
 from toolrail.scripts.rehearsal import Rehearsal
 from toolrail.scripts.report import Ending
-from toolrail.scripts.rewriting import with_checks
-from toolrail.scripts.sandbox import Raised, Sandbox, Step
+from toolrail.scripts.rewriting import rewrite
+from toolrail.scripts.sandbox import Checker, Raised, Sandbox, Step
 from toolrail.scripts.source import Source
 from toolrail.scripts.values import as_json_value
 from toolrail.tools.tool import Tool
+
+_Start = Callable[[], Step | None]
+_TOO_MANY = "Too many scripts are running, so this one was not started."
 
 
 async def perform(call: Call) -> Outcome:
@@ -53,15 +58,16 @@ class _Script:
             error = f"A call of {refused.name} was not approved, and the script is atomic.{reason}"
             return {"error": error, "error_type": "permission", "undo": True}
         functions = functions_of(call.tool.settings.registry, call.context.allowed)
-        try:
-            source = Source(call.arguments["code"])
-            if not ledger.is_resumed:
-                self._check(source, functions)
-        except ToolError as error:
-            return {"error": error.message, "error_type": error.type.value}
         sandbox = Sandbox({*functions, *HELPERS}, ledger.seed, ledger.started)
         try:
-            return await self._interpret(source, sandbox, Interpreter(ledger, sandbox, functions))
+            source = Source(call.arguments["code"], functions)
+            if not ledger.is_resumed:
+                await call.backend.blocking(partial(self._check, source, functions))
+            start = partial(sandbox.start, *rewrite(source))
+        except ToolError as error:
+            return {"error": error.message, "error_type": error.type.value}
+        try:
+            return await self._interpret(start, sandbox, Interpreter(ledger, sandbox, functions))
         except Stopped:
             if ledger.progress:
                 await ledger.commit()
@@ -74,17 +80,22 @@ class _Script:
         return next((each for each in records if each.state in ("denied", "expired") or each.is_overdue(now)), None)
 
     def _check(self, source: Source, functions: Mapping[str, Tool[..., Any]]) -> None:
-        source.check(functions)
+        stubs = stubs_of({name: tool for name, tool in functions.items() if name in source.names or name in source.own})
+        try:
+            with Checker.open(stubs) as checker:
+                check(source, functions, checker)
+        except TimeoutError:
+            raise ToolError(_TOO_MANY) from None
         for tool in (self._call.tool.settings.bind_tool(functions[name]) for name in source.names if name in functions):
             tool.require_dependencies(self._call.context.deps)
             if self._atomic and not (tool.is_read or tool.options.undo):
                 raise invalid(f"Nothing ran: {tool.name} cannot be undone, so an atomic script may not call it.")
 
-    async def _interpret(self, source: Source, sandbox: Sandbox, interpreter: Interpreter) -> Ending | Suspended:
+    async def _interpret(self, start: _Start, sandbox: Sandbox, interpreter: Interpreter) -> Ending | Suspended:
         real_run = RealRun(self._ledger, self._earlier, self._atomic)
         ending: Ending
         try:
-            outcome = await self._perform(await self._start(source, sandbox), interpreter, real_run)
+            outcome = await self._perform(await self._start(start), interpreter, real_run)
             if isinstance(outcome, Suspended):
                 return outcome
             ending = outcome
@@ -94,12 +105,11 @@ class _Script:
             ending = {"error": self._explain(exception), "undo": self._atomic and not isinstance(exception, Strayed)}
         return ending | {"printed": sandbox.printed, "failed": real_run.failed}
 
-    async def _start(self, source: Source, sandbox: Sandbox) -> Step:
+    async def _start(self, start: _Start) -> Step:
         """A script that is part done waits for a sandbox however long that takes."""
-        start = partial(sandbox.start, with_checks(source))
         while (step := await self._call.backend.blocking(start)) is None:
             if not self._ledger.is_resumed:
-                raise ScriptStopped("Too many scripts are running, so this one was not started.")
+                raise ScriptStopped(_TOO_MANY)
             self._call.context.check_stop()
         return step
 
@@ -116,10 +126,10 @@ class _Script:
             self._call.context.check_stop()  # The signal that stops a worker may have killed its sandbox.
             raise ScriptStopped(end.message)
         real_run.require_replayed()
-        return {"value": _result(end.value)}
+        return {"value": as_json_value(end.value, is_result=True)}
 
     def _explain(self, exception: Exception) -> str:
-        if isinstance(exception, placeholder.ResultNeeded):
+        if isinstance(exception, prelude.ResultNeeded):
             return "The script uses a name or a text that the sandbox keeps for itself."
         return str(exception) if isinstance(exception, ScriptStopped) else to_tool_error(self._call, exception).message
 
@@ -128,10 +138,3 @@ class _Script:
         now, first = self._call.context.storage.now(), waiting.child.identity
         rest = (each for each in await self._ledger.children() if each.state == "waiting" and each.key != first)
         return [*waiting.wait.pending, *(record.pending for record in rest if not record.is_overdue(now))]
-
-
-def _result(value: object) -> Any:
-    try:
-        return as_json_value(value, "the script's result")
-    except TypeError as error:
-        raise ScriptStopped(str(error)) from None

@@ -1,52 +1,55 @@
 """What can be told from a script's text before it runs."""
 
 import ast
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from toolrail.schema.validation.parse import invalid
 from toolrail.scripts.limits import MAX_CODE
-from toolrail.scripts.names import BUILTINS, HELPERS
-from toolrail.utils.checks import nearest
+
+_LAZY_BUILTINS = ("map", "filter", "zip", "enumerate", "iter")
 
 
 class Source:
     """A script that parses. Raises `ToolError` for one that does not."""
 
-    def __init__(self, code: str) -> None:
+    def __init__(self, code: str, tools: Collection[str] = ()) -> None:
         if len(code) > MAX_CODE:
             raise invalid(f"The script has {len(code):,} characters, and may have {MAX_CODE:,}.")
         try:
-            self._tree = ast.parse(code, "script")
+            self.tree = ast.parse(code, "script")
         except SyntaxError as error:
             raise invalid(f"Nothing ran: line {error.lineno or 1} has a syntax error: {error.msg}") from None
         except (ValueError, RecursionError, MemoryError):
             raise invalid("Nothing ran: the script is nested too deeply, or is not text.") from None
         self.code = code
-        self.nodes = list(ast.walk(self._tree))
-        self._own = set(self._bound_names())
-        uses = (node for node in self.nodes if isinstance(node, ast.Name) and node.id not in BUILTINS)
-        self.names = {node.id: node.lineno for node in uses if node.id not in self._own}
+        self.nodes = list(ast.walk(self.tree))
+        self.own = Counter(self._bound_names())
+        """The names that it defines, each with the number of places where it does."""
+        uses = (node for node in self.nodes if isinstance(node, ast.Name))
+        self.names = {node.id: node.lineno for node in uses if node.id not in self.own}
         """The names that it leaves to the sandbox, each with a line where it is used."""
+        self.tools = tools
+        self._callers = set(tools).difference(self.own)
+        self._find_callers()
 
-    def check(self, functions: Collection[str]) -> None:
-        """Raise `ToolError` unless every name is known, and the tools are called as they must be."""
-        for name, line in self.names.items():
-            if name not in functions and name not in HELPERS and "*" not in self._own:
-                hint = nearest(name, list(functions))
-                raise invalid(f"Nothing ran: line {line} uses {name[:100]!r}, which is no tool of a script. {hint}")
-        for node in self.nodes:
-            call = node.value if isinstance(node, ast.Await) else node
-            name = called_name(call) or ""
-            if isinstance(call, ast.Call) and name in self.names:
-                if call is not node:
-                    raise invalid(f"Nothing ran: line {call.lineno} awaits {name}, which is a plain function.")
-                if call.args and name in functions:
-                    raise invalid(f"Nothing ran: line {call.lineno} must give {name} keyword arguments only.")
+    def calls_later(self, node: ast.AST) -> bool:
+        """Tell whether this is a function or a generator that may call a tool when it is used."""
+        match node:
+            case ast.Name():
+                return node.id in self._callers
+            case ast.Lambda() | ast.FunctionDef():
+                return self._mentions_caller(node)
+            case ast.GeneratorExp(generators=[first, *others]):  # Python evaluates its first iterable at once.
+                return self.calls_later(first.iter) or any(map(self._mentions_caller, (node.elt, *first.ifs, *others)))
+            case ast.Call() if called_name(node) in _LAZY_BUILTINS:
+                return any(map(self.calls_later, node.args))
+        return False
 
     def means_the_same(self, other: "Source") -> bool:
         """Tell whether the two differ at most in layout and comments."""
         try:
-            return ast.dump(self._tree) == ast.dump(other._tree)
+            return ast.dump(self.tree) == ast.dump(other.tree)
         except RecursionError:
             return self.code == other.code
 
@@ -61,6 +64,17 @@ class Source:
                 node.value = mask
         return ast.unparse(tree)
 
+    def _find_callers(self) -> None:
+        """Add the script's names for whatever calls tools. The second pass finds what uses a later definition."""
+        for node in self.nodes * 2:
+            match node:
+                case (ast.FunctionDef(name=name) as value) | ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    if self.calls_later(value):
+                        self._callers.add(name)
+
+    def _mentions_caller(self, node: ast.AST) -> bool:
+        return any(isinstance(part, ast.Name) and part.id in self._callers for part in ast.walk(node))
+
     def _bound_names(self) -> Iterator[str]:
         for node in self.nodes:
             match node:
@@ -72,5 +86,6 @@ class Source:
                     yield defined
 
 
-def called_name(node: ast.AST) -> str | None:
-    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+def called_name(call: ast.Call) -> str:
+    """Give the name of the function or the method that is called, or nothing if it has none."""
+    return getattr(call.func, "id", getattr(call.func, "attr", ""))

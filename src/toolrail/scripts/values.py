@@ -1,25 +1,65 @@
-"""From the values that leave the sandbox to JSON's."""
+"""The values that cross into and out of the sandbox. Outside it they are JSON, which is what the journal replays."""
 
-from datetime import date, time, timedelta
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from math import isfinite
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 from pydantic_monty import MontyClassProxy
 
-from toolrail.scripts import placeholder
+from toolrail.schema.shapes import KINDS, Form, Shape
+from toolrail.scripts import prelude
 from toolrail.scripts.limits import MAX_OUTPUT, ScriptStopped
+from toolrail.utils.sensitive import MASK
 
 _MAX_DEPTH = 100
 _MAX_INT_BITS = 4096
+_PARSERS: dict[str | None, Callable[[str], object]] = {
+    "decimal": Decimal,
+    "date": date.fromisoformat,
+    "date-time": datetime.fromisoformat,
+    "time": time.fromisoformat,
+    "duration": TypeAdapter(timedelta).validate_python,
+}
 
 
-def as_json_value(value: object, what: str) -> Any:
+def as_script_value(value: Any, shapes: list[Shape], secret: object) -> object:
+    """Give a result's JSON with a Decimal, a date or a time wherever `shapes` has one, and `secret` for each mask."""
+    if value == MASK:
+        return secret
+    forms = [form for shape in shapes for form in shape.forms if KINDS[type(value)] in form.types]
+    match value:
+        case dict():
+            return {key: as_script_value(item, _members(forms, key), secret) for key, item in value.items()}
+        case list():
+            return [as_script_value(item, _items(forms, index), secret) for index, item in enumerate(value)]
+        case str() if len({form.format for form in forms}) == 1:
+            with suppress(KeyError, ValueError, ArithmeticError):  # It is plain text, or middleware has rewritten it.
+                return _PARSERS[forms[0].format](value)
+    return value
+
+
+def _members(forms: list[Form], key: str) -> list[Shape]:
+    return [form.properties[key] for form in forms if key in form.properties] or [
+        form.extra for form in forms if form.extra
+    ]
+
+
+def _items(forms: list[Form], index: int) -> list[Shape]:
+    return [form.prefix[index] if index < len(form.prefix) else form.items for form in forms]
+
+
+def as_json_value(value: object, *, is_result: bool = False) -> Any:
     """Convert a value, within the limit on output: a list that holds itself twice over is small only in the sandbox.
 
-    Raises `TypeError` for what JSON cannot say, `ScriptStopped` past a limit, and `ResultNeeded` for a placeholder.
+    Raises `ScriptStopped` past a limit, and `ResultNeeded` for a placeholder. What JSON cannot say is a `TypeError` in
+    a call's arguments. In the script's result it is described, as the work has been done by then.
     """
+    what = "the script's result" if is_result else "a call's arguments"
     room = MAX_OUTPUT
 
     def convert(value: object, depth: int) -> Any:
@@ -28,8 +68,8 @@ def as_json_value(value: object, what: str) -> Any:
         if room < 0 or depth > _MAX_DEPTH:
             raise ScriptStopped(f"The size of {what} is past the limit of {MAX_OUTPUT:,} characters or its depth.")
         match value:
-            case str() if placeholder.TEXT in value:
-                raise placeholder.ResultNeeded
+            case str() if prelude.UNMADE_TEXT in value:
+                raise prelude.ResultNeeded
             case str() | None:
                 return value
             case int() if value.bit_length() <= _MAX_INT_BITS:
@@ -37,22 +77,26 @@ def as_json_value(value: object, what: str) -> Any:
             case float() if isfinite(value):
                 return value
             case dict():
-                return {_key(convert(key, depth)): convert(item, depth + 1) for key, item in value.items()}
+                return {str(convert(key, depth)): convert(item, depth + 1) for key, item in value.items()}
             case list() | tuple():
                 return [convert(item, depth + 1) for item in value]
             case set() | frozenset():  # Its order here differs from one process to the next.
                 return sorted((convert(item, depth + 1) for item in value), key=repr)
             case Decimal() | date() | time() | timedelta():
                 return convert(to_jsonable_python(value), depth)
-            case MontyClassProxy(name=placeholder.CLASS):
-                raise placeholder.ResultNeeded
+            case MontyClassProxy(name=prelude.UNMADE):
+                raise prelude.ResultNeeded
             case MontyClassProxy(is_dataclass=True):
                 return convert(value.attributes, depth)
+            case MontyClassProxy(name=prelude.SECRET):
+                if is_result:
+                    return MASK
+                raise ScriptStopped(prelude.NO_SECRETS)
+            case BaseException() if is_result:
+                return convert(f"{type(value).__name__}: {value}", depth)
         kind = getattr(value, "name", type(value).__name__)
+        if is_result:
+            return f"<{kind}>"
         raise TypeError(f"Only JSON values can be in {what}, and this {kind} is not one.")
 
     return convert(value, 0)
-
-
-def _key(key: object) -> str:
-    return key if isinstance(key, str) else str(key)
