@@ -48,6 +48,8 @@ class ToolError(ToolrailError):
 
     reference: str | None = None
     """Set when the cause was an unexpected exception: the log holds its traceback under this reference."""
+    advice: str = ""
+    """The end of `message`, where that tells a model what to do next. A person is shown the message without it."""
 
     def __init__(
         self,

@@ -1,12 +1,14 @@
 """What a service asks of the journal: lists as one person may see them, and the calls that need work."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
+from toolrail.calls import WaitsFor
 from toolrail.journal import audit, call_rows, run_rows
 from toolrail.journal.database import Database
 from toolrail.journal.records import AuditEvent, CallRecord, RunRecord
@@ -33,13 +35,16 @@ class View:
 
 @dataclass(frozen=True, slots=True)
 class Filter:
-    """Each field applies only if it is given."""
+    """Each field applies only if it is given. People type these, so the case of a name does not matter."""
 
     text: str | None = None
     caller: str | None = None
     tool: str | None = None
+    """It matches the tool's undos too."""
     since: float | None = None
     until: float | None = None
+    by: str | None = None
+    """Who acted, for events."""
 
 
 class Search:
@@ -51,7 +56,7 @@ class Search:
     ) -> list[RunRecord]:
         """List runs, newest first, without agents' runs as tools. `text` is sought in the title and the id."""
         query = run_rows.ALL.where(runs.c.root.is_(None), *_seen(runs, view), *_during(runs.c.created, which))
-        query = query.where(*matching(runs, caller=which.caller, status=status))
+        query = query.where(*matching(runs, status=status), *_named(runs.c.caller, which.caller))
         query = query.where(*_holding(which.text, runs.c.title, runs.c.id))
         if which.tool:
             query = query.where(_has_called(which.tool))
@@ -64,8 +69,7 @@ class Search:
         self, view: View, which: Filter, decided_by: str | None, after: CallRecord | None, limit: int
     ) -> list[CallRecord]:
         """List the calls that were made outside any run, or those that a person decided. The newest comes first."""
-        query = calls.select().where(*_seen(calls, view), *_during(calls.c.created, which))
-        query = query.where(*matching(calls, caller=which.caller, name=which.tool))
+        query = calls.select().where(*_seen(calls, view), *_during(calls.c.created, which), *_made(calls, which))
         query = query.where(*_holding(which.text, calls.c.key, calls.c.name))
         if decided_by is None:
             query = query.where(calls.c.run_id.is_(None))
@@ -77,7 +81,7 @@ class Search:
         return self._calls(query.order_by(calls.c.created.desc(), calls.c.key.desc()).limit(limit))
 
     def pending(
-        self, view: View, limit: int, offset: int, folded: Collection[str] = ()
+        self, view: View, which: Filter, waits_for: WaitsFor | None, limit: int, offset: int, folded: Collection[str]
     ) -> tuple[list[CallRecord], int]:
         """List a page of the calls that wait, oldest first, and count them all.
 
@@ -85,6 +89,9 @@ class Search:
         """
         # SQLite seeks by the first of the two bounds, and then need not test the second.
         waits: list[Any] = [calls.c.pending > self._clock(), sa.text(IS_PENDING), *_seen(calls, view)]
+        waits += _made(calls, which) + _waiting_for(waits_for)
+        if which.text:
+            return self._pending_with_words(waits, which.text, limit, offset, folded)
         page = calls.select().where(*waits).order_by(calls.c.created, calls.c.key).limit(limit).offset(offset)
         count = sa.select(sa.func.count()).select_from(calls).where(*waits)
         total: int = self._database.read(lambda connection: connection.execute(count).scalar_one())
@@ -96,6 +103,21 @@ class Search:
             total -= sum(sizes.values()) - len(sizes)
         return self._calls(page), total
 
+    def _pending_with_words(
+        self, waits: Conditions, text: str, limit: int, offset: int, folded: Collection[str]
+    ) -> tuple[list[CallRecord], int]:
+        """Search what a person is shown of each call. A search of the stored body would also find its secrets."""
+        words = text.casefold().split()
+        found: dict[str, CallRecord] = {}
+        for record in self._calls(calls.select().where(*waits).order_by(calls.c.created, calls.c.key)):
+            call = record.pending
+            arguments = json.dumps(call.arguments, ensure_ascii=False)
+            shown = f"{call.key} {call.name} {call.caller or ''} {call.summary} {call.note} {arguments}".casefold()
+            if all(word in shown for word in words):
+                plan = record.parent if call.needs_approval and record.parent in folded else None
+                found.setdefault(f"plan {plan}" if plan else record.key, record)
+        return list(found.values())[offset : offset + limit], len(found)
+
     def events(
         self, view: View, which: Filter, after: int | None, limit: int, *, newest_first: bool, **equal: str | None
     ) -> list[AuditEvent]:
@@ -103,7 +125,7 @@ class Search:
         other = events.alias()
         was_asked = sa.exists().where(other.c.key == events.c.key, other.c.type.in_(_ASKS_PEOPLE))
         query = events.select().where(*_seen(events, view, was_asked), *_during(events.c.at, which))
-        query = query.where(*matching(events, caller=which.caller, name=which.tool, **equal))
+        query = query.where(*_made(events, which), *_named(events.c.actor, which.by), *matching(events, **equal))
         if after is not None:
             query = query.where(events.c.id < after if newest_first else events.c.id > after)
         return self._events(query.order_by(events.c.id.desc() if newest_first else events.c.id).limit(limit))
@@ -158,6 +180,30 @@ def _seen(table: sa.Table, view: View, *of_others: sa.ColumnElement[bool]) -> Co
     return conditions
 
 
+def _made(table: sa.Table, which: Filter) -> Conditions:
+    """Match calls or events by their caller and their tool."""
+    tools = [which.tool, f"{which.tool}.undo"] if which.tool else []
+    return _named(table.c.caller, which.caller) + _named(table.c.name, *tools)
+
+
+def _named(column: sa.ColumnElement[str], *names: str | None) -> Conditions:
+    """The column must have one of the names, if any is given, in whatever case."""
+    given = [printable(name) for name in names if name is not None]
+    if not given:
+        return []
+    if all(name.isascii() for name in given):
+        return [sa.func.lower(column).in_([name.lower() for name in given])]
+    # SQLite's `lower` knows only ASCII, whereas its regular expressions are Python's.
+    return [column.regexp_match(f"(?i)^({'|'.join(map(re.escape, given))})$")]
+
+
+def _waiting_for(what: WaitsFor | None) -> Conditions:
+    """Match calls that are on the pending list by what they wait for."""
+    if what == "outcome":
+        return [calls.c.state.not_in(["waiting", "deferred"])]
+    return [calls.c.state == ("waiting" if what == "approval" else "deferred")] if what else []
+
+
 def _during(time: sa.ColumnElement[float], which: Filter) -> Conditions:
     since = [] if which.since is None else [time >= which.since]
     return since if which.until is None else [*since, time < which.until]
@@ -172,5 +218,5 @@ def _holding(text: str | None, *columns: sa.ColumnElement[str]) -> Conditions:
 def _has_called(tool: str) -> sa.ColumnElement[bool]:
     """A read has no record, so the model's turns are searched too."""
     turn = steps.c.run_id == runs.c.id, steps.c.body.startswith('{"type": "turn"')
-    in_turn = sa.exists().where(*turn, steps.c.body.contains(f'"name": {json.dumps(tool)}, "arg', autoescape=True))
-    return sa.exists().where(calls.c.run_id == runs.c.id, *matching(calls, name=tool)) | in_turn
+    in_turn = sa.exists().where(*turn, steps.c.body.icontains(f'"name": {json.dumps(tool)}, "arg', autoescape=True))
+    return sa.exists().where(calls.c.run_id == runs.c.id, *_named(calls.c.name, tool)) | in_turn

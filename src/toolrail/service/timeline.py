@@ -26,7 +26,15 @@ Events = AsyncGenerator[JsonObject, None]
 HALTS = ("run_paused", "run_ended")
 MAX_POLL_SECONDS = 0.5
 
-_DETAILS = {"running": "it is still under way", "paused": "calls wait for an answer"}
+_DETAILS = {
+    "running": "it is still under way",
+    "paused": "calls wait for an answer",
+    "failed": "the model or the service failed; the server's log says how",
+    "max_iterations": "the model was still calling tools when its turns ran out; an admin can give it more",
+    "token_budget": "it used up its token budget; an admin can give it more",
+    "cut_off": "the model's answer was cut off at its length limit",
+}
+"""Why a run has no answer, where the library's own words are for a programmer."""
 
 
 def summary(state: State, is_typed: bool) -> JsonObject:

@@ -66,7 +66,12 @@ def lint(tools: Tools, formats: Iterable[str] | None = None) -> list[Finding]:
 
 def token_cost(tool: Callable[..., Any], format: str = "openai-chat") -> int:
     """About how many tokens the tool's definition adds to every request."""
-    return ceil(len(compact(definition(as_tool(tool).spec, format)).encode(errors="replace")) / BYTES_PER_TOKEN)
+    return tokens_in(definition(as_tool(tool).spec, format))
+
+
+def tokens_in(defined: JsonObject) -> int:
+    """Estimate the tokens of a tool's definition."""
+    return ceil(len(compact(defined).encode(errors="replace")) / BYTES_PER_TOKEN)
 
 
 def _check_tool(tool: Tool[..., Any]) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Finding runs, calls and events again."""
 
+import codecs
 import csv
 import json
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ import pytest
 
 from tests.service.databases import location, postgres  # noqa: F401
 from toolrail import ProviderError, tool
+from toolrail.service import Caller
 from toolrail.service.routes import audit
 
 
@@ -82,3 +84,36 @@ def test_a_tools_page_has_the_findings_that_only_the_set_shows(office):
     twins = [tool(lambda: 1, name=name, description="Look an order up.") for name in ("get_order", "fetch_order")]
     page = office.serve(office.agent(tools=twins))["ann"].read("/v1/catalog/fetch_order")
     assert "similar-tools" in [finding["code"] for finding in page["findings"]]
+
+
+def test_the_inbox_is_searched_in_what_it_shows_and_never_in_a_secret(office):
+    desk = office.serve()
+    ann, bob = desk["ann"], desk["bob"]
+    ann.ask("refund", cents=5, memo="Zoë's lamp")
+    ann.ask("wire", amount=7, pin="open sesame")
+    ann.ask("export")
+
+    def found(**filters):
+        page = bob.read("/v1/pending", **filters)
+        assert page["total"] == len(page["pending"])
+        return [item["name"] for item in page["pending"]]
+
+    assert found(q="ZOË refund 5") == found(tool="Refund", caller="ANN") == ["refund"]
+    assert found(waits_for="result") == ["export"]
+    assert found(q="sesame") == found(waits_for="outcome") == found(caller="bob") == []
+
+
+def test_the_audit_finds_an_approver_in_any_case_and_a_tools_undos(office):
+    @tool(approve=True, undo=lambda arguments, output: None)
+    def book(room: str) -> str:
+        return "booked"
+
+    office.people["emile"] = Caller("Émile", tenant="acme", admin=True)
+    desk = office.serve(office.agent(tools=[book]))
+    run, emile = desk["ann"].chat('book {"room": "attic"}'), desk["emile"]
+    emile.decide(run["pending"][0]["key"])
+    emile.run_when(run["run_id"], "completed")
+    assert [event["type"] for event in emile.read("/v1/audit", by="éMILE")["events"]] == ["approved"]
+    emile.post(f"/v1/runs/{run['run_id']}/undo")
+    assert {event["name"] for event in emile.read("/v1/audit", tool="Book")["events"]} >= {"book", "book.undo"}
+    assert emile.get("/v1/audit", params={"format": "csv"}).content.startswith(codecs.BOM_UTF8)

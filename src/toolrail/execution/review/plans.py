@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from toolrail.calls import PendingCall
@@ -57,6 +58,8 @@ class PlannedBudget:
     amount: Decimal
     left: Decimal
     limit: Decimal
+    shares: Mapping[str, Decimal] = field(default_factory=dict, repr=False, compare=False)
+    """Each call's part of `amount`, by the call's key."""
 
     @property
     def is_exceeded(self) -> bool:
@@ -110,6 +113,7 @@ class Plan:
 
 
 class _Step(NamedTuple):
+    key: str
     name: str
     charges: Sequence[Charge]
     is_waiting: bool = False
@@ -152,14 +156,14 @@ def _plan(journal: Journal, script: CallRecord) -> Plan | None:
     if not (pending := [child.pending for child in asked if child.state == "waiting"]):
         return None
     recorded = {child.key for child in children}
-    steps = [_Step(child.name, child.charges, child.state == "waiting") for child in asked]
+    steps = [_Step(str(child.key), child.name, child.charges, child.state == "waiting") for child in asked]
     for key, name, charges in rehearsal["unasked"]:
         if key not in recorded:
-            steps.append(_Step(name, list(map(load_budget_charge, charges))))
+            steps.append(_Step(key, name, list(map(load_budget_charge, charges))))
     return Plan(
         str(script.key),
         _by_tool(steps, rehearsal["irreversible"]),
-        _by_budget(journal, (charge for step in steps for charge in step.charges)),
+        _by_budget(journal, steps),
         pending,
         script.subject.shown["code"],
         bool(script.subject.shown.get("atomic")),
@@ -189,10 +193,16 @@ def _by_tool(steps: Sequence[_Step], irreversible: Sequence[str]) -> list[Planne
     return [PlannedTool(name, count, waiting[name], totals[name], name not in irreversible) for name, count in counts]
 
 
-def _by_budget(journal: Journal, charges: Iterable[Charge]) -> list[PlannedBudget]:
-    sums: dict[object, Charge] = {}
+def _by_budget(journal: Journal, steps: Sequence[_Step]) -> list[PlannedBudget]:
+    charges_by_budget: dict[object, dict[str, Charge]] = defaultdict(dict)
     now = journal.now()
-    for charge in (budgets.as_of(charge, now) for charge in charges):
-        before = sums.get(budget := (charge.account, charge.limit, *charge.tools))
-        sums[budget] = replace(charge, amount=EXACT.add(before.amount, charge.amount)) if before else charge
-    return [PlannedBudget(each.label, each.amount, journal.budget_left(each), each.limit) for each in sums.values()]
+    for step in steps:
+        for charge in (budgets.as_of(charge, now) for charge in step.charges):
+            charges_by_budget[charge.account, charge.limit, *charge.tools][step.key] = charge
+    planned = []
+    for charges in charges_by_budget.values():
+        first = next(iter(charges.values()))
+        shares = {key: charge.amount for key, charge in charges.items()}
+        amount = reduce(EXACT.add, shares.values())
+        planned.append(PlannedBudget(first.label, amount, journal.budget_left(first), first.limit, shares))
+    return planned

@@ -25,8 +25,11 @@ _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _CONTROLS = {code: f"\\u{code:04x}" for code in range(32)}
 
 
-def invalid(message: str) -> ToolError:
-    return ToolError(message, type=ToolErrorType.VALIDATION, recoverable=True)
+def invalid(fault: str, advice: str = "") -> ToolError:
+    """Make the error for arguments that cannot run. `advice` follows the fault, and only a model is shown it."""
+    error = ToolError(fault + advice, type=ToolErrorType.VALIDATION, recoverable=True)
+    error.advice = advice
+    return error
 
 
 def parse_arguments(raw: object, repairs: list[str], decimals: bool = False) -> JsonObject:

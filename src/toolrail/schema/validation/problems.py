@@ -42,7 +42,7 @@ def refusal(problems: list[Note], sent: JsonObject, secret: Secrets, root: Shape
         advice = f"Send the whole call again, keeping the other arguments that you sent: {whole}"
     else:
         advice = "Correct this, and send the whole call again."
-    return invalid(f"Invalid arguments, so the call did not run.\n{lines}{advice}")
+    return invalid(f"Invalid arguments, so the call did not run.\n{lines}", advice)
 
 
 def after_broken_json(error: ToolError, raw: object, secret: Secrets) -> ToolError:
@@ -55,7 +55,7 @@ def after_broken_json(error: ToolError, raw: object, secret: Secrets) -> ToolErr
     if not (isinstance(sent, dict) and len(sent) > 1 and error.message == CUT_OFF):
         return error
     whole = outline(sent | {list(sent)[-1]: _Blank("<value>")}, secret)
-    return invalid(f"{CUT_OFF} It began: {whole[:-1]}, <the rest>}}")
+    return invalid(CUT_OFF, f" It began: {whole[:-1]}, <the rest>}}")
 
 
 class _Blank(str):

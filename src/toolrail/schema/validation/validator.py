@@ -135,7 +135,7 @@ class Validator:
             raise self._refusal(problems, data) from (None if self.has_secrets else error)
         taken = self._hidden.intersection(values)
         if taken:
-            raise invalid(f"Invalid arguments: {min(taken)} cannot be set. Send the whole call again without it.")
+            raise invalid(f"Invalid arguments: {min(taken)} cannot be set.", " Send the whole call again without it.")
         if self.by_schema and not self.by_schema.is_valid(data):
             errors = islice(self.by_schema.iter_errors(data), MAX_PROBLEMS)
             raise self._refusal([self._problem(e.instance_path, e.message, e.instance) for e in errors], data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -27,6 +27,7 @@ def read_audit(
     service: TheService,
     viewer: TheCaller,
     which: TheFilter,
+    by: Annotated[Text, Query(description="Who decided or acted")] = None,
     type: Text = None,
     key: Annotated[Text, Query(description="A call's `call_key`")] = None,
     run_id: Text = None,
@@ -42,12 +43,16 @@ def read_audit(
     if viewer.approve is True and not viewer.admin:  # Calls that nobody was asked about are not theirs to see.
         view = replace(view, caller=viewer.name, or_tools=service.executor.settings.all_names())
 
+    which = replace(which, by=by)
+
     def read(after: int | None, limit: int) -> list[AuditEvent]:
         equal = {"type": type, "key": key, "run_id": run_id}
         return service.journal.search.events(view, which, after, limit, newest_first=order == "newest", **equal)
 
     if format:
-        lines = export.lines(_all(read(after, _PAGE), read), format)
+        # Without a byte-order mark, Excel takes a CSV file for one in a legacy encoding.
+        mark = ["\N{BYTE ORDER MARK}"] if format == "csv" else []
+        lines = chain(mark, export.lines(_all(read(after, _PAGE), read), format))
         headers = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
         return StreamingResponse(iter(lambda: "".join(islice(lines, _PAGE)), ""), 200, headers, _MEDIA_TYPES[format])
     events = read(after, limit + 1)

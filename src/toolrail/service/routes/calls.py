@@ -6,11 +6,13 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from toolrail.calls import Happened, NotHappened
+from toolrail.calls import Happened, NotHappened, ToolResult, WaitsFor
 from toolrail.errors import ToolError
 from toolrail.execution.review.decisions import Answer, Approve, Deny, Reply, Settle
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
+from toolrail.journal.search import Filter
+from toolrail.journal.serialization import load_result
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller, approvers_view, may_see, own_view
 from toolrail.service.decisions import conflict, decide
@@ -31,7 +33,11 @@ router = APIRouter(tags=["calls"])
 @router.get("/v1/pending")
 async def list_pending(
     service: TheService,
-    caller: TheCaller,
+    viewer: TheCaller,
+    q: Annotated[str, Query(max_length=200, description="Words of the summary, the arguments or the key")] = "",
+    tool: Text = None,
+    caller: Text = None,
+    waits_for: WaitsFor | None = None,
     limit: Annotated[int, Query(ge=0, le=1000)] = 100,
     offset: Annotated[int, Query(ge=0, le=_MAX_OFFSET)] = 0,
     fold: Annotated[Literal["plans"] | None, Query(description="Let one call stand for each plan")] = None,
@@ -41,8 +47,9 @@ async def list_pending(
     def read() -> Inbox:
         service.journal.list_lost_claims()
         folded = service.views.open_plans() if fold else ()
-        records, total = service.journal.search.pending(approvers_view(caller), limit, offset, folded)
-        return Inbox(pending=service.views.inbox(records, caller), total=total)
+        which = Filter(q.strip(), caller, tool)
+        records, total = service.journal.search.pending(approvers_view(viewer), which, waits_for, limit, offset, folded)
+        return Inbox(pending=service.views.inbox(records, viewer), total=total)
 
     return await in_thread(read)
 
@@ -63,7 +70,7 @@ async def list_calls(
         own = await in_thread(partial(service.journal.call, CallKey.given(idempotency_key, viewer.name, viewer.tenant)))
         records = [own] if own and viewer.owns(own) else []
     else:
-        last = await _find_call(service, viewer, after) if after else None
+        last = await find_call(service, viewer, after) if after else None
         view = own_view(viewer) if decided_by is None else approvers_view(viewer)
         search = partial(service.journal.search.calls, view, replace(which, text=q), decided_by, last, limit + 1)
         records = await in_thread(search)
@@ -74,11 +81,12 @@ async def list_calls(
 @router.get("/v1/calls/{key:path}", response_model=CallPage, responses=errors(404))
 async def read_call(service: TheService, caller: TheCaller, key: str) -> Response:
     """Where a call stands, and who decided what. Once it has ended, its own caller gets its result here."""
-    record = await _find_call(service, caller, key)
+    record = await find_call(service, caller, key)
     page = await in_thread(partial(service.views.page, record, caller))
     body = page.model_dump(exclude_unset=True)  # A result may be anything, which only `json_response` can write.
     has_ended = record.state in ("done", "denied", "expired")
     result = await service.calls.repeat(record) if has_ended and caller.may_manage(record) else None
+    result = result or await in_thread(partial(_given_by, service, caller, record))
     if result:
         body |= {"error": tool_problem(result.error).body} if result.error else dump_output(result)
     elif record.state == "failed" and record.result and not record.run_id:
@@ -92,7 +100,7 @@ async def approve(
     service: TheService, caller: TheCaller, key: str, request: Request, body: Consent | None = None
 ) -> Decided:
     """Approve a waiting call. Once enough people have, it or its run resumes automatically."""
-    record = await _find_call(service, caller, key, to_decide=True)
+    record = await find_call(service, caller, key, to_decide=True)
     arguments = await _exact(request, "arguments") if body else None
     return await _decide(service, caller, record, Approve(key, arguments))
 
@@ -100,14 +108,14 @@ async def approve(
 @router.post("/v1/calls/{key:path}/deny", responses=_REFUSALS)
 async def deny(service: TheService, caller: TheCaller, key: str, body: Denial | None = None) -> Decided:
     """Refuse a call. Until it starts, this also takes back an approval."""
-    record = await _find_call(service, caller, key, to_decide=True)
+    record = await find_call(service, caller, key, to_decide=True)
     return await _decide(service, caller, record, Deny(key, body.reason if body else None))
 
 
 @router.post("/v1/calls/{key:path}/settle", responses=_REFUSALS)
 async def settle(service: TheService, caller: TheCaller, key: str, request: Request, body: Settlement) -> Decided:
     """Say what came of a call whose outcome is unknown."""
-    record = await _find_call(service, caller, key, to_decide=True)
+    record = await find_call(service, caller, key, to_decide=True)
     outcome = Happened(await _exact(request, "output")) if body.happened else NotHappened(body.run)
     return await _decide(service, caller, record, Settle(key, outcome))
 
@@ -118,9 +126,18 @@ async def answer(service: TheService, caller: TheCaller, key: str, request: Requ
 
     So may its own caller, unless it is an error that would free a budget.
     """
-    record = await _find_call(service, caller, key, to_answer=True)
+    record = await find_call(service, caller, key, to_answer=True)
     value = ToolError(body.error) if body.error else await _exact(request, "result")
     return await _decide(service, caller, record, Answer(key, value))
+
+
+def _given_by(service: Service, caller: Caller, record: CallRecord) -> ToolResult | None:
+    """Give a call's result if this caller supplied it themselves, and so may read it whoever made the call."""
+    last = record.verdicts[-1] if record.verdicts else None
+    is_theirs = last and last.type in ("answered", "settled") and (last.by, last.round) == (caller.name, record.round)
+    whole = service.journal.call(record.key) if is_theirs else None
+    result = load_result(whole.result) if whole and whole.result else None
+    return result if result and result.output is not None else None
 
 
 async def _decide(service: Service, caller: Caller, record: CallRecord, reply: Reply) -> Decided:
@@ -140,7 +157,7 @@ async def _exact(request: Request, field: str) -> Any:
     return read_exactly(await request.body()).get(field)
 
 
-async def _find_call(
+async def find_call(
     service: Service, caller: Caller, key: str, *, to_decide: bool = False, to_answer: bool = False
 ) -> CallRecord:
     """Read the record behind a key. One that the caller may not see looks the same as none."""

@@ -12,7 +12,7 @@ from toolrail.formats import FORMATS, definition, definitions
 from toolrail.service.errors import Problem
 from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.schemas.responses import Catalog, Definitions, ToolLine, ToolPage, errors
-from toolrail.tools.lint import Finding, lint, token_cost
+from toolrail.tools.lint import Finding, lint, tokens_in
 from toolrail.tools.tool import Tool
 
 router = APIRouter(tags=["tools"])
@@ -35,13 +35,15 @@ def list_tools(service: TheService, caller: TheCaller, format: Format = "openai-
 
 @router.get("/v1/catalog")
 def search_tools(service: TheService, caller: TheCaller, q: Annotated[str, Query(max_length=200)] = "") -> Catalog:
-    """The caller's tools; with `q`, those whose name holds it and then those that its words find."""
+    """The caller's tools. With `q`, those whose name holds it, the closest first; then those that its words find."""
     tools = service.calls.tools_for(caller)
     query = q.strip().lower()
     if query:
         registry = service.executor.registry
         found = [tool for tool in registry.search(query, len(registry)) if caller.may_call(tool.name)]
-        tools = list(dict.fromkeys([tool for tool in tools if query in tool.name.lower()] + found))
+        named = [tool for tool in tools if query in tool.name.lower()]
+        named.sort(key=lambda tool: (tool.name != q.strip(), tool.name.lower().index(query), len(tool.name)))
+        tools = list(dict.fromkeys(named + found))
     return Catalog(tools=[_line(tool) for tool in tools])
 
 
@@ -49,17 +51,20 @@ def search_tools(service: TheService, caller: TheCaller, q: Annotated[str, Query
 def read_tool(service: TheService, caller: TheCaller, name: str) -> ToolPage:
     """One tool: its schema, each provider's definition, and what the linter finds."""
     tool = service.calls.resolve(name, caller)
+    tools = service.calls.tools_for(caller)
+    spec = tool.spec_among(tools)  # A script's description lists the tools that it can call.
     defined = {}
     for format in FORMATS:
         with suppress(DefinitionError):  # The findings say why.
-            defined[format] = definition(tool.spec, format)
-    findings = _lint(tuple(service.calls.tools_for(caller)))
+            defined[format] = definition(spec, format)
+    findings = _lint(tuple(tools))
+    any_definition = defined.get("openai-chat") or next(iter(defined.values()), None)
     return ToolPage.of(
         _line(tool),
         parameters=tool.spec.parameters,
         definitions=defined,
         findings=[asdict(finding) for finding in findings if finding.tool in (tool.name, None)],
-        tokens=token_cost(tool),
+        tokens=tokens_in(any_definition) if any_definition else None,
     )
 
 

@@ -1,30 +1,23 @@
 """A script's plan: read it, and decide its calls in one step."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 from fastapi import APIRouter
 
 from toolrail.execution.review.decisions import Approve, Deny, Reply
-from toolrail.execution.review.plans import amounts_of, is_reviewed_as_plan, plan_of, plan_of_run
+from toolrail.execution.review.plans import is_reviewed_as_plan, plan_of_run
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.auth.callers import Caller, may_approve, may_see
+from toolrail.service.auth.callers import Caller, may_see
 from toolrail.service.decisions import decide
 from toolrail.service.errors import Problem
 from toolrail.service.routes.common import TheCaller, TheService
-from toolrail.service.schemas.outcomes import outcome_of
+from toolrail.service.schemas.plans import PlanDecided, PlanPage, plan_page
 from toolrail.service.schemas.requests import PlanAnswers
-from toolrail.service.schemas.responses import (
-    PlanCall,
-    PlanDecided,
-    PlanDecision,
-    PlanPage,
-    errors,
-)
+from toolrail.service.schemas.responses import errors
 from toolrail.service.service import Service
 
 router = APIRouter(tags=["calls"], responses=errors(404))
@@ -61,7 +54,7 @@ async def decide_plan(service: TheService, caller: TheCaller, key: str, body: Pl
 
 @router.get("/v1/plans/{key:path}")
 async def read_plan(service: TheService, caller: TheCaller, key: str) -> PlanPage:
-    """A plan's totals and waiting calls; and who has decided how many, and what came of them."""
+    """A plan's totals and its calls, who has decided how many, and what came of each."""
     return await in_thread(partial(_page, service, caller, key))
 
 
@@ -93,37 +86,4 @@ def _with_calls(replies: Sequence[Reply], review: _Review, caller: Caller) -> li
 
 
 def _page(service: Service, caller: Caller, key: str) -> PlanPage:
-    script, calls = _find(service, caller, key)
-    now = service.journal.now()
-    waiting = [call for call in calls if call.state == "waiting"]
-    plan = plan_of(service.journal, key) if waiting else None
-    return PlanPage.of(
-        script,
-        request=service.views.inbox([script], caller)[0].request,
-        code=script.subject.shown["code"],
-        atomic=bool(script.subject.shown.get("atomic")),
-        has_ended=script.state != "delegated",
-        tools=plan.tools if plan else [],
-        budgets=plan.budgets if plan else [],
-        warnings=plan.warnings if plan else [],
-        pending=[_waiting(call, caller) for call in waiting if not call.is_overdue(now)],
-        decided=_decided(calls),
-        outcomes=Counter(outcome_of(call, now, needs_filter=True).status for call in calls),
-    )
-
-
-def _waiting(call: CallRecord, caller: Caller) -> PlanCall:
-    return PlanCall.of(
-        call.pending,
-        amounts=amounts_of(call.charges),
-        may_decide=caller.may_decide_call(call),
-        may_approve=may_approve(caller, call),
-    )
-
-
-def _decided(calls: Iterable[CallRecord]) -> list[PlanDecision]:
-    """Count each person's answers of each kind."""
-    verdicts = sorted((verdict for call in calls for verdict in call.verdicts), key=lambda verdict: verdict.at)
-    latest = {(verdict.type, verdict.by): verdict for verdict in verdicts}
-    counts = Counter((verdict.type, verdict.by) for verdict in verdicts)
-    return [PlanDecision.of(verdict, count=counts[kind]) for kind, verdict in latest.items()]
+    return plan_page(service.journal, service.views, caller, *_find(service, caller, key))

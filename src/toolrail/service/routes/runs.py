@@ -117,6 +117,7 @@ async def _page(service: Service, run: RunRecord) -> Response:
     records = await in_thread(partial(service.journal.calls, run_id=run.id))
     calls = await in_thread(partial(service.views.calls, records))
     body = _line(run).model_dump() | await in_thread(partial(summary, timeline.state, service.is_typed))
+    body |= {"conversation": timeline.state.start.conversation, "previous_run_id": timeline.state.start.previous}
     # A result among the events may be anything, which only `json_response` can write.
     return json_response(body | {"events": events, "calls": [call.model_dump() for call in calls]})
 

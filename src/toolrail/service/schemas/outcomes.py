@@ -7,9 +7,15 @@ from toolrail.service.schemas.responses import CallOutcome, OutcomeStatus
 _MAX_MESSAGE = 500
 
 
-def outcome_of(record: CallRecord, now: float, needs_filter: bool) -> CallOutcome:
-    """Say where a call stands. With `needs_filter`, a tool's words are quoted only if they have passed middleware."""
+def outcome_of(record: CallRecord, now: float, needs_filter: bool, is_held: bool = False) -> CallOutcome:
+    """Say where a call stands.
+
+    With `needs_filter`, a tool's words are quoted only if they have passed middleware. `is_held` tells that another
+    call of its script or run has yet to be decided or to end.
+    """
     status, text = _describe(record, now, needs_filter)
+    if status == "approved" and is_held:
+        text = f"It is approved, and waits for other calls of its {'script' if record.parent else 'run'}."
     return CallOutcome(status=status, text=text)
 
 
@@ -42,6 +48,8 @@ def _describe(record: CallRecord, now: float, needs_filter: bool) -> tuple[Outco
     if not error:
         return "succeeded", f"{who} confirmed that it took effect." if is_settled else "It succeeded."
     said = f" {clip(error['message'], _MAX_MESSAGE)}" if result.get("filtered_by") or not needs_filter else ""
+    if last and last.type == "answered":
+        return "failed", f"{who} said that it failed, and took no effect.{said}"
     if error["outcome_unknown"]:
         return "unknown", f"It failed, and may have taken effect.{said}"
     if error["type"] == "cancelled":
@@ -56,5 +64,8 @@ def _describe(record: CallRecord, now: float, needs_filter: bool) -> tuple[Outco
 def _expiry(record: CallRecord) -> str:
     if record.doubted or record.state == "deferred":
         return "It was started, but its result did not come in time."
-    why = "Its approval expired before it could start" if record.approved else "Nobody answered in time"
-    return f"{why}, so it did not run."
+    if record.approved:
+        return "Its approval expired before it could start, so it did not run."
+    if record.votes and record.terms:
+        return f"Only {len(record.votes)} of {record.terms.people} people approved it in time, so it did not run."
+    return "Nobody answered in time, so it did not run."

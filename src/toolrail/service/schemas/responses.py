@@ -49,6 +49,7 @@ class Shown(BaseModel):
 
 class Error(Shown):
     detail: str
+    summary: str | None = Field(None, description="`detail` for a person, where that ends in advice for a model")
     type: str
     request_id: str | None = None
     key: str | None = None
@@ -104,7 +105,7 @@ class ToolPage(ToolLine):
     parameters: JsonObject
     definitions: dict[str, JsonObject]
     findings: list[JsonObject]
-    tokens: int
+    tokens: int | None = Field(description="Null if no format can describe it")
 
 
 class Attachment(Shown):
@@ -160,6 +161,7 @@ class InboxItem(Pending):
     request: str | None = Field(description="The message that started its run")
     budgets: list[BudgetLine]
     edit_schema: JsonObject | None = Field(description="The JSON Schema of the editable parameters")
+    result_schema: JsonObject | None = Field(description="The JSON Schema of its result, if a person is to give that")
     may_decide: bool
     may_approve: bool = Field(description="False too once you have, or if you asked and another must approve")
     may_answer: bool
@@ -183,6 +185,7 @@ class CallDecision(Shown):
     arguments: JsonObject | None = Field(description="As they then were; null once the audit has been pruned")
     before: JsonObject | None = Field(description="The arguments before an edit")
     happened: bool | None = Field(description="What a settlement says")
+    run: bool | None = Field(description="Whether a call that did not happen was to run")
 
 
 class Call(Shown):
@@ -209,7 +212,8 @@ class Call(Shown):
 class CallPage(Call):
     request: str | None = Field(description="The message that started its run")
     pending: InboxItem | None
-    result: Any = Field(None, description="Of a finished call outside a run, for its own caller")
+    may_take_back: bool = Field(description="Whether it is approved and has not started, and you may deny it")
+    result: Any = Field(None, description="For its own caller, if it was made outside a run; and for whoever gave it")
     media: list[Attachment] = []
     error: Error | None = None
 
@@ -270,6 +274,8 @@ class RunLine(Shown):
 
 
 class RunPage(RunSummary, RunLine):
+    conversation: str | None
+    previous_run_id: str | None
     events: list[JsonObject]
     calls: list[Call] = Field(description="The calls that the journal recorded, with who decided each")
 
@@ -277,51 +283,6 @@ class RunPage(RunSummary, RunLine):
 class RunList(Shown):
     runs: list[RunLine]
     next: str | None = Field(description="Pass it as `after` for the next page")
-
-
-class PlanCall(Pending):
-    amounts: dict[str, Amount] = Field(description="Each budgeted amount by its name, as a decimal")
-    may_decide: bool
-    may_approve: bool
-
-
-class PlanTool(Shown):
-    name: str
-    count: int = Field(description="How many calls of it are still to run")
-    waiting: int = Field(description="How many of those wait for approval")
-    totals: dict[str, Amount]
-    can_undo: bool
-
-
-class PlanDecision(Shown):
-    type: Literal["approved", "edited", "denied", "settled", "answered"]
-    by: str | None
-    at: float = Field(description="Of the latest")
-    count: int
-
-
-class PlanPage(Shown):
-    key: str = Field(description="The key of the script's own call")
-    run_id: str | None
-    caller: str | None
-    tenant: str | None
-    created: float
-    request: str | None = Field(description="The message that started its run")
-    code: str
-    atomic: bool
-    has_ended: bool = Field(description="Until then, the script may ask for more")
-    tools: list[PlanTool] = Field(description="Empty, like `budgets` and `warnings`, when no call waits")
-    budgets: list[BudgetLine]
-    warnings: list[str]
-    pending: list[PlanCall] = Field(description="In the script's order")
-    decided: list[PlanDecision]
-    outcomes: dict[OutcomeStatus, int] = Field(description="Of the calls that were put to people")
-
-
-class PlanDecided(Shown):
-    applied: int = Field(description="How many answers counted. The others' calls had been decided or changed")
-    resumes: bool = Field(description="False if this service cannot act on it now, and its own program or caller must")
-    plan: PlanPage
 
 
 class WriteLine(Shown):

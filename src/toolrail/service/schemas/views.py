@@ -1,7 +1,8 @@
 """Recorded calls as a caller sees them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Final
 
 from toolrail.agent.state.steps import Start
 from toolrail.agent.state.storage import load_steps
@@ -17,6 +18,7 @@ from toolrail.spec import JsonObject
 
 MAX_REQUEST = 4000
 _TITLE_LENGTH = 120
+_HOLDING: Final = ("waiting", "running", "delegated", "deferred", "unknown")
 _SHOWN_STATES = {"failed": "ready", "delegated": "running"}
 
 
@@ -26,31 +28,45 @@ class CallViews:
     def __init__(self, executor: ToolExecutor) -> None:
         assert executor.journal
         self._journal, self._settings = executor.journal, executor.settings
+        self.needs_filter = bool(self._settings.middleware)
         self._whole_request = lru_cache(maxsize=1024)(self._read_request)
 
     def calls(self, records: Sequence[CallRecord]) -> list[Call]:
         """Describe calls, with every decision and without their results."""
         events = self._journal.search.decisions(record.key for record in records if record.verdicts)
         plans = self._plans_of(records)
-        return [self._call(record, events.get(record.key, []), plans[record.key]) for record in records]
+        held = self._held(records)
+        return [
+            self._call(record, events.get(record.key, []), plans[record.key], record.key in held) for record in records
+        ]
 
     def page(self, record: CallRecord, caller: Caller) -> CallPage:
         """Describe one call, with what an approver needs while it waits."""
         now = self._journal.now()
-        is_waiting = record.is_in_doubt(now) or (record.state in ("waiting", "deferred") and not record.is_overdue(now))
         (call,) = self.calls([record])
         (item,) = self.inbox([record], caller)
-        return CallPage(**dict(call), request=item.request, pending=item if is_waiting else None)
+        is_waiting = call.state in ("waiting", "deferred") or record.can_be_settled(now)
+        is_approved = call.outcome.status == "approved" and record.approved
+        return CallPage(
+            **dict(call),
+            request=item.request,
+            pending=item if is_waiting else None,
+            may_take_back=is_approved and caller.may_decide_call(record),
+        )
 
     def inbox(self, records: Sequence[CallRecord], caller: Caller) -> list[InboxItem]:
         """Describe waiting calls, with what the caller needs in order to decide them."""
+        requests = self.requests(records)
+        plans = self._plans_of(records)
+        return [self._item(record, caller, requests.get(record.run_id or ""), plans[record.key]) for record in records]
+
+    def requests(self, records: Sequence[CallRecord]) -> dict[str, str]:
+        """Give the message that started each of these calls' runs, by the run's id."""
         titles = self._journal.search.titles({record.run_id for record in records if record.run_id})
-        requests = {
+        return {
             run_id: title if len(title) < _TITLE_LENGTH else self._whole_request(run_id, title)
             for run_id, title in titles.items()
         }
-        plans = self._plans_of(records)
-        return [self._item(record, caller, requests.get(record.run_id or ""), plans[record.key]) for record in records]
 
     def open_plans(self) -> list[str]:
         """Give the keys of the scripts that are under way and have a plan."""
@@ -65,6 +81,17 @@ class CallViews:
         parents = self._journal.calls_by_key({record.parent for record in records if record.parent})
         plans = {key for key, parent in parents.items() if is_reviewed_as_plan(parent)}
         return {record.key: record.parent if record.terms and record.parent in plans else None for record in records}
+
+    def _held(self, records: Sequence[CallRecord]) -> set[str]:
+        """Give the keys of the approved calls in whose script or run another call is still to be decided or to end."""
+
+        @cache
+        def has_open_call(run_id: str | None, parent: str | None) -> bool:
+            calls = self._journal.calls(run_id=run_id, parent=parent, states=_HOLDING)
+            return any(call.parent == parent for call in calls)
+
+        ready = [record for record in records if record.state == "ready" and (record.run_id or record.parent)]
+        return {record.key for record in ready if has_open_call(record.run_id, record.parent)}
 
     def _read_request(self, run_id: str, title: str) -> str:
         steps = load_steps(self._journal, run_id)
@@ -81,6 +108,7 @@ class CallViews:
             request=request,
             budgets=[BudgetLine.of(charge, left=left) for charge, left in budgets],
             edit_schema=self._edit_schema(record.name, pending.editable),
+            result_schema=None if pending.needs_approval else self._result_schema(record),
             may_decide=may_decide,
             may_approve=may_approve(caller, record),
             may_answer=pending.waits_for == "result" and (may_decide or caller.owns(record)),
@@ -95,7 +123,11 @@ class CallViews:
         properties = {name: node for name, node in whole.get("properties", {}).items() if name in editable}
         return {"type": "object", "properties": properties, "$defs": whole.get("$defs", {})}
 
-    def _call(self, record: CallRecord, events: Sequence[AuditEvent], plan: str | None) -> Call:
+    def _result_schema(self, record: CallRecord) -> JsonObject | None:
+        tool = self._settings.find_anywhere(record.name, record.subject.definition)
+        return tool.tool.signature.output_schema if tool else None
+
+    def _call(self, record: CallRecord, events: Sequence[AuditEvent], plan: str | None, is_held: bool) -> Call:
         now = self._journal.now()
         last = record.verdicts[-1] if record.verdicts else None
         state = "unknown" if record.is_in_doubt(now) else "expired" if record.is_overdue(now) else record.state
@@ -107,7 +139,7 @@ class CallViews:
             summary=record.terms.summary if record.terms else "",
             plan=plan,
             state=_SHOWN_STATES.get(state, state),
-            outcome=outcome_of(record, now, bool(self._settings.middleware)),
+            outcome=outcome_of(record, now, self.needs_filter, is_held),
             can_undo=self.can_undo(record.name, record.subject.definition),
             decided_by=last and last.by,
             reason=last.reason if last else "",
@@ -122,9 +154,6 @@ def _decisions(record: CallRecord, events: Sequence[AuditEvent]) -> list[CallDec
         event = remaining.pop() if remaining and remaining[-1].at >= record.created else None
         details = event.details if event else {}
         arguments = event.arguments if event else None
-        decisions.append(
-            CallDecision.of(
-                verdict, arguments=arguments, before=details.get("before"), happened=details.get("happened")
-            )
-        )
+        told = {name: details.get(name) for name in ("before", "happened", "run")}
+        decisions.append(CallDecision.of(verdict, arguments=arguments, **told))
     return decisions[::-1]
