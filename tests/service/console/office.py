@@ -5,11 +5,13 @@ The cookie `login=NAME@TENANT` says who is calling. Each test has its own tenant
 
 import sys
 from decimal import Decimal
+from pathlib import Path
+from typing import Annotated
 
 import uvicorn
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
-from pydantic import SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
 from tests.service import desk
 from tests.service.desk import Clerk, note, released
@@ -87,6 +89,40 @@ def count_stock(item: str) -> int | Later:
     return Later()
 
 
+@tool
+def ship(parcel: str, patience: float = 3600) -> str | Later:
+    """Hand a parcel to the carrier, who gives its tracking number later."""
+    return Later(expires=patience)
+
+
+@tool
+def pay_everybody() -> str:
+    """Pay every bill. It is registered before `pay`."""
+    return "paid all"
+
+
+@tool
+def unlock(door: str, pin: SecretStr) -> str:
+    """Unlock a door."""
+    note(f"unlock {door} {pin.get_secret_value()}")
+    return "unlocked"
+
+
+class Line(BaseModel):
+    count: int = 1
+
+
+@tool(effect="read")
+def pack(
+    sizes: dict[str, int] | None = None,
+    lines: list[Line] | None = None,
+    value: Annotated[Decimal, Field(gt=0)] = Decimal(1),
+    box: int | str = 1,
+) -> dict:
+    """Pack an order."""
+    return {"sizes": sizes, "lines": lines}
+
+
 @tool(effect="read")
 def label(text: str, tags: list[str], remark: str | None = "none", price: Decimal | None = None) -> dict:
     """Print a label."""
@@ -121,6 +157,10 @@ class Assistant(Clerk):
             if request.on_text:
                 await request.on_text("Half a")
             raise ProviderError("The stream closed.", kind="connection")
+        if said == "stumble slowly":
+            if not Path("mended").exists():
+                raise ProviderError("Try later.", kind="request")
+            await released("slowly")
         if said == "keep calling" and len(request.messages) < 6:
             return Reply(calls=[ToolCall("", "add", {"a": len(request.messages), "b": 0})])
         if said == "charge me":
@@ -144,9 +184,10 @@ def with_proxy(app):
 
 
 def make_app():
-    names = "add", "echo", "quote", "picture", "pay", "refund", "transfer", "lose"
-    own = [credit, payout, issue_card, wire, collect, count_stock, label, weights, book, run_script]
-    executor = ToolExecutor([*(getattr(desk, name) for name in names), *own], deps={"tenant": "house"})
+    reads = [desk.add, desk.echo, desk.quote, desk.picture, count_stock, pack, label, weights]
+    writes = [pay_everybody, desk.pay, desk.transfer, desk.lose, ship, unlock, book]
+    approved = [desk.refund, credit, payout, issue_card, wire, collect]
+    executor = ToolExecutor([*reads, *writes, *approved, run_script], deps={"tenant": "house"})
     tools = create_app(
         Agent(Assistant(), executor, max_iterations=2), keys=read_keys("keys.toml"), authenticate=who_is_it
     )

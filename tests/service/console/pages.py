@@ -63,6 +63,15 @@ def card(page, text=None):
     return page.locator(".decision", has=text and page.locator(".title h2, .arguments", has_text=text))
 
 
+def ask(client, tool, **arguments):
+    """Make a call that waits, and give its key."""
+    return client.execute(tool, **arguments).json()["pending"][0]["key"]
+
+
+def confirm(page, verb):
+    press(page.get_by_role("dialog"), verb)
+
+
 def script(code):
     """The message that makes the office's model send a script."""
     return f"run_script {json.dumps({'code': code})}"

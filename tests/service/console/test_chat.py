@@ -63,7 +63,7 @@ def test_attachments_reach_the_model(visit):
 
 def test_an_attachment_that_is_too_large_or_empty_loses_nothing(visit):
     page = visit("ann", "chat")
-    for size, why in {0: "a.pdf is empty", 6_000_000: "bytes"}.items():
+    for size, why in {0: "a.pdf is empty", 22_000_000: "these are 22 MB"}.items():
         page.locator("[type=file]").set_input_files({"name": "a.pdf", "mimeType": "text/plain", "buffer": b"x" * size})
         say(page, "read this")
         expect(page.get_by_role("alert")).to_contain_text(why)
@@ -191,3 +191,49 @@ def test_chat_follows_its_run_through_a_restart(visit, tmp_path):
         expect(page.locator(".rail > li:visible")).to_contain_text(["think again", "Thought.", "completed"])
         page.reload()
         expect(page.locator(".rail > li:visible")).to_have_count(3)
+
+
+def test_a_file_outlasts_another_view_is_sent_alone_and_opens(visit):
+    page = visit("ann", "chat")
+    drawing = b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
+    page.locator("[type=file]").set_input_files({"name": "a.svg", "mimeType": "image/svg+xml", "buffer": drawing})
+    go_to(page, "Runs")
+    go_to(page, "Chat")
+    press(page, "Send")
+    expect(endings(page)).to_have_text(["completed"])
+    press(page, "a.svg")
+    expect(page.get_by_role("dialog").locator("img")).to_have_js_property("naturalWidth", 9)
+
+
+def test_a_file_that_a_reload_drops_is_named(visit):
+    page = visit("ann", "chat")
+    page.locator("[type=file]").set_input_files({"name": "a.txt", "mimeType": "text/plain", "buffer": b"x"})
+    page.reload()
+    expect(page.get_by_text("Attach a.txt again.")).to_be_visible()
+
+
+def test_enter_says_why_it_waits_and_a_cancel_shows_during_a_slow_write(visit, office, tenant):
+    page = visit("ann", "chat")
+    say(page, f'transfer {{"gate": "{tenant}"}}')
+    eventually(lambda: office.count(f"began {tenant}"))
+    field(page, "Message").fill("Hello?")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("has not been answered yet")).to_be_visible()
+    press(page, "Cancel run")
+    expect(endings(page)).to_have_text(["cancelled"])
+    expect(page.locator(".call .badge")).to_have_text("running")
+    office.release(tenant)
+    expect(page.locator(".call .badge")).to_have_text("succeeded")
+
+
+def test_a_silent_model_is_noticed_also_after_a_reload(visit, office, tenant):
+    page = visit("ann", "chat")
+    say(page, f"think {tenant}")
+    expect(page.get_by_text("Working…")).to_be_visible()
+    page.clock.install()
+    page.reload()
+    expect(page.get_by_text("Working…")).to_be_visible()
+    page.clock.fast_forward(25_000)
+    expect(page.get_by_text("The model is slow to answer.")).to_be_visible()
+    office.release(tenant)
+    expect(endings(page)).to_have_text(["completed"])

@@ -1,6 +1,7 @@
 """Finding a tool, and its form."""
 
 import json
+import re
 
 from playwright.sync_api import expect
 
@@ -56,6 +57,7 @@ def test_a_blank_field_is_missing_and_empty_values_can_be_sent(visit):
     press(page, "Run")
     for name in "text", "tags":
         expect(page.get_by_role("alert")).to_contain_text(f"{name}: required, but missing")
+    expect(page.get_by_role("alert")).not_to_contain_text("whole call")
     for name, value in {"text": '""', "tags": "[]", "remark": "null"}.items():
         switch(page, name, value)
     assert run(page) == {"text": "", "tags": [], "remark": None, "price": None}
@@ -108,3 +110,46 @@ def test_numbers_are_shown_as_they_came_and_an_image_as_an_image(visit, api):
     choose(page, "picture")
     press(page, "Run")
     expect(page.locator(".result img")).to_have_js_property("naturalWidth", 9)
+
+
+def test_enter_opens_the_tool_with_that_very_name_and_tab_reaches_its_form(visit):
+    page = visit("ann", "tools/echo")
+    field(page, "Search tools").fill("pay")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("pay")
+    page.keyboard.press("Tab")
+    expect(field(page, "memo")).to_be_focused()
+
+
+def test_a_key_that_is_given_twice_is_refused(visit):
+    page = visit("ann", "tools/pack")
+    field(page, "sizes").fill('{"a": 1, "b:": 2, "\\u0061": 3}')
+    press(page, "Run")
+    expect(page.get_by_role("alert")).to_contain_text('sizes: the key "a" is given twice.')
+    field(page, "sizes").fill('{"a": 1}')
+    page.get_by_role("radio", name="JSON").check()
+    field(page, "Arguments as JSON").fill('{"box": 1, "box": 2}')
+    page.get_by_role("radio", name="Form").click()
+    expect(page.get_by_role("radio", name="JSON")).to_be_checked()
+
+
+def test_an_item_is_never_dropped(visit):
+    page = visit("ann", "tools/pack")
+    for _ in range(2):
+        press(page, "Add item")
+    page.keyboard.type("5")
+    page.reload()
+    expect(field(page, "count").first).to_be_enabled()
+    assert run(page)["lines"] == [{"count": 1}, {"count": 5}]
+    choose(page, "label")
+    press(page, "Add item")
+    press(page, "Run")
+    expect(page.get_by_role("alert")).to_contain_text("tags: an item is blank")
+
+
+def test_a_decimal_and_a_union_show_their_types(visit):
+    page = visit("ann", "tools/pack")
+    expect(page.locator(".parameter", has=field(page, "value"))).to_contain_text("decimal · > 0")
+    expect(page.locator(".parameter", has=field(page, "box"))).to_contain_text(
+        re.compile("integer or string|string or integer")
+    )

@@ -1,13 +1,11 @@
 """Deciding, alone and side by side."""
 
+from base64 import b64encode
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.console.pages import button, card, double_click, field, go_to, press
-
-
-def ask(client, tool, **arguments):
-    return client.execute(tool, **arguments).json()["pending"][0]["key"]
+from tests.service.console.pages import ask, button, card, double_click, field, go_to, press
 
 
 def freeze(page):
@@ -158,7 +156,7 @@ def test_a_call_that_did_not_happen_runs_again_only_if_asked(visit, api, office,
     api("ann").execute("lose", memo=tenant)
     page = visit("cat", "inbox")
     press(page, "It did not happen: run it")
-    expect(card(page).locator(".history p")).to_have_count(1)
+    expect(card(page).locator(".history p")).to_have_text(["cat said that it did not happen, and is to run"])
     press(page, "It did not happen")
     expect(card(page).locator(".badge")).to_have_text("did not happen")
     assert office.count(f"lose {tenant}") == 2
@@ -198,3 +196,69 @@ def test_past_a_hundred_calls_it_pages(visit, api):
     expect(page.locator(".pager").first).to_contain_text("101 to 102 of 102")
     go_to(page, "Inbox")
     expect(card(page)).to_have_count(100)
+
+
+def test_an_approver_reads_the_latest_messages_and_files_and_no_results(visit, api):
+    ann, receipt = (
+        api("ann"),
+        {"name": "receipt.txt", "media_type": "text/plain", "data": b64encode(b"49 EUR").decode()},
+    )
+    ann.chat('echo {"text": "hello"}\nadd {"a": 7000, "b": 1}\necho {"text": "bye"}', conversation="broken")
+    ann.chat("My order arrived broken", attachments=[receipt], conversation="broken")
+    ann.chat('refund {"memo": "yes please"}', conversation="broken")
+    page = visit("cat", "inbox")
+    expect(card(page).locator(".request:visible")).to_contain_text(["arrived broken", "Heard", "yes please"])
+    page.get_by_text("Earlier messages").click()
+    expect(card(page).locator(".request:visible .label")).to_have_text(["User", "Agent", "User", "Agent", "User"])
+    expect(card(page)).not_to_contain_text("7001")
+    with page.expect_download() as download:
+        press(page, "receipt.txt")
+    assert download.value.path().read_bytes() == b"49 EUR"
+
+
+def test_the_second_of_two_denials_is_told_that_its_reason_was_dropped(visit, api):
+    key = ask(api("ann"), "refund", memo="twice")
+    page = visit("cat", "inbox")
+    freeze(page)
+    api("bob").post(f"/v1/calls/{key}/deny")
+    page.get_by_label("Reason").fill("Fraud.")
+    press(page, "Deny")
+    expect(card(page).locator(".notice")).to_contain_text("Your reason was not recorded.")
+
+
+def test_a_result_that_must_be_text_is_taken_as_text_and_shown(visit, api):
+    key = ask(api("ann"), "ship", parcel="books")
+    page = visit("cat", "inbox")
+    expect(field(page, "Its result")).to_have_attribute("placeholder", "Its result (string)")
+    field(page, "Its result").fill("940011189922")
+    press(page, "Answer")
+    expect(page.locator(".result")).to_have_text("940011189922")
+    assert api("ann").call_when(key, "done")["result"] == "940011189922"
+
+
+def test_the_inbox_is_searched_and_filtered(visit, api):
+    ask(api("ann"), "credit", memo="Zoë's lamp", cents=1)
+    ask(api("bob"), "refund", memo="chair")
+    ask(api("ann"), "ship", parcel="table")
+    page = visit("cat", "inbox")
+    for name, (typed, found) in {
+        "Search": ("ZOË", "lamp"),
+        "Tool": ("ship", "table"),
+        "Caller": ("Bob", "chair"),
+    }.items():
+        expect(card(page)).to_have_count(3)
+        field(page, name).fill(typed)
+        expect(card(page)).to_have_count(1)
+        expect(card(page)).to_contain_text(found)
+        field(page, name).clear()
+    page.get_by_label("State").select_option("outcome")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+
+
+def test_a_later_page_that_has_emptied_says_so(visit, api):
+    ask(api("ann"), "refund", memo="only")
+    page = visit("cat", "inbox?page=2")
+    expect(page.get_by_text("Nothing waits on this page")).to_be_visible()
+    expect(page.locator(".pager")).to_have_count(0)
+    page.get_by_role("link", name="the first page").click()
+    expect(card(page)).to_have_count(1)

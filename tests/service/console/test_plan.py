@@ -1,8 +1,9 @@
 """A script's plan, reviewed as one card."""
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.service.console.pages import button, card, field, go_to, press, say, script
+from tests.service.console.pages import button, card, confirm, field, go_to, press, say, script
 
 
 def credits(tenant, count):
@@ -17,10 +18,6 @@ for number in range(1, {count + 1}):
 
 def paid(office, tenant, numbers):
     return [office.count(f"credit {tenant} order {number}. {100 * number}") for number in numbers]
-
-
-def confirm(page, verb):
-    press(page.get_by_role("dialog"), verb)
 
 
 def test_a_plan_is_one_card_to_search_and_untick(visit, api, office, tenant):
@@ -54,6 +51,8 @@ def test_a_long_plan_pages_and_warns_of_its_budget(visit, api, office, tenant):
     page = visit("cat", "inbox")
     expect(card(page)).to_contain_text("Over budget")
     press(page, "Next")
+    page.get_by_role("link", name="order 101.").click()
+    page.get_by_role("link", name="← Inbox").click()
     expect(page.locator("tbody tr")).to_have_count(1)
     press(page, "Deny all")
     confirm(page, "Deny")
@@ -100,3 +99,59 @@ def test_a_script_from_the_form_points_to_its_plan(visit, office, tenant):
     go_to(page, "Tools")
     expect(page.locator(".result")).to_contain_text("credited 1")
     assert office.count(f"credit {tenant} 1") == 1
+
+
+def lower_second_row(page):
+    page.get_by_role("link", name="order 2.").click()
+    press(page, "Edit")
+    field(page, "cents").fill("50")
+    press(page, "Approve with changes")
+    expect(card(page).locator(".outcome")).to_contain_text("waits for")
+    page.go_back()
+
+
+@pytest.mark.parametrize("how", ["Deny all", "untick", "take back"])
+def test_a_row_that_was_lowered_and_approved_can_still_be_denied(visit, api, office, tenant, how):
+    run = api("ann").chat(credits(tenant, 3)).json()
+    page = visit("cat", "inbox")
+    lower_second_row(page)
+    expect(card(page).get_by_role("heading")).to_have_text("Plan: 3 calls of credit")
+    expect(card(page).locator(".finder")).to_contain_text("3 of 3 ticked")
+    if how == "Deny all":
+        press(page, "Deny all")
+        expect(page.get_by_role("dialog")).to_contain_text("Deny 3 calls?This takes back the approval of 1 call.")
+        confirm(page, "Deny")
+    elif how == "untick":
+        page.get_by_label("order 2.").uncheck()
+        press(page, "Approve 2, deny 1")
+        confirm(page, "Approve")
+    else:
+        page.get_by_role("link", name="order 2.").click()
+        press(page, "Take back the approval…")
+        confirm(page, "Take it back")
+        expect(card(page).locator(".title .badge")).to_have_text("denied")
+        page.go_back()
+        press(page, "Approve all 2")
+        confirm(page, "Approve")
+    api("ann").run_when(run["run_id"], "completed")
+    assert office.count(f"credit {tenant} order 2. 50") == 0
+    assert paid(office, tenant, [1, 2, 3]) == ([0, 0, 0] if how == "Deny all" else [1, 0, 1])
+
+
+def test_the_budget_follows_the_ticks_and_a_decided_plan_shows_each_call(visit, api, tenant):
+    amounts = {"ada": 414_000, "ben": 201_000}
+    api("ann").chat(script("\n".join(f'credit(memo="{name}", cents={cents})' for name, cents in amounts.items())))
+    page = visit("cat", "inbox", viewport={"width": 340, "height": 700})
+    expect(card(page)).to_contain_text("Over budget: it needs 615,000")
+    box = page.get_by_label("for ben")
+    assert box.bounding_box()["width"] >= 24
+    assert page.locator(".rows").evaluate("rows => rows.scrollWidth <= rows.clientWidth")
+    box.uncheck()
+    expect(card(page)).to_contain_text("What is ticked takes 414,000")
+    expect(card(page)).not_to_contain_text("Over budget")
+    field(page, "Reason").fill("Not this month.")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("Approve 1 call and deny 1 call?")
+    confirm(page, "Approve")
+    expect(card(page).locator("tbody .badge")).to_have_text(["succeeded", "denied"])
+    expect(card(page).locator("tbody tr")).to_contain_text(["414000", "it did not run: Not this month."])

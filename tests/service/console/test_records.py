@@ -13,6 +13,12 @@ def titles(page):
     return page.locator("tbody a")
 
 
+def exported(page):
+    with page.expect_download() as download:
+        press(page, "Export CSV")
+    return csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+
+
 def test_runs_are_filtered_and_the_filters_survive_back(visit, api):
     api("ann").chat('pay {"memo": "rent"}')
     api("ann").chat('refund {"memo": "dent"}')
@@ -56,6 +62,9 @@ def test_calls_outside_a_run_are_listed_a_page_at_a_time(visit, api):
     expect(button(page, "Show older")).to_be_hidden()
     titles(page).last.click()
     expect(page.locator(".result")).to_have_text("paid bill 0")
+    page.go_back()
+    expect(titles(page)).to_have_count(51)
+    expect(titles(page).last).to_be_in_viewport()
 
 
 def test_the_audit_is_filtered_and_exported(visit, api):
@@ -69,10 +78,10 @@ def test_the_audit_is_filtered_and_exported(visit, api):
     events = ["succeeded", "started", "approved", "edited", "asked for approval"]
     expect(page.locator("tbody .badge")).to_have_text(events)
     expect(page.locator("tbody")).to_contain_text("cents from 900 to 500")
-    with page.expect_download() as download:
-        press(page, "Export CSV")
-    rows = csv.DictReader(download.value.path().read_text().splitlines())
-    assert [(row["name"], row["by"]) for row in rows] == [("credit", by) for by in ("ann", "bob", "bob", "ann", "ann")]
+    assert [row["by"] for row in exported(page)] == ["ann", "bob", "bob", "ann", "ann"]
+    field(page, "By").fill("Bob")
+    expect(page.locator("tbody .badge")).to_have_text(["approved", "edited"])
+    assert [row["type"] for row in exported(page)] == ["edited", "approved"]
 
 
 def test_an_admin_of_all_tenants_can_tell_their_callers_apart(visit, api, tenant):

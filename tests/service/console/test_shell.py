@@ -34,6 +34,14 @@ def test_the_sites_own_login_needs_no_key_and_takes_over_when_it_lapses(visit, o
     expect(page.locator("body")).to_contain_text("Log in to the office")
 
 
+def test_a_cookie_that_lapses_asks_for_the_login_and_not_for_a_key(visit):
+    page = visit("cat")
+    expect(page.locator("#caller")).to_have_text("cat")
+    page.context.clear_cookies()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Your login has lapsed")
+    expect(field(page, "API key")).to_be_hidden()
+
+
 def test_polling_does_not_use_up_a_rate_limit(visit):
     page = visit("eve", "inbox")
     for _ in range(8):
@@ -41,6 +49,11 @@ def test_polling_does_not_use_up_a_rate_limit(visit):
             page.evaluate("import('./console/lib/poll.js').then((poll) => poll.announceChange())")
         assert answer.value.status == 200
     go_to(page, "Tools")
+    for typed in "abcdefg":
+        with page.expect_response(f"**/v1/catalog?q={typed}") as answer:
+            field(page, "Search tools").fill(typed)
+        assert answer.value.status == 200
+    page.reload()
     choose(page, "echo")
 
 

@@ -1,37 +1,36 @@
 // The shell: signing in, the theme, and the count of what waits.
 
-import { get, isPassing } from "./lib/api.js";
-import { show } from "./lib/json.js";
+import { get, isPassing, isWrongCaller } from "./lib/api.js";
 import { poll } from "./lib/poll.js";
 import { session } from "./lib/session.js";
 import { navigate } from "./router.js";
 import { signIn } from "./signin.js";
 
 const THEME = "toolrail.theme";
+const KEY_PREFIX = "#key=";
 
-const $ = (selector) => document.querySelector(selector);
+const byId = (id) => document.getElementById(id);
 
+/** This poll never stops, so it is also what notices an outage, or that somebody else has signed in. */
 async function countWaiting() {
+  let failure = null;
   try {
     const { total } = await get("v1/pending?fold=plans&limit=0");
-    Object.assign($("#waiting"), { textContent: total > 999 ? "999+" : total, hidden: !total });
+    byId("waiting").textContent = total > 999 ? "999+" : total;
+    byId("waiting").hidden = !total;
     document.title = total ? `(${total}) toolrail` : "toolrail";
-    $("#offline").hidden = true;
   } catch (error) {
-    $("#offline").hidden = !isPassing(error) || error.status === 429;
+    failure = error;
   }
-}
-
-/** A cookie is shared between tabs, so somebody else may have signed in while this one was hidden. */
-async function checkCaller() {
-  const me = !document.hidden && !session.key && (await get("v1/me").catch(() => null));
-  if (me && show(me) !== show(session.me)) location.reload();
+  byId("offline").hidden = !(failure && isPassing(failure) && failure.status !== 429);
+  byId("other-login").hidden = !(failure && isWrongCaller(failure));
 }
 
 function switchTheme() {
   const { dataset } = document.documentElement;
   const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  localStorage.setItem(THEME, (dataset.theme = isDark ? "light" : "dark"));
+  dataset.theme = isDark ? "light" : "dark";
+  localStorage.setItem(THEME, dataset.theme);
 }
 
 function signOut() {
@@ -39,21 +38,25 @@ function signOut() {
   location.replace(location.pathname);
 }
 
-const hasKey = () => location.hash.startsWith("#key=");
+function onAddressChange() {
+  if (location.hash.startsWith(KEY_PREFIX)) location.reload();
+  else if (session.me) navigate();
+}
 
 document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
-if (hasKey()) {
-  session.key = location.hash.slice("#key=".length);
+if (location.hash.startsWith(KEY_PREFIX)) {
+  session.key = location.hash.slice(KEY_PREFIX.length);
   history.replaceState(null, "", location.pathname); // Out of the address bar, and so out of screenshots and links.
 }
-addEventListener("hashchange", () => (hasKey() ? location.reload() : session.me && navigate()));
+addEventListener("hashchange", onAddressChange);
 
-session.me = await signIn($("main"));
-$("#caller").textContent = session.me.name;
-$("#tenant").textContent = session.me.tenant;
-$("#theme").onclick = switchTheme;
-Object.assign($("#leave"), { onclick: signOut, hidden: !session.key });
-$("#sidebar").hidden = false;
-document.addEventListener("visibilitychange", checkCaller);
+session.begin(await signIn(document.querySelector("main")));
+byId("caller").textContent = session.me.name;
+byId("tenant").textContent = session.me.tenant;
+byId("theme").onclick = switchTheme;
+byId("leave").onclick = signOut;
+byId("leave").hidden = !session.key;
+byId("reload").onclick = () => location.reload();
+byId("sidebar").hidden = false;
 navigate();
 poll(countWaiting, null, { whileHidden: true });

@@ -32,6 +32,7 @@ export const eventBadge = ({ type }) => badge(type === "voted" ? "approved" : ty
 /** What an event says besides its type: a reason, an error, an edit. */
 export function remark({ details, arguments: values }) {
   if (details.before) return changes(details.before, values);
-  if ("happened" in details) return details.happened ? "It happened" : "It did not happen";
+  if (details.happened) return "It happened";
+  if (details.happened === false) return details.run ? "It did not happen, and is to run" : "It did not happen";
   return details.reason || details.message || details.note || "";
 }

@@ -14,8 +14,9 @@ export function auditTrail(key, signal) {
   let shown;
 
   async function refresh(updated) {
-    if (Number(updated) === shown) return;
-    const asked = (shown = Number(updated));
+    const asked = Number(updated);
+    if (asked === shown) return;
+    shown = asked;
     const draw = await get(url`v1/audit?key=${key}&limit=1000`, signal).then(trail, failure);
     if (asked === shown) fill(element, draw);
   }

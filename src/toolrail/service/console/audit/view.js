@@ -30,6 +30,7 @@ function actor(event) {
 export async function auditView(route) {
   const filters = {
     tool: textFilter("Tool"),
+    by: textFilter("By"),
     caller: textFilter("Caller"),
     type: choiceFilter("Event", Object.keys(EVENTS), eventWord),
     run_id: textFilter("Run"),
@@ -42,7 +43,7 @@ export async function auditView(route) {
   );
   const outlet = h("div");
   const save = (format) =>
-    attempt(exports, outlet, () => download(`v1/audit?${query({ ...list.asked(), format })}`, `audit.${format}`));
+    attempt(exports, outlet, () => download(`v1/audit?${query({ ...list.bar.asked, format })}`, `audit.${format}`));
   const exports = h(
     "fieldset.actions",
     button("Export CSV", () => save("csv")),

@@ -1,16 +1,17 @@
 // The controls with which a person answers a waiting call, and what they are told of their answer.
 
-import { fieldsOf } from "../form/controls.js";
+import { fieldsOf, valueField } from "../form/controls.js";
 import { schemaLike } from "../form/schema.js";
-import { attempt, button, form } from "../lib/actions.js";
+import { attempt, button, confirmed, form } from "../lib/actions.js";
 import { isAnswer, post, url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { parseOrKeep, show } from "../lib/json.js";
+import { show } from "../lib/json.js";
 import { announceChange } from "../lib/poll.js";
 import { session } from "../lib/session.js";
 import { warning } from "../lib/widgets.js";
 
 const CANNOT_RUN = "It cannot run again from here. Say that it did not happen, and ask for it anew.";
+const LOST = "The connection was lost. This card will show whether your answer arrived.";
 export const STRANDED =
   "Your answer is recorded, but this service cannot act on it. The program that made the call must resume it.";
 
@@ -19,7 +20,8 @@ export class Answers {
   #outlet = h("div");
   element = h("div.stack", this.#outlet, this.#controls);
   #onAnswer;
-  #pending;
+  #call;
+  /** Stands for the controls that are shown, which stay for as long as it does. */
   #offered;
   /** The arguments that this person has had the chance to read. */
   #seen;
@@ -30,11 +32,12 @@ export class Answers {
     this.#onAnswer = onAnswer;
   }
 
-  /** Shows the controls for a request, or none. What has been typed stays for as long as the request does. */
-  offer(pending) {
-    const offered = pending ? show([pending.key, pending.waits_for, pending.may_approve, pending.may_decide]) : "";
-    this.#pending = pending;
-    this.#seen ??= pending && show(pending.arguments);
+  /** Shows the controls that fit a call, or none. What has been typed stays for as long as the request does. */
+  offer(call) {
+    const { key, waits_for, may_approve, may_decide } = call.pending ?? {};
+    const offered = show([key, waits_for, may_approve, may_decide, Boolean(call.may_take_back)]);
+    this.#call = call;
+    this.#seen ??= call.pending && show(call.pending.arguments);
     if (offered === this.#offered) return;
     this.#offered = offered;
     if (this.#isUnconfirmed) fill(this.#outlet); // The card now says what came of it.
@@ -42,25 +45,28 @@ export class Answers {
   }
 
   #draw() {
-    const pending = this.#pending;
-    this.#controls.hidden = !pending;
-    if (!pending || pending.may_decide === undefined)
-      fill(this.#controls); // A run's events do not say who may decide.
-    else if (pending.may_answer) fill(this.#controls, this.#result());
-    else if (!pending.may_decide) fill(this.#controls, h("p.muted", "Waiting for somebody who may decide."));
-    else if (pending.waits_for === "outcome") fill(this.#controls, this.#settlement());
-    else fill(this.#controls, show(pending.arguments) === this.#seen ? this.#approval() : this.#changed());
+    const controls = this.#controlsFor(this.#call);
+    fill(this.#controls, controls).hidden = !controls;
   }
 
-  #approval() {
-    const { may_approve, editable, approved_by } = this.#pending;
-    const reason = field("Reason, if you deny it");
+  #controlsFor({ pending, may_take_back }) {
+    if (!pending) return may_take_back && this.#takeBackControl();
+    if (pending.may_decide === undefined) return null; // A run's events do not say who may decide.
+    if (pending.may_answer) return this.#resultControls(pending);
+    if (!pending.may_decide) return h("p.muted", "Waiting for somebody who may decide.");
+    if (pending.waits_for === "outcome") return this.#settlementControls(pending);
+    return show(pending.arguments) === this.#seen ? this.#approvalControls(pending) : this.#changeNotice();
+  }
+
+  #approvalControls({ may_approve, editable, approved_by }) {
+    const reason = textField("Reason, if you deny it");
+    const deny = () => this.#send("deny", () => ({ reason: reason.value }));
     const why = approved_by.includes(session.me.name) ? "You have approved it." : "You asked for it.";
     return [
       !may_approve && h("p.muted", `${why} Somebody else must approve it${approved_by.length ? " too" : ""}.`),
       h(
         "div.actions",
-        form("form.actions", () => this.#send("deny", { reason: reason.value }), reason, h("button", "Deny")),
+        form("form.actions", deny, reason, h("button", "Deny")),
         may_approve && editable.length && button("Edit", () => this.#edit()),
         may_approve && button("Approve", () => this.#send("approve"), "primary"),
       ),
@@ -68,86 +74,113 @@ export class Answers {
   }
 
   /** A click that was meant for the old arguments must not approve the new ones. */
-  #changed() {
-    const acknowledge = () => {
-      this.#seen = show(this.#pending.arguments);
+  #changeNotice() {
+    const acknowledge = button("Review it again", () => {
+      this.#seen = show(this.#call.pending.arguments);
       this.#draw();
-    };
-    return h(
-      "div.row.notice.warn",
-      button("Review it again", acknowledge),
-      "The arguments have changed since this card appeared.",
-    );
+    });
+    return h("div.row.notice.warn", acknowledge, "The arguments have changed since this card appeared.");
   }
 
   #edit() {
-    const { editable, arguments: given, edit_schema } = this.#pending;
-    const each = (value) => Object.fromEntries(editable.map((name) => [name, value(given[name])]));
-    const fields = fieldsOf(
-      { properties: each(schemaLike), ...edit_schema, required: editable },
-      each((value) => value),
-    );
+    const { editable, arguments: given, edit_schema } = this.#call.pending;
+    const values = Object.fromEntries(editable.map((name) => [name, given[name]]));
+    const guessed = Object.fromEntries(editable.map((name) => [name, schemaLike(given[name])]));
+    const fields = fieldsOf({ properties: guessed, ...edit_schema, required: editable }, values);
+
+    /** Only what has changed is sent: a secret is shown masked, and the mask must not replace it. */
+    function consent() {
+      const entries = Object.entries(fields.read());
+      const edits = entries.filter(([name, value]) => show(value) !== show(given[name] ?? null));
+      return edits.length ? { arguments: Object.fromEntries(edits) } : undefined;
+    }
     const approve = () => {
-      const entered = fields.read();
+      const entered = fields.draft();
       const blank = editable.find((name) => entered[name] === undefined && given[name] !== undefined);
-      if (blank) return fill(this.#outlet, warning(`Give a value for ${blank}.`));
-      // Only what has changed is sent: a secret is shown masked, and the mask must not replace it.
-      const edits = Object.entries(entered).filter(([name, value]) => show(value) !== show(given[name] ?? null));
-      this.#send("approve", edits.length ? { arguments: Object.fromEntries(edits) } : undefined);
+      if (blank) fill(this.#outlet, warning(`Give a value for ${blank}.`));
+      else this.#send("approve", consent);
     };
-    const back = () => {
+    const discard = () => {
       fill(this.#outlet);
       this.#draw();
     };
-    const actions = h("div.actions", button("Discard changes", back), h("button.primary", "Approve with changes"));
-    fill(this.#controls, form("form.stack", approve, fields.element, actions))
-      .querySelector("input, textarea, select")
-      ?.focus();
+    const actions = h("div.actions", button("Discard changes", discard), h("button.primary", "Approve with changes"));
+    fill(this.#controls, form("form.stack", approve, fields.element, actions));
+    this.#controls.querySelector("input, textarea, select")?.focus();
   }
 
-  #settlement() {
-    const output = field("Its result, if any");
-    const happened = () =>
-      this.#send("settle", { happened: true, output: output.value ? parseOrKeep(output.value) : null });
+  /** It appears where Approve was a moment ago, so it asks first. */
+  #takeBackControl() {
+    const takeBack = async () => {
+      const about = h("p", "The call is denied, unless it has started by then.");
+      if (await confirmed("Take back the approval?", "Take it back", about)) this.#send("deny");
+    };
+    return h("div.row", button("Take back the approval…", takeBack));
+  }
+
+  #settlementControls({ result_schema }) {
+    const output = valueField("Its result, if any", result_schema ?? {});
+    const happened = () => this.#send("settle", () => ({ happened: true, output: output.read() }));
+    const didNot = (run) => () => this.#send("settle", () => ({ happened: false, run }));
+    // A wait for a result that has run out cannot begin again.
+    const mayRun = this.#call.state !== "expired";
     return [
-      form("form.actions", happened, output, h("button", "It happened")),
+      form("form.actions", happened, output.element, h("button", "It happened")),
       h(
         "div.actions",
-        button("It did not happen", () => this.#send("settle", { happened: false, run: false })),
-        button("It did not happen: run it", () => this.#send("settle", { happened: false })),
+        button("It did not happen", didNot(false)),
+        mayRun && button("It did not happen: run it", didNot(true)),
       ),
     ];
   }
 
-  #result() {
-    const result = h("textarea", { rows: 1, placeholder: "Text or JSON", "aria-label": "Its result" });
-    const answer = () => (result.value ? this.#send("result", { result: parseOrKeep(result.value) }) : result.focus());
-    return form("form.actions", answer, result, h("button.primary", "Answer"));
+  #resultControls({ result_schema }) {
+    const result = valueField("Its result", result_schema ?? {});
+    const why = textField("Why it failed, if it took no effect");
+    const sendIfGiven = (field, body) => () => (field.value.trim() ? this.#send("result", body) : field.focus());
+    const answer = sendIfGiven(result.element, () => ({ result: result.read() }));
+    const fail = sendIfGiven(why, () => ({ error: why.value }));
+    return [
+      form("form.actions", answer, result.element, h("button.primary", "Answer")),
+      form("form.actions", fail, why, h("button", "It failed")),
+    ];
   }
 
-  #send(verb, body) {
+  /** Sends an answer. `readBody` gives its body, and may throw if what was typed cannot be sent. */
+  #send(verb, readBody = () => undefined) {
     return attempt(this.#controls, this.#outlet, async () => {
+      const body = readBody();
+      const { key } = this.#call.pending ?? this.#call;
       this.#isUnconfirmed = false;
       try {
-        const call = await post(url`v1/calls/${this.#pending.key}/` + verb, body);
-        this.#seen = show(call.arguments);
-        this.#onAnswer(call);
-        const isAnothers = !call.applied && call.decided_by !== session.me.name; // A browser may resend by itself.
-        if (isAnothers) fill(this.#outlet, warning(`${call.decided_by} had already given the same answer.`));
-        else if (!call.resumes) fill(this.#outlet, warning(STRANDED));
+        this.#recorded(await post(url`v1/calls/${key}/${verb}`, body), body);
       } catch (error) {
-        this.#isUnconfirmed = !isAnswer(error);
-        this.#onAnswer(error.body?.type === "conflict" && error.body.call);
-        if (this.#isUnconfirmed)
-          fill(this.#outlet, warning("The connection was lost. This card will show whether your answer arrived."));
-        else if (error.body.type === "cannot_run") fill(this.#outlet, warning(CANNOT_RUN));
-        else if (error.status === 409) fill(this.#outlet, warning(`Your answer was not recorded. ${error.message}`));
-        else throw error;
+        this.#notRecorded(error);
       } finally {
         announceChange();
       }
     });
   }
+
+  #recorded(call, body) {
+    this.#seen = show(call.arguments);
+    this.#onAnswer(call);
+    const isAnothers = !call.applied && call.decided_by !== session.me.name; // A browser may resend by itself.
+    if (isAnothers) {
+      const dropped = body?.reason ? " Your reason was not recorded." : "";
+      fill(this.#outlet, warning(`${call.decided_by} had already given the same answer.${dropped}`));
+    } else if (!call.resumes) fill(this.#outlet, warning(STRANDED));
+  }
+
+  #notRecorded(error) {
+    const { type, call } = error.body ?? {};
+    this.#isUnconfirmed = !isAnswer(error);
+    this.#onAnswer(type === "conflict" && call);
+    if (this.#isUnconfirmed) fill(this.#outlet, warning(LOST));
+    else if (type === "cannot_run") fill(this.#outlet, warning(CANNOT_RUN));
+    else if (error.status === 409) fill(this.#outlet, warning(`Your answer was not recorded. ${error.message}`));
+    else throw error;
+  }
 }
 
-const field = (label) => h("input", { placeholder: label, "aria-label": label, maxlength: 2000 });
+const textField = (label) => h("input", { placeholder: label, "aria-label": label, maxlength: 2000 });

@@ -6,8 +6,9 @@ import { poll } from "../lib/poll.js";
 import { isOpen } from "../lib/status.js";
 import { failure } from "../lib/widgets.js";
 import { Answers } from "./answers.js";
+import { Excerpt } from "./excerpt.js";
 import { history, outcomeOf } from "./history.js";
-import { particulars, titleOf } from "./particulars.js";
+import { alerts, particulars, titleOf } from "./particulars.js";
 
 export class CallCard {
   element = h("section.card.decision", { tabindex: -1 });
@@ -22,19 +23,18 @@ export class CallCard {
   #version = 0;
   #answers = new Answers((call) => this.#answered(call));
   #problem = h("div");
-  #draw;
+  #excerpt;
+  #title = redrawn(h("div.stack"), (call) => [titleOf(call), alerts(call)]);
+  #particulars = redrawn(h("div.stack"), particulars);
+  #history = redrawn(h("div.stack"), (call) => [history(call), outcomeOf(call)]);
 
   /** It calls `onChange` with each state that it shows, and stops following on `signal`. */
   constructor(signal, onChange = () => {}) {
-    [this.#signal, this.#onChange] = [signal, onChange];
-    const [top, bottom] = [h("div.stack"), h("div.stack")];
-    const drawTop = redrawn(top, (call) => [titleOf(call), particulars(call)]);
-    const drawBottom = redrawn(bottom, (call) => [history(call), outcomeOf(call)]);
-    this.#draw = (call) => {
-      drawTop(call, Math.floor(Date.now() / 60_000)); // Each minute too, as the expiry draws near.
-      drawBottom(call);
-    };
-    this.element.append(top, bottom, this.#answers.element, this.#problem);
+    this.#signal = signal;
+    this.#onChange = onChange;
+    this.#excerpt = new Excerpt(signal);
+    const parts = [this.#title, this.#excerpt, this.#particulars, this.#history, this.#answers];
+    this.element.append(...parts.map((part) => part.element), this.#problem);
   }
 
   /** Shows a line of the inbox. Of a request that is not the call's first, the card reads the record, for its history. */
@@ -48,13 +48,16 @@ export class CallCard {
 
   showCall(call) {
     this.#version++;
-    this.#call = { request: this.#call?.request, ...call };
+    this.#call = call;
     this.isWaiting = Boolean(call.pending);
     this.element.classList.toggle("closed", !this.isWaiting);
     this.element.ariaLabel = call.summary || call.name;
-    this.#draw(this.#call);
-    this.#answers.offer(call.pending);
-    this.#onChange(this.#call);
+    this.#title.draw(call);
+    this.#excerpt.show(call, call.key);
+    this.#particulars.draw(call, Math.floor(Date.now() / 60_000)); // Each minute too, as the expiry draws near.
+    this.#history.draw(call);
+    this.#answers.offer(call);
+    this.#onChange(call);
   }
 
   /** Reads the call again and again, until it has its outcome. */
@@ -70,7 +73,8 @@ export class CallCard {
     const call = await get(url`v1/calls/${this.#call.key}`, this.#signal);
     if (version !== this.#version) return false;
     this.showCall(call);
-    return (this.#hasEnded = !isOpen(call));
+    this.#hasEnded = !isOpen(call);
+    return this.#hasEnded;
   }
 
   #answered(call) {

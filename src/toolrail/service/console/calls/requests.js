@@ -15,7 +15,8 @@ export class Requests {
 
   /** It calls `onChange` whenever a card changes, with the call if it is a call's. */
   constructor(signal, onChange) {
-    [this.#signal, this.#onChange] = [signal, onChange];
+    this.#signal = signal;
+    this.#onChange = onChange;
   }
 
   get size() {

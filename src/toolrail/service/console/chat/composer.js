@@ -3,50 +3,55 @@
 import { attempt, form } from "../lib/actions.js";
 import { isAnswer, randomId } from "../lib/api.js";
 import { fill, h, icon } from "../lib/dom.js";
+import { upload } from "../lib/files.js";
+import { listed, megabytes } from "../lib/format.js";
 import { session } from "../lib/session.js";
+import { warning } from "../lib/widgets.js";
 
 const LOST = "The service did not answer. If your message arrived, it will show above; if not, send it again.";
+const BLOCKED = "The last message has not been answered yet. Wait for that, or cancel its run. Your text is kept.";
+
+/** The files of each conversation's draft. They are too large for the tab's storage, which keeps only their names. */
+const filesByConversation = new Map();
 
 export class Composer {
   #input = h("textarea", { rows: 1, placeholder: "Message the agent", "aria-label": "Message", autofocus: true });
   #picker = h("input", { type: "file", multiple: true, hidden: true });
   #send = h("button.primary", "Send");
   #chips = h("div.row.chips");
-  #files = [];
-  #slot;
+  #fields = h("fieldset.composer");
+  #blockedHint = warning(BLOCKED);
+  #conversation;
   #outlet;
+  #deliver;
   /** How many runs the conversation is known to have. */
   #runs = 0;
-  /** The message that was sent and has no run yet: `{key, message, position}`. */
+  /** The message that was sent and has no run yet: `{key, message, fileNames, position}`. */
   #unconfirmed;
 
   /** `deliver(message, key)` resolves once the message has a run. Failures show in `outlet`. */
   constructor(conversation, outlet, deliver) {
-    [this.#slot, this.#outlet] = [`message ${conversation}`, outlet];
-    ({ text: this.#input.value = "", unconfirmed: this.#unconfirmed } = session.recall(this.#slot) ?? {});
-    const attach = h(
-      "button.icon-only",
-      { type: "button", "aria-label": "Attach files", onclick: () => this.#picker.click() },
-      icon("attach"),
-    );
-    const fields = h("fieldset.composer", this.#chips, attach, this.#input, this.#send, this.#picker);
-    const submit = () =>
-      !this.isBlocked && this.#input.value.trim() && attempt(fields, outlet, () => this.#submit(deliver));
-    this.element = form("form", submit, fields);
+    this.#conversation = conversation;
+    this.#outlet = outlet;
+    this.#deliver = deliver;
+
+    const onclick = () => this.#picker.click();
+    const attach = h("button.icon-only", { type: "button", "aria-label": "Attach files", onclick }, icon("attach"));
+    fill(this.#fields, this.#chips, attach, this.#input, this.#send, this.#picker);
+    this.element = form("form", () => this.#submit(), this.#fields);
     this.#input.oninput = () => this.#save();
-    this.#input.onpaste = (event) => this.#attach(event.clipboardData.files);
+    this.#input.onpaste = (event) => this.#setFiles([...this.#files, ...event.clipboardData.files]);
     this.#picker.onchange = () => {
-      this.#attach(this.#picker.files);
+      this.#setFiles([...this.#files, ...this.#picker.files]);
       this.#picker.value = "";
     };
+    this.#restore();
   }
 
-  get isBlocked() {
-    return this.#send.disabled;
-  }
-
+  /** While a run is under way, no message is sent. */
   set isBlocked(isBlocked) {
     this.#send.disabled = isBlocked;
+    if (!isBlocked) this.#blockedHint.remove();
   }
 
   /** Takes the conversation's runs. If the message whose answer was lost is among them, it is not offered again. */
@@ -56,13 +61,38 @@ export class Composer {
     if (sent && runs.slice(sent.position).some((run) => run.message === sent.message)) this.#confirm();
   }
 
-  async #submit(deliver) {
+  get #files() {
+    return filesByConversation.get(this.#conversation) ?? [];
+  }
+
+  get #fileNames() {
+    return this.#files.map((file) => file.name);
+  }
+
+  /** Whether the draft is the message that was sent and has no run yet. */
+  get #isUnconfirmed() {
+    const sent = this.#unconfirmed;
+    return sent?.message === this.#input.value && String(sent.fileNames) === String(this.#fileNames);
+  }
+
+  #submit() {
+    if (!this.#input.value.trim() && !this.#files.length) return;
+    if (this.#send.disabled) fill(this.#outlet, this.#blockedHint);
+    else attempt(this.#fields, this.#outlet, () => this.#sendDraft());
+  }
+
+  async #sendDraft() {
     const message = this.#input.value;
-    const attachments = await Promise.all(this.#files.map(encoded));
-    if (this.#unconfirmed?.message !== message) this.#unconfirmed = { key: randomId(), message, position: this.#runs };
+    const size = this.#files.reduce((sum, file) => sum + file.size, 0);
+    const limit = session.me.max_file_bytes;
+    if (size > limit)
+      throw new Error(`The files of a message can be ${megabytes(limit)} in all, and these are ${megabytes(size)}.`);
+    const attachments = await Promise.all(this.#files.map(upload));
+    if (!this.#isUnconfirmed)
+      this.#unconfirmed = { key: randomId(), message, fileNames: this.#fileNames, position: this.#runs };
     this.#save();
     try {
-      await deliver({ message, attachments }, this.#unconfirmed.key);
+      await this.#deliver({ message, attachments }, this.#unconfirmed.key);
     } catch (error) {
       if (!isAnswer(error)) throw new Error(LOST, { cause: error });
       this.#unconfirmed = null;
@@ -73,43 +103,37 @@ export class Composer {
     this.#confirm();
   }
 
+  /** The message has its run. The field is cleared, unless the person has begun another message. */
   #confirm() {
-    if (this.#input.value === this.#unconfirmed?.message) [this.#input.value, this.#files] = ["", []];
+    const isUntouched = this.#input.value === this.#unconfirmed?.message;
+    if (isUntouched) this.#input.value = "";
     this.#unconfirmed = null;
+    this.#setFiles(isUntouched ? [] : this.#files);
     fill(this.#outlet);
-    this.#attach([]);
+  }
+
+  #setFiles(files) {
+    filesByConversation.set(this.#conversation, files);
+    const chips = files.map((file) => {
+      const onclick = () => this.#setFiles(files.filter((other) => other !== file));
+      const remove = h("button.small", { type: "button", "aria-label": `Remove ${file.name}`, onclick }, "×");
+      return h("span.chip", file.name, remove);
+    });
+    fill(this.#chips, chips);
     this.#save();
   }
 
-  #attach(files) {
-    this.#files.push(...files);
-    const chip = (file) => {
-      const onclick = () => {
-        this.#files = this.#files.filter((other) => other !== file);
-        this.#attach([]);
-      };
-      return h(
-        "span.chip",
-        file.name,
-        h("button.small", { type: "button", "aria-label": `Remove ${file.name}`, onclick }, "×"),
-      );
-    };
-    fill(this.#chips, this.#files.map(chip));
-  }
-
   #save() {
-    session.remember(this.#slot, { text: this.#input.value, unconfirmed: this.#unconfirmed });
+    const draft = { text: this.#input.value, fileNames: this.#fileNames, unconfirmed: this.#unconfirmed };
+    session.remember(`message ${this.#conversation}`, draft);
   }
-}
 
-function encoded(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    const data = () => reader.result.split("base64,").at(-1);
-    reader.onload = () =>
-      resolve({ name: file.name, media_type: file.type || "application/octet-stream", data: data() });
-    reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
-    if (file.size) reader.readAsDataURL(file);
-    else reject(new Error(`${file.name} is empty.`));
-  });
+  #restore() {
+    const { text = "", fileNames = [], unconfirmed } = session.recall(`message ${this.#conversation}`) ?? {};
+    this.#input.value = text;
+    this.#unconfirmed = unconfirmed;
+    if (fileNames.length && !this.#files.length)
+      fill(this.#outlet, warning(`Files do not outlast a reload. Attach ${listed(fileNames)} again.`));
+    this.#setFiles(this.#files);
+  }
 }

@@ -11,14 +11,13 @@ const PAGE_SIZE = 50;
 
 /** Marks the conversation `current`, and gives its latest run's id to `onLatest` whenever it looks. */
 export function conversationList(current, signal, onLatest) {
-  const list = h("div.side-list");
   let offset = 0;
 
   const line = ({ conversation, title, status, updated }) =>
     h(
       "a",
       { href: url`#/chat/${conversation}`, "aria-current": conversation === current && "true" },
-      h("span.line", title),
+      h("span.line", title || "Files"),
       status !== "completed" && badge(status),
       h("small.muted", moment(updated)),
     );
@@ -29,17 +28,17 @@ export function conversationList(current, signal, onLatest) {
     };
     return h("button.small", { onclick }, label);
   }
-  const draw = redrawn(list, ({ conversations, next }) => [
+  const list = redrawn(h("div.side-list"), ({ conversations, next }) => [
     conversations.length ? conversations.map(line) : h("p.muted", "Your conversations show here."),
     h("div.row.pager", offset && turn("Newer", offset - PAGE_SIZE), next && turn("Older", next)),
   ]);
 
   async function look() {
     const page = await get(`v1/conversations?limit=${PAGE_SIZE}&offset=${offset}`, signal);
-    draw(page);
+    list.draw(page);
     const open = page.conversations.find(({ conversation }) => conversation === current);
     if (open) await onLatest(open.run_id);
   }
-  poll(look, signal).catch((error) => fill(list, failure(error)));
-  return h("aside", { "aria-label": "Conversations" }, h("h2.label", "Conversations"), list);
+  poll(look, signal).catch((error) => fill(list.element, failure(error)));
+  return h("aside", { "aria-label": "Conversations" }, h("h2.label", "Conversations"), list.element);
 }

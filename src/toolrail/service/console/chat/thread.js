@@ -13,7 +13,7 @@ const NEAR_END_PIXELS = 80;
 export class Thread {
   /** The latest run, which is the only one that can be under way. */
   latest = null;
-  #id;
+  #path;
   #signal;
   #onChange;
   #known = new Set();
@@ -27,12 +27,16 @@ export class Thread {
   #welcome = empty("Ask for something", "Each call shows here with its arguments, its result and its time.");
   element = h("div.scroller", this.#more, this.#outlet, this.#welcome, this.#runs);
 
-  constructor(id, signal, onChange) {
-    [this.#id, this.#signal, this.#onChange] = [id, signal, onChange];
+  /** It reads the conversation at `path`, and calls `onChange` whenever something new is shown. */
+  constructor(path, signal, onChange = () => {}) {
+    this.#path = path;
+    this.#signal = signal;
+    this.#onChange = onChange;
     this.#more.hidden = true;
     const scroller = this.element;
-    scroller.onscroll = () =>
-      (this.#isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PIXELS);
+    scroller.onscroll = () => {
+      this.#isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PIXELS;
+    };
     new ResizeObserver(() => this.#isAtEnd && scroller.scrollTo(0, scroller.scrollHeight)).observe(this.#runs);
   }
 
@@ -43,7 +47,7 @@ export class Thread {
 
   /** Shows the runs that are not yet shown, and gives every run's summary. */
   async load() {
-    const { runs } = await get(url`v1/conversations/${this.#id}`, this.#signal).catch((error) => {
+    const { runs } = await get(this.#path, this.#signal).catch((error) => {
       if (error.status !== 404) throw error;
       return { runs: [] };
     });
@@ -60,14 +64,15 @@ export class Thread {
   /** Resolves once the message has a run, and throws if it is not known to have one. */
   send(message, idempotencyKey) {
     const run = new LiveRun(this.#signal, this.#onChange);
-    this.#isSending = this.#isAtEnd = true;
+    this.#isSending = true;
+    this.#isAtEnd = true;
     return new Promise((resolve, reject) => {
       const onStart = () => {
         if (!this.#known.has(run.id)) this.#append(run);
         announceChange();
         resolve();
       };
-      run.start({ ...message, conversation: this.#id }, idempotencyKey, onStart).catch(reject);
+      run.start(message, idempotencyKey, onStart).catch(reject);
     }).finally(() => (this.#isSending = false));
   }
 

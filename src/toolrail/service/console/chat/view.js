@@ -1,10 +1,11 @@
 // Chat: the list of conversations beside the open one. The journal keeps them, so any tab or restart finds them again.
 
-import { attempt, button } from "../lib/actions.js";
+import { button } from "../lib/actions.js";
 import { randomId, url } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { session } from "../lib/session.js";
-import { empty, heading } from "../lib/widgets.js";
+import { backLink, empty, heading } from "../lib/widgets.js";
+import { cancelButton } from "../runs/controls.js";
 import { Composer } from "./composer.js";
 import { conversationList } from "./conversations.js";
 import { Thread } from "./thread.js";
@@ -16,13 +17,12 @@ export async function chatView({ id: given, replace, signal }) {
   replace(url`#/chat/${id}`);
 
   const outlet = h("div");
-  const composer = new Composer(id, outlet, (message, key) => thread.send(message, key));
-  const thread = new Thread(id, signal, () => {
+  const composer = new Composer(id, outlet, (message, key) => thread.send({ ...message, conversation: id }, key));
+  const thread = new Thread(url`v1/conversations/${id}`, signal, () => {
     composer.isBlocked = Boolean(thread.latest?.isUnderWay);
-    cancel.hidden = !(composer.isBlocked && thread.latest.id);
+    cancel.hidden = !thread.latest?.canBeCancelled;
   });
-  const cancel = button("Cancel run", () => attempt(cancel, outlet, () => thread.latest.cancel()));
-  cancel.hidden = true;
+  const cancel = cancelButton(outlet, () => thread.latest);
 
   // A message may have arrived though its answer did not, or come from another tab.
   const catchUp = async () => composer.reconcile(await thread.load());
@@ -33,6 +33,13 @@ export async function chatView({ id: given, replace, signal }) {
   const top = heading("Chat", session.me.model, h("div.actions", cancel, toggle, start));
   const view = h("div.split.chats", list, h("div.chat", top, thread.element, h("footer", outlet, composer.element)));
   return view;
+}
+
+/** The conversation that a run is part of, for whoever may read the run. Only its own caller can speak in it. */
+export async function conversationView({ id, signal }) {
+  const thread = new Thread(url`v1/runs/${id}/conversation`, signal);
+  await thread.load();
+  return h("div.page.conversation", backLink("Run", url`#/runs/${id}`), heading("Conversation"), thread.element);
 }
 
 function withoutModel() {

@@ -1,44 +1,68 @@
 // The inbox: what waits for a person, oldest first. A decided card stays in its place, and shows what came of it.
 
-import { callListing } from "../calls/list.js";
+import { WAITS_FOR } from "../calls/particulars.js";
 import { Requests } from "../calls/requests.js";
-import { get } from "../lib/api.js";
+import { callListing } from "../calls/view.js";
+import { get, query } from "../lib/api.js";
 import { fill, h, redrawn } from "../lib/dom.js";
+import { choiceFilter, FilterBar, noMatches, searchFilter, textFilter } from "../lib/listing.js";
 import { poll } from "../lib/poll.js";
 import { session } from "../lib/session.js";
+import { signalSource } from "../lib/timing.js";
 import { empty, failure, heading, pager, tabs } from "../lib/widgets.js";
 
 const PAGE_SIZE = 100;
 const TABS = { Waiting: "#/inbox", "Decided by you": "#/decided" };
 
-export async function inboxView({ query, signal }) {
-  const page = Math.max(0, Number.parseInt(query.get("page")) - 1 || 0);
-  const [cards, note, top, bottom] = [h("div.stack"), h("div"), h("div"), h("div")];
+export async function inboxView(route) {
+  const filters = {
+    q: searchFilter("Summary, argument or key"),
+    tool: textFilter("Tool"),
+    caller: textFilter("Caller"),
+    waits_for: choiceFilter("State", Object.keys(WAITS_FOR), (kind) => WAITS_FOR[kind]),
+  };
+  const place = h("div");
+  const newSignal = signalSource(route.signal);
+  const bar = new FilterBar(filters, route, () => show(0));
+
+  async function show(page) {
+    const signal = newSignal();
+    const list = await pendingList(bar, page, signal).catch(failure);
+    if (!signal.aborted) fill(place, list);
+  }
+
+  await show(Math.max(0, Number.parseInt(route.query.get("page")) - 1 || 0));
+  const top = heading("Inbox", "Oldest first. A call runs as soon as it is approved.", tabs(TABS, "Waiting"));
+  return h("div.page.inbox", top, bar.element, place);
+}
+
+/** One page of the cards that match the filters in `bar`, counted from 0. It follows the inbox until `signal` aborts. */
+async function pendingList(bar, page, signal) {
+  const path = `v1/pending?${query({ fold: "plans", limit: PAGE_SIZE, offset: page * PAGE_SIZE, ...bar.asked })}`;
+  const cards = h("div.stack");
   const requests = new Requests(signal);
-  const turn = (to) => (location.hash = `#/inbox?page=${to + 1}`);
-  const pagers = [top, bottom].map((place) => redrawn(place, (total) => pager(page, PAGE_SIZE, total, turn)));
-  const nothing = empty(
-    "Nothing waits",
-    "Calls that need approval or a result, or whose outcome is unknown, show here.",
-  );
+  const turn = (to) => location.assign(`#/inbox?${query({ ...bar.typed, page: to + 1 })}`);
+  const pagerOf = (total) => pager(page, PAGE_SIZE, total, turn);
+  const top = redrawn(h("div"), (total, isEmpty) => !isEmpty && pagerOf(total));
+  const bottom = redrawn(h("div"), (total, isEmpty) => (isEmpty ? whyEmpty(total) : pagerOf(total)));
+
+  function whyEmpty(total) {
+    const first = h("a", { href: `#/inbox?${query(bar.typed)}` }, "the first page");
+    if (total) return empty("Nothing waits on this page", "The calls that still wait begin on ", first, ".");
+    if (bar.isSet) return noMatches();
+    return empty("Nothing waits", "Calls that need approval or a result, or whose outcome is unknown, show here.");
+  }
 
   async function look() {
-    const { pending, total } = await get(`v1/pending?fold=plans&limit=${PAGE_SIZE}&offset=${page * PAGE_SIZE}`, signal);
+    const { pending, total } = await get(path, signal);
     requests.showInbox(pending, (card) => cards.append(card));
-    for (const draw of pagers) draw(total);
-    fill(note, !requests.size && !total && nothing);
+    top.draw(total, !requests.size);
+    bottom.draw(total, !requests.size);
   }
 
   await look();
-  poll(look, signal).catch((error) => fill(note, failure(error)));
-  return h(
-    "div.page",
-    heading("Inbox", "Oldest first. A call runs as soon as it is approved.", tabs(TABS, "Waiting")),
-    top,
-    cards,
-    note,
-    bottom,
-  );
+  poll(look, signal).catch((error) => fill(bottom.element, failure(error)));
+  return h("div.stack", top.element, cards, bottom.element);
 }
 
 export async function decidedView(route) {

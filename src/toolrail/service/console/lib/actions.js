@@ -58,23 +58,23 @@ export async function attempt(control, outlet, work) {
 
 /** Asks before something that is hard to take back. Enter and Escape both mean no. */
 export function confirmed(question, verb, ...content) {
-  const dialog = h(
-    "dialog.card",
-    { "aria-label": question },
-    h("h2", question),
-    content,
-    h(
-      "div.actions",
-      h("button", { autofocus: true, onclick: () => dialog.close() }, "Back"),
-      button(verb, () => dialog.close("yes"), "primary"),
-    ),
-  );
+  return showDialog(question, content, { Back: false, [verb]: true });
+}
+
+/** Shows a dialog with a button for each of `answers`, and gives that answer. Closing it gives the first. */
+export function showDialog(title, content, answers) {
+  const [first, ...others] = Object.keys(answers);
+  const buttons = [
+    h("button", { autofocus: true, onclick: () => dialog.close() }, first),
+    others.map((label) => button(label, () => dialog.close(label), "primary")),
+  ];
+  const dialog = h("dialog.card", { "aria-label": title }, h("h2", title), content, h("div.actions", buttons));
   document.body.appendChild(dialog).showModal();
   addEventListener("hashchange", () => dialog.close(), { once: true });
   return new Promise((resolve) => {
     dialog.onclose = () => {
       dialog.remove();
-      resolve(dialog.returnValue === "yes");
+      resolve(answers[dialog.returnValue || first]);
     };
   });
 }

@@ -7,26 +7,32 @@ export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
   element.classList.add(...classes);
-  for (const [name, value] of Object.entries(rest[0]?.constructor === Object ? rest.shift() : {})) {
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, rest);
 }
 
+/** Replaces the content of `element`, and gives it back. */
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter(Boolean));
   return element;
 }
 
-/** Gives a function that fills `element` with `draw(data)`, only if `data` has changed: polls keep focus and selection. */
-export function redrawn(element, draw) {
+/**
+ * Gives `{element, draw}`. `draw(...data)` fills the element with `content(...data)`, but only if the data has changed,
+ * so that a poll keeps the focus and the selection.
+ */
+export function redrawn(element, content) {
   let drawn;
-  return (...data) => {
+  function draw(...data) {
     const next = JSON.stringify(data);
-    if (next !== drawn) fill(element, draw(...data));
+    if (next !== drawn) fill(element, content(...data));
     drawn = next;
-  };
+  }
+  return { element, draw };
 }
 
 /** One of the symbols in index.html. */

@@ -26,22 +26,38 @@ export function moment(when, { seconds = false, dated = false } = {}) {
 /** "in 3 hours", rounded down so that it never promises more time than there is. */
 export function fromNow(when) {
   const left = when - Date.now() / 1000;
-  const [unit, size] = UNITS.find(([, size]) => left >= 2 * size) ?? UNITS.at(-1);
-  return left < size ? "within a minute" : `in ${counted(Math.floor(left / size), unit)}`;
+  return left < 60 ? "within a minute" : `in ${span(left)}`;
 }
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+/** "3 hours", rounded down. */
+export function span(seconds) {
+  const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? UNITS.at(-1);
+  return seconds < size ? "under a minute" : counted(Math.floor(seconds / size), unit);
+}
+
+export const megabytes = (bytes) => `${(bytes / 1e6).toLocaleString("en", { maximumSignificantDigits: 3 })} MB`;
+
+export const grouped = (count) => count.toLocaleString("en");
+
+export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** A decimal string with its thousands grouped. Its digits stay as they came. */
 export const amount = (text) => text.replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
 
-/** The exact sum of decimal strings. */
-export function sum(texts) {
-  const parts = texts.map((text) => text.split("."));
-  const places = parts.reduce((most, [, fraction = ""]) => Math.max(most, fraction.length), 0);
-  const total = parts.reduce((total, [whole, fraction = ""]) => total + BigInt(whole + fraction.padEnd(places, 0)), 0n);
-  const digits = String(total).padStart(places + 1, 0);
-  return places ? `${digits.slice(0, -places)}.${digits.slice(-places)}` : digits;
+/** Subtracts decimal strings from `whole`, exactly. The result has a sign if it is below zero. */
+export function subtract(whole, parts) {
+  const numbers = [whole, ...parts].map((text) => text.split("."));
+  const places = numbers.reduce((most, [, fraction = ""]) => Math.max(most, fraction.length), 0);
+  const scaled = numbers.map(([integer, fraction = ""]) => BigInt(integer + fraction.padEnd(places, "0")));
+  const rest = scaled.reduce((rest, part) => rest - part);
+  const digits = String(rest < 0n ? -rest : rest).padStart(places + 1, "0");
+  const sign = rest < 0n ? "-" : "";
+  return sign + (places ? `${digits.slice(0, -places)}.${digits.slice(-places)}` : digits);
 }
 
+/** Whether one decimal string is more than another, exactly. */
+export const exceeds = (one, other) => subtract(other, [one]).startsWith("-");
+
 export const listed = (names) => new Intl.ListFormat("en").format(names);
+
+export const capitalised = (words) => words[0].toUpperCase() + words.slice(1);

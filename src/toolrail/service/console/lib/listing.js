@@ -1,27 +1,25 @@
-// A table of records with filters. The filters are in the address, so they survive Back, a reload and a shared link.
+// Lists of records with filters. The filters are in the address, so they survive Back, a reload and a shared link.
 
-import { attempt, form } from "./actions.js";
+import { attempt, button, form } from "./actions.js";
 import { get, query } from "./api.js";
 import { fill, h } from "./dom.js";
 import { wordFor } from "./status.js";
-import { empty, failure } from "./widgets.js";
-
-const TYPING_MILLISECONDS = 200;
+import { debounced, signalSource } from "./timing.js";
+import { empty, failure, tableParts, tableRow } from "./widgets.js";
 
 // A filter is `{label, control, encode}`. `encode` turns the control's value into the API's.
+
 export const searchFilter = (placeholder) => ({
   label: "Search",
   control: h("input", { type: "search", placeholder, maxlength: 200 }),
 });
+
 export const textFilter = (label) => ({ label, control: h("input", { placeholder: "Any" }) });
-export const choiceFilter = (label, values, word = wordFor) => ({
-  label,
-  control: h(
-    "select",
-    h("option", { value: "" }, "Any"),
-    values.map((value) => h("option", { value }, word(value))),
-  ),
-});
+
+export function choiceFilter(label, values, word = wordFor) {
+  const options = values.map((value) => h("option", { value }, word(value)));
+  return { label, control: h("select", h("option", { value: "" }, "Any"), options) };
+}
 
 /** Whole days in the reader's time zone, the last one included. */
 export const dateFilters = () => ({ since: dayFilter("From", 0), until: dayFilter("To", 1) });
@@ -35,69 +33,80 @@ function dayFilter(label, daysLater) {
   return { label, encode, control: h("input", { type: "date", max: "9998-12-31" }) };
 }
 
-/**
- * Lists the `field` of the pages at `path`. `columns` maps each title to what draws its cell, and `fixed` joins the filters.
- * Gives the element, and `asked()` for the filters as the API takes them.
- */
-export async function listing({ path, field, filters, fixed, columns, nothing }, route) {
-  const entries = Object.entries(filters);
-  const rows = h("tbody");
-  const table = h(
-    "div.card.table",
-    h(
-      "table.records",
-      h(
-        "thead",
-        h(
-          "tr",
-          Object.keys(columns).map((title) => h("th", title)),
-        ),
-      ),
-      rows,
-    ),
-  );
-  const outlet = h("div");
-  const more = h("button.more", { onclick: () => attempt(more, outlet, () => load(following)) }, "Show older");
-  let following, loading, typing;
+export const noMatches = () => empty("Nothing matches", "Try fewer filters.");
 
-  const values = (convert) =>
-    Object.fromEntries(entries.map(([name, filter]) => [name, convert(filter.control.value.trim(), filter)]));
-  const asked = () => values((value, { encode = String }) => value && encode(value));
-  const row = (record) =>
-    h(
-      "tr",
-      Object.values(columns).map((cell) => h("td", cell(record))),
-    );
+/** A row of filters, which starts from the address and keeps it up to date. */
+export class FilterBar {
+  #filters;
 
-  async function load(after) {
-    loading?.abort();
-    const signal = AbortSignal.any([route.signal, (loading = new AbortController()).signal]);
-    try {
-      const page = await get(`${path}?${query({ ...asked(), ...fixed, after })}`, signal);
-      const isFiltered = Object.values(asked()).some(Boolean);
-      if (!after) fill(rows);
-      rows.append(...page[field].map(row));
-      following = page.next;
-      [table.hidden, more.hidden] = [!rows.children.length, !following];
-      fill(outlet, table.hidden && (isFiltered ? empty("Nothing matches", "Try fewer filters.") : nothing));
-    } catch (error) {
-      if (signal.aborted) return;
-      if (!after) table.hidden = more.hidden = true; // The old rows do not match the new filters.
-      fill(outlet, failure(error));
-    }
+  /** `filters` are by the names of the API's parameters. It calls `onChange` once typing has paused. */
+  constructor(filters, route, onChange) {
+    this.#filters = Object.entries(filters);
+    for (const [name, { control }] of this.#filters) control.value = route.query.get(name) ?? "";
+    const fields = this.#filters.map(([, { label, control }]) => h("label.field", h("span.label", label), control));
+    const changeSoon = debounced(() => route.signal.aborted || onChange());
+    this.element = form("form.filters", changeSoon, fields);
+    this.element.oninput = () => {
+      route.replace(`#/${route.name}?${query(this.typed)}`);
+      changeSoon();
+    };
   }
 
-  for (const [name, { control }] of entries) control.value = route.query.get(name) ?? "";
-  const bar = form(
-    "form.filters",
-    load,
-    entries.map(([, { label, control }]) => h("label.field", h("span.label", label), control)),
-  );
-  bar.oninput = () => {
-    route.replace(`#/${route.name}?${query(values((value) => value))}`);
-    clearTimeout(typing);
-    typing = setTimeout(load, TYPING_MILLISECONDS);
-  };
+  /** The values as they stand in the controls and in the address. */
+  get typed() {
+    return Object.fromEntries(this.#filters.map(([name, { control }]) => [name, control.value.trim()]));
+  }
+
+  /** The values as the API takes them. */
+  get asked() {
+    const { typed } = this;
+    const encoded = ([name, { encode = String }]) => [name, typed[name] && encode(typed[name])];
+    return Object.fromEntries(this.#filters.map(encoded));
+  }
+
+  get isSet() {
+    return Object.values(this.typed).some(Boolean);
+  }
+}
+
+/**
+ * Lists the `field` of the pages at `path`. `columns` maps each title to what draws its cell, and `fixed` joins the
+ * filters. It gives the element and its `FilterBar`.
+ */
+export async function listing({ path, field, filters, fixed, columns: cells, nothing }, route) {
+  const columns = Object.entries(cells).map(([title, draw]) => ({ title, draw }));
+  const [head, rows] = tableParts(columns, []);
+  const table = h("div.card.table", h("table.records", head, rows));
+  const outlet = h("div");
+  const more = button("Show older", () => attempt(more, outlet, () => load(nextPage)), "more");
+  const bar = new FilterBar(filters, route, load);
+  const newSignal = signalSource(route.signal);
+  let nextPage = null;
+
+  /** Adds the page that follows `after`. Without that, it starts the list anew. */
+  async function load(after) {
+    const signal = newSignal();
+    try {
+      const page = await get(`${path}?${query({ ...bar.asked, ...fixed, after })}`, signal);
+      if (!after) fill(rows);
+      rows.append(...page[field].map((record) => tableRow(columns, record)));
+      route.keep({ rows: rows.children.length });
+      nextPage = page.next;
+      table.hidden = !rows.children.length;
+      fill(outlet, table.hidden && (bar.isSet ? noMatches() : nothing));
+    } catch (error) {
+      if (signal.aborted) return;
+      nextPage = after;
+      if (!after) table.hidden = true; // The old rows do not match the new filters.
+      fill(outlet, failure(error));
+    }
+    more.hidden = !nextPage;
+  }
+
+  // Back comes to a list that is as long as it was.
+  const wanted = route.kept.rows ?? 0;
   await load();
-  return { element: h("div.stack", bar, table, outlet, more), asked };
+  while (nextPage && rows.children.length < wanted && !outlet.hasChildNodes() && !route.signal.aborted)
+    await load(nextPage);
+  return { element: h("div.stack", bar.element, table, outlet, more), bar };
 }

@@ -2,7 +2,8 @@
 
 import { isPassing } from "./api.js";
 
-const [MIN_MILLISECONDS, MAX_MILLISECONDS] = [150, 2000];
+const MIN_MILLISECONDS = 150;
+const MAX_MILLISECONDS = 2000;
 const changes = new EventTarget();
 let changedAt = -Infinity;
 
@@ -28,11 +29,10 @@ export async function poll(look, signal, { whileHidden = false, rest = () => 0 }
 }
 
 function pause(extra) {
+  const sinceChange = performance.now() - changedAt;
+  const delay = extra + Math.min(MIN_MILLISECONDS + sinceChange, MAX_MILLISECONDS);
   return new Promise((resolve) => {
-    const timer = setTimeout(
-      wake,
-      extra + Math.min(MIN_MILLISECONDS + performance.now() - changedAt, MAX_MILLISECONDS),
-    );
+    const timer = setTimeout(wake, delay);
     changes.addEventListener("change", wake);
     function wake() {
       clearTimeout(timer);

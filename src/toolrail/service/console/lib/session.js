@@ -15,6 +15,15 @@ export const session = {
     sessionStorage.setItem(`${PREFIX}key`, key);
   },
 
+  /** Whether this tab has been signed in through the site's own login. */
+  get hadLogin() {
+    return sessionStorage.getItem(`${PREFIX}login`) !== null;
+  },
+
+  begin(me) {
+    this.me = me;
+    if (!this.key) sessionStorage.setItem(`${PREFIX}login`, "");
+  },
   recall(name) {
     return JSON.parse(sessionStorage.getItem(this.slot(name)));
   },

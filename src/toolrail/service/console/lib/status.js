@@ -17,6 +17,9 @@ const WORDS = {
 };
 const OPEN = ["waiting", "approved", "running", "awaiting_result", "unknown"];
 
+/** The statuses of a run that has not ended. */
+export const UNDER_WAY = ["running", "paused"];
+
 export const wordFor = (status) => WORDS[status] ?? status.replaceAll("_", " ");
 
 export function badge(status, word = wordFor(status)) {
@@ -25,4 +28,4 @@ export function badge(status, word = wordFor(status)) {
 }
 
 /** Whether a recorded call's outcome is still to come. */
-export const isOpen = (call) => call.state !== "done" && OPEN.includes(call.outcome.status);
+export const isOpen = (call) => Boolean(call.pending) || (call.state !== "done" && OPEN.includes(call.outcome.status));

@@ -5,6 +5,7 @@ import { isObject, show } from "./json.js";
 
 const TOKEN = /("(?:[^"\\]|\\.)*":?|-?\d[\d.e+-]*|true|false|null)/i;
 const MAX_COLOURED = 50_000;
+const MAX_SHORT = 24;
 
 /** A string as it is, and anything else as coloured JSON. */
 export function code(value) {
@@ -18,15 +19,19 @@ export function argumentList(values) {
   return rows.length ? h("dl.arguments", rows) : h("p.muted", "No arguments");
 }
 
-/** A call's arguments on one line. */
+/** A call's arguments on one line. Long values come last, so that an amount is not what gets cut off. */
 export function argumentLine(values) {
   if (!isObject(values)) return h("code.gist", typeof values === "string" ? values : show(values));
+  const isLong = ([, value]) => show(value).length > MAX_SHORT;
+  const entries = Object.entries(values).sort((one, other) => isLong(one) - isLong(other));
   const pair = ([name, value], index) => [h("span.name", `${index ? ", " : ""}${nameOf(name)} `), coloured(value)];
-  return h("code.gist", Object.entries(values).map(pair));
+  return h("code.gist", entries.map(pair));
 }
 
+/** A parameter's name, with the marks that hide text as escapes. */
 export const nameOf = (name) => show(name).slice(1, -1);
 
+/** A value as JSON, in pieces that the styles colour. */
 export function coloured(value, indent) {
   const text = show(value, indent);
   if (text.length > MAX_COLOURED) return text;

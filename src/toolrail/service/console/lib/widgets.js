@@ -1,6 +1,7 @@
 // Small pieces that the views share.
 
 import { h, newId } from "./dom.js";
+import { grouped, moment } from "./format.js";
 
 export function failure(error) {
   const { type, request_id } = error.body ?? {};
@@ -22,13 +23,26 @@ export const labelled = (label, ...content) => h("div.labelled", h("span.label",
 /** Labelled facts, side by side. Those with no content are left out. */
 export function facts(pairs) {
   const given = pairs.filter(([, content]) => content);
-  return (
-    given.length &&
-    h(
-      "dl.facts",
-      given.map(([label, content]) => h("div", h("dt.label", label), h("dd", content))),
-    )
+  const items = given.map(([label, content]) => h("div", h("dt.label", label), h("dd", content)));
+  return items.length && h("dl.facts", items);
+}
+
+/** Who did what, and when, as a line of an `ol.history`. */
+export const deed = (by, at, ...what) =>
+  h("li", h("p", h("strong", by ?? "Somebody"), " ", what), h("small.muted", moment(at, { seconds: true })));
+
+/** The head and the body of a table. A column is `{title, draw, kind}`, where `kind` is a class for its cells. */
+export function tableParts(columns, records) {
+  const titles = columns.map(({ title, kind }) => h("th", { class: kind }, title));
+  const rows = records.map((record) => tableRow(columns, record));
+  return [h("thead", h("tr", titles)), h("tbody", rows)];
+}
+
+export function tableRow(columns, record) {
+  const cells = columns.map(({ title, draw, kind }) =>
+    h("td", { class: kind, "data-title": typeof title === "string" && title }, draw(record)),
   );
+  return h("tr", cells);
 }
 
 /** One of `names`. They are radio buttons, so the arrow keys work. */
@@ -52,23 +66,24 @@ export function tabs(links, current) {
 /** "101 to 200 of 350", with buttons that call `onTurn` with another page, counted from 0. */
 export function pager(page, size, total, onTurn) {
   if (!page && total <= size) return null;
-  const [first, last] = [page * size + 1, Math.min(total, (page + 1) * size)];
+  const first = page * size + 1;
+  const last = Math.min(total, (page + 1) * size);
   return h(
     "div.row.pager",
-    first <= last &&
-      h("span.muted", `${first.toLocaleString("en")} to ${last.toLocaleString("en")} of ${total.toLocaleString("en")}`),
+    first <= last && h("span.muted", `${grouped(first)} to ${grouped(last)} of ${grouped(total)}`),
     h("button.small", { type: "button", disabled: !page, onclick: () => onTurn(page - 1) }, "Previous"),
     h("button.small", { type: "button", disabled: last >= total, onclick: () => onTurn(page + 1) }, "Next"),
   );
 }
 
-/** Goes back to the list that this page was opened from, with its filters; else to `href`. */
+/** Goes back to the page that this one was opened from, as it was left. With none, it leads to the list at `href`. */
 export function backLink(name, href) {
+  const earlier = window.navigation?.entries()[navigation.currentEntry.index - 1];
+  if (!earlier?.sameDocument) return h("a.back", { href }, `← ${name}`);
+  const { hash } = new URL(earlier.url);
   function onclick(event) {
-    const earlier = window.navigation?.entries()[navigation.currentEntry.index - 1];
-    if (!earlier?.sameDocument || new URL(earlier.url).hash.split("?")[0] !== href) return;
     event.preventDefault();
     history.back();
   }
-  return h("a.back", { href, onclick }, `← ${name}`);
+  return h("a.back", { href: hash, onclick }, `← ${hash.split("?")[0] === href ? name : "Back"}`);
 }

@@ -1,66 +1,71 @@
 // A script's plan, as one card: its totals, its calls to tick, its code, and then what came of it.
 
 import { STRANDED } from "../calls/answers.js";
-import { origin, requestOf } from "../calls/particulars.js";
+import { Excerpt } from "../calls/excerpt.js";
 import { attempt, button, confirmed, form } from "../lib/actions.js";
 import { get, post, url } from "../lib/api.js";
 import { fill, h, redrawn } from "../lib/dom.js";
-import { counted } from "../lib/format.js";
+import { capitalised, counted } from "../lib/format.js";
 import { visible } from "../lib/json.js";
 import { announceChange, poll } from "../lib/poll.js";
-import { badge } from "../lib/status.js";
 import { code } from "../lib/values.js";
-import { failure, warning, working } from "../lib/widgets.js";
-import { cautions, progress, titleOf, totals } from "./summary.js";
+import { backLink, failure, warning, working } from "../lib/widgets.js";
+import { Review } from "./review.js";
+import { forecast, header, progress } from "./summary.js";
 import { PlanTable } from "./table.js";
 
 const REST_MILLISECONDS_PER_CALL = 3;
 const DENIAL =
   "A denied call raises an error in the script. Unless the script handles that, it ends there, and later calls do not run.";
 
+/** One plan on a page of its own, also after it has left the inbox. */
+export function planView({ id, signal }) {
+  const card = new PlanCard(id, signal);
+  card.follow();
+  return h("div.page", backLink("Inbox", "#/inbox"), h("h1", "Plan"), card.element);
+}
+
 export class PlanCard {
+  element = h("section.card.decision.plan", { "aria-label": "Plan", tabindex: -1 });
   /** Whether it waits for a person. */
   isWaiting = true;
   #key;
   #signal;
   #onChange;
   #plan;
-  #following = null;
+  #review;
+  #isFollowing = false;
   /** Counts this person's answers, so that a slow read never replaces what came after it. */
   #answers = 0;
   #table;
-  #top = h("div.stack", working("Reading the plan…"));
+  #excerpt;
+  #header = redrawn(h("div.stack", working("Reading the plan…")), () => header(this.#plan, this.#review));
   #figures = h("div.stack");
-  #script = h("div");
-  #history = h("div.stack");
+  #script = redrawn(h("div"), (text) => h("details.script", h("summary", "The script"), code(visible(text))));
+  #history = redrawn(h("div.stack"), progress);
   #outlet = h("div");
   #reason = h("input", { placeholder: "Reason, for the calls that you deny", "aria-label": "Reason", maxlength: 2000 });
-  #approve = button("", () => this.#decide(this.#table.ticked, this.#table.unticked), "primary");
-  #denial = form("form.actions", () => this.#decide([], this.#deniable), this.#reason, h("button", "Deny all"));
-  #controls = h("fieldset.answers", { hidden: true }, h("div.actions", this.#denial, this.#approve));
-  #drawTop = redrawn(this.#top, header);
-  #drawScript = redrawn(this.#script, (text) => h("details.script", h("summary", "The script"), code(visible(text))));
-  #drawHistory = redrawn(this.#history, progress);
-  element = h("section.card.decision.plan", { "aria-label": "Plan", tabindex: -1 });
+  #approve = button("", () => this.#decideAsTicked(), "primary");
+  #controls = h("fieldset.answers", { hidden: true });
 
   /** It calls `onChange` whenever it has read the plan, and stops following on `signal`. */
   constructor(key, signal, onChange = () => {}) {
-    [this.#key, this.#signal, this.#onChange] = [key, signal, onChange];
-    this.#table = new PlanTable(key, () => this.#drawChoice());
+    this.#key = key;
+    this.#signal = signal;
+    this.#onChange = onChange;
+    this.#review = new Review(key);
+    this.#excerpt = new Excerpt(signal);
+    this.#table = new PlanTable(key, this.#review, () => this.#drawChoice());
+
+    // A reason that is typed while some calls are unticked is for those.
+    const onEnter = () => (this.#review.unticked.length ? this.#decideAsTicked() : this.#denyAll());
+    const denyAll = button("Deny all", () => this.#denyAll());
+    fill(this.#controls, h("div.actions", form("form.actions", onEnter, this.#reason, denyAll), this.#approve));
     fill(
       this.element,
-      this.#top,
-      this.#figures,
-      this.#table.element,
-      this.#script,
-      this.#history,
-      this.#outlet,
-      this.#controls,
+      [this.#header.element, this.#excerpt.element, this.#figures, this.#table.element],
+      [this.#script.element, this.#history.element, this.#outlet, this.#controls],
     );
-  }
-
-  get #deniable() {
-    return this.#plan.pending.filter((call) => call.may_decide);
   }
 
   showPending() {
@@ -69,10 +74,11 @@ export class PlanCard {
 
   /** Reads the plan again and again, until each of its calls has its outcome. It may ask again later. */
   follow() {
-    const failed = (error) => fill(this.#plan ? this.#outlet : this.#top, failure(error));
-    const size = () => Object.values(this.#plan?.outcomes ?? {}).reduce((all, count) => all + count, 0);
-    const rest = () => size() * REST_MILLISECONDS_PER_CALL;
-    this.#following ??= poll(() => this.#look(), this.#signal, { rest }).catch(failed);
+    if (this.#isFollowing) return;
+    this.#isFollowing = true;
+    const rest = () => this.#review.calls.length * REST_MILLISECONDS_PER_CALL;
+    const failed = (error) => fill(this.#plan ? this.#outlet : this.#header.element, failure(error));
+    poll(() => this.#look(), this.#signal, { rest }).catch(failed);
   }
 
   async #look() {
@@ -85,56 +91,49 @@ export class PlanCard {
 
   #show(plan) {
     this.#plan = plan;
+    this.#review.update(plan);
     this.isWaiting = plan.pending.length > 0;
     this.element.classList.toggle("closed", !this.isWaiting);
-    const { caller, tenant, created, run_id, request } = plan;
-    this.#drawTop(titleOf(plan), this.isWaiting, { caller, tenant, created, run_id, request });
-    this.#drawScript(plan.code);
-    this.#drawHistory(plan.decided, plan.outcomes, this.isWaiting);
-    this.#table.show(plan.pending);
+    this.#header.draw(plan.outcomes, plan.decided);
+    this.#excerpt.show(plan, this.#review.calls[0]?.key);
+    this.#script.draw(plan.code);
+    this.#history.draw(plan.decided, plan.outcomes, this.isWaiting);
+    this.#table.draw();
     this.#drawChoice();
     this.#onChange();
   }
 
   #drawChoice() {
-    const { ticked, unticked, decidable } = this.#table;
-    const isOthers = this.isWaiting && !decidable.length;
-    fill(
-      this.#figures,
-      this.isWaiting && [totals(this.#plan, unticked), cautions(this.#plan)],
-      isOthers && h("p.muted", "Waiting for somebody else to approve it."),
-    );
-    this.#controls.hidden = !this.#deniable.length;
-    this.#approve.hidden = !decidable.length;
+    const { ticked, unticked, tickable, deniable } = this.#review;
+    const isOthers = !tickable.length && h("p.muted", "Waiting for somebody else to approve it.");
+    fill(this.#figures, this.isWaiting && [forecast(this.#plan, this.#review, unticked), isOthers]);
+    this.#controls.hidden = !(this.isWaiting && deniable.length);
+    this.#approve.hidden = !tickable.length;
     this.#approve.disabled = !ticked.length;
-    fill(
-      this.#approve,
-      unticked.length ? `Approve ${ticked.length}, deny ${unticked.length}` : `Approve all ${ticked.length}`,
-    );
+    const label = unticked.length
+      ? `Approve ${ticked.length}, deny ${unticked.length}`
+      : `Approve all ${ticked.length}`;
+    this.#approve.textContent = label;
+  }
+
+  #decideAsTicked() {
+    this.#decide(this.#review.ticked, this.#review.unticked);
+  }
+
+  #denyAll() {
+    this.#decide([], this.#review.deniable);
   }
 
   /** The calls are fixed before the question is asked, so what is sent is what was seen. */
   async #decide(approved, denied) {
-    const parts = [
-      approved.length && `approve ${counted(approved.length, "call")}`,
-      denied.length && `deny ${counted(denied.length, "call")}`,
-    ];
-    const question = `${parts
-      .filter(Boolean)
-      .join(" and ")
-      .replace(/^./, (first) => first.toUpperCase())}?`;
-    const about = approved.length && [
-      totals(this.#plan, denied),
-      cautions(this.#plan),
-      denied.length && warning(DENIAL),
-    ];
-    if (!(await confirmed(question, approved.length ? "Approve" : "Deny", about))) return;
-    const keys = (calls) => calls.map((call) => call.key);
-    const body = { approve: keys(approved), deny: keys(denied), reason: this.#reason.value };
+    if (!(await this.#confirm(approved, denied))) return;
+    const approve = approved.filter((call) => call.may_approve).map((call) => call.key);
+    const deny = denied.map((call) => call.key);
     await attempt(this.#controls, this.#outlet, async () => {
+      const body = { approve, deny, reason: this.#reason.value };
       const answer = await post(url`v1/plans/${this.#key}/decide`, body).finally(() => this.#answers++);
-      const late = approved.length + denied.length - answer.applied;
-      // Perhaps by this very answer, if the browser has resent it.
+      // They may have been decided by this very answer, if the browser has resent it.
+      const late = approve.length + deny.length - answer.applied;
       const tooLate = `${counted(late, "call")} had already been decided or changed. What stands is shown above.`;
       fill(this.#outlet, late && warning(tooLate), !answer.resumes && warning(STRANDED));
       this.#show(answer.plan);
@@ -142,9 +141,21 @@ export class PlanCard {
     });
     announceChange();
   }
-}
 
-function header(title, isWaiting, about) {
-  const status = isWaiting ? badge("waiting", "needs approval") : badge("decided");
-  return [h("header.title", h("div", h("h2", title), origin(about)), status), requestOf(about.request)];
+  #confirm(approved, denied) {
+    const parts = [];
+    if (approved.length) parts.push(`approve ${counted(approved.length, "call")}`);
+    if (denied.length) parts.push(`deny ${counted(denied.length, "call")}`);
+    const question = `${capitalised(parts.join(" and "))}?`;
+    const takenBack = denied.filter((call) => call.approved_by.length).length;
+    const note = takenBack && h("p", `This takes back the approval of ${counted(takenBack, "call")}.`);
+    if (!approved.length) return confirmed(question, "Deny", note);
+    return confirmed(
+      question,
+      "Approve",
+      forecast(this.#plan, this.#review, denied),
+      note,
+      denied.length && warning(DENIAL),
+    );
+  }
 }

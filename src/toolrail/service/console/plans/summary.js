@@ -1,57 +1,72 @@
 // A plan in figures and words.
 
-import { budgetLine } from "../calls/particulars.js";
+import { budgetFact, expiryFact, origin } from "../calls/particulars.js";
 import { h } from "../lib/dom.js";
-import { amount, counted, fromNow, listed, moment, sum } from "../lib/format.js";
+import { amount, counted, exceeds, grouped, listed, subtract } from "../lib/format.js";
 import { badge, wordFor } from "../lib/status.js";
-import { facts, warning } from "../lib/widgets.js";
+import { deed, facts, warning } from "../lib/widgets.js";
 
-export function titleOf({ pending, tools }) {
-  const asked = tools.filter((tool) => tool.waiting).map((tool) => tool.name);
-  return pending.length ? `Plan: ${counted(pending.length, "call")} of ${listed(asked)}` : "Plan";
+/** While the plan waits, its title counts the calls that are still open. After that it counts them all. */
+export function header(plan, review) {
+  const calls = plan.pending.length ? review.open : review.calls;
+  const names = new Set(calls.map((call) => call.name));
+  const title = `Plan: ${counted(calls.length, "call")} of ${listed(names)}`;
+  return h("header.title", h("div", h("h2", title), origin(plan)), statusOf(plan));
 }
 
-/** What each tool would do without the calls in `unticked`, the budgets, and the first expiry. */
-export function totals({ tools, budgets, pending }, unticked) {
-  const tool = ({ name, count, waiting, totals }) => {
-    const left = unticked.filter((call) => call.name === name);
-    const total = ([unit, all]) =>
-      `${amount(sum([all, ...left.map((call) => `-${call.amounts[unit] ?? 0}`)]))} ${unit}`;
-    const [first, ...others] = [...Object.entries(totals).map(total), counted(count - left.length, "call")];
-    const unasked = count > waiting && `${count - waiting} with no approval to give`;
-    return [name, [h("span.figure", first), [...others, unasked].map((words) => words && h("small.muted", words))]];
-  };
-  const expiry = pending.reduce((first, call) => Math.min(first, call.expires_at ?? Infinity), Infinity);
-  return facts([
-    ...tools.map(tool),
-    ...budgets.map((budget) => [`Budget: ${budget.label}`, budgetLine(budget, "The whole plan")]),
-    ["Expires", expiry < Infinity && [fromNow(expiry), h("small.muted", moment(expiry))]],
+function statusOf({ pending, decided, outcomes }) {
+  if (pending.length) return badge("waiting", "needs approval");
+  if (!decided.length) return badge(outcomes.expired ? "expired" : "cancelled");
+  return outcomes.expired ? badge("expired", "partly expired") : badge("decided");
+}
+
+/** What the plan would do and spend without the calls in `denied`, and what to know before approving that. */
+export function forecast(plan, review, denied) {
+  const budgets = plan.budgets.map((budget, index) => {
+    const saved = denied.map((call) => call.shares[index]);
+    return { ...budget, amount: subtract(budget.amount, saved) };
+  });
+  const expiries = plan.pending.map((call) => call.expires_at).filter(Boolean);
+  const figures = facts([
+    ...plan.tools.map((tool) => toolFact(tool, review.open, denied)),
+    ...budgets.map((budget) => budgetFact(budget, denied.length ? "What is ticked" : "The plan")),
+    expiryFact(expiries.length && expiries.reduce((first, at) => Math.min(first, at))),
   ]);
+  const exceeded = budgets.filter((budget) => exceeds(budget.amount, budget.left));
+  const warnings = [...exceeded.map(overBudget), ...plan.notes];
+  return [figures, undoNote(plan), warnings.map((words) => warning(words))];
 }
 
-/** What cannot be undone, and whatever else the service warns of. */
-export function cautions({ tools, atomic, warnings }) {
+function toolFact({ name, count, totals }, open, denied) {
+  const isOwn = (call) => call.name === name;
+  const dropped = denied.filter(isOwn);
+  const sums = Object.entries(totals).map(([unit, total]) => {
+    const saved = dropped.map((call) => call.amounts[unit] ?? "0");
+    return `${amount(subtract(total, saved))} ${unit}`;
+  });
+  const [first, ...others] = [...sums, counted(count - dropped.length, "call")];
+  const unasked = count - open.filter(isOwn).length;
+  if (unasked > 0) others.push(`${unasked} with no approval to give`);
+  return [name, [h("span.figure", first), others.map((words) => h("small.muted", words))]];
+}
+
+const overBudget = ({ label, amount: needed, left, limit }) =>
+  `Over budget: it needs ${amount(needed)} of the ${amount(left)} that is left of ${amount(limit)} ${label}.`;
+
+function undoNote({ tools, atomic }) {
   const final = tools.filter((tool) => !tool.can_undo).map((tool) => tool.name);
-  const undo = atomic ? "If a step fails or is denied, the earlier ones are undone." : "Each call can be undone.";
-  return [
-    final.length ? warning(`Cannot be undone: ${listed(final)}.`) : h("p.muted", undo),
-    warnings.map((words) => warning(words)),
-  ];
+  if (final.length) return warning(`Cannot be undone: ${listed(final)}.`);
+  return h(
+    "p.muted",
+    atomic ? "If a step fails or is denied, the earlier ones are undone." : "Each call can be undone.",
+  );
 }
 
 /** Who decided how many calls, and how they have turned out. */
 export function progress(decided, outcomes, isWaiting) {
-  const line = ({ type, by, at, count }) =>
-    h(
-      "li",
-      h("p", h("strong", by ?? "Somebody"), ` ${type} ${counted(count, "call")}`),
-      h("small.muted", moment(at, { seconds: true })),
-    );
+  const lines = decided.map(({ type, by, at, count }) => deed(by, at, `${type} ${counted(count, "call")}`));
   const tally = Object.entries(outcomes).map(([status, count]) =>
-    badge(status, `${count.toLocaleString("en")} ${wordFor(status)}`),
+    badge(status, `${grouped(count)} ${wordFor(status)}`),
   );
-  return [
-    decided.length && h("ol.history", decided.map(line)),
-    (decided.length || !isWaiting) && h("div.row.tally", tally),
-  ];
+  return [lines.length && h("ol.history", lines), !isWaiting && h("div.row.tally", tally)];
 }

@@ -1,150 +1,140 @@
-// The calls of a plan, to search and to tick. A search hides calls, and changes no tick.
+// The calls of a plan, to search and to tick, and then with what came of each. A search changes no tick.
 
 import { url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { listed } from "../lib/format.js";
 import { isNumber, show, visible } from "../lib/json.js";
+import { session } from "../lib/session.js";
+import { badge } from "../lib/status.js";
 import { argumentLine, coloured, nameOf } from "../lib/values.js";
-import { pager } from "../lib/widgets.js";
-import { Ticks } from "./ticks.js";
+import { pager, tableParts } from "../lib/widgets.js";
 
 const PAGE_SIZE = 100;
 const MAX_COLUMNS = 4;
 
 export class PlanTable {
-  #calls = [];
-  #drawn;
-  #page = 0;
-  #ticks;
+  #review;
   #onTick;
+  /** Where the tab remembers the page and the search, for the way back from a call. */
+  #slot;
+  #page;
+  #drawn;
   #search = h("input", { type: "search", placeholder: "Search the calls", "aria-label": "Search the calls" });
   #all = h("input", { type: "checkbox", "aria-label": "All that match" });
   #count = h("small.muted");
   #table = h("table");
+  #rows = h("div.rows", this.#table);
   #pager = h("div");
-  element = h(
-    "div.stack.calls",
-    { hidden: true },
-    h("div.finder", this.#search, this.#count),
-    h("div.rows", this.#table),
-    this.#pager,
-  );
+  element = h("div.stack.calls", { hidden: true }, h("div.finder", this.#search, this.#count), this.#rows, this.#pager);
 
-  constructor(planKey, onTick) {
-    [this.#ticks, this.#onTick] = [new Ticks(planKey), onTick];
+  constructor(planKey, review, onTick) {
+    this.#review = review;
+    this.#onTick = onTick;
+    this.#slot = `table ${planKey}`;
+    const { page, search } = session.recall(this.#slot) ?? { page: 0, search: "" };
+    this.#page = page;
+    this.#search.value = search;
     this.#search.oninput = () => this.#turn(0);
     this.#all.onchange = () => {
-      this.#tick(this.#matches().filter(mayApprove), this.#all.checked);
-      this.#turn(this.#page);
+      this.#tick(this.#matches(review.tickable), this.#all.checked);
+      this.#drawRows();
     };
   }
 
-  get decidable() {
-    return this.#calls.filter(mayApprove);
-  }
-
-  get ticked() {
-    return this.decidable.filter((call) => this.#ticks.has(call));
-  }
-
-  get unticked() {
-    return this.decidable.filter((call) => !this.#ticks.has(call));
-  }
-
-  show(calls) {
-    const drawn = JSON.stringify(calls);
+  /** Shows the review's calls, if they have changed. */
+  draw() {
+    const drawn = JSON.stringify(this.#review.calls);
     if (drawn === this.#drawn) return;
-    this.#ticks.meet(calls);
-    [this.#calls, this.#drawn] = [calls, drawn];
-    this.element.hidden = !calls.length;
-    this.#turn(this.#page);
+    this.#drawn = drawn;
+    this.element.hidden = false;
+    this.#drawRows();
   }
 
-  #matches() {
+  #matches(calls) {
     const words = this.#search.value.toLowerCase().split(/\s+/);
-    const text = (call) => `${call.name} ${call.summary} ${call.note} ${show(call.arguments)}`.toLowerCase();
-    return this.#calls.filter((call) => words.every((word) => text(call).includes(word)));
+    return calls.filter((call) => {
+      const text = [call.name, call.summary, call.note, call.outcome?.status, show(call.arguments)].join(" ");
+      return words.every((word) => text.toLowerCase().includes(word));
+    });
   }
 
   #tick(calls, isTicked) {
-    this.#ticks.set(calls, isTicked);
-    this.#showCount();
+    this.#review.tick(calls, isTicked);
+    this.#drawCount();
     this.#onTick();
   }
 
   #turn(page) {
-    const [matches, columns] = [this.#matches(), columnsOf(this.#calls)];
-    this.#page = Math.max(0, Math.min(page, Math.ceil(matches.length / PAGE_SIZE) - 1));
-    const cell = (tag, { isNumeric }, content) => h(isNumeric ? `${tag}.numeric` : tag, content);
-    const row = (call) =>
-      h(
-        "tr",
-        h("td", this.#box(call)),
-        columns.map((column) => cell("td", column, column.draw(call))),
-      );
-    fill(
-      this.#table,
-      h(
-        "thead",
-        h(
-          "tr",
-          h("th", this.#all),
-          columns.map((column) => cell("th", column, column.title)),
-        ),
-      ),
-      h("tbody", matches.slice(this.#page * PAGE_SIZE, (this.#page + 1) * PAGE_SIZE).map(row)),
-    );
-    const turn = (to) => {
-      this.#turn(to);
-      this.#table.parentNode.scrollTop = 0;
+    this.#page = page;
+    session.remember(this.#slot, { page, search: this.#search.value });
+    this.#drawRows();
+    this.#rows.scrollTop = 0;
+  }
+
+  #drawRows() {
+    const { calls } = this.#review;
+    const matches = this.#matches(calls);
+    const lastPage = Math.max(0, Math.ceil(matches.length / PAGE_SIZE) - 1);
+    const page = Math.min(this.#page, lastPage);
+    const columns = [
+      this.#boxColumn(),
+      { title: "Call", kind: "summary", draw: described },
+      ...argumentColumns(calls),
+      calls.some((call) => call.outcome) && { title: "Outcome", kind: "ending", draw: outcomeOf },
+    ];
+    fill(this.#table, tableParts(columns.filter(Boolean), matches.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE)));
+    const turn = (to) => this.#turn(to);
+    fill(this.#pager, pager(page, PAGE_SIZE, matches.length, turn));
+    this.#drawCount();
+  }
+
+  #boxColumn() {
+    const tickable = new Set(this.#review.tickable);
+    const box = (call) => {
+      const name = call.summary || `${call.name} ${show(call.arguments)}`;
+      const onchange = (event) => this.#tick([call], event.target.checked);
+      return h("input", { type: "checkbox", checked: this.#review.isTicked(call), "aria-label": name, onchange });
     };
-    fill(this.#pager, pager(this.#page, PAGE_SIZE, matches.length, turn));
-    this.#showCount();
+    // The label fills the cell, so a finger need not hit the box itself.
+    const draw = (call) => tickable.has(call) && h("label", box(call));
+    return tickable.size && { title: h("label", this.#all), kind: "box", draw };
   }
 
-  #box(call) {
-    const onchange = (event) => this.#tick([call], event.target.checked);
-    const name = call.summary || `${call.name} ${show(call.arguments)}`;
-    return (
-      mayApprove(call) && h("input", { type: "checkbox", checked: this.#ticks.has(call), "aria-label": name, onchange })
-    );
-  }
-
-  #showCount() {
-    const matches = this.#matches();
-    const ticks = matches.filter(mayApprove).map((call) => this.#ticks.has(call));
-    Object.assign(this.#all, {
-      hidden: !ticks.length,
-      checked: !ticks.includes(false),
-      indeterminate: new Set(ticks).size > 1,
-    });
-    const found = matches.length < this.#calls.length && `${matches.length} found`;
-    const ticked = this.decidable.length && `${this.ticked.length} of ${this.decidable.length} ticked`;
-    fill(this.#count, [found, ticked].filter(Boolean).join(" · "));
+  #drawCount() {
+    const { calls, tickable, ticked } = this.#review;
+    const ticks = new Set(this.#matches(tickable).map((call) => this.#review.isTicked(call)));
+    this.#all.hidden = !ticks.size;
+    this.#all.checked = !ticks.has(false);
+    this.#all.indeterminate = ticks.size > 1;
+    const found = this.#matches(calls).length;
+    const parts = [
+      found < calls.length && `${found} found`,
+      tickable.length && `${ticked.length} of ${tickable.length} ticked`,
+    ];
+    fill(this.#count, parts.filter(Boolean).join(" · "));
   }
 }
-
-const mayApprove = (call) => call.may_approve;
 
 /** A column for each argument where a few are enough, so that amounts line up. */
-function columnsOf(calls) {
+function argumentColumns(calls) {
   const names = [...new Set(calls.flatMap((call) => Object.keys(call.arguments)))];
-  const own = (name) => ({
-    title: nameOf(name),
-    isNumeric: calls.every((call) => call.arguments[name] === undefined || isNumber(call.arguments[name])),
-    draw: (call) => Object.hasOwn(call.arguments, name) && h("code", coloured(call.arguments[name])),
+  if (names.length > MAX_COLUMNS) return [{ title: "Arguments", draw: (call) => argumentLine(call.arguments) }];
+  return names.map((name) => {
+    const has = (call) => Object.hasOwn(call.arguments, name);
+    const isNumeric = calls.filter(has).every((call) => isNumber(call.arguments[name]));
+    const draw = (call) => has(call) && h("code", coloured(call.arguments[name]));
+    return { title: nameOf(name), kind: isNumeric && "numeric", draw };
   });
-  const values =
-    names.length > MAX_COLUMNS
-      ? [{ title: "Arguments", draw: (call) => argumentLine(call.arguments) }]
-      : names.map(own);
-  return [{ title: "Call", draw: described }, ...values];
 }
 
-function described({ key, name, summary, note, approved_by }) {
+function described({ key, name, summary, note, approved_by, outcome }) {
+  const isOpen = !outcome || outcome.status === "approved";
   return [
     h("a", { href: url`#/inbox/${key}` }, summary ? visible(summary) : h("code", name)),
     note && h("small.note", note),
-    approved_by.length && h("small.muted", `${listed(approved_by)} approved`),
+    isOpen && approved_by.length && h("small.muted", `${listed(approved_by)} approved`),
+    !isOpen && outcome.status !== "succeeded" && h("small.muted", outcome.text),
   ];
 }
+
+const outcomeOf = ({ outcome }) => badge(outcome?.status ?? "waiting");

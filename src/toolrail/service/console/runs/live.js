@@ -3,9 +3,10 @@
 import { events, get, post, url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { announceChange, poll } from "../lib/poll.js";
-import { isOpen } from "../lib/status.js";
+import { isOpen, UNDER_WAY } from "../lib/status.js";
+import { signalSource } from "../lib/timing.js";
 import { failure } from "../lib/widgets.js";
-import { isResumable } from "./resume.js";
+import { isResumable } from "./controls.js";
 import { isHalt, Transcript } from "./transcript.js";
 
 export class LiveRun {
@@ -18,13 +19,17 @@ export class LiveRun {
   #signal;
   #onChange;
   #transcript;
-  #drawing = new AbortController();
+  #newDrawing;
+  /** Aborts the stream that started the run. */
+  #stream = new AbortController();
   /** The last step that is shown, or null while one is shown in part. */
   #step = null;
 
   /** It calls `onChange` whenever something new is shown, and stops following on `signal`. */
   constructor(signal, onChange) {
-    [this.#signal, this.#onChange] = [signal, onChange];
+    this.#signal = signal;
+    this.#onChange = onChange;
+    this.#newDrawing = signalSource(signal);
   }
 
   get status() {
@@ -32,12 +37,18 @@ export class LiveRun {
   }
 
   get isUnderWay() {
-    return ["running", "paused"].includes(this.status);
+    return UNDER_WAY.includes(this.status);
+  }
+
+  /** A failed run can be resumed by anybody who manages it, until it is cancelled. */
+  get canBeCancelled() {
+    return this.id !== null && (this.isUnderWay || this.status === "failed");
   }
 
   /** Sends a message, and calls `onStart` once it has a run. It throws only if it never hears of one. */
   async start(message, idempotencyKey, onStart) {
-    const request = { method: "POST", body: { ...message, stream: true }, idempotencyKey, signal: this.#signal };
+    const signal = AbortSignal.any([this.#signal, this.#stream.signal]);
+    const request = { method: "POST", body: { ...message, stream: true }, idempotencyKey, signal };
     try {
       for await (const event of events("v1/chat", request)) {
         if (!this.id) {
@@ -62,6 +73,7 @@ export class LiveRun {
 
   async cancel() {
     await post(url`v1/runs/${this.id}/cancel`);
+    this.#stream.abort(); // It would say nothing until a running call has finished, but the journal knows already.
     announceChange();
   }
 
@@ -119,10 +131,7 @@ export class LiveRun {
   }
 
   #clear() {
-    this.#drawing.abort();
-    this.#drawing = new AbortController();
-    const signal = AbortSignal.any([this.#signal, this.#drawing.signal]);
-    this.#transcript = new Transcript(signal, this.#onChange);
+    this.#transcript = new Transcript(this.#newDrawing(), this.#onChange);
     fill(this.#place, this.#transcript.element);
   }
 }

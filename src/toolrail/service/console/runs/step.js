@@ -3,7 +3,7 @@
 import { repairList, resultOf } from "../calls/result.js";
 import { url } from "../lib/api.js";
 import { fill, h, redrawn } from "../lib/dom.js";
-import { duration } from "../lib/format.js";
+import { duration, moment } from "../lib/format.js";
 import { isObject, parseOrKeep } from "../lib/json.js";
 import { badge } from "../lib/status.js";
 import { argumentLine, argumentList, code } from "../lib/values.js";
@@ -20,15 +20,17 @@ export class CallStep {
   #children = [];
   #isHeld = false;
   #state = h("span.row");
-  #body = h("div.body");
-  #draw = redrawn(this.#body, () => this.#content());
+  #body = redrawn(h("div.body"), () => this.#content());
+  /** When it was asked for, and later when it ended. An approval may come days after the request. */
+  time = h("span");
 
-  constructor({ name, arguments: sent }) {
+  constructor({ name, arguments: sent }, at) {
+    fill(this.time, moment(at, { seconds: true }));
     this.#sent = typeof sent === "string" ? parseOrKeep(sent) : sent;
     this.element = h(
       "details.card.call",
       h("summary", h("code", name), argumentLine(this.#sent), this.#state),
-      this.#body,
+      this.#body.element,
     );
     this.#update();
   }
@@ -38,7 +40,12 @@ export class CallStep {
     fill(this.#state, h("small.muted", message), bar, badge("running"));
   }
 
-  finish(result) {
+  get hasEnded() {
+    return this.#result !== null;
+  }
+
+  finish(result, at) {
+    if (this.#record?.state !== "done") fill(this.time, moment(at, { seconds: true }));
     this.#result = result;
     this.element.open = true;
     this.#update();
@@ -57,6 +64,7 @@ export class CallStep {
   }
 
   showRecord(record) {
+    if (record.state === "done") fill(this.time, moment(record.updated, { seconds: true }));
     this.#record = record;
     this.#update();
   }
@@ -69,17 +77,19 @@ export class CallStep {
   }
 
   #update() {
-    const [result, outcome] = [this.#result, this.#record?.outcome];
-    const isRecordNewer = outcome && (!result || result.error);
-    const known = isRecordNewer ? outcome.status : result ? statusOf(result) : this.#status;
-    const status = known === "running" && this.#isHeld && this.#children.length ? "waiting" : known;
+    const result = this.#result;
+    const outcome = this.#record?.outcome;
+    let status = result ? statusOf(result) : this.#status;
+    if (outcome && (!result || result.error)) status = outcome.status;
+    if (status === "running" && this.#isHeld && this.#children.length) status = "waiting";
     const time = result && result.seconds > 0 && h("small.muted.time", duration(result.seconds));
     fill(this.#state, time, result?.repairs.length && badge("repaired"), badge(status));
-    this.#draw(Boolean(result), this.#record, this.#children);
+    this.#body.draw(Boolean(result), this.#record, this.#children);
   }
 
   #content() {
-    const [result, record] = [this.#result, this.#record];
+    const result = this.#result;
+    const record = this.#record;
     const link = record && h("small", h("a", { href: url`#/calls/${record.call_key}` }, "Details"));
     const isEdited = record?.decisions.some((decision) => decision.type === "edited");
     const edited = isEdited && labelled("As a person changed them", argumentList(record.arguments));
@@ -88,14 +98,17 @@ export class CallStep {
     const given = h("div.stack", argumentsOf(this.#sent), edited, children, result && repairList(result.repairs), link);
     if (!result) return given;
     if (!result.error) return [given, labelled("Result", resultOf(result.output, result.media))];
-    if (!record) return [given, labelled("Error", h("p.notice.bad", result.error.message))];
+    if (!record) return [given, labelled("What the model was told", h("p.notice.bad", result.error.message))];
     const told = h("details.muted", h("summary", "What the model was told"), h("p.prose", result.error.message));
     return [given, labelled("Outcome", h("p.outcome", record.outcome.text), told)];
   }
 }
 
-const statusOf = ({ error }) =>
-  !error ? "succeeded" : error.denied ? "denied" : error.outcome_unknown ? "unknown" : "failed";
+function statusOf({ error }) {
+  if (!error) return "succeeded";
+  if (error.denied) return "denied";
+  return error.outcome_unknown ? "unknown" : "failed";
+}
 
 /** A script is easier to read as lines than as a JSON string. */
 function argumentsOf(sent) {

@@ -2,18 +2,23 @@
 
 import { Requests } from "../calls/requests.js";
 import { url } from "../lib/api.js";
-import { h, icon } from "../lib/dom.js";
-import { counted, moment } from "../lib/format.js";
+import { fill, h } from "../lib/dom.js";
+import { fileButton } from "../lib/files.js";
+import { capitalised, counted, moment } from "../lib/format.js";
 import { badge } from "../lib/status.js";
 import { code } from "../lib/values.js";
 import { working } from "../lib/widgets.js";
-import { resumeControl } from "./resume.js";
+import { resumeControl } from "./controls.js";
 import { CallStep } from "./step.js";
+
+/** Only the stream that started a run tells of a delay, so a page that reads the journal has to notice it itself. */
+const PATIENCE_MILLISECONDS = 20_000;
+const SLOW = "The model is slow to answer. You can wait, or cancel the run.";
 
 export const isHalt = (event) => event.type === "run_paused" || event.type === "run_ended";
 
 export class Transcript {
-  #working = h("li.thinking", working("Working…"));
+  #working = h("li.thinking");
   element = h("ol.rail", this.#working);
   #runId;
   #status = "running";
@@ -25,8 +30,9 @@ export class Transcript {
   /** Pauses that have no cards yet. Only the records say which calls belong to a plan. */
   #pauses = [];
   #onChange;
+  #patience;
 
-  /** It calls `onChange` when a waiting call changes, or the run is resumed. */
+  /** It calls `onChange` when a waiting call changes. */
   constructor(signal, onChange) {
     this.#onChange = onChange;
     this.#requests = new Requests(signal, (call) => this.#callChanged(call));
@@ -40,19 +46,53 @@ export class Transcript {
   add(event) {
     if (event.type === "run_started") this.#runId = event.run_id;
     if (event.id?.startsWith(`${this.#runId}:`)) return; // A script's own call. Its step sums those up.
-    const [at, before] = [event.at ?? Date.now() / 1000, this.#status];
+    const before = this.#status;
     this.#status = isHalt(event) ? event.status : "running";
-    if (event.type === "run_started") this.#append("user", at, message(event));
-    else if (event.type === "text") this.#write("model", at).append(event.text);
-    else if (event.type === "reasoning") this.#write("reasoning", at).append(event.text);
-    else if (event.type === "text_retracted") this.#retract(event.text);
-    else if (event.type === "provider_tool")
-      this.#append("aside", at, h("p.muted", "The provider ran ", h("code", event.name)));
-    else if (event.type === "call_started") this.#step(event, at);
-    else if (event.type === "progress") this.#steps.get(event.id)?.report(event);
-    else if (event.type === "result") this.#step(event, at).finish(event);
-    else if (isHalt(event)) this.#halt(event, at);
+    this.#expectNews();
+    this.#draw(event, event.at ?? Date.now() / 1000);
     if (isHalt(event) || this.#status !== before) this.#showStatus();
+  }
+
+  #draw(event, at) {
+    switch (event.type) {
+      case "run_started":
+        return this.#append("user", timeOf(at), userMessage(event));
+      case "text":
+        return this.#write("model", at).append(event.text);
+      case "reasoning":
+        return this.#write("reasoning", at).append(event.text);
+      case "text_retracted":
+        return this.#retract(event.text);
+      case "provider_tool":
+        return this.#append("aside", timeOf(at), h("p.muted", "The provider ran ", h("code", event.name)));
+      case "call_started":
+        return this.#step(event, at);
+      case "progress":
+        return this.#steps.get(event.id)?.report(event);
+      case "result":
+        return this.#step(event, at).finish(event, at);
+      case "model_delayed":
+        clearTimeout(this.#patience);
+        return fill(this.#working, working(event.message));
+      case "run_resumed":
+        return this.#append(
+          "aside",
+          timeOf(at),
+          h("p.muted", event.by ? `${event.by} resumed it.` : "It was resumed."),
+        );
+      case "run_paused":
+      case "run_ended":
+        return this.#halt(event, at);
+    }
+  }
+
+  /** Says so if nothing comes for a while, and no call is the reason. */
+  #expectNews() {
+    if (this.#working.textContent !== "Working…") fill(this.#working, working("Working…"));
+    clearTimeout(this.#patience);
+    this.#patience = setTimeout(() => {
+      if ([...this.#steps.values()].every((step) => step.hasEnded)) fill(this.#working, working(SLOW));
+    }, PATIENCE_MILLISECONDS);
   }
 
   /** Takes the run's page, for what the journal knows of each call now. */
@@ -82,17 +122,18 @@ export class Transcript {
     for (const step of this.#steps.values()) step.hold(status === "paused");
   }
 
-  #append(kind, at, ...content) {
+  #append(kind, time, ...content) {
     if (kind !== "model" && kind !== "reasoning") this.#writing.clear();
     this.element.querySelector(".resume")?.remove();
-    const time = at && h("small.when.muted", moment(at, { seconds: true }));
-    return this.element.insertBefore(h(`li.${kind}`, h("div.content", content), time), this.#working);
+    const item = h(`li.${kind}`, h("div.content", content), h("small.when.muted", time));
+    return this.element.insertBefore(item, this.#working);
   }
 
   #write(kind, at) {
     if (!this.#writing.has(kind)) {
       const words = h("p.prose");
-      this.#append(kind, at, kind === "reasoning" ? h("details.muted", h("summary", "Reasoning"), words) : words);
+      const content = kind === "reasoning" ? h("details.muted", h("summary", "Reasoning"), words) : words;
+      this.#append(kind, timeOf(at), content);
       this.#writing.set(kind, words);
     }
     return this.#writing.get(kind);
@@ -105,40 +146,36 @@ export class Transcript {
 
   #step(event, at) {
     this.#writing.clear();
-    if (!this.#steps.has(event.id))
-      this.#append("tool", at, this.#steps.set(event.id, new CallStep(event)).get(event.id).element);
+    if (!this.#steps.has(event.id)) {
+      const step = new CallStep(event, at);
+      this.#steps.set(event.id, step);
+      this.#append("tool", step.time, step.element);
+    }
     return this.#steps.get(event.id);
   }
 
-  #halt({ run_id, status, pending, response, detail, usage, cost }, at) {
+  #halt(event, at) {
+    const { run_id, status, pending, response } = event;
     for (const step of this.#steps.values()) step.halt(status === "paused");
     if (status === "paused") return this.#pauses.push({ pending, place: this.#append("pause") });
-    if (response !== null && typeof response !== "string") this.#append("model", at, code(response));
-    const spent = [usage.total_tokens && counted(usage.total_tokens, "token"), Number(cost) && `$${cost}`];
-    const link = h("a.to-run", { href: url`#/runs/${run_id}` }, "Open run");
-    const facts = h(
-      "small.dotted.muted",
-      spent.map((words) => words && h("span", words)),
-      link,
-    );
-    const why = detail && status !== "cancelled" && h("span", detail[0].toUpperCase() + detail.slice(1));
-    this.#append(
-      "end",
-      at,
-      h("div.row", badge(status), why, facts),
-      resumeControl(run_id, status, () => this.#resumed()),
-    );
-  }
-
-  /** Its next step may be a while in coming. */
-  #resumed() {
-    this.#status = "running";
-    this.#showStatus();
-    this.#onChange();
+    if (response !== null && typeof response !== "string") this.#append("model", timeOf(at), code(response));
+    this.#append("end", timeOf(at), ending(event), resumeControl(run_id, status));
   }
 }
 
-function message({ message, attachments = [] }) {
-  const files = attachments.map(({ name, media_type }) => h("span.chip", icon("attach"), name ?? media_type));
-  return [typeof message === "string" ? h("p.prose", message) : code(message), files.length && h("div.row", files)];
+const timeOf = (at) => moment(at, { seconds: true });
+
+function userMessage({ run_id, message, attachments = [] }) {
+  const files = attachments.map((file, number) => fileButton({ ...file, run_id, number }));
+  const words = typeof message === "string" ? message && h("p.prose", message) : code(message);
+  return [words, h("div.row", files)];
+}
+
+/** How a run ended, and what it spent. */
+function ending({ run_id, status, detail, by, usage, cost }) {
+  const why = status === "cancelled" ? by && `by ${by}` : detail && capitalised(detail);
+  const spent = [usage.total_tokens && counted(usage.total_tokens, "token"), Number(cost) && `$${cost}`];
+  const figures = spent.filter(Boolean).map((words) => h("span", words));
+  const link = h("a.to-run", { href: url`#/runs/${run_id}` }, "Open run");
+  return h("div.row", badge(status), why && h("span", why), h("small.dotted.muted", figures, link));
 }

@@ -18,14 +18,15 @@ export class Undo {
   #requests;
   #isFollowing = false;
   #outlet = h("div");
-  #report = h("div");
+  #report = redrawn(h("div"), report);
   #cards = h("div.stack");
-  #draw = redrawn(this.#report, report);
   button = button("Undo…", () => attempt(this.button, this.#outlet, () => this.#undo()));
-  element = h("div.stack", this.#outlet, this.#report, this.#cards);
+  element = h("div.stack", this.#outlet, this.#report.element, this.#cards);
 
   constructor(runId, signal) {
-    [this.#path, this.#signal, this.#requests] = [url`v1/runs/${runId}/undo`, signal, new Requests(signal)];
+    this.#path = url`v1/runs/${runId}/undo`;
+    this.#signal = signal;
+    this.#requests = new Requests(signal);
     this.button.hidden = true;
   }
 
@@ -40,7 +41,7 @@ export class Undo {
     const state = await get(this.#path, this.#signal);
     const waiting = await Promise.all(state.pending.map((key) => get(url`v1/calls/${key}`, this.#signal)));
     this.button.hidden = !(state.may_undo && state.writes.some(isUndoable));
-    this.#draw(state);
+    this.#report.draw(state);
     this.#requests.showInbox(waiting.map((call) => call.pending).filter(Boolean), (card) => this.#cards.append(card));
     return !state.writes.some((write) => write.can_undo && write.status !== "undone");
   }
@@ -51,7 +52,9 @@ export class Undo {
     const left = writes.filter((write) => write.status !== "undone").length - count;
     const about = [left && warning(`${counted(left, "write")} cannot be undone, and will stay.`), writeList(writes)];
     if (!(await confirmed(`Undo ${counted(count, "write")}, newest first?`, "Undo", about))) return;
-    await post(this.#path).finally(announceChange);
+    const after = await post(this.#path).finally(announceChange);
+    const isUnchanged = !after.pending.length && after.writes.filter(isUndoable).length === count;
+    if (isUnchanged) fill(this.#outlet, warning(`Nothing was undone. ${after.summary}`));
   }
 }
 
@@ -61,9 +64,10 @@ function report({ writes, summary, pending }) {
 }
 
 function writeList(writes) {
-  const word = ({ status, can_undo }) =>
-    status !== "standing" ? undefined : can_undo ? "in effect" : "cannot be undone";
-  const line = (write) =>
-    h("li", h("p", h("code", write.name), " ", argumentLine(write.arguments)), badge(write.status, word(write)));
+  function line({ name, arguments: values, status, can_undo }) {
+    const standing = can_undo ? "in effect" : "cannot be undone";
+    const state = status === "standing" ? badge(status, standing) : badge(status);
+    return h("li", h("p", h("code", name), " ", argumentLine(values)), state);
+  }
   return h("ol.history.writes", writes.map(line));
 }

@@ -3,11 +3,11 @@
 import { get, url } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { badge } from "../lib/status.js";
+import { debounced, signalSource } from "../lib/timing.js";
 import { empty, failure } from "../lib/widgets.js";
 import { toolPage } from "./tool.js";
 
 const MAX_LISTED = 200;
-const TYPING_MILLISECONDS = 120;
 
 const search = h("input", {
   type: "search",
@@ -19,7 +19,12 @@ const list = h("div.side-list.tool-list");
 const detail = h("div.tool-detail");
 const finder = h("aside", { onkeydown: moveFocus }, h("div.search", search, h("kbd", "/")), list);
 const view = h("div.split.tools", finder, detail);
-let chosen, typing, searching;
+const findSoon = debounced(find);
+const newSearch = signalSource();
+/** The name of the tool that is open. */
+let chosen;
+/** Whether Enter in the search has chosen a tool, which has yet to show. */
+let isChoosing = false;
 
 export async function toolsView({ id, replace, signal }) {
   const first = view.isConnected ? null : await find();
@@ -30,15 +35,22 @@ export async function toolsView({ id, replace, signal }) {
   const page = chosen
     ? await get(url`v1/catalog/${chosen}`, signal).then((tool) => toolPage(tool, signal), failure)
     : empty("No tools", "You may call none.");
-  if (!signal.aborted) fill(detail, page);
+  if (signal.aborted) return view;
+  fill(detail, page);
+  if (document.activeElement !== search || isChoosing) focusForm();
   return view;
+}
+
+/** The next Tab then reaches the first field. In that field itself, one Enter too many would run the tool. */
+function focusForm() {
+  isChoosing = false;
+  detail.querySelector("form")?.focus();
 }
 
 /** Lists what the search finds, and gives the best match. */
 async function find() {
-  clearTimeout(typing);
-  searching?.abort();
-  const { signal } = (searching = new AbortController());
+  findSoon.cancel();
+  const signal = newSearch();
   try {
     const { tools } = await get(url`v1/catalog?q=${search.value}`, signal);
     const more = tools.length - MAX_LISTED;
@@ -67,14 +79,14 @@ function moveFocus(event) {
   stops[stops.indexOf(event.target) + step]?.focus();
 }
 
-search.oninput = () => {
-  clearTimeout(typing);
-  typing = setTimeout(find, TYPING_MILLISECONDS);
-};
+search.oninput = findSoon;
 
 search.onkeydown = async (event) => {
   const best = event.key === "Enter" && !event.isComposing && (await find());
-  if (best) location.hash = url`#/tools/${best.name}`;
+  if (!best) return;
+  if (best.name === chosen) return focusForm();
+  isChoosing = true;
+  location.hash = url`#/tools/${best.name}`;
 };
 
 addEventListener("keydown", (event) => {

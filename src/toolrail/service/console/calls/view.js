@@ -1,6 +1,7 @@
-// Recorded calls, newest first: those made outside a run, or those that one person decided.
+// The list of recorded calls, newest first, and the page of one.
 
-import { url } from "../lib/api.js";
+import { auditTrail } from "../audit/trail.js";
+import { get, url } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { visible } from "../lib/json.js";
@@ -8,7 +9,8 @@ import { dateFilters, listing, searchFilter, textFilter } from "../lib/listing.j
 import { session } from "../lib/session.js";
 import { badge } from "../lib/status.js";
 import { argumentLine } from "../lib/values.js";
-import { empty, heading } from "../lib/widgets.js";
+import { backLink, empty, heading } from "../lib/widgets.js";
+import { CallCard } from "./card.js";
 
 const COLUMNS = {
   Call: ({ call_key, name, summary, arguments: values }) =>
@@ -26,6 +28,7 @@ const COLUMNS = {
   Asked: (call) => moment(call.created, { dated: true }),
 };
 
+/** Lists the calls that were made outside a run, or those that `fixed` asks for. */
 export async function callListing(route, fixed, nothing) {
   const filters = {
     q: searchFilter("Tool or key"),
@@ -33,11 +36,27 @@ export async function callListing(route, fixed, nothing) {
     caller: textFilter("Caller"),
     ...dateFilters(),
   };
-  return (await listing({ path: "v1/calls", field: "calls", columns: COLUMNS, filters, fixed, nothing }, route))
-    .element;
+  const list = await listing({ path: "v1/calls", field: "calls", columns: COLUMNS, filters, fixed, nothing }, route);
+  return list.element;
 }
 
 export async function callsView(route) {
   const nothing = empty("No calls", "Writes that are made from a tool's form, over HTTP or over MCP show here.");
   return h("div.page.wide", heading("Calls", "Made directly, outside any run"), await callListing(route, {}, nothing));
+}
+
+/** One call's card, and every event of it in the audit. Notices link here. */
+export async function callView({ name, id, signal }) {
+  const call = await get(url`v1/calls/${id}`, signal);
+  const trail = auditTrail(call.call_key, signal);
+  const card = new CallCard(signal, ({ updated }) => trail.refresh(updated));
+  card.showCall(call);
+  card.follow();
+  return h(
+    "div.page.call-page",
+    backLink(name === "inbox" ? "Inbox" : "Calls", `#/${name}`),
+    heading("Call", h("code.key", call.call_key)),
+    card.element,
+    trail.element,
+  );
 }

@@ -1,6 +1,6 @@
-// Resuming a run that failed, or that met a limit.
+// Cancelling a run, and resuming one that failed or met a limit.
 
-import { attempt, form } from "../lib/actions.js";
+import { attempt, button, form } from "../lib/actions.js";
 import { post, url } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { announceChange } from "../lib/poll.js";
@@ -11,26 +11,33 @@ const LIMITS = { max_iterations: "New limit on turns", token_budget: "New limit 
 
 export const isResumable = (status) => status === "failed" || status in LIMITS;
 
-/** Calls `onResumed`, unless the control has been taken off the page by then because the run has moved on. */
-export function resumeControl(runId, status, onResumed) {
+/** A button, hidden at first, that cancels the `LiveRun` which `currentRun` gives. Failures show in `outlet`. */
+export function cancelButton(outlet, currentRun) {
+  async function cancel() {
+    control.textContent = "Cancelling…";
+    await attempt(control, outlet, () => currentRun().cancel());
+    control.textContent = "Cancel run";
+  }
+  const control = button("Cancel run", cancel);
+  control.hidden = true;
+  return control;
+}
+
+/** The control that resumes a run with this status, if this person can. */
+export function resumeControl(runId, status) {
   const label = LIMITS[status];
   if (!isResumable(status) || (label && !session.me.admin)) return null;
   const limit = label && h("input", { inputmode: "numeric", placeholder: label, "aria-label": label });
-  const [button, outlet] = [h("button", "Resume"), h("div")];
+  const submit = h("button", "Resume");
+  const outlet = h("div");
 
   async function resume() {
     if (limit && !/^\d+$/.test(limit.value.trim())) throw new Error("Give the new limit as a whole number.");
     await post(url`v1/runs/${runId}/resume`, limit ? { [status]: Number(limit.value) } : undefined);
-    if (control.isConnected) {
-      control.remove();
-      onResumed();
-    }
+    control.remove();
     announceChange();
   }
-  const control = h(
-    "div.stack.resume",
-    form("form.row", () => attempt(button, outlet, resume), limit, button),
-    outlet,
-  );
+  const onSubmit = () => attempt(submit, outlet, resume);
+  const control = h("div.stack.resume", form("form.row", onSubmit, limit, submit), outlet);
   return control;
 }
