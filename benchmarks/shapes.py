@@ -54,7 +54,7 @@ FULLY_CHECKED = {
     "decimal as a number": (Decimal, 12.5),
     "dict with int keys": (dict[int, int], {"1": 1}),
 }
-"""Some of the fields that the strict pass leaves to the full check."""
+"""Some of the fields that the fast path leaves to the full check."""
 
 
 def ratio(ours, theirs, repeats=1):
@@ -99,7 +99,7 @@ def generated_shapes():
     for figure, names in ratios:
         print(f"  {figure:.2f} x  {names}")
     for name, field in FULLY_CHECKED.items():
-        print(f"with no strict pass, {name}: {rows([FIELDS['int'], field]):.2f} x by hand")
+        print(f"with no fast path, {name}: {rows([FIELDS['int'], field]):.2f} x by hand")
 
 
 def nested_call(size):

@@ -14,7 +14,7 @@ _skip = re.compile(r"[\s,:]*").match
 
 
 class _Span(NamedTuple):
-    """A JSON value, and where it is in the text."""
+    """A span is a JSON value, and where it is in the text."""
 
     value: Any
     start: int

@@ -1,4 +1,4 @@
-"""Which function turns an object that JSON cannot hold into one that it can."""
+"""Chooses the function that turns an object which JSON cannot hold into one that it can."""
 
 from collections import UserString
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
@@ -12,7 +12,7 @@ from re import Pattern
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, TypeVar, overload
 
-from toolrail.rendering.models import has_opaque_enums, hidden_fields, may_hide_fields
+from toolrail.rendering.pydantic_models import has_opaque_enums, hidden_fields, may_hide_fields
 from toolrail.utils.checks import require
 from toolrail.utils.enums import by_name, opaque_members
 
@@ -28,9 +28,11 @@ def register_renderer(cls: type) -> Callable[[C], C]: ...
 @overload
 def register_renderer(cls: type, function: C) -> C: ...
 def register_renderer(cls: type, function: Converter | None = None) -> Any:
-    """Say what a model reads when a tool returns a `cls` or a subclass of it. Also a decorator.
+    """Say what a model reads when a tool returns an instance of a class. It also works as a decorator.
 
-    `function` takes the object, and gives text, a `File`, or anything else that a tool could return.
+    Args:
+        cls: The class. Its subclasses are rendered in the same way.
+        function: Takes the object, and gives text, a `File`, or anything else that a tool could return.
     """
     require(isinstance(cls, type), "register_renderer takes a class, and then a function")
     require(cls not in (str, int, float, bool, dict, list, type(None)), f"{cls.__name__} is JSON's own type")
@@ -52,9 +54,11 @@ def converter_for(cls: type) -> Converter | None:
     """Find the converter for a class. None means that its objects cannot be shown."""
     from toolrail.rendering.libraries import library_converter
 
-    if chosen := next((_registered[base] for base in cls.__mro__ if base in _registered), None):
+    chosen = next((_registered[base] for base in cls.__mro__ if base in _registered), None)
+    if chosen:
         return chosen
-    if found := library_converter(cls):
+    found = library_converter(cls)
+    if found:
         return found
     if issubclass(cls, Enum) and opaque_members(cls):
         return by_name
@@ -79,7 +83,7 @@ def converter_for(cls: type) -> Converter | None:
 
 @lru_cache(maxsize=1024)
 def is_native(cls: type) -> bool:
-    """Whether pydantic can be left to write all of it."""
+    """Tell whether pydantic can be left to write all of an instance."""
     return converter_for(cls) is native and not (has_opaque_enums(cls) or may_hide_fields(cls))
 
 
@@ -96,7 +100,8 @@ def text_or_base64(data: bytes | bytearray | memoryview) -> str:
 
 def own_words(value: Any) -> str:
     """Write a value as its class's own `__str__` does."""
-    if " at 0x" in (text := str(value)):
+    text = str(value)
+    if " at 0x" in text:
         raise TypeError("Its text is only an address.")
     return text
 
@@ -121,7 +126,7 @@ def _attrs_fields(value: Any) -> dict[str, Any]:
 
 
 def _struct_fields(value: Any) -> dict[str, Any]:
-    """The named tuples that are written in C, such as `os.stat`'s."""
+    """Give the fields of a named tuple that is written in C, such as that of `os.stat`."""
     members = vars(type(value)).items()
     return {name: getattr(value, name) for name, member in members if isinstance(member, MemberDescriptorType)}
 

@@ -33,7 +33,8 @@ def materialize(output: Any, inside: tuple[int, ...] = ()) -> Any:
         len(output)  # It keeps its rows from now on, and an event loop's thread would be refused them.
         return output
     members = output if isinstance(output, dict) else getattr(output, "__dict__", {})
-    if not (read := {name: new for name, old in members.items() if (new := materialize(old, inside)) is not old}):
+    read = {name: materialize(member, inside) for name, member in members.items()}
+    if all(read[name] is members[name] for name in read):
         return output
     twin = copy(output)
     (twin if isinstance(twin, dict) else vars(twin)).update(read)
@@ -53,7 +54,7 @@ def _is_query_set(cls: type) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_eager(cls: type) -> bool:
-    """Whether nothing lazy is to be looked for in a class's instances."""
+    """Tell whether a class's instances can hold nothing lazy that we would read."""
     if hasattr(cls, "__mapper__") or issubclass(cls, IOBase):
         return True
     if hasattr(cls, "__pydantic_core_schema__"):  # Validation has made lists of all but these.

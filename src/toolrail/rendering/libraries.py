@@ -1,4 +1,4 @@
-"""Converters for other libraries' types, which are known by name so that none of those libraries is imported."""
+"""Converts other libraries' types. They are known by name, so that none of those libraries is imported."""
 
 import sys
 from collections import Counter
@@ -10,13 +10,14 @@ from typing import Any
 from pydantic_core import from_json
 
 from toolrail.media import File, Image
-from toolrail.rendering.models import hidden_fields, hidden_parts, with_enum_names
+from toolrail.rendering.pydantic_models import hidden_fields, hidden_parts, with_enum_names
 from toolrail.utils.sensitive import MASK, is_secret_name
 
 NOT_LOADED = "[not loaded]"
 
 
 def library_converter(cls: type) -> Callable[[Any], Any] | None:
+    """Find the converter for a class, if it is one of another library's that we know."""
     if hasattr(cls, "__mapper__"):
         return _sqlalchemy_object
     names = (f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in cls.__mro__)
@@ -53,12 +54,12 @@ def _django_object(row: Any) -> Any:
 
 
 def _row(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
-    """A join may give two columns one name."""
+    """Pair a row's names with its values. A join may give two columns one name."""
     return dict(zip(_distinct(names), values, strict=True))
 
 
 def _without_secrets(columns: dict[str, Any]) -> dict[str, Any]:
-    """A table has columns that nobody chose to return, such as a password's hash."""
+    """Mask the columns that nobody chose to return, such as a password's hash."""
     return {
         name: MASK if isinstance(value, str | bytes) and is_secret_name(name) else value
         for name, value in columns.items()
@@ -99,14 +100,16 @@ def _has_labels(index: Any) -> bool:
 
 def _distinct(names: Iterable[str]) -> list[str]:
     """Number the names that repeat, so that no column replaces another."""
-    if len(set(names := list(names))) == len(names):
+    names = list(names)
+    if len(set(names)) == len(names):
         return names
     counts = Counter(names)
     return [f"{name}#{place}" if counts[name] > 1 else name for place, name in enumerate(names, 1)]
 
 
 def _numpy(array: Any) -> Any:
-    if names := array.dtype.names:
+    names = array.dtype.names
+    if names:
         return [_numpy(row) for row in array] if array.ndim else {name: array[name] for name in names}
     if array.dtype.kind in "mM":  # `tolist` would give nanoseconds as bare integers.
         return [_numpy(item) for item in array] if array.ndim else None if str(array) == "NaT" else str(array)
@@ -155,14 +158,17 @@ def _mail(message: Any) -> dict[str, Any]:
     mail: dict[str, Any] = {
         name: str(message[name]) for name in ("from", "to", "cc", "date", "subject") if message[name]
     }
-    if (body := message.get_body(("plain", "html"))) is not None:
+    body = message.get_body(("plain", "html"))
+    if body is not None:
         mail["body"] = body.get_content() if body.get_param("charset") else body.get_payload(decode=True)
-    if names := [part.get_filename() or part.get_content_type() for part in message.iter_attachments()]:
+    names = [part.get_filename() or part.get_content_type() for part in message.iter_attachments()]
+    if names:
         mail["attachments"] = names
     return mail
 
 
 def unevaluated(query: Any) -> None:
+    """Refuse a query that has not been run."""
     raise TypeError("It is a query that has not been run.")
 
 

@@ -1,4 +1,9 @@
-"""What the model reads of an output or an error."""
+"""Writes a tool's output or error as the text that a model reads.
+
+Writing never raises, since a tool that has run must not look as if it had failed. It never falls back on `repr` either,
+which may show what is private. `simplify` converts a value until pydantic can write all of it, and a part that still
+cannot be written costs only itself. Most results need no conversion, which `is_plain` tells quickly.
+"""
 
 import json
 import logging
@@ -13,7 +18,7 @@ from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.rendering.clipping import clip, replace_surrogates
 from toolrail.rendering.converters import converter_for, is_native, native, own_words
-from toolrail.rendering.models import has_opaque_enums, hidden_parts, with_enum_names
+from toolrail.rendering.pydantic_models import has_opaque_enums, hidden_parts, with_enum_names
 from toolrail.utils.enums import by_name
 
 IN_DOUBT = "It may have taken effect. Do not repeat it: check first, or tell the user."
@@ -45,6 +50,7 @@ def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
 
 
 def error_text(error: ToolError, limit: int) -> str:
+    """Write an error, with what the model should know before it tries again."""
     text = f"Error ({error.type}): {clip(str(error.message), limit)}"
     if error.outcome_unknown:
         return f"{text}\n{IN_DOUBT}"
@@ -82,7 +88,8 @@ def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ())
             if media is not None:
                 media.append(value)
             return repr(value)
-        if (convert := converter_for(kind)) is native:
+        convert = converter_for(kind)
+        if convert is native:
             hidden = hidden_parts(value)
             if not (hidden or has_opaque_enums(kind)):
                 return value
@@ -108,7 +115,7 @@ def write(simple: Any, media: list[File] | None, hidden: dict[Any, Any] | None =
 
 
 def write_plain(value: Any) -> str | None:
-    """Write a value that holds JSON's own types alone, as most results do. None for text, and for any other."""
+    """Write a value that holds JSON's own types alone, as most results do. Give None for text, and for any other."""
     try:
         return _to_json(value).decode() if type(value) is not str and is_plain(value, _NO_CLASS) else None
     except ValueError:  # A lone surrogate, or an odd key.
@@ -156,7 +163,7 @@ def _not_shown(value: Any, error: Exception | None) -> str:
 
 
 def is_plain(value: Any, is_leaf: Callable[[type], bool], depth: int = 32) -> bool:
-    """Whether a value is made only of dicts, lists, JSON's scalars and classes that `is_leaf` accepts.
+    """Tell whether a value is made only of dicts, lists, JSON's scalars and classes that `is_leaf` accepts.
 
     One that is nested deeper than `depth`, as a circular one is, does not count.
     """

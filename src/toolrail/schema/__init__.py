@@ -1,1 +1,5 @@
-"""From a signature to a schema, and from a call's arguments back to checked values."""
+"""This package turns a signature into a schema, and a call's arguments back into checked values.
+
+`signatures` reads a function, `dialects` rewrites its schema for a provider, and `validation` checks a call. The
+modules beside them read JSON Schema for all three.
+"""

@@ -1,4 +1,9 @@
-"""A schema node with its references and combinators merged away, for the rewriters to work on."""
+"""Merges away a schema node's references and combinators.
+
+JSON Schema can say one thing in many ways: by `$ref`, by `allOf`, or by a list of types. Repairs, dialects and the
+linter all need it said in one way. A flat node means exactly what its source did, so keywords that cannot be merged are
+kept and never overwritten. Only one level is flattened at a time, since a schema may be recursive.
+"""
 
 from types import NoneType
 from typing import Any
@@ -34,7 +39,7 @@ _SHAPING = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "items", "oneOf
 
 
 def flatten(node: Schema, root: JsonObject) -> JsonObject:
-    """One node that says what `node` does together with its `$ref` and `allOf`. Its children are left as they are.
+    """Make one node that says what `node` does together with its `$ref` and `allOf`. Its children stay as they are.
 
     Where two parts disagree on a keyword that cannot be merged, the second stays behind in `allOf`.
     """
@@ -55,7 +60,7 @@ def flatten(node: Schema, root: JsonObject) -> JsonObject:
 
 
 def split(flat: JsonObject) -> list[Schema] | None:
-    """The alternatives of a flattened node that is a union, by `anyOf`, `oneOf` or several types; else None."""
+    """Give the alternatives of a flat node that is a union, by `anyOf`, `oneOf` or several types. Otherwise give None."""
     rules = {keyword: value for keyword, value in flat.items() if keyword not in ANNOTATIONS}
     for keyword in ("anyOf", "oneOf"):
         # Alternatives such as `{"required": ["a"]}` are a constraint on one shape, not several shapes.
@@ -67,7 +72,7 @@ def split(flat: JsonObject) -> list[Schema] | None:
 
 
 def branches(node: Schema, root: JsonObject) -> list[JsonObject]:
-    """Every shape that `node` allows, flattened. Each has one `type`, or none if it allows any."""
+    """List every alternative that `node` allows, flattened. Each has one `type`, or none if it allows any."""
     found: list[JsonObject] = []
     todo, seen = [node], {}
     while todo:
@@ -78,7 +83,8 @@ def branches(node: Schema, root: JsonObject) -> list[JsonObject]:
         if len(seen) > MAX_BRANCHES:
             raise DefinitionError(f"A union has more than {MAX_BRANCHES:,} alternatives.")
         flat = flatten(option, root)
-        if (options := split(flat)) is None:
+        options = split(flat)
+        if options is None:
             found.append(typed(flat))
         else:
             todo += reversed(options)
@@ -86,7 +92,7 @@ def branches(node: Schema, root: JsonObject) -> list[JsonObject]:
 
 
 def typed(flat: JsonObject) -> JsonObject:
-    """A flattened node that is no union, with its `type` as one name, and only the constants of that type."""
+    """Give a flat node that is no union its `type` as one name, and only the constants of that type."""
     types = _types(flat)
     if types is None:
         return flat
@@ -97,24 +103,24 @@ def typed(flat: JsonObject) -> JsonObject:
 
 
 def constants(shape: JsonObject) -> list[Any] | None:
-    """The only values that a shape allows, if it lists them."""
+    """Give the only values that a node allows, if it lists them."""
     return [shape["const"]] if "const" in shape else shape.get("enum")
 
 
 def always_sent(shape: JsonObject, root: JsonObject) -> list[str]:
-    """An object's required properties, and its tags (`kind: Literal["cat"] = "cat"`), which tell it from its like."""
+    """Name an object's required properties, and its tags (`kind: Literal["cat"] = "cat"`), which tell it apart."""
     required = set(shape.get("required", ()))
     listed = shape.get("properties", {})
     return [name for name in listed if name in required or _is_tag(flatten(listed[name], root))]
 
 
 def admits_null(node: Schema, root: JsonObject) -> bool:
-    """Whether null is one of the values that `node` allows."""
+    """Tell whether null is one of the values that `node` allows."""
     return any(shape.get("type", "null") == "null" for shape in branches(node, root))
 
 
 def takes_other_keys(node: JsonObject, *, is_root: bool = False) -> bool:
-    """Whether an object may have keys that it does not list. One that lists some has to say so, or they are typos.
+    """Tell whether an object may have keys that it does not list. One that lists some must say so, or they are typos.
 
     At the root, an empty list of properties means a tool that takes nothing.
     """
@@ -124,12 +130,12 @@ def takes_other_keys(node: JsonObject, *, is_root: bool = False) -> bool:
 
 
 def is_map(shape: JsonObject) -> bool:
-    """Whether a shape is an object whose keys are all free."""
+    """Tell whether a node is an object whose keys are all free."""
     return shape.get("type") == "object" and not shape.get("properties") and takes_other_keys(shape)
 
 
 def map_values(shape: JsonObject) -> Schema:
-    """The schema of a map's values."""
+    """Give the schema of a map's values."""
     options = list(shape.get("patternProperties", {}).values())
     if shape.get("additionalProperties", False) is not False:
         options.append(shape["additionalProperties"])
@@ -142,7 +148,8 @@ def _is_tag(flat: JsonObject) -> bool:
 
 def _types(flat: JsonObject) -> list[str] | None:
     declared = type_names(flat["type"]) if "type" in flat else None
-    if (values := constants(flat)) is not None:
+    values = constants(flat)
+    if values is not None:
         names = declared if declared is not None else dict.fromkeys(map(_type_of, values))
         return [name for name in names if any(_has_type(value, name) for value in values)]
     if declared is None and flat.keys() & {"properties", "additionalProperties", "patternProperties"}:
@@ -188,6 +195,7 @@ def _merge(flat: JsonObject, keyword: str, value: Any) -> None:
 
 
 def type_names(types: str | list[str]) -> list[str]:
+    """Give the value of a `type` keyword as a list."""
     return [types] if isinstance(types, str) else types
 
 

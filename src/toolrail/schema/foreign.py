@@ -1,4 +1,9 @@
-"""Brings a JSON Schema that was written elsewhere into the one form that the rest of this package reads."""
+"""Reads a JSON Schema that was written elsewhere, such as an MCP server's.
+
+Such a schema may follow any draft, and refer to its parts by `$id` or `$anchor`. The rest of this package moves and
+merges subschemas, which would change what those mean. So every reference is first made a pointer from the root, and one
+that cannot be is refused.
+"""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +39,8 @@ def point_references(root: JsonObject) -> None:
             if anchor:
                 pointers[f"{base}#{anchor}"] = pointer
     for node, pointer, base in {id(each[0]): each for each in found}.values():  # A dict may be in two places.
-        if isinstance(reference := node.get("$ref"), str):
+        reference = node.get("$ref")
+        if isinstance(reference, str):
             try:
                 node["$ref"] = _pointer(reference, base, pointers, root)
             except DefinitionError as error:
@@ -63,9 +69,9 @@ def modern_tuple(node: JsonObject) -> JsonObject:
 
 
 def _located(node: JsonObject, pointer: str, base: str) -> Iterator[tuple[JsonObject, str, str]]:
-    """Each subschema, outermost first, with its pointer and the address that its references are relative to."""
-    if isinstance(declared := node.get("$id"), str) and (address := urldefrag(declared).url):
-        base = urljoin(base, address)
+    """Yield each subschema, outermost first, with its pointer and the address that its references are relative to."""
+    if isinstance(node.get("$id"), str):
+        base = urljoin(base, urldefrag(node["$id"]).url)
     yield node, pointer, base
     for steps, child in children(node):
         yield from _located(child, pointer + "".join(map(_step, steps)), base)

@@ -1,4 +1,7 @@
-"""Private keywords, which tell dispatch about a schema what a model is not told."""
+"""Marks are private keywords, which tell dispatch about a schema what a model is not told.
+
+One of them flags a default that is a secret, since a schema goes to the provider with every request.
+"""
 
 import inspect
 import os
@@ -35,6 +38,7 @@ def unmarked(schema: JsonObject) -> JsonObject:
 
 
 def is_secret(node: JsonObject) -> bool:
+    """Tell whether a node describes a secret value."""
     return node.get("format") == "password" or SECRET in node
 
 

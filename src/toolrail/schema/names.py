@@ -1,4 +1,4 @@
-"""Stand-ins for names that a provider refuses. They depend on no state, so dispatch can map them back."""
+"""Makes stand-ins for the names that a provider refuses. They depend on no state, so dispatch can map them back."""
 
 import re
 import zlib
@@ -13,15 +13,15 @@ _SAFE_TOOL = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
 def tool_alias(name: str) -> str:
-    """A name that every provider takes: `name` itself, if it is one.
+    """Give a name that every provider takes, which is `name` itself if it is one.
 
-    The checksum is always there, so that `a.b` cannot be taken for an `a_b` that joins the tools later.
+    A stand-in always has a checksum, so that `a.b` cannot be taken for an `a_b` that joins the tools later.
     """
     return name if _SAFE_TOOL.fullmatch(name) else _with_checksum(name)
 
 
 def property_aliases(names: Collection[str]) -> dict[str, str]:
-    """A stand-in for each of one object's property names that some provider refuses."""
+    """Give a stand-in for each of one object's property names that some provider refuses."""
     aliases: dict[str, str] = {}
     taken = set(names)
     for name in sorted(name for name in names if not _SAFE.fullmatch(name)):
@@ -32,8 +32,13 @@ def property_aliases(names: Collection[str]) -> dict[str, str]:
 
 
 def schema_aliases(root: JsonObject) -> dict[str, str]:
-    """The stand-ins for a whole schema. A name has the same one everywhere, however objects are merged or joined."""
+    """Give the stand-ins for a whole schema. A name has the same one everywhere, however objects are merged."""
     return property_aliases({name for node in nodes(root) for name in node.get("properties", ())})
+
+
+def aliased_names(root: JsonObject) -> dict[str, str]:
+    """Give the property name that each of a schema's stand-ins means."""
+    return {alias: name for name, alias in schema_aliases(root).items()}
 
 
 def _plain(name: str) -> str:

@@ -1,4 +1,10 @@
-"""The forms that a value may take under a JSON Schema, with references and combinators worked out."""
+"""Works out the forms that a value may take under a JSON Schema.
+
+A validator says only whether a value fits. To repair a value, or to mask the secrets in it, we must know what belongs
+at each place in it. A `Shape` is the schema of one such place, and its `Form`s are the alternatives that are left once
+references and unions are worked out. Forms only guide: they may allow more than the schema does, and the validator has
+the last word.
+"""
 
 import math
 import re
@@ -12,7 +18,7 @@ from typing import Any
 
 from toolrail.schema.flat import KINDS, Schema, constants, flatten, takes_other_keys, type_names
 from toolrail.schema.marks import ENUM_VALUES, SECRET_DEFAULT, is_secret
-from toolrail.schema.names import property_aliases, schema_aliases
+from toolrail.schema.names import aliased_names, property_aliases
 from toolrail.spec import JsonObject
 from toolrail.utils.sensitive import MASK
 
@@ -32,13 +38,14 @@ _ALL_TYPES = ["object", "array", "string", "number", "integer", "boolean", "null
 
 @dataclass(eq=False)
 class Shape:
-    """A subschema. Its forms are worked out on first use, which is what ends a recursive one."""
+    """A shape is one subschema. Its forms are worked out on first use, which is what ends a recursive one."""
 
     node: Any
     root: JsonObject
     known: dict[int, "Shape"] = field(default_factory=dict)
 
     def child(self, node: Any) -> "Shape":
+        """Give the one shape of a subschema."""
         return self.known.get(id(node)) or self.known.setdefault(id(node), Shape(node, self.root, self.known))
 
     @cached_property
@@ -51,7 +58,8 @@ class Shape:
         """Tests for the scalars that fit some form just as they are."""
         tests = {}
         for kind in KINDS:
-            if each := [form.scalars[kind] for form in self.forms if kind in form.scalars]:
+            each = [form.scalars[kind] for form in self.forms if kind in form.scalars]
+            if each:
                 tests[kind] = each[0] if len(each) == 1 else partial(_passes_any, each)
         if self.mixes_text_and_time:
             text = tests[str]
@@ -104,7 +112,7 @@ def _alternatives(node: Schema, root: JsonObject, inside: tuple[int, ...] = ()) 
 
 
 class Form:
-    """One alternative of a shape."""
+    """A form is one alternative of a shape, with the shape of each of its parts."""
 
     def __init__(self, node: JsonObject, shape: Shape) -> None:
         self.types = type_names(node.get("type", _ALL_TYPES))
@@ -120,7 +128,8 @@ class Form:
         holds_json = node.get("contentMediaType") == "application/json" and "contentEncoding" not in node
         self.content = shape.child(node["contentSchema"]) if holds_json and "contentSchema" in node else None
         self.is_closed_by_default = "additionalProperties" not in node
-        self.extra = None if (extra := _extra(node, shape)) is False else shape.child(extra)
+        extra = _extra(node, shape)
+        self.extra = None if extra is False else shape.child(extra)
         if self.extra is None:
             self.properties |= {name: shape.child(True) for name in self.required if name not in self.properties}
         self.prefix = [shape.child(item) for item in node.get("prefixItems", ())]
@@ -139,7 +148,7 @@ class Form:
         return self.member_tests
 
     def converts_time(self, text: str) -> bool:
-        """Whether it is a date where a date and time is asked for, or the reverse. pydantic takes it for midnight."""
+        """Tell whether a date stands where a date and time is asked for, or the reverse. pydantic assumes midnight."""
         return self.format in _NEAR_TIMES and _NEAR_TIMES[self.format].fullmatch(text) is not None
 
     def _scalar_tests(self) -> ScalarTests:
@@ -170,8 +179,9 @@ def _passes_any(tests: list[Callable[[Any], object]], value: Any) -> bool:
 
 
 def _extra(node: JsonObject, shape: Shape) -> Any:
-    """The schema of keys that `properties` does not list, or False."""
-    if patterns := node.get("patternProperties"):
+    """Give the schema of the keys that `properties` does not list, or False if there may be none."""
+    patterns = node.get("patternProperties")
+    if patterns:
         is_map = len(patterns) == 1 and not node.get("additionalProperties") and not node.get("properties")
         return next(iter(patterns.values())) if is_map else True
     return takes_other_keys(node, is_root=shape.node is shape.root) and node.get("additionalProperties", True)
@@ -187,10 +197,12 @@ def mask(value: Any, shapes: list[Shape]) -> Any:
         return value
     if any(form.is_secret or value in form.secret_defaults for form in forms):
         return MASK
-    if isinstance(value, dict) and (objects := [form for form in forms if "object" in form.types]):
-        real_names = {alias: name for name, alias in schema_aliases(shapes[0].root).items()} if _aliased(forms) else {}
-        return {key: _member(item, real_names.get(key) or key, objects) for key, item in value.items()}
-    if isinstance(value, list) and (arrays := [form for form in forms if "array" in form.types]):
+    objects = [form for form in forms if "object" in form.types]
+    arrays = [form for form in forms if "array" in form.types]
+    if isinstance(value, dict) and objects:
+        real_names = aliased_names(shapes[0].root) if any(form.has_aliases for form in forms) else {}
+        return {key: _mask_member(item, real_names.get(key) or key, objects) for key, item in value.items()}
+    if isinstance(value, list) and arrays:
         return [
             mask(item, [form.prefix[index] if index < len(form.prefix) else form.items for form in arrays])
             for index, item in enumerate(value)
@@ -198,10 +210,7 @@ def mask(value: Any, shapes: list[Shape]) -> Any:
     return value if any(type(value) in form.scalars for form in forms) else MASK
 
 
-def _member(value: Any, name: str, forms: list[Form]) -> Any:
-    shapes = [shape for form in forms if (shape := form.properties.get(name, form.extra))]
+def _mask_member(value: Any, name: str, forms: list[Form]) -> Any:
+    places = (form.properties.get(name, form.extra) for form in forms)
+    shapes = [shape for shape in places if shape]
     return mask(value, shapes) if shapes else MASK
-
-
-def _aliased(forms: list[Form]) -> bool:
-    return any(form.has_aliases for form in forms)

@@ -1,4 +1,4 @@
-"""The one walker over JSON Schema. It tells keywords from property names, so a parameter may be called `title`."""
+"""Walks a JSON Schema. It tells keywords from property names, so a parameter may be called `title`."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,7 +18,7 @@ _BRANCHES = _HOLDS_SCHEMAS | _NAMES_SCHEMAS
 
 
 def map_children(node: JsonObject, change: Callable[[JsonObject], JsonObject]) -> JsonObject:
-    """A copy of `node` with `change` applied to each of its direct subschemas."""
+    """Copy `node`, with `change` applied to each of its direct subschemas."""
     copy = dict(node)
     for keyword, value in node.items():
         if keyword in _HOLDS_SCHEMAS:
@@ -35,7 +35,7 @@ def _apply(change: Callable[[JsonObject], JsonObject], child: Any) -> Any:
 
 
 def children(node: JsonObject) -> Iterator[tuple[tuple[str | int, ...], JsonObject]]:
-    """Each direct subschema, with the steps that lead to it."""
+    """Yield each direct subschema, with the steps that lead to it."""
     for keyword, value in node.items():
         if keyword in _HOLDS_SCHEMAS and isinstance(value, dict):
             yield (keyword,), value
@@ -55,16 +55,17 @@ def transform(node: JsonObject, change: Callable[[JsonObject], JsonObject]) -> J
 
 
 def nodes(root: JsonObject) -> Iterator[JsonObject]:
-    """Every subschema, and the root. References are not followed."""
+    """Yield the root and every subschema. References are not followed."""
     todo = [root]
     while todo:
-        yield (node := todo.pop())
+        node = todo.pop()
+        yield node
         if not _BRANCHES.isdisjoint(node):
             todo += [child for _, child in children(node)]
 
 
 def resolve(reference: str, root: JsonObject) -> Any:
-    """What a local `$ref` points at."""
+    """Find what a local `$ref` points at, or raise `DefinitionError`."""
     if reference != "#" and not reference.startswith("#/"):
         raise DefinitionError(f"The reference {reference!r} is not a pointer into the schema, and is never fetched.")
     target: Any = root

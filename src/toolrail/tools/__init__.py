@@ -1,1 +1,1 @@
-"""Tools: their definition, their registry, and what a model is told of them."""
+"""This package defines tools, keeps them by name, and says what a model is told of them."""

@@ -1,4 +1,4 @@
-"""A ready embedder for tool search, which runs on the CPU."""
+"""Ranks texts by what they mean, with any embedder, and offers one that runs on the CPU."""
 
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -25,10 +25,11 @@ _LEXICAL_WEIGHT = 0.5
 
 
 class LocalEmbedder:
-    """A mean-pooled sentence model in ONNX form. It needs the `embeddings` extra.
+    """Embeds texts with a mean-pooled sentence model in ONNX form. It needs the `embeddings` extra.
 
-    `model` is a Hugging Face repository, downloaded once, or a folder. Either holds `tokenizer.json` and
-    `onnx/model.onnx`. The default is all-MiniLM-L6-v2 (90 MB), which knows English.
+    Args:
+        model: A Hugging Face repository, which is downloaded once, or a folder. Either holds `tokenizer.json` and
+            `onnx/model.onnx`. The default is all-MiniLM-L6-v2 (90 MB), which knows English.
     """
 
     def __init__(self, model: str | PathLike[str] = "Xenova/all-MiniLM-L6-v2") -> None:
@@ -51,7 +52,7 @@ class LocalEmbedder:
         self._inputs = [each.name for each in self._session.get_inputs()]
 
     def __call__(self, texts: Sequence[str]) -> list[list[float]]:
-        """One vector a text. They go through the model singly, which spends no work on padding."""
+        """Give one vector for each text. They go through the model singly, which spends no work on padding."""
         return [self._embed(text) for text in texts]
 
     def _embed(self, text: str) -> list[float]:
@@ -63,7 +64,7 @@ class LocalEmbedder:
 
 
 class SemanticIndex:
-    """Vectors of whole texts and of their single words.
+    """Keeps the vectors of whole texts and of their single words.
 
     A whole text's vector blurs its details. Single words keep them: "film" in a query finds "movie" in a parameter.
     """
@@ -81,7 +82,7 @@ class SemanticIndex:
         self._word_vectors = self._embed(list(vocabulary))
 
     def rank(self, query: str, lexical: Mapping[int, float], k: int) -> list[int]:
-        """The positions of the best `k` texts, by their meaning and by their `lexical` scores together."""
+        """Give the positions of the best `k` texts, by their meaning and by their `lexical` scores together."""
         import numpy as np
 
         whole, *singles = self._embed([query, *_words(query)[:_MAX_QUERY_WORDS]])
@@ -96,7 +97,7 @@ class SemanticIndex:
         return best
 
     def _embed(self, texts: list[str]) -> "NDArray[Any]":
-        """Vectors of length one."""
+        """Give each text a vector of length one."""
         import numpy as np
 
         batches = []
@@ -113,12 +114,12 @@ class SemanticIndex:
 
 
 def _words(text: str) -> list[str]:
-    """Distinct words, and at least one. Numbers are values, which say nothing of the tool."""
+    """List a text's distinct words, and at least one. Numbers are values, which say nothing of the tool."""
     return [word for word in dict.fromkeys(keywords(text)) if not word.isdigit()] or [text]
 
 
 def _stretched(scores: "NDArray[Any]") -> "NDArray[Any]":
-    """Scores from 0 to 1, so that the weights hold whatever range an embedder's similarities have."""
+    """Stretch scores to run from 0 to 1, so that the weights hold whatever range an embedder's similarities have."""
     low, high = scores.min(), scores.max()
     stretched: NDArray[Any] = (scores - low) / (high - low or 1.0)
     return stretched

@@ -1,4 +1,4 @@
-"""`FuncInfo`: what a model is told of one function."""
+"""Defines `FuncInfo`, which shows what a model is told of one function."""
 
 import json
 import sys
@@ -16,7 +16,10 @@ from toolrail.tools.tool import as_tool
 
 @dataclass(frozen=True, repr=False)
 class FuncInfo:
-    """`info()` is the definition, and `repr(info)` is that as indented JSON."""
+    """This is what a model is told of one function. Make it with `FuncInfo.from_func`.
+
+    Calling it gives the definition, and its `repr` is that as indented JSON.
+    """
 
     spec: ToolSpec
 
@@ -35,17 +38,21 @@ class FuncInfo:
 
     @property
     def name(self) -> str:
+        """What a model calls the function by."""
         return self.spec.name
 
     @property
     def description(self) -> str:
+        """What a model is told that the function does."""
         return self.spec.description
 
     @property
     def parameters(self) -> JsonObject:
+        """A copy of the JSON Schema of its arguments."""
         return deepcopy(self.spec.parameters)
 
     def to_tool_dict(self, format: str = "openai-chat", strict: bool | None = None) -> JsonObject:
+        """Give the definition for one provider. `format` and `strict` are as for `get_tool_defs`."""
         return deepcopy(definition(self.spec, format, strict))
 
     __call__ = to_tool_dict

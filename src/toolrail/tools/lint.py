@@ -1,4 +1,4 @@
-"""Offline checks of tools: what a provider would refuse or ignore, and what makes a model choose badly."""
+"""Checks tools offline, for what a provider would refuse or ignore, and for what makes a model choose badly."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -37,7 +37,15 @@ CANDIDATES_PER_TERM = 16
 
 @dataclass(frozen=True)
 class Finding:
-    """An `error` is what a provider would refuse under default settings. `tool` is None for the set as a whole."""
+    """A finding is one thing that `lint` has to say.
+
+    Attributes:
+        tool: The tool's name, or None for the set as a whole.
+        level: An "error" is what a provider would refuse under default settings. The others are "warning" and "note".
+        code: A short name for the kind of finding, such as "no-description".
+        message: What is wrong, and how to mend it.
+        format: The format that it concerns, or None if it concerns all.
+    """
 
     tool: str | None
     level: Literal["error", "warning", "note"]
@@ -47,7 +55,12 @@ class Finding:
 
 
 def lint(tools: Tools, formats: Iterable[str] | None = None) -> list[Finding]:
-    """Findings for `tools` in each of `formats`, or in every format. Nothing is sent and no tool runs."""
+    """List what is wrong with tools. Nothing is sent, and no tool runs.
+
+    Args:
+        tools: A list, a mapping of names to tools, a `ToolRegistry` or a `ToolExecutor`.
+        formats: The providers' formats to check them for. The default is every format.
+    """
     registry = as_registry(tools)
     asked = [formats] if isinstance(formats, str) else formats or FORMATS
     chosen = list(dict.fromkeys(codec(format).FORMAT for format in asked))
@@ -65,7 +78,7 @@ def lint(tools: Tools, formats: Iterable[str] | None = None) -> list[Finding]:
 
 
 def token_cost(tool: Callable[..., Any], format: str = "openai-chat") -> int:
-    """About how many tokens the tool's definition adds to every request."""
+    """Estimate how many tokens a tool's definition adds to every request in a provider's `format`."""
     return tokens_in(definition(as_tool(tool).spec, format))
 
 
@@ -79,12 +92,15 @@ def _check_tool(tool: Tool[..., Any]) -> Iterator[Finding]:
     if not tool.description.strip():
         yield Finding(tool.name, "warning", "no-description", "It has no description. Give it a docstring.")
     parameters = flatten(root, root).get("properties", {})
-    if bare := [name for name, node in parameters.items() if not _is_described(node, root)]:
+    bare = [name for name, node in parameters.items() if not _is_described(node, root)]
+    if bare:
         yield Finding(tool.name, "warning", "undocumented-parameter", f"No description for: {', '.join(bare)}.")
-    if impossible := [name for name, node in parameters.items() if node is not False and _is_impossible(node, root)]:
+    impossible = [name for name, node in parameters.items() if node is not False and _is_impossible(node, root)]
+    if impossible:
         message = f"No value fits both the type and the enum of: {', '.join(impossible)}."
         yield Finding(tool.name, "warning", "impossible-parameter", message)
-    if unreadable := sorted({cls.__name__ for cls in _unreadable(tool.signature.returns)}):
+    unreadable = sorted({cls.__name__ for cls in _unreadable(tool.signature.returns)})
+    if unreadable:
         message = f"A model cannot be shown a {' or '.join(unreadable)}. Return plain data, or use register_renderer."
         yield Finding(tool.name, "warning", "unreadable-result", message)
     if not tool.options.effect_declared:
@@ -93,7 +109,7 @@ def _check_tool(tool: Tool[..., Any]) -> Iterator[Finding]:
 
 
 def _unreadable(annotation: Any) -> Iterator[type]:
-    """The classes in a return annotation whose instances a model would not be shown."""
+    """Yield the classes in a return annotation whose instances a model would not be shown."""
     origin = get_origin(annotation)
     if origin is Annotated:
         yield from _unreadable(get_args(annotation)[0])
@@ -127,7 +143,8 @@ def _check_definition(spec: ToolSpec, format: str) -> Iterator[Finding]:
         return
     if not provider.TOOL_NAME.fullmatch(spec.name):
         yield Finding(spec.name, "note", "renamed-tool", f"It goes out as {tool_alias(spec.name)}.", format)
-    if aliases := renamed(spec.parameters, dialect):
+    aliases = renamed(spec.parameters, dialect)
+    if aliases:
         message = "; ".join(f"{name} goes out as {alias}" for name, alias in aliases.items())
         yield Finding(spec.name, "note", "renamed-parameter", f"{message}.", format)
     if dialect in SUBSETS:
@@ -137,7 +154,8 @@ def _check_definition(spec: ToolSpec, format: str) -> Iterator[Finding]:
             yield Finding(spec.name, "note", "not-strict", str(error), format)
         else:
             sent = strict if format == "openai" else sent
-    if lost := sorted(_constraints(spec.parameters) - _constraints(sent)):
+    lost = sorted(_constraints(spec.parameters) - _constraints(sent))
+    if lost:
         message = f"The provider does not enforce {', '.join(lost)}. The model is told in words; dispatch enforces it."
         yield Finding(spec.name, "note", "ignored-keyword", message, format)
 
@@ -159,7 +177,7 @@ def _check_request(specs: Sequence[ToolSpec], format: str) -> Iterator[Finding]:
 
 
 def _similar(specs: Sequence[ToolSpec]) -> Iterator[Finding]:
-    """For each tool, one earlier tool with the same name but for spelling, or nearly the same description."""
+    """Find for each tool one earlier tool with the same name but for spelling, or nearly the same description."""
     by_name: dict[str, int] = {}
     for position, twin in enumerate(_near_duplicates([_terms(spec.description) for spec in specs])):
         name = specs[position].name
@@ -171,13 +189,13 @@ def _similar(specs: Sequence[ToolSpec]) -> Iterator[Finding]:
 
 
 def _terms(text: str) -> set[str]:
-    """Words and neighbouring pairs, so that "miles to km" is not "km to miles"."""
+    """Give a text's words and neighbouring pairs, so that "miles to km" is not "km to miles"."""
     found = words(text)
     return {*found, *map(" ".join, pairwise(found))}
 
 
 def _near_duplicates(texts: list[set[str]]) -> Iterator[int | None]:
-    """For each set, the position of an earlier one that is nearly equal to it.
+    """Yield for each set the position of an earlier one that is nearly equal to it.
 
     Two such sets must share one of their rarest terms, so only those are indexed, each with its latest few sets.
     """

@@ -1,4 +1,9 @@
-"""Policies by pattern: in a tool's name, `*` stands for any text."""
+"""Lays policies over tools by pattern, where `*` stands for any text in a tool's name.
+
+Several patterns may fit one tool. Taking the last, as a dict's update would, could drop an approval by the order of a
+file's lines. So the narrowest pattern wins, guards add up, and two patterns that disagree with neither narrower are an
+error.
+"""
 
 import inspect
 import re
@@ -15,6 +20,7 @@ from toolrail.utils.checks import nearest, require
 
 
 def matches(pattern: str, name: str) -> bool:
+    """Tell whether a pattern fits a whole name."""
     if "*" not in pattern:
         return pattern == name
     return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL))
@@ -63,7 +69,7 @@ def budgets_for(name: str, policies: Mapping[str, Policy], own: Sequence[Budget]
 
 
 def _by_option(name: str, policies: Mapping[str, Policy]) -> dict[str, dict[str, Any]]:
-    """For each option, its value under each pattern that fits `name`."""
+    """Give for each option its value under each pattern that fits `name`."""
     found: dict[str, dict[str, Any]] = {}
     for pattern, policy in policies.items():
         for option, value in policy.items() if matches(pattern, name) else ():
@@ -72,7 +78,7 @@ def _by_option(name: str, policies: Mapping[str, Policy]) -> dict[str, dict[str,
 
 
 def _narrowest(option: str, values: Mapping[str, Any]) -> Any:
-    """Of `bank__*` and `*delete*`, neither is narrower, and a guess between them could drop an approval."""
+    """Give the value of the narrowest pattern. Of `bank__*` and `*delete*` neither is, so they must agree."""
     first, *others = (each for each in values if not any(_is_narrower(other, each) for other in values))
     for other in others:
         if values[other] != values[first]:
@@ -84,7 +90,7 @@ def _narrowest(option: str, values: Mapping[str, Any]) -> Any:
 
 
 def _standing(values: Mapping[str, Any], own: Any) -> list[Any]:
-    """The guards that no narrower pattern has switched off."""
+    """List the guards that no narrower pattern has switched off."""
     off = [pattern for pattern, value in values.items() if value in (False, None, [], ())]
     kept = [value for pattern, value in values.items() if not any(_is_narrower(each, pattern) for each in off)]
     return kept if off or own is None else [own, *kept]
@@ -92,7 +98,8 @@ def _standing(values: Mapping[str, Any], own: Any) -> list[Any]:
 
 def _strictest(approve: Any, standing: list[Any]) -> Any:
     """Add to an approval the conditions and the strictest terms of those that it is laid over."""
-    if (approval := as_approval(approve)) is None:
+    approval = as_approval(approve)
+    if approval is None:
         return approve
     # A wider name's plain True is only a default, to which a narrower name may give a condition.
     approvals = [approval, *filter(None, (as_approval(each) for each in standing if each is not True))]
@@ -129,5 +136,5 @@ async def _any_awaited(answers: Sequence[Any]) -> bool:
 
 
 def _is_narrower(pattern: str, than: str) -> bool:
-    """Whether `than` fits all that `pattern` does, and more. Matched as a name, a `*` fits only a `*`."""
+    """Tell whether `than` fits all that `pattern` does, and more. Matched as a name, a `*` fits only a `*`."""
     return matches(than, pattern) and not matches(pattern, than)

@@ -1,4 +1,4 @@
-"""A set of tools, by name."""
+"""Keeps a set of tools by name."""
 
 from __future__ import annotations
 
@@ -33,7 +33,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ToolRegistry:
-    """Iterates its tools in the order in which they came. A repeated name is an error."""
+    """A registry holds tools by name, and iterates them in the order in which they came.
+
+    Args:
+        tools: A list, a mapping of names to tools, or another registry. A repeated name raises `UsageError`.
+        embedder: Turns texts into vectors, so that `search` goes by meaning as well as by words.
+    """
 
     def __init__(self, tools: Tools = (), *, embedder: Embedder | None = None) -> None:
         self.by_name: dict[str, Tool[..., Any]] = {}
@@ -77,7 +82,16 @@ class ToolRegistry:
         func: Any = None,
         **options: Unpack[Policy],
     ) -> Any:
-        """Add a tool, also as a decorator; or add `func` under a name, a description and a schema."""
+        """Add one tool. It also works as a decorator, and then gives the function back.
+
+        Args:
+            tool: A function or a `Tool`.
+            name: What a model calls it by, in place of its own name.
+            description: What a model is told that it does, in place of its docstring.
+            parameters: A JSON Schema or a model class, in place of its signature.
+            func: The function, by keyword. The new `Tool` is then returned.
+            options: The same as for `toolrail.tool`.
+        """
         func = func if tool is None else tool
         if parameters is None:
             made = as_tool(func, name, description, options)
@@ -104,14 +118,14 @@ class ToolRegistry:
             self._put(tool)
 
     def get_schemas(self, format: str = "openai-chat", strict: bool | None = None) -> list[JsonObject]:
-        """The definitions, ready for a provider's `tools` argument. They are the caller's to change."""
+        """Give the definitions, as `get_tool_defs` does. They are the caller's to change."""
         specs, written = self.specs, self._written.get((format, strict))
         if written is None or written[0] != specs:
             written = self._written[format, strict] = specs, to_json(definitions(specs, format, strict))
         return from_json(written[1])  # type: ignore[no-any-return]
 
     def search(self, query: str, k: int = 5) -> list[Tool[..., Any]]:
-        """The `k` tools that fit `query` best, best first."""
+        """List the `k` tools that fit `query` best, best first."""
         from toolrail.tools.search import SearchIndex
 
         with self._index_lock:
@@ -120,7 +134,7 @@ class ToolRegistry:
         return [tools[position] for position in index.search(query, k)]
 
     def find(self, name: str, case_insensitive: bool = False) -> Tool[..., Any] | None:
-        """The tool that a model means by `name`, which may be the stand-in that a provider was given."""
+        """Find the tool that a model means by `name`, which may be the stand-in that a provider was given."""
         found = self.by_name.get(name) or self._by_alias.get(name)
         if found or not case_insensitive:
             return found
@@ -128,11 +142,12 @@ class ToolRegistry:
         return alike.pop() if len(alike) == 1 else None
 
     def expects(self, name: str) -> bool:
-        """Whether there is a tool of this name, or an imported one may come under it."""
+        """Tell whether there is a tool of this name, or an imported one may come under it."""
         return name in self.by_name
 
     @property
     def specs(self) -> list[ToolSpec]:
+        """What a model is told of each tool, in no provider's format."""
         return [tool.spec_among(self) if tool.runs_scripts else tool.spec for tool in self]
 
     def __getitem__(self, name: str) -> Tool[..., Any]:
@@ -157,7 +172,8 @@ class ToolRegistry:
         for tool in tools:
             if tool.unbound:
                 raise DefinitionError(f"{tool.name} is a method: take it from an instance, not from the class.")
-            if (alias := tool_alias(tool.name)) in self._by_alias or alias in new:
+            alias = tool_alias(tool.name)
+            if alias in self._by_alias or alias in new:
                 raise UsageError(f"Two tools are named {tool.name!r}. Rename one, or include them under a prefix.")
             new.add(alias)
         for tool in tools:
@@ -179,7 +195,7 @@ class ToolRegistry:
 
 
 def as_registry(tools: Tools) -> ToolRegistry:
-    """The registry that `tools` is or has, else a new one."""
+    """Give the registry that `tools` is or has, or else a new one."""
     registry = getattr(tools, "registry", tools)
     return registry if isinstance(registry, ToolRegistry) else ToolRegistry(tools)
 
@@ -215,7 +231,7 @@ def shared_registry(tools: Tools, *, reread: bool = False) -> ToolRegistry:
 
 
 def _lives_anyway(tool: Any) -> bool:
-    """Whether a tool is a name in its module, or holds nothing but code and plain defaults."""
+    """Tell whether a tool is a name in its module, or holds nothing but code and plain defaults."""
     if not isinstance(tool, FunctionType | Tool | type):
         return False
     module = sys.modules.get(tool.__module__)
@@ -228,5 +244,12 @@ def _lives_anyway(tool: Any) -> bool:
 
 
 def get_tool_defs(tools: Tools, format: str = "openai-chat", *, strict: bool | None = None) -> list[JsonObject]:
-    """The definitions of `tools`, ready for the provider's `tools` argument (Bedrock: `toolConfig["tools"]`)."""
+    """Give the definitions of tools, ready for a provider's `tools` argument (for Bedrock, `toolConfig["tools"]`).
+
+    Args:
+        tools: A list, a mapping of names to tools, a `ToolRegistry` or a `ToolExecutor`.
+        format: The provider's format, such as "openai-chat", "openai", "anthropic", "gemini" or "bedrock".
+        strict: True asks the provider to enforce each schema, and raises `StrictError` for one that it cannot. False
+            never asks. None asks where that is the provider's own default, and the schema allows it.
+    """
     return shared_registry(tools, reread=True).get_schemas(format, strict)

@@ -1,4 +1,4 @@
-"""Finding tools by a query: BM25 over their words, joined by similarity of meaning if there is an embedder."""
+"""Finds tools by a query: by BM25 over their words, and by similarity of meaning too if there is an embedder."""
 
 import sqlite3
 import threading
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from toolrail.errors import UsageError
+from toolrail.rendering import replace_surrogates
 from toolrail.schema.walk import nodes
 from toolrail.spec import ToolSpec
 from toolrail.tools.embedding import Embedder, SemanticIndex
@@ -18,8 +19,8 @@ _MAX_MATCHES = 8000
 """Word matches to score for one query. The commonest words cost the most time and say the least, so they go first."""
 
 
-class _Fields(NamedTuple):
-    """The text of one tool."""
+class _ToolText(NamedTuple):
+    """This is the text of one tool, in the fields that are weighed separately."""
 
     name: str
     description: str
@@ -35,7 +36,7 @@ _RANKED = """
 
 
 class SearchIndex:
-    """An index of a fixed list of tools. It may be searched from any thread."""
+    """Indexes a fixed list of tools. It may be searched from any thread."""
 
     def __init__(self, specs: Sequence[ToolSpec], embedder: Embedder | None = None) -> None:
         tools = [_fields(spec) for spec in specs]
@@ -46,11 +47,11 @@ class SearchIndex:
             self._meaning = SemanticIndex([_prose(fields) for fields in tools], embedder)
 
     def search(self, query: str, k: int) -> list[int]:
-        """The positions of up to `k` tools, best first. Any text is a query; a tool's exact name finds it first."""
+        """Give the positions of up to `k` tools, best first. Any text is a query, and an exact name comes first."""
         if k < 0:
             raise UsageError(f"k is the number of tools to find, so it cannot be {k}.")
         k = min(k, len(self._positions))
-        query = _encodable(query[:_MAX_QUERY_CHARACTERS]).strip()
+        query = replace_surrogates(query[:_MAX_QUERY_CHARACTERS]).strip()
         named = [self._positions[query]] if query in self._positions else []
         if self._meaning and words(query):
             found = self._meaning.rank(query, self._words.scores(query, len(self._positions)), k)
@@ -60,13 +61,13 @@ class SearchIndex:
 
 
 class _WordIndex:
-    """An FTS5 table in memory."""
+    """Keeps the tools' words in an FTS5 table in memory."""
 
-    def __init__(self, tools: Sequence[_Fields]) -> None:
+    def __init__(self, tools: Sequence[_ToolText]) -> None:
         self._lock = threading.Lock()
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, self._db.close)
-        columns = ", ".join(_Fields._fields)
+        columns = ", ".join(_ToolText._fields)
         tokenizer = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'"
         rows = ((row, *(" ".join(keywords(text)) for text in fields)) for row, fields in enumerate(tools))
         with self._db:
@@ -77,7 +78,7 @@ class _WordIndex:
             self._db.execute("INSERT INTO tools (tools) VALUES ('optimize')")
 
     def scores(self, query: str, limit: int) -> dict[int, float]:
-        """The score of each of the best tools that share a word with the query, best first."""
+        """Score the best tools that share a word with the query, best first."""
         # A word holds no quote mark, and inside quotes `OR` and `NEAR` are plain words.
         terms = [f'"{word}"' for word in dict.fromkeys(keywords(query))]
         with self._lock:
@@ -86,7 +87,8 @@ class _WordIndex:
 
     def _rarest(self, terms: list[str]) -> list[str]:
         count = "SELECT count(*) FROM tools WHERE tools MATCH ?"
-        counted = [(matches, term) for term in terms if (matches := self._db.execute(count, (term,)).fetchone()[0])]
+        matches_of = {term: self._db.execute(count, (term,)).fetchone()[0] for term in terms}
+        counted = [(matches, term) for term, matches in matches_of.items() if matches]
         chosen, total = [], 0
         for matches, term in sorted(counted)[:_MAX_QUERY_WORDS]:
             if total > _MAX_MATCHES:
@@ -96,7 +98,7 @@ class _WordIndex:
         return chosen
 
 
-def _fields(spec: ToolSpec) -> _Fields:
+def _fields(spec: ToolSpec) -> _ToolText:
     names, descriptions, choices = [], [], []
     for node in nodes(spec.parameters):
         names += node.get("properties", ())
@@ -104,17 +106,12 @@ def _fields(spec: ToolSpec) -> _Fields:
         choices += node.get("enum", ())
         choices.append(node.get("const", ""))
     parts = (" ".join(str(item) for item in items if item != "") for items in (names, descriptions, choices))
-    return _Fields(spec.name, spec.description, *parts)
+    return _ToolText(spec.name, spec.description, *parts)
 
 
-def _prose(tool: _Fields) -> str:
-    """What matters most comes first, as embedders cut long texts short."""
-    return _encodable(
+def _prose(tool: _ToolText) -> str:
+    """Write a tool as one text. What matters most comes first, since embedders cut long texts short."""
+    return replace_surrogates(
         f"{spaced(tool.name)}: {tool.description} {spaced(tool.parameter_names)}. "
         f"{tool.parameter_descriptions} {tool.choices}"
     )
-
-
-def _encodable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which no tokenizer takes."""
-    return text.encode(errors="replace").decode()

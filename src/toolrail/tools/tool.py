@@ -1,4 +1,4 @@
-"""`Tool`: a callable, what a model is told of it, and its policy."""
+"""Defines `Tool`: a callable, what a model is told of it, and its policy."""
 
 import inspect
 import weakref
@@ -25,7 +25,17 @@ _NO_OPTIONS = Options()
 
 
 class Tool(Generic[P, R]):
-    """Made by `tool` or `Tool.from_schema`. Calling it calls the function directly, with no policy."""
+    """A tool is a function with a schema and options. Make one with `tool` or `Tool.from_schema`.
+
+    Calling it calls the function directly, with no policy. Only an executor enforces the options.
+
+    Attributes:
+        name: What a model calls it by.
+        description: What a model is told that it does.
+        func: The function inside.
+        spec: Its name, description, JSON Schema and effect, in no provider's format.
+        options: Its options, checked and with their defaults.
+    """
 
     __name__: str
     __qualname__: str
@@ -78,7 +88,15 @@ class Tool(Generic[P, R]):
         func: Callable[..., R],
         **options: Unpack[Policy],
     ) -> "Tool[..., R]":
-        """A tool whose `parameters` are a JSON Schema or a pydantic model class. `func` takes keywords."""
+        """Make a tool whose parameters are given, and not read from its function.
+
+        Args:
+            name: What a model calls it by.
+            description: What a model is told that it does.
+            parameters: A JSON Schema of type "object", a pydantic model class or a dataclass.
+            func: Takes the arguments as keywords. Its `Injected` and `ToolContext` parameters are filled as usual.
+            options: The same as for `tool`.
+        """
         if not callable(func):
             raise DefinitionError(f"The func of {name} must be callable.")
         try:
@@ -89,13 +107,16 @@ class Tool(Generic[P, R]):
 
     @property
     def description(self) -> str:
+        """What a model is told that the tool does."""
         return self.spec.description
 
     @property
     def holds_back_repeats(self) -> bool:
-        """Whether its author has said that a second call would change something. Any other may be a die or a cursor.
+        """Whether its author has said that a second call would change something.
 
-        A tool that takes a `ToolContext` may be idempotent only under its key, and a new call has a new key.
+        A function with no `effect` does not count, because some, such as `next_page()`, are meant to be called twice.
+        An idempotent tool that takes a `ToolContext` does: it may be idempotent only under its key, and a new call has
+        a new key.
         """
         options = self.options
         says_so = options.effect_declared if options.effect == "write" else self.signature.contexts
@@ -107,10 +128,11 @@ class Tool(Generic[P, R]):
         return self.spec
 
     def validator_among(self, tools: "Iterable[Tool[..., Any]]") -> Validator:
+        """Give the check of this tool's arguments, when it is offered with `tools`."""
         return self.signature.validator
 
     def replace(self, name: str | None = None, description: str | None = None, **options: Unpack[Policy]) -> Self:
-        """A copy with another name, description or options. It counts against the same limits."""
+        """Give a copy with another name, description or options. It counts against the same limits."""
         new = copy(self)
         new._declare(name or self.name, self.description if description is None else description, self.policy | options)
         return new
@@ -161,7 +183,15 @@ def tool(name: str | None = None, description: str | None = None, **options: Unp
 def tool(
     first: Any = None, /, description: str | None = None, *, name: str | None = None, **options: Unpack[Policy]
 ) -> Any:
-    """Declare a tool: `@tool`, or `@tool(effect="read", timeout=5)`. `Policy` lists the options."""
+    """Declare a tool, as `@tool`, `@tool(effect="read", timeout=5)` or `tool(function, approve=True)`.
+
+    The function stays callable. A signature that cannot be described to a model raises `DefinitionError`.
+
+    Args:
+        name: What a model calls it by. The default is the function's name.
+        description: What a model is told that it does. The default is read from the docstring.
+        options: Those that `Policy` lists, such as `effect`, `timeout`, `approve`, `budget` and `undo`.
+    """
     if callable(first) or isinstance(first, classmethod):
         return as_tool(first, name, description, options)
     Options.of(options)
@@ -171,7 +201,7 @@ def tool(
 def as_tool(
     thing: Any, name: str | None = None, description: str | None = None, policy: Policy | None = None
 ) -> Tool[..., Any]:
-    """The `Tool` for anything that can be one."""
+    """Give the `Tool` for anything that can be one."""
     if isinstance(thing, MethodType) and isinstance(thing.__func__, Tool):  # Under @classmethod.
         thing = thing.__func__.__get__(thing.__self__)
     if isinstance(thing, Tool):
@@ -184,7 +214,7 @@ def as_tool(
 def _wrapping(
     func: Any, name: str | None, description: str | None, policy: Policy, signature: Signature | None = None
 ) -> Tool[..., Any]:
-    """A partial, a decorator or a new schema round a tool must not shed its approval or its limits."""
+    """Make a tool of a callable. A partial, a decorator or a new schema round a tool keeps its approval and limits."""
     inner, instance = func, None
     while inner is not None and not isinstance(inner, Tool):
         instance = inner.__self__ if isinstance(inner, MethodType) else instance
@@ -199,7 +229,7 @@ def _wrapping(
 
 
 def _spec(signature: Signature, name: str, description: str, options: Options) -> ToolSpec:
-    """One spec for all the tools that a function is turned into, so that definitions are built once."""
+    """Share one spec among all the tools that a function is turned into, so that definitions are built once."""
     key = name, description, options.effect
     if key not in signature.specs:
         signature.specs[key] = ToolSpec(name, description, signature.validator.schema, options.effect)
@@ -213,7 +243,7 @@ def _name_of(func: Any) -> str:
 
 
 def _is_method(func: Any) -> bool:
-    """Whether this is a function in a class's body, whose first parameter is yet to be bound."""
+    """Tell whether this is a function in a class's body, whose first parameter is yet to be bound."""
     if isinstance(func, classmethod):
         return True
     if not isinstance(func, FunctionType) or func.__qualname__.rpartition(".")[0].endswith("<locals>"):

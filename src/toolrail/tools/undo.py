@@ -1,4 +1,4 @@
-"""What a tool's `undo` function takes."""
+"""Names a tool's `undo` function, and checks what it takes."""
 
 import inspect
 from collections.abc import Callable

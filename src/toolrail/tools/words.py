@@ -1,4 +1,4 @@
-"""Text as the words that search compares. Tools and queries go through the same function."""
+"""Splits text into the words that search compares. Tools and queries go through the same function."""
 
 import re
 import unicodedata
@@ -23,12 +23,12 @@ _FILLER = frozenset(_FILLER_TEXT.split())
 
 
 def spaced(identifier: str) -> str:
-    """`getHTTPStatus` and `orders.list_all` with spaces between their words."""
+    """Put spaces between the words of `getHTTPStatus` or `orders.list_all`."""
     return _JOINT.sub(" ", identifier)
 
 
 def words(text: str) -> list[str]:
-    """The words of `text` in lower case, with no punctuation.
+    """List the words of `text` in lower case, with no punctuation.
 
     A script with no spaces gives each pair of neighbouring characters, and each ideograph, so it needs no dictionary.
     """
@@ -43,6 +43,6 @@ def words(text: str) -> list[str]:
 
 
 def keywords(text: str) -> list[str]:
-    """The words of `text` without English filler such as "please" and "the", unless it has no others."""
+    """List the words of `text` without English filler such as "please" and "the", unless it has no others."""
     found = words(text)
     return [word for word in found if word not in _FILLER] or found

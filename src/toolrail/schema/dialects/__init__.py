@@ -1,6 +1,8 @@
-"""A tool's parameters, as each provider takes them.
+"""Writes a tool's parameters as each provider takes them.
 
-The rewriters load on use: most programs ask only for a plain schema, and should not wait for the rest.
+Each provider takes a different part of JSON Schema, and may refuse a whole request for one keyword. What is sent must
+still mean what the original does. So what a provider cannot say is put into words or into another form, and dispatch
+always enforces the original. The strict rewriters load on use, since most programs ask only for a plain schema.
 """
 
 import re
@@ -21,7 +23,7 @@ _PROPERTY_NAMES = {"anthropic": r"[A-Za-z0-9_.-]{1,64}", "bedrock": SAFE_PROPERT
 
 
 def adapt(parameters: JsonObject, dialect: Dialect, *, strict: bool) -> JsonObject:
-    """A schema that the provider takes, and that means what `parameters` does. `parameters` is not changed.
+    """Give a schema that the provider takes, and that means what `parameters` does. `parameters` is not changed.
 
     With `strict` it lies inside the subset that the provider enforces, or `StrictError` says what stands in the way.
     """
@@ -56,7 +58,7 @@ def check_caps(schemas: Sequence[JsonObject], dialect: Dialect) -> None:
 
 
 def renamed(parameters: JsonObject, dialect: Dialect) -> dict[str, str]:
-    """The stand-in for each property name that the provider refuses."""
+    """Give the stand-in for each property name that the provider refuses."""
     if dialect not in _PROPERTY_NAMES:
         return {}
     aliases = schema_aliases(parameters)

@@ -1,4 +1,8 @@
-"""Finds unions whose members could be taken for one another once they are in their wire forms."""
+"""Finds unions whose members could be taken for one another once they are in their wire forms.
+
+A strict dialect sends a map as a list of pairs, a tuple as an object, and null for what is left out. In a union, one
+member's wire form may then be another member's plain one, and the tool would get a value that the model did not mean.
+"""
 
 from itertools import permutations
 
@@ -19,7 +23,7 @@ class Ambiguity:
         self._comparisons = 0
 
     def within(self, union: JsonObject) -> bool:
-        """Whether the wire form of one member might be read back as another member."""
+        """Tell whether the wire form of one member might be read back as another member."""
         if self._subset.free_forms:
             return False
         members = [shape for shape in self._branches(union) if shape.get("type") in ("object", "array")]
@@ -28,7 +32,7 @@ class Ambiguity:
         return any(self._passes_for(sent, other, 0) for sent, other in permutations(members, 2))
 
     def _are_tagged(self, members: list[JsonObject]) -> bool:
-        """Whether one property's constants tell all members apart. This spares a large union the work on each pair."""
+        """Tell whether one property's constants tell all members apart. This spares the work on each pair."""
         for name in set.intersection(*(set(always_sent(member, self._root)) for member in members)):
             tags = [constants(flatten(member["properties"][name], self._root)) for member in members]
             values = [repr(value) for tag in tags for value in tag or ()]
@@ -37,7 +41,7 @@ class Ambiguity:
         return False
 
     def _is_rewritten(self, shape: JsonObject) -> bool:
-        """Whether any value of this shape looks different on the wire."""
+        """Tell whether any value of this shape looks different on the wire."""
         todo, seen = [shape], {}
         while todo:
             shape = todo.pop()
@@ -54,7 +58,7 @@ class Ambiguity:
         return any(self._passes_for(ours, theirs, depth + 1) for ours in self._branches(sent) for theirs in others)
 
     def _passes_for(self, sent: JsonObject, other: JsonObject, depth: int) -> bool:
-        """Whether some value of `sent`, in its wire form, fits `other` in its wire form or its plain one."""
+        """Tell whether some value of `sent`, in its wire form, fits `other` in its wire form or its plain one."""
         self._comparisons += 1
         if depth > MAX_DEPTH or self._comparisons > MAX_COMPARISONS or "type" not in sent or "type" not in other:
             return True
@@ -87,7 +91,7 @@ class Ambiguity:
         return True
 
     def _nulled(self, shape: JsonObject) -> set[str]:
-        """The properties that are sent as null in place of being left out."""
+        """Name the properties that are sent as null in place of being left out."""
         if self._subset.optional_properties:
             return set()
         return set(shape.get("properties", ())).difference(always_sent(shape, self._root))

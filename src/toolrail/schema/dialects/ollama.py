@@ -11,7 +11,7 @@ _UNSAID = ANNOTATIONS - {"default", "deprecated", "example", "examples"}
 
 
 def rewrite(schema: JsonObject) -> JsonObject:
-    """A schema, with a plain object at its root, in the keywords that reach the model."""
+    """Write a schema, whose root is a plain object, in the keywords that reach the model."""
     root = gather(schema)
     inliner = Inliner(root)
     explained: set[str] = set()
@@ -35,7 +35,7 @@ def rewrite(schema: JsonObject) -> JsonObject:
 
 
 def _divide(node: Schema, root: JsonObject, inliner: Inliner) -> tuple[JsonObject, JsonObject]:
-    """What the SDK keeps of a parameter, and what it would drop."""
+    """Divide a parameter into what the SDK keeps and what it would drop."""
     rest = flatten(node, root)
     options = branches(node, root)
     values = [option for option in options if option.get("type") != "null"]
@@ -47,7 +47,8 @@ def _divide(node: Schema, root: JsonObject, inliner: Inliner) -> tuple[JsonObjec
     if options and all("type" in option for option in options):
         types = list(dict.fromkeys(option["type"] for option in options))
         kept["type"] = types if len(types) > 1 else types[0]
-    if choices := constants(rest):
+    choices = constants(rest)
+    if choices:
         rest = {keyword: value for keyword, value in rest.items() if keyword not in ("const", "enum")}
         kept["enum"] = [*choices, None] if len(values) < len(options) and None not in choices else choices
     if isinstance(rest.get("items"), dict) and "prefixItems" not in rest:
@@ -60,7 +61,7 @@ def _divide(node: Schema, root: JsonObject, inliner: Inliner) -> tuple[JsonObjec
 
 
 def _glossary(node: JsonObject, root: JsonObject, explained: set[str]) -> list[str]:
-    """A line for each definition that `node` still needs, and that no earlier parameter has explained."""
+    """Write a line for each definition that `node` still needs, and that no earlier parameter has explained."""
     lines, todo = [], [node]
     while todo:
         for reference in [part["$ref"] for part in nodes(todo.pop()) if "$ref" in part]:

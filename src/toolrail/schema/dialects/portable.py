@@ -1,4 +1,7 @@
-"""Saying in a description what a provider has no keyword for."""
+"""Rewrites what several providers refuse: some property names, older keywords, and a root that is no plain object.
+
+What a rewrite can no longer say in keywords, it says in the description.
+"""
 
 import json
 import re
@@ -15,24 +18,24 @@ _LOGIC = ("allOf", "anyOf", "const", "enum", "not", "oneOf")
 
 
 def with_note(node: JsonObject, note: str) -> JsonObject:
-    """A copy of `node` whose description ends with `note`, in brackets."""
+    """Copy `node`, with `note` in brackets at the end of its description."""
     if not note:
         return node
     return node | {"description": f"{node.get('description', '')} ({note})".lstrip()}
 
 
 def spell(keywords: JsonObject) -> str:
-    """Keywords as words: `minimum: 1, format: "uri"`."""
+    """Write keywords as words, such as `minimum: 1, format: "uri"`."""
     return ", ".join(f"{keyword}: {compact(value)}" for keyword, value in keywords.items())
 
 
 def compact(value: Any) -> str:
-    """JSON in the fewest tokens."""
+    """Write JSON in the fewest tokens."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def rename(schema: JsonObject, aliases: Mapping[str, str]) -> JsonObject:
-    """A copy of `schema` that uses `aliases`. Descriptions keep the real names, which may carry the meaning."""
+    """Put `aliases` in place of property names. Descriptions keep the real names, which may carry the meaning."""
 
     def names(listed: list[str]) -> list[str]:
         return [aliases.get(name, name) for name in listed]
@@ -85,7 +88,7 @@ def _has_unicode_class(node: JsonObject) -> bool:
 
 
 def plain_root(schema: JsonObject) -> JsonObject:
-    """An object that takes all that `schema` takes. What it can no longer refuse is said in its description."""
+    """Give an object that takes all that `schema` takes. What it can no longer refuse is said in its description."""
     if schema.keys().isdisjoint(("$ref", *_LOGIC)):
         return schema
     root = gather(schema)
@@ -113,7 +116,7 @@ def _any_of(options: list[JsonObject]) -> JsonObject:
 
 
 def _outline(option: JsonObject, root: JsonObject) -> str:
-    """One alternative in short: `{kind: "card", number, holder?}`."""
+    """Write one alternative in short, such as `{kind: "card", number, holder?}`."""
     parts = []
     for name, child in option.get("properties", {}).items():
         values = constants(flatten(child, root))

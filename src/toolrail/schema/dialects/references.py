@@ -1,4 +1,4 @@
-"""Moving the targets of `$ref`: into `$defs`, or into the place that refers to them."""
+"""Moves the targets of `$ref`: into `$defs`, or into the place that refers to them."""
 
 import json
 import re
@@ -14,7 +14,7 @@ INLINE_DEPTH = 16
 
 
 def definition_name(reference: str, taken: Container[str]) -> str:
-    """A free name under `$defs` for what `reference` points at."""
+    """Find a free name under `$defs` for what `reference` points at."""
     name = stem = re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2].strip("#"), flags=re.ASCII) or "Arguments"
     number = 1
     while name in taken:
@@ -24,13 +24,14 @@ def definition_name(reference: str, taken: Container[str]) -> str:
 
 
 def gather(root: JsonObject) -> JsonObject:
-    """The same schema with each reference pointing at an entry of `$defs`, so that all else can be moved or renamed."""
+    """Copy a schema with each reference pointing at an entry of `$defs`, so that all else can be moved or renamed."""
     names: dict[str, str] = {}
     definitions: JsonObject = {}
     todo: list[str] = []
 
     def repoint(node: JsonObject) -> JsonObject:
-        if (reference := node.get("$ref")) is not None:
+        reference = node.get("$ref")
+        if reference is not None:
             if reference not in names:
                 names[reference] = definition_name(reference, definitions)
                 definitions[names[reference]] = None
@@ -60,7 +61,7 @@ class Inliner:
         self._characters_left = INLINE_CHARACTERS
 
     def inline(self, node: JsonObject, inside: tuple[str, ...] = ()) -> JsonObject:
-        """A copy of `node` with as few references as the budget allows."""
+        """Copy `node` with as few references as the budget allows."""
         if self._affords(node.get("$ref"), inside):
             node, inside = flatten(node, self._root), (*inside, node["$ref"])
         return map_children(node, lambda child: self.inline(child, inside))

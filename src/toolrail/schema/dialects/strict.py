@@ -1,4 +1,8 @@
-"""Rewrites a schema into a provider's strict subset. `conform` undoes each of these forms on the way back.
+"""Rewrites a schema into a provider's strict subset.
+
+A strict provider can send only what the schema allows, so dropping a map or an optional property would take a choice
+from the model. Each is given another form, which `conform` undoes on the way back. A schema that has no such form, or
+whose forms could be confused, is refused.
 
 | The subset lacks    | On the wire                      |
 |---------------------|----------------------------------|
@@ -48,11 +52,12 @@ CONSTRAINTS = frozenset[str]().union(*_CONSTRAINTS_BY_TYPE.values())
 _LOGIC = {"allOf", "anyOf", "else", "if", "not", "oneOf", "then"}
 _HINTS = ("default", "deprecated", "example", "examples")
 
-Path = tuple[str, ...]
+Trail = tuple[str, ...]
+"""The way from the root to a subschema, as an error shows it: `(".items", "[]", ".sku")`."""
 
 
 def rewrite(root: JsonObject, subset: Subset) -> JsonObject:
-    """`root` inside `subset`, or a `StrictError` that names the parameter which would lose something."""
+    """Write `root` inside `subset`, or raise a `StrictError` that names the parameter which would lose something."""
     try:
         schema = _Writer(root, subset).write_root()
     except DefinitionError as error:  # What we cannot follow, a provider may still take without `strict`.
@@ -72,7 +77,7 @@ class _Writer:
         self._inliner = Inliner(root)
         self._names: dict[str, str] = {}
         self._definitions: JsonObject = {}
-        self._unfinished: dict[str, Path] = {}
+        self._unfinished: dict[str, Trail] = {}
         self._written = 0
         self._recursive = False
 
@@ -89,21 +94,22 @@ class _Writer:
         schema = {"type": "object", "properties": {}} | self._explain(self._shape(shape, ()), shape)
         return schema | {"$defs": self._definitions} if self._definitions else schema
 
-    def _write(self, node: Schema, path: Path) -> JsonObject:
+    def _write(self, node: Schema, path: Trail) -> JsonObject:
         self._written += 1
         if self._written > MAX_NODES or len(path) + len(self._unfinished) > MAX_DEPTH:
             self._refuse(path[:1], "it is too large once its references are followed", "Simplify its type")
-        if isinstance(node, dict) and (reference := _reference_in(node)):
+        reference = _reference_in(node) if isinstance(node, dict) else None
+        if isinstance(node, dict) and reference:
             return self._explain(self._define(node, reference, path), node)
         return self._write_out(node, path)
 
-    def _write_out(self, node: Schema, path: Path) -> JsonObject:
+    def _write_out(self, node: Schema, path: Trail) -> JsonObject:
         flat = flatten(node, self._root)
         options = split(flat)
         written = self._shape(typed(flat), path) if options is None else self._union(flat, options, path)
         return self._explain(written, flat)
 
-    def _define(self, node: JsonObject, reference: str, path: Path) -> JsonObject:
+    def _define(self, node: JsonObject, reference: str, path: Trail) -> JsonObject:
         body = {keyword: value for keyword, value in node.items() if keyword not in ANNOTATIONS}
         key = json.dumps(body, sort_keys=True)
         if key not in self._names:
@@ -112,11 +118,11 @@ class _Writer:
             self._unfinished[name] = path
             self._definitions[name] = self._write_out(body, path)
             del self._unfinished[name]
-        elif (start := self._unfinished.get(self._names[key])) is not None:
-            self._check_recursion(start, path)
+        elif self._names[key] in self._unfinished:
+            self._check_recursion(self._unfinished[self._names[key]], path)
         return {"$ref": DEFINITIONS + self._names[key]}
 
-    def _check_recursion(self, start: Path, path: Path) -> None:
+    def _check_recursion(self, start: Trail, path: Trail) -> None:
         self._recursive = True
         steps = path[len(start) :]
         through_a_property = any(step.startswith(".") for step in steps)
@@ -125,7 +131,7 @@ class _Writer:
         ):
             self._refuse(path, "its type is recursive", "Use a flat list whose items name their parent")
 
-    def _union(self, flat: JsonObject, options: list[Schema], path: Path) -> JsonObject:
+    def _union(self, flat: JsonObject, options: list[Schema], path: Trail) -> JsonObject:
         written = [self._write(option, path) for option in options if branches(option, self._root)]
         if not written:
             self._refuse(path, "no value fits its schema", "Correct the schema")
@@ -137,9 +143,10 @@ class _Writer:
             )
         return {"anyOf": written}
 
-    def _shape(self, shape: JsonObject, path: Path) -> JsonObject:
+    def _shape(self, shape: JsonObject, path: Trail) -> JsonObject:
         kind = shape.get("type")
-        if (values := constants(shape)) is not None:
+        values = constants(shape)
+        if values is not None:
             written = self._constants(shape["type"], values, path)
         elif kind == "object":
             written = self._map(shape, path) if is_map(shape) else self._object(shape, path)
@@ -151,7 +158,7 @@ class _Writer:
             written = {"type": kind} if kind else {}
         return self._constrain(written, shape)
 
-    def _constants(self, kind: str, values: list[object], path: Path) -> JsonObject:
+    def _constants(self, kind: str, values: list[object], path: Trail) -> JsonObject:
         if kind in ("object", "array"):
             self._refuse(path, "its constants are objects or lists", "Use strings or numbers")
         if kind == "null" or (kind == "boolean" and len(values) > 1):
@@ -160,12 +167,12 @@ class _Writer:
             return with_note({"type": kind}, spell({"const": values[0]}))
         return {"type": kind, "enum": values}
 
-    def _list(self, shape: JsonObject, path: Path) -> JsonObject:
+    def _list(self, shape: JsonObject, path: Trail) -> JsonObject:
         if shape.get("maxItems") == 0:
             return {"type": "array", "items": {"type": "null"}}
         return {"type": "array", "items": self._write(shape.get("items", True), (*path, "[]"))}
 
-    def _tuple(self, shape: JsonObject, path: Path) -> JsonObject:
+    def _tuple(self, shape: JsonObject, path: Trail) -> JsonObject:
         members = shape["prefixItems"]
         written = [self._write(member, (*path, f"[{index}]")) for index, member in enumerate(members)]
         if self._subset.free_forms:
@@ -177,10 +184,11 @@ class _Writer:
             self._refuse(path, "it is a tuple of no fixed length", "Use a list, or a model")
         return _closed({f"item_{index}": member for index, member in enumerate(written)})
 
-    def _map(self, shape: JsonObject, path: Path) -> JsonObject:
+    def _map(self, shape: JsonObject, path: Trail) -> JsonObject:
         values = self._write(map_values(shape), (*path, "[*]"))
         keys = flatten(shape.get("propertyNames", True), self._root)
-        if (patterns := shape.get("patternProperties")) and not shape.get("additionalProperties"):
+        patterns = shape.get("patternProperties")
+        if patterns and not shape.get("additionalProperties"):
             keys = flatten({"allOf": [keys, {"pattern": "|".join(patterns)}]}, self._root)
         if self._subset.free_forms:
             written = with_note({"type": "object", "additionalProperties": values or True}, self._spell(keys, "keys"))
@@ -190,22 +198,23 @@ class _Writer:
             written = {"type": "array", "items": _closed({"key": self._write(keys, path), "value": values})}
         return with_note(written, spell({"required keys": shape["required"]}) if shape.get("required") else "")
 
-    def _object(self, shape: JsonObject, path: Path) -> JsonObject:
+    def _object(self, shape: JsonObject, path: Trail) -> JsonObject:
         required, is_open = shape.get("required", ()), takes_other_keys(shape)
         listed = {
             name: child for name, child in shape.get("properties", {}).items() if child is not False or name in required
         }
         if is_open and not self._subset.free_forms:
             self._refuse(path, "keys that are not listed are allowed", "Put those in a dict[str, T] of their own")
-        if unlisted := [name for name in required if name not in listed]:
+        unlisted = [name for name in required if name not in listed]
+        if unlisted:
             self._refuse((*path, f".{unlisted[0]}"), "it is required but not described", "Add it to `properties`")
         written = _closed({name: self._write(child, (*path, f".{name}")) for name, child in listed.items()})
         if is_open:
             written["additionalProperties"] = self._write(map_values(shape), (*path, "[*]")) or True
         return written | self._presence(written["properties"], shape, path)
 
-    def _presence(self, written: JsonObject, shape: JsonObject, path: Path) -> JsonObject:
-        """The `properties` and `required` that say, in this subset, what may be left out."""
+    def _presence(self, written: JsonObject, shape: JsonObject, path: Trail) -> JsonObject:
+        """Give the `properties` and `required` that say, in this subset, what may be left out."""
         needed = set(always_sent(shape, self._root))
         properties = dict(written)
         for name, child in written.items():
@@ -217,8 +226,8 @@ class _Writer:
                 needed.remove(name)
         return {"properties": properties, "required": [name for name in properties if name in needed]}
 
-    def _omissible(self, written: JsonObject, node: Schema, path: Path) -> JsonObject:
-        """An optional property for a provider that wants every property sent."""
+    def _omissible(self, written: JsonObject, node: Schema, path: Trail) -> JsonObject:
+        """Write an optional property for a provider that wants every property sent."""
         flat = flatten(node, self._root)
         if admits_null(node, self._root):
             if "default" not in flat:
@@ -230,7 +239,7 @@ class _Writer:
         return with_note(nullable | words, "null for the default" if "default" in flat else "null to leave it out")
 
     def _leads_back(self, written: JsonObject) -> bool:
-        """Whether `written` refers to a definition that it is itself a part of."""
+        """Tell whether `written` refers to a definition that it is itself a part of."""
         todo, seen = [written] if self._recursive else [], set[str]()
         while todo:
             names = {node["$ref"].removeprefix(DEFINITIONS) for node in nodes(todo.pop()) if "$ref" in node} - seen
@@ -267,7 +276,7 @@ class _Writer:
     def _spell(self, node: JsonObject, label: str) -> str:
         return spell({label: self._inliner.inline(node)}) if node else ""
 
-    def _refuse(self, path: Path, problem: str, fix: str) -> NoReturn:
+    def _refuse(self, path: Trail, problem: str, fix: str) -> NoReturn:
         subject = f"Parameter `{''.join(path).removeprefix('.')}`" if path else "The parameters"
         raise StrictError(f"{subject} cannot be strict for {self._subset.name}: {problem}. {fix}, or use strict=False.")
 

@@ -1,4 +1,4 @@
-"""The part of JSON Schema that each provider enforces, and the caps on its size."""
+"""Lists the part of JSON Schema that each provider enforces, and the caps on its size."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from toolrail.spec import JsonObject
 
 @dataclass(frozen=True)
 class Subset:
-    """What a provider's strict mode can say."""
+    """A subset is what one provider's strict mode can say."""
 
     name: str
     constraints: frozenset[str]
@@ -30,7 +30,7 @@ class Subset:
     request_caps: Mapping[str, int] = field(default_factory=dict)
 
     def holds(self, keyword: str, value: Any) -> bool:
-        """Whether the provider takes this constraint as a keyword."""
+        """Tell whether the provider takes this constraint as a keyword."""
         if keyword == "format":
             return value in self.formats
         if keyword not in self.constraints or isinstance(value, bool):
@@ -92,11 +92,11 @@ def enforce(caps: Mapping[str, int], schemas: Sequence[JsonObject], rule: str, f
 
 
 def _measure(schemas: Sequence[JsonObject]) -> dict[str, int]:
-    """Each definition counts once, however often it is referred to."""
+    """Count all that a provider caps. Each definition counts once, however often it is referred to."""
     everything = [node for schema in schemas for node in nodes(schema)]
     properties = [child for node in everything for child in node.get("properties", {}).values()]
     names = [name for node in everything for name in (*node.get("properties", ()), *node.get("$defs", ()))]
-    enums = [values for node in everything if (values := constants(node))]
+    enums = list(filter(None, map(constants, everything)))
     bodies = [body for schema in schemas for body in (schema, *schema.get("$defs", {}).values())]
     return {
         "strict tools": len(schemas),

@@ -1,4 +1,9 @@
-"""Evaluating postponed annotations, local types included."""
+"""Evaluates postponed annotations, local types included.
+
+`typing.get_type_hints` sees only a module's globals, and fails as a whole if one name is missing. Tools are often
+defined inside functions, and the types of their hidden parameters are often imported for type checkers alone. So each
+annotation is evaluated by itself, with the scopes that enclose its function.
+"""
 
 import re
 import sys
@@ -13,7 +18,7 @@ from toolrail.context import InjectedMarker, ToolContext
 
 
 class Annotations:
-    """The names that one function's annotations can mean."""
+    """Knows the names that one function's annotations can mean."""
 
     def __init__(self, function: object) -> None:
         self.globals: dict[str, Any] = getattr(function, "__globals__", {})
@@ -21,7 +26,7 @@ class Annotations:
         self._twins: dict[type, Any] = {}
 
     def evaluate(self, annotation: Any) -> Any:
-        """Raises `NameError` for a name that cannot be reached."""
+        """Give the type that an annotation means. A name that cannot be reached raises `NameError`."""
         if isinstance(annotation, type):
             return annotation
         annotation = getattr(annotation, "__forward_arg__", annotation)
@@ -44,7 +49,7 @@ class Annotations:
         return _local_names(self._function, set(re.findall(r"\w+", str(annotation))))
 
     def portable(self, annotation: Any) -> Any:
-        """The same type, with each `typing.TypedDict` remade: on 3.11 pydantic takes only `typing_extensions`' kind."""
+        """Remake each `typing.TypedDict` in a type, since on 3.11 pydantic takes only the kind of `typing_extensions`."""
         if sys.version_info < (3, 12) and is_typeddict(annotation):
             if annotation not in self._twins:
                 self._twins[annotation] = twin = typing_extensions.TypedDict(annotation.__name__, {})  # type: ignore[operator]
@@ -58,7 +63,8 @@ class Annotations:
                 twin.__annotations__ = {name: self.portable(hint) for name, hint in hints.items()}
             return self._twins[annotation]
         arguments = getattr(annotation, "__args__", ())
-        if get_origin(annotation) is None or (remade := tuple(self.portable(item) for item in arguments)) == arguments:
+        remade = tuple(map(self.portable, arguments)) if get_origin(annotation) else arguments
+        if remade == arguments:
             return annotation
         if isinstance(annotation, UnionType):
             return Union[remade]  # noqa: UP007
@@ -74,19 +80,19 @@ def is_context(annotation: Any) -> bool:
 
 
 def bare(annotation: Any) -> Any:
-    """The type without what `Annotated` adds."""
+    """Give the type without what `Annotated` adds."""
     return annotation.__origin__ if get_origin(annotation) is Annotated else annotation
 
 
 def described(annotation: Any) -> str:
-    """The text of `Annotated[T, "text"]`."""
+    """Give the text of `Annotated[T, "text"]`."""
     metadata = (item for option in options_of(annotation) for item in getattr(option, "__metadata__", ()))
     texts = (getattr(item, "documentation", item) for item in metadata)
     return next((text for text in texts if isinstance(text, str)), "")
 
 
 def options_of(annotation: Any) -> tuple[Any, ...]:
-    """The members of a union; any other type is its own only one."""
+    """List the members of a union. Any other type is its own only member."""
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 
@@ -96,7 +102,7 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
 
 
 def _local_names(function: FunctionType, wanted: set[str]) -> dict[str, Any]:
-    """From what the function closes over, its class, and the enclosing scopes that are still running."""
+    """Collect names from what the function closes over, its class, and the enclosing scopes that are still running."""
     names = {parameter.__name__: parameter for parameter in getattr(function, "__type_params__", ())}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):

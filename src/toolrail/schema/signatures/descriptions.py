@@ -1,6 +1,8 @@
-"""Google, NumPy and Sphinx docstrings, as untidy as people write them.
+"""Reads what a function says of itself: its docstring, and the comments beside or above its parameters.
 
-Knowing the parameters' names lets this read what general parsers miss: no indentation, no blank lines, mixed styles.
+Docstrings come in Google, NumPy and Sphinx style, as untidy as people write them. Knowing the parameters' names lets
+this read what general parsers miss: no indentation, no blank lines, and mixed styles. Text that is not understood stays
+in the body, since it may be a warning that the model needs.
 """
 
 import ast
@@ -32,7 +34,7 @@ _DIRECTIVE = (
 
 @dataclass
 class Docs:
-    """What a function says of itself."""
+    """This is what a function says of itself, of each parameter, and of its result."""
 
     body: str = ""
     parameters: dict[str, str] = field(default_factory=dict)
@@ -44,10 +46,10 @@ def read_docstring(docstring: str | None, names: Collection[str]) -> Docs:
     text = inspect.cleandoc(docstring or "")
     if "\n" not in text and ":" not in text:
         return Docs(text.strip())
-    return _Reader(names).read([line.rstrip() for line in text.splitlines()])
+    return _DocstringReader(names).read([line.rstrip() for line in text.splitlines()])
 
 
-class _Reader:
+class _DocstringReader:
     def __init__(self, names: Collection[str]) -> None:
         self.names = names
         self.body: list[str] = []
@@ -77,8 +79,9 @@ class _Reader:
         self.entry_indent = None
 
     def _field(self, text: str, indent: int) -> bool:
-        """A Sphinx field, such as `:param int days: How many.`"""
-        if text[0] not in ":@" or not (match := re.fullmatch(_FIELD, text)):
+        """Read a Sphinx field, such as `:param int days: How many.`, and tell whether the line was one."""
+        match = re.fullmatch(_FIELD, text)
+        if not match:
             return False
         kind, rest = match.groups()
         head, colon, words = rest.partition(":")
@@ -140,8 +143,9 @@ class _Reader:
             self.target.append(text)
 
     def _entry(self, text: str, indent: int, level: int) -> bool:
-        """The first line about a parameter, such as `days (int): How many.`"""
-        if not (match := re.fullmatch(_ENTRY, text)):
+        """Read the first line about a parameter, such as `days (int): How many.`, and tell whether it was one."""
+        match = re.fullmatch(_ENTRY, text)
+        if not match:
             return False
         names = re.split(r",\s*", match[1])
         if names[0] in self.names:
@@ -167,7 +171,7 @@ def _is_rule(line: str) -> bool:
 
 
 def read_comments(function: FunctionType, names: Collection[str]) -> Docs:
-    """Nothing is found where there is no source."""
+    """Read the comments in a function's `def` statement. Nothing is found where there is no source."""
     found: dict[str, list[str]] = {}
     above: list[str] = []
     current = ""  # The parameter being read, or "return".
@@ -201,7 +205,7 @@ def read_comments(function: FunctionType, names: Collection[str]) -> Docs:
 
 
 def _header(function: FunctionType) -> Iterator[tokenize.TokenInfo]:
-    """The tokens from the function's name to the end of its `def` statement."""
+    """Yield the tokens from the function's name to the end of its `def` statement."""
     code = function.__code__
     lines = linecache.getlines(code.co_filename, function.__globals__)
     if not _may_have_comment(islice(lines, code.co_firstlineno - 1, None)):
@@ -232,7 +236,7 @@ def _may_have_comment(lines: Iterable[str]) -> bool:
 
 
 def _is_parameter(comment: str) -> bool:
-    """Whether this is a parameter that was commented out. `# unit: cents` would parse as one, but lacks the comma."""
+    """Tell whether a comment is a parameter that was commented out. `# unit: cents` is none, as it lacks the comma."""
     code = comment.lstrip("# \t")
     if not re.match(r"\*{0,2}\w+\s*(:.*=|[:=].*,\s*(#|$))", code):
         return False

@@ -1,4 +1,9 @@
-"""From a Python callable to its `Signature`."""
+"""Reads the `Signature` of a Python callable.
+
+The parameters that a model may set become the fields of one TypedDict, from which pydantic makes both the schema and
+the validator, so the two cannot disagree. A parameter that can be neither described nor filled in fails here, at
+definition, with an error that names the fix.
+"""
 
 import inspect
 import warnings
@@ -31,7 +36,7 @@ _cache: WeakKeyDictionary[FunctionType, dict[tuple[int, frozenset[str], str | No
 
 
 def of_function(target: Callable[..., Any], *, unbound: bool = False) -> Signature:
-    """Built once for each function and way of binding it. `unbound` says that `self` is yet to be bound."""
+    """Read a callable, once for each function and way of binding it. `unbound` says that `self` is yet to be bound."""
     function, bound, keywords, docstring = peel(target)
     key = bound + unbound, keywords, docstring
     variants = _cache.setdefault(function, {}) if isinstance(function, FunctionType) else {}
@@ -41,6 +46,8 @@ def of_function(target: Callable[..., Any], *, unbound: bool = False) -> Signatu
 
 
 class _FunctionReader:
+    """Sorts one function's parameters into those that a model sets and those that are hidden from it."""
+
     def __init__(self, function: Any, bound: int, keywords: frozenset[str], docstring: str | None) -> None:
         self.name = getattr(function, "__name__", repr(function))
         self.source = inspect.unwrap(function)
@@ -182,7 +189,7 @@ class _FunctionReader:
 
 
 def _any_number() -> Any:
-    """What `discount=0` takes: an integer default does not rule out fractions. Whole numbers arrive as `int`."""
+    """Give the type of `discount=0`, since an integer default does not rule out fractions. Whole numbers stay `int`."""
     from pydantic import AfterValidator, WithJsonSchema
 
     whole = AfterValidator(lambda number: int(number) if number % 1 == 0 and abs(number) < 2**53 else number)

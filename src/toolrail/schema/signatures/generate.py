@@ -1,4 +1,9 @@
-"""pydantic's JSON Schema, made to say what dispatch enforces and no more."""
+"""Adjusts pydantic's JSON Schema to say what dispatch enforces, and no more.
+
+pydantic describes what it would accept: open objects, enums by value, and maps with keys of any type. A model needs
+what we accept, in few tokens. A result's schema must likewise follow `toolrail.rendering`, and not pydantic's own
+serialisation.
+"""
 
 import json
 from collections.abc import Callable
@@ -9,7 +14,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import DefsRef, GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import to_jsonable_python
 
-from toolrail.rendering.models import declared_fields, hidden_fields
+from toolrail.rendering.pydantic_models import declared_fields, hidden_fields
 from toolrail.schema.marks import ENUM_VALUES, SECRET, mark_secret_defaults, unmarked
 from toolrail.schema.validation.builder import key_text
 from toolrail.schema.walk import transform
@@ -34,7 +39,7 @@ def result_schema(adapter: TypeAdapter[Any]) -> JsonObject:
 
 
 def json_default(value: Any) -> JsonObject:
-    """The `default` keyword for `value`; nothing for a sentinel or an infinity, which JSON cannot say."""
+    """Give the `default` keyword for `value`, or nothing for a sentinel or an infinity, which JSON cannot say."""
     if value is None or type(value) in (str, int, bool):
         return {"default": value}
     try:
@@ -64,7 +69,7 @@ def _tidy(root: JsonObject, *, close: bool) -> JsonObject:
 
 
 class _Methods(dict[str, Callable[[Any], JsonObject]]):
-    """A generator's method for each kind of core schema. One type needs few of the sixty, so they are found on use."""
+    """Finds a generator's method for each kind of core schema on use, since one type needs few of the sixty."""
 
     def __init__(self, generator: GenerateJsonSchema) -> None:
         self._generator = generator
@@ -103,7 +108,7 @@ class _Generator(GenerateJsonSchema):
         return super().counter_schema(schema) | self._key_names(schema)
 
     def _key_names(self, schema: Any) -> JsonObject:
-        """Keys are text in JSON, whatever they are in Python."""
+        """Describe a map's keys, which are text in JSON whatever they are in Python."""
         keys = schema.get("keys_schema", {"type": "any"})
         if keys["type"] == "int":
             return {"propertyNames": {"pattern": "^(0|-?[1-9][0-9]*)$"}}
@@ -118,8 +123,9 @@ class _Generator(GenerateJsonSchema):
     def model_schema(self, schema: Any) -> JsonObject:
         node = super().model_schema(schema)
         for name, field in schema["cls"].model_fields.items():
+            shown = node.get("properties", {}).get(field.alias or name)
             for text in field.metadata:
-                if isinstance(text, str) and (shown := node.get("properties", {}).get(field.alias or name)) is not None:
+                if isinstance(text, str) and shown is not None:
                     shown.setdefault("description", text)
         return mark_secret_defaults(node, schema["cls"])
 
@@ -135,7 +141,8 @@ class _Input(_Generator):
         self._enum_names = enum_names
 
     def enum_schema(self, schema: Any) -> JsonObject:
-        if not (self._enum_names and (members := opaque_members(schema["cls"]))):
+        members = opaque_members(schema["cls"])
+        if not (self._enum_names and members):
             return super().enum_schema(schema)
         values = [each.value if isinstance(each.value, str | int | float) else each.name for each in members.values()]
         return {"type": "string", "enum": list(members), ENUM_VALUES: to_jsonable_python(values)}
@@ -199,7 +206,8 @@ class _Output(_Generator):
 
     def enum_schema(self, schema: Any) -> JsonObject:
         holds_values = self._model and self._model.model_config.get("use_enum_values")
-        if holds_values or not (members := opaque_members(schema["cls"])):
+        members = opaque_members(schema["cls"])
+        if holds_values or not members:
             return super().enum_schema(schema)
         return {"type": "string", "enum": list(members)}
 
@@ -210,11 +218,12 @@ class _Output(_Generator):
         return self._by_name(super().named_tuple_schema(schema), schema["cls"])
 
     def call_schema(self, schema: Any) -> JsonObject:
-        """A named tuple, before pydantic 2.14."""
+        """Describe a named tuple, before pydantic 2.14."""
         return self._by_name(super().call_schema(schema), schema["function"])
 
     def _by_name(self, node: JsonObject, cls: Any) -> JsonObject:
-        if self._model or not (names := list(getattr(cls, "_fields", ()))):
+        names = list(getattr(cls, "_fields", ()))
+        if self._model or not names:
             return node
         return {"type": "object", "properties": dict(zip(names, node["prefixItems"], strict=True)), "required": names}
 

@@ -1,4 +1,9 @@
-"""Which of a callable's parameters are still open, and which of those are not the model's to set."""
+"""Tells which of a callable's parameters are still open, and which of those are not the model's to set.
+
+A model must never choose a value that the program was meant to fill in, such as the signed-in user. `Injected` and
+`ToolContext` are filled only as a function's own parameters. Anywhere else, they and other frameworks' markers would be
+taken for ordinary fields, so they are refused at definition.
+"""
 
 import inspect
 import re
@@ -38,7 +43,7 @@ _clean: WeakSet[type] = WeakSet()
 
 
 class Hidden(NamedTuple):
-    """What `Signature` has under the same names; `bound` is the keywords that a partial has set."""
+    """These are the hidden parameters, as `Signature` has them. `bound` holds the keywords that a partial has set."""
 
     injected: dict[str, Any]
     contexts: tuple[str, ...]
@@ -55,7 +60,7 @@ class Hidden(NamedTuple):
 
 
 def hidden_parameters(target: Callable[..., Any]) -> Hidden:
-    """Read from any callable. Its other parameters may have any annotation, or none."""
+    """Read the hidden parameters of any callable. Its others may have any annotation, or none."""
     function, bound, keywords, _ = peel(target)
     try:
         parameters = still_open(_signature(function), bound, keywords)
@@ -80,7 +85,9 @@ def hidden_parameters(target: Callable[..., Any]) -> Hidden:
 
 
 def peel(target: Any) -> tuple[Any, int, frozenset[str], str | None]:
-    """The function inside, how many positions and which keywords are bound already, and the docstring that applies."""
+    """Give the function inside, how many positions and which keywords are bound already, and the docstring that
+    applies.
+    """
     bound, keywords, docstring = 0, frozenset[str](), None
     while not isinstance(target, FunctionType):
         if isinstance(target, partial):
@@ -122,7 +129,7 @@ def _signature(function: Any) -> inspect.Signature:
 
 
 def still_open(signature: inspect.Signature, bound: int, keywords: frozenset[str]) -> list[Parameter]:
-    """The parameters that are left once the first `bound` positions and `keywords` are given."""
+    """List the parameters that are left once the first `bound` positions and `keywords` are given."""
     everything = signature.parameters.values()
     by_position = [p.name for p in everything if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     taken = keywords.union(by_position[:bound])
@@ -130,7 +137,7 @@ def still_open(signature: inspect.Signature, bound: int, keywords: frozenset[str
 
 
 def refuse_hidden_fields(cls: type) -> None:
-    """Check this class's own fields, and not those of the classes that they hold."""
+    """Refuse a class with a field that the program is meant to fill. The classes that it holds are not checked."""
     if cls in _clean:
         return
     for name, annotation in _fields(cls):
@@ -192,7 +199,7 @@ def _fields(cls: type) -> Iterator[tuple[str, Any]]:
 
 
 def _parts(annotation: Any, seen: set[int]) -> list[Any]:
-    """An annotation, and all that it is made of: arguments, metadata, and what aliases stand for."""
+    """List an annotation and all that it is made of: arguments, metadata, and what aliases stand for."""
     if type(annotation) is type:
         return [annotation]
     if get_origin(annotation) is Literal or id(annotation) in seen:

@@ -1,4 +1,4 @@
-"""What a tool takes and gives, whether it came from a function, a model class or a JSON Schema."""
+"""Describes what a tool takes and gives, whether it came from a function, a model class or a JSON Schema."""
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
@@ -31,14 +31,16 @@ BAD_CONSTRAINT = "a constraint is not valid. A pattern that looks ahead or behin
 
 @dataclass(eq=False)
 class Signature:
-    """Holds no reference to its function, so that it can be cached beside it."""
+    """A signature holds no reference to its function, so that it can be cached beside it."""
 
     validator: Validator
     description: str = ""
     injected: Mapping[str, Any] = field(default_factory=dict)
     """Each injected parameter's default; `Parameter.empty` where the dependency is required."""
     contexts: tuple[str, ...] = ()
+    """The parameters that take the `ToolContext`."""
     positional: tuple[str, ...] = ()
+    """The parameters that must be passed by position, in order."""
     returns: Any = Parameter.empty
     specs: dict[tuple[str, str, str], ToolSpec] = field(default_factory=dict)
 
@@ -54,7 +56,7 @@ class Signature:
 
 
 class Fields(dict[str, Any]):
-    """The fields of a validated instance, and the instance."""
+    """This dict holds the fields of a validated instance, and keeps the instance too."""
 
     def __init__(self, instance: Any) -> None:
         if is_dataclass(instance):
@@ -65,15 +67,18 @@ class Fields(dict[str, Any]):
 
 
 def result_type(annotation: Any) -> Any:
-    """A return annotation without `Later`, which is never a result. `Parameter.empty` if nothing is left."""
-    if Later not in (options := options_of(annotation)):
+    """Take `Later`, which is never a result, out of a return annotation. Give `Parameter.empty` if nothing is left."""
+    options = options_of(annotation)
+    if Later not in options:
         return annotation
     others = [option for option in options if option is not Later]
     return reduce(or_, others) if others else Parameter.empty
 
 
 def output_schema(annotation: Any) -> JsonObject | None:
-    if (kind := result_type(annotation)) is Parameter.empty:
+    """Describe what a model reads of a return annotation. Give None if that cannot be described."""
+    kind = result_type(annotation)
+    if kind is Parameter.empty:
         return None
     try:
         return result_schema(TypeAdapter(kind)) or None
@@ -90,11 +95,12 @@ def describe(adapter: TypeAdapter[Any], finish: Callable[[Any], Values]) -> tupl
 
 
 def is_model(thing: object) -> bool:
+    """Tell whether something is a pydantic model class or a dataclass."""
     return isinstance(thing, type) and (is_dataclass(thing) or hasattr(thing, "model_fields"))
 
 
 def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
-    """The signature of a pydantic model or a dataclass, or of a `func` that takes its fields as keywords."""
+    """Read the signature of a pydantic model or a dataclass, or of a `func` that takes its fields as keywords."""
     if func is not None:
         return _with_hidden(of_model(model), func, getattr(model, "model_fields", ()))
     # Kept on the class: a weak mapping's value would refer to its own key, and keep it alive.
@@ -121,7 +127,7 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
 
 
 def of_schema(schema: Mapping[str, Any], func: Callable[..., Any] | None = None) -> Signature:
-    """The signature of a function that takes a JSON Schema's properties as keywords."""
+    """Read the signature of a function that takes a JSON Schema's properties as keywords."""
     root = {"type": "object", **deepcopy(dict(schema))} if schema else {"type": "object", "properties": {}}
     if root["type"] != "object":
         raise DefinitionError(f'A tool\'s parameters must be a schema of type "object", not {root["type"]!r}.')
@@ -137,13 +143,15 @@ def of_schema(schema: Mapping[str, Any], func: Callable[..., Any] | None = None)
 
 
 def _with_hidden(signature: Signature, func: Callable[..., Any], field_names: Iterable[str] = ()) -> Signature:
-    """`field_names` are keywords that the schema may know by an alias."""
+    """Add the parameters that `func` hides. `field_names` are keywords that the schema may know by an alias."""
     injected, contexts, positional, bound = hidden_parameters(func)
-    if not (hidden := bound.union(injected, contexts)):
+    hidden = bound.union(injected, contexts)
+    if not hidden:
         return signature
     schema = signature.validator.schema
     offered = {name for form in Shape(schema, schema).forms for name in (*form.properties, *form.required)}
-    if clashes := hidden & offered.union(field_names):
+    clashes = hidden & offered.union(field_names)
+    if clashes:
         raise DefinitionError(
             f"{min(clashes)!r} is among the parameters that a model sets, but the function hides it "
             "(Injected, ToolContext, or bound by a partial). Take it out of one of them."

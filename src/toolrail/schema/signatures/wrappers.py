@@ -1,6 +1,8 @@
-"""What the decorators round a function do to the way in which it can be called.
+"""Works out what the decorators round a function do to the way in which it can be called.
 
-`functools.wraps` makes a wrapper show the signature of the function inside, which may not be its own.
+`functools.wraps` makes a wrapper show the signature of the function inside, which may not be its own. If the wrapper
+supplies an argument, such as a session, believing that signature would offer it to the model. So the wrapper's source
+is read for what it passes on, and a wrapper that cannot be followed is refused.
 """
 
 import ast
@@ -22,7 +24,7 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class _Supplied(NamedTuple):
-    """The arguments that a wrapper gives the function itself."""
+    """These are the arguments that a wrapper gives the function itself."""
 
     positions: frozenset[int]
     keywords: frozenset[str]
@@ -38,7 +40,7 @@ def as_called(function: Any, declared: inspect.Signature) -> inspect.Signature:
 
 
 def _wrappers(function: Any) -> Iterator[FunctionType]:
-    """Outermost first. One that states a `__signature__` is believed."""
+    """Yield the wrappers, outermost first. One that states a `__signature__` is believed."""
     while hasattr(function, "__wrapped__") and not hasattr(function, "__signature__"):
         if isinstance(function, FunctionType):
             yield function
@@ -108,7 +110,8 @@ def _definition(code: CodeType) -> _Definition | None:
 @lru_cache(maxsize=256)
 def _read_calls(code: CodeType, inner: frozenset[str]) -> list[_Supplied]:
     """Read from a wrapper's source what it passes to the names in `inner`. Without source, it supplies nothing."""
-    if not (definition := _definition(code)):
+    definition = _definition(code)
+    if not definition:
         return []
     calls = (node for node in ast.walk(definition) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name))
     return [_supplied(call, definition) for call in calls if _mentions(call.func, inner)]
@@ -139,7 +142,7 @@ def _supplied(call: ast.Call, wrapper: _Definition) -> _Supplied:
 
 
 def _set_keys(wrapper: _Definition, rest: set[str]) -> set[str]:
-    """The keys that a wrapper sets, as in `kwargs["db"] = db`, never reading them.
+    """Name the keys that a wrapper sets and never reads, as in `kwargs["db"] = db`.
 
     One that is set only under some other condition than its absence, such as a test mode, does not count.
     """
@@ -156,7 +159,7 @@ def _set_keys(wrapper: _Definition, rest: set[str]) -> set[str]:
 
 
 def _derived(wrapper: _Definition, names: set[str]) -> set[str]:
-    """`names`, and the variables that are worked out from them."""
+    """Give `names`, and the variables that are worked out from them."""
     names = set(names)
     for node in sorted(ast.walk(wrapper), key=lambda node: getattr(node, "lineno", sys.maxsize)):
         for binding in getattr(node, "items", [node]):  # A `with` has several.

@@ -134,7 +134,7 @@ class Builder:
 
 
 def key_text(choice: Any) -> str:
-    """An enum's member or a literal, as the key of a JSON object."""
+    """Write an enum's member or a literal as the key of a JSON object."""
     plain = to_jsonable_python(choice, fallback=str)
     return plain if isinstance(plain, str) else json.dumps(plain)
 
@@ -145,13 +145,15 @@ def _around(make: Callable[..., Any], function: Callable[[Any], Any], node: Node
 
 
 def _stand_in(cls: Any) -> type:
-    """pydantic checks a class that it knows with that class's own validator, whatever the schema says."""
+    """Disguise a class, since pydantic checks one that it knows with that class's own validator, whatever the schema
+    says.
+    """
     new = cls.__new__
     return _StandIn(cls.__name__, (), {"real": cls, "__new__": lambda _: new(cls)})
 
 
 class _StandIn(type):
-    """A class that pydantic does not know, whose instances are those of the `real` one."""
+    """A stand-in is a class that pydantic does not know, whose instances are those of the `real` one."""
 
     real: type
 
@@ -160,7 +162,7 @@ class _StandIn(type):
 
 
 def _is_table(model: Node) -> bool:
-    """SQLModel validates nothing when it makes an instance of a `table=True` class."""
+    """Tell whether a model is a SQLModel table, which validates nothing when it makes an instance."""
     return bool(getattr(model["cls"], "model_config", {}).get("table"))
 
 
@@ -179,7 +181,7 @@ def _fill_table(cls: Any, checked: _CheckedFields) -> Any:
 
 @dataclass(eq=False)
 class _Key:
-    """Equal only to itself, so that no entry replaces another while the map is built."""
+    """This key is equal only to itself, so that no entry replaces another while the map is built."""
 
     value: Any
 
@@ -198,14 +200,14 @@ def _unpack_keys(entries: dict[_Key, Any]) -> Any:
 
 
 def converts_keys(keys: Node, config: Node) -> bool:
-    """Whether two different texts may become one key."""
+    """Tell whether two different texts may become one key."""
     if keys["type"] != "str":
         return bool(keys["type"] != "any")
     return any(keys.get(edit) or config.get(f"str_{edit}") for edit in ("strip_whitespace", "to_lower", "to_upper"))
 
 
 def _plain_key(alias: Any) -> str | None:
-    """The first of an alias's choices that is one key, and not a path. That is the one that the schema shows."""
+    """Give the first of an alias's choices that is one key, and not a path. The schema shows that one."""
     if isinstance(alias, str):
         return alias
     return next((path[0] for path in alias if isinstance(path, list) and len(path) == 1), None)
@@ -217,7 +219,7 @@ def _wire_name(name: str, field: Node, config: Node) -> str:
 
 
 def _refuse_path(alias: Any, config: Node) -> None:
-    """pydantic describes such a field by its name, and then does not read it from there."""
+    """Refuse a field that is read from a path. pydantic describes it by its name, and then does not read it there."""
     if alias is not None and _plain_key(alias) is None and not config.get("validate_by_name"):
         raise DefinitionError(
             f"A field of {config.get('title', 'the parameters')} is read from AliasPath {alias}, which a schema "

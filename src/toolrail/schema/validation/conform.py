@@ -1,8 +1,9 @@
 """Fits parsed arguments to their schema's shape.
 
-One pass refuses wrong types and unknown keys, repairs what has one possible meaning, and undoes what a dialect
-rewrote. Constraints, such as bounds and patterns, are the validator's. Nearly all values fit as they are, and for
-those the pass builds nothing: its functions return None.
+A wrong call must never run, and pydantic alone would let some through: it drops unknown keys, and turns `true` into 1
+and `"2024"` into 1970. So this pass refuses wrong types and unknown keys, repairs what has one possible meaning, and
+undoes what a dialect rewrote. Constraints, such as bounds and patterns, are the validator's. Nearly all values fit as
+they are, and for those the pass builds nothing: its functions return None.
 """
 
 import json
@@ -16,7 +17,7 @@ from typing import Any
 
 from toolrail.errors import ToolError
 from toolrail.schema.flat import KINDS
-from toolrail.schema.names import schema_aliases
+from toolrail.schema.names import aliased_names
 from toolrail.schema.shapes import TIME_EXAMPLES, Form, Shape, is_numeric
 from toolrail.schema.validation.parse import MAX_DEPTH, TOO_DEEP, invalid, parse_json
 from toolrail.schema.validation.problems import MAX_PROBLEMS, Note, brief, expected, likely_choice
@@ -26,7 +27,7 @@ from toolrail.utils.checks import nearest
 
 @dataclass(slots=True)
 class Fit:
-    """How a value that does not fit as it is can be made to, or why it cannot. Paths are relative to that value."""
+    """A fit says how a value can be made to fit, or why it cannot. Its paths are relative to that value."""
 
     value: Any
     problems: list[Note] = field(default_factory=list)
@@ -35,13 +36,14 @@ class Fit:
     """Another valid way to write the value was undone. In a union, that counts for more than a repair."""
 
     def adopt(self, step: str | int, child: "Fit") -> Any:
+        """Take over the notes of the member at `step`, and give that member's new value."""
         self.problems += [((step, *path), text) for path, text in child.problems[:MAX_PROBLEMS]]
         self.repairs += [((step, *path), text) for path, text in child.repairs]
         self.conversions += [((step, *path), text) for path, text in child.conversions]
         return child.value
 
 
-Choices = dict[tuple[int, Shape], tuple[Any, Fit | None]]
+UnionFits = dict[tuple[int, Shape], tuple[Any, Fit | None]]
 """What each union made of each value in one call. Without it, each level of a recursive union multiplies the work."""
 
 _OTHER_KIND = Fit(None)
@@ -58,31 +60,35 @@ class Conformer:
 
     @cached_property
     def _real_names(self) -> dict[str, str]:
-        return {alias: name for name, alias in schema_aliases(self._root).items()}
+        return aliased_names(self._root)
 
-    def fit(self, value: Any, shape: Shape, depth: int, seen: Choices) -> Fit | None:
-        """Raises `ToolError` for a value that is nested too deep."""
+    def fit(self, value: Any, shape: Shape, depth: int, seen: UnionFits) -> Fit | None:
+        """Give None for a value that fits as it is, and otherwise its `Fit`. One that is too deep raises `ToolError`."""
         kind = type(value)
-        if form := shape.containers.get(kind):
+        form = shape.containers.get(kind)
+        if form:
             return self._object(value, form, depth, seen) if kind is dict else self._array(value, form, depth, seen)
         if kind is not dict and kind is not list:
             fits = shape.scalars.get(kind)
             return None if fits and fits(value) else self._choose(value, shape, depth, seen)
-        if (key := (id(value), shape)) not in seen:
+        key = (id(value), shape)
+        if key not in seen:
             seen[key] = value, self._choose(value, shape, depth, seen)  # The value is kept, so its id stays its own.
         return seen[key][1]
 
-    def _object(self, value: JsonObject, form: Form, depth: int, seen: Choices) -> Fit | None:
+    def _object(self, value: JsonObject, form: Form, depth: int, seen: UnionFits) -> Fit | None:
         if depth > MAX_DEPTH:
             raise invalid(TOO_DEEP)
         fit = self._keys(value, form) if form.has_special_keys else None
         members = fit.value if fit else value
         tests, changes = form.member_tests or form.find_member_tests(), None
         for name, item in members.items():
-            if name in tests and (fits := tests[name].get(type(item))) and fits(item):
+            fits = tests[name].get(type(item)) if name in tests else None
+            if fits and fits(item):
                 continue
             shape = form.properties.get(name, form.extra)
-            if change := self.fit(item, shape, depth + 1, seen) if shape else _OTHER_KIND:
+            change = self.fit(item, shape, depth + 1, seen) if shape else _OTHER_KIND
+            if change:
                 changes = changes or {}
                 changes[name] = change
         if changes or not (len(members) == form.full_size or members.keys() >= form.required_names):
@@ -94,7 +100,8 @@ class Conformer:
         fit = Fit({})
         is_by_time = form.keys and all(each.format in TIME_EXAMPLES for each in form.keys.forms)
         for key, item in value.items():
-            if (name := self._name(key, form)) in fit.value:
+            name = self._name(key, form)
+            if name in fit.value:
                 fit.problems.append(((name,), "given twice"))
             elif form.keys and is_by_time and is_numeric(name):
                 fit.problems.append(((name,), f"expected a key that is {expected(form.keys)}"))
@@ -104,7 +111,7 @@ class Conformer:
         return fit if fit.problems or fit.conversions else None
 
     def _name(self, key: str, form: Form) -> str:
-        """The property that a provider's stand-in means, or the name of the enum member whose value `key` is."""
+        """Give the property that a provider's stand-in means, or the name of the enum member whose value `key` is."""
         if form.has_aliases and self._real_names.get(key) in form.properties:
             return self._real_names[key]
         for keys in form.keys.forms if form.keys else ():
@@ -113,7 +120,7 @@ class Conformer:
                     return str(name)
         return key
 
-    def _array(self, value: list[Any], form: Form, depth: int, seen: Choices) -> Fit | None:
+    def _array(self, value: list[Any], form: Form, depth: int, seen: UnionFits) -> Fit | None:
         if depth > MAX_DEPTH:
             raise invalid(TOO_DEEP)
         fit, prefix, items = None, form.prefix, form.items
@@ -132,7 +139,7 @@ class Conformer:
             return _problem("has an item twice; send each once")
         return fit
 
-    def _choose(self, value: Any, shape: Shape, depth: int, seen: Choices) -> Fit | None:
+    def _choose(self, value: Any, shape: Shape, depth: int, seen: UnionFits) -> Fit | None:
         """Find the one form that the value means."""
         if isinstance(value, Decimal):
             if any(form.format == "decimal" and "string" in form.types for form in shape.forms):
@@ -142,13 +149,15 @@ class Conformer:
             return _problem(f"{self._show(value)} could be text or a time; send a full date, or more than digits")
         fits = []
         for form in shape.forms:
-            if (fit := self._as(value, form, depth, seen)) is not _OTHER_KIND:
+            fit = self._as(value, form, depth, seen)
+            if fit is not _OTHER_KIND:
                 if fit is None or not (fit.problems or fit.repairs or fit.conversions):
                     return fit
                 fits.append(fit)
         if not fits:
             decoded = self._decode(value, shape, depth, seen) if isinstance(value, str) else None
-            hint = f". Did you mean {brief(choice)}?" if (choice := likely_choice(value, shape)) else ""
+            choice = likely_choice(value, shape)
+            hint = f". Did you mean {brief(choice)}?" if choice else ""
             return decoded or _problem(f"expected {expected(shape)}, got {self._show(value)}{hint}")
         good = [fit for fit in fits if not fit.problems]
         if not good:
@@ -159,7 +168,7 @@ class Conformer:
             return _problem(f"could mean more than one thing; send exactly {expected(shape)}")
         return good[0]
 
-    def _as(self, value: Any, form: Form, depth: int, seen: Choices) -> Fit | None:
+    def _as(self, value: Any, form: Form, depth: int, seen: UnionFits) -> Fit | None:
         """Fit a container to one form, or convert a scalar that fits none as it is."""
         if isinstance(value, dict):
             if "object" in form.types:
@@ -173,13 +182,14 @@ class Conformer:
             return self._content(value, form.content, depth, seen)
         return _convert(value, form)
 
-    def _across_branches(self, value: JsonObject, shape: Shape, depth: int, seen: Choices) -> Fit | None:
+    def _across_branches(self, value: JsonObject, shape: Shape, depth: int, seen: UnionFits) -> Fit | None:
         """Fit an object that satisfies several branches at once, each of which lists only some of its keys."""
         fitting = []
         for form in shape.forms:
             if "object" in form.types and form.extra is None and form.is_closed_by_default:
                 part = {key: item for key, item in value.items() if self._name(key, form) in form.properties}
-                if not (fit := self._object(part, form, depth, seen)) or not fit.problems:
+                fit = self._object(part, form, depth, seen)
+                if not fit or not fit.problems:
                     fitting.append(form)
         if len(fitting) < 2:
             return None
@@ -189,7 +199,7 @@ class Conformer:
         joined.full_size = None
         return self._object(value, joined, depth, seen) or Fit(value)
 
-    def _content(self, text: str, shape: Shape, depth: int, seen: Choices) -> Fit | None:
+    def _content(self, text: str, shape: Shape, depth: int, seen: UnionFits) -> Fit | None:
         """Check a string that is declared to hold JSON as closely as the rest, but never change it."""
         try:
             fit = self.fit(parse_json(text.encode(), [], self._decimals, repair=False)[0], shape, depth, seen)
@@ -199,14 +209,16 @@ class Conformer:
             return _problem(f"expected a string whose JSON fits its schema exactly, got {self._show(text)}")
         return fit and Fit(text, fit.problems)
 
-    def _unwrap_tuple(self, value: JsonObject, form: Form, depth: int, seen: Choices) -> Fit:
+    def _unwrap_tuple(self, value: JsonObject, form: Form, depth: int, seen: UnionFits) -> Fit:
+        """Read `{"item_0": a, "item_1": b}`, which is a tuple in a strict dialect."""
         names = [f"item_{index}" for index in range(len(value))]
         if not (form.prefix and value and value.keys() == set(names)):
             return _OTHER_KIND
         items = [value[name] for name in names]
         return _converted(self._array(items, form, depth, seen) or Fit(items), "read numbered items as an array")
 
-    def _unwrap_map(self, pairs: list[Any], form: Form, depth: int, seen: Choices) -> Fit:
+    def _unwrap_map(self, pairs: list[Any], form: Form, depth: int, seen: UnionFits) -> Fit:
+        """Read `[{"key": k, "value": v}]`, which is a map in a strict dialect."""
         if "object" not in form.types or form.extra is None or form.properties:
             return _OTHER_KIND
         if not all(isinstance(pair, dict) and pair.keys() == {"key", "value"} for pair in pairs):
@@ -220,7 +232,7 @@ class Conformer:
         entries = {name: pair["value"] for name, pair in zip(names, pairs, strict=True)}
         return _converted(self._object(entries, form, depth, seen) or Fit(entries), "read key-value pairs as an object")
 
-    def _decode(self, text: str, shape: Shape, depth: int, seen: Choices) -> Fit | None:
+    def _decode(self, text: str, shape: Shape, depth: int, seen: UnionFits) -> Fit | None:
         """Fit a value that was sent as a string which holds its JSON: `"7"`, `"true"`, `"[1, 2]"`."""
         try:
             decoded, _ = parse_json(text.encode(), [], self._decimals)
@@ -259,7 +271,8 @@ def _convert(value: Any, form: Form) -> Fit:
         if value == member and isinstance(value, bool) == isinstance(member, bool):
             return _converted(Fit(name), "read an enum's value as its name")
     if isinstance(value, float) and math.isfinite(value) and value.is_integer() and abs(value) < 2**53:
-        if (fits := form.scalars.get(int)) and fits(int(value)):
+        fits = form.scalars.get(int)
+        if fits and fits(int(value)):
             return _converted(Fit(int(value)), "read a whole number as an integer")
     elif isinstance(value, str) and "string" in form.types:
         if form.converts_time(value):

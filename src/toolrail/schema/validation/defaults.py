@@ -1,4 +1,9 @@
-"""Defaults that a factory makes anew at each validation, such as an id or today's date."""
+"""Finds the defaults that a factory makes anew at each validation, such as an id or today's date.
+
+A call is stored as the JSON that was sent, and is validated again when it is approved or retried. A factory would then
+make another id than the one that a person saw. So what factories made is written back into the arguments. Dumping the
+validated values would not do, since that loses secrets and aliases.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,10 +13,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from toolrail.schema.validation.problems import Path
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 
-Path = tuple[str | int, ...]
 GeneratedDefaults = Sequence[tuple[Sequence[str | int], Any]]
 """Where in the arguments each belongs, and its value as JSON."""
 WireNames = Mapping[str, Sequence[str]]
@@ -21,7 +26,7 @@ WireNames = Mapping[str, Sequence[str]]
 def generated_defaults(
     schema: JsonObject, names: WireNames, validate: Callable[[JsonObject], Any], data: JsonObject, values: Any
 ) -> GeneratedDefaults:
-    """What to add to `data` so that it gives these very `values` again. One that JSON cannot carry is left out."""
+    """List what to add to `data` so that it gives these very `values` again. What JSON cannot carry is left out."""
     fixed = {(name,) for name, node in schema.get("properties", {}).items() if node is True or "default" in node}
 
     def unsent(root: Any) -> dict[Path, Any]:
@@ -38,7 +43,7 @@ def generated_defaults(
 
 
 def completed(data: JsonObject, generated: GeneratedDefaults) -> JsonObject:
-    """`data`, with each of `generated` wherever it has a place for one and has none of its own."""
+    """Copy `data`, with each of `generated` wherever it has a place for one and no value of its own."""
     whole = deepcopy(data) if generated else data
     for (*steps, name), value in generated:
         with suppress(LookupError, TypeError, AttributeError):
@@ -50,7 +55,7 @@ def completed(data: JsonObject, generated: GeneratedDefaults) -> JsonObject:
 
 
 def _by_field(schema: JsonObject, paths: Iterable[Path]) -> Iterable[list[Path]]:
-    """Grouped by a field's name and its parent's, so that a long list costs one trial and not one for each item."""
+    """Group paths by a field's name and its parent's, so that a long list costs one trial and not one for each item."""
     named = {name for node in nodes(schema) for name in node.get("properties", ())}
     groups: dict[Path, list[Path]] = {}
     for path in paths:
@@ -60,6 +65,7 @@ def _by_field(schema: JsonObject, paths: Iterable[Path]) -> Iterable[list[Path]]
 
 
 def _unsent(sent: Any, value: Any, path: Path, names: WireNames) -> Iterator[tuple[Path, Any]]:
+    """Yield the path and the value of each field that was not sent, and that a factory may have made."""
     if getattr(value, "__pydantic_root_model__", False):
         yield from _unsent(sent, value.root, path, names)
     elif isinstance(sent, list) and isinstance(value, list | tuple):
@@ -67,14 +73,15 @@ def _unsent(sent: Any, value: Any, path: Path, names: WireNames) -> Iterator[tup
             yield from _unsent(item, built, (*path, index), names)
     elif isinstance(sent, dict):
         for keys, built, places in _members(sent, value, names):
-            if (key := next((key for key in keys if key in sent), None)) is not None:
+            key = next((key for key in keys if key in sent), None)
+            if key is not None:
                 yield from _unsent(sent[key], built, (*path, key), names)
             else:
                 yield from (((*path, place), built) for place in places)
 
 
 def _members(sent: JsonObject, value: Any, names: WireNames) -> Iterator[tuple[Sequence[str], Any, Sequence[str]]]:
-    """Of each member: the keys that it may be sent under, its value, and those to try for a value from a factory."""
+    """Yield for each member the keys that it may be sent under, its value, and the keys to try for a factory's value."""
     if isinstance(value, dict):
         is_text = all(type(key) is str for key in value)
         for key, item in value.items() if is_text else zip(sent, value.values(), strict=False):
@@ -91,5 +98,5 @@ def _members(sent: JsonObject, value: Any, names: WireNames) -> Iterator[tuple[S
 
 
 def _is_empty(value: Any) -> bool:
-    """`default_factory=list` is common, and gives the same each time."""
+    """Tell whether a value is an empty container, which a factory makes the same each time."""
     return type(value) in (list, dict, set) and not value

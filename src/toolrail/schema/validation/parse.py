@@ -1,4 +1,9 @@
-"""From the text of a call's arguments to JSON values. What is cut off or has two meanings is refused."""
+"""Reads the text of a call's arguments as JSON values.
+
+Models wrap JSON in fences, write Python literals and get cut off. A repair is made only where the text can mean one
+thing: nothing is completed, and a key that is given twice is refused. Repairs work on tokens, since replacing text
+would also change what is inside strings.
+"""
 
 import json
 import re
@@ -87,6 +92,7 @@ def _check_depth(value: Any) -> None:
 
 
 def canonical(data: JsonObject) -> str:
+    """Write arguments so that equal ones give equal text, whatever the order of their keys."""
     return json.dumps(data, sort_keys=True)
 
 
@@ -110,33 +116,38 @@ def _explain(fault: str) -> ToolError:
 
 
 def _repair(text: str, repairs: list[str]) -> str:
-    """Nothing is ever completed or guessed, and what is inside a string keeps its value."""
+    """Mend text that is not JSON. Nothing is completed or guessed, and what is inside a string keeps its value."""
     text = text.strip().removeprefix("\ufeff").lstrip()
     if text.startswith("```"):
-        if not (fenced := re.fullmatch(r"(?s)```(?:json[5c]?|python|js|javascript)?([^`].*)```", text, re.IGNORECASE)):
+        fenced = re.fullmatch(r"(?s)```(?:json[5c]?|python|js|javascript)?([^`].*)```", text, re.IGNORECASE)
+        if not fenced:
             raise invalid("Send the arguments as one JSON object with no surrounding text. They may have been cut off.")
         repairs.append("removed a Markdown fence")
         text = fenced[1].strip()
-    notes: dict[str, None] = {}
+    notes: list[str] = []
     text = "".join(_repair_tokens(re.findall(_TOKEN, text), notes))
-    repairs += notes
-    if re.search(r"}\s*{", text) and (once := _without_repeats(text)):
+    repairs += dict.fromkeys(notes)
+    once = _without_repeats(text) if re.search(r"}\s*{", text) else None
+    if once:
         repairs.append("dropped a repeat of the same object")
         return once
     return text
 
 
-def _repair_tokens(tokens: list[str], notes: dict[str, None]) -> list[str]:
+def _repair_tokens(tokens: list[str], notes: list[str]) -> list[str]:
     opened: list[int] = []  # Where each open bracket is.
     with_comma: set[int] = set()
     last = before_last = -1  # The latest tokens that are not white space.
     for index, token in enumerate(tokens):
         if token.isspace():
             continue
-        if token[0] == '"' and (escaped := token.translate(_CONTROLS)) != token:
-            tokens[index], notes["escaped a raw line break or tab in a string"] = escaped, None
+        if token[0] == '"':
+            tokens[index] = token.translate(_CONTROLS)
+            if tokens[index] != token:
+                notes.append("escaped a raw line break or tab in a string")
         elif token[0] == "'" or token in _PYTHON_WORDS:
-            tokens[index], notes["read Python literals"] = _PYTHON_WORDS.get(token) or _python_string(token), None
+            tokens[index] = _PYTHON_WORDS.get(token) or _python_string(token)
+            notes.append("read Python literals")
         elif token in "([{":
             opened.append(index)
             if len(opened) > MAX_DEPTH:
@@ -146,9 +157,11 @@ def _repair_tokens(tokens: list[str], notes: dict[str, None]) -> list[str]:
         elif token in ")]}" and opened:
             start = opened.pop()
             if tokens[last] == "," and tokens[before_last] not in "([{,:":
-                tokens[last], notes["removed a trailing comma"] = " ", None
+                tokens[last] = " "
+                notes.append("removed a trailing comma")
             if tokens[start] + token == "()" and (start in with_comma or start == last):
-                tokens[start], tokens[index], notes["read Python literals"] = "[", "]", None
+                tokens[start], tokens[index] = "[", "]"
+                notes.append("read Python literals")
         before_last, last = last, index
     return tokens
 

@@ -1,4 +1,4 @@
-"""Words for what is wrong with a call's arguments, and for what the model should do next."""
+"""Puts into words what is wrong with a call's arguments, and what the model should do next."""
 
 import json
 from collections.abc import Callable
@@ -22,19 +22,20 @@ MAX_REPEATED = 600
 
 Path = tuple[str | int, ...]
 Note = tuple[Path, str]
-Secrets = Callable[[str, Any], bool]
+SecretTest = Callable[[str, Any], bool]
 """Tells whether an argument, given by its name and value, is or holds a secret."""
 
 
-def describe(note: Note) -> str:
+def note_text(note: Note) -> str:
+    """Write a problem or a repair after its place, as in `items[0].sku: required, but missing`."""
     path, text = note
     place = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:64]}" for step in path).removeprefix(".")
     return f"{place}: {text}" if place else text
 
 
-def refusal(problems: list[Note], sent: JsonObject, secret: Secrets, root: Shape) -> ToolError:
+def refusal(problems: list[Note], sent: JsonObject, secret: SecretTest, root: Shape) -> ToolError:
     """Make the error that lists `problems`, and asks for the call again with the rest of what was `sent`."""
-    lines = "".join(f"- {describe(problem).rstrip('.')}\n" for problem in problems[:MAX_PROBLEMS])
+    lines = "".join(f"- {note_text(problem).rstrip('.')}\n" for problem in problems[:MAX_PROBLEMS])
     # Which arguments are sound is known only if the list is complete, and each problem has a place.
     if len(problems) < MAX_PROBLEMS and all(path for path, _ in problems):
         # Without an outline, a model tends to drop the optional arguments: the sound ones and the faulty one too.
@@ -45,7 +46,7 @@ def refusal(problems: list[Note], sent: JsonObject, secret: Secrets, root: Shape
     return invalid(f"Invalid arguments, so the call did not run.\n{lines}", advice)
 
 
-def after_broken_json(error: ToolError, raw: object, secret: Secrets) -> ToolError:
+def after_broken_json(error: ToolError, raw: object, secret: SecretTest) -> ToolError:
     """Add to a parser's error the arguments that came before a cut. The last may not be whole, so is only named."""
     sent = None
     if isinstance(raw, str) and len(raw) <= MAX_REPAIR_BYTES:
@@ -59,14 +60,14 @@ def after_broken_json(error: ToolError, raw: object, secret: Secrets) -> ToolErr
 
 
 class _Blank(str):
-    """A place in the outline of a call that the model is to fill in."""
+    """A blank is a place in the outline of a call that the model is to fill in."""
 
 
 _AS_BEFORE = _Blank("<as before>")
 _TO_CORRECT = _Blank("<what the user asked for>")  # Asked for any correct value, a small model takes the default.
 
 
-def _corrected(sent: JsonObject, faulty: list[str], root: Shape, secret: Secrets) -> JsonObject:
+def _corrected(sent: JsonObject, faulty: list[str], root: Shape, secret: SecretTest) -> JsonObject:
     """Keep what is sound, give a misspelt name its one likely spelling, and leave blanks for the rest."""
     from difflib import get_close_matches
 
@@ -79,12 +80,14 @@ def _corrected(sent: JsonObject, faulty: list[str], root: Shape, secret: Secrets
         elif name in known or is_open:
             choice = likely_choice(value, known[name]) if name in known else None
             arguments.setdefault(name, choice or _TO_CORRECT)
-        elif len(meant := get_close_matches(name[:128], known.keys() - sent.keys(), 2, 0.8)) == 1:
-            arguments[meant[0]] = _AS_BEFORE if secret(name, value) else value
+        else:
+            meant = get_close_matches(name[:128], known.keys() - sent.keys(), n=2, cutoff=0.8)
+            if len(meant) == 1:
+                arguments[meant[0]] = _AS_BEFORE if secret(name, value) else value
     return arguments
 
 
-def outline(arguments: JsonObject, secret: Secrets) -> str:
+def outline(arguments: JsonObject, secret: SecretTest) -> str:
     """Write arguments for the model to send again. A value is repeated whole or not at all, and a secret never."""
     members, room = [], MAX_REPEATED
     for name, value in islice(arguments.items(), 30):
@@ -110,6 +113,7 @@ def kind_of(value: Any) -> str:
 
 
 def expected(shape: Shape) -> str:
+    """Say what a shape takes, as in "integer or null"."""
     return " or ".join(list(dict.fromkeys(map(_name, shape.forms)))[:20]) or "no value"
 
 

@@ -1,4 +1,9 @@
-"""One tool's check of its arguments: parse, conform, validate."""
+"""Checks one tool's arguments.
+
+The text is parsed first. A sound call is then accepted by the fast path. Any other gets the full check: `conform`
+repairs or refuses it, the builder makes the declared types, and a JSON Schema validator enforces what pydantic cannot.
+What is stored of a call is its JSON, and checking that again must give the same values.
+"""
 
 from collections.abc import Callable, Collection, Iterable
 from copy import copy
@@ -20,18 +25,18 @@ from toolrail.schema.validation.defaults import (
     completed,
     generated_defaults,
 )
+from toolrail.schema.validation.fast_path import fast_path
 from toolrail.schema.validation.parse import TOO_DEEP, canonical, invalid, parse_arguments, parse_object
 from toolrail.schema.validation.problems import (
     MAX_PROBLEMS,
     Note,
     after_broken_json,
     brief,
-    describe,
     kind_of,
+    note_text,
     outline,
     refusal,
 )
-from toolrail.schema.validation.strict_pass import strict_pass
 from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 from toolrail.utils.sensitive import has_secret_name
@@ -58,20 +63,23 @@ class Validator:
         self._shape = Shape(schema, schema)
 
     def hiding(self, names: Collection[str]) -> Self:
-        """A copy that refuses these names too."""
+        """Give a copy that refuses these names too."""
         twin = copy(self)
         twin._hidden = self._hidden.union(names)
         return twin
 
     def check(self, raw: object, repairs: list[str]) -> tuple[JsonObject, Values]:
-        """The arguments as plain JSON, which is what gets stored, and as values. Raises `ToolError`."""
+        """Give the arguments as plain JSON, which is what gets stored, and as values.
+
+        `raw` is JSON text or a mapping. Each repair is added to `repairs`. A wrong call raises `ToolError`.
+        """
         try:
             data, text = parse_object(raw, repairs)
         except ToolError as error:
             raise after_broken_json(error, raw, self._is_secret) from None
-        if self._builder and self._strict_pass:
+        if self._builder and self._fast_path:
             try:
-                return data, self._builder.finish(self._strict_pass(text))
+                return data, self._builder.finish(self._fast_path(text))
             except ValidationError:
                 pass  # The full check repairs the call, or says what is wrong with it.
         return self._check_fully(data, text, repairs)
@@ -86,37 +94,38 @@ class Validator:
         if fit:
             if fit.problems:
                 raise self._refusal(fit.problems, data)
-            repairs += map(describe, fit.repairs + fit.conversions)
+            repairs += map(note_text, fit.repairs + fit.conversions)
             data, text = fit.value, to_json(fit.value)
         return data, self._validate(data, text)
 
     def outline(self, raw: object) -> str | None:
-        """Write arguments for the model to send again, without their secrets. None unless they are whole."""
+        """Write arguments for the model to send again, without their secrets. Give None unless they are whole."""
         try:
             return outline(parse_arguments(raw, [], self._decimals), self._is_secret)
         except ToolError:
             return None
 
     def masked(self, data: JsonObject) -> JsonObject:
-        """The arguments, checked or not, with asterisks for each secret. `data` itself if the tool takes none."""
+        """Give the arguments, checked or not, with asterisks for each secret. A tool with none gets `data` itself."""
         return mask(data, [self._shape]) if self.has_secrets else data
 
     @cached_property
     def has_secrets(self) -> bool:
+        """Whether any argument is a secret, or has one for its default."""
         return any(is_secret(node) or SECRET_DEFAULT in node for node in self._nodes)
 
     def values(self, data: JsonObject) -> Values:
-        """Of arguments that have been checked, validated anew."""
+        """Make new values from arguments that have been checked."""
         return self.check(data, [])[1]
 
     def generated_defaults(self, data: JsonObject, values: Values) -> GeneratedDefaults:
-        """The defaults that factories made for `values`."""
+        """List the defaults that factories made for `values`."""
         if not (self._builder and self.makes_defaults):
             return ()
         return generated_defaults(self._marked, self._builder.wire_names, self.values, data, values)
 
     def same(self, ours: JsonObject, theirs: JsonObject) -> bool:
-        """Whether both give equal values, leaving aside what a factory makes for both."""
+        """Tell whether both give equal values, leaving aside what a factory makes for both."""
         if canonical(ours) == canonical(theirs):
             return True
         try:
@@ -154,8 +163,8 @@ class Validator:
             raise
 
     @cached_property
-    def _strict_pass(self) -> Callable[[bytes], Any] | None:
-        return strict_pass(self._builder.core_schema, self._shape) if self._builder else None
+    def _fast_path(self) -> Callable[[bytes], Any] | None:
+        return fast_path(self._builder.core_schema, self._shape) if self._builder else None
 
     @cached_property
     def _decimals(self) -> bool:
@@ -179,7 +188,11 @@ class Validator:
 
 
 def _pydantic_is_looser(node: JsonObject) -> bool:
-    """Where one member of a union refuses a value, pydantic lets the next drop keys or convert it. And "01" is 1."""
+    """Tell whether pydantic takes more than a node allows.
+
+    Where one member of a union refuses a value, pydantic lets the next drop keys or convert it. It also reads the key
+    "01" as 1.
+    """
     members = [
         option for option in node.get("anyOf", ()) if option.get("type") != "null" and option.get("format") != "decimal"
     ]

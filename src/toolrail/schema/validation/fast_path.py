@@ -3,7 +3,7 @@
 This pass accepts a call only if the full check would accept it with no repair, and give the same values. It may refuse
 any call, since the full check then decides. pydantic's own strict mode would not do: it takes `true` for `Literal[1]`,
 `"2024"` for a date and `1e999` for a float, and drops a set's repeats. So the type's core schema is rebuilt from the
-kinds of node that are listed here. A type with any other kind has no strict pass.
+kinds of node that are listed here. A type with any other kind has no fast path.
 """
 
 from collections.abc import Callable
@@ -41,7 +41,7 @@ class _Unsupported(Exception):
     """The type has a part that only the full check can judge."""
 
 
-def strict_pass(root: Node, shape: Shape) -> Callable[[bytes], Any] | None:
+def fast_path(root: Node, shape: Shape) -> Callable[[bytes], Any] | None:
     """Make the pass for a core schema, whose JSON Schema has this `shape`. Give None if it can have none."""
     try:
         schema = _Rebuilder(root).rebuild(root, {}, 0)

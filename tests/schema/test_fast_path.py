@@ -1,4 +1,4 @@
-"""The strict pass changes how fast a call is checked, and nothing else."""
+"""The fast path changes how fast a call is checked, and nothing else."""
 
 import enum
 import json
@@ -129,10 +129,10 @@ def verdict(validator, text):
 
 @settings(max_examples=250)
 @given(kinds(), st.data())
-def test_a_call_fares_the_same_without_the_strict_pass(drawn, data):
+def test_a_call_fares_the_same_without_the_fast_path(drawn, data):
     kind, values = drawn
     quick, full = validator_of(kind), validator_of(kind)
-    full._strict_pass = None
+    full._fast_path = None
     for value in data.draw(st.lists(values, min_size=4, max_size=4)):
         text = json.dumps({"value": value}).replace('"OVERFLOW"', "1e999")
         assert verdict(quick, text) == verdict(full, text)
@@ -142,7 +142,7 @@ def test_a_call_fares_the_same_without_the_strict_pass(drawn, data):
 def test_each_odd_value_fares_the_same_in_a_model(kind):
     row = create_model("Row", a=kind)
     quick, full = validator_of(row), validator_of(row)
-    full._strict_pass = None
+    full._fast_path = None
     for value in ODD + [value for values in SOUND.values() for value in values]:
         text = json.dumps({"value": {"a": value}}).replace('"OVERFLOW"', "1e999")
         assert verdict(quick, text) == verdict(full, text)
