@@ -8,6 +8,7 @@ from io import IOBase
 from itertools import islice
 from typing import Any
 
+from toolrail.rendering.pydantic_models import schema_nodes
 from toolrail.rendering.writer import is_plain
 
 MAX_ITEMS = 1_000_000
@@ -58,6 +59,5 @@ def _is_eager(cls: type) -> bool:
     if hasattr(cls, "__mapper__") or issubclass(cls, IOBase):
         return True
     if hasattr(cls, "__pydantic_core_schema__"):  # Validation has made lists of all but these.
-        schema = repr(cls.__pydantic_core_schema__)
-        return "'generator'" not in schema and "'any'" not in schema
+        return not any(node.get("type") in ("generator", "any") for node in schema_nodes(cls))
     return not (issubclass(cls, (Iterator, dict, list, tuple)) or is_dataclass(cls) or _is_query_set(cls))

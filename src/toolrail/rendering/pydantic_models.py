@@ -1,4 +1,4 @@
-"""Writes pydantic models as a model is to read them: with no hidden field, and with opaque enums by name.
+"""Writes pydantic models with no hidden field, and with opaque enums by name.
 
 pydantic writes a model and all that it holds in one call, and knows neither rule. Walking each instance in Python would
 be slow, so a class's schema is read once, and only the instances of a class that may break a rule are walked.
@@ -42,7 +42,7 @@ def hidden_fields(cls: type) -> frozenset[str]:
 @lru_cache(maxsize=1024)
 def has_opaque_enums(cls: type) -> bool:
     """Tell whether a pydantic class declares such an enum at any depth."""
-    return any(node.get("type") == "enum" and opaque_members(node["cls"]) for node in _schema_nodes(cls))
+    return any(node.get("type") == "enum" and opaque_members(node["cls"]) for node in schema_nodes(cls))
 
 
 def may_hide_fields(cls: type) -> bool:
@@ -51,11 +51,12 @@ def may_hide_fields(cls: type) -> bool:
         node.get("type") in ("any", "is-instance")
         or node.get("extra_fields_behavior") == "allow"
         or (node.get("type") in ("model", "dataclass") and hidden_fields(node["cls"]))
-        for node in _schema_nodes(cls)
+        for node in schema_nodes(cls)
     )
 
 
-def _schema_nodes(cls: type) -> Iterator[dict[str, Any]]:
+def schema_nodes(cls: type) -> Iterator[dict[str, Any]]:
+    """Yield each dict in a pydantic class's core schema."""
     todo: list[Any] = [getattr(cls, "__pydantic_core_schema__", None)]
     while todo:
         part = todo.pop()

@@ -60,7 +60,7 @@ def flatten(node: Schema, root: JsonObject) -> JsonObject:
 
 
 def split(flat: JsonObject) -> list[Schema] | None:
-    """Give the alternatives of a flat node that is a union, by `anyOf`, `oneOf` or several types. Otherwise give None."""
+    """Give the alternatives of a flat node that is a union, by `anyOf`, `oneOf` or several types, or else None."""
     rules = {keyword: value for keyword, value in flat.items() if keyword not in ANNOTATIONS}
     for keyword in ("anyOf", "oneOf"):
         # Alternatives such as `{"required": ["a"]}` are a constraint on one shape, not several shapes.

@@ -49,7 +49,7 @@ class Annotations:
         return _local_names(self._function, set(re.findall(r"\w+", str(annotation))))
 
     def portable(self, annotation: Any) -> Any:
-        """Remake each `typing.TypedDict` in a type, since on 3.11 pydantic takes only the kind of `typing_extensions`."""
+        """Remake each `typing.TypedDict` in a type as that of `typing_extensions`, which pydantic needs on 3.11."""
         if sys.version_info < (3, 12) and is_typeddict(annotation):
             if annotation not in self._twins:
                 self._twins[annotation] = twin = typing_extensions.TypedDict(annotation.__name__, {})  # type: ignore[operator]

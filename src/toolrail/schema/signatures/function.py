@@ -22,10 +22,10 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from toolrail.errors import DefinitionError
 from toolrail.schema.flat import KINDS
 from toolrail.schema.marks import mark_secret_defaults
-from toolrail.schema.signatures.annotations import Annotations, described, is_context, is_injected, options_of
+from toolrail.schema.signatures.annotations import Annotations, described, options_of
 from toolrail.schema.signatures.descriptions import Docs, read_comments, read_docstring
 from toolrail.schema.signatures.generate import input_schema, json_default
-from toolrail.schema.signatures.parameters import declared, framework_marker, peel, refuse_dependency, still_open
+from toolrail.schema.signatures.parameters import declared, find_hidden, peel, still_open
 from toolrail.schema.signatures.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, describe, output_schema
 from toolrail.schema.validation.builder import Builder
 from toolrail.schema.validation.validator import Validator, Values
@@ -60,40 +60,24 @@ class _FunctionReader:
         self.optional: set[str] = set()
         self.defaults: Values = {}
         self.extra: Any = Parameter.empty
-        self.injected: Values = {}
-        self.contexts: list[str] = []
 
     def read(self) -> Signature:
+        kinds = {parameter.name: self._type(parameter) for parameter in self.parameters}
+        hidden = find_hidden(self.name, self.parameters, kinds, frozenset())
+        self.hidden.update(hidden.names)
         for parameter in self.parameters:
-            self._add(parameter)
+            if parameter.name not in self.hidden:
+                self._offer(parameter, kinds[parameter.name])
         returns = self._returns()
         docs = self._docs(returns)
-        validator = self._validator(docs)
-        return Signature(
-            validator,
-            _description(docs, returns),
-            self.injected,
-            tuple(self.contexts),
-            tuple(p.name for p in self.parameters if p.kind is p.POSITIONAL_ONLY),
-            returns,
-        )
+        positional = tuple(p.name for p in self.parameters if p.kind is p.POSITIONAL_ONLY)
+        description = _description(docs, returns)
+        return Signature(self._validator(docs), description, hidden.injected, hidden.contexts, positional, returns)
 
-    def _add(self, parameter: Parameter) -> None:
+    def _offer(self, parameter: Parameter, kind: Any) -> None:
         name, default = parameter.name, parameter.default
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            fix = "Take a list instead; or, if this is a decorator's wrapper, give it @functools.wraps"
-            raise self._error(f"*{name}", f"has no name that a model could use. {fix}")
-        kind = self._type(parameter)
-        if not is_injected(kind):
-            refuse_dependency(self.name, name, kind, default)
         if parameter.kind is parameter.VAR_KEYWORD:
             self._add_keywords(kind)
-        elif is_context(kind):
-            self.contexts.append(name)
-            self.hidden.add(name)
-        elif is_injected(kind):
-            self.injected[name] = Parameter.empty if framework_marker(default) else default
-            self.hidden.add(name)
         elif isinstance(default, FieldInfo):
             self.types[name] = Annotated[kind, default]
         else:
@@ -113,6 +97,9 @@ class _FunctionReader:
                 self.optional.add(name)
 
     def _type(self, parameter: Parameter) -> Any:
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            fix = "Take a list instead; or, if this is a decorator's wrapper, give it @functools.wraps"
+            raise self._error(f"*{parameter.name}", f"has no name that a model could use. {fix}")
         if parameter.annotation is not Parameter.empty:
             try:
                 return self.annotations.portable(self.annotations.evaluate(parameter.annotation))

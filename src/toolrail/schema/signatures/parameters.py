@@ -71,17 +71,28 @@ def hidden_parameters(target: Callable[..., Any]) -> Hidden:
     for parameter in parameters:
         with suppress(Exception):  # An annotation is any expression.
             kinds[parameter.name] = annotations.evaluate(parameter.annotation)
-    for p in parameters:
-        if not is_injected(kinds.get(p.name)):
-            refuse_dependency(getattr(function, "__name__", "the function"), p.name, kinds.get(p.name), p.default)
-    contexts = tuple(name for name, kind in kinds.items() if is_context(kind))
-    injected = {
-        p.name: p.empty if framework_marker(p.default) else p.default
-        for p in parameters
-        if p.name not in contexts and is_injected(kinds.get(p.name))
-    }
-    positional = tuple(p.name for p in parameters if p.kind is p.POSITIONAL_ONLY and p.name in (*contexts, *injected))
-    return Hidden(injected, contexts, positional, keywords)
+    return find_hidden(getattr(function, "__name__", "the function"), parameters, kinds, keywords)
+
+
+def find_hidden(owner: str, parameters: list[Parameter], kinds: dict[str, Any], bound: frozenset[str]) -> Hidden:
+    """Pick out the hidden parameters, given their types by name. Refuse one that only another framework fills."""
+    injected, contexts, positional = {}, [], []
+    for parameter in parameters:
+        name, default = parameter.name, parameter.default
+        kind = kinds.get(name)
+        if not is_injected(kind):
+            _refuse_markers(owner, name, [default, *_parts(kind, set())])
+        if parameter.kind is parameter.VAR_KEYWORD:
+            continue
+        if is_context(kind):
+            contexts.append(name)
+        elif is_injected(kind):
+            injected[name] = Parameter.empty if framework_marker(default) else default
+        else:
+            continue
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            positional.append(name)
+    return Hidden(injected, tuple(contexts), tuple(positional), bound)
 
 
 def peel(target: Any) -> tuple[Any, int, frozenset[str], str | None]:
@@ -149,11 +160,6 @@ def refuse_hidden_fields(cls: type) -> None:
                 "They work only as the whole annotation of a function's own parameter."
             )
     _clean.add(cls)
-
-
-def refuse_dependency(owner: str, name: str, annotation: Any, default: Any) -> None:
-    """Refuse a parameter or field that another framework would fill, such as the signed-in user."""
-    _refuse_markers(owner, name, [default, *_parts(annotation, set())])
 
 
 def _refuse_markers(owner: str, name: str, parts: list[Any]) -> None:

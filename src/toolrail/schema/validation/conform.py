@@ -63,7 +63,7 @@ class Conformer:
         return aliased_names(self._root)
 
     def fit(self, value: Any, shape: Shape, depth: int, seen: UnionFits) -> Fit | None:
-        """Give None for a value that fits as it is, and otherwise its `Fit`. One that is too deep raises `ToolError`."""
+        """Give None for a value that fits as it is, or else its `Fit`. One that is too deep raises `ToolError`."""
         kind = type(value)
         form = shape.containers.get(kind)
         if form:

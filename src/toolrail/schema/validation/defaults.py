@@ -81,7 +81,7 @@ def _unsent(sent: Any, value: Any, path: Path, names: WireNames) -> Iterator[tup
 
 
 def _members(sent: JsonObject, value: Any, names: WireNames) -> Iterator[tuple[Sequence[str], Any, Sequence[str]]]:
-    """Yield for each member the keys that it may be sent under, its value, and the keys to try for a factory's value."""
+    """Yield for each member the keys that it may be sent under, its value, and the keys to try for a default."""
     if isinstance(value, dict):
         is_text = all(type(key) is str for key in value)
         for key, item in value.items() if is_text else zip(sent, value.values(), strict=False):
