@@ -11,7 +11,8 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 from pydantic_monty import MontyClassProxy
 
-from toolrail.schema.shapes import KINDS, Form, Shape
+from toolrail.schema.flat import KINDS
+from toolrail.schema.shapes import Form, Shape
 from toolrail.scripts import prelude
 from toolrail.scripts.limits import MAX_OUTPUT, ScriptStopped
 from toolrail.utils.sensitive import MASK

@@ -148,6 +148,22 @@ def test_each_odd_value_fares_the_same_in_a_model(kind):
         assert verdict(quick, text) == verdict(full, text)
 
 
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (set[int], [1, 1]),
+        (create_model("Row", __config__={"validate_by_name": True}, a=(int, Field(0, alias="b"))), {"a": 1}),
+        (create_model("Row", a=(int, Field(0, alias="b"))), {"a": 1, "b": 1}),
+        (create_model("Row", a=(int, Field(0, validation_alias=AliasChoices("b", "c")))), {"c": 1}),
+        (create_model("Row", a=(SkipJsonSchema[int], 0), b=(int, 0)), {"a": 1}),
+        (make_dataclass("Row", [("a", int, field(default=0, init=False))]), {"a": True}),
+    ],
+)
+def test_what_pydantic_takes_and_the_schema_does_not_is_refused(kind, value):
+    with pytest.raises(ToolError, match="Invalid arguments"):
+        validator_of(kind).check({"value": value}, [])
+
+
 Card = create_model("Card", kind=(Literal["card"], "card"), until=date)
 Cash = create_model("Cash", kind=(Literal["cash"], "cash"), until=str)
 
