@@ -93,7 +93,7 @@ class _Rebuilder:
                 return node | {"fields": fields, "extra_behavior": "forbid", "config": config | _BY_ALIAS_ONLY}
             case {"type": "dataclass-args"} if _is_closed(node, config):
                 return node | {"fields": list(map(inner, node["fields"])), "extra_behavior": "forbid"}
-            case {"type": "model-field" | "typed-dict-field" | "dataclass-field"} if _is_plain_field(node):
+            case {"type": "model-field" | "typed-dict-field" | "dataclass-field"} if _has_one_name(node):
                 return node | {"schema": inner(node["schema"])}
             case {"type": "list", "items_schema": items}:
                 return node | {"items_schema": inner(items), "fail_fast": True}
@@ -158,8 +158,9 @@ def _is_closed(node: Node, config: Node) -> bool:
     return extra != "allow" and config.get("validate_by_alias", True) is True
 
 
-def _is_plain_field(field: Node) -> bool:
-    return isinstance(field.get("validation_alias", ""), str) and field.get("init") is not False
+def _has_one_name(field: Node) -> bool:
+    """Tell whether a field has one name. Of several aliases, the JSON Schema shows only the first."""
+    return isinstance(field.get("validation_alias", ""), str)
 
 
 def _has_own_json_schema(node: Node) -> bool:
