@@ -125,7 +125,11 @@ class ResultDetails(NamedTuple):
     hides_output: bool = False
     """Middleware took something out of `content` alone, so `output` must not be stored or served."""
     filtered_by: Sequence[str] = ()
-    """The names of the middleware that it has passed."""
+    """A fingerprint of each middleware that it has passed."""
+    redacted: Sequence[Sequence[str | int]] = ()
+    """The paths of the parts of a stored output that are not what the tool returned. An undo never gets those."""
+    is_edited: bool = False
+    """Whether a person changed the arguments that the call ran with."""
     is_json: bool = False
     """Whether the text under `whole_id` is JSON."""
     charges: Sequence[RequestCharge] = ()

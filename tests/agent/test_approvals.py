@@ -152,7 +152,7 @@ def test_cancelling_reaches_an_inner_agent(executor, tools, done):
     agent = delegating(executor, tools, [[call("pay")]])
     paused = agent.run("go")
     assert agent.cancel(paused).status == "cancelled"
-    assert (executor.journal or executor.memory.journal).pending() == []
+    assert executor.pending() == []
 
     started, stopped = asyncio.Event(), []
 

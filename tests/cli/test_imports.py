@@ -60,7 +60,7 @@ def test_a_policy_is_laid_over_servers(server):
 def test_tools_share_a_named_budget_and_only_small_amounts_go_unapproved():
     Path("mine.py").write_text("def pay(cents: float | str = ''): return 'paid'\ndef look(): return 'seen'")
     text = 'budgets.few.limit = 2\ntools."*".budget = "few"\ntools.pay.approve = {above.cents = 0.3, expires = 60}'
-    run = load_target("mine.py", policy=policy(text)).execute
+    run = load_target("mine.py", policy=policy(text)).replace(journal="journal.db").execute
     for arguments in {"cents": 0.31}, {"cents": -1}, {"cents": "a little"}, {}:
         assert "approval" in run(ToolCall("1", "pay", arguments)).content
     paid, seen, spent = (run(ToolCall("1", *each)).content for each in [("pay", {"cents": 0.3}), ["look"], ["look"]])

@@ -25,8 +25,8 @@ def test_reads_run_together_and_writes_alone_in_order(execute_all):
         call("read"),
         call("read"),
         call("write", n=1),
-        call("nope"),
         call("write", n=2),
+        call("nope"),
         call("read"),
         call("read"),
     ]

@@ -6,7 +6,7 @@ from queue import SimpleQueue
 
 from tests.support import call, eventually
 from toolrail import Agent, Approval, Later, ToolExecutor, tool
-from toolrail.execution.review import notifier
+from toolrail.execution import notifier
 from toolrail.testing import ScriptedModel
 
 ask = tool(lambda cents=0: 1, name="ask", approve=Approval(people=2, editable=["cents"]), describe=lambda _: "Pay.")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import call, chat_response
 from toolrail import Injected, ToolContext, ToolError, ToolExecutor, process_response, tool
-from toolrail.execution import cache
+from toolrail.execution.layers import cache
 from toolrail.runtime.backends import ThreadBackend
 
 

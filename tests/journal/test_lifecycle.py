@@ -7,7 +7,7 @@ import pytest
 
 from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
-from toolrail.journal.records import CallRecord, Claim, State, Subject, Terms
+from toolrail.journal.records import CallRecord, CallState, Claim, Subject, Terms
 
 TABLE = """
            new        waiting  ready      failed     running   unknown   delegated  deferred  denied  expired  done
@@ -28,11 +28,12 @@ Rejected   .          .        .          .          done      done      done   
 Failed     .          .        .          .          failed    failed    .          .         .       .        .
 Lost       .          .        .          .          unknown   .         .          .         .       .        .
 Deferred   .          .        .          .          deferred  deferred  .          .         .       .        .
-Answered   .          .        .          .          running   .         .          done      .       .        .
+Answered   .          .        .          .          running   .         .          done      .       done     .
 Confirmed  .          .        .          .          done      done      .          .         .       done     .
 Released   .          .        .          .          ready     ready     .          .         .       .        .
 Dropped    .          .        .          .          done      done      .          .         .       done     .
 Doubted    .          .        .          .          .         .         .          .         .       .        done
+Undone     .          .        .          .          .         .         .          .         .       .        done
 """
 STATES, *ROWS = (line.split() for line in TABLE.strip().splitlines())
 FIELDS = {
@@ -51,7 +52,7 @@ def event_named(name):
 
 
 def test_the_table_has_every_state_and_event():
-    assert set(STATES) == set(get_args(State)) == set(lifecycle.TRANSITIONS)
+    assert set(STATES) == set(get_args(CallState)) == set(lifecycle.TRANSITIONS)
     assert {row[0] for row in ROWS} == {kind.__name__ for row in lifecycle.TRANSITIONS.values() for kind in row}
 
 

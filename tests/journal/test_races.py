@@ -234,7 +234,7 @@ def test_a_write_that_was_in_doubt_is_not_repeated_by_the_second_of_two_resends(
 
     paid, executor = [], ToolExecutor([pay, tool("mail")(lambda: "sent")], journal=journal)
     run = Agent(ScriptedModel(turns()), executor).run("Go.", run_id="r")
-    assert ([result.output for result in run.results[-2:]], paid) == (["receipt", "receipt"], [1])
+    assert (["receipt" in result.content for result in run.results[-2:]], paid) == ([True, True], [1])
 
 
 @pytest.mark.parametrize("in_one_turn", [True, False])

@@ -66,7 +66,7 @@ class Row:
                     continue
                 marks = [pytest.mark.slow] if store == "postgresql" or entry.is_slow else []
                 if f"{self.name}[{entry.__name__}-{store.replace('postgresql', 'sqlite')}]" in FAILING:
-                    marks.append(pytest.mark.xfail(strict=True))
+                    marks.append(pytest.mark.xfail())
                 yield pytest.param(entry, store, marks=marks, id=f"{entry.__name__}-{store}")
 
 

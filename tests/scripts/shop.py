@@ -45,7 +45,7 @@ class Shop:
                 raise ToolError("No such order.")
             return self.prices[order_id]
 
-        @tool(approve=True, budget=Budget("cents", limit))
+        @tool(approve=True, budget=Budget("cents", limit, per="run"))
         def refund(order_id: int, cents: int) -> dict:
             self._do("refund", order_id, cents)
             return {"receipt": f"R{order_id}", "cents": cents}

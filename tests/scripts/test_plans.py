@@ -160,7 +160,7 @@ def test_the_plan_tells_of_other_writes_of_a_budget_and_of_a_failure(tmp_path):
     assert str(plan).splitlines() == [
         "3 x refund (2 to approve), 600 cents in all; none can be undone",
         "1 x book (none to approve); each can be undone",
-        "Over budget: it needs 600 of the 250 that is left of 250 cents per day.",
+        "Over budget: it needs 600 of the 250 that is left of 250 cents per run.",
         "Writes made already: 1.",
         "More may follow: the rehearsal failed. Line 12 raised ZeroDivisionError: division by zero",
     ]
@@ -169,7 +169,9 @@ def test_the_plan_tells_of_other_writes_of_a_budget_and_of_a_failure(tmp_path):
 
 def test_the_plan_says_that_some_of_its_calls_are_repeats(shop):
     plan = shop.agent("for n in 1, 1, 2, 1: refund(order_id=n, cents=1)").run("go").plan
-    assert plan.warnings == ["For 2 of the calls: This is a repeat: an identical call was asked for in this run."]
+    assert plan.warnings == [
+        "For 2 of the calls: This is a repeat: an identical call has been asked for, and has not run yet."
+    ]
 
 
 def test_the_writes_of_an_inner_agent_count_as_made(shop, tmp_path):

@@ -1,5 +1,6 @@
 """A script that resumes, fails or is sent again repeats no write."""
 
+import itertools
 import threading
 from contextlib import ExitStack
 
@@ -70,8 +71,8 @@ def test_a_corrected_script_does_not_repeat_the_failed_ones_writes(shop, journal
     failed, _, _, corrected = agent.run("go").results
     assert "it skips them. At any other time leave them out:\nbook(" in failed.content
     assert corrected.output["result"] == list("ABCDA")
-    assert "an identical one had succeeded, whose result they got: 4 x book" in corrected.content
-    assert [what for _, what in shop.did] == list("abcda")
+    assert "an identical one had succeeded, whose result they got: 5 x book" in corrected.content
+    assert [what for _, what in shop.did] == list("abcd")
 
 
 def test_nobody_is_asked_again_about_what_the_failed_script_did(shop, journal):
@@ -90,10 +91,12 @@ def test_the_same_script_sent_again_repeats_only_what_may_be_repeated(shop, jour
     assert (len(shop.did), len(rolls)) == (2, 4)
 
 
-def test_other_comments_and_layout_do_not_make_it_another_script(shop):
-    code = "mail(text='a')\nmail(text='b')"
-    shop.agent(code, '# Again.\nmail(text="a"); mail(text="b")', code + "\n1").run("go")
-    assert [text for _, text in shop.did] == list("abab")
+def test_a_corrected_script_goes_on_where_an_undeclared_write_left_off(shop, journal):
+    pages = itertools.count(1)
+    code, tools = "[next_page() for _ in range({})]", [tool(lambda: next(pages), name="next_page")]
+    scripts = code.format(2) + "\n1 / 0", code.format(1) + "\n1 / 0", code.format(3), code.format(2)
+    *_, corrected, later = shop.agent(*scripts, tools=tools, journal=journal).run("go").results
+    assert (corrected.output["result"], later.output) == ([1, 2, 3], [4, 5])
 
 
 @pytest.mark.parametrize("trouble", ["mail(text='bad')", "price(order_id=9)", "refund(order_id=1, cents=1)"])
@@ -124,11 +127,25 @@ def test_a_corrected_script_repeats_an_edited_write_in_neither_form(shop, journa
     def pay(cents: int) -> None:
         paid.append(cents)
 
-    agent = shop.agent("pay(cents=5)\nmail(text='a')\n1 / 0", f"pay(cents={cents})", tools=[pay], journal=journal)
+    agent = shop.agent("pay(cents=5)\n1 / 0", f"pay(cents={cents})", tools=[pay], journal=journal)
     run = agent.run("go")
     agent.executor.approve(run.pending[0], arguments={"cents": 2})
     run = agent.resume(run.id)
     assert (run.status, 'pay({"cents":2})' in run.results[0].content, paid) == ("completed", True, [2])
+
+
+def test_after_an_edit_a_write_that_nobody_approved_waits_also_in_a_corrected_script(shop, journal):
+    @tool(approve=Approval(editable=["cents"]))
+    def pay(cents: int) -> None: ...
+
+    code = "pay(cents=5)\nmail(text='We paid 5.')"
+    agent = shop.agent(code, code, tools=[pay], journal=journal)
+    run = agent.run("go")
+    agent.executor.approve(run.pending[0], arguments={"cents": 2})
+    run = agent.resume(run.id)
+    assert [(call.name, "changed the arguments" in call.note) for call in run.pending] == [("mail", True)]
+    run = agent.resume(run.id, deny=run.pending)
+    assert (run.status, shop.did) == ("completed", [])
 
 
 def test_an_agent_that_a_failed_script_called_is_told_of_and_not_called_again(shop, journal):

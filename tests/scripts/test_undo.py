@@ -2,8 +2,10 @@
 
 import asyncio
 import threading
+from dataclasses import replace
 
 import pytest
+from pydantic import SecretStr
 
 from tests.scripts.shop import script
 from tests.support import call, eventually
@@ -174,18 +176,45 @@ def test_a_run_that_was_undone_at_a_limit_cannot_be_given_more_room(shop, tmp_pa
     assert shop.did == [("book", "a"), ("cancel", "a", "A")]
 
 
-def test_a_person_decides_on_an_undo_whose_output_was_withheld(tmp_path):
-    undone, late = [], threading.Event()
-    hold = tool(lambda: late.wait(20), name="hold", timeout=0.05, undo=lambda arguments, output: undone.append(output))
+def test_an_undo_that_needs_an_output_which_was_never_stored_says_so(tmp_path):
+    undone, late = set(), threading.Event()
+    hold = tool(lambda: late.wait(20), name="hold", timeout=0.05, undo=lambda arguments, output: undone.add(output))
     executor = ToolExecutor([hold], journal=tmp_path / "j", middleware=[lambda call, context, proceed: proceed(call)])
     agent = Agent(ScriptedModel([[call("hold")], "Done."]), executor)
     run = agent.run("go")
     late.set()
     eventually(lambda: not executor.pending())
-    [pending] = agent.undo(run, by="bob").pending
-    assert ("with None for its output" in pending.summary, undone) == (True, [])
-    executor.approve(pending)
-    assert (agent.undo(run).is_complete, undone) == (True, [None])
+    assert (agent.undo(run, by="bob").is_complete, undone) == (False, set())
+    assert "was masked, and not stored" in list(executor.journal.events())[-1].details["message"]
+
+
+def redact(call, context, proceed):
+    result = proceed()
+    return replace(result, content=result.content.replace("4111", "****"))
+
+
+@pytest.mark.parametrize(("field", "is_undone"), [("id", True), ("card", False), ("token", False)])
+def test_an_undo_gets_the_parts_of_an_output_that_are_real_and_never_a_mask(tmp_path, field, is_undone):
+    live = {"a1", "card-4111", "hunter2"}
+
+    @tool(undo=lambda arguments, output: live.discard(output[field]))
+    def issue():
+        return {"id": "a1", "card": "card-4111", "token": SecretStr("hunter2")}
+
+    executor = ToolExecutor([issue], journal=tmp_path / "j", middleware=[redact])
+    agent = Agent(ScriptedModel([[call("issue")], "Done."]), executor)
+    assert (agent.undo(agent.run("go")).is_complete, len(live)) == (is_undone, 3 - is_undone)
+
+
+def test_a_write_whose_result_middleware_refused_can_be_undone(shop, tmp_path):
+    def refuse(call, context, proceed):
+        proceed()
+        raise ToolError("It has a card number.")
+
+    undone = []
+    hold = tool(lambda: "4111", name="hold", undo=lambda arguments, output: undone.append(1))
+    agent = shop.agent(call("hold"), tools=[hold], journal=tmp_path / "j", middleware=[refuse])
+    assert (agent.undo(agent.run("go")).is_complete, undone) == (True, [1])
 
 
 def test_an_idempotent_write_that_was_sent_twice_is_undone_once(tmp_path):

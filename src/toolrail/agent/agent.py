@@ -22,6 +22,7 @@ from toolrail.agent.subagent import agent_tool
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
+from toolrail.execution.review.decisions import still_pending
 from toolrail.execution.undo import UndoReport
 from toolrail.models.base import Model, name_of
 from toolrail.models.catalog import as_model, at_address
@@ -196,13 +197,16 @@ class Agent(Generic[T]):
         """`get`, for async callers."""
         return await self._get(run, LOOP)
 
-    def cancel(self, run: Run[T] | str) -> Run[T]:
-        """End a stored run, whichever process has it. A call that is running finishes, and no other starts."""
-        return run_sync(self._cancel(run, THREAD))
+    def cancel(self, run: Run[T] | str, *, by: str | None = None) -> Run[T]:
+        """End a stored run, whichever process has it. A call that is running finishes, and no other starts.
 
-    async def acancel(self, run: Run[T] | str) -> Run[T]:
+        The audit names `by` as who cancelled it.
+        """
+        return run_sync(self._cancel(run, by, THREAD))
+
+    async def acancel(self, run: Run[T] | str, *, by: str | None = None) -> Run[T]:
         """`cancel`, for async callers."""
-        return await self._cancel(run, LOOP)
+        return await self._cancel(run, by, LOOP)
 
     def undo(self, run: Run[T] | str, *, by: str | None = None, deps: DepsSource | None = None) -> UndoReport:
         """End a stored run, and take back its writes, newest first. It undoes none twice, so it can be repeated."""
@@ -238,23 +242,27 @@ class Agent(Generic[T]):
         limits = options.get("max_iterations"), options.get("token_budget")
         if limits != (None, None) or not replies:  # An answer that arrives twice is no request for more room.
             await session.extend(*limits)
+        if not replies:  # With answers, the audit has the name already.
+            await session.reopen(options.get("by"))
         return await session.advance()
 
     async def _get(self, run: Run[T] | str, backend: Backend) -> Run[T]:
-        journal = self.executor.journal or self.executor.memory.journal
-        state = await backend.blocking(partial(load_state, journal, run_id_of(run)))
+        store = self.executor.store
+        state = await store.access(backend, partial(load_state, store, run_id_of(run)))
         try:
             stored = state.to_run(self.settings.typed.parse if self.settings.typed else str)
         except ToolError as error:
             raise UsageError(f"The answer of run {state.id} does not fit this agent's output_type.") from error
-        return await with_plan(stored, journal, backend)
+        if stored.pending:  # People may have voted, edited or decided since it paused.
+            stored = replace(stored, pending=await store.access(backend, partial(still_pending, store, stored.pending)))
+        return await with_plan(stored, store, backend)
 
     async def _undo(self, run: Run[T] | str, by: str | None, deps: DepsSource | None, backend: Backend) -> UndoReport:
         require(self.executor.journal, "undo() needs a record of the run's writes: pass journal= to the ToolExecutor")
         return await (await RunSession.open(self.settings, run_id_of(run), backend, deps=deps)).undo(by)
 
-    async def _cancel(self, run: Run[T] | str, backend: Backend) -> Run[T]:
-        return await (await RunSession.open(self.settings, run_id_of(run), backend)).cancel()
+    async def _cancel(self, run: Run[T] | str, by: str | None, backend: Backend) -> Run[T]:
+        return await (await RunSession.open(self.settings, run_id_of(run), backend)).cancel(by)
 
 
 async def _report(work: Callable[[Backend, Driver], Awaitable[Run[Any]]], backend: Backend, channel: Channel) -> None:

@@ -1,19 +1,18 @@
 """The one loop: ask the model, run its calls, record both; until it answers, pauses or must stop."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from toolrail import formats
 from toolrail.agent.builtin_tools import final_answer
 from toolrail.agent.builtin_tools.read_result import find_result
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window.requester import ModelRequester
+from toolrail.agent.conversations.past_writes import PastWrites
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
@@ -27,8 +26,11 @@ from toolrail.execution.batch import Batch
 from toolrail.execution.call import CANCELLED, Call
 from toolrail.execution.context import RunContext
 from toolrail.execution.model_turns import find_copies, normalize_reply, refused_results, skipped_result
+from toolrail.execution.pipeline import must_record
 from toolrail.messages import Reply
 from toolrail.runtime.backends import Backend
+
+T = TypeVar("T")
 
 MAX_REPEATS = 3
 _REPEATING = "You have made the same call {} times with the same result. Try something else, or give your answer."
@@ -50,11 +52,13 @@ class Loop:
     ) -> None:
         self.settings, self.state, self.backend = settings, state, backend
         self.catalog = ToolCatalog(settings, context.allowed, state.messages[: state.task])
-        finder = partial(find_result, state, context.storage, self.catalog.as_write)
-        self.context = replace(context, allowed=self.catalog.allowed, find_result=finder)
-        self._requester = ModelRequester(settings, state, self.catalog, context, backend)
-        self.answers_seen = 0
-        """How many answers the run's calls had had when the journal was last read."""
+        finder = partial(find_result, state, context.store, lambda: PastWrites(self.catalog, self.context).behind)
+        self.context: RunContext = replace(context, allowed=self.catalog.allowed, find_result=finder)
+        self._requester = ModelRequester(settings, state, self.catalog, context, backend, self.read_past_writes)
+        self._answers_seen = 0
+        """How many answers the run's calls had had when the store was last read."""
+        self._recorded: set[str] = set()
+        """The keys that the store then had."""
         self.is_in_calls = False
         self._before_step = before_step
         self._under_way: tuple[int, Batch] | None = None
@@ -80,16 +84,19 @@ class Loop:
                 error.run = self.snapshot()  # type: ignore[union-attr]
             raise
         run = self.snapshot()
-        if check := getattr(self.settings.model, "check_run", None):  # The models for tests have one.
+        check = getattr(self.settings.model, "check_run", None)  # The models for tests have one.
+        if check:
             check(run)
         return run
 
     async def cancel(self, *, even_at_a_limit: bool = False) -> None:
         """End the run. Calls that have not started never will, here or in any other process."""
-        await self._catch_up()  # An interrupted write may have reached the journal.
+        if not await self._catch_up():  # An interrupted write may have reached the store.
+            await self.read_records()
         while self.state.status in RESUMABLE or (even_at_a_limit and self.state.status in AT_A_LIMIT):
             steps: list[Step] = []
-            if turn := self.state.open_turn:
+            turn = self.state.open_turn
+            if turn:
                 if self._under_way and self._under_way[0] == self.state.turns:
                     batch = self._under_way[1]
                     batch.interrupted()
@@ -97,12 +104,12 @@ class Loop:
                     batch = self._new_batch(turn)
                 await batch.run(CANCELLED)
                 steps.append(self._new_results(batch))
-            await self._commit(*steps, Halt("cancelled"))
+            await self.commit(*steps, Halt("cancelled"))
 
     async def fail(self) -> None:
         """Halt the run as failed, unless another process gets on with it first."""
         if self.state.status in ("running", "paused"):
-            await self._commit(Halt("failed"))
+            await self.commit(Halt("failed"))
 
     async def extend(self, limits: Limits) -> None:
         """Give the run new limits, and let one that has met a limit continue if it now has room."""
@@ -112,18 +119,30 @@ class Loop:
                 raise UsageError(f"Run {state.id} cannot be resumed: its conversation has moved on.")
             if state.status in AT_A_LIMIT and self._limit_met(limits):
                 return
-            if await self._commit(limits, *([Nudge(_CUT_OFF)] if state.status == "cut_off" else [])):
+            if await self.commit(limits, *([Nudge(_CUT_OFF)] if state.status == "cut_off" else [])):
                 return
 
-    async def load_history(self) -> None:
-        """Learn from the journal what the run's calls have done, in any process."""
-        if journal := self.context.storage.journal:
-            self.context.history.load(await self.backend.blocking(partial(journal.calls, run_id=self.context.run_id)))
+    async def read_records(self) -> None:
+        """Learn from the store how far the run's calls have come, in any process."""
+        store, run_id = self.context.store, self.context.run_id
+        # The answers are counted before the calls are read, so that no answer can fall between the two.
+        run = await self.in_store(partial(store.run, self.state.id))
+        self._answers_seen = run.answers if run else 0
+        records = await self.in_store(partial(store.calls, run_id=run_id))
+        self._recorded = {record.key for record in records}
+        self.context.activity.come_after(records)
+
+    async def read_past_writes(self) -> PastWrites:
+        return await self.in_store(partial(PastWrites, self.catalog, self.context))
+
+    def in_store(self, work: Callable[[], T]) -> Awaitable[T]:
+        """Call a function that uses the store, off the event loop if the store can block."""
+        return self.context.store.access(self.backend, work)
 
     def _is_ended_by(self, interruption: BaseException) -> bool:
         """A run outlives a driver that stops, a process that exits, and a second caller who only waited."""
-        is_exit = isinstance(interruption, SystemExit) and self.context.storage.journal
-        return not (is_exit or self.context.should_stop or self.context.history.is_following)
+        is_exit = isinstance(interruption, SystemExit) and self.context.store.is_journal
+        return not (is_exit or self.context.should_stop or self.context.activity.is_following)
 
     async def _advance(self) -> None:
         state = self.state
@@ -136,78 +155,71 @@ class Loop:
                     await self._run_calls(state.open_turn) if state.open_turn else (await self._take_turn(), [])
                 )
             except ProviderError as error:
-                if await self._commit(Halt("refused") if error.kind == "refused" else Halt("failed", error.kind)):
+                if await self.commit(Halt("refused") if error.kind == "refused" else Halt("failed", error.kind)):
                     raise
                 continue
             if pending:
                 if await self._pause(steps, pending):
                     return
             else:
-                await self._commit(*steps)
-        if state.status in AT_A_LIMIT and state.id == self.context.run_id and not self.context.storage.journal:
-            await self.backend.blocking(self._keep_in_memory)
-
-    def _keep_in_memory(self) -> None:
-        journal = self.context.storage.ensure_journal()
-        assert journal
-        storage.append(journal, self.state, self.state.id, len(self.state.steps), (), status=self.state.status)
+                await self.commit(*steps)
 
     async def _pause(self, steps: list[Step], pending: list[PendingCall]) -> bool:
         halt = self.state.pause(pending)
         is_as_before = self.state.status == "paused" and steps == [Results({})] and not (halt.pending or halt.answered)
         wake_at = min((call.expires_at for call in pending if call.expires_at), default=None)
-        columns = {"answers_seen": self.answers_seen, "wake_at": wake_at}
+        columns = {"answers_seen": self._answers_seen, "wake_at": wake_at}
         newly_waiting = self.state.newly_waiting(pending)
-        if not await self._commit(*([] if is_as_before else [*steps, halt]), **columns):
+        if not await self.commit(*([] if is_as_before else [*steps, halt]), **columns):
             return False
         self.state.pending = pending  # With their declared types.
-        if emit := self.context.emit:
+        if self.context.emit:
             for call in newly_waiting:
-                emit(CallWaiting(call))
+                self.context.emit(CallWaiting(call))
         return True
 
-    async def _commit(self, *steps: Step, **columns: Any) -> bool:
+    async def commit(self, *steps: Step, **columns: Any) -> bool:
         """Add steps. If another process has added its own, take those instead and return False."""
-        if journal := self.context.storage.journal:
-            if steps:
-                columns["status"] = steps[-1].status if isinstance(steps[-1], Halt) else "running"
-            root = self.context.run_id or self.state.id
-            start = len(self.state.steps)  # Counted here: the thread may begin only after the state has moved on.
-            stored = await self.backend.blocking(
-                partial(storage.append, journal, self.state, root, start, steps, **columns)
-            )
-            if stored is None:
-                if not await self._catch_up():
-                    raise JournalError(f"Run {self.state.id} has been pruned.")
-                return False
-            steps = tuple(stored)
-        for step in steps:
-            self.state.apply(step)
+        store, state = self.context.store, self.state
+        if steps:
+            columns["status"] = steps[-1].status if isinstance(steps[-1], Halt) else "running"
+        root = self.context.run_id or state.id
+        start = len(state.steps)  # It is counted here, as the thread may begin only after the state has moved on.
+        stored = await self.in_store(partial(storage.append, store, state, root, start, steps, **columns))
+        if stored is None:
+            if not await self._catch_up():
+                raise JournalError(f"Run {state.id} has been pruned.")
+            return False
+        for step in stored:
+            state.apply(step)
+        if state.has_secrets and state.status not in (*RESUMABLE, *AT_A_LIMIT):
+            await self.in_store(partial(storage.forget_secrets, store, state))
         return True
 
     async def _catch_up(self) -> bool:
-        """Take the steps that the journal has and the state lacks. False if there are none."""
-        if not (journal := self.context.storage.journal):
-            return False
-        steps = await self.backend.blocking(partial(storage.load_steps, journal, self.state.id, len(self.state.steps)))
+        """Take the steps that the store has and the state lacks. False if there are none."""
+        state = self.state
+        steps = await self.in_store(partial(storage.load_steps, self.context.store, state.id, len(state.steps)))
         for step in steps:
-            self.state.apply(step)
+            state.apply(step)
         if steps:
-            await self.load_history()
+            await self.read_records()
         return bool(steps)
 
     async def _take_turn(self) -> list[Step]:
         settings, state = self.settings, self.state
-        if halt := self._limit_met(state.limits):
+        halt = self._limit_met(state.limits)
+        if halt:
             return [halt]
-        self.context.history.is_following = False
+        self.context.activity.is_following = False
         reply, compaction = await self._requester.next_turn()
         if settings.text_calls:
             reply = formats.read_text_calls(reply, (tool.spec for tool in self.catalog.tools))
         message, calls = normalize_reply(reply, state.used_ids)
         masked = {}
         for position, call in enumerate(calls):
-            if (route := self.catalog.route(call)).tool.validator.has_secrets:
+            route = self.catalog.route(call)
+            if route.tool.validator.has_secrets:
                 masked[position] = route.tool.mask(route.request)
         turn = Turn(
             message, calls, reply.stop, reply.usage, find_copies(reply.calls), masked, reply.source, reply.reason
@@ -244,7 +256,11 @@ class Loop:
         calls, refused = [], {}
         for position, request in enumerate(turn.calls):
             route = self.catalog.route(request, is_alone)
-            calls.append(Call(route.request, route.tool, context, backend, state.key_of(position)))
+            key = state.key_of(position)
+            # A run keeps its plain reads in its steps. But a deploy may have made a read of a tool that was a write.
+            is_recorded = must_record(route.tool, context) or key in self._recorded
+            digest = self.catalog.digest_of(turn.message["tool_calls"][position]) if is_recorded else None
+            calls.append(Call(route.request, route.tool, context, backend, key, is_recorded, request_digest=digest))
             if route.refusal:
                 refused[position] = skipped_result(route.request, route.refusal)
         parallel = self.settings.executor.settings.parallel
@@ -262,7 +278,8 @@ class Loop:
         finally:
             self.is_in_calls = False
         steps: list[Step] = [self._new_results(batch)]
-        if not batch.pending and (last := self._after_results(turn, batch)):
+        last = None if batch.pending else self._after_results(turn, batch)
+        if last:
             steps.append(last)
         return steps, batch.pending
 
@@ -270,7 +287,7 @@ class Loop:
         """Choose what follows a turn whose calls all have their results."""
         typed, first = self.settings.typed, batch.calls[0]
         if typed and first.tool.tool is typed.tool and not batch.results[0].error:
-            return Halt("completed", typed.text_of(first))
+            return Halt("completed", typed.text_of(batch.attempts[0].call))
         if turn.stop == "refusal":
             return Halt("refused")
         if not self.state.repeats:
@@ -280,7 +297,8 @@ class Loop:
             call.tool.is_read and not result.error for call, result in zip(batch.calls, results, strict=True)
         )
         limit = self.settings.stall_after if is_polling else MAX_REPEATS
-        if self.state.repeats < limit - 1 or (repeats := self.state.repeats_after(results)) < limit:
+        repeats = self.state.repeats_after(results) if self.state.repeats >= limit - 1 else 0
+        if repeats < limit:
             return None
         return Nudge(_REPEATING.format("three" if limit == 3 else limit)) if repeats == limit else Halt("stalled")
 

@@ -1,10 +1,8 @@
 """`RunSession`: one process's work on one run. `Agent`, the service and workers all use it."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any, Self
@@ -18,18 +16,19 @@ from toolrail.agent.plans import with_plan
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
-from toolrail.agent.state.run_state import State
-from toolrail.agent.state.steps import Limits, Start
-from toolrail.agent.undo import undo_run
+from toolrail.agent.state.run_state import State, is_stand_in
+from toolrail.agent.state.steps import Limits, Nudge, Start
 from toolrail.calls import Decision
 from toolrail.errors import ConversationBusyError, ForeignRunError, NotFoundError, UsageError
-from toolrail.execution import recording
-from toolrail.execution.context import RunContext, Stopped, Storage
+from toolrail.execution.context import RunContext, Stopped
 from toolrail.execution.dependencies import DepsSource
+from toolrail.execution.identity import changed_dependency
 from toolrail.execution.review import decisions
-from toolrail.execution.undo import UndoReport
+from toolrail.execution.settings import ExecutorSettings
+from toolrail.execution.undo import UndoReport, undo_writes
+from toolrail.journal import lifecycle
+from toolrail.journal.keys import new_run_id
 from toolrail.runtime.backends import Backend
-from toolrail.transcript import Message
 from toolrail.utils.checks import require, require_name
 
 __all__ = ["UNATTENDED", "Driver", "RunSession", "Stopped"]
@@ -40,10 +39,10 @@ class Driver:
     """How whoever works on a run follows and steers it."""
 
     emit: Callable[[Any], None] | None = None
-    """Gets each event, from any thread."""
+    """It gets each event, from any thread."""
     before_step: Callable[[], Awaitable[None]] | None = None
     should_stop: Callable[[], bool] | None = None
-    """Asked before each step and call; `advance` then raises `Stopped`. With it, cancelling never ends the run."""
+    """If it says so before a step or a call, `advance` raises `Stopped`. With it, cancelling never ends the run."""
     allowed_tools: Collection[str] | None = None
     """What the caller may use now, which may be less than when the run began."""
 
@@ -57,8 +56,10 @@ _ANOTHER_CALLERS = (
 
 
 class RunSession:
-    def __init__(self, loop: Loop, is_stored: bool) -> None:
-        self._loop, self._is_stored = loop, is_stored
+    """It is made by `start` for a new run, and by `open` for a stored one."""
+
+    def __init__(self, loop: Loop, is_new: bool) -> None:
+        self._loop, self._is_new = loop, is_new
 
     @classmethod
     async def start(
@@ -71,27 +72,18 @@ class RunSession:
         *,
         will_run: bool = True,
     ) -> Self:
-        """Begin a run, and store it if there is a journal."""
-        message = user_message(prompt)
-        executor, run_id, given = settings.executor, options.get("run_id"), options.get("allowed_tools")
+        """Begin a run, and store it."""
+        run_id = options.get("run_id")
         if run_id is not None:
             require_name("run_id", run_id)
-        require(not isinstance(given, str), "allowed_tools takes a list of names")
-        allowed = None if given is None else [executor.registry[name].name for name in given]
-        history = options.get("history")
-        prompts, messages = read_history(history) if history else ([], [])
-        messages.append(message)
-        some_tools = list(islice(executor.registry.by_name, 20))
-        start = Start(messages, None, options.get("caller"), allowed, some_tools, tenant=options.get("tenant"))
-        set_prompts(start, settings.system_prompt, *prompts, options.get("system_prompt"))
-        state = State(run_id or executor.memory.new_run_id(), start)
+        state = State(run_id or new_run_id(), _first_step(settings, prompt, options))
         context = await _new_context(settings, state, options.get("deps"), backend, driver)
-        start.deps = _dependencies_in_use(settings, context.given)
-        session = cls(Loop(settings, state, context, backend, driver.before_step), is_stored=False)
+        names: list[str] = settings.executor.settings.derive(_dependency_names)
+        state.start.deps = [name for name in names if name in context.given]
+        state.start.pinned = {name: context.pinned.get(name, "") for name in names}
+        session = cls(Loop(settings, state, context, backend, driver.before_step), is_new=True)
         if will_run:
             session.require_dependencies()
-        if history:
-            await session._retire_earlier_runs(messages)
         if not await session._store(options):
             raise UsageError(f"The run_id {run_id!r} has been used. To continue that run, resume it.")
         return session
@@ -106,15 +98,16 @@ class RunSession:
         deps: DepsSource | None = None,
     ) -> Self:
         """Load a stored run."""
-        journal = settings.executor.journal or settings.executor.memory.journal
-        state = await backend.blocking(partial(storage.load_state, journal, run_id))
-        if journal and (record := await backend.blocking(partial(journal.run, run_id))) and record.root:
+        store = settings.executor.store
+        state = await store.access(backend, partial(storage.load_state, store, run_id))
+        record = await store.access(backend, partial(store.run, run_id))
+        if record and record.root:
             raise ForeignRunError(
                 f"Run {run_id} is an agent's as a tool. It resumes with the run or call that began it."
             )
         context = await _new_context(settings, state, deps, backend, driver)
-        context.storage.journal, context.history.is_following = journal, True
-        return cls(Loop(settings, state, context, backend, driver.before_step), is_stored=True)
+        context.activity.is_following = True
+        return cls(Loop(settings, state, context, backend, driver.before_step), is_new=False)
 
     @property
     def state(self) -> State:
@@ -129,31 +122,18 @@ class RunSession:
         return self._loop.snapshot()
 
     def require_dependencies(self) -> None:
-        """Raise unless the run has what its tools need, and all that it was first given."""
+        """Raise unless the run has what its tools need, and what it was first given."""
         if self.state.status in RESUMABLE:
             self._require_dependencies()
-
-    def _require_dependencies(self) -> None:
-        loop, context = self._loop, self._loop.context
-        if lacking := [name for name in self.state.start.deps if name not in context.given]:
-            raise UsageError(
-                f"Run {self.state.id} was given its own dependency {lacking[0]!r}, and cannot resume without it. "
-                f"Pass deps={{{lacking[0]!r}: ...}} again, or --deps on the command line."
-            )
-        for tool in loop.catalog.tools:
-            if tool.signature.injected or tool.options.budget or tool.options.rate_limit_by or tool.options.undo:
-                loop.settings.executor.settings.bind_tool(tool).require_dependencies(context.deps)
 
     async def decide(self, replies: Sequence[decisions.Reply], by: str | None = None) -> list[Decision]:
         """Record what people have decided about this run's calls."""
         loop = self._loop
         self._require_own()
-        if not (replies and (journal := loop.context.storage.journal)):
+        if not replies:
             return []
-        tools, run_id = loop.settings.executor.settings, self.state.id
-        return await loop.backend.blocking(
-            partial(decisions.decide, journal, replies, by=by, settings=tools, run_id=run_id)
-        )
+        options: dict[str, Any] = {"by": by, "settings": loop.settings.executor.settings, "run_id": self.state.id}
+        return await loop.in_store(partial(decisions.decide, loop.context.store, replies, **options))
 
     async def extend(self, max_iterations: int | None = None, token_budget: int | None = None) -> None:
         """Give the run new limits, if any; and let one that has met a limit continue, if it has room."""
@@ -164,38 +144,77 @@ class RunSession:
             self._require_dependencies()
         await self._loop.extend(Limits(max_iterations, token_budget))
 
+    async def reopen(self, by: str | None = None) -> None:
+        """Record who has ordered the run to go on. One that had failed is under way again, for any worker."""
+        if self.state.status in RESUMABLE:
+            self._require_own()
+            await self._log(lifecycle.RunResumed(by))
+        if self.state.status == "failed":
+            await self._loop.commit(Limits())
+
     async def advance(self) -> Run[Any]:
         """Work on the run until it ends or waits."""
-        loop, journal = self._loop, self._loop.context.storage.journal
+        loop = self._loop
         if self.state.status not in RESUMABLE:
             return self.snapshot()
-        if self._is_stored and journal:
+        if not self._is_new:
             self._require_own()
             self.require_dependencies()
-            # Counted before the calls are read, so that no answer can fall between the two.
-            record = await loop.backend.blocking(partial(journal.run, self.state.id))
-            loop.answers_seen = record.answers if record else 0
-            await loop.load_history()
-        if self.state.task:
-            calls, keys = continuation.writes_in_doubt(self.state.messages[: self.state.task], loop.catalog)
-            if calls or keys:
-                await loop.backend.blocking(partial(continuation.recall_writes, loop.context, calls, keys, journal))
-        return await with_plan(await loop.run(), loop.context.storage.journal, loop.backend)
+            await loop.read_records()
+        await self._recall_given_history()
+        return await with_plan(await loop.run(), loop.context.store, loop.backend)
 
-    async def cancel(self) -> Run[Any]:
+    async def cancel(self, by: str | None = None, *, even_at_a_limit: bool = False) -> Run[Any]:
         """End the run. A call that is running finishes, and no other starts."""
-        await self._loop.cancel()
+        loop = self._loop
+        if self.state.status in RESUMABLE:
+            await self._log(lifecycle.RunCancelled(by))
+        loop.context = replace(loop.context, operator=by)
+        await loop.cancel(even_at_a_limit=even_at_a_limit)
         return self.snapshot()
 
     async def undo(self, by: str | None = None) -> UndoReport:
         """End the run if it has not ended, so that no more is written, and take back what was."""
+        loop, store = self._loop, self._loop.context.store
         self._require_dependencies()
-        return await undo_run(self._loop, by)
+        if by is not None:
+            require_name("by", by)
+        await self.cancel(by, even_at_a_limit=True)  # Given more room, its model would build on the writes.
+        records = await loop.in_store(partial(store.calls, run_id=self.state.id))
+        loop.context.activity.come_after(records)
+        settings = loop.settings.executor.settings
+        return await undo_writes(records, settings, loop.context, loop.backend, lifecycle.Approved(by))
 
     async def give_up(self) -> Run[Any]:
         """Mark the run as failed, so that nobody waits for it. It can still be resumed."""
         await self._loop.fail()
         return self.snapshot()
+
+    async def _log(self, order: lifecycle.Ordered) -> None:
+        """Enter in the audit who has ordered something of the run, if they have given a name."""
+        if order.by is not None:
+            require_name("by", order.by)
+            store, start = self._loop.context.store, self.state.start
+            await self._loop.in_store(partial(store.log_run, self.state.id, start.caller, start.tenant, order))
+
+    def _require_dependencies(self) -> None:
+        loop, context, start = self._loop, self._loop.context, self.state.start
+        lacking = [name for name in start.deps if name not in context.given]
+        if lacking:
+            raise UsageError(
+                f"Run {self.state.id} was given its own dependency {lacking[0]!r}, and cannot resume without it. "
+                f"Pass deps={{{lacking[0]!r}: ...}} again, or --deps on the command line."
+            )
+        changed = changed_dependency(start.pinned, context.pinned)
+        if changed:
+            raise UsageError(
+                f"Run {self.state.id} began with another value of the dependency {changed!r}, so its calls would "
+                "not be those that were asked for. Pass the value that it began with, whoever resumes it."
+            )
+        executor = loop.settings.executor
+        for tool in loop.catalog.tools:
+            if tool.signature.injected or tool.policy:
+                executor.settings.bind_tool(tool).require_dependencies(context.deps)
 
     def _require_own(self, statuses: Collection[str] = RESUMABLE) -> None:
         state, registry = self.state, self._loop.settings.executor.registry
@@ -206,64 +225,105 @@ class RunSession:
             )
 
     async def _store(self, options: RunOptions) -> bool:
-        """Store a new run, or arrange for that once it has to wait. False if its id is taken."""
-        loop, state, run_id = self._loop, self.state, options.get("run_id")
-        executor, blocking = loop.settings.executor, loop.backend.blocking
-        journal = executor.journal
-        if journal and run_id and await blocking(partial(journal.run, run_id)) is not None:
+        """Put a new run after whatever it follows, and store it. False if its id is taken."""
+        loop, state, store = self._loop, self.state, self._loop.context.store
+        is_taken = partial(store.run, state.id)
+        if options.get("run_id") is not None and await loop.in_store(is_taken) is not None:
             return False  # Before the conversation is touched, whose latest run this may be.
+        if state.given:
+            await self._follow_given_history()
         link = await chain.join(loop, options, self._open_earlier)
-        if journal is None:
-            stores = partial(storage.store_state, state, None), partial(recording.store_history, loop.context.history)
-            loop.context.storage.on_open += stores
-            return run_id is None or executor.memory.reserve(run_id)
-        is_stored = await blocking(partial(storage.store_state, state, None, journal, link))
-        if link and not is_stored and await blocking(partial(journal.run, state.id)) is None:
+        if state.start.scope:
+            loop.context = replace(loop.context, scope=state.scope, exchange=state.exchange)
+            await self._tell_of_undos()
+        is_stored = await loop.in_store(partial(storage.store_state, state, None, store, link))
+        if link and not is_stored and not await loop.in_store(is_taken):
             raise ConversationBusyError("Another message has just reached this conversation. Send yours again later.")
         return is_stored
 
     async def _open_earlier(self, run_id: str) -> Loop:
         loop = self._loop
-        return (await self.open(loop.settings, run_id, loop.backend, deps=loop.context.deps))._loop
+        deps = {name: value for name, value in loop.context.deps.items() if name != "tenant"}  # It has its own.
+        return (await self.open(loop.settings, run_id, loop.backend, deps=deps))._loop
 
-    async def _retire_earlier_runs(self, messages: list[Message]) -> None:
-        """Cancel the runs that the conversation moves on from, and put what really came of their calls into it."""
+    async def _follow_given_history(self) -> None:
+        """Find the conversation that a `history=` is of, and cancel the runs that it moves on from."""
         loop, start = self._loop, self.state.start
-        for run_id, positions in continuation.unfinished_runs(messages).items():
-            with suppress(NotFoundError, ForeignRunError):
-                earlier = await self.open(loop.settings, run_id, loop.backend, deps=loop.context.deps)
-                ids = {position: messages[position].get("tool_call_id") for position in positions}
-                theirs = earlier.state.start
-                if not earlier.state.used_ids.issuperset(ids.values()):
-                    continue
-                if (theirs.caller, theirs.tenant) != (start.caller, start.tenant):
-                    require(earlier.state.status not in RESUMABLE, _ANOTHER_CALLERS)
-                    continue
-                told = {message.get("tool_call_id"): message for message in (await earlier.cancel()).messages}
-                for position, call_id in ids.items():
-                    messages[position] = told[call_id]
+        messages: list[Any] = start.messages
+        calls = await loop.in_store(partial(continuation.find_past_calls, loop.context.store, messages, loop.catalog))
+        for run_id in {run_id for call in calls for run_id in call.run_ids()}:
+            stand_ins = [call.position for call in calls if is_stand_in(messages[call.position], run_id)]
+            if stand_ins:
+                with suppress(NotFoundError, ForeignRunError):
+                    await self._retire(run_id, stand_ins)
+        start.scope, start.exchange = continuation.place_after(calls, messages, (start.caller, start.tenant))
         self.state.refold()
+
+    async def _retire(self, run_id: str, stand_ins: Sequence[int]) -> None:
+        """Cancel an earlier run, and put what really came of its calls into the history."""
+        start = self.state.start
+        messages: list[Any] = start.messages
+        earlier = await self._open_earlier(run_id)
+        ids = {position: messages[position]["tool_call_id"] for position in stand_ins}
+        if not earlier.state.used_ids.issuperset(ids.values()):
+            return
+        theirs = earlier.state.start
+        if (theirs.caller, theirs.tenant) != (start.caller, start.tenant):
+            require(earlier.state.status not in RESUMABLE, _ANOTHER_CALLERS)
+            return
+        await earlier.cancel()
+        told = {message.get("tool_call_id"): message for message in earlier.snapshot().messages}
+        for position, call_id in ids.items():
+            messages[position] = told[call_id]
+
+    async def _tell_of_undos(self) -> None:
+        loop = self._loop
+        if loop.settings.executor.settings.derive(_has_undo):
+            news = (await loop.read_past_writes()).news_of_undo(self.state.messages)
+            if news:
+                self.state.apply(Nudge(news))
+
+    async def _recall_given_history(self) -> None:
+        loop = self._loop
+        if self.state.given:
+            given = self.state.messages[: self.state.given]
+            recalled = await loop.in_store(partial(continuation.recall_writes, given, loop.catalog, loop.context))
+            loop.context = replace(loop.context, recalled=recalled)
+
+
+def _first_step(settings: AgentSettings, prompt: Prompt, options: RunOptions) -> Start:
+    message = user_message(prompt)
+    registry, names = settings.executor.registry, options.get("allowed_tools")
+    require(not isinstance(names, str), "allowed_tools takes a list of names")
+    allowed = None if names is None else [registry[name].name for name in names]
+    history = options.get("history")
+    prompts, messages = read_history(history) if history else ([], [])
+    some_tools = list(islice(registry.by_name, 20))
+    start = Start([*messages, message], None, options.get("caller"), allowed, some_tools, tenant=options.get("tenant"))
+    set_prompts(start, settings.system_prompt, *prompts, options.get("system_prompt"))
+    return start
 
 
 async def _new_context(
     settings: AgentSettings, state: State, deps: DepsSource | None, backend: Backend, driver: Driver
 ) -> RunContext:
-    executor, start = settings.executor, state.start
+    start = state.start
     limits = [set(names) for names in (start.allowed_tools, driver.allowed_tools) if names is not None]
     fields = {
-        "storage": Storage(executor.journal, executor.memory.open),
         "allowed": set.intersection(*limits) if limits else None,
         "run_id": state.id,
+        "scope": state.scope,
+        "exchange": state.exchange,
         "emit": driver.emit,
         "should_stop": driver.should_stop,
     }
-    return await executor.new_context(backend, deps, start.caller, start.tenant, can_wait=True, **fields)
+    return await settings.executor.new_context(backend, deps, start.caller, start.tenant, can_wait=True, **fields)
 
 
-def _dependencies_in_use(settings: AgentSettings, given: Collection[str]) -> list[str]:
-    """Pick the names that some tool, or an inner agent's, takes or counts by."""
-    if not given:
-        return []
-    executor = settings.executor.settings
-    tools = filter(None, map(executor.find_anywhere, executor.all_names()))
-    return sorted({name for tool in tools for name in (*tool.tool.signature.injected, *tool.needs) if name in given})
+def _dependency_names(settings: ExecutorSettings) -> list[str]:
+    """List the dependencies that some tool, or an inner agent's, takes or is counted by."""
+    return sorted({name for tool in settings.all_tools() for name in tool.dependencies})
+
+
+def _has_undo(settings: ExecutorSettings) -> bool:
+    return any(tool.options.undo for tool in settings.all_tools())

@@ -1,4 +1,4 @@
-"""An agent as another agent's tool. Its run is part of the outer one: one journal, one set of pending calls."""
+"""An agent as another agent's tool. Its run is part of the outer one: one store, and one set of pending calls."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,10 +15,11 @@ from toolrail.agent.state.steps import Start
 from toolrail.errors import ProviderError, ToolError, UsageError
 from toolrail.events import CallStarted
 from toolrail.execution import dependencies
-from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended, took_no_effect
-from toolrail.execution.context import RunContext, Storage
+from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended
+from toolrail.execution.context import RunContext
+from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.failures import key_conflict, to_tool_error
-from toolrail.execution.runners.composite import CompositeTool
+from toolrail.execution.settings import CompositeTool
 from toolrail.tools.options import Policy
 from toolrail.tools.tool import Tool
 
@@ -38,10 +39,8 @@ def agent_tool(settings: AgentSettings, name: str, description: str, policy: Pol
     return tool
 
 
-async def _perform(settings: AgentSettings, call: Call) -> Outcome:
+async def _perform(settings: AgentSettings, call: Call, attempt: Attempt) -> Outcome:
     loop = await _open(settings, call)
-    on_open = loop.context.storage.on_open
-    on_open.append(store := partial(storage.store_state, loop.state, loop.context.run_id))
     try:
         await (loop.cancel() if call.barrier is CANCELLED else loop.run())
     except ProviderError as error:
@@ -49,13 +48,11 @@ async def _perform(settings: AgentSettings, call: Call) -> Outcome:
     else:
         status = loop.state.status
         problem = None if status == "completed" else ToolError(f"The agent did not finish: {WHY[status]}.")
-    finally:
-        on_open.remove(store)
     run = loop.snapshot()
     if run.status == "paused":
         return Suspended(run.pending, usage=run.usage)
     if problem:  # Its calls may have done part of the job.
-        problem.outcome_unknown = _has_written(settings, loop.state)
+        problem.outcome_unknown = await loop.in_store(partial(_has_written, call.key, loop.context))
     result = call.failed(problem) if problem else call.succeeded(run.output)
     result.usage, result.details = run.usage, result.details._replace(charges=tuple(loop.state.charges))
     return result
@@ -66,45 +63,42 @@ async def _open(settings: AgentSettings, call: Call) -> Loop:
     outer = call.context
     messages: Any = [{"role": "user", "content": call.values["request"]}]
     start = Start(messages, settings.system_prompt, outer.caller, None, tenant=outer.tenant)
-    state = State(call.identity.sub_run(), start)
+    state = State(call.key.sub_run(), start)
     context = await _inner_context(settings, call, outer.run_id or state.id)
-    journal, is_new = context.storage.journal, True
-    if journal and not (
-        is_new := await call.backend.blocking(partial(storage.store_state, state, context.run_id, journal))
-    ):
-        state = await call.backend.blocking(partial(storage.load_state, journal, state.id))
+    store = context.store
+    is_new = await store.access(call.backend, partial(storage.store_state, state, context.run_id, store))
+    if not is_new:
+        state = await store.access(call.backend, partial(storage.load_state, store, state.id))
         if state.start.messages != messages:
             raise key_conflict(state.id)
     loop = Loop(settings, state, context, call.backend)
     if not is_new:
-        await loop.load_history()
+        await loop.read_records()
     return loop
 
 
 async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> RunContext:
-    outer, executor, shared = call.context, settings.executor, call.context.storage
-    if executor.journal and not (shared.journal and shared.journal.is_durable):
+    outer, executor = call.context, settings.executor
+    store = outer.store
+    if executor.journal and not store.is_journal:
         if outer.run_id:
             raise UsageError(f"{call.name} has a journal, so the agent that calls it needs one too.")
-        shared = shared if shared.journal else Storage(executor.journal)
+        store = executor.journal
     own = await dependencies.resolve(executor.deps, outer.caller, outer.tenant, call.backend)
     return replace(
         outer,
         deps=outer.deps_with(own),
         approver=executor.approver or outer.approver,
         emit=outer.emit and partial(_as_progress, call),
-        storage=shared,
+        store=store,
         run_id=run_id,
         allowed=None,
     )
 
 
-def _has_written(settings: AgentSettings, state: State) -> bool:
-    tools = ((settings.executor.settings.bind(result.name), result) for result in state.results)
-    return any(
-        tool.is_known and not tool.is_read and (tool.has_children or not took_no_effect(result))
-        for tool, result in tools
-    )
+def _has_written(key: str, context: RunContext) -> bool:
+    records = context.store.calls(run_id=context.run_id)
+    return any(record.key.is_under(key) and record.sequence and record.may_have_taken_effect for record in records)
 
 
 def _as_progress(call: Call, event: Any) -> None:

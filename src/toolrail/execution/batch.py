@@ -1,18 +1,24 @@
-"""The calls of one turn, in the order that their effects ask for."""
+"""The calls of one turn, in the order that their effects ask for.
+
+Neighbouring reads run together, and each write alone. The model chose a later call before it knew how an earlier one
+would end. So once one has failed, been denied or been changed, a `Barrier` is set on the calls that may have counted
+on it. They still go through the pipeline, since one of them may have run already in another process.
+"""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import partial
 
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import Denied, ToolErrorType
 from toolrail.events import CallFinished, CallStarted
-from toolrail.execution.call import Barrier, Call, Outcome, Suspended, is_unknown, took_no_effect
+from toolrail.execution.call import EDITED, Barrier, Call, Outcome, Suspended
 from toolrail.execution.context import RunContext
-from toolrail.execution.model_turns import fingerprint
-from toolrail.execution.pipeline import run_call
+from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.identity import identify_arguments
+from toolrail.execution.pipeline import run_attempt
+from toolrail.execution.policies.assessment import policies_of
 from toolrail.runtime.backends import Backend
 from toolrail.transcript import NO_USAGE
 
@@ -47,6 +53,8 @@ class Batch:
         self._barrier: Barrier | None = None
         self._failed: list[str] = []
         """The tools whose writes have failed."""
+        self.attempts: dict[int, Attempt] = {}
+        """By position, the attempts of the calls that have entered the pipeline."""
 
     def answer(self, results: Mapping[int, ToolResult]) -> None:
         """Take results that were made without running anything."""
@@ -59,7 +67,7 @@ class Batch:
         """Run the calls that have no result. With a barrier none starts, but those that have records get theirs."""
         self._barrier, self._failed, self.pending = barrier, [], []
         can_pause = self._context.can_wait and self._context.run_id and barrier is None
-        abandoned = set(self._context.history.abandoned)
+        abandoned = set(self._context.activity.abandoned)
         for group in self._groups():
             if barrier is None:
                 self._context.check_stop()
@@ -69,30 +77,19 @@ class Batch:
                 await self._announce(range(group[-1] + 1, len(self.calls)))
                 break
             for position, wait in waits.items():
-                self.results[position] = self.calls[position].as_result(wait)
+                self.results[position] = self.attempts[position].call.as_result(wait)
             if len(self.calls) > len(group):
-                self._note_outcomes(
-                    group, has_abandoned=not abandoned.issuperset(self._context.history.still_running())
-                )
+                has_abandoned = not abandoned.issuperset(self._context.activity.still_running())
+                self._note_outcomes(group, has_abandoned)
         for position, first in self._copies.items():
             if first in self.results:
                 self.answer({position: self._copy(self.results[first], position)})
 
     def interrupted(self) -> None:
         """Give a result to each call that was under way. The rest get theirs from the pipeline."""
-        for position, call in enumerate(self.calls):
-            attempt = call.attempt
-            is_open_script = call.tool.tool.runs_scripts and attempt.record  # It runs again, to withdraw its plan.
-            # Its record must be closed first, or another worker could try it again.
-            has_failed = (
-                call.is_recorded and attempt.result and took_no_effect(attempt.result) and not call.tool.is_read
-            )
-            if position not in self.results and attempt.started and not (is_open_script or has_failed):
-                # A finished call's output may not have passed the middleware that redacts it.
-                own = attempt.filtered if call.tool.settings.middleware else attempt.result
-                result = call.for_the_model(own or call.cancelled())
-                if is_unknown(result):
-                    result = replace(result, details=result.details._replace(in_doubt=[str(call.identity)]))
+        for position, attempt in self.attempts.items():
+            result = None if position in self.results else attempt.result_if_interrupted()
+            if result:
                 self.results[position] = result
 
     def _groups(self) -> Iterator[Sequence[int]]:
@@ -116,24 +113,22 @@ class Batch:
     def _parallel_groups(self, positions: list[int]) -> Iterator[Sequence[int]]:
         """All go together, but a declared write that repeats another waits to learn how that one ended."""
         group: list[int] = []
-        seen: set[tuple[str, str]] = set()
+        seen: set[object] = set()
         for position in positions:
             call = self.calls[position]
             if call.tool.tool.holds_back_repeats:
-                if (sent := fingerprint(call.request)) in seen:
+                identity = identify_arguments(call.tool, call.context, call.request.arguments)
+                if identity and identity.action in seen:
                     yield group
                     group, seen = [], set()
-                seen.add(sent)
+                seen.add(identity and identity.action)
             group.append(position)
         yield from filter(None, [group])
 
     async def _run_group(self, positions: list[int]) -> dict[int, Suspended]:
         waits: dict[int, Suspended] = {}
-        for position in positions:
-            self.calls[position].barrier = self._barrier_for(self.calls[position])
         if len(positions) == 1:
-            self.calls[positions[0]].backend = self._backend
-            self._keep(positions[0], await run_call(self.calls[positions[0]]), waits)
+            self._keep(positions[0], await self._start(positions[0], self._backend), waits)
         elif positions:
             await self._backend.on_loop(partial(self._run_together, positions, waits))
         return dict(sorted(waits.items())) if waits else waits
@@ -142,9 +137,8 @@ class Batch:
         errors: list[Exception] = []
 
         async def run_one(position: int) -> None:
-            self.calls[position].backend = backend
             try:
-                self._keep(position, await run_call(self.calls[position]), waits)
+                self._keep(position, await self._start(position, backend), waits)
             except Exception as error:  # It must not cancel the others.
                 errors.append(error)
 
@@ -155,6 +149,14 @@ class Batch:
                     await asyncio.sleep(0)
         if errors:
             raise errors[0]
+
+    def _start(self, position: int, backend: Backend) -> Awaitable[Outcome]:
+        call = self.calls[position]
+        barrier = self._barrier_for(call)
+        if barrier or backend is not call.backend:
+            call = call._replace(barrier=barrier, backend=backend)
+        attempt = self.attempts[position] = Attempt(call)
+        return run_attempt(attempt)
 
     def _keep(self, position: int, outcome: Outcome, waits: dict[int, Suspended]) -> None:
         if isinstance(outcome, Suspended):
@@ -168,7 +170,8 @@ class Batch:
     def _barrier_for(self, call: Call) -> Barrier | None:
         if self._barrier and not self._barrier.spares_reads:
             return self._barrier
-        if self._failed and (other := next((name for name in self._failed if name != call.name), None)):
+        other = next((name for name in self._failed if name != call.name), None) if self._failed else None
+        if other:
             return Barrier(f"the earlier call of {other[:100]} in this batch did not succeed", spares_reads=True)
         return self._barrier
 
@@ -179,43 +182,38 @@ class Batch:
         for position in group:
             call, result = self.calls[position], self.results[position]
             error = result.error
-            if has_abandoned or (
-                error and error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending)
-            ):
+            may_still_run = error and error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending)
+            if has_abandoned or may_still_run:
                 self._barrier = _IN_FLIGHT
                 return
             if isinstance(error, Denied):
                 self._barrier = _DENIED
-            elif error and not self._parallel and call.name not in self._failed and _is_write(call):
-                follows_denial = self._barrier is _DENIED and error.type is ToolErrorType.CANCELLED
-                self._failed += [] if follows_denial else [call.name]
+            elif result.details.is_edited and not error:
+                self._barrier = self._barrier or EDITED
+            elif error and not (self._parallel or call.tool.is_read or call.name in self._failed):
+                # A name that no tool has counts too: the model may have meant a write by it.
+                was_held_back = self._barrier is not None and error.type is ToolErrorType.CANCELLED
+                if not was_held_back:
+                    self._failed.append(call.name)
 
     async def _announce(self, positions: range) -> None:
         """Ask about the later calls that need approval too, so that a person can decide on the whole batch at once.
 
         Not where middleware may yet refuse or change them.
         """
-        context, journal = self._context, self._context.storage.journal
-        later = [self.calls[n] for n in positions if n not in self._copies and self.calls[n].tool.options.approve]
-        if not (later and journal) or context.approver or later[0].tool.settings.middleware:
+        context, store = self._context, self._context.store
+        calls = (self.calls[position] for position in positions if position not in self._copies)
+        later = [call for call in calls if policies_of(call.tool).may_ask]
+        if not later or context.approver or later[0].tool.settings.middleware:
             return
         # One query, and not one for each call, since a person may answer many calls one at a time.
-        asked = await self._backend.blocking(partial(journal.calls, states=["waiting"], run_id=context.run_id))
-        records = {record.key: record for record in asked if not record.is_overdue(journal.now())}
+        asked = await store.access(self._backend, partial(store.calls, states=["waiting"], run_id=context.run_id))
+        records = {record.key: record for record in asked if not record.is_overdue(store.now())}
         for call in later:
-            if (record := records.get(call.identity)) and record.subject.definition == call.tool.definition:
+            record = records.get(call.key)
+            if record and record.subject.definition == call.tool.definition:
                 self.pending.append(record.pending)
                 continue
-            preview = Call(call.request, call.tool, context, self._backend, call.key)
-            preview.is_preview, preview.barrier = True, self._barrier_for(call)
-            if isinstance(outcome := await run_call(preview), Suspended):
+            outcome = await run_attempt(Attempt(call._replace(barrier=self._barrier_for(call)), is_preview=True))
+            if isinstance(outcome, Suspended):
                 self.pending += (pending for pending in outcome.pending if pending.needs_approval)
-
-
-def _is_write(call: Call) -> bool:
-    """A name that no tool has counts if it looks like a misspelt write's."""
-    if call.tool.is_known:
-        return not call.tool.is_read
-    registry = call.tool.settings.registry
-    meant = get_close_matches(call.name[:128], registry.by_name, 1, 0.8)
-    return any(registry[name].options.effect != "read" for name in meant)

@@ -1,21 +1,16 @@
-"""What the calls of one run share; outside a run, those of one batch."""
+"""What the calls of one run share. Outside a run, the calls of one batch share it."""
 
-from __future__ import annotations
-
-import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toolrail.errors import ForeignRunError, JournalError
 from toolrail.execution.capacity import Capacity
-from toolrail.execution.history import History
-from toolrail.execution.settings import Approver
-from toolrail.journal.records import ParentChanged
+from toolrail.execution.settings import Approver, ExecutorSettings
+from toolrail.journal.interface import Store
+from toolrail.journal.records import CallRecord, ParentChanged
 from toolrail.media import File
-
-if TYPE_CHECKING:
-    from toolrail.journal.store import Journal
+from toolrail.runtime.backends import Job
 
 
 class Stopped(Exception):
@@ -26,58 +21,75 @@ INTERRUPTIONS = (JournalError, Stopped, ForeignRunError, ParentChanged)
 """These are no call's result. They pass through every layer, and leave the run to be resumed."""
 
 
-class Storage:
-    """Where calls are recorded. A run with no journal gets one in memory, but only once a call has to wait."""
+class Activity:
+    """What only this process can know of a run. Everything else about its calls is read from their records."""
 
-    def __init__(self, journal: Journal | None = None, fallback: Callable[[], Journal] | None = None) -> None:
-        self.journal = journal
-        self.on_open: list[Callable[[Journal], object]] = []
-        """These store what has happened so far in the fallback."""
-        self._fallback = fallback
+    def __init__(self) -> None:
+        self.abandoned: list[Job[Any]] = []
+        """The jobs of writes that were given up, and may still be running."""
+        self.is_following = False
+        """Whether it has done nothing of its own since it opened the run, or last waited for another's call."""
+        self._sequence = 0
 
-    @property
-    def can_record(self) -> bool:
-        return bool(self.journal or self._fallback)
+    def still_running(self) -> list[Job[Any]]:
+        self.abandoned = [job for job in self.abandoned if not job.done()]
+        return self.abandoned
 
-    def now(self) -> float:
-        return self.journal.now() if self.journal else time.time()
+    def next_sequence(self, now: float) -> int:
+        """Number a write. The time puts it after other runs' writes, and the count covers a clock that is behind."""
+        self._sequence = max(self._sequence + 1, int(now * 1_000_000))
+        return self._sequence
 
-    def ensure_journal(self) -> Journal | None:
-        """Give the journal, opening the fallback if need be. None if there is neither."""
-        if self.journal is None and self._fallback:
-            journal = self._fallback()
-            for store in self.on_open:
-                store(journal)
-            self.journal = journal
-        return self.journal
+    def come_after(self, records: Iterable[CallRecord]) -> None:
+        """Make sure that the next write is numbered after these."""
+        self._sequence = max([self._sequence, *(record.sequence for record in records)])
 
 
 @dataclass(frozen=True, slots=True)
 class RunContext:
+    """`ToolExecutor.new_context` builds it. An inner agent gets a copy with its own dependencies."""
+
+    store: Store
+    root: ExecutorSettings
+    """The settings of the outermost executor."""
     deps: Mapping[str, Any]
     caller: str | None = None
     tenant: str | None = None
-    approver: Approver | None = None
-    emit: Callable[[Any], None] | None = None
-    storage: Storage = field(default_factory=Storage)
-    history: History = field(default_factory=History)
-    run_id: str | None = None
-    """The outermost run."""
-    can_wait: bool = False
-    """Whether somebody will come back for a call that waits for approval."""
     allowed: Collection[str] | None = None
+    """The names of the only tools that may be called, if there is such a limit."""
     given: Collection[str] = ()
-    """The names of the dependencies that were given for this run alone."""
+    """The names of the dependencies that were made for this run alone."""
+    pinned: Mapping[str, str] = field(default_factory=dict)
+    """A digest of each plain value that was passed as `deps`. These are part of a call's identity."""
     exclusive: Mapping[str, Capacity] = field(default_factory=dict)
     """By name, a lock for each dependency that only one call may use at a time."""
+
+    run_id: str | None = None
+    """The outermost run."""
+    scope: str | None = None
+    """The conversation, or else the batch, whose calls take account of one another. Policies keep their state in it."""
+    exchange: str | None = None
+    """The part of that conversation which lasts from a user's request until the user has had an answer."""
+    recalled: Sequence[CallRecord] = ()
+    """The writes of a `history=` that have no record in the scope, as far as they are known."""
+    activity: Activity = field(default_factory=Activity)
+
+    approver: Approver | None = None
+    can_wait: bool = False
+    """Whether somebody will come back for a call that waits for approval."""
+    operator: str | None = None
+    """Who has ordered this work, such as a cancellation, if that is not the caller."""
+    emit: Callable[[Any], None] | None = None
     should_stop: Callable[[], bool] | None = None
-    """Set by a driver that may leave the run to another. Cancelling its task then does not end the run."""
+    """A driver that may leave the run to another sets this. Cancelling its task then does not end the run."""
     find_result: Callable[[str], tuple[str, Sequence[File]]] | None = None
-    """In an agent's run: blocks, and gives the whole text and the files of the result that has this handle."""
+    """In an agent's run, it blocks and gives the whole text and the files of the result that has a handle."""
 
     def deps_with(self, inner: Mapping[str, Any]) -> Mapping[str, Any]:
         """Add an inner agent's dependencies. They win over the outer executor's, but not over the run's own."""
-        return {**self.deps, **inner, **{name: self.deps[name] for name in self.given}}
+        own = {name: self.deps[name] for name in self.given}
+        tenant = {"tenant": self.deps["tenant"]} if self.tenant is not None else {}
+        return {**self.deps, **inner, **tenant, **own}
 
     def check_stop(self) -> None:
         if self.should_stop and self.should_stop():

@@ -7,6 +7,7 @@ from functools import partial
 from types import FunctionType, NoneType
 from typing import Any, TypeAlias
 
+from toolrail.errors import UsageError
 from toolrail.execution.capacity import Capacity
 from toolrail.runtime.backends import Backend
 from toolrail.utils.checks import require
@@ -28,6 +29,13 @@ async def resolve(source: DepsSource | None, caller: str | None, tenant: str | N
     deps = await backend.hook(partial(source, tenant=tenant) if _takes_tenant(source) else source, caller)
     require(isinstance(deps, Mapping), "A function that is given as deps must return a mapping of names to values")
     return deps  # type: ignore[no-any-return]
+
+
+def require_same_tenant(deps: Deps, tenant: str) -> None:
+    """Raise if a tool would work on one tenant's data while its record and budgets name another."""
+    passed = deps.get("tenant")
+    if isinstance(passed, str) and passed != tenant:
+        raise UsageError(f"tenant={tenant!r} and the dependency tenant={passed!r} differ. Pass only tenant=.")
 
 
 def locks_for(deps: Deps) -> dict[str, Capacity]:

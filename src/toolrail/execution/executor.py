@@ -15,18 +15,22 @@ from toolrail.errors import JournalError, ToolError, UsageError
 from toolrail.events import CallEvent
 from toolrail.execution import dependencies
 from toolrail.execution.batch import Batch
-from toolrail.execution.call import Call, Suspended
-from toolrail.execution.context import RunContext, Storage
+from toolrail.execution.call import Call
+from toolrail.execution.capacity import Rates
+from toolrail.execution.context import Activity, RunContext
 from toolrail.execution.dependencies import Deps, DepsSource
-from toolrail.execution.failures import key_conflict
-from toolrail.execution.memory import Memory
-from toolrail.execution.model_turns import find_copies, journal_unavailable, skipped_result
-from toolrail.execution.pipeline import run_call
-from toolrail.execution.rates import Rates
-from toolrail.execution.review.inbox import Deciding
-from toolrail.execution.review.notifier import Notifier, OnPending
+from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.failures import journal_unavailable, key_conflict
+from toolrail.execution.identity import pin
+from toolrail.execution.model_turns import find_copies, skipped_result
+from toolrail.execution.notifier import Notifier, OnPending
+from toolrail.execution.pipeline import must_record, pipeline_of, result_of
+from toolrail.execution.policies.assessment import policies_of
+from toolrail.execution.review.inbox import Inbox
 from toolrail.execution.settings import MAX_CONTENT, Approver, BoundTool, ExecutorSettings, Middleware, digest
+from toolrail.journal.interface import Store
 from toolrail.journal.keys import CallKey
+from toolrail.journal.memory import MemoryStore
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.schema.validation.parse import parse_arguments
 from toolrail.tools.options import Exceptions
@@ -41,9 +45,10 @@ JournalLike: TypeAlias = "str | os.PathLike[str] | Journal"
 OnEvent: TypeAlias = Callable[[CallEvent], None]
 
 _MAX_SHARED_CONTEXTS = 256
+_NO_KEY = CallKey("")
 
 
-class ToolExecutor(Deciding):
+class ToolExecutor(Inbox):
     """Runs calls. A failing call is a result, never an exception. Safe to share between threads and event loops.
 
     Args:
@@ -112,8 +117,9 @@ class ToolExecutor(Deciding):
         self.deps: DepsSource = deps or {}
         self.approver = approver
         self.journal = None if journal is None else _open(journal)
-        self.memory = Memory()
-        self._bare: dict[str | None, RunContext] = {}
+        self.store: Store = self.journal or MemoryStore()
+        self._shared_contexts: dict[str | None, RunContext] = {}
+        """A call on its own changes nothing in its context, so all of one caller's can share one."""
         self._start_notices(on_pending)
 
     @property
@@ -134,7 +140,8 @@ class ToolExecutor(Deciding):
         """Copy it: the same tools and policy, with what is given here in place of its own."""
         new = copy(self)
         new.journal = self.journal if journal is None else _open(journal)
-        new.approver, new._bare = approver or self.approver, {}
+        new.store = new.journal or self.store
+        new.approver, new._shared_contexts = approver or self.approver, {}
         if limits or on_pending:
             new.settings = replace(self.settings, rates=Rates(limits) if limits else self.settings.rates)
         new._start_notices(on_pending)
@@ -151,11 +158,17 @@ class ToolExecutor(Deciding):
         on_event: OnEvent | None = None,
         allowed_tools: Collection[str] | None = None,
     ) -> ToolResult:
-        """Run one call. With `key` it runs at most once: a known key returns the stored result.
+        """Run one call, and give its result.
 
-        With `allowed_tools`, neither it nor a script's call can be of any other tool.
+        Args:
+            key: With it, the call runs at most once: a known key returns the stored result. It needs a journal.
+            deps: Values for `Injected` parameters, which are laid over the executor's.
+            caller: Who asks. Each caller has keys of their own, and the audit names them.
+            tenant: Whose data it is. It keeps keys and budgets apart, and fills an `Injected` parameter `tenant`.
+            on_event: It is told when the call starts, makes progress and ends.
+            allowed_tools: Neither the call nor a script's call can be of any other tool.
         """
-        return run_sync(self._execute(call, THREAD, key, deps, caller, tenant, on_event, allowed_tools))
+        return run_sync(self.run_one(call, THREAD, key, deps, caller, tenant, on_event, allowed_tools))
 
     async def aexecute(
         self,
@@ -169,7 +182,7 @@ class ToolExecutor(Deciding):
         allowed_tools: Collection[str] | None = None,
     ) -> ToolResult:
         """`execute`, for async callers."""
-        return await self._execute(call, LOOP, key, deps, caller, tenant, on_event, allowed_tools)
+        return await self.run_one(call, LOOP, key, deps, caller, tenant, on_event, allowed_tools)
 
     def execute_all(
         self,
@@ -179,9 +192,14 @@ class ToolExecutor(Deciding):
         deps: DepsSource | None = None,
         caller: str | None = None,
         tenant: str | None = None,
+        on_event: OnEvent | None = None,
+        allowed_tools: Collection[str] | None = None,
     ) -> list[ToolResult]:
-        """Run a batch as its effects ask: one result for each call, in order. `key` stands for the whole batch."""
-        return run_sync(self.run_batch(list(calls), THREAD, key, deps, caller, tenant))
+        """Run a batch as its effects ask: one result for each call, in order.
+
+        The options are those of `execute`, and `key` stands for the whole batch.
+        """
+        return run_sync(self.run_batch(list(calls), THREAD, key, deps, caller, tenant, on_event, allowed_tools))
 
     async def aexecute_all(
         self,
@@ -191,9 +209,44 @@ class ToolExecutor(Deciding):
         deps: DepsSource | None = None,
         caller: str | None = None,
         tenant: str | None = None,
+        on_event: OnEvent | None = None,
+        allowed_tools: Collection[str] | None = None,
     ) -> list[ToolResult]:
         """`execute_all`, for async callers."""
-        return await self.run_batch(list(calls), LOOP, key, deps, caller, tenant)
+        return await self.run_batch(list(calls), LOOP, key, deps, caller, tenant, on_event, allowed_tools)
+
+    # The rest is for toolrail's own entries.
+
+    async def run_one(
+        self,
+        request: ToolCall,
+        backend: Backend,
+        key: str | None = None,
+        deps: DepsSource | None = None,
+        caller: str | None = None,
+        tenant: str | None = None,
+        emit: OnEvent | None = None,
+        allowed: Collection[str] | None = None,
+    ) -> ToolResult:
+        """`execute`, on either backend."""
+        tool = self.settings.bind(request.name if type(request) is ToolCall else _name_of(request))
+        pipeline = pipeline_of(tool)
+        is_plain = deps is None and tenant is None and emit is None and allowed is None
+        context = self._shared_contexts.get(caller) if is_plain and isinstance(caller, str | None) else None
+        if context is None:
+            context = await self.new_context(backend, deps, caller, tenant, emit=emit, allowed=allowed)
+            if is_plain and isinstance(self.deps, Mapping):
+                self._share(context)
+        if tool.needs:
+            tool.require_dependencies(context.deps)
+        if key is None and not must_record(tool, context):
+            call = Call(request, tool, context, backend, _key_for_tool(tool))
+            outcome = await pipeline.short(call, Attempt(call))
+            return call.as_result(outcome)
+        stored_key = CallKey.random() if key is None else self._stored_key(key, caller, tenant)
+        scope = stored_key if tool.has_children else None
+        context = replace(context, scope=scope, exchange=scope, can_wait=key is not None, activity=Activity())
+        return await result_of(Call(request, tool, context, backend, stored_key, is_recorded=True))
 
     async def run_batch(
         self,
@@ -203,22 +256,27 @@ class ToolExecutor(Deciding):
         deps: DepsSource | None = None,
         caller: str | None = None,
         tenant: str | None = None,
+        emit: OnEvent | None = None,
+        allowed: Collection[str] | None = None,
         copies: Mapping[int, int] | None = None,
     ) -> list[ToolResult]:
+        """`execute_all`, on either backend. `Batch` explains `copies`."""
         if len(requests) == 1 and key is None:
-            return [await self._execute(requests[0], backend, None, deps, caller, tenant, None)]
-        batch_key = None if key is None else self._stored_key(key, caller, tenant)
-        context = await self.new_context(backend, deps, caller, tenant, can_wait=key is not None)
+            return [await self.run_one(requests[0], backend, None, deps, caller, tenant, emit, allowed)]
+        is_keyed = key is not None
+        batch_key = CallKey.random() if key is None else self._stored_key(key, caller, tenant)
+        fields = {"emit": emit, "allowed": allowed, "can_wait": is_keyed, "scope": batch_key, "exchange": batch_key}
+        context = await self.new_context(backend, deps, caller, tenant, **fields)
         calls = []
         for position, request in enumerate(requests):
             tool = self.settings.bind(_name_of(request))
+            is_recorded = is_keyed or must_record(tool, context)
             tool.require_dependencies(context.deps)
-            call = Call(
-                request, tool, context, backend, batch_key.child(position) if batch_key else self._own_key(tool)
-            )
-            call.batch = batch_key
-            calls.append(call)
-        if batch_key and (error := await backend.blocking(partial(self._check_batch_fingerprint, batch_key, requests))):
+            calls.append(Call(request, tool, context, backend, batch_key.child(position), is_recorded, batch_key))
+        error = (
+            await backend.blocking(partial(self._check_batch_fingerprint, batch_key, requests)) if is_keyed else None
+        )
+        if error:
             return [skipped_result(request, error) for request in requests]
         copies = find_copies(requests) if copies is None else copies
         batch = Batch(calls, context, backend, parallel=self.settings.parallel, copies=copies)
@@ -232,71 +290,54 @@ class ToolExecutor(Deciding):
         for name, value in ("caller", caller), ("tenant", tenant):
             if value is not None:
                 require_name(name, value)
-        shared, given = self.deps, {} if deps is None else await dependencies.resolve(deps, caller, tenant, backend)
+        require(not isinstance(fields.get("allowed"), str), "allowed_tools takes a list of names")
+        passed = {} if deps is None else await dependencies.resolve(deps, caller, tenant, backend)
+        shared, given = self.deps, passed
         if not isinstance(shared, Mapping):
-            shared, given = {}, {**await dependencies.resolve(shared, caller, tenant, backend), **given}
+            shared, given = {}, {**await dependencies.resolve(shared, caller, tenant, backend), **passed}
+        if tenant is not None:
+            dependencies.require_same_tenant(passed, tenant)
+            shared = {**shared, "tenant": tenant}
         if given:
-            fields |= {"exclusive": dependencies.locks_for(given), "given": frozenset(given)}
-        fields.setdefault("storage", Storage(self.journal))
-        return RunContext({**shared, **given} if given else shared, caller, tenant, self.approver, **fields)
+            # The tenant is part of every call's identity already, however it is passed.
+            pinned = pin({name: value for name, value in passed.items() if name != "tenant" or tenant is None})
+            fields |= {"exclusive": dependencies.locks_for(given), "given": frozenset(given), "pinned": pinned}
+        merged = {**shared, **given} if given else shared
+        return RunContext(self.store, self.settings, merged, caller, tenant, approver=self.approver, **fields)
 
     def require_dependencies(self, deps: Deps | None = None, tools: Iterable[Tool[..., Any]] | None = None) -> None:
         """Raise if a tool would lack a dependency. A function of the caller is taken to give them all."""
-        needy = self.settings.needy_tools() if tools is None else tools
+        needy = self.settings.derive(_needy_tools) if tools is None else map(self.settings.bind_tool, tools)
         if needy and isinstance(self.deps, Mapping):
             available = {**self.deps, **deps} if deps else self.deps
             for tool in needy:
-                if tool.signature.injected or tool.policy:
-                    self.settings.bind_tool(tool).require_dependencies(available)
+                tool.require_dependencies(available)
 
-    async def _execute(
-        self,
-        request: ToolCall,
-        backend: Backend,
-        key: str | None,
-        deps: DepsSource | None,
-        caller: str | None,
-        tenant: str | None,
-        emit: OnEvent | None,
-        allowed: Collection[str] | None = None,
-    ) -> ToolResult:
-        tool = self.settings.bind(request.name if type(request) is ToolCall else _name_of(request), False)
-        stored_key = self._own_key(tool) if key is None else self._stored_key(key, caller, tenant)
-        if stored_key or tool.is_composite:
-            tool = self.settings.bind(request.name)
-        # A call that is not tracked changes nothing in its context, so all of one caller's can share one.
-        is_bare = (
-            deps is None
-            and (caller is None or type(caller) is str)
-            and tenant is None
-            and emit is None
-            and not tool.is_tracked
-        )
-        if allowed is not None:
-            require(not isinstance(allowed, str), "allowed_tools takes a list of names")
-            is_bare = False
-        if not (is_bare and (context := self._bare.get(caller))):
-            fields = {"emit": emit, "can_wait": key is not None, "allowed": allowed}
-            context = await self.new_context(backend, deps, caller, tenant, **fields)
-            if is_bare and isinstance(self.deps, Mapping):
-                self._bare = self._bare if len(self._bare) < _MAX_SHARED_CONTEXTS else {}
-                self._bare[caller] = context
-        if tool.needs:
-            tool.require_dependencies(context.deps)
-        call = Call(request, tool, context, backend, stored_key)
-        outcome = await run_call(call)
-        return call.as_result(outcome) if isinstance(outcome, Suspended) else outcome
+    def may_ask(self, name: str) -> bool:
+        """Tell whether a policy may want a person to approve a call of this tool."""
+        return policies_of(self.settings.bind(name)).may_ask
+
+    def may_wait(self, name: str) -> bool:
+        """Tell whether a call of this tool may have to wait: for a person, for its result, or for calls of its own."""
+        return policies_of(self.settings.bind(name)).may_wait
+
+    def records(self, name: str) -> bool:
+        """Tell whether a call of this tool gets a record even when it has no key."""
+        tool = self.settings.bind(name)
+        return must_record(tool, RunContext(self.store, self.settings, {}))
+
+    def _share(self, context: RunContext) -> None:
+        if len(self._shared_contexts) >= _MAX_SHARED_CONTEXTS:
+            self._shared_contexts = {}
+        self._shared_contexts[context.caller] = context
 
     def _stored_key(self, key: str, caller: str | None, tenant: str | None) -> CallKey:
         require(self.journal, "key= needs somewhere to remember it: pass journal= to the ToolExecutor")
-        for name, value in ("key", key), ("caller", caller), ("tenant", tenant):
+        require_name("key", key)
+        for name, value in ("caller", caller), ("tenant", tenant):
             if value is not None:
                 require_name(name, value)
         return CallKey.given(key, caller, tenant)
-
-    def _own_key(self, tool: BoundTool) -> CallKey | None:
-        """Make up a key for a call that came without one, if the journal must know of it."""
-        return CallKey.random() if self.journal and tool.is_known and tool.needs_record else None
 
     def _check_batch_fingerprint(self, key: CallKey, requests: Sequence[ToolCall]) -> ToolError | None:
         """Bind the key to these calls as they were sent, or another batch under the same key could run in part."""
@@ -313,6 +354,16 @@ class ToolExecutor(Deciding):
             self.settings.notifier = Notifier(on_pending, self.settings.all_names)
         if self.settings.notifier and self.journal:  # A process before this one may have died with some to send.
             self.settings.notifier.wake(self.journal)
+
+
+def _key_for_tool(tool: BoundTool) -> CallKey:
+    """Make up a key for a call that has no record, but only if somebody will see it."""
+    return CallKey.random() if tool.tool.signature.contexts or tool.settings.middleware else _NO_KEY
+
+
+def _needy_tools(settings: ExecutorSettings) -> list[BoundTool]:
+    tools = (settings.bind_tool(tool) for tool in settings.registry if tool.signature.injected or tool.policy)
+    return [tool for tool in tools if tool.needs]
 
 
 def _name_of(request: ToolCall) -> str:

@@ -10,7 +10,7 @@ from secrets import token_hex
 
 from pydantic_core import ValidationError
 
-from toolrail.errors import ToolError, ToolErrorType, ToolrailError
+from toolrail.errors import JournalError, ToolError, ToolErrorType, ToolrailError
 from toolrail.execution.call import Call
 from toolrail.tools.tool import Tool
 from toolrail.utils.origins import origins_of
@@ -102,8 +102,15 @@ def to_tool_error(call: Call, exception: BaseException, *, may_have_run: bool = 
     return error
 
 
-def key_conflict(key: str) -> ToolError:
-    return ToolError(f"The key {str(key)!r} was used before, for a different call.", type=ToolErrorType.VALIDATION)
+def key_conflict(key: str, other: str = "a different call") -> ToolError:
+    return ToolError(f"The key {str(key)!r} was used before, for {other}.", type=ToolErrorType.VALIDATION)
+
+
+def journal_unavailable(cause: JournalError) -> ToolError:
+    log.error("A call was not started. %s", cause)
+    error = unavailable("The journal is unavailable, so nothing was started.")
+    error.__cause__ = cause
+    return error
 
 
 def unavailable(message: str) -> ToolError:

@@ -5,22 +5,22 @@ import json
 import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import partial
 
-from toolrail.calls import PendingCall, ToolCall, ToolResult
-from toolrail.errors import Denied, JournalError
-from toolrail.execution.call import Call
-from toolrail.execution.context import Storage
+from toolrail.calls import ToolCall, ToolResult
+from toolrail.errors import JournalError
+from toolrail.execution.call import Call, Suspended
+from toolrail.execution.context import Activity
 from toolrail.execution.dependencies import Deps
+from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.history import History
-from toolrail.execution.pipeline import run_call
+from toolrail.execution.pipeline import pipeline_of, result_of, run_attempt
+from toolrail.execution.review.requests import DraftRequests
 from toolrail.execution.settings import Approver
 from toolrail.journal.keys import CallKey
 from toolrail.runtime.backends import Backend
 
 _MAX_RUNS = 1024
-"""No framework says when a run ends, so the histories of the oldest make room."""
+"""No framework says when a run ends, so the oldest make room."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +31,7 @@ class Origin:
     caller: str | None = None
     run: Hashable = None
     key: str | None = None
-    """The same if the framework replays this call, and never for another call."""
-
-
-class _WouldAsk(Denied):
-    pass
+    """It is the same if the framework replays this call, and never for another call."""
 
 
 def key_of(*parts: object) -> str:
@@ -47,7 +43,7 @@ class HostedCalls:
         self._executor = executor
         self._as_sent = executor.settings.without_middleware()
         """The framework shows a person the model's own arguments, so those are what is asked about."""
-        self._histories: dict[Hashable, History] = {}
+        self._runs: dict[Hashable, tuple[str, Activity]] = {}
         self._lock = threading.Lock()
 
     async def must_ask(self, request: ToolCall, origin: Origin, backend: Backend, *, remember: bool = False) -> bool:
@@ -55,17 +51,19 @@ class HostedCalls:
 
         With `remember` it stays so for the key, or a predicate that changes its mind could overrule a denial.
         """
-        if self._executor.approver or not self._executor.settings.bind(request.name).options.approve:
+        if self._executor.approver or not self._executor.may_ask(request.name):
             return False
-        outcome = await run_call(call := await self._preview(request, origin, backend, _refuse))
-        is_needed = isinstance(outcome, ToolResult) and isinstance(outcome.error, _WouldAsk)
+        drafts = DraftRequests()
+        call = await self._as_shown(request, origin, backend, None)
+        outcome = await run_attempt(Attempt(call, is_preview=True, drafts=drafts))
+        is_needed = isinstance(outcome, Suspended) and bool(drafts.changes) and not call.tool.approval.needs_names
         if not (remember and origin.key):
             return is_needed
-        marks, mark = call.journal.marks, f"asked-{origin.key}"
+        marks, mark = call.context.store.marks, f"asked-{origin.key}"
         try:
             if is_needed:
-                await backend.blocking(partial(marks.update, mark, lambda _: {}))
-            return is_needed or await backend.blocking(partial(marks.get, mark)) is not None
+                await call.in_store(marks.update, mark, lambda _: {})
+            return is_needed or await call.in_store(marks.get, mark) is not None
         except JournalError:
             return True
 
@@ -73,39 +71,36 @@ class HostedCalls:
         """Run a call. `approved` says that a person has approved it as the model sent it, through the framework."""
         origin = replace(origin, key=origin.key or CallKey.random())
         if approved and not self._executor.approver:
-            await run_call(await self._preview(request, origin, backend, lambda _: True))
-        call = await self._call(request, origin, backend)
-        return call.as_result(await run_call(call))
+            await run_attempt(Attempt(await self._as_shown(request, origin, backend, lambda _: True), is_preview=True))
+        return await result_of(await self._call(request, origin, backend))
 
     async def denied(self, request: ToolCall, origin: Origin, reason: str, backend: Backend) -> ToolResult:
         """Give the result of a denial, for a framework that has none of its own."""
         return (await self._call(request, origin, backend)).denied(reason)
 
-    async def _preview(self, request: ToolCall, origin: Origin, backend: Backend, approver: Approver) -> Call:
+    async def _as_shown(self, request: ToolCall, origin: Origin, backend: Backend, approver: Approver | None) -> Call:
         call = await self._call(request, origin, backend)
-        context = replace(call.context, approver=approver)
-        return call.with_changes(tool=self._as_sent.bind(request.name), context=context, is_preview=True)
+        context = replace(call.context, approver=approver, can_wait=approver is None)
+        return call._replace(tool=self._as_sent.bind(request.name), context=context)
 
     async def _call(self, request: ToolCall, origin: Origin, backend: Backend) -> Call:
         executor, tool = self._executor, self._executor.settings.bind(request.name)
-        # Frameworks replay calls when they resume, so writes are recorded even if only in memory.
-        is_recorded = tool.is_known and tool.needs_record
-        journal = (executor.journal or await backend.blocking(executor.memory.open)) if is_recorded else None
-        fields = {"storage": Storage(journal), "history": self._history(origin.run)}
+        scope, activity = self._run(origin.run)
+        fields = {"scope": scope, "exchange": scope, "activity": activity}
         context = await executor.new_context(backend, origin.deps, origin.caller, None, **fields)
         tool.require_dependencies(context.deps)
-        key = CallKey(key_of(origin.caller, origin.key)) if is_recorded and origin.key else None
-        return Call(request, tool, context, backend, key)
+        # Frameworks replay calls when they resume, so every write is recorded.
+        is_recorded = pipeline_of(tool).needs_record or (tool.is_known and not tool.is_read)
+        key = CallKey(key_of(origin.caller, origin.key)) if origin.key else CallKey.random()
+        return Call(request, tool, context, backend, key, is_recorded)
 
-    def _history(self, run: Hashable) -> History:
+    def _run(self, run: Hashable) -> tuple[str, Activity]:
+        """Give the scope of a framework's run, and what this process knows of it."""
+        new = key_of(run) if isinstance(run, str | tuple) else CallKey.random(), Activity()
         if run is None:
-            return History()
+            return new
         with self._lock:
-            history = self._histories[run] = self._histories.pop(run, History())
-            if len(self._histories) > _MAX_RUNS:
-                del self._histories[next(iter(self._histories))]
-        return history
-
-
-def _refuse(_: PendingCall) -> bool:
-    raise _WouldAsk("")
+            known = self._runs[run] = self._runs.pop(run, new)
+            if len(self._runs) > _MAX_RUNS:
+                del self._runs[next(iter(self._runs))]
+        return known

@@ -1,6 +1,5 @@
 """From a model's reply to a turn that is valid to send again, and the results of calls that never start."""
 
-import logging
 from collections.abc import Sequence
 from random import getrandbits
 
@@ -8,15 +7,13 @@ from jiter import from_json
 from pydantic_core import to_json
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.errors import JournalError, ToolError, ToolErrorType
+from toolrail.errors import ToolError
 from toolrail.execution.settings import MAX_CONTENT
 from toolrail.messages import Reply, Stop
 from toolrail.rendering import error_text, replace_surrogates
 from toolrail.schema.validation.parse import MAX_BYTES, canonical, invalid, parse_arguments
 from toolrail.transcript import AssistantMessage
 from toolrail.utils.escaping import well_formed
-
-log = logging.getLogger("toolrail")
 
 _NOT_RUN: dict[Stop, str] = {
     "cut_off": "Your response was cut off, so none of its calls ran. Send fewer or shorter calls.",
@@ -58,13 +55,13 @@ def find_copies(calls: Sequence[ToolCall]) -> dict[int, int]:
     firsts: dict[tuple[str, str, str], int] = {}
     copies = {}
     for position, call in enumerate(calls):
-        first = firsts.setdefault((call.id, *fingerprint(call)), position)
+        first = firsts.setdefault((call.id, *_fingerprint(call)), position)
         if call.id and first != position:
             copies[position] = first
     return copies
 
 
-def fingerprint(call: ToolCall) -> tuple[str, str]:
+def _fingerprint(call: ToolCall) -> tuple[str, str]:
     """Give a call's tool and arguments as text that ignores spacing and the order of keys."""
     try:
         return call.name, canonical(parse_arguments(call.arguments, [], decimals=True))
@@ -79,14 +76,6 @@ def refused_results(calls: Sequence[ToolCall], stop: Stop) -> list[ToolResult]:
 
 def skipped_result(call: ToolCall, error: ToolError) -> ToolResult:
     return ToolResult(call.id, call.name, content=error_text(error, MAX_CONTENT), error=error)
-
-
-def journal_unavailable(cause: JournalError) -> ToolError:
-    log.error("A call was not started. %s", cause)
-    message = "The journal is unavailable, so nothing was started."
-    error = ToolError(message, type=ToolErrorType.UNAVAILABLE, recoverable=True)
-    error.__cause__ = cause
-    return error
 
 
 def _valid(arguments: object) -> str:

@@ -1,64 +1,109 @@
-"""The one path of a call. Every entry, sync or async, ends in `run_call`."""
+"""The one path of a call. Every entry, sync or async, ends in `run_attempt`."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
-from toolrail.execution.call import Call, Handler, Outcome
-from toolrail.execution.layers import (
-    approval,
-    budget,
-    cache,
-    claim,
-    finalize,
-    limits,
-    middleware,
-    notify,
-    observe,
-    order,
-    present,
-    recall,
-    repeats,
-    replay,
-    retry,
-    validate,
-)
-from toolrail.execution.runners.composite import CompositeTool
+from toolrail.calls import ToolResult
+from toolrail.execution.call import Call, Outcome
+from toolrail.execution.context import RunContext
+from toolrail.execution.durability.attempt import Attempt, Handler
+from toolrail.execution.layers import cache, limits, middleware, observe, retry, validate
+from toolrail.execution.policies.assessment import policies_of
 from toolrail.execution.runners.function import function_runner
-from toolrail.execution.settings import BoundTool
+from toolrail.execution.settings import BoundTool, CompositeTool
 
-LAYERS = (
-    observe.wrap,  # Events, logs and spans.
-    notify.wrap,  # Tell `on_pending` of a wait.
-    present.wrap,  # Cap the text for the model.
-    finalize.wrap,  # Never say "did not run" of a call that may have.
+Layer = Callable[[Handler, BoundTool], Handler]
+"""It wraps a handler in another. For a tool that has no use for it, it gives the handler back."""
+
+
+def _conclude(inner: Handler, tool: BoundTool) -> Handler:
+    return lambda call, attempt: attempt.conclude(call, inner)
+
+
+def _restore(inner: Handler, tool: BoundTool) -> Handler:
+    if not (tool.approval.editable or tool.validator.makes_defaults or tool.settings.middleware):
+        return inner
+    return lambda call, attempt: attempt.restore(call, inner)
+
+
+def _admit(inner: Handler, tool: BoundTool) -> Handler:
+    return lambda call, attempt: attempt.admit(call, inner)
+
+
+def _claim(inner: Handler, tool: BoundTool) -> Handler:
+    if tool.has_children:
+        return lambda call, attempt: attempt.delegate(call, inner)
+    return inner if tool.is_composite else lambda call, attempt: attempt.claim(call, inner)
+
+
+LAYERS: tuple[Layer, ...] = (
+    observe.wrap,  # Events, logs, spans and notices. It also caps the text for the model.
+    _conclude,  # Never say "did not run" of a call that may have.
     validate.wrap,  # Find the tool, and check the arguments.
-    recall.wrap,  # Restore generated defaults and approvers' edits.
-    claim.wrap_middleware,  # Record the result only once middleware has filtered it.
+    _restore,  # Apply approvers' edits, and store a result only once middleware has filtered it.
     middleware.wrap,  # The user's own.
-    replay.wrap,  # Answer from the record. Start again here if it changes.
-    repeats.wrap,  # Hold back what repeats an earlier call of the run.
-    order.wrap_before_approval,  # Ask nobody about a call that its batch has cancelled.
-    budget.wrap_check,  # Ask nobody about a call that does not fit its budget.
-    approval.wrap,
-    order.wrap_after_approval,  # Never overtake an earlier write.
-    budget.wrap_reserve,
+    _admit,  # Answer from the record, or ask the policies.
+    limits.wrap_order,  # Never overtake a write that still runs.
     cache.wrap,  # A read uses it, and a write clears it.
     retry.wrap,
     limits.wrap_dependencies,  # Take turns with a shared object.
     limits.wrap_concurrency,
     limits.wrap_rate,
-    claim.wrap,  # Claim the try in the journal, and record how it ended.
+    _claim,  # Claim the try in the store, and report how it ended.
 )
-"""Outermost first."""
+"""They are listed outermost first. The four that are named here are the steps of `Attempt`."""
+
+_FOR_COMPANY = {_conclude, _restore, _admit, _claim, limits.wrap_order, limits.wrap_dependencies}
+"""A call that is on its own and has no record has nothing to do in these."""
+
+
+class Pipeline:
+    """One tool's layers, composed once."""
+
+    def __init__(self, tool: BoundTool) -> None:
+        self.whole = _compose(tool, LAYERS)
+        self.short = _compose(tool, tuple(layer for layer in LAYERS if layer not in _FOR_COMPANY))
+        self.needs_record = tool.is_known and (policies_of(tool).needs_record or tool.settings.audit_reads)
+        """Whether even a call on its own, with no journal, is recorded."""
+
+
+def pipeline_of(tool: BoundTool) -> Pipeline:
+    if tool.pipeline is None:
+        tool.pipeline = Pipeline(tool)
+    pipeline: Pipeline = tool.pipeline
+    return pipeline
+
+
+def must_record(tool: BoundTool, context: RunContext) -> bool:
+    """Tell whether a call needs a record, though nobody has asked for that with a key.
+
+    A write does wherever something could come back to it: in a journal, a run or a batch.
+    """
+    if pipeline_of(tool).needs_record:
+        return True
+    if tool.is_read:
+        return False
+    # In a run, a name that no tool has may be that of a write which another process still knows.
+    return bool(context.run_id) or (tool.is_known and (context.store.is_journal or context.scope is not None))
+
+
+def run_attempt(attempt: Attempt) -> Awaitable[Outcome]:
+    """Give the call's one outcome. It raises only when it is interrupted, or when a run's journal fails."""
+    return pipeline_of(attempt.call.tool).whole(attempt.call, attempt)
 
 
 def run_call(call: Call) -> Awaitable[Outcome]:
-    """Give the call's one outcome. It raises only when interrupted, or when a run's journal fails."""
-    return (call.tool.handler or _build(call.tool))(call)
+    return run_attempt(Attempt(call))
 
 
-def _build(tool: BoundTool) -> Handler:
-    handler = tool.tool.perform if isinstance(tool.tool, CompositeTool) else function_runner(tool)
-    for wrap in reversed(LAYERS):
+async def result_of(call: Call) -> ToolResult:
+    """Run a call for a caller outside toolrail, to whom a wait is an error that has `pending`."""
+    attempt = Attempt(call)
+    outcome = await run_attempt(attempt)
+    return attempt.call.as_result(outcome)
+
+
+def _compose(tool: BoundTool, layers: tuple[Layer, ...]) -> Handler:
+    handler: Handler = tool.tool.perform if isinstance(tool.tool, CompositeTool) else function_runner(tool)
+    for wrap in reversed(layers):
         handler = wrap(handler, tool)
-    tool.handler = handler
     return handler

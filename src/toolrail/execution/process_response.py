@@ -1,6 +1,6 @@
 """`process_response`: run the calls of a response that the user's own model call gave."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from copy import copy
 from functools import partial
 from typing import Any, TypedDict, Unpack
@@ -40,6 +40,8 @@ class ResponseOptions(TypedDict, total=False):
     parallel: bool
     deps: DepsSource | None
     caller: str | None
+    tenant: str | None
+    allowed_tools: Collection[str] | None
     key: str | None
     """Stands for the whole response, which then runs at most once. Needs an executor with a journal."""
     text_calls: bool
@@ -57,6 +59,7 @@ def process_response(response: Any, tools: Tools, **options: Unpack[ResponseOpti
 
 
 async def aprocess_response(response: Any, tools: Tools, **options: Unpack[ResponseOptions]) -> ToolResults:
+    """`process_response`, for async callers."""
     return await _process(response, tools, LOOP, **options)
 
 
@@ -67,6 +70,8 @@ async def _process(
     *,
     deps: DepsSource | None = None,
     caller: str | None = None,
+    tenant: str | None = None,
+    allowed_tools: Collection[str] | None = None,
     key: str | None = None,
     text_calls: bool = False,
     case_insensitive: bool = False,
@@ -85,13 +90,13 @@ async def _process(
             show_errors=exception_classes("show_errors", show_errors) + settings.show_errors,
         )
     if not callable(deps):
-        executor.require_dependencies(deps)
+        executor.require_dependencies(deps if tenant is None else {"tenant": tenant, **(deps or {})})
     format, reply = formats.read_response(response)
     if text_calls:
         reply = formats.read_text_calls(reply, (tool.spec for tool in executor))
     turn, calls = normalize_reply(reply, set())
     results = refused_results(calls, reply.stop) or await executor.run_batch(
-        calls, backend, key, deps, caller, copies=find_copies(reply.calls)
+        calls, backend, key, deps, caller, tenant, None, allowed_tools, copies=find_copies(reply.calls)
     )
     return ToolResults(results, turn, format)
 
@@ -99,7 +104,8 @@ async def _process(
 def _inline_executor(tools: Tools) -> ToolExecutor:
     """Give the executor that runs plain tools in place. Their registry keeps it, and with it each tool's pipeline."""
     registry = shared_registry(tools)
-    if not isinstance(executor := registry.inline_executor, ToolExecutor):
+    executor = registry.inline_executor
+    if not isinstance(executor, ToolExecutor):
         executor = ToolExecutor(registry, timeout=None, max_retries=0)
         executor.settings.run_in = "inline"
         registry.inline_executor = executor

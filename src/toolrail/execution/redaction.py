@@ -1,8 +1,16 @@
-"""Making a result agree with itself after middleware: what was taken out of one part goes from the others too."""
+"""Making sure that what middleware takes out of a result stays out.
 
+What it takes out of one part, such as `content`, goes from the others too. And a stored result remembers which
+middleware it has passed, so that the same is not applied twice and another is never skipped.
+"""
+
+import hashlib
+import inspect
 import re
 from copy import copy
 from dataclasses import replace
+from functools import partial
+from types import CodeType, FunctionType, MethodType
 
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError
@@ -10,6 +18,40 @@ from toolrail.execution.call import UNCAPPED
 from toolrail.rendering import error_text, render
 
 _WORD = re.compile(r"\w+")
+_MAX_DEPTH = 6
+
+
+def fingerprint(middleware: object) -> str:
+    """Name a middleware by what it is made of, alike in every process. Two from one factory share their name."""
+    return hashlib.sha256(repr(_parts(middleware, _MAX_DEPTH)).encode(errors="replace")).hexdigest()[:12]
+
+
+def _parts(thing: object, depth: int) -> object:
+    """Reduce an object to its plain settings and its code's names and constants. Of the rest, only its class counts."""
+    if thing is None or isinstance(thing, str | bytes | int | float):
+        return thing
+    parts: list[object] = []
+    if isinstance(thing, re.Pattern):
+        parts = [thing.pattern, thing.flags]
+    elif isinstance(thing, list | tuple):
+        parts = list(thing)
+    elif isinstance(thing, set | frozenset):
+        parts = sorted(thing, key=repr)
+    elif isinstance(thing, dict):
+        parts = list(thing.items())
+    elif isinstance(thing, partial):
+        parts = [thing.func, thing.args, thing.keywords]
+    elif isinstance(thing, MethodType):
+        parts = [thing.__func__, thing.__self__]
+    elif isinstance(thing, CodeType):
+        parts = [thing.co_names, thing.co_consts]
+    elif isinstance(thing, FunctionType):
+        closed_over = inspect.getclosurevars(thing)
+        settings = [*closed_over.nonlocals.values(), *closed_over.globals.values()]
+        parts = [thing.__qualname__, thing.__code__, thing.__defaults__, thing.__kwdefaults__, *settings]
+    elif depth >= _MAX_DEPTH - 1:  # The middleware is an object with `__call__`, or a method of one.
+        parts = list(getattr(thing, "__dict__", {}).values())
+    return [type(thing).__qualname__, *(_parts(part, depth - 1) for part in parts if depth)]
 
 
 class Snapshot:
@@ -23,7 +65,8 @@ class Snapshot:
     def reconcile(self, result: ToolResult) -> ToolResult:
         """Carry what the middleware changed in `content`, `output` or `error` over to the rest."""
         is_rewritten = result.content != self._content
-        if error := result.error:
+        error = result.error
+        if error:
             text = error_text(error, UNCAPPED)
             if not is_rewritten and text != self._error:
                 return replace(result, content=text, media=() if self._error is None else result.media)

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 from toolrail.calls import Later, PendingCall, ToolCall, ToolResult
 from toolrail.context import ToolContext
-from toolrail.errors import UsageError
-from toolrail.execution.capacity import Capacity
-from toolrail.execution.rates import Rates
-from toolrail.execution.runners.composite import CompositeTool
+from toolrail.errors import DefinitionError, UsageError
+from toolrail.execution.capacity import Capacity, Rates
+from toolrail.execution.dependencies import DepsSource
+from toolrail.execution.notifier import Notifier
 from toolrail.schema.signatures.parameters import hidden_parameters
 from toolrail.schema.validation.parse import canonical
-from toolrail.tools.options import INHERIT, RunIn
+from toolrail.tools.options import INHERIT, Policy, RunIn
+from toolrail.tools.policies import Approval
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
 from toolrail.tools.undo import undo_name
-
-if TYPE_CHECKING:
-    from toolrail.execution.call import Handler
-    from toolrail.execution.review.notifier import Notifier
 
 Approver = Callable[[PendingCall], bool | Awaitable[bool]]
 Middleware = Callable[[ToolCall, ToolContext, Callable[..., Any]], ToolResult | Awaitable[ToolResult]]
@@ -33,7 +30,40 @@ MAX_VARIANTS = 16
 MAX_WAIT = 30.0
 
 _UNKNOWN = Tool(lambda: None, "unknown")
-"""Stands for a name that no tool has. It counts as a write, which it may once have been."""
+"""It stands for a name that no tool has. It counts as a write, which it may once have been."""
+_ONE_PERSON = Approval()
+_COMPOSITE_OPTIONS = {"effect", "approve", "describe"}
+
+
+class CompositeTool(Tool[..., Any]):
+    """A tool that toolrail runs itself, such as an agent or a script. It may make calls of its own, its *children*.
+
+    `func` gives the schema, and the handler `perform` runs in its place. The tool has no effect of its own. Its
+    children are what is claimed, so `perform` must be safe to repeat from the top.
+    """
+
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        perform: Callable[..., Awaitable[Any]],
+        name: str | None = None,
+        description: str | None = None,
+        policy: Policy | None = None,
+        *,
+        has_children: bool = False,
+        inner: ExecutorSettings | None = None,
+        inner_deps: DepsSource | None = None,
+    ) -> None:
+        super().__init__(func, name, description, policy)
+        self.perform, self.has_children = perform, has_children
+        self.inner, self.inner_deps = inner, inner_deps
+        """These are set if its children run under another executor than its own."""
+
+    def _declare(self, name: str, description: str, policy: Policy) -> None:
+        ignored = policy.keys() - _COMPOSITE_OPTIONS
+        if ignored:
+            raise DefinitionError(f"{name} only calls other tools, so {min(ignored)} does not apply. Set it on those.")
+        super()._declare(name, description, policy)
 
 
 @dataclass(slots=True)
@@ -54,17 +84,27 @@ class ExecutorSettings:
     audit_reads: bool = False
     rates: Rates | None = None
     notifier: Notifier | None = None
-    _bound: tuple[dict[Tool[..., Any], BoundTool], ...] = field(default_factory=lambda: ({}, {}), init=False)
     _variants: dict[tuple[Any, ...], ExecutorSettings] = field(default_factory=dict, init=False)
-    _needy: list[Tool[..., Any]] | None = field(default=None, init=False)
+    _derived: dict[object, Any] = field(default_factory=dict, init=False)
+    """What has been worked out from the registry as of `_revision`, such as each tool's `BoundTool`."""
     _revision: int = field(default=0, init=False)
 
-    def bind(self, name: str, is_tracked: bool = True) -> BoundTool:
+    def bind(self, name: str) -> BoundTool:
         """Give the tool that a model means by `name`, under these settings."""
         registry = self.registry
-        tool = registry.by_name.get(name) or registry.find(name, self.case_insensitive) or _UNKNOWN
-        known = self._revision == registry.revision and self._bound[is_tracked].get(tool)
-        return known or self.bind_tool(tool, is_tracked)
+        return self.bind_tool(registry.by_name.get(name) or registry.find(name, self.case_insensitive) or _UNKNOWN)
+
+    def bind_tool(self, tool: Tool[..., Any]) -> BoundTool:
+        derived = self._derived if self._revision == self.registry.revision else self._start_anew()
+        bound: BoundTool = derived.get(tool) or derived.setdefault(tool, BoundTool(tool, self))
+        return bound
+
+    def derive(self, work: Callable[[ExecutorSettings], Any]) -> Any:
+        """Give `work(self)`, which is worked out once for as long as the tools stay the same."""
+        derived = self._derived if self._revision == self.registry.revision else self._start_anew()
+        if work not in derived:
+            derived[work] = work(self)
+        return derived[work]
 
     def without_middleware(self) -> ExecutorSettings:
         """Give these settings for calls that are not the user's to wrap or to audit."""
@@ -73,64 +113,61 @@ class ExecutorSettings:
     def variant(self, **changes: Any) -> ExecutorSettings:
         """Give these settings with some changed. Recent variants are kept, as each has pipelines of its own."""
         key = tuple(changes.items())
-        if (variant := self._variants.get(key)) is None:
+        variant = self._variants.get(key)
+        if variant is None:
             if len(self._variants) >= MAX_VARIANTS:
                 self._variants.clear()
             variant = self._variants[key] = replace(self, **changes)
         return variant
 
-    def needy_tools(self) -> list[Tool[..., Any]]:
-        """Give the tools that need a dependency."""
-        if self._revision != self.registry.revision:
-            self._forget()
-        if (needy := self._needy) is None:
-            needy = self._needy = [
-                tool
-                for tool in self.registry
-                if (tool.signature.injected or tool.policy) and self.bind_tool(tool).needs
-            ]
-        return needy
+    def all_tools(self) -> Iterator[BoundTool]:
+        """Give this executor's tools, and then those of its inner agents."""
+        yield from map(self.bind_tool, self.registry)
+        for inner in self.derive(_inner_settings):
+            yield from inner.all_tools()
+
+    def all_named(self, name: str) -> Iterator[BoundTool]:
+        """Give the tools of this name, in the order of `all_tools`."""
+        if name in self.registry:
+            yield self.bind(name)
+        for inner in self.derive(_inner_settings):
+            yield from inner.all_named(name)
 
     def find_anywhere(self, name: str, definition: str | None = None) -> BoundTool | None:
         """Give the tool of this name, this executor's or an inner agent's. Of several, the one of this `definition`."""
-        own = self.bind(name) if name in self.registry else None
-        if own and definition in (None, own.definition):
-            return own
-        found = list(filter(None, [own, *(inner.find_anywhere(name, definition) for inner in self.inner())]))
-        return min(found, key=lambda tool: tool.definition != definition, default=None)
+        found = list(self.all_named(name))
+        matching = [tool for tool in found if tool.definition == definition]
+        return next(iter(matching or found), None)
 
     def all_names(self) -> set[str]:
         """Give the names of this executor's tools and of inner agents', and of their undos."""
-        undos = (undo_name(tool.name) for tool in self.registry if tool.options.undo)
-        return set(self.registry.by_name).union(undos, *(inner.all_names() for inner in self.inner()))
+        tools = list(self.all_tools())
+        return {tool.name for tool in tools} | {undo_name(tool.name) for tool in tools if tool.options.undo}
 
-    def inner(self) -> list[ExecutorSettings]:
-        return [tool.inner for tool in self.registry if isinstance(tool, CompositeTool) and tool.inner]
+    def _start_anew(self) -> dict[object, Any]:
+        """Forget what was worked out, since a tool's pipeline may depend on the other tools."""
+        self._derived, self._revision = {}, self.registry.revision
+        return self._derived
 
-    def bind_tool(self, tool: Tool[..., Any], is_tracked: bool = True) -> BoundTool:
-        if self._revision != self.registry.revision:  # A tool's layers may depend on the others.
-            self._forget()
-        bound = self._bound[is_tracked]
-        return bound.get(tool) or bound.setdefault(tool, BoundTool(tool, self, is_tracked))
 
-    def _forget(self) -> None:
-        self._bound, self._needy, self._revision = ({}, {}), None, self.registry.revision
+def _inner_settings(settings: ExecutorSettings) -> list[ExecutorSettings]:
+    return [tool.inner for tool in settings.registry if isinstance(tool, CompositeTool) and tool.inner]
 
 
 class BoundTool:
-    """One tool under one executor's settings.
+    """One tool under one executor's settings."""
 
-    It is *tracked* for calls that have a record or follow other calls, and then has the layers which deal with those.
-    """
-
-    def __init__(self, tool: Tool[..., Any], settings: ExecutorSettings, is_tracked: bool) -> None:
+    def __init__(self, tool: Tool[..., Any], settings: ExecutorSettings) -> None:
         options = tool.options
-        self.tool, self.settings, self.is_tracked = tool, settings, is_tracked
-        self.name, self.options, self.validator = tool.name, options, tool.validator_among(settings.registry)
+        self.tool, self.settings = tool, settings
+        self.name, self.options = tool.name, options
+        self.validator = tool.validator_among(settings.registry)
         self.is_known = tool is not _UNKNOWN
         self.is_read = options.effect == "read"
         self.is_composite = isinstance(tool, CompositeTool)
         self.has_children = isinstance(tool, CompositeTool) and tool.has_children
+        self.approval = options.approve or _ONE_PERSON
+        """Who must approve a call and what they may edit, whichever policy asks for that."""
         timeout = settings.timeout if options.timeout is INHERIT else options.timeout
         self.run_in: RunIn = options.run_in or ("thread" if timeout or settings.parallel else settings.run_in)
         self.timeout = None if self.run_in == "inline" and not tool.is_async else timeout
@@ -139,32 +176,29 @@ class BoundTool:
         self.is_supervised = bool(self.timeout) or self.run_in == "process"
         """Whether it runs as a job that can be left behind."""
         self.capacity: Capacity = tool.state.get(Capacity) or tool.state.setdefault(Capacity, Capacity())
-        self.handler: Handler | None = None
-        """Its pipeline, once that has been built."""
+        self.policies: Any = None
+        self.pipeline: Any = None
+        """`policies_of` and `pipeline_of` keep here what they have built for it."""
 
     @cached_property
     def needs(self) -> Sequence[str]:
         """The dependencies that a call cannot do without."""
-        signature = self.tool.signature
-        parties = self.options.rate_limit_by, *(budget.by for budget in self.options.budget)
-        counted_by = (by for by in parties if by and by != "caller" and by not in signature.injected)
-        return *signature.needs, *counted_by, *(hidden_parameters(self.options.undo).needs if self.options.undo else ())
+        signature, options = self.tool.signature, self.options
+        owners = options.rate_limit_by, *(budget.by for budget in options.budget)
+        counted_by = (by for by in owners if by and by != "caller" and by not in signature.injected)
+        for_undo = hidden_parameters(options.undo).needs if options.undo else ()
+        return *signature.needs, *counted_by, *for_undo
+
+    @cached_property
+    def dependencies(self) -> Sequence[str]:
+        """The dependencies that a call takes or is counted by, whether or not it can do without them."""
+        return sorted({*self.tool.signature.injected, *self.needs})
 
     @cached_property
     def may_defer(self) -> bool:
         """Whether its return annotation admits `Later`."""
         returns = self.tool.signature.returns
         return returns is Later or Later in get_args(returns)
-
-    @cached_property
-    def may_wait(self) -> bool:
-        """Whether its calls are meant to be able to wait, for a person or a result."""
-        return bool(self.options.approve or self.may_defer or self.has_children)
-
-    @cached_property
-    def needs_record(self) -> bool:
-        """Whether a journal must know of its calls even when nobody asks for that with a key."""
-        return bool(not self.is_read or self.may_wait or self.options.budget or self.settings.audit_reads)
 
     @cached_property
     def definition(self) -> str:

@@ -6,14 +6,15 @@ from typing import Any, TypedDict
 
 import sqlalchemy as sa
 
-from toolrail.journal.lifecycle import TRANSITIONS, Answer, Event, Expired, Skipped
+from toolrail.journal.lifecycle import TRANSITIONS, Event, RunCancelled, RunResumed, Skipped
 from toolrail.journal.records import AuditEvent, CallRecord
 from toolrail.journal.sql import Prepared, matching, printable
 from toolrail.journal.tables import events
 from toolrail.spec import JsonObject
 
 INSERT = Prepared(events.insert())
-TYPES = sorted({"skipped", *(event.type for row in TRANSITIONS.values() for event in row if event.type)})
+_EVENTS: list[type[Event]] = [RunCancelled, RunResumed, *(event for row in TRANSITIONS.values() for event in row)]
+TYPES = sorted({"skipped", *(event.type for event in _EVENTS if event.type)})
 """Every type that the audit can hold."""
 
 
@@ -36,7 +37,7 @@ def row_of(event: Event, before: CallRecord, after: CallRecord) -> JsonObject:
         "at": after.updated,
         "key": str(after.key),
         "name": printable(after.name),
-        "actor": event.by if isinstance(event, Answer) else None if isinstance(event, Expired) else after.caller,
+        "actor": event.actor(after),
         "caller": after.caller,
         "tenant": after.tenant,
         "run_id": after.run_id,

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from math import inf
 from typing import Any
@@ -11,22 +10,40 @@ import sqlalchemy as sa
 
 from toolrail.journal import audit, marks, notices, spending, texts
 from toolrail.journal.database import Conflict
-from toolrail.journal.lifecycle import Answer, Event, advance
+from toolrail.journal.lifecycle import Change, revise
 from toolrail.journal.records import CallRecord, KeyTaken, ParentChanged
-from toolrail.journal.serialization import dump_record, load_record
+from toolrail.journal.serialization import CHANGING_COLUMNS, FIXED_COLUMNS, dump_record, load_record
 from toolrail.journal.sql import Prepared, printable
 from toolrail.journal.tables import calls, runs
 
-_COLUMNS = [column.name for column in calls.c]
+_COLUMNS = [column.key for column in calls.c]
 _BY_KEY = Prepared(calls.select().where(calls.c.key == sa.bindparam("wanted")))
 _INSERT = Prepared(calls.insert())
 _UPDATE = Prepared(calls.update().where(calls.c.key == sa.bindparam("wanted"), calls.c.version == sa.bindparam("seen")))
 _COUNT_ANSWER = runs.update().where(runs.c.id == sa.bindparam("wanted")).values(answers=runs.c.answers + 1)
 _VERSION = Prepared(sa.select(calls.c.version).where(calls.c.key == sa.bindparam("wanted")).with_for_update(read=True))
-_TICK = 1e-6
-"""Records are listed by age, and those of one commit keep their order."""
 
-Change = tuple[CallRecord, Sequence[Event]]
+
+def _alike_in_scope() -> sa.CompoundSelect[Any]:
+    """Join two queries, since a database that is given one with `OR` may choose to read the whole scope."""
+    is_unsettled = sa.text("(doubted > 0 OR state IN ('running', 'delegated', 'deferred', 'unknown', 'denied'))")
+    is_wanted = sa.or_(is_unsettled, calls.c.exchange == sa.bindparam("exchange"))
+    action, scope = sa.bindparam("action", type_=sa.Text), sa.bindparam("scope", type_=sa.Text)
+    as_sent = calls.select().where(calls.c.scope == scope, calls.c.action.in_([action, sa.bindparam("name")]))
+    # The scope is compared as an expression here, so that the small index of edited calls is the one in use.
+    as_edited = calls.select().where(calls.c.edited_action == action, calls.c.scope + sa.text("''") == scope)
+    return sa.union_all(as_sent.where(is_wanted), as_edited.where(is_wanted)).order_by("created", "key")
+
+
+def _alike_anywhere() -> sa.Select[*tuple[Any, ...]]:
+    action = sa.bindparam("action", type_=sa.Text)
+    is_current = sa.or_(sa.text("(pending > 0 OR state = 'ready')"), calls.c.updated >= sa.bindparam("since"))
+    query = calls.select().where((calls.c.action == action) | (calls.c.edited_action == action), is_current)
+    return query.order_by(calls.c.updated.desc()).suffix_with("LIMIT 100")
+
+
+_ALIKE_IN_SCOPE = Prepared(_alike_in_scope())
+_ALIKE_ANYWHERE = Prepared(_alike_anywhere())
 
 
 def read(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
@@ -62,28 +79,33 @@ def _records(connection: sa.Connection, found: Sequence[Sequence[Any]], with_tex
     return list(map(load_record, rows, bodies))
 
 
+def read_alike_in_scope(
+    connection: sa.Connection, name: str, action: str, scope: str, exchange: str | None
+) -> list[CallRecord]:
+    values = {"name": printable(name), "action": action, "scope": scope, "exchange": exchange}
+    return _records(connection, _ALIKE_IN_SCOPE.execute(connection, values).fetchall(), with_texts=False)
+
+
+def read_alike_anywhere(connection: sa.Connection, action: str, since: float) -> list[CallRecord]:
+    rows = _ALIKE_ANYWHERE.execute(connection, {"action": action, "since": since}).fetchall()
+    return _records(connection, rows, with_texts=False)
+
+
 def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> list[CallRecord]:
     """Advance each record by its events, and store it with all that follows from that. Raises `Conflict`."""
-    records, events, answered_runs = [], [], set()
-    for position, (before, happenings) in enumerate(changes):
-        after = before if before.version else replace(before, created=now + position * _TICK)
-        for event in happenings:
-            previous, after = after, advance(after, event, now)
-            if event.type:
-                events.append(audit.row_of(event, previous, after))
-        records.append(after := replace(after, version=before.version + 1))
-        _store(connection, before, after)
-        if after.charges:
-            spending.update(connection, before, after)
-        if _waits_until(after) and (not _waits_until(before) or _request(before) != _request(after)):
-            notices.post(connection, after, now)
-        if after.run_id and _is_news(before, after, happenings, now):
-            answered_runs.add(after.run_id)
+    revisions = revise(changes, now)
+    for revision in revisions:
+        _store(connection, revision.before, revision.after)
+        spending.update(connection, revision.before, revision.after)
+        if revision.starts_to_wait:
+            notices.post(connection, revision.after, now)
+    events = [audit.row_of(*step) for revision in revisions for step in revision.steps if step[0].type]
     if events:
         audit.INSERT.execute(connection, *events)
-    for run_id in sorted(answered_runs):
+    woken = {revision.after.run_id for revision in revisions if revision.after.run_id and revision.wakes_run}
+    for run_id in sorted(woken):
         connection.execute(_COUNT_ANSWER, {"wanted": run_id})
-    return records
+    return [revision.after for revision in revisions]
 
 
 def require_unchanged(connection: sa.Connection, record: CallRecord) -> None:
@@ -102,37 +124,16 @@ def list_as_pending(connection: sa.Connection, record: CallRecord, now: float) -
 def _store(connection: sa.Connection, before: CallRecord, after: CallRecord) -> None:
     body, long_texts = dump_record(after), texts.Texts(after.run_id, after.key)
     body["result"], body["answer"] = long_texts.extract(after.result), long_texts.extract(after.answer)
-    row = {
-        "state": after.state,
-        "version": after.version,
-        "updated": after.updated,
-        "expires_at": after.expires_at,
-        "pending": _waits_until(after),
-        "body": json.dumps(body),
-    }
+    row = {name: getattr(after, name) for name in CHANGING_COLUMNS}
+    row |= {"pending": after.waits_until, "doubted": int(after.doubted), "body": json.dumps(body)}
+    identity, edited = after.subject.identity, after.subject.edited_identity
+    if identity:
+        row |= {"action": identity.action, "edited_action": edited and edited.action}
     if not before.version:
-        origin = {"run_id": after.run_id, "caller": after.caller, "tenant": after.tenant, "batch": after.batch}
-        new = {"key": str(after.key), "name": printable(after.name), "parent": after.parent, "created": after.created}
-        _INSERT.execute(connection, row | origin | new)
+        row |= {name: getattr(after, name) for name in FIXED_COLUMNS}
+        _INSERT.execute(connection, row | {"key": str(after.key), "name": printable(after.name)})
         if not (after.run_id or after.batch) and marks.is_batch(connection, after.key):
             raise KeyTaken
     elif not _UPDATE.execute(connection, row | {"wanted": str(after.key), "seen": before.version}).rowcount:
         raise Conflict
     long_texts.store(connection)
-
-
-def _waits_until(record: CallRecord) -> float:
-    if record.state in ("waiting", "deferred"):
-        return record.expires_at or inf
-    return inf if record.state == "unknown" else 0
-
-
-def _request(record: CallRecord) -> tuple[str, str]:
-    return record.ticket, record.waits_for
-
-
-def _is_news(before: CallRecord, after: CallRecord, events: Sequence[Event], now: float) -> bool:
-    """Tell whether a paused run must look again: somebody has answered, or a call no longer waits as it did."""
-    has_stopped_waiting = _waits_until(before) and after.state != before.state
-    is_answered = before.version > 0 and (before.answer or any(isinstance(event, Answer) for event in events))
-    return bool(has_stopped_waiting or is_answered or before.is_past_deadline(now))

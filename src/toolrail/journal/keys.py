@@ -5,6 +5,8 @@ key, such as the key `a:0` and the first call of the batch `a`. A record says wh
 refused as a conflict.
 """
 
+import hashlib
+import json
 import re
 from secrets import token_hex
 from typing import Self
@@ -77,6 +79,10 @@ class CallKey(str):
         """Name the script. It is empty for any other ticket."""
         return cls(ticket.rpartition(_PLAN)[0])
 
+    def run(self) -> str:
+        """Name the run whose model made this call, if it is a call of a run's turn."""
+        return self.rsplit(":", 2)[0]
+
     def sub_run(self) -> str:
         """Name the run that an agent does for this call."""
         return self + _AS_TOOL
@@ -88,6 +94,18 @@ class CallKey(str):
     @classmethod
     def of_sub_run(cls, run_id: str) -> Self:
         return cls(run_id.removesuffix(_AS_TOOL))
+
+
+def new_run_id() -> str:
+    return f"run_{token_hex(14)}"
+
+
+def request_digest(call_id: str, name: str, arguments: str | None) -> str:
+    """Name a model's call as a history has it, so that a history which is sent back finds its records.
+
+    Some servers give every first call the same id, so the id alone will not do. Leave out `arguments` with secrets.
+    """
+    return hashlib.sha256(json.dumps([call_id, name, arguments]).encode()).hexdigest()[:32]
 
 
 def _prefix(caller: str | None, tenant: str | None) -> str:

@@ -1,13 +1,16 @@
 """How a call's record may change: the events, one table of transitions, and `advance`. Nothing else sets a state."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
-from toolrail.journal.records import CallRecord, Charge, Claim, State, Subject, Terms, Verdict
+from toolrail.journal.records import CallRecord, CallState, Charge, Claim, Subject, Terms, Verdict
 from toolrail.spec import JsonObject
 
 Changes = dict[str, Any]
+
+_TICK = 1e-6
+"""Records are listed by age, and those of one commit keep their order."""
 
 
 class IllegalTransition(Exception):
@@ -28,6 +31,10 @@ class Event:
         """Give what the audit holds of it, besides the call."""
         return {}
 
+    def actor(self, record: CallRecord) -> str | None:
+        """Give the name that the audit has for whoever made it happen."""
+        return record.caller
+
 
 @dataclass(frozen=True)
 class Requested(Event):
@@ -39,6 +46,11 @@ class Requested(Event):
     expires_at: float | None = None
     charges: Sequence[Charge] = ()
     """What it would spend, to show to the approver."""
+    by: str | None = None
+    """Who asks, if that is not the caller."""
+
+    def actor(self, record: CallRecord) -> str | None:
+        return self.by or record.caller
 
     def changes(self, record: CallRecord, now: float) -> Changes:
         asked = {"subject": self.subject, "terms": self.terms, "expires_at": self.expires_at, "charges": self.charges}
@@ -58,6 +70,9 @@ class Answer(Event):
     def changes(self, record: CallRecord, now: float) -> Changes:
         verdict = Verdict(self.verdict, self.by, now, record.round, getattr(self, "reason", ""))
         return {"verdicts": (*record.verdicts, verdict)}
+
+    def actor(self, record: CallRecord) -> str | None:
+        return self.by
 
 
 class Voted(Answer):
@@ -113,6 +128,9 @@ class Expired(Event):
 
     def changes(self, record: CallRecord, now: float) -> Changes:
         return {"result": None, "doubted": record.state == "deferred"}
+
+    def actor(self, record: CallRecord) -> str | None:
+        return None
 
 
 class Withdrawn(Event):
@@ -224,13 +242,22 @@ class Lost(Ended):
         return {"result": self.result, "doubted": True}
 
 
+@dataclass(frozen=True)
 class Skipped(Ended):
-    """A run's call is answered without running, so that no other process ever runs it."""
+    """A call is answered without running, so that no other process ever runs it."""
 
     type = "refused"
+    repeats: str | None = None
+    """The identical call whose result it gets."""
+    by: str | None = None
+    """Who has cancelled its run."""
 
     def changes(self, record: CallRecord, now: float) -> Changes:
-        return {"result": self.result}  # If it was held back as a repeat, only the earlier call is in doubt.
+        # If it was held back because an identical call is in doubt, it is not in doubt itself.
+        return {"result": self.result, "repeats": self.repeats, "doubted": False}
+
+    def actor(self, record: CallRecord) -> str | None:
+        return self.by or record.caller
 
 
 class Read(Ended):
@@ -246,6 +273,15 @@ class Doubted(Event):
 
     def changes(self, record: CallRecord, now: float) -> Changes:
         return {"doubted": True}
+
+
+class Undone(Event):
+    """Its undo has succeeded, so nothing needs its secret arguments any more. The undo's own record is the proof."""
+
+    type = ""
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"subject": record.subject.without_secrets()}
 
 
 @dataclass(frozen=True)
@@ -304,7 +340,28 @@ class Dropped(Answer):
         return {"happened": False, "run": False}
 
 
-Row = Mapping[type[Event], State]
+@dataclass(frozen=True)
+class Ordered(Event):
+    """Somebody orders something of a whole run. It changes no call's record, and is only for the audit."""
+
+    by: str | None
+
+    def actor(self, record: CallRecord) -> str | None:
+        return self.by
+
+
+class RunCancelled(Ordered):
+    type = "run_cancelled"
+
+
+class RunResumed(Ordered):
+    type = "run_resumed"
+
+
+Change = tuple[CallRecord, Sequence[Event]]
+"""A record as it was read, or a new one, and what is to happen to it."""
+
+Row = Mapping[type[Event], CallState]
 
 _MAY_START: Row = {Requested: "waiting", Claimed: "running", Delegated: "delegated", Skipped: "done"}
 _UNSTARTED: Row = {Denied: "denied", Expired: "expired", Finished: "done"}  # Finished: an earlier try landed late.
@@ -319,7 +376,7 @@ _IN_DOUBT: Row = {
     Dropped: "done",
 }
 
-TRANSITIONS: Mapping[State, Row] = {
+TRANSITIONS: Mapping[CallState, Row] = {
     "new": {**_MAY_START, Read: "done", Finished: "done"},  # Finished: it was withdrawn, and a try landed late.
     "waiting": {
         Requested: "waiting",
@@ -337,8 +394,8 @@ TRANSITIONS: Mapping[State, Row] = {
     "delegated": {Progressed: "delegated", Finished: "done", Rejected: "done"},
     "deferred": {Answered: "done", Expired: "expired"},
     "denied": {Finished: "done"},
-    "expired": {Finished: "done", Confirmed: "done", Dropped: "done"},  # Settled: a result that never came.
-    "done": {Doubted: "done"},
+    "expired": {Finished: "done", Answered: "done", Confirmed: "done", Dropped: "done"},  # Its result came late.
+    "done": {Doubted: "done", Undone: "done"},
 }
 
 
@@ -356,4 +413,47 @@ def advance(record: CallRecord, event: Event, now: float) -> CallRecord:
     state = TRANSITIONS[record.state].get(type(event))
     if state is None:
         raise IllegalTransition(f"{type(event).__name__} cannot happen to a call that is {record.state}.")
-    return replace(record, state=state, created=record.created or now, updated=now, **event.changes(record, now))
+    changes = event.changes(record, now)
+    after = record._replace(state=state, created=record.created or now, updated=now, **changes)
+    may_be_undone = after.subject.can_undo and after.is_charged
+    if state in ("done", "denied", "expired") and not may_be_undone:
+        return after._replace(subject=after.subject.without_secrets())
+    return after
+
+
+class Revision(NamedTuple):
+    """What one commit makes of one record."""
+
+    before: CallRecord
+    after: CallRecord
+    steps: Sequence[tuple[Event, CallRecord, CallRecord]]
+    """Each event, with the record before and after it."""
+
+    @property
+    def starts_to_wait(self) -> bool:
+        """Whether it makes a new request, of which `on_pending` is to be told."""
+        before, after = self.before, self.after
+        if not (before.waits_until and after.waits_until):
+            return bool(after.waits_until)
+        return (before.ticket, before.waits_for) != (after.ticket, after.waits_for)
+
+    @property
+    def wakes_run(self) -> bool:
+        """Whether a paused run must look again: somebody has answered, or the call no longer waits as it did."""
+        before, after = self.before, self.after
+        has_stopped_waiting = before.waits_until and after.state != before.state
+        has_answer = before.answer or any(isinstance(event, Answer) for event, _, _ in self.steps)
+        return bool(has_stopped_waiting or (before.version and has_answer) or before.is_past_deadline(after.updated))
+
+
+def revise(changes: Sequence[Change], now: float) -> list[Revision]:
+    """Work out the records that one commit is to store."""
+    revisions = []
+    for position, (before, events) in enumerate(changes):
+        record = before._replace(version=before.version + 1, created=before.created or now + position * _TICK)
+        steps = []
+        for event in events:
+            previous, record = record, advance(record, event, now)
+            steps.append((event, previous, record))
+        revisions.append(Revision(before, record, steps))
+    return revisions

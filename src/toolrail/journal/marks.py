@@ -13,27 +13,28 @@ from toolrail.journal.tables import calls, marks
 LASTING = "lasting/"
 
 _GET = sa.select(marks.c.version, marks.c.body).where(marks.c.key == sa.bindparam("wanted"))
-_HAS = Prepared(_GET)
+_READ = Prepared(_GET)
 
 
 class Marks:
+    """The `MarkStore` of a journal."""
+
     def __init__(self, database: Database, clock: Callable[[], float]) -> None:
         self._database, self._clock = database, clock
 
     def get(self, key: str) -> Any:
-        """Read a mark's value, or None."""
-        row = self._database.read(lambda connection: connection.execute(_GET, {"wanted": key}).first())
-        return json.loads(row.body) if row else None
+        rows = self._database.read(lambda connection: _READ.execute(connection, {"wanted": key}).fetchall())
+        return json.loads(rows[0][1]) if rows else None
 
-    def update(self, key: str, change: Callable[[Any], Any], *, batch: str | None = None) -> Any:
-        """Store `change(value)` atomically, and return it. The value of a new mark is None."""
-
+    def update(
+        self, key: str, change: Callable[[Any], Any], *, scope: str | None = None, batch: str | None = None
+    ) -> Any:
         def write(connection: sa.Connection) -> Any:
             row = connection.execute(_GET, {"wanted": key}).first()
             value = change(json.loads(row.body) if row else None)
             fields = {"body": json.dumps(value), "updated": self._clock(), "version": row.version + 1 if row else 1}
             if row is None:
-                connection.execute(marks.insert(), fields | {"key": key, "batch": batch})
+                connection.execute(marks.insert(), fields | {"key": key, "scope": scope, "batch": batch})
             elif fields["body"] != row.body:
                 unchanged = marks.c.key == key, marks.c.version == row.version
                 if not connection.execute(marks.update().where(*unchanged).values(fields)).rowcount:
@@ -60,7 +61,7 @@ def lasting(key: str) -> str:
 
 
 def is_batch(connection: sa.Connection, key: str) -> bool:
-    return bool(_HAS.execute(connection, {"wanted": _of_batch(key)}).fetchall())
+    return bool(_READ.execute(connection, {"wanted": _of_batch(key)}).fetchall())
 
 
 def _of_batch(key: str) -> str:

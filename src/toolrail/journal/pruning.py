@@ -32,17 +32,21 @@ def prune(connection: sa.Connection, cutoff: float) -> tuple[int, int]:
     def is_free(table: sa.Table) -> sa.ColumnElement[bool]:
         return table.c.batch.is_(None) | (table.c.batch.not_in(kept_batches) & table.c.batch.not_in(kept_calls))
 
-    connection.execute(marks.delete().where(marks.c.updated < cutoff, is_free(marks), ~marks.c.key.startswith(LASTING)))
+    is_old_mark = marks.c.updated < cutoff, ~marks.c.key.startswith(LASTING)
+    connection.execute(marks.delete().where(*is_old_mark, is_free(marks), marks.c.scope.is_(None)))
     over = calls.c.run_id.is_(None), ~_is_live(calls, cutoff, "ready", "delegated"), calls.c.key.not_in(kept_batches)
     key_count = connection.execute(calls.delete().where(*over, is_free(calls))).rowcount
+    has_calls = sa.exists().where(calls.c.scope == marks.c.scope)
+    connection.execute(marks.delete().where(*is_old_mark, marks.c.scope.is_not(None), ~has_calls))
     has_run = sa.exists().where(runs.c.id == spending.c.run_id)
     connection.execute(spending.delete().where(spending.c.ends < cutoff, ~has_run))
     return run_count, key_count
 
 
 def _is_live(table: sa.FromClause, cutoff: float, *also: str) -> sa.ColumnElement[bool]:
-    """It changed lately, is under way, or waits and has not long expired."""
-    may_expire = table.c.state.in_(["waiting", "ready", "deferred"])
+    """It changed lately, is under way or in doubt, or waits for approval and has not long expired."""
+    may_expire = table.c.state.in_(["waiting", "ready"])
     has_expired = may_expire & table.c.expires_at.is_not(None) & (table.c.expires_at < cutoff)
     is_open = table.c.state.in_(["waiting", "running", "deferred", "unknown", *also])
-    return (table.c.updated >= cutoff) | (is_open & ~has_expired)
+    has_lapsed = (table.c.state == "expired") & (table.c.pending > 0)
+    return (table.c.updated >= cutoff) | (is_open & ~has_expired) | has_lapsed

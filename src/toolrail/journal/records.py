@@ -1,43 +1,83 @@
-"""What the journal holds of a call and of a run. `lifecycle` says how a call's record may change."""
+"""What a store holds of a call and of a run. `lifecycle` says how a call's record may change.
+
+Records are named tuples, so they never change in place and are cheap to copy. Those inside a `CallRecord` are stored by
+position: add a field only at the end, and with a default.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from decimal import MAX_PREC, Context, Decimal
-from typing import Any, Literal
+from dataclasses import dataclass
+from decimal import Decimal
+from math import inf
+from typing import Any, Literal, NamedTuple
 
 from toolrail.calls import PendingCall, WaitsFor
 from toolrail.journal import owner
 from toolrail.journal.keys import CallKey
 from toolrail.spec import JsonObject
+from toolrail.utils.sensitive import MASK
 
-State = Literal[
+CallState = Literal[
     "new", "waiting", "ready", "running", "delegated", "deferred", "unknown", "failed", "done", "denied", "expired"
 ]
-UNSTARTED: tuple[State, ...] = ("new", "waiting", "ready", "failed")
+UNSTARTED: tuple[CallState, ...] = ("new", "waiting", "ready", "failed")
 """Nothing has taken effect, and the call may yet run."""
-_EXPIRING: tuple[State, ...] = ("waiting", "ready", "failed", "deferred")
+UNFINISHED: tuple[CallState, ...] = ("running", "delegated", "deferred", "unknown")
+"""The call has started, and nobody knows yet how it ended."""
+_EXPIRING: tuple[CallState, ...] = ("waiting", "ready", "failed", "deferred")
 
 
-@dataclass(frozen=True, slots=True)
-class Subject:
+class Identity(NamedTuple):
+    """What makes two calls of one caller the same. `execution/identity.py` works it out."""
+
+    action: str
+    """A digest of the tool, the validated arguments without their secrets, and the tenant."""
+    secrets: str = ""
+    """A salted, slow hash of the secret arguments. It tells two passwords apart after both are forgotten."""
+    deps: Mapping[str, str] = {}
+    """A digest of each plain value among the dependencies that were given for this call or run."""
+
+
+class Subject(NamedTuple):
     """What is to run. An approval is bound to `arguments` and `definition`."""
 
-    sent: JsonObject = field(default_factory=dict)
-    """The arguments as they came, after repairs. They say which call this is."""
+    sent: JsonObject = {}  # noqa: RUF012  (never changed in place)
+    """The arguments as they came, after repairs."""
     generated: Sequence[Any] = ()
     """The defaults that factories made, such as ids, each with its place."""
-    edits: JsonObject = field(default_factory=dict)
+    edits: JsonObject = {}  # noqa: RUF012
     """What approvers have changed."""
-    arguments: JsonObject = field(default_factory=dict)
+    arguments: JsonObject = {}  # noqa: RUF012
     """`sent`, with `generated`, `edits` and the changes of middleware."""
-    shown: JsonObject = field(default_factory=dict)
+    shown: JsonObject = {}  # noqa: RUF012
     """`arguments` for people: with their defaults, and with secrets masked."""
     definition: str = ""
     """A hash of the tool's definition."""
+    identity: Identity | None = None
+    """The identity of the call as it was sent. A call that was not valid has none, and nor has one of format 2."""
+    edited_identity: Identity | None = None
+    """Its identity with `edits` applied, if there are any."""
+    can_undo: bool = False
+    """Whether its tool has an undo, which will need the secret arguments."""
+    forgotten: Sequence[str] = ()
+    """The secret arguments that nothing needs any more, and that are now masked in every form."""
+
+    def masked(self, arguments: JsonObject) -> JsonObject:
+        """Give `sent` or `edits` with its secrets masked. One that middleware took away may have been a secret."""
+        public = {name for name, value in self.arguments.items() if self.shown.get(name) == value}
+        return {name: value if name in public else self.shown.get(name, MASK) for name, value in arguments.items()}
+
+    def without_secrets(self) -> "Subject":
+        """Forget the secret arguments. The identity still recognises the call, so one that has none keeps them."""
+        if self.identity is None or (self.shown is self.arguments and not self.identity.secrets):
+            return self
+        secret = [name for name, value in self.arguments.items() if self.shown.get(name) != value]
+        if not (secret or self.identity.secrets) or self.forgotten:
+            return self
+        sent, edits = self.masked(self.sent), self.masked(self.edits)
+        return self._replace(sent=sent, generated=(), edits=edits, arguments=self.shown, forgotten=secret)
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
+class Terms(NamedTuple):
     """What a request for approval asks. It is stored, so that a process without the tool can take an answer."""
 
     people: int = 1
@@ -45,14 +85,13 @@ class Terms:
     editable: Sequence[str] = ()
     summary: str = ""
     note: str = ""
-    outline: Mapping[str, str] = field(default_factory=dict)
+    outline: Mapping[str, str] = {}
     """A hash of each part of the tool's definition, to say later what has changed."""
     deps: Sequence[str] = ()
     """The dependencies that were given for this call alone. It never runs on the executor's in their place."""
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(NamedTuple):
     """One person's answer."""
 
     type: Literal["approved", "edited", "denied", "settled", "answered"]
@@ -62,45 +101,36 @@ class Verdict:
     reason: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(NamedTuple):
     """One try's exclusive right to run a call."""
 
     id: str
     owner: str
-    """The process."""
+    """The process that runs the try."""
     deadline: float | None
     sequence: int = 0
-    """Counts the writes of a run from 1. It is 0 for a read."""
+    """It puts the writes of a conversation in order: a later write has a higher one. It is 0 for a read."""
     resends: str | None = None
     """The key that the tool is given, where that is an earlier call's."""
 
 
-@dataclass(frozen=True, slots=True)
-class Charge:
-    """A call's share of one budget."""
+class Charge(NamedTuple):
+    """A call's share of one budget. `budgets` says how the shares add up."""
 
     account: str
-    """Names the unit, the period and whose budget it is."""
+    """It names the unit, the period and whose budget it is."""
     amount: Decimal
     limit: Decimal
     tools: Sequence[str]
-    """The tools that share the budget."""
+    """The tools that are known here to share the budget."""
     ends: float | None = None
-    """When the period is over. None for a run."""
+    """When the period is over, or None if the budget is for a run."""
     label: str = ""
     """The budget in words, such as `cents per day`."""
-
-
-EXACT = Context(MAX_PREC)
-"""Sums of amounts never round, whatever the program's own context is."""
-
-
-class BudgetExceeded(Exception):
-    """A charge does not fit into what is left of its budget."""
-
-    def __init__(self, charge: Charge, left: Decimal) -> None:
-        self.charge, self.left = charge, left
+    budget: str = ""
+    """It tells this budget from others on the same account."""
+    others: Sequence[str] = ()
+    """The tools that are known here to have another budget."""
 
 
 class ParentChanged(Exception):
@@ -111,8 +141,9 @@ class KeyTaken(Exception):
     """A new call's key stands for a batch."""
 
 
-@dataclass(frozen=True, slots=True)
-class CallRecord:
+class CallRecord(NamedTuple):
+    """All that is known of one call: where it came from, what it asks, who has answered, and how it ended."""
+
     key: CallKey
     name: str
     run_id: str | None = None
@@ -123,37 +154,71 @@ class CallRecord:
     """Outside a run, the key of the batch or the call that it is part of."""
     parent: str | None = None
     """The call that made this one."""
-    subject: Subject = field(default_factory=Subject)
-    state: State = "new"
+    subject: Subject = Subject()
+    scope: str | None = None
+    """The conversation, or else the batch, whose calls take account of one another."""
+    exchange: str | None = None
+    """The part of that conversation which lasts from a user's request until the user has had an answer."""
+    request_digest: str | None = None
+    """It finds this record from the model's call as a history has it. See `keys.request_digest`."""
+    state: CallState = "new"
     round: int = 1
-    """Goes up when an answer has been used and another may be needed."""
+    """It goes up when an answer has been used and another may be needed."""
     terms: Terms | None = None
-    """Set once approval has been asked for."""
+    """They are set once approval has been asked for."""
     approved: bool = False
     verdicts: Sequence[Verdict] = ()
     """Every answer so far, oldest first."""
     expires_at: float | None = None
     claim: Claim | None = None
-    """Of the latest try."""
+    """The claim of the latest try."""
     charges: Sequence[Charge] = ()
     is_charged: bool = False
-    """Whether `charges` count against their budgets now."""
+    """Whether a try has taken effect or may have. For as long as that is so, `charges` count against their budgets."""
     doubted: bool = False
-    """Its caller was told that the outcome is unknown."""
+    """Whether its caller was told that the outcome is unknown."""
+    repeats: str | None = None
+    """The key of the identical call whose result it was given in place of running."""
     result: JsonObject | None = None
     answer: JsonObject | None = None
     """A result from outside that came while the tool was still running."""
     progress: JsonObject | None = None
     """What a call that makes calls of its own must know when it resumes."""
     version: int = 0
-    """0 until stored. Every change is conditional on it."""
+    """It is 0 until the record is stored. Every change is conditional on it."""
     created: float = 0.0
     updated: float = 0.0
 
     @property
-    def ticket(self) -> str:
-        """The key under which an answer is asked for. Each round has its own, so that an answer is used only once."""
-        return str(self.key) if self.state == "deferred" else self.key.ticket(self.round)
+    def has_succeeded(self) -> bool:
+        """Whether it ran and succeeded, even if middleware then kept the result from its caller."""
+        return self.state == "done" and self.is_charged
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether it has started, and nobody knows yet if it took effect."""
+        if self.state == "done":  # Only a call that makes calls of its own can end this way.
+            return self.doubted and not (self.is_charged or self.claim)
+        return self.state in UNFINISHED or self.has_lapsed
+
+    @property
+    def has_lapsed(self) -> bool:
+        """Whether it has waited in vain for a result from outside."""
+        return self.state == "expired" and self.doubted
+
+    @property
+    def may_have_taken_effect(self) -> bool:
+        return self.has_succeeded or self.is_unsettled
+
+    @property
+    def sequence(self) -> int:
+        """Its place among the writes of its conversation. It is 0 unless it is a write that was claimed."""
+        return self.claim.sequence if self.claim else 0
+
+    @property
+    def is_made_write(self) -> bool:
+        """Whether it is a write that ran and is known to have succeeded."""
+        return self.has_succeeded and self.sequence > 0
 
     @property
     def is_undo(self) -> bool:
@@ -170,6 +235,11 @@ class CallRecord:
         return str(self.resends or self.key)
 
     @property
+    def ticket(self) -> str:
+        """The key under which an answer is asked for. Each round has its own, so that an answer is used only once."""
+        return str(self.key) if self.state == "deferred" else self.key.ticket(self.round)
+
+    @property
     def votes(self) -> list[Verdict]:
         """The approvals of the current request."""
         return [verdict for verdict in self.verdicts if verdict.type == "approved" and verdict.round == self.round]
@@ -179,8 +249,17 @@ class CallRecord:
         return "approval" if self.state == "waiting" else "result" if self.state == "deferred" else "outcome"
 
     @property
+    def waits_until(self) -> float:
+        """The time until which it is on the list of pending calls, or 0 if it is not on it."""
+        if self.state in ("waiting", "deferred"):
+            return self.expires_at or inf
+        is_lapsed_write = self.has_lapsed and self.sequence > 0
+        return inf if self.state == "unknown" or is_lapsed_write else 0
+
+    @property
     def pending(self) -> PendingCall:
-        terms, is_asking = self.terms or Terms(), self.state == "waiting"
+        terms = self.terms or Terms()
+        is_asking = self.state == "waiting"
         return PendingCall(
             self.ticket,
             self.name,
@@ -206,8 +285,7 @@ class CallRecord:
 
     def can_be_settled(self, now: float) -> bool:
         """Tell whether it is in doubt, or has waited in vain for a result from outside."""
-        has_lapsed = (self.state == "expired" and self.doubted) or (self.state == "deferred" and self.is_overdue(now))
-        return has_lapsed or self.is_in_doubt(now)
+        return self.has_lapsed or (self.state == "deferred" and self.is_overdue(now)) or self.is_in_doubt(now)
 
     def is_past_deadline(self, now: float) -> bool:
         """Tell whether it is running, and its owner should have reported by now."""
@@ -217,6 +295,21 @@ class CallRecord:
     def is_overdue(self, now: float) -> bool:
         """Tell whether its request, its approval or its wait for a result has run out."""
         return self.expires_at is not None and now >= self.expires_at and self.state in _EXPIRING
+
+
+class Notice(NamedTuple):
+    """A wait that `on_pending` has yet to be told of."""
+
+    key: str
+    ticket: str
+    waits_for: WaitsFor
+    name: str
+    due: float
+    tries: int
+
+    @classmethod
+    def of(cls, record: CallRecord, now: float) -> "Notice":
+        return cls(record.key, record.ticket, record.waits_for, record.name, now, 0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,13 @@ def load_bodies(connection: sa.Connection, stored: Iterable[str]) -> list[JsonOb
     return bodies
 
 
+def rewrite_step(connection: sa.Connection, run_id: str, number: int, body: JsonObject) -> None:
+    """Replace a step that has no results. It keeps its time."""
+    place = steps.c.run_id == run_id, steps.c.number == number
+    for (stored,) in connection.execute(sa.select(steps.c.body).where(*place)).all():
+        connection.execute(steps.update().where(*place).values(body=json.dumps(json.loads(stored) | body)))
+
+
 def write_steps(
     connection: sa.Connection, run_id: str, root: str, start: int, bodies: Sequence[JsonObject], now: float
 ) -> None:

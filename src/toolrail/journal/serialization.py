@@ -1,4 +1,4 @@
-"""The stored form of records and results, written out field by field. A change here needs a migration."""
+"""The stored form of records and results. A change here needs a migration."""
 
 import json
 from base64 import b64decode
@@ -9,7 +9,7 @@ from typing import Any
 from toolrail.calls import PendingCall, ResultDetails, ToolResult
 from toolrail.errors import Denied, ToolError
 from toolrail.journal.keys import CallKey
-from toolrail.journal.records import CallRecord, Charge, Claim, Subject, Terms, Verdict
+from toolrail.journal.records import CallRecord, Charge, Claim, Identity, Subject, Terms, Verdict
 from toolrail.media import File, Image
 from toolrail.rendering import as_plain, clip
 from toolrail.spec import JsonObject
@@ -19,78 +19,50 @@ MAX_STORED = 8_000_000
 """The most characters that are stored of a result's text. A file that is longer in base64 is not stored."""
 
 
+FIXED_COLUMNS = ("run_id", "caller", "tenant", "batch", "parent", "scope", "exchange", "request_digest", "created")
+CHANGING_COLUMNS = ("state", "expires_at", "version", "updated")
+_COLUMNS = ("name", *FIXED_COLUMNS, *CHANGING_COLUMNS)
+_IN_BODY = [name for name in CallRecord._fields if name not in ("key", "doubted", *_COLUMNS)]
+
+
 def dump_record(record: CallRecord) -> JsonObject:
-    """Give the part of a record that has no column of its own."""
-    subject, terms, claim = record.subject, record.terms, record.claim
-    return {
-        "sent": subject.sent,
-        "generated": subject.generated,
-        "edits": subject.edits,
-        # Most often both equal what was sent, which may be large.
+    """Give the part of a record that has no column of its own. Named tuples become lists."""
+    body = {name: getattr(record, name) for name in _IN_BODY}
+    subject = record.subject
+    # Most often all three forms of the arguments are the same, and they may be large.
+    body["subject"] = subject._asdict() | {
         "arguments": None if subject.arguments is subject.sent else subject.arguments,
         "shown": None if subject.shown is subject.arguments else subject.shown,
-        "definition": subject.definition,
-        "round": record.round,
-        "terms": terms
-        and {
-            "people": terms.people,
-            "not_caller": terms.not_caller,
-            "editable": terms.editable,
-            "summary": terms.summary,
-            "note": terms.note,
-            "outline": terms.outline,
-            "deps": terms.deps,
-        },
-        "approved": record.approved,
-        "verdicts": [[each.type, each.by, each.at, each.round, each.reason] for each in record.verdicts],
-        "claim": claim and [claim.id, claim.owner, claim.deadline, claim.sequence, claim.resends],
-        "charges": list(map(dump_budget_charge, record.charges)),
-        "is_charged": record.is_charged,
-        "doubted": record.doubted,
-        "result": record.result,
-        "answer": record.answer,
-        "progress": record.progress,
     }
+    body["charges"] = list(map(dump_budget_charge, record.charges))
+    return body
 
 
 def load_record(row: Mapping[Any, Any], body: JsonObject) -> CallRecord:
+    fields = {name: row[name] for name in _COLUMNS} | body
+    fields["subject"] = _load_subject(body["subject"])
+    fields["terms"] = body["terms"] and Terms(*body["terms"])
+    fields["verdicts"] = [Verdict(*verdict) for verdict in body["verdicts"]]
+    fields["claim"] = body["claim"] and Claim(*body["claim"])
+    fields["charges"] = list(map(load_budget_charge, body["charges"]))
+    return CallRecord(CallKey(row["key"]), doubted=bool(row["doubted"]), **fields)
+
+
+def _load_subject(body: JsonObject) -> Subject:
     arguments = body["sent"] if body["arguments"] is None else body["arguments"]
     shown = arguments if body["shown"] is None else body["shown"]
-    return CallRecord(
-        CallKey(row["key"]),
-        row["name"],
-        run_id=row["run_id"],
-        caller=row["caller"],
-        tenant=row["tenant"],
-        batch=row["batch"],
-        parent=row["parent"],
-        subject=Subject(body["sent"], body["generated"], body["edits"], arguments, shown, body["definition"]),
-        state=row["state"],
-        round=body["round"],
-        terms=body["terms"] and Terms(**body["terms"]),
-        approved=body["approved"],
-        verdicts=[Verdict(*verdict) for verdict in body["verdicts"]],
-        expires_at=row["expires_at"],
-        claim=body["claim"] and Claim(*body["claim"]),
-        charges=list(map(load_budget_charge, body["charges"])),
-        is_charged=body["is_charged"],
-        doubted=body["doubted"],
-        result=body["result"],
-        answer=body["answer"],
-        progress=body.get("progress"),
-        version=row["version"],
-        created=row["created"],
-        updated=row["updated"],
-    )
+    identities = {name: Identity(*body[name]) for name in ("identity", "edited_identity") if body.get(name)}
+    fields: JsonObject = {**body, **identities, "arguments": arguments, "shown": shown}
+    return Subject(**fields)
 
 
 def dump_budget_charge(charge: Charge) -> list[Any]:
-    return [charge.account, str(charge.amount), str(charge.limit), charge.tools, charge.ends, charge.label]
+    return [str(field) if isinstance(field, Decimal) else field for field in charge]
 
 
 def load_budget_charge(body: list[Any]) -> Charge:
-    account, amount, limit, tools, ends, label = body
-    return Charge(account, Decimal(amount), Decimal(limit), tools, ends, label)
+    account, amount, limit, *rest = body
+    return Charge(account, Decimal(amount), Decimal(limit), *rest)
 
 
 def dump_result(result: ToolResult) -> JsonObject:
@@ -113,6 +85,8 @@ def dump_result(result: ToolResult) -> JsonObject:
         "notes": details.notes,
         "in_doubt": details.in_doubt,
         "filtered_by": details.filtered_by,
+        "redacted": details.redacted,
+        "is_edited": details.is_edited,
         "charges": list(map(dump_charge, details.charges)),
     }
     return body | {name: value for name, value in rare.items() if value}
@@ -128,6 +102,8 @@ def load_result(body: JsonObject) -> ToolResult:
         notes=body.get("notes", ()),
         in_doubt=body.get("in_doubt", ()),
         filtered_by=body.get("filtered_by", ()),
+        redacted=body.get("redacted", ()),
+        is_edited=body.get("is_edited", False),
         is_json="whole_id" in body and body["is_json"],
         charges=tuple(map(load_charge, body.get("charges", ()))),
     )

@@ -1,39 +1,42 @@
-"""The journal's front door. Of two writers one wins, and the other is told so."""
+"""`Journal`: the store that keeps calls and runs in SQL, with the audit and all that a service asks of them."""
 
 import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
-from typing import Any, Unpack
+from operator import attrgetter
+from typing import Any, TypeVar, Unpack
 
 import sqlalchemy as sa
 
 from toolrail.errors import JournalError
 from toolrail.journal import audit, call_rows, conversations, pruning, run_rows, spending, texts
 from toolrail.journal.audit import EventFilter
-from toolrail.journal.call_rows import Change
 from toolrail.journal.conversations import Conversations, Link
 from toolrail.journal.database import Conflict, Database
+from toolrail.journal.interface import StepWriter, Store
 from toolrail.journal.leases import Leases
-from toolrail.journal.lifecycle import Event
+from toolrail.journal.lifecycle import Change, Event, Expired
 from toolrail.journal.marks import Marks
 from toolrail.journal.notices import Notices
-from toolrail.journal.records import AuditEvent, CallRecord, Charge, RunRecord, State
+from toolrail.journal.records import AuditEvent, CallRecord, CallState, Charge, RunRecord
 from toolrail.journal.search import Search
 from toolrail.journal.sql import chunks, given_filters, matching, printable
 from toolrail.journal.tables import IS_PENDING, calls, events, meta, runs
+from toolrail.runtime.backends import Backend
 from toolrail.spec import JsonObject
 from toolrail.utils.checks import require, require_known_options
+
+T = TypeVar("T")
 
 DEFAULT_PATH = "toolrail.db"
 KEEP_SECONDS = 7 * 24 * 3600
 _PAGE = 1000
 
 
-class Journal:
+class Journal(Store):
     """Runs, calls and decisions, in a SQLite file or a database at a URL. Safe from any thread.
 
     Methods block, and raise `JournalError` while the database is away.
@@ -42,6 +45,9 @@ class Journal:
         location: A path or a URL. None keeps it in memory, which survives nothing.
         clock: Gives the time, as `time.time` does, for all that is stored and all that expires.
     """
+
+    is_journal = True
+    marks: Marks
 
     def __init__(self, location: str | os.PathLike[str] | None, *, clock: Callable[[], float] | None = None) -> None:
         self._database = Database(location)
@@ -86,27 +92,35 @@ class Journal:
         require(isinstance(seconds, int | float) and seconds >= 0, "older_than is a number of seconds, 0 or more")
         return self.now() - seconds
 
-    # Calls
+    # The rest is toolrail's own. `Store` explains it.
+
+    async def access(self, backend: Backend, work: Callable[[], T]) -> T:
+        return await backend.blocking(work)
 
     def call(self, key: str) -> CallRecord | None:
         return self._database.read(partial(call_rows.read_one, key=printable(str(key))))
 
     def calls(
-        self, *, states: Collection[State] = (), with_texts: bool = False, **equal: str | None
+        self, *, states: Collection[CallState] = (), with_texts: bool = False, **equal: str | None
     ) -> list[CallRecord]:
-        """List the records in these states whose columns, such as `run_id` or `parent`, have these values.
-
-        Their results can be loaded only `with_texts`, which may be large.
-        """
         given = given_filters(equal)
         return self._database.read(partial(call_rows.read_where, equal=given, states=states, with_texts=with_texts))
 
     def calls_by_key(self, keys: Iterable[str]) -> dict[str, CallRecord]:
-        queries = (calls.select().where(calls.c.key.in_(chunk)) for chunk in chunks(map(printable, map(str, keys))))
-        return {record.key: record for query in queries for record in self._calls(query)}
+        return {record.key: record for record in self._calls_among(calls.c.key, keys)}
+
+    def calls_by_request(self, digests: Iterable[str]) -> list[CallRecord]:
+        return sorted(self._calls_among(calls.c.request_digest, digests), key=attrgetter("created"))
+
+    def alike_in_scope(self, name: str, action: str, scope: str, exchange: str | None) -> list[CallRecord]:
+        return self._database.read(
+            lambda connection: call_rows.read_alike_in_scope(connection, name, action, scope, exchange)
+        )
+
+    def alike_anywhere(self, action: str, since: float) -> list[CallRecord]:
+        return self._database.read(lambda connection: call_rows.read_alike_anywhere(connection, action, since))
 
     def pending(self, *, run_id: str | None = None, limit: int | None = None, offset: int = 0) -> list[CallRecord]:
-        """List the calls that wait for an answer, oldest first."""
         self.list_lost_claims()
         query = calls.select().where(*self._is_pending(run_id)).order_by(calls.c.created, calls.c.key)
         return self._calls(query.limit(limit).offset(offset))
@@ -116,24 +130,16 @@ class Journal:
         return self._database.read(lambda connection: connection.execute(query).scalar_one())
 
     def list_lost_claims(self) -> None:
-        """Put the claims whose owners have died or are overdue on the pending list."""
         now = self.now()
         unlisted = partial(call_rows.read_where, equal={"pending": 0}, states=["running"], with_texts=False)
         for record in self._database.read(unlisted):
             if record.is_in_doubt(now):
                 self._database.transact(partial(call_rows.list_as_pending, record=record, now=now))
-
-    def apply(self, record: CallRecord, *happenings: Event, guard: CallRecord | None = None) -> CallRecord | None:
-        """Advance a record that is new or was read. None if another writer came first."""
-        stored = self.apply_all([(record, happenings)], guard)
-        return stored[0] if stored else None
+        has_lapsed = sa.text(IS_PENDING), calls.c.pending <= now, calls.c.state == "deferred"
+        for record in self._calls(calls.select().where(*has_lapsed)):
+            self.apply(record, Expired())
 
     def apply_all(self, changes: Sequence[Change], guard: CallRecord | None = None) -> list[CallRecord] | None:
-        """Advance several records in one commit, or none of them if another writer came first.
-
-        Raises `ParentChanged` if the record `guard` has changed since it was read.
-        """
-
         def write(connection: sa.Connection) -> list[CallRecord]:
             if guard:
                 call_rows.require_unchanged(connection, guard)
@@ -147,52 +153,42 @@ class Journal:
                 raise JournalError(f"Run {record.run_id} has been pruned.") from None
             return None
 
-    def update(self, key: str, choose: Callable[[CallRecord], Sequence[Event]]) -> CallRecord | None:
-        """Apply the events that `choose` picks for the record as it stands, again if another writer came first."""
-        while (record := self.call(key)) and (happenings := choose(record)):
-            if stored := self.apply(record, *happenings):
-                return stored
-        return record
-
     def log(self, record: CallRecord, event: Event) -> None:
-        """Add an event to the audit that changes no record."""
-        row = audit.row_of(event, record, replace(record, updated=self.now()))
+        row = audit.row_of(event, record, record._replace(updated=self.now()))
         self._database.transact(lambda connection: audit.INSERT.execute(connection, row))
 
     def budget_left(self, charge: Charge) -> Decimal:
         return self._database.read(partial(spending.left, charge=charge))
 
     def text(self, text_id: str) -> str | None:
-        """Read the whole text of a result that was loaded capped."""
         return self._database.read(lambda connection: texts.read(connection, [text_id])).get(text_id)
 
-    # Runs
-
-    def create_run(
-        self, run_id: str, steps: Sequence[JsonObject], title: str, link: Link | None = None, **origin: str | None
-    ) -> bool:
-        """Store a run with its `caller`, `tenant` and `root`. False if its id or its `link` is taken."""
-        now = self.now()
+    def create_run(self, run_id: str, steps: Sequence[StepWriter], title: str, **origin: Any) -> bool:
+        now, bodies = self.now(), [step() for step in steps]
+        link: Link | None = origin.pop("link", None)
         title = "".join(letter if letter.isprintable() else " " for letter in title[:120])
 
         def write(connection: sa.Connection) -> None:
             row = {"id": run_id, "status": "running", "title": title, "created": now, "updated": now}
             connection.execute(runs.insert(), row | origin)
-            run_rows.write_steps(connection, run_id, origin.get("root") or run_id, 0, steps, now)
+            run_rows.write_steps(connection, run_id, origin.get("root") or run_id, 0, bodies, now)
             if link:
                 conversations.write(connection, run_id, link, origin.get("caller"), origin.get("tenant"))
 
         return self._unless_conflict(write)
 
-    def append(self, run_id: str, root: str, start: int, steps: Sequence[JsonObject], **columns: Any) -> bool:
-        """Add steps to a run that has `start` of them, and set its `columns`. False if another writer came first."""
+    def append(self, run_id: str, root: str, start: int, steps: Sequence[StepWriter], **columns: Any) -> bool:
+        bodies = [step() for step in steps]
 
         def write(connection: sa.Connection) -> None:
-            if steps:
-                run_rows.write_steps(connection, run_id, root, start, steps, self.now())
+            if bodies:
+                run_rows.write_steps(connection, run_id, root, start, bodies, self.now())
             run_rows.UPDATE.execute(connection, {"wanted": run_id, "updated": self.now(), **columns})
 
         return self._unless_conflict(write)
+
+    def rewrite_step(self, run_id: str, number: int, step: StepWriter) -> None:
+        self._database.transact(partial(run_rows.rewrite_step, run_id=run_id, number=number, body=step()))
 
     def steps(self, run_id: str, start: int = 0) -> list[JsonObject]:
         return self._database.read(partial(run_rows.read_steps, run_id=printable(run_id), start=start))
@@ -223,6 +219,10 @@ class Journal:
 
     def _calls(self, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
         return self._database.read(lambda connection: call_rows.read(connection, query))
+
+    def _calls_among(self, column: sa.ColumnElement[str], values: Iterable[str]) -> list[CallRecord]:
+        queries = (calls.select().where(column.in_(chunk)) for chunk in chunks(map(printable, map(str, values))))
+        return [record for query in queries for record in self._calls(query)]
 
     def _runs(self, query: sa.Select[*tuple[Any, ...]]) -> list[RunRecord]:
         return self._database.read(lambda connection: run_rows.read(connection, query))

@@ -68,8 +68,18 @@ calls = sa.Table(
     sa.Column("name", sa.Text, nullable=False, server_default=""),
     sa.Column("tenant", sa.Text),
     sa.Column("parent", sa.Text),
-    sa.Column("expires_at", sa.Double),
+    sa.Column("expires", sa.Double, key="expires_at"),
     sa.Column("pending", sa.Double, nullable=False, server_default="0"),  # Until when it waits for an answer, or 0.
+    sa.Column("scope", sa.Text),
+    sa.Column("exchange", sa.Text),
+    sa.Column("request_digest", sa.Text),
+    sa.Column("action", sa.Text),  # Of its identity. A record from before identities has its tool's name here.
+    sa.Column("edited_action", sa.Text),
+    sa.Column("doubted", sa.Integer, nullable=False, server_default="0"),
+    _partial_index("toolrail_calls_by_scope", "scope", "action", where="scope IS NOT NULL"),
+    _partial_index("toolrail_calls_by_action", "action", where="action IS NOT NULL"),
+    _partial_index("toolrail_calls_by_edited_action", "edited_action", where="edited_action IS NOT NULL"),
+    _partial_index("toolrail_calls_by_request", "request_digest", where="request_digest IS NOT NULL"),
     sa.Index("toolrail_calls_by_run", "run_id", "created"),
     sa.Index("toolrail_calls_by_state", "state", "created"),
     _partial_index("toolrail_calls_by_parent", "parent", where="parent IS NOT NULL"),
@@ -128,6 +138,7 @@ marks = sa.Table(  # Small facts that are not calls.
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
+    sa.Column("scope", sa.Text),
 )
 
 notices = sa.Table(  # The waits that `on_pending` has yet to be told of.
@@ -150,4 +161,5 @@ spending = sa.Table(  # What each tool has spent of each budget.
     sa.Column("spent", sa.Text, nullable=False),  # A decimal. SQLite has no exact type for one.
     sa.Column("run_id", sa.Text),
     sa.Column("ends", sa.Double, nullable=False),
+    sa.Column("budgets", sa.Text, nullable=False, server_default="[]"),  # Those that it was spent under, as JSON.
 )

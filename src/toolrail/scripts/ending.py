@@ -1,14 +1,13 @@
 """Ending a script: nothing more starts, what was asked for is withdrawn, and an atomic one is undone."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution import recording
 from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended
+from toolrail.execution.durability.recovery import withdraw_children
 from toolrail.execution.pipeline import run_call
-from toolrail.execution.undo import report_of, undo_writes
+from toolrail.execution.undo import undo_writes
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import dump_result
@@ -19,20 +18,18 @@ from toolrail.scripts.report import Ending, result_of
 async def end_script(ledger: Ledger, ending: Ending) -> Outcome:
     """Record the ending first: no call starts after that, so what the journal then has is all that was done."""
     call = ledger.call
-    if call.attempt.record is None:
-        return result_of(call, ending, [], None)
     if "ending" not in ledger.progress:
         await ledger.commit(with_answers=False, ending=ending, rehearsal=None)
-    children, undo = await _close_children(ledger), None
+    children = await _close_children(ledger)
     if call.barrier is CANCELLED:
         await _cancel_agents(call, children)
-        await recording.withdraw_children(call)
-        undo = await call.backend.blocking(partial(report_of, call.journal, children))
+        await withdraw_children(call)
     elif ending.get("undo"):
         undo = await undo_writes(children, call.tool.settings, call.context, call.backend)
         if undo.pending and call.context.can_wait:
             return Suspended(undo.pending)
-    return result_of(call, ending, children, undo)
+    result: ToolResult = await call.in_store(result_of, call, ending, children)
+    return result
 
 
 async def _close_children(ledger: Ledger) -> list[CallRecord]:
@@ -40,15 +37,16 @@ async def _close_children(ledger: Ledger) -> list[CallRecord]:
     call = ledger.call
     while True:
         children = await ledger.children()
-        changes = [(child, [event]) for child in children if (event := _closing(child))]
-        stored = await call.backend.blocking(partial(call.journal.apply_all, changes)) if changes else []
+        closings = ((child, _closing(child)) for child in children)
+        changes = [(child, [event]) for child, event in closings if event]
+        stored = await call.in_store(call.context.store.apply_all, changes) if changes else []
         if stored is not None:
             return children
 
 
 def _closing(child: CallRecord) -> lifecycle.Event | None:
     """A write that another process still runs is given up, as after a timeout, so that nothing repeats it."""
-    if child.state == "running" and child.claim and child.claim.sequence:
+    if child.state == "running" and child.sequence:
         error = ToolError("Its script ended while it ran.", outcome_unknown=True)
         return lifecycle.Lost(dump_result(ToolResult("", child.name, content=error.message, error=error)))
     return lifecycle.Withdrawn() if child.state in ASKED else None
@@ -57,5 +55,5 @@ def _closing(child: CallRecord) -> lifecycle.Event | None:
 async def _cancel_agents(call: Call, children: Sequence[CallRecord]) -> None:
     for child in children:
         if child.state == "delegated":
-            agent = call.child(child.key.part_under(call.identity), ToolCall("", child.name, child.subject.sent))
-            await run_call(agent.with_changes(barrier=CANCELLED))
+            agent = call.child(child.key.part_under(call.key), ToolCall("", child.name, child.subject.sent))
+            await run_call(agent._replace(barrier=CANCELLED))

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call
+from toolrail.execution.policies.assessment import policies_of
 from toolrail.journal.serialization import MAX_STORED, stored_output
 from toolrail.scripts import prelude
 from toolrail.scripts.description import result_shape
@@ -138,4 +139,4 @@ class Interpreter:
 def is_plain_read(call: Call) -> bool:
     """Tell whether a call changes nothing, spends nothing and waits for nobody."""
     tool = call.tool
-    return tool.is_read and not (tool.may_wait or tool.options.budget)
+    return tool.is_read and not policies_of(tool).needs_record

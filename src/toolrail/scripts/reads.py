@@ -2,32 +2,44 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from toolrail.calls import ToolResult
 from toolrail.execution.batch import Batch
 from toolrail.execution.call import Call
-from toolrail.execution.pipeline import run_call
+from toolrail.execution.durability.stored_form import new_record
+from toolrail.journal import lifecycle
+from toolrail.journal.records import CallRecord
+from toolrail.journal.serialization import dump_result
 from toolrail.scripts.limits import MAX_PARALLEL
 
 
-async def run_reads(children: Sequence[Call]) -> list[ToolResult]:
-    """Run reads, several at a time, and give their whole results."""
+class Read(NamedTuple):
+    """A read that has been made, with its whole result."""
+
+    call: Call
+    result: ToolResult
+
+    def as_stored(self) -> tuple[CallRecord, lifecycle.Read]:
+        without_files = replace(self.result, media=())  # A script gets no files.
+        return new_record(self.call), lifecycle.Read(dump_result(without_files))
+
+
+async def run_reads(children: Sequence[Call]) -> list[Read]:
+    """Run reads, several at a time."""
     for child in children:
-        child.attempt.identity, child.key = child.identity, None
-        if child.tool.needs:
-            child.tool.require_dependencies(child.context.deps)
-    if len(children) == 1:
-        return [_whole(children[0].as_result(await run_call(children[0])))]
-    results: list[ToolResult] = []
+        child.tool.require_dependencies(child.context.deps)
+    reads: list[Read] = []
     for start in range(0, len(children), MAX_PARALLEL):
-        wave = children[start : start + MAX_PARALLEL]
+        wave = [child._replace(is_recorded=False) for child in children[start : start + MAX_PARALLEL]]
         batch = Batch(wave, wave[0].context, wave[0].backend, parallel=True)
         await batch.run()
-        results += (_whole(batch.results[position]) for position in range(len(wave)))
-    return results
+        reads += (Read(batch.attempts[position].call, _whole(batch.results[position])) for position in range(len(wave)))
+    return reads
 
 
 def _whole(result: ToolResult) -> ToolResult:
-    if (whole := result.details.whole) is None:
+    whole = result.details.whole
+    if whole is None:
         return result
     return replace(result, content=whole, details=result.details._replace(whole=None))

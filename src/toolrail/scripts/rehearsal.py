@@ -1,21 +1,19 @@
 """The rest of a script, from its first call that needs approval: reads run, writes do not, and all is asked at once."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
-from functools import partial
 
 from toolrail.calls import ToolResult
-from toolrail.errors import Denied, ToolErrorType
-from toolrail.execution import recording
-from toolrail.execution.budgets import charges_of
-from toolrail.execution.call import Call, Suspended
-from toolrail.execution.pipeline import run_call
+from toolrail.execution.call import Call, Outcome, Suspended
+from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.pipeline import run_attempt
+from toolrail.execution.policies.assessment import policies_of
+from toolrail.execution.policies.budget import charges_of
 from toolrail.execution.review import plans
 from toolrail.journal import lifecycle
-from toolrail.journal.serialization import dump_budget_charge, dump_result
+from toolrail.journal.budgets import BudgetExceeded
+from toolrail.journal.serialization import dump_budget_charge
 from toolrail.rendering import clip
-from toolrail.scripts.earlier import EarlierWrites
 from toolrail.scripts.interpreter import Interpreter
 from toolrail.scripts.ledger import Ledger
 from toolrail.scripts.limits import ScriptStopped
@@ -30,12 +28,10 @@ _NEEDS_RESULT = "the script needs the result of a call that has not run, and is 
 class Rehearsal:
     """It stores nothing until it has ended, and never what it read: that may depend on a write that was not made."""
 
-    def __init__(self, ledger: Ledger, earlier: EarlierWrites, atomic: bool, first: Waiting) -> None:
-        self._ledger, self._earlier, self._atomic, self._first = ledger, earlier, atomic, first
-        history = copy(ledger.call.context.history)
-        history.latest = {}  # Writes that are not made here will come between.
-        self._context = replace(ledger.call.context, history=history, emit=None, approver=None)
-        self._requests = list(first.requests)
+    def __init__(self, ledger: Ledger, atomic: bool, first: Waiting) -> None:
+        self._ledger, self._atomic, self._first = ledger, atomic, first
+        self._context = replace(ledger.call.context, emit=None, approver=None)
+        self._drafts = first.drafts
         self._findings: plans.Findings = {"unasked": [], "irreversible": [], "stop": ""}
         self._reached: set[str] = set()
 
@@ -54,52 +50,46 @@ class Rehearsal:
         records = () if stop else self._ledger.records.values()
         stale = [record for record in records if record.state == "waiting" and record.key not in reached]
         withdrawals = [(record, [lifecycle.Withdrawn()]) for record in stale]
-        await self._ledger.commit([*self._requests, *withdrawals], rehearsal=self._findings)
+        await self._ledger.commit([*self._drafts.changes, *withdrawals], rehearsal=self._findings)
 
     async def read(self, children: Sequence[Call]) -> Sequence[ToolResult]:
         self._context.check_stop()
-        for child in children:
-            child.context = self._context
-        results = await run_reads(children)
-        for child, result in zip(children, results, strict=True):
-            if child.tool.settings.audit_reads:
-                await child.backend.blocking(
-                    partial(child.journal.log, recording.new_record(child), lifecycle.Read(dump_result(result)))
-                )
-        return results
+        reads = await run_reads([child._replace(context=self._context) for child in children])
+        for read in reads:
+            if read.call.tool.settings.audit_reads:
+                await read.call.in_store(self._context.store.log, *read.as_stored())
+        return [read.result for read in reads]
 
     async def call(self, child: Call) -> ToolResult | None:
         self._context.check_stop()
-        child.earlier_result = await self._earlier.result_of(child)
         require_reversible(child, self._atomic)
-        if not self._needs_middleware(child):
-            child.tool = child.tool.settings.without_middleware().bind(child.name)
-        child.context, child.is_preview, child.requests = self._context, True, []
-        child.guard = self._ledger.call.attempt.record
-        outcome = await run_call(child)
-        self._requests += child.requests
-        if isinstance(outcome, ToolResult) and not _is_over_budget(child, outcome):
+        asked_before = len(self._drafts.changes)
+        child = child._replace(context=self._context, guard=self._ledger.record, barrier=self._first.child.barrier)
+        child, outcome = await self._preview(child)
+        # A call that is over budget will be refused, but counts towards the plan, so that the person learns of it.
+        if isinstance(outcome, ToolResult) and not isinstance(outcome.error, BudgetExceeded):
             return outcome
         self._note(child)
-        if not (child.requests or child.identity in self._ledger.records):
+        if len(self._drafts.changes) == asked_before and child.key not in self._ledger.records:
             charges = list(map(dump_budget_charge, charges_of(child)))
-            self._findings["unasked"].append((str(child.identity), child.name, charges))
+            self._findings["unasked"].append((str(child.key), child.name, charges))
         return None if isinstance(outcome, Suspended) else outcome
 
-    def _needs_middleware(self, child: Call) -> bool:
-        """Tell whether a person may be shown the call's arguments, or the script be given an earlier call's result."""
-        may_repeat = any(earlier.name == child.name for earlier in self._context.history.in_doubt.values())
-        return bool(child.tool.options.approve or child.earlier_result or may_repeat)
+    async def _preview(self, child: Call) -> tuple[Call, Outcome]:
+        """Middleware sees a rehearsed write only if a person is shown its arguments, or the script gets a result."""
+        settings = child.tool.settings
+        if settings.middleware and not (policies_of(child.tool).may_ask or child.barrier):
+            unwrapped = child._replace(tool=settings.without_middleware().bind(child.name))
+            attempt = Attempt(unwrapped, is_preview=True, drafts=self._drafts)
+            outcome = await run_attempt(attempt)
+            if not attempt.replayed:
+                return attempt.call, outcome
+        attempt = Attempt(child, is_preview=True, drafts=self._drafts)
+        outcome = await run_attempt(attempt)
+        return attempt.call, outcome
 
     def _note(self, child: Call) -> None:
-        self._reached.add(child.identity)
+        self._reached.add(child.key)
         irreversible = self._findings["irreversible"]
         if not (child.tool.options.undo or child.name in irreversible):
             irreversible.append(child.name)
-
-
-def _is_over_budget(child: Call, result: ToolResult) -> bool:
-    """Such a call will be refused, but counts towards the plan's budget, so that the person learns of it."""
-    error = result.error
-    is_refusal = error is not None and error.type is ToolErrorType.PERMISSION and not isinstance(error, Denied)
-    return is_refusal and bool(child.tool.options.budget)

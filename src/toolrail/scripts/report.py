@@ -7,14 +7,11 @@ from typing import Any, TypedDict
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError
 from toolrail.execution.call import CANCELLED, Call
-from toolrail.execution.history import is_finished_write, may_have_taken_effect
-from toolrail.execution.undo import UndoReport, Write
+from toolrail.execution.writes import Write, writes_among
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_charge
 from toolrail.rendering import clip
-from toolrail.scripts.earlier import is_repeat, was_made
 from toolrail.transcript import NO_USAGE
-from toolrail.utils.sensitive import MASK
 
 _MAX_LISTED = 40
 _MAX_TEXT = 4000
@@ -34,9 +31,10 @@ class Ending(TypedDict, total=False):
     undo: bool
 
 
-def result_of(call: Call, ending: Ending, children: Sequence[CallRecord], undo: UndoReport | None) -> ToolResult:
+def result_of(call: Call, ending: Ending, children: Sequence[CallRecord]) -> ToolResult:
+    """Give the script's own result, with what its calls have done. It blocks."""
     if "error" in ending:
-        result = call.failed(_error(call, ending, children, undo))
+        result = call.failed(_error(call, ending, children))
     else:
         extras = {"printed": ending["printed"], "notes": _notes(ending, children)}
         extras = {name: value for name, value in extras.items() if value}
@@ -48,52 +46,36 @@ def result_of(call: Call, ending: Ending, children: Sequence[CallRecord], undo: 
     return result
 
 
-def _error(call: Call, ending: Ending, children: Sequence[CallRecord], undo: UndoReport | None) -> ToolError:
-    by_key, bind = {str(child.key): child for child in children}, call.tool.settings.bind
-    undone = [by_key[write.key] for write in (undo.undone if undo else ())]
-    unknown = list(filter(_is_in_doubt, children))
-    half_undone = list(filter(is_finished_write, (by_key[write.key] for write in (undo.unknown if undo else ()))))
-    gone = {write.key for write in (*undone, *half_undone)}
-    made = [child for child in children if was_made(child, bind(child.name)) and child.key not in gone]
+def _error(call: Call, ending: Ending, children: Sequence[CallRecord]) -> ToolError:
+    bind = call.tool.settings.bind
+    writes = writes_among(call.context.store, (child for child in children if not bind(child.name).is_read))
     again = _IN_THIS_RUN if call.context.run_id and call.barrier is not CANCELLED else "Do not make them again"
+    titles = {
+        "made": f"These writes were made. {again}",
+        "undone": "These writes were made and undone",
+        "unknown": "These may or may not have taken effect",
+        "perhaps undone": "These were made, and may or may not have been undone",
+    }
     parts = [
         clip(ending["error"], _MAX_TEXT),
-        _listed(f"These writes were made. {again}", made),
-        _listed("These writes were made and undone", undone),
-        _listed("These may or may not have taken effect", unknown),
-        _listed("These were made, and may or may not have been undone", half_undone),
-        "" if made or gone or unknown else "It made no write.",
+        *(_listed(title, [write for write in writes if write.status == status]) for status, title in titles.items()),
+        "" if writes else "It made no write.",
         *_notes(ending, children),
         f"It printed:\n{ending['printed'][-_MAX_TEXT:].rstrip()}" if ending.get("printed") else "",
     ]
     message = "\n".join(filter(None, parts))
-    return ToolError(message, type=ending.get("error_type", "execution"), outcome_unknown=bool(unknown or half_undone))
+    is_in_doubt = any(write.status in ("unknown", "perhaps undone") for write in writes)
+    return ToolError(message, type=ending.get("error_type", "execution"), outcome_unknown=is_in_doubt)
 
 
-def _is_in_doubt(record: CallRecord) -> bool:
-    is_write = record.claim is None or record.claim.sequence
-    is_settled = record.state == "done" and record.result and not record.result["error"]
-    return bool(is_write and may_have_taken_effect(record) and not is_settled)
-
-
-def _listed(title: str, writes: Sequence[CallRecord]) -> str:
+def _listed(title: str, writes: Sequence[Write]) -> str:
     if not writes:
         return ""
-    lines = list(map(_as_asked, writes[:_MAX_LISTED]))
+    lines = [write.for_the_model(as_code=True) for write in writes[:_MAX_LISTED]]
     if len(writes) > _MAX_LISTED:
-        lines += (
-            f"... and so on: {_counted(Counter(write.name for write in writes))} in all. The last:",
-            _as_asked(writes[-1]),
-        )
+        counts = _counted(Counter(write.name for write in writes))
+        lines += f"... and so on: {counts} in all. The last:", writes[-1].for_the_model(as_code=True)
     return "\n".join([f"{title}:", *lines])
-
-
-def _as_asked(write: CallRecord) -> str:
-    """Give a write with the script's own arguments and people's edits. What middleware put in is not for the model."""
-    subject = write.subject
-    public = {name for name, value in subject.arguments.items() if subject.shown.get(name) == value}
-    arguments = {name: value if name in public else MASK for name, value in (subject.sent | subject.edits).items()}
-    return str(Write(write.key, write.name, arguments))
 
 
 def _notes(ending: Ending, children: Sequence[CallRecord]) -> list[str]:
@@ -101,7 +83,8 @@ def _notes(ending: Ending, children: Sequence[CallRecord]) -> list[str]:
     counts = {what: Counter[str]() for what in ("failed", "denied", "repeated", "edited")}
     counts["failed"].update(ending.get("failed", {}))
     for child in children:
-        if what := _oddity(child):
+        what = _oddity(child)
+        if what:
             counts[what][child.name] += 1
     sentences = {
         "failed": "Calls that failed",
@@ -115,11 +98,12 @@ def _notes(ending: Ending, children: Sequence[CallRecord]) -> list[str]:
 def _oddity(record: CallRecord) -> str | None:
     if record.state in ("denied", "expired"):
         return "denied"
-    if record.state != "done" or not record.result or _is_in_doubt(record):
+    if record.state != "done" or not record.result or record.is_unsettled:
         return None
-    if error := record.result["error"]:
+    error = record.result["error"]
+    if error:
         return "denied" if error["denied"] else None
-    if is_repeat(record):
+    if record.repeats:
         return "repeated"
     return "edited" if record.subject.edits else None
 

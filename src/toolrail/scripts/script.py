@@ -6,16 +6,15 @@ from typing import Any
 
 from toolrail.calls import PendingCall
 from toolrail.errors import ToolError
-from toolrail.execution import recording
 from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended
 from toolrail.execution.context import INTERRUPTIONS, Stopped
+from toolrail.execution.durability.attempt import Attempt, RevisionConflict
 from toolrail.execution.failures import to_tool_error
 from toolrail.journal.records import CallRecord, ParentChanged
 from toolrail.schema.validation.parse import invalid
 from toolrail.scripts import prelude
 from toolrail.scripts.checks import check
 from toolrail.scripts.description import stubs_of
-from toolrail.scripts.earlier import EarlierWrites
 from toolrail.scripts.ending import end_script
 from toolrail.scripts.interpreter import Interpreter
 from toolrail.scripts.ledger import Ledger
@@ -34,20 +33,19 @@ _Start = Callable[[], Step | None]
 _TOO_MANY = "Too many scripts are running, so this one was not started."
 
 
-async def perform(call: Call) -> Outcome:
-    ledger = await Ledger.open(call)
+async def perform(call: Call, attempt: Attempt) -> Outcome:
+    ledger = await Ledger.open(call, attempt)
     try:
         ending = ledger.progress.get("ending") or await _Script(ledger).run()
         return ending if isinstance(ending, Suspended) else await end_script(ledger, ending)
     except ParentChanged:
-        raise recording.RevisionConflict from None
+        raise RevisionConflict from None
 
 
 class _Script:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._call = ledger, ledger.call
         self._atomic = bool(ledger.call.arguments.get("atomic"))
-        self._earlier = EarlierWrites(ledger)
 
     async def run(self) -> Ending | Suspended:
         ledger, call = self._ledger, self._call
@@ -76,7 +74,7 @@ class _Script:
             await call.backend.blocking(sandbox.close)
 
     def _refused_step(self) -> CallRecord | None:
-        now, records = self._call.context.storage.now(), self._ledger.records.values()
+        now, records = self._call.context.store.now(), self._ledger.records.values()
         return next((each for each in records if each.state in ("denied", "expired") or each.is_overdue(now)), None)
 
     def _check(self, source: Source, functions: Mapping[str, Tool[..., Any]]) -> None:
@@ -92,7 +90,7 @@ class _Script:
                 raise invalid(f"Nothing ran: {tool.name} cannot be undone, so an atomic script may not call it.")
 
     async def _interpret(self, start: _Start, sandbox: Sandbox, interpreter: Interpreter) -> Ending | Suspended:
-        real_run = RealRun(self._ledger, self._earlier, self._atomic)
+        real_run = RealRun(self._ledger, self._atomic)
         ending: Ending
         try:
             outcome = await self._perform(await self._start(start), interpreter, real_run)
@@ -117,8 +115,8 @@ class _Script:
         try:
             end = await interpreter.run(first, real_run)
         except Waiting as waiting:
-            if waiting.requests:
-                await Rehearsal(self._ledger, self._earlier, self._atomic, waiting).run(interpreter, real_run.reached)
+            if waiting.drafts.changes:
+                await Rehearsal(self._ledger, self._atomic, waiting).run(interpreter, real_run.reached)
             else:
                 await self._ledger.commit()
             return Suspended(await self._pending(waiting))
@@ -135,6 +133,6 @@ class _Script:
 
     async def _pending(self, waiting: Waiting) -> list[PendingCall]:
         """List what the script waits for first, and then the rest of its plan."""
-        now, first = self._call.context.storage.now(), waiting.child.identity
+        now, first = self._call.context.store.now(), waiting.child.key
         rest = (each for each in await self._ledger.children() if each.state == "waiting" and each.key != first)
         return [*waiting.wait.pending, *(record.pending for record in rest if not record.is_overdue(now))]

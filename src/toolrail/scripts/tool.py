@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 from toolrail.errors import UsageError
-from toolrail.execution.runners.composite import CompositeTool
+from toolrail.execution.settings import CompositeTool
 from toolrail.schema.validation.validator import Validator
 from toolrail.scripts.description import RULES, describe_functions
 from toolrail.scripts.masking import ScriptValidator

@@ -19,7 +19,7 @@ from toolrail.agent.agent import Agent
 from toolrail.calls import PendingCall
 from toolrail.errors import UsageError
 from toolrail.execution.executor import JournalLike, ToolExecutor
-from toolrail.execution.review.notifier import OnPending
+from toolrail.execution.notifier import OnPending
 from toolrail.journal.store import DEFAULT_PATH
 from toolrail.runtime.backends import THREAD, run_sync
 from toolrail.service.auth.callers import Caller

@@ -7,8 +7,8 @@ from functools import partial
 
 from toolrail.agent.agent import Agent
 from toolrail.errors import JournalError
+from toolrail.execution.capacity import Rates
 from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.rates import Rates
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.runtime.workers import in_thread

@@ -10,17 +10,22 @@ from tests.formats.test_history import PNG, result, turn
 from tests.support import assert_valid_history
 from toolrail.agent.context_window.compaction import keep_within, shrink
 from toolrail.agent.context_window.window import NO_CUT, Transcript, Window
+from toolrail.execution.writes import Write
 
 TASK = {"role": "user", "content": "Settle the invoices."}
 
 
 def window_on(history, capped=(), **options):
-    return Window(
-        Transcript(
-            history, capped, lambda call: ("pay", call["arguments"]) if call["name"] == "pay" else None, **options
-        ),
-        NO_CUT,
-    )
+    doubts = {message["tool_call_id"] for message in history if message.get("in_doubt")}
+    failed = {message["tool_call_id"] for message in history if message.get("is_error")} - doubts
+
+    def writes_behind(entry):
+        if entry["function"]["name"] != "pay" or entry["id"] in failed:
+            return []
+        status = "unknown" if entry["id"] in doubts else "made"
+        return [Write(entry["id"], "pay", {}, status, asked=json.loads(entry["function"]["arguments"]))]
+
+    return Window(Transcript(history, capped, writes_behind, **options), NO_CUT)
 
 
 def step(number, size, name="look", **fields):
@@ -53,7 +58,7 @@ def test_the_task_and_the_writes_outlast_their_turns():
     window = window_on([TASK, *step(0, 9, "pay"), *failures, *steps(200, 400)])
     head = under(window, keep_within(window, 4000, 0)).messages[0]["content"]
     assert head.startswith(TASK["content"])
-    assert head.endswith('again.\nr1 pay {"cents": 5}\nr3 pay {"cents": 5} (outcome unknown)]')
+    assert head.endswith('again.\nr1 pay {"cents":5}\nr3 pay {"cents":5} (outcome unknown)]')
 
 
 def test_writes_that_no_window_could_list_are_counted():

@@ -33,24 +33,46 @@ def outcomes(executor, *amounts, name="pay", **options):
     return [executor.execute(call(name, cents=cents), **options).error is None for cents in amounts]
 
 
-def test_tools_share_a_budget_and_the_model_is_told_what_is_left(done, maybe_journal):
+def test_tools_share_a_budget_and_the_model_is_told_what_is_left(done, journal):
     shared = Budget("cents", 100)
     tools = [payer(done, shared), payer(done, shared, name="tip"), payer(done, Budget("cents", 100), name="own")]
-    executor = ToolExecutor(tools, journal=maybe_journal)
+    executor = ToolExecutor(tools, journal=journal)
     assert outcomes(executor, 70) + outcomes(executor, 100, name="own") == [True, True]
     assert "only 30.0 is left of the budget of 100 cents per day" in executor.execute(call("tip", cents=31)).content
     assert outcomes(executor, 30, 0, 1, name="tip") == [True, True, False]
 
 
-def test_plain_tools_keep_their_budget_from_one_response_to_the_next(done):
-    pay = payer(done, Budget("cents", 100))
-    for _ in range(2):
-        process_response(chat_response(("pay", '{"cents": 60}')), [pay])
-    assert done == [60]
+def test_a_budget_by_the_day_needs_a_journal(done, caplog):
+    (result,) = process_response(chat_response(("pay", '{"cents": 60}')), [payer(done, Budget("cents", 100))])
+    assert (done, "needs a journal" in result.content, "Pass journal=" in caplog.text) == ([], True, True)
 
 
-def test_sums_are_exact_and_odd_amounts_raise_nothing(done, maybe_journal):
-    executor = ToolExecutor([payer(done, Budget("cents", Decimal("1000.3")))], journal=maybe_journal)
+def test_a_budget_holds_across_programs_that_each_know_one_of_its_tools(done, journal):
+    refunds, credits = (ToolExecutor([payer(done, Budget("cents", 100), name=name)], journal=journal) for name in "ab")
+    assert outcomes(refunds, 70, name="a") + outcomes(credits, 31, 30, name="b") == [True, False, True]
+
+
+def test_a_new_limit_forgets_nothing_and_another_budget_is_left_alone(done, journal):
+    def program(name, limit):
+        return ToolExecutor([payer(done, Budget("cents", limit), name=name)], journal=journal)
+
+    assert outcomes(program("pay", 100), 70) + outcomes(program("pay", 80), 11, 10) == [True, False, True]
+    assert outcomes(program("payout", 5000), 5000, name="payout") == [True]
+
+
+def test_a_request_that_no_longer_fits_can_still_be_lowered(done, journal):
+    executor = ToolExecutor([payer(done, Budget("cents", 100), approve=Approval(editable=["cents"]))], journal=journal)
+    for key, cents in ("a", 60), ("b", 70):
+        executor.execute(call("pay", cents=cents), key=key)
+    executor.approve("a")
+    assert outcomes(executor, 60, key="a") == [True]
+    (pending,) = executor.execute(call("pay", cents=70), key="b").pending
+    executor.approve(pending, arguments={"cents": 40})
+    assert (outcomes(executor, 70, key="b"), done) == ([True], [60, 40])
+
+
+def test_sums_are_exact_and_odd_amounts_raise_nothing(done, journal):
+    executor = ToolExecutor([payer(done, Budget("cents", Decimal("1000.3")))], journal=journal)
     with localcontext(prec=2):
         assert outcomes(executor, -5, None, 1e200, 1000, 0.1, 0.1, 0.1, 1e-20) == [False] * 3 + [True] * 4 + [False]
 
@@ -68,13 +90,13 @@ def test_a_period_is_one_of_utc(done, journal, clock, per, within, after):
     assert seen == [True, False, True]
 
 
-def test_each_run_caller_and_tenant_has_its_own(done, maybe_journal):
+def test_each_run_caller_and_tenant_has_its_own(done, journal):
     budgets = [
         Budget("cents", 10, per="run"),
         Budget(lambda arguments: 1, 2, by="tenant"),
         Budget("cents", 15, by="caller"),
     ]
-    executor = ToolExecutor([payer(done, budgets)], journal=maybe_journal)
+    executor = ToolExecutor([payer(done, budgets)], journal=journal)
 
     def run(*amounts, **options):
         model = ScriptedModel([[call("pay", cents=cents) for cents in amounts], "ok"])
@@ -87,13 +109,12 @@ def test_each_run_caller_and_tenant_has_its_own(done, maybe_journal):
     assert run(9, caller="ann", tenant="acme") == [True]
 
 
-def test_a_call_that_took_no_effect_frees_its_share_and_one_in_doubt_keeps_it(done, maybe_journal):
+def test_a_call_that_took_no_effect_frees_its_share_and_one_in_doubt_keeps_it(done, journal):
     errors = [ToolError("No."), ToolError("Busy.", recoverable=True), ConnectionError()]
-    executor = ToolExecutor([payer(done, Budget("cents", 100), errors)], journal=maybe_journal)
+    executor = ToolExecutor([payer(done, Budget("cents", 100), errors)], journal=journal)
     assert outcomes(executor, 100, 60, 41, 40) == [False, False, False, True]
-    if maybe_journal:
-        executor.settle(*executor.pending(), NotHappened(run=False))
-        assert outcomes(executor, 60, 1) == [True, False]
+    executor.settle(*executor.pending(), NotHappened(run=False))
+    assert outcomes(executor, 60, 1) == [True, False]
 
 
 def test_a_retry_a_replay_and_a_resend_count_once(done, journal):
@@ -116,8 +137,8 @@ def test_nobody_is_asked_about_what_does_not_fit_and_an_approval_or_an_edit_rese
     ]
 
 
-def test_what_it_counts_by_must_be_there_and_be_a_plain_value(done):
-    executor = ToolExecutor([payer(done, Budget("cents", 100, by="shop"))])
+def test_what_it_counts_by_must_be_there_and_be_a_plain_value(done, journal):
+    executor = ToolExecutor([payer(done, Budget("cents", 100, by="shop"))], journal=journal)
     with pytest.raises(UsageError, match="dependency 'shop'"):
         outcomes(executor, 1)
     assert (outcomes(executor, 1, deps={"shop": object()}), done) == ([False], [])

@@ -73,10 +73,22 @@ def test_a_result_that_does_not_come_in_time_leaves_the_outcome_unknown(journal,
     agent = agent_for(lambda: Later(expires=60), journal)
     run = agent.run("go")
     clock.now += 60
-    assert agent.executor.answer(*run.pending, "late").status == "expired"
     run = agent.resume(run.id)
     assert (run.results[0].error.outcome_unknown, "in time" in run.results[0].content) == (True, True)
     assert_valid_history(run.messages)
+
+
+def test_a_write_whose_result_is_overdue_is_listed_outlasts_pruning_and_takes_a_late_result(journal, clock):
+    started = []
+    executor = ToolExecutor({"wire": lambda: started.append(1) or Later(expires=60)}, journal=journal)
+    executor.execute(call("wire"), key="k")
+    clock.now += 8 * 86_400
+    journal.prune()
+    assert [(pending.call_key, pending.waits_for) for pending in executor.pending()] == [("k", "outcome")]
+    clock.now += 8 * 86_400
+    journal.prune()
+    assert executor.answer("k", "sent").status == "answered"
+    assert (executor.execute(call("wire"), key="k").output, executor.pending(), started) == ("sent", [], [1])
 
 
 def test_with_nowhere_to_wait_the_caller_is_told_so():

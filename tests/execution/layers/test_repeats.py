@@ -74,13 +74,14 @@ def test_the_same_holds_for_a_batch_and_a_response_but_not_for_calls_without_ids
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [({"effect": "write"}, [5, 6, 5]), ({}, [5, 5, 6, 5]), ({"effect": "write", "repeatable": True}, [5, 5, 6, 5])],
+    [({"effect": "write"}, [5, 6]), ({}, [5, 5, 6, 5]), ({"effect": "write", "repeatable": True}, [5, 5, 6, 5])],
 )
-def test_a_declared_write_does_not_repeat_the_latest(done, maybe_journal, options, expected):
+def test_a_declared_write_is_not_made_twice_before_the_user_has_had_an_answer(done, maybe_journal, options, expected):
     turns = [[call("pay", cents=cents)] for cents in (5, "5", 6, 5)]
     run = agent_for([*turns, "ok"], [payer(done, **options)], maybe_journal).run("go")
     assert amounts(done) == expected
-    assert (run.results[1].output == "receipt 1" and "repeat" in run.results[1].content) == (len(expected) == 3)
+    assert (run.results[1].output == "receipt 1" and "repeat" in run.results[1].content) == (len(expected) == 2)
+    assert ("Not run again" in run.results[3].content and "receipt 1" in run.results[3].content) == (len(expected) == 2)
 
 
 def test_nor_after_a_pause_a_read_or_a_write_that_was_refused(done, maybe_journal):

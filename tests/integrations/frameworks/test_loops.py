@@ -149,7 +149,9 @@ def test_a_validator_that_crashes_is_reported_and_the_run_goes_on(loop, paid):
 @pytest.mark.parametrize("call_id", ["0", ""])
 def test_calls_that_share_an_id_each_run_once_and_in_order(loop, refund, paid, call_id, in_one_node):
     amounts = [3, 1, 3, 2, 500]
-    run = loop([refund], [[ToolCall(call_id, "refund", {"cents": cents}) for cents in amounts]])
+    run = loop(
+        [refund.replace(repeatable=True)], [[ToolCall(call_id, "refund", {"cents": cents}) for cents in amounts]]
+    )
     if in_one_node:
         run.use_one_tool_node()
     assert (run.start(), paid) == ([("refund", {"cents": 500})], amounts[:-1])

@@ -49,7 +49,9 @@ def desk(mode, tmp_path):
 
 def test_each_yes_pays_once_and_the_audit_says_whose_it_was(desk):
     assert [[block.text for block in desk.call(YES, to="b\u200bob").content] for _ in range(2)] == [["paid"]] * 2
-    assert (len(desk.paid), desk.asked) == (2, ['Approve pay?\nPay b\\u200bob\n{"to":"b\\u200bob"}'] * 2)
+    question = 'Approve pay?\nPay b\\u200bob\n{"to":"b\\u200bob"}'
+    again = f"{question}\nThis is a repeat: an identical call has succeeded in the last day."
+    assert (len(desk.paid), desk.asked) == (2, [question, again])
     assert [event.by for event in desk.executor.journal.events() if event.type == "approved"] == ["ann"] * 2
 
 

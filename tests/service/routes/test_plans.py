@@ -62,7 +62,7 @@ def test_a_plan_has_its_totals_and_then_its_outcomes(review):
         "totals": {"cents": "600"},
         "can_undo": False,
     }
-    assert plan["budgets"] == [{"label": "cents per day", "amount": "600", "left": "1000000", "limit": "1000000"}]
+    assert plan["budgets"] == [{"label": "cents per run", "amount": "600", "left": "1000000", "limit": "1000000"}]
     assert [call["amounts"] for call in plan["pending"]] == [{"cents": "100"}, {"cents": "200"}, {"cents": "300"}, {}]
 
     assert review.decide("boss", approve=refunds[::2], deny=refunds[1:2], reason="Paid before.").json()["applied"] == 3

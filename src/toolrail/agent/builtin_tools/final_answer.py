@@ -8,7 +8,8 @@ from pydantic_core import from_json, to_json
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError
 from toolrail.execution.call import Call
-from toolrail.execution.runners.composite import CompositeTool
+from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.settings import CompositeTool
 from toolrail.schema.signatures.signature import is_model
 from toolrail.schema.validation.parse import invalid
 
@@ -60,5 +61,5 @@ class TypedAnswer:
             raise invalid(f"The check of this answer failed with {type(error).__name__}.") from error
 
 
-async def _accept(call: Call) -> ToolResult:
+async def _accept(call: Call, attempt: Attempt) -> ToolResult:
     return call.succeeded("Accepted.")

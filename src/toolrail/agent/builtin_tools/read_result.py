@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from toolrail.agent.context_window.summary import WRITES, AsWrite, handle_of, writes_in
+from toolrail.agent.context_window.summary import WRITES, WritesBehind, handle_of, writes_in
 from toolrail.agent.state.run_state import State
 from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call
-from toolrail.execution.runners.composite import CompositeTool
+from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.settings import CompositeTool
 from toolrail.formats.attachments import text_of, with_text_files_read
+from toolrail.journal.interface import Store
 from toolrail.journal.serialization import load_files
 from toolrail.media import File
-
-if TYPE_CHECKING:
-    from toolrail.execution.context import Storage
 
 _PAGE = 8000
 _FRAME = 200
@@ -36,7 +35,7 @@ def _read_result(
     """Read or search an earlier result that is shown only in part, or no longer. Its tool does not run again."""
 
 
-async def _perform(call: Call) -> ToolResult:
+async def _perform(call: Call, attempt: Attempt) -> ToolResult:
     assert call.values
     assert call.context.find_result
     handle, offset, search = call.values["handle"], call.values.get("offset", 0), call.values.get("search")
@@ -53,10 +52,12 @@ async def _perform(call: Call) -> ToolResult:
 read_result = CompositeTool(_read_result, _perform, "read_result", policy={"effect": "read"})
 
 
-def find_result(state: State, storage: Storage, as_write: AsWrite, handle: str) -> tuple[str, Sequence[File]]:
+def find_result(
+    state: State, store: Store, read_writes: Callable[[], WritesBehind], handle: str
+) -> tuple[str, Sequence[File]]:
     """Give the whole text and the files of a result of this conversation. It blocks, and raises `ToolError`."""
     if handle == WRITES:
-        return "\n".join(line for _, line in writes_in(state.messages, as_write)), ()
+        return "\n".join(line for _, line in writes_in(state.messages, read_writes())), ()
     positions = [position for position, message in enumerate(state.messages) if message["role"] == "tool"]
     position = {handle_of(number): position for number, position in enumerate(positions, 1)}.get(handle)
     if position is None:
@@ -64,7 +65,7 @@ def find_result(state: State, storage: Storage, as_write: AsWrite, handle: str) 
         raise ToolError(f"No result has the handle {handle[:40]!r}. {known}", type=ToolErrorType.NOT_FOUND)
     message: Any = state.messages[position]
     details = state.capped.get(position, NO_DETAILS)
-    stored = storage.journal.text(details.whole_id) if details.whole_id and storage.journal else None
+    stored = store.text(details.whole_id) if details.whole_id else None
     whole = with_text_files_read({**message, "content": stored or details.whole or message["content"]})
     return text_of(whole["content"]), load_files(whole.get("media", ()))
 

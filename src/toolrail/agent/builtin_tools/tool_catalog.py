@@ -10,7 +10,7 @@ from toolrail.agent.settings import AgentSettings
 from toolrail.calls import ToolCall
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution.settings import BoundTool
-from toolrail.rendering import as_json
+from toolrail.journal.keys import request_digest
 from toolrail.schema.validation.parse import invalid
 from toolrail.tools.tool import Tool
 from toolrail.transcript import Message
@@ -53,13 +53,11 @@ class ToolCatalog:
         self._own = {tool.name: tool for tool in own}
         self.allowed = None if allowed is None else frozenset({*allowed, *self._own})
 
-    def as_write(self, function: Mapping[str, str]) -> tuple[str, str] | None:
-        """Give a past write's tool and its arguments, less secrets. A tool that is gone may have written."""
-        route = self.route(ToolCall("", function["name"], function["arguments"]))
-        if route.tool.is_known and route.tool.is_read:
-            return None
-        shown = route.tool.mask(route.request)
-        return shown.name, shown.arguments if isinstance(shown.arguments, str) else as_json(shown.arguments)
+    def digest_of(self, entry: Mapping[str, Any]) -> str:
+        """Name a call in an assistant's message, so that its record can be found from a history."""
+        name, arguments = entry["function"]["name"], entry["function"]["arguments"]
+        has_secrets = self.route(ToolCall("", name, arguments)).tool.validator.has_secrets
+        return request_digest(entry["id"], name, None if has_secrets else arguments)
 
     def route(self, request: ToolCall, is_alone: bool = True) -> Route:
         """Find the tool of a call. The agent's own tools take the one path too, but not the user's middleware."""

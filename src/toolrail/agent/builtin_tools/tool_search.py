@@ -9,7 +9,8 @@ from pydantic import Field, WithJsonSchema
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution.call import Call
-from toolrail.execution.runners.composite import CompositeTool
+from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.settings import CompositeTool
 from toolrail.schema.validation.parse import invalid, parse_arguments
 from toolrail.tools.tool import Tool, tool
 
@@ -30,7 +31,7 @@ def call_tool(
     """Run a tool that search_tools found."""
 
 
-async def _search(call: Call) -> ToolResult:
+async def _search(call: Call, attempt: Attempt) -> ToolResult:
     assert call.values
     registry, allowed, limit = call.tool.settings.registry, call.context.allowed, call.values["limit"]
     search = partial(registry.search, call.values["query"], limit if allowed is None else len(registry))

@@ -5,12 +5,15 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
 from time import monotonic
+from typing import Any
 
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window import compaction
 from toolrail.agent.context_window.window import Cut, Transcript, Window, tokens_of
+from toolrail.agent.conversations.past_writes import PastWrites
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state.run_state import State
 from toolrail.agent.state.steps import Compaction
@@ -18,6 +21,7 @@ from toolrail.errors import ProviderError, ToolrailError
 from toolrail.events import TextDelta
 from toolrail.execution import telemetry
 from toolrail.execution.context import RunContext
+from toolrail.execution.writes import Write
 from toolrail.messages import ModelDelayed, ModelEvent, Reply, TextRetracted
 from toolrail.models.base import Request
 from toolrail.models.retries import provider_error
@@ -36,17 +40,29 @@ _SLOW_AFTER = 15.0
 
 class ModelRequester:
     def __init__(
-        self, settings: AgentSettings, state: State, catalog: ToolCatalog, context: RunContext, backend: Backend
+        self,
+        settings: AgentSettings,
+        state: State,
+        catalog: ToolCatalog,
+        context: RunContext,
+        backend: Backend,
+        read_writes: Callable[[], Awaitable[PastWrites]],
     ) -> None:
         self._settings, self._state, self._catalog = settings, state, catalog
         self._emit, self._backend = context.emit, backend
         self._window: Window | None = None
         self._heard_at = 0.0
+        self._read_writes = read_writes
+        self._writes: PastWrites | None = None
+        """They are read only for a note that stands for messages, which most runs never need."""
 
     async def next_turn(self) -> tuple[Reply, Compaction | None]:
         """Give the reply, and the compaction that it took. That is stored only now that it has proved to help."""
         cut = self._state.cut
-        if self._settings.context_tokens:
+        if cut.dropped and self._writes is None:
+            self._writes = await self._read_writes()
+        if self._settings.context_tokens and self._under(cut).tokens > self._room():
+            self._writes = await self._read_writes()
             cut = compaction.keep_within(self._under(cut), self._room(), self._state.task) or cut
         discarded: RequestCharge | None = None
         unexplained: ProviderError | None = None
@@ -58,11 +74,11 @@ class ModelRequester:
                     raise unexplained from unexplained.__cause__
                 if self._may_mean_full_window(error, cut):
                     unexplained = error
-                smaller = self._shrunk(cut) if error.kind == "context_length" or error is unexplained else None
+                smaller = await self._shrunk(cut) if error.kind == "context_length" or error is unexplained else None
                 if not smaller:
                     raise
             else:
-                smaller = self._shrunk(cut) if reply.filled_window and not discarded else None
+                smaller = await self._shrunk(cut) if reply.filled_window and not discarded else None
                 if not smaller:
                     return reply, None if cut is self._state.cut else Compaction(cut, discarded)
                 discarded = RequestCharge(reply.source, reply.usage)
@@ -74,8 +90,9 @@ class ModelRequester:
         """No list of wordings is complete, so a long request that is refused is tried compacted, once."""
         return error.kind == "request" and error.status != 404 and self._under(cut).tokens >= _LONG_REQUEST
 
-    def _shrunk(self, cut: Cut) -> Cut | None:
+    async def _shrunk(self, cut: Cut) -> Cut | None:
         log.info("Run %s has filled the model's window.", self._state.id)
+        self._writes = await self._read_writes()
         return compaction.shrink(self._under(cut), self._state.task)
 
     def _under(self, cut: Cut) -> Window:
@@ -84,12 +101,16 @@ class ModelRequester:
             transcript = Transcript(
                 state.messages,
                 state.capped,
-                self._catalog.as_write,
+                self._writes_behind,
                 self._catalog.can_read,
                 self._settings.executor.settings.max_content,
             )
             window = self._window = Window(transcript, cut)
         return window
+
+    def _writes_behind(self, entry: Mapping[str, Any]) -> Sequence[Write]:
+        assert self._writes
+        return self._writes.behind(entry)
 
     def _room(self) -> int:
         """How many estimated tokens of history fit in `context_tokens`, going by the provider's latest count."""

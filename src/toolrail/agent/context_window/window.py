@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolrail.agent.context_window.summary import AsWrite, handle_of, summarize
+from toolrail.agent.context_window.summary import WritesBehind, handle_of, summarize
 from toolrail.execution.settings import MAX_CONTENT
 from toolrail.formats.attachments import content_part, files_in, replace_files, text_of, with_text_files_read
 from toolrail.formats.wire import without_nulls
@@ -44,14 +44,14 @@ class Transcript:
     messages: Sequence[Message]
     capped: Container[int]
     """The positions of the results that the executor has capped, and whose whole text is kept."""
-    as_write: AsWrite
+    writes_behind: WritesBehind
     can_read: bool = True
     """Whether the model can be offered `read_result`."""
     max_content: int = MAX_CONTENT
     """The executor's cap on a result. The text of a result's files counts towards it."""
 
     def note(self, cut: Cut) -> str:
-        return summarize(self.messages[: cut.dropped], cut.task, cut.note_limit, self.as_write, self.can_read)
+        return summarize(self.messages[: cut.dropped], cut.task, cut.note_limit, self.writes_behind, self.can_read)
 
     def shown(self, position: int, number: int, cut: Cut) -> Message:
         """Give one message as the model sees it. If it is a result, it is the history's `number`th."""

@@ -35,7 +35,8 @@ async def join(loop: Loop, options: RunOptions, open_run: Callable[[str], Awaita
     if name is not None:
         require_name("conversation", name)
         require(previous is None, "Give conversation or previous_run_id, not both")
-        if latest := await loop.backend.blocking(partial(journal.conversations.get, name, *owner)):
+        latest = await loop.backend.blocking(partial(journal.conversations.get, name, *owner))
+        if latest:
             previous, number = latest.run_id, latest.number + 1
     if previous is not None:
         require(state.task == 0, "history= can begin a conversation, but this one has begun")
@@ -43,7 +44,8 @@ async def join(loop: Loop, options: RunOptions, open_run: Callable[[str], Awaita
         theirs = earlier.state.start
         if (theirs.caller, theirs.tenant) != owner:
             raise NotFoundError(f"This caller has no run {earlier.state.id!r}.")
-        if name is None and (name := theirs.conversation) is not None:
+        if name is None and theirs.conversation is not None:
+            name = theirs.conversation
             latest = await loop.backend.blocking(partial(journal.conversations.get, name, *owner))
             if not latest or latest.run_id != earlier.state.id:
                 raise ConversationBusyError(
@@ -54,6 +56,8 @@ async def join(loop: Loop, options: RunOptions, open_run: Callable[[str], Awaita
         if options.get("system_prompt") is None:
             own = loop.settings.system_prompt
             set_prompts(start, own, added_prompt(earlier.state.start, own))
+        start.scope = earlier.state.scope
+        start.exchange = None if earlier.state.status == "completed" else earlier.state.exchange
         start.previous, state.past = earlier.state.id, Past.of([earlier.state])
         state.refold()
     start.conversation = name

@@ -13,7 +13,12 @@ from toolrail.transcript import NO_USAGE, Message, RequestCharge, ToolMessage
 
 NOT_RUN = "Not run: it was waiting for a person. Run: "
 NO_RESULT = "No result was recorded. It may have taken effect. Run: "
-"""These stand in for a missing result. The run's id follows, so that a conversation which moves on can retire it."""
+"""These stand in for a missing result. The run's id follows, so that no two runs have the same stand-in."""
+
+
+def is_stand_in(message: ToolMessage, run_id: str) -> bool:
+    """Tell whether a message is the one that this run gives in place of a result that it does not have yet."""
+    return message["content"] in (NOT_RUN + run_id, NO_RESULT + run_id)
 
 
 @dataclass(slots=True)
@@ -24,6 +29,7 @@ class Past:
     capped: dict[int, ResultDetails] = field(default_factory=dict)
     cut: Cut = NO_CUT
     last_count: tuple[int, int] = (0, 0)
+    given: int = 0
 
     @classmethod
     def of(cls, states: Iterable["State"]) -> "Past":
@@ -31,6 +37,7 @@ class Past:
         past = cls()
         for state in states:
             before, (tokens, length) = len(past.messages), state.last_count
+            past.given = past.given if before else state.given
             past.messages += state.messages
             past.capped.update((before + position, details) for position, details in state.capped.items())
             past.cut = past.cut if state.cut is NO_CUT else state.cut
@@ -54,6 +61,8 @@ class State:
         self.messages: list[Message] = [*self.past.messages, *self.start.messages]
         self.task = len(self.messages) - 1
         """The position of this run's prompt."""
+        self.given = self.past.given if self.past.messages else self.task
+        """How many of the first messages came as a `history=`, and not from a stored run."""
         self.capped = dict(self.past.capped)
         """By position, where the whole text of each capped result is."""
         self.held_characters = 0
@@ -63,7 +72,7 @@ class State:
         """The tokens of the latest request, as the provider counted them, and how many messages there then were."""
         self.charges: list[RequestCharge] = []
         self.limits = Limits()
-        self.is_superseded = self.has_called = False
+        self.is_superseded = self.has_called = self.has_secrets = False
         self.stop_reason: str | None = None
         self.text_before_pause = ""
         """The start of an answer that the provider has paused."""
@@ -86,6 +95,14 @@ class State:
         }
         for step in self.steps[1:]:
             self._fold(step)
+
+    @property
+    def scope(self) -> str:
+        return self.start.scope or self.id
+
+    @property
+    def exchange(self) -> str:
+        return self.start.exchange or self.id
 
     def apply(self, step: Step) -> None:
         self.steps.append(step)
@@ -148,6 +165,7 @@ class State:
 
     def _add_turn(self, turn: Turn) -> None:
         self.turns += 1
+        self.has_secrets |= bool(turn.masked)
         text = self.text_before_pause + (turn.message["content"] or "")
         self.text, self.stop_reason = text or self.text, turn.reason
         self.text_before_pause = text if turn.reason == "pause_turn" and not turn.calls else ""
@@ -191,7 +209,7 @@ class State:
             return []
         unstarted = {call.call_key for call in self.pending if call.needs_approval}
         begun = {CallKey(call.call_key).ancestor_under(self.id, 2) for call in self.pending if not call.needs_approval}
-        begun |= {key for call_key in unstarted if (key := CallKey(call_key).ancestor_under(self.id, 2)) != call_key}
+        begun |= {CallKey(call_key).ancestor_under(self.id, 2) for call_key in unstarted} - unstarted
         messages: list[ToolMessage] = []
         for position, call in enumerate(self.open_turn.calls):
             key = self.key_of(self.open_turn.copies.get(position, position))

@@ -1,7 +1,8 @@
 """A run is a list of steps that only grows. This is also its stored form: a change here needs a migration."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -40,6 +41,11 @@ class Start:
     conversation: str | None = None
     added_prompt: str | None = None
     """The part of `system_prompt` that is not the agent's, which the conversation's next run inherits."""
+    pinned: Mapping[str, str] = field(default_factory=dict)
+    """For each dependency that its tools take, a digest of the plain value that was passed, or "" if none was."""
+    scope: str | None = None
+    exchange: str | None = None
+    """These are set if it shares them with earlier runs. `RunContext` explains them."""
 
     @property
     def text(self) -> str:
@@ -70,6 +76,18 @@ class Turn:
     def shown_calls(self) -> list[ToolCall]:
         """The calls as people may see them."""
         return [self.masked.get(position, call) for position, call in enumerate(self.calls)]
+
+    def without_secrets(self) -> "Turn":
+        """Give the turn as it is kept once none of its calls can run any more."""
+        message: Any = {name: value for name, value in self.message.items() if name != "native"}
+        message["tool_calls"] = entries = list(message["tool_calls"])
+        for position, call in self.masked.items():
+            name = entries[position]["function"]["name"]
+            is_direct = name.casefold() == call.name.casefold()  # Otherwise it went through `call_tool`.
+            arguments = call.arguments if is_direct else {"name": call.name, "arguments": call.arguments}
+            text = _dump_call(ToolCall(call.id, name, arguments))["arguments"]
+            entries[position] = entries[position] | {"function": {"name": name, "arguments": text}}
+        return replace(self, message=message, calls=self.shown_calls)
 
 
 @dataclass(slots=True)
@@ -121,22 +139,13 @@ class Superseded:
 Step = Start | Turn | Results | Nudge | Halt | Compaction | Limits | Superseded
 
 
+_START_FIELDS = [each.name for each in fields(Start)]
+
+
 def dump_step(step: Step) -> JsonObject:
     match step:
         case Start():
-            return {
-                "type": "start",
-                "messages": step.messages,
-                "system_prompt": step.system_prompt,
-                "caller": step.caller,
-                "allowed_tools": step.allowed_tools,
-                "some_tools": step.some_tools,
-                "deps": step.deps,
-                "tenant": step.tenant,
-                "previous": step.previous,
-                "conversation": step.conversation,
-                "added_prompt": step.added_prompt,
-            }
+            return {"type": "start"} | {name: getattr(step, name) for name in _START_FIELDS}
         case Turn():
             return {
                 "type": "turn",
@@ -169,10 +178,7 @@ def load_step(body: JsonObject) -> Step:
     """Read a step. The fields that are read with a default are those that format 1 lacks."""
     match body["type"]:
         case "start":
-            fields = body["messages"], body["system_prompt"], body["caller"], body["allowed_tools"], body["some_tools"]
-            return Start(
-                *fields, body.get("deps", ()), *map(body.get, ("tenant", "previous", "conversation", "added_prompt"))
-            )
+            return Start(**{name: body[name] for name in _START_FIELDS if name in body})
         case "turn":
             calls, (source, usage) = list(map(_load_call, body["calls"])), load_charge(body)
             masked = {position: _load_call(call) for position, call in body.get("masked", ())}

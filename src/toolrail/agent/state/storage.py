@@ -1,15 +1,17 @@
-"""A run's steps in the journal."""
+"""A run's steps in the store."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 from toolrail.agent.state.run_state import NO_PAST, Past, State
-from toolrail.agent.state.steps import Results, Start, Step, dump_step, load_step
+from toolrail.agent.state.steps import Results, Start, Step, Turn, dump_step, load_step
 from toolrail.calls import ToolResult
 from toolrail.errors import NotFoundError
+from toolrail.journal.interface import StepWriter, Store
 from toolrail.journal.serialization import output_of
 
 if TYPE_CHECKING:
@@ -20,14 +22,15 @@ HELD_CHARACTERS = 16_000_000
 """Once a run holds this much of results that were capped, it leaves further ones in the journal."""
 
 
-def load_state(journal: Journal | None, run_id: str) -> State:
+def load_state(store: Store, run_id: str) -> State:
     """Load a run, after the conversation that it continues."""
-    steps = load_steps(journal, run_id) if journal else []
-    if not (journal and steps):
-        hint = "" if journal and journal.is_durable else " With no journal, only runs that can be resumed are kept."
+    steps = load_steps(store, run_id)
+    if not steps:
+        hint = "" if store.is_journal else " With no journal, only runs that can be resumed are kept."
         raise NotFoundError(f"There is no run {run_id!r}.{hint}")
     assert isinstance(steps[0], Start)
-    earlier = load_chain(journal, steps[0].previous) if steps[0].previous else ()
+    previous = steps[0].previous  # Only a journal keeps conversations.
+    earlier = load_chain(cast("Journal", store), previous) if previous else ()
     return _fold(run_id, steps, Past.of(earlier))
 
 
@@ -37,31 +40,44 @@ def load_chain(journal: Journal, run_id: str) -> list[State]:
     return [_fold(id, list(map(load_step, bodies)), NO_PAST) for id, bodies in chain]
 
 
-def load_steps(journal: Journal, run_id: str, start: int = 0) -> list[Step]:
-    steps = [load_step(body) for body in journal.steps(run_id, start)]
-    return [_with_stored_outputs(step, journal) if isinstance(step, Results) else step for step in steps]
+def load_steps(store: Store, run_id: str, start: int = 0) -> list[Step]:
+    steps = [load_step(body) for body in store.steps(run_id, start)]
+    return [_with_stored_outputs(step, store) if isinstance(step, Results) else step for step in steps]
 
 
-def store_state(state: State, root: str | None, journal: Journal, link: Link | None = None) -> bool:
-    """Store a run that the journal does not have. False if its id, or its place in a conversation, is taken."""
-    start, steps = state.start, list(map(dump_step, state.steps))
-    return journal.create_run(state.id, steps, start.text, link, caller=start.caller, tenant=start.tenant, root=root)
+def store_state(state: State, root: str | None, store: Store, link: Link | None = None) -> bool:
+    """Store a run that the store does not have. False if its id, or its place in a conversation, is taken."""
+    start = state.start
+    origin = {"caller": start.caller, "tenant": start.tenant, "root": root, "link": link}
+    return store.create_run(state.id, _writers(state.steps), start.text, **origin)
+
+
+def forget_secrets(store: Store, state: State) -> None:
+    """Mask the secret arguments in the stored turns of a run that has ended for good."""
+    for number, step in enumerate(state.steps):
+        if isinstance(step, Turn) and step.masked:
+            store.rewrite_step(state.id, number, partial(dump_step, step.without_secrets()))
 
 
 def append(
-    journal: Journal, state: State, root: str, start: int, steps: Sequence[Step], **columns: Any
+    store: Store, state: State, root: str, start: int, steps: Sequence[Step], **columns: Any
 ) -> Sequence[Step] | None:
     """Store steps after the first `start`, and give them as `state` should keep them. None if another came first."""
-    if not journal.append(state.id, root, start, list(map(dump_step, steps)), **columns):
+    if not store.append(state.id, root, start, _writers(steps), **columns):
         return None
-    if state.held_characters < HELD_CHARACTERS or not (steps and isinstance(live := steps[0], Results)):
+    live = steps[0] if steps else None
+    if not (store.is_journal and state.held_characters >= HELD_CHARACTERS and isinstance(live, Results)):
         return steps
-    stored = load_steps(journal, state.id, start)[0]
+    stored = load_steps(store, state.id, start)[0]
     assert isinstance(stored, Results)
     large = {position: result for position, result in stored.results.items() if result.details.whole_id}
     for position, result in large.items():
         result.arguments = live.results[position].arguments  # With their declared types.
     return [Results({**live.results, **large}), *steps[1:]]
+
+
+def _writers(steps: Iterable[Step]) -> list[StepWriter]:
+    return [partial(dump_step, step) for step in steps]
 
 
 class _StoredResult(ToolResult):
@@ -78,11 +94,11 @@ class _StoredResult(ToolResult):
         return ToolResult, tuple(getattr(self, field.name) for field in fields(self))
 
 
-def _with_stored_outputs(step: Results, journal: Journal) -> Results:
+def _with_stored_outputs(step: Results, store: Store) -> Results:
     def stored(result: ToolResult, text_id: str) -> ToolResult:
         new: Any = _StoredResult(*(getattr(result, field.name) for field in fields(result)))
         del new.output
-        new._load = lambda: output_of(journal.text(text_id) or result.content, result.details.is_json)
+        new._load = lambda: output_of(store.text(text_id) or result.content, result.details.is_json)
         return new  # type: ignore[no-any-return]
 
     capped = ((position, result, result.details.whole_id) for position, result in step.results.items())

@@ -1,12 +1,13 @@
-"""Recording how a try ended. That news is never dropped: it is kept in this process until the journal takes it."""
+"""Telling the store how a try ended. That news is never dropped: this process keeps it until the store takes it.
 
-from __future__ import annotations
+By then other things may have happened to the record. A person may have settled the call, or another worker may have
+tried it again. So a report names the claim that it is about, and works out what it still has to say.
+"""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from toolrail.errors import JournalError
 from toolrail.execution.call import Call
@@ -15,58 +16,51 @@ from toolrail.journal.lifecycle import Event
 from toolrail.journal.records import CallRecord, Claim
 from toolrail.runtime.backends import Backend
 
-if TYPE_CHECKING:
-    from toolrail.journal.store import Journal
-
 log = logging.getLogger("toolrail")
 
 RECORD_DELAYS = (0.1, 0.5, 1.0, 2.0, 4.0)
 """A caller waits this long for the journal to take a result. After that, the tries continue behind them."""
 
-_owed: dict[_Report, None] = {}
+_owed: dict["Report", None] = {}
 """The reports that are not known to be stored, oldest first."""
 
 
-async def report(call: Call, claim: Claim | None, event: Event) -> None:
-    """Record how a try ended. It never raises for want of the database, and an interruption only ends the waiting."""
-    news = _Report(call, claim, event)
-    try:
-        _owed[news] = None
-        for delay in RECORD_DELAYS:
-            with suppress(JournalError):
-                return await call.backend.blocking(news.store)
-            await call.backend.sleep(delay)
-        log.error("The result of %s is not recorded yet. It is kept until the journal is back.", call.identity)
-    finally:
-        if news in _owed:
-            call.backend.detach(news.keep_trying)
-
-
-def report_later(call: Call, claim: Claim | None, event: Event) -> None:
-    """`report`, behind a caller who cannot wait for it."""
-    _owed[news := _Report(call, claim, event)] = None
-    call.backend.detach(news.keep_trying)
-
-
-def flush(journal: Journal, key: str) -> None:
-    """Store what this process owes the journal of one call, so that it does not read a record that it knows better."""
-    for news in list(_owed):
-        if news.call.identity == key and news.call.journal is journal:
-            news.store()
+def flush(call: Call) -> None:
+    """Store what this process owes of one call, so that it does not read a record that it knows better. It blocks."""
+    for report in list(_owed):
+        if report.call.key == call.key and report.call.context.store is call.context.store:
+            report.store()
 
 
 @dataclass(eq=False)
-class _Report:
+class Report:
+    """How one try ended."""
+
     call: Call
     claim: Claim | None
     event: Event
+    known: CallRecord | None
+    """The record as this process last saw it. Most often it is still so, which saves reading it."""
+    on_stored: Callable[[CallRecord], None]
 
-    async def keep_trying(self, backend: Backend) -> None:
-        while self in _owed:
-            try:
-                await backend.blocking(self.store)
-            except JournalError:
-                await backend.sleep(1)
+    async def send(self) -> None:
+        """Store it. This never raises for want of the database, and an interruption only ends the waiting."""
+        try:
+            _owed[self] = None
+            for delay in RECORD_DELAYS:
+                with suppress(JournalError):
+                    await self.call.in_store(self.store)
+                    return
+                await self.call.backend.sleep(delay)
+            log.error("The result of %s is not recorded yet. It is kept until the journal is back.", self.call.key)
+        finally:
+            if self in _owed:
+                self.call.backend.detach(self._keep_trying)
+
+    def send_later(self) -> None:
+        """Store it behind a caller who cannot wait for that."""
+        _owed[self] = None
+        self.call.backend.detach(self._keep_trying)
 
     def store(self) -> None:
         """Write it. Any number of threads may, since it applies at most once."""
@@ -79,16 +73,26 @@ class _Report:
             raise
         _owed.pop(self, None)
 
+    async def _keep_trying(self, backend: Backend) -> None:
+        while self in _owed:
+            try:
+                await backend.blocking(self.store)
+            except JournalError:
+                await backend.sleep(1)
+
     def _store(self) -> None:
-        call, journal, known = self.call, self.call.journal, self.call.attempt.record
-        stored = journal.apply(known, *events) if known and (events := self._events_for(known)) else None
-        stored = stored or journal.update(call.identity, self._events_for)
+        store = self.call.context.store
+        events = self._events_for(self.known) if self.known else ()
+        stored = store.apply(self.known, *events) if self.known and events else None
+        stored = stored or store.update(self.call.key, self._events_for)
+        if stored is None:
+            return
         # With another's claim in hand, a retry would claim over it. With the old record, it finds a conflict.
-        if stored and (stored.claim == self.claim or stored.state == "done") and stored.version >= _version_of(call):
-            call.attempt.record = stored
-        if stored and isinstance(self.event, lifecycle.Finished) and self._was_overruled(stored, self.event):
-            log.error("%s was settled as not having happened, and has now succeeded.", call.identity)
-            journal.log(stored, self.event)
+        if stored.claim == self.claim or stored.state == "done":
+            self.on_stored(stored)
+        if isinstance(self.event, lifecycle.Finished) and self._was_overruled(stored, self.event):
+            log.error("%s was settled as not having happened, and has now succeeded.", self.call.key)
+            store.log(stored, self.event)
 
     def _events_for(self, record: CallRecord) -> Sequence[Event]:
         """A success is a fact, whatever was decided since. Any other news counts only while the claim is this try's."""
@@ -101,10 +105,9 @@ class _Report:
 
     def _was_overruled(self, record: CallRecord, success: lifecycle.Finished) -> bool:
         """Tell whether the call has ended otherwise, or run again, since somebody said that it had not happened."""
+        if not record.verdicts:
+            return False
         error = record.result and record.result["error"]
-        has_run_again = record.claim != self.claim and self.call.tool.options.effect == "write"
-        return bool(record.verdicts and (error != success.result["error"] if error else has_run_again))
-
-
-def _version_of(call: Call) -> int:
-    return call.attempt.record.version if call.attempt.record else 0
+        if error:
+            return bool(error != success.result["error"])
+        return record.claim != self.claim and self.call.tool.options.effect == "write"

@@ -1,1 +1,1 @@
-"""The layers of the pipeline. Each has a `wrap(inner, tool)`, which returns `inner` if the tool does not use it."""
+"""What happens round a call whatever the policies say. Each `wrap` puts one handler round another."""

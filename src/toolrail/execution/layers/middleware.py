@@ -10,12 +10,12 @@ from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.execution.call import Call, Handler, Outcome, Suspended, is_final, took_no_effect
+from toolrail.execution.call import Call, Outcome, Suspended, is_final, took_no_effect
 from toolrail.execution.context import INTERRUPTIONS
+from toolrail.execution.durability.attempt import Attempt, EditConflict, Handler
 from toolrail.execution.failures import to_tool_error
-from toolrail.execution.recording import EditConflict
-from toolrail.execution.redaction import Snapshot
-from toolrail.execution.settings import BoundTool
+from toolrail.execution.redaction import Snapshot, fingerprint
+from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.rendering import IN_DOUBT
 from toolrail.runtime.backends import Backend, RunSync
 from toolrail.spec import JsonObject
@@ -24,15 +24,19 @@ from toolrail.spec import JsonObject
 def wrap(inner: Handler, tool: BoundTool) -> Handler:
     if not tool.settings.middleware:
         return inner
-    names = [getattr(each, "__qualname__", type(each).__qualname__) for each in tool.settings.middleware]
-    return lambda call: _Chain(inner, names).answer(call)
+    names = tool.settings.derive(_fingerprints)
+    return lambda call, attempt: _Chain(inner, attempt, names).answer(call)
+
+
+def _fingerprints(settings: ExecutorSettings) -> list[str]:
+    return [fingerprint(each) for each in settings.middleware]
 
 
 class _Chain:
     """One call's way through the middleware. Whatever they do, a side effect neither repeats nor is denied."""
 
-    def __init__(self, inner: Handler, names: list[str]) -> None:
-        self._inner, self._names = inner, names
+    def __init__(self, inner: Handler, attempt: Attempt, names: list[str]) -> None:
+        self._inner, self._attempt, self._names = inner, attempt, names
         self._under_way = threading.Lock()
         self._outcome: Outcome | None = None
         self._edit: EditConflict | None = None
@@ -46,17 +50,19 @@ class _Chain:
             result = call.failed(to_tool_error(call, exception))
         if self._edit:
             raise self._edit
-        if self._under_way.locked() and not is_final(call.attempt.result):  # They have left a write running.
-            call.attempt.conclude(call.cancelled())
-        inner = self._outcome or call.attempt.result
+        if self._under_way.locked() and not is_final(self._attempt.result):  # They have left a write running.
+            self._attempt.end_try(call.cancelled())
+        inner = self._outcome or self._attempt.result
         if isinstance(inner, Suspended):  # Whatever they made of it, the wait stands.
             return inner
         if inner is None:
             return result
         is_refused = result.error is not None and inner.error is None and not result.error.reference
-        if inner is call.attempt.replayed and list(inner.details.filtered_by) == self._names and not is_refused:
+        if inner is self._attempt.replayed and list(inner.details.filtered_by) == self._names and not is_refused:
             return inner  # It has passed them once. They may refuse it, but a second filtering could change it.
-        details = result.details._replace(notes=inner.details.notes, filtered_by=self._names)
+        details = result.details._replace(
+            notes=inner.details.notes, in_doubt=inner.details.in_doubt, filtered_by=self._names
+        )
         result = replace(result, details=details, usage=inner.usage)
         hides_effect = took_no_effect(result) and not (call.tool.is_read or took_no_effect(inner))
         return _in_doubt(result) if hides_effect else result
@@ -71,7 +77,7 @@ class _Chain:
             if changed.name != call.name:
                 raise TypeError("Middleware may change a call's arguments, but not its tool.")
             arguments = _arguments(changed, call.arguments, values)
-            result = await self._proceed(call.with_changes(backend=backend), arguments, depth + 1)
+            result = await self._proceed(call._replace(backend=backend), arguments, depth + 1)
             given.append(Snapshot(result))
             return result
 
@@ -96,14 +102,14 @@ class _Chain:
             message = "Not run again: this call is already under way."
             return call.failed(ToolError(message, type=ToolErrorType.CANCELLED, outcome_unknown=True))
         try:
-            earlier = call.attempt.result if is_guarded else None
+            earlier = self._attempt.result if is_guarded else None
             final = earlier if is_final(earlier) else None
             if not final and arguments is not call.arguments:
                 call = call.with_arguments(arguments)
             if depth == len(self._names):
                 if not isinstance(self._outcome, Suspended) or not self._outcome.pending:
                     self._outcome = None
-                    self._outcome = final or await self._inner(call)
+                    self._outcome = final or await self._inner(call, self._attempt)
                 return _private_copy(call.as_result(self._outcome))
         except EditConflict as edit:
             self._edit = edit
@@ -144,6 +150,7 @@ def _in_doubt(result: ToolResult) -> ToolResult:
 def _copied(value: Any) -> Any:
     """Copy a value, so that a change in place shows. A sentinel is equal only to itself, and stays."""
     with suppress(Exception):
-        if (twin := deepcopy(value)) == value:
+        twin = deepcopy(value)
+        if twin == value:
             return twin
     return value

@@ -1,12 +1,13 @@
 """Tries a call again, as far as its effect allows. All its waits stay within its timeout, or 5 seconds if more."""
 
-import random
 import sys
 
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.execution.call import Call, Handler, Outcome
+from toolrail.execution.call import Call, Outcome
+from toolrail.execution.durability.attempt import Attempt, Handler
 from toolrail.execution.settings import BoundTool
+from toolrail.utils.backoff import backoff
 
 FIRST_DELAY = 0.1
 MAX_DELAY = 5.0
@@ -25,42 +26,41 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
     if not retries or tool.is_composite:
         return inner
 
-    async def retry(call: Call) -> Outcome:
-        outcome = await inner(call)
-        return (
-            await _retry(inner, call, outcome, retries)
-            if isinstance(outcome, ToolResult) and outcome.error
-            else outcome
-        )
+    async def retry(call: Call, attempt: Attempt) -> Outcome:
+        outcome = await inner(call, attempt)
+        if isinstance(outcome, ToolResult) and outcome.error:
+            return await _retry(inner, call, attempt, outcome, retries)
+        return outcome
 
     return retry
 
 
-async def _retry(inner: Handler, call: Call, result: ToolResult, retries: int) -> Outcome:
+async def _retry(inner: Handler, call: Call, attempt: Attempt, result: ToolResult, retries: int) -> Outcome:
     max_wait = max(call.tool.max_wait, MAX_DELAY)
     for count in range(retries):
-        if not (result.error and _may_repeat(call, result.error)):
+        if not (result.error and _may_repeat(call, attempt, result.error)):
             break
-        backoff = min(MAX_DELAY, FIRST_DELAY * 2 ** min(count, 16)) * random.uniform(0.5, 1)
-        delay = max(backoff, result.error.retry_after or 0)
-        if (max_wait := max_wait - delay) < 0:
+        delay = max(backoff(count, first=FIRST_DELAY, longest=MAX_DELAY, jitter=0.5), result.error.retry_after or 0)
+        max_wait -= delay
+        if max_wait < 0:
             break
         await call.backend.sleep(delay)
         try:
-            outcome = await inner(call)
+            outcome = await inner(call, attempt)
         except ToolError:
             break  # A limit refused the retry. Why the call failed says more.
         if not isinstance(outcome, ToolResult):
             return outcome
         result = outcome
-    return call.attempt.truth(result)
+    return attempt.keep_unknown_outcome(result)
 
 
-def _may_repeat(call: Call, error: ToolError) -> bool:
+def _may_repeat(call: Call, attempt: Attempt, error: ToolError) -> bool:
     options = call.tool.options
     if error.recoverable:
         return True
-    if options.effect == "write" or call.is_in_flight:
+    may_yet_land = attempt.job and not attempt.job.done() and not call.tool.is_read
+    if options.effect == "write" or may_yet_land:
         return False
     exception = error.__cause__ if error.reference else error
     return error.type is ToolErrorType.TIMEOUT or isinstance(exception, (options.retry_on, _transient()))

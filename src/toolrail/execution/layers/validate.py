@@ -1,41 +1,65 @@
 """Refuses a call whose tool or arguments are wrong, and turns what the inner layers raise into a result."""
 
+import json
+from secrets import token_hex
+
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.execution.call import Call, Handler, Outcome
+from toolrail.execution.call import Call, Outcome
 from toolrail.execution.context import INTERRUPTIONS
+from toolrail.execution.durability.attempt import Attempt, Handler
 from toolrail.execution.failures import to_tool_error
+from toolrail.execution.identity import identify
 from toolrail.execution.settings import BoundTool
 from toolrail.schema.validation.defaults import completed
+from toolrail.schema.validation.parse import canonical, invalid
+from toolrail.spec import JsonObject
 from toolrail.utils.checks import close_names, nearest
+from toolrail.utils.sensitive import MASK
 
 _SEND_AGAIN = "Nothing ran. Send the call again under the right name, with the same arguments"
 
 
 def wrap(inner: Handler, tool: BoundTool) -> Handler:
     validator, name, is_known = tool.validator, tool.name, tool.is_known
-    makes_defaults = validator.makes_defaults
+    makes_defaults, has_secrets = validator.makes_defaults, validator.has_secrets
 
-    async def validate(call: Call) -> Outcome:
+    async def validate(call: Call, attempt: Attempt) -> Outcome:
+        repairs: list[str] = []
         try:
             allowed = call.context.allowed
             if not is_known or (allowed is not None and name not in allowed):
                 raise _not_found(call)
-            repairs: list[str] = []
-            call.repairs = repairs
-            call.sent, call.values = validator.check(call.request.arguments, repairs)
-            call.arguments = call.sent
-            if makes_defaults:
-                call.generated = validator.generated_defaults(call.sent, call.values)
-                call.arguments = completed(call.sent, call.generated)
-            return await inner(call)
+            sent, values = validator.check(call.request.arguments, repairs)
+            if has_secrets:
+                _refuse_masks(tool, sent)
+            generated = validator.generated_defaults(sent, values) if makes_defaults else ()
+            arguments = completed(sent, generated) if generated else sent
+            identity = identify(tool, call.context, sent, values, generated) if call.is_recorded else None
+            call = call.validated(sent, generated, arguments, values, repairs, identity)
+            attempt.accept(call)
+            return await inner(call, attempt)
         except INTERRUPTIONS:
             raise
         except Exception as exception:
-            attempt = call.attempt
-            result = call.failed(to_tool_error(call, exception, may_have_run=attempt.started))
-            return attempt.conclude(result) if attempt.started and not attempt.result else attempt.truth(result)
+            result = call._replace(repairs=repairs).failed(
+                to_tool_error(call, exception, may_have_run=attempt.has_started)
+            )
+            if attempt.has_started and not attempt.result:
+                return attempt.end_try(result)
+            return attempt.keep_unknown_outcome(result)
 
     return validate
+
+
+def _refuse_masks(tool: BoundTool, sent: JsonObject) -> None:
+    """Refuse a mask in place of a secret. A model or a script may have copied it from something that it was shown."""
+    text = canonical(sent)
+    if MASK not in text:
+        return
+    marker = token_hex(8)
+    marked = text.replace(MASK, marker)
+    if canonical(tool.validator.masked(json.loads(marked))).count(marker) < marked.count(marker):
+        raise invalid(f"Nothing ran: {MASK} stands for a secret that you were not shown. Send the real one, or ask.")
 
 
 def _not_found(call: Call) -> ToolError:

@@ -13,26 +13,22 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from toolrail.calls import Decision, Happened, NotHappened, Outcome, PendingCall, ToolResult
+from toolrail.calls import Decision, Happened, NotHappened, Outcome, PendingCall
 from toolrail.errors import NotFoundError, ToolError, UsageError
-from toolrail.execution import budgets
-from toolrail.execution.call import UNCAPPED
-from toolrail.execution.recording import failure, not_happened
+from toolrail.execution.durability.stored_form import given_error, given_output, settlement
+from toolrail.execution.policies.budget import as_of
 from toolrail.execution.review import edits
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal import lifecycle
+from toolrail.journal.interface import Store
 from toolrail.journal.keys import CallKey
 from toolrail.journal.lifecycle import Event
 from toolrail.journal.records import CallRecord, Charge, Terms, Verdict
-from toolrail.journal.serialization import dump_result, load_result
-from toolrail.rendering import render
+from toolrail.journal.serialization import load_result
 from toolrail.spec import JsonObject
 from toolrail.utils.checks import require, require_name
-
-if TYPE_CHECKING:
-    from toolrail.journal.store import Journal
 
 Key: TypeAlias = str | PendingCall
 
@@ -158,7 +154,7 @@ class Settle:
         if record.state != "running" and not record.can_be_settled(case.now):
             return []
         if isinstance(self.outcome, Happened):
-            return [lifecycle.Confirmed(case.by, _result(record, self.outcome.output))]
+            return [settlement(record, self.outcome, case.by)]
         if not case.is_current:  # It speaks of an earlier try.
             return []
         reason = _reason_not_to_run_again(case) if self.outcome.run else None
@@ -167,19 +163,19 @@ class Settle:
                 f"The call {case.ticket!r} cannot run again, because {reason}. "
                 "Settle it as not having happened and not to run: NotHappened(run=False), or --do-not-run."
             )
-        return [not_happened(record, self.outcome, case.by)]
+        return [settlement(record, self.outcome, case.by)]
 
     def stands(self, case: _Case) -> bool:
         record = case.record
         if not record.verdicts or record.verdicts[-1].type != "settled":
             return False
-        settlement = record.verdicts[-1]
-        was_let_run_again = settlement.round < record.round
+        verdict = record.verdicts[-1]
+        was_let_run_again = verdict.round < record.round
         if was_let_run_again:
             # If the next try is in doubt too, the sender must not think that they have settled that one.
-            return self.outcome == NotHappened() and case.is_named_by(settlement) and not record.is_in_doubt(case.now)
+            return self.outcome == NotHappened() and case.is_named_by(verdict) and not record.is_in_doubt(case.now)
         if isinstance(self.outcome, Happened):
-            return _has_result(record, _result(record, self.outcome.output))
+            return _has_result(record, given_output(record, self.outcome.output))
         return not self.outcome.run and bool(record.result and record.result["error"])
 
 
@@ -203,7 +199,8 @@ class Answer:
         record = case.record
         if record.state in ("waiting", "unknown"):
             raise case.wrong_kind()
-        if record.answer or not lifecycle.allows(record, lifecycle.Answered):
+        was_never_started = record.state == "expired" and not record.has_lapsed
+        if record.answer or was_never_started or not lifecycle.allows(record, lifecycle.Answered):
             return []
         if isinstance(self.value, ToolError):
             require(not self.value.outcome_unknown, "An error that is given as a result must say that nothing happened")
@@ -219,8 +216,8 @@ class Answer:
 
     def _as_result(self, case: _Case) -> JsonObject:
         if isinstance(self.value, ToolError):
-            return failure(case.record, self.value)
-        return _result(case.record, edits.checked(self.value, case.record, case.tool))
+            return given_error(case.record, self.value)
+        return given_output(case.record, edits.checked(self.value, case.record, case.tool))
 
 
 Reply: TypeAlias = Approve | Deny | Settle | Answer
@@ -234,13 +231,13 @@ def key_of(key: object) -> str:
     return key
 
 
-def find(journal: Journal, ticket: str) -> CallRecord:
+def find(store: Store, ticket: str) -> CallRecord:
     """Read the record behind a `PendingCall.key`."""
-    return _find_all(journal, [Deny(ticket)])[0]
+    return _find_all(store, [Deny(ticket)])[0]
 
 
 def decide(
-    journal: Journal,
+    store: Store,
     replies: Sequence[Reply],
     *,
     by: str | None = None,
@@ -252,7 +249,7 @@ def decide(
         require_name("by", by)
         require(by.strip(), "by must be a name")
     while True:
-        records, now = _find_all(journal, replies), journal.now()
+        records, now = _find_all(store, replies), store.now()
         changes: dict[str, tuple[CallRecord, Sequence[Event]]] = {}
         judged = []
         for reply, record in zip(replies, records, strict=True):
@@ -261,7 +258,7 @@ def decide(
             overriding = _overriding(reply, record, now)
             current = lifecycle.advance(record, overriding, now) if overriding else record
             tool = settings.find_anywhere(record.name, record.subject.definition) if settings else None
-            case = _Case(current, reply.key, by, tool, now, _run_has_ended(journal, record))
+            case = _Case(current, reply.key, by, tool, now, _run_has_ended(store, record))
             own = reply.events(case)
             applied = bool(own) and record.key not in changes
             repeated = not applied and (bool(own) or reply.stands(case))
@@ -270,11 +267,11 @@ def decide(
             if events:
                 _, first = changes.setdefault(record.key, (record, events))
                 require(not own or events == first, "A call cannot get two answers at once")
-        stored = journal.apply_all([changes[key] for key in sorted(changes)]) if changes else []
+        stored = store.apply_all([changes[key] for key in sorted(changes)]) if changes else []
         if stored is None:  # Somebody else changed a record first, so the answers are judged again.
             continue
         if stored and settings and settings.notifier:  # An edit makes a new request.
-            settings.notifier.wake(journal)
+            settings.notifier.wake(store)
         latest = {record.key: record for record in stored}
         return [
             replace(standing(latest.get(record.key, record)), applied=applied, repeated=repeated)
@@ -282,10 +279,18 @@ def decide(
         ]
 
 
-def budgets_left(journal: Journal, record: CallRecord) -> list[tuple[Charge, Decimal]]:
+def still_pending(store: Store, calls: Sequence[PendingCall]) -> list[PendingCall]:
+    """Give the requests that stand now for these calls, and leave out the calls that wait no more."""
+    keys = [call.key if call.waits_for == "result" else CallKey.of_ticket(call.key) for call in calls]
+    records = store.calls_by_key(keys)
+    current = (records[key] for key in keys if key in records)
+    return [record.pending for record in current if record.state == "waiting" or record.is_unsettled]
+
+
+def budgets_left(store: Store, record: CallRecord) -> list[tuple[Charge, Decimal]]:
     """Give what a waiting call would spend of each budget, and what is left of that now."""
-    charges = (budgets.as_of(charge, journal.now()) for charge in record.charges)
-    return [(charge, journal.budget_left(charge)) for charge in charges]
+    charges = (as_of(charge, store.now()) for charge in record.charges)
+    return [(charge, store.budget_left(charge)) for charge in charges]
 
 
 def standing(record: CallRecord) -> Decision:
@@ -311,32 +316,32 @@ def _overriding(reply: Reply, record: CallRecord, now: float) -> Event | None:
     return None
 
 
-def _find_all(journal: Journal, replies: Sequence[Reply]) -> list[CallRecord]:
+def _find_all(store: Store, replies: Sequence[Reply]) -> list[CallRecord]:
     # A result is sent to the tool's own key, which may look like a ticket.
     literal = [reply.key for reply in replies if isinstance(reply, Answer)]
-    found = journal.calls_by_key({*literal, *(CallKey.of_ticket(reply.key) for reply in replies)})
+    found = store.calls_by_key({*literal, *(CallKey.of_ticket(reply.key) for reply in replies)})
     records = []
     for reply in replies:
         record = (found.get(reply.key) if isinstance(reply, Answer) else None) or found.get(
             CallKey.of_ticket(reply.key)
         )
         if record is None:
-            raise NotFoundError(f"No call has the key {reply.key!r}.")
+            hint = "" if store.is_journal else " Without journal=, an executor knows only its own calls."
+            raise NotFoundError(f"No call has the key {reply.key!r}.{hint}")
         records.append(record)
     return records
 
 
-def _run_has_ended(journal: Journal, record: CallRecord) -> Callable[[], bool]:
-    return lambda: not ((run := journal.run(record.run_id or "")) and run.status in ("running", "paused", "failed"))
+def _run_has_ended(store: Store, record: CallRecord) -> Callable[[], bool]:
+    def has_ended() -> bool:
+        run = store.run(record.run_id or "")
+        return run is None or run.status not in ("running", "paused", "failed")
+
+    return has_ended
 
 
 def _is_same_person(one: str | None, other: str | None) -> bool:
     return one is not None and other is not None and one.strip().casefold() == other.strip().casefold()
-
-
-def _result(record: CallRecord, output: Any) -> JsonObject:
-    content, media = render(output, UNCAPPED)
-    return dump_result(ToolResult("", record.name, record.subject.shown, output, content, media=media))
 
 
 def _has_result(record: CallRecord, result: JsonObject) -> bool:

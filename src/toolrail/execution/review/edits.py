@@ -1,14 +1,13 @@
 """Checking the values that people send: an approver's edits, and the result of a deferred call."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from inspect import Parameter
 from typing import Any
 
 from pydantic_core import ValidationError, to_json, to_jsonable_python
 
 from toolrail.errors import ToolError, UsageError
-from toolrail.execution.budgets import amount_of
+from toolrail.execution.policies.budget import amount_of
 from toolrail.execution.review.requests import summarize
 from toolrail.execution.settings import BoundTool
 from toolrail.journal import lifecycle
@@ -42,9 +41,9 @@ def edit(
             f"The changed arguments are not valid. {error.message.removesuffix(error.advice)}".strip()
         ) from error
     edits = subject.edits | {name: arguments.get(name) for name in changes}
-    edited = replace(subject, edits=edits, arguments=arguments, shown=subject.shown | tool.validator.masked(arguments))
-    charges = [replace(charge, amount=amounts.get(charge.label, charge.amount)) for charge in record.charges]
-    return lifecycle.Edited(by, edited, replace(terms, summary=summarize(tool, values)), charges)
+    edited = subject._replace(edits=edits, arguments=arguments, shown=subject.shown | tool.validator.masked(arguments))
+    charges = [charge._replace(amount=amounts.get(charge.label, charge.amount)) for charge in record.charges]
+    return lifecycle.Edited(by, edited, terms._replace(summary=summarize(tool, values)), charges)
 
 
 def checked(value: Any, record: CallRecord, tool: BoundTool | None) -> Any:

@@ -1,34 +1,25 @@
-"""The half of `ToolExecutor` that people's answers come in by."""
-
-from __future__ import annotations
+"""The methods of `ToolExecutor` by which a program lists what waits, and passes on what people decide."""
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toolrail.calls import Decision, Outcome, PendingCall
-from toolrail.errors import NotFoundError
-from toolrail.execution.memory import Memory
+from toolrail.execution.review.decisions import Answer, Approve, Deny, Key, Reply, Settle, decide, key_of
 from toolrail.execution.settings import ExecutorSettings
+from toolrail.journal.interface import Store
 from toolrail.runtime.workers import in_thread
 
-if TYPE_CHECKING:
-    from toolrail.journal.store import Journal
 
-from toolrail.execution.review.decisions import Answer, Approve, Deny, Key, Reply, Settle, decide, key_of
-
-
-class Deciding:
+class Inbox:
     """These only record. A run then resumes with `Agent.resume`, and a keyed call when it is sent again."""
 
     settings: ExecutorSettings
-    journal: Journal | None
-    memory: Memory
+    store: Store
 
     def pending(self, *, limit: int | None = None, offset: int = 0) -> list[PendingCall]:
-        """List the journal's calls that wait for an answer, oldest first."""
-        journal = self.journal or self.memory.journal
-        return [record.pending for record in journal.pending(limit=limit, offset=offset)] if journal else []
+        """List the calls that wait for an answer, oldest first."""
+        return [record.pending for record in self.store.pending(limit=limit, offset=offset)]
 
     def approve(self, key: Key, *, by: str | None = None, arguments: Mapping[str, Any] | None = None) -> Decision:
         """Approve a waiting call, with new values for its editable `arguments` if given."""
@@ -69,7 +60,4 @@ class Deciding:
         return await in_thread(partial(self.answer, key, value, by=by))
 
     def _decide(self, reply: Reply, by: str | None) -> Decision:
-        journal = self.journal or self.memory.journal
-        if journal is None:
-            raise NotFoundError(f"No call has the key {reply.key!r}. Without journal=, only paused runs' calls wait.")
-        return decide(journal, [reply], by=by, settings=self.settings)[0]
+        return decide(self.store, [reply], by=by, settings=self.settings)[0]

@@ -8,17 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import reduce
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from toolrail.calls import PendingCall
-from toolrail.execution import budgets
-from toolrail.execution.history import is_finished_write
+from toolrail.execution.policies import budget as budgets
+from toolrail.journal.budgets import EXACT
+from toolrail.journal.interface import Store
 from toolrail.journal.keys import CallKey
-from toolrail.journal.records import EXACT, CallRecord, Charge
+from toolrail.journal.records import CallRecord, Charge
 from toolrail.journal.serialization import load_budget_charge
-
-if TYPE_CHECKING:
-    from toolrail.journal.store import Journal
 
 
 class Findings(TypedDict):
@@ -119,21 +117,21 @@ class _Step(NamedTuple):
     is_waiting: bool = False
 
 
-def plan_of(journal: Journal, key: str) -> Plan | None:
+def plan_of(store: Store, key: str) -> Plan | None:
     """Read the plan of the script whose call has this key. None unless calls of it wait for approval."""
-    script = journal.call(key)
-    return _plan(journal, script) if script else None
+    script = store.call(key)
+    return _plan(store, script) if script else None
 
 
-def plans_among(journal: Journal, records: Iterable[CallRecord]) -> list[Plan]:
+def plans_among(store: Store, records: Iterable[CallRecord]) -> list[Plan]:
     """Read the plans that these calls are part of."""
     parents = dict.fromkeys(record.parent for record in records if record.parent and record.state == "waiting")
-    return [plan for parent in parents if (plan := plan_of(journal, parent))]
+    return [plan for parent in parents if (plan := plan_of(store, parent))]
 
 
-def plan_of_run(journal: Journal, run_id: str) -> Plan | None:
+def plan_of_run(store: Store, run_id: str) -> Plan | None:
     """Read the plan of the first script in a run that has one."""
-    plans = (_plan(journal, script) for script in journal.calls(run_id=run_id, states=["delegated"]))
+    plans = (_plan(store, script) for script in store.calls(run_id=run_id, states=["delegated"]))
     return next(filter(None, plans), None)
 
 
@@ -147,11 +145,11 @@ def amounts_of(charges: Iterable[Charge]) -> dict[str, Decimal]:
     return {budgets.unit_of(charge): charge.amount for charge in charges}
 
 
-def _plan(journal: Journal, script: CallRecord) -> Plan | None:
+def _plan(store: Store, script: CallRecord) -> Plan | None:
     rehearsal: Findings | None = (script.progress or {}).get("rehearsal")
     if not rehearsal or script.state != "delegated":
         return None
-    children, now = journal.calls(parent=script.key), journal.now()
+    children, now = store.calls(parent=script.key), store.now()
     asked = [child for child in children if child.state in ("waiting", "ready") and not child.is_overdue(now)]
     if not (pending := [child.pending for child in asked if child.state == "waiting"]):
         return None
@@ -163,11 +161,11 @@ def _plan(journal: Journal, script: CallRecord) -> Plan | None:
     return Plan(
         str(script.key),
         _by_tool(steps, rehearsal["irreversible"]),
-        _by_budget(journal, steps),
+        _by_budget(store, steps),
         pending,
         script.subject.shown["code"],
         bool(script.subject.shown.get("atomic")),
-        sum(map(is_finished_write, [*children, *_inner_calls(journal, children)])),
+        sum(record.is_made_write for record in (*children, *_inner_calls(store, children))),
         rehearsal["stop"],
         script.run_id,
         script.caller,
@@ -175,12 +173,12 @@ def _plan(journal: Journal, script: CallRecord) -> Plan | None:
     )
 
 
-def _inner_calls(journal: Journal, children: Sequence[CallRecord]) -> list[CallRecord]:
+def _inner_calls(store: Store, children: Sequence[CallRecord]) -> list[CallRecord]:
     """Read the calls of the agents that a script has called. Only an agent's result has charges for tokens."""
     agents = [child for child in children if child.result and child.result.get("charges")]
     runs = {agent.run_id or agent.key.sub_run() for agent in agents}
     keys = {agent.key for agent in agents}
-    return [each for run in runs for each in journal.calls(run_id=run) if keys.intersection(each.key.agent_calls())]
+    return [each for run in runs for each in store.calls(run_id=run) if keys.intersection(each.key.agent_calls())]
 
 
 def _by_tool(steps: Sequence[_Step], irreversible: Sequence[str]) -> list[PlannedTool]:
@@ -193,9 +191,9 @@ def _by_tool(steps: Sequence[_Step], irreversible: Sequence[str]) -> list[Planne
     return [PlannedTool(name, count, waiting[name], totals[name], name not in irreversible) for name, count in counts]
 
 
-def _by_budget(journal: Journal, steps: Sequence[_Step]) -> list[PlannedBudget]:
+def _by_budget(store: Store, steps: Sequence[_Step]) -> list[PlannedBudget]:
     charges_by_budget: dict[object, dict[str, Charge]] = defaultdict(dict)
-    now = journal.now()
+    now = store.now()
     for step in steps:
         for charge in (budgets.as_of(charge, now) for charge in step.charges):
             charges_by_budget[charge.account, charge.limit, *charge.tools][step.key] = charge
@@ -204,5 +202,5 @@ def _by_budget(journal: Journal, steps: Sequence[_Step]) -> list[PlannedBudget]:
         first = next(iter(charges.values()))
         shares = {key: charge.amount for key, charge in charges.items()}
         amount = reduce(EXACT.add, shares.values())
-        planned.append(PlannedBudget(first.label, amount, journal.budget_left(first), first.limit, shares))
+        planned.append(PlannedBudget(first.label, amount, store.budget_left(first), first.limit, shares))
     return planned

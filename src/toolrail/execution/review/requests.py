@@ -1,51 +1,106 @@
 """Wording a request for approval: what the call does, and anything else that the person should know."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from toolrail.execution import recording
+from toolrail.errors import Denied
 from toolrail.execution.call import Call
+from toolrail.execution.durability.stored_form import new_record, runs_as_recorded, subject_of
+from toolrail.execution.policies.contract import Ask
 from toolrail.execution.settings import BoundTool, digest
+from toolrail.execution.writes import undone_among
 from toolrail.journal import lifecycle
+from toolrail.journal.lifecycle import Change
 from toolrail.journal.records import CallRecord, Terms
 from toolrail.rendering import clip
-from toolrail.schema.validation.parse import canonical
-from toolrail.tools.policies import Approval
 
 log = logging.getLogger("toolrail")
 
 MAX_SUMMARY = 2000
+_DAY = 24 * 3600
 
 
-def new_request(call: Call, policy: Approval) -> lifecycle.Requested:
-    record = call.attempt.record
-    notes = [record and record.terms and reason_to_ask_again(call, policy, record), _repeat_warning(call)]
-    if policy.not_caller and call.context.caller is None:
-        notes.append("Its caller has no name, so anybody who gives one can approve it.")
+@dataclass(slots=True)
+class DraftRequests:
+    """Requests that are collected and not yet stored, so that a script's whole plan can be asked for in one commit."""
+
+    changes: list[Change] = field(default_factory=list)
+    actions: set[str] = field(default_factory=set)
+    """The `Identity.action` of each."""
+
+    def add(self, call: Call, record: CallRecord | None, request: lifecycle.Requested) -> CallRecord:
+        """Collect a request, and give the call's record as it will be once that is stored."""
+        record = record or new_record(call)
+        self.changes.append((record, [request]))
+        if call.identity:
+            self.actions.add(call.identity.action)
+        return lifecycle.advance(record, request, call.context.store.now())
+
+
+def require_caller(call: Call) -> None:
+    """Raise `Denied` if the call's caller may not approve it, and has no name by which to be kept from that."""
+    if call.tool.approval.not_caller and call.context.caller is None:
+        log.error("%s has not_caller=True, so each of its calls needs a caller. Pass caller=.", call.name)
+        raise Denied("This call has not run: somebody other than its caller must approve it, and it has no caller.")
+
+
+def nobody_to_ask(record: CallRecord | None, asks: Sequence[Ask]) -> Denied:
+    """Give the error of a call that needs approval, where no approval can be had."""
+    if record and record.approved:
+        return Denied("This is not the call that was approved, so it has not run.")
+    reasons = (ask.reason for ask in asks if ask.reason)
+    return Denied(" ".join(["This call needs a person's approval, so it has not run.", *reasons]))
+
+
+async def ask_approver(call: Call, record: CallRecord | None, request: lifecycle.Requested) -> lifecycle.Event:
+    """Put a request to the executor's `approver`, and give the event for its answer. Only `True`, in time, approves."""
+    approver, backend, expires = call.context.approver, call.backend, call.tool.approval.expires
+    assert approver
+    asked = lifecycle.advance(record or new_record(call), request, 0).pending
+    pending = replace(asked, key=str(call.key), arguments=call.fresh_values())
+    asked_at = backend.monotonic()
+    is_approved = await backend.hook(approver, pending) is True
+    if expires is not None and backend.monotonic() - asked_at >= expires:
+        return lifecycle.Expired()
+    return lifecycle.Approved(None) if is_approved else lifecycle.Denied(None)
+
+
+def new_request(
+    call: Call, record: CallRecord | None, asks: Sequence[Ask], drafts: DraftRequests | None
+) -> lifecycle.Requested:
+    """Build the request for a call that policies want a person to decide. It blocks."""
+    approval, context = call.tool.approval, call.context
+    notes = [
+        reason_to_ask_again(call, record) if record and record.terms else None,
+        *(ask.reason for ask in asks),
+        _repeat_warning(call, drafts),
+    ]
     terms = Terms(
-        policy.people,
-        policy.not_caller,
-        [] if call.attempt.resends else list(policy.editable),  # One key cannot stand for two amounts.
+        approval.people,
+        approval.not_caller,
+        [] if call.resends else list(approval.editable),  # One key cannot stand for two amounts.
         summarize(call.tool, call.fresh_values()),
-        " ".join(note for note in notes if isinstance(note, str) and note),
+        " ".join(filter(None, notes)),
         _outline(call.tool),
-        sorted({*call.tool.tool.signature.injected, *call.tool.needs}.intersection(call.context.given)),
+        [name for name in call.tool.dependencies if name in context.given],
     )
-    expires_at = policy.expires and call.context.storage.now() + policy.expires
-    return lifecycle.Requested(recording.subject_of(call), terms, expires_at, call.charges)
+    expires_at = approval.expires and context.store.now() + approval.expires
+    return lifecycle.Requested(subject_of(call), terms, expires_at, call.charges, context.operator)
 
 
-def reason_to_ask_again(call: Call, policy: Approval, record: CallRecord) -> str | None:
+def reason_to_ask_again(call: Call, record: CallRecord) -> str | None:
     """Say why the answers to the record's request do not count for this call. None if they do."""
-    terms = record.terms or Terms()
+    terms, approval = record.terms or Terms(), call.tool.approval
     if record.subject.definition != call.tool.definition:
         before, now = terms.outline, _outline(call.tool)
         changed = [part for part in {**before, **now} if before and before.get(part) != now.get(part)]
-        return f"Asked again, because the tool's definition has changed{': ' * bool(changed)}{', '.join(changed)}."
-    if not recording.has_same_arguments(call, record):
+        what = f": {', '.join(changed)}" if changed else ""
+        return f"Asked again, because the tool's definition has changed{what}."
+    if not runs_as_recorded(call, record):
         return "Asked again, because the arguments are no longer those that were shown."
-    if policy.people > terms.people or policy.not_caller > terms.not_caller:
+    if approval.people > terms.people or approval.not_caller > terms.not_caller:
         return "Asked again, because the rule for who must approve has changed."
     return None
 
@@ -59,13 +114,22 @@ def summarize(tool: BoundTool, values: Mapping[str, Any]) -> str:
         return ""
 
 
-def _repeat_warning(call: Call) -> str | None:
-    if call.is_repeat:
-        return "This is a repeat: an identical call has just succeeded in this run."
-    if not call.tool.is_tracked:
+def _repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
+    """Tell of an identical write, by anybody in the tenant, that waits or was made in the last day."""
+    if call.tool.is_read or call.identity is None:
         return None
-    first = call.context.history.requests.setdefault((call.name, canonical(call.arguments)), call.identity)
-    return None if first == call.identity else "This is a repeat: an identical call was asked for in this run."
+    store, action = call.context.store, call.identity.action
+    now = store.now()
+    others = [record for record in store.alike_anywhere(action, now - _DAY) if record.key != call.key]
+    made = [record for record in others if record.has_succeeded]
+    if len(made) > len(undone_among(store, made)):
+        return "This is a repeat: an identical call has succeeded in the last day."
+    if any(record.is_unsettled for record in others):
+        return "This is a repeat: an identical call was started, and may have taken effect."
+    is_waiting = any(record.state in ("waiting", "ready") and not record.is_overdue(now) for record in others)
+    if is_waiting or (drafts and action in drafts.actions):
+        return "This is a repeat: an identical call has been asked for, and has not run yet."
+    return None
 
 
 def _outline(tool: BoundTool) -> dict[str, str]:

@@ -8,7 +8,8 @@ from typing import Any
 from toolrail.calls import Later, ToolResult
 from toolrail.context import PerCall, ToolContext
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.execution.call import Call, Handler, Outcome, Suspended
+from toolrail.execution.call import Call, Outcome, Suspended
+from toolrail.execution.durability.attempt import Attempt, Handler
 from toolrail.execution.failures import NotStarted, error_of_tool, is_refusal, unavailable
 from toolrail.execution.runners import per_call
 from toolrail.execution.runners.outputs import PLAIN, call_async, call_sync, consumed, finish, is_unfinished, outcome_of
@@ -22,46 +23,45 @@ GRACE_SECONDS = 0.05
 
 
 def function_runner(tool: BoundTool) -> Handler:
-    """Build the innermost handler. It leaves each try's result in the call's attempt, even when it is interrupted."""
+    """Build the innermost handler. It tells the call's `Attempt` how each try ended, even when it is interrupted."""
     signature, func = tool.tool.signature, tool.tool.func
     is_direct = not (tool.is_supervised or tool.tool.is_async)
     is_simple = not (signature.injected or signature.contexts or signature.positional or tool.tool.builds_instance)
     invoke = _supervised if tool.is_supervised else _unsupervised
 
-    async def run(call: Call) -> Outcome:
-        attempt = call.attempt
+    async def run(call: Call, attempt: Attempt) -> Outcome:
+        context = None
         values: Any = call.fresh_values() if attempt.tries else call.values  # An earlier try may have changed them.
         if tool.is_supervised or not is_simple:
             deadline = tool.timeout and call.backend.monotonic() + tool.timeout
             # A tool that takes no context needs no key made up for it.
-            attempt.context = call.new_context(deadline) if signature.contexts else ToolContext("", deadline=deadline)
-        function = partial(func, **values) if is_simple else _bind(call, values)
-        attempt.started, attempt.job = True, None
-        attempt.tries += 1
+            context = call.new_context(deadline) if signature.contexts else ToolContext("", deadline=deadline)
+        function = partial(func, **values) if is_simple else _bind(call, values, context)
+        attempt.start_try(context)
         try:
             if is_direct and call.backend is THREAD and not interrupts.guard:
-                if text := write_plain(output := function()):  # Then nothing in it is lazy, and one pass has done.
-                    attempt.result = call.succeeded(output, text)
-                    return attempt.result
-                output = consumed(output, attempt.context)
+                output = function()
+                text = write_plain(output)
+                if text:  # Then nothing in it is lazy, and one pass has done.
+                    return attempt.end_try(call.succeeded(output, text))
+                output = consumed(output, context)
             else:
-                output = await invoke(call, function)
+                output = await invoke(call, attempt, function)
             if type(output) in PLAIN:
-                attempt.result = call.succeeded(output)
-                return attempt.result
+                return attempt.end_try(call.succeeded(output))
             if is_unfinished(output):
-                output = await call.backend.resolve(finish(output, attempt.context))
+                output = await call.backend.resolve(finish(output, context))
         except BaseException as exception:
             if not _is_the_tools_own(exception):
-                attempt.conclude(call.cancelled() if attempt.started else _never_started(call))
+                attempt.end_try(call.cancelled() if attempt.has_started else _never_started(call))
                 raise
-            return attempt.conclude(call.failed(error_of_tool(call, exception)))
-        return Suspended(later=output) if isinstance(output, Later) else attempt.conclude(_succeeded(call, output))
+            return attempt.end_try(call.failed(error_of_tool(call, exception)))
+        return Suspended(later=output) if isinstance(output, Later) else attempt.end_try(_succeeded(call, output))
 
     return run
 
 
-def late_result(call: Call, job: Job[Any]) -> ToolResult | None:
+def _late_result(call: Call, job: Job[Any]) -> ToolResult | None:
     """Give the result of a job that was given up and has now ended. None if it has none."""
     try:
         output = outcome_of(job)
@@ -90,8 +90,8 @@ def _never_started(call: Call) -> ToolResult:
     return call.failed(unavailable("The call was interrupted before it started."))
 
 
-def _bind(call: Call, values: Any) -> Callable[[], Any]:
-    tool, deps, context = call.tool.tool, call.context.deps, call.attempt.context
+def _bind(call: Call, values: Any, context: ToolContext | None) -> Callable[[], Any]:
+    tool, deps = call.tool.tool, call.context.deps
     if tool.builds_instance:
         return partial(getattr, values, "instance")
     signature = tool.signature
@@ -107,75 +107,81 @@ def _apply(func: Callable[..., Any], positional: tuple[str, ...], values: dict[s
     return func(*[values.pop(name) for name in positional], **values)
 
 
-async def _unsupervised(call: Call, function: Callable[[], Any]) -> Any:
-    context = call.attempt.context
+async def _unsupervised(call: Call, attempt: Attempt, function: Callable[[], Any]) -> Any:
+    context = attempt.tool_context
     if call.tool.tool.is_async:
-        return await (_supervised(call, function) if call.backend is THREAD else call_async(function, context))
+        return await (_supervised(call, attempt, function) if call.backend is THREAD else call_async(function, context))
     if call.tool.run_in == "inline" or call.backend is THREAD:
         return await call.backend.inline(partial(call_sync, function, context))
-    return await _supervised(call, function)
+    return await _supervised(call, attempt, function)
 
 
-async def _supervised(call: Call, function: Callable[[], Any]) -> Any:
+async def _supervised(call: Call, attempt: Attempt, function: Callable[[], Any]) -> Any:
     """Run it as a job, which can be left behind."""
-    tool, backend, context = call.tool, call.backend, call.attempt.context
+    tool, backend, context = call.tool, call.backend, attempt.tool_context
     if tool.run_in == "process":
-        job = _start_process(call, function)
+        job = _start_process(attempt, function)
     elif tool.tool.is_async:
         job = backend.spawn(call_async(function, context))
     else:
-        job = await _start_thread(call, function)
-    if is_unfinished(output := await _wait(call, job)):
-        return await _wait(call, backend.spawn(finish(output, context)))
+        job = await _start_thread(call, attempt, function)
+    output = await _wait(call, attempt, job)
+    if is_unfinished(output):
+        return await _wait(call, attempt, backend.spawn(finish(output, context)))
     return output
 
 
-def _start_process(call: Call, function: Callable[[], Any]) -> Job[Any]:
+def _start_process(attempt: Attempt, function: Callable[[], Any]) -> Job[Any]:
     from toolrail.execution.runners.process import ProcessJob
 
-    assert call.attempt.context
+    assert attempt.tool_context
     try:
-        return ProcessJob(function, call.attempt.context)
+        return ProcessJob(function, attempt.tool_context)
     except Exception as error:  # Something cannot be pickled, say.
         raise NotStarted from error
 
 
-async def _start_thread(call: Call, function: Callable[[], Any]) -> Job[Any]:
-    backend, attempt, timeout = call.backend, call.attempt, call.tool.timeout
-    job = backend.start(partial(call_sync, function, attempt.context), call.tool.capacity)
+async def _start_thread(call: Call, attempt: Attempt, function: Callable[[], Any]) -> Job[Any]:
+    backend, timeout = call.backend, call.tool.timeout
+    job = backend.start(partial(call_sync, function, attempt.tool_context), call.tool.capacity)
     try:
         if not await backend.wait_started(job, timeout):
             raise unavailable("Every worker thread is busy, so the call was not started.")
     except BaseException as error:
-        attempt.started = not job.cancelled()
-        if attempt.started:
-            await _abandon(call, job, is_interrupted=not isinstance(error, Exception))
+        if job.cancelled():
+            attempt.withdraw_try()
+        else:
+            await _abandon(call, attempt, job, is_interrupted=not isinstance(error, Exception))
         raise
-    if timeout and attempt.context and not attempt.claim:  # A claim's deadline is stored, so its queueing counts.
-        attempt.context.deadline = backend.monotonic() + timeout
+    if (
+        timeout and attempt.tool_context and not call.is_recorded
+    ):  # A claim's deadline is stored, so its queueing counts.
+        attempt.tool_context.deadline = backend.monotonic() + timeout
     return job
 
 
-async def _wait(call: Call, job: Job[Any]) -> Any:
-    deadline = call.attempt.context.deadline if call.attempt.context else None
+async def _wait(call: Call, attempt: Attempt, job: Job[Any]) -> Any:
+    deadline = attempt.tool_context.deadline if attempt.tool_context else None
     try:
         has_ended = await call.backend.wait(job, deadline and max(0, deadline - call.backend.monotonic()))
     except BaseException:
-        await _abandon(call, job, is_interrupted=True)  # Even if it has just ended, so that its result is recorded.
+        await _abandon(
+            call, attempt, job, is_interrupted=True
+        )  # Even if it has just ended, so that its result is recorded.
         raise
     if has_ended:
         return outcome_of(job)
-    await _abandon(call, job, is_interrupted=False)
+    await _abandon(call, attempt, job, is_interrupted=False)
     message = f"The call timed out after {call.tool.timeout:g} seconds."
     raise ToolError(message, type=ToolErrorType.TIMEOUT, outcome_unknown=not call.tool.is_read)
 
 
-async def _abandon(call: Call, job: Job[Any], *, is_interrupted: bool) -> None:
-    context = call.attempt.context
-    call.attempt.job = job
+async def _abandon(call: Call, attempt: Attempt, job: Job[Any], *, is_interrupted: bool) -> None:
+    context = attempt.tool_context
+    attempt.abandon_try(job, partial(_late_result, call, job))
     if context:
         context.cancelled = True
-    call.tool.capacity.abandon(job, call.attempt.resends or call.identity)
+    call.tool.capacity.abandon(job, call.tool_key)
     # Ctrl-C must not tear a write, so the program's exit waits for one.
     call.backend.abandon(
         job, finish_at_exit=is_interrupted and not call.tool.is_read, until=context.deadline if context else None

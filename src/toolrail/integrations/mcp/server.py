@@ -13,7 +13,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import JournalError, ToolrailError
 from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.model_turns import journal_unavailable, skipped_result
+from toolrail.execution.failures import journal_unavailable
+from toolrail.execution.model_turns import skipped_result
 from toolrail.formats import definition
 from toolrail.integrations.mcp.access import Access
 from toolrail.integrations.mcp.approval import Approvals, can_be_asked
@@ -119,7 +120,7 @@ class _Handlers:
 
     def _index(self, tool: Tool[..., Any], call: ToolCall) -> PendingCallIndex | None:
         """Give the index for a call that may have to wait."""
-        if not (self._executor.journal and self._executor.settings.bind_tool(tool).may_wait):
+        if not (self._executor.journal and self._executor.may_wait(tool.name)):
             return None
         try:
             arguments, _ = tool.signature.validator.check(call.arguments, [])

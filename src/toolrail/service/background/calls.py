@@ -47,7 +47,7 @@ class Calls:
     async def execute(self, call: ToolCall, caller: Caller, key: str | None) -> tuple[ToolResult, str | None]:
         """Give the result, and the call's key in the journal if it has one. A plain read needs no record."""
         tool = self.resolve(call.name, caller)
-        if key is None and self._executor.settings.bind_tool(tool).needs_record:
+        if key is None and self._executor.records(tool.name):
             key = token_hex(12)
         if key is None:
             return await self._call(call, caller, None), None
@@ -57,8 +57,8 @@ class Calls:
 
     async def edits_to(self, name: str, key: str) -> JsonObject:
         """Give the arguments that an approver has changed, which the caller must not take to be as sent."""
-        approval, journal = self._executor.settings.bind(name).options.approve, self._executor.journal
-        record = await in_thread(partial(journal.call, key)) if journal and approval and approval.editable else None
+        approval, journal = self._executor.settings.bind(name).approval, self._executor.journal
+        record = await in_thread(partial(journal.call, key)) if journal and approval.editable else None
         return {name: record.subject.shown.get(name) for name in record.subject.edits} if record else {}
 
     def is_working_on(self, record: CallRecord) -> bool:

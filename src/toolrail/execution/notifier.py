@@ -1,7 +1,5 @@
 """Telling `on_pending` of each call that starts to wait: at least once, from the journal, and behind the run's back."""
 
-from __future__ import annotations
-
 import atexit
 import logging
 import threading
@@ -9,16 +7,14 @@ import weakref
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from toolrail.calls import PendingCall
 from toolrail.errors import JournalError
+from toolrail.journal.interface import Store
+from toolrail.journal.records import Notice
 from toolrail.runtime.backends import THREAD, run_sync
 from toolrail.runtime.workers import start_thread
-
-if TYPE_CHECKING:
-    from toolrail.journal.notices import Notice
-    from toolrail.journal.store import Journal
+from toolrail.utils.backoff import backoff
 
 log = logging.getLogger("toolrail")
 
@@ -31,45 +27,47 @@ TIMEOUT = 30.0
 EXIT_SECONDS = 5.0
 """How long a program's exit waits for the notices that are due."""
 _PAGE = 50
-_WAITING = ("waiting", "deferred", "unknown", "running")
 
-_couriers: weakref.WeakSet[_Courier] = weakref.WeakSet()
+_couriers: "weakref.WeakSet[_Courier]" = weakref.WeakSet()
 
 
 class Notifier:
     def __init__(self, on_pending: OnPending, tool_names: Callable[[], Collection[str]]) -> None:
         self.on_pending, self._tool_names = on_pending, tool_names
-        self._couriers: weakref.WeakKeyDictionary[Journal, _Courier] = weakref.WeakKeyDictionary()
+        self._couriers: weakref.WeakKeyDictionary[Store, _Courier] = weakref.WeakKeyDictionary()
 
-    def wake(self, journal: Journal) -> None:
+    def wake(self, store: Store) -> None:
         """Have the journal's notices for these tools delivered. It returns at once."""
-        courier = self._couriers.get(journal) or self._couriers.setdefault(journal, _Courier())
-        courier.wake(partial(self._deliver_due, journal))
+        courier = self._couriers.get(store) or self._couriers.setdefault(store, _Courier())
+        courier.wake(partial(self._deliver_due, store))
 
-    def _deliver_due(self, journal: Journal) -> float | None:
+    def _deliver_due(self, store: Store) -> float | None:
         """Give the seconds until the next notice is due, or None if there is none."""
         names = self._tool_names()
-        journal.list_lost_claims()
-        while upcoming := journal.notices.upcoming(names, _PAGE):
-            if (wait := upcoming[0].due - journal.now()) > 0:
+        store.list_lost_claims()
+        while True:
+            upcoming = store.notices.upcoming(names, _PAGE)
+            if not upcoming:
+                return None
+            wait = upcoming[0].due - store.now()
+            if wait > 0:
                 return wait
             for notice in upcoming:
-                if notice.due <= journal.now():
-                    self._deliver(journal, notice)
-        return None
+                if notice.due <= store.now():
+                    self._deliver(store, notice)
 
-    def _deliver(self, journal: Journal, notice: Notice) -> None:
-        if not journal.notices.take(notice, min(FIRST_DELAY * 2 ** min(notice.tries, 16), MAX_DELAY)):
+    def _deliver(self, store: Store, notice: Notice) -> None:
+        if not store.notices.take(notice, backoff(notice.tries, first=FIRST_DELAY, longest=MAX_DELAY)):
             return
-        record = journal.call(notice.key)
-        if record and (record.state in _WAITING or journal.now() - record.updated < MAX_DELAY):
+        record = store.call(notice.key)
+        if record and (record.waits_until or record.is_unsettled or store.now() - record.updated < MAX_DELAY):
             pending = replace(record.pending, key=notice.ticket, waits_for=notice.waits_for)
             try:
                 start_thread(lambda: run_sync(THREAD.hook(self.on_pending, pending))).result(TIMEOUT)
             except (Exception, SystemExit):
                 log.exception("on_pending failed for %s, and will be called again.", notice.ticket)
                 return
-        journal.notices.confirm(notice)
+        store.notices.confirm(notice)
 
 
 class _Courier:

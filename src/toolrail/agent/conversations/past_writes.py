@@ -1,0 +1,43 @@
+"""The writes of a run's conversation, as the model is to be reminded of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
+from toolrail.execution.context import RunContext
+from toolrail.execution.writes import Write, writes_among
+from toolrail.formats.attachments import text_of
+from toolrail.journal.records import CallRecord
+
+
+class PastWrites:
+    """The writes behind each of the model's calls, those of its scripts and inner agents too. Reading them blocks."""
+
+    def __init__(self, catalog: ToolCatalog, context: RunContext) -> None:
+        self._catalog = catalog
+        records = [*context.recalled, *context.store.calls(scope=context.scope)]
+        by_key = {str(record.key): record for record in records}
+        self.all = writes_among(context.store, (record for record in records if record.sequence))
+        self._by_request: dict[str | None, list[Write]] = {}
+        for write in self.all:
+            outermost = _outermost(by_key[write.key], by_key)
+            self._by_request.setdefault(outermost.request_digest, []).append(write)
+
+    def behind(self, entry: Mapping[str, Any]) -> Sequence[Write]:
+        """List the writes that one call in an assistant's message has made, or may have."""
+        return self._by_request.get(self._catalog.digest_of(entry), ())
+
+    def news_of_undo(self, messages: Sequence[Any]) -> str:
+        """Tell of the writes that have been undone behind the model's back, unless the history does already."""
+        told = "\n".join(text_of(message["content"]) for message in messages if message["role"] == "user")
+        undone = [write for write in self.all if write.status in ("undone", "perhaps undone")]
+        lines = [f"{write.for_the_model()} [{write.key[-12:]}]: {write.status}" for write in undone]
+        new = [line for line in lines if line not in told]
+        if not new:
+            return ""
+        return "\n".join(["[Since they were made, these earlier writes have been taken back:", *new]) + "]"
+
+
+def _outermost(record: CallRecord, by_key: Mapping[str, CallRecord]) -> CallRecord:
+    """Find the model's own call that a record descends from. In a run, that has a key of two parts under the run's."""
+    return by_key.get(record.key.ancestor_under(record.run_id, 2), record) if record.run_id else record

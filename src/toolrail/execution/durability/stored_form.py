@@ -1,0 +1,144 @@
+"""From a call and its result to what their record holds, and whether a record is of a given call."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from toolrail.calls import Happened, NotHappened, PendingCall, ToolResult
+from toolrail.errors import ToolError
+from toolrail.execution.call import UNCAPPED, Call, with_details, with_note
+from toolrail.execution.identity import identify_arguments, identities_of, same_arguments
+from toolrail.journal import lifecycle
+from toolrail.journal.records import CallRecord, Subject
+from toolrail.journal.serialization import dump_result, stored_output
+from toolrail.rendering import as_plain, error_text, render
+from toolrail.schema.validation.defaults import completed
+from toolrail.schema.validation.parse import canonical, parse_arguments
+from toolrail.spec import JsonObject
+
+_WITHHELD = "The call succeeded, but its result could not pass middleware, and is withheld."
+_CONFIRMED = "Note: this call has been confirmed to have taken effect. What it returned is not known."
+_ALL: list[list[str | int]] = [[]]
+"""The path of a whole output."""
+
+
+def new_record(call: Call) -> CallRecord:
+    context = call.context
+    subject = Subject() if call.values is None else subject_of(call)
+    origin = context.run_id, context.caller, context.tenant, call.batch, call.parent
+    return CallRecord(call.key, call.name, *origin, subject, context.scope, context.exchange, call.request_digest)
+
+
+def subject_of(call: Call) -> Subject:
+    tool = call.tool
+    shown = tool.validator.masked(call.arguments)
+    defaults = {name: value for name, value in (call.values or {}).items() if name not in call.arguments}
+    if defaults:
+        shown = shown | as_plain(defaults)
+    edited = identify_arguments(tool, call.context, call.sent | call.edits) if call.edits else None
+    arguments = call.sent, call.generated, call.edits, call.arguments, shown
+    return Subject(*arguments, tool.definition, call.identity, edited, tool.options.undo is not None)
+
+
+def has_same_origin(call: Call, record: CallRecord) -> bool:
+    """Tell whether the record's key was built from the same parts, and does not merely spell the same."""
+    context = call.context
+    ours = context.run_id, context.caller, context.tenant, call.batch, call.parent
+    return ours == (record.run_id, record.caller, record.tenant, record.batch, record.parent)
+
+
+def has_same_request(call: Call, record: CallRecord) -> bool:
+    """Tell whether a record under the call's key is of the same tool and arguments.
+
+    The same text counts even if its identity differs, since a deploy may have changed a default, or made it invalid.
+    """
+    if record.name != call.name:
+        return False
+    if call.identity:
+        theirs = identities_of(record, call.tool, call.context)[0]
+        if theirs and (theirs.action, theirs.secrets) == (call.identity.action, call.identity.secrets):
+            return True
+    try:
+        sent = parse_arguments(call.request.arguments, []) if call.values is None else call.sent
+    except ToolError:
+        return False
+    return canonical(sent) == canonical(record.subject.sent)
+
+
+def runs_as_recorded(call: Call, record: CallRecord) -> bool:
+    """Tell whether the call would run with the arguments that the record shows, after edits and middleware."""
+    return same_arguments(call.tool, call.arguments, completed(record.subject.arguments, call.generated))
+
+
+def pending_of(call: Call, record: CallRecord) -> PendingCall:
+    """Give the record's pending call, with the declared types where this call is still what it holds."""
+    is_same = call.values is not None and runs_as_recorded(call, record)
+    return replace(record.pending, arguments=call.fresh_values()) if is_same else record.pending
+
+
+def ending(call: Call, own: ToolResult, told: ToolResult | None = None) -> lifecycle.Ended:
+    """Choose the event for a try's `own` result. It stores `told`, which is what middleware made of that."""
+    told = told or unfiltered(call, own)
+    if own.error is None:
+        if call.tool.options.undo and told.content != own.content:
+            told = with_details(told, redacted=_redacted(own, told))
+        return lifecycle.Finished(dump_result(told))
+    stored = dump_result(told)
+    if call.tool.is_composite:
+        return lifecycle.Rejected(stored)
+    if own.error.outcome_unknown:
+        return lifecycle.Lost(stored)
+    return lifecycle.Failed(stored) if own.error.recoverable or call.tool.is_read else lifecycle.Rejected(stored)
+
+
+def unfiltered(call: Call, own: ToolResult) -> ToolResult:
+    """Give a result that has not passed middleware as it may be stored: without its text, if there is middleware."""
+    if not call.tool.settings.middleware:
+        return own
+    if own.error is None:
+        return with_details(call.succeeded(_WITHHELD), redacted=_ALL)
+    facts = {"recoverable": own.error.recoverable, "outcome_unknown": own.error.outcome_unknown}
+    return call.failed(ToolError("The call failed.", type=own.error.type, **facts))
+
+
+def settlement(record: CallRecord, outcome: Happened | NotHappened, by: str | None) -> lifecycle.Event:
+    """Choose the event for what a person, or `reconcile`, says of a call in doubt."""
+    if isinstance(outcome, Happened):
+        return lifecycle.Confirmed(by, given_output(record, outcome.output, _CONFIRMED * (outcome.output is None)))
+    if outcome.run:
+        return lifecycle.Released(by)
+    error = ToolError("This call did not take effect, and is not to run.", type="cancelled")
+    return lifecycle.Dropped(by, given_error(record, error))
+
+
+def given_output(record: CallRecord, output: Any, note: str = "") -> JsonObject:
+    """Give the stored form of an output that somebody has supplied as a call's result."""
+    content, media = render(output, UNCAPPED)
+    result = ToolResult("", record.name, record.subject.shown, output, content, media=media)
+    return dump_result(with_note(result, note) if note else result)
+
+
+def given_error(record: CallRecord, error: ToolError) -> JsonObject:
+    """Give the stored form of an error that somebody has supplied as a call's result."""
+    return dump_result(ToolResult("", record.name, record.subject.shown, None, error_text(error, UNCAPPED), error))
+
+
+def _redacted(own: ToolResult, told: ToolResult) -> list[list[str | int]]:
+    """List the places in an output that middleware has changed, so that an undo is never given those as values."""
+    if told.error or told.details.redacted:
+        return _ALL
+    return list(_differences(stored_output(own), stored_output(told), []))
+
+
+def _differences(real: Any, shown: Any, path: list[str | int]) -> Iterator[list[str | int]]:
+    if isinstance(real, dict) and isinstance(shown, dict):
+        for name, value in real.items():
+            if name in shown:
+                yield from _differences(value, shown[name], [*path, name])
+            else:
+                yield [*path, name]
+    elif isinstance(real, list) and isinstance(shown, list) and len(real) == len(shown):
+        for position, value in enumerate(real):
+            yield from _differences(value, shown[position], [*path, position])
+    elif real != shown:
+        yield path

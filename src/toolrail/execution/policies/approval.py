@@ -1,0 +1,22 @@
+"""Asks a person about the calls of a tool that has `approve`."""
+
+from toolrail.execution.call import Call
+from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Ruling, State
+from toolrail.execution.settings import BoundTool
+
+
+class Approvals(Policy):
+    def applies_to(self, tool: BoundTool) -> bool:
+        return tool.options.approve is not None
+
+    def can_ask(self, tool: BoundTool) -> bool:
+        return True
+
+    async def check(self, call: Call, state: State) -> Ruling:
+        approval = call.tool.approval
+        # A predicate that changes its mind must not let a call past a request that is open, or was denied.
+        if approval.when is None or state.was_asked:
+            return Ask()
+        given = [call.fresh_values(), call.new_context()] if approval.takes_context else [call.fresh_values()]
+        verdict = await call.backend.resolve(approval.when(*given))
+        return ALLOW if verdict is False else Ask()

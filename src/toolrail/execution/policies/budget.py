@@ -1,0 +1,103 @@
+"""Keeps calls within their budgets.
+
+This policy works out a call's charges and refuses one that cannot fit. Others may spend the rest before the call
+starts, so the store checks again when it reserves the charges, in the same commit as the claim.
+"""
+
+import json
+import logging
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.execution.call import Call
+from toolrail.execution.policies.contract import ALLOW, Allow, Policy, Refuse, Ruling, State
+from toolrail.execution.settings import BoundTool, ExecutorSettings
+from toolrail.journal.budgets import BudgetExceeded, require_room
+from toolrail.journal.records import Charge
+from toolrail.schema.validation.parse import invalid
+from toolrail.tools.policies import Budget, Period, exact_amount
+
+log = logging.getLogger("toolrail")
+
+
+class Budgets(Policy):
+    def applies_to(self, tool: BoundTool) -> bool:
+        return bool(tool.options.budget)
+
+    async def check(self, call: Call, state: State) -> Ruling:
+        lasting = next((budget for budget in call.tool.options.budget if budget.per != "run"), None)
+        if lasting and not call.context.store.is_journal:  # It would start anew with each executor and each process.
+            message = f"{call.name} has a budget of {lasting.label}, which needs a journal."
+            log.error('%s Pass journal= to the ToolExecutor, or use per="run".', message)
+            return Refuse(call.failed(ToolError(f"Not run: {message}", type=ToolErrorType.PERMISSION)))
+        if call.resends:  # The call that it is sent again for holds its share.
+            return ALLOW
+        charges = charges_of(call)
+        is_waiting = state.record is not None and state.record.state == "waiting"
+        if is_waiting and call.tool.approval.editable:  # An approver may yet lower it until it fits.
+            return Allow(charges)
+        try:
+            for charge in charges:
+                require_room(charge, await call.in_store(call.context.store.budget_left, charge))
+        except BudgetExceeded as exceeded:
+            return Refuse(call.failed(exceeded))
+        return Allow(charges)
+
+
+def charges_of(call: Call) -> list[Charge]:
+    """Work out what a valid call would spend now. Raises `ToolError` for an amount that cannot be counted."""
+    context, values = call.context, call.fresh_values()
+    run = context.run_id or call.batch or context.exchange or call.key
+    charges = []
+    for budget in call.tool.options.budget:
+        account = json.dumps([budget.per, run, budget.unit, context.tenant, budget.by, call.counted_for(budget.by)])
+        amount = amount_of(budget, values, call.arguments)
+        limit = Decimal(str(budget.limit))
+        tools = sorted({*budget.tools, call.name})
+        # Two budgets that look alike cannot be told apart in a journal, except by a program that has both.
+        others = [name for name in context.root.derive(_budgeted_tools) if name not in tools]
+        charge = Charge(account, amount, limit, tools, None, budget.label, f"{limit.normalize():f}", others)
+        charges.append(as_of(charge, context.store.now()))
+    return charges
+
+
+def amount_of(budget: Budget, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> Decimal:
+    """Read a budget's amount from a call's validated values. Raises `ToolError`."""
+    named = budget.amount
+    amount = exact_amount(values.get(named, arguments.get(named)) if isinstance(named, str) else named(values))
+    if amount is None:
+        what = f"its {named}" if isinstance(named, str) else "its amount"
+        raise invalid(f"This call counts against a budget, so {what} must be a number, 0 or more.")
+    return amount
+
+
+def as_of(charge: Charge, now: float) -> Charge:
+    """Move a charge to the account of the period that `now` is in."""
+    per, _, *whose = json.loads(charge.account)
+    if per == "run":
+        return charge
+    start, end = _period(per, datetime.fromtimestamp(now, UTC))
+    return charge._replace(account=json.dumps([per, start.isoformat(), *whose]), ends=end.timestamp())
+
+
+def unit_of(charge: Charge) -> str:
+    """Name what a charge counts."""
+    return str(json.loads(charge.account)[2])
+
+
+def _budgeted_tools(settings: ExecutorSettings) -> list[str]:
+    return sorted({tool.name for tool in settings.all_tools() if tool.options.budget})
+
+
+def _period(per: Period, now: datetime) -> tuple[datetime, datetime]:
+    hour = now.replace(minute=0, second=0, microsecond=0)
+    if per == "hour":
+        return hour, hour + timedelta(hours=1)
+    day = hour.replace(hour=0)
+    if per == "day":
+        return day, day + timedelta(days=1)
+    month = day.replace(day=1)
+    return month, (month + timedelta(days=31)).replace(day=1)

@@ -1,0 +1,219 @@
+"""The one rule for repeats: until the user has had an answer, a declared write is not made twice.
+
+A model that has lost its place sends a turn again, corrects a script, or hears "try again" after an outage. Each time
+the write comes under a new key, so keys cannot stop it. Yet a user may well ask for the same thing twice, and a
+function such as `next_page()` is meant to be called again. So the rule looks for an identical call among the records
+of the conversation, and goes by what became of that:
+
+    denied in this run                      it is denied again, and nobody is asked
+    of unknown outcome                      it does not run; an idempotent call runs under the first one's key
+    succeeded, but its result never came    it gets that result, once
+    succeeded in this exchange (declared)   it gets that result, or an error that gives it if other writes came between
+    undone, or took no effect               it runs
+
+Only records are read, so the rule holds across turns, scripts, inner agents, processes and entries alike.
+"""
+
+import logging
+from collections.abc import Sequence
+from itertools import groupby
+
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.execution.call import Call, marked_as_edited, with_details, with_note
+from toolrail.execution.identity import identities_of
+from toolrail.execution.policies.contract import ALLOW, Allow, Ask, Policy, Refuse, Ruling, State
+from toolrail.execution.settings import BoundTool
+from toolrail.execution.writes import undone_among
+from toolrail.journal.records import CallRecord
+from toolrail.journal.serialization import load_result
+from toolrail.rendering import clip
+from toolrail.transcript import NO_USAGE
+
+log = logging.getLogger("toolrail")
+
+_REPEAT = (
+    "Note: this call is a repeat of an identical one that succeeded, so it did not run. This is that one's result."
+)
+_MAX_QUOTED = 2000
+
+
+class Repeats(Policy):
+    def applies_to(self, tool: BoundTool) -> bool:
+        return not tool.is_read or tool.options.approve is not None
+
+    def needs_record(self, tool: BoundTool) -> bool:
+        return False  # A call on its own repeats nothing.
+
+    async def check(self, call: Call, state: State) -> Ruling:
+        record = state.record
+        if record and record.claim:  # It has been let through before, and is being tried again.
+            return Allow(resends=record.resends)
+        if call.identity is None or call.context.scope is None:
+            return ALLOW
+        ruling: Ruling = await call.in_store(_judge, call, state.is_approved)
+        return ruling
+
+
+def _judge(call: Call, is_approved: bool) -> Ruling:
+    identical = _identical_records(call)
+    if not identical:
+        return ALLOW
+    denial = None if is_approved else _denial_among(call, identical)
+    if denial:
+        return Refuse(call.denied(denial.verdicts[-1].reason))
+    writes = _standing_writes(call, identical)
+    for write in writes:
+        if write.is_unsettled and (_is_declared(call.tool) or not _is_under_way(call, write)):
+            return _after_unknown_outcome(call, write)
+    for write in writes:
+        if write.doubted and write.has_succeeded and not any(other.repeats == write.key for other in identical):
+            return _as_repeat(call, write)  # It has landed or been settled since, and the model has yet to hear.
+    if not _is_declared(call.tool):
+        left = _left_by_failed_script(call, identical, writes)
+        return _as_repeat(call, left) if left else ALLOW
+    told = {record.repeats or record.key for record in identical if record.exchange == call.context.exchange}
+    made = next((write for write in writes if write.key in told), None)
+    return ALLOW if made is None or is_approved else _after_success(call, made)
+
+
+def _is_declared(tool: BoundTool) -> bool:
+    """An agent or a script is never held back for having succeeded. Its own calls are, each by itself."""
+    return tool.tool.holds_back_repeats and not tool.is_composite
+
+
+def _identical_records(call: Call) -> list[CallRecord]:
+    """List, oldest first, the other records of the conversation that are of this call and may matter."""
+    context, identity = call.context, call.identity
+    assert identity and context.scope
+    # Most undeclared writes are meant to be repeated, so their successes are read only where they can matter.
+    exchange = context.exchange if _is_declared(call.tool) or call.occurrence else None
+    alike = context.store.alike_in_scope(call.name, identity.action, context.scope, exchange)
+    if any(record.doubted for record in alike):  # Whether the model has been told of it may lie further back.
+        alike = [*context.store.calls(scope=context.scope, name=call.name)]
+    return [
+        record
+        for record in (*context.recalled, *alike)
+        if record.key != call.key
+        and (record.caller, record.tenant) == (context.caller, context.tenant)
+        and identity in identities_of(record, call.tool, context)
+    ]
+
+
+def _denial_among(call: Call, identical: Sequence[CallRecord]) -> CallRecord | None:
+    """A denial lasts for its run. In the next message, the user may have a new reason to ask."""
+    context = call.context
+    denied = (record for record in identical if record.state == "denied")
+    return next((each for each in denied if (each.run_id, each.exchange) == (context.run_id, context.exchange)), None)
+
+
+def _standing_writes(call: Call, identical: Sequence[CallRecord]) -> list[CallRecord]:
+    """List, newest first, those that have taken effect or may have, and have not been undone."""
+    if call.tool.is_read or call.tool.tool.runs_scripts:  # A script makes the same calls again, and those are checked.
+        return []
+    by_effect: dict[str, CallRecord] = {}
+    for record in reversed(identical):
+        if record.may_have_taken_effect and record.state != "delegated":
+            by_effect.setdefault(record.tool_key, record)  # A call that was sent again under one key has one effect.
+    undone = undone_among(call.context.store, [write for write in by_effect.values() if write.has_succeeded])
+    return [write for write in by_effect.values() if write.key not in undone]
+
+
+def _is_under_way(call: Call, write: CallRecord) -> bool:
+    """Tell whether a write is going as it should, and has only yet to end."""
+    return write.state in ("running", "deferred") and not write.can_be_settled(call.context.store.now())
+
+
+def _after_unknown_outcome(call: Call, write: CallRecord) -> Ruling:
+    has_stopped = not (_is_under_way(call, write) or call.tool.capacity.is_hung(write.tool_key))
+    if has_stopped and _may_resend(call, write):
+        return Allow(resends=write.tool_key)
+    log.warning(
+        "%s was not started: an identical call has an unknown outcome. If it is harmless to repeat, "
+        'declare it with @tool(effect="read") or @tool(effect="idempotent").',
+        call.name,
+    )
+    return _not_run_again(call, write)
+
+
+def _may_resend(call: Call, write: CallRecord) -> bool:
+    """Tell whether a call may run under an earlier one's key. One key never stands for two sets of arguments."""
+    is_stored = write.version > 0
+    as_it_ran = identities_of(write, call.tool, call.context)[1]
+    return call.tool.options.effect == "idempotent" and is_stored and call.identity == as_it_ran
+
+
+def _after_success(call: Call, write: CallRecord) -> Ruling:
+    """Rule on a declared write that repeats one which has succeeded in this exchange."""
+    is_latest = call.parent is None and _is_latest_write(call, write)
+    if call.tool.options.effect == "idempotent" and not (is_latest or call.tool.options.approve):
+        # A setter must run again. A payment that is idempotent only under its key must not get a new one.
+        takes_key = bool(call.tool.tool.signature.contexts)
+        if not takes_key or _may_resend(call, write):
+            return Allow(resends=write.tool_key if takes_key else None)
+    refusal = _as_repeat(call, write)
+    if not (is_latest or call.parent or refusal.result.error):
+        refusal = _after_other_writes(call, refusal)
+    is_from_earlier_script = call.parent is not None and write.parent != call.parent
+    if call.tool.options.approve and not is_from_earlier_script:
+        return Ask(otherwise=refusal)  # The request says that it is a repeat, as every request does.
+    return refusal
+
+
+def _is_latest_write(call: Call, write: CallRecord) -> bool:
+    context = call.context
+    records = context.store.calls(scope=context.scope, exchange=context.exchange)
+    return not any(record.sequence > write.sequence and record.may_have_taken_effect for record in records)
+
+
+def _after_other_writes(call: Call, repeat: Refuse) -> Refuse:
+    """Say plainly that it did not run: after `lock` and `unlock`, the first result of `lock` would be untrue."""
+    log.warning(
+        "%s was not started: an identical call has succeeded, and the user has had no answer since. If it is meant "
+        'to be repeated, declare it with @tool(repeatable=True) or @tool(effect="idempotent").',
+        call.name,
+    )
+    message = "Not run again: an identical call has succeeded earlier, and other writes have been made since."
+    first = repeat.result
+    has_passed_middleware = first.details.filtered_by or not call.tool.settings.middleware
+    if has_passed_middleware:
+        message += f" Its result was: {clip(first.content, _MAX_QUOTED)}"
+    return Refuse(call.failed(ToolError(message, type=ToolErrorType.CANCELLED)))
+
+
+def _left_by_failed_script(
+    call: Call, identical: Sequence[CallRecord], writes: Sequence[CallRecord]
+) -> CallRecord | None:
+    """Find the write that a failed script made at this place, and whose result was lost with that script.
+
+    The nth identical call of a corrected script gets the result of the nth, so a die or a cursor goes on from there.
+    """
+    if not call.occurrence:
+        return None
+    standing = {str(write.key): write for write in writes}
+    of_scripts = [record for record in identical if record.parent not in (None, call.parent)]
+    scripts = call.context.store.calls_by_key({str(record.parent) for record in of_scripts})
+    longest: list[CallRecord] = []
+    for parent, records in groupby(of_scripts, key=lambda record: str(record.parent)):
+        made = [standing[key] for key in (record.repeats or record.key for record in records) if key in standing]
+        has_failed = parent in scripts and not scripts[parent].has_succeeded
+        longest = max(longest, made, key=len) if has_failed else []
+    return longest[call.occurrence - 1] if call.occurrence <= len(longest) else None
+
+
+def _as_repeat(call: Call, write: CallRecord) -> Refuse:
+    """Give an earlier write's result. If middleware kept that from the model, the model still cannot know it."""
+    whole = call.context.store.call(write.key) or write
+    first = load_result(whole.result) if whole.result else None
+    if first is None or first.error:
+        return _not_run_again(call, write)
+    repeat = with_details(with_note(call.answered_by(first), _REPEAT), charges=())
+    if call.identity != identities_of(write, call.tool, call.context)[1]:  # It ran with a person's changes.
+        repeat = marked_as_edited(repeat, {name: write.subject.shown.get(name) for name in write.subject.edits})
+    repeat.usage = NO_USAGE  # What an agent spent on the first counts once.
+    return Refuse(repeat, repeats=write.key)
+
+
+def _not_run_again(call: Call, write: CallRecord) -> Refuse:
+    message = "Not run again: an identical call was made before, and its outcome is unknown."
+    result = call.failed(ToolError(message, type=ToolErrorType.CANCELLED, outcome_unknown=True))
+    return Refuse(with_details(result, in_doubt=[str(write.key)]))

@@ -1,0 +1,64 @@
+"""How the spending of a budget adds up. Both stores use these rules, and only keep the sums.
+
+An *account* is one unit in one period for one owner, such as Ann's cents today. It has a sum for each tool, and with
+the sum the budgets that it was spent under. A budget counts every sum that was spent under it, so it holds across
+programs that each know only some of its tools. It also counts its own tools' sums, so a new limit forgets nothing.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import MAX_PREC, Context, Decimal
+from typing import NamedTuple
+
+from toolrail.errors import ToolError, ToolErrorType
+from toolrail.journal.records import CallRecord, Charge
+
+EXACT = Context(MAX_PREC)
+"""Sums of amounts never round, whatever the program's own context is."""
+
+
+class BudgetExceeded(ToolError):
+    """A call does not fit into what is left of its budget."""
+
+
+class Spent(NamedTuple):
+    """What one tool has spent on one account, and under which budgets."""
+
+    amount: Decimal = Decimal(0)
+    budgets: Sequence[str] = ()
+
+
+def left(charge: Charge, account: Mapping[str, Spent]) -> Decimal:
+    """Work out what is left of a charge's budget, from its account's sums by tool."""
+    remaining = charge.limit
+    for tool, spent in account.items():
+        if tool in charge.tools or (charge.budget in spent.budgets and tool not in charge.others):
+            remaining = EXACT.subtract(remaining, spent.amount)
+    return max(remaining, Decimal(0))
+
+
+def require_room(charge: Charge, remaining: Decimal) -> None:
+    """Raise `BudgetExceeded` unless a charge fits into what remains of its budget."""
+    if charge.amount > remaining:
+        budget = f"the budget of {charge.limit:f} {charge.label}"
+        message = f"Not run: it needs {charge.amount:f}, and only {remaining:f} is left of {budget}."
+        raise BudgetExceeded(message, type=ToolErrorType.PERMISSION)
+
+
+def changed_accounts(before: CallRecord, after: CallRecord) -> Iterator[Charge]:
+    """Give a charge for each account that a record's change spends on or frees, in the one order of their locks."""
+    if after.charges and before.is_charged != after.is_charged:
+        by_account = {charge.account: charge for charge in after.charges}
+        yield from (by_account[account] for account in sorted(by_account))
+
+
+def spend(record: CallRecord, charge: Charge, account: Mapping[str, Spent]) -> Spent:
+    """Give the new sum of a record's tool on one account. Raises `BudgetExceeded` for a claim that does not fit."""
+    spent = account.get(record.name, Spent())
+    if not record.is_charged:
+        return spent._replace(amount=max(EXACT.subtract(spent.amount, charge.amount), Decimal(0)))
+    shares = [share for share in record.charges if share.account == charge.account]
+    if record.state == "running":  # A success that lands late is a fact, whether or not it fits.
+        for share in shares:
+            require_room(share, left(share, account))
+    budgets = sorted({*spent.budgets, *(share.budget for share in shares)})
+    return Spent(EXACT.add(spent.amount, charge.amount), budgets)
