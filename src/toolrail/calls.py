@@ -98,7 +98,7 @@ class NotHappened:
     run: bool = True
 
 
-Outcome = Happened | NotHappened
+Settlement = Happened | NotHappened
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from toolrail.agent.conversations.past_writes import PastWrites
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
-from toolrail.agent.state.run_state import State
+from toolrail.agent.state.run_state import RunState
 from toolrail.agent.state.steps import Halt, Limits, Nudge, Results, Step, Turn
 from toolrail.calls import PendingCall
 from toolrail.errors import JournalError, ProviderError, ToolError, ToolrailError, UsageError
@@ -45,7 +45,7 @@ class Loop:
     def __init__(
         self,
         settings: AgentSettings,
-        state: State,
+        state: RunState,
         context: RunContext,
         backend: Backend,
         before_step: Callable[[], Awaitable[None]] | None = None,

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
-from toolrail.calls import Outcome, PendingCall
+from toolrail.calls import PendingCall, Settlement
 from toolrail.execution.dependencies import DepsSource
-from toolrail.execution.review.decisions import Answer, Approve, Deny, Key, Reply, Settle, key_of
+from toolrail.execution.review.decisions import Answer, Approve, Deny, GiveResult, Key, Settle, key_of
 from toolrail.utils.checks import require
 
 
@@ -33,7 +33,7 @@ class Answers(TypedDict, total=False):
     approve: Iterable[Key]
     deny: Mapping[Any, str] | Iterable[Key]
     """Keys, and the reasons that the model is given."""
-    settle: Mapping[Any, Outcome]
+    settle: Mapping[Any, Settlement]
     results: Mapping[Any, Any]
     """The results of calls whose tools returned `Later`."""
     by: str | None
@@ -46,7 +46,7 @@ class ResumeOptions(Answers, total=False):
     token_budget: int | None
 
 
-def replies_of(answers: Answers) -> list[Reply]:
+def replies_of(answers: Answers) -> list[Answer]:
     """Read what people have decided. Anything that is not plainly a yes raises `UsageError`."""
     approve, deny = answers.get("approve") or (), answers.get("deny") or {}
     settle, results = answers.get("settle") or {}, answers.get("results") or {}
@@ -62,7 +62,7 @@ def replies_of(answers: Answers) -> list[Reply]:
     return [
         *(Deny(key, reason) for key, reason in denied.items()),
         *(Settle(key_of(key), outcome) for key, outcome in settle.items()),
-        *(Answer(key_of(key), value) for key, value in results.items()),
+        *(GiveResult(key_of(key), value) for key, value in results.items()),
         *map(Approve, approved),
     ]
 

@@ -16,7 +16,7 @@ from toolrail.agent.plans import with_plan
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
-from toolrail.agent.state.run_state import State, is_stand_in
+from toolrail.agent.state.run_state import RunState, is_stand_in
 from toolrail.agent.state.steps import Limits, Nudge, Start
 from toolrail.calls import Decision
 from toolrail.errors import ConversationBusyError, ForeignRunError, NotFoundError, UsageError
@@ -76,7 +76,7 @@ class RunSession:
         run_id = options.get("run_id")
         if run_id is not None:
             require_name("run_id", run_id)
-        state = State(run_id or new_run_id(), _first_step(settings, prompt, options))
+        state = RunState(run_id or new_run_id(), _first_step(settings, prompt, options))
         context = await _new_context(settings, state, options.get("deps"), backend, driver)
         names: list[str] = settings.executor.settings.derive(_dependency_names)
         state.start.deps = [name for name in names if name in context.given]
@@ -110,7 +110,7 @@ class RunSession:
         return cls(Loop(settings, state, context, backend, driver.before_step), is_new=False)
 
     @property
-    def state(self) -> State:
+    def state(self) -> RunState:
         return self._loop.state
 
     @property
@@ -126,7 +126,7 @@ class RunSession:
         if self.state.status in RESUMABLE:
             self._require_dependencies()
 
-    async def decide(self, replies: Sequence[decisions.Reply], by: str | None = None) -> list[Decision]:
+    async def decide(self, replies: Sequence[decisions.Answer], by: str | None = None) -> list[Decision]:
         """Record what people have decided about this run's calls."""
         loop = self._loop
         self._require_own()
@@ -305,7 +305,7 @@ def _first_step(settings: AgentSettings, prompt: Prompt, options: RunOptions) ->
 
 
 async def _new_context(
-    settings: AgentSettings, state: State, deps: DepsSource | None, backend: Backend, driver: Driver
+    settings: AgentSettings, state: RunState, deps: DepsSource | None, backend: Backend, driver: Driver
 ) -> RunContext:
     start = state.start
     limits = [set(names) for names in (start.allowed_tools, driver.allowed_tools) if names is not None]

@@ -10,7 +10,7 @@ from toolrail.agent.loop import Loop
 from toolrail.agent.run import WHY
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
-from toolrail.agent.state.run_state import State
+from toolrail.agent.state.run_state import RunState
 from toolrail.agent.state.steps import Start
 from toolrail.errors import ProviderError, ToolError, UsageError
 from toolrail.events import CallStarted
@@ -20,11 +20,11 @@ from toolrail.execution.context import RunContext
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.failures import key_conflict, to_tool_error
 from toolrail.execution.settings import CompositeTool
-from toolrail.tools.options import Policy
+from toolrail.tools.options import ToolOptions
 from toolrail.tools.tool import Tool
 
 
-def agent_tool(settings: AgentSettings, name: str, description: str, policy: Policy) -> Tool[..., Any]:
+def agent_tool(settings: AgentSettings, name: str, description: str, policy: ToolOptions) -> Tool[..., Any]:
     def ask(request: Annotated[str, "What to do, with every detail that is needed: it sees nothing else"]) -> Any:
         raise UsageError(f"{name} is an agent: give it to an executor or an agent, or call the agent's own run().")
 
@@ -63,7 +63,7 @@ async def _open(settings: AgentSettings, call: Call) -> Loop:
     outer = call.context
     messages: Any = [{"role": "user", "content": call.values["request"]}]
     start = Start(messages, settings.system_prompt, outer.caller, None, tenant=outer.tenant)
-    state = State(call.key.sub_run(), start)
+    state = RunState(call.key.sub_run(), start)
     context = await _inner_context(settings, call, outer.run_id or state.id)
     store = context.store
     is_new = await store.access(call.backend, partial(storage.store_state, state, context.run_id, store))
@@ -84,7 +84,7 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
         if outer.run_id:
             raise UsageError(f"{call.name} has a journal, so the agent that calls it needs one too.")
         store = executor.journal
-    own = await dependencies.resolve(executor.deps, outer.caller, outer.tenant, call.backend)
+    own = await dependencies.resolve_deps(executor.deps, outer.caller, outer.tenant, call.backend)
     return replace(
         outer,
         deps=outer.deps_with(own),

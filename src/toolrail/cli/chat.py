@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from toolrail.agent.run import WHY, Event, Run, RunEnded
+from toolrail.agent import WHY, Event, Run, RunEnded
 from toolrail.cli.plans import describe_plan
 from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import ask_approval, describe_result, describe_wait, note, one_line, printable

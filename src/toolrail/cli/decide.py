@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 from jiter import from_json
 
-from toolrail.agent.run import RESUMABLE
+from toolrail.agent import RESUMABLE
 from toolrail.calls import Decision, Happened, NotHappened
 from toolrail.cli.operator import By, operator_name
 from toolrail.cli.options import JOURNAL, TemporalOptions, open_journal
@@ -18,7 +18,7 @@ from toolrail.cli.plans import replies_to_plan
 from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.terminal import one_line
 from toolrail.errors import UsageError
-from toolrail.execution.review.decisions import Answer, Approve, Deny, Reply, Settle, decide, find
+from toolrail.execution import Answer, Approve, Deny, GiveResult, Settle, decide, find
 from toolrail.journal.store import DEFAULT_PATH
 from toolrail.runtime.background import start_in_background
 from toolrail.utils.checks import require
@@ -108,10 +108,10 @@ def answer(key: str, value: str, /, *, desk: Desk = _DEFAULT, temporal: Temporal
         value: The result, as JSON. It needs --target.
     """
     require(desk.target, "A result needs --target, so that it can be checked")
-    return _record(Answer(key, _json("The value", value)), desk, temporal)
+    return _record(GiveResult(key, _json("The value", value)), desk, temporal)
 
 
-def _record(reply: Reply, desk: Desk, temporal: TemporalOptions | None, denied: Collection[str] = ()) -> int:
+def _record(reply: Answer, desk: Desk, temporal: TemporalOptions | None, denied: Collection[str] = ()) -> int:
     """Exit with 0 if the answer took hold, or if the same one stood already."""
     executor = executor_of(load_target(desk.target, policy=desk.policy)) if desk.target else None
     own = executor.journal if executor and not desk.journal else None

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from toolrail.cli.target import LockOption, PolicyOption, executor_of, load_target
 from toolrail.errors import UsageError
-from toolrail.execution.executor import ToolExecutor
+from toolrail.execution import ToolExecutor
 from toolrail.integrations.imported.registry import ImportedTools
 from toolrail.utils.checks import require
 from toolrail.utils.escaping import in_full

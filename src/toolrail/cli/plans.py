@@ -6,13 +6,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from toolrail.agent.agent import Agent
+from toolrail.agent import Agent
 from toolrail.cli.options import JOURNAL, load_deps, open_journal
 from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.terminal import describe_wait, in_full, one_line
 from toolrail.errors import UsageError
-from toolrail.execution.review.decisions import Approve, Deny, Reply
-from toolrail.execution.review.plans import Plan, plan_of, plan_of_run
+from toolrail.execution import Answer, Approve, Deny, Plan, plan_of, plan_of_run
 from toolrail.journal.keys import CallKey
 from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.testing import ScriptedModel
@@ -55,7 +54,7 @@ def describe_plan(plan: Plan) -> Iterator[str]:
     yield one_line(f"To approve them all: toolrail runs approve {shlex.quote(plan.ticket)}", None)
 
 
-def replies_to_plan(journal: Journal, reply: Reply, denied: Collection[str] = ()) -> list[Reply] | None:
+def replies_to_plan(journal: Journal, reply: Answer, denied: Collection[str] = ()) -> list[Answer] | None:
     """Turn an approval or a denial of a plan into one for each of its calls. None if its key names no plan."""
     key = CallKey.of_plan_ticket(reply.key)
     record = journal.call(reply.key)

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from toolrail.errors import UsageError
 from toolrail.integrations.imported.config_files import expand
 from toolrail.spec import Effect
-from toolrail.tools.options import Policy
+from toolrail.tools.options import ToolOptions
 from toolrail.tools.policies import Approval, Budget, exact_amount
 from toolrail.tools.registry import ToolRegistry
 from toolrail.utils.checks import nearest
@@ -75,13 +75,13 @@ class _Tool(_Table):
     max_concurrency: int = 0
     cache: float = 0
 
-    def build(self, shared: Mapping[str, Budget]) -> Policy:
+    def build(self, shared: Mapping[str, Budget]) -> ToolOptions:
         options = self.given()
         if isinstance(self.approve, _Approval):
             options["approve"] = self.approve.build()
         if "budget" in options:
             options["budget"] = [shared[each] if isinstance(each, str) else each.build() for each in self.budget]
-        return cast(Policy, options)
+        return cast(ToolOptions, options)
 
 
 class OpenApiSettings(_Table):
@@ -105,7 +105,7 @@ class PolicyFile(_Table):
     openapi: OpenApiSettings = OpenApiSettings()
     _source: tuple[Path, bytes] | None = None
 
-    def policies(self) -> dict[str, Policy]:
+    def policies(self) -> dict[str, ToolOptions]:
         """Give the options of `tool`, by pattern."""
         shared = {name: budget.build() for name, budget in self.budgets.items()}
         named = {name for table in self.tools.values() for name in table.budget if isinstance(name, str)}

@@ -6,15 +6,12 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from toolrail.agent.run import Status
-from toolrail.agent.state.run_state import State
-from toolrail.agent.state.steps import Turn
-from toolrail.agent.state.storage import load_state
+from toolrail.agent import RunState, Status, Turn, load_state
 from toolrail.cli import chat, decide, plans
 from toolrail.cli.options import JOURNAL, Location, load_deps, open_journal
 from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import describe_wait, in_full, one_line, printable
-from toolrail.execution.review.plans import plans_among
+from toolrail.execution import plans_among
 from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal
 from toolrail.rendering import as_json
 from toolrail.utils.checks import require
@@ -98,7 +95,7 @@ def prune(
         print(f"Deleted {store.prune_events(audit_days * _DAY)} events of the audit.")
 
 
-def _conversation(state: State) -> Iterator[str]:
+def _conversation(state: RunState) -> Iterator[str]:
     masked = {call.id: call for step in state.steps if isinstance(step, Turn) for call in step.masked.values()}
     own_ids = {call.id for step in state.steps if isinstance(step, Turn) for call in step.calls}
     for message in state.to_run().messages:

@@ -14,10 +14,10 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from toolrail.agent.agent import Agent
+from toolrail.agent import Agent
 from toolrail.cli.terminal import output_aside, summary
 from toolrail.errors import UsageError
-from toolrail.execution.executor import ToolExecutor
+from toolrail.execution import ToolExecutor
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import nearest

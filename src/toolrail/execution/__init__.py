@@ -1,1 +1,9 @@
-"""The one path of a call: resolve, parse, validate, authorise, approve, limit, record, run, render."""
+"""The one path of a call, from `ToolExecutor` through `pipeline` to the tool.
+
+This is the front door for `cli/`, `service/` and `integrations/`. `__init__.pyi` lists all that they may use, and each
+name loads on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -22,7 +22,7 @@ def require_source(deps: object) -> None:
     require(is_source, "deps takes a mapping of names to values, or a function of the caller")
 
 
-async def resolve(source: DepsSource | None, caller: str | None, tenant: str | None, backend: Backend) -> Deps:
+async def resolve_deps(source: DepsSource | None, caller: str | None, tenant: str | None, backend: Backend) -> Deps:
     require_source(source)
     if source is None or isinstance(source, Mapping):
         return source or {}

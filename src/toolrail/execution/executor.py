@@ -291,10 +291,10 @@ class ToolExecutor(Inbox):
             if value is not None:
                 require_name(name, value)
         require(not isinstance(fields.get("allowed"), str), "allowed_tools takes a list of names")
-        passed = {} if deps is None else await dependencies.resolve(deps, caller, tenant, backend)
+        passed = {} if deps is None else await dependencies.resolve_deps(deps, caller, tenant, backend)
         shared, given = self.deps, passed
         if not isinstance(shared, Mapping):
-            shared, given = {}, {**await dependencies.resolve(shared, caller, tenant, backend), **passed}
+            shared, given = {}, {**await dependencies.resolve_deps(shared, caller, tenant, backend), **passed}
         if tenant is not None:
             dependencies.require_same_tenant(passed, tenant)
             shared = {**shared, "tenant": tenant}

@@ -14,7 +14,7 @@ from toolrail.execution.dependencies import Deps
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.pipeline import pipeline_of, result_of, run_attempt
-from toolrail.execution.review.requests import DraftRequests
+from toolrail.execution.policies.requests import DraftRequests
 from toolrail.execution.settings import Approver
 from toolrail.journal.keys import CallKey
 from toolrail.runtime.backends import Backend

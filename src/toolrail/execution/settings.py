@@ -16,7 +16,7 @@ from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.notifier import Notifier
 from toolrail.schema.signatures.parameters import hidden_parameters
 from toolrail.schema.validation.parse import canonical
-from toolrail.tools.options import INHERIT, Policy, RunIn
+from toolrail.tools.options import INHERIT, RunIn, ToolOptions
 from toolrail.tools.policies import Approval
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
@@ -48,7 +48,7 @@ class CompositeTool(Tool[..., Any]):
         perform: Callable[..., Awaitable[Any]],
         name: str | None = None,
         description: str | None = None,
-        policy: Policy | None = None,
+        policy: ToolOptions | None = None,
         *,
         has_children: bool = False,
         inner: ExecutorSettings | None = None,
@@ -59,7 +59,7 @@ class CompositeTool(Tool[..., Any]):
         self.inner, self.inner_deps = inner, inner_deps
         """These are set if its children run under another executor than its own."""
 
-    def _declare(self, name: str, description: str, policy: Policy) -> None:
+    def _declare(self, name: str, description: str, policy: ToolOptions) -> None:
         ignored = policy.keys() - _COMPOSITE_OPTIONS
         if ignored:
             raise DefinitionError(f"{name} only calls other tools, so {min(ignored)} does not apply. Set it on those.")

@@ -18,9 +18,9 @@ from toolrail.execution import dependencies
 from toolrail.execution.call import Call, Suspended
 from toolrail.execution.context import RunContext
 from toolrail.execution.durability.attempt import Attempt
-from toolrail.execution.durability.stored_form import new_record
 from toolrail.execution.pipeline import run_attempt
 from toolrail.execution.settings import BoundTool, CompositeTool, ExecutorSettings
+from toolrail.execution.stored_form import new_record
 from toolrail.execution.writes import Write, is_left, writes_among
 from toolrail.journal import lifecycle
 from toolrail.journal.interface import Store
@@ -30,7 +30,7 @@ from toolrail.rendering import clip
 from toolrail.runtime.backends import Backend
 from toolrail.schema.signatures.parameters import hidden_parameters
 from toolrail.schema.signatures.signature import Signature, of_schema
-from toolrail.tools.options import Policy
+from toolrail.tools.options import ToolOptions
 from toolrail.tools.tool import Tool
 from toolrail.tools.undo import undo_name
 from toolrail.utils.sensitive import MASK
@@ -115,7 +115,7 @@ async def _executor_of(
         agent = settings.bind(name).tool
         if not (isinstance(agent, CompositeTool) and agent.inner):
             return None
-        own = await dependencies.resolve(agent.inner_deps, context.caller, context.tenant, backend)
+        own = await dependencies.resolve_deps(agent.inner_deps, context.caller, context.tenant, backend)
         settings, context = agent.inner, replace(context, deps=context.deps_with(own))
     return settings, context
 
@@ -168,7 +168,7 @@ class _Undo:
         hidden = hidden_parameters(undo)
         signature = replace(_signature(), injected=hidden.injected, contexts=hidden.contexts, specs={})
         policy: Any = {name: value for name, value in original.tool.policy.items() if name in _INHERITED}
-        own: Policy = {"repeatable": True, "approve": bool(question), "describe": lambda _: question}
+        own: ToolOptions = {"repeatable": True, "approve": bool(question), "describe": lambda _: question}
         arguments = partial(_arguments_of, write, original)
         func = partial(_apply_async if iscoroutinefunction(undo) else _apply, undo, arguments, output)
         tool = Tool(func, undo_name(write.name), "", policy | own, signature=signature)

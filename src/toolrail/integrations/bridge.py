@@ -5,9 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from toolrail.calls import ToolResult
-from toolrail.execution.dependencies import Deps
-from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.frameworks import HostedCalls, Origin
+from toolrail.execution import Deps, HostedCalls, Origin, ToolExecutor
 from toolrail.formats import definition
 from toolrail.formats.attachments import IMAGES, PDF, Media, split
 from toolrail.integrations.turns import Turns

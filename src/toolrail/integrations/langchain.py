@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution.frameworks import Origin, key_of
-from toolrail.execution.model_turns import refused_results
+from toolrail.execution import Origin, key_of, refused_results
 from toolrail.formats.attachments import PDF
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync

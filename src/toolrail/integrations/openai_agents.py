@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution.frameworks import key_of
+from toolrail.execution import key_of
 from toolrail.formats.attachments import PDF, data_url
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
 from toolrail.runtime.backends import LOOP

@@ -6,8 +6,7 @@ from typing import Any
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution.frameworks import key_of
-from toolrail.execution.model_turns import refused_results
+from toolrail.execution import key_of, refused_results
 from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
 from toolrail.runtime.backends import LOOP
 from toolrail.schema.validation.parse import parse_arguments

@@ -61,7 +61,7 @@ class Requested(Event):
 
 
 @dataclass(frozen=True)
-class Answer(Event):
+class Decided(Event):
     """A person's answer. None overwrites another."""
 
     by: str | None
@@ -75,13 +75,13 @@ class Answer(Event):
         return self.by
 
 
-class Voted(Answer):
+class Voted(Decided):
     """One person approves, and more must."""
 
     type, verdict = "voted", "approved"
 
 
-class Approved(Answer):
+class Approved(Decided):
     """The last approval that is needed."""
 
     type = verdict = "approved"
@@ -91,7 +91,7 @@ class Approved(Answer):
 
 
 @dataclass(frozen=True)
-class Edited(Answer):
+class Edited(Decided):
     """An approver changes the arguments. That makes a new request, so earlier approvals lapse."""
 
     type = verdict = "edited"
@@ -108,7 +108,7 @@ class Edited(Answer):
 
 
 @dataclass(frozen=True)
-class Denied(Answer):
+class Denied(Decided):
     """A person refuses the call. Until it starts, this also takes back an approval."""
 
     type = verdict = "denied"
@@ -285,7 +285,7 @@ class Undone(Event):
 
 
 @dataclass(frozen=True)
-class Answered(Answer):
+class Answered(Decided):
     """The result of a deferred call arrives, perhaps before the tool has returned."""
 
     type = verdict = "answered"
@@ -301,7 +301,7 @@ class Answered(Answer):
 
 
 @dataclass(frozen=True)
-class Confirmed(Answer):
+class Confirmed(Decided):
     """A call in doubt is settled: it happened."""
 
     type = verdict = "settled"
@@ -314,7 +314,7 @@ class Confirmed(Answer):
         return {"happened": True}
 
 
-class Released(Answer):
+class Released(Decided):
     """A call in doubt is settled: it did not happen, and may run."""
 
     type = verdict = "settled"
@@ -327,7 +327,7 @@ class Released(Answer):
 
 
 @dataclass(frozen=True)
-class Dropped(Answer):
+class Dropped(Decided):
     """A call in doubt is settled: it did not happen, and is not to run."""
 
     type = verdict = "settled"
@@ -442,7 +442,7 @@ class Revision(NamedTuple):
         """Whether a paused run must look again: somebody has answered, or the call no longer waits as it did."""
         before, after = self.before, self.after
         has_stopped_waiting = before.waits_until and after.state != before.state
-        has_answer = before.answer or any(isinstance(event, Answer) for event, _, _ in self.steps)
+        has_answer = before.answer or any(isinstance(event, Decided) for event, _, _ in self.steps)
         return bool(has_stopped_waiting or (before.version and has_answer) or before.is_past_deadline(after.updated))
 
 

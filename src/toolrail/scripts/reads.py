@@ -7,7 +7,7 @@ from typing import NamedTuple
 from toolrail.calls import ToolResult
 from toolrail.execution.batch import Batch
 from toolrail.execution.call import Call
-from toolrail.execution.durability.stored_form import new_record
+from toolrail.execution.stored_form import new_record
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import dump_result

@@ -9,7 +9,7 @@ from toolrail.execution.call import EDITED, Barrier, Call, Suspended, is_unknown
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.pipeline import run_attempt
 from toolrail.execution.policies.assessment import policies_of
-from toolrail.execution.review.requests import DraftRequests
+from toolrail.execution.policies.requests import DraftRequests
 from toolrail.journal.serialization import load_result
 from toolrail.scripts.ledger import ASKED, Ledger
 from toolrail.scripts.limits import ScriptStopped

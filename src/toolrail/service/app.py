@@ -15,11 +15,10 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route
 
-from toolrail.agent.agent import Agent
+from toolrail.agent import Agent
 from toolrail.calls import PendingCall
 from toolrail.errors import UsageError
-from toolrail.execution.executor import JournalLike, ToolExecutor
-from toolrail.execution.notifier import OnPending
+from toolrail.execution import JournalLike, OnPending, ToolExecutor
 from toolrail.journal.store import DEFAULT_PATH
 from toolrail.runtime.backends import THREAD, run_sync
 from toolrail.service.auth.callers import Caller

@@ -6,8 +6,7 @@ from contextlib import aclosing
 from functools import partial
 from hashlib import sha256
 
-from toolrail.agent.state.steps import Start
-from toolrail.agent.state.storage import load_state
+from toolrail.agent import Start, load_state
 from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
 from toolrail.formats.attachments import files_in
 from toolrail.journal.records import RunRecord

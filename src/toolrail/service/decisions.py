@@ -6,9 +6,7 @@ from functools import partial
 
 from toolrail.calls import Decision, NotHappened
 from toolrail.errors import ToolError, UsageError
-from toolrail.execution.review import decisions
-from toolrail.execution.review.decisions import Answer, Approve, CannotRunAgain, Deny, Reply, Settle
-from toolrail.execution.review.edits import InvalidValue
+from toolrail.execution import Answer, Approve, CannotRunAgain, Deny, GiveResult, InvalidValue, Settle, decisions
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
@@ -17,14 +15,14 @@ from toolrail.service.service import Service
 
 log = logging.getLogger("toolrail.service")
 
-_VERBS = {Approve: "approved", Deny: "denied", Settle: "settled", Answer: "answered"}
+_VERBS = {Approve: "approved", Deny: "denied", Settle: "settled", GiveResult: "answered"}
 _CANNOT_RUN = (
     "This call cannot run again: its run has moved on, or its caller may no longer make it. "
     'Settle it with {"happened": false, "run": false}, and ask for it anew.'
 )
 
 
-async def decide(service: Service, caller: Caller, answers: Sequence[tuple[Reply, CallRecord]]) -> list[Decision]:
+async def decide(service: Service, caller: Caller, answers: Sequence[tuple[Answer, CallRecord]]) -> list[Decision]:
     """Record a caller's answers to calls that they may see, all or none. Raises `Problem`."""
     if not answers:
         return []
@@ -63,7 +61,7 @@ async def conflict(service: Service, record: CallRecord, detail: str = "", kind:
     return problem
 
 
-def _require_right(caller: Caller, reply: Reply, record: CallRecord) -> None:
+def _require_right(caller: Caller, reply: Answer, record: CallRecord) -> None:
     """Refuse what a call's own caller, who may see it, must not say about it."""
     may_decide = caller.may_decide_call(record)
     match reply:
@@ -71,12 +69,12 @@ def _require_right(caller: Caller, reply: Reply, record: CallRecord) -> None:
             raise Problem(403, "permission", f"Somebody else must approve this call of {record.name}.")
         case Approve() if record.terms and record.terms.not_caller and caller.owns(record):
             raise Problem(403, "permission", "You asked for this call, so somebody else must approve it.")
-        case Answer(value=ToolError()) if record.charges and not may_decide:
+        case GiveResult(value=ToolError()) if record.charges and not may_decide:
             detail = f"A failure frees this call's budget, so it takes the right to decide on {record.name}."
             raise Problem(403, "permission", detail)
 
 
-async def _require_possible(service: Service, reply: Reply, record: CallRecord) -> None:
+async def _require_possible(service: Service, reply: Answer, record: CallRecord) -> None:
     """Refuse what the journal would take, but what could never come true or comes too early."""
     can_be_settled = record.can_be_settled(service.journal.now())
     match reply:
@@ -88,7 +86,7 @@ async def _require_possible(service: Service, reply: Reply, record: CallRecord) 
             raise await conflict(service, record)
         case Settle(outcome=NotHappened(run=True)) if can_be_settled and await service.calls.is_revoked(record):
             raise await conflict(service, record, _CANNOT_RUN, "cannot_run")
-        case Answer() if record.state == "running":
+        case GiveResult() if record.state == "running":
             tool = service.executor.settings.find_anywhere(record.name, record.subject.definition)
             if not (tool and tool.may_defer):
                 raise await conflict(service, record)

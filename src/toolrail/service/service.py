@@ -5,10 +5,9 @@ import logging
 from contextvars import Context
 from functools import partial
 
-from toolrail.agent.agent import Agent
+from toolrail.agent import Agent
 from toolrail.errors import JournalError
-from toolrail.execution.capacity import Rates
-from toolrail.execution.executor import ToolExecutor
+from toolrail.execution import Rates, ToolExecutor
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.runtime.workers import in_thread

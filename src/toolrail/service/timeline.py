@@ -6,9 +6,7 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import asdict, replace
 
-from toolrail.agent.run import WHY
-from toolrail.agent.state.run_state import State
-from toolrail.agent.state.steps import Halt, Results, Start, Step, Turn, load_step
+from toolrail.agent import WHY, Halt, Results, RunState, Start, Step, Turn, load_step
 from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.events import CallEvent, CallFinished, CallStarted, CallWaiting, Progress, TextDelta
 from toolrail.journal.serialization import dump_pending, dump_result, shared_output
@@ -37,7 +35,7 @@ _DETAILS = {
 """Why a run has no answer, where the library's own words are for a programmer."""
 
 
-def summary(state: State, is_typed: bool) -> JsonObject:
+def summary(state: RunState, is_typed: bool) -> JsonObject:
     """Sum a run up. It blocks while the prices are first loaded."""
     cost = cost_of(state.charges)
     response = state.output if state.status == "completed" else None
@@ -55,13 +53,13 @@ def summary(state: State, is_typed: bool) -> JsonObject:
     }
 
 
-def _detail(state: State) -> str | None:
+def _detail(state: RunState) -> str | None:
     if state.status == "failed" and state.output in PROVIDER_FAILURES:
         return PROVIDER_FAILURES[state.output]
     return _DETAILS.get(state.status) or WHY.get(state.status)
 
 
-def halt_event(state: State, is_typed: bool) -> JsonObject:
+def halt_event(state: RunState, is_typed: bool) -> JsonObject:
     kind = "run_paused" if state.status == "paused" else "run_ended"
     return {"type": kind, "step": len(state.steps) - 1, **summary(state, is_typed)}
 
@@ -95,7 +93,7 @@ def _dump_result(result: ToolResult) -> JsonObject:
 class Timeline:
     """Reads one run's steps from the journal, whichever process writes them."""
 
-    state: State
+    state: RunState
 
     def __init__(self, journal: Journal, run_id: str, is_typed: bool) -> None:
         self._journal, self._run_id, self._is_typed = journal, run_id, is_typed
@@ -136,7 +134,7 @@ class Timeline:
 
     def _apply(self, step: Step) -> Iterator[JsonObject]:
         if isinstance(step, Start):
-            self.state = State(self._run_id, step)
+            self.state = RunState(self._run_id, step)
             yield {"type": "run_started", "run_id": self._run_id, "message": step.text, "attachments": step.attachments}
             return
         self.state.apply(step)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Literal, TypedDict, get_args
 
-from toolrail.calls import Outcome, PendingCall
+from toolrail.calls import PendingCall, Settlement
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.schema.signatures.signature import Signature
 from toolrail.spec import Effect
@@ -23,7 +23,7 @@ from toolrail.utils.checks import (
 )
 
 RunIn = Literal["thread", "inline", "process"]
-Reconcile = Callable[[PendingCall], Outcome | Awaitable[Outcome | None] | None]
+Reconcile = Callable[[PendingCall], Settlement | Awaitable[Settlement | None] | None]
 Exceptions = type[BaseException] | tuple[type[BaseException], ...]
 
 
@@ -36,8 +36,27 @@ class Inherit(Enum):
 INHERIT = Inherit.INHERIT
 
 
-class Policy(TypedDict, total=False):
-    """The options of `tool`."""
+class ToolOptions(TypedDict, total=False):
+    """The options of `tool`.
+
+    Args:
+        effect: `"read"` changes nothing, `"idempotent"` is harmless to repeat, and `"write"` (the default) is neither.
+        timeout: Seconds for each try, or None for no limit. By default it is the executor's.
+        max_retries: Further tries after a failure, as far as the effect allows. By default it is the executor's.
+        retry_on: Exception classes to retry, besides timeouts and connection errors. A write is never retried for one.
+        refusals: Exception classes which mean that nothing happened. The model sees their text.
+        approve: True, a function of the arguments, or an `Approval`. A call then waits for a person.
+        describe: A function of the arguments that sums the call up for whoever approves it.
+        budget: A `Budget`, or several, that caps what the calls add up to.
+        repeatable: An identical call is meant to run again, as for a shell command or a click.
+        rate_limit: How many calls may start in a time, such as `"10/minute"`.
+        rate_limit_by: `"caller"` or a dependency's name, to give each of its values a rate of its own.
+        cache: For how many seconds a read's result is used again.
+        max_concurrency: How many calls may run at once.
+        run_in: `"thread"`, `"inline"` for the caller's own thread, or `"process"` for one that can be killed.
+        reconcile: A function of the `PendingCall` that finds out, after a crash, whether the write took effect.
+        undo: A function of the arguments and the output that takes a finished write back.
+    """
 
     effect: Effect
     timeout: float | None
@@ -59,7 +78,7 @@ class Policy(TypedDict, total=False):
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """A checked `Policy`, with its defaults."""
+    """A checked `ToolOptions`, with its defaults."""
 
     effect: Effect = "write"
     effect_declared: bool = False
@@ -80,9 +99,11 @@ class Options:
     undo: Callable[..., object] | None = None
 
     @classmethod
-    def of(cls, policy: Policy) -> "Options":
-        if unknown := policy.keys() - Policy.__annotations__.keys():
-            raise UsageError(f"Unknown option {min(unknown)!r}. The options are: {', '.join(Policy.__annotations__)}.")
+    def of(cls, policy: ToolOptions) -> "Options":
+        known = ToolOptions.__annotations__.keys()
+        unknown = policy.keys() - known
+        if unknown:
+            raise UsageError(f"Unknown option {min(unknown)!r}. The options are: {', '.join(known)}.")
         given: dict[str, Any] = {
             **policy,
             "retry_on": exception_classes("retry_on", policy.get("retry_on", ())),

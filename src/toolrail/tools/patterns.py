@@ -13,7 +13,7 @@ from typing import Any
 
 from toolrail.context import ToolContext
 from toolrail.errors import UsageError
-from toolrail.tools.options import Policy, as_approval, as_budgets
+from toolrail.tools.options import ToolOptions, as_approval, as_budgets
 from toolrail.tools.policies import Approval, Arguments, Budget, Predicate
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import nearest, require
@@ -43,7 +43,7 @@ def require_policies(policies: object) -> None:
     )
 
 
-def with_policies(tool: Tool[..., Any], policies: Mapping[str, Policy]) -> Tool[..., Any]:
+def with_policies(tool: Tool[..., Any], policies: Mapping[str, ToolOptions]) -> Tool[..., Any]:
     """Give `tool` under the policies that fit its name. Each option comes from the narrowest pattern that sets it.
 
     A guard is shed only by switching it off: budgets and approvals add up, with the tool's own.
@@ -62,13 +62,13 @@ def with_policies(tool: Tool[..., Any], policies: Mapping[str, Policy]) -> Tool[
         raise UsageError(f"The policy for {tool.name} is wrong. {error}") from None
 
 
-def budgets_for(name: str, policies: Mapping[str, Policy], own: Sequence[Budget] = ()) -> list[Budget]:
+def budgets_for(name: str, policies: Mapping[str, ToolOptions], own: Sequence[Budget] = ()) -> list[Budget]:
     """List the budgets that a tool of this name counts against."""
     standing = _standing(_by_option(name, policies).get("budget", {}), own)
     return list(dict.fromkeys(budget for each in standing for budget in as_budgets(each)))
 
 
-def _by_option(name: str, policies: Mapping[str, Policy]) -> dict[str, dict[str, Any]]:
+def _by_option(name: str, policies: Mapping[str, ToolOptions]) -> dict[str, dict[str, Any]]:
     """Give for each option its value under each pattern that fits `name`."""
     found: dict[str, dict[str, Any]] = {}
     for pattern, policy in policies.items():

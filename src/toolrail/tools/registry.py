@@ -15,7 +15,7 @@ from toolrail.errors import DefinitionError, UsageError
 from toolrail.formats import definitions
 from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject, ToolSpec
-from toolrail.tools.options import Policy
+from toolrail.tools.options import ToolOptions
 from toolrail.tools.patterns import require_matches, require_policies, with_policies
 from toolrail.tools.tool import Tool, as_tool
 from toolrail.utils.checks import nearest
@@ -58,7 +58,7 @@ class ToolRegistry:
 
     @overload
     def register(
-        self, tool: F, /, *, name: str | None = None, description: str | None = None, **options: Unpack[Policy]
+        self, tool: F, /, *, name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
     ) -> F: ...
     @overload
     def register(
@@ -69,7 +69,7 @@ class ToolRegistry:
         func: Callable[..., Any],
         description: str | None = None,
         parameters: Mapping[str, Any] | type | None = None,
-        **options: Unpack[Policy],
+        **options: Unpack[ToolOptions],
     ) -> Tool[..., Any]: ...
     def register(
         self,
@@ -80,7 +80,7 @@ class ToolRegistry:
         description: str | None = None,
         parameters: Any = None,
         func: Any = None,
-        **options: Unpack[Policy],
+        **options: Unpack[ToolOptions],
     ) -> Any:
         """Add one tool. It also works as a decorator, and then gives the function back.
 
@@ -110,7 +110,7 @@ class ToolRegistry:
             raise DefinitionError(f"Pass tools in a list, as in [get_order]; got {type(tools).__name__}.")
         self._add([tool.replace(prefix + tool.name) for tool in made] if prefix else made)
 
-    def apply(self, policies: Mapping[str, Policy]) -> None:
+    def apply(self, policies: Mapping[str, ToolOptions]) -> None:
         """Lay options over tools by name, or by a pattern such as `files__*`. One that fits no tool is an error."""
         require_policies(policies)
         self._require_matches(policies)

@@ -14,7 +14,7 @@ from toolrail.schema.signatures.function import of_function
 from toolrail.schema.signatures.signature import Signature, is_model, of_model, of_schema
 from toolrail.schema.validation.validator import Validator
 from toolrail.spec import ToolSpec
-from toolrail.tools.options import Options, Policy
+from toolrail.tools.options import Options, ToolOptions
 from toolrail.utils.origins import call_marking_errors
 
 P = ParamSpec("P")
@@ -48,7 +48,7 @@ class Tool(Generic[P, R]):
         func: Callable[P, R],
         name: str | None = None,
         description: str | None = None,
-        policy: Policy | None = None,
+        policy: ToolOptions | None = None,
         *,
         signature: Signature | None = None,
     ) -> None:
@@ -68,7 +68,7 @@ class Tool(Generic[P, R]):
         )
         update_wrapper(self, func, ("__module__", "__name__", "__qualname__", "__doc__"), ())
 
-    def _declare(self, name: str, description: str, policy: Policy) -> None:
+    def _declare(self, name: str, description: str, policy: ToolOptions) -> None:
         if not isinstance(name, str) or name == "<lambda>":
             raise DefinitionError(
                 'This tool needs a name: use tool(name="...")(function), or a mapping of names to tools.'
@@ -86,7 +86,7 @@ class Tool(Generic[P, R]):
         description: str,
         parameters: Mapping[str, Any] | type,
         func: Callable[..., R],
-        **options: Unpack[Policy],
+        **options: Unpack[ToolOptions],
     ) -> "Tool[..., R]":
         """Make a tool whose parameters are given, and not read from its function.
 
@@ -131,7 +131,7 @@ class Tool(Generic[P, R]):
         """Give the check of this tool's arguments, when it is offered with `tools`."""
         return self.signature.validator
 
-    def replace(self, name: str | None = None, description: str | None = None, **options: Unpack[Policy]) -> Self:
+    def replace(self, name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]) -> Self:
         """Give a copy with another name, description or options. It counts against the same limits."""
         new = copy(self)
         new._declare(name or self.name, self.description if description is None else description, self.policy | options)
@@ -176,12 +176,12 @@ class _Decorator(Protocol):
 
 @overload
 def tool(
-    func: Callable[P, R], /, *, name: str | None = None, description: str | None = None, **options: Unpack[Policy]
+    func: Callable[P, R], /, *, name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
 ) -> Tool[P, R]: ...
 @overload
-def tool(name: str | None = None, description: str | None = None, **options: Unpack[Policy]) -> _Decorator: ...
+def tool(name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]) -> _Decorator: ...
 def tool(
-    first: Any = None, /, description: str | None = None, *, name: str | None = None, **options: Unpack[Policy]
+    first: Any = None, /, description: str | None = None, *, name: str | None = None, **options: Unpack[ToolOptions]
 ) -> Any:
     """Declare a tool, as `@tool`, `@tool(effect="read", timeout=5)` or `tool(function, approve=True)`.
 
@@ -190,7 +190,7 @@ def tool(
     Args:
         name: What a model calls it by. The default is the function's name.
         description: What a model is told that it does. The default is read from the docstring.
-        options: Those that `Policy` lists, such as `effect`, `timeout`, `approve`, `budget` and `undo`.
+        options: Those that `ToolOptions` lists, such as `effect`, `timeout`, `approve`, `budget` and `undo`.
     """
     if callable(first) or isinstance(first, classmethod):
         return as_tool(first, name, description, options)
@@ -199,7 +199,7 @@ def tool(
 
 
 def as_tool(
-    thing: Any, name: str | None = None, description: str | None = None, policy: Policy | None = None
+    thing: Any, name: str | None = None, description: str | None = None, policy: ToolOptions | None = None
 ) -> Tool[..., Any]:
     """Give the `Tool` for anything that can be one."""
     if isinstance(thing, MethodType) and isinstance(thing.__func__, Tool):  # Under @classmethod.
@@ -212,7 +212,7 @@ def as_tool(
 
 
 def _wrapping(
-    func: Any, name: str | None, description: str | None, policy: Policy, signature: Signature | None = None
+    func: Any, name: str | None, description: str | None, policy: ToolOptions, signature: Signature | None = None
 ) -> Tool[..., Any]:
     """Make a tool of a callable. A partial, a decorator or a new schema round a tool keeps its approval and limits."""
     inner, instance = func, None

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from toolrail.agent.context_window.summary import WRITES, WritesBehind, handle_of, writes_in
-from toolrail.agent.state.run_state import State
+from toolrail.agent.state.run_state import RunState
 from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call
@@ -53,7 +53,7 @@ read_result = CompositeTool(_read_result, _perform, "read_result", policy={"effe
 
 
 def find_result(
-    state: State, store: Store, read_writes: Callable[[], WritesBehind], handle: str
+    state: RunState, store: Store, read_writes: Callable[[], WritesBehind], handle: str
 ) -> tuple[str, Sequence[File]]:
     """Give the whole text and the files of a result of this conversation. It blocks, and raises `ToolError`."""
     if handle == WRITES:

@@ -15,7 +15,7 @@ from toolrail.agent.context_window import compaction
 from toolrail.agent.context_window.window import Cut, Transcript, Window, tokens_of
 from toolrail.agent.conversations.past_writes import PastWrites
 from toolrail.agent.settings import AgentSettings
-from toolrail.agent.state.run_state import State
+from toolrail.agent.state.run_state import RunState
 from toolrail.agent.state.steps import Compaction
 from toolrail.errors import ProviderError, ToolrailError
 from toolrail.events import TextDelta
@@ -42,7 +42,7 @@ class ModelRequester:
     def __init__(
         self,
         settings: AgentSettings,
-        state: State,
+        state: RunState,
         catalog: ToolCatalog,
         context: RunContext,
         backend: Backend,

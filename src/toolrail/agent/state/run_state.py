@@ -23,7 +23,7 @@ def is_stand_in(message: ToolMessage, run_id: str) -> bool:
 
 @dataclass(slots=True)
 class Past:
-    """What the earlier runs of a conversation leave to the next. `State` explains the fields."""
+    """What the earlier runs of a conversation leave to the next. `RunState` explains the fields."""
 
     messages: list[Message] = field(default_factory=list)
     capped: dict[int, ResultDetails] = field(default_factory=dict)
@@ -32,7 +32,7 @@ class Past:
     given: int = 0
 
     @classmethod
-    def of(cls, states: Iterable["State"]) -> "Past":
+    def of(cls, states: Iterable["RunState"]) -> "Past":
         """Join runs of which all but the first hold only their own messages."""
         past = cls()
         for state in states:
@@ -48,7 +48,7 @@ class Past:
 NO_PAST = Past()
 
 
-class State:
+class RunState:
     def __init__(self, run_id: str, start: Start, past: Past = NO_PAST) -> None:
         self.id = run_id
         self.start = start

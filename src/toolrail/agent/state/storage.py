@@ -7,7 +7,7 @@ from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from toolrail.agent.state.run_state import NO_PAST, Past, State
+from toolrail.agent.state.run_state import NO_PAST, Past, RunState
 from toolrail.agent.state.steps import Results, Start, Step, Turn, dump_step, load_step
 from toolrail.calls import ToolResult
 from toolrail.errors import NotFoundError
@@ -22,7 +22,7 @@ HELD_CHARACTERS = 16_000_000
 """Once a run holds this much of results that were capped, it leaves further ones in the journal."""
 
 
-def load_state(store: Store, run_id: str) -> State:
+def load_state(store: Store, run_id: str) -> RunState:
     """Load a run, after the conversation that it continues."""
     steps = load_steps(store, run_id)
     if not steps:
@@ -34,7 +34,7 @@ def load_state(store: Store, run_id: str) -> State:
     return _fold(run_id, steps, Past.of(earlier))
 
 
-def load_chain(journal: Journal, run_id: str) -> list[State]:
+def load_chain(journal: Journal, run_id: str) -> list[RunState]:
     """Load each run of the conversation that ends in this one, oldest first, with only its own messages."""
     chain = journal.conversations.steps_up_to(run_id)
     return [_fold(id, list(map(load_step, bodies)), NO_PAST) for id, bodies in chain]
@@ -45,14 +45,14 @@ def load_steps(store: Store, run_id: str, start: int = 0) -> list[Step]:
     return [_with_stored_outputs(step, store) if isinstance(step, Results) else step for step in steps]
 
 
-def store_state(state: State, root: str | None, store: Store, link: Link | None = None) -> bool:
+def store_state(state: RunState, root: str | None, store: Store, link: Link | None = None) -> bool:
     """Store a run that the store does not have. False if its id, or its place in a conversation, is taken."""
     start = state.start
     origin = {"caller": start.caller, "tenant": start.tenant, "root": root, "link": link}
     return store.create_run(state.id, _writers(state.steps), start.text, **origin)
 
 
-def forget_secrets(store: Store, state: State) -> None:
+def forget_secrets(store: Store, state: RunState) -> None:
     """Mask the secret arguments in the stored turns of a run that has ended for good."""
     for number, step in enumerate(state.steps):
         if isinstance(step, Turn) and step.masked:
@@ -60,7 +60,7 @@ def forget_secrets(store: Store, state: State) -> None:
 
 
 def append(
-    store: Store, state: State, root: str, start: int, steps: Sequence[Step], **columns: Any
+    store: Store, state: RunState, root: str, start: int, steps: Sequence[Step], **columns: Any
 ) -> Sequence[Step] | None:
     """Store steps after the first `start`, and give them as `state` should keep them. None if another came first."""
     if not store.append(state.id, root, start, _writers(steps), **columns):
@@ -105,10 +105,10 @@ def _with_stored_outputs(step: Results, store: Store) -> Results:
     return Results({position: stored(result, id) if id else result for position, result, id in capped})
 
 
-def _fold(run_id: str, steps: Iterable[Step], past: Past) -> State:
+def _fold(run_id: str, steps: Iterable[Step], past: Past) -> RunState:
     start, *rest = steps
     assert isinstance(start, Start)
-    state = State(run_id, start, past)
+    state = RunState(run_id, start, past)
     for step in rest:
         state.apply(step)
     return state

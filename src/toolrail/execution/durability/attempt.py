@@ -30,6 +30,7 @@ from typing import Any, TypeAlias
 from toolrail.calls import ToolResult
 from toolrail.context import ToolContext
 from toolrail.errors import ForeignRunError, JournalError, ToolError, ToolErrorType
+from toolrail.execution import stored_form
 from toolrail.execution.call import (
     CANCELLED,
     Call,
@@ -41,13 +42,13 @@ from toolrail.execution.call import (
     took_no_effect,
     with_details,
 )
-from toolrail.execution.durability import recovery, stored_form
+from toolrail.execution.durability import recovery
 from toolrail.execution.durability.outbox import Report
 from toolrail.execution.failures import journal_unavailable, key_conflict, unavailable
+from toolrail.execution.policies import requests
 from toolrail.execution.policies.assessment import policies_of
 from toolrail.execution.policies.contract import Ask, Refuse
-from toolrail.execution.review import requests
-from toolrail.execution.review.requests import DraftRequests
+from toolrail.execution.policies.requests import DraftRequests
 from toolrail.journal import lifecycle, owner
 from toolrail.journal.lifecycle import Event
 from toolrail.journal.records import UNSTARTED, CallRecord, Claim, KeyTaken

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from toolrail.calls import Happened, NotHappened, ToolResult
 from toolrail.errors import Denied, ToolError, ToolErrorType
+from toolrail.execution import stored_form
 from toolrail.execution.call import CANCELLED, Call, took_no_effect
-from toolrail.execution.durability import outbox, stored_form
+from toolrail.execution.durability import outbox
 from toolrail.execution.failures import key_conflict, to_tool_error
 from toolrail.execution.identity import changed_dependency
 from toolrail.journal import lifecycle, owner

@@ -15,12 +15,12 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from toolrail.calls import Decision, Happened, NotHappened, Outcome, PendingCall
+from toolrail.calls import Decision, Happened, NotHappened, PendingCall, Settlement
 from toolrail.errors import NotFoundError, ToolError, UsageError
-from toolrail.execution.durability.stored_form import given_error, given_output, settlement
 from toolrail.execution.policies.budget import as_of
 from toolrail.execution.review import edits
 from toolrail.execution.settings import BoundTool, ExecutorSettings
+from toolrail.execution.stored_form import given_error, given_output, settlement
 from toolrail.journal import lifecycle
 from toolrail.journal.interface import Store
 from toolrail.journal.keys import CallKey
@@ -141,7 +141,7 @@ class Deny:
 @dataclass(frozen=True, slots=True)
 class Settle:
     key: str
-    outcome: Outcome
+    outcome: Settlement
 
     def __post_init__(self) -> None:
         if not isinstance(self.outcome, Happened | NotHappened):
@@ -191,7 +191,7 @@ def _reason_not_to_run_again(case: _Case) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class GiveResult:
     key: str
     value: Any
 
@@ -220,7 +220,7 @@ class Answer:
         return given_output(case.record, edits.checked(self.value, case.record, case.tool))
 
 
-Reply: TypeAlias = Approve | Deny | Settle | Answer
+Answer: TypeAlias = Approve | Deny | Settle | GiveResult
 
 
 def key_of(key: object) -> str:
@@ -238,7 +238,7 @@ def find(store: Store, ticket: str) -> CallRecord:
 
 def decide(
     store: Store,
-    replies: Sequence[Reply],
+    replies: Sequence[Answer],
     *,
     by: str | None = None,
     settings: ExecutorSettings | None = None,
@@ -307,7 +307,7 @@ def standing(record: CallRecord) -> Decision:
     return Decision(False, record.ticket, last.type, last.by, last.at, last.reason)
 
 
-def _overriding(reply: Reply, record: CallRecord, now: float) -> Event | None:
+def _overriding(reply: Answer, record: CallRecord, now: float) -> Event | None:
     """Give what has come before this reply, and is yet to be applied: the call's expiry, or a result from outside."""
     if record.is_overdue(now):
         return lifecycle.Expired()
@@ -316,13 +316,13 @@ def _overriding(reply: Reply, record: CallRecord, now: float) -> Event | None:
     return None
 
 
-def _find_all(store: Store, replies: Sequence[Reply]) -> list[CallRecord]:
+def _find_all(store: Store, replies: Sequence[Answer]) -> list[CallRecord]:
     # A result is sent to the tool's own key, which may look like a ticket.
-    literal = [reply.key for reply in replies if isinstance(reply, Answer)]
+    literal = [reply.key for reply in replies if isinstance(reply, GiveResult)]
     found = store.calls_by_key({*literal, *(CallKey.of_ticket(reply.key) for reply in replies)})
     records = []
     for reply in replies:
-        record = (found.get(reply.key) if isinstance(reply, Answer) else None) or found.get(
+        record = (found.get(reply.key) if isinstance(reply, GiveResult) else None) or found.get(
             CallKey.of_ticket(reply.key)
         )
         if record is None:

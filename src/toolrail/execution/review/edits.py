@@ -8,7 +8,7 @@ from pydantic_core import ValidationError, to_json, to_jsonable_python
 
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution.policies.budget import amount_of
-from toolrail.execution.review.requests import summarize
+from toolrail.execution.policies.requests import summarize
 from toolrail.execution.settings import BoundTool
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, Terms

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from toolrail.calls import Decision, Outcome, PendingCall
-from toolrail.execution.review.decisions import Answer, Approve, Deny, Key, Reply, Settle, decide, key_of
+from toolrail.calls import Decision, PendingCall, Settlement
+from toolrail.execution.review.decisions import Answer, Approve, Deny, GiveResult, Key, Settle, decide, key_of
 from toolrail.execution.settings import ExecutorSettings
 from toolrail.journal.interface import Store
 from toolrail.runtime.workers import in_thread
@@ -29,13 +29,13 @@ class Inbox:
         """Refuse a call, and tell the model why. Until it starts, this also takes back an approval."""
         return self._decide(Deny(key_of(key), reason), by)
 
-    def settle(self, key: Key, outcome: Outcome, *, by: str | None = None) -> Decision:
+    def settle(self, key: Key, outcome: Settlement, *, by: str | None = None) -> Decision:
         """Say what came of a call whose outcome is unknown."""
         return self._decide(Settle(key_of(key), outcome), by)
 
     def answer(self, key: Key, value: Any, *, by: str | None = None) -> Decision:
         """Give the result of a call whose tool returned `Later`. Its `ToolContext.key` will do as the key."""
-        return self._decide(Answer(key_of(key), value), by)
+        return self._decide(GiveResult(key_of(key), value), by)
 
     async def apending(self, *, limit: int | None = None, offset: int = 0) -> list[PendingCall]:
         """`pending`, for async callers."""
@@ -51,7 +51,7 @@ class Inbox:
         """`deny`, for async callers."""
         return await in_thread(partial(self.deny, key, reason, by=by))
 
-    async def asettle(self, key: Key, outcome: Outcome, *, by: str | None = None) -> Decision:
+    async def asettle(self, key: Key, outcome: Settlement, *, by: str | None = None) -> Decision:
         """`settle`, for async callers."""
         return await in_thread(partial(self.settle, key, outcome, by=by))
 
@@ -59,5 +59,5 @@ class Inbox:
         """`answer`, for async callers."""
         return await in_thread(partial(self.answer, key, value, by=by))
 
-    def _decide(self, reply: Reply, by: str | None) -> Decision:
+    def _decide(self, reply: Answer, by: str | None) -> Decision:
         return decide(self.store, [reply], by=by, settings=self.settings)[0]

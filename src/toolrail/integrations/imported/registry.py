@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.integrations.imported.lock import Change, LockFile, is_same
 from toolrail.spec import JsonObject
-from toolrail.tools.options import Policy
+from toolrail.tools.options import ToolOptions
 from toolrail.tools.patterns import budgets_for, matches, require_matches, with_policies
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
@@ -44,9 +44,9 @@ class ImportedTools(ToolRegistry):
         self.check_policies: Callable[[], None] = lambda: None
         """Called before a tool is taken in. It raises `UsageError` to keep it out, if the policies are out of date."""
         self._imports: Mapping[str, Import] | None = None
-        self._policies: list[Mapping[str, Policy]] = []
+        self._policies: list[Mapping[str, ToolOptions]] = []
 
-    def apply(self, policies: Mapping[str, Policy]) -> None:
+    def apply(self, policies: Mapping[str, ToolOptions]) -> None:
         """Lay options over tools by name or pattern. They also hold for a tool that is withheld now and comes later."""
         super().apply(policies)
         self._policies.append(dict(policies))

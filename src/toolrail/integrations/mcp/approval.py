@@ -14,9 +14,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import NotFoundError
-from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.review import decisions
-from toolrail.execution.review.plans import plan_of, plans_among
+from toolrail.execution import ToolExecutor, decisions, plan_of, plans_among
 from toolrail.integrations.mcp.access import Access
 from toolrail.journal.keys import CallKey
 from toolrail.rendering import as_json

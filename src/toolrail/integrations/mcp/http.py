@@ -3,7 +3,7 @@
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
-from toolrail.execution.executor import ToolExecutor
+from toolrail.execution import ToolExecutor
 from toolrail.integrations.mcp.server import Access, create_server
 
 

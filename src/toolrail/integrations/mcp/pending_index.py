@@ -14,7 +14,7 @@ from typing import Any
 
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import JournalError
-from toolrail.execution.review.decisions import Deny, decide
+from toolrail.execution import Deny, decide
 from toolrail.journal.store import KEEP_SECONDS, Journal
 from toolrail.runtime.workers import in_thread
 from toolrail.spec import JsonObject

@@ -8,7 +8,7 @@ import jsonschema_rs
 import mcp_types as types
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution.executor import ToolExecutor
+from toolrail.execution import ToolExecutor
 from toolrail.formats import definition
 from toolrail.formats.mcp import call_result
 from toolrail.integrations.mcp.client.failures import meta_of

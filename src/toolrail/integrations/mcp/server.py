@@ -12,9 +12,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import JournalError, ToolrailError
-from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.failures import journal_unavailable
-from toolrail.execution.model_turns import skipped_result
+from toolrail.execution import ToolExecutor, journal_unavailable, skipped_result
 from toolrail.formats import definition
 from toolrail.integrations.mcp.access import Access
 from toolrail.integrations.mcp.approval import Approvals, can_be_asked

@@ -10,7 +10,7 @@ from typing import TextIO
 import anyio
 from mcp.server.stdio import stdio_server
 
-from toolrail.execution.executor import ToolExecutor
+from toolrail.execution import ToolExecutor
 from toolrail.integrations.mcp.server import Access, create_server
 
 

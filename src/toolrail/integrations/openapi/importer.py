@@ -16,7 +16,7 @@ from toolrail.integrations.openapi.reserved import Reserved
 from toolrail.integrations.openapi.routes import Routes, Slashes
 from toolrail.integrations.openapi.schemas import Schemas
 from toolrail.spec import Effect, JsonObject
-from toolrail.tools.options import Policy
+from toolrail.tools.options import ToolOptions
 from toolrail.tools.patterns import matches, require_matches
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import nearest, require
@@ -67,7 +67,7 @@ def from_openapi(
     *,
     prefix: str = "",
     include: Filter | None = None,
-    policies: Mapping[str, Policy] | None = None,
+    policies: Mapping[str, ToolOptions] | None = None,
     fixed: Mapping[str, Any] | None = None,
     slashes: Slashes | None = None,
     lock: str | PathLike[str] | None = None,

@@ -11,10 +11,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
-from toolrail.agent.agent import Agent
-from toolrail.agent.options import Answers, RunOptions, replies_of
-from toolrail.agent.run import Run, run_id_of
-from toolrail.agent.session import RunSession
+from toolrail.agent import Agent, Answers, Run, RunOptions, RunSession, replies_of, run_id_of
 from toolrail.errors import IncompleteRunError, NotFoundError, ToolrailError, UsageError
 from toolrail.integrations.temporal.workflow import RunWorkflow
 from toolrail.journal import rights

@@ -18,12 +18,9 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
-from toolrail.agent.agent import Agent
-from toolrail.agent.run import RESUMABLE
-from toolrail.agent.session import Driver, RunSession, Stopped
+from toolrail.agent import RESUMABLE, Agent, Driver, RunSession, Stopped
 from toolrail.errors import DefinitionError, NotFoundError, ProviderError, ToolrailError, UsageError
-from toolrail.execution import dependencies
-from toolrail.execution.dependencies import Deps
+from toolrail.execution import Deps, resolve_deps
 from toolrail.integrations.temporal.runs import TemporalRuns, journal_of, stored_run
 from toolrail.integrations.temporal.workflow import ADVANCE, FIRST_LOOK, LAST_LOOK, WATCH, RunWorkflow
 from toolrail.journal.records import RunRecord
@@ -149,7 +146,7 @@ class _Activities:
     async def _open(self, run: RunRecord) -> RunSession:
         read_rights = partial(for_worker, self._journal.marks, self._task_queue, run.caller, run.tenant)
         tools, stored_deps = await LOOP.blocking(read_rights)
-        made = await dependencies.resolve(self._deps, run.caller, run.tenant, LOOP)
+        made = await resolve_deps(self._deps, run.caller, run.tenant, LOOP)
         deps = {**made, **self._of_keys.get((run.caller, run.tenant), {}), **stored_deps}
         driver = Driver(should_stop=_should_stop, allowed_tools=tools)
         return await RunSession.open(self._agent.settings, run.id, LOOP, driver, deps)

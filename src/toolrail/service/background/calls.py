@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolErrorType
-from toolrail.execution.executor import ToolExecutor
+from toolrail.execution import ToolExecutor
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread

@@ -8,9 +8,8 @@ from functools import partial
 from secrets import token_hex
 from typing import Any, Protocol
 
-from toolrail.agent.agent import Agent
-from toolrail.agent.session import Driver as SessionDriver
-from toolrail.agent.session import RunSession, Stopped
+from toolrail.agent import Agent, RunSession, Stopped
+from toolrail.agent import Driver as SessionDriver
 from toolrail.errors import JournalError, ToolrailError
 from toolrail.events import CallEvent, CallFinished, TextDelta
 from toolrail.journal.records import RunRecord

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from toolrail.execution.executor import ToolExecutor
+from toolrail.execution import ToolExecutor
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.runtime.workers import in_thread

@@ -8,7 +8,7 @@ from typing import Any
 from ag_ui import core
 from pydantic import Field
 
-from toolrail.execution.review.decisions import MAX_REASON, Answer, Approve, Deny, Reply
+from toolrail.execution import MAX_REASON, Answer, Approve, Deny, GiveResult
 from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem
 from toolrail.service.frontends.threads import Thread, in_blocks, parse
@@ -47,14 +47,14 @@ async def respond(service: Service, caller: Caller, body: JsonObject) -> Events:
     return _encode(events, given)
 
 
-def _reply(entry: core.ResumeEntry) -> Reply | None:
+def _reply(entry: core.ResumeEntry) -> Answer | None:
     key = entry.interrupt_id
     if entry.status == "cancelled":
         return Deny(key)
     if entry.payload is None:
         return None
     if isinstance(entry.payload, dict) and "result" in entry.payload:
-        return Answer(key, parse(_Result, entry.payload).result)
+        return GiveResult(key, parse(_Result, entry.payload).result)
     verdict = parse(_Verdict, entry.payload)
     return Approve(key, verdict.edits) if verdict.approved else Deny(key, verdict.reason)
 

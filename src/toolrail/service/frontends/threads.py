@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from toolrail.execution.review.decisions import Reply
+from toolrail.execution import Answer
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread
@@ -76,7 +76,7 @@ class Thread:
         run, _ = await chats.start(self.service, self.caller, chat, run_id)
         return self._shown(run, chats.catch_up(self.service, self.caller, run, 0, retry=True), _Calls(run.id), ())
 
-    async def answer(self, replies: Mapping[str, Reply | None], started: Collection[str]) -> Events:
+    async def answer(self, replies: Mapping[str, Answer | None], started: Collection[str]) -> Events:
         """Answer a pause, by pending key, and show what has happened since. None decides nothing.
 
         `started` has the ids of the calls that the client knows of.

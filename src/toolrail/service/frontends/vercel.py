@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from toolrail.execution.review.decisions import MAX_REASON, Approve, Deny, Reply
+from toolrail.execution import MAX_REASON, Answer, Approve, Deny
 from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem
 from toolrail.service.frontends.threads import Thread, in_blocks
@@ -68,7 +68,7 @@ async def respond(service: Service, caller: Caller, chat: UiChat) -> Events:
     return _encode(await thread.answer(replies, [part.tool_call_id for part in last.parts if part.tool_call_id]))
 
 
-def _replies(message: UiMessage) -> Iterator[tuple[str, Reply | None]]:
+def _replies(message: UiMessage) -> Iterator[tuple[str, Answer | None]]:
     yield from ((part.id, None) for part in message.parts if part.type == "data-pending" and part.id)
     for part in message.parts:
         approval = part.approval

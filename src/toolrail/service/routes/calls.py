@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from toolrail.calls import Happened, NotHappened, ToolResult, WaitsFor
 from toolrail.errors import ToolError
-from toolrail.execution.review.decisions import Answer, Approve, Deny, Reply, Settle
+from toolrail.execution import Answer, Approve, Deny, GiveResult, Settle
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.journal.search import Filter
@@ -128,7 +128,7 @@ async def answer(service: TheService, caller: TheCaller, key: str, request: Requ
     """
     record = await find_call(service, caller, key, to_answer=True)
     value = ToolError(body.error) if body.error else await _exact(request, "result")
-    return await _decide(service, caller, record, Answer(key, value))
+    return await _decide(service, caller, record, GiveResult(key, value))
 
 
 def _given_by(service: Service, caller: Caller, record: CallRecord) -> ToolResult | None:
@@ -140,7 +140,7 @@ def _given_by(service: Service, caller: Caller, record: CallRecord) -> ToolResul
     return result if result and result.output is not None else None
 
 
-async def _decide(service: Service, caller: Caller, record: CallRecord, reply: Reply) -> Decided:
+async def _decide(service: Service, caller: Caller, record: CallRecord, reply: Answer) -> Decided:
     """Record an answer, and resume what waited for it. Raises `Problem` unless it stands."""
     (decision,) = await decide(service, caller, [(reply, record)])
     latest = await in_thread(partial(service.journal.call, record.key))

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution.executor import ToolExecutor
+from toolrail.execution import ToolExecutor
 from toolrail.integrations.mcp.http import McpEndpoint
 from toolrail.integrations.mcp.server import Access
 from toolrail.journal.serialization import dump_pending, shared_output

@@ -14,8 +14,7 @@ from typing import Annotated, Literal, NamedTuple
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from toolrail.agent.state.steps import Start, Turn, load_step
-from toolrail.agent.state.storage import load_chain
+from toolrail.agent import Start, Turn, load_chain, load_step
 from toolrail.formats.attachments import files_in, text_of
 from toolrail.journal.store import Journal
 from toolrail.rendering import clip

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from fastapi import APIRouter
 
-from toolrail.execution.review.decisions import Approve, Deny, Reply
-from toolrail.execution.review.plans import is_reviewed_as_plan, plan_of_run
+from toolrail.execution import Answer, Approve, Deny, is_reviewed_as_plan, plan_of_run
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
@@ -43,7 +42,7 @@ async def read_plan_of_run(service: TheService, caller: TheCaller, run_id: str) 
 async def decide_plan(service: TheService, caller: TheCaller, key: str, body: PlanAnswers) -> PlanDecided:
     """Approve and deny calls of a plan in one commit. Once none waits, the script resumes automatically."""
     review = await in_thread(partial(_find, service, caller, key))
-    replies: list[Reply] = [Approve(ticket) for ticket in body.approve]
+    replies: list[Answer] = [Approve(ticket) for ticket in body.approve]
     replies += (Deny(ticket, body.reason) for ticket in body.deny)
     decisions = await decide(service, caller, _with_calls(replies, review, caller))
     applied = sum(decision.applied for decision in decisions)
@@ -69,7 +68,7 @@ def _find(service: Service, caller: Caller, key: str) -> _Review:
     raise Problem(404, "not_found", "There is no plan with this key.")
 
 
-def _with_calls(replies: Sequence[Reply], review: _Review, caller: Caller) -> list[tuple[Reply, CallRecord]]:
+def _with_calls(replies: Sequence[Answer], review: _Review, caller: Caller) -> list[tuple[Answer, CallRecord]]:
     """Pair each answer with its call, which must be one of the plan's that the caller may decide."""
     if not replies or len({CallKey.of_ticket(reply.key) for reply in replies}) < len(replies):
         raise Problem(422, "validation", "Name at least one call under approve or deny, and each call only once.")

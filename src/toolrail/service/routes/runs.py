@@ -8,11 +8,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from toolrail.agent.agent import Agent
-from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Status
-from toolrail.agent.session import RunSession
+from toolrail.agent import AT_A_LIMIT, RESUMABLE, Agent, RunSession, Status
 from toolrail.errors import UsageError
-from toolrail.execution.undo import report_of
+from toolrail.execution import report_of
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.backends import LOOP
 from toolrail.runtime.workers import in_thread

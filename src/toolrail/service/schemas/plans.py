@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from toolrail.execution.review.plans import PlannedBudget, amounts_of, plan_of
+from toolrail.execution import PlannedBudget, amounts_of, plan_of
 from toolrail.journal.records import CallRecord
 from toolrail.journal.store import Journal
 from toolrail.service.auth.callers import Caller, may_approve

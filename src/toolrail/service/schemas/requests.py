@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from toolrail.execution.review.decisions import MAX_REASON
+from toolrail.execution import MAX_REASON
 from toolrail.media import File, Image
 from toolrail.spec import JsonObject
 from toolrail.utils.checks import require, require_name

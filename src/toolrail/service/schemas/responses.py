@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, model_validator
 
-from toolrail.agent.run import Status
+from toolrail.agent import Status
 from toolrail.calls import WaitsFor
 from toolrail.spec import Effect, JsonObject
 from toolrail.utils.escaping import well_formed

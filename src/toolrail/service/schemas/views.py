@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Final
 
-from toolrail.agent.state.steps import Start
-from toolrail.agent.state.storage import load_steps
-from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.review.decisions import budgets_left
-from toolrail.execution.review.plans import is_reviewed_as_plan
+from toolrail.agent import Start, load_steps
+from toolrail.execution import ToolExecutor, budgets_left, is_reviewed_as_plan
 from toolrail.journal.records import AuditEvent, CallRecord
 from toolrail.rendering import clip
 from toolrail.service.auth.callers import Caller, may_approve

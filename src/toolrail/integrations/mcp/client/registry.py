@@ -20,7 +20,7 @@ from toolrail.integrations.imported.registry import Import, ImportedTools
 from toolrail.integrations.mcp.client.config import OAuthConfig, ServerConfig, Source, servers_of
 from toolrail.runtime.workers import in_thread
 from toolrail.spec import JsonObject
-from toolrail.tools.options import Policy
+from toolrail.tools.options import ToolOptions
 from toolrail.tools.patterns import require_matches
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import require, require_positive
@@ -225,7 +225,7 @@ def close_all() -> None:
 class _Options(TypedDict, total=False):
     prefix: str
     trust_hints: bool
-    policies: Mapping[str, Policy] | None
+    policies: Mapping[str, ToolOptions] | None
     lock: str | PathLike[str] | None
     auth: Literal["oauth"] | httpx2.Auth | None
     on_question: OnQuestion | None
@@ -237,7 +237,7 @@ def from_mcp(
     *,
     prefix: str = "",
     trust_hints: bool = False,
-    policies: Mapping[str, Policy] | None = None,
+    policies: Mapping[str, ToolOptions] | None = None,
     lock: str | PathLike[str] | None = None,
     auth: Literal["oauth"] | httpx2.Auth | None = None,
     on_question: OnQuestion | None = None,

@@ -15,7 +15,7 @@ from toolrail.integrations.imported.presented import presented
 from toolrail.integrations.mcp.client.failures import error_from
 from toolrail.media import File, Image
 from toolrail.spec import JsonObject
-from toolrail.tools.options import Policy
+from toolrail.tools.options import ToolOptions
 from toolrail.utils.digits import refuse_rounded
 
 _replies: ContextVar[list[types.CallToolResult]] = ContextVar("toolrail_mcp_replies")
@@ -39,7 +39,7 @@ class RemoteTool:
         _replies.get([]).append(reply)
         return output_from(reply)
 
-    def policy(self, trust_hints: bool) -> Policy:
+    def policy(self, trust_hints: bool) -> ToolOptions:
         """Give the effect that the server declares. A hint that only makes a call safer needs no trust."""
         hints = self.definition.get("annotations", {})
         if hints.get("readOnlyHint"):

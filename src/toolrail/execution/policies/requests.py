@@ -7,9 +7,9 @@ from typing import Any
 
 from toolrail.errors import Denied
 from toolrail.execution.call import Call
-from toolrail.execution.durability.stored_form import new_record, runs_as_recorded, subject_of
 from toolrail.execution.policies.contract import Ask
 from toolrail.execution.settings import BoundTool, digest
+from toolrail.execution.stored_form import new_record, runs_as_recorded, subject_of
 from toolrail.execution.writes import undone_among
 from toolrail.journal import lifecycle
 from toolrail.journal.lifecycle import Change
