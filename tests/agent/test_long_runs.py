@@ -189,6 +189,33 @@ def test_the_list_of_writes_names_the_real_tool_and_no_secret():
     assert ("hunter2" in listed, "page" in listed) == (False, False)
 
 
+def test_a_persons_reason_for_a_denial_stays_in_sight(tmp_path):
+    reason = f"{'We have been through this. ' * 9}Order 77 is under review."
+    model = ScriptedModel([[call("pay", invoice=77)], *pages(60), "Done."])
+    executor = ToolExecutor([page, tool(pay, approve=True)], journal=tmp_path / "j.db")
+    agent = Agent(model, executor, context_tokens=4000, max_iterations=99)
+    paused = agent.run("Go.")
+    assert agent.resume(paused, deny={paused.pending[0].key: reason}).output == "Done."
+    assert all("Order 77 is under review." in str(request.messages) for request in model.requests[1:])
+    assert "A person denied pay" in model.requests[-1].messages[0]["content"]
+
+
+def test_all_that_was_left_out_can_be_searched_but_no_secret():
+    def log_in(user: str, password: SecretStr) -> str:
+        return "In."
+
+    first = Reply(
+        f"{'Hm. ' * 900}The needle is blue.{' Hm.' * 900}", [call("log_in", user="needle", password="hunter2")]
+    )
+    searches = [read(handle="history", search=text) for text in ("NEEDLE", "page 2 is", "hunter2")]
+    model = ScriptedModel([first, *pages(40), *searches, "Done."])
+    run = Agent(model, [log_in, page], context_tokens=3000, max_iterations=99).run("Go.")
+    said, returned, secret = (result.content for result in run.results[-3:])
+    assert "is blue" not in str(model.requests[-4].messages)
+    assert ("is blue" in said, '"user":"needle"' in said, "page 2 is 14" in returned) == (True, True, True)
+    assert "not there" in secret
+
+
 def test_a_search_goes_through_every_match_once():
     def rows() -> str:
         return "".join(f"row {number}: {'hit' if number % 9 == 0 else 'miss'}{' ' * 70}\n" for number in range(900))

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
+from tests.providers import replies
 from tests.providers.loopback import Loopback
 from tests.providers.rules import found
 from tests.providers.sdks import NATIVE, agent_on
-from toolrail import Agent, File
+from toolrail import Agent, File, ToolCall, process_response
 from toolrail.testing import ScriptedModel
 
 
@@ -50,3 +51,10 @@ def test_every_provider_gets_the_rows_with_no_blank_text_beside_them(provider):
     (request,) = server.requests
     assert "bolts,40" in json.dumps(request.body)
     assert "" not in found(request.body, "text")
+
+
+def test_in_your_own_loop_the_text_of_a_returned_file_is_capped_too():
+    response = replies.chat(replies.Say(calls=[ToolCall("1", "export")]))
+    results = process_response(response, {"export": lambda: File(b"row\n" * 9000, "text/csv")}, max_content=500)
+    assert results.to_messages()[1] == results[0].to_message()
+    assert 500 < len(results[0].to_message()["content"]) < 600

@@ -17,6 +17,7 @@ from toolrail.agent.plans import with_plan
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Event, Run, RunEnded, run_id_of
 from toolrail.agent.session import UNATTENDED, Driver, RunSession
 from toolrail.agent.settings import AgentSettings
+from toolrail.agent.state.steps import Limits
 from toolrail.agent.state.storage import load_state
 from toolrail.agent.subagent import agent_tool
 from toolrail.errors import ToolError, UsageError
@@ -49,7 +50,7 @@ class Agent(Generic[T]):
         client: Your own SDK client, sync or async.
         settings: The provider's own request fields, such as `max_tokens`.
         tool_choice: `auto`, `none`, `required` or a tool's name. The last two are released once a call is made.
-        token_budget: No further turn is asked for once a run has used this many tokens.
+        token_budget: No further turn is asked for once a run has used this many tokens, its inner agents included.
         strict: Whether definitions are strict; None leaves it to the provider's default here.
         text_calls: Also read the calls that an open model leaves in its text.
         search_above: With more tools than this, the model is offered one to search and one to call. None: never.
@@ -98,8 +99,7 @@ class Agent(Generic[T]):
             name_of(made),
             executor,
             system_prompt,
-            max_iterations,
-            token_budget,
+            Limits(max_iterations, token_budget),
             None if output_type in (None, str) else TypedAnswer(output_type),
             dict(settings or {}),
             tool_choice,

@@ -1,7 +1,7 @@
 """The one loop: ask the model, run its calls, record both; until it answers, pauses or must stop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ from toolrail.agent.builtin_tools.read_result import find_result
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window.requester import ModelRequester
 from toolrail.agent.conversations.past_writes import PastWrites
+from toolrail.agent.limits import Meter
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
@@ -52,8 +53,9 @@ class Loop:
     ) -> None:
         self.settings, self.state, self.backend = settings, state, backend
         self.catalog = ToolCatalog(settings, context.allowed, state.messages[: state.task])
-        finder = partial(find_result, state, context.store, lambda: PastWrites(self.catalog, self.context).behind)
-        self.context: RunContext = replace(context, allowed=self.catalog.allowed, find_result=finder)
+        self._meter = Meter(state, settings.limits, context.meter)
+        finder = partial(find_result, state, context.store, lambda: self._past_writes().behind, self.catalog.shown)
+        self.context: RunContext = replace(context, allowed=self.catalog.allowed, find_result=finder, meter=self._meter)
         self._requester = ModelRequester(settings, state, self.catalog, context, backend, self.read_past_writes)
         self._answers_seen = 0
         """How many answers the run's calls had had when the store was last read."""
@@ -117,7 +119,7 @@ class Loop:
         while state.status in AT_A_LIMIT or (is_new and state.status in RESUMABLE):
             if state.is_superseded:
                 raise UsageError(f"Run {state.id} cannot be resumed: its conversation has moved on.")
-            if state.status in AT_A_LIMIT and self._limit_met(limits):
+            if state.status in AT_A_LIMIT and self._meter.limit_met(limits):
                 return
             if await self.commit(limits, *([Nudge(_CUT_OFF)] if state.status == "cut_off" else [])):
                 return
@@ -133,7 +135,10 @@ class Loop:
         self.context.activity.come_after(records)
 
     async def read_past_writes(self) -> PastWrites:
-        return await self.in_store(partial(PastWrites, self.catalog, self.context))
+        return await self.in_store(self._past_writes)
+
+    def _past_writes(self) -> PastWrites:
+        return PastWrites(self.catalog, self.context)
 
     def in_store(self, work: Callable[[], T]) -> Awaitable[T]:
         """Call a function that uses the store, off the event loop if the store can block."""
@@ -190,8 +195,7 @@ class Loop:
             if not await self._catch_up():
                 raise JournalError(f"Run {state.id} has been pruned.")
             return False
-        for step in stored:
-            state.apply(step)
+        self._apply(stored)
         if state.has_secrets and state.status not in (*RESUMABLE, *AT_A_LIMIT):
             await self.in_store(partial(storage.forget_secrets, store, state))
         return True
@@ -200,17 +204,21 @@ class Loop:
         """Take the steps that the store has and the state lacks. False if there are none."""
         state = self.state
         steps = await self.in_store(partial(storage.load_steps, self.context.store, state.id, len(state.steps)))
-        for step in steps:
-            state.apply(step)
         if steps:
+            self._apply(steps)
             await self.read_records()
         return bool(steps)
 
+    def _apply(self, steps: Sequence[Step]) -> None:
+        self._meter.forget_inner_runs()
+        for step in steps:
+            self.state.apply(step)
+
     async def _take_turn(self) -> list[Step]:
         settings, state = self.settings, self.state
-        halt = self._limit_met(state.limits)
-        if halt:
-            return [halt]
+        limit = self._meter.limit_met(state.limits)
+        if limit:
+            return [Halt(limit)]
         self.context.activity.is_following = False
         reply, compaction = await self._requester.next_turn()
         if settings.text_calls:
@@ -226,13 +234,6 @@ class Loop:
         )
         steps: list[Step] = [compaction, turn] if compaction else [turn]
         return steps if calls or reply.stop == "pause" else [*steps, self._after_words(reply)]
-
-    def _limit_met(self, limits: Limits) -> Halt | None:
-        settings, state = self.settings, self.state
-        if state.turns >= (limits.max_iterations or state.limits.max_iterations or settings.max_iterations):
-            return Halt("max_iterations")
-        budget = limits.token_budget or state.limits.token_budget or settings.token_budget
-        return Halt("token_budget") if budget and state.usage.total_tokens >= budget else None
 
     def _after_words(self, reply: Reply) -> Step:
         """Choose what follows a turn with no calls."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrail.agent.builtin_tools.final_answer import TypedAnswer
+from toolrail.agent.state.steps import Limits
 from toolrail.execution.executor import ToolExecutor
 from toolrail.models.base import Model
 
@@ -17,8 +18,7 @@ class AgentSettings:
     model_name: str
     executor: ToolExecutor
     system_prompt: str | None
-    max_iterations: int
-    token_budget: int | None
+    limits: Limits
     typed: TypedAnswer | None
     request_fields: Mapping[str, Any]
     tool_choice: str

@@ -84,6 +84,8 @@ class RunContext:
     """A driver that may leave the run to another sets this. Cancelling its task then does not end the run."""
     find_result: Callable[[str], tuple[str, Sequence[File]]] | None = None
     """In an agent's run, it blocks and gives the whole text and the files of the result that has a handle."""
+    meter: Any = None
+    """In an agent's run, its `Meter`, through which an inner agent counts against the run's budgets."""
 
     def deps_with(self, inner: Mapping[str, Any]) -> Mapping[str, Any]:
         """Add an inner agent's dependencies. They win over the outer executor's, but not over the run's own."""

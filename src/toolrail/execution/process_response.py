@@ -10,27 +10,32 @@ from toolrail.calls import ToolResult
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.model_turns import find_copies, normalize_reply, refused_results
+from toolrail.formats.attachments import with_text_files_read
+from toolrail.rendering import clip
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
+from toolrail.spec import JsonObject
 from toolrail.tools.options import Exceptions
 from toolrail.tools.registry import Tools, shared_registry
-from toolrail.transcript import AssistantMessage
+from toolrail.transcript import AssistantMessage, ToolMessage
 from toolrail.utils.checks import exception_classes, require
 
 
 class ToolResults(list[ToolResult]):
     """The results of one response, in the order of its calls."""
 
-    def __init__(self, results: Iterable[ToolResult], turn: AssistantMessage, format: str) -> None:
+    def __init__(self, results: Iterable[ToolResult], turn: AssistantMessage, format: str, max_content: int) -> None:
         super().__init__(results)
         self._turn = turn
         self._format = format
-        encoder = partial(formats.encode_result, turn=turn, format=format)
+        self._max_content = max_content
+        encoder = partial(_encode_result, turn, format, max_content)
         for result in self:
             result.encoder = encoder
 
     def to_messages(self) -> list[Any]:
         """The assistant's turn and the results, in the response's own format: add them to your history."""
-        return formats.encode([_private_copy(self._turn), *map(ToolResult.history_entry, self)], self._format)
+        results = [_with_files_capped(result.history_entry(), self._max_content) for result in self]
+        return formats.encode([_private_copy(self._turn), *results], self._format)
 
 
 class ResponseOptions(TypedDict, total=False):
@@ -98,7 +103,7 @@ async def _process(
     results = refused_results(calls, reply.stop) or await executor.run_batch(
         calls, backend, key, deps, caller, tenant, None, allowed_tools, copies=find_copies(reply.calls)
     )
-    return ToolResults(results, turn, format)
+    return ToolResults(results, turn, format, executor.settings.max_content)
 
 
 def _inline_executor(tools: Tools) -> ToolExecutor:
@@ -110,6 +115,16 @@ def _inline_executor(tools: Tools) -> ToolExecutor:
         executor.settings.run_in = "inline"
         registry.inline_executor = executor
     return executor
+
+
+def _encode_result(turn: AssistantMessage, format: str, max_content: int, message: ToolMessage) -> JsonObject:
+    return formats.encode_result(_with_files_capped(message, max_content), turn, format)
+
+
+def _with_files_capped(message: ToolMessage, limit: int) -> ToolMessage:
+    """Cap a result whose files hold text, since that text is sent as part of it."""
+    read: ToolMessage = with_text_files_read(message) if "media" in message else message
+    return message if read is message else {**read, "content": clip(read["content"], limit)}
 
 
 def _private_copy(part: Any) -> Any:

@@ -25,7 +25,7 @@ def window_on(history, capped=(), **options):
         status = "unknown" if entry["id"] in doubts else "made"
         return [Write(entry["id"], "pay", {}, status, asked=json.loads(entry["function"]["arguments"]))]
 
-    return Window(Transcript(history, capped, writes_behind, **options), NO_CUT)
+    return Window(Transcript(history, capped, writes_behind, lambda entry: (), **options), NO_CUT)
 
 
 def step(number, size, name="look", **fields):
@@ -75,6 +75,29 @@ def test_in_a_conversation_the_first_request_stays_and_old_files_go():
     shown = under(window, keep_within(window, 9000, 60)).messages
     assert (TASK["content"] in str(shown[0]), shown[-1], str(shown).count(PNG["data"])) == (True, chat[0], 2)
     assert all(before["role"] != after["role"] for before, after in pairwise(shown))
+
+
+def test_the_users_words_outlast_the_models_and_the_list_of_writes():
+    history = [TASK]
+    for number in range(1, 301):
+        history += step(number, 300, "pay")
+        history[-2]["content"] = f"Finding {number}."
+        if number % 10 == 0:
+            history += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": f"Skip order {number}."}]
+    window = window_on(history)
+    tight, roomy = (under(window, keep_within(window, room, len(history) - 1)) for room in (2000, 12_000))
+    assert tight.tokens < 2000
+    assert all(f"Skip order {number}." in str(tight.messages) for number in range(10, 301, 10))
+    assert "Finding 1." not in str(tight.messages)
+    assert all(f"Finding {number}." in str(roomy.messages) for number in range(1, 301))
+
+
+def test_a_long_message_of_the_users_keeps_both_ends():
+    pasted = {"role": "user", "content": f"Be brief. {'row ' * 9000} Never refund order 77."}
+    history = [TASK, *step(0, 9), pasted, *steps(200, 400)]
+    window = window_on(history)
+    note = under(window, keep_within(window, 3000, 0)).messages[0]["content"]
+    assert ("Be brief." in note, "Never refund order 77." in note) == (True, True)
 
 
 def test_compaction_is_rare_and_requests_between_share_their_start():

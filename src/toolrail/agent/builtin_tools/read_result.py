@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from toolrail.agent.context_window.summary import WRITES, WritesBehind, handle_of, writes_in
+from toolrail.agent.context_window.note import HISTORY, WRITES, WritesBehind, as_text, handle_of, writes_in
 from toolrail.agent.state.run_state import RunState
 from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
@@ -28,7 +28,7 @@ _BEFORE_A_MATCH, _AFTER_A_MATCH = 100, 300
 
 
 def _read_result(
-    handle: Annotated[str, "Such as r1"],
+    handle: Annotated[str, "Such as r1; or history, for the whole conversation"],
     offset: Annotated[int, Field(ge=0), "How many characters to skip"] = 0,
     search: Annotated[str, "Show only the places that have this text"] = "",
 ) -> None:
@@ -53,9 +53,11 @@ read_result = CompositeTool(_read_result, _perform, "read_result", policy={"effe
 
 
 def find_result(
-    state: RunState, store: Store, read_writes: Callable[[], WritesBehind], handle: str
+    state: RunState, store: Store, read_writes: Callable[[], WritesBehind], show_call: Callable[[Any], str], handle: str
 ) -> tuple[str, Sequence[File]]:
     """Give the whole text and the files of a result of this conversation. It blocks, and raises `ToolError`."""
+    if handle == HISTORY:
+        return "\n".join(text for _, text in as_text(state.messages, show_call)), ()
     if handle == WRITES:
         return "\n".join(line for _, line in writes_in(state.messages, read_writes())), ()
     positions = [position for position, message in enumerate(state.messages) if message["role"] == "tool"]
@@ -80,12 +82,14 @@ def _matches(text: str, search: str, offset: int, size: int) -> str:
     """Show each place with what stands round it. The text is searched for as it is, in any case."""
     pattern = re.compile(re.escape(search), re.IGNORECASE)
     excerpts: list[str] = []
-    while (found := pattern.search(text, offset)) and (not excerpts or size >= _AFTER_A_MATCH + _FRAME):
+    found = pattern.search(text, offset)
+    while found and (not excerpts or size >= _AFTER_A_MATCH + _FRAME):
         start = max(found.start() - min(_BEFORE_A_MATCH, size // 4), 0)
         offset = max(min(found.end() + _AFTER_A_MATCH, start + size), found.end())
         excerpts.append(f"[At {start}:] {text[start:offset]}")
         size -= len(excerpts[-1])
         offset = max(offset - len(search) + 1, found.end())  # A match that this excerpt cuts gets its own.
+        found = pattern.search(text, offset)
     if found:
         return "\n".join([*excerpts, f"[There are more. Search on with offset={found.start()}.]"])
     return "\n".join(excerpts) or f"[That text is not there. The result has {len(text)} characters.]"

@@ -11,6 +11,7 @@ from toolrail.calls import ToolCall
 from toolrail.errors import ToolError, UsageError
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.keys import request_digest
+from toolrail.rendering import as_json
 from toolrail.schema.validation.parse import invalid
 from toolrail.tools.tool import Tool
 from toolrail.transcript import Message
@@ -58,6 +59,12 @@ class ToolCatalog:
         name, arguments = entry["function"]["name"], entry["function"]["arguments"]
         has_secrets = self.route(ToolCall("", name, arguments)).tool.validator.has_secrets
         return request_digest(entry["id"], name, None if has_secrets else arguments)
+
+    def shown(self, entry: Mapping[str, Any]) -> str:
+        """Write a call of an assistant's message with its secrets masked."""
+        route = self.route(ToolCall("", entry["function"]["name"], entry["function"]["arguments"]))
+        call = route.tool.mask(route.request)
+        return f"{call.name} {call.arguments if isinstance(call.arguments, str) else as_json(call.arguments)}"
 
     def route(self, request: ToolCall, is_alone: bool = True) -> Route:
         """Find the tool of a call. The agent's own tools take the one path too, but not the user's middleware."""

@@ -32,7 +32,7 @@ def shrink(window: Window, task: int) -> Cut | None:
 
 
 def _for_room(cut: Cut, room: int, task: int) -> Cut:
-    """The list of writes may take half of the room."""
+    """Let the note take half of the room, at four characters a token."""
     return replace(cut, note_limit=2 * room, task=task)
 
 
@@ -68,7 +68,7 @@ def _with_results_clipped(transcript: Transcript, cut: Cut, start: int, room: in
 
 
 def _sizes(transcript: Transcript, cut: Cut) -> list[int]:
-    """By position, the tokens of what is shown before it. The task counts apart."""
+    """List, by position, the tokens of what is shown before it. The task counts apart."""
     numbers = accumulate(message["role"] == "tool" for message in transcript.messages)
     sizes = (
         0 if position < cut.dropped or position == cut.task else tokens_of(transcript.shown(position, number, cut))

@@ -5,10 +5,9 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from time import monotonic
-from typing import Any
 
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window import compaction
@@ -21,7 +20,6 @@ from toolrail.errors import ProviderError, ToolrailError
 from toolrail.events import TextDelta
 from toolrail.execution import telemetry
 from toolrail.execution.context import RunContext
-from toolrail.execution.writes import Write
 from toolrail.messages import ModelDelayed, ModelEvent, Reply, TextRetracted
 from toolrail.models.base import Request
 from toolrail.models.retries import provider_error
@@ -101,19 +99,21 @@ class ModelRequester:
             transcript = Transcript(
                 state.messages,
                 state.capped,
-                self._writes_behind,
+                lambda entry: self._past.behind(entry),
+                lambda entry: self._past.denials_behind(entry),
                 self._catalog.can_read,
                 self._settings.executor.settings.max_content,
             )
             window = self._window = Window(transcript, cut)
         return window
 
-    def _writes_behind(self, entry: Mapping[str, Any]) -> Sequence[Write]:
+    @property
+    def _past(self) -> PastWrites:
         assert self._writes
-        return self._writes.behind(entry)
+        return self._writes
 
     def _room(self) -> int:
-        """How many estimated tokens of history fit in `context_tokens`, going by the provider's latest count."""
+        """Work out how many estimated tokens of history fit in `context_tokens`, by the provider's latest count."""
         counted, length = self._state.last_count
         estimated = self._overhead + self._under(self._state.cut).tokens
         estimated -= sum(map(tokens_of, self._state.messages[length:])) if counted else 0

@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolrail.agent.context_window.summary import WritesBehind, handle_of, summarize
+from toolrail.agent.context_window.note import HISTORY, DenialsBehind, WritesBehind, handle_of, write_note
 from toolrail.execution.settings import MAX_CONTENT
 from toolrail.formats.attachments import content_part, files_in, replace_files, text_of, with_text_files_read
 from toolrail.formats.wire import without_nulls
@@ -15,6 +15,8 @@ _FILE_TOKENS = 1500
 _LONGEST_OLD_TEXT = 4000
 _SHORTEST_MASKED = 200
 """A shorter result says more than its handle, for about as many tokens."""
+_SHORTEST_MASKED_ERROR = 2000
+"""An error may hold a person's reason for a denial, which has to outlast the results round it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,34 +47,41 @@ class Transcript:
     capped: Container[int]
     """The positions of the results that the executor has capped, and whose whole text is kept."""
     writes_behind: WritesBehind
+    denials_behind: DenialsBehind
     can_read: bool = True
     """Whether the model can be offered `read_result`."""
     max_content: int = MAX_CONTENT
     """The executor's cap on a result. The text of a result's files counts towards it."""
 
     def note(self, cut: Cut) -> str:
-        return summarize(self.messages[: cut.dropped], cut.task, cut.note_limit, self.writes_behind, self.can_read)
+        left_out = self.messages[: cut.dropped]
+        return write_note(left_out, cut.task, cut.note_limit, self.writes_behind, self.denials_behind, self.can_read)
 
     def shown(self, position: int, number: int, cut: Cut) -> Message:
         """Give one message as the model sees it. If it is a result, it is the history's `number`th."""
         message = self.messages[position]
         if message["role"] != "tool":
             is_old = position < cut.masked and position != cut.task and message["role"] in ("user", "assistant")
-            return _lightened(message) if is_old else message
+            return _lightened(message, self._how_to_read(HISTORY)) if is_old else message
         read: ToolMessage = with_text_files_read(message)
         text = text_of(read["content"])
-        if position < cut.masked and (len(text) > _SHORTEST_MASKED or message.get("media")):
-            return {**message, "content": f"[Left out to save room.{self._how_to_read(number)}]", "media": []}
+        shortest = _SHORTEST_MASKED_ERROR if message.get("is_error") else _SHORTEST_MASKED
+        if position < cut.masked and (len(text) > shortest or message.get("media")):
+            return {
+                **message,
+                "content": f"[Left out to save room.{self._how_to_read(handle_of(number))}]",
+                "media": [],
+            }
         if position < cut.clipped and len(text) > cut.clip_to:
             text = clip(text, min(cut.clip_to, self.max_content))
         elif read is not message and len(text) > self.max_content:
             text = clip(text, self.max_content)
         elif not (position in self.capped and self.can_read):
             return message
-        return {**read, "content": f"{text}\n[This is only a part.{self._how_to_read(number)}]"}
+        return {**read, "content": f"{text}\n[This is only a part.{self._how_to_read(handle_of(number))}]"}
 
-    def _how_to_read(self, number: int) -> str:
-        return f' read_result(handle="{handle_of(number)}") reads or searches it all.' if self.can_read else ""
+    def _how_to_read(self, handle: str) -> str:
+        return f' read_result(handle="{handle}") reads or searches it all.' if self.can_read else ""
 
 
 class Window:
@@ -124,14 +133,17 @@ def tokens_of(message: Mapping[str, Any]) -> int:
     return 10 + len(text.encode(errors="replace")) // 4 + _FILE_TOKENS * len(files_in(message))
 
 
-def _lightened(message: Any) -> Any:
-    """One large old message must not cost the model all the small ones before it."""
+def _lightened(message: Any, how_to_read: str) -> Any:
+    """Shorten an old message. One that is large must not cost the model all the small ones before it."""
     if files_in(message):
         message = replace_files(message, lambda _: "it was left out to save room")
     text = text_of(message.get("content"))
     if len(text) <= _LONGEST_OLD_TEXT:
         return message
-    return {**without_nulls(message, "native"), "content": clip(text, _LONGEST_OLD_TEXT // 2)}
+    return {
+        **without_nulls(message, "native"),
+        "content": f"{clip(text, _LONGEST_OLD_TEXT // 2)}\n[This is only a part.{how_to_read}]",
+    }
 
 
 def _joined(contents: Sequence[Any]) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 from toolrail.agent.builtin_tools import final_answer
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
-from toolrail.agent.context_window.summary import answered_calls
+from toolrail.agent.context_window.note import answered_calls
 from toolrail.calls import ToolCall
 from toolrail.errors import ToolError
 from toolrail.execution.context import RunContext

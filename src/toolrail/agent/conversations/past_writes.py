@@ -1,4 +1,4 @@
-"""The writes of a run's conversation, as the model is to be reminded of them."""
+"""The writes and the denials of a run's conversation, as the model is to be reminded of them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from toolrail.execution.context import RunContext
 from toolrail.execution.writes import Write, writes_among
 from toolrail.formats.attachments import text_of
 from toolrail.journal.records import CallRecord
+from toolrail.rendering import as_json, clip
 
 
 class PastWrites:
@@ -22,6 +23,17 @@ class PastWrites:
         for write in self.all:
             outermost = _outermost(by_key[write.key], by_key)
             self._by_request.setdefault(outermost.request_digest, []).append(write)
+        self._denials: dict[str | None, list[str]] = {}
+        for record in records:
+            reasons = [verdict.reason for verdict in record.verdicts if verdict.type == "denied" and verdict.reason]
+            if reasons and not record.is_undo:
+                asked = clip(as_json(record.subject.masked(record.subject.sent)), 200)
+                line = f"A person denied {record.name} {asked}, and said: {reasons[-1]}"
+                self._denials.setdefault(_outermost(record, by_key).request_digest, []).append(line)
+
+    def denials_behind(self, entry: Mapping[str, Any]) -> Sequence[str]:
+        """Give a line for each reason that a person gave for denying this call, or a call that it made."""
+        return self._denials.get(self._catalog.digest_of(entry), ()) if self._denials else ()
 
     def behind(self, entry: Mapping[str, Any]) -> Sequence[Write]:
         """List the writes that one call in an assistant's message has made, or may have."""

@@ -155,8 +155,7 @@ class RunState:
             if step.discarded:
                 self._add_charge(step.discarded)
         elif isinstance(step, Limits):
-            old = self.limits
-            self.limits = Limits(step.max_iterations or old.max_iterations, step.token_budget or old.token_budget)
+            self.limits = step.over(self.limits)
 
     def _add_charge(self, charge: RequestCharge) -> None:
         self.charges.append(charge)

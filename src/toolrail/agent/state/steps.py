@@ -130,6 +130,10 @@ class Limits:
     max_iterations: int | None = None
     token_budget: int | None = None
 
+    def over(self, others: "Limits") -> "Limits":
+        """Return these limits, with `others` wherever these set none."""
+        return Limits(self.max_iterations or others.max_iterations, self.token_budget or others.token_budget)
+
 
 @dataclass(slots=True)
 class Superseded:
