@@ -15,6 +15,7 @@ class Need(Enum):
     AUDIT = auto()  # The audit can name who answered.
     NAMES = auto()  # A policy can tell one approver from another.
     DENIALS = auto()  # toolrail is told of a denial.
+    SECOND_REQUEST = auto()  # A later turn's repeat of an approved write is put to the person.
     EXPIRY = auto()  # A request has a time, from which it can expire.
     EDITS = auto()  # An approver can change arguments.
     REQUEST = auto()  # The approver sees toolrail's request, with its note and its masks.

@@ -78,7 +78,8 @@ def test_not_the_caller(desk):
 @promise(Need.ANONYMITY)
 def test_no_caller(desk):
     """With `not_caller`, a call that has no caller is refused."""
-    with desk.expect_refusal(naming="caller"):
+    # With no journal, some entries refuse it first for having nobody to ask.
+    with desk.expect_refusal(naming="caller" if desk.url else "caller|approval"):
         desk.open({"pay": {"approve": Approval(not_caller=True)}})
         desk.ask([pay(50)], caller=None).approve(by="ann")
         assert desk.bank.paid == [50]

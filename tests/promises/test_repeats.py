@@ -90,7 +90,7 @@ def test_after_no_effect(desk):
     assert desk.bank.paid == [50]
 
 
-@promise(Need.RUN, Need.PAUSE)
+@promise(Need.RUN, Need.PAUSE, Need.SECOND_REQUEST)
 def test_person_decides_on_a_repeat(desk):
     """With `approve`, a repeat is put to the person."""
     desk.open({"pay": {"approve": True}})

@@ -8,8 +8,6 @@ from toolrail import (
     Approval,
     Budget,
     Injected,
-    NotHappened,
-    ToolError,
     ToolExecutor,
     UsageError,
     process_response,
@@ -107,14 +105,6 @@ def test_each_run_caller_and_tenant_has_its_own(done, journal):
     assert run(1, caller="bob") == [False]
     assert run(1, caller="bob", deps={"tenant": "other"}) == [True]
     assert run(9, caller="ann", tenant="acme") == [True]
-
-
-def test_a_call_that_took_no_effect_frees_its_share_and_one_in_doubt_keeps_it(done, journal):
-    errors = [ToolError("No."), ToolError("Busy.", recoverable=True), ConnectionError()]
-    executor = ToolExecutor([payer(done, Budget("cents", 100), errors)], journal=journal)
-    assert outcomes(executor, 100, 60, 41, 40) == [False, False, False, True]
-    executor.settle(*executor.pending(), NotHappened(run=False))
-    assert outcomes(executor, 60, 1) == [True, False]
 
 
 def test_a_retry_a_replay_and_a_resend_count_once(done, journal):

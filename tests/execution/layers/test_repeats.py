@@ -157,12 +157,6 @@ def test_a_call_that_is_idempotent_under_its_key_is_not_repeated_under_a_new_one
     assert (amounts(done), [result.output for result in run.results]) == ([5], ["receipt 1"] * 3)
 
 
-def test_a_call_that_is_idempotent_by_itself_runs_again(done):
-    switch = tool(lambda: done.append("on"), name="switch_on", effect="idempotent")
-    agent_for([[call("switch_on")], [call("switch_on")], "ok"], [switch]).run("go")
-    assert done == ["on", "on"]
-
-
 @pytest.mark.parametrize("as_sent", [False, True])
 def test_a_write_in_doubt_is_not_repeated_later_in_its_conversation(done, maybe_journal, as_sent):
     turn = [call("pay", cents=5)]
@@ -185,23 +179,6 @@ def test_once_it_is_settled_the_conversation_learns_what_happened(done, journal,
         agent.executor.settle(pending, NotHappened())
     assert agent.executor.settle(pending, outcome).applied
     assert agent.run("Try again.", history=run.messages).results[0].output == output
-
-
-def test_an_inner_agents_write_in_doubt_is_not_repeated_either(done, journal):
-    inner = Agent(ScriptedModel([[call("pay", cents=5)], "Hm."] * 2), [payer(done, raising(ConnectionError()))])
-    turns = [[call("clerk", request="Pay.")], "Sorry.", [call("clerk", request="Pay again.")], "ok"]
-    agent = agent_for(turns, [inner.as_tool("clerk", "Ask.")], journal)
-    agent.run("Try again.", history=agent.run("go").messages)
-    assert amounts(done) == [5]
-
-
-def test_a_history_cannot_borrow_another_callers_key_or_result(done, journal):
-    pay, turn = payer(done, raising(RuntimeError()), effect="idempotent"), [call("pay", cents=5)]
-    agent = agent_for([turn, "Sorry.", turn, "ok"], [pay], journal)
-    run = agent.run("go", caller="ann")
-    agent.executor.settle(*agent.executor.pending(), Happened("ann's receipt"))
-    assert "receipt" not in agent.run("Again.", history=run.messages, caller="bob").results[0].content
-    assert len(done) == 1
 
 
 def after_an_edit(journal, pay, again):

@@ -84,6 +84,11 @@ class Script(Loop):
     """Each turn is one script."""
 
     title = "A script"
+    lacks: ClassVar = TRANSCRIPT | {
+        Need.SECOND_REQUEST: NoSense(
+            "A corrected script gets the first result, so nobody is asked about its plan twice."
+        )
+    }
 
     class Job(AgentJob):
         def calls(self, turn):
