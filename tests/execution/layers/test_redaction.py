@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -113,3 +114,32 @@ def test_a_replay_is_not_filtered_twice_but_may_be_refused_and_meets_new_middlew
     assert CARD not in send(from_content).content
     is_open.clear()
     assert send(in_euros).error.type == "permission"
+
+
+def hiding(word):
+    def middleware(call, context, proceed):
+        result = proceed()
+        return replace(result, content=result.content.replace(word, "***") + ".")
+
+    return middleware
+
+
+def hide(word, call, context, proceed):
+    return hiding(word)(call, context, proceed)
+
+
+class Hider:
+    def __init__(self, word):
+        self.word = word
+
+    def __call__(self, call, context, proceed):
+        return hide(self.word, call, context, proceed)
+
+
+@pytest.mark.parametrize("make", [hiding, lambda word: partial(hide, word), Hider])
+def test_a_stored_result_passes_a_changed_filter_but_not_the_same_one_twice(journal, make):
+    def read(word):
+        executor = ToolExecutor({"card": lambda: "4242 9999"}, journal=journal, middleware=[make(word)])
+        return executor.execute(call("card"), key="k").content
+
+    assert [read(word) for word in ("4242", "4242", "9999")] == ["*** 9999.", "*** 9999.", "*** ***.."]

@@ -261,3 +261,15 @@ async def asynchronous(arguments): ...
 def test_a_mistaken_option_is_named_at_once(mistake, message):
     with pytest.raises(UsageError, match=message):
         mistake()
+
+
+def test_a_call_that_was_edited_and_then_denied_is_not_said_to_have_used_the_edit(maybe_journal):
+    @tool(approve=Approval(people=2, editable=["cents"]))
+    def pay(cents: int): ...
+
+    agent = Agent(ScriptedModel([[call("pay", cents=9)], "Sorry."]), ToolExecutor([pay], journal=maybe_journal))
+    run = agent.run("go")
+    agent.executor.deny(agent.executor.approve(run.pending[0], by="ann", arguments={"cents": 4}).key, by="bob")
+    assert (
+        agent.resume(run.id).results[0].content == "Error (permission): A person denied this call, so it did not run."
+    )

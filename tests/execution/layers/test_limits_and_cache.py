@@ -1,11 +1,12 @@
 import threading
 import time
+from contextlib import nullcontext
 
 import httpx2
 import pytest
 
 from tests.support import call, chat_response
-from toolrail import Injected, ToolContext, ToolError, ToolExecutor, process_response, tool
+from toolrail import Injected, PerCall, ToolContext, ToolError, ToolExecutor, process_response, tool
 from toolrail.execution.layers import cache
 from toolrail.runtime.backends import ThreadBackend
 
@@ -126,3 +127,14 @@ def test_the_cache_expires():
     first = executor.execute(call("f")).output
     time.sleep(0.02)
     assert executor.execute(call("f")).output > first
+
+
+def test_a_read_that_takes_a_per_call_dependency_is_never_served_from_the_cache():
+    tenants = iter(["acme", "globex"])
+
+    @tool(effect="read", cache=60)
+    def orders(db: Injected[str]):
+        return db
+
+    executor = ToolExecutor([orders], deps={"db": PerCall(lambda: nullcontext(next(tenants)))})
+    assert [executor.execute(call("orders")).output for _ in range(2)] == ["acme", "globex"]

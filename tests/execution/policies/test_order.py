@@ -100,3 +100,9 @@ def test_reads_take_turns_only_with_a_mutable_object_of_their_run(execute_all):
     calls = [call(name) for name in ["look"] * 4 + ["meet"] * 2]
     assert not any(result.error for result in execute_all(executor, calls, deps={"db": session, "tenant": "acme"}))
     assert session.most == 1
+
+
+def test_a_name_that_no_tool_has_holds_back_later_writes_but_not_reads(done):
+    tools = {"delete": lambda: done.append("delete"), "look": tool(lambda: "seen", name="look", effect="read")}
+    results = ToolExecutor(tools).execute_all([call("save_copy"), call("delete"), call("look")])
+    assert ([result.error and result.error.type for result in results], done) == (["not_found", "cancelled", None], [])

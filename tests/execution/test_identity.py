@@ -1,0 +1,140 @@
+"""When two calls are the same call, and what is kept of their secrets."""
+
+import sqlite3
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import pytest
+from pydantic import BaseModel, SecretStr
+
+from tests.support import call
+from toolrail import Agent, Injected, ToolExecutor, UsageError, tool
+from toolrail.testing import ScriptedModel
+
+
+class Card(BaseModel):
+    number: str
+    is_default: bool = False
+
+
+@dataclass
+class Line:
+    amount: Decimal
+
+
+def times_run(annotation, first, second):
+    done = []
+
+    @tool(effect="write")
+    def pay(value: annotation):
+        done.append(value)
+
+    results = ToolExecutor([pay]).execute_all([call("pay", value=first), call("pay", value=second)])
+    assert [result.error for result in results] == [None, None]
+    return len(done)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "first", "same", "other"),
+    [
+        (Decimal, "5.0", "5.00", "5.01"),
+        (float, 5, 5.0, 5.5),
+        (dict[str, Any], {"a": 1, "b": 2.0}, {"b": 2, "a": 1}, {"a": True, "b": 2}),
+        (set[int], [1, 2], [2, 1], [1, 3]),
+        (list[int], [1, 2], ["1", 2], [2, 1]),
+        (datetime, "2030-01-01T12:00:00Z", "2030-01-01T13:00:00+01:00", "2030-01-01T13:00:00Z"),
+        (Card, {"number": "1"}, {"number": "1", "is_default": False}, {"number": "1", "is_default": True}),
+        (list[Line], [{"amount": "1.50"}], [{"amount": "1.5"}], [{"amount": "15"}]),
+        (SecretStr, "hunter2", "hunter2", "hunter3"),
+    ],
+)
+def test_equal_values_are_the_same_call_however_they_are_spelt(annotation, first, same, other):
+    assert (times_run(annotation, first, same), times_run(annotation, first, other)) == (1, 2)
+
+
+def sender(done, label):
+    @tool(effect="write")
+    def send(text: str):
+        done.append(label)
+
+    return send
+
+
+@pytest.mark.parametrize("is_same_function", [True, False])
+def test_a_tool_is_more_than_its_name(done, is_same_function):
+    mail = sender(done, "mail")
+    inner = Agent(ScriptedModel([[call("send", text="Hi")], "ok"]), [mail if is_same_function else sender(done, "sms")])
+    turns = [[call("send", text="Hi")], [call("clerk", request="Send.")], "ok"]
+    Agent(ScriptedModel(turns), [mail, inner.as_tool("clerk", "Sends.")]).run("go")
+    assert done == (["mail"] if is_same_function else ["mail", "sms"])
+
+
+@pytest.fixture
+def payout(done):
+    @tool(approve=True)
+    def payout(user: Injected[str], api_token: Injected[str] = ""):
+        done.append(user)
+
+    return payout
+
+
+@pytest.mark.parametrize("first", [{"user": "ann"}, {}])
+def test_a_run_does_not_resume_for_somebody_else_but_does_with_a_new_credential(payout, done, maybe_journal, first):
+    executor = ToolExecutor([payout], journal=maybe_journal, deps={"user": "ann"})
+    agent = Agent(ScriptedModel([[call("payout")], "ok"]), executor)
+    run = agent.run("go", deps=first | {"api_token": "old"})
+    with pytest.raises(UsageError, match="another value of the dependency 'user'"):
+        agent.resume(run.id, approve=run.pending, deps={"user": "bob", "api_token": "new"})
+    agent.resume(run.id, approve=run.pending, deps=first | {"api_token": "new"})
+    assert done == ["ann"]
+
+
+def test_the_tenant_is_injected_and_cannot_be_contradicted():
+    def orders(tenant: Injected[str]):
+        return tenant
+
+    executor = ToolExecutor([orders], deps={"tenant": "head office"})
+    assert executor.execute(call("orders"), tenant="acme").output == "acme"
+    with pytest.raises(UsageError, match="differ"):
+        executor.execute(call("orders"), tenant="acme", deps={"tenant": "globex"})
+
+
+def stored_text(path):
+
+    return "".join(sqlite3.connect(path).iterdump())
+
+
+def test_a_secret_is_kept_only_while_its_call_or_its_undo_needs_it(done, tmp_path):
+    @tool(approve=True, undo=lambda arguments, _: done.append(arguments["password"].get_secret_value()))
+    def set_password(password: SecretStr):
+        done.append(password.get_secret_value())
+
+    path = tmp_path / "journal.db"
+    model = ScriptedModel([[call("set_password", password="hunter2")], "Done."])
+    agent = Agent(model, ToolExecutor([set_password], journal=path))
+    run = agent.run("go")
+    agent.undo(agent.resume(run.id, approve=run.pending))
+    assert (done, "hunter2" in stored_text(path)) == (["hunter2"] * 2, False)
+
+
+def test_a_key_still_knows_its_call_once_the_secret_is_forgotten(done, tmp_path):
+    def set_password(password: SecretStr):
+        done.append(1)
+        return "set"
+
+    executor = ToolExecutor([set_password], journal=tmp_path / "journal.db")
+    results = [executor.execute(call("set_password", password=word), key="k") for word in ("hunter2", "hunter2", "x")]
+    assert ([result.output for result in results], done) == (["set", "set", None], [1])
+    assert "hunter2" not in stored_text(tmp_path / "journal.db")
+
+
+def test_a_mask_is_never_taken_for_the_secret(done):
+    def set_password(password: SecretStr, note: str = ""):
+        done.append(note)
+
+    mask, executor = str(SecretStr("x")), ToolExecutor([set_password])
+    assert "were not shown" in executor.execute(call("set_password", password=mask)).content
+    executor.execute(call("set_password", password="hunter2", note=mask))
+    assert done == [mask]
