@@ -55,3 +55,8 @@ def test_the_readme_lists_every_page():
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs/reference.md").read_text()
     assert [name for name in toolrail.__all__ if not (f"`{name}`" in reference and getattr(toolrail, name))] == []
+
+
+def test_the_architecture_names_only_files_that_exist():
+    paths = re.findall(r"`([\w/]+(?:/|\.pyi?))`", (ROOT / "docs/architecture.md").read_text())
+    assert [path for path in paths if not ((ROOT / path).exists() or (ROOT / "src/toolrail" / path).exists())] == []

@@ -32,7 +32,8 @@ def lines(events: Iterable[AuditEvent], format: Format) -> Iterator[str]:
 
 
 def _csv_line(values: Iterable[object]) -> str:
-    csv.writer(line := StringIO(), quoting=csv.QUOTE_ALL).writerow(map(_cell, values))
+    line = StringIO()
+    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(_cell, values))
     return line.getvalue()
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
-from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -27,7 +26,8 @@ class Prepared:
         if connection.dialect.name != "sqlite":
             return connection.execute(self._statement, [values, *more] if more else values)
         names = tuple(values)
-        if (text := self._texts.get(names)) is None:
+        text = self._texts.get(names)
+        if text is None:
             compiled = self._statement.compile(dialect=sqlite.dialect(paramstyle="named"), column_keys=list(names))
             text = self._texts[names] = str(compiled)
         driver: Any = connection.connection.driver_connection
@@ -53,9 +53,8 @@ def given_filters(equal: Mapping[str, str | None]) -> dict[str, str]:
 
 def chunks(keys: Iterable[Any]) -> Iterator[list[Any]]:
     """Split values for `IN`, since a statement takes only so many."""
-    remaining = iter(keys)
-    while chunk := list(islice(remaining, _CHUNK)):
-        yield chunk
+    values = list(keys)
+    return (values[start : start + _CHUNK] for start in range(0, len(values), _CHUNK))
 
 
 def printable(text: str) -> str:

@@ -210,7 +210,10 @@ class Journal(Store):
         return self._runs(run_rows.ALL.where(runs.c.root.is_(None), has_work).order_by(runs.c.created))
 
     def _events(self, since: float | datetime | None, after: int, filters: EventFilter) -> Iterator[AuditEvent]:
-        while page := self._database.read(partial(audit.read, since=since, after=after, limit=_PAGE, filters=filters)):
+        while True:
+            page = self._database.read(partial(audit.read, since=since, after=after, limit=_PAGE, filters=filters))
+            if not page:
+                return
             yield from page
             after = page[-1].id
 

@@ -46,7 +46,8 @@ def restore(connection: sa.Connection, results: Iterable[JsonObject | None]) -> 
     """Put the texts back into stored results. The whole of a capped one stays behind, under `whole_id`."""
     places: list[tuple[JsonObject, str]] = []
     for result in filter(None, results):
-        if isinstance(whole := result.get("whole"), dict) and whole["length"] > _length(result["content"]):
+        whole = result.get("whole")
+        if isinstance(whole, dict) and whole["length"] > _length(result["content"]):
             result["whole_id"] = result.pop("whole")["id"]
         spots = (result, "content"), (result, "whole"), *((file, "data") for file in result["media"])
         places += ((holder, name) for holder, name in spots if isinstance(holder.get(name), dict))

@@ -43,7 +43,8 @@ async def call_async(function: Callable[[], Any], context: ToolContext | None) -
     except SystemExit as exit_:  # In a task, it would stop the whole event loop.
         raise RuntimeError("The tool tried to exit the program.") from exit_
     except asyncio.CancelledError as error:
-        if (task := asyncio.current_task()) and task.cancelling():
+        task = asyncio.current_task()
+        if task and task.cancelling():
             raise
         raise RuntimeError("Something that the tool waited for was cancelled.") from error
 

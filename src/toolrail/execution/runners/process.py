@@ -39,7 +39,8 @@ class ProcessJob(Future[Any]):
 
     def __init__(self, function: Callable[[], Any], context: ToolContext) -> None:
         super().__init__()
-        pickler = _Pickler(request := BytesIO())
+        request = BytesIO()
+        pickler = _Pickler(request)
         pickler.dump((context, function))
         self._process = subprocess.Popen(
             [sys.executable, "-c", _CHILD, *sys.path],
@@ -69,9 +70,11 @@ class ProcessJob(Future[Any]):
         try:
             process.stdin.write(request)
             process.stdin.flush()
-            while (message := pickle.load(process.stdout))[0] == "progress":
+            message = pickle.load(process.stdout)
+            while message[0] == "progress":
                 text, done, total = message[1]
                 context.progress(text, done=done, total=total)
+                message = pickle.load(process.stdout)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             self.cancel()
             raise ProcessCrashed(f"The tool's process ended with status {process.wait()}.") from None
@@ -108,7 +111,8 @@ class _FileFinder:
         self._files = files
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return spec_from_file_location(name, file) if (file := self._files.get(name)) else None
+        file = self._files.get(name)
+        return spec_from_file_location(name, file) if file else None
 
 
 def _function_of(module: object, name: str) -> Any:

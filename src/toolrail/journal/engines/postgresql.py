@@ -88,7 +88,8 @@ class _Connection(psycopg.Connection[Any]):
         ready, heard = None, time.monotonic()
         try:
             while True:
-                if ready := (yield operation.send(ready)):
+                ready = yield operation.send(ready)
+                if ready:
                     heard = time.monotonic()
                 elif time.monotonic() - heard > SILENCE_SECONDS:
                     self.close()
@@ -131,7 +132,7 @@ def _parse(location: str) -> sa.URL:
     except (ValueError, sa.exc.ArgumentError):  # Their text may quote the password.
         raise JournalError("A PostgreSQL URL looks like postgresql://user:password@host:5432/name.") from None
     if several:
-        hosts = [match for host in several["hosts"].split(",") if (match := _HOST.fullmatch(host))]
+        hosts = list(filter(None, map(_HOST.fullmatch, several["hosts"].split(","))))
         names, ports = ",".join(host[1] for host in hosts), ",".join(host[2] or "5432" for host in hosts)
         url = url.update_query_dict({"host": names, "port": ports})
     defaults = {"connect_timeout": "5", "tcp_user_timeout": "15000"}

@@ -67,15 +67,18 @@ class SQLite:
         except BaseException:
             connection.connection.rollback()  # SQLAlchemy leaves a transaction open if its commit fails.
             raise
-        if self._path and not self._log and (identity := _identity(log := f"{self._path}-wal")):
-            self._log = log, identity
+        if self._path and not self._log:
+            log = f"{self._path}-wal"
+            identity = _identity(log)
+            self._log = (log, identity) if identity else None
         return value
 
     def _connect(self) -> sqlite3.Connection:
         target = f"{self._path.as_uri()}?mode=rw" if self._path else ":memory:"
         connection = sqlite3.connect(target, timeout=LOCK_SECONDS, check_same_thread=False, uri=True)
         try:
-            connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+            # On macOS, only `fullfsync` makes a commit outlast a loss of power.
+            connection.executescript("PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON")
         except BaseException:
             connection.close()
             raise
