@@ -139,6 +139,11 @@ class Search:
                 found.setdefault(event.key, []).append(event)
         return found
 
+    def orders(self, run_id: str) -> list[AuditEvent]:
+        """List who cancelled or resumed a run, oldest first."""
+        is_order = events.c.type.in_(["run_cancelled", "run_resumed"])
+        return self._events(events.select().where(*matching(events, key=run_id), is_order).order_by(events.c.id))
+
     def titles(self, run_ids: Iterable[str]) -> dict[str, str]:
         def read(connection: sa.Connection) -> dict[str, str]:
             queries = (sa.select(runs.c.id, runs.c.title).where(runs.c.id.in_(chunk)) for chunk in chunks(run_ids))

@@ -137,7 +137,10 @@ class Timeline:
             self.state = RunState(self._run_id, step)
             yield {"type": "run_started", "run_id": self._run_id, "message": step.text, "attachments": step.attachments}
             return
+        had_ended = self.state.status not in ("running", "paused")
         self.state.apply(step)
+        if had_ended and self.state.status == "running":
+            yield {"type": "run_resumed"}
         if isinstance(step, Turn):
             if step.message["content"]:
                 yield dump_event(TextDelta(step.message["content"]))

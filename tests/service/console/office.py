@@ -137,7 +137,7 @@ def weights() -> list[float]:
 
 def unbook(arguments, output):
     note(f"unbook {arguments['room']}")
-    if arguments["room"] == "attic":
+    if arguments["room"] in ("attic", "cellar"):
         raise ConnectionError
 
 
@@ -157,6 +157,8 @@ class Assistant(Clerk):
             if request.on_text:
                 await request.on_text("Half a")
             raise ProviderError("The stream closed.", kind="connection")
+        if "then outage" in said and request.messages[-1]["role"] == "tool":
+            raise ProviderError("Internal error.", kind="request")
         if said == "stumble slowly":
             if not Path("mended").exists():
                 raise ProviderError("Try later.", kind="request")

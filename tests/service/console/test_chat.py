@@ -237,3 +237,42 @@ def test_a_silent_model_is_noticed_also_after_a_reload(visit, office, tenant):
     expect(page.get_by_text("The model is slow to answer.")).to_be_visible()
     office.release(tenant)
     expect(endings(page)).to_have_text(["completed"])
+
+
+def test_an_operator_is_named_for_a_cancel_and_can_read_the_conversation(visit, api, tenant):
+    api("ann").chat("Good morning", conversation="long")
+    run_id = api("ann").chat(f"fail {tenant}", conversation="long").json()["run_id"]
+    page = visit("dan", f"runs/{run_id}")
+    press(page, "Cancel run")
+    expect(page.locator(".orders p")).to_have_text(["dan cancelled it"])
+    page.get_by_role("link", name="Conversation").click()
+    expect(page.locator(".user p")).to_have_text(["Good morning", f"fail {tenant}"])
+
+
+def test_a_resumed_run_is_running_through_a_restart(visit, tmp_path):
+    port = str(free_port())
+    with Office(tmp_path, port=port) as first:
+        page = visit(None, at=first)
+        page.goto(f"{first.url}/#key=admin-key")
+        expect(page.locator("#caller")).to_have_text("admin")
+        run_id = first.client("ann").chat("stumble slowly").json()["run_id"]
+        page.goto(f"{first.url}/#/runs/{run_id}")
+        first.release("mended")
+        press(page, "Resume")
+        expect(page.get_by_text("admin resumed it")).to_be_visible()
+        page.reload()
+        expect(page.locator(".status")).to_have_text("running")
+    with Office(tmp_path, port=port) as second:
+        second.release("slowly")
+        expect(page.locator(".status")).to_have_text("completed")
+
+
+def test_a_message_sent_again_after_a_failure_does_not_pay_twice(visit, office, tenant):
+    page = visit("bob", "chat")
+    message = f'credit {{"memo": "{tenant} then outage", "cents": 5}}'
+    say(page, message)
+    press(page, "Approve")
+    expect(endings(page)).to_have_text(["failed"])
+    say(page, message)
+    expect(card(page).last.locator(".notice.warn")).to_contain_text("repeat", ignore_case=True)
+    assert office.count(f"credit {tenant} then outage 5") == 1

@@ -262,3 +262,42 @@ def test_a_later_page_that_has_emptied_says_so(visit, api):
     expect(page.locator(".pager")).to_have_count(0)
     page.get_by_role("link", name="the first page").click()
     expect(card(page)).to_have_count(1)
+
+
+def test_an_edit_past_the_budget_is_an_error_in_the_form(visit, api, office, tenant):
+    ask(api("ann"), "credit", memo=tenant, cents=9000)
+    page = visit("cat", "inbox")
+    press(page, "Edit")
+    field(page, "cents").fill("900000")
+    press(page, "Approve with changes")
+    expect(page.get_by_role("alert")).to_contain_text("budget")
+    field(page, "cents").fill("900")
+    press(page, "Approve with changes")
+    expect(card(page).locator(".outcome")).to_have_text("It succeeded.")
+    assert office.count(f"credit {tenant} 900") == 1
+
+
+def test_a_job_that_failed_or_expired_is_closed(visit, api):
+    ask(api("ann"), "ship", parcel="glass")
+    api("ann").execute("ship", parcel="lost", patience=0.01)
+    page = visit("cat", "inbox")
+    card(page, "glass").get_by_label("Why it failed").fill("It broke.")
+    press(card(page, "glass"), "It failed")
+    expect(card(page, "glass").locator(".outcome")).to_contain_text("It broke.")
+    press(card(page, "lost"), "It did not happen")
+    expect(card(page).locator(".title .badge")).to_have_text(["failed", "did not happen"])
+
+
+def test_a_request_that_no_longer_fits_waits_to_be_lowered(visit, api, office, tenant):
+    ask(api("ann"), "credit", memo=tenant, cents=400_000)
+    other = ask(api("ann"), "credit", memo="other", cents=300_000)
+    api("bob").post(f"/v1/calls/{other}/approve")
+    api("ann").call_when(other, "done")
+    page = visit("cat", "inbox")
+    press(page, "Approve")
+    expect(card(page).locator(".notice")).to_contain_text("Lower it, or deny it.")
+    press(page, "Edit")
+    field(page, "cents").fill("200000")
+    press(page, "Approve with changes")
+    expect(card(page).locator(".outcome")).to_have_text("It succeeded.")
+    assert office.count(f"credit {tenant} 200000") == 1

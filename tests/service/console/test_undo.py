@@ -26,3 +26,15 @@ def test_an_undo_that_breaks_waits_for_a_person(visit, api, office):
     press(card(page, "book.undo"), "It happened")
     expect(page.locator(".undo .badge")).to_have_text(["undone"])
     assert office.count("unbook attic") == 1
+
+
+def test_an_undo_that_a_person_calls_off_says_why_the_write_stays(visit, api):
+    run = api("ann").chat('book {"room": "cellar"}').json()
+    page = visit("dan", f"runs/{run['run_id']}")
+    press(page, "Undo…")
+    press(page, "Undo")
+    press(card(page, "book.undo"), "It did not happen")
+    expect(page.locator(".undo .note")).to_contain_text("dan")
+    expect(button(page, "Undo…")).to_be_hidden()
+    events = api("dan").get("/v1/audit", params={"tool": "book.undo"}).json()["events"]
+    assert {event["by"] for event in events if event["type"] in ("requested", "approved")} == {"dan"}

@@ -56,6 +56,7 @@ class _Case:
     """None in a process that does not have it."""
     now: float
     has_run_ended: Callable[[], bool]
+    budget_left: Callable[[Charge], Decimal]
 
     @property
     def is_current(self) -> bool:
@@ -70,6 +71,14 @@ class _Case:
         """Whether this request is open, and is for something other than approval."""
         is_open = self.record.state in ("deferred", "delegated") or self.record.is_in_doubt(self.now)
         return self.is_current and is_open
+
+    def require_room(self, charges: Sequence[Charge]) -> None:
+        """Refuse an edit that its budget would refuse, since that would end the request for good."""
+        for charge in charges:
+            left = self.budget_left(as_of(charge, self.now))
+            if charge.amount > left:
+                budget = f"the budget of {charge.limit:f} {charge.label}"
+                raise edits.InvalidValue(f"That takes {charge.amount:f}, and only {left:f} is left of {budget}.")
 
     def wrong_kind(self) -> UsageError:
         what = _WAITS_FOR["unknown" if self.record.state == "running" else self.record.state]
@@ -95,6 +104,8 @@ class Approve:
             is_own = terms.not_caller and _is_same_person(case.by, record.caller)
             require(not is_own, f"{case.by} asked for this call, so somebody else must approve it")
         edit = edits.edit(record, self.arguments, case.tool, case.by) if self.arguments else None
+        if edit:
+            case.require_room(edit.charges)
         votes = [] if edit else record.votes
         if any(_is_same_person(vote.by, case.by) for vote in votes):
             return []
@@ -258,7 +269,7 @@ def decide(
             overriding = _overriding(reply, record, now)
             current = lifecycle.advance(record, overriding, now) if overriding else record
             tool = settings.find_anywhere(record.name, record.subject.definition) if settings else None
-            case = _Case(current, reply.key, by, tool, now, _run_has_ended(store, record))
+            case = _Case(current, reply.key, by, tool, now, _run_has_ended(store, record), store.budget_left)
             own = reply.events(case)
             applied = bool(own) and record.key not in changes
             repeated = not applied and (bool(own) or reply.stands(case))

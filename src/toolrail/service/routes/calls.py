@@ -8,13 +8,13 @@ from fastapi import APIRouter, Query, Request, Response
 
 from toolrail.calls import Happened, NotHappened, ToolResult, WaitsFor
 from toolrail.errors import ToolError
-from toolrail.execution import Answer, Approve, Deny, GiveResult, Settle
+from toolrail.execution import Answer, Approve, Deny, GiveResult, Settle, budgets_left
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.journal.search import Filter
 from toolrail.journal.serialization import load_result
 from toolrail.runtime.workers import in_thread
-from toolrail.service.auth.callers import Caller, approvers_view, may_see, own_view
+from toolrail.service.auth.callers import Caller, approvers_view, may_approve, may_see, own_view
 from toolrail.service.decisions import conflict, decide
 from toolrail.service.errors import Problem, json_response, tool_problem
 from toolrail.service.routes.common import IDEMPOTENCY_KEY, Text, TheCaller, TheFilter, TheService
@@ -102,6 +102,8 @@ async def approve(
     """Approve a waiting call. Once enough people have, it or its run resumes automatically."""
     record = await find_call(service, caller, key, to_decide=True)
     arguments = await _exact(request, "arguments") if body else None
+    if not arguments and may_approve(caller, record) and record.pending.editable:
+        await _require_room(service, record)
     return await _decide(service, caller, record, Approve(key, arguments))
 
 
@@ -129,6 +131,14 @@ async def answer(service: TheService, caller: TheCaller, key: str, request: Requ
     record = await find_call(service, caller, key, to_answer=True)
     value = ToolError(body.error) if body.error else await _exact(request, "result")
     return await _decide(service, caller, record, GiveResult(key, value))
+
+
+async def _require_room(service: Service, record: CallRecord) -> None:
+    """Refuse to approve a call that its budget would then refuse for good, while it can still be lowered."""
+    for charge, left in await in_thread(partial(budgets_left, service.journal, record)):
+        if charge.amount > left:
+            detail = f"It takes {charge.amount:f}, and only {left:f} {charge.label} is left. Lower it, or deny it."
+            raise await conflict(service, record, detail)
 
 
 def _given_by(service: Service, caller: Caller, record: CallRecord) -> ToolResult | None:

@@ -19,7 +19,7 @@ from toolrail.service.errors import Problem, json_response
 from toolrail.service.routes import sse
 from toolrail.service.routes.common import Text, TheCaller, TheFilter, TheService
 from toolrail.service.schemas.requests import Limits
-from toolrail.service.schemas.responses import RunLine, RunList, RunPage, UndoPage, WriteLine, errors
+from toolrail.service.schemas.responses import Order, RunLine, RunList, RunPage, UndoPage, WriteLine, errors
 from toolrail.service.service import Service
 from toolrail.service.timeline import Events, summary
 
@@ -68,7 +68,7 @@ async def follow_run(service: TheService, caller: TheCaller, run_id: str, after:
 async def cancel_run(service: TheService, caller: TheCaller, run_id: str) -> Response:
     """End a run, whichever process has it. A call that is running finishes, and no other starts."""
     run = await service.find_run(caller, run_id)
-    await asyncio.shield(service.background.start(service.require_agent().acancel(run.id)))
+    await asyncio.shield(service.background.start(service.require_agent().acancel(run.id, by=caller.name)))
     if service.driver:
         service.driver.cancelled(run)
     return await _page(service, run)
@@ -86,18 +86,21 @@ async def resume_run(service: TheService, caller: TheCaller, run_id: str, body: 
         raise Problem(409, "conflict", f"This run has ended: its status is {run.status}.")
     if not await service.can_resume_run(run):
         raise Problem(409, "conflict", "This run's caller is not known here, so it cannot resume as them.")
-    if limits or run.status in AT_A_LIMIT:
-        run = await _extend(service, agent, run, limits)
+    run = await _reopen(service, agent, run, limits, caller)
     assert service.driver
     service.driver.wake(run)
     return _line(run)
 
 
-async def _extend(service: Service, agent: Agent[object], run: RunRecord, limits: dict[str, int]) -> RunRecord:
+async def _reopen(
+    service: Service, agent: Agent[object], run: RunRecord, limits: dict[str, int], caller: Caller
+) -> RunRecord:
+    """Store that the run is under way again before answering, so that a reload says so and a restart takes it up."""
     owner = await service.callers.find(run.caller, run.tenant)
     try:
         session = await RunSession.open(agent.settings, run.id, LOOP, deps=owner.dependencies if owner else None)
         await session.extend(**limits)
+        await session.reopen(caller.name)
     except UsageError as error:
         raise Problem(409, "conflict", str(error)) from error
     if session.state.status in AT_A_LIMIT:
@@ -116,6 +119,8 @@ async def _page(service: Service, run: RunRecord) -> Response:
     calls = await in_thread(partial(service.views.calls, records))
     body = _line(run).model_dump() | await in_thread(partial(summary, timeline.state, service.is_typed))
     body |= {"conversation": timeline.state.start.conversation, "previous_run_id": timeline.state.start.previous}
+    orders = await in_thread(partial(service.journal.search.orders, run.id))
+    body["orders"] = [Order.of(event).model_dump() for event in orders]
     # A result among the events may be anything, which only `json_response` can write.
     return json_response(body | {"events": events, "calls": [call.model_dump() for call in calls]})
 
@@ -137,7 +142,8 @@ async def undo_run(service: TheService, caller: TheCaller, run_id: str) -> UndoP
         raise Problem(409, "conflict", "This run's caller is not known here, so it cannot be undone as them.")
 
     async def undo() -> None:
-        await agent.acancel(run.id)  # First, or a write of another tool could come after the rights were checked.
+        # It is cancelled first, or a write of another tool could come after the rights were checked.
+        await agent.acancel(run.id, by=caller.name)
         if service.driver:
             service.driver.cancelled(run)
         if (await _undo_page(service, caller, run)).may_undo:

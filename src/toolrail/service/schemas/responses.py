@@ -273,9 +273,16 @@ class RunLine(Shown):
     updated: float
 
 
+class Order(Shown):
+    type: Literal["run_cancelled", "run_resumed"]
+    by: str | None
+    at: float
+
+
 class RunPage(RunSummary, RunLine):
     conversation: str | None
     previous_run_id: str | None
+    orders: list[Order] = Field(description="Who cancelled or resumed it, oldest first")
     events: list[JsonObject]
     calls: list[Call] = Field(description="The calls that the journal recorded, with who decided each")
 
@@ -291,6 +298,7 @@ class WriteLine(Shown):
     arguments: JsonObject
     can_undo: bool
     status: Literal["standing", "undone", "unknown"]
+    note: str = Field(description="Why it has not been undone, if a person has decided that")
 
 
 class UndoPage(Shown):

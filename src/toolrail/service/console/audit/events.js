@@ -23,6 +23,8 @@ export const EVENTS = {
   settled: null,
   withdrawn: null,
   read: null,
+  run_cancelled: null,
+  run_resumed: null,
 };
 
 export const eventWord = (type) => EVENTS[type] ?? wordFor(type);

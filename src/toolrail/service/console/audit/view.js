@@ -11,14 +11,17 @@ import { empty, heading } from "../lib/widgets.js";
 import { EVENTS, eventBadge, eventWord, remark } from "./events.js";
 
 const COLUMNS = {
-  Call: (event) => [
-    h("a", { href: url`#/calls/${event.key}` }, h("code", event.name), " ", argumentLine(event.arguments)),
-    h("small.remark.muted", remark(event)),
-  ],
+  Call: (event) => [subject(event), h("small.remark.muted", remark(event))],
   Event: eventBadge,
   By: actor,
   Time: (event) => moment(event.at, { seconds: true, dated: true }),
 };
+
+/** A link to what the event is about, which is a call or else a whole run. */
+function subject({ key, name, run_id, arguments: values }) {
+  if (key === run_id) return h("a", { href: url`#/runs/${run_id}` }, "Run ", h("code", run_id));
+  return h("a", { href: url`#/calls/${key}` }, h("code", name), " ", argumentLine(values));
+}
 
 /** Whoever decided another's call may not be of its tenant, so the caller is named apart. */
 function actor(event) {

@@ -1,11 +1,11 @@
 // A run, kept up to date: from the stream that starts it, and then from the journal, whoever works on it.
 
 import { events, get, post, url } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, redrawn } from "../lib/dom.js";
 import { announceChange, poll } from "../lib/poll.js";
 import { isOpen, UNDER_WAY } from "../lib/status.js";
 import { signalSource } from "../lib/timing.js";
-import { failure } from "../lib/widgets.js";
+import { deed, failure } from "../lib/widgets.js";
 import { isResumable } from "./controls.js";
 import { isHalt, Transcript } from "./transcript.js";
 
@@ -15,7 +15,8 @@ export class LiveRun {
   calls = [];
   #place = h("div");
   #outlet = h("div");
-  element = h("div.transcript", this.#place, this.#outlet);
+  #orders = redrawn(h("div"), orderList);
+  element = h("div.transcript", this.#place, this.#orders.element, this.#outlet);
   #signal;
   #onChange;
   #transcript;
@@ -116,6 +117,7 @@ export class LiveRun {
     for (const event of page.events) if (event.step > shown) this.#transcript.add(event);
     this.#step = page.events.at(-1).step;
     this.#transcript.showRecords(page);
+    this.#orders.draw(page.orders);
     if (!this.isUnderWay) fill(this.#outlet);
     this.calls = page.calls;
     this.#onChange();
@@ -134,4 +136,12 @@ export class LiveRun {
     this.#transcript = new Transcript(this.#newDrawing(), this.#onChange);
     fill(this.#place, this.#transcript.element);
   }
+}
+
+/** Who cancelled or resumed the run. */
+function orderList(orders) {
+  const lines = orders.map(({ type, by, at }) =>
+    deed(by, at, type === "run_cancelled" ? "cancelled it" : "resumed it"),
+  );
+  return lines.length && h("ol.history.orders", lines);
 }

@@ -75,11 +75,7 @@ export class Transcript {
         clearTimeout(this.#patience);
         return fill(this.#working, working(event.message));
       case "run_resumed":
-        return this.#append(
-          "aside",
-          timeOf(at),
-          h("p.muted", event.by ? `${event.by} resumed it.` : "It was resumed."),
-        );
+        return this.#append("aside", timeOf(at), h("p.muted", "Resumed"));
       case "run_paused":
       case "run_ended":
         return this.#halt(event, at);
@@ -172,8 +168,8 @@ function userMessage({ run_id, message, attachments = [] }) {
 }
 
 /** How a run ended, and what it spent. */
-function ending({ run_id, status, detail, by, usage, cost }) {
-  const why = status === "cancelled" ? by && `by ${by}` : detail && capitalised(detail);
+function ending({ run_id, status, detail, usage, cost }) {
+  const why = status !== "cancelled" && detail && capitalised(detail);
   const spent = [usage.total_tokens && counted(usage.total_tokens, "token"), Number(cost) && `$${cost}`];
   const figures = spent.filter(Boolean).map((words) => h("span", words));
   const link = h("a.to-run", { href: url`#/runs/${run_id}` }, "Open run");

@@ -10,7 +10,8 @@ import { badge } from "../lib/status.js";
 import { argumentLine } from "../lib/values.js";
 import { failure, warning } from "../lib/widgets.js";
 
-const isUndoable = (write) => write.status === "standing" && write.can_undo;
+/** A `note` says why a write stays: a person has called its undo off, and that is final. */
+const isUndoable = (write) => write.status === "standing" && write.can_undo && !write.note;
 
 export class Undo {
   #path;
@@ -59,15 +60,15 @@ export class Undo {
 }
 
 function report({ writes, summary, pending }) {
-  const hasBegun = pending.length || writes.some((write) => write.status === "undone");
+  const hasBegun = pending.length || writes.some((write) => write.status === "undone" || write.note);
   return hasBegun && h("section.card.undo", h("h2", "Undo"), h("p.prose", summary), writeList(writes));
 }
 
 function writeList(writes) {
-  function line({ name, arguments: values, status, can_undo }) {
+  function line({ name, arguments: values, status, can_undo, note }) {
     const standing = can_undo ? "in effect" : "cannot be undone";
     const state = status === "standing" ? badge(status, standing) : badge(status);
-    return h("li", h("p", h("code", name), " ", argumentLine(values)), state);
+    return h("li", h("p", h("code", name), " ", argumentLine(values), h("small.note", note)), state);
   }
   return h("ol.history.writes", writes.map(line));
 }
