@@ -5,7 +5,9 @@ import pytest
 from tests.scripts.market import Market
 from tests.scripts.shop import script
 from toolrail import Tool, ToolExecutor
-from toolrail.scripts import checks, run_script, sandbox
+from toolrail.scripts import run_script
+from toolrail.scripts.sandbox import checks
+from toolrail.scripts.sandbox import process as sandbox
 
 OPENING = "send_email(to='a', subject='b', body='c')\norder = list_orders()[0]\n"
 

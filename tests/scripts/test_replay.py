@@ -11,7 +11,8 @@ from tests.scripts.shop import REFUND_ALL, script
 from tests.support import call
 from toolrail import Agent, Approval, Happened, Injected, JournalError, Later, ToolError, tool
 from toolrail.journal.database import Database
-from toolrail.scripts import ledger, sandbox
+from toolrail.scripts.replay import ledger
+from toolrail.scripts.sandbox import process as sandbox
 from toolrail.testing import ScriptedModel
 
 

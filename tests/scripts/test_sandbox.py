@@ -11,7 +11,9 @@ import pytest
 from tests.scripts.shop import script
 from tests.support import call, chat_response
 from toolrail import Agent, CallStarted, Injected, ToolExecutor, get_tool_defs, lint, process_response, tool
-from toolrail.scripts import interpreter, run_script, sandbox
+from toolrail.scripts import run_script
+from toolrail.scripts.replay import interpreter
+from toolrail.scripts.sandbox import process as sandbox
 from toolrail.testing import ScriptedModel
 
 

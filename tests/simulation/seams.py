@@ -11,7 +11,7 @@ from toolrail import JournalError
 from toolrail.journal import owner, store, tables
 from toolrail.journal.database import Database
 from toolrail.runtime.backends import LOOP, THREAD, Backend, LoopBackend, ThreadBackend, run_sync
-from toolrail.scripts import ledger
+from toolrail.scripts.replay import ledger
 
 _scheduler = asyncio.get_running_loop
 

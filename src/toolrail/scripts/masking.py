@@ -6,7 +6,7 @@ from pydantic import SecretStr
 
 from toolrail.errors import ToolError
 from toolrail.schema.validation.validator import Validator, Values
-from toolrail.scripts.source import Source
+from toolrail.scripts.sandbox.source import Source
 from toolrail.spec import JsonObject
 from toolrail.utils.sensitive import MASK
 

@@ -12,21 +12,21 @@ from toolrail.execution.durability.attempt import Attempt, RevisionConflict
 from toolrail.execution.failures import to_tool_error
 from toolrail.journal.records import CallRecord, ParentChanged
 from toolrail.schema.validation.parse import invalid
-from toolrail.scripts import prelude
-from toolrail.scripts.checks import check
 from toolrail.scripts.description import stubs_of
-from toolrail.scripts.ending import end_script
-from toolrail.scripts.interpreter import Interpreter
-from toolrail.scripts.ledger import Ledger
 from toolrail.scripts.limits import ScriptStopped
 from toolrail.scripts.names import HELPERS, functions_of
-from toolrail.scripts.real_run import RealRun, Strayed, Waiting
-from toolrail.scripts.rehearsal import Rehearsal
+from toolrail.scripts.plans import Rehearsal
+from toolrail.scripts.replay.ending import end_script
+from toolrail.scripts.replay.interpreter import Interpreter
+from toolrail.scripts.replay.ledger import Ledger
+from toolrail.scripts.replay.real_run import RealRun, Strayed, Waiting
 from toolrail.scripts.report import Ending
-from toolrail.scripts.rewriting import rewrite
-from toolrail.scripts.sandbox import Checker, Raised, Sandbox, Step
-from toolrail.scripts.source import Source
-from toolrail.scripts.values import as_json_value
+from toolrail.scripts.sandbox import prelude
+from toolrail.scripts.sandbox.checks import check
+from toolrail.scripts.sandbox.process import Checker, Raised, Sandbox, Step
+from toolrail.scripts.sandbox.rewriting import rewrite
+from toolrail.scripts.sandbox.source import Source
+from toolrail.scripts.sandbox.values import as_json_value
 from toolrail.tools.tool import Tool
 
 _Start = Callable[[], Step | None]

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import pydantic_monty as monty
 
 from toolrail.errors import ForeignRunError
-from toolrail.scripts import prelude
 from toolrail.scripts.limits import MAX_CALLS, MAX_MEGABYTES, MAX_OUTPUT, MAX_SANDBOXES, MAX_SECONDS
+from toolrail.scripts.sandbox import prelude
 
 _WAIT_SECONDS = 30
 _SCRIPT = "<python-input-1>"

@@ -11,7 +11,7 @@ from toolrail.execution.undo import undo_writes
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import dump_result
-from toolrail.scripts.ledger import ASKED, Ledger
+from toolrail.scripts.replay.ledger import ASKED, Ledger
 from toolrail.scripts.report import Ending, result_of
 
 

@@ -12,13 +12,13 @@ from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call
 from toolrail.execution.policies.assessment import policies_of
 from toolrail.journal.serialization import MAX_STORED, stored_output
-from toolrail.scripts import prelude
 from toolrail.scripts.description import result_shape
-from toolrail.scripts.ledger import Ledger
 from toolrail.scripts.limits import MAX_CALLS, MAX_INPUT, ScriptStopped
 from toolrail.scripts.names import LOAD_RESULT, PARALLEL
-from toolrail.scripts.sandbox import Raised, Request, Returned, Sandbox, Step
-from toolrail.scripts.values import as_json_value, as_script_value
+from toolrail.scripts.replay.ledger import Ledger
+from toolrail.scripts.sandbox import prelude
+from toolrail.scripts.sandbox.process import Raised, Request, Returned, Sandbox, Step
+from toolrail.scripts.sandbox.values import as_json_value, as_script_value
 from toolrail.tools.tool import Tool
 from toolrail.utils.sensitive import MASK
 

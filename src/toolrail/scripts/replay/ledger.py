@@ -13,7 +13,7 @@ from toolrail.journal import lifecycle
 from toolrail.journal.lifecycle import Change
 from toolrail.journal.records import CallRecord, ParentChanged
 from toolrail.schema.validation.parse import canonical
-from toolrail.scripts.reads import Read
+from toolrail.scripts.replay.reads import Read
 from toolrail.spec import JsonObject
 
 ASKED = ("waiting", "ready")

@@ -13,8 +13,8 @@ from pydantic_monty import MontyClassProxy
 
 from toolrail.schema.flat import KINDS
 from toolrail.schema.shapes import Form, Shape
-from toolrail.scripts import prelude
 from toolrail.scripts.limits import MAX_OUTPUT, ScriptStopped
+from toolrail.scripts.sandbox import prelude
 from toolrail.utils.sensitive import MASK
 
 _MAX_DEPTH = 100

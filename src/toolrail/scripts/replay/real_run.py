@@ -11,9 +11,9 @@ from toolrail.execution.pipeline import run_attempt
 from toolrail.execution.policies.assessment import policies_of
 from toolrail.execution.policies.requests import DraftRequests
 from toolrail.journal.serialization import load_result
-from toolrail.scripts.ledger import ASKED, Ledger
 from toolrail.scripts.limits import ScriptStopped
-from toolrail.scripts.reads import run_reads
+from toolrail.scripts.replay.ledger import ASKED, Ledger
+from toolrail.scripts.replay.reads import run_reads
 
 _UNREACHED = ("new", *ASKED, "denied", "expired")
 """A record in one of these states may come from a rehearsal, and be of a call that the script never makes."""

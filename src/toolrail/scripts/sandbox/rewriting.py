@@ -7,7 +7,7 @@ so the places concerned are rewritten to call the functions of the `prelude`.
 import ast
 
 from toolrail.schema.validation.parse import invalid
-from toolrail.scripts.source import Source, called_name
+from toolrail.scripts.sandbox.source import Source, called_name
 
 _INSPECTORS = ("bool", "isinstance", "type", "hasattr", "getattr")
 _TAKE_ALL = {"list", "tuple", "set", "frozenset", "dict", "sorted", "min", "max", "join", "update", "fromkeys", "union"}

@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 
 from toolrail.schema.validation.parse import invalid
 from toolrail.scripts.names import HELPERS
-from toolrail.scripts.sandbox import Checker, Finding
-from toolrail.scripts.source import Source, called_name
+from toolrail.scripts.sandbox.process import Checker, Finding
+from toolrail.scripts.sandbox.source import Source, called_name
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import nearest
 

@@ -14,13 +14,13 @@ from toolrail.journal import lifecycle
 from toolrail.journal.budgets import BudgetExceeded
 from toolrail.journal.serialization import dump_budget_charge
 from toolrail.rendering import clip
-from toolrail.scripts.interpreter import Interpreter
-from toolrail.scripts.ledger import Ledger
 from toolrail.scripts.limits import ScriptStopped
-from toolrail.scripts.prelude import ResultNeeded
-from toolrail.scripts.reads import run_reads
-from toolrail.scripts.real_run import Waiting, require_reversible
-from toolrail.scripts.sandbox import Raised
+from toolrail.scripts.replay.interpreter import Interpreter
+from toolrail.scripts.replay.ledger import Ledger
+from toolrail.scripts.replay.reads import run_reads
+from toolrail.scripts.replay.real_run import Waiting, require_reversible
+from toolrail.scripts.sandbox.prelude import ResultNeeded
+from toolrail.scripts.sandbox.process import Raised
 
 _NEEDS_RESULT = "the script needs the result of a call that has not run, and is rehearsed only that far."
 
