@@ -1,5 +1,6 @@
 """The store of an executor with no journal forgets what has ended, and nothing else."""
 
+import asyncio
 import subprocess
 import sys
 
@@ -26,6 +27,48 @@ def test_it_stays_within_its_room_and_keeps_what_waits_or_is_in_doubt(monkeypatc
     assert len(executor.store.calls()) < 20
     assert [pending.name for pending in executor.pending()] == ["ask", "crash"]
     assert (agent.resume(paused.id, approve=paused.pending).status, paid) == ("completed", [1])
+
+
+def test_plain_functions_leave_no_records_until_one_is_in_doubt():
+    paid = []
+
+    def pay(cents: int):
+        paid.append(cents)
+        if cents == 2:
+            raise ConnectionError
+
+    executor = ToolExecutor([pay])
+    Agent(ScriptedModel([[call("pay", cents=1)], "ok"]), executor).run("go")
+    assert executor.store.calls() == []
+    Agent(ScriptedModel([[call("pay", cents=2)], [call("pay", cents=2)], "ok"]), executor).run("go")
+    assert (paid, [pending.arguments for pending in executor.pending()]) == ([1, 2], [{"cents": 2}])
+
+
+def test_two_resumes_at_once_make_a_plain_write_once():
+    async def main():
+        paid, started, release = [], asyncio.Event(), asyncio.Event()
+
+        async def pay(cents: int):
+            paid.append(cents)
+            if cents == 2:
+                started.set()
+                await release.wait()
+
+        agent = Agent(
+            ScriptedModel([[call("pay", cents=1)], [call("pay", cents=2)], "ok", "ok"]), [pay], max_iterations=1
+        )
+        run = await agent.arun("go")
+        first = asyncio.create_task(agent.aresume(run.id, max_iterations=5))
+        await started.wait()
+        second = agent.astream_resume(run.id)
+        await anext(second)
+        release.set()
+        await first
+        async for _ in second:
+            pass
+        return paid
+
+    assert asyncio.run(main()) == [1, 2]
 
 
 def test_a_run_that_pauses_and_resumes_needs_no_sql():

@@ -133,12 +133,13 @@ class Loop:
         records = await self.in_store(partial(store.calls, run_id=run_id))
         self._recorded = {record.key for record in records}
         self.context.activity.come_after(records)
+        self.context.activity.records_all_writes = True  # Whoever can resume a run can do so twice at once.
 
     async def read_past_writes(self) -> PastWrites:
         return await self.in_store(self._past_writes)
 
     def _past_writes(self) -> PastWrites:
-        return PastWrites(self.catalog, self.context)
+        return PastWrites(self.state.messages, self.catalog, self.context)
 
     def in_store(self, work: Callable[[], T]) -> Awaitable[T]:
         """Call a function that uses the store, off the event loop if the store can block."""
@@ -260,7 +261,8 @@ class Loop:
             key = state.key_of(position)
             # A run keeps its plain reads in its steps. But a deploy may have made a read of a tool that was a write.
             is_recorded = must_record(route.tool, context) or key in self._recorded
-            digest = self.catalog.digest_of(turn.message["tool_calls"][position]) if is_recorded else None
+            may_be_recorded = is_recorded or not route.tool.is_read
+            digest = self.catalog.digest_of(turn.message["tool_calls"][position]) if may_be_recorded else None
             calls.append(Call(route.request, route.tool, context, backend, key, is_recorded, request_digest=digest))
             if route.refusal:
                 refused[position] = skipped_result(route.request, route.refusal)

@@ -289,6 +289,9 @@ class RunSession:
             given = self.state.messages[: self.state.given]
             recalled = await loop.in_store(partial(continuation.recall_writes, given, loop.catalog, loop.context))
             loop.context = replace(loop.context, recalled=recalled)
+            # Of plain functions, only a doubt leaves a record by which a history finds its scope.
+            if self.state.start.scope or any(record.is_unsettled for record in recalled):
+                loop.context.activity.records_all_writes = True
 
 
 def _first_step(settings: AgentSettings, prompt: Prompt, options: RunOptions) -> Start:

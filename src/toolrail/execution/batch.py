@@ -17,7 +17,7 @@ from toolrail.execution.call import EDITED, Barrier, Call, Outcome, Suspended
 from toolrail.execution.context import RunContext
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.identity import identify_arguments
-from toolrail.execution.pipeline import run_attempt
+from toolrail.execution.pipeline import must_record, run_attempt
 from toolrail.execution.policies.assessment import policies_of
 from toolrail.runtime.backends import Backend
 from toolrail.transcript import NO_USAGE
@@ -155,6 +155,8 @@ class Batch:
         barrier = self._barrier_for(call)
         if barrier or backend is not call.backend:
             call = call._replace(barrier=barrier, backend=backend)
+        if self._context.activity.records_all_writes and not (call.is_recorded or call.tool.is_read):
+            call = call._replace(is_recorded=must_record(call.tool, self._context))
         attempt = self.attempts[position] = Attempt(call)
         return run_attempt(attempt)
 

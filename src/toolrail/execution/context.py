@@ -29,6 +29,8 @@ class Activity:
         """The jobs of writes that were given up, and may still be running."""
         self.is_following = False
         """Whether it has done nothing of its own since it opened the run, or last waited for another's call."""
+        self.records_all_writes = False
+        """Whether even plain writes need records: one has been in doubt, or several threads may work on the run."""
         self._sequence = 0
 
     def still_running(self) -> list[Job[Any]]:

@@ -15,7 +15,7 @@ from toolrail.errors import JournalError, ToolError, UsageError
 from toolrail.events import CallEvent
 from toolrail.execution import dependencies
 from toolrail.execution.batch import Batch
-from toolrail.execution.call import Call
+from toolrail.execution.call import Call, Outcome
 from toolrail.execution.capacity import Rates
 from toolrail.execution.context import Activity, RunContext
 from toolrail.execution.dependencies import Deps, DepsSource
@@ -230,19 +230,20 @@ class ToolExecutor(Inbox):
     ) -> ToolResult:
         """`execute`, on either backend."""
         tool = self.settings.bind(request.name if type(request) is ToolCall else _name_of(request))
-        pipeline = pipeline_of(tool)
+        pipeline = tool.pipeline or pipeline_of(tool)
         is_plain = deps is None and tenant is None and emit is None and allowed is None
-        context = self._shared_contexts.get(caller) if is_plain and isinstance(caller, str | None) else None
+        context = self._shared_contexts.get(caller) if is_plain and (caller is None or type(caller) is str) else None
         if context is None:
             context = await self.new_context(backend, deps, caller, tenant, emit=emit, allowed=allowed)
             if is_plain and isinstance(self.deps, Mapping):
                 self._share(context)
         if tool.needs:
             tool.require_dependencies(context.deps)
-        if key is None and not must_record(tool, context):
-            call = Call(request, tool, context, backend, _key_for_tool(tool))
-            outcome = await pipeline.short(call, Attempt(call))
-            return call.as_result(outcome)
+        may_need_record = pipeline.needs_record or self.journal
+        if key is None and not (may_need_record and must_record(tool, context)):
+            call = Call(request, tool, context, backend, CallKey.random() if pipeline.needs_key else _NO_KEY)
+            outcome: Outcome = await pipeline.short(call, Attempt(call))
+            return outcome if type(outcome) is ToolResult else call.as_result(outcome)
         stored_key = CallKey.random() if key is None else self._stored_key(key, caller, tenant)
         scope = stored_key if tool.has_children else None
         context = replace(context, scope=scope, exchange=scope, can_wait=key is not None, activity=Activity())
@@ -354,11 +355,6 @@ class ToolExecutor(Inbox):
             self.settings.notifier = Notifier(on_pending, self.settings.all_names)
         if self.settings.notifier and self.journal:  # A process before this one may have died with some to send.
             self.settings.notifier.wake(self.journal)
-
-
-def _key_for_tool(tool: BoundTool) -> CallKey:
-    """Make up a key for a call that has no record, but only if somebody will see it."""
-    return CallKey.random() if tool.tool.signature.contexts or tool.settings.middleware else _NO_KEY
 
 
 def _needy_tools(settings: ExecutorSettings) -> list[BoundTool]:

@@ -9,7 +9,7 @@ from toolrail.execution.durability.attempt import Attempt, Handler
 from toolrail.execution.layers import cache, limits, middleware, observe, retry, validate
 from toolrail.execution.policies.assessment import policies_of
 from toolrail.execution.runners.function import function_runner
-from toolrail.execution.settings import BoundTool, CompositeTool
+from toolrail.execution.settings import BoundTool, CompositeTool, ExecutorSettings
 
 Layer = Callable[[Handler, BoundTool], Handler]
 """It wraps a handler in another. For a tool that has no use for it, it gives the handler back."""
@@ -64,6 +64,8 @@ class Pipeline:
         self.short = _compose(tool, tuple(layer for layer in LAYERS if layer not in _FOR_COMPANY))
         self.needs_record = tool.is_known and (policies_of(tool).needs_record or tool.settings.audit_reads)
         """Whether even a call on its own, with no journal, is recorded."""
+        self.needs_key = bool(tool.tool.signature.contexts or tool.settings.middleware)
+        """Whether somebody sees the key of a call that has no record."""
 
 
 def pipeline_of(tool: BoundTool) -> Pipeline:
@@ -74,16 +76,31 @@ def pipeline_of(tool: BoundTool) -> Pipeline:
 
 
 def must_record(tool: BoundTool, context: RunContext) -> bool:
-    """Tell whether a call needs a record, though nobody has asked for that with a key.
+    """Tell whether a call needs a record before it starts, though nobody has asked for that with a key.
 
-    A write does wherever something could come back to it: in a journal, a run or a batch.
+    A write does wherever something could come back to it: in a journal, a run or a batch. But to plain functions with
+    no journal, nothing comes back except the repeat of a write in doubt. So their records start with the first doubt.
     """
     if pipeline_of(tool).needs_record:
         return True
     if tool.is_read:
         return False
     # In a run, a name that no tool has may be that of a write which another process still knows.
-    return bool(context.run_id) or (tool.is_known and (context.store.is_journal or context.scope is not None))
+    if not (tool.is_known or context.run_id):
+        return False
+    if context.store.is_journal:
+        return True
+    return context.scope is not None and (
+        context.activity.records_all_writes or not context.root.derive(_has_plain_tools)
+    )
+
+
+def _has_plain_tools(settings: ExecutorSettings) -> bool:
+    """Tell whether no tool declares anything that takes records to enforce, and no middleware can hide a result."""
+    return not settings.middleware and all(
+        not (policies_of(tool).needs_record or tool.tool.holds_back_repeats or tool.options.effect == "idempotent")
+        for tool in settings.all_tools()
+    )
 
 
 def run_attempt(attempt: Attempt) -> Awaitable[Outcome]:

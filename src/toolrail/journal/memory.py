@@ -210,6 +210,8 @@ class MemoryStore(Store):
             run = self._runs.get(run_id)
             if run is None or start >= len(run.written) + len(run.unwritten):
                 return []
+            if not (run.written or run.line["root"]):  # Until it first stops, nobody else may work on it.
+                return []
             run.write_steps()
             return [json.loads(step) for step in run.written[start:]]
 

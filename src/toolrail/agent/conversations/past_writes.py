@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
+from toolrail.agent.conversations.continuation import recall_writes
 from toolrail.execution.context import RunContext
 from toolrail.execution.writes import Write, writes_among
 from toolrail.formats.attachments import text_of
@@ -14,9 +15,11 @@ from toolrail.rendering import as_json, clip
 class PastWrites:
     """The writes behind each of the model's calls, those of its scripts and inner agents too. Reading them blocks."""
 
-    def __init__(self, catalog: ToolCatalog, context: RunContext) -> None:
+    def __init__(self, messages: Sequence[Any], catalog: ToolCatalog, context: RunContext) -> None:
         self._catalog = catalog
-        records = [*context.recalled, *context.store.calls(scope=context.scope)]
+        # Without a journal, the run's own plain writes have no records either.
+        recalled = context.recalled if context.store.is_journal else recall_writes(messages, catalog, context)
+        records = [*recalled, *context.store.calls(scope=context.scope)]
         by_key = {str(record.key): record for record in records}
         self.all = writes_among(context.store, (record for record in records if record.sequence))
         self._by_request: dict[str | None, list[Write]] = {}

@@ -45,6 +45,7 @@ from toolrail.execution.call import (
 from toolrail.execution.durability import recovery
 from toolrail.execution.durability.outbox import Report
 from toolrail.execution.failures import journal_unavailable, key_conflict, unavailable
+from toolrail.execution.identity import identify_arguments
 from toolrail.execution.policies import requests
 from toolrail.execution.policies.assessment import policies_of
 from toolrail.execution.policies.contract import Ask, Refuse
@@ -309,6 +310,8 @@ class Attempt:
 
     async def _obey_policies(self, call: Call, inner: Handler) -> Outcome:
         record = self.record
+        if not (call.is_recorded or call.barrier):  # A policy that has more to say of a call has it recorded.
+            return await self._run(call, inner)
         if record and record.state not in UNSTARTED:  # They let it through when it first started.
             return await self._run(call._replace(resends=record.resends), inner)
         assessment = await policies_of(call.tool).assess(call, record)
@@ -372,7 +375,7 @@ class Attempt:
             raise
         if isinstance(outcome, Suspended):
             return await self._defer(call, outcome)
-        if self._claim or self.job:
+        if self._claim or self.job or outcome.error:
             await self._after_try(call)
         return outcome
 
@@ -424,7 +427,18 @@ class Attempt:
         result = call.failed(unavailable("The call was interrupted before it started."))
         return stored_form.ending(call, self.keep_unknown_outcome(result))
 
+    async def _claim_afterwards(self, call: Call) -> Call:
+        """Give a record to a call that started without one, now that it waits or is in doubt."""
+        identity = identify_arguments(call.tool, call.context, call.sent)
+        self.call = call._replace(is_recorded=True, identity=identity)
+        await self._take_claim(self.call)
+        return self.call
+
     async def _after_try(self, call: Call) -> None:
+        if self.result and is_unknown(self.result) and call.context.scope:
+            call.context.activity.records_all_writes = True
+            if not call.is_recorded:
+                call = await self._claim_afterwards(call)
         claim = self._claim
         abandoned_write = None if call.tool.is_read else self.job
         self._is_trying = False
@@ -462,9 +476,11 @@ class Attempt:
         """Record that the result will come from outside. Give that result if it has come already."""
         if not call.is_recorded:
             if call.parent or not call.context.run_id:
-                return self.end_try(call.as_result(wait))
-            call = self.call = call._replace(is_recorded=True)  # A run's read that did not say that it might wait.
-            await self._take_claim(call)
+                result = self.end_try(call.as_result(wait))
+                if not call.tool.is_read:
+                    await self._after_try(call)
+                return result
+            call = await self._claim_afterwards(call)
         claim, self._claim, self._is_trying = self._claim, None, False
         expires = wait.later.expires if wait.later else None
         await self._report(call, claim, lifecycle.Deferred(expires and call.context.store.now() + expires)).send()
