@@ -1,4 +1,15 @@
 from .agent import Agent as Agent
+from .background.attendance import LEASE_SECONDS as LEASE_SECONDS
+from .background.runner import Access as Access
+from .background.runner import Reports as Reports
+from .background.runner import Rested as Rested
+from .background.runner import Runner as Runner
+from .background.sweeper import SWEEP_SECONDS as SWEEP_SECONDS
+from .background.sweeper import RunSweeper as RunSweeper
+from .background.tasks import SHUTDOWN_SECONDS as SHUTDOWN_SECONDS
+from .background.tasks import Background as Background
+from .background.tasks import TryLater as TryLater
+from .background.tasks import every as every
 from .options import Answers as Answers
 from .options import RunOptions as RunOptions
 from .options import replies_of as replies_of
@@ -23,3 +34,4 @@ from .state.steps import load_step as load_step
 from .state.storage import load_chain as load_chain
 from .state.storage import load_state as load_state
 from .state.storage import load_steps as load_steps
+from .state.storage import origin_of as origin_of

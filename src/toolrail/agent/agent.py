@@ -244,6 +244,8 @@ class Agent(Generic[T]):
             await session.extend(*limits)
         if not replies:  # With answers, the audit has the name already.
             await session.reopen(options.get("by"))
+        elif session.state.is_stopped:
+            await session.reopen()
         return await session.advance()
 
     async def _get(self, run: Run[T] | str, backend: Backend) -> Run[T]:

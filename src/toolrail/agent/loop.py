@@ -18,14 +18,14 @@ from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import RunState
-from toolrail.agent.state.steps import Halt, Limits, Nudge, Results, Step, Turn
+from toolrail.agent.state.steps import STOP, Halt, Limits, Nudge, Results, Step, Turn
 from toolrail.calls import PendingCall
 from toolrail.errors import JournalError, ProviderError, ToolError, ToolrailError, UsageError
 from toolrail.events import CallWaiting
 from toolrail.execution import telemetry
 from toolrail.execution.batch import Batch
 from toolrail.execution.call import CANCELLED, Call
-from toolrail.execution.context import RunContext
+from toolrail.execution.context import RunContext, Stopped
 from toolrail.execution.model_turns import find_copies, normalize_reply, refused_results, skipped_result
 from toolrail.execution.pipeline import must_record
 from toolrail.messages import Reply
@@ -56,6 +56,8 @@ class Loop:
         self._meter = Meter(state, settings.limits, context.meter)
         finder = partial(find_result, state, context.store, lambda: self._past_writes().behind, self.catalog.shown)
         self.context: RunContext = replace(context, allowed=self.catalog.allowed, find_result=finder, meter=self._meter)
+        if context.should_stop and state.start.conversation:  # Only then can a front end be reading it.
+            self.context = replace(self.context, before_write=self._check_not_stopped)
         self._requester = ModelRequester(settings, state, self.catalog, context, backend, self.read_past_writes)
         self._answers_seen = 0
         """How many answers the run's calls had had when the store was last read."""
@@ -113,6 +115,19 @@ class Loop:
         if self.state.status in ("running", "paused"):
             await self.commit(Halt("failed"))
 
+    async def stop(self) -> None:
+        """Halt the run until it is ordered to go on. A call that is running finishes, and no other write starts."""
+        while self.state.status in ("running", "paused"):
+            await self.commit(STOP)
+
+    async def _check_not_stopped(self) -> None:
+        """Look for a stop in mid-turn. Between turns it needs no look, since the next commit runs into it."""
+        state = self.state
+        news = await self.in_store(partial(storage.load_steps, self.context.store, state.id, len(state.steps)))
+        last = news[-1] if news else None
+        if isinstance(last, Halt) and (last.status, last.output) == (STOP.status, STOP.output):
+            raise Stopped
+
     async def extend(self, limits: Limits) -> None:
         """Give the run new limits, and let one that has met a limit continue if it now has room."""
         state, is_new = self.state, limits != Limits()
@@ -152,7 +167,7 @@ class Loop:
 
     async def _advance(self) -> None:
         state = self.state
-        while state.status in RESUMABLE:
+        while state.status in RESUMABLE and not state.is_stopped:
             self.context.check_stop()
             if self._before_step:
                 await self._before_step()

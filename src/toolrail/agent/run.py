@@ -37,7 +37,7 @@ AT_A_LIMIT: tuple[Status, ...] = ("max_iterations", "token_budget", "cut_off")
 WHY: dict[Status, str] = {
     "running": "it is still under way, or its process has died; resume it",
     "paused": "calls wait for an answer; see run.pending, then resume it",
-    "failed": "the model's provider failed, or no worker could resume it",
+    "failed": "the model's provider failed, its chat was stopped, or no worker could resume it",
     "max_iterations": "the model was still calling tools after max_iterations turns; resume it with more",
     "token_budget": "it used up its token budget; resume it with a higher one",
     "stalled": "the model made no progress",

@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Literal, Self
 
+from toolrail.agent.background.attendance import attending
 from toolrail.agent.conversations import chain, continuation
 from toolrail.agent.conversations.given_history import read_history
 from toolrail.agent.conversations.prompts import Prompt, set_prompts, user_message
@@ -45,6 +46,8 @@ class Driver:
     """If it says so before a step or a call, `advance` raises `Stopped`. With it, cancelling never ends the run."""
     allowed_tools: Collection[str] | None = None
     """What the caller may use now, which may be less than when the run began."""
+    has_lease: bool = False
+    """Whether it holds the run's lease. Otherwise the session sees to it that workers leave the run alone."""
 
 
 UNATTENDED = Driver()
@@ -58,8 +61,8 @@ _ANOTHER_CALLERS = (
 class RunSession:
     """It is made by `start` for a new run, and by `open` for a stored one."""
 
-    def __init__(self, loop: Loop, is_new: bool) -> None:
-        self._loop, self._is_new = loop, is_new
+    def __init__(self, loop: Loop, is_new: bool, has_lease: bool = False) -> None:
+        self._loop, self._is_new, self._has_lease = loop, is_new, has_lease
 
     @classmethod
     async def start(
@@ -71,6 +74,7 @@ class RunSession:
         driver: Driver = UNATTENDED,
         *,
         will_run: bool = True,
+        origin: Literal["program", "service"] = "program",
     ) -> Self:
         """Begin a run, and store it."""
         run_id = options.get("run_id")
@@ -79,6 +83,7 @@ class RunSession:
         state = RunState(run_id or new_run_id(), _first_step(settings, prompt, options))
         context = await _new_context(settings, state, options.get("deps"), backend, driver)
         names: list[str] = settings.executor.settings.derive(_dependency_names)
+        state.start.origin = origin
         state.start.deps = [name for name in names if name in context.given]
         state.start.pinned = {name: context.pinned.get(name, "") for name in names}
         session = cls(Loop(settings, state, context, backend, driver.before_step), is_new=True)
@@ -107,7 +112,9 @@ class RunSession:
             )
         context = await _new_context(settings, state, deps, backend, driver)
         context.activity.is_following = True
-        return cls(Loop(settings, state, context, backend, driver.before_step), is_new=False)
+        return cls(
+            Loop(settings, state, context, backend, driver.before_step), is_new=False, has_lease=driver.has_lease
+        )
 
     @property
     def state(self) -> RunState:
@@ -162,7 +169,13 @@ class RunSession:
             self.require_dependencies()
             await loop.read_records()
         await self._recall_given_history()
-        return await with_plan(await loop.run(), loop.context.store, loop.backend)
+        journal = loop.settings.executor.journal
+        if journal is None or self._has_lease:
+            run = await loop.run()
+        else:
+            async with attending(journal, self.state.id, loop.backend):
+                run = await loop.run()
+        return await with_plan(run, loop.context.store, loop.backend)
 
     async def cancel(self, by: str | None = None, *, even_at_a_limit: bool = False) -> Run[Any]:
         """End the run. A call that is running finishes, and no other starts."""
@@ -184,6 +197,10 @@ class RunSession:
         loop.context.activity.come_after(records)
         settings = loop.settings.executor.settings
         return await undo_writes(records, settings, loop.context, loop.backend, lifecycle.Approved(by))
+
+    async def stop(self) -> None:
+        """Halt the run as failed, whichever process has it, until `reopen`. No further write starts."""
+        await self._loop.stop()
 
     async def give_up(self) -> Run[Any]:
         """Mark the run as failed, so that nobody waits for it. It can still be resumed."""

@@ -4,9 +4,8 @@ import shlex
 from collections.abc import Collection, Iterator
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from toolrail.agent import Agent
+from toolrail.cli.operator import By, operator_name
 from toolrail.cli.options import JOURNAL, load_deps, open_journal
 from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.terminal import describe_wait, in_full, one_line
@@ -22,7 +21,7 @@ def undo(
     target: str,
     /,
     *,
-    by: Annotated[str | None, Parameter(env_var="TOOLRAIL_USER")] = None,
+    by: By = None,
     journal: Annotated[str | None, JOURNAL] = None,
     deps: str | None = None,
     policy: PolicyOption = None,
@@ -32,13 +31,14 @@ def undo(
     Args:
         run_id: The run.
         target: Its tools, as file.py or a module, with an optional :name. Its journal is used unless one is given.
-        by: Your name, for the record.
+        by: Your name, for the record. The default is the user who runs this command.
         deps: module:function, which makes the run's dependencies from its caller.
     """
     executor = executor_of(load_target(target, policy=policy))
     if journal or not executor.journal:
         executor = executor.replace(journal=open_journal(journal or DEFAULT_PATH))
-    report = Agent(ScriptedModel([]), executor).undo(run_id, by=by, deps=load_deps(deps))  # No model is asked.
+    agent = Agent(ScriptedModel([]), executor)  # No model is asked.
+    report = agent.undo(run_id, by=operator_name(by), deps=load_deps(deps))
     print(report)
     for title, writes in ("Still stands", report.standing), ("Outcome unknown", report.unknown):
         for write in writes:

@@ -8,6 +8,7 @@ from cyclopts import App, Parameter
 
 from toolrail.agent import RunState, Status, Turn, load_state
 from toolrail.cli import chat, decide, plans
+from toolrail.cli.operator import By, operator_name
 from toolrail.cli.options import JOURNAL, Location, load_deps, open_journal
 from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import describe_wait, in_full, one_line, printable
@@ -53,6 +54,7 @@ def resume(
     target: str,
     /,
     *,
+    by: By = None,
     journal: Annotated[str | None, JOURNAL] = None,
     model: str | None = None,
     base_url: str | None = None,
@@ -64,6 +66,7 @@ def resume(
     Args:
         run_id: The run.
         target: Its tools, as file.py or a module, with an optional :name. Its journal is used unless one is given.
+        by: Your name, for the record. The default is the user who runs this command.
         model: provider:name. By default the target's own, else TOOLRAIL_MODEL.
         base_url: The address of a compatible server.
         deps: module:function, which makes the run's dependencies from its caller.
@@ -71,7 +74,8 @@ def resume(
     agent = require_agent(load_target(target, policy=policy), model, base_url)
     if journal or not agent.executor.journal:
         agent = agent.replace(executor=agent.executor.replace(journal=open_journal(journal or DEFAULT_PATH)))
-    return 0 if chat.show(agent.stream_resume(run_id, deps=load_deps(deps))).status == "completed" else 1
+    events = agent.stream_resume(run_id, by=operator_name(by), deps=load_deps(deps))
+    return 0 if chat.show(events).status == "completed" else 1
 
 
 @app.command

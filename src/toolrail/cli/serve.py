@@ -102,6 +102,7 @@ def serve(
             max_body_bytes=max_body_bytes,
             max_in_flight=max_in_flight,
         )
+        app.state.service.is_mounted = False  # Other programs on this journal resume their own runs.
         lines = [
             f"Serving {len(executor_of(loaded).registry)} tools on {url}",
             f"  Console  {url}/" + (f"#key={made[0].secret}" if made else ""),

@@ -1,6 +1,6 @@
 """What the calls of one run share. Outside a run, the calls of one batch share it."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -84,6 +84,8 @@ class RunContext:
     emit: Callable[[Any], None] | None = None
     should_stop: Callable[[], bool] | None = None
     """A driver that may leave the run to another sets this. Cancelling its task then does not end the run."""
+    before_write: Callable[[], Awaitable[None]] | None = None
+    """It is awaited before each claim of a write, and raises `Stopped` if another process has stopped the run."""
     find_result: Callable[[str], tuple[str, Sequence[File]]] | None = None
     """In an agent's run, it blocks and gives the whole text and the files of the result that has a handle."""
     meter: Any = None

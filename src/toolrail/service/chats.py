@@ -6,10 +6,11 @@ from contextlib import aclosing
 from functools import partial
 from hashlib import sha256
 
-from toolrail.agent import Start, load_state
+from toolrail.agent import RunOptions, RunSession, Start, load_state
 from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
 from toolrail.formats.attachments import files_in
 from toolrail.journal.records import RunRecord
+from toolrail.runtime.backends import LOOP
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem
@@ -52,8 +53,8 @@ def _is_same_message(said: Start, body: Chat) -> bool:
     )
 
 
-async def catch_up(service: Service, caller: Caller, run: RunRecord, after: int, *, retry: bool = False) -> Events:
-    """Give the events of a caller's own run after a step, up to where it rests. With `retry`, a failed one resumes."""
+async def catch_up(service: Service, caller: Caller, run: RunRecord, after: int) -> Events:
+    """Give the events of a caller's own run after a step, up to where it rests."""
     assert service.driver
     timeline = service.timeline(run.id)
     for event in await timeline.read():
@@ -62,12 +63,27 @@ async def catch_up(service: Service, caller: Caller, run: RunRecord, after: int,
     status = timeline.state.status
     latest = await in_thread(partial(service.journal.run, run.id))
     has_news = latest and (latest.status != status or latest.is_due(service.journal.now()))
-    if status == "running" or (status == "paused" and has_news) or (status == "failed" and retry):
+    if status == "running" or (status == "paused" and has_news):
         async with aclosing(service.driver.watch(run, caller, len(timeline.state.steps) - 1)) as events:
             async for event in events:
                 yield event
     else:
         yield await in_thread(partial(halt_event, timeline.state, service.is_typed))
+
+
+async def reopen(service: Service, caller: Caller, run: RunRecord) -> None:
+    """Let a caller's own run go on, if it has failed or was stopped."""
+    if run.status == "failed":
+        session = await RunSession.open(service.require_agent().settings, run.id, LOOP)
+        await session.reopen(caller.name)
+
+
+async def stop(service: Service, run: RunRecord) -> None:
+    """Halt a run until it is reopened, whichever process has it."""
+    assert service.driver
+    session = await RunSession.open(service.require_agent().settings, run.id, LOOP)
+    await session.stop()
+    service.driver.cancelled(run)
 
 
 async def _create(service: Service, caller: Caller, body: Chat, run_id: str | None) -> RunRecord:
@@ -77,21 +93,23 @@ async def _create(service: Service, caller: Caller, body: Chat, run_id: str | No
         await service.find_run(caller, body.previous_run_id)
     if service.workers and not await service.workers.is_up():
         raise Problem(503, "unavailable", "Temporal is unavailable, so no run was started.")
+    options = RunOptions(
+        system_prompt=body.system_prompt,
+        conversation=body.conversation,
+        previous_run_id=body.previous_run_id,
+        run_id=run_id,
+        caller=caller.name,
+        tenant=caller.tenant,
+        deps=caller.dependencies,
+        allowed_tools=caller.tools and [name for name in caller.tools if name in agent.executor.registry],
+    )
     try:
-        run = await agent.acreate(
-            body.prompt,
-            system_prompt=body.system_prompt,
-            conversation=body.conversation,
-            previous_run_id=body.previous_run_id,
-            run_id=run_id,
-            caller=caller.name,
-            tenant=caller.tenant,
-            deps=caller.dependencies,
-            allowed_tools=caller.tools and [name for name in caller.tools if name in agent.executor.registry],
-        )
+        session = await RunSession.start(agent.settings, body.prompt, options, LOOP, will_run=False, origin="service")
     except ConversationBusyError as error:
         raise Problem(409, "conflict", str(error), run_id=error.run_id) from None
     except NotFoundError:  # An admin may read another caller's run, but not speak in it.
         raise Problem(404, "not_found", "You have no run with this id.") from None
     # Not read back: were the journal to go away now, a stored run would be left with nobody to wake it.
-    return RunRecord(run.id, run.status, run.caller, root=None, title="", created=0, updated=0, tenant=caller.tenant)
+    return RunRecord(
+        session.state.id, "running", caller.name, root=None, title="", created=0, updated=0, tenant=caller.tenant
+    )

@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from toolrail.errors import ForeignRunError, JournalError, ProviderError, ToolError, ToolErrorType
+from toolrail.errors import ForeignRunError, JournalError, ProviderError, ToolError, ToolErrorType, ToolrailError
 from toolrail.rendering import as_json
 from toolrail.spec import JsonObject
 
@@ -76,8 +76,10 @@ def describe_faults(faults: Sequence[Any]) -> str:
     return "; ".join(f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg']}" for fault in faults[:10])
 
 
-def as_problem(error: Exception) -> Problem:
+def as_problem(error: Exception, *, is_logged: bool = False) -> Problem:
     """Give what the client may know of `error`. The rest goes to the log, under the request's id."""
+    if not (is_logged or isinstance(error, Problem | ToolError | RequestValidationError | HTTPException)):
+        log.error("%s", error, exc_info=None if isinstance(error, ToolrailError) else error)
     match error:
         case Problem():
             return error
@@ -92,13 +94,9 @@ def as_problem(error: Exception) -> Problem:
             problem.headers |= error.headers or {}
             return problem
         case ForeignRunError():
-            log.warning("%s", error)
             return Problem(409, "conflict", str(error))
         case JournalError():
-            log.error("%s", error)
             return Problem(503, "unavailable", "The journal is unavailable.")
         case ProviderError():
-            log.error("%s", error)
             return Problem(502, "provider", f"The run failed: {PROVIDER_FAILURES[error.kind]}.")
-    log.error("Unexpected failure.", exc_info=error)
     return Problem(500, "internal", "The service failed. The server's log says how.")

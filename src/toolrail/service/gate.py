@@ -124,8 +124,9 @@ class Gate:
             raise Problem(403, "permission", "Without keys, this service answers on loopback alone.")
         host, origin = headers.get(b"host", b"").decode("latin-1"), headers.get(b"origin")
         self._sites.check_host(host, on_loopback=on_loopback)
-        # A link from another site may open the console, and a GET changes nothing.
-        is_foreign = headers.get(b"sec-fetch-site") in _FOREIGN and scope["method"] != "GET"
+        # A link from another site may open the console, and no GET changes anything but one that picks up a stream.
+        acts = scope["method"] != "GET" or scope[PATH].startswith("/v1/vercel/")
+        is_foreign = acts and headers.get(b"sec-fetch-site") in _FOREIGN
         if is_foreign or origin is not None:
             self._sites.check_sender(host, None if origin is None else origin.decode("latin-1"), is_foreign)
 

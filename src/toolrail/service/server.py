@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 
 from fastapi import FastAPI
 
+from toolrail.agent import SHUTDOWN_SECONDS
 from toolrail.errors import UsageError
 from toolrail.service.errors import request_id
-from toolrail.service.service import SHUTDOWN_SECONDS, Service
+from toolrail.service.service import Service
 from toolrail.utils.extras import needs_extra
 
 with needs_extra("service"):

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from contextvars import Context
-from functools import partial
+from functools import lru_cache, partial
+from weakref import WeakValueDictionary
 
-from toolrail.agent import Agent
+from toolrail.agent import LEASE_SECONDS, SWEEP_SECONDS, Access, Agent, Background, Runner, RunSweeper, every, origin_of
 from toolrail.errors import JournalError
 from toolrail.execution import Rates, ToolExecutor
 from toolrail.journal.keys import CallKey
@@ -15,9 +16,8 @@ from toolrail.service.auth.callers import Caller
 from toolrail.service.auth.directory import Directory
 from toolrail.service.auth.keys import Keyring
 from toolrail.service.background.calls import Calls
-from toolrail.service.background.drivers import LEASE_SECONDS, Driver, LocalDriver, WorkerDriver, Workers
-from toolrail.service.background.sweeper import Sweeper
-from toolrail.service.background.tasks import Background, every
+from toolrail.service.background.drivers import Driver, LocalDriver, WorkerDriver, Workers
+from toolrail.service.background.sweeper import CallSweeper
 from toolrail.service.bodies import BodyLimits
 from toolrail.service.errors import Problem
 from toolrail.service.schemas.views import CallViews
@@ -25,12 +25,10 @@ from toolrail.service.timeline import Timeline
 
 log = logging.getLogger("toolrail.service")
 
-SHUTDOWN_SECONDS = 60
-"""How long running calls get to finish when the service stops."""
-SWEEP_SECONDS = 1.0
-
 
 class Service:
+    """The state of one replica. With `is_mounted` it also resumes the runs that its application began."""
+
     def __init__(
         self,
         executor: ToolExecutor,
@@ -53,19 +51,23 @@ class Service:
         if workers:
             self.driver = WorkerDriver(workers, agent, keys.by_name.values(), self.background, self.timeline)
         elif agent:
-            self.driver = LocalDriver(agent, self.callers, self.background, self.timeline)
-        self._chores: list[asyncio.Task[None]] = []
+            runner = Runner(agent.settings, self._access_to, self.background)
+            self.driver = LocalDriver(runner, self.background, self.timeline, self.is_typed)
+        self.is_mounted = workers is None
+        self._origin_of = lru_cache(maxsize=10_000)(partial(origin_of, self.journal))
+        self.stops = WeakValueDictionary[object, asyncio.Task[None]]()
+        """By conversation, the stop of a run that is still on its way to the journal."""
         self._checking: asyncio.Task[dict[str, bool]] | None = None
 
     def start(self) -> None:
         """Start to take up what is under way or decided. Only the first call does anything."""
-        if not self._chores:
-            self.background.stopping = False
-            sweeper = Sweeper(self.executor, self.callers, self.calls, self.driver)
-            chores = [every(SWEEP_SECONDS, sweeper.sweep)]
-            if self.driver:
-                chores.append(every(LEASE_SECONDS / 3, self.driver.report_in))
-            self._chores = [asyncio.create_task(chore, context=Context()) for chore in chores]
+        if self.background.chores:
+            return
+        chores = [every(SWEEP_SECONDS, CallSweeper(self.executor, self.calls).sweep)]
+        if self.driver:
+            sweeper = RunSweeper(self.journal, self._access_to_own, self.driver.wake, self._has_room)
+            chores += [every(SWEEP_SECONDS, sweeper.sweep), every(LEASE_SECONDS / 3, self.driver.report_in)]
+        self.background.begin(*chores, context=Context())  # They are no part of the request that happens to be first.
 
     def stop(self) -> None:
         """Take no more work, end the streams, and leave each run once its running calls have finished."""
@@ -75,11 +77,7 @@ class Service:
 
     async def close(self) -> None:
         self.stop()
-        await self.background.finish(SHUTDOWN_SECONDS)
-        chores, self._chores = self._chores, []
-        for chore in chores:
-            chore.cancel()
-        await asyncio.gather(*chores, return_exceptions=True)
+        await self.background.finish()
 
     def require_room(self, in_flight: int) -> None:
         if self.background.stopping:
@@ -115,20 +113,37 @@ class Service:
         """Tell whether this service can work on what a call is part of."""
         match await in_thread(partial(self._outermost, record)):
             case RunRecord() as run:
-                return await self.can_resume_run(run)
+                return run.status != "failed" and await self.can_resume_run(run)
             case call:
                 return bool(call and await self.calls.maker_of(call))
 
     async def can_resume_run(self, run: RunRecord) -> bool:
         if self.workers or not self.driver:
             return bool(self.workers)
-        return run.caller is None or bool(await self.callers.find(run.caller, run.tenant))
+        return await self._access_to(run) is not None
 
     async def checks(self) -> dict[str, bool]:
         """Tell whether each thing that the service depends on answers. Those who ask at once share one check."""
         if self._checking is None or self._checking.done():
             self._checking = asyncio.create_task(self._check())
         return await asyncio.shield(self._checking)
+
+    async def _access_to(self, run: RunRecord) -> Access | None:
+        """Give what a run resumes with when somebody asks for that. One with no caller needs nobody's rights."""
+        return Access() if run.caller is None else await self._access_to_own(run)
+
+    async def _access_to_own(self, run: RunRecord) -> Access | None:
+        """Give what a run resumes with, if it is this service's to look after."""
+        caller = await self.callers.find(run.caller, run.tenant)
+        if caller:
+            return Access(caller.dependencies, caller.tools)
+        # An unknown caller may also be a key that has been removed, so the run must say that no service began it.
+        if self.is_mounted and await in_thread(partial(self._origin_of, run.id)) == "program":
+            return Access()
+        return None
+
+    def _has_room(self) -> bool:
+        return len(self.background) < self.max_in_flight
 
     async def _check(self) -> dict[str, bool]:
         checks = {"journal": await in_thread(self._journal_is_up)}

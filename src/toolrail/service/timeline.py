@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import asdict, replace
 
-from toolrail.agent import WHY, Halt, Results, RunState, Start, Step, Turn, load_step
+from toolrail.agent import WHY, Background, Halt, Results, RunState, Start, Step, Turn, load_step
 from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.events import CallEvent, CallFinished, CallStarted, CallWaiting, Progress, TextDelta
 from toolrail.journal.serialization import dump_pending, dump_result, shared_output
@@ -15,7 +15,6 @@ from toolrail.messages import ModelDelayed, ModelEvent, ProviderToolUsed, Reason
 from toolrail.models.prices import cost_of
 from toolrail.rendering import as_json, as_plain
 from toolrail.runtime.workers import in_thread
-from toolrail.service.background.tasks import Background
 from toolrail.service.errors import PROVIDER_FAILURES
 from toolrail.spec import JsonObject
 
@@ -54,6 +53,8 @@ def summary(state: RunState, is_typed: bool) -> JsonObject:
 
 
 def _detail(state: RunState) -> str | None:
+    if state.is_stopped:
+        return "it was stopped when its page hung up, and goes on if its message is sent again"
     if state.status == "failed" and state.output in PROVIDER_FAILURES:
         return PROVIDER_FAILURES[state.output]
     return _DETAILS.get(state.status) or WHY.get(state.status)

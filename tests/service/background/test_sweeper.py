@@ -10,8 +10,10 @@ from tests.service.databases import location, postgres  # noqa: F401
 from tests.service.desk import Clerk
 from tests.support import call, eventually
 from toolrail import Agent, Reply, tool
+from toolrail.agent.background import attendance
+from toolrail.agent.background.sweeper import RunSweeper
 from toolrail.service import ApiKey, service
-from toolrail.service.background import drivers, sweeper
+from toolrail.service.background import sweeper
 
 KEYS = [ApiKey("shop", "secret")]
 
@@ -19,7 +21,7 @@ KEYS = [ApiKey("shop", "secret")]
 @pytest.fixture(autouse=True)
 def sweeps(monkeypatch):
     """Sweeps come quickly. The fixture waits until each replica has had time for a whole one."""
-    done, sweep = {}, sweeper.Sweeper.sweep
+    done, sweep = {}, RunSweeper.sweep
 
     async def counted(self):
         await sweep(self)
@@ -30,7 +32,7 @@ def sweeps(monkeypatch):
         eventually(lambda: min(list(done.values()), default=0) > 2)
 
     monkeypatch.setattr(service, "SWEEP_SECONDS", 0.02)
-    monkeypatch.setattr(sweeper.Sweeper, "sweep", counted)
+    monkeypatch.setattr(RunSweeper, "sweep", counted)
     return wait
 
 
@@ -69,7 +71,7 @@ def test_one_replica_takes_up_an_idle_run_and_keeps_it_while_the_model_thinks(of
     agent = office.agent(Slow())
     desk = [office.serve(agent, keys=KEYS) for _ in range(2)][-1]
     sweeps()
-    ours, _ = agent.create("ours", caller="shop"), agent.create("another program's", caller="cron")
+    ours = agent.create("ours", caller="shop")
     office.skipped = sweeper.IDLE_SECONDS
     eventually(lambda: asked)
     office.skipped += sweeper.IDLE_SECONDS
@@ -101,11 +103,11 @@ def test_an_agent_that_was_called_as_a_tool_is_left_to_think(office, sweeps):
 
 def test_the_run_of_a_replica_that_has_gone_silent_is_taken_once_its_lease_ends(office, sweeps):
     run = office.agent().create("hello", caller="shop")
-    assert office.journal.leases.take(run.id, "gone", drivers.LEASE_SECONDS)
+    assert office.journal.leases.take(run.id, "gone", attendance.LEASE_SECONDS)
     operator = office.serve(keys=KEYS)["operator"]
     sweeps()
     assert operator.read(f"/v1/runs/{run.id}")["status"] == "running"
-    office.skipped = drivers.LEASE_SECONDS
+    office.skipped = attendance.LEASE_SECONDS
     operator.run_when(run.id, "completed")
 
 
@@ -127,3 +129,18 @@ def test_a_librarys_call_without_a_key_is_never_sent_again(office, sweeps):
     assert not operator.decide(executor.pending()[0].key, "settle", happened=False).json()["resumes"]
     sweeps()
     assert (office.paid, len(operator.read("/v1/calls")["calls"])) == (["once"], 1)
+
+
+def test_a_mounted_service_resumes_its_applications_runs_but_not_a_removed_keys(office, sweeps):
+    with office.replica(keys=KEYS) as before:
+        shop = before["-"]
+        shop.headers["Authorization"] = "Bearer secret"
+        of_key = shop.chat('refund {"cents": 1}')["run_id"]
+    agent = office.agent()
+    own = agent.run('refund {"cents": 2}', caller="cron", tenant="acme")
+    operator = office.serve(agent)["operator"]
+    for pending in agent.executor.pending():
+        agent.executor.approve(pending, by="a script")
+    operator.run_when(own.id, "completed")
+    sweeps()
+    assert (office.paid, agent.get(of_key).status) == ([(2, "acme", "default")], "paused")

@@ -22,8 +22,8 @@ def npm_client(server, request):
     require(shutil.which("node") and installed_packages(), "needs node, and ai and @ag-ui/client from npm")
     environment = os.environ | {"NODE_PATH": str(installed_packages())}
 
-    def start(script, caller, server=server):
-        arguments = ["node", Path(__file__).with_name(script), server.url, f"{caller}-key", request.node.nodeid]
+    def start(script, caller, server=server, conversation=request.node.nodeid):
+        arguments = ["node", Path(__file__).with_name(script), server.url, f"{caller}-key", conversation]
         node = stack.enter_context(
             subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True)
         )

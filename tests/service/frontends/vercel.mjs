@@ -22,10 +22,11 @@ const chat = new (class extends ai.AbstractChat {})({
 });
 
 for await (const line of createInterface({ input: process.stdin })) {
-  const { say, files, answers, regenerate } = JSON.parse(line);
+  const { say, files, answers, regenerate, pickUp } = JSON.parse(line);
   const done = new Promise((resolve) => (finished = resolve));
   if (answers) for (const answer of answers) await chat.addToolApprovalResponse(answer);
   else if (regenerate) await chat.regenerate();
+  else if (pickUp) await chat.resumeStream();
   else await chat.sendMessage(say && { text: say, files });
   await done;
   console.log(JSON.stringify({ messages: chat.messages, error: chat.error?.message ?? null }));

@@ -6,7 +6,7 @@ from typing import Any
 
 from toolrail.agent.context_window.window import NO_CUT, Cut
 from toolrail.agent.run import Run, Status
-from toolrail.agent.state.steps import Compaction, Halt, Limits, Nudge, Results, Start, Step, Superseded, Turn
+from toolrail.agent.state.steps import STOP, Compaction, Halt, Limits, Nudge, Results, Start, Step, Superseded, Turn
 from toolrail.calls import PendingCall, ResultDetails, ToolResult
 from toolrail.journal.keys import CallKey
 from toolrail.transcript import NO_USAGE, Message, RequestCharge, ToolMessage
@@ -103,6 +103,10 @@ class RunState:
     @property
     def exchange(self) -> str:
         return self.start.exchange or self.id
+
+    @property
+    def is_stopped(self) -> bool:
+        return (self.status, self.output) == (STOP.status, STOP.output)
 
     def apply(self, step: Step) -> None:
         self.steps.append(step)

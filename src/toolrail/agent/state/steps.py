@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Literal
 
 from pydantic_core import to_json
 
@@ -46,6 +46,8 @@ class Start:
     scope: str | None = None
     exchange: str | None = None
     """These are set if it shares them with earlier runs. `RunContext` explains them."""
+    origin: Literal["program", "service"] | None = None
+    """Who began it, and so knows with what rights it may resume. Journal formats 1 and 2 do not say."""
 
     @property
     def text(self) -> str:
@@ -112,6 +114,10 @@ class Halt:
     pending: Sequence[PendingCall] = ()
     answered: Sequence[str] | None = None
     """If set, what the last pause waited for still waits too, but for these keys. So n answers do not store n²."""
+
+
+STOP = Halt("failed", "stopped")
+"""Its reader has hung up. Unlike after any other failure, only an explicit order lets the run go on."""
 
 
 @dataclass(slots=True)

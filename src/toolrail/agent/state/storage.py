@@ -45,6 +45,12 @@ def load_steps(store: Store, run_id: str, start: int = 0) -> list[Step]:
     return [_with_stored_outputs(step, store) if isinstance(step, Results) else step for step in steps]
 
 
+def origin_of(store: Store, run_id: str) -> str | None:
+    """Read `Start.origin`."""
+    steps = store.steps(run_id)
+    return steps[0].get("origin") if steps else None
+
+
 def store_state(state: RunState, root: str | None, store: Store, link: Link | None = None) -> bool:
     """Store a run that the store does not have. False if its id, or its place in a conversation, is taken."""
     start = state.start

@@ -362,6 +362,8 @@ class Attempt:
 
     async def claim(self, call: Call, inner: Handler) -> Outcome:
         """Claim one try of a function, run it, and report how it ended."""
+        if call.context.before_write and not call.tool.is_read:
+            await call.context.before_write()
         if call.is_recorded:
             await self._take_claim(call)
         if not call.tool.is_read:  # Any process that resumes a run makes its reads.

@@ -80,6 +80,7 @@ class TemporalRuns:
         require_known_options("resume()", answers, Answers.__annotations__)
         session = await RunSession.open(agent.settings, run_id_of(run), LOOP)
         await session.decide(replies_of(answers), answers.get("by"))
+        await session.reopen()
         return await self._hand_over(session.snapshot())
 
     def join(self, agent: Agent[T], run: Run[T] | str, *, timeout: float | None = None) -> Run[T]:

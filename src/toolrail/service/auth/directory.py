@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from toolrail.agent import Background
 from toolrail.journal.rights import LoginRights, note_login, of_login
 from toolrail.journal.store import Journal
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller, Identity
 from toolrail.service.auth.keys import Keyring
-from toolrail.service.background.tasks import Background
 
 MAX_REMEMBERED = 10_000
 REFRESH_SECONDS = 60

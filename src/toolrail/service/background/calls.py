@@ -7,6 +7,7 @@ from functools import partial
 from secrets import token_hex
 from weakref import WeakValueDictionary
 
+from toolrail.agent import Background, TryLater
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolErrorType
 from toolrail.execution import ToolExecutor
@@ -15,7 +16,6 @@ from toolrail.journal.records import CallRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
 from toolrail.service.auth.directory import Directory
-from toolrail.service.background.tasks import Background, TryLater
 from toolrail.service.errors import Problem
 from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool

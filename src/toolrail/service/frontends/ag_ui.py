@@ -9,13 +9,12 @@ from ag_ui import core
 from pydantic import Field
 
 from toolrail.execution import MAX_REASON, Answer, Approve, Deny, GiveResult
-from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem
 from toolrail.service.frontends.threads import Thread, in_blocks, parse
 from toolrail.service.schemas.requests import Given
-from toolrail.service.service import Service
 from toolrail.service.timeline import Events
 from toolrail.spec import JsonObject
+from toolrail.utils.digits import read_exactly
 
 
 class _Verdict(Given):
@@ -31,20 +30,27 @@ class _Result(Given):
 _RESPONSES = {"approval": _Verdict.model_json_schema(), "result": _Result.model_json_schema()}
 
 
-async def respond(service: Service, caller: Caller, body: JsonObject) -> Events:
-    given = parse(core.RunAgentInput, body)
-    thread, last = Thread(service, caller, given.thread_id), given.messages[-1] if given.messages else None
+async def respond(thread: Thread, given: core.RunAgentInput) -> Events:
+    """Answer interrupts, add the user's message, or else pick up the run whose stream was cut."""
+    last = given.messages[-1] if given.messages else None
+    assistants = (message for message in given.messages if isinstance(message, core.AssistantMessage))
+    started = [call.id for message in assistants for call in message.tool_calls or ()]
     if given.resume:
         replies = {entry.interrupt_id: _reply(entry) for entry in given.resume}
         if len(replies) < len(given.resume):
             raise Problem(422, "validation", "An interrupt can get only one answer.")
-        assistants = (message for message in given.messages if isinstance(message, core.AssistantMessage))
-        events = await thread.answer(replies, [call.id for each in assistants for call in each.tool_calls or ()])
-    elif isinstance(last, core.UserMessage):
-        events = await thread.say(last.id, *_prompt(last))
-    else:
+        return _encode(await thread.answer(replies, started), given)
+    if isinstance(last, core.UserMessage):
+        return _encode(await thread.say(last.id, *_prompt(last)), given)
+    run = await thread.latest_run() if last else None
+    if run is None:
         raise Problem(422, "validation", "The last message must be the user's, unless resume answers an interrupt.")
-    return _encode(events, given)
+    return _encode(await thread.pick_up(run, started), given)
+
+
+def read_input(body: bytes) -> core.RunAgentInput:
+    """Read a request. The usual reader would round an edited amount that has many digits."""
+    return parse(core.RunAgentInput, read_exactly(body))
 
 
 def _reply(entry: core.ResumeEntry) -> Answer | None:

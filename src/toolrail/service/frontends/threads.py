@@ -2,8 +2,12 @@
 
 Their clients send the whole history each time. Only the newest message and the answers are read from it: the rest comes
 from the journal, and the right to answer from the caller.
+
+Their Stop button only hangs up, which looks just like a lost connection. So a hang-up does what is right for both. It
+stops the run, so that no further write starts, and does not end it, so that the page can pick it up again.
 """
 
+import asyncio
 import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import aclosing
@@ -30,6 +34,7 @@ from toolrail.spec import JsonObject
 
 Model = TypeVar("Model", bound=BaseModel)
 
+STOP_SECONDS = 5
 _STREAMED = ("text", "reasoning")
 
 
@@ -58,7 +63,7 @@ class _Calls:
             yield event
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Thread:
     """One caller's conversation, as a front end sees it.
 
@@ -68,22 +73,44 @@ class Thread:
     service: Service
     caller: Caller
     id: str
+    run_id: str = ""
+    """The run that this request is about."""
+    _following: RunRecord | None = None
+    """That run, until the client has been shown where it rests."""
 
     async def say(self, message_id: str, text: str, attachments: list[JsonObject]) -> Events:
         """Add a message. If it has been added before, its run is shown again, and never repeated."""
         chat = parse(Chat, {"message": text, "attachments": attachments, "conversation": self.id})
         run_id = chats.run_id_for(json.dumps([self.id, message_id, text, attachments]), self.caller)
+        await self._wait_for_stop()
         run, _ = await chats.start(self.service, self.caller, chat, run_id)
-        return self._shown(run, chats.catch_up(self.service, self.caller, run, 0, retry=True), _Calls(run.id), ())
+        return await self._follow(run, 0, _Calls(run.id))
+
+    async def latest_run(self) -> RunRecord | None:
+        await self._wait_for_stop()
+        journal = self.service.journal
+        conversation = await in_thread(partial(journal.conversations.get, self.id, *self.caller.identity))
+        return await in_thread(partial(journal.run, conversation.run_id)) if conversation else None
+
+    async def pick_up(self, run: RunRecord, started: Collection[str] = ()) -> Events:
+        """Let a run go on, and show it from the last turn with a call among those `started` in the client."""
+        events = await self.service.timeline(run.id).read()
+        held = {event["id"]: event for event in events if event["type"] == "call_started"}
+        after = max((held[id]["step"] for id in started if id in held), default=0)
+        return await self._follow(run, after, _Calls(run.id, set(started), held))
+
+    def hang_up(self) -> None:
+        """Stop the run, unless the client has been shown where it rests."""
+        if self._following:
+            background, stop = self.service.background, partial(chats.stop, self.service, self._following)
+            self.service.stops[self.caller.identity, self.id] = background.start(background.persist(stop))
 
     async def answer(self, replies: Mapping[str, Answer | None], started: Collection[str]) -> Events:
         """Answer a pause, by pending key, and show what has happened since. None decides nothing.
 
         `started` has the ids of the calls that the client knows of.
         """
-        journal = self.service.journal
-        conversation = await in_thread(partial(journal.conversations.get, self.id, *self.caller.identity))
-        run = await in_thread(partial(journal.run, conversation.run_id)) if conversation else None
+        journal, run = self.service.journal, await self.latest_run()
         events = await self.service.timeline(run.id).read() if run else []
         pauses = (event for event in reversed(events) if event["type"] == "run_paused")
         first_asked = {call["key"]: pause["step"] for pause in pauses for call in pause["pending"]}
@@ -93,9 +120,20 @@ class Thread:
         waiting = {record.key: record for record in await in_thread(partial(journal.pending, run_id=run.id))}
         given = [(reply, waiting.get(CallKey.of_ticket(reply.key))) for reply in replies.values() if reply]
         await decide(self.service, self.caller, [(reply, record) for reply, record in given if record])
-        later = chats.catch_up(self.service, self.caller, run, max(map(first_asked.__getitem__, replies)), retry=True)
+        after = max(first_asked[key] for key in replies)
         held = {event["id"]: event for event in events if event["type"] == "call_started"}
-        return self._shown(run, later, _Calls(run.id, set(started), held), replies)
+        return await self._follow(run, after, _Calls(run.id, set(started), held), replies)
+
+    async def _wait_for_stop(self) -> None:
+        """Let a stop reach the journal first, or a message that follows it at once would find the run busy."""
+        stop = self.service.stops.get((self.caller.identity, self.id))
+        if stop:
+            await asyncio.wait([stop], timeout=STOP_SECONDS)
+
+    async def _follow(self, run: RunRecord, after: int, calls: _Calls, answered: Collection[str] = ()) -> Events:
+        await chats.reopen(self.service, self.caller, run)
+        self.run_id, self._following = run.id, run
+        return self._shown(run, chats.catch_up(self.service, self.caller, run, after), calls, answered)
 
     async def _shown(self, run: RunRecord, events: Events, calls: _Calls, answered: Collection[str]) -> Events:
         has_text = False
@@ -103,6 +141,7 @@ class Thread:
             async for event in events:
                 kind = event["type"]
                 if kind in HALTS:
+                    self._following = None
                     if event["response"] is not None and not has_text:  # The model does not stream, or it is typed.
                         answer = event["response"]
                         yield {"type": "text", "text": answer if isinstance(answer, str) else json.dumps(answer)}

@@ -7,11 +7,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from toolrail.agent import RESUMABLE
 from toolrail.execution import MAX_REASON, Answer, Approve, Deny
-from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem
 from toolrail.service.frontends.threads import Thread, in_blocks
-from toolrail.service.service import Service
 from toolrail.service.timeline import Events
 from toolrail.spec import JsonObject
 
@@ -57,15 +56,25 @@ class UiChat(_Read):
     messages: list[UiMessage] = Field(min_length=1, description="Only the last is read")
 
 
-async def respond(service: Service, caller: Caller, chat: UiChat) -> Events:
-    thread, last = Thread(service, caller, chat.id), chat.messages[-1]
+async def respond(thread: Thread, last: UiMessage) -> Events:
+    """Take a chat's last message, which is the user's or answers a pause."""
     if last.role == "user":
         text = "\n".join(part.text for part in last.parts if part.type == "text")
-        return _encode(await thread.say(last.id, text, [_file(part) for part in last.parts if part.type == "file"]))
+        events = await thread.say(last.id, text, [_file(part) for part in last.parts if part.type == "file"])
+        return _encode(events, thread.run_id, message_id=thread.run_id)
     replies = dict(_replies(last))
     if last.role != "assistant" or not replies:
         raise Problem(422, "validation", "The last message must be the user's, or have a call that waits.")
-    return _encode(await thread.answer(replies, [part.tool_call_id for part in last.parts if part.tool_call_id]))
+    events = await thread.answer(replies, [part.tool_call_id for part in last.parts if part.tool_call_id])
+    return _encode(events, thread.run_id, message_id=last.id)
+
+
+async def pick_up(thread: Thread) -> Events | None:
+    """Show the latest run from its start, under the id that its message has had. None if it has ended."""
+    run = await thread.latest_run()
+    if run is None or run.status not in RESUMABLE:
+        return None
+    return _encode(await thread.pick_up(run), run.id, message_id=run.id)
 
 
 def _replies(message: UiMessage) -> Iterator[tuple[str, Answer | None]]:
@@ -87,13 +96,13 @@ def _file(part: UiPart) -> JsonObject:
     return {"media_type": part.media_type, "data": data[1], "name": part.filename}
 
 
-async def _encode(events: Events) -> Events:
+async def _encode(events: Events, run_id: str, message_id: str) -> Events:
     """Translate events, and mark the protocol's steps: each is one turn of the model, with its calls.
 
     The client sends approvals only if no other call of the last step is open. So those that a script or an inner agent
     asks for get a step of their own.
     """
-    yield {"type": "start"}
+    yield {"type": "start", "messageId": message_id, "messageMetadata": {"run_id": run_id}}
     step: Literal["turn", "results", "inner"] | None = None
     async for event in in_blocks(events):
         kind = event["type"]

@@ -14,6 +14,7 @@ from toolrail.runtime.workers import in_thread
 from toolrail.service import chats
 from toolrail.service.errors import Problem, as_problem, json_response
 from toolrail.service.frontends import vercel
+from toolrail.service.frontends.threads import Thread
 from toolrail.service.routes import sse
 from toolrail.service.routes.common import IDEMPOTENCY_KEY, TheCaller, TheService
 from toolrail.service.schemas.requests import Chat
@@ -28,7 +29,6 @@ from toolrail.service.schemas.responses import (
 from toolrail.service.service import Service
 from toolrail.service.timeline import HALTS, Events, summary
 from toolrail.spec import JsonObject
-from toolrail.utils.digits import read_exactly
 
 WAIT_SECONDS = 300
 """After this long a plain request is told that its run is still under way."""
@@ -74,14 +74,32 @@ async def chat_in_ag_ui(
 ) -> Response:
     """Chat as AG-UI describes it. `threadId` is the conversation."""
     ag_ui = await in_thread(lambda: import_module("toolrail.service.frontends.ag_ui"))  # Its models are slow to build.
-    exact_body = read_exactly(await request.body())  # In `body`, an edited amount with many digits has been rounded.
-    return sse.data_stream(await ag_ui.respond(service, caller, exact_body))
+    given = ag_ui.read_input(await request.body())
+    thread = Thread(service, caller, given.thread_id)
+    return sse.WatchedStream(await ag_ui.respond(thread, given), thread.hang_up)
 
 
 @router.post("/v1/vercel", response_class=Response, responses=_STREAMS)
 async def chat_in_ui_messages(service: TheService, caller: TheCaller, body: vercel.UiChat) -> Response:
     """Chat as the AI SDK's `useChat` expects it."""
-    return sse.data_stream(await vercel.respond(service, caller, body), vercel.HEADERS, vercel.LAST_LINE)
+    thread = Thread(service, caller, body.id)
+    events = await vercel.respond(thread, body.messages[-1])
+    return sse.WatchedStream(events, thread.hang_up, vercel.HEADERS, vercel.LAST_LINE)
+
+
+@router.get(
+    "/v1/vercel/{conversation:path}/stream",
+    response_class=Response,
+    responses=_STREAMS | {204: {"description": "There is nothing to pick up"}},
+)
+async def resume_ui_messages(service: TheService, caller: TheCaller, conversation: str) -> Response:
+    """Pick up a chat's latest run, as `resumeStream` asks. One that was stopped by a hang-up goes on."""
+    service.require_agent()
+    thread = Thread(service, caller, conversation)
+    events = await vercel.pick_up(thread)
+    if events is None:
+        return Response(status_code=204)
+    return sse.WatchedStream(events, thread.hang_up, vercel.HEADERS, vercel.LAST_LINE)
 
 
 @router.get("/v1/conversations")

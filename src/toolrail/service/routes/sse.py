@@ -1,9 +1,10 @@
 """Events as a stream of server-sent events."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
+from starlette.types import Receive, Scope, Send
 
 from toolrail.rendering import as_json
 from toolrail.service.errors import as_problem
@@ -21,9 +22,32 @@ def event_stream(events: Events) -> EventSourceResponse:
     return EventSourceResponse(_encode(events, is_named=True), headers=_HEADERS)
 
 
-def data_stream(events: Events, headers: Mapping[str, str] = {}, last_line: str | None = None) -> EventSourceResponse:
-    """Stream another protocol's events, which have no names."""
-    return EventSourceResponse(_encode(events, is_named=False, last_line=last_line), headers={**_HEADERS, **headers})
+class WatchedStream(EventSourceResponse):
+    """Streams a front end's unnamed events, and calls `on_hang_up` if the client leaves before their end."""
+
+    def __init__(
+        self,
+        events: Events,
+        on_hang_up: Callable[[], None],
+        headers: Mapping[str, str] = {},
+        last_line: str | None = None,
+    ) -> None:
+        super().__init__(_encode(events, is_named=False, last_line=last_line), headers={**_HEADERS, **headers})
+        self._on_hang_up = on_hang_up
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Starlette listens only on older servers. On others it would notice at the next event, after the write began.
+        streaming = asyncio.create_task(self.stream_response(send))
+        listening = asyncio.create_task(self.listen_for_disconnect(receive))
+        try:
+            await asyncio.wait([streaming, listening], return_when=asyncio.FIRST_COMPLETED)
+            if not streaming.done() or isinstance(streaming.exception(), OSError):
+                self._on_hang_up()
+            else:
+                streaming.result()
+        finally:
+            streaming.cancel()
+            listening.cancel()
 
 
 async def _encode(events: Events, is_named: bool, last_line: str | None = None) -> AsyncIterator[bytes]:

@@ -1,20 +1,23 @@
-"""Work that outlives the request that asked for it."""
+"""Tasks that outlive whoever asked for them, and that wait out a journal which is away."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from contextvars import Context
 from time import monotonic
 from typing import Any, TypeVar
 
 from toolrail.errors import JournalError
 
-log = logging.getLogger("toolrail.service")
+log = logging.getLogger("toolrail")
 
 T = TypeVar("T")
 
 FIRST_DELAY = 0.25
 MAX_DELAY = 10.0
+SHUTDOWN_SECONDS = 60
+"""How long running calls get to finish at a stop."""
 
 
 class TryLater(Exception):
@@ -37,12 +40,19 @@ async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
 
 
 class Background:
+    """The tasks of a service or a worker. Its *chores* recur until it finishes, and its other work ends by itself."""
+
     def __init__(self) -> None:
         self.stopping = False
         self._tasks: set[asyncio.Task[Any]] = set()
+        self.chores: list[asyncio.Task[None]] = []
 
     def __len__(self) -> int:
         return len(self._tasks)
+
+    def begin(self, *chores: Coroutine[Any, Any, None], context: Context | None = None) -> None:
+        self.stopping = False
+        self.chores += [asyncio.create_task(chore, context=context) for chore in chores]
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -68,11 +78,17 @@ class Background:
                     await asyncio.sleep(FIRST_DELAY)
             delay = min(delay * 2, MAX_DELAY)
 
-    async def finish(self, patience: float) -> None:
-        """Wait for what is running, and cancel what is not done in time."""
+    async def wait(self) -> None:
+        """Wait until no work is left."""
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    async def finish(self) -> None:
+        """Wait for the work that is running, cancel what is not done in time, and end the chores."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                while self._tasks:
-                    await asyncio.wait(self._tasks)
-        for task in self._tasks:
+            async with asyncio.timeout(SHUTDOWN_SECONDS):
+                await self.wait()
+        chores, self.chores = self.chores, []
+        for task in *self._tasks, *chores:
             task.cancel()
+        await asyncio.gather(*chores, return_exceptions=True)

@@ -1,0 +1,50 @@
+"""Finding the runs that nobody will wake: they were decided elsewhere, have expired, or have lost their process."""
+
+from collections.abc import Callable
+
+from toolrail.agent.background import attendance
+from toolrail.agent.background.runner import FindAccess
+from toolrail.journal.records import RunRecord
+from toolrail.journal.store import Journal
+from toolrail.runtime.workers import in_thread
+
+SWEEP_SECONDS = 1.0
+RETRY_SECONDS = 60.0
+"""A run that was looked at and has not changed, perhaps for want of a tool here, is left alone for this long."""
+
+
+def unattended_runs(journal: Journal, grace: float) -> list[RunRecord]:
+    """List the runs that can go on and have no live lease. One under way must not have changed for `grace` seconds."""
+    runs = journal.resumable()
+    if not runs:
+        return []
+    is_held, here = journal.leases.by_run(), attendance.attended_here()
+    idle_since = journal.now() - grace
+
+    def is_unattended(run: RunRecord) -> bool:
+        if run.id in is_held:
+            return not is_held[run.id]
+        return run.status == "paused" or run.updated <= idle_since
+
+    return [run for run in runs if run.id not in here and is_unattended(run)]
+
+
+class RunSweeper:
+    """Wakes the unattended runs that `find_access` knows, oldest first, for as long as `has_room` says so."""
+
+    def __init__(
+        self, journal: Journal, find_access: FindAccess, wake: Callable[[RunRecord], None], has_room: Callable[[], bool]
+    ) -> None:
+        self._journal, self._find_access, self._wake, self._has_room = journal, find_access, wake, has_room
+        self._woken: dict[tuple[object, ...], float] = {}
+        """When each run was woken, by how it then stood."""
+
+    async def sweep(self) -> None:
+        runs = await in_thread(lambda: unattended_runs(self._journal, attendance.GRACE_SECONDS))
+        now = self._journal.now()
+        self._woken = {standing: at for standing, at in self._woken.items() if now - at < RETRY_SECONDS}
+        for run in runs:
+            standing = run.id, run.updated, run.answers
+            if standing not in self._woken and self._has_room() and await self._find_access(run):
+                self._woken[standing] = now
+                self._wake(run)
