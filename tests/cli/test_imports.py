@@ -197,3 +197,9 @@ def test_sigterm_stops_a_server_that_ignores_the_end_of_its_input(command):
         assert gateway.wait() == -signal.SIGTERM
     with pytest.raises(ProcessLookupError):
         os.kill(int(Path("pid").read_text()), 0)
+
+
+def test_a_days_budget_holds_from_one_command_to_the_next():
+    Path("mine.py").write_text("def pay(): return 'paid'")
+    path = policy("tools.pay.budget.limit = 1")
+    assert [call("mine.py", "pay", policy=path) for _ in range(2)] == [0, 1]

@@ -13,7 +13,9 @@ def test_later_write_waits(desk):
     job = desk.ask([ship(1), pay(50), ship(2)])
     assert desk.bank.effects == [("ship", 1)]
     job.approve()
-    assert desk.bank.effects == [("ship", 1), ("pay", 50), ("ship", 2)]
+    held = [("ship", 2)] if desk.entry.resumes_turns else []
+    assert desk.bank.effects == [("ship", 1), ("pay", 50), *held]
+    assert held or "Send this one again" in job.told[0]
 
 
 @promise(Need.TURN, Need.PAUSE)

@@ -6,7 +6,7 @@ from typing import Any
 
 from toolrail.agent import WHY, Event, Run, RunEnded
 from toolrail.cli.plans import describe_plan
-from toolrail.cli.target import PolicyOption, load_target, require_agent
+from toolrail.cli.target import PolicyOption, load_target, require_agent, with_budget_journal
 from toolrail.cli.terminal import ask_approval, describe_result, describe_wait, note, one_line, printable
 from toolrail.errors import ProviderError
 from toolrail.events import CallFinished, CallStarted, Progress, TextDelta
@@ -35,7 +35,8 @@ def chat(
         system_prompt: Added to the target's own.
     """
     agent = require_agent(load_target(target, policy=policy), model, base_url)
-    agent = agent.replace(executor=agent.executor.replace(approver=agent.executor.approver or ask_approval))
+    executor = with_budget_journal(agent.executor, policy)
+    agent = agent.replace(executor=executor.replace(approver=executor.approver or ask_approval))
     if prompt is not None:
         return 0 if show(agent.stream(prompt, system_prompt=system_prompt)).status == "completed" else 1
     history: list[Message] = []

@@ -1,11 +1,10 @@
 """`toolrail mcp` and `toolrail lock`: serving tools to an MCP client, and accepting those that were imported."""
 
-import os
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from toolrail.cli.target import LockOption, PolicyOption, executor_of, load_target
+from toolrail.cli.target import LockOption, PolicyOption, beside_policy, executor_of, load_target
 from toolrail.errors import UsageError
 from toolrail.execution import ToolExecutor
 from toolrail.integrations.imported.registry import ImportedTools
@@ -20,13 +19,11 @@ def mcp(target: str, *, journal: str | None = None, policy: PolicyOption = None,
         target: `file.py` or a module, with an optional `:name`; a file of MCP servers; or an OpenAPI document.
         journal: A SQLite file or a database URL. By default the target's own, else toolrail.db beside the policy.
     """
-    from toolrail.integrations.mcp.stdio import serve_stdio
+    from toolrail.integrations.mcp.server import serve_stdio
 
     def load() -> ToolExecutor:
         executor = executor_of(load_target(target, bare_functions=False, policy=policy, lock=lock))
-        executor = executor.replace(journal=journal)
-        if policy and not executor.journal:  # Not in the working folder, which a desktop client chooses.
-            executor = executor.replace(journal=os.environ.get("TOOLRAIL_JOURNAL") or policy.with_name("toolrail.db"))
+        executor = beside_policy(executor.replace(journal=journal), policy)
         executor.require_dependencies()
         return executor
 

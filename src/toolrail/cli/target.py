@@ -100,6 +100,19 @@ def executor_of(target: Target) -> ToolExecutor:
     return target.executor if isinstance(target, Agent) else target
 
 
+def beside_policy(executor: ToolExecutor, policy: Path | None) -> ToolExecutor:
+    """Give an executor that has no journal the one beside its policy file, wherever the command was started."""
+    if executor.journal or not policy:
+        return executor
+    return executor.replace(journal=os.environ.get("TOOLRAIL_JOURNAL") or policy.with_name("toolrail.db"))
+
+
+def with_budget_journal(executor: ToolExecutor, policy: Path | None) -> ToolExecutor:
+    """Do as `beside_policy` does, but only if a budget needs that. Trying a tool should leave no file behind."""
+    has_lasting_budget = any(budget.per != "run" for tool in executor for budget in tool.options.budget)
+    return beside_policy(executor, policy) if has_lasting_budget else executor
+
+
 def agent_of(target: Target, model: str | None, base_url: str | None) -> Agent[Any] | None:
     """Make an agent with the given model, else the target's own, else the environment's. Without one, give None."""
     if isinstance(target, Agent):

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from toolrail.calls import ToolCall
-from toolrail.cli.target import PolicyOption, executor_of, load_target
+from toolrail.cli.target import PolicyOption, executor_of, load_target, with_budget_journal
 from toolrail.cli.terminal import ask_approval, note, one_line, output_aside, printable
 from toolrail.tools.registry import get_tool_defs
 
@@ -34,7 +34,7 @@ def call(target: str, name: str, arguments: str = "{}", /, *, policy: PolicyOpti
         name: The tool.
         arguments: A JSON object.
     """
-    executor = executor_of(load_target(target, policy=policy))
+    executor = with_budget_journal(executor_of(load_target(target, policy=policy)), policy)
     if sys.stdin.isatty() and not executor.approver:
         executor = executor.replace(approver=ask_approval)
     with output_aside():

@@ -3,12 +3,13 @@ from .dependencies import Deps as Deps
 from .dependencies import resolve_deps as resolve_deps
 from .executor import JournalLike as JournalLike
 from .executor import ToolExecutor as ToolExecutor
-from .failures import journal_unavailable as journal_unavailable
+from .frameworks import FrameworkAnswer as FrameworkAnswer
 from .frameworks import HostedCalls as HostedCalls
 from .frameworks import Origin as Origin
 from .frameworks import key_of as key_of
+from .keyless import Delivery as Delivery
+from .keyless import KeylessCaller as KeylessCaller
 from .model_turns import refused_results as refused_results
-from .model_turns import skipped_result as skipped_result
 from .notifier import OnPending as OnPending
 from .review import decisions as decisions
 from .review.decisions import MAX_REASON as MAX_REASON

@@ -6,9 +6,10 @@ on it. They still go through the pipeline, since one of them may have run alread
 """
 
 import asyncio
-from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeAlias
 
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import Denied, ToolErrorType
@@ -19,6 +20,7 @@ from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.identity import identify_arguments
 from toolrail.execution.pipeline import must_record, run_attempt
 from toolrail.execution.policies.assessment import policies_of
+from toolrail.execution.settings import BoundTool
 from toolrail.runtime.backends import Backend
 from toolrail.transcript import NO_USAGE
 
@@ -27,6 +29,36 @@ _WAVE = 32
 
 _DENIED = Barrier("an earlier call of this batch was not approved", spares_reads=True, spares_approved=True)
 _IN_FLIGHT = Barrier("an earlier call of this batch may still be running")
+
+Setback: TypeAlias = tuple[str, str]
+"""What has gone wrong with an earlier call, as `setback_of` names it, and that call's tool."""
+
+
+def setback_of(tool: BoundTool, result: ToolResult, barrier: Barrier | None) -> str | None:
+    """Name what a call's result means for the calls after it, if anything. `barrier` is the one that it met itself."""
+    error = result.error
+    if error is None:
+        return "edited" if result.details.is_edited else None
+    if error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending):
+        return "in_flight"
+    if isinstance(error, Denied):
+        return "denied"
+    was_held_back = barrier is not None and barrier.spares_approved and error.type is ToolErrorType.CANCELLED
+    # A name that no tool has counts as a write: the model may have meant one by it.
+    return None if was_held_back or tool.is_read or tool.settings.parallel else "failed"
+
+
+def barrier_after(setbacks: Collection[Setback], name: str) -> Barrier | None:
+    """Give what holds back a call of the tool `name` after these setbacks."""
+    kinds = {kind for kind, _ in setbacks}
+    if "in_flight" in kinds:
+        return _IN_FLIGHT
+    other = next((tool for kind, tool in setbacks if kind == "failed" and tool != name), None)
+    if other:
+        return Barrier(f"the earlier call of {other[:100]} in this batch did not succeed", spares_reads=True)
+    if "denied" in kinds:
+        return _DENIED
+    return EDITED if "edited" in kinds else None
 
 
 class Batch:
@@ -51,8 +83,7 @@ class Batch:
         self.pending: list[PendingCall] = []
         """In a run, what must be answered before the calls that have no result can run."""
         self._barrier: Barrier | None = None
-        self._failed: list[str] = []
-        """The tools whose writes have failed."""
+        self._setbacks: dict[Setback, None] = {}
         self.attempts: dict[int, Attempt] = {}
         """By position, the attempts of the calls that have entered the pipeline."""
 
@@ -65,7 +96,7 @@ class Batch:
 
     async def run(self, barrier: Barrier | None = None) -> None:
         """Run the calls that have no result. With a barrier none starts, but those that have records get theirs."""
-        self._barrier, self._failed, self.pending = barrier, [], []
+        self._barrier, self._setbacks, self.pending = barrier, {}, []
         can_pause = self._context.can_wait and self._context.run_id and barrier is None
         abandoned = set(self._context.activity.abandoned)
         for group in self._groups():
@@ -170,33 +201,17 @@ class Batch:
         return replace(result, tool_call_id=self.calls[position].request.id, usage=NO_USAGE)
 
     def _barrier_for(self, call: Call) -> Barrier | None:
-        if self._barrier and not self._barrier.spares_reads:
-            return self._barrier
-        other = next((name for name in self._failed if name != call.name), None) if self._failed else None
-        if other:
-            return Barrier(f"the earlier call of {other[:100]} in this batch did not succeed", spares_reads=True)
-        return self._barrier
+        return self._barrier or (barrier_after(self._setbacks, call.name) if self._setbacks else None)
 
     def _note_outcomes(self, group: Sequence[int], has_abandoned: bool) -> None:
         """Work out what the group's results mean for the calls after it."""
-        if self._barrier and not self._barrier.spares_reads:
-            return
         for position in group:
-            call, result = self.calls[position], self.results[position]
-            error = result.error
-            may_still_run = error and error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending)
-            if has_abandoned or may_still_run:
-                self._barrier = _IN_FLIGHT
-                return
-            if isinstance(error, Denied):
-                self._barrier = _DENIED
-            elif result.details.is_edited and not error:
-                self._barrier = self._barrier or EDITED
-            elif error and not (self._parallel or call.tool.is_read or call.name in self._failed):
-                # A name that no tool has counts too: the model may have meant a write by it.
-                was_held_back = self._barrier is not None and error.type is ToolErrorType.CANCELLED
-                if not was_held_back:
-                    self._failed.append(call.name)
+            call = self.calls[position]
+            kind = (
+                "in_flight" if has_abandoned else setback_of(call.tool, self.results[position], self._barrier_for(call))
+            )
+            if kind:
+                self._setbacks[kind, call.name] = None
 
     async def _announce(self, positions: range) -> None:
         """Ask about the later calls that need approval too, so that a person can decide on the whole batch at once.

@@ -227,8 +227,9 @@ class ToolExecutor(Inbox):
         tenant: str | None = None,
         emit: OnEvent | None = None,
         allowed: Collection[str] | None = None,
+        scope: str | None = None,
     ) -> ToolResult:
-        """`execute`, on either backend."""
+        """`execute`, on either backend. A stored call that is made again keeps the `scope` that its record has."""
         tool = self.settings.bind(request.name if type(request) is ToolCall else _name_of(request))
         pipeline = tool.pipeline or pipeline_of(tool)
         is_plain = deps is None and tenant is None and emit is None and allowed is None
@@ -245,8 +246,10 @@ class ToolExecutor(Inbox):
             outcome: Outcome = await pipeline.short(call, Attempt(call))
             return outcome if type(outcome) is ToolResult else call.as_result(outcome)
         stored_key = CallKey.random() if key is None else self._stored_key(key, caller, tenant)
-        scope = stored_key if tool.has_children else None
-        context = replace(context, scope=scope, exchange=scope, can_wait=key is not None, activity=Activity())
+        exchange = stored_key if tool.has_children or scope else None
+        context = replace(
+            context, scope=scope or exchange, exchange=exchange, can_wait=key is not None, activity=Activity()
+        )
         return await result_of(Call(request, tool, context, backend, stored_key, is_recorded=True))
 
     async def run_batch(

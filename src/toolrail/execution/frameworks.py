@@ -1,37 +1,79 @@
-"""Calls under another framework's loop, which asks for approval in its own way. They take the one path."""
+"""Calls under another framework's loop. They take the one path, with the same policies as any other.
+
+A framework hands over one call at a time, pauses in its own way, and may resume in another process. So what a run of
+ours would know has to be kept in the store, as marks: what was put to a person and when, and what has gone
+wrong so far in a turn.
+
+A request for approval is not stored as a waiting call. Two of the frameworks never say that a call was denied, so it
+would stay in the inbox for ever. It is stored together with its answer, which `decide` then judges like any other.
+"""
 
 import hashlib
 import json
 import threading
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from secrets import token_hex
+from typing import Any
 
-from toolrail.calls import ToolCall, ToolResult
-from toolrail.errors import JournalError
-from toolrail.execution.call import Call, Suspended
+from toolrail.calls import PendingCall, ToolCall, ToolResult
+from toolrail.errors import Denied, JournalError, UsageError
+from toolrail.execution.batch import Setback, barrier_after, setback_of
+from toolrail.execution.call import Barrier, Call, Suspended
 from toolrail.execution.context import Activity
-from toolrail.execution.dependencies import Deps
+from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.executor import ToolExecutor
-from toolrail.execution.pipeline import pipeline_of, result_of, run_attempt
-from toolrail.execution.policies.requests import DraftRequests
-from toolrail.execution.settings import Approver
+from toolrail.execution.failures import journal_unavailable
+from toolrail.execution.identity import identify_arguments
+from toolrail.execution.pipeline import must_record, result_of, run_attempt
+from toolrail.execution.policies.contract import Ask
+from toolrail.execution.policies.requests import DraftRequests, new_request
+from toolrail.execution.review.decisions import MAX_REASON, Approve, Deny, decide
+from toolrail.execution.review.edits import InvalidValue
+from toolrail.execution.stored_form import new_record
+from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
+from toolrail.journal.records import CallRecord
 from toolrail.runtime.backends import Backend
 
 _MAX_RUNS = 1024
 """No framework says when a run ends, so the oldest make room."""
 
+_DAY = 24 * 3600
+_PAUSED = "paused"
+_TWIN = "This is a repeat: an identical call has been asked for, and has not run yet."
+_UNDECIDED = "an earlier call of this turn waits for a person. Send this one again if it is still needed after that"
+
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """What a framework tells of where a call comes from."""
+    """What a framework tells of where a call comes from. Each name must be the same after a pause."""
 
-    deps: Deps | None = None
     caller: str | None = None
-    run: Hashable = None
+    tenant: str | None = None
+    deps: DepsSource | None = None
+    allowed: Collection[str] | None = None
+    conversation: str | None = None
+    exchange: str | None = None
+    """The part of the conversation which lasts until the user has had an answer."""
+    turn: str | None = None
+    place: str = ""
+    """It names the call within its turn."""
+    earlier: Mapping[str, ToolCall | None] = field(default_factory=dict)
+    """By their places, the calls that come before it in the turn, as far as they are known."""
     key: str | None = None
     """It is the same if the framework replays this call, and never for another call."""
+
+
+@dataclass(frozen=True, slots=True)
+class FrameworkAnswer:
+    """What a person has said of a call, through the framework."""
+
+    is_approved: bool
+    reason: str = ""
+    edits: Mapping[str, Any] | None = None
 
 
 def key_of(*parts: object) -> str:
@@ -39,68 +81,200 @@ def key_of(*parts: object) -> str:
 
 
 class HostedCalls:
+    """An adapter first calls `request_for`. If that gives a request, it pauses, and gives `record` the answer."""
+
     def __init__(self, executor: ToolExecutor) -> None:
-        self._executor = executor
+        for tool in executor.settings.all_tools():
+            if tool.approval.needs_names:
+                raise UsageError(
+                    f"{tool.name} has people= or not_caller=, which need to know who approves, and a framework's "
+                    "answer has no name. Run it with toolrail's own Agent, or with ToolExecutor.execute."
+                )
+        self._executor, self._store = executor, executor.store
         self._as_sent = executor.settings.without_middleware()
         """The framework shows a person the model's own arguments, so those are what is asked about."""
-        self._runs: dict[Hashable, tuple[str, Activity]] = {}
+        self._activities: dict[str, Activity] = {}
         self._lock = threading.Lock()
 
-    async def must_ask(self, request: ToolCall, origin: Origin, backend: Backend, *, remember: bool = False) -> bool:
-        """Tell whether the framework is to ask a person. If this errs, `run` still refuses an unapproved call.
+    def may_ask(self, name: str) -> bool:
+        return self._executor.may_ask(name) and not self._executor.approver
 
-        With `remember` it stays so for the key, or a predicate that changes its mind could overrule a denial.
-        """
-        if self._executor.approver or not self._executor.may_ask(request.name):
-            return False
-        drafts = DraftRequests()
-        call = await self._as_shown(request, origin, backend, None)
-        outcome = await run_attempt(Attempt(call, is_preview=True, drafts=drafts))
-        is_needed = isinstance(outcome, Suspended) and bool(drafts.changes) and not call.tool.approval.needs_names
-        if not (remember and origin.key):
-            return is_needed
-        marks, mark = call.context.store.marks, f"asked-{origin.key}"
-        try:
-            if is_needed:
-                await call.in_store(marks.update, mark, lambda _: {})
-            return is_needed or await call.in_store(marks.get, mark) is not None
-        except JournalError:
-            return True
-
-    async def run(self, request: ToolCall, origin: Origin, backend: Backend, *, approved: bool = False) -> ToolResult:
-        """Run a call. `approved` says that a person has approved it as the model sent it, through the framework."""
-        origin = replace(origin, key=origin.key or CallKey.random())
-        if approved and not self._executor.approver:
-            await run_attempt(Attempt(await self._as_shown(request, origin, backend, lambda _: True), is_preview=True))
-        return await result_of(await self._call(request, origin, backend))
-
-    async def denied(self, request: ToolCall, origin: Origin, reason: str, backend: Backend) -> ToolResult:
-        """Give the result of a denial, for a framework that has none of its own."""
-        return (await self._call(request, origin, backend)).denied(reason)
-
-    async def _as_shown(self, request: ToolCall, origin: Origin, backend: Backend, approver: Approver | None) -> Call:
+    async def request_for(self, request: ToolCall, origin: Origin, backend: Backend) -> PendingCall | None:
+        """Give what the framework is to ask a person, if anything. If this errs, `run` still refuses the call."""
+        if not self.may_ask(request.name):
+            return None
         call = await self._call(request, origin, backend)
-        context = replace(call.context, approver=approver, can_wait=approver is None)
-        return call._replace(tool=self._as_sent.bind(request.name), context=context)
+        try:
+            setbacks = await call.in_store(self._setbacks, call, origin)
+            asked = await self._draft(call._replace(barrier=barrier_after(setbacks, call.name)), origin)
+            if asked is None:
+                return None
+            pending = lifecycle.advance(asked.record, asked.request, self._store.now()).pending
+            has_twin = await call.in_store(self._remember, asked, origin)
+            if has_twin and not pending.note:
+                pending = replace(pending, note=_TWIN)
+            await self._note(call, origin, _PAUSED)
+        except JournalError:  # It may have been asked about before, and then only a person can let it run.
+            pending = PendingCall("", call.name, {})
+        shown: Any = call.shown_request().arguments
+        return replace(pending, arguments=shown)
+
+    async def record(
+        self, request: ToolCall, origin: Origin, answer: FrameworkAnswer, backend: Backend
+    ) -> ToolResult | None:
+        """Store a request with its answer. If the answer cannot count, give the result that says why."""
+        if not self.may_ask(request.name):
+            return None
+        call = await self._call(request, origin, backend)
+        try:
+            asked = await self._draft(call, origin)
+            if asked:
+                await call.in_store(self._decide, asked, origin, answer)
+        except (Denied, InvalidValue) as error:
+            return call.failed(error if isinstance(error, Denied) else Denied(f"This call has not run. {error}"))
+        except JournalError as error:
+            return call.failed(journal_unavailable(error))
+        return None if answer.is_approved else call.denied(answer.reason)
+
+    async def run(
+        self, request: ToolCall, origin: Origin, backend: Backend, refusal: ToolResult | None = None
+    ) -> ToolResult:
+        """Run a call, unless what came before it in its turn holds it back. `refusal` is what `record` gave."""
+        call = await self._call(request, origin, backend)
+        try:
+            setbacks = await call.in_store(self._setbacks, call, origin)
+        except JournalError as error:
+            return call.failed(journal_unavailable(error))
+        barrier = barrier_after(setbacks, call.name)
+        if barrier is None and any(kind == _PAUSED for kind, _ in setbacks):
+            # If this call has been approved since, the earlier one may have been denied without our being told.
+            barrier = Barrier(_UNDECIDED, spares_reads=True, spares_approved=True)
+        result = refusal or await result_of(call._replace(barrier=barrier))
+        setback = setback_of(call.tool, result, barrier)
+        if setback or self.may_ask(request.name):
+            with suppress(JournalError):  # The later calls then cannot read the turn either.
+                await self._note(call, origin, setback or "")
+        return result
+
+    async def not_run(self, request: ToolCall, origin: Origin, backend: Backend) -> ToolResult:
+        """Give the result of a call, approved or not, that would overtake one which is known to be undecided."""
+        return (await self._call(request, origin, backend)).failed(Barrier(_UNDECIDED).error())
+
+    def pauses(self, origin: Origin) -> dict[str, str | None]:
+        """Tell, by place, of the earlier calls that have been dealt with. One that waits has a token for each pause."""
+        return {
+            place: note["token"] if note["kind"] == _PAUSED else None for place, note in self._notes(origin).items()
+        }
+
+    async def _draft(self, call: Call, origin: Origin) -> "_Draft | None":
+        """Ask the policies, and word the request if they want a person, or did when the call first came."""
+        context = replace(call.context, approver=None, can_wait=True)
+        drafts = DraftRequests()
+        shown = call._replace(tool=self._as_sent.bind(call.request.name), context=context)
+        attempt = Attempt(shown, is_preview=True, drafts=drafts)
+        outcome = await run_attempt(attempt)
+        valid = attempt.call
+        fingerprint = key_of(context.caller, context.tenant, valid.identity, valid.tool.definition)
+        if drafts.changes:
+            drafted, (request,) = drafts.changes[0]
+            assert isinstance(request, lifecycle.Requested)
+            return _Draft(drafted, request, fingerprint)
+        if valid.values is None or await call.in_store(self._store.marks.get, _asked(origin)) is None:
+            return None
+        record = await call.in_store(self._store.call, call.key)
+        if record and not (record.state == "waiting" and isinstance(outcome, Suspended)):
+            return None
+        # What the policies say now must neither overrule a denial nor lose an approval.
+        request = await call.in_store(new_request, valid, record, [Ask()], None)
+        return _Draft(record or new_record(valid), request, fingerprint)
+
+    def _remember(self, asked: "_Draft", origin: Origin) -> bool:
+        """Keep what is first put to a person, and tell whether an identical write has no answer yet. It blocks."""
+        marks, now = self._store.marks, self._store.now()
+        marks.update(_asked(origin), lambda first: first or {"call": asked.fingerprint, "at": now})
+
+        def enter(times: dict[str, float] | None) -> dict[str, float]:
+            return {key: at for key, at in (times or {}).items() if at > now - _DAY} | {asked.record.key: now}
+
+        unanswered = marks.update(asked.twins_mark, enter).keys() - {asked.record.key}
+        return bool(unanswered - self._store.calls_by_key(unanswered).keys())
+
+    def _decide(self, asked: "_Draft", origin: Origin, answer: FrameworkAnswer) -> None:
+        """Store the request as of the time when it was put to the person, and then their answer. It blocks."""
+        request, now = asked.request, self._store.now()
+        first = self._store.marks.get(_asked(origin)) or {"call": asked.fingerprint, "at": 0}
+        if first["call"] != asked.fingerprint:
+            raise Denied("This is not the call that was approved, so it has not run.")
+        if request.expires_at:  # A request whose time is not known may be of any age.
+            request = replace(request, expires_at=request.expires_at - now + first["at"])
+        record = self._store.apply(asked.record, request) or self._store.call(asked.record.key)
+        assert record
+        denial = Deny(record.ticket, answer.reason[:MAX_REASON])
+        decision = Approve(record.ticket, answer.edits) if answer.is_approved else denial
+        try:
+            decide(self._store, [decision], settings=self._executor.settings)
+        except InvalidValue as error:
+            decide(self._store, [Deny(record.ticket, str(error)[:MAX_REASON])])
+            raise
+
+    def _setbacks(self, call: Call, origin: Origin) -> list[Setback]:
+        """List what has gone wrong before the call in its turn. It blocks."""
+        notes = self._notes(origin)
+        setbacks = [(note["kind"], note["tool"]) for note in notes.values() if note["kind"]]
+        for place, other in origin.earlier.items():
+            if other and place not in notes and other.name != call.request.name:
+                tool = self._executor.settings.bind(other.name)
+                # The framework may refuse bad arguments itself, and never hand that call over.
+                if not tool.is_read and identify_arguments(tool, call.context, other.arguments) is None:
+                    setbacks.append(("failed", tool.name))
+        return setbacks
+
+    def _notes(self, origin: Origin) -> dict[str, Any]:
+        notes = self._store.marks.get(_turn(origin)) if origin.turn and origin.earlier else None
+        return {place: note for place, note in (notes or {}).items() if place in origin.earlier}
+
+    async def _note(self, call: Call, origin: Origin, kind: str) -> None:
+        note = {origin.place: {"kind": kind, "tool": call.name, "token": token_hex(4)}}
+        if origin.turn:
+            await call.in_store(self._store.marks.update, _turn(origin), lambda notes: (notes or {}) | note)
 
     async def _call(self, request: ToolCall, origin: Origin, backend: Backend) -> Call:
         executor, tool = self._executor, self._executor.settings.bind(request.name)
-        scope, activity = self._run(origin.run)
-        fields = {"scope": scope, "exchange": scope, "activity": activity}
-        context = await executor.new_context(backend, origin.deps, origin.caller, None, **fields)
+        who = [origin.caller] if origin.tenant is None else [origin.caller, origin.tenant]
+        exchange = key_of(*who, origin.exchange or origin.turn or token_hex(16))
+        scope = key_of(*who, origin.conversation) if origin.conversation else exchange
+        fields = {"scope": scope, "exchange": exchange, "activity": self._activity(exchange), "allowed": origin.allowed}
+        context = await executor.new_context(backend, origin.deps, origin.caller, origin.tenant, **fields)
         tool.require_dependencies(context.deps)
-        # Frameworks replay calls when they resume, so every write is recorded.
-        is_recorded = pipeline_of(tool).needs_record or (tool.is_known and not tool.is_read)
-        key = CallKey(key_of(origin.caller, origin.key)) if origin.key else CallKey.random()
-        return Call(request, tool, context, backend, key, is_recorded)
+        key = CallKey(key_of(*who, origin.key)) if origin.key else CallKey.random()
+        return Call(request, tool, context, backend, key, must_record(tool, context))
 
-    def _run(self, run: Hashable) -> tuple[str, Activity]:
-        """Give the scope of a framework's run, and what this process knows of it."""
-        new = key_of(run) if isinstance(run, str | tuple) else CallKey.random(), Activity()
-        if run is None:
-            return new
+    def _activity(self, exchange: str) -> Activity:
         with self._lock:
-            known = self._runs[run] = self._runs.pop(run, new)
-            if len(self._runs) > _MAX_RUNS:
-                del self._runs[next(iter(self._runs))]
-        return known
+            activity = self._activities[exchange] = self._activities.pop(exchange, Activity())
+            if len(self._activities) > _MAX_RUNS:
+                del self._activities[next(iter(self._activities))]
+        return activity
+
+
+@dataclass(frozen=True, slots=True)
+class _Draft:
+    """A request for approval that is not stored yet."""
+
+    record: CallRecord
+    request: lifecycle.Requested
+    fingerprint: str
+    """A digest of all that the approval is bound to."""
+
+    @property
+    def twins_mark(self) -> str:
+        identity = self.request.subject.identity
+        return f"asked-alike-{identity and identity.action}"
+
+
+def _asked(origin: Origin) -> str:
+    return f"asked-{origin.key}"
+
+
+def _turn(origin: Origin) -> str:
+    return f"turn-{key_of(origin.caller, origin.tenant, origin.turn)}"

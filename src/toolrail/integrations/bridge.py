@@ -1,26 +1,50 @@
 """What the adapters for other agent frameworks share."""
 
-from collections.abc import Callable, Hashable
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Hashable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from copy import deepcopy
-from typing import Any
+from itertools import cycle
+from typing import Any, NamedTuple, TypedDict
+from weakref import WeakValueDictionary
 
-from toolrail.calls import ToolResult
+from toolrail.calls import PendingCall, ToolResult
 from toolrail.execution import Deps, HostedCalls, Origin, ToolExecutor
 from toolrail.formats import definition
 from toolrail.formats.attachments import IMAGES, PDF, Media, split
-from toolrail.integrations.turns import Turns
+from toolrail.runtime.backends import Backend
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
 from toolrail.transcript import Attachment
+from toolrail.utils.checks import require
 
-DepsOf = Callable[[Any], Deps]
-CallerOf = Callable[[Any], str | None]
+ARRIVAL_SECONDS = 0.25
+"""How long to expect an earlier call. The framework may have refused it, or run it before a pause."""
+
+_MAX_TWINS = 1024
+
+
+class Who(TypedDict, total=False):
+    """The options of an adapter. Each is a value, or a function of the application's own object for the run."""
+
+    caller: str | Callable[[Any], str | None] | None
+    tenant: str | Callable[[Any], str | None] | None
+    deps: Deps | Callable[[Any], Deps] | None
+    allowed_tools: Collection[str] | Callable[[Any], Collection[str] | None] | None
 
 
 def function_of(tool: Tool[..., Any], executor: ToolExecutor) -> JsonObject:
     """Give a name that every provider takes, a description and parameters. The framework may change them."""
     return {"description": "", **deepcopy(definition(tool.spec_among(executor), "openai-chat")["function"])}
+
+
+def shown(request: PendingCall) -> JsonObject:
+    """Give what a person should read beside a call, leaving out what is empty."""
+    facts = {"summary": request.summary, "note": request.note, "expires_at": request.expires_at}
+    return {name: fact for name, fact in facts.items() if fact}
 
 
 def text_and_files(result: ToolResult) -> tuple[str, list[Attachment]]:
@@ -29,17 +53,92 @@ def text_and_files(result: ToolResult) -> tuple[str, list[Attachment]]:
 
 
 class Bridge:
-    def __init__(self, tools: Tools, deps: DepsOf | None, caller: CallerOf | None) -> None:
+    """One adapter's executor, and how it learns who is calling."""
+
+    def __init__(self, tools: Tools, who: Who) -> None:
+        unknown = who.keys() - Who.__annotations__.keys()
+        require(not unknown, f"An adapter takes {', '.join(Who.__annotations__)}, and not {', '.join(unknown)}")
         self.executor = tools if isinstance(tools, ToolExecutor) else ToolExecutor(tools)
         self.calls = HostedCalls(self.executor)
         self.turns = Turns()
-        self._deps = deps
-        self._caller = caller
+        self._who = who
 
     def runs_alone(self, name: str) -> bool:
         tool = self.executor.settings.bind(name)
         return tool.is_known and not (tool.is_read or self.executor.settings.parallel)
 
-    def origin(self, context: Any, run: Hashable = None, key: str | None = None) -> Origin:
+    def has(self, name: str) -> bool:
+        return self.executor.settings.bind(name).is_known
+
+    def allows(self, name: str, context: Any) -> bool:
+        allowed = self._option("allowed_tools", context)
+        require(not isinstance(allowed, str), "allowed_tools takes a list of names")
+        return allowed is None or name in allowed
+
+    def origin(self, context: Any, **place: Any) -> Origin:
         """Say where a call comes from. `context` is the application's own object for the run."""
-        return Origin(self._deps and self._deps(context), self._caller and self._caller(context), run, key)
+        return Origin(*(self._option(name, context) for name in ("caller", "tenant", "deps", "allowed_tools")), **place)
+
+    def _option(self, name: str, context: Any) -> Any:
+        given = self._who.get(name)
+        return given(context) if callable(given) else given
+
+
+class _Running(NamedTuple):
+    name: Hashable
+    is_alone: bool
+    ended: Future[None]
+
+
+class _Turn:
+    def __init__(self) -> None:
+        self.calls: list[_Running] = []
+        self.arrivals: dict[Hashable, Future[None]] = {}
+
+    def arrival(self, name: Hashable) -> Future[None]:
+        return self.arrivals.setdefault(name, Future())
+
+
+class Turns:
+    """The order of calls, for frameworks that start all of a turn's at once.
+
+    Reads run together, and all else alone. A turn is remembered only while one of its calls is under way.
+    """
+
+    def __init__(self) -> None:
+        self._turns: WeakValueDictionary[Hashable, _Turn] = WeakValueDictionary()
+        self._twins: dict[Hashable, Iterator[int]] = {}
+        self._lock = threading.Lock()
+
+    def next_of(self, turn_id: Hashable, positions: Sequence[int]) -> int:
+        """Deal out the positions of calls that nothing tells apart. A replay is dealt the same ones."""
+        with self._lock:
+            dealer = self._twins.setdefault((turn_id, *positions), cycle(positions))
+            if len(self._twins) > _MAX_TWINS:
+                del self._twins[next(iter(self._twins))]
+            return next(dealer)
+
+    @asynccontextmanager
+    async def in_order(
+        self, turn_id: Hashable, name: Hashable, is_alone: bool, earlier: Sequence[Hashable] | None, backend: Backend
+    ) -> AsyncIterator[None]:
+        """`earlier` names the calls to go first. Without it, they go as they arrive."""
+        call = _Running(name, is_alone, Future())
+        with self._lock:
+            turn = self._turns.setdefault(turn_id, _Turn())
+            before = list(turn.calls)
+            turn.calls.append(call)
+            if not turn.arrival(name).done():
+                turn.arrival(name).set_result(None)
+        try:
+            if earlier is not None:
+                deadline = time.monotonic() + ARRIVAL_SECONDS
+                for expected in earlier:
+                    await backend.wait(turn.arrival(expected), max(0, deadline - time.monotonic()))
+                before = [other for other in turn.calls if other.name in earlier]
+            for other in before:
+                if is_alone or other.is_alone:
+                    await backend.wait(other.ended, None)
+            yield
+        finally:
+            call.ended.set_result(None)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from secrets import token_hex
+from typing import Any, Unpack
 
-from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution import Origin, key_of, refused_results
+from toolrail.calls import PendingCall, ToolCall, ToolResult
+from toolrail.execution import FrameworkAnswer, Origin, key_of, refused_results
 from toolrail.formats.attachments import PDF
-from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
+from toolrail.integrations.bridge import Bridge, Who, function_of, shown, text_and_files
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.registry import Tools
 from toolrail.utils.extras import needs_extra
@@ -15,20 +17,24 @@ from toolrail.utils.extras import needs_extra
 with needs_extra("langchain"):
     from langchain_core.messages import AIMessage, HumanMessage
     from langchain_core.tools import BaseTool, ToolException
+    from langgraph.errors import GraphInterrupt
     from langgraph.prebuilt import ToolRuntime
     from langgraph.types import interrupt
 
 _STOP_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded", "incomplete")
+_PATIENCE_SECONDS = 5
+"""How long to expect an earlier call that may need approval. LangChain's middleware may have answered it."""
 
 
-def to_langchain(tools: Tools, *, deps: DepsOf | None = None, caller: CallerOf | None = None) -> list[BaseTool]:
-    """Tools for `create_agent` or a `ToolNode`. `deps` and `caller` are functions of the run's `context`.
+def to_langchain(tools: Tools, **who: Unpack[Who]) -> list[BaseTool]:
+    """Make tools for `create_agent` or a `ToolNode`.
 
-    Unless the executor has an approver, a call that needs approval interrupts the graph. The answer names the key in
-    the interrupt's value: `{"approve": [key]}`, or `{"deny": {key: reason}}`.
+    `caller`, `tenant`, `deps` and `allowed_tools` are as for `ToolExecutor.execute`, or functions of the run's
+    `context`. Unless the executor has an approver, a call that needs approval interrupts the graph. The answer names
+    the key in the interrupt's value: `{"approve": [key]}`, or `{"deny": {key: reason}}`.
     """
-    bridge = Bridge(tools, deps, caller)
+    bridge = Bridge(tools, who)
     return [
         _Tool(name=spec["name"], description=spec["description"], args_schema=spec["parameters"], bridge=bridge)
         for spec in (function_of(tool, bridge.executor) for tool in bridge.executor)
@@ -64,14 +70,43 @@ class _Tool(BaseTool):
         if turn.is_cut_off:  # LangChain completes broken JSON, so its arguments may look whole.
             return refused_results([call], "cut_off")[0]
         position = turn.position_of(call, bridge)
-        origin = bridge.origin(runtime.context, turn.run, turn.key_at(position, call))
+        origin = turn.origin(call, position, bridge, runtime)
         async with bridge.turns.in_order(
             turn.id or object(), position, is_alone, turn.before(position, bridge), backend
         ):
-            must_ask = await bridge.calls.must_ask(call, origin, backend, remember=True)
-            if must_ask and (reason := _objection(call, origin)) is not None:
-                return await bridge.calls.denied(call, origin, reason, backend)
-            return await bridge.calls.run(call, origin, backend, approved=must_ask)
+            is_behind = is_alone and await _is_behind_a_pause(bridge, origin, backend)
+            if is_behind and turn.task is None:  # The whole node runs again, and takes its answers in order.
+                return await bridge.calls.not_run(call, origin, backend)
+            request = await bridge.calls.request_for(call, origin, backend)
+            refusal = await bridge.calls.record(call, origin, _ask(call, request, origin), backend) if request else None
+            if is_behind:  # This task stays unfinished, with nothing to ask, so it runs again when the graph resumes.
+                raise GraphInterrupt
+            return await bridge.calls.run(call, origin, backend, refusal)
+
+
+async def _is_behind_a_pause(bridge: Bridge, origin: Origin, backend: Backend) -> bool:
+    """Tell whether an earlier call of the turn waits for a person.
+
+    On a resumption that call starts again at the same time as this one. So a pause that has held this call back
+    before says nothing, until the call has either paused anew or been answered.
+    """
+    store, mark = bridge.executor.store, f"held-{origin.key}"
+    may_pause = [place for place, call in origin.earlier.items() if call and bridge.calls.may_ask(call.name)]
+    if not may_pause:
+        return False
+    stale = await store.access(backend, partial(store.marks.get, mark)) or []
+    deadline = backend.monotonic() + _PATIENCE_SECONDS
+    while True:
+        pauses = await store.access(backend, partial(bridge.calls.pauses, origin))
+        tokens = list(filter(None, pauses.values()))
+        has_new_pause = not set(tokens) <= set(stale)
+        are_all_answered = not tokens and pauses.keys() >= set(may_pause)
+        if has_new_pause or are_all_answered or backend.monotonic() > deadline:
+            break
+        await backend.sleep(0.02)
+    if tokens:
+        await store.access(backend, partial(store.marks.update, mark, lambda _: tokens))
+    return bool(tokens)
 
 
 @dataclass(frozen=True)
@@ -103,7 +138,7 @@ class _Turn:
         return any(str(self.message.response_metadata.get(field)).lower() in _CUT_OFF for field in _STOP_FIELDS)
 
     def position_of(self, call: ToolCall, bridge: Bridge) -> int | None:
-        """None if the message does not hold it. Ids may repeat, and middleware may have changed the arguments."""
+        """Find the call in the message. Its id may repeat, and middleware may have changed the arguments."""
         calls, found = self.message.tool_calls, self._with_id(call.id)
         found = [at for at in found if calls[at]["name"] == call.name] or found
         found = [at for at in found if calls[at]["args"] == call.arguments] or found
@@ -111,34 +146,54 @@ class _Turn:
             return found[0] if found else None
         return self.task if self.task in found else bridge.turns.next_of(self.id, found)
 
-    def key_at(self, position: int | None, call: ToolCall) -> str | None:
-        """Counted among the calls with its id, so that it stays if a person takes another out of the message."""
+    def origin(self, call: ToolCall, position: int | None, bridge: Bridge, runtime: ToolRuntime[Any, Any]) -> Origin:
+        earlier = {
+            self._place(at): ToolCall(each["id"] or "", each["name"], each["args"])
+            for at, each in enumerate(self.message.tool_calls[: position or 0])
+            if bridge.has(each["name"])
+        }
+        return bridge.origin(
+            runtime.context,
+            conversation=runtime.execution_info and runtime.execution_info.thread_id,
+            exchange=self.run,
+            turn=self.id,
+            place="" if position is None else self._place(position),
+            earlier=earlier,
+            key=self._key_at(position, call) or token_hex(16),
+        )
+
+    def _place(self, position: int) -> str:
+        call_id = self.message.tool_calls[position]["id"] or ""
+        return f"{call_id}/{self._with_id(call_id).index(position)}"
+
+    def _key_at(self, position: int | None, call: ToolCall) -> str | None:
+        """Count it among the calls with its id, so that its key stays if a person takes another out of the message."""
         return self.id and key_of(self.id, call.id, 0 if position is None else self._with_id(call.id).index(position))
 
     def before(self, position: int | None, bridge: Bridge) -> list[int]:
-        """The positions of our calls that must end before this one starts."""
+        """List the positions of our calls that must end before this one starts."""
         names = [call["name"] for call in self.message.tool_calls]
         if position is None:
             return []
-        ours = (at for at in range(position) if bridge.executor.registry.find(names[at]))
+        ours = (at for at in range(position) if bridge.has(names[at]))
         return [at for at in ours if bridge.runs_alone(names[at]) or bridge.runs_alone(names[position])]
 
     def _with_id(self, call_id: str) -> list[int]:
         return [at for at, call in enumerate(self.message.tool_calls) if (call["id"] or "") == call_id]
 
 
-def _objection(call: ToolCall, origin: Origin) -> str | None:
-    """Ask a person. None if they approve, or else their reason, which may be empty.
+def _ask(call: ToolCall, request: PendingCall, origin: Origin) -> FrameworkAnswer:
+    """Interrupt the graph until a person has answered.
 
     LangGraph hands out answers by their order alone, so one counts only if it names this call and its arguments.
     """
     key = key_of(origin.key, call.name, call.arguments)
     while True:
-        match interrupt({"key": key, "name": call.name, "arguments": call.arguments}):
+        match interrupt({"key": key, "name": call.name, "arguments": request.arguments, **shown(request)}):
             case {"deny": Mapping() as reasons} if key in reasons:
-                return str(reasons[key] or "")
+                return FrameworkAnswer(False, str(reasons[key] or ""))
             case {"approve": [*keys]} if key in keys:
-                return None
+                return FrameworkAnswer(True)
 
 
 def _content(result: ToolResult) -> str | list[dict[str, Any]]:

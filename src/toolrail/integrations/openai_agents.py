@@ -1,12 +1,17 @@
 """toolrail tools in the OpenAI Agents SDK."""
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from secrets import token_hex
+from typing import Any, Unpack
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution import key_of
+from toolrail.execution import FrameworkAnswer, Origin, key_of
 from toolrail.formats.attachments import PDF, data_url
-from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
+from toolrail.integrations.bridge import Bridge, Who, function_of, text_and_files
 from toolrail.runtime.backends import LOOP
+from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
@@ -18,32 +23,43 @@ with needs_extra("openai-agents"):
     from agents.tool_context import ToolContext
 
 
-def to_openai_agents(tools: Tools, *, deps: DepsOf | None = None, caller: CallerOf | None = None) -> list[agents.Tool]:
-    """Tools for `Agent(tools=...)`. `deps` and `caller` are functions of the run's `context`.
+_MAX_RUNS = 1024
 
-    Unless the executor has an approver, a call that needs approval is one of the run's `interruptions`.
+
+def to_openai_agents(tools: Tools, **who: Unpack[Who]) -> list[agents.Tool]:
+    """Make tools for `Agent(tools=...)`.
+
+    `caller`, `tenant`, `deps` and `allowed_tools` are as for `ToolExecutor.execute`, or functions of the run's
+    `context`. Unless the executor has an approver, a call that needs approval is one of the run's `interruptions`.
     """
-    bridge = Bridge(tools, deps, caller)
-    return [_function_tool(tool, bridge) for tool in bridge.executor]
+    bridge = Bridge(tools, who)
+    runs = _Runs(bridge)
+    return [_function_tool(tool, bridge, runs) for tool in bridge.executor]
 
 
-def _function_tool(tool: Tool[..., Any], bridge: Bridge) -> agents.FunctionTool:
-    spec = function_of(tool, bridge.executor)
+def _function_tool(tool: Tool[..., Any], bridge: Bridge, runs: "_Runs") -> agents.FunctionTool:
+    spec, calls, is_alone = function_of(tool, bridge.executor), bridge.calls, bridge.runs_alone(tool.name)
 
     async def needs_approval(context: agents.RunContextWrapper[Any], arguments: JsonObject, call_id: str) -> bool:
-        origin = bridge.origin(context.context, IdentityKey(context.usage))
-        return await bridge.calls.must_ask(ToolCall(call_id, tool.name, arguments), origin, LOOP)
+        async with bridge.turns.in_order(IdentityKey(context.usage), call_id, True, None, LOOP):
+            origin = await runs.origin(context, call_id)
+            request = await calls.request_for(ToolCall(call_id, tool.name, arguments), origin, LOOP)
+            if request:
+                await runs.remember(context, call_id, origin)
+        return request is not None
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
         call = ToolCall(context.tool_call_id, tool.name, arguments)
-        approved = context.is_tool_approved(context.qualified_tool_name, call.id) is True
-        run = IdentityKey(context.usage)  # The SDK gives a run no id, and this object is the run's own.
-        # Only the provider's ids outlast a saved state, and they may repeat: so only what a resumption runs gets a key.
-        key = key_of(call.id, context.tool_call and context.tool_call.id, call.name, arguments) if approved else None
-        async with bridge.turns.in_order(run, call.id, bridge.runs_alone(tool.name), None, LOOP):
-            return _content(
-                await bridge.calls.run(call, bridge.origin(context.context, run, key), LOOP, approved=approved)
-            )
+        async with bridge.turns.in_order(IdentityKey(context.usage), call.id, is_alone, None, LOOP):
+            origin = await runs.origin(context, call.id)
+            if context.is_tool_approved(context.qualified_tool_name, call.id) is not True:
+                return _content(await calls.run(call, origin, LOOP))
+            # The SDK resumes with some of a turn's requests answered, and asks again about the rest.
+            pauses = await bridge.executor.store.access(LOOP, partial(calls.pauses, origin))
+            if is_alone and any(token and not _is_decided(context, bridge, other) for other, token in pauses.items()):
+                return _content(await calls.not_run(call, origin, LOOP))
+            refusal = await calls.record(call, origin, FrameworkAnswer(True), LOOP)
+            return _content(await calls.run(call, origin, LOOP, refusal))
 
     return agents.FunctionTool(
         spec["name"],
@@ -51,8 +67,61 @@ def _function_tool(tool: Tool[..., Any], bridge: Bridge) -> agents.FunctionTool:
         spec["parameters"],
         invoke,
         strict_json_schema=False,
-        needs_approval=needs_approval if tool.options.approve and not bridge.executor.approver else False,
+        is_enabled=lambda context, _: bridge.allows(tool.name, context.context),
+        needs_approval=needs_approval if calls.may_ask(tool.name) else False,
     )
+
+
+class _Runs:
+    """This gives each run a name that lasts through its pauses, which the SDK does not.
+
+    In one process a run is known by its `Usage` object. A saved state has only the ids of its calls, so a call that
+    pauses leaves the run's name in the store.
+    """
+
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge, self._store = bridge, bridge.executor.store
+        self._names: dict[IdentityKey, str] = {}
+
+    async def origin(self, context: agents.RunContextWrapper[Any], call_id: str) -> Origin:
+        origin, usage = self._bridge.origin(context.context), IdentityKey(context.usage)
+        run = self._names.pop(usage, None) or await self._store.access(LOOP, partial(self._name, context, origin))
+        run = self._names.setdefault(usage, run)
+        if len(self._names) > _MAX_RUNS:
+            self._names.pop(next(iter(self._names)), None)
+        earlier = dict.fromkeys(takewhile(lambda other: other != call_id, _calls_of(context)))
+        # The SDK lists all of a turn's calls before it starts one, so the last of them names the turn.
+        turn = key_of(run, next(reversed(_calls_of(context)), call_id))
+        key = key_of(run, self._mark(context, call_id))
+        return replace(origin, exchange=run, turn=turn, place=call_id, earlier=earlier, key=key)
+
+    async def remember(self, context: agents.RunContextWrapper[Any], call_id: str, origin: Origin) -> None:
+        mark, name = self._mark(context, call_id), {key_of(origin.caller, origin.tenant): origin.exchange}
+        await self._store.access(LOOP, partial(self._store.marks.update, mark, lambda names: (names or {}) | name))
+
+    def _name(self, context: agents.RunContextWrapper[Any], origin: Origin) -> str:
+        """Name a run that is new to this process. It blocks."""
+        decided = [call_id for call_id in _calls_of(context) if _is_decided(context, self._bridge, call_id)]
+        marks = [self._mark(context, call_id) for call_id in decided]
+        for names in filter(None, map(self._store.marks.get, reversed(marks))):
+            # Ids may repeat between callers. Somebody else's run is found too, so that its approval is seen not to fit.
+            return str(names.get(key_of(origin.caller, origin.tenant)) or min(names.values()))
+        # Without a stored name, resuming one state twice must still lead to the same keys.
+        return marks[0] if marks else token_hex(16)
+
+    def _mark(self, context: agents.RunContextWrapper[Any], call_id: str) -> str:
+        call = _calls_of(context).get(call_id)
+        return f"run-of-{key_of(call_id, call and call.fingerprint)}"
+
+
+def _calls_of(context: agents.RunContextWrapper[Any]) -> dict[str, Any]:
+    """Give the run's calls so far, by id and in the model's order. The SDK has no public way to them."""
+    return context._tool_invocations
+
+
+def _is_decided(context: agents.RunContextWrapper[Any], bridge: Bridge, call_id: str) -> bool:
+    names = (tool_alias(tool.name) for tool in bridge.executor if bridge.calls.may_ask(tool.name))
+    return any(context.is_tool_approved(name, call_id) is not None for name in names)
 
 
 def _content(result: ToolResult) -> Any:

@@ -1,13 +1,15 @@
 """toolrail tools in pydantic-ai."""
 
 from base64 import b64decode
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import takewhile
+from typing import Any, Unpack
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution import key_of, refused_results
-from toolrail.integrations.bridge import Bridge, CallerOf, DepsOf, function_of, text_and_files
+from toolrail.execution import FrameworkAnswer, Origin, key_of, refused_results
+from toolrail.integrations.bridge import Bridge, Who, function_of, shown, text_and_files
 from toolrail.runtime.backends import LOOP
 from toolrail.schema.validation.parse import parse_arguments
 from toolrail.spec import JsonObject
@@ -18,16 +20,17 @@ from toolrail.utils.extras import needs_extra
 with needs_extra("pydantic-ai"):
     from pydantic_ai import ApprovalRequired, BinaryContent, ModelRetry, RunContext, ToolDefinition
     from pydantic_ai.exceptions import ToolFailed
-    from pydantic_ai.messages import ModelResponse, UserPromptPart
+    from pydantic_ai.messages import ModelMessage, ModelResponse, UserPromptPart
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 
-def to_pydantic_ai(tools: Tools, *, deps: DepsOf | None = None, caller: CallerOf | None = None) -> AbstractToolset[Any]:
-    """A toolset for `Agent(toolsets=[...])`. `deps` and `caller` are functions of the run's own `deps`.
+def to_pydantic_ai(tools: Tools, **who: Unpack[Who]) -> AbstractToolset[Any]:
+    """Make a toolset for `Agent(toolsets=[...])`.
 
-    Unless the executor has an approver, a call that needs approval ends the run with `DeferredToolRequests`.
+    `caller`, `tenant`, `deps` and `allowed_tools` are as for `ToolExecutor.execute`, or functions of the run's own
+    `deps`. Unless the executor has an approver, a call that needs approval ends the run with `DeferredToolRequests`.
     """
-    return _Toolset(Bridge(tools, deps, caller))
+    return _Toolset(Bridge(tools, who))
 
 
 @dataclass(eq=False)
@@ -39,22 +42,43 @@ class _Toolset(AbstractToolset[Any]):
         return None
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        offered = (self._offer(tool, ctx) for tool in self.bridge.executor)
+        allowed = (tool for tool in self.bridge.executor if self.bridge.allows(tool.name, ctx.deps))
+        offered = (self._offer(tool, ctx) for tool in allowed)
         return {each.tool_def.name: each for each in offered}
 
     async def call_tool(self, name: str, tool_args: JsonObject, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
-        call = ToolCall(ctx.tool_call_id or "", name, tool_args)
-        response = next((each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), None)
-        if response and response.finish_reason == "length":
+        call, calls = ToolCall(ctx.tool_call_id or "", name, tool_args), self.bridge.calls
+        response = next((each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), ModelResponse([]))
+        if response.finish_reason == "length":
             return _content(refused_results([call], "cut_off")[0])
-        # Each resumption has a new run id, but the same prompt and the same response.
-        parts = (part for message in reversed(ctx.messages) for part in message.parts)
-        run = next(((ctx.conversation_id, part.timestamp) for part in parts if isinstance(part, UserPromptPart)), None)
-        key = key_of(response.run_id, response.timestamp.timestamp(), call.id) if response else None
-        origin = self.bridge.origin(ctx.deps, run, key)
-        if not ctx.tool_call_approved and await self.bridge.calls.must_ask(call, origin, LOOP):
-            raise ApprovalRequired
-        return _content(await self.bridge.calls.run(call, origin, LOOP, approved=ctx.tool_call_approved))
+        origin = self._origin(ctx, response, call.id)
+        if not ctx.tool_call_approved:
+            request = await calls.request_for(call, origin, LOOP)
+            if request:
+                raise ApprovalRequired(shown(request))
+            return _content(await calls.run(call, origin, LOOP))
+        # An approver's `override_args` come in the place of the model's arguments, so the response has to tell.
+        own = next((part.args for part in response.tool_calls if part.tool_call_id == call.id), tool_args)
+        sent = tool.args_validator.validate_python(own)
+        edits = {name: tool_args.get(name) for name in {*sent, *tool_args} if tool_args.get(name) != sent.get(name)}
+        call = ToolCall(call.id, name, sent)
+        refusal = await calls.record(call, origin, FrameworkAnswer(True, edits=edits), LOOP)
+        return _content(await calls.run(call, origin, LOOP, refusal))
+
+    def _origin(self, ctx: RunContext[Any], response: ModelResponse, call_id: str) -> Origin:
+        """Name the call by its messages, since each resumption has a new run id."""
+        turn = response.run_id, response.timestamp.timestamp()
+        before = takewhile(lambda part: part.tool_call_id != call_id, response.tool_calls)
+        earlier = (ToolCall(part.tool_call_id, part.tool_name, part.args) for part in before)
+        return self.bridge.origin(
+            ctx.deps,
+            conversation=ctx.conversation_id,
+            exchange=key_of(ctx.conversation_id, _latest_prompt(ctx.messages)),
+            turn=key_of(*turn),
+            place=call_id,
+            earlier={call.id: call if self.bridge.has(call.name) else None for call in earlier},
+            key=key_of(*turn, call_id),
+        )
 
     def _offer(self, tool: Tool[..., Any], ctx: RunContext[Any]) -> ToolsetTool[Any]:
         spec = function_of(tool, self.bridge.executor)
@@ -82,6 +106,11 @@ class _Check:
             return parse_arguments(input, [])
 
     validate_json = validate_python
+
+
+def _latest_prompt(messages: Sequence[ModelMessage]) -> float | None:
+    parts = (part for message in reversed(messages) for part in message.parts)
+    return next((part.timestamp.timestamp() for part in parts if isinstance(part, UserPromptPart)), None)
 
 
 def _content(result: ToolResult) -> Any:

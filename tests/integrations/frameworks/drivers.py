@@ -63,8 +63,7 @@ class LangChain:
         from langgraph.types import Command
 
         if not self.graph.get_state(self.thread).next:
-            self.go(None, self.pause)
-            self.asked = self.interrupts
+            return self.go(None, self.pause)  # A fork finds the answers on record, and asks nobody.
         answers = {
             each.id: {"approve": [each.value["key"]]} if yes else {"deny": {each.value["key"]: "Too late."}}
             for each, yes in zip(self.asked, decisions, strict=True)
@@ -150,6 +149,6 @@ class OpenAIAgents:
         for item, yes in zip(state.get_interruptions(), decisions, strict=True):
             if yes:
                 state.approve(item)
-            else:
+            elif yes is not None:
                 state.reject(item, rejection_message="Too late.")
         return self.go(state, self.turns)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from tests.integrations.frameworks.drivers import AsyncLangChain, LangChain, OpenAIAgents, PydanticAI
 from tests.support import call, require
-from toolrail import Image, Injected, ToolCall, ToolContext, ToolExecutor, tool
+from toolrail import Approval, Image, Injected, ToolCall, ToolContext, ToolExecutor, UsageError, tool
 from toolrail.schema.names import tool_alias
 
 
@@ -249,3 +249,77 @@ def test_langchain_still_has_the_private_hook_that_we_override():
     from langchain_core.tools import BaseTool
 
     assert hasattr(BaseTool, "_injected_args_keys"), "integrations/langchain.py needs another way to get the runtime"
+
+
+def test_the_agents_sdk_still_lists_a_runs_calls():
+    from agents import RunContextWrapper
+
+    assert RunContextWrapper(None)._tool_invocations == {}, "integrations/openai_agents.py needs another way to them"
+
+
+@pytest.fixture
+def ship(paid):
+    return tool(lambda: paid.append("shipped"), name="ship", effect="write")
+
+
+@only(LangChain, AsyncLangChain)
+@pytest.mark.parametrize(("is_approved", "done"), [(True, [500, "shipped"]), (False, [])])
+def test_a_later_write_in_a_task_of_its_own_waits_for_the_decision(loop, refund, ship, paid, is_approved, done):
+    run = loop([refund, ship], [[call("refund", cents=500), call("ship")]])
+    assert (run.start(), paid) == ([("refund", {"cents": 500})], [])
+    assert (run.resume(is_approved), paid) == ([], done)
+
+
+@only(LangChain, AsyncLangChain)
+def test_an_approved_write_waits_for_an_earlier_one_that_has_no_answer_yet(loop, refund, paid):
+    from langgraph.types import Command
+
+    run = loop([refund], [[call("refund", cents=500), call("refund", cents=600)]])
+    run.start()
+    first, second = sorted(run.interrupts, key=lambda asked: asked.value["arguments"]["cents"])
+    for asked, expected in (second, []), (first, [500, 600]):
+        run.go(Command(resume={asked.id: {"approve": [asked.value["key"]]}}), run.thread)
+        assert paid == expected
+
+
+@only(OpenAIAgents)
+def test_an_approved_write_does_not_overtake_one_that_has_no_answer_yet(loop, refund, paid):
+    run = loop([refund], [[call("refund", cents=500), call("refund", cents=600)]])
+    run.start()
+    assert (run.resume(None, True), paid) == ([("refund", {"cents": 500})], [])
+
+
+@only(PydanticAI)
+@pytest.mark.parametrize(
+    ("edited", "done", "events"),
+    [
+        ({"cents": 200, "memo": "a"}, [200], ["requested", "edited", "approved", "started", "succeeded"]),
+        ({"cents": 500, "memo": "b"}, [], ["requested", "denied"]),
+        ({"cents": 500}, [], ["requested", "denied"]),
+    ],
+)
+def test_an_approver_changes_only_what_is_editable(loop, refund, paid, tmp_path, edited, done, events):
+    from pydantic_ai import ToolApproved
+
+    executor = ToolExecutor([refund.replace(approve=Approval(editable=["cents"]))], journal=tmp_path / "j.db")
+    run = loop(executor, [[call("refund", cents=500, memo="a")]])
+    run.start()
+    run.resume(ToolApproved(override_args=edited))
+    assert (paid, [event.type for event in executor.journal.events()]) == (done, events)
+    assert ("200" if done else "memo cannot be changed") in run.seen[0]
+
+
+def test_an_approval_is_not_for_another_caller(loop, refund, paid):
+    caller = ["ann"]
+    run = loop([refund], [[call("refund", cents=500)]], caller=lambda _: caller[0])
+    run.start()
+    caller[0] = "bob"
+    run.resume(True)
+    assert paid == []
+
+
+def test_what_a_framework_cannot_honour_is_refused_at_once(loop, refund):
+    with pytest.raises(UsageError, match="refund has people="):
+        loop([refund.replace(approve=Approval(people=2))], [])
+    with pytest.raises(UsageError, match="and not user"):
+        loop([refund], [], user="ann")

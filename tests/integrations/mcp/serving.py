@@ -5,8 +5,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from tests.support import eventually
-from toolrail.integrations.mcp.http import McpEndpoint
-from toolrail.integrations.mcp.server import Access
+from toolrail.integrations.mcp.server import Access, McpEndpoint
 
 
 @contextmanager

@@ -113,7 +113,7 @@ def test_a_client_is_told_of_an_approvers_edit(script, tmp_path):
             executor.approve(executor.pending()[0], arguments=changes)
             return talk(executor, "auto", lambda client: client.call_tool("pay", {"cents": 900}))
 
-        assert [dump(block) for block in approved().content[:-1]] == BLOCKS
+        assert [dump(block) for block in approved().content] == BLOCKS
         edited = approved(cents=500)
     assert all('{"cents":500}' in text for text in (edited.content[0].text, edited.structured_content["_text"]))
 

@@ -12,6 +12,7 @@ from typing import Annotated
 from urllib.parse import urlsplit
 from uuid import UUID, uuid4
 
+import httpx2
 import pytest
 from mcp import Client, MCPError
 from pydantic import BaseModel, ConfigDict, Field
@@ -155,7 +156,7 @@ def test_a_fault_of_our_own_shows_the_client_nothing(mode, monkeypatch):
         with pytest.raises(MCPError, match=r"^Internal error$"):
             await client.call_tool("get")
 
-    monkeypatch.setattr(ToolExecutor, "aexecute", break_down)
+    monkeypatch.setattr(ToolExecutor, "new_context", break_down)
     talk(create_server(ToolExecutor([returning(int, 1)])), mode, conversation)
 
 
@@ -288,9 +289,47 @@ def test_a_denial_reaches_the_client_with_its_reason(desk):
     assert desk.paid == []
 
 
-def test_identical_calls_that_need_no_approval_all_run(desk):
-    desk.ask_at_once(cents=5)
-    assert desk.paid == [5] * 6
+def test_a_write_is_new_once_the_client_has_been_told_how_the_last_one_ended(desk):
+    replies = [desk.ask(cents=5) for _ in range(2)]
+    assert (desk.paid, "ran once" in text_of(replies[1])) == ([5, 5], False)
+
+
+def test_a_client_that_gave_up_on_a_write_collects_its_result(mode):
+    paid, may_finish = [], threading.Event()
+
+    @tool(effect="write")
+    def pay() -> str:
+        paid.append(1)
+        may_finish.wait(10)
+        return "paid"
+
+    async def conversation(client):
+        first = asyncio.create_task(client.call_tool("pay"))
+        await asyncio.to_thread(eventually, lambda: paid)
+        first.cancel()
+        await client.list_tools()  # The server has now heard of the cancellation.
+        may_finish.set()
+        await asyncio.wait([first])
+        return await client.call_tool("pay")
+
+    assert "ran once" in text_of(talk(create_server(ToolExecutor([pay])), mode, conversation))
+    assert paid == [1]
+
+
+def test_a_cancellation_counts_on_any_replica_if_it_crosses_the_answer(desk):
+    def send(method, params, **more):
+        headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-11-25"}
+        message = {"jsonrpc": "2.0", "method": method, "params": params, **more}
+        return httpx2.post(url, json=message, headers=headers, trust_env=False).text
+
+    refund = {"name": "refund", "arguments": {"cents": 5}}
+    with running(endpoint(desk.executor())) as url:
+        send("tools/call", refund, id=1)
+        send("notifications/cancelled", {"requestId": 1})
+        assert "ran once" in send("tools/call", refund, id=1)
+        assert desk.paid == [5]
+        send("tools/call", refund, id=2)
+    assert desk.paid == [5, 5]
 
 
 def test_with_no_journal_and_no_approver_it_never_runs(mode):

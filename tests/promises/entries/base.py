@@ -89,6 +89,8 @@ class Entry:
     lacks_in_memory: ClassVar = {}
     needs_journal = None
     is_slow = False
+    resumes_turns = True
+    """Whether a write that a pause has held back runs afterwards. If not, the model is told to send it again."""
 
     def __init__(self, desk, policies, options):
         self.desk, self.options = desk, options

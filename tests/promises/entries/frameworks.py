@@ -85,6 +85,7 @@ class LangChain(Entry):
 class PydanticAI(Entry):
     title = "pydantic-ai"
     lacks: ClassVar = LACKS | OWN_REQUEST
+    resumes_turns = False
 
     class Job(FrameworkJob):
         def start(self):
@@ -119,6 +120,7 @@ class PydanticAI(Entry):
 class AgentsSdk(Entry):
     title = "The Agents SDK"
     lacks: ClassVar = LACKS | OWN_REQUEST
+    resumes_turns = False
 
     class Job(FrameworkJob):
         def start(self):

@@ -13,6 +13,7 @@ from toolrail.errors import ToolErrorType
 from toolrail.execution import ToolExecutor
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
+from toolrail.runtime.backends import LOOP
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
 from toolrail.service.auth.directory import Directory
@@ -74,7 +75,7 @@ class Calls:
         if caller is None:
             return None
         call, key = ToolCall("call", record.name, record.subject.sent), record.key.as_given(*caller.identity)
-        return await self._call_under_key(call, caller, key)
+        return await self._call_under_key(call, caller, key, record.scope)
 
     async def maker_of(self, record: CallRecord) -> Caller | None:
         """Give the caller as whom this service can make a stored call again, if there is one."""
@@ -88,16 +89,16 @@ class Calls:
         caller = await self._callers.find(record.caller, record.tenant) if _has_callers_key(record) else None
         return caller is not None and not caller.may_call(record.name)
 
-    def _call(self, call: ToolCall, caller: Caller, key: str | None) -> Awaitable[ToolResult]:
+    def _call(self, call: ToolCall, caller: Caller, key: str | None, scope: str | None = None) -> Awaitable[ToolResult]:
         """Make the call as the caller. `allowed_tools` also limits the calls that a script makes."""
         name, tenant, deps, tools = caller.name, caller.tenant, caller.dependencies, caller.tools
-        return self._executor.aexecute(call, key=key, caller=name, tenant=tenant, deps=deps, allowed_tools=tools)
+        return self._executor.run_one(call, LOOP, key, deps, name, tenant, None, tools, scope)
 
-    async def _call_under_key(self, call: ToolCall, caller: Caller, key: str) -> ToolResult:
+    async def _call_under_key(self, call: ToolCall, caller: Caller, key: str, scope: str | None = None) -> ToolResult:
         stored_key = CallKey.given(key, *caller.identity)
         self._under_way[stored_key] += 1
         try:
-            return await self._call(call, caller, key)
+            return await self._call(call, caller, key, scope)
         finally:
             self._under_way[stored_key] -= 1
             if not self._under_way[stored_key]:

@@ -8,8 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.execution import ToolExecutor
-from toolrail.integrations.mcp.http import McpEndpoint
-from toolrail.integrations.mcp.server import Access
+from toolrail.integrations.mcp.server import Access, McpEndpoint
 from toolrail.journal.serialization import dump_pending, shared_output
 from toolrail.rendering import as_json
 from toolrail.service.auth.callers import Caller

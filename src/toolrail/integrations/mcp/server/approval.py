@@ -1,9 +1,10 @@
-"""Asks the client's user to approve a waiting call in place, through MCP's elicitation.
+"""Who is calling, and asking their user to approve a waiting call in place, through MCP's elicitation.
 
-The call waits in the journal as any other does, and the answer is recorded as any other is.
+The call waits in the store as any other does, and the answer is recorded as any other is.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,10 +16,10 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import NotFoundError
 from toolrail.execution import ToolExecutor, decisions, plan_of, plans_among
-from toolrail.integrations.mcp.access import Access
 from toolrail.journal.keys import CallKey
 from toolrail.rendering import as_json
 from toolrail.runtime.workers import in_thread
+from toolrail.tools.tool import Tool
 from toolrail.utils.escaping import in_full
 
 # A field that has to be set, since a client may accept an empty form without showing it.
@@ -29,27 +30,54 @@ _FORM = {
 }
 
 
-def can_be_asked(session: ServerSession) -> bool:
+@dataclass(frozen=True, slots=True)
+class Access:
+    caller: str | None = None
+    allowed: Collection[str] | None = None
+    """The names of the tools that it may see and call. None: all of them."""
+    deps: Mapping[str, Any] | None = None
+    tenant: str | None = None
+    may_approve: Callable[[str], bool] = lambda tool: False
+    """Given a tool's name, whether the caller may approve its calls."""
+    user: str | None = None
+    """Who the audit says decided, where the caller has no name."""
+
+    @property
+    def person(self) -> str | None:
+        return self.caller or self.user
+
+    def allows(self, tool: str) -> bool:
+        return self.allowed is None or tool in self.allowed
+
+
+def _can_be_asked(session: ServerSession) -> bool:
     """Tell whether the client takes forms, and can be reached during this request."""
     modes = session.client_capabilities.elicitation if session.client_capabilities else None
     takes_forms = modes is not None and (modes.form is not None or modes.url is None)
     return takes_forms and (session.protocol_version in MODERN_PROTOCOL_VERSIONS or session.can_send_request)
 
 
-class Approvals:
+class ApprovalForms:
     """The questions and answers of one request. A question goes under the key of its pending call."""
 
     def __init__(self, executor: ToolExecutor, access: Access, session: ServerSession) -> None:
-        self._executor = executor
+        self._executor, self._store = executor, executor.store
         self._access = access
         self._session = session
-        self.asked: set[str] = set()
+        self._asked: set[str] = set()
+
+    def can_approve(self, tool: Tool[..., Any]) -> bool:
+        """Tell whether a call of this tool may need an approval that the client's user can give in place."""
+        executor = self._executor
+        takes_one_word = executor.may_ask(tool.name) and not executor.settings.bind_tool(tool).approval.needs_names
+        may_approve = (takes_one_word or tool.runs_scripts) and self._access.may_approve(tool.name)
+        return may_approve and _can_be_asked(self._session)
 
     async def questions_about(self, result: ToolResult) -> dict[str, types.ElicitRequest]:
         """Make a question of each approval that `result` waits for, if the caller may give it and was not asked."""
-        if not (result.pending and can_be_asked(self._session)):
+        if not (result.pending and _can_be_asked(self._session)):
             return {}
-        waiting = [pending for pending in result.pending if pending.needs_approval and pending.key not in self.asked]
+        waiting = [pending for pending in result.pending if pending.needs_approval and pending.key not in self._asked]
         return await in_thread(partial(self._questions, waiting))
 
     async def ask(self, questions: Mapping[str, types.ElicitRequest]) -> None:
@@ -64,7 +92,7 @@ class Approvals:
     async def record(self, answers: Mapping[str, Any]) -> None:
         """Record each clear yes or no. A form that was dismissed decides nothing."""
         for key, answer in answers.items():
-            self.asked.add(key)
+            self._asked.add(key)
             if isinstance(answer, types.ElicitResult):
                 await in_thread(partial(self._record, key, answer))
 
@@ -72,37 +100,35 @@ class Approvals:
         """A script's plan is one question, if the caller may answer for all of it."""
         own = {each.key: each for each in waiting if self._may_answer(each.key)}
         questions = {}
-        journal = self._executor.journal
-        if own and journal:
-            for plan in plans_among(journal, journal.calls_by_key(each.call_key for each in own.values()).values()):
-                if all(each.key in own for each in plan.pending):
-                    calls = [own.pop(each.key) for each in plan.pending]
-                    if plan.ticket not in self.asked:
-                        questions[plan.ticket] = _question(
-                            "Approve this plan?", *str(plan).splitlines(), *map(_line, calls)
-                        )
+        records = self._store.calls_by_key(each.call_key for each in own.values())
+        for plan in plans_among(self._store, records.values()):
+            if all(each.key in own for each in plan.pending):
+                calls = [own.pop(each.key) for each in plan.pending]
+                if plan.ticket not in self._asked:
+                    lines = *str(plan).splitlines(), *map(_line, calls)
+                    questions[plan.ticket] = _question("Approve this plan?", *lines)
         for each in own.values():
             questions[each.key] = _question(f"Approve {each.name}?", each.summary, as_json(each.arguments), each.note)
         return questions
 
     def _record(self, key: str, answer: types.ElicitResult) -> None:
-        journal, script = self._executor.journal, CallKey.of_plan_ticket(key)
-        plan = plan_of(journal, script) if journal and script else None
+        script = CallKey.of_plan_ticket(key)
+        plan = plan_of(self._store, script) if script else None
         keys = [each.key for each in plan.pending] if plan and plan.ticket == key else [key]
         ticked = (answer.content or {}).get("approve") if answer.action == "accept" else None
         is_clear = isinstance(ticked, bool) or answer.action == "decline"
-        if journal and is_clear and all(map(self._may_answer, keys)):
+        if is_clear and all(map(self._may_answer, keys)):
             replies = [decisions.Approve(each) if ticked else decisions.Deny(each) for each in keys]
-            decisions.decide(journal, replies, by=self._access.person, settings=self._executor.settings)
+            decisions.decide(self._store, replies, by=self._access.person, settings=self._executor.settings)
 
     def _may_answer(self, key: str) -> bool:
         """Tell whether this is the caller's own waiting call, and the caller's word alone would approve it."""
-        access, journal = self._access, self._executor.journal
+        access = self._access
         try:
-            record = decisions.find(journal, key) if journal else None
+            record = decisions.find(self._store, key)
         except NotFoundError:
             return False
-        if record is None or record.state != "waiting" or record.terms is None:
+        if record.state != "waiting" or record.terms is None:
             return False
         is_own = (record.caller, record.tenant) == (access.caller, access.tenant)
         return is_own and access.may_approve(record.name) and record.terms.people == 1 and not record.terms.not_caller

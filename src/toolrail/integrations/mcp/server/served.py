@@ -1,19 +1,19 @@
 """A tool and its results, as a client is given them. What an imported server said is passed on as it came."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import jsonschema_rs
 import mcp_types as types
 
-from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution import ToolExecutor
+from toolrail.execution import Delivery, ToolExecutor
 from toolrail.formats import definition
 from toolrail.formats.mcp import call_result
 from toolrail.integrations.mcp.client.failures import meta_of
 from toolrail.integrations.mcp.client.remote import RemoteTool
-from toolrail.integrations.mcp.structured import OutputSchema, output_of
+from toolrail.integrations.mcp.server.structured import OutputSchema, output_of
 from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool
 
@@ -26,7 +26,7 @@ _WAITS_FOR_RESULT = (
 )
 _OWN_META = ("toolrail/", "io.modelcontextprotocol/")
 """These keys describe one hop, so a gateway writes its own and passes on none."""
-_COLLECTED = "This is the result of the identical call that was waiting. That call ran once."
+_COLLECTED = "This is the result of an identical call that was sent before. That call ran once."
 
 
 class ServedTool:
@@ -35,6 +35,8 @@ class ServedTool:
         self._settings = executor.settings
         self._remote = tool.func if isinstance(tool.func, RemoteTool) else None
         self._output = _widened_output(self._remote) if self._remote else output_of(tool.signature)
+        may_be_rebuilt = self._settings.middleware or tool.options.cache or executor.may_wait(tool.name)
+        self._promises_their_schema = bool(self._remote) and not may_be_rebuilt
 
     def describe(self, offered: Iterable[Tool[..., Any]]) -> types.Tool:
         ours, theirs = definition(self.tool.spec_among(offered), "mcp"), self._remote.definition if self._remote else {}
@@ -43,13 +45,14 @@ class ServedTool:
         schemas = {"inputSchema": _for_any_client(ours["inputSchema"]), "outputSchema": self._output_schema()}
         return types.Tool.model_validate(theirs | ours | schemas | {"annotations": hints})
 
-    def reply(
-        self, call: ToolCall, result: ToolResult, upstream: types.CallToolResult | None, *, was_waiting: bool
-    ) -> types.CallToolResult:
-        """Write `result`. `upstream` is what an imported server answered, if the call reached one just now."""
+    def reply(self, delivery: Delivery, upstream: types.CallToolResult | None) -> types.CallToolResult:
+        """Write a result. `upstream` is what an imported server answered, if the call reached one just now."""
+        result = delivery.result
         reply = types.CallToolResult.model_validate(call_result(result.history_entry()))
         meta = meta_of(result.error) if result.error else {}
-        if upstream and upstream.is_error == bool(result.error) and self._is_untouched(call, result):
+        # A server's own reply would lack what middleware did, and the note that an approver changed the arguments.
+        is_untouched = self._remote and not (self._settings.middleware or result.details.is_edited)
+        if upstream and is_untouched and upstream.is_error == bool(result.error):
             reply.structured_content = upstream.structured_content
             meta |= {key: value for key, value in (upstream.meta or {}).items() if not key.startswith(_OWN_META)}
             if result.error:
@@ -57,27 +60,20 @@ class ServedTool:
             elif _length(upstream) <= self._settings.max_content:
                 reply.content = list(upstream.content)
         elif self._output and not result.error:
-            reply.structured_content = self._output.content_of(result)
+            whole = result.details.whole if self._promises_their_schema else None  # A repeat's note would not fit.
+            reply.structured_content = self._output.content_of(replace(result, content=whole) if whole else result)
         if result.pending:
             keys = meta["toolrail/pending"] = [pending.key for pending in result.pending]
             has_started = all(pending.waits_for == "result" for pending in result.pending)
             advice = _WAITS_FOR_RESULT if has_started else _WAITS_FOR_PERSON
             reply.content.append(types.TextContent(text=advice.format(keys=", ".join(keys))))
-        elif was_waiting and not result.error:
+        elif delivery.is_collected and not result.error:
             reply.content.append(types.TextContent(text=_COLLECTED))
         reply.meta = meta or None
         return reply
 
-    def _is_untouched(self, call: ToolCall, result: ToolResult) -> bool:
-        """A server's own reply would lack what middleware did, and the note that an approver changed the arguments."""
-        approval, sent = self.tool.options.approve, call.arguments if isinstance(call.arguments, dict) else {}
-        is_edited = approval and any(result.arguments.get(name) != sent.get(name) for name in approval.editable)
-        return bool(self._remote) and not (self._settings.middleware or is_edited)
-
     def _output_schema(self) -> JsonObject | None:
-        """A server's own schema can be promised only if every result comes straight from that server."""
-        options = self.tool.options
-        if self._remote and not (self._settings.middleware or options.approve or options.cache):
+        if self._remote and self._promises_their_schema:
             schema = _valid_output_schema(self._remote)
         else:
             schema = self._output.schema if self._output else None

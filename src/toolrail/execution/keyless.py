@@ -1,0 +1,142 @@
+"""Calls from a client that has no idempotency keys, as over MCP.
+
+All that such a client can do about a call that waits, or whose answer it has missed, is to send it again. Yet its user
+may well want the same thing twice. So identical calls share one key until the client has been told how that call ended,
+and the next one gets a new key. A *bookmark* in the store leads from a call's identity to that key.
+
+That is the only rule here. All of a caller's calls share a scope, so the policies do the rest: they hold back the
+repeat of a write of unknown outcome, and keep their state for the caller.
+"""
+
+import hashlib
+import json
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from secrets import token_hex
+
+from toolrail.calls import ToolCall, ToolResult
+from toolrail.errors import JournalError
+from toolrail.execution.call import Call
+from toolrail.execution.context import RunContext
+from toolrail.execution.dependencies import DepsSource
+from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.executor import OnEvent, ToolExecutor
+from toolrail.execution.failures import journal_unavailable
+from toolrail.execution.identity import identify_arguments
+from toolrail.execution.model_turns import skipped_result
+from toolrail.execution.pipeline import pipeline_of, run_attempt
+from toolrail.execution.settings import BoundTool, digest
+from toolrail.journal.keys import CallKey
+from toolrail.journal.records import Identity
+from toolrail.runtime.backends import LOOP
+from toolrail.spec import JsonObject
+
+_BOOKMARK_SECONDS = 7 * 24 * 3600
+_CROSSING_SECONDS = 5
+"""A cancellation that comes this soon after the answer has crossed it on the way, so the answer was never read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """A result on its way to the client."""
+
+    result: ToolResult
+    is_collected: bool = False
+    """Whether it is the stored result of an identical call that was sent before."""
+    bookmark: str | None = None
+    key: str | None = None
+    started: float = 0
+
+
+class KeylessCaller:
+    """One caller's calls. It holds nothing between them, so each request may make its own, on any replica."""
+
+    def __init__(
+        self,
+        executor: ToolExecutor,
+        caller: str | None,
+        tenant: str | None,
+        deps: DepsSource | None,
+        allowed: Collection[str] | None,
+    ) -> None:
+        self._executor, self._store = executor, executor.store
+        self._caller, self._tenant, self._deps, self._allowed = caller, tenant, deps, allowed
+        self.scope = f"mcp/{digest({'caller': caller, 'tenant': tenant})[:32]}"
+
+    async def run(self, request: ToolCall, emit: OnEvent, *, can_wait: bool) -> Delivery:
+        """Run a call, under the key of an identical one whose end the client has yet to hear."""
+        executor, who = self._executor, (self._deps, self._caller, self._tenant)
+        tool = executor.settings.bind(request.name)
+        if tool.is_read and not pipeline_of(tool).needs_record:
+            return Delivery(await executor.run_one(request, LOOP, None, *who, emit, self._allowed))
+        context = await executor.new_context(LOOP, *who, emit=emit, allowed=self._allowed, can_wait=can_wait)
+        tool.require_dependencies(context.deps)
+        key, bookmark, started = self._new_key(), None, self._store.now()
+        needs_bookmark = executor.may_wait(tool.name) or tool.tool.holds_back_repeats
+        identity = identify_arguments(tool, context, request.arguments) if needs_bookmark else None
+        if identity:
+            bookmark = f"{self.scope}/{digest(identity._asdict())[:32]}"
+            try:
+                key = await self._store.access(LOOP, partial(self._open_key, bookmark, tool, context, identity))
+            except JournalError as error:
+                return Delivery(skipped_result(request, journal_unavailable(error)))
+        attempt = Attempt(Call(request, tool, replace(context, scope=self.scope, exchange=key), LOOP, key, True))
+        outcome = await run_attempt(attempt)
+        is_collected = attempt.replayed is not None and attempt.result is attempt.replayed
+        return Delivery(attempt.call.as_result(outcome), is_collected, bookmark, key, started)
+
+    async def told(self, delivery: Delivery, request_id: str) -> None:
+        """Note that the client is being given this result. If the call has ended, the next identical one is new."""
+        result, bookmark = delivery.result, delivery.bookmark
+        if bookmark is None or result.pending or (result.error and result.error.recoverable):
+            return
+        telling = {"request": request_id, "started": delivery.started, "at": self._store.now()}
+
+        def close(entry: JsonObject | None) -> JsonObject | None:
+            return entry | {"told": telling} if entry and entry["key"] == delivery.key else entry
+
+        with suppress(JournalError):  # The result matters more. At worst it is told twice.
+            await self._store.access(LOOP, partial(self._store.marks.update, bookmark, close))
+
+    async def cancelled(self, request_id: str) -> None:
+        """Note that the client has given up on a request. Another replica may be answering it."""
+        now = self._store.now()
+        with suppress(JournalError):
+            await self._store.access(LOOP, partial(self._store.marks.update, self._cancel(request_id), lambda _: now))
+
+    def _open_key(self, bookmark: str, tool: BoundTool, context: RunContext, identity: Identity) -> CallKey:
+        """Give the key that the bookmark has, or a new one if that call is over. Of two at once, both get the same."""
+        marks = self._store.marks
+        seen = marks.get(bookmark)
+        if seen and self._is_open(seen):
+            return CallKey(seen["key"])
+        key = (None if seen else self._key_in_format_2(tool, context, identity)) or self._new_key()
+        new = {"key": key, "since": self._store.now()}
+        return CallKey(marks.update(bookmark, lambda entry: new if entry in (seen, None) else entry)["key"])
+
+    def _is_open(self, entry: JsonObject) -> bool:
+        if entry["since"] < self._store.now() - _BOOKMARK_SECONDS:
+            return False
+        told = entry.get("told")
+        if told is None:
+            return True
+        # Clients use a request's id again, so only a cancellation from that request's own time counts.
+        cancelled_at = self._store.marks.get(self._cancel(told["request"])) or 0
+        return bool(told["started"] <= cancelled_at <= told["at"] + _CROSSING_SECONDS)
+
+    def _key_in_format_2(self, tool: BoundTool, context: RunContext, identity: Identity) -> CallKey | None:
+        """Find a call that has waited since journals kept one mark for a caller's tool, with the arguments in it."""
+        owner = [self._caller, tool.name] + ([] if self._tenant is None else [self._tenant])
+        entries = self._store.marks.get(f"mcp-bookmarks-{hashlib.sha256(json.dumps(owner).encode()).hexdigest()}")
+        for key, entry in (entries or {}).items():
+            if identify_arguments(tool, context, entry["arguments"]) == identity:
+                return CallKey.given(key, self._caller, self._tenant)
+        return None
+
+    def _new_key(self) -> CallKey:
+        return CallKey.given(f"mcp-{token_hex(16)}", self._caller, self._tenant)
+
+    def _cancel(self, request_id: str) -> str:
+        return f"{self.scope}/cancelled/{digest({'id': request_id})[:32]}"
