@@ -40,7 +40,7 @@ SLOW = [
     # They start many processes, or wait for a server's background work.
     "*/test_kills.py*",
     "tests/cli/test_deciding.py*",
-    "tests/integrations/mcp/test_stdio.py*",
+    "tests/integrations/mcp/server/test_stdio.py*",
     "tests/scripts/test_entries.py*",
     "tests/service/*test_lifecycle.py*",
     "tests/service/*test_sweeper.py*",

@@ -187,7 +187,7 @@ def test_a_document_with_no_server_has_definitions_but_no_calls(capfd):
 @pytest.mark.parametrize("command", [["mcp"], ["serve", "--no-auth", "--port", "0"]], ids=["mcp", "serve"])
 def test_sigterm_stops_a_server_that_ignores_the_end_of_its_input(command):
     Path("ledger").touch()
-    foreign = f"echo $$ > pid; exec {sys.executable} {ROOT}/tests/integrations/mcp/foreign.py ledger stubborn"
+    foreign = f"echo $$ > pid; exec {sys.executable} {ROOT}/tests/integrations/mcp/client/foreign.py ledger stubborn"
     Path("servers.json").write_text(json.dumps({"mcpServers": {"a": {"command": "sh", "args": ["-c", foreign]}}}))
     words = [sys.executable, "-m", "toolrail", *command, "servers.json"]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as gateway:
