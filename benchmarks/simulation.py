@@ -9,9 +9,7 @@ import os
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 
-from tests.simulation.scripts import ScriptWorld
 from tests.simulation.world import simulate
 
 COUNTED = {
@@ -25,8 +23,8 @@ COUNTED = {
 }
 
 
-def play(world, seed):
-    observer = simulate(seed, world)
+def play(seed):
+    observer = simulate(seed)
     return observer.seen, observer.violations
 
 
@@ -36,16 +34,14 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--replay", type=int, metavar="SEED", help="tell all that happens in one schedule")
-    parser.add_argument("--scripts", action="store_true", help="the model only writes scripts, and corrects them")
     arguments = parser.parse_args()
-    world = ScriptWorld if arguments.scripts else None
     if arguments.replay is not None:
-        observer = simulate(arguments.replay, world)
+        observer = simulate(arguments.replay)
         print(observer.story())
         return bool(observer.violations)
     seeds, total, failed = range(arguments.first, arguments.first + arguments.schedules), Counter(), 0
     with ProcessPoolExecutor(arguments.processes, initializer=gc.freeze) as pool:
-        for count, (seen, violations) in enumerate(pool.map(partial(play, world), seeds, chunksize=50), 1):
+        for count, (seen, violations) in enumerate(pool.map(play, seeds, chunksize=50), 1):
             total += seen
             failed += bool(violations)
             if violations:

@@ -1,10 +1,11 @@
-"""The program under test: a payments desk whose tools time out, land late and lose their answers."""
+"""The program under test: a payments desk whose tools time out, land late, lose their answers and call other tools."""
 
 import asyncio
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import cache, wraps
+from math import inf
 
-from tests.simulation.observer import BUDGET, SECRET, TIMEOUT, Simulated
+from tests.simulation.facts import BUDGET, MAIL_IS_BUSY, SECRET, TIMEOUT, Simulated
 from tests.simulation.scheduler import CURRENT
 from toolrail import (
     Agent,
@@ -14,6 +15,7 @@ from toolrail import (
     Journal,
     Later,
     NotHappened,
+    ToolCall,
     ToolContext,
     ToolError,
     ToolExecutor,
@@ -21,13 +23,15 @@ from toolrail import (
 )
 from toolrail.scripts import run_script
 
-# How a try goes: the seconds before its effect, whether it has one, the seconds after, and what it raises.
+# How a try goes: the seconds before its effect, whether it has one, the seconds after, and how it fails.
 _FINE = (0.01, True, 0.01, None)
 _TROUBLES = [
     (0.01, False, 0, "busy"),
     (0.01, False, 0, "refused"),
     (0.01, False, 0, "lost"),
     (0.01, True, 0.01, "lost"),
+    (0.01, True, 0.01, "calls a tool"),
+    (0.01, True, 0.01, "calls an executor"),
     (TIMEOUT - 0.01, True, 0.01, None),
     (TIMEOUT + 0.5, True, 0.01, None),
     (TIMEOUT * 4, True, 0.01, None),
@@ -35,6 +39,7 @@ _TROUBLES = [
     (TIMEOUT * 2, False, 0, "busy"),
     (TIMEOUT * 2, False, 0, "lost"),
 ]
+_BUDGET = Budget("cents", BUDGET)
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ class Policy:
     """What every process of one simulation is set up with."""
 
     trouble: float
+    downtime: float
+    """How often the provider fails."""
+    window: float
+    """The most turns that the provider accepts in a request."""
     people: int
     expires: float | None
     reconciles: bool
@@ -53,6 +62,8 @@ class Policy:
     def draw(cls, chance):
         return cls(
             trouble=chance.choice([0, 0.2, 0.5]),
+            downtime=chance.choice([0, 0.05, 0.3]),
+            window=chance.choice([inf, inf, 1, 2]),
             people=chance.choice([1, 1, 2]),
             expires=chance.choice([None, None, 1, 6]),
             reconciles=chance.random() < 0.4,
@@ -63,76 +74,11 @@ class Policy:
 
 
 def open_desk(world, *, has_approver):
-    """Build what one process has: its own tools, executor and connection to the journal."""
-    policy, observer, chance = world.policy, world.observer, world.chance
-
-    def write(name, order, cents, context):
-        """Make one try. Yields the seconds for which it waits."""
-        before, lands, after, error = chance.choice(_TROUBLES) if world.is_troubled() else _FINE
-        attempt = observer.started(name, order, cents, context.key, context.run_id, CURRENT.get().name)
-        try:
-            world.faults.strike()
-            yield before
-            receipt = observer.landed(attempt) if lands else None
-            world.faults.strike()
-            yield after
-            if error == "lost":
-                raise Simulated("The answer is lost.")
-            if error:
-                raise ToolError("The bank said no.", recoverable=error == "busy")
-            observer.succeeded(attempt)
-            return f"{receipt} {SECRET}"
-        finally:
-            observer.ended(attempt)
-
-    def pay(order: int, cents: int, context: ToolContext):
-        return (yield from write("pay", order, cents, context))
-
-    def refund(order: int, cents: int, context: ToolContext):
-        return (yield from write("refund", order, cents, context))
-
-    def charge(order: int, cents: int, context: ToolContext):
-        return (yield from write("charge", order, cents, context))
-
-    def export(order: int, cents: int, context: ToolContext):
-        yield from write("export", order, cents, context)
-        return Later(policy.expires)
-
-    def undo(arguments, output, context: ToolContext):
-        return (yield from write("undo", arguments["order"], arguments["cents"], context))
-
-    def look(order: int, cents: int):
-        yield TIMEOUT * 2 if world.is_troubled() else 0.01
-        return "seen"
-
-    def reconcile(pending):
-        receipt = observer.receipt_of(pending.key)
-        world.scheduler.block(chance.choice([0.01, 1]))
-        return Happened(receipt) if receipt else NotHappened()
-
-    def approver(pending):
-        world.scheduler.block(chance.choice([0.01, 0.1, 2]))
-        if verdict := chance.random() < 0.6:
-            observer.approving(pending.call_key, None, dict(pending.arguments))
-        return verdict
-
-    def as_function(steps):
-        return chance.choice([_in_thread, _as_task])(steps)
-
-    def declare(steps, **options):
-        return tool(as_function(steps), **options)
-
-    budget = Budget("cents", BUDGET)
-    settles = {"reconcile": reconcile} if policy.reconciles else {}
-    undoes = {"undo": as_function(undo)}
-    people = {"people": policy.people, "not_caller": policy.people > 1}
-    approval = Approval(**people, expires=policy.expires, editable=["cents"])
+    """Build what one process has: its own agents, executors and connection to the journal."""
+    policy = world.policy
     tools = [
-        declare(look, effect="read"),
-        declare(pay, effect="write", budget=budget, **settles, **undoes),
-        declare(refund, approve=approval, budget=budget, **settles, **undoes),
-        declare(charge, effect="idempotent", **undoes),
-        declare(export, effect="write"),
+        _declare(steps, world.chance.choice([_in_thread, _as_task]), policy.people, policy.expires, policy.reconciles)
+        for steps in (look, pay, refund, charge, export)
     ]
     options = {
         "timeout": TIMEOUT,
@@ -140,21 +86,116 @@ def open_desk(world, *, has_approver):
         "parallel": policy.parallel,
         "middleware": {None: [], "sync": [_redact], "async": [_aredact]}[policy.middleware],
     }
-    clerk = Agent(world.model, ToolExecutor(tools, **options)).as_tool("clerk", "Does the paperwork.")
-    journal = Journal("simulated", clock=observer.clock)
-    executor = ToolExecutor(
-        [*tools, clerk, run_script], journal=journal, approver=approver if has_approver else None, **options
-    )
+    if "clerk" in world.model.names:
+        clerk = Agent(world.model, ToolExecutor(tools, **options))
+        tools = [*tools, clerk.as_tool("clerk", "Does the paperwork.")]
+    if "run_script" in world.model.names:
+        tools = [*tools, run_script]
+    journal = Journal("simulated", clock=world.observer.clock)
+    executor = ToolExecutor(tools, journal=journal, approver=_approver if has_approver else None, **options)
     return Agent(world.model, executor)
+
+
+@cache  # Reading a signature costs as much as many calls, and a tool keeps no state.
+def _declare(steps, as_function, people, expires, reconciles):
+    approval = Approval(people=people, not_caller=people > 1, expires=expires, editable=["cents"])
+    payment = {"budget": _BUDGET, "undo": as_function(undo), "reconcile": _reconcile if reconciles else None}
+    options = {
+        look: {"effect": "read"},
+        pay: {"effect": "write", **payment},
+        refund: {"approve": approval, **payment},
+        charge: {"effect": "idempotent", "undo": as_function(undo)},
+        export: {"effect": "write"},
+    }
+    return tool(as_function(steps), **options[steps])
+
+
+# Each tool is a generator, so that it can be run in a thread or as a task. It yields what it waits for: a number of
+# seconds, or a call for another executor.
+
+
+def look(order: int, cents: int):
+    world = CURRENT.get().world
+    if world.is_troubled():
+        world.observer.slow_reads.add(order)
+        yield TIMEOUT * 2
+    yield 0.01
+    return "seen"
+
+
+def pay(order: int, cents: int, context: ToolContext):
+    return (yield from _write("pay", order, cents, context))
+
+
+def refund(order: int, cents: int, context: ToolContext):
+    return (yield from _write("refund", order, cents, context))
+
+
+def charge(order: int, cents: int, context: ToolContext):
+    return (yield from _write("charge", order, cents, context))
+
+
+def export(order: int, cents: int, context: ToolContext):
+    yield from _write("export", order, cents, context)
+    return Later(CURRENT.get().world.policy.expires)
+
+
+def undo(arguments, output, context: ToolContext):
+    if CURRENT.get().world.policy.middleware:  # The output was masked, so this undo goes by the order alone.
+        output = None
+    return (yield from _write("undo", arguments["order"], arguments["cents"], context, output))
+
+
+@tool(effect="write")
+def send_mail():
+    """Send the customer a receipt."""
+    raise ToolError(MAIL_IS_BUSY, recoverable=True)
+
+
+def _write(name, order, cents, context, undone_output=None):
+    """Make one try at the bank."""
+    process = CURRENT.get()
+    world, observer = process.world, process.world.observer
+    before, lands, after, failure = world.chance.choice(_TROUBLES) if world.is_troubled() else _FINE
+    attempt = observer.started(name, order, cents, context.key, process.name)
+    try:
+        world.faults.strike()
+        yield before
+        if lands:
+            receipt = observer.undo_landed(attempt, undone_output) if name == "undo" else observer.landed(attempt)
+        world.faults.strike()
+        yield after
+        if failure:
+            yield from _fail(failure, observer)
+        observer.succeeded(attempt)
+        return f"{receipt} {SECRET}"
+    finally:
+        observer.ended(attempt)
+
+
+def _fail(failure, observer):
+    if failure == "lost":
+        raise Simulated("The answer is lost.")
+    if failure in ("busy", "refused"):
+        raise ToolError("The bank said no.", recoverable=failure == "busy")
+    observer.note(failure)
+    if failure == "calls a tool":
+        send_mail()
+    result = yield ToolCall("mail", "send_mail", {})
+    raise result.error
 
 
 def _in_thread(steps):
     @wraps(steps)
     def run(*given, **arguments):
-        waits = steps(*given, **arguments)
+        waits, result = steps(*given, **arguments), None
         try:
             while True:
-                asyncio.get_running_loop().block(next(waits))
+                wait = waits.send(result)
+                if isinstance(wait, ToolCall):
+                    result = _mailer().execute(wait)
+                else:
+                    asyncio.get_running_loop().block(wait)
         except StopIteration as stop:
             return stop.value
 
@@ -164,16 +205,39 @@ def _in_thread(steps):
 def _as_task(steps):
     @wraps(steps)
     async def run(*given, **arguments):
-        waits = steps(*given, **arguments)
+        waits, result = steps(*given, **arguments), None
         try:
             while True:
-                await asyncio.sleep(next(waits))
+                wait = waits.send(result)
+                result = await (_mailer().aexecute(wait) if isinstance(wait, ToolCall) else asyncio.sleep(wait))
         except StopIteration as stop:
             return stop.value
         finally:
             waits.close()
 
     return run
+
+
+def _mailer():
+    return ToolExecutor([send_mail], max_retries=0)
+
+
+def _reconcile(pending):
+    world = CURRENT.get().world
+    receipt = world.observer.receipt_of(pending.key)
+    world.scheduler.block(world.chance.choice([0.01, 1]))
+    return Happened(receipt) if receipt else NotHappened()
+
+
+def _approver(pending):
+    world = CURRENT.get().world
+    world.observer.read_note(pending)
+    world.scheduler.block(world.chance.choice([0.01, 0.1, 2]))
+    if world.chance.random() < 0.6:
+        world.observer.approving(pending.call_key, None, dict(pending.arguments))
+        return True
+    world.observer.denying(pending.call_key, None)
+    return False
 
 
 def _redacted(result):

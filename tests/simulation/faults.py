@@ -12,18 +12,19 @@ class Faults:
 
     def __init__(self, scheduler, chance, observer, on_crash):
         self._scheduler, self._chance, self._observer, self._on_crash = scheduler, chance, observer, on_crash
-        self._rates = {kind: chance.choice([0, 0, 0.002, 0.01]) for kind in KINDS}
+        rates = {kind: chance.choice([0, 0, 0.002, 0.01]) for kind in KINDS}
+        self._at_journal = {kind: rate for kind, rate in rates.items() if rate}
+        # A tool has few moments, and they matter most.
+        self._in_tool = {kind: 5 * rates[kind] for kind in ("crash", "freeze") if rates[kind]}
         self._outage_ends = 0.0
 
     def stop(self):
-        self._rates = {}
+        self._at_journal = self._in_tool = {}
 
     def strike(self, *, at_journal=False):
         """Let a fault befall the current process, or none. At the journal, returns True if the way there fails."""
         scheduler, process = self._scheduler, CURRENT.get()
-        kinds = (KINDS if at_journal else KINDS[:2]) if process and self._rates else ()
-        scale = 1 if at_journal else 5  # A tool has few moments, and they matter most.
-        kind = next((kind for kind in kinds if self._chance.random() < scale * self._rates[kind]), None)
+        kind = self._draw(self._at_journal if at_journal else self._in_tool) if process else None
         seconds = self._chance.choice([0.05, 1, 4, 9]) if kind in ("freeze", "slow", "outage") else 0
         if kind:
             self._observer.fault(kind, process.name, seconds)
@@ -38,6 +39,12 @@ class Faults:
         if at_journal:
             scheduler.block(seconds if kind == "slow" else scheduler.jitter())
         return kind == "lost" or (process is not None and scheduler.time() < self._outage_ends)
+
+    def _draw(self, rates):
+        for kind, rate in rates.items():
+            if self._chance.random() < rate:
+                return kind
+        return None
 
     def _outside(self, seconds, function, *arguments):
         self._scheduler.call_later(seconds, function, *arguments, context=Context())

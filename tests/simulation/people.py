@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from tests.simulation.observer import CALLER
+from tests.simulation.facts import CALLER
 from toolrail import Happened, NotHappened, UsageError
 
 NAMES = [CALLER, "bob", "cy", "di"]
@@ -39,14 +39,15 @@ class People:
     def _judge(self, agent, pending, by):
         key, roll = pending.call_key, self._chance.random()
         if roll < 0.2:
-            self._observer.deciding("denies", key, by)
+            self._observer.denying(key, by)
             if agent.executor.deny(pending, "No.", by=by).applied:
-                self._observer.denied(key)
+                self._observer.denials.add(key)
             return
-        edit = {"cents": self._chance.choice([5, 80])} if roll < 0.4 else {}
+        edit = {"cents": self._chance.choice([7, 83])} if roll < 0.4 else {}
         self._observer.approving(key, by, {**pending.arguments, **edit})
         if edit or roll < 0.7 or not (pending.run_id or "").startswith("run"):
-            agent.executor.approve(pending, by=by, arguments=edit or None)
+            if agent.executor.approve(pending, by=by, arguments=edit or None).status == "approved":
+                self._observer.granted.add(key)
         else:
             self._observer.returned(agent.resume(pending.run_id, approve=[pending], by=by))
 

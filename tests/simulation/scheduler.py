@@ -15,7 +15,8 @@ from greenlet import getcurrent, greenlet
 @dataclass(eq=False)
 class Process:
     name: str
-    machine: str = ""
+    machine: str
+    world: object
     is_stopped: bool = False
     is_dead: bool = False
     due: list = field(default_factory=list)
@@ -110,8 +111,12 @@ class Scheduler(asyncio.SelectorEventLoop):
 
     def block(self, timeout, job=None, *, interruptible=False):
         """Make the current thread wait until `job` is done, or for `timeout` seconds."""
-        thread, context, waits = getcurrent(), copy_context(), [True]
+        thread = getcurrent()
         assert thread is not self._home, "A blocking call was made on the event loop."
+        if not (job or interruptible) and self._is_alone_for(timeout):
+            self._clock.now += timeout
+            return
+        context, waits = copy_context(), [True]
 
         def wake(_=None):
             if waits and waits.pop():
@@ -136,6 +141,13 @@ class Scheduler(asyncio.SelectorEventLoop):
         if thread.is_interrupted:
             thread.is_interrupted = False
             raise KeyboardInterrupt
+
+    def _is_alone_for(self, seconds):
+        """Tell whether the current thread would be the next to run after such a wait. Then it need not switch."""
+        process = CURRENT.get()
+        if self._ready or (process and process.is_stopped):
+            return False
+        return not self._scheduled or self._scheduled[0].when() > self._clock.now + seconds
 
     def _watch(self, job):
         self._work[job] = CURRENT.get()

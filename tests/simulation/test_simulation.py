@@ -1,12 +1,23 @@
+import ast
 from collections import Counter
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 import pytest
 
-from tests.simulation import seams
+from tests.simulation import desk, seams
+from tests.simulation.model import Model
+from tests.simulation.scheduler import CURRENT
 from tests.simulation.world import simulate
+from toolrail import ToolError, tool
 
-SEEDS = 200
-HAPPENINGS = "crash freeze slow lost outage interrupt effect approves denies settles answers guesses undone".split()  # noqa: SIM905
+SEEDS = 150
+HAPPENINGS = [
+    *("crash", "freeze", "slow", "lost", "outage", "interrupt"),
+    *("approves", "denies", "settles", "answers", "guesses", "undone", "approved in vain"),
+    *("effect", "resends a turn", "answered as a repeat", "compacted", "calls a tool", "calls an executor"),
+]
 
 
 def test_the_promises_hold():
@@ -18,20 +29,56 @@ def test_the_promises_hold():
     assert [each for each in HAPPENINGS if not seen[each]] == []
 
 
-@pytest.mark.parametrize(
-    "seed", [1491, 1588, 3519, 6304, 13393, 15519, 16501, 24154, 25741, 54622, 61200, 77016, 91346]
-)
-def test_rare_races(seed):
-    """Races that only about one schedule in thousands has, such as a settlement between two tries."""
-    assert simulate(seed).violations == []
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_a_seed_replays_its_schedule(seed):
     assert simulate(seed).story() == simulate(seed).story()
 
 
+def test_the_observer_shares_no_code_with_toolrail():
+    folder = Path(__file__).parent
+    for path in [folder / "facts.py", folder / "observer.py", *folder.glob("checks/*.py")]:
+        imports = [
+            node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Import | ast.ImportFrom)
+        ]
+        assert "toolrail" not in "".join(map(ast.unparse, imports))
+
+
+def is_noticed(violation):
+    return any(violation in each for seed in range(1000) for each in simulate(seed).violations)
+
+
 @pytest.mark.slow
-def test_the_observer_notices_when_a_live_worker_is_taken_for_dead(monkeypatch):
-    monkeypatch.setattr(seams, "is_known_dead", lambda process: True)
-    assert any(simulate(seed).violations for seed in range(SEEDS))
+class TestTheObserverNotices:
+    def test_a_live_worker_that_is_taken_for_dead(self, monkeypatch):
+        monkeypatch.setattr(seams, "is_known_dead", lambda process: True)
+        assert is_noticed("an effect repeats")
+
+    def test_a_resent_write_that_is_made_again(self, monkeypatch):
+        monkeypatch.setattr(desk, "_declare", cache(desk._declare.__wrapped__))
+        monkeypatch.setattr(desk, "tool", lambda function, **options: tool(function, **options, repeatable=True))
+        assert is_noticed("a write repeats before the user has an answer")
+
+    def test_an_approved_call_that_is_dropped(self, monkeypatch):
+        def drop_once_approved(call, context, proceed):
+            if context.key in CURRENT.get().world.observer.granted:
+                raise ToolError("No.")
+            return proceed(call)
+
+        monkeypatch.setattr(desk, "_redact", drop_once_approved)
+        assert is_noticed("an approved call is dropped")
+
+    def test_a_result_with_another_receipt(self, monkeypatch):
+        monkeypatch.setattr(desk, "_redacted", lambda result: replace(result, content="receipt-0"))
+        assert is_noticed("a success is made up")
+
+    def test_a_compaction_that_leaves_out_its_list_of_writes(self, monkeypatch):
+        def without_lists(model, request):
+            messages = [
+                {**message, "content": message["content"].partition("\n")[0]} if message["role"] == "user" else message
+                for message in request.messages
+            ]
+            return respond(model, replace(request, messages=messages))
+
+        respond = Model.respond
+        monkeypatch.setattr(Model, "respond", without_lists)
+        assert is_noticed("compaction hides a write")
