@@ -21,6 +21,7 @@ from toolrail import (
     tool,
 )
 from toolrail.journal.database import Database
+from toolrail.runtime.backends import LoopBackend
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
@@ -294,6 +295,59 @@ def test_an_undo_that_lands_late_wakes_the_run_that_waits_for_it(journal, hang):
     assert (run.status, executor.journal.resumable()) == ("paused", [])
     hang.release()
     assert [each.id for each in eventually(executor.journal.resumable)] == [run.id]
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgresql"])
+def any_journal(request, journal):
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database()
+    return journal if request.param == "sqlite" else None
+
+
+def ask_two_clerks(pay, journal):
+    """Have two inner agents make one payment, side by side. Gives the result that each has seen."""
+    models = {name: ScriptedModel([[call("pay")], "Paid."]) for name in ("first", "second")}
+    clerks = [Agent(model, [pay]).as_tool(name, "Pays.") for name, model in models.items()]
+    turn = [call(name, request="Pay.") for name in models]
+    Agent(ScriptedModel([turn, "Done."]), ToolExecutor(clerks, journal=journal, parallel=True)).run("Go.")
+    return [model.requests[-1].messages[-1]["content"] for model in models.values()]
+
+
+def test_identical_writes_that_are_checked_at_the_same_moment_are_made_once(any_journal):
+    async def once_both_are_checked(arguments):  # Approval is the last policy to be asked.
+        checks.append(1)
+        while len(checks) < 2:
+            await asyncio.sleep(0.001)
+        return False
+
+    @tool(approve=once_both_are_checked)
+    def pay():
+        paid.append(1)
+        return "receipt"
+
+    checks, paid = [], []
+    ask_two_clerks(pay, any_journal)
+    assert paid == [1]
+
+
+def test_a_write_is_not_tried_again_once_an_identical_one_has_been_made(any_journal, monkeypatch):
+    async def sleep_until_paid(backend, seconds):
+        """The wait before a retry lasts until the other call has paid."""
+        await sleep(backend, 0.001)
+        while seconds > 0.05 and not paid:
+            await sleep(backend, 0.001)
+
+    @tool(effect="write")
+    def pay():
+        if errors:
+            raise errors.pop()
+        paid.append(1)
+        return "receipt"
+
+    paid, errors, sleep = [], [ToolError("Busy.", recoverable=True, retry_after=1)], LoopBackend.sleep
+    monkeypatch.setattr(LoopBackend, "sleep", sleep_until_paid)
+    assert [content.split()[0] for content in ask_two_clerks(pay, any_journal)] == ["receipt", "receipt"]
+    assert paid == [1]
 
 
 class SlowBank:

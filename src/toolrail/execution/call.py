@@ -96,6 +96,8 @@ class Call(NamedTuple):
     charges: Sequence[Charge] = ()
     resends: str | None = None
     """The key of an identical idempotent call, under which this one runs."""
+    ordinal: int | None = None
+    """It is claimed with this as its `CallRecord.ordinal`."""
 
     @property
     def name(self) -> str:
@@ -116,7 +118,7 @@ class Call(NamedTuple):
         identity: Identity | None,
     ) -> "Call":
         """Copy it with what validation has found. Every call pays for this, and `_replace` is slow."""
-        found: tuple[Any, ...] = sent, generated, {}, arguments, values, repairs, identity, (), None
+        found: tuple[Any, ...] = sent, generated, {}, arguments, values, repairs, identity, (), None, None
         return Call._make(self[:_BEFORE_VALIDATION] + found)
 
     def with_arguments(self, arguments: object) -> "Call":

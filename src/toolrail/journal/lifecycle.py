@@ -150,12 +150,14 @@ class Claimed(Event):
     subject: Subject
     claim: Claim
     charges: Sequence[Charge] = ()
+    ordinal: int | None = None
 
     def changes(self, record: CallRecord, now: float) -> Changes:
         charges = record.charges if record.is_charged else self.charges  # A try after one in doubt counts once.
         # What people say of an earlier try that is in doubt must not count for this one.
         fresh = {"round": record.round + (record.state in ("running", "unknown")), "result": None}
-        return fresh | {"subject": self.subject, "claim": self.claim, "charges": charges, "is_charged": True}
+        reserved = {"charges": charges, "is_charged": True, "ordinal": self.ordinal}
+        return fresh | reserved | {"subject": self.subject, "claim": self.claim}
 
 
 @dataclass(frozen=True)
@@ -415,6 +417,8 @@ def advance(record: CallRecord, event: Event, now: float) -> CallRecord:
         raise IllegalTransition(f"{type(event).__name__} cannot happen to a call that is {record.state}.")
     changes = event.changes(record, now)
     after = record._replace(state=state, created=record.created or now, updated=now, **changes)
+    if after.ordinal and not after.is_charged:
+        after = after._replace(ordinal=None)
     may_be_undone = after.subject.can_undo and after.is_charged
     if state in ("done", "denied", "expired") and not may_be_undone:
         return after._replace(subject=after.subject.without_secrets())

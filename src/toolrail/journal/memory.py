@@ -124,6 +124,8 @@ class MemoryStore(Store):
                     return None
             now = self.now()
             revisions = lifecycle.revise(changes, now)
+            if any(self._is_ordinal_taken(revision.after) for revision in revisions):
+                return None
             self._spend(revisions)
             for revision in revisions:
                 self._keep(revision.after)
@@ -143,6 +145,15 @@ class MemoryStore(Store):
     def _is_current(self, record: CallRecord) -> bool:
         stored = self._calls.get(record.key)
         return record.version == (stored.version if stored else 0)
+
+    def _is_ordinal_taken(self, record: CallRecord) -> bool:
+        identity = record.subject.identity
+        if not (record.ordinal and identity):
+            return False
+        others = (
+            each for each in self._find("exchange", record.exchange or "", identity.action) if each.key != record.key
+        )
+        return any(other.ordinal == record.ordinal for other in others)
 
     def _spend(self, revisions: Sequence[lifecycle.Revision]) -> None:
         """Change copies of the accounts first, so that a claim which does not fit changes nothing."""

@@ -175,6 +175,12 @@ class CallRecord(NamedTuple):
     charges: Sequence[Charge] = ()
     is_charged: bool = False
     """Whether a try has taken effect or may have. For as long as that is so, `charges` count against their budgets."""
+    ordinal: int | None = None
+    """Which of its exchange's calls with this `Identity.action` it is, counting those that may have taken effect.
+
+    The store lets only one record have each number. So of two identical calls that are claimed at once, each in the
+    belief that it is the first, one loses. Like its charges, a record gives it up when a try takes no effect.
+    """
     doubted: bool = False
     """Whether its caller was told that the outcome is unknown."""
     repeats: str | None = None

@@ -46,9 +46,9 @@ links = sa.Table(  # Which run follows which.
 )
 
 
-def _partial_index(name: str, *columns: str, where: str) -> sa.Index:
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
     """Most rows are left out of it, so it costs the usual write nothing."""
-    return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+    return sa.Index(name, *columns, unique=unique, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
 
 
 IS_PENDING = "pending > 0"
@@ -76,6 +76,10 @@ calls = sa.Table(
     sa.Column("action", sa.Text),  # Of its identity. A record from before identities has its tool's name here.
     sa.Column("edited_action", sa.Text),
     sa.Column("doubted", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("ordinal", sa.Integer),
+    _partial_index(
+        "toolrail_calls_by_ordinal", "exchange", "action", "ordinal", where="ordinal IS NOT NULL", unique=True
+    ),
     _partial_index("toolrail_calls_by_scope", "scope", "action", where="scope IS NOT NULL"),
     _partial_index("toolrail_calls_by_action", "action", where="action IS NOT NULL"),
     _partial_index("toolrail_calls_by_edited_action", "edited_action", where="edited_action IS NOT NULL"),

@@ -24,7 +24,9 @@ class PastWrites:
         self.all = writes_among(context.store, (record for record in records if record.sequence))
         self._by_request: dict[str | None, list[Write]] = {}
         for write in self.all:
-            outermost = _outermost(by_key[write.key], by_key)
+            # A write that was sent again under one key belongs to its first call, which is the first to be left out.
+            record = by_key[write.key]
+            outermost = _outermost(by_key.get(record.tool_key, record), by_key)
             self._by_request.setdefault(outermost.request_digest, []).append(write)
         self._denials: dict[str | None, list[str]] = {}
         for record in records:

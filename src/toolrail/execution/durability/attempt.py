@@ -313,12 +313,12 @@ class Attempt:
         if not (call.is_recorded or call.barrier):  # A policy that has more to say of a call has it recorded.
             return await self._run(call, inner)
         if record and record.state not in UNSTARTED:  # They let it through when it first started.
-            return await self._run(call._replace(resends=record.resends), inner)
+            return await self._run(call._replace(resends=record.resends, ordinal=record.ordinal), inner)
         assessment = await policies_of(call.tool).assess(call, record)
         if assessment.refusal:
             return self._refuse(assessment.refusal)
-        if assessment.charges or assessment.resends:
-            call = call._replace(charges=assessment.charges, resends=assessment.resends)
+        if assessment.charges or assessment.resends or assessment.ordinal:
+            call = call._replace(charges=assessment.charges, resends=assessment.resends, ordinal=assessment.ordinal)
         unapproved = await self._seek_approval(call, assessment.asks) if assessment.asks else None
         return unapproved or await self._run(call, inner)
 
@@ -401,7 +401,7 @@ class Attempt:
         deadline = tool.timeout and now + tool.timeout + GRACE_SECONDS
         sequence = 0 if tool.is_read else call.context.activity.next_sequence(now)
         claim = Claim(token_hex(8), owner.this_process(), deadline, sequence, call.resends)
-        event = lifecycle.Claimed(stored_form.subject_of(call), claim, call.charges)
+        event = lifecycle.Claimed(stored_form.subject_of(call), claim, call.charges, call.ordinal)
         writing = Future[None]()
 
         def write() -> None:

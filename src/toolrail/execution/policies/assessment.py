@@ -30,6 +30,7 @@ class Assessment:
     asks: list[Ask] = field(default_factory=list)
     charges: Sequence[Charge] = ()
     resends: str | None = None
+    ordinal: int | None = None
 
 
 class ToolPolicies:
@@ -56,6 +57,7 @@ class ToolPolicies:
             ruling = await policy.check(call, state)
             if isinstance(ruling, Allow):
                 assessment.charges = (*assessment.charges, *ruling.charges)
+                assessment.ordinal = ruling.ordinal or assessment.ordinal
                 if ruling.resends:
                     assessment.resends = ruling.resends
                     call = call._replace(resends=ruling.resends)

@@ -23,6 +23,8 @@ class Allow:
     """What the call is to spend. That is reserved in the same commit as its claim."""
     resends: str | None = None
     """The key of an earlier call, which the tool is to be given in place of this call's own."""
+    ordinal: int | None = None
+    """The call's place among identical ones. If another call claims that first, the policies are asked again."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,9 @@ of the conversation, and goes by what became of that:
     undone, or took no effect               it runs
 
 Only records are read, so the rule holds across turns, scripts, inner agents, processes and entries alike.
+
+Two inner agents can have identical calls checked at the same moment, and then neither call sees the other.
+So a declared write is claimed with an *ordinal*, which the store gives to only one. The loser is checked again.
 """
 
 import logging
@@ -20,6 +23,7 @@ from itertools import groupby
 
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call, marked_as_edited, with_details, with_note
+from toolrail.execution.durability.recovery import OPEN_ENDED_WAIT
 from toolrail.execution.identity import identities_of
 from toolrail.execution.policies.contract import ALLOW, Allow, Ask, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool
@@ -35,6 +39,7 @@ _REPEAT = (
     "Note: this call is a repeat of an identical one that succeeded, so it did not run. This is that one's result."
 )
 _MAX_QUOTED = 2000
+_POLL_SECONDS = 0.05
 
 
 class Repeats(Policy):
@@ -45,17 +50,34 @@ class Repeats(Policy):
         return False  # A call on its own repeats nothing.
 
     async def check(self, call: Call, state: State) -> Ruling:
-        record = state.record
-        if record and record.claim:  # It has been let through before, and is being tried again.
-            return Allow(resends=record.resends)
         if call.identity is None or call.context.scope is None:
             return ALLOW
-        ruling: Ruling = await call.in_store(_judge, call, state.is_approved)
+        alike = await _read_alike(call)
+        ruling: Ruling = ALLOW
+        if alike or call.context.recalled:
+            ruling = await call.in_store(_judge, call, alike, state.is_approved)
+        is_of_this_exchange = state.record is None or state.record.exchange == call.context.exchange
+        if isinstance(ruling, Allow) and _is_declared(call.tool) and is_of_this_exchange:
+            taken = (record.ordinal or 0 for record in alike if record.exchange == call.context.exchange)
+            return Allow(resends=ruling.resends, ordinal=max(taken, default=0) + 1)
         return ruling
 
 
-def _judge(call: Call, is_approved: bool) -> Ruling:
-    identical = _identical_records(call)
+async def _read_alike(call: Call) -> list[CallRecord]:
+    """List the other records that may be of this call. A declared write first waits for any of them that is running."""
+    backend = call.backend
+    give_up = backend.monotonic() + OPEN_ENDED_WAIT
+    while True:
+        alike: list[CallRecord] = await call.in_store(_alike_records, call)
+        running = (record for record in alike if record.state == "running" and _is_under_way(call, record))
+        is_running = any(_is_identical(call, record) for record in running)
+        if not (is_running and _is_declared(call.tool)) or backend.monotonic() > give_up:
+            return alike
+        await backend.sleep(_POLL_SECONDS)
+
+
+def _judge(call: Call, alike: Sequence[CallRecord], is_approved: bool) -> Ruling:
+    identical = [record for record in (*call.context.recalled, *alike) if _is_identical(call, record)]
     if not identical:
         return ALLOW
     denial = None if is_approved else _denial_among(call, identical)
@@ -81,8 +103,8 @@ def _is_declared(tool: BoundTool) -> bool:
     return tool.tool.holds_back_repeats and not tool.is_composite
 
 
-def _identical_records(call: Call) -> list[CallRecord]:
-    """List, oldest first, the other records of the conversation that are of this call and may matter."""
+def _alike_records(call: Call) -> list[CallRecord]:
+    """List, oldest first, the other records of the conversation that may be of this call and may matter."""
     context, identity = call.context, call.identity
     assert identity and context.scope
     # Most undeclared writes are meant to be repeated, so their successes are read only where they can matter.
@@ -90,13 +112,14 @@ def _identical_records(call: Call) -> list[CallRecord]:
     alike = context.store.alike_in_scope(call.name, identity.action, context.scope, exchange)
     if any(record.doubted for record in alike):  # Whether the model has been told of it may lie further back.
         alike = [*context.store.calls(scope=context.scope, name=call.name)]
-    return [
-        record
-        for record in (*context.recalled, *alike)
-        if record.key != call.key
-        and (record.caller, record.tenant) == (context.caller, context.tenant)
-        and identity in identities_of(record, call.tool, context)
-    ]
+    return [record for record in alike if record.key != call.key]
+
+
+def _is_identical(call: Call, record: CallRecord) -> bool:
+    context = call.context
+    if record.key == call.key or (record.caller, record.tenant) != (context.caller, context.tenant):
+        return False
+    return call.identity in identities_of(record, call.tool, context)
 
 
 def _denial_among(call: Call, identical: Sequence[CallRecord]) -> CallRecord | None:
