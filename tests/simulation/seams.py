@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import secrets
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from unittest.mock import patch
@@ -11,7 +12,6 @@ from toolrail import JournalError
 from toolrail.journal import owner, store, tables
 from toolrail.journal.database import Database
 from toolrail.runtime.backends import LOOP, THREAD, Backend, LoopBackend, ThreadBackend, run_sync
-from toolrail.scripts.replay import ledger
 
 _scheduler = asyncio.get_running_loop
 
@@ -141,7 +141,7 @@ def simulated(faults, processes):
                 owner, this_process=lambda: CURRENT.get().name, is_dead=lambda name: is_known_dead(processes[name])
             )
         )
-        stack.enter_context(patch.object(ledger, "token_hex", lambda size: random.randbytes(size).hex()))
+        stack.enter_context(patch.object(secrets, "token_bytes", random.randbytes))
         for backend, kind in (LOOP, _Loop), (THREAD, _Thread):  # Every module has imported these two objects.
             stack.callback(setattr, backend, "__class__", type(backend))
             backend.__class__ = kind
