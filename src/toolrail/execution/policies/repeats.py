@@ -23,7 +23,6 @@ from itertools import groupby
 
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call, marked_as_edited, with_details, with_note
-from toolrail.execution.durability.recovery import OPEN_ENDED_WAIT
 from toolrail.execution.identity import identities_of
 from toolrail.execution.policies.contract import ALLOW, Allow, Ask, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool
@@ -40,6 +39,8 @@ _REPEAT = (
 )
 _MAX_QUOTED = 2000
 _POLL_SECONDS = 0.05
+_LONGEST_WAIT = 30.0
+"""After waiting this many seconds for an identical write, a call is told that its outcome is unknown."""
 
 
 class Repeats(Policy):
@@ -66,7 +67,7 @@ class Repeats(Policy):
 async def _read_alike(call: Call) -> list[CallRecord]:
     """List the other records that may be of this call. A declared write first waits for any of them that is running."""
     backend = call.backend
-    give_up = backend.monotonic() + OPEN_ENDED_WAIT
+    give_up = backend.monotonic() + _LONGEST_WAIT
     while True:
         alike: list[CallRecord] = await call.in_store(_alike_records, call)
         running = (record for record in alike if record.state == "running" and _is_under_way(call, record))
