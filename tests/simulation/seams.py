@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 from tests.simulation.scheduler import CURRENT
 from toolrail import JournalError
+from toolrail.agent.background import attendance
 from toolrail.journal import owner, store, tables
 from toolrail.journal.database import Database
 from toolrail.runtime.backends import LOOP, THREAD, Backend, LoopBackend, ThreadBackend, run_sync
@@ -142,6 +143,8 @@ def simulated(faults, processes):
             )
         )
         stack.enter_context(patch.object(secrets, "token_bytes", random.randbytes))
+        # Leases are kept by a real thread. They only save work, so the promises must hold without them.
+        stack.enter_context(patch.object(attendance._keeper, "add", lambda run: None))
         for backend, kind in (LOOP, _Loop), (THREAD, _Thread):  # Every module has imported these two objects.
             stack.callback(setattr, backend, "__class__", type(backend))
             backend.__class__ = kind
