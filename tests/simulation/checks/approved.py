@@ -81,15 +81,16 @@ class _Approved:
             position = len(orders) - orders[::-1].index(self._order) - 1
             if any(self._stops_the_rest(step, batch) for step in batch.steps[:position]):
                 return True
-            if batch.is_atomic and any(self._history_of(step)["denied"] for step in batch.steps):
-                return True
+            histories = map(self._history_of, batch.steps)
+            if batch.is_atomic and any(history["denied"] or history["expired"] for history in histories):
+                return True  # It need not begin what it would have to undo.
         return False
 
     def _stops_the_rest(self, step, batch):
         history = self._history_of(step)
         if history["unknown"] or history["settled"]:
             return True
-        if step.is_caught:
+        if step.is_caught and not batch.is_atomic:
             return False
         if step.subject == NEVER or history["failed"] or history["expired"] or self._is_a_slow_read(step):
             return True
