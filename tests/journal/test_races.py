@@ -15,6 +15,7 @@ from toolrail import (
     JournalError,
     Later,
     NotHappened,
+    ProviderError,
     ToolContext,
     ToolError,
     ToolExecutor,
@@ -348,6 +349,22 @@ def test_a_write_is_not_tried_again_once_an_identical_one_has_been_made(any_jour
     monkeypatch.setattr(LoopBackend, "sleep", sleep_until_paid)
     assert [content.split()[0] for content in ask_two_clerks(pay, any_journal)] == ["receipt", "receipt"]
     assert paid == [1]
+
+
+def test_an_inner_agent_makes_no_write_after_another_worker_has_reported_its_failure(journal):
+    def worker(clerks_turns):
+        clerk = Agent(ScriptedModel(clerks_turns), [tool("pay")(lambda: paid.append(1))]).as_tool("clerk", "Pays.")
+        return ToolExecutor([clerk], journal=journal).execute(call("clerk", request="Pay."), key="k")
+
+    def overtaken():
+        results.append(worker([ProviderError("Down.")]))
+        yield [call("pay")]
+        yield [call("pay")]
+        yield "Paid."
+
+    paid, results = [], []
+    results.append(worker(overtaken()))
+    assert ([result.error.outcome_unknown for result in results], paid) == ([False, False], [])
 
 
 class SlowBank:

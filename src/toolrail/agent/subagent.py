@@ -41,19 +41,23 @@ def agent_tool(settings: AgentSettings, name: str, description: str, policy: Too
 
 async def _perform(settings: AgentSettings, call: Call, attempt: Attempt) -> Outcome:
     loop = await _open(settings, call)
+    failure: ToolError | None = None
     try:
         await (loop.cancel() if call.barrier is CANCELLED else loop.run())
     except ProviderError as error:
-        problem: ToolError | None = to_tool_error(call, error.__cause__ or error)
-    else:
-        status = loop.state.status
-        problem = None if status == "completed" else ToolError(f"The agent did not finish: {WHY[status]}.")
+        failure = to_tool_error(call, error.__cause__ or error)
+        # A failed run can go on in another process. But this call is about to end, and nothing may follow that.
+        await loop.cancel()
     run = loop.snapshot()
     if run.status == "paused":
         return Suspended(run.pending, usage=run.usage)
-    if problem:  # Its calls may have done part of the job.
+    if run.status == "completed":
+        result = call.succeeded(run.output)
+    else:
+        problem = failure or ToolError(f"The agent did not finish: {WHY[run.status]}.")
+        # Its calls may have done part of the job.
         problem.outcome_unknown = await loop.in_store(partial(_has_written, call.key, loop.context))
-    result = call.failed(problem) if problem else call.succeeded(run.output)
+        result = call.failed(problem)
     result.usage, result.details = run.usage, result.details._replace(charges=tuple(loop.state.charges))
     return result
 
