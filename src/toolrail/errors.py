@@ -49,7 +49,7 @@ class ToolError(ToolrailError):
     reference: str | None = None
     """Set when the cause was an unexpected exception: the log holds its traceback under this reference."""
     advice: str = ""
-    """The end of `message`, where that tells a model what to do next. A person is shown the message without it."""
+    """The part of `message`, if any, that only tells a model what to do next."""
 
     def __init__(
         self,
@@ -66,6 +66,11 @@ class ToolError(ToolrailError):
         self.recoverable = recoverable and not outcome_unknown
         self.retry_after = None if retry_after is None else _seconds(retry_after)
         self.outcome_unknown = outcome_unknown
+
+    @property
+    def summary(self) -> str:
+        """The message as a person is shown it, without the `advice` for a model."""
+        return str(self.message).replace(self.advice, "", 1).strip()
 
 
 class Denied(ToolError):

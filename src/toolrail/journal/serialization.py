@@ -216,6 +216,7 @@ def _dump_error(error: ToolError) -> JsonObject:
         "outcome_unknown": error.outcome_unknown,
         "reference": error.reference,
         "denied": isinstance(error, Denied),
+        **({"advice": error.advice} if error.advice else {}),
     }
 
 
@@ -228,4 +229,5 @@ def _load_error(body: JsonObject) -> ToolError:
         outcome_unknown=body["outcome_unknown"],
     )
     error.reference = body["reference"]
+    error.advice = body.get("advice", "")
     return error

@@ -65,7 +65,9 @@ def _error(call: Call, ending: Ending, children: Sequence[CallRecord]) -> ToolEr
     ]
     message = "\n".join(filter(None, parts))
     is_in_doubt = any(write.status in ("unknown", "perhaps undone") for write in writes)
-    return ToolError(message, type=ending.get("error_type", "execution"), outcome_unknown=is_in_doubt)
+    error = ToolError(message, type=ending.get("error_type", "execution"), outcome_unknown=is_in_doubt)
+    error.advice = f". {again}"
+    return error
 
 
 def _listed(title: str, writes: Sequence[Write]) -> str:

@@ -64,7 +64,7 @@ def tool_problem(error: ToolError, **facts: Any) -> Problem:
         500 if error.reference else _STATUS.get(error.type, 400),
         error.type.value,
         str(error.message),
-        summary=error.advice and error.message.removesuffix(error.advice).strip(),
+        summary=error.advice and error.summary,
         retry_after=error.retry_after,
         outcome_unknown=error.outcome_unknown,
         **facts,

@@ -37,8 +37,7 @@ def edit(
         arguments, values = tool.validator.check(subject.arguments | changes, [])
         amounts = {budget.label: amount_of(budget, values, arguments) for budget in tool.options.budget}
     except ToolError as error:
-        fault = error.message.removesuffix(error.advice).strip()
-        raise InvalidValue(f"The changed arguments are not valid. {fault}") from error
+        raise InvalidValue(f"The changed arguments are not valid. {error.summary}") from error
     edits = subject.edits | {name: arguments.get(name) for name in changes}
     edited = subject._replace(edits=edits, arguments=arguments, shown=subject.shown | tool.validator.masked(arguments))
     charges = [charge._replace(amount=amounts.get(charge.label, charge.amount)) for charge in record.charges]

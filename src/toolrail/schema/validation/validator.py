@@ -37,7 +37,7 @@ from toolrail.schema.validation.problems import (
     outline,
     refusal,
 )
-from toolrail.schema.walk import nodes
+from toolrail.schema.walk import nodes, transform
 from toolrail.spec import JsonObject
 from toolrail.utils.sensitive import has_secret_name
 
@@ -113,6 +113,10 @@ class Validator:
     def has_secrets(self) -> bool:
         """Whether any argument is a secret, or has one for its default."""
         return any(is_secret(node) or SECRET_DEFAULT in node for node in self._nodes)
+
+    def schema_for_forms(self) -> JsonObject:
+        """Give the schema with `writeOnly` on every secret, by which a form knows to hide it and not to store it."""
+        return unmarked(transform(self._marked, lambda node: node | {"writeOnly": True} if is_secret(node) else node))
 
     def values(self, data: JsonObject) -> Values:
         """Make new values from arguments that have been checked."""

@@ -61,7 +61,7 @@ def read_tool(service: TheService, caller: TheCaller, name: str) -> ToolPage:
     any_definition = defined.get("openai-chat") or next(iter(defined.values()), None)
     return ToolPage.of(
         _line(tool),
-        parameters=tool.spec.parameters,
+        parameters=tool.validator_among(tools).schema_for_forms(),
         definitions=defined,
         findings=[asdict(finding) for finding in findings if finding.tool in (tool.name, None)],
         tokens=tokens_in(any_definition) if any_definition else None,

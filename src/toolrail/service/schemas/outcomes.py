@@ -47,7 +47,8 @@ def _describe(record: CallRecord, now: float, needs_filter: bool) -> tuple[Outco
     error = result.get("error")
     if not error:
         return "succeeded", f"{who} confirmed that it took effect." if is_settled else "It succeeded."
-    said = f" {clip(error['message'], _MAX_MESSAGE)}" if result.get("filtered_by") or not needs_filter else ""
+    summary = error["message"].replace(error.get("advice", ""), "", 1).strip()
+    said = f" {clip(summary, _MAX_MESSAGE)}" if result.get("filtered_by") or not needs_filter else ""
     if last and last.type == "answered":
         return "failed", f"{who} said that it failed, and took no effect.{said}"
     if error["outcome_unknown"]:
@@ -56,6 +57,8 @@ def _describe(record: CallRecord, now: float, needs_filter: bool) -> tuple[Outco
         if is_settled:
             return "not_happened", f"{who} confirmed that it took no effect. It will not run again."
         return "cancelled", "It was cancelled, and did not run."
+    if record.progress or result.get("charges"):  # A script or an agent, whose own calls may have taken effect.
+        return "failed", f"It ended with an error.{said}"
     if record.state == "failed" or error["reference"]:
         return "failed", f"It failed, and took no effect.{said}"
     return "refused", f"{'The tool refused it' if record.claim else 'It was refused'}.{said}"

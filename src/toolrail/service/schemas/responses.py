@@ -49,7 +49,7 @@ class Shown(BaseModel):
 
 class Error(Shown):
     detail: str
-    summary: str | None = Field(None, description="`detail` for a person, where that ends in advice for a model")
+    summary: str | None = Field(None, description="`detail` for a person, where that has advice for a model")
     type: str
     request_id: str | None = None
     key: str | None = None

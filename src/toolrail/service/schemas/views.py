@@ -116,7 +116,7 @@ class CallViews:
         tool = self._settings.find_anywhere(name) if editable else None
         if tool is None:
             return None
-        whole = tool.tool.spec.parameters
+        whole = tool.validator.schema_for_forms()
         properties = {name: node for name, node in whole.get("properties", {}).items() if name in editable}
         return {"type": "object", "properties": properties, "$defs": whole.get("$defs", {})}
 
