@@ -131,7 +131,9 @@ class ResultDetails(NamedTuple):
     is_edited: bool = False
     """Whether a person changed the arguments that the call ran with."""
     is_json: bool = False
-    """Whether the text under `whole_id` is JSON."""
+    """Whether the text of a result that was loaded is JSON. Its output may be text all the same, as a Decimal is."""
+    types: JsonObject | None = None
+    """Where its JSON has Decimals, dates and times. It is worked out only for a script's calls."""
     charges: Sequence[RequestCharge] = ()
     """The requests behind `usage`."""
 

@@ -33,6 +33,7 @@ Confirmed  .          .        .          .          done      done      .      
 Released   .          .        .          .          ready     ready     .          .         .       .        .
 Dropped    .          .        .          .          done      done      .          .         .       done     .
 Doubted    .          .        .          .          .         .         .          .         .       .        done
+Outdated   .          .        .          .          .         .         .          .         .       .        new
 Undone     .          .        .          .          .         .         .          .         .       .        done
 """
 STATES, *ROWS = (line.split() for line in TABLE.strip().splitlines())

@@ -82,10 +82,11 @@ def test_a_refusal_has_the_scripts_own_line_and_so_has_an_error():
         ("counts = {'a': 1, 'b': 2}\nmax(counts, key=counts.get), list(map(str.upper, counts))", ["b", ["A", "B"]]),
         ("counts = {'a': 1}\ndel counts['a']\ncounts", {}),
         ("try: 1 / 0\nexcept Exception as error: name = error.__class__.__name__\nname", "ZeroDivisionError"),
+        ("import statistics as s\nr = [order['shipping'], 1, 8]\ns.mean(r), s.stdev(r)", ["4.50", "3.50"]),
         ("next(double for n in [0, 2] if (double := 2 * n))", 4),
         ("people = (get_customer(customer_id=n) for n in (1, 2))\na, b = people\nb['id']", 2),
     ],
-    ids=range(23),
+    ids=range(24),
 )
 def test_ordinary_untyped_code_runs(code, output):
     result, _ = run(code)
@@ -99,7 +100,7 @@ def test_arguments_that_python_cannot_name_are_left_to_validation():
 
 
 def test_the_methods_that_are_refused_are_still_missing_from_the_sandbox():
-    with sandbox.Checker.open("") as checker:
+    with sandbox.open_checker("") as checker:
         checker.try_out("import datetime")
         values = "''", "1", "{1}", "datetime.date.today()"
         errors = [checker.try_out(f"({value}).{name}()") for value in values for name in checks.MISSING_METHODS]

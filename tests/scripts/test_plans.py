@@ -32,7 +32,7 @@ def test_every_call_is_asked_about_at_once_and_runs_once_approved(shop, journal)
     assert (run.plan.pending, run.plan.code, run.plan.more_may_follow) == (run.pending, REFUND_ALL, False)
     assert agent.get(run.id).plan == run.plan
     run = agent.resume(run.id, approve=run.pending, by="bob")
-    assert (run.results[0].output, run.plan, shop.did, shop.reads) == (3, None, REFUNDS, ["late_orders"])
+    assert (run.results[0].output, run.plan, shop.did, shop.reads) == (3, None, REFUNDS, ["late_orders"] * 2)
 
 
 def test_the_audit_has_each_call_and_who_approved_it(shop, journal_url):
@@ -49,6 +49,7 @@ def test_the_audit_has_each_call_and_who_approved_it(shop, journal_url):
         ("late_orders", "read", "ann"),
         *[("refund", "requested", "ann")] * 3,
         *[("refund", "approved", "bob")] * 3,
+        ("late_orders", "read", "ann"),
         *[("refund", "started", "ann"), ("refund", "succeeded", "ann")] * 3,
         ("run_script", "succeeded", "ann"),
     ]
@@ -80,7 +81,7 @@ def test_approvals_find_their_calls_though_others_come_between(shop, journal):
     shop.prices[2] = 9000  # The rehearsal read the old price, which is not replayed.
     assert agent.resume(run.id, approve=run.pending).status == "completed"
     assert shop.did == [REFUNDS[0], ("mail", "dear"), *REFUNDS[1:]]
-    assert shop.reads == [1, 2, 3, 2, 3]
+    assert shop.reads == [1, 2, 3] * 2
 
 
 def test_a_call_that_differs_from_the_rehearsed_one_asks_again(shop, tmp_path):

@@ -43,12 +43,12 @@ text
     assert first == ("mail", run.results[0].output) != second
 
 
-def test_a_script_that_strays_makes_no_write(shop, tmp_path, monkeypatch):
+def test_a_script_that_strays_makes_no_new_write(shop, tmp_path, monkeypatch):
     agent = shop.agent(script("book(what='van')\nbook_dear(what='jet')", atomic=True), journal=tmp_path / "j")
     run = agent.run("go")
     monkeypatch.setattr(ledger, "canonical", repr)  # Every call now looks new.
     content = agent.resume(run.id, approve=run.pending).results[0].content
-    assert ("did not make the calls that it had made" in content, shop.did) == (True, [("book", "van")])
+    assert ("did not make the calls that it had made" in content, shop.did[1:]) == (True, [("cancel", "van", "VAN")])
 
 
 def test_an_unknown_outcome_stops_it_whatever_it_catches_and_is_not_tried_again(shop, journal):
@@ -289,11 +289,11 @@ def test_a_script_that_is_part_done_waits_for_a_free_sandbox(shop, tmp_path, mon
         assert "Too many scripts" in shop.run("1").content
         tries, start = [], sandbox.Sandbox.start
 
-        def free_at_the_second_try(self, *script):
+        def free_at_the_second_try(self):
             if tries:
                 held.close()
-            tries.append(script)
-            return start(self, *script)
+            tries.append(self)
+            return start(self)
 
         monkeypatch.setattr(sandbox.Sandbox, "start", free_at_the_second_try)
         assert (agent.resume(run.id, approve=run.pending).results[0].output, len(tries)) == (3, 2)

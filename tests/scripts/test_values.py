@@ -38,7 +38,7 @@ refund(order_id=1, cents=1)
 
 
 @pytest.mark.parametrize("effect", ["read", "write"])
-@pytest.mark.parametrize("returns", [Page])
+@pytest.mark.parametrize("returns", [Page, object])
 def test_decimals_and_times_are_themselves_after_a_replay_too(shop, journal, effect, returns):
     def fetch() -> returns:
         return Page([Invoice()])

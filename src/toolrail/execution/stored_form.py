@@ -10,7 +10,7 @@ from toolrail.execution.call import UNCAPPED, Call, with_details, with_note
 from toolrail.execution.identity import identify_arguments, identities_of, same_arguments
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, Subject
-from toolrail.journal.serialization import dump_result, stored_output
+from toolrail.journal.serialization import dump_result, stored_output, with_types
 from toolrail.rendering import as_plain, error_text, render
 from toolrail.schema.validation.defaults import completed
 from toolrail.schema.validation.parse import canonical, parse_arguments
@@ -82,7 +82,7 @@ def ending(call: Call, own: ToolResult, told: ToolResult | None = None) -> lifec
     if own.error is None:
         if call.tool.options.undo and told.content != own.content:
             told = with_details(told, redacted=_redacted(own, told))
-        return lifecycle.Finished(dump_result(told))
+        return lifecycle.Finished(dump_result(with_types(told) if call.parent else told))
     stored = dump_result(told)
     if call.tool.is_composite:
         return lifecycle.Rejected(stored)
@@ -115,6 +115,7 @@ def given_output(record: CallRecord, output: Any, note: str = "") -> JsonObject:
     """Give the stored form of an output that somebody has supplied as a call's result."""
     content, media = render(output, UNCAPPED)
     result = ToolResult("", record.name, record.subject.shown, output, content, media=media)
+    result = with_types(result) if record.parent else result
     return dump_result(with_note(result, note) if note else result)
 
 

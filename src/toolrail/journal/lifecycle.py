@@ -268,6 +268,15 @@ class Read(Ended):
     type = "read"
 
 
+class Outdated(Event):
+    """A script's read is to be made again, since the script waits for approval and nothing was done on its answer."""
+
+    type = ""
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"result": None}
+
+
 class Doubted(Event):
     """Its caller is told that the outcome is unknown, though the record knows more."""
 
@@ -397,7 +406,7 @@ TRANSITIONS: Mapping[CallState, Row] = {
     "deferred": {Answered: "done", Expired: "expired"},
     "denied": {Finished: "done"},
     "expired": {Finished: "done", Answered: "done", Confirmed: "done", Dropped: "done"},  # Its result came late.
-    "done": {Doubted: "done", Undone: "done"},
+    "done": {Doubted: "done", Undone: "done", Outdated: "new"},
 }
 
 

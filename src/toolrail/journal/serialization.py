@@ -3,6 +3,7 @@
 import json
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +13,7 @@ from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, Charge, Claim, Identity, Subject, Terms, Verdict
 from toolrail.media import File, Image
 from toolrail.rendering import as_plain, clip
+from toolrail.rendering.types import types_in
 from toolrail.spec import JsonObject
 from toolrail.transcript import NO_USAGE, Attachment, RequestCharge, Source, Usage
 
@@ -73,7 +75,7 @@ def dump_result(result: ToolResult) -> JsonObject:
         "name": result.name,
         "arguments": as_plain(result.arguments),
         "content": clip(result.content, MAX_STORED),
-        "is_json": not isinstance(result.output, str | File),
+        "is_json": _is_json(result),
         "error": result.error and _dump_error(result.error),
         "repairs": list(result.repairs),
         "media": [file for file in result.history_entry().get("media", ()) if len(file["data"]) <= MAX_STORED],
@@ -87,6 +89,7 @@ def dump_result(result: ToolResult) -> JsonObject:
         "filtered_by": details.filtered_by,
         "redacted": details.redacted,
         "is_edited": details.is_edited,
+        "types": details.types,
         "charges": list(map(dump_charge, details.charges)),
     }
     return body | {name: value for name, value in rare.items() if value}
@@ -104,7 +107,8 @@ def load_result(body: JsonObject) -> ToolResult:
         filtered_by=body.get("filtered_by", ()),
         redacted=body.get("redacted", ()),
         is_edited=body.get("is_edited", False),
-        is_json="whole_id" in body and body["is_json"],
+        is_json=body.get("is_json", False),
+        types=body.get("types"),
         charges=tuple(map(load_charge, body.get("charges", ()))),
     )
     if "output" in body:  # As format 1 wrote it.
@@ -133,7 +137,19 @@ def shared_output(result: ToolResult) -> Any:
 
 def stored_output(result: ToolResult) -> Any:
     """Give a successful result's output as it will be once it has been stored and loaded."""
-    return output_of(result.details.whole or result.content, not isinstance(result.output, str | File))
+    return output_of(result.details.whole or result.content, _is_json(result))
+
+
+def with_types(result: ToolResult) -> ToolResult:
+    """Note where the output has values that JSON writes as text, so that a script gets the same on a replay."""
+    if result.error or result.details.types is not None:
+        return result
+    types = types_in(result.output, stored_output(result))
+    return replace(result, details=result.details._replace(types=types))
+
+
+def _is_json(result: ToolResult) -> bool:
+    return result.details.is_json or not isinstance(result.output, str | File)
 
 
 def dump_usage(usage: Usage) -> JsonObject:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from keyword import iskeyword
 from typing import Any
 
+from toolrail.rendering.types import FORMATS
 from toolrail.schema.shapes import Form, Shape
 from toolrail.schema.signatures.signature import Signature
 from toolrail.scripts.limits import MAX_CALLS, MAX_SECONDS
@@ -20,16 +21,15 @@ RULES = (
     "You see only the last expression and what is printed. "
     'parallel(tool, [{"arg": 1}, ...]) runs reads at once; load_result("r1") gives an earlier cut result whole. '
     "Approvals are asked for all at once, unless you branch on a write's result or pass it on. "
-    "Modules include collections, csv, datetime, decimal, functools, itertools, json, math, re, statistics. "
+    "Import only collections, datetime, decimal, functools, itertools, json, math, random, re, statistics. "
     f"No yield, files, network or sleep; at most {MAX_CALLS} calls and {MAX_SECONDS} s of computing."
 )
 
 _MAX_DEPTH = 4
 _MAX_TYPE = 400
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-_FORMATS = {"decimal": "Decimal", "date": "date", "date-time": "datetime", "time": "time", "duration": "timedelta"}
 _STUBS = """
-import datetime as _types, decimal as _decimal, typing as _typing
+import datetime as _datetime, decimal as _decimal, typing as _typing
 def parallel(*args, **kwargs) -> _typing.Any: ...
 def load_result(*args, **kwargs) -> _typing.Any: ...
 """
@@ -70,8 +70,8 @@ def stubs_of(functions: Mapping[str, Tool[..., Any]]) -> str:
             name = f"Result{len(declarations)}"
             declarations.append(f"{name} = _typing.TypedDict({name!r}, {{{fields}}})")
             return name
-        if form.format in _FORMATS:
-            return "_decimal.Decimal" if form.format == "decimal" else f"_types.{_FORMATS[form.format]}"
+        if form.format in FORMATS:
+            return f"_{FORMATS[form.format].__module__}.{FORMATS[form.format].__name__}"
         return _SCALARS.get(form.types[0], "_typing.Any")
 
     for name, tool in functions.items():
@@ -115,5 +115,5 @@ def _written_form(form: Form, depth: int) -> str:
         case ["object"]:
             return f"dict[str, {_written(form.extra, depth - 1)}]".removesuffix("[str, any]")
         case [kind]:
-            return _FORMATS.get(form.format or "", _SCALARS[kind])
+            return FORMATS[form.format].__name__ if form.format in FORMATS else _SCALARS[kind]
     return "any"

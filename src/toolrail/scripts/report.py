@@ -1,20 +1,23 @@
 """What the model is told of a script that has ended."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution.call import CANCELLED, Call
+from toolrail.execution.call import CANCELLED, Call, with_note
 from toolrail.execution.writes import Write, writes_among
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_charge
-from toolrail.rendering import clip
+from toolrail.rendering import as_json, clip
 from toolrail.transcript import NO_USAGE
 
 _MAX_LISTED = 40
 _MAX_TEXT = 4000
+_MAX_ROWS = 30_000
+_FAILED = "Calls that failed"
+_DENIED = "Calls that were not approved"
 _IN_THIS_RUN = "If you send a corrected script next, before you answer, it skips them. At any other time leave them out"
 """The model may read this again in a later run of its conversation, where nothing would be skipped."""
 
@@ -23,6 +26,8 @@ class Ending(TypedDict, total=False):
     """How a script ended. Its record keeps this, so that every process tells the same, and undoes the same."""
 
     value: Any
+    has_value: bool
+    """Whether it ends in an expression."""
     printed: str
     failed: dict[str, int]
     """By tool, how many calls failed for another reason than a denial."""
@@ -33,12 +38,18 @@ class Ending(TypedDict, total=False):
 
 def result_of(call: Call, ending: Ending, children: Sequence[CallRecord]) -> ToolResult:
     """Give the script's own result, with what its calls have done. It blocks."""
+    bind = call.tool.settings.bind
+    writes = writes_among(call.context.store, (child for child in children if not bind(child.name).is_read))
+    notes, odd_calls = _oddities(ending, children)
     if "error" in ending:
-        result = call.failed(_error(call, ending, children))
+        result = call.failed(_error(call, ending, writes, [*notes, *odd_calls]))
     else:
-        extras = {"printed": ending["printed"], "notes": _notes(ending, children)}
+        extras = {"printed": ending["printed"], "notes": notes, "which": odd_calls}
         extras = {name: value for name, value in extras.items() if value}
         result = call.succeeded({"result": ending["value"], **extras} if extras else ending["value"])
+        if not ending.get("has_value", True) and not ending["printed"]:
+            made = _counted(Counter(write.name for write in writes)) or "no write"
+            result = with_note(result, f"Note: the script ends in no expression, so has no value. It made {made}.")
     spent = [charge for child in children if child.result for charge in child.result.get("charges", ())]  # By agents.
     charges = tuple(map(load_charge, spent))
     result.usage = sum((charge.usage for charge in charges), NO_USAGE)
@@ -46,9 +57,7 @@ def result_of(call: Call, ending: Ending, children: Sequence[CallRecord]) -> Too
     return result
 
 
-def _error(call: Call, ending: Ending, children: Sequence[CallRecord]) -> ToolError:
-    bind = call.tool.settings.bind
-    writes = writes_among(call.context.store, (child for child in children if not bind(child.name).is_read))
+def _error(call: Call, ending: Ending, writes: Sequence[Write], notes: Sequence[str]) -> ToolError:
     again = _IN_THIS_RUN if call.context.run_id and call.barrier is not CANCELLED else "Do not make them again"
     titles = {
         "made": f"These writes were made. {again}",
@@ -60,7 +69,7 @@ def _error(call: Call, ending: Ending, children: Sequence[CallRecord]) -> ToolEr
         clip(ending["error"], _MAX_TEXT),
         *(_listed(title, [write for write in writes if write.status == status]) for status, title in titles.items()),
         "" if writes else "It made no write.",
-        *_notes(ending, children),
+        *notes,
         f"It printed:\n{ending['printed'][-_MAX_TEXT:].rstrip()}" if ending.get("printed") else "",
     ]
     message = "\n".join(filter(None, parts))
@@ -71,43 +80,45 @@ def _error(call: Call, ending: Ending, children: Sequence[CallRecord]) -> ToolEr
 
 
 def _listed(title: str, writes: Sequence[Write]) -> str:
+    """List every write. After the first few, only their values are given, so that thousands fit."""
     if not writes:
         return ""
-    lines = [write.for_the_model(as_code=True) for write in writes[:_MAX_LISTED]]
-    if len(writes) > _MAX_LISTED:
-        counts = _counted(Counter(write.name for write in writes))
-        lines += f"... and so on: {counts} in all. The last:", writes[-1].for_the_model(as_code=True)
-    return "\n".join([f"{title}:", *lines])
+    lines = [f"{title}:", *(write.for_the_model(as_code=True) for write in writes[:_MAX_LISTED])]
+    rows = defaultdict(list)
+    for write in writes[_MAX_LISTED:]:
+        rows[f"{write.name}({', '.join(write.asked)})"].append(clip(as_json([*write.asked.values()]), 200))
+    if rows:
+        lines.append(f"That is {_counted(Counter(write.name for write in writes))} in all, with these:")
+        lines += (clip(f"{form}: {''.join(values)}", _MAX_ROWS // len(rows)) for form, values in rows.items())
+    return "\n".join(lines)
 
 
-def _notes(ending: Ending, children: Sequence[CallRecord]) -> list[str]:
-    """Say what a script may have hidden, or could not see."""
-    counts = {what: Counter[str]() for what in ("failed", "denied", "repeated", "edited")}
-    counts["failed"].update(ending.get("failed", {}))
+def _oddities(ending: Ending, children: Sequence[CallRecord]) -> tuple[list[str], list[str]]:
+    """Say what a script may have hidden, or could not see: first how many such calls there were, and then which."""
+    found: dict[str | None, list[Write]] = defaultdict(list)
     for child in children:
-        what = _oddity(child)
-        if what:
-            counts[what][child.name] += 1
-    sentences = {
-        "failed": "Calls that failed",
-        "denied": "Calls that were not approved",
-        "repeated": "Calls that did not run, because an identical one had succeeded, whose result they got",
-        "edited": "Calls that ran with arguments that a person had changed",
-    }
-    return [f"{sentences[what]}: {_counted(count)}." for what, count in counts.items() if count]
+        asked = child.subject.masked(child.subject.sent | child.subject.edits)
+        found[_oddity(child)].append(Write(child.key, child.name, child.subject.shown, asked=asked))
+    titled = {title: calls for title, calls in found.items() if title}
+    counts = {title: Counter(each.name for each in calls) for title, calls in titled.items()}
+    counts[_FAILED] = Counter(ending.get("failed", {}))  # A read that failed may have no record.
+    notes = [f"{title}: {_counted(count)}." for title, count in counts.items() if count]
+    return notes, [_listed(title, calls) for title, calls in titled.items()]
 
 
 def _oddity(record: CallRecord) -> str | None:
     if record.state in ("denied", "expired"):
-        return "denied"
+        return _DENIED
+    if record.state in ("ready", "new") and record.votes:
+        return "Calls that were approved, and that the script did not come to"
     if record.state != "done" or not record.result or record.is_unsettled:
         return None
     error = record.result["error"]
     if error:
-        return "denied" if error["denied"] else None
+        return _DENIED if error["denied"] else _FAILED
     if record.repeats:
-        return "repeated"
-    return "edited" if record.subject.edits else None
+        return "Calls that did not run, because an identical one had succeeded, whose result they got"
+    return "Calls that ran with arguments that a person had changed" if record.subject.edits else None
 
 
 def _counted(count: Counter[str]) -> str:

@@ -1,138 +1,111 @@
-"""One call of `run_script`, from the top: run the script, and then either pause or end it."""
+"""One call of `run_script`, from the top: check the script, run it, and then either pause or end it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from toolrail.calls import PendingCall
 from toolrail.errors import ToolError
 from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended
 from toolrail.execution.context import INTERRUPTIONS, Stopped
 from toolrail.execution.durability.attempt import Attempt, RevisionConflict
 from toolrail.execution.failures import to_tool_error
-from toolrail.journal.records import CallRecord, ParentChanged
+from toolrail.journal.records import ParentChanged
 from toolrail.schema.validation.parse import invalid
-from toolrail.scripts.description import stubs_of
+from toolrail.scripts import plans
 from toolrail.scripts.limits import ScriptStopped
-from toolrail.scripts.names import HELPERS, functions_of
-from toolrail.scripts.plans import Rehearsal
+from toolrail.scripts.names import functions_of
 from toolrail.scripts.replay.ending import end_script
 from toolrail.scripts.replay.interpreter import Interpreter
 from toolrail.scripts.replay.ledger import Ledger
-from toolrail.scripts.replay.real_run import RealRun, Strayed, Waiting
+from toolrail.scripts.replay.real_run import RealRun, Waiting
 from toolrail.scripts.report import Ending
-from toolrail.scripts.sandbox import prelude
 from toolrail.scripts.sandbox.checks import check
-from toolrail.scripts.sandbox.process import Checker, Raised, Sandbox, Step
+from toolrail.scripts.sandbox.process import Sandbox, Step
 from toolrail.scripts.sandbox.rewriting import rewrite
 from toolrail.scripts.sandbox.source import Source
 from toolrail.scripts.sandbox.values import as_json_value
 from toolrail.tools.tool import Tool
 
-_Start = Callable[[], Step | None]
-_TOO_MANY = "Too many scripts are running, so this one was not started."
-
 
 async def perform(call: Call, attempt: Attempt) -> Outcome:
     ledger = await Ledger.open(call, attempt)
     try:
-        ending = ledger.progress.get("ending") or await _Script(ledger).run()
+        ending = ledger.progress.get("ending") or _reason_not_to_go_on(ledger) or await _run(ledger)
         return ending if isinstance(ending, Suspended) else await end_script(ledger, ending)
     except ParentChanged:
         raise RevisionConflict from None
 
 
-class _Script:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._call = ledger, ledger.call
-        self._atomic = bool(ledger.call.arguments.get("atomic"))
-
-    async def run(self) -> Ending | Suspended:
-        ledger, call = self._ledger, self._call
-        if call.barrier is CANCELLED:
-            return {"error": "The script was stopped, because the run was cancelled.", "error_type": "cancelled"}
-        if self._atomic and (refused := self._refused_step()):  # No more is done, only to be undone.
-            reason = "".join(f" The reason: {each.reason}" for each in refused.verdicts[-1:] if each.reason)
-            error = f"A call of {refused.name} was not approved, and the script is atomic.{reason}"
+def _reason_not_to_go_on(ledger: Ledger) -> Ending | None:
+    if ledger.call.barrier is CANCELLED:
+        return {"error": "The script was stopped, because the run was cancelled.", "error_type": "cancelled"}
+    now = ledger.call.context.store.now()
+    for record in ledger.records.values() if ledger.is_atomic else ():
+        if record.state in ("denied", "expired") or record.is_overdue(now):  # No more is done, only to be undone.
+            reason = "".join(f" The reason: {each.reason}" for each in record.verdicts[-1:] if each.reason)
+            error = f"A call of {record.name} was not approved, and the script is atomic.{reason}"
             return {"error": error, "error_type": "permission", "undo": True}
-        functions = functions_of(call.tool.settings.registry, call.context.allowed)
-        sandbox = Sandbox({*functions, *HELPERS}, ledger.seed, ledger.started)
-        try:
-            source = Source(call.arguments["code"], functions)
-            if not ledger.is_resumed:
-                await call.backend.blocking(partial(self._check, source, functions))
-            start = partial(sandbox.start, *rewrite(source))
-        except ToolError as error:
-            return {"error": error.message, "error_type": error.type.value}
-        try:
-            return await self._interpret(start, sandbox, Interpreter(ledger, sandbox, functions))
-        except Stopped:
-            if ledger.progress:
-                await ledger.commit()
-            raise
-        finally:
-            await call.backend.blocking(sandbox.close)
+    return None
 
-    def _refused_step(self) -> CallRecord | None:
-        now, records = self._call.context.store.now(), self._ledger.records.values()
-        return next((each for each in records if each.state in ("denied", "expired") or each.is_overdue(now)), None)
 
-    def _check(self, source: Source, functions: Mapping[str, Tool[..., Any]]) -> None:
-        stubs = stubs_of({name: tool for name, tool in functions.items() if name in source.names or name in source.own})
+async def _run(ledger: Ledger) -> Ending | Suspended:
+    call, position = ledger.call, ledger.position
+    try:
+        sandbox, interpreter = await call.backend.blocking(partial(_prepare, ledger))
+    except ToolError as error:
+        return {"error": error.message, "error_type": error.type.value}
+    ending: Ending
+    try:
+        await plans.withdraw_overtaken(ledger)
+        real_run = RealRun(ledger)
         try:
-            with Checker.open(stubs) as checker:
-                check(source, functions, checker)
-        except TimeoutError:
-            raise ToolError(_TOO_MANY) from None
-        for tool in (self._call.tool.settings.bind_tool(functions[name]) for name in source.names if name in functions):
-            tool.require_dependencies(self._call.context.deps)
-            if self._atomic and not (tool.is_read or tool.options.undo):
-                raise invalid(f"Nothing ran: {tool.name} cannot be undone, so an atomic script may not call it.")
-
-    async def _interpret(self, start: _Start, sandbox: Sandbox, interpreter: Interpreter) -> Ending | Suspended:
-        real_run = RealRun(self._ledger, self._atomic)
-        ending: Ending
-        try:
-            outcome = await self._perform(await self._start(start), interpreter, real_run)
-            if isinstance(outcome, Suspended):
-                return outcome
-            ending = outcome
-        except INTERRUPTIONS:
-            raise
-        except Exception as exception:  # Whatever it is, the model must hear of the writes so far.
-            ending = {"error": self._explain(exception), "undo": self._atomic and not isinstance(exception, Strayed)}
-        return ending | {"printed": sandbox.printed, "failed": real_run.failed}
-
-    async def _start(self, start: _Start) -> Step:
-        """A script that is part done waits for a sandbox however long that takes."""
-        while (step := await self._call.backend.blocking(start)) is None:
-            if not self._ledger.is_resumed:
-                raise ScriptStopped(_TOO_MANY)
-            self._call.context.check_stop()
-        return step
-
-    async def _perform(self, first: Step, interpreter: Interpreter, real_run: RealRun) -> Ending | Suspended:
-        try:
-            end = await interpreter.run(first, real_run)
+            value = await interpreter.run(await _start(ledger, sandbox), real_run, keeps_checkpoints=ledger.is_resumed)
         except Waiting as waiting:
-            if waiting.drafts.changes:
-                await Rehearsal(self._ledger, self._atomic, waiting).run(interpreter, real_run.reached)
-            else:
-                await self._ledger.commit()
-            return Suspended(await self._pending(waiting))
-        if isinstance(end, Raised):
-            self._call.context.check_stop()  # The signal that stops a worker may have killed its sandbox.
-            raise ScriptStopped(end.message)
+            return await plans.pause(ledger, interpreter, waiting)
         real_run.require_replayed()
-        return {"value": as_json_value(end.value, is_result=True)}
+        ending = {"value": as_json_value(value, is_result=True), "has_value": sandbox.program.has_value}
+    except INTERRUPTIONS as interruption:
+        if isinstance(interruption, Stopped) and ledger.progress:
+            await ledger.commit()
+        raise
+    except Exception as exception:  # Whatever it is, the model must hear of the writes so far.
+        is_ours = isinstance(exception, ScriptStopped)
+        ending = {"error": str(exception) if is_ours else to_tool_error(call, exception).message}
+        ending["undo"] = ledger.is_atomic
+    finally:
+        await call.backend.blocking(sandbox.close)
+    return ending | {"printed": "".join(position.printed), "failed": position.failed}
 
-    def _explain(self, exception: Exception) -> str:
-        if isinstance(exception, prelude.ResultNeeded):
-            return "The script uses a name or a text that the sandbox keeps for itself."
-        return str(exception) if isinstance(exception, ScriptStopped) else to_tool_error(self._call, exception).message
 
-    async def _pending(self, waiting: Waiting) -> list[PendingCall]:
-        """List what the script waits for first, and then the rest of its plan."""
-        now, first = self._call.context.store.now(), waiting.child.key
-        rest = (each for each in await self._ledger.children() if each.state == "waiting" and each.key != first)
-        return [*waiting.wait.pending, *(record.pending for record in rest if not record.is_overdue(now))]
+def _prepare(ledger: Ledger) -> tuple[Sandbox, Interpreter]:
+    """Raises `ToolError` for a script that may not start. It blocks."""
+    call, origin = ledger.call, ledger.origin
+    functions = functions_of(call.tool.settings.registry, call.context.allowed)
+    source = Source(call.arguments["code"], functions)
+    if not ledger.is_resumed:
+        check(source, functions)
+        _check_tools(ledger, {name: functions[name] for name in source.names if name in functions})
+    local_time = origin.get("local_time")
+    now = datetime.fromisoformat(local_time) if local_time else datetime.fromtimestamp(origin["started"], UTC)
+    has_secrets = call.tool.validator.masked(call.arguments) != call.arguments
+    sandbox = Sandbox(rewrite(source), ledger.position, ledger.seed, now, has_secrets=has_secrets)
+    return sandbox, Interpreter(ledger, sandbox, functions)
+
+
+def _check_tools(ledger: Ledger, named: Mapping[str, Tool[..., Any]]) -> None:
+    for tool in map(ledger.call.tool.settings.bind_tool, named.values()):
+        tool.require_dependencies(ledger.call.context.deps)
+        if ledger.is_atomic and not (tool.is_read or tool.options.undo):
+            raise invalid(f"Nothing ran: {tool.name} cannot be undone, so an atomic script may not call it.")
+
+
+async def _start(ledger: Ledger, sandbox: Sandbox) -> Step:
+    """A script that is part done waits for a sandbox however long that takes."""
+    while True:
+        try:
+            return await ledger.call.backend.blocking(sandbox.start)
+        except ToolError:
+            if not ledger.is_resumed:
+                raise
+            ledger.call.context.check_stop()

@@ -53,7 +53,7 @@ from toolrail.execution.policies.requests import DraftRequests
 from toolrail.journal import lifecycle, owner
 from toolrail.journal.lifecycle import Event
 from toolrail.journal.records import UNSTARTED, CallRecord, Claim, KeyTaken
-from toolrail.journal.serialization import dump_result, load_result
+from toolrail.journal.serialization import dump_result, load_result, with_types
 from toolrail.runtime.backends import Job
 
 Handler: TypeAlias = Callable[[Call, "Attempt"], Awaitable[Outcome]]
@@ -150,7 +150,8 @@ class Attempt:
         is_for_good = bool(call.context.run_id or call.parent or self._repeats)
         if not (is_for_good or result.error):
             return result
-        skipped = lifecycle.Skipped(dump_result(result), self._repeats, call.context.operator)
+        answer = dump_result(with_types(result) if call.parent else result)
+        skipped = lifecycle.Skipped(answer, self._repeats, call.context.operator)
         while True:
             record = await recovery.read_record(call, self._claim)
             if record and not stored_form.has_same_origin(call, record):

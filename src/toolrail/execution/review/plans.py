@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import reduce
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from toolrail.calls import PendingCall
 from toolrail.execution.policies import budget as budgets
@@ -27,7 +27,11 @@ class Findings(TypedDict):
     irreversible: list[str]
     """The tools that cannot be undone."""
     stop: str
-    """Why it ended before the script did, if so."""
+    """Why the script may make more writes than these, if it may."""
+    counts: NotRequired[dict[str, int]]
+    """By tool, how many calls the whole script makes. It is empty if more may follow."""
+    keeps_reads: NotRequired[bool]
+    """Whether the script's latest reads stand, and are not made again when it resumes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +86,7 @@ class Plan:
     made: int = 0
     """How many writes the script has made already."""
     note: str = ""
-    """Why the rehearsal did not reach the end of the script, if it did not."""
+    """Why the script may make more writes than the plan has, if it may."""
     run_id: str | None = None
     caller: str | None = None
     tenant: str | None = None

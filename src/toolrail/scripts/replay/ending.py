@@ -12,6 +12,7 @@ from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import dump_result
 from toolrail.scripts.replay.ledger import ASKED, Ledger
+from toolrail.scripts.replay.position import drop_checkpoint
 from toolrail.scripts.report import Ending, result_of
 
 
@@ -20,6 +21,7 @@ async def end_script(ledger: Ledger, ending: Ending) -> Outcome:
     call = ledger.call
     if "ending" not in ledger.progress:
         await ledger.commit(with_answers=False, ending=ending, rehearsal=None)
+    drop_checkpoint(ledger.seed)
     children = await _close_children(ledger)
     if call.barrier is CANCELLED:
         await _cancel_agents(call, children)
@@ -36,7 +38,7 @@ async def _close_children(ledger: Ledger) -> list[CallRecord]:
     """Close what is left open, and give the records of the script's calls."""
     call = ledger.call
     while True:
-        children = await ledger.children()
+        children: list[CallRecord] = await call.in_store(call.context.store.calls, parent=call.key)
         closings = ((child, _closing(child)) for child in children)
         changes = [(child, [event]) for child, event in closings if event]
         stored = await call.in_store(call.context.store.apply_all, changes) if changes else []

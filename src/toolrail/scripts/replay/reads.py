@@ -10,7 +10,7 @@ from toolrail.execution.call import Call
 from toolrail.execution.stored_form import new_record
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord
-from toolrail.journal.serialization import dump_result
+from toolrail.journal.serialization import dump_result, with_types
 from toolrail.scripts.limits import MAX_PARALLEL
 
 
@@ -34,7 +34,8 @@ async def run_reads(children: Sequence[Call]) -> list[Read]:
         wave = [child._replace(is_recorded=False) for child in children[start : start + MAX_PARALLEL]]
         batch = Batch(wave, wave[0].context, wave[0].backend, parallel=True)
         await batch.run()
-        reads += (Read(batch.attempts[position].call, _whole(batch.results[position])) for position in range(len(wave)))
+        for position in range(len(wave)):
+            reads.append(Read(batch.attempts[position].call, with_types(_whole(batch.results[position]))))
     return reads
 
 

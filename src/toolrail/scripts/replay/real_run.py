@@ -1,6 +1,9 @@
-"""A script's real calls: answered from the journal as far as that goes, and made from there on."""
+"""A script's real calls: answered from the store as far as that goes, and made from there on.
 
-from collections import Counter
+A resumed script must come to every call that it made before, ahead of any new one. If it does not, its later steps
+would rest on other facts than its earlier ones, so it is stopped.
+"""
+
 from collections.abc import Sequence
 
 from toolrail.calls import ToolResult
@@ -10,64 +13,62 @@ from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.pipeline import run_attempt
 from toolrail.execution.policies.assessment import policies_of
 from toolrail.execution.policies.requests import DraftRequests
+from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_result
 from toolrail.scripts.limits import ScriptStopped
 from toolrail.scripts.replay.ledger import ASKED, Ledger
 from toolrail.scripts.replay.reads import run_reads
 
-_UNREACHED = ("new", *ASKED, "denied", "expired")
-"""A record in one of these states may come from a rehearsal, and be of a call that the script never makes."""
-
-
-class Strayed(ScriptStopped):
-    def __init__(self) -> None:
-        super().__init__("The script was resumed, and did not make the calls that it had made before. It was stopped.")
+_REFUSED = ("denied", "expired")
+_UNPLANNED = Barrier("the plan that was approved did not have it", spares_reads=True, spares_approved=True)
 
 
 class Waiting(Exception):
-    """The script has come to a call that waits."""
+    """The script has come to a call that waits. If its request for approval is new, `drafts` has it, unstored."""
 
-    def __init__(self, child: Call, wait: Suspended, drafts: DraftRequests) -> None:
-        self.child, self.wait = child, wait
-        self.drafts = drafts
-        """Its request for approval, if that is new. It has not been stored."""
+    def __init__(self, child: Call, record: CallRecord | None, wait: Suspended, drafts: DraftRequests) -> None:
+        self.child, self.record, self.wait, self.drafts = child, record, wait, drafts
 
 
 class RealRun:
-    def __init__(self, ledger: Ledger, atomic: bool) -> None:
-        self._ledger, self._atomic = ledger, atomic
-        self._to_replay = {key for key, record in ledger.records.items() if record.state not in _UNREACHED}
-        self.reached: set[str] = set()
-        """The keys of its calls so far, but for the plain reads."""
-        self.failed: Counter[str] = Counter()
-        """By tool, the calls that failed for another reason than a denial."""
-        self.barrier: Barrier | None = None
-        """It is set once a call has run with a person's changes, which the script's later writes know nothing of."""
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._position = ledger, ledger.position
+        unreached = ledger.records.keys() - ledger.position.reached
+        self._to_replay = {key for key in unreached if _was_made(ledger.records[key])}
 
     def require_replayed(self) -> None:
         """Raise unless the script has made every call that it had made before."""
         if self._to_replay:
-            raise Strayed
+            raise ScriptStopped("The script was resumed, and did not make the calls that it had made before.")
 
     async def read(self, children: Sequence[Call]) -> Sequence[ToolResult]:
-        results = list(map(self._replay, children))
-        new = [child for child, result in zip(children, results, strict=True) if result is None]
+        results = {child.key: result for child in children if (result := self._replay(child))}
+        new = [child for child in children if child.key not in results]
         if new:
             self._before_new_call()
-            fresh = iter(await self._read(new))
-            results = [result or next(fresh) for result in results]
-        self.failed.update(result.name for result in results if result and result.error)
-        return list(filter(None, results))
+            ledger, reads = self._ledger, await run_reads(new)
+            if ledger.call.context.can_wait or ledger.is_replayable:
+                ledger.keep(reads)
+            if ledger.is_replayable:
+                await ledger.commit()
+            results.update((read.call.key, read.result) for read in reads)
+        self._position.recent_reads += results
+        return [self._note(child, results[child.key]) for child in children]
 
     async def call(self, child: Call) -> ToolResult:
         result = self._replay(child) or await self._make(child)
-        self.reached.add(child.key)
         if (is_unknown(result) and not child.tool.is_read) or result.details.in_doubt:
             raise ScriptStopped(f"The outcome of a call of {child.name} is unknown, so the script was stopped.")
-        if self._atomic and isinstance(result.error, Denied):
-            raise ScriptStopped(f"{child.name}: {result.error.message} The script is atomic.")
+        if result.details.is_edited and not result.error:
+            self._position.barrier = EDITED
+        if not isinstance(result.error, Denied):
+            self._position.recent_reads.clear()
+        return self._note(child, result)
+
+    def _note(self, child: Call, result: ToolResult) -> ToolResult:
+        self._position.reached.add(child.key)
         if result.error and not isinstance(result.error, Denied):
-            self.failed[child.name] += 1
+            self._position.failed[child.name] += 1
         return result
 
     def _replay(self, child: Call) -> ToolResult | None:
@@ -79,41 +80,39 @@ class RealRun:
         if policies_of(child.tool).remembers:
             return None  # The process that made it may have died before the policies were told.
         self._to_replay.discard(record.key)
-        if (record.subject.edits and record.has_succeeded) or record.result.get("is_edited"):
-            self.barrier = EDITED
+        if record.subject.edits and record.has_succeeded:
+            self._position.barrier = EDITED
         return load_result(record.result)
 
     def _before_new_call(self) -> None:
         self.require_replayed()
         self._ledger.call.context.check_stop()
 
-    async def _read(self, children: Sequence[Call]) -> list[ToolResult]:
-        ledger, reads = self._ledger, await run_reads(children)
-        if ledger.call.context.can_wait or ledger.is_replayable:
-            ledger.keep(reads)
-        if ledger.is_replayable:
-            await ledger.commit()
-        return [read.result for read in reads]
-
     async def _make(self, child: Call) -> ToolResult:
         record = self._ledger.records.get(child.key)
         # A call that was refused is answered from its record too, so later calls may well have been made already.
-        is_answered = child.key in self._to_replay or (record and record.state in ("denied", "expired"))
-        self._to_replay.discard(child.key)
-        if not is_answered:
+        if child.key in self._to_replay or (record and record.state in (*_REFUSED, "done")):
+            self._to_replay.discard(child.key)
+        else:
             self._before_new_call()
-        require_reversible(child, self._atomic)
+            child = child._replace(barrier=self._position.barrier or self._beyond_plan(child))
         child.tool.require_dependencies(child.context.deps)
-        child = await self._ledger.admit(child._replace(barrier=None if is_answered else self.barrier))
+        child = await self._ledger.admit(child)
         drafts = DraftRequests()
-        outcome = await run_attempt(Attempt(child, drafts=drafts))
+        attempt = Attempt(child, drafts=drafts)
+        outcome = await run_attempt(attempt)
         if isinstance(outcome, Suspended):
-            raise Waiting(child, outcome, drafts)
-        if outcome.details.is_edited and not outcome.error:
-            self.barrier = EDITED
+            raise Waiting(child, attempt.record, outcome, drafts)
         return outcome
 
+    def _beyond_plan(self, child: Call) -> Barrier | None:
+        """Hold back a write if a plan that looked complete had fewer of its tool, whatever led the script to it."""
+        planned = (self._ledger.progress.get("rehearsal") or {}).get("counts")
+        is_beyond = planned and self._position.counts[child.name] > planned.get(child.name, 0)
+        return _UNPLANNED if is_beyond else None
 
-def require_reversible(child: Call, atomic: bool) -> None:
-    if atomic and child.tool.is_known and not (child.tool.is_read or child.tool.options.undo):
-        raise ScriptStopped(f"{child.name} cannot be undone, so an atomic script may not call it.")
+
+def _was_made(record: CallRecord) -> bool:
+    """A request that has only been made or refused may come from a rehearsal, and be of a call that never comes."""
+    was_denied = record.result and record.result["error"] and record.result["error"]["denied"]
+    return record.state not in ("new", *ASKED, *_REFUSED) and not was_denied

@@ -13,8 +13,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 from toolrail.schema.validation.parse import invalid
+from toolrail.scripts.description import stubs_of
 from toolrail.scripts.names import HELPERS
-from toolrail.scripts.sandbox.process import Checker, Finding
+from toolrail.scripts.sandbox.process import Checker, Finding, open_checker
 from toolrail.scripts.sandbox.source import Source, called_name
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import nearest
@@ -41,25 +42,32 @@ _FROM_INFERRED_TYPES = ("unresolved-attribute", "unsupported-operator", "not-sub
 _CHANGES_A_TYPE = ("invalid-assignment", "invalid-argument-type", "invalid-return-type")
 
 
-def check(source: Source, functions: Mapping[str, Tool[..., Any]], checker: Checker) -> None:
+def check(source: Source, functions: Mapping[str, Tool[..., Any]]) -> None:
     """Raise `ToolError`, with the line and a way out, if the script is sure to fail or to differ from Python."""
     for node in source.nodes:
         if reason := _unsupported(node, source):
             _refuse(getattr(node, "lineno", 1), reason)
+    named = {name: tool for name, tool in functions.items() if name in source.names or name in source.own}
+    with open_checker(stubs_of(named)) as checker:
+        _check_existence(source, checker)
+        findings = checker.check_types(source.code)
+    if any(finding.rule in _CHANGES_A_TYPE for finding in findings):
+        findings = [finding for finding in findings if finding.rule not in _FROM_INFERRED_TYPES]
+    for finding in findings:
+        if _is_sure(finding, source):
+            without_literals = re.sub(r"Literal\[.*?\]`", "literal`", finding.message)  # One may be a secret.
+            _refuse(finding.line, f"would fail. {without_literals}")
+
+
+def _check_existence(source: Source, checker: Checker) -> None:
     for line, code in _imports_and_their_uses(source):
         error = checker.try_out(code)
         is_missing = isinstance(error, ImportError | AttributeError) or "does not support" in str(error)
         if is_missing and not source.names.keys() & {type(error).__name__, "ImportError"}:
             _refuse(line, f"needs what the sandbox does not have: {error}.")
     for name, line in source.names.items():
-        if name not in functions and name not in HELPERS and checker.try_out(name):
-            _refuse(line, f"uses {name[:100]!r}, which is no tool of a script. {nearest(name, list(functions))}")
-    findings = checker.check_types(source.code)
-    if any(finding.rule in _CHANGES_A_TYPE for finding in findings):
-        findings = [finding for finding in findings if finding.rule not in _FROM_INFERRED_TYPES]
-    for finding in findings:
-        if _is_sure(finding, source):
-            _refuse(finding.line, f"would fail. {finding.message}")
+        if name not in source.tools and name not in HELPERS and checker.try_out(name):
+            _refuse(line, f"uses {name[:100]!r}, which is no tool of a script. {nearest(name, list(source.tools))}")
 
 
 def _refuse(line: int, reason: str) -> NoReturn:

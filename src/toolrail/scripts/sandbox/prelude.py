@@ -6,6 +6,7 @@ second is the placeholder, which a rehearsal gives a script for the result of a 
 stands for a secret that a result has only as a mask.
 """
 
+from toolrail.scripts.limits import ScriptStopped
 from toolrail.utils.sensitive import MASK
 
 UNMADE = "_Unmade"
@@ -20,7 +21,7 @@ NO_SECRETS = "A script is not given secrets, so it cannot use a masked value. Ha
 # A script shares these globals, and may well have a variable called `next` or `type`.
 _ALIASES = """
 _bool, _format, _isinstance, _iter, _next, _reversed = bool, format, isinstance, iter, next, reversed
-_str, _sum, _tuple, _type = str, sum, tuple, type
+_len, _str, _sum, _tuple, _type = len, str, sum, tuple, type
 """
 
 # Only a `for` can wait for a tool in the middle of an iterator, so these take each item with one.
@@ -114,6 +115,14 @@ def _extend(target, items):
     if not _isinstance(items, _Lazy): return target.extend(items)
     for item in items: target.append(item)
 
+def _statistic(name, function, items):
+    items = [item for item in items]
+    if "Decimal" not in [_type(item).__name__ for item in items]: return function(items)
+    mean = _sum(items) / _len(items)
+    if name == "mean": return mean
+    variance = _sum([(item - mean) ** 2 for item in items]) / (_len(items) - (name in ("stdev", "variance")))
+    return variance.sqrt() if name.endswith("stdev") else variance
+
 def _drained(items): return [item for item in items] if _isinstance(items, _Lazy) else items
 
 def _argument(value):
@@ -167,5 +176,8 @@ PRELUDE = f"{_ALIASES}{_ITERATORS}{_PLACEHOLDER}{_SECRET}_unmade, _secret"
 """Its value is the two stand-ins, which the host needs in order to hand them to a script."""
 
 
-class ResultNeeded(Exception):
-    """A rehearsed script cannot continue without the result of a write."""
+class ResultNeeded(ScriptStopped):
+    """A rehearsed script cannot continue without the result of a write. The text is for one that only pretends so."""
+
+    def __init__(self) -> None:
+        super().__init__("The script uses a name or a text that the sandbox keeps for itself.")

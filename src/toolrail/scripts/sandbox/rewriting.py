@@ -5,31 +5,56 @@ so the places concerned are rewritten to call the functions of the `prelude`.
 """
 
 import ast
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 from toolrail.schema.validation.parse import invalid
+from toolrail.scripts.names import HELPERS
 from toolrail.scripts.sandbox.source import Source, called_name
 
 _INSPECTORS = ("bool", "isinstance", "type", "hasattr", "getattr")
+_STATISTICS = {"mean", "stdev", "pstdev", "variance", "pvariance"}
+"""Monty's own take no Decimals."""
 _TAKE_ALL = {"list", "tuple", "set", "frozenset", "dict", "sorted", "min", "max", "join", "update", "fromkeys", "union"}
-_TAKE_ALL |= {"Counter", "deque", "mean", "fmean", "median", "fsum", "prod"}
+_TAKE_ALL |= {"Counter", "deque", "fmean", "median", "fsum", "prod"}
 """These functions and methods take every item of an iterable, so they may as well be given a list."""
 
 
-def rewrite(source: Source) -> tuple[str, dict[int, int]]:
-    """Give the code to run, and for each of its lines the script's own. This changes the source's tree."""
+@dataclass(frozen=True, slots=True)
+class Program:
+    """A script as the sandbox runs it."""
+
+    code: str
+    functions: Collection[str]
+    """The names that the host answers for."""
+    lines: Mapping[int, int]
+    """For each line of `code`, the script's own."""
+    calls: Collection[tuple[int, str]]
+    """The line of `code`, and the function, of each call of a tool."""
+    has_value: bool
+    """Whether it ends in an expression."""
+
+
+def rewrite(source: Source) -> Program:
+    """Make the program for a script. This uses up the source's tree."""
     tree = source.tree
     match tree.body:
-        case [
-            *_,
-            ast.Assign(targets=[ast.Name() as name]),
-        ]:
+        case [*_, ast.Assign(targets=[ast.Name() as name])]:
             tree.body.append(ast.copy_location(ast.Expr(name), name))  # `result = ...` is meant as the result.
     try:
         code = ast.unparse(_Rewriter(source).visit(tree))
-        pairs = zip(_statements(ast.parse(code)), _statements(tree), strict=True)
+        rewritten = ast.parse(code)
     except (RecursionError, SyntaxError, ValueError):
         raise invalid("Nothing ran: an expression or an f-string is nested too deeply. Split it up.") from None
-    return code, {new.lineno: old.lineno for new, old in pairs}
+    lines, calls = {}, set()
+    for old, new in zip(_statements(tree), _statements(rewritten), strict=True):
+        lines[new.lineno] = old.lineno
+    for node in ast.walk(rewritten):
+        match node:
+            case ast.Call(func=ast.Name(id=function)) if function in source.tools and function in source.names:
+                calls.add((node.lineno, function))
+    has_value = bool(tree.body) and isinstance(tree.body[-1], ast.Expr)
+    return Program(code, {*source.tools, *HELPERS}, lines, calls, has_value)
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -51,6 +76,8 @@ class _Rewriter(ast.NodeTransformer):
                 return _lazy(node.elt, node.generators)
             case ast.Call(func=ast.Attribute(value=target, attr="extend"), args=[items]):
                 return _call("_extend", target, items)
+            case ast.Call(args=[items], keywords=[]) if called_name(node) in _STATISTICS - self._own_functions:
+                return _call("_statistic", ast.Constant(called_name(node)), node.func, items)
             case ast.Attribute(attr="__class__", ctx=ast.Load()):
                 return _call("_type", node.value)
             case ast.Delete(targets=[ast.Subscript(value=target, slice=key)]) if not isinstance(key, ast.Slice):

@@ -46,13 +46,6 @@ class Source:
                 return any(map(self.calls_later, node.args))
         return False
 
-    def means_the_same(self, other: "Source") -> bool:
-        """Tell whether the two differ at most in layout and comments."""
-        try:
-            return ast.dump(self.tree) == ast.dump(other.tree)
-        except RecursionError:
-            return self.code == other.code
-
     def without_literals(self, mask: str) -> str:
         """Give the code with `mask` for each string and number that is not a key, and with no comments."""
         tree = ast.parse(self.code)

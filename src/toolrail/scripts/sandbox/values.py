@@ -1,16 +1,14 @@
 """The values that cross into and out of the sandbox. Outside it they are JSON, which is what the journal replays."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from datetime import date, datetime, time, timedelta
+from datetime import date, time, timedelta
 from decimal import Decimal
 from math import isfinite
 from typing import Any
 
-from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 from pydantic_monty import MontyClassProxy
 
+from toolrail.rendering.types import parse_format
 from toolrail.schema.flat import KINDS
 from toolrail.schema.shapes import Form, Shape
 from toolrail.scripts.limits import MAX_OUTPUT, ScriptStopped
@@ -19,28 +17,20 @@ from toolrail.utils.sensitive import MASK
 
 _MAX_DEPTH = 100
 _MAX_INT_BITS = 4096
-_PARSERS: dict[str | None, Callable[[str], object]] = {
-    "decimal": Decimal,
-    "date": date.fromisoformat,
-    "date-time": datetime.fromisoformat,
-    "time": time.fromisoformat,
-    "duration": TypeAdapter(timedelta).validate_python,
-}
 
 
 def as_script_value(value: Any, shapes: list[Shape], secret: object) -> object:
     """Give a result's JSON with a Decimal, a date or a time wherever `shapes` has one, and `secret` for each mask."""
     if value == MASK:
         return secret
-    forms = [form for shape in shapes for form in shape.forms if KINDS[type(value)] in form.types]
+    forms = [form for shape in shapes for form in shape.forms if KINDS.get(type(value)) in form.types]
     match value:
         case dict():
             return {key: as_script_value(item, _members(forms, key), secret) for key, item in value.items()}
         case list():
             return [as_script_value(item, _items(forms, index), secret) for index, item in enumerate(value)]
         case str() if len({form.format for form in forms}) == 1:
-            with suppress(KeyError, ValueError, ArithmeticError):  # It is plain text, or middleware has rewritten it.
-                return _PARSERS[forms[0].format](value)
+            return parse_format(value, forms[0].format)
     return value
 
 
