@@ -101,6 +101,13 @@ def test_two_plans_for_the_same_work_do_not_both_pay(shop, tmp_path, first_step)
     )
 
 
+def test_changing_a_pending_calls_arguments_in_place_changes_no_plan(shop, journal):
+    agent = shop.agent("for n in range(20): refund(order_id=n, cents=1)", journal=journal)
+    run = agent.run("go")
+    run.plan.pending[0].arguments["cents"] = 2
+    assert agent.get(run.id).plan.pending[0].arguments["cents"] == 1
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_denials_edits_expiry_and_restarts_in_any_order_leave_the_other_calls_to_run(tmp_path, seed):
     chance, now, paid = random.Random(seed), [1e9], []

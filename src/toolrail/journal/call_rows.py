@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import compress
 from math import inf
+from operator import not_
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,8 +17,11 @@ from toolrail.journal.records import CallRecord, KeyTaken, ParentChanged
 from toolrail.journal.serialization import CHANGING_COLUMNS, FIXED_COLUMNS, dump_record, load_record
 from toolrail.journal.sql import Prepared, printable
 from toolrail.journal.tables import calls, runs
+from toolrail.utils.sensitive import MASK
 
 _COLUMNS = [column.key for column in calls.c]
+_BODY = _COLUMNS.index("body")
+_LONG_LIST = 16
 _BY_KEY = Prepared(calls.select().where(calls.c.key == sa.bindparam("wanted")))
 _INSERT = Prepared(calls.insert())
 _UPDATE = Prepared(calls.update().where(calls.c.key == sa.bindparam("wanted"), calls.c.version == sa.bindparam("seen")))
@@ -60,7 +65,19 @@ def read_where(
 ) -> list[CallRecord]:
     """Read, oldest first, the records whose columns have these values, in any of `states` if there are any."""
     values = {**equal, **{state: state for state in states}}
-    return _records(connection, _where(tuple(equal), tuple(states)).execute(connection, values).fetchall(), with_texts)
+    rows = _where(tuple(equal), tuple(states)).execute(connection, values).fetchall()
+    if len(rows) < _LONG_LIST:
+        return _records(connection, rows, with_texts)
+    # Each resume of a plan lists its calls several times, and few of them have changed since the last.
+    is_plain = [len(row[_BODY]) < 4000 and MASK not in row[_BODY] and '"length"' not in row[_BODY] for row in rows]
+    others = iter(_records(connection, list(compress(rows, map(not_, is_plain))), with_texts))
+    return [_plain_record(*row) if plain else next(others) for row, plain in zip(rows, is_plain, strict=True)]
+
+
+@lru_cache(4096)
+def _plain_record(*row: Any) -> CallRecord:
+    """Decode a row that is small, has no secret and refers to no text. Its whole content is the cache's key."""
+    return load_record(dict(zip(_COLUMNS, row, strict=True)), json.loads(row[_BODY]))
 
 
 @cache

@@ -5,6 +5,7 @@ position: add a field only at the end, and with a default.
 """
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from decimal import Decimal
 from math import inf
@@ -266,10 +267,15 @@ class CallRecord(NamedTuple):
     def pending(self) -> PendingCall:
         terms = self.terms or Terms()
         is_asking = self.state == "waiting"
+        # Records are shared in a process, and an approver may well change these in place to make an edit.
+        arguments = {
+            name: deepcopy(value) if isinstance(value, dict | list) else value
+            for name, value in self.subject.shown.items()
+        }
         return PendingCall(
             self.ticket,
             self.name,
-            self.subject.shown,
+            arguments,
             self.caller,
             self.waits_for,
             call_key=self.tool_key,

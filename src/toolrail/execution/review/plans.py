@@ -139,6 +139,11 @@ def plan_of_run(store: Store, run_id: str) -> Plan | None:
     return next(filter(None, plans), None)
 
 
+def tickets_to_deny(store: Store, key: str) -> list[str]:
+    """List what a denial of a whole plan must deny. That includes its approved calls, which would otherwise run."""
+    return [call.ticket for call in store.calls(parent=key, states=["waiting", "ready"])]
+
+
 def is_reviewed_as_plan(record: CallRecord) -> bool:
     """Tell whether the requests for approval under this call make a plan. It stays so once the script has ended."""
     return "rehearsal" in (record.progress or {})
