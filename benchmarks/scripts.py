@@ -1,6 +1,7 @@
-"""What scripts save and what they cost: python -m benchmarks.scripts [--kills 100]
+"""What scripts save and what they cost: python -m benchmarks.scripts [--kills 100 | --differential 1000]
 
 With --kills it refunds every order through that many SIGKILLs instead, and exits with 1 if a promise is broken.
+With --differential it runs that many generated scripts under CPython too, and counts those that were refused.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import asyncio
 import json
 import sys
 import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -15,6 +17,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 import pydantic_monty
 
 from tests.scripts.bank import Bank, Model
+from tests.scripts.differential import compare
 from tests.scripts.shop import REFUND_ALL, script
 from toolrail import Agent, ToolCall, ToolExecutor, tool
 from toolrail.formats import definitions
@@ -29,6 +32,10 @@ READS = "for n in range({}): price(order_id=n)\n"
 @tool(effect="read")
 def price(order_id: int) -> int:
     return order_id
+
+
+@tool(effect="write")
+def begin() -> None: ...
 
 
 @tool(approve=True)
@@ -99,10 +106,10 @@ def reads(folder):
 def resuming(folder):
     print("Resuming after n calls, in microseconds for each")
     for count in 500, 5000:
-        executor = ToolExecutor([price, finish, run_script], journal=Path(folder, f"{count}.db"))
-        agent = Agent(Model(script(READS.format(count) + "finish()")), executor)
+        executor = ToolExecutor([price, begin, finish, run_script], journal=Path(folder, f"{count}.db"))
+        agent = Agent(Model(script(READS.format(count) + "begin()\nfinish()")), executor)
         run = agent.run("go")
-        print(f"  n = {count:<24,}{seconds(partial(agent.resume, run.id), 5) / count * 1e6:>7.0f}")
+        print(f"  n = {count:<24,}{seconds(partial(agent.resume, run.id)) / count * 1e6:>7.0f}")
 
 
 def plan(folder):
@@ -117,27 +124,35 @@ def plan(folder):
         print(f"  {name:<28}{seconds(work):>7.2f}")
 
 
+def stepwise(folder):
+    print("Approving and resuming one call at a time, in seconds of this process's CPU")
+    for count in 50, 100, 200, 400:
+        agent = Bank(mkdtemp(dir=folder), count).agent()
+        run, start = agent.run("go"), time.process_time()
+        for call in run.pending:
+            agent.resume(run.id, approve=[call])
+        print(f"  n = {count:<24,}{time.process_time() - start:>7.2f}")
+
+
 def kills(folder, count):
-    bank = Bank(folder, ORDERS)
-    run, unknown, hits = bank.refund_through_kills(count)
-    refunded, events = bank.refunded(), list(bank.agent().executor.journal.events())
-    twice, missed = len(refunded) - len(set(refunded)), set(range(ORDERS)) - set(refunded)
-    turns = sum(message["role"] == "assistant" for message in run.messages)
-    reviews = len({event.at for event in events if event.type == "approved"})
-    print(f"{hits} kills; the run is {run.status} after {turns} model turns and {reviews} review")
-    print(f"{len(refunded):,} refunds, {twice} twice; {len(unknown)} reported as unknown")
-    print(f"{len(missed)} missed, of which {len(missed - unknown)} were not reported")
-    return bool(twice or missed - unknown or run.status != "completed" or run.results[0].error)
+    counts, faults = Bank(folder, ORDERS).refund_through_kills(count)
+    for name, number in (counts | faults).items():
+        print(f"{name}: {number:,}")
+    return any(faults.values())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int)
-    count = parser.parse_args().kills
+    parser.add_argument("--differential", type=int)
+    options = parser.parse_args()
+    if options.differential:
+        print(dict(Counter(map(compare, range(options.differential)))))
+        return False
     with TemporaryDirectory() as folder:
-        if count:
-            return kills(folder, count)
-        for section in reads, resuming, plan, tokens:
+        if options.kills:
+            return kills(folder, options.kills)
+        for section in reads, resuming, plan, stepwise, tokens:
             section(folder)
     return False
 

@@ -15,13 +15,10 @@ from toolrail.scripts import run_script
 TRIP = "for what in 'flight', 'hotel', 'car': book(what=what)"
 
 
-def test_no_refund_is_made_twice_and_none_is_missed_unless_it_was_reported(tmp_path):
-    bank = Bank(tmp_path, orders=150)
-    run, unknown, hits = bank.refund_through_kills(4)
-    refunded = bank.refunded()
-    assert (run.output, run.results[0].error, hits > 0) == ("Done.", None, True)
-    assert len(refunded) == len(set(refunded))
-    assert set(range(150)) - set(refunded) <= unknown
+def test_each_approved_refund_is_paid_once_or_reported_through_denials_edits_and_kills(tmp_path):
+    counts, faults = Bank(tmp_path, orders=150).refund_through_kills(4)
+    assert counts["kills"] and counts["edited"] and counts["approved"] < 150
+    assert faults == dict.fromkeys(faults, 0)
 
 
 def travel_agent(folder, run_id, point=lambda arm=False: None):

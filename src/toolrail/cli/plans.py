@@ -10,7 +10,7 @@ from toolrail.cli.options import JOURNAL, load_deps, open_journal
 from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.terminal import describe_wait, in_full, one_line
 from toolrail.errors import UsageError
-from toolrail.execution import Answer, Approve, Deny, Plan, plan_of, plan_of_run
+from toolrail.execution import Answer, Approve, Deny, Plan, plan_of, plan_of_run, tickets_to_deny
 from toolrail.journal.keys import CallKey
 from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.testing import ScriptedModel
@@ -49,6 +49,7 @@ def undo(
 
 
 def describe_plan(plan: Plan) -> Iterator[str]:
+    """Give the lines that show a plan in a terminal."""
     yield f"A plan of {len(plan.pending):,} calls waits for approval:"
     yield from (f"    {in_full(line)}" for line in (*map(str, plan.tools), *plan.warnings))
     yield one_line(f"To approve them all: toolrail runs approve {shlex.quote(plan.ticket)}", None)
@@ -60,12 +61,13 @@ def replies_to_plan(journal: Journal, reply: Answer, denied: Collection[str] = (
     record = journal.call(reply.key)
     if not isinstance(reply, Approve | Deny) or (record and record.state != "delegated"):
         return None
-    plan = plan_of(journal, key) if key else plan_of(journal, reply.key) or plan_of_run(journal, reply.key)
+    # A plan's name, the key of its script and the id of its run all find it.
+    plan = plan_of(journal, key or reply.key) or plan_of_run(journal, reply.key)
     if not (plan or (key and journal.call(key))):
         return None
-    unstarted = journal.calls(parent=plan.key if plan else key, states=["waiting", "ready"])
-    if isinstance(reply, Deny) and unstarted:  # As for a single call, this also takes back an approval.
-        return [Deny(call.ticket, reply.reason) for call in unstarted]
+    tickets = tickets_to_deny(journal, plan.key if plan else str(key))
+    if isinstance(reply, Deny) and tickets:
+        return [Deny(ticket, reply.reason) for ticket in tickets]
     if isinstance(reply, Deny) or plan is None:
         raise UsageError("Nothing of this plan waits any more.")
     if reply.key != plan.ticket:
@@ -73,6 +75,7 @@ def replies_to_plan(journal: Journal, reply: Answer, denied: Collection[str] = (
         raise UsageError("The plan has changed." if key else "A plan is approved by the name that is shown above.")
     if reply.arguments is not None:
         raise UsageError("--arguments changes one call: give that call's key.")
-    if strangers := set(denied).difference(call.key for call in plan.pending):
+    strangers = set(denied).difference(call.key for call in plan.pending)
+    if strangers:
         raise UsageError(f"{min(strangers)!r} is not a waiting call of this plan.")
     return [Deny(call.key) if call.key in denied else Approve(call.key) for call in plan.pending]

@@ -30,4 +30,5 @@ from .review.plans import is_reviewed_as_plan as is_reviewed_as_plan
 from .review.plans import plan_of as plan_of
 from .review.plans import plan_of_run as plan_of_run
 from .review.plans import plans_among as plans_among
+from .review.plans import tickets_to_deny as tickets_to_deny
 from .undo import report_of as report_of

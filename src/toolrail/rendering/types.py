@@ -54,7 +54,7 @@ def _parts(output: Any) -> Any:
     """Give the dict or the list that a value is written as, with its items as they are. None if there is none."""
     with suppress(Exception):  # The converter is the user's, and has been reported when the value was written.
         while type(output) not in (dict, list):
-            convert = converter_for(type(output))
+            convert = converter_for(output.__class__)
             output = convert(output) if convert and convert is not native else output.model_dump(by_alias=True)
         return output
     return None

@@ -16,6 +16,8 @@ from toolrail.tools.tool import Tool
 
 
 class ScriptTool(CompositeTool):
+    """Its description, and what is masked of its code, depend on the tools that it is offered with."""
+
     runs_scripts = True
 
     def spec_among(self, tools: Iterable[Tool[..., Any]]) -> ToolSpec:
@@ -41,3 +43,8 @@ def _run_script(
 
 
 run_script = ScriptTool(_run_script, perform, "run_script", RULES, {"effect": "write"}, has_children=True)
+"""Give this to an agent or an executor with other tools, and the model can call those from one Python script.
+
+The script's writes that need approval are put to a person as one plan. With `atomic=True`, which the model chooses,
+they are undone if the script or any of its calls fails.
+"""

@@ -93,12 +93,13 @@ class Plan:
 
     @property
     def ticket(self) -> str:
-        """Names it as it stands. A later plan has another, so nobody approves calls that they were not shown."""
+        """Its name as it stands. A later plan has another, so nobody approves calls that they were not shown."""
         keys = "\n".join(call.key for call in self.pending)
         return CallKey(self.key).plan_ticket(hashlib.sha256(keys.encode()).hexdigest()[:10])
 
     @property
     def more_may_follow(self) -> bool:
+        """Whether the script may make writes that the plan does not have. `note` says why."""
         return bool(self.note)
 
     @property
@@ -130,7 +131,8 @@ def plan_of(store: Store, key: str) -> Plan | None:
 def plans_among(store: Store, records: Iterable[CallRecord]) -> list[Plan]:
     """Read the plans that these calls are part of."""
     parents = dict.fromkeys(record.parent for record in records if record.parent and record.state == "waiting")
-    return [plan for parent in parents if (plan := plan_of(store, parent))]
+    plans = (plan_of(store, parent) for parent in parents)
+    return list(filter(None, plans))
 
 
 def plan_of_run(store: Store, run_id: str) -> Plan | None:
@@ -160,7 +162,8 @@ def _plan(store: Store, script: CallRecord) -> Plan | None:
         return None
     children, now = store.calls(parent=script.key), store.now()
     asked = [child for child in children if child.state in ("waiting", "ready") and not child.is_overdue(now)]
-    if not (pending := [child.pending for child in asked if child.state == "waiting"]):
+    pending = [child.pending for child in asked if child.state == "waiting"]
+    if not pending:
         return None
     recorded = {child.key for child in children}
     steps = [_Step(str(child.key), child.name, child.charges, child.state == "waiting") for child in asked]

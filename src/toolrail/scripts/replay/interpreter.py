@@ -42,6 +42,8 @@ class Host(Protocol):
 
 
 class Interpreter:
+    """Drives one sandbox, first for the real run and then perhaps for a rehearsal."""
+
     def __init__(self, ledger: Ledger, sandbox: Sandbox, functions: Mapping[str, Tool[..., Any]]) -> None:
         self._ledger, self._sandbox, self._functions = ledger, sandbox, functions
         self._backend = ledger.call.backend

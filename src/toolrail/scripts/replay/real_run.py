@@ -31,6 +31,8 @@ class Waiting(Exception):
 
 
 class RealRun:
+    """It is the interpreter's host until the script ends or waits."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._position = ledger, ledger.position
         unreached = ledger.records.keys() - ledger.position.reached
@@ -42,7 +44,8 @@ class RealRun:
             raise ScriptStopped("The script was resumed, and did not make the calls that it had made before.")
 
     async def read(self, children: Sequence[Call]) -> Sequence[ToolResult]:
-        results = {child.key: result for child in children if (result := self._replay(child))}
+        replayed = ((child.key, self._replay(child)) for child in children)
+        results = {key: result for key, result in replayed if result}
         new = [child for child in children if child.key not in results]
         if new:
             self._before_new_call()
