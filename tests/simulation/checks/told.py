@@ -49,6 +49,8 @@ def writes_listed_in(text):
 def _kind_of(words):
     if re.search(r"\bunknown\b|\bmay\b", words):
         return "unknown"
+    if re.match(r"Calls that .*\b(not|failed)\b", words):
+        return "not made"
     return "undone" if "undone" in words else None
 
 
