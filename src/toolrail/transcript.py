@@ -14,6 +14,8 @@ class TextMessage(TypedDict):
     role: Literal["user", "system"]
     content: str | list[dict[str, Any]]
     """Text; or, with attachments, Chat Completions' parts, in which a file is a `data:` URL."""
+    failed_run: NotRequired[str]
+    """The id of the run that had this prompt, if it has failed. No provider is sent it."""
 
 
 class Function(TypedDict):

@@ -1,9 +1,12 @@
 """What the model and people are told of earlier writes comes from their records."""
 
+import sqlite3
+
 import pytest
+from pydantic import SecretStr
 
 from tests.support import call
-from toolrail import Agent, Approval, ProviderError, ToolExecutor, tool
+from toolrail import Agent, Approval, Injected, ProviderError, Reply, ToolCall, ToolExecutor, tool
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
@@ -117,3 +120,104 @@ def test_the_audit_names_whoever_resumes_cancels_or_undoes(refund, tmp_path):
         ("requested", "dee"),
         ("approved", "dee"),
     ]
+
+
+@pytest.fixture
+def pay(paid):
+    @tool(effect="write", undo=lambda arguments, _: paid.append(("undone", arguments["currency"])))
+    def pay(cents: int, currency: str = "EUR", user: Injected[str] = "") -> str:
+        paid.append((user, cents))
+        return "paid"
+
+    return pay
+
+
+def after_outage(agent, prompt="Pay.", **options):
+    with pytest.raises(ProviderError) as failure:
+        agent.run(prompt, **options)
+    return failure.value.run
+
+
+def agent_for(tools, journal, *turns):
+    return Agent(ScriptedModel(turns), ToolExecutor(tools, journal=journal))
+
+
+PAY, DOWN = [ToolCall("call_0", "pay", {"cents": 5})], ProviderError("Down.")
+
+
+def test_an_answer_that_was_cut_off_is_no_answer(pay, paid, journal):
+    agent = agent_for([pay], journal, PAY, Reply("I have p", stop="cut_off"), PAY, "Paid.")
+    agent.run("Try again.", history=agent.run("Pay.").messages)
+    assert len(paid) == 1
+
+
+def test_the_history_of_a_failed_run_holds_its_write_back_in_another_executor(pay, paid):
+    failed = after_outage(agent_for([pay], None, PAY, DOWN))
+    assert "failed_run" not in str(failed.to_messages())
+    run = agent_for([pay], None, PAY, "Paid.").run("Try again.", history=failed.messages)
+    assert (len(paid), run.results[0].output) == (1, "paid")
+
+
+def test_a_failed_run_is_cancelled_by_the_message_that_follows_it(pay, paid, journal):
+    agent = agent_for([pay], journal, DOWN, PAY, "Paid.", PAY, "Paid.")
+    failed = after_outage(agent)
+    agent.run("Try again.", history=failed.messages)
+    assert (agent.resume(failed.id).status, len(paid)) == ("cancelled", 1)
+
+
+def test_a_message_that_is_sent_twice_leaves_one_live_approval(pay, journal):
+    agent = agent_for([pay.replace(approve=True)], journal, PAY, PAY, PAY)
+    history = agent.run("Pay.").messages
+    runs = [agent.run("Any news?", history=history) for _ in range(2)]
+    assert [pending.run_id for pending in agent.executor.pending()] == [runs[1].id]
+
+
+def test_a_history_is_not_taken_for_that_of_another_user_with_the_same_call(pay, paid, journal):
+    agent = agent_for([pay], journal, PAY, DOWN, PAY, "Paid.", PAY, "Paid.")
+    failed = after_outage(agent, deps={"user": "ann"})
+    agent.run("Pay.", deps={"user": "bob"})
+    agent.run("Try again.", history=failed.messages, deps={"user": "ann"})
+    assert paid == [("ann", 5), ("bob", 5)]
+
+
+def test_a_deploy_changes_neither_what_is_a_repeat_nor_what_is_undone(pay, paid, tmp_path):
+    def new_pay(cents: int, currency: str = "JPY", memo: str | None = None, user: Injected[str] = ""):
+        paid.append("again")
+
+    path = tmp_path / "journal.db"
+    failed = after_outage(agent_for([pay], path, PAY, DOWN), conversation="c")
+    agent = agent_for([tool(new_pay, name="pay", **pay.policy)], path, PAY, "Paid.")
+    report = agent.undo(agent.run("Try again.", conversation="c"))
+    assert (report.is_complete, failed.id in report.standing[0].note) == (False, True)
+    agent.undo(failed.id)
+    assert paid == [("", 5), ("undone", "EUR")]
+
+
+def test_one_effect_is_undone_once_though_two_runs_sent_it(paid, tmp_path):
+    outcomes = iter([ValueError(), None])
+
+    @tool(effect="idempotent", undo=lambda *_: paid.append("undone"))
+    def pay(cents: int):
+        if error := next(outcomes):
+            raise error
+
+    agent = agent_for([pay], tmp_path / "journal.db", PAY, "Sorry.", PAY, "Paid.")
+    runs = [agent.run("Pay.", conversation="c") for _ in range(2)]
+    assert ([agent.undo(run).is_complete for run in runs], paid) == ([True, True], ["undone"])
+
+
+def test_two_inner_agents_that_pay_from_different_accounts_make_different_calls(pay, paid):
+    def clerk(user):
+        return Agent(ScriptedModel([PAY, "ok"]), ToolExecutor([pay], deps={"user": user})).as_tool(user, "Pays.")
+
+    agent_for([clerk("eu"), clerk("us")], None, [call(name, request="Pay.") for name in ("eu", "us")], "ok").run("go")
+    assert paid == [("eu", 5), ("us", 5)]
+
+
+def test_a_secret_that_comes_back_in_a_history_is_not_kept_either(tmp_path):
+    def log_in(password: SecretStr): ...
+
+    path = tmp_path / "journal.db"
+    agent = agent_for([log_in], path, [call("log_in", password="hunter2")], "In.", "Yes.")
+    agent.run("Am I in?", history=agent.run("go").messages)
+    assert "hunter2" not in "".join(sqlite3.connect(path).iterdump())

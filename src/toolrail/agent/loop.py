@@ -212,8 +212,8 @@ class Loop:
                 raise JournalError(f"Run {state.id} has been pruned.")
             return False
         self._apply(stored)
-        if state.has_secrets and state.status not in (*RESUMABLE, *AT_A_LIMIT):
-            await self.in_store(partial(storage.forget_secrets, store, state))
+        if state.status not in (*RESUMABLE, *AT_A_LIMIT) and self.catalog.has_secrets:
+            await self.in_store(partial(storage.forget_secrets, store, state, self.catalog.without_secrets))
         return True
 
     async def _catch_up(self) -> bool:

@@ -17,7 +17,7 @@ from toolrail.agent.plans import with_plan
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
-from toolrail.agent.state.run_state import RunState, is_stand_in
+from toolrail.agent.state.run_state import RunState
 from toolrail.agent.state.steps import Limits, Nudge, Start
 from toolrail.calls import Decision
 from toolrail.errors import ConversationBusyError, ForeignRunError, NotFoundError, UsageError
@@ -268,12 +268,13 @@ class RunSession:
         loop, start = self._loop, self.state.start
         messages: list[Any] = start.messages
         calls = await loop.in_store(partial(continuation.find_past_calls, loop.context.store, messages, loop.catalog))
-        for run_id in {run_id for call in calls for run_id in call.run_ids()}:
-            stand_ins = [call.position for call in calls if is_stand_in(messages[call.position], run_id)]
-            if stand_ins:
-                with suppress(NotFoundError, ForeignRunError):
-                    await self._retire(run_id, stand_ins)
-        start.scope, start.exchange = continuation.place_after(calls, messages, (start.caller, start.tenant))
+        earlier = await loop.in_store(partial(continuation.runs_to_retire, calls, messages, loop.context))
+        for run_id, stand_ins in earlier.items():
+            with suppress(NotFoundError, ForeignRunError):
+                await self._retire(run_id, stand_ins)
+        start.scope, start.exchange = await loop.in_store(
+            partial(continuation.place_after, calls, messages, loop.context)
+        )
         self.state.refold()
 
     async def _retire(self, run_id: str, stand_ins: Sequence[int]) -> None:

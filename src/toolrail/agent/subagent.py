@@ -17,8 +17,10 @@ from toolrail.events import CallStarted
 from toolrail.execution import dependencies
 from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended
 from toolrail.execution.context import RunContext
+from toolrail.execution.dependencies import Deps, DepsSource
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.failures import key_conflict, to_tool_error
+from toolrail.execution.identity import pin
 from toolrail.execution.settings import CompositeTool
 from toolrail.tools.options import ToolOptions
 from toolrail.tools.tool import Tool
@@ -89,15 +91,28 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
             raise UsageError(f"{call.name} has a journal, so the agent that calls it needs one too.")
         store = executor.journal
     own = await dependencies.resolve_deps(executor.deps, outer.caller, outer.tenant, call.backend)
+    deps = outer.deps_with(own)
     return replace(
         outer,
-        deps=outer.deps_with(own),
+        deps=deps,
+        pinned={**outer.pinned, **_own_values(executor.deps, deps, outer)},
         approver=executor.approver or outer.approver,
         emit=outer.emit and partial(_as_progress, call),
         store=store,
         run_id=run_id,
         allowed=None,
     )
+
+
+def _own_values(source: DepsSource, deps: Deps, outer: RunContext) -> dict[str, str]:
+    """Pin the plain dependencies in which an inner agent differs from the outer one.
+
+    Two agents may share a tool and give it different accounts, and their calls of it are then different calls.
+    """
+    names = source if isinstance(source, Mapping) else ()
+    outside = pin({name: outer.deps.get(name) for name in names})
+    inside = pin({name: deps[name] for name in names})
+    return {name: digest for name, digest in inside.items() if digest != outside.get(name)}
 
 
 def _has_written(key: str, context: RunContext) -> bool:

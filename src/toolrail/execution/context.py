@@ -28,7 +28,7 @@ class Activity:
         self.abandoned: list[Job[Any]] = []
         """The jobs of writes that were given up, and may still be running."""
         self.is_following = False
-        """Whether it has done nothing of its own since it opened the run, or last waited for another's call."""
+        """Whether it has only watched a run that another process works on. Ctrl-C here must then not cancel the run."""
         self.records_all_writes = False
         """Whether even plain writes need records: one has been in doubt, or several threads may work on the run."""
         self._sequence = 0

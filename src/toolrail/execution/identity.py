@@ -101,21 +101,24 @@ def _name_among(root: ExecutorSettings, tool: BoundTool) -> str:
 
 
 def _normal_form(tool: BoundTool, sent: JsonObject, values: Mapping[str, Any], as_sent: set[Any]) -> str:
-    """Write arguments as text that is equal for equal values. The names in `as_sent` keep the form they came in."""
-    if tool.tool.builds_instance:
-        values = sent
-    if not as_sent:
-        try:
-            return _write(values)
-        except (TypeError, ValueError):
-            pass
+    """Write arguments as text that is equal for equal values. The names in `as_sent` keep the form they came in.
+
+    An argument that has its default is left out, so that a deploy which adds a parameter changes no identity.
+    """
+    parameters = tool.validator.schema.get("properties", {})
+    has_same_names = not tool.tool.builds_instance and all(name in parameters or name in sent for name in values)
     parts = {}
-    for name in {*values, *sent}:
+    for name, raw in sent.items():
+        is_typed = has_same_names and name in values and name not in as_sent
         try:
-            parts[name] = _write(sent.get(name) if name in as_sent or name not in values else values[name])
-        except (TypeError, ValueError):  # It is a secret, or of a type whose equality only its author knows.
-            parts[name] = _write(sent.get(name))
-    return _write(parts)
+            text = _write(values[name] if is_typed else raw)
+        except (TypeError, ValueError):  # It is of a type whose equality only its author knows.
+            text = _write(raw)
+        parameter = parameters.get(name)
+        has_default = isinstance(parameter, dict) and "default" in parameter
+        if not (has_default and _write(parameter["default"]) in (text, _write(raw))):
+            parts[name] = text
+    return repr(sorted(parts.items()))
 
 
 def _simplify(value: Any) -> Any:
@@ -131,14 +134,24 @@ def _simplify(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(_write, value))
     if hasattr(type(value), "model_fields") and hasattr(value, "model_extra"):
-        return [
-            type(value).__name__,
-            {name: getattr(value, name) for name in type(value).model_fields},
-            value.model_extra,
-        ]
+        defaults = {name: field.default for name, field in type(value).model_fields.items()}
+        return [_set_fields(value, defaults), value.model_extra]
     if is_dataclass(value):
-        return [type(value).__name__, {field.name: getattr(value, field.name) for field in fields(value)}]
+        return _set_fields(value, {field.name: field.default for field in fields(value)})
     raise TypeError
+
+
+def _set_fields(instance: object, defaults: Mapping[str, Any]) -> list[Any]:
+    """Give an object's class, which tells the members of a union apart, and the fields that differ from defaults."""
+    current = {name: getattr(instance, name) for name in defaults}
+    return [
+        type(instance).__name__,
+        {name: value for name, value in current.items() if not _is_default(value, defaults[name])},
+    ]
+
+
+def _is_default(value: object, default: object) -> bool:
+    return value is default or (type(value) is type(default) and isinstance(value, _PLAIN) and value == default)
 
 
 _encode = json.JSONEncoder(sort_keys=True, default=_simplify).encode

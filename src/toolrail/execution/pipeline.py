@@ -19,10 +19,10 @@ def _conclude(inner: Handler, tool: BoundTool) -> Handler:
     return lambda call, attempt: attempt.conclude(call, inner)
 
 
-def _restore(inner: Handler, tool: BoundTool) -> Handler:
+def _around_middleware(inner: Handler, tool: BoundTool) -> Handler:
     if not (tool.approval.editable or tool.validator.makes_defaults or tool.settings.middleware):
         return inner
-    return lambda call, attempt: attempt.restore(call, inner)
+    return lambda call, attempt: attempt.around_middleware(call, inner)
 
 
 def _admit(inner: Handler, tool: BoundTool) -> Handler:
@@ -39,7 +39,7 @@ LAYERS: tuple[Layer, ...] = (
     observe.wrap,  # Events, logs, spans and notices. It also caps the text for the model.
     _conclude,  # Never say "did not run" of a call that may have.
     validate.wrap,  # Find the tool, and check the arguments.
-    _restore,  # Apply approvers' edits, and store a result only once middleware has filtered it.
+    _around_middleware,  # Apply approvers' edits, and store a result only once middleware has filtered it.
     middleware.wrap,  # The user's own.
     _admit,  # Answer from the record, or ask the policies.
     limits.wrap_order,  # Never overtake a write that still runs.
@@ -52,7 +52,7 @@ LAYERS: tuple[Layer, ...] = (
 )
 """They are listed outermost first. The four that are named here are the steps of `Attempt`."""
 
-_FOR_COMPANY = {_conclude, _restore, _admit, _claim, limits.wrap_order, limits.wrap_dependencies}
+_FOR_COMPANY = {_conclude, _around_middleware, _admit, _claim, limits.wrap_order, limits.wrap_dependencies}
 """A call that is on its own and has no record has nothing to do in these."""
 
 

@@ -26,7 +26,7 @@ from toolrail.journal import lifecycle
 from toolrail.journal.interface import Store
 from toolrail.journal.records import CallRecord, Terms
 from toolrail.journal.serialization import load_result
-from toolrail.rendering import clip
+from toolrail.rendering import as_plain, clip
 from toolrail.runtime.backends import Backend
 from toolrail.schema.signatures.parameters import hidden_parameters
 from toolrail.schema.signatures.signature import Signature, of_schema
@@ -74,7 +74,8 @@ async def undo_writes(
     by_key = {str(record.key): record for record in records}
     undos = []
     for write in await store.access(backend, partial(_newest_first, store, records)):
-        if write.status not in ("made", "perhaps undone"):
+        is_own_undo_open = write.status == "perhaps undone" and write.undo_of == write.key
+        if not (write.status == "made" or is_own_undo_open):
             continue
         agents = (by_key[key].name for key in by_key[write.key].key.agent_calls() if key in by_key)
         found = await _executor_of(agents, settings, context, backend)
@@ -95,11 +96,21 @@ async def undo_writes(
 
 def report_of(store: Store, records: Sequence[CallRecord]) -> UndoReport:
     """Say how the writes among `records` stand. It blocks."""
-    writes = _newest_first(store, records)
+    writes = _newest_first(store, records) + _made_for_them(store, records)
     undone = [write for write in writes if write.status == "undone"]
     standing = [write for write in writes if write.status == "made"]
     unknown = [write for write in writes if write.status in ("unknown", "perhaps undone")]
     return UndoReport(undone, standing, unknown)
+
+
+def _made_for_them(store: Store, records: Sequence[CallRecord]) -> list[Write]:
+    """List the writes of earlier runs whose results these calls were given, and which their model took for its own."""
+    keys = {record.repeats for record in records if record.repeats} - {record.key for record in records}
+    firsts = store.calls_by_key(keys)
+    return [
+        replace(write, note=write.note or f"It was made by the earlier run {firsts[write.key].run_id}. Undo that one.")
+        for write in _newest_first(store, list(firsts.values()))
+    ]
 
 
 def _newest_first(store: Store, records: Sequence[CallRecord]) -> list[Write]:
@@ -221,9 +232,15 @@ def _without_masks(value: Any) -> Any:
 
 
 def _arguments_of(write: CallRecord, tool: BoundTool) -> dict[str, Any]:
-    """A secret argument is forgotten if the tool had no undo yet when the write was made."""
+    """Give the values that the write ran with, though a deploy may have changed its tool's defaults since."""
     subject = write.subject
-    return tool.validator.values(subject.arguments) | {name: _Withheld() for name in subject.forgotten}
+    values = tool.validator.values(subject.arguments)
+    defaults = {name: value for name, value in subject.shown.items() if name not in subject.arguments}
+    changed = {name: value for name, value in defaults.items() if name in values and as_plain(values[name]) != value}
+    if changed:
+        values = tool.validator.values(subject.arguments | changed)
+    # A secret argument is forgotten if the tool had no undo yet when the write was made.
+    return values | {name: _Withheld() for name in subject.forgotten}
 
 
 def _record_order(call: Call, approval: lifecycle.Approved) -> None:

@@ -24,10 +24,12 @@ class Write:
     """The arguments that it ran with, with secrets masked."""
     status: WriteStatus = "made"
     note: str = ""
-    """Why it has not been undone, if a person has decided that."""
+    """Why it has not been undone, if that is not plain."""
     asked: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
     """The model's own arguments, with people's edits. What middleware has put in is not for the model."""
     is_edited: bool = field(default=False, repr=False)
+    undo_of: str | None = field(default=None, repr=False)
+    """The key under which its undo was tried. That is another call's if the two had one effect."""
 
     def __str__(self) -> str:
         return f"{self.name}({clip(as_json(self.arguments), _MAX_ARGUMENTS)})"
@@ -70,13 +72,26 @@ def _write(record: CallRecord, undo: CallRecord | None) -> Write:
     elif undo and is_left(undo):
         note = f"{undo.verdicts[-1].by or 'A person'} has decided to leave it, so it can only be taken back by hand."
     asked = subject.masked(subject.sent | subject.edits)
-    return Write(str(record.key), record.name, subject.shown, status, note, asked, bool(subject.edits))
+    return Write(
+        str(record.key), record.name, subject.shown, status, note, asked, bool(subject.edits), undo and undo.parent
+    )
 
 
 def _latest_undos(store: Store, writes: Sequence[CallRecord]) -> dict[CallKey, CallRecord]:
-    """By a write's key, give the record of the last try at undoing it."""
+    """By a write's key, give the record of the last try at undoing its effect, in whichever run that was ordered."""
+    undos = _latest_tries(store, [write.key for write in writes])
+    for write in writes:
+        if write.resends or write.doubted:  # It may share its effect with a call that was sent under the same key.
+            others = store.calls(scope=write.scope, name=write.name) if write.scope else []
+            tries = _latest_tries(store, [other.key for other in others if other.tool_key == write.tool_key])
+            for undo in tries.values():
+                if undo.may_have_taken_effect:
+                    undos[write.key] = undo
+    return undos
+
+
+def _latest_tries(store: Store, open_keys: Sequence[CallKey]) -> dict[CallKey, CallRecord]:
     latest: dict[CallKey, CallRecord] = {}
-    open_keys = [write.key for write in writes]
     number = 1
     while open_keys:
         found = store.calls_by_key(key.undo(number) for key in open_keys)

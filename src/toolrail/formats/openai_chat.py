@@ -98,6 +98,9 @@ def _filled(fields: JsonObject, *dropped: str) -> JsonObject:
     }
 
 
+_OUR_KEYS = ("failed_run",)
+
+
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
     """The history already has this shape, so a message that needs no change is passed on as it is."""
     encoded: list[JsonObject] = []
@@ -113,7 +116,10 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
             encoded.append({"role": "user", "content": files})
             files = []
         if role != "assistant":
-            encoded.append(replace_files(message, MEDIA.objection))
+            fitted = replace_files(message, MEDIA.objection)
+            encoded.append(
+                {key: value for key, value in fitted.items() if key not in _OUR_KEYS} if len(fitted) > 2 else fitted
+            )
         elif message.get("tool_calls") or message.get("content"):
             new_ids = {}
             encoded.append(message if _is_ready(message) else _turn(message, new_ids))

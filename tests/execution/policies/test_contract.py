@@ -71,7 +71,6 @@ def test_it_holds_in_an_inner_agent(tools, done, maybe_journal):
     assert ([pending.name for pending in run.pending], done) == (["pay"], [])
 
 
-@pytest.mark.xfail(reason="MCP has no scope yet")
 def test_it_holds_over_mcp_for_that_caller(tools, done, tmp_path):
     keys = [ApiKey(name, f"a-long-dummy-key-of-{name}") for name in ("ann", "bob")]
     with TestClient(create_app(tools, keys=keys, journal=tmp_path / "journal.db")) as client:

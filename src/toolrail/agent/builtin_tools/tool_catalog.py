@@ -9,7 +9,8 @@ from toolrail.agent.builtin_tools.read_result import read_result
 from toolrail.agent.settings import AgentSettings
 from toolrail.calls import ToolCall
 from toolrail.errors import ToolError, UsageError
-from toolrail.execution.settings import BoundTool
+from toolrail.execution.settings import BoundTool, ExecutorSettings
+from toolrail.formats.history import without_native
 from toolrail.journal.keys import request_digest
 from toolrail.rendering import as_json
 from toolrail.schema.validation.parse import invalid
@@ -66,6 +67,28 @@ class ToolCatalog:
         call = route.tool.mask(route.request)
         return f"{call.name} {call.arguments if isinstance(call.arguments, str) else as_json(call.arguments)}"
 
+    @property
+    def has_secrets(self) -> bool:
+        """Whether any of the executor's tools has a secret parameter."""
+        return bool(self._settings.derive(_has_secrets))
+
+    def without_secrets(self, message: Any) -> Any:
+        """Give a message with the secret arguments of its calls masked. The provider's own copy goes too."""
+        entries = list(map(self._masked, message.get("tool_calls", ())))
+        if entries == message.get("tool_calls", []):
+            return message
+        return without_native(message) | {"tool_calls": entries}
+
+    def _masked(self, entry: Mapping[str, Any]) -> Mapping[str, Any]:
+        request = ToolCall("", entry["function"]["name"], entry["function"]["arguments"])
+        route = self.route(request)
+        if not route.tool.validator.has_secrets:
+            return entry
+        shown = route.tool.mask(route.request)
+        is_direct = route.request is request  # Otherwise it went through `call_tool`.
+        arguments = shown.arguments if is_direct else {"name": shown.name, "arguments": shown.arguments}
+        return {**entry, "function": {"name": request.name, "arguments": as_json(arguments)}}
+
     def route(self, request: ToolCall, is_alone: bool = True) -> Route:
         """Find the tool of a call. The agent's own tools take the one path too, but not the user's middleware."""
         own = self._own.get(request.name)
@@ -81,3 +104,7 @@ class ToolCatalog:
         elif own.name == final_answer.NAME and not is_alone:
             route.refusal = invalid("Give the final answer alone, after you have seen the results of your other calls.")
         return route
+
+
+def _has_secrets(settings: ExecutorSettings) -> bool:
+    return any(settings.bind_tool(tool).validator.has_secrets for tool in settings.registry)

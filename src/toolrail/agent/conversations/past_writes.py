@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
+from toolrail.agent.context_window.note import answered_calls
 from toolrail.agent.conversations.continuation import recall_writes
 from toolrail.execution.context import RunContext
 from toolrail.execution.writes import Write, writes_among
@@ -21,9 +22,8 @@ class PastWrites:
         recalled = context.recalled if context.store.is_journal else recall_writes(messages, catalog, context)
         records = [*recalled, *context.store.calls(scope=context.scope)]
         by_key = {str(record.key): record for record in records}
-        self.all = writes_among(context.store, (record for record in records if record.sequence))
         self._by_request: dict[str | None, list[Write]] = {}
-        for write in self.all:
+        for write in writes_among(context.store, (record for record in records if record.sequence)):
             # A write that was sent again under one key belongs to its first call, which is the first to be left out.
             record = by_key[write.key]
             outermost = _outermost(by_key.get(record.tool_key, record), by_key)
@@ -47,7 +47,8 @@ class PastWrites:
     def news_of_undo(self, messages: Sequence[Any]) -> str:
         """Tell of the writes that have been undone behind the model's back, unless the history does already."""
         told = "\n".join(text_of(message["content"]) for message in messages if message["role"] == "user")
-        undone = [write for write in self.all if write.status in ("undone", "perhaps undone")]
+        writes = (write for _, _, entry in answered_calls(messages) for write in self.behind(entry))
+        undone = [write for write in writes if write.status in ("undone", "perhaps undone")]
         lines = [f"{write.for_the_model()} [{write.key[-12:]}]: {write.status}" for write in undone]
         new = [line for line in lines if line not in told]
         if not new:

@@ -72,7 +72,7 @@ class RunState:
         """The tokens of the latest request, as the provider counted them, and how many messages there then were."""
         self.charges: list[RequestCharge] = []
         self.limits = Limits()
-        self.is_superseded = self.has_called = self.has_secrets = False
+        self.is_superseded = self.has_called = False
         self.stop_reason: str | None = None
         self.text_before_pause = ""
         """The start of an answer that the provider has paused."""
@@ -137,7 +137,9 @@ class RunState:
     def to_run(self, parse: Callable[[str], Any] = str) -> Run[Any]:
         output = parse(self.output) if self.status == "completed" else None
         results = self.results + [self.finished[position] for position in sorted(self.finished)]
-        messages = [*self.messages, *self._stand_ins()]
+        messages: list[Any] = [*self.messages, *self._stand_ins()]
+        if self.status == "failed":  # It may have no call by which a later run could find it, and cancel it.
+            messages[self.task] = messages[self.task] | {"failed_run": self.id}
         known = self.id, self.status, self.usage, messages, results, self.pending, self.start.caller, self.text
         return Run(*known, self.stop_reason, self.start.conversation, output, tuple(self.charges))
 
@@ -168,7 +170,6 @@ class RunState:
 
     def _add_turn(self, turn: Turn) -> None:
         self.turns += 1
-        self.has_secrets |= bool(turn.masked)
         text = self.text_before_pause + (turn.message["content"] or "")
         self.text, self.stop_reason = text or self.text, turn.reason
         self.text_before_pause = text if turn.reason == "pause_turn" and not turn.calls else ""

@@ -1,8 +1,8 @@
 """A run is a list of steps that only grows. This is also its stored form: a change here needs a migration."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields
+from typing import Literal
 
 from pydantic_core import to_json
 
@@ -78,18 +78,6 @@ class Turn:
     def shown_calls(self) -> list[ToolCall]:
         """The calls as people may see them."""
         return [self.masked.get(position, call) for position, call in enumerate(self.calls)]
-
-    def without_secrets(self) -> "Turn":
-        """Give the turn as it is kept once none of its calls can run any more."""
-        message: Any = {name: value for name, value in self.message.items() if name != "native"}
-        message["tool_calls"] = entries = list(message["tool_calls"])
-        for position, call in self.masked.items():
-            name = entries[position]["function"]["name"]
-            is_direct = name.casefold() == call.name.casefold()  # Otherwise it went through `call_tool`.
-            arguments = call.arguments if is_direct else {"name": call.name, "arguments": call.arguments}
-            text = _dump_call(ToolCall(call.id, name, arguments))["arguments"]
-            entries[position] = entries[position] | {"function": {"name": name, "arguments": text}}
-        return replace(self, message=message, calls=self.shown_calls)
 
 
 @dataclass(slots=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
@@ -58,11 +58,15 @@ def store_state(state: RunState, root: str | None, store: Store, link: Link | No
     return store.create_run(state.id, _writers(state.steps), start.text, **origin)
 
 
-def forget_secrets(store: Store, state: RunState) -> None:
-    """Mask the secret arguments in the stored turns of a run that has ended for good."""
+def forget_secrets(store: Store, state: RunState, without_secrets: Callable[[Any], Any]) -> None:
+    """Mask the secret arguments in the stored messages of a run that has ended for good."""
     for number, step in enumerate(state.steps):
         if isinstance(step, Turn) and step.masked:
-            store.rewrite_step(state.id, number, partial(dump_step, step.without_secrets()))
+            masked = replace(step, message=without_secrets(step.message), calls=step.shown_calls)
+            store.rewrite_step(state.id, number, partial(dump_step, masked))
+    messages = list(map(without_secrets, state.start.messages))
+    if messages != state.start.messages:  # They came as its `history=`.
+        store.rewrite_step(state.id, 0, partial(dump_step, replace(state.start, messages=messages)))
 
 
 def append(

@@ -11,11 +11,15 @@ An `Attempt` is one process's go at one call. Validation, the user's middleware 
 the pipeline enters it four times, outermost first:
 
 1. `conclude` makes sure that no answer contradicts the record, even one that was given before the record was read.
-2. `restore` applies approvers' edits before middleware, and holds the result back from the store until it is filtered.
+2. `around_middleware` applies approvers' edits before it, and keeps the result out of the store until it is filtered.
 3. `admit` answers from the record if it can. Otherwise it asks the policies and, if they say so, a person.
 4. `claim` claims each try before it starts, and reports how it ended.
 
 A call that is not recorded, such as a plain read, passes through the same steps without touching the store.
+
+Some words are used in one sense only. A record is *unsettled* from its claim until its end is known. It is *in doubt*
+once nobody can be expected to report that end, and *doubted* for good once its caller was told "unknown". A call
+*repeats* an identical one when it gets that one's result without running. It *resends* one when it runs under its key.
 """
 
 from __future__ import annotations
@@ -68,7 +72,7 @@ class RevisionConflict(Exception):
 
 
 class EditConflict(Exception):
-    """An approver has edited the call since its arguments were restored. `restore` starts again."""
+    """An approver has edited the call since its arguments were restored. `around_middleware` starts again."""
 
 
 class Attempt:
@@ -215,7 +219,7 @@ class Attempt:
         """Take the call as validation has completed it."""
         self.call = call
 
-    async def restore(self, call: Call, inner: Handler) -> Outcome:
+    async def around_middleware(self, call: Call, inner: Handler) -> Outcome:
         """Give the call what its record adds to its arguments: the defaults that factories made, and approvers' edits.
 
         This comes before middleware, so that an edit passes every check that the model's own arguments do.
@@ -311,7 +315,7 @@ class Attempt:
 
     async def _obey_policies(self, call: Call, inner: Handler) -> Outcome:
         record = self.record
-        if not (call.is_recorded or call.barrier):  # A policy that has more to say of a call has it recorded.
+        if not (call.is_recorded or call.barrier):  # Then no policy has an interest in it.
             return await self._run(call, inner)
         if record and record.state not in UNSTARTED:  # They let it through when it first started.
             return await self._run(call._replace(resends=record.resends, ordinal=record.ordinal), inner)
