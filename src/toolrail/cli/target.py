@@ -19,7 +19,7 @@ from toolrail.cli.terminal import output_aside, summary
 from toolrail.errors import UsageError
 from toolrail.execution import ToolExecutor
 from toolrail.tools.registry import ToolRegistry
-from toolrail.tools.tool import Tool
+from toolrail.tools.tool import Tool, framework_of
 from toolrail.utils.checks import nearest
 
 Target = Agent[Any] | ToolExecutor
@@ -89,7 +89,7 @@ def _load_python(spec: str, bare_functions: bool) -> Target:
     found = getattr(module, name) if name else _discover(module, place, bare_functions)
     if isinstance(found, Agent | ToolExecutor):
         return found
-    if callable(found):
+    if callable(found) or framework_of(found):
         return ToolExecutor([found])
     if isinstance(found, Iterable) and not isinstance(found, str):
         return ToolExecutor(found)
@@ -184,9 +184,9 @@ def _discover(module: ModuleType, place: str, bare_functions: bool) -> Any:
             )
         for name in found.values():
             return public[name]
-    tools = dict.fromkeys(value for value in public.values() if isinstance(value, Tool))
+    tools = {id(value): value for value in public.values() if isinstance(value, Tool) or framework_of(value)}
     if tools:
-        return list(tools)
+        return list(tools.values())
     own = (value for value in public.values() if inspect.isfunction(value) and value.__module__ == module.__name__)
     functions = list(dict.fromkeys(own))
     if functions and not bare_functions:

@@ -17,14 +17,14 @@ from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.tools.options import ToolOptions
 from toolrail.tools.patterns import require_matches, require_policies, with_policies
-from toolrail.tools.tool import Tool, as_tool
+from toolrail.tools.tool import OtherTool, Tool, as_tool, framework_of, tools_in
 from toolrail.utils.checks import nearest
 
 if TYPE_CHECKING:
     from toolrail.tools.embedding import Embedder
     from toolrail.tools.search import SearchIndex
 
-Tools: TypeAlias = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+Tools: TypeAlias = Iterable[Callable[..., Any] | OtherTool] | Mapping[str, Callable[..., Any] | OtherTool]
 """A list, a mapping of names to tools, a `ToolRegistry` or a `ToolExecutor`."""
 
 MAX_RECENT_LISTS = 32
@@ -104,8 +104,10 @@ class ToolRegistry:
         """Add all of `tools`, or none. `prefix` goes before each name as it is."""
         if isinstance(tools, Mapping):
             made = [as_tool(tool, name) for name, tool in tools.items()]
+        elif framework_of(tools):
+            made = tools_in(tools)
         elif isinstance(tools, Iterable) and not isinstance(tools, str):
-            made = [as_tool(tool) for tool in tools]
+            made = [tool for thing in tools for tool in tools_in(thing)]
         else:
             raise DefinitionError(f"Pass tools in a list, as in [get_order]; got {type(tools).__name__}.")
         self._add([tool.replace(prefix + tool.name) for tool in made] if prefix else made)

@@ -22,6 +22,13 @@ Q = ParamSpec("Q")
 R = TypeVar("R")
 
 _NO_OPTIONS = Options()
+_FOREIGN_CLASSES = {
+    ("langchain_core", "BaseTool"),
+    ("pydantic_ai", "Tool"),
+    ("pydantic_ai", "AbstractToolset"),
+    ("agents", "FunctionTool"),
+    ("fastmcp", "Tool"),
+}
 
 
 class Tool(Generic[P, R]):
@@ -170,6 +177,13 @@ class Tool(Generic[P, R]):
         return f"<Tool {self.name} ({self.options.effect})>"
 
 
+class OtherTool(Protocol):
+    """A tool of LangChain, pydantic-ai, the Agents SDK or FastMCP."""
+
+    @property
+    def name(self) -> str: ...
+
+
 class _Decorator(Protocol):
     def __call__(self, func: Callable[P, R], /) -> Tool[P, R]: ...
 
@@ -178,6 +192,10 @@ class _Decorator(Protocol):
 def tool(
     func: Callable[P, R], /, *, name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
 ) -> Tool[P, R]: ...
+@overload
+def tool(
+    func: OtherTool, /, *, name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
+) -> Tool[..., Any]: ...
 @overload
 def tool(name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]) -> _Decorator: ...
 def tool(
@@ -192,7 +210,7 @@ def tool(
         description: What a model is told that it does. The default is read from the docstring.
         options: Those that `ToolOptions` lists, such as `effect`, `timeout`, `approve`, `budget` and `undo`.
     """
-    if callable(first) or isinstance(first, classmethod):
+    if callable(first) or isinstance(first, classmethod) or framework_of(first):
         return as_tool(first, name, description, options)
     Options.of(options)
     return lambda func: as_tool(func, first or name, description, options)
@@ -206,9 +224,40 @@ def as_tool(
         thing = thing.__func__.__get__(thing.__self__)
     if isinstance(thing, Tool):
         return thing.replace(name, description, **policy or {}) if name or description or policy else thing
+    if framework_of(thing):
+        tools = tools_in(thing)
+        if len(tools) != 1:
+            raise DefinitionError("A toolset is several tools. Put it in a ToolRegistry, and use its apply method.")
+        return as_tool(tools[0], name, description, policy)
     if not (callable(thing) or isinstance(thing, classmethod)):
         raise DefinitionError(f"A tool must be callable; got {type(thing).__name__}.")
     return _wrapping(thing, name, description, policy or {})
+
+
+def framework_of(thing: object) -> str | None:
+    """Name the other framework that made a tool or a toolset, if one did."""
+    if isinstance(thing, FunctionType | MethodType):
+        return "fastmcp" if hasattr(thing, "__fastmcp__") else None
+    for cls in type(thing).__mro__:
+        package = cls.__module__.partition(".")[0]
+        if (package, cls.__name__) in _FOREIGN_CLASSES:
+            return package
+    return None
+
+
+def tools_in(thing: Any) -> list[Tool[..., Any]]:
+    """Give the `Tool` for one item of a list of tools. Another framework's toolset gives several."""
+    framework = framework_of(thing)
+    if framework is None:
+        return [as_tool(thing)]
+    from toolrail.tools.foreign import read_foreign
+
+    return [
+        _wrapping(each.function, each.name, each.description, each.policy)
+        if each.parameters is None
+        else Tool.from_schema(each.name, each.description or "", each.parameters, each.function, **each.policy)
+        for each in read_foreign(thing, framework)
+    ]
 
 
 def _wrapping(
