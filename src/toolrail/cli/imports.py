@@ -14,7 +14,7 @@ from toolrail.utils.extras import needs_extra
 
 log = logging.getLogger("toolrail")
 
-_OPENAPI_VERSION = re.compile(rb'"(openapi|swagger)"\s*:\s*"?\d')
+_OPENAPI_VERSION = re.compile(rb'"(openapi|swagger)"\s*:\s*"?\d[\d.]*["\s,}]')
 _NO_BASE_URL = "The document names no server to call. Set base_url under [openapi] in a policy file."
 
 

@@ -16,8 +16,9 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 
 from tests.integrations.mcp.serving import running
+from tests.integrations.openapi import shop
 from tests.support import eventually, require
-from toolrail import Approval, ToolExecutor
+from toolrail import Approval, ToolExecutor, UsageError
 from toolrail.integrations.mcp import from_mcp
 from toolrail.integrations.mcp.server import Access, create_server
 from toolrail.journal.store import Journal
@@ -231,3 +232,38 @@ def test_a_gateway_to_three_real_servers(tmp_path, script, mode):
     assert [(event.name, event.by) for event in approvals] == [
         (name, getpass.getuser()) for name in ("files__write_file", "bank__pay")
     ]
+
+
+def test_one_file_holds_servers_and_apis_under_one_policy_and_lock(script, tmp_path):
+    (tmp_path / "shop.json").write_text(json.dumps(shop.app.openapi()))
+    path, lock = tmp_path / "servers.json", tmp_path / "tools.lock"
+
+    async def converse(client):
+        names = {tool.name for tool in (await client.list_tools()).tools}
+        assert names == {"db__rows", "shop__get_order", "shop__refund"}
+        order = await client.call_tool("shop__get_order", {"order_id": "7"})
+        refund = await client.call_tool("shop__refund", {"order_id": 7, "cents": 5})
+        assert (json.loads(order.content[0].text)["tenant"], refund.is_error) == ("north", True)
+
+    with running(shop.app) as url:
+        api = {"openapi": "shop.json", "url": url, "enabledTools": ["get_order", "refund"]}
+        api["headers"] = {"X-Shop": shop.KEY, "X-Tenant": "north"}
+        path.write_text(json.dumps({"mcpServers": {"db": script({"rows": ROWS}).entry, "shop": api}}))
+        with from_mcp(path, lock=lock, policies={"shop__refund": {"approve": True}}) as tools:
+            talk(ToolExecutor(tools), "auto", converse)
+    assert json.loads(lock.read_text())["tools"].keys() == {"db__rows", "shop__get_order", "shop__refund"}
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"openapi": "shop.json"}, 'needs the "url"'),
+        ({"openapi": "shop.json", "url": "http://127.0.0.1:1", "disabledTools": ["refnd"]}, "Did you mean refund"),
+        ({"url": "http://127.0.0.1:1", "fixed": {"owner": "acme"}}, 'does not apply without "openapi"'),
+    ],
+)
+def test_an_api_that_is_set_up_wrongly_is_refused(tmp_path, entry, message):
+    (tmp_path / "shop.json").write_text(json.dumps(shop.app.openapi()))
+    (tmp_path / "servers.json").write_text(json.dumps({"mcpServers": {"shop": entry}}))
+    with pytest.raises(UsageError, match=message):
+        from_mcp(tmp_path / "servers.json")

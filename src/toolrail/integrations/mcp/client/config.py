@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
@@ -24,6 +24,7 @@ from pydantic.alias_generators import to_camel
 
 from toolrail.errors import UsageError
 from toolrail.integrations.imported.config_files import expand, first_fault, read_jsonc
+from toolrail.tools.patterns import matches, require_matches
 from toolrail.utils.extras import needs_extra
 
 log = logging.getLogger("toolrail")
@@ -97,12 +98,21 @@ class ServerConfig(_Switch):
     cwd: _Text | None = None
     url: _Text = Field(default="", validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
     headers: dict[str, _Text] = {}
+    openapi: _Text = ""
+    """The file or URL of a document. With one, the entry is an HTTP API, and `url` is its base URL."""
+    fixed: dict[str, _Text | int | bool | None] = {}
+    slashes: dict[str, Literal["keep", "encode"]] = {}
     oauth: Annotated[OAuthConfig | None, BeforeValidator(_switch_as_settings)] = None
     disabled_tools: list[str] = Field(default=[], validation_alias=AliasChoices("disabledTools", "excludeTools"))
     enabled_tools: list[str] = Field(default=["*"], validation_alias=AliasChoices(*_ENABLED_TOOLS))
 
     @model_validator(mode="after")
     def _is_clear(self) -> Self:
+        if self.openapi and not self.url:  # Whoever writes the document must not choose where the credentials go.
+            raise ValueError('an "openapi" document needs the "url" of its API')
+        unfit = self.model_fields_set & ({"oauth"} if self.openapi else {"fixed", "slashes"})
+        if unfit:
+            raise ValueError(f'"{min(unfit)}" does not apply {"with" if self.openapi else "without"} "openapi"')
         if bool(self.command) == bool(self.url):
             raise ValueError('it needs either a "command" or a "url"')
         if self.url and not self.url.startswith(_SCHEMES):
@@ -117,6 +127,15 @@ class ServerConfig(_Switch):
     def label(self) -> str:
         """A name for messages. It leaves out the arguments and the rest of a URL, which may hold secrets."""
         return urlsplit(self.url).hostname or Path(self.command).name
+
+    def offers(self, tool: str) -> bool:
+        is_listed = any(matches(pattern, tool) for pattern in self.enabled_tools)
+        return is_listed and not any(matches(pattern, tool) for pattern in self.disabled_tools)
+
+    def require_tools(self, names: Collection[str], server: str) -> None:
+        """Refuse a setting that names none of these tools, since the tool that was meant would stay as it is."""
+        for setting, patterns in ("disabledTools", self.disabled_tools), ("enabledTools", self.enabled_tools):
+            require_matches(patterns, names, f" It is in the {setting} of the MCP server {server!r}.")
 
     def environment(self) -> dict[str, str]:
         """Read the variables of `envFile`, and lay those of `env` over them."""
@@ -160,11 +179,13 @@ def entries_in(document: Any) -> Any:
 
 def _in_file(path: Path) -> dict[str, ServerConfig]:
     entries, folder = entries_in(read_jsonc(path)), path.absolute().parent
-    if folder.name not in _EDITORS_FOLDERS or str(folder.parent) == _HOME:  # The file belongs to no one workspace.
-        return _switched_on(entries, Path.cwd())
-    servers = _switched_on(entries, folder.parent)
-    for config in servers.values():  # As the editor would start them.
-        config.cwd = str(folder.parent / (config.cwd or ""))
+    is_in_workspace = folder.name in _EDITORS_FOLDERS and str(folder.parent) != _HOME
+    servers = _switched_on(entries, folder.parent if is_in_workspace else Path.cwd())
+    for config in servers.values():
+        if is_in_workspace:  # As the editor would start them.
+            config.cwd = str(folder.parent / (config.cwd or ""))
+        if config.openapi and not config.openapi.startswith(_SCHEMES):
+            config.openapi = str(folder / config.openapi)
     return servers
 
 

@@ -57,6 +57,8 @@ class McpTools(ImportedTools):
         self.unavailable: dict[str, str] = {}
         """The servers that did not answer when they were last asked, each with the reason."""
         self._servers = servers
+        self._operations: dict[str, Import] = {}
+        """The tools of the OpenAPI documents that are listed beside the servers."""
         self._trust_hints = trust_hints
         self._closing: Future[None] | None = None
         self._thread = ExitStack()
@@ -124,13 +126,33 @@ class McpTools(ImportedTools):
             raise ToolError("The connection to its MCP server has been closed.", type=ToolErrorType.UNAVAILABLE)
         return self._portal.start_task_soon(work, *arguments)
 
+    def _add_api(self, name: str, config: ServerConfig, prefix: str) -> None:
+        from toolrail.integrations.openapi import from_openapi
+        from toolrail.integrations.openapi.document import load
+        from toolrail.integrations.openapi.operations import operations_of
+
+        timeout = httpx2.Timeout(30, read=600)  # How long a call may take is for the executor to say.
+        client = self._thread.enter_context(httpx2.Client(base_url=config.url, headers=config.headers, timeout=timeout))
+        document = load(config.openapi, client)
+        config.require_tools([operation.name for operation in operations_of(document, "")[0]], name)
+        api = from_openapi(
+            document,
+            client,
+            prefix=prefix,
+            include=lambda operation: config.offers(operation.name.removeprefix(prefix)),
+            fixed=config.fixed,
+            slashes=config.slashes,
+        )
+        self._operations |= api._imports or {}
+        self.skipped |= {prefix + operation: reason for operation, reason in api.skipped.items()}
+
     async def _connect(self) -> None:
         await asyncio.gather(*(server.ask() for server in self._servers))
         failures = [server.failure for server in self._servers if server.failure]
         for failure in failures:
             if isinstance(failure, UsageError):
                 raise failure
-        if len(failures) == len(self._servers) > 0:
+        if len(failures) == len(self._servers) > 0 and not self._operations:
             raise failures[0] if len(failures) == 1 else ToolError(" ".join(map(str, failures)), type="unavailable")
         self._take_in()
 
@@ -150,7 +172,7 @@ class McpTools(ImportedTools):
             if reason != self.unavailable.get(name):
                 log.warning("%s", reason)
         self.unavailable = unavailable
-        imports: dict[str, Import] = {}
+        imports = dict(self._operations)
         for server in self._servers:
             for name, each in self._imports_of(server):
                 if imports.setdefault(name, each) is not each:
@@ -247,6 +269,7 @@ def from_mcp(
 
     Args:
         source: A command, as a string or a list; a URL; an `mcpServers` file or mapping; or one server's entry.
+            An entry with `openapi` and `url` stands for an HTTP API, whose operations are imported with the rest.
         prefix: Goes before each name. The tools of a server in `mcpServers` are named `SERVER__TOOL`.
         trust_hints: Take each tool's effect from its server. Otherwise all are writes.
         policies: Options of `tool`, by the names that the tools end up with, or by patterns such as `files__*`.
@@ -259,12 +282,17 @@ def from_mcp(
     require_positive("connect_timeout", connect_timeout)
     configs = servers_of(source)
     settings = ConnectionSettings(connect_timeout, _own_auth(auth, configs), on_question)
+    prefixes = {name: prefix + (f"{name}__" if name else "") for name in configs}
+    apis = {name: config for name, config in configs.items() if config.openapi}
     servers = [
-        Upstream(Connection(name, config, settings), prefix + (f"{name}__" if name else ""))
+        Upstream(Connection(name, config, settings), prefixes[name])
         for name, config in configs.items()
+        if name not in apis
     ]
     with marking_errors(), ExitStack() as unless_done:
         tools = unless_done.enter_context(McpTools(servers, trust_hints=trust_hints, lock=lock))
+        for name, config in apis.items():
+            tools._add_api(name, config, prefixes[name])
         tools._start(tools._connect).result()
         tools.apply(policies or {})
         unless_done.pop_all()
@@ -278,7 +306,7 @@ async def afrom_mcp(source: Source, **options: Unpack[_Options]) -> McpTools:
 
 def _own_auth(auth: object, configs: Mapping[str, ServerConfig]) -> httpx2.Auth | None:
     """Return the program's own auth, or switch OAuth on for the remote servers that have no credentials."""
-    remote = [config for config in configs.values() if config.url]
+    remote = [config for config in configs.values() if config.url and not config.openapi]
     if isinstance(auth, httpx2.Auth):
         require(len(remote) == 1, "An httpx2.Auth is for one remote server. Import each server by itself")
         return auth

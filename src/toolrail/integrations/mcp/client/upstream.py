@@ -6,7 +6,6 @@ from collections.abc import Callable
 from toolrail.errors import ToolError, ToolrailError, UsageError
 from toolrail.integrations.mcp.client.connection import Connection
 from toolrail.integrations.mcp.client.listing import Listing
-from toolrail.tools.patterns import matches, require_matches
 
 
 class Upstream:
@@ -42,20 +41,11 @@ class Upstream:
             self.failure = error
 
     def _enabled(self, listing: Listing) -> Listing:
+        config = self.connection.config
         if self.listing is None:
-            self._check([*listing.tools, *listing.skipped])
-        tools = {name: definition for name, definition in listing.tools.items() if self._is_enabled(name)}
-        skipped = {name: reason for name, reason in listing.skipped.items() if self._is_enabled(name)}
+            names = [*listing.tools, *listing.skipped]
+            config.require_tools(names, self.connection.name)
+            self.check_names([self.prefix + name for name in names])
+        tools = {name: definition for name, definition in listing.tools.items() if config.offers(name)}
+        skipped = {name: reason for name, reason in listing.skipped.items() if config.offers(name)}
         return Listing(listing.instructions, tools, skipped)
-
-    def _is_enabled(self, name: str) -> bool:
-        config = self.connection.config
-        is_listed = any(matches(pattern, name) for pattern in config.enabled_tools)
-        return is_listed and not any(matches(pattern, name) for pattern in config.disabled_tools)
-
-    def _check(self, names: list[str]) -> None:
-        """Refuse a setting that names no tool, since the tool that was meant would stay as it is."""
-        config = self.connection.config
-        for setting, patterns in ("disabledTools", config.disabled_tools), ("enabledTools", config.enabled_tools):
-            require_matches(patterns, names, f" It is in the {setting} of the MCP server {self.connection.name!r}.")
-        self.check_names([self.prefix + name for name in names])
