@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,8 +15,9 @@ from starlette.responses import JSONResponse
 from tests.integrations.mcp.scripted import Script
 from tests.integrations.mcp.serving import running
 from tests.support import ROOT
-from toolrail import ToolCall, UsageError
+from toolrail import ToolCall, ToolrailError, UsageError
 from toolrail.cli.gateway import lock
+from toolrail.cli.policy_trial import try_policy
 from toolrail.cli.target import load_target
 from toolrail.cli.tools import call
 
@@ -203,3 +205,51 @@ def test_a_days_budget_holds_from_one_command_to_the_next():
     Path("mine.py").write_text("def pay(): return 'paid'")
     path = policy("tools.pay.budget.limit = 1")
     assert [call("mine.py", "pay", policy=path) for _ in range(2)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("allow.to = {patern = 'a'}", "no keyword 'patern'. Did you mean pattern"),
+        ("allow.to = {pattern = '('}", "condition on 'to' is wrong"),
+        ("allow.to = {maximum = 'a'}", "condition on 'to' is wrong"),
+        ("allow.too = {const = 'a'}", "no parameter 'too'"),
+        ("allow.to = 'ann'", "at tools.pay.allow.to: "),
+        ("allow = true", "at tools.pay.allow: "),
+        ("approve.unless.too = {const = 'a'}", "no parameter 'too'"),
+        ("deny = 'false'", "without quotes"),
+    ],
+)
+def test_a_condition_that_would_guard_nothing_is_refused(setting, message):
+    Path("mine.py").write_text("def pay(to: str): return 'paid'")
+    with pytest.raises(ToolrailError, match=message):
+        load_target("mine.py", policy=policy(f"[tools.pay]\n{setting}"))
+
+
+def test_a_new_policy_is_tried_on_the_audit_and_no_tool_runs(capfd):
+    source = "def pay(cents: int, to: str = 'ann'):\n    open('paid', 'a').write('.')\n"
+    Path("mine.py").write_text(source + "def old(): pass")
+    executor = load_target("mine.py", policy=policy("tools.pay.approve.above.cents = 90")).replace(
+        journal="toolrail.db"
+    )
+    for arguments in {"cents": 5}, {"cents": 99}, {"cents": 60}, {"cents": 1, "to": "eve"}, {"cents": 40}, {"cent": 1}:
+        executor.execute(ToolCall("1", "pay", arguments), key=str(arguments), caller="ann")
+    executor.deny(executor.pending()[0])
+    executor.execute(ToolCall("1", "old"))
+    before = Path("paid").read_text(), list(executor.journal.events())
+
+    Path("newer.py").write_text(source)
+    new = (
+        "[tools.pay]\napprove.unless.cents.maximum = 50\nallow.to.enum = ['ann']\nbudget = {amount='cents', limit=104}"
+    )
+    try_policy("newer.py", policy=policy(new))
+    printed = capfd.readouterr().out
+    assert re.findall(r"  (\w+, [\w ]+): (\w+)", printed) == [
+        ("ran, would wait", "pay"),
+        ("ran, would be refused", "pay"),
+        ("ran, would be refused", "pay"),
+        ("ran, not judged", "old"),
+    ]
+    assert "only 39 is left" in printed
+    assert "Of 6 calls, 1 more would have waited, 2 more would have been refused, and 0 more" in printed
+    assert (Path("paid").read_text(), list(executor.journal.events())) == before

@@ -18,6 +18,7 @@ app.command("toolrail.cli.tools:lint", name="lint", help="Check tools against ea
 app.command("toolrail.cli.chat:chat", name="chat", help="Talk to a model that has the tools.")
 app.command("toolrail.cli.runs:app", name="runs", help="Look at stored runs, and decide on pending calls.")
 app.command("toolrail.cli.audit:audit", name="audit", help="Print who asked, decided and ran what.")
+app.command("toolrail.cli.policy_trial:app", name="policy", help="Try a policy file on the calls in the audit.")
 app.command("toolrail.cli.serve:serve", name="serve", help="Serve the tools: HTTP API, web console and MCP.")
 app.command("toolrail.cli.gateway:mcp", name="mcp", help="Serve the tools to an MCP client over stdio.")
 app.command("toolrail.cli.gateway:lock", name="lock", help="Show and accept what has changed in imported tools.")

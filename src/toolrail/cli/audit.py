@@ -1,13 +1,11 @@
 """`toolrail audit`."""
 
 import sys
-from datetime import datetime
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from toolrail.cli.options import Location, open_journal
-from toolrail.errors import UsageError
+from toolrail.cli.options import Location, moment_of, open_journal
 from toolrail.journal import export
 from toolrail.journal.store import DEFAULT_PATH
 
@@ -26,7 +24,7 @@ def audit(
     """Print who asked, decided and ran what, oldest first.
 
     Args:
-        since: From this date or time on, such as 2030-01-31 or 2030-01-31T09:00Z. With no zone, it is local.
+        since: An age such as 30d, or a date or time such as 2030-01-31T09:00Z. With no zone, it is local.
         until: Before this date or time.
         caller: Only this caller's calls.
         tenant: Only this tenant's calls.
@@ -34,15 +32,8 @@ def audit(
         run_id: Only this run's calls.
         format: JSON lines, or CSV for a spreadsheet.
     """
-    start, end = _moment("--since", since), _moment("--until", until)
+    start, end = moment_of("--since", since), moment_of("--until", until)
     events = open_journal(journal).events(start, until=end, caller=caller, tenant=tenant, name=tool, run_id=run_id)
     # As bytes: the export is UTF-8 whatever the terminal is, and CSV has line endings of its own.
     sys.stdout.buffer.writelines(line.encode() for line in export.lines(events, format))
     sys.stdout.buffer.flush()
-
-
-def _moment(option: str, text: str | None) -> float | None:
-    try:
-        return None if text is None else datetime.fromisoformat(text.strip()).timestamp()
-    except (ValueError, OverflowError):
-        raise UsageError(f"{option} takes a date or time such as 2030-01-31 or 2030-01-31T09:00Z.") from None

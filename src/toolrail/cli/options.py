@@ -2,8 +2,11 @@
 
 import os
 import pkgutil
+import re
+import time
 from codecs import BOM_UTF8
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +20,8 @@ from toolrail.utils.checks import require
 
 if TYPE_CHECKING:
     from toolrail.integrations.temporal import TemporalRuns
+
+_SECONDS = {"m": 60, "h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
 
 JOURNAL = Parameter(env_var="TOOLRAIL_JOURNAL", help="The journal's file or URL.")
 Location = Annotated[str, JOURNAL]
@@ -39,6 +44,20 @@ def _file_of(location: str) -> str | None:
     except (sa.exc.ArgumentError, ValueError):
         return None
     return url.database if url.get_backend_name() == "sqlite" else None
+
+
+def moment_of(option: str, text: str | None) -> float | None:
+    """Read a date, a time, or an age such as 30d, as seconds since the epoch."""
+    if text is None:
+        return None
+    age = re.fullmatch(r"([0-9]{1,6})([mhdw])", text.strip())
+    if age:
+        return time.time() - int(age[1]) * _SECONDS[age[2]]
+    try:
+        return datetime.fromisoformat(text.strip()).timestamp()
+    except (ValueError, OverflowError):
+        examples = "2030-01-31 or 2030-01-31T09:00Z, or an age such as 30d"
+        raise UsageError(f"{option} takes a date or time such as {examples}.") from None
 
 
 def load_deps(name: str | None) -> Any:

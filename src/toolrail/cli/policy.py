@@ -1,9 +1,11 @@
 """The policy file: what `from_mcp`, `from_openapi` and `tool` take, as TOML."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
@@ -12,12 +14,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from toolrail.errors import UsageError
 from toolrail.integrations.imported.config_files import expand
 from toolrail.spec import Effect
+from toolrail.tools.conditions import Conditions
 from toolrail.tools.options import ToolOptions
 from toolrail.tools.policies import Approval, Budget, exact_amount
 from toolrail.tools.registry import ToolRegistry
-from toolrail.utils.checks import nearest
+from toolrail.utils.checks import nearest, require
 
-_UNION_MEMBERS = {"_Approval", "_Budget", "bool", "float", "int", "str"}
+_UNION_MEMBER = re.compile(r"_Approval|_Budget|bool|float|int|str|(dict|literal)\[.*")
 _Text = Annotated[str, AfterValidator(lambda text: expand(text))]
 
 
@@ -33,6 +36,7 @@ class _Table(BaseModel):
 
 class _Approval(_Table):
     above: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
+    unless: dict[str, dict[str, Any]] = {}
     people: int = 1
     not_caller: bool = False
     expires: float | None = None
@@ -40,12 +44,14 @@ class _Approval(_Table):
 
     def build(self) -> Approval:
         terms = self.given("people", "not_caller", "expires", "editable")
-        return Approval(when=self._is_needed if self.above else None, **terms)
+        when = partial(self._is_needed, Conditions(self.unless)) if self.above or self.unless else None
+        return Approval(when=when, **terms)
 
-    def _is_needed(self, arguments: Mapping[str, Any]) -> bool:
+    def _is_needed(self, unless: Conditions, arguments: Mapping[str, Any]) -> bool:
         """A value that is missing, negative or not a number is not known to be small."""
         amounts = {name: exact_amount(arguments.get(name)) for name in self.above}
-        return any(amount is None or amount > Decimal(str(self.above[name])) for name, amount in amounts.items())
+        is_large = any(amount is None or amount > Decimal(str(self.above[name])) for name, amount in amounts.items())
+        return is_large or unless.unmet_by(arguments) is not None
 
 
 class _Budget(_Table):
@@ -67,6 +73,8 @@ class _Tool(_Table):
     effect: Effect = "write"
     approve: bool | _Approval = False
     budget: Annotated[list[str | _Budget], BeforeValidator(lambda one: one if type(one) is list else [one])] = []
+    deny: bool | str = False
+    allow: Literal[False] | dict[str, dict[str, Any]] = False
     repeatable: bool = False
     rate_limit_by: str = ""
     timeout: float = 0
@@ -77,6 +85,8 @@ class _Tool(_Table):
 
     def build(self, shared: Mapping[str, Budget]) -> ToolOptions:
         options = self.given()
+        # In quotes, either word would be a reason, and so would deny.
+        require(str(self.deny) not in ("true", "false"), "deny takes true or false without quotes, or a reason")
         if isinstance(self.approve, _Approval):
             options["approve"] = self.approve.build()
         if "budget" in options:
@@ -118,13 +128,13 @@ class PolicyFile(_Table):
         return {pattern: table.build(shared) for pattern, table in self.tools.items()}
 
     def check_thresholds(self, tools: ToolRegistry) -> None:
-        """Refuse an `approve.above` for a parameter that its tool lacks. A pattern's may suit only some tools."""
+        """Refuse an approval's condition on a parameter that its tool lacks. A pattern's may suit only some tools."""
         for name, table in self.tools.items():
             if name in tools and isinstance(table.approve, _Approval):
                 known = list(tools[name].signature.validator.schema.get("properties", ()))
-                odd = min(table.approve.above.keys() - known, default=None)
+                odd = min({*table.approve.above, *table.approve.unless}.difference(known), default=None)
                 if odd:
-                    raise UsageError(f"{name} has no parameter {odd!r} for approve.above. {nearest(odd, known)}")
+                    raise UsageError(f"{name} has no parameter {odd!r} for its approval. {nearest(odd, known)}")
 
     def require_unedited(self) -> None:
         """Whoever accepts a new tool may first have given it a policy, which a running program has not read."""
@@ -157,7 +167,7 @@ def read_policy(path: Path) -> PolicyFile:
 def _explain(error: ValidationError) -> str:
     # Of a union's members, the one that got furthest. A misspelt key explains a missing one.
     fault = max(error.errors(), key=lambda fault: (len(fault["loc"]), fault["type"] == "extra_forbidden"))
-    place = ".".join(step for step in fault["loc"] if isinstance(step, str) and step not in _UNION_MEMBERS)
+    place = ".".join(step for step in fault["loc"] if isinstance(step, str) and not _UNION_MEMBER.fullmatch(step))
     if fault["type"] == "model_type":
         return f"{place}: it must be a table of settings."
     if place.endswith(".budget"):

@@ -32,7 +32,7 @@ MAX_WAIT = 30.0
 _UNKNOWN = Tool(lambda: None, "unknown")
 """It stands for a name that no tool has. It counts as a write, which it may once have been."""
 _ONE_PERSON = Approval()
-_COMPOSITE_OPTIONS = {"effect", "approve", "describe"}
+_COMPOSITE_OPTIONS = {"effect", "approve", "describe", "deny", "allow"}
 
 
 class CompositeTool(Tool[..., Any]):

@@ -1,9 +1,9 @@
 """A tool's options."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
 from toolrail.calls import PendingCall, Settlement
 from toolrail.errors import DefinitionError, UsageError
@@ -21,6 +21,9 @@ from toolrail.utils.checks import (
     require_rate,
     require_sync,
 )
+
+if TYPE_CHECKING:
+    from toolrail.tools.conditions import Conditions
 
 RunIn = Literal["thread", "inline", "process"]
 Reconcile = Callable[[PendingCall], Settlement | Awaitable[Settlement | None] | None]
@@ -46,6 +49,8 @@ class ToolOptions(TypedDict, total=False):
         retry_on: Exception classes to retry, besides timeouts and connection errors. A write is never retried for one.
         refusals: Exception classes which mean that nothing happened. The model sees their text.
         approve: True, a function of the arguments, or an `Approval`. A call then waits for a person.
+        deny: True, or a reason for the model, to refuse every call.
+        allow: A JSON Schema for each of some arguments. A call that does not fit them all is refused.
         describe: A function of the arguments that sums the call up for whoever approves it.
         budget: A `Budget`, or several, that caps what the calls add up to.
         repeatable: An identical call is meant to run again, as for a shell command or a click.
@@ -64,6 +69,8 @@ class ToolOptions(TypedDict, total=False):
     retry_on: Exceptions
     refusals: Exceptions
     approve: bool | Predicate | Approval
+    deny: bool | str
+    allow: Mapping[str, Any] | Sequence[Mapping[str, Any]] | Literal[False]
     describe: Callable[[Arguments], str] | None
     budget: Budget | Sequence[Budget] | None
     repeatable: bool
@@ -87,6 +94,8 @@ class Options:
     retry_on: tuple[type[BaseException], ...] = ()
     refusals: tuple[type[BaseException], ...] = ()
     approve: Approval | None = None
+    deny: bool | str = False
+    allow: "tuple[Conditions, ...]" = ()
     describe: Callable[[Arguments], str] | None = None
     budget: tuple[Budget, ...] = ()
     repeatable: bool = False
@@ -111,6 +120,10 @@ class Options:
             "approve": as_approval(policy.get("approve", False)),
             "budget": as_budgets(policy.get("budget")),
         }
+        if "allow" in policy:
+            from toolrail.tools.conditions import as_conditions
+
+            given["allow"] = as_conditions(policy["allow"])
         return cls(effect_declared="effect" in policy, **given)
 
     def __post_init__(self) -> None:
@@ -119,6 +132,7 @@ class Options:
         for name, hook in ("reconcile", self.reconcile), ("describe", self.describe), ("undo", self.undo):
             require(hook is None or callable(hook), f"{name} must be a function")
         require_sync("describe", self.describe)
+        require(isinstance(self.deny, bool | str) and self.deny != "", "deny must be True, False or a reason")
         require(isinstance(self.repeatable, bool), "repeatable must be True or False")
         timeout = None if self.timeout is INHERIT else self.timeout
         for name, number in ("timeout", timeout), ("cache", self.cache), ("max_concurrency", self.max_concurrency):
@@ -136,6 +150,7 @@ class Options:
     def attach(self, name: str, signature: Signature) -> None:
         """Check the options against the tool that is given them, and enter that tool in its budgets."""
         named = [budget.amount for budget in self.budget if isinstance(budget.amount, str)]
+        named += [name for conditions in self.allow for name in conditions.schemas]
         known = list(signature.validator.schema.get("properties", ()))
         for parameter in (*named, *(self.approve.editable if self.approve else ())):
             if parameter not in known:

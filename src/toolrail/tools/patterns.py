@@ -46,13 +46,16 @@ def require_policies(policies: object) -> None:
 def with_policies(tool: Tool[..., Any], policies: Mapping[str, ToolOptions]) -> Tool[..., Any]:
     """Give `tool` under the policies that fit its name. Each option comes from the narrowest pattern that sets it.
 
-    A guard is shed only by switching it off: budgets and approvals add up, with the tool's own.
+    A guard is shed only by switching it off: budgets, approvals and conditions add up, with the tool's own.
     """
     options: dict[str, Any] = {}
     try:
         for option, values in _by_option(tool.name, policies).items():
             if option == "budget":
                 options[option] = budgets_for(tool.name, policies, tool.options.budget)
+            elif option == "allow":
+                standing = _standing(values, list(tool.options.allow))
+                options[option] = [each for given in standing if given is not False for each in _listed(given)]
             elif option == "approve":
                 options[option] = _strictest(_narrowest(option, values), _standing(values, tool.options.approve))
             else:
@@ -75,6 +78,10 @@ def _by_option(name: str, policies: Mapping[str, ToolOptions]) -> dict[str, dict
         for option, value in policy.items() if matches(pattern, name) else ():
             found.setdefault(option, {})[pattern] = value
     return found
+
+
+def _listed(given: object) -> Sequence[object]:
+    return given if isinstance(given, list | tuple) else [given]
 
 
 def _narrowest(option: str, values: Mapping[str, Any]) -> Any:

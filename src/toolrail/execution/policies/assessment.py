@@ -10,10 +10,12 @@ from toolrail.execution.policies.budget import Budgets
 from toolrail.execution.policies.contract import Allow, Ask, Policy, Refuse, State
 from toolrail.execution.policies.order import Order
 from toolrail.execution.policies.repeats import Repeats
+from toolrail.execution.policies.restrictions import Restrictions
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.records import CallRecord, Charge
 
 POLICIES: list[Policy] = [
+    Restrictions(),
     Order(),
     Repeats(),
     Budgets(),
