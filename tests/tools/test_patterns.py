@@ -49,7 +49,7 @@ def test_a_name_that_lies_within_both_settles_a_disagreement(tools, narrower):
     assert tools["files__write"].policy == {"approve": True}
 
 
-def test_budgets_add_up_unless_they_are_switched_off():
+def test_budgets_add_up_unless_they_are_switched_off(tmp_path):
     own, wide, narrow = Budget("cents", 10), Budget(len, 2), Budget("cents", 500)
 
     @tool(budget=own)
@@ -59,7 +59,8 @@ def test_budgets_add_up_unless_they_are_switched_off():
     tools = ToolRegistry([pay, pay.replace("pay_free")])
     tools.apply({"*": {"budget": wide}, "pay": {"budget": [narrow, wide]}, "pay_free": {"budget": []}})
     assert [each.options.budget for each in tools] == [(own, wide, narrow), ()]
-    results = [ToolExecutor(tools).execute(ToolCall("1", "pay", {"cents": cents})) for cents in (11, 1, 2, 3)]
+    run = ToolExecutor(tools, journal=tmp_path / "journal.db").execute
+    results = [run(ToolCall("1", "pay", {"cents": cents})) for cents in (11, 1, 2, 3)]
     assert [result.error is None for result in results] == [False, True, True, False]
 
 
