@@ -7,7 +7,6 @@ holds unless its row needs something that its column lacks, so a new row or colu
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
@@ -39,17 +38,11 @@ MEMORY_LACKS = {
     Need.NO_TRANSCRIPT: NoSense("Nothing is stored without a journal."),
 }
 
-FAILING = set(Path(__file__).with_name("failing.txt").read_text().split())
-
 
 @dataclass(frozen=True)
 class Row:
     scenario: Callable
     needs: tuple[Need, ...]
-
-    @property
-    def name(self):
-        return self.scenario.__name__.removeprefix("test_")
 
     def verdict(self, entry, store):
         """Say what is expected of one cell. A scenario that makes no sense is not tried, so that reason comes first."""
@@ -65,8 +58,6 @@ class Row:
                 if isinstance(self.verdict(entry, store), NoSense):
                     continue
                 marks = [pytest.mark.slow] if store == "postgresql" or entry.is_slow else []
-                if f"{self.name}[{entry.__name__}-{store.replace('postgresql', 'sqlite')}]" in FAILING:
-                    marks.append(pytest.mark.xfail())
                 yield pytest.param(entry, store, marks=marks, id=f"{entry.__name__}-{store}")
 
 

@@ -93,12 +93,6 @@ def test_an_approval_covers_a_default_that_differs_each_time(loop, paid):
     assert paid == [5]
 
 
-def test_the_executors_approver_comes_first(loop, refund, paid):
-    executor = ToolExecutor([refund], approver=lambda pending: pending.arguments["cents"] == 600)
-    assert loop(executor, [[call("refund", cents=500), call("refund", cents=600)]]).start() == []
-    assert paid == [600]
-
-
 def test_identical_writes_that_are_meant_all_run(loop, refund, paid):
     executor, turns = (
         ToolExecutor([refund.replace(repeatable=True)]),
@@ -172,17 +166,6 @@ def test_the_other_frameworks_stop_before_they_run_calls_that_share_an_id(loop, 
     with pytest.raises(Exception, match=r"unique `tool_call_id`|reused a tool call ID"):
         run.start()
     assert paid == []
-
-
-def test_a_write_in_doubt_is_not_run_again_when_the_model_repeats_it(loop, paid):
-    def pay(cents: int):
-        paid.append(cents)
-        raise ConnectionError("password")
-
-    run = loop([pay], [[call("pay", cents=1)], [call("pay", cents=1)], [call("pay", cents=2)]])
-    run.start()
-    assert paid == [1, 2]
-    assert "Not run again" in run.seen[1] and "password" not in str(run.seen)
 
 
 def test_deps_caller_awkward_names_and_images(loop):

@@ -87,7 +87,7 @@ class HttpChat(Service):
             run = self.fetch("GET", f"/v1/runs/{self._run_id}").json()
             asked = {each["key"] for each in run["pending"]}
             is_open = bool(asked) and asked <= {pending.key for pending in self.entry.executor.pending()}
-            return run if run["status"] == "completed" or (run["status"] == "paused" and is_open) else None
+            return run if run["status"] in ("completed", "failed") or (run["status"] == "paused" and is_open) else None
 
         def _take(self, run):
             self.waiting = [request_of(SimpleNamespace(**each)) for each in run.get("pending", ())]

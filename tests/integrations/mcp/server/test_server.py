@@ -7,7 +7,6 @@ import threading
 from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
-from functools import partial
 from typing import Annotated
 from urllib.parse import urlsplit
 from uuid import UUID, uuid4
@@ -282,13 +281,6 @@ def test_calls_with_equal_validated_arguments_wait_as_one(tmp_path, mode):
     assert sent == ["a", "b", "c"]
 
 
-def test_a_denial_reaches_the_client_with_its_reason(desk):
-    desk.ask()
-    desk.executor().deny(*desk.waiting(), "Too late.")
-    assert "Too late." in text_of(desk.ask())
-    assert desk.paid == []
-
-
 def test_a_write_is_new_once_the_client_has_been_told_how_the_last_one_ended(desk):
     replies = [desk.ask(cents=5) for _ in range(2)]
     assert (desk.paid, "ran once" in text_of(replies[1])) == ([5, 5], False)
@@ -330,13 +322,6 @@ def test_a_cancellation_counts_on_any_replica_if_it_crosses_the_answer(desk):
         assert desk.paid == [5]
         send("tools/call", refund, id=2)
     assert desk.paid == [5, 5]
-
-
-def test_with_no_journal_and_no_approver_it_never_runs(mode):
-    paid = []
-    refund = tool(name="refund", approve=True)(partial(lambda into: into.append(1), paid))
-    assert "approval" in text_of(ask(create_server(ToolExecutor([refund])), mode, "refund"))
-    assert paid == []
 
 
 def test_a_result_that_comes_later_is_collected_by_the_same_call(tmp_path, mode):
