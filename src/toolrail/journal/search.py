@@ -69,7 +69,7 @@ class Search:
         self, view: View, which: Filter, decided_by: str | None, after: CallRecord | None, limit: int
     ) -> list[CallRecord]:
         """List the calls that were made outside any run, or those that a person decided. The newest comes first."""
-        query = calls.select().where(*_seen(calls, view), *_during(calls.c.created, which), *_made(calls, which))
+        query = calls.select().where(*seen_calls(view), *_during(calls.c.created, which), *_made(calls, which))
         query = query.where(*_holding(which.text, calls.c.key, calls.c.name))
         if decided_by is None:
             query = query.where(calls.c.run_id.is_(None))
@@ -88,7 +88,7 @@ class Search:
         Of the approvals that each `folded` call's own calls wait for, only one is listed and counted.
         """
         # SQLite seeks by the first of the two bounds, and then need not test the second.
-        waits: list[Any] = [calls.c.pending > self._clock(), sa.text(IS_PENDING), *_seen(calls, view)]
+        waits: list[Any] = [calls.c.pending > self._clock(), sa.text(IS_PENDING), *seen_calls(view)]
         waits += _made(calls, which) + _waiting_for(waits_for)
         if which.text:
             return self._pending_with_words(waits, which.text, limit, offset, folded)
@@ -121,10 +121,8 @@ class Search:
     def events(
         self, view: View, which: Filter, after: int | None, limit: int, *, newest_first: bool, **equal: str | None
     ) -> list[AuditEvent]:
-        """List events. Of other callers' calls, `or_tools` shows only those that were put to people."""
-        other = events.alias()
-        was_asked = sa.exists().where(other.c.key == events.c.key, other.c.type.in_(_ASKS_PEOPLE))
-        query = events.select().where(*_seen(events, view, was_asked), *_during(events.c.at, which))
+        """List events. The columns named in `equal` must have those values."""
+        query = events.select().where(*seen_events(view), *_during(events.c.at, which))
         query = query.where(*_made(events, which), *_named(events.c.actor, which.by), *matching(events, **equal))
         if after is not None:
             query = query.where(events.c.id < after if newest_first else events.c.id > after)
@@ -177,6 +175,17 @@ class Search:
         return self._database.read(lambda connection: list(map(audit.load_event, connection.execute(query))))
 
 
+def seen_calls(view: View) -> Conditions:
+    """Match the calls that a view shows."""
+    return _seen(calls, view)
+
+
+def seen_events(view: View) -> Conditions:
+    """Match the events that a view shows. Of other callers' calls, those are the ones that were put to people."""
+    other = events.alias()
+    return _seen(events, view, sa.exists().where(other.c.key == events.c.key, other.c.type.in_(_ASKS_PEOPLE)))
+
+
 def _seen(table: sa.Table, view: View, *of_others: sa.ColumnElement[bool]) -> Conditions:
     conditions: Conditions = [] if view.every_tenant else [table.c.tenant == view.tenant]
     if view.caller is not None:
@@ -198,8 +207,13 @@ def _named(column: sa.ColumnElement[str], *names: str | None) -> Conditions:
         return []
     if all(name.isascii() for name in given):
         return [sa.func.lower(column).in_([name.lower() for name in given])]
-    # SQLite's `lower` knows only ASCII, whereas its regular expressions are Python's.
-    return [column.regexp_match(f"(?i)^({'|'.join(map(re.escape, given))})$")]
+    # `lower` knows only ASCII in SQLite, and in PostgreSQL under some locales.
+    return [column.regexp_match(f"^({'|'.join(map(_in_any_case, given))})$")]
+
+
+def _in_any_case(name: str) -> str:
+    """Write a regular expression that spells each letter in both cases."""
+    return "".join(f"({re.escape(letter.lower())}|{re.escape(letter.upper())})" for letter in name)
 
 
 def _waiting_for(what: WaitsFor | None) -> Conditions:

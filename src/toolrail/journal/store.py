@@ -25,6 +25,7 @@ from toolrail.journal.records import AuditEvent, CallRecord, CallState, Charge, 
 from toolrail.journal.search import Search
 from toolrail.journal.sql import chunks, given_filters, matching, printable
 from toolrail.journal.tables import IS_PENDING, calls, events, meta, runs
+from toolrail.journal.tallies import Tallies
 from toolrail.runtime.backends import Backend
 from toolrail.spec import JsonObject
 from toolrail.utils.checks import require, require_known_options
@@ -58,6 +59,7 @@ class Journal(Store):
         self.notices = Notices(self._database, self.now)
         self.leases = Leases(self._database, self.now)
         self.search = Search(self._database, self.now)
+        self.tallies = Tallies(self._database, self.now)
 
     def close(self) -> None:
         """Close the connections. A later use opens new ones."""

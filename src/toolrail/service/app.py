@@ -30,7 +30,19 @@ from toolrail.service.background.drivers import Workers
 from toolrail.service.bodies import BodyLimits
 from toolrail.service.errors import Problem, as_problem
 from toolrail.service.gate import Gate
-from toolrail.service.routes import audit, calls, catalog, chat, console, execute, messages, plans, runs, status
+from toolrail.service.routes import (
+    audit,
+    calls,
+    catalog,
+    chat,
+    console,
+    execute,
+    messages,
+    overview,
+    plans,
+    runs,
+    status,
+)
 from toolrail.service.routes.common import refuse_unknown_fields
 from toolrail.service.schemas.responses import errors
 from toolrail.service.service import Service
@@ -108,7 +120,7 @@ def create_app(
         app.add_middleware(CORSMiddleware, allow_origins=sorted(sites.origins), **_CORS)
     for kind in Problem, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _refuse)
-    for routes in execute, catalog, chat, runs, messages, calls, plans, audit, status:
+    for routes in execute, catalog, chat, runs, messages, calls, plans, audit, overview, status:
         app.include_router(routes.router, responses=_ANY_ROUTE, dependencies=[Depends(refuse_unknown_fields)])
     app.include_router(console.router)
     app.router.routes.append(Route("/mcp", execute.McpRoute(executor, service.body_limits.of("/mcp"))))

@@ -28,7 +28,7 @@ def test_a_key_is_asked_for_and_kept_out_of_the_address(visit, office):
 def test_the_sites_own_login_needs_no_key_and_takes_over_when_it_lapses(visit, office, tenant):
     page = visit("cat")
     expect(page.locator(".session p")).to_have_text(f"cat{tenant}")
-    expect(page.get_by_role("heading", level=1)).to_have_text("Inbox")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
     expect(page.locator("#leave")).to_be_hidden()
     page.context.add_cookies([{"name": "login", "value": "lapsed", "url": office.url}])
     expect(page.locator("body")).to_contain_text("Log in to the office")
@@ -85,7 +85,7 @@ def test_every_view_fits_a_phone_with_its_dates_and_the_inboxs_count(visit, api)
     api("dan").chat(f'credit {{"memo": "{"long" * 50}", "cents": 1}}', conversation="long")
     api("dan").execute("pay", memo="long" * 50)
     page = visit("dan", viewport={"width": 340, "height": 700})
-    shown = {"tools": ".definition", "chat/long": ".decision", "inbox": ".decision time"}
+    shown = {"overview": ".bars", "tools": ".definition", "chat/long": ".decision", "inbox": ".decision time"}
     for address, content in (shown | dict.fromkeys(["runs", "calls", "audit"], "tbody time")).items():
         page.evaluate("(address) => { location.hash = `#/${address}` }", address)
         expect(page.locator("nav [aria-current]")).to_have_attribute("href", f"#/{address.split('/')[0]}")

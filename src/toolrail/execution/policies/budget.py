@@ -6,16 +6,16 @@ starts, so the store checks again when it reserves the charges, in the same comm
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import ALLOW, Allow, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool, ExecutorSettings
-from toolrail.journal.budgets import BudgetExceeded, require_room
+from toolrail.journal.budgets import EXACT, BudgetExceeded, Spent, left, require_room
 from toolrail.journal.records import Charge
 from toolrail.schema.validation.parse import invalid
 from toolrail.tools.policies import Budget, Period, exact_amount
@@ -54,14 +54,44 @@ def charges_of(call: Call) -> list[Charge]:
     charges = []
     for budget in call.tool.options.budget:
         account = json.dumps([budget.per, run, budget.unit, context.tenant, budget.by, call.counted_for(budget.by)])
-        amount = amount_of(budget, values, call.arguments)
-        limit = Decimal(str(budget.limit))
-        tools = sorted({*budget.tools, call.name})
-        # Two budgets that look alike cannot be told apart in a journal, except by a program that has both.
-        others = [name for name in context.root.derive(_budgeted_tools) if name not in tools]
-        charge = Charge(account, amount, limit, tools, None, budget.label, f"{limit.normalize():f}", others)
+        charge = _charge(budget, account, amount_of(budget, values, call.arguments), call.name, context.root)
         charges.append(as_of(charge, context.store.now()))
     return charges
+
+
+class BudgetUse(NamedTuple):
+    """What has been spent of a budget in its current period, by one owner."""
+
+    label: str
+    tools: Sequence[str]
+    tenant: str | None
+    owner: str | None
+    """The value of the budget's `by`."""
+    spent: Decimal
+    limit: Decimal
+    ends: float | None
+
+
+def budget_uses(settings: ExecutorSettings, accounts: Mapping[str, Mapping[str, Spent]], now: float) -> list[BudgetUse]:
+    """Say how far the tools' budgets are used, from the sums of the accounts whose periods have not ended."""
+    budgets = {id(budget): (budget, tool.name) for tool in settings.all_tools() for budget in tool.options.budget}
+    uses = []
+    for account, sums in accounts.items():
+        per, _, unit, tenant, by, owner = json.loads(account)
+        for budget, tool in budgets.values():
+            if per != "run" and (budget.per, budget.unit, budget.by) == (per, unit, by):
+                charge = as_of(_charge(budget, account, Decimal(0), tool, settings), now)
+                spent = EXACT.subtract(charge.limit, left(charge, sums))
+                uses.append(BudgetUse(charge.label, charge.tools, tenant, owner, spent, charge.limit, charge.ends))
+    return [use for use in uses if use.spent]
+
+
+def _charge(budget: Budget, account: str, amount: Decimal, tool: str, root: ExecutorSettings) -> Charge:
+    limit = Decimal(str(budget.limit))
+    tools = sorted({*budget.tools, tool})
+    # Two budgets that look alike cannot be told apart in a journal, except by a program that has both.
+    others = [name for name in root.derive(_budgeted_tools) if name not in tools]
+    return Charge(account, amount, limit, tools, None, budget.label, f"{limit.normalize():f}", others)
 
 
 def amount_of(budget: Budget, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> Decimal:

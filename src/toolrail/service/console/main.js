@@ -57,6 +57,7 @@ byId("theme").onclick = switchTheme;
 byId("leave").onclick = signOut;
 byId("leave").hidden = !session.key;
 byId("reload").onclick = () => location.reload();
+byId("to-overview").hidden = !session.isApprover;
 byId("sidebar").hidden = false;
 navigate();
 poll(countWaiting, null, { whileHidden: true });

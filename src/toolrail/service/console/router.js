@@ -9,12 +9,14 @@ import { fill } from "./lib/dom.js";
 import { session } from "./lib/session.js";
 import { signalSource } from "./lib/timing.js";
 import { failure } from "./lib/widgets.js";
+import { overviewView } from "./overview/view.js";
 import { planView } from "./plans/card.js";
 import { runsView, runView } from "./runs/view.js";
 import { toolsView } from "./tools/view.js";
 
 // A view takes a route, and gives an element. `list` is the view for an address with no id, and `one` for the others.
 const VIEWS = new Map([
+  ["overview", { list: overviewView, one: overviewView }],
   ["tools", { list: toolsView, one: toolsView }],
   ["chat", { list: chatView, one: chatView }],
   ["inbox", { list: inboxView, one: callView }],
@@ -70,4 +72,4 @@ function currentRoute() {
   return { name, id, query: new URLSearchParams(search), signal: newVisit(), replace, kept, keep };
 }
 
-const firstView = () => (session.me.approve && !session.me.admin ? "inbox" : "tools");
+const firstView = () => (session.isApprover ? "overview" : "tools");

@@ -11,10 +11,12 @@ from fastapi.responses import StreamingResponse
 from toolrail.journal import export
 from toolrail.journal.audit import TYPES
 from toolrail.journal.records import AuditEvent
-from toolrail.service.auth.callers import approvers_view
+from toolrail.journal.search import View
+from toolrail.service.auth.callers import Caller, approvers_view
 from toolrail.service.errors import Problem, json_response
 from toolrail.service.routes.common import Text, TheCaller, TheFilter, TheService
 from toolrail.service.schemas.responses import Audit
+from toolrail.service.service import Service
 
 _PAGE = 1000
 _MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
@@ -39,10 +41,7 @@ def read_audit(
     """Events: all for an admin; else those of the caller's own calls, and of the calls that they could decide."""
     if type is not None and type not in TYPES:  # An empty list would say that no such thing ever happened.
         raise Problem(422, "validation", f"There are no events of this type. The types are: {', '.join(TYPES)}.")
-    view = approvers_view(viewer)
-    if viewer.approve is True and not viewer.admin:  # Calls that nobody was asked about are not theirs to see.
-        view = replace(view, caller=viewer.name, or_tools=service.executor.settings.all_names())
-
+    view = audit_view(service, viewer)
     which = replace(which, by=by)
 
     def read(after: int | None, limit: int) -> list[AuditEvent]:
@@ -58,6 +57,14 @@ def read_audit(
     events = read(after, limit + 1)
     following = events[limit - 1].id if len(events) > limit else None
     return json_response({"events": list(map(export.dump_event, events[:limit])), "next": following})
+
+
+def audit_view(service: Service, viewer: Caller) -> View:
+    """Give the events that a caller may read. Others' calls that nobody was asked about are only an admin's to see."""
+    view = approvers_view(viewer)
+    if viewer.approve is True and not viewer.admin:
+        return replace(view, caller=viewer.name, or_tools=service.executor.settings.all_names())
+    return view
 
 
 def _all(page: list[AuditEvent], read: Callable[[int, int], list[AuditEvent]]) -> Iterator[AuditEvent]:

@@ -12,13 +12,14 @@ import { argumentLine } from "../lib/values.js";
 import { backLink, empty, heading } from "../lib/widgets.js";
 import { CallCard } from "./card.js";
 
+/** A link to a call's page, by its summary or else by its tool and arguments. */
+export function callLink({ call_key, name, summary, arguments: values }) {
+  const words = summary ? visible(summary) : [h("code", name), " ", argumentLine(values)];
+  return h("a", { href: url`#/calls/${call_key}` }, words);
+}
+
 const COLUMNS = {
-  Call: ({ call_key, name, summary, arguments: values }) =>
-    h(
-      "a",
-      { href: url`#/calls/${call_key}` },
-      summary ? visible(summary) : [h("code", name), " ", argumentLine(values)],
-    ),
+  Call: callLink,
   Outcome: (call) => badge(call.outcome.status),
   Caller: (call) => session.callerOf(call),
   "Decided by": ({ decisions }) => {

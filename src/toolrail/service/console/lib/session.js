@@ -15,6 +15,11 @@ export const session = {
     sessionStorage.setItem(`${PREFIX}key`, key);
   },
 
+  /** Whether this person may decide the calls of any tool. */
+  get isApprover() {
+    return this.me.approve === true || this.me.approve.length > 0;
+  },
+
   /** Whether this tab has been signed in through the site's own login. */
   get hadLogin() {
     return sessionStorage.getItem(`${PREFIX}login`) !== null;
