@@ -1,7 +1,5 @@
 """The rules for writes that a model sends again, in a turn, a run or a conversation."""
 
-import threading
-
 import pytest
 
 from tests.support import assert_valid_history, call, chat_response
@@ -18,6 +16,7 @@ from toolrail import (
     process_response,
     tool,
 )
+from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
 
@@ -208,10 +207,21 @@ def test_one_idempotency_key_is_never_sent_with_two_amounts(done, journal):
     assert [pending.editable for pending in after_an_edit(journal, pay, 20).pending] == [()]
 
 
-def test_a_try_that_still_runs_here_cannot_be_settled_to_run_again(done, journal):
-    release = threading.Event()
-    executor = ToolExecutor([payer(done, release.wait, timeout=0.05)], journal=journal)
+def test_a_try_that_still_runs_here_cannot_be_settled_to_run_again(done, journal, hang):
+    executor = ToolExecutor([payer(done, hang)], journal=journal)
     executor.execute(call("pay", cents=1), key="k")
     with pytest.raises(UsageError, match="still running"):
         executor.settle("k", NotHappened())
-    release.set()
+
+
+def test_an_approval_that_was_asked_for_another_reason_does_not_repeat_a_write(done, maybe_journal):
+    pay = payer(done, effect="idempotent")
+    cancel = tool("cancel", approve=Approval(editable=["order"]))(lambda order=0: None)
+    script = call("run_script", code="cancel(order=1)\npay(cents=1)")
+    agent = agent_for([[call("pay", cents=1)], [script], "Done."], [pay, cancel, run_script], maybe_journal)
+    run = agent.run("Go.")
+    agent.executor.approve(run.pending[0], arguments={"order": 2})
+    run = agent.resume(run)
+    assert "held back" in run.pending[0].note
+    assert agent.resume(run, approve=run.pending).status == "completed"
+    assert done[0] == done[1]  # Under one key, it has one effect.

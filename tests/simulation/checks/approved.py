@@ -12,7 +12,7 @@ from tests.simulation.facts import BUDGET, BUDGETED, LEEWAY, NEVER, TIMEOUT, roo
 def check(facts, audit):
     for key in audit.keys():  # noqa: SIM118
         approvals = audit.of(key, "approved")
-        if approvals and approvals[-1].name == "refund":
+        if approvals and "order" in approvals[-1].arguments:
             _Approved(facts, audit, approvals[-1]).check()
 
 
@@ -20,6 +20,7 @@ class _Approved:
     def __init__(self, facts, audit, approval):
         self._facts, self._audit = facts, audit
         self._key, self._approved_at = approval.key, time_of(approval)
+        self._name = approval.name
         self._order, self._cents = approval.arguments["order"], approval.arguments["cents"]
 
     def check(self):
@@ -32,6 +33,7 @@ class _Approved:
             self._was_stopped,
             self._was_lost_once_claimed,
             self._repeats_a_write_in_doubt,
+            self._was_made_by_another_call,
             self._did_not_fit_the_budget,
             self._waited_for_a_hung_write,
             self._was_held_back,
@@ -59,13 +61,17 @@ class _Approved:
         end = time_of(self._audit.of(self._key)[-1])
         return any(self._audit.known_to_have_succeeded(key) > end - LEEWAY for key in keys)
 
+    def _was_made_by_another_call(self):
+        """Only a refund is a person's to repeat. Any other write is asked about only because it was held back."""
+        return self._name != "refund" and self._facts.effects_of(self._order)
+
     def _was_lost_once_claimed(self):
         """A fault came between its claim and its function."""
         claims = self._audit.of(self._key, "started")
         return claims and not self._facts.was_calm(time_of(claims[0]) - LEEWAY)
 
     def _did_not_fit_the_budget(self):
-        return self._may_have_been_spent(apart_from=self._key) + self._cents > BUDGET
+        return self._name in BUDGETED and self._may_have_been_spent(apart_from=self._key) + self._cents > BUDGET
 
     def _waited_for_a_hung_write(self):
         overdue = (each for each in self._facts.all_attempts() if each.ended - each.started > TIMEOUT - LEEWAY)

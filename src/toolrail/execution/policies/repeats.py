@@ -96,7 +96,9 @@ def _judge(call: Call, alike: Sequence[CallRecord], is_approved: bool) -> Ruling
         return _as_repeat(call, left) if left else ALLOW
     told = {record.repeats or record.key for record in identical if record.exchange == call.context.exchange}
     made = next((write for write in writes if write.key in told), None)
-    return ALLOW if made is None or is_approved else _after_success(call, made)
+    # An approval that another policy has asked for is no decision to make the write twice.
+    is_wanted_again = is_approved and call.tool.options.approve is not None
+    return ALLOW if made is None or is_wanted_again else _after_success(call, made)
 
 
 def _is_declared(tool: BoundTool) -> bool:
