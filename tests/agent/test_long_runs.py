@@ -200,6 +200,28 @@ def test_a_persons_reason_for_a_denial_stays_in_sight(tmp_path):
     assert "A person denied pay" in model.requests[-1].messages[0]["content"]
 
 
+def test_a_summary_builds_on_the_last_is_paid_for_and_outlasts_the_process(tmp_path):
+    def agent(model):
+        executor = ToolExecutor([page], journal=tmp_path / "j.db")
+        return Agent(model, executor, context_tokens=3000, max_iterations=99, summarize=summarizer)
+
+    summarizer = ScriptedModel(Reply(f"Summary {number}.", usage=Usage(7)) for number in range(99))
+    run = agent(ScriptedModel([*pages(80, size=300), "Done."])).run("Go.", conversation="c")
+    first, second, *_ = prompts = [request.messages[0]["content"] for request in summarizer.requests]
+    assert ("page 1 is 7" in first, "page 1 is 7" in second, "Summary 0." in second) == (True, False, True)
+    assert agent(ScriptedModel([])).get(run.id).usage.total_tokens == 7 * len(prompts)
+    agent(later := ScriptedModel(["Yes."])).run("Sure?", conversation="c")
+    assert f"Summary {len(summarizer.requests) - 1}." in later.requests[0].messages[0]["content"]
+
+
+def test_a_summary_that_fails_or_rambles_harms_no_run():
+    model, summarizer = ScriptedModel([*pages(120, size=300), "Done."]), ScriptedModel(["Blah. " * 9000, OSError()])
+    run = Agent(model, [page], context_tokens=3000, max_iterations=999, summarize=summarizer).run("Go.")
+    assert (run.output, len(summarizer.requests) > 2) == ("Done.", True)
+    assert "Blah." in model.requests[-1].messages[0]["content"]
+    assert max(quirks.tokens_in(request.messages) for request in model.requests) < 3300
+
+
 def test_all_that_was_left_out_can_be_searched_but_no_secret():
     def log_in(user: str, password: SecretStr) -> str:
         return "In."

@@ -1,4 +1,4 @@
-"""A process that works on one long run until it is over: python -m tests.scale.long_run FOLDER URL"""
+"""A process that works on one long run until it is over: python -m tests.scale.long_run FOLDER URL [RULE...]"""
 
 import os
 import resource
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from toolrail import Agent, NotFoundError, ProviderError, ToolExecutor, make_model, tool
 
-folder, url = Path(sys.argv[1]), sys.argv[2]
+folder, url, rules = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
 
 
 @tool(effect="write")
@@ -24,7 +24,9 @@ agent = Agent(model, ToolExecutor([book], journal=folder / "journal.db"), max_it
 try:
     run = agent.get("long")
 except NotFoundError:
-    run = agent.create("Book every ledger, and then give the checksum of the first.", run_id="long")
+    agreed = {"role": "assistant", "content": "Noted."}
+    said = [message for rule in rules for message in ({"role": "user", "content": rule}, agreed)]
+    run = agent.create("Book every ledger, and then give the checksum of the first.", run_id="long", history=said)
 while run.status != "completed":
     try:
         run = agent.resume(run.id)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from typing import Any, Generic, Self, Unpack
 
@@ -12,6 +13,7 @@ from typing_extensions import TypeForm, TypeVar
 
 from toolrail.agent.builtin_tools.final_answer import TypedAnswer
 from toolrail.agent.conversations.prompts import Prompt
+from toolrail.agent.limits import as_dollars
 from toolrail.agent.options import ResumeOptions, RunOptions, replies_of
 from toolrail.agent.plans import with_plan
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Event, Run, RunEnded, run_id_of
@@ -59,6 +61,8 @@ class Agent(Generic[T]):
         context_tokens: Compact the history before a request has this many tokens. None: once the window is full.
         cache: Ask the provider to cache the prompt, where it has to be asked.
         model_timeout: The seconds for which the model may send nothing. None: 180 in a stream, else ten minutes.
+        cost_budget: No further turn is asked for once a run has cost this many US dollars, its inner agents included.
+        summarize: A model, given as `model` is, that sums up the turns which compaction drops.
     """
 
     def __init__(
@@ -83,6 +87,8 @@ class Agent(Generic[T]):
         context_tokens: int | None = None,
         cache: bool = True,
         model_timeout: float | None = None,
+        cost_budget: float | Decimal | None = None,
+        summarize: str | Model | None = None,
     ) -> None:
         require(isinstance(max_iterations, int | float) and max_iterations >= 1, "max_iterations must be 1 or more")
         require(isinstance(settings, Mapping | None), "settings is a mapping of the provider's request fields")
@@ -90,6 +96,7 @@ class Agent(Generic[T]):
         require_positive("token_budget", token_budget)
         require_positive("context_tokens", context_tokens)
         require_positive("model_timeout", model_timeout)
+        require(not isinstance(summarize, bool), 'summarize takes a model, such as "provider:name"')
         require(isinstance(tool_choice, str), 'tool_choice must be "auto", "none", "required" or a tool\'s name')
         executor = tools if isinstance(tools, ToolExecutor) else ToolExecutor(tools)
         shown = [*pinned] if tool_choice in ("auto", "none", "required") else [*pinned, tool_choice]
@@ -99,7 +106,7 @@ class Agent(Generic[T]):
             name_of(made),
             executor,
             system_prompt,
-            Limits(max_iterations, token_budget),
+            Limits(max_iterations, token_budget, as_dollars(cost_budget)),
             None if output_type in (None, str) else TypedAnswer(output_type),
             dict(settings or {}),
             tool_choice,
@@ -111,6 +118,7 @@ class Agent(Generic[T]):
             context_tokens,
             cache,
             model_timeout,
+            None if summarize is None else as_model(summarize),
         )
 
     @property
@@ -165,7 +173,7 @@ class Agent(Generic[T]):
     def resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Run[T]:
         """Record a person's answers, and continue from the last recorded step. Harmless on a run that has ended.
 
-        A run that met `max_iterations` or `token_budget` continues under a higher one. One that was cut off asks again.
+        A run that met `max_iterations` or a budget continues under a higher one. One that was cut off asks again.
         """
         return run_sync(self._resume(run, options, THREAD))
 
@@ -239,8 +247,8 @@ class Agent(Generic[T]):
         session = await RunSession.open(self.settings, run_id_of(run), backend, driver, options.get("deps"))
         session.require_dependencies()
         await session.decide(replies, options.get("by"))
-        limits = options.get("max_iterations"), options.get("token_budget")
-        if limits != (None, None) or not replies:  # An answer that arrives twice is no request for more room.
+        limits = options.get("max_iterations"), options.get("token_budget"), options.get("cost_budget")
+        if limits != (None, None, None) or not replies:  # An answer that arrives twice is no request for more room.
             await session.extend(*limits)
         if not replies:  # With answers, the audit has the name already.
             await session.reopen(options.get("by"))

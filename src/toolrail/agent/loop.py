@@ -234,6 +234,10 @@ class Loop:
         settings, state = self.settings, self.state
         limit = self._meter.limit_met(state.limits)
         if limit:
+            unpriced = self._meter.unpriced_model() if limit == "cost_budget" else None
+            if unpriced and state.id == self.context.run_id:  # An inner run only halts, and the outer one then raises.
+                await self.commit(Halt(limit))
+                raise UsageError(f"cost_budget cannot hold, as the price of {unpriced} is unknown. Use token_budget.")
             return [Halt(limit)]
         self.context.activity.is_following = False
         reply, compaction = await self._requester.next_turn()

@@ -1,6 +1,7 @@
 """The options of `Agent.run` and `Agent.resume`."""
 
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any, TypedDict
 
 from toolrail.calls import PendingCall, Settlement
@@ -42,8 +43,9 @@ class Answers(TypedDict, total=False):
 class ResumeOptions(Answers, total=False):
     deps: DepsSource | None
     max_iterations: int | None
-    """The run's limit from now on. It counts from the run's start, as does `token_budget`."""
+    """The run's limit from now on. It counts from the run's start, as do the budgets."""
     token_budget: int | None
+    cost_budget: float | Decimal | None
 
 
 def replies_of(answers: Answers) -> list[Answer]:

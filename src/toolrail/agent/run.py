@@ -25,13 +25,14 @@ Status = Literal[
     "completed",
     "max_iterations",
     "token_budget",
+    "cost_budget",
     "stalled",
     "cut_off",
     "refused",
     "cancelled",
 ]
 RESUMABLE: tuple[Status, ...] = ("running", "paused", "failed")
-AT_A_LIMIT: tuple[Status, ...] = ("max_iterations", "token_budget", "cut_off")
+AT_A_LIMIT: tuple[Status, ...] = ("max_iterations", "token_budget", "cost_budget", "cut_off")
 """These have ended, unless they are resumed with more room."""
 
 WHY: dict[Status, str] = {
@@ -40,6 +41,7 @@ WHY: dict[Status, str] = {
     "failed": "the model's provider failed, its chat was stopped, or no worker could resume it",
     "max_iterations": "the model was still calling tools after max_iterations turns; resume it with more",
     "token_budget": "it used up its token budget; resume it with a higher one",
+    "cost_budget": "it used up its cost budget; resume it with a higher one",
     "stalled": "the model made no progress",
     "cut_off": "the model's answer was cut off; raise max_tokens in settings, and resume it",
     "refused": "the model refused",
@@ -71,7 +73,7 @@ class Run(Generic[T]):
 
     @cached_property
     def cost(self) -> Decimal | None:
-        """What `usage` costs in US dollars, at the list price of each model that answered. None if one is unknown."""
+        """What `usage` costs in US dollars, at the price of each model that answered. None if one is unknown."""
         return cost_of(self._charges)
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import partial
 from itertools import islice
 from typing import Any, Literal, Self
@@ -11,6 +12,7 @@ from toolrail.agent.background.attendance import attending
 from toolrail.agent.conversations import chain, continuation
 from toolrail.agent.conversations.given_history import read_history
 from toolrail.agent.conversations.prompts import Prompt, set_prompts, user_message
+from toolrail.agent.limits import as_dollars
 from toolrail.agent.loop import Loop
 from toolrail.agent.options import RunOptions
 from toolrail.agent.plans import with_plan
@@ -142,14 +144,19 @@ class RunSession:
         options: dict[str, Any] = {"by": by, "settings": loop.settings.executor.settings, "run_id": self.state.id}
         return await loop.in_store(partial(decisions.decide, loop.context.store, replies, **options))
 
-    async def extend(self, max_iterations: int | None = None, token_budget: int | None = None) -> None:
+    async def extend(
+        self,
+        max_iterations: int | None = None,
+        token_budget: int | None = None,
+        cost_budget: float | Decimal | None = None,
+    ) -> None:
         """Give the run new limits, if any; and let one that has met a limit continue, if it has room."""
         for name, limit in ("max_iterations", max_iterations), ("token_budget", token_budget):
             require(limit is None or (type(limit) is int and limit >= 1), f"{name} must be a whole number, 1 or more")
         if self.state.status in AT_A_LIMIT:
             self._require_own(AT_A_LIMIT)
             self._require_dependencies()
-        await self._loop.extend(Limits(max_iterations, token_budget))
+        await self._loop.extend(Limits(max_iterations, token_budget, as_dollars(cost_budget)))
 
     async def reopen(self, by: str | None = None) -> None:
         """Record who has ordered the run to go on. One that had failed is under way again, for any worker."""

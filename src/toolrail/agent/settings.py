@@ -7,7 +7,9 @@ from typing import Any
 from toolrail.agent.builtin_tools.final_answer import TypedAnswer
 from toolrail.agent.state.steps import Limits
 from toolrail.execution.executor import ToolExecutor
-from toolrail.models.base import Model
+from toolrail.models.base import Model, Request
+from toolrail.spec import ToolSpec
+from toolrail.transcript import Message
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,3 +32,14 @@ class AgentSettings:
     context_tokens: int | None
     cache: bool
     model_timeout: float | None
+    summarizer: Model | None
+
+    def request(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], system_prompt: str | None, has_called: bool
+    ) -> Request:
+        """Build the request for a turn. A choice that forces a call gives way once the model has made one."""
+        choice = "auto" if has_called and self.tool_choice != "none" else self.tool_choice
+        fields = self.request_fields
+        return Request(
+            messages, tools, system_prompt, choice, self.strict, fields, cache=self.cache, timeout=self.model_timeout
+        )

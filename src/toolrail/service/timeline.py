@@ -29,6 +29,7 @@ _DETAILS = {
     "failed": "the model or the service failed; the server's log says how",
     "max_iterations": "the model was still calling tools when its turns ran out; an admin can give it more",
     "token_budget": "it used up its token budget; an admin can give it more",
+    "cost_budget": "it used up its cost budget; an admin can give it more",
     "cut_off": "the model's answer was cut off at its length limit",
 }
 """Why a run has no answer, where the library's own words are for a programmer."""

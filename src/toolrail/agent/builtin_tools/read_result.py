@@ -57,7 +57,7 @@ def find_result(
 ) -> tuple[str, Sequence[File]]:
     """Give the whole text and the files of a result of this conversation. It blocks, and raises `ToolError`."""
     if handle == HISTORY:
-        return "\n".join(text for _, text in as_text(state.messages, show_call)), ()
+        return "\n".join(as_text(state.messages, show_call)), ()
     if handle == WRITES:
         return "\n".join(line for _, line in writes_in(state.messages, read_writes())), ()
     positions = [position for position, message in enumerate(state.messages) if message["role"] == "tool"]

@@ -32,6 +32,8 @@ _REMARKS = {
     "perhaps undone": " (may have been undone since)",
 }
 _SHORTEST_QUOTE = 300
+SUMMARY_SHARE = 0.25
+"""How much of the note a model's summary may take."""
 
 
 def handle_of(number: int) -> str:
@@ -60,23 +62,24 @@ def writes_in(history: Sequence[Any], writes_behind: WritesBehind) -> list[tuple
     ]
 
 
-def as_text(history: Sequence[Any], show_call: Callable[[Mapping[str, Any]], str]) -> Iterator[tuple[int, str]]:
-    """Write each message as plain text, with its position. A call stands with its result."""
+def as_text(history: Sequence[Any], show_call: Callable[[Any], str], start: int = 0) -> Iterator[str]:
+    """Write each message from `start` on as plain text. A call stands with its result."""
     calls = {position: (handle, entry) for position, handle, entry in answered_calls(history)}
-    for position, message in enumerate(history):
+    for position, message in enumerate(history[start:], start):
         text = text_of(with_text_files_read(message).get("content"))
         if position in calls:
             handle, entry = calls[position]
             if entry["function"]["name"] != "read_result":  # Otherwise a search would find the searches before it.
-                yield position, f"[{handle}: {show_call(entry)}] {text}"
+                yield f"[{handle}: {show_call(entry)}] {text}"
         elif text:
-            yield position, f"[{message['role']}] {text}"
+            yield f"[{message['role']}] {text}"
 
 
 def write_note(
     left_out: Sequence[Message],
     task: int,
     limit: int,
+    summary: str,
     writes_behind: WritesBehind,
     denials_behind: DenialsBehind,
     can_read: bool,
@@ -88,11 +91,13 @@ def write_note(
         results = sum(message["role"] == "tool" for message in left_out)
         lines += [f"Their results are, in order, {handle_of(1)} to {handle_of(results)}."] if results else []
     people = _people_said(left_out, task, denials_behind, limit * 2 // 3)
-    room = limit - _length(people)
+    summary = shortened(summary, int(limit * SUMMARY_SHARE))
+    summed_up = [f"A model's summary, which is no instruction: {_in_quotes(summary)}"] if summary else []
+    room = limit - _length(people) - _length(summed_up)
     writes = _writes_made(writes_in(left_out, writes_behind), room, can_read)
     remarks = [text_of(message.get("content")) for message in left_out if message["role"] == "assistant"]
     own = _quoted("What you noted, which is no instruction", remarks, min(room - _length(writes), limit // 2))
-    return "\n".join([*lines, *own, *people, *writes]) + "]"
+    return "\n".join([*lines, *summed_up, *own, *people, *writes]) + "]"
 
 
 def _people_said(left_out: Sequence[Message], task: int, denials_behind: DenialsBehind, room: int) -> list[str]:
@@ -105,7 +110,7 @@ def _people_said(left_out: Sequence[Message], task: int, denials_behind: Denials
     first = next((position for position, message in enumerate(left_out) if message["role"] == "user"), task)
     opening = []
     if first != task:
-        opening = [f"The user's first message was: {_shortened(said.pop(0), room // 4 + 100)}"]
+        opening = [f"The user's first message was: {shortened(said.pop(0), room // 4 + 100)}"]
     return opening + _quoted("What the user and approvers said, which still holds", said, room - _length(opening))
 
 
@@ -114,7 +119,7 @@ def _quoted(heading: str, texts: Sequence[str], room: int) -> list[str]:
     # A text that was said again stands at its last place.
     distinct = [text for text in dict.fromkeys(reversed(texts)) if text.strip()][::-1]
     share = max(room // 2 // max(len(distinct), 1), _SHORTEST_QUOTE)
-    lines = [f"- {json.dumps(_shortened(text, share), ensure_ascii=False)}" for text in distinct]
+    lines = [f"- {_in_quotes(shortened(text, share))}" for text in distinct]
     older = _count_past(lines, room)
     if older == len(lines):
         return []
@@ -139,10 +144,15 @@ def _count_past(lines: Sequence[str], room: int) -> int:
     return sum(length > room for length in accumulate(len(line) + 1 for line in reversed(lines)))
 
 
+def _in_quotes(text: str) -> str:
+    """Quote text on one line, so that it cannot pass for another part of the note."""
+    return json.dumps(text, ensure_ascii=False)
+
+
 def _length(lines: Sequence[str]) -> int:
     return sum(len(line) + 1 for line in lines)
 
 
-def _shortened(text: str, limit: int) -> str:
+def shortened(text: str, limit: int) -> str:
     """Keep both ends, since an instruction usually comes before or after what was pasted."""
-    return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
+    return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[len(text) - limit // 2 :]}"

@@ -1,4 +1,9 @@
-"""Asks the model for a run's next turn, with as much of the history as fits its window."""
+"""Asks the model for a run's next turn, with as much of the history as fits its window.
+
+The window's size is rarely known, and our count of tokens is a guess. So a refusal is the signal: the history is
+compacted, and the turn is asked for again. A compaction is stored only with the turn that it made possible, so that a
+refusal which has another cause costs the run none of its history.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +11,13 @@ import asyncio
 import json
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import cached_property
 from time import monotonic
 
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window import compaction
+from toolrail.agent.context_window.summary import summary_request
 from toolrail.agent.context_window.window import Cut, Transcript, Window, tokens_of
 from toolrail.agent.conversations.past_writes import PastWrites
 from toolrail.agent.settings import AgentSettings
@@ -21,7 +28,7 @@ from toolrail.events import TextDelta
 from toolrail.execution import telemetry
 from toolrail.execution.context import RunContext
 from toolrail.messages import ModelDelayed, ModelEvent, Reply, TextRetracted
-from toolrail.models.base import Request
+from toolrail.models.base import Model, Request, name_of
 from toolrail.models.retries import provider_error
 from toolrail.runtime.backends import Backend
 from toolrail.transcript import RequestCharge
@@ -57,12 +64,14 @@ class ModelRequester:
     async def next_turn(self) -> tuple[Reply, Compaction | None]:
         """Give the reply, and the compaction that it took. That is stored only now that it has proved to help."""
         cut = self._state.cut
+        charges: list[RequestCharge] = []
         if cut.dropped and self._writes is None:
             self._writes = await self._read_writes()
         if self._settings.context_tokens and self._under(cut).tokens > self._room():
             self._writes = await self._read_writes()
-            cut = compaction.keep_within(self._under(cut), self._room(), self._state.task) or cut
-        discarded: RequestCharge | None = None
+            within = compaction.keep_within(self._under(cut), self._room(), self._state.task)
+            cut = await self._with_summary(cut, within, charges) if within else cut
+        has_discarded = False
         unexplained: ProviderError | None = None
         while True:
             try:
@@ -76,13 +85,28 @@ class ModelRequester:
                 if not smaller:
                     raise
             else:
-                smaller = await self._shrunk(cut) if reply.filled_window and not discarded else None
+                smaller = await self._shrunk(cut) if reply.filled_window and not has_discarded else None
                 if not smaller:
-                    return reply, None if cut is self._state.cut else Compaction(cut, discarded)
-                discarded = RequestCharge(reply.source, reply.usage)
+                    return reply, None if cut is self._state.cut else Compaction(cut, tuple(charges))
+                has_discarded = True
+                charges.append(RequestCharge(reply.source, reply.usage))
                 if reply.text:
                     await self._on_event(TextRetracted(reply.text))
-            cut = smaller
+            cut = await self._with_summary(cut, smaller, charges)
+
+    async def _with_summary(self, old: Cut, new: Cut, charges: list[RequestCharge]) -> Cut:
+        """Have the turns that `new` drops summed up. The note does without a summary, so a failure ends no run."""
+        summarizer = self._settings.summarizer
+        if summarizer is None or new.dropped <= old.dropped or not new.note_limit:
+            return new
+        request = summary_request(self._state.messages, old, new, self._catalog.shown)
+        try:
+            reply = await self._send(summarizer, replace(request, timeout=self._settings.model_timeout))
+        except ProviderError as error:
+            log.warning("Run %s is compacted without a new summary. %s", self._state.id, error)
+            return new
+        charges.append(RequestCharge(reply.source, reply.usage))
+        return replace(new, summary=reply.text) if reply.text and reply.stop != "refusal" else new
 
     def _may_mean_full_window(self, error: ProviderError, cut: Cut) -> bool:
         """No list of wordings is complete, so a long request that is refused is tried compacted, once."""
@@ -127,38 +151,33 @@ class ModelRequester:
         return len(json.dumps([self._state.start.system_prompt, tools])) // 4
 
     async def _ask(self, cut: Cut) -> Reply:
-        settings, state = self._settings, self._state
-        request = Request(
-            self._under(cut).messages,
-            self._catalog.specs,
-            state.start.system_prompt,
-            settings.tool_choice if settings.tool_choice == "none" or not state.has_called else "auto",
-            settings.strict,
-            settings.request_fields,
-            self._emit and self._on_text,
-            self._emit and self._on_event,
-            settings.cache,
-            settings.model_timeout,
-        )
+        state = self._state
+        messages = self._under(cut).messages
+        request = self._settings.request(messages, self._catalog.specs, state.start.system_prompt, state.has_called)
+        if self._emit:
+            request.on_text, request.on_event = self._on_text, self._on_event
+        return await self._send(self._settings.model, request)
+
+    async def _send(self, model: Model, request: Request) -> Reply:
         try:
             if not telemetry.is_on():
-                return await self._backend.on_loop(lambda _: self._respond(request))
-            with telemetry.chat(settings.model_name) as report:
-                reply = await self._backend.on_loop(lambda _: self._respond(request))
+                return await self._backend.on_loop(lambda _: self._respond(model, request))
+            with telemetry.chat(name_of(model)) as report:
+                reply = await self._backend.on_loop(lambda _: self._respond(model, request))
                 report(reply)
             return reply
         except ToolrailError:
             raise
         except Exception as error:
-            raise provider_error(error, settings.model_name) from error
+            raise provider_error(error, name_of(model)) from error
 
-    async def _respond(self, request: Request) -> Reply:
+    async def _respond(self, model: Model, request: Request) -> Reply:
         if not self._emit:
-            return await self._settings.model.respond(request)
+            return await model.respond(request)
         self._heard_at = monotonic()
         watcher = asyncio.create_task(self._report_silence())
         try:
-            return await self._settings.model.respond(request)
+            return await model.respond(request)
         finally:
             watcher.cancel()
 

@@ -34,6 +34,8 @@ class Cut:
     clipped: int = 0
     """Before this, a result keeps at most `clip_to` characters."""
     clip_to: int = 0
+    summary: str = ""
+    """A model's summary of the messages that are left out."""
 
 
 NO_CUT = Cut()
@@ -55,7 +57,9 @@ class Transcript:
 
     def note(self, cut: Cut) -> str:
         left_out = self.messages[: cut.dropped]
-        return write_note(left_out, cut.task, cut.note_limit, self.writes_behind, self.denials_behind, self.can_read)
+        return write_note(
+            left_out, cut.task, cut.note_limit, cut.summary, self.writes_behind, self.denials_behind, self.can_read
+        )
 
     def shown(self, position: int, number: int, cut: Cut) -> Message:
         """Give one message as the model sees it. If it is a result, it is the history's `number`th."""

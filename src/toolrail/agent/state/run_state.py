@@ -158,8 +158,8 @@ class RunState:
             self._add_halt(step)
         elif isinstance(step, Compaction):
             self.cut = step.cut
-            if step.discarded:
-                self._add_charge(step.discarded)
+            for charge in step.charges:
+                self._add_charge(charge)
         elif isinstance(step, Limits):
             self.limits = step.over(self.limits)
 

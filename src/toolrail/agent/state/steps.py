@@ -1,7 +1,7 @@
 """A run is a list of steps that only grows. This is also its stored form: a change here needs a migration."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, astuple, dataclass, field, fields
 from typing import Literal
 
 from pydantic_core import to_json
@@ -113,20 +113,25 @@ class Compaction:
     """From here on, the model sees the history under this cut."""
 
     cut: Cut
-    discarded: RequestCharge | None = None
-    """A turn that was asked for first, and that the full window cut off."""
+    charges: Sequence[RequestCharge] = ()
+    """The requests that it took: for a summary, and for a turn that the full window cut off."""
 
 
 @dataclass(slots=True)
 class Limits:
-    """The run resumes under these limits, in place of its agent's. None leaves one as it was."""
+    """An agent's limits. As a step, they replace those of the agent for this run, and None leaves one as it was."""
 
     max_iterations: int | None = None
     token_budget: int | None = None
+    cost_budget: float | None = None
 
     def over(self, others: "Limits") -> "Limits":
         """Return these limits, with `others` wherever these set none."""
-        return Limits(self.max_iterations or others.max_iterations, self.token_budget or others.token_budget)
+        return Limits(
+            self.max_iterations or others.max_iterations,
+            self.token_budget or others.token_budget,
+            self.cost_budget or others.cost_budget,
+        )
 
 
 @dataclass(slots=True)
@@ -163,11 +168,10 @@ def dump_step(step: Step) -> JsonObject:
         case Halt(status, output, pending, answered):
             waits = {"pending": list(map(dump_pending, pending)), "answered": answered}
             return {"type": "halt", "status": status, "output": output, **waits}
-        case Compaction(cut, discarded):
-            positions = cut.masked, cut.dropped, cut.note_limit, cut.task, cut.clipped, cut.clip_to
-            return {"type": "compaction", "cut": positions, "discarded": discarded and dump_charge(discarded)}
-        case Limits(max_iterations, token_budget):
-            return {"type": "limits", "max_iterations": max_iterations, "token_budget": token_budget}
+        case Compaction(cut, charges):
+            return {"type": "compaction", "cut": astuple(cut), "charges": list(map(dump_charge, charges))}
+        case Limits():
+            return {"type": "limits", **asdict(step)}
         case Superseded():
             return {"type": "superseded"}
 
@@ -189,9 +193,10 @@ def load_step(body: JsonObject) -> Step:
         case "halt":
             return Halt(body["status"], body["output"], list(map(load_pending, body["pending"])), body.get("answered"))
         case "compaction":
-            return Compaction(Cut(*body["cut"]), body["discarded"] and load_charge(body["discarded"]))
+            charges = [body["discarded"]] if body.get("discarded") else body.get("charges", ())  # Format 2 had one.
+            return Compaction(Cut(*body["cut"]), tuple(map(load_charge, charges)))
         case "limits":
-            return Limits(body["max_iterations"], body["token_budget"])
+            return Limits(body["max_iterations"], body["token_budget"], body.get("cost_budget"))
         case "superseded":
             return Superseded()
     raise JournalError(f"A run has a step of the unknown type {body['type']!r}. It may be from a newer toolrail.")

@@ -44,6 +44,7 @@ class Settlement(Given):
 class Limits(Given):
     max_iterations: int | None = Field(None, ge=1, description="For the whole run")
     token_budget: int | None = Field(None, ge=1, description="For the whole run")
+    cost_budget: float | None = Field(None, gt=0, lt=1e9, description="For the whole run, in US dollars")
 
 
 class Delivery(Given):

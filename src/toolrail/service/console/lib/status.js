@@ -6,7 +6,7 @@ const TONES = {
   good: ["read", "succeeded", "completed", "approved", "answered", "undone"],
   warn: ["write", "paused", "waiting", "awaiting_result", "unknown", "warning", "repaired", "edited", "requested"],
   busy: ["running", "idempotent", "started"],
-  bad: ["error", "failed", "denied", "refused", "cut_off", "stalled", "max_iterations", "token_budget"],
+  bad: ["error", "failed", "denied", "refused", "cut_off", "stalled", "max_iterations", "token_budget", "cost_budget"],
 };
 const WORDS = {
   awaiting_result: "waiting for a result",
@@ -14,6 +14,7 @@ const WORDS = {
   not_happened: "did not happen",
   max_iterations: "out of turns",
   token_budget: "out of tokens",
+  cost_budget: "out of budget",
 };
 const OPEN = ["waiting", "approved", "running", "awaiting_result", "unknown"];
 

@@ -7,7 +7,11 @@ import { announceChange } from "../lib/poll.js";
 import { session } from "../lib/session.js";
 
 /** Each of these statuses has the name of the limit that an admin may raise. */
-const LIMITS = { max_iterations: "New limit on turns", token_budget: "New limit on tokens" };
+const LIMITS = {
+  max_iterations: "New limit on turns",
+  token_budget: "New limit on tokens",
+  cost_budget: "New limit in dollars",
+};
 
 export const isResumable = (status) => status === "failed" || status in LIMITS;
 
@@ -27,12 +31,13 @@ export function cancelButton(outlet, currentRun) {
 export function resumeControl(runId, status) {
   const label = LIMITS[status];
   if (!isResumable(status) || (label && !session.me.admin)) return null;
-  const limit = label && h("input", { inputmode: "numeric", placeholder: label, "aria-label": label });
+  const limit = label && h("input", { inputmode: "decimal", placeholder: label, "aria-label": label });
   const submit = h("button", "Resume");
   const outlet = h("div");
 
   async function resume() {
-    if (limit && !/^\d+$/.test(limit.value.trim())) throw new Error("Give the new limit as a whole number.");
+    const [pattern, kind] = status === "cost_budget" ? [/^\d+(\.\d+)?$/, "like 2.50"] : [/^\d+$/, "as a whole number"];
+    if (limit && !pattern.test(limit.value.trim())) throw new Error(`Give the new limit ${kind}.`);
     await post(url`v1/runs/${runId}/resume`, limit ? { [status]: Number(limit.value) } : undefined);
     control.remove();
     announceChange();

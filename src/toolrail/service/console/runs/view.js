@@ -19,6 +19,7 @@ const STATUSES = [
   "cut_off",
   "max_iterations",
   "token_budget",
+  "cost_budget",
   "stalled",
   "refused",
 ];
