@@ -16,6 +16,7 @@ app.command("toolrail.cli.tools:schema", name="schema", help="Print the definiti
 app.command("toolrail.cli.tools:call", name="call", help="Run one tool, as a model's call would.")
 app.command("toolrail.cli.tools:lint", name="lint", help="Check tools against each provider's rules, offline.")
 app.command("toolrail.cli.chat:chat", name="chat", help="Talk to a model that has the tools.")
+app.command("toolrail.cli.eval:eval_cases", name="eval", help="Measure how often a model makes the right calls.")
 app.command("toolrail.cli.runs:app", name="runs", help="Look at stored runs, and decide on pending calls.")
 app.command("toolrail.cli.audit:audit", name="audit", help="Print who asked, decided and ran what.")
 app.command("toolrail.cli.policy_trial:app", name="policy", help="Try a policy file on the calls in the audit.")

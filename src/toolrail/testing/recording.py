@@ -95,7 +95,7 @@ class ReplayModel(RaisesAssertions):
                 raise ValueError(f"it has format {version}, from a newer toolrail")
             recording = _Recording.model_validate(content)
         except (OSError, ValueError) as error:
-            raise UsageError(f"{path} cannot be read as a recording: {_reason(error)}") from error
+            raise UsageError(f"{path} cannot be read as a recording: {first_fault(error)}") from error
         if strict and any(turn.setup not in range(len(recording.setups)) for turn in recording.turns):
             raise UsageError(f"{path} does not hold its system prompt and tools, which strict needs. Record it again.")
         self.model_name = recording.model
@@ -151,7 +151,8 @@ def _key(place: JsonObject) -> str:
     return json.dumps([place["prompts"], place["turn"], place["failed"]])
 
 
-def _reason(error: Exception) -> str:
+def first_fault(error: Exception) -> str:
+    """Describe an error in a line. Of pydantic's, that is the first field that is wrong."""
     if not isinstance(error, ValidationError):
         return str(error)
     fault = error.errors()[0]

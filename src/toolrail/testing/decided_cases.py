@@ -1,0 +1,96 @@
+"""Cases for an eval, from what people have decided about a model's calls in real runs.
+
+An approved call is the right answer, an edit is the corrected one, and a denial is a `never`. Only the calls that the
+model made itself count: those of a script or an inner agent are not its next turn.
+"""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from toolrail.agent.state.run_state import Past, RunState
+from toolrail.agent.state.steps import Step, Turn
+from toolrail.agent.state.storage import load_chain
+from toolrail.formats.wire import without_nulls
+from toolrail.journal.records import CallRecord, RunRecord
+from toolrail.journal.store import Journal
+from toolrail.rendering import as_json
+from toolrail.spec import JsonObject
+from toolrail.utils.sensitive import MASK
+
+
+def cases_from_journal(journal: Journal, tools: Container[str], *, tenant: str | None, limit: int) -> list[JsonObject]:
+    """Make a case of each turn on whose calls a person has decided, from the latest runs. Secrets are left out."""
+    return list(islice((case for run in _runs(journal, tenant) for case in _cases_of(journal, run.id, tools)), limit))
+
+
+def _runs(journal: Journal, tenant: str | None) -> Iterator[RunRecord]:
+    page = journal.runs(tenant=tenant)
+    while page:
+        yield from page
+        page = journal.runs(tenant=tenant, after=page[-1])
+
+
+def _cases_of(journal: Journal, run_id: str, tools: Container[str]) -> Iterator[JsonObject]:
+    records = {record.key: record for record in journal.calls(run_id=run_id)}
+    if not any(map(_verdict, records.values())):
+        return
+    *earlier, stored = load_chain(journal, run_id)
+    state = RunState(run_id, stored.start, Past.of(map(_without_secrets, earlier)))
+    for step in stored.steps[1:]:
+        messages_before = len(state.messages)
+        state.apply(_masked(step))
+        if isinstance(step, Turn):
+            calls = [
+                (call.name, records.get(state.key_of(position)))
+                for position, call in enumerate(step.calls)
+                if position not in step.copies
+            ]
+            answer = _right_answer(calls, tools)
+            if answer:
+                question = _question(state.messages[:messages_before], stored.start.added_prompt)
+                yield {"name": f"{run_id}, turn {state.turns}", **question, **answer}
+
+
+def _without_secrets(stored: RunState) -> RunState:
+    state = RunState(stored.id, stored.start)
+    for step in stored.steps[1:]:
+        state.apply(_masked(step))
+    return state
+
+
+def _masked(step: Step) -> Step:
+    return step.without_secrets() if isinstance(step, Turn) and step.masked else step
+
+
+def _question(messages: Sequence[Any], added_prompt: str | None) -> JsonObject:
+    history = [{"role": "system", "content": added_prompt}] if added_prompt else []
+    history += (without_nulls(message, "native", "in_doubt") for message in messages)
+    has_prompt = history[-1]["role"] == "user" and isinstance(history[-1]["content"], str)
+    prompt = history.pop()["content"] if has_prompt else None
+    return without_nulls({"history": history or None, "prompt": prompt})
+
+
+def _right_answer(calls: Sequence[tuple[str, CallRecord | None]], tools: Container[str]) -> JsonObject:
+    """Return a turn's `calls` and `never`. Beside approved calls, those that nobody judged are expected by name."""
+    by_verdict: Mapping[str | None, list[JsonObject]] = {"approved": [], "denied": [], None: []}
+    for sent_name, record in calls:
+        name = record.name if record else sent_name
+        verdict = _verdict(record) if record else None
+        if name in tools:
+            arguments = {"arguments": _public_arguments(record)} if record and verdict else {}
+            by_verdict[verdict].append({"name": name, **arguments})
+    expected = by_verdict["approved"] + by_verdict[None] if by_verdict["approved"] else None
+    return without_nulls({"calls": expected, "never": by_verdict["denied"] or None})
+
+
+def _verdict(record: CallRecord) -> str | None:
+    """Return the last word on a call. One that still needs another's approval, or ran out of time, has none."""
+    answers = [verdict.type for verdict in record.verdicts if verdict.type in ("approved", "denied")]
+    return answers[-1] if answers and record.state not in ("waiting", "expired") else None
+
+
+def _public_arguments(record: CallRecord) -> JsonObject:
+    subject = record.subject
+    arguments = subject.masked(subject.sent | subject.edits)
+    return {name: value for name, value in arguments.items() if MASK not in as_json(value)}
