@@ -35,6 +35,7 @@ def shop(toolrail):  # noqa: F811
     Path("cases.yaml").write_text(CASES)
 
 
+@pytest.mark.slow
 def test_models_are_compared_and_the_exit_status_serves_ci(toolrail):  # noqa: F811
     right, wrong = [call("look", order="01234")], [call("look", order="\x1b[2J")]
     with Loopback([right, right, wrong, wrong, right, wrong]) as server:

@@ -135,7 +135,7 @@ def test_strict_tools_are_accepted(provider):
 @pytest.mark.parametrize("provider", NATIVE)
 def test_bad_ids_and_made_up_names_do_not_get_the_next_request_refused(provider):
     bank = Bank()
-    calls = [ToolCall("x", "pay", {"cents": 5}), ToolCall("x", "no such tool!"), ToolCall("", "pay", {"cents": 7})]
+    calls = [ToolCall("x", "pay", {"cents": 5}), ToolCall("", "pay", {"cents": 7}), ToolCall("x", "no such tool!")]
     with Loopback([calls, "Done."]) as server:
         assert agent_on(provider, server, bank.tools).run("Pay.").output == "Done."
     assert bank.paid == [5, 7]

@@ -59,11 +59,10 @@ def eval_cases(
     require(limit >= 1, "--limit must be 1 or more")
     loaded = load_target(target, policy=policy)
     if from_journal:
-        executor = executor_of(loaded)
-        source = open_journal(journal) if journal else executor.journal
+        source = open_journal(journal) if journal else executor_of(loaded).journal
         if source is None:
             raise UsageError("The target has no journal. Pass --journal, or set TOOLRAIL_JOURNAL.")
-        decided = cases_from_journal(source, executor.registry, tenant=tenant, limit=limit)
+        decided = cases_from_journal(source, loaded, tenant=tenant, limit=limit)
         require(decided, "Nobody has approved, edited or denied a call of these tools in a run of this journal")
         _write(cases, decided)
         note(f"Cases written to {cases}: {len(decided)}. They hold real conversations, so read them before you commit.")

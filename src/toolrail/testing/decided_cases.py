@@ -8,20 +8,28 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from toolrail.agent.state.run_state import Past, RunState
-from toolrail.agent.state.steps import Step, Turn
-from toolrail.agent.state.storage import load_chain
+from toolrail.agent.agent import Agent
+from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
+from toolrail.agent.state.run_state import RunState
+from toolrail.agent.state.steps import Turn
+from toolrail.agent.state.storage import load_state
+from toolrail.execution.executor import ToolExecutor
 from toolrail.formats.wire import without_nulls
 from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.journal.store import Journal
 from toolrail.rendering import as_json
 from toolrail.spec import JsonObject
+from toolrail.testing.scripted import ScriptedModel
 from toolrail.utils.sensitive import MASK
 
 
-def cases_from_journal(journal: Journal, tools: Container[str], *, tenant: str | None, limit: int) -> list[JsonObject]:
+def cases_from_journal(
+    journal: Journal, target: Agent[Any] | ToolExecutor, *, tenant: str | None, limit: int
+) -> list[JsonObject]:
     """Make a case of each turn on whose calls a person has decided, from the latest runs. Secrets are left out."""
-    return list(islice((case for run in _runs(journal, tenant) for case in _cases_of(journal, run.id, tools)), limit))
+    agent = target if isinstance(target, Agent) else Agent(ScriptedModel([]), target)  # No model is asked.
+    catalog = ToolCatalog(agent.settings, None, ())
+    return list(islice((case for run in _runs(journal, tenant) for case in _cases_of(journal, run.id, catalog)), limit))
 
 
 def _runs(journal: Journal, tenant: str | None) -> Iterator[RunRecord]:
@@ -31,15 +39,16 @@ def _runs(journal: Journal, tenant: str | None) -> Iterator[RunRecord]:
         page = journal.runs(tenant=tenant, after=page[-1])
 
 
-def _cases_of(journal: Journal, run_id: str, tools: Container[str]) -> Iterator[JsonObject]:
+def _cases_of(journal: Journal, run_id: str, catalog: ToolCatalog) -> Iterator[JsonObject]:
     records = {record.key: record for record in journal.calls(run_id=run_id)}
     if not any(map(_verdict, records.values())):
         return
-    *earlier, stored = load_chain(journal, run_id)
-    state = RunState(run_id, stored.start, Past.of(map(_without_secrets, earlier)))
+    stored = load_state(journal, run_id)
+    tools = {tool.name for tool in catalog.tools}
+    state = RunState(run_id, stored.start, stored.past)
     for step in stored.steps[1:]:
         messages_before = len(state.messages)
-        state.apply(_masked(step))
+        state.apply(step)
         if isinstance(step, Turn):
             calls = [
                 (call.name, records.get(state.key_of(position)))
@@ -48,19 +57,9 @@ def _cases_of(journal: Journal, run_id: str, tools: Container[str]) -> Iterator[
             ]
             answer = _right_answer(calls, tools)
             if answer:
-                question = _question(state.messages[:messages_before], stored.start.added_prompt)
+                messages = list(map(catalog.without_secrets, state.messages[:messages_before]))
+                question = _question(messages, stored.start.added_prompt)
                 yield {"name": f"{run_id}, turn {state.turns}", **question, **answer}
-
-
-def _without_secrets(stored: RunState) -> RunState:
-    state = RunState(stored.id, stored.start)
-    for step in stored.steps[1:]:
-        state.apply(_masked(step))
-    return state
-
-
-def _masked(step: Step) -> Step:
-    return step.without_secrets() if isinstance(step, Turn) and step.masked else step
 
 
 def _question(messages: Sequence[Any], added_prompt: str | None) -> JsonObject:
