@@ -1,6 +1,7 @@
 # The public names. Type checkers read this file, and so does `__init__.py`, which loads each name on first use.
 
 from .agent.agent import Agent as Agent
+from .agent.conversations.prompts import Untrusted as Untrusted
 from .agent.run import Event as Event
 from .agent.run import Run as Run
 from .agent.run import RunEnded as RunEnded
@@ -60,6 +61,7 @@ from .tools.lint import lint as lint
 from .tools.lint import token_cost as token_cost
 from .tools.policies import Approval as Approval
 from .tools.policies import Budget as Budget
+from .tools.policies import Known as Known
 from .tools.registry import ToolRegistry as ToolRegistry
 from .tools.registry import get_tool_defs as get_tool_defs
 from .tools.tool import Tool as Tool

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Protocol, TypeAlias, TypeVar
 
 from toolrail.utils.checks import require
 
@@ -32,6 +32,13 @@ class PerCall:
         require(callable(self.factory), "PerCall takes a function, as in PerCall(Sessions.begin), and not its result")
 
 
+class _Sources(Protocol):
+    @property
+    def is_exposed(self) -> bool: ...
+
+    def is_known(self, value: Any) -> bool: ...
+
+
 @dataclass(slots=True)
 class ToolContext:
     """What a tool may know of its call. Annotate a parameter with it to receive it."""
@@ -46,6 +53,19 @@ class ToolContext:
     """Set once nobody waits for this try. A thread cannot be stopped, so a long sync tool should look at it."""
     tenant: str | None = None
     on_progress: Callable[[str, float | None, float | None], None] | None = field(default=None, repr=False)
+    _sources: _Sources | None = field(default=None, repr=False)
+
+    @property
+    def exposed(self) -> bool:
+        """Whether the conversation has held untrusted text."""
+        return self._sources is not None and self._sources.is_exposed
+
+    def is_known(self, value: object) -> bool:
+        """Tell whether the user, the system prompt or a trusted result has supplied a value.
+
+        That is tracked only where something is declared untrusted. Elsewhere nothing is known, and nothing is exposed.
+        """
+        return self._sources is not None and self._sources.is_known(value)
 
     @property
     def remaining(self) -> float | None:

@@ -16,6 +16,8 @@ class TextMessage(TypedDict):
     """Text; or, with attachments, Chat Completions' parts, in which a file is a `data:` URL."""
     failed_run: NotRequired[str]
     """The id of the run that had this prompt, if it has failed. No provider is sent it."""
+    untrusted: NotRequired[list[int]]
+    """The positions of the parts that outsiders have written. No provider is sent these numbers."""
 
 
 class Function(TypedDict):

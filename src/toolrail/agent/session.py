@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, Literal, Self
 
 from toolrail.agent.background.attendance import attending
-from toolrail.agent.conversations import chain, continuation
+from toolrail.agent.conversations import chain, continuation, exposure
 from toolrail.agent.conversations.given_history import read_history
 from toolrail.agent.conversations.prompts import Prompt, set_prompts, user_message
 from toolrail.agent.limits import as_dollars
@@ -176,6 +176,8 @@ class RunSession:
             self.require_dependencies()
             await loop.read_records()
         await self._recall_given_history()
+        if not self._is_new:
+            await self._watch()
         journal = loop.settings.executor.journal
         if journal is None or self._has_lease:
             run = await loop.run()
@@ -260,6 +262,7 @@ class RunSession:
         if state.start.scope:
             loop.context = replace(loop.context, scope=state.scope, exchange=state.exchange)
             await self._tell_of_undos()
+        await self._watch()  # Before the run is stored, so that whoever takes it up finds what its prompts say.
         is_stored = await loop.in_store(partial(storage.store_state, state, None, store, link))
         if link and not is_stored and not await loop.in_store(is_taken):
             raise ConversationBusyError("Another message has just reached this conversation. Send yours again later.")
@@ -300,6 +303,14 @@ class RunSession:
         told = {message.get("tool_call_id"): message for message in earlier.snapshot().messages}
         for position, call_id in ids.items():
             messages[position] = told[call_id]
+
+    async def _watch(self) -> None:
+        loop = self._loop
+        if exposure.may_need_watch(self.state, loop.context, self._is_new):
+            watch = await loop.in_store(
+                partial(exposure.watch_for, self.state, loop.catalog, loop.context, self._is_new)
+            )
+            loop.context = replace(loop.context, watch=watch)
 
     async def _tell_of_undos(self) -> None:
         loop = self._loop

@@ -77,6 +77,8 @@ async def _open(settings: AgentSettings, call: Call) -> Loop:
         state = await store.access(call.backend, partial(storage.load_state, store, state.id))
         if state.start.messages != messages:
             raise key_conflict(state.id)
+    if is_new and context.knowledge:  # Its request is the outer model's words, which are nobody's to trust.
+        await store.access(call.backend, partial(context.knowledge.learn_text, settings.system_prompt or ""))
     loop = Loop(settings, state, context, call.backend)
     if not is_new:
         await loop.read_records()

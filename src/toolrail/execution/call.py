@@ -157,7 +157,8 @@ class Call(NamedTuple):
     def new_context(self, deadline: float | None = None) -> ToolContext:
         context = self.context
         report = context.emit and partial(_report, context.emit, self)
-        return ToolContext(self.tool_key, context.caller, context.run_id, deadline, False, context.tenant, report)
+        origin = context.caller, context.run_id, deadline, False, context.tenant
+        return ToolContext(self.tool_key, *origin, report, context.knowledge)
 
     def shown_request(self) -> ToolCall:
         """Give the request as people may see it, with its secrets masked."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from toolrail.errors import ForeignRunError, JournalError
 from toolrail.execution.capacity import Capacity
+from toolrail.execution.knowledge import Knowledge, Watch
 from toolrail.execution.settings import Approver, ExecutorSettings
 from toolrail.journal.interface import Store
 from toolrail.journal.records import CallRecord, ParentChanged
@@ -74,6 +75,8 @@ class RunContext:
     """The part of that conversation which lasts from a user's request until the user has had an answer."""
     recalled: Sequence[CallRecord] = ()
     """The writes of a `history=` that have no record in the scope, as far as they are known."""
+    watch: Watch | None = None
+    """It is set if the conversation may hold untrusted text."""
     activity: Activity = field(default_factory=Activity)
 
     approver: Approver | None = None
@@ -90,6 +93,11 @@ class RunContext:
     """In an agent's run, it blocks and gives the whole text and the files of the result that has a handle."""
     meter: Any = None
     """In an agent's run, its `Meter`, through which an inner agent counts against the run's budgets."""
+
+    @property
+    def knowledge(self) -> Knowledge | None:
+        """What the conversation has read, if it is watched."""
+        return None if self.watch is None else Knowledge(self.store, self.scope, self.watch)
 
     def deps_with(self, inner: Mapping[str, Any]) -> Mapping[str, Any]:
         """Add an inner agent's dependencies. They win over the outer executor's, but not over the run's own."""

@@ -22,12 +22,21 @@ from toolrail.execution.dependencies import Deps, DepsSource
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.failures import journal_unavailable, key_conflict
 from toolrail.execution.identity import pin
+from toolrail.execution.knowledge import BLIND
 from toolrail.execution.model_turns import find_copies, skipped_result
 from toolrail.execution.notifier import Notifier, OnPending
 from toolrail.execution.pipeline import must_record, pipeline_of, result_of
 from toolrail.execution.policies.assessment import policies_of
 from toolrail.execution.review.inbox import Inbox
-from toolrail.execution.settings import MAX_CONTENT, Approver, BoundTool, ExecutorSettings, Middleware, digest
+from toolrail.execution.settings import (
+    MAX_CONTENT,
+    Approver,
+    BoundTool,
+    ExecutorSettings,
+    Middleware,
+    digest,
+    has_untrusted_tools,
+)
 from toolrail.journal.interface import Store
 from toolrail.journal.keys import CallKey
 from toolrail.journal.memory import MemoryStore
@@ -306,6 +315,8 @@ class ToolExecutor(Inbox):
             # The tenant is part of every call's identity already, however it is passed.
             pinned = pin({name: value for name, value in passed.items() if name != "tenant" or tenant is None})
             fields |= {"exclusive": dependencies.locks_for(given), "given": frozenset(given), "pinned": pinned}
+        if self.settings.derive(has_untrusted_tools):
+            fields.setdefault("watch", BLIND)  # An entry that sees the conversation says so.
         merged = {**shared, **given} if given else shared
         return RunContext(self.store, self.settings, merged, caller, tenant, approver=self.approver, **fields)
 

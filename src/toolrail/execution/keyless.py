@@ -25,9 +25,10 @@ from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.executor import OnEvent, ToolExecutor
 from toolrail.execution.failures import journal_unavailable
 from toolrail.execution.identity import identify_arguments
+from toolrail.execution.knowledge import Watch
 from toolrail.execution.model_turns import skipped_result
 from toolrail.execution.pipeline import pipeline_of, run_attempt
-from toolrail.execution.settings import BoundTool, digest
+from toolrail.execution.settings import BoundTool, digest, has_untrusted_tools
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import Identity
 from toolrail.runtime.backends import LOOP
@@ -36,6 +37,8 @@ from toolrail.spec import JsonObject
 _BOOKMARK_SECONDS = 7 * 24 * 3600
 _CROSSING_SECONDS = 5
 """A cancellation that comes this soon after the answer has crossed it on the way, so the answer was never read."""
+_FOR_A_DAY = Watch(lasts=24 * 3600)
+"""A client does not say where its conversations end, so outsiders' text exposes the caller for this long."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +72,13 @@ class KeylessCaller:
         """Run a call, under the key of an identical one whose end the client has yet to hear."""
         executor, who = self._executor, (self._deps, self._caller, self._tenant)
         tool = executor.settings.bind(request.name)
-        if tool.is_read and not pipeline_of(tool).needs_record:
+        watch = _FOR_A_DAY if executor.settings.derive(has_untrusted_tools) else None
+        is_recorded = not tool.is_read or pipeline_of(tool).needs_record
+        if not (is_recorded or watch):
             return Delivery(await executor.run_one(request, LOOP, None, *who, emit, self._allowed))
-        context = await executor.new_context(LOOP, *who, emit=emit, allowed=self._allowed, can_wait=can_wait)
+        context = await executor.new_context(
+            LOOP, *who, emit=emit, allowed=self._allowed, can_wait=can_wait, watch=watch
+        )
         tool.require_dependencies(context.deps)
         key, bookmark, started = self._new_key(), None, self._store.now()
         needs_bookmark = executor.may_wait(tool.name) or tool.tool.holds_back_repeats
@@ -82,7 +89,8 @@ class KeylessCaller:
                 key = await self._store.access(LOOP, partial(self._open_key, bookmark, tool, context, identity))
             except JournalError as error:
                 return Delivery(skipped_result(request, journal_unavailable(error)))
-        attempt = Attempt(Call(request, tool, replace(context, scope=self.scope, exchange=key), LOOP, key, True))
+        context = replace(context, scope=self.scope, exchange=key)
+        attempt = Attempt(Call(request, tool, context, LOOP, key, is_recorded))
         outcome = await run_attempt(attempt)
         is_collected = attempt.replayed is not None and attempt.result is attempt.replayed
         return Delivery(attempt.call.as_result(outcome), is_collected, bookmark, key, started)

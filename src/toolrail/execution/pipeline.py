@@ -88,7 +88,7 @@ def must_record(tool: BoundTool, context: RunContext) -> bool:
     # In a run, a name that no tool has may be that of a write which another process still knows.
     if not (tool.is_known or context.run_id):
         return False
-    if context.store.is_journal:
+    if context.store.is_journal or context.watch is not None:
         return True
     return context.scope is not None and (
         context.activity.records_all_writes or not context.root.derive(_has_plain_tools)

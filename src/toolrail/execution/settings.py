@@ -150,6 +150,11 @@ class ExecutorSettings:
         return self._derived
 
 
+def has_untrusted_tools(settings: ExecutorSettings) -> bool:
+    """Tell whether outsiders write any result of these tools, or of an inner agent's. Ask it through `derive`."""
+    return any(tool.options.untrusted for tool in settings.all_tools())
+
+
 def _inner_settings(settings: ExecutorSettings) -> list[ExecutorSettings]:
     return [tool.inner for tool in settings.registry if isinstance(tool, CompositeTool) and tool.inner]
 

@@ -179,7 +179,12 @@ class _Undo:
         hidden = hidden_parameters(undo)
         signature = replace(_signature(), injected=hidden.injected, contexts=hidden.contexts, specs={})
         policy: Any = {name: value for name, value in original.tool.policy.items() if name in _INHERITED}
-        own: ToolOptions = {"repeatable": True, "approve": bool(question), "describe": lambda _: question}
+        own: ToolOptions = {
+            "repeatable": True,
+            "after_untrusted": "allow",
+            "approve": bool(question),
+            "describe": lambda _: question,
+        }
         arguments = partial(_arguments_of, write, original)
         func = partial(_apply_async if iscoroutinefunction(undo) else _apply, undo, arguments, output)
         tool = Tool(func, undo_name(write.name), "", policy | own, signature=signature)

@@ -30,8 +30,14 @@ class MarkStore(Protocol):
     def update(self, key: str, change: Callable[[Any], Any], *, scope: str | None = None) -> Any:
         """Store `change(value)` atomically, and return it. The value of a new mark is None.
 
-        A mark with a `scope` is kept for as long as a call of that scope is.
+        A mark with a `scope` is kept for as long as a call or a run of that scope is.
         """
+
+    def add_all(self, keys: Iterable[str], *, scope: str | None) -> None:
+        """Store marks whose only meaning is that they exist, as the members of a set."""
+
+    def find_all(self, keys: Iterable[str]) -> set[str]:
+        """Pick the keys that have a mark."""
 
 
 class NoticeStore(Protocol):

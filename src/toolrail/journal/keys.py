@@ -108,6 +108,11 @@ def request_digest(call_id: str, name: str, arguments: str | None) -> str:
     return hashlib.sha256(json.dumps([call_id, name, arguments]).encode()).hexdigest()[:32]
 
 
+def state_key(scope: str, name: str) -> str:
+    """Name the mark that holds one value of a conversation's state."""
+    return f"state/{name}/{scope}"
+
+
 def _prefix(caller: str | None, tenant: str | None) -> str:
     if tenant is not None:
         return f"{quote(tenant, safe='')}/{quote(caller or '', safe='')}@"

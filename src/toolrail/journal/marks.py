@@ -1,13 +1,14 @@
 """Small facts that the journal keeps and that are not calls. They are pruned by age, like keys."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from toolrail.journal.database import Conflict, Database
-from toolrail.journal.sql import Prepared
+from toolrail.journal.sql import Prepared, chunks, insert_if_absent
 from toolrail.journal.tables import calls, marks
 
 LASTING = "lasting/"
@@ -47,6 +48,15 @@ class Marks:
             except Conflict:
                 continue
 
+    def add_all(self, keys: Iterable[str], *, scope: str | None) -> None:
+        fields = {"body": "true", "updated": self._clock(), "version": 1, "scope": scope}
+        rows = [fields | {"key": key} for key in sorted(keys)]  # One order of locks, so no deadlock.
+        self._database.transact(lambda connection: _insert(connection.dialect.name).execute(connection, *rows))
+
+    def find_all(self, keys: Iterable[str]) -> set[str]:
+        queries = [sa.select(marks.c.key).where(marks.c.key.in_(chunk)) for chunk in chunks(keys)]
+        return self._database.read(lambda connection: {key for query in queries for key in connection.scalars(query)})
+
     def bind_batch(self, key: str, fingerprint: str) -> bool:
         """Bind a batch's key to its calls. False if the key stands for another batch, or for a single call."""
         is_call = sa.select(calls.c.key).where(calls.c.key == key)
@@ -62,6 +72,11 @@ def lasting(key: str) -> str:
 
 def is_batch(connection: sa.Connection, key: str) -> bool:
     return bool(_READ.execute(connection, {"wanted": _of_batch(key)}).fetchall())
+
+
+@cache
+def _insert(dialect: str) -> Prepared:
+    return Prepared(insert_if_absent(marks, dialect))
 
 
 def _of_batch(key: str) -> str:

@@ -269,7 +269,7 @@ class MemoryStore(Store):
         accounts = {charge.account for record in self._calls.values() for charge in record.charges}
         for account in self._accounts.keys() - accounts:
             del self._accounts[account]
-        self._marks.keep_only({record.scope for record in self._calls.values()})
+        self._marks.keep_only({*self._runs, *(record.scope for record in self._calls.values())})
         self._notices.keep_only(self._calls)
 
 
@@ -323,6 +323,13 @@ class _Marks:
             value = change(self.get(key))
             self._marks[key] = json.dumps(value), scope, _now()
             return value
+
+    def add_all(self, keys: Iterable[str], *, scope: str | None) -> None:
+        with self._lock:
+            self._marks.update(dict.fromkeys(keys, ("true", scope, _now())))
+
+    def find_all(self, keys: Iterable[str]) -> set[str]:
+        return {key for key in keys if key in self._marks}
 
     def keep_only(self, scopes: Collection[str | None]) -> None:
         cutoff = _now() - KEEP_SECONDS

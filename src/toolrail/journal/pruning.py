@@ -36,8 +36,8 @@ def prune(connection: sa.Connection, cutoff: float) -> tuple[int, int]:
     connection.execute(marks.delete().where(*is_old_mark, is_free(marks), marks.c.scope.is_(None)))
     over = calls.c.run_id.is_(None), ~_is_live(calls, cutoff, "ready", "delegated"), calls.c.key.not_in(kept_batches)
     key_count = connection.execute(calls.delete().where(*over, is_free(calls))).rowcount
-    has_calls = sa.exists().where(calls.c.scope == marks.c.scope)
-    connection.execute(marks.delete().where(*is_old_mark, marks.c.scope.is_not(None), ~has_calls))
+    is_in_use = sa.exists().where(calls.c.scope == marks.c.scope) | sa.exists().where(runs.c.id == marks.c.scope)
+    connection.execute(marks.delete().where(*is_old_mark, marks.c.scope.is_not(None), ~is_in_use))
     has_run = sa.exists().where(runs.c.id == spending.c.run_id)
     connection.execute(spending.delete().where(spending.c.ends < cutoff, ~has_run))
     return run_count, key_count

@@ -33,6 +33,10 @@ from toolrail.tools.words import words
 BYTES_PER_TOKEN = 4.5
 SIMILARITY = 0.8
 CANDIDATES_PER_TERM = 16
+_READING = frozenset(words("read get fetch list search browse scrape crawl download open"))
+_OUTSIDE = frozenset(
+    words("fetch browse scrape crawl download web webpage url mail email inbox ticket comment review rss")
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ def lint(tools: Tools, formats: Iterable[str] | None = None) -> list[Finding]:
         for format in chosen:
             findings += _check_definition(tool.spec, format)
     findings += _similar(registry.specs)
+    findings += _undeclared_fetching(list(registry))
     refused = {finding.format for finding in findings if finding.level == "error"}
     for format in chosen:
         if format not in refused:
@@ -106,6 +111,23 @@ def _check_tool(tool: Tool[..., Any]) -> Iterator[Finding]:
     if not tool.options.effect_declared:
         message = 'It is taken for a write. Say effect="read", "idempotent" or "write".'
         yield Finding(tool.name, "warning", "undeclared-effect", message)
+
+
+def _undeclared_fetching(tools: Sequence[Tool[..., Any]]) -> Iterator[Finding]:
+    """Warn of a tool that seems to fetch outsiders' text, in a set that can write and declares nothing untrusted."""
+    if any("untrusted" in tool.policy for tool in tools):
+        return
+    writers = {tool.name for tool in tools if tool.options.effect != "read"}
+    for tool in tools:
+        in_name = set(words(tool.name))
+        takes_url = any("url" in words(name) for name in tool.spec.parameters.get("properties", ()))
+        may_read = tool.options.effect == "read" or not _READING.isdisjoint(in_name)
+        if may_read and (takes_url or not _OUTSIDE.isdisjoint(in_name)) and writers - {tool.name}:
+            message = (
+                "It looks as if outsiders write its result, and that text could make the model call a write. "
+                "Say untrusted=True, or name the fields, or say untrusted=False."
+            )
+            yield Finding(tool.name, "warning", "undeclared-untrusted", message)
 
 
 def _unreadable(annotation: Any) -> Iterator[type]:

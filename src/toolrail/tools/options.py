@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 from toolrail.calls import PendingCall, Settlement
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.schema.signatures.signature import Signature
-from toolrail.spec import Effect
-from toolrail.tools.policies import Approval, Arguments, Budget, Predicate
+from toolrail.schema.walk import nodes
+from toolrail.spec import Effect, JsonObject
+from toolrail.tools.policies import Approval, Arguments, Budget, Known, Predicate
 from toolrail.tools.undo import check_undo
 from toolrail.utils.checks import (
     exception_classes,
@@ -20,6 +21,7 @@ from toolrail.utils.checks import (
     require_positive,
     require_rate,
     require_sync,
+    takes,
 )
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 RunIn = Literal["thread", "inline", "process"]
 Reconcile = Callable[[PendingCall], Settlement | Awaitable[Settlement | None] | None]
+AfterUntrusted = Literal["ask", "allow"] | Known | Predicate
 Exceptions = type[BaseException] | tuple[type[BaseException], ...]
 
 
@@ -61,6 +64,9 @@ class ToolOptions(TypedDict, total=False):
         run_in: `"thread"`, `"inline"` for the caller's own thread, or `"process"` for one that can be killed.
         reconcile: A function of the `PendingCall` that finds out, after a crash, whether the write took effect.
         undo: A function of the arguments and the output that takes a finished write back.
+        untrusted: True if outsiders write the result, or a list of the fields of it that they write.
+        after_untrusted: What lets a call run unasked once the conversation has held untrusted text: `"ask"` (nothing),
+            `"allow"`, `Known(...)`, or a function of the arguments and the context that returns True.
     """
 
     effect: Effect
@@ -81,6 +87,8 @@ class ToolOptions(TypedDict, total=False):
     run_in: RunIn | None
     reconcile: Reconcile | None
     undo: Callable[..., object] | None
+    untrusted: bool | Sequence[str]
+    after_untrusted: AfterUntrusted | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +114,8 @@ class Options:
     run_in: RunIn | None = None
     reconcile: Reconcile | None = None
     undo: Callable[..., object] | None = None
+    untrusted: bool | Sequence[str] = False
+    after_untrusted: AfterUntrusted | None = None
 
     @classmethod
     def of(cls, policy: ToolOptions) -> "Options":
@@ -141,6 +151,15 @@ class Options:
         require(not self.cache or self.effect == "read", 'cache needs effect="read": any other call must really run')
         require(not self.undo or self.effect != "read", "A read has nothing to undo")
         require(not timeout or self.run_in != "inline", 'A timeout cannot be enforced with run_in="inline"')
+        is_list = isinstance(self.untrusted, list | tuple) and all(isinstance(name, str) for name in self.untrusted)
+        require(
+            isinstance(self.untrusted, bool) or (is_list and self.untrusted), "untrusted takes True, or field names"
+        )
+        rule = self.after_untrusted
+        is_rule = rule in (None, "ask", "allow") or isinstance(rule, Known) or takes(rule, 1) or takes(rule, 2)
+        require(
+            is_rule and not isinstance(rule, type), 'after_untrusted takes "ask", "allow", Known("to") or a function'
+        )
         if self.rate_limit is not None:
             require_rate(self.rate_limit)
         if self.rate_limit_by is not None:
@@ -151,14 +170,27 @@ class Options:
         """Check the options against the tool that is given them, and enter that tool in its budgets."""
         named = [budget.amount for budget in self.budget if isinstance(budget.amount, str)]
         named += [name for conditions in self.allow for name in conditions.schemas]
+        named += self.after_untrusted.names if isinstance(self.after_untrusted, Known) else ()
         known = list(signature.validator.schema.get("properties", ()))
         for parameter in (*named, *(self.approve.editable if self.approve else ())):
             if parameter not in known:
                 raise DefinitionError(f"{name} has no parameter {parameter!r}. {nearest(parameter, known)}")
+        if not isinstance(self.untrusted, bool):
+            _require_fields(name, self.untrusted, signature.output_schema)
         if self.undo:
             check_undo(name, self.undo)
         for budget in self.budget:
             budget.tools.add(name)
+
+
+def _require_fields(name: str, fields: Sequence[str], schema: JsonObject | None) -> None:
+    """Refuse a misspelt field, which would be trusted. That can be told only if the result's type names all of them."""
+    parts = list(nodes(schema)) if schema else []
+    is_open = any(not part or part.get("additionalProperties") for part in parts)
+    known = [field for part in parts for field in part.get("properties", ())]
+    for field in fields:
+        if parts and not is_open and field not in known:
+            raise DefinitionError(f"What {name} returns has no field {field!r}. {nearest(field, known)}")
 
 
 def as_approval(given: object) -> Approval | None:

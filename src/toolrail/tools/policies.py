@@ -96,6 +96,20 @@ class Budget:
         return name if name.isidentifier() else "units"
 
 
+class Known:
+    """As `after_untrusted=Known("to")`, it lets a call run unasked if each of these arguments is known.
+
+    A value is known if the user, the system prompt or a trusted result has supplied it.
+    """
+
+    def __init__(self, *names: str) -> None:
+        require(names and all(isinstance(name, str) for name in names), 'Known takes names, as in Known("to", "cc")')
+        self.names = names
+
+    def __repr__(self) -> str:
+        return f"Known({', '.join(map(repr, self.names))})"
+
+
 def exact_amount(value: object) -> Decimal | None:
     """Convert an amount to the decimal that it is written as. None unless it is a finite number, 0 or more."""
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal):

@@ -1,6 +1,7 @@
 """A run's prompts: the user's, with or without attachments, and the system's."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from toolrail.agent.state.steps import Start
 from toolrail.formats.attachments import content_part
@@ -9,22 +10,53 @@ from toolrail.rendering import replace_surrogates
 from toolrail.transcript import TextMessage
 from toolrail.utils.checks import require
 
-Prompt = str | Sequence[str | File]
+
+@dataclass(frozen=True, slots=True)
+class Untrusted:
+    """A prompt, or a part of one, that outsiders have written: a pasted mail, say, or an uploaded file.
+
+    The model reads it as it is. From then on the conversation is exposed, and nothing in this text counts as known.
+    """
+
+    content: str | File
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.content, str | File), "Untrusted takes a string, an Image or a File")
+
+
+Prompt = str | Untrusted | Sequence[str | File | Untrusted]
 
 
 def user_message(prompt: Prompt) -> TextMessage:
     if isinstance(prompt, str):
         return {"role": "user", "content": replace_surrogates(prompt)}
+    given = [prompt] if isinstance(prompt, Untrusted) else prompt
     require(
-        isinstance(prompt, list | tuple) and prompt and all(isinstance(part, str | File) for part in prompt),
-        "The prompt must be a string, or a list of strings, Image and File; earlier messages go in history=",
+        isinstance(given, list | tuple) and given and all(isinstance(part, str | File | Untrusted) for part in given),
+        "The prompt must be a string, or a list of strings, Image, File and Untrusted; earlier messages go in history=",
     )
-    for file in (part for part in prompt if isinstance(part, File)):
-        require("/" in file.media_type, f'{file.media_type!r} is no media type. Write File(data, "text/csv", "a.csv")')
-    parts = [replace_surrogates(part) if isinstance(part, str) else part for part in prompt]
     # Providers refuse blank text, which a form sends beside a file when nothing was typed.
-    parts = [part for part in parts if isinstance(part, File) or part.strip()] or parts
-    return {"role": "user", "content": list(map(content_part, parts))}
+    parts = [part for part in given if not _is_blank(part)] or given
+    message: TextMessage = {"role": "user", "content": [content_part(_checked(part)) for part in parts]}
+    outsiders = [position for position, part in enumerate(parts) if isinstance(part, Untrusted)]
+    if outsiders:
+        message["untrusted"] = outsiders
+    return message
+
+
+def _is_blank(part: str | File | Untrusted) -> bool:
+    content = part.content if isinstance(part, Untrusted) else part
+    return isinstance(content, str) and not content.strip()
+
+
+def _checked(part: str | File | Untrusted) -> str | File:
+    content = part.content if isinstance(part, Untrusted) else part
+    if isinstance(content, str):
+        return replace_surrogates(content)
+    require(
+        "/" in content.media_type, f'{content.media_type!r} is no media type. Write File(data, "text/csv", "a.csv")'
+    )
+    return content
 
 
 def set_prompts(start: Start, agents: str | None, *added: str | None) -> None:

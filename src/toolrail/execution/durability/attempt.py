@@ -117,16 +117,16 @@ class Attempt:
         """
         try:
             outcome = await inner(call, self)
-            if self.is_preview or not self.call.is_recorded:
+            if self.is_preview:
                 return outcome
-            if isinstance(outcome, ToolResult) and not self._record_agrees_with(outcome):
+            is_recorded = self.call.is_recorded
+            if is_recorded and isinstance(outcome, ToolResult) and not self._record_agrees_with(outcome):
                 outcome = await self._close_unrun(self.call, outcome)
             if isinstance(outcome, Suspended):
                 return outcome
-            policies = policies_of(call.tool)
-            if policies.remembers and self.call.values is not None:
-                await policies.remember(self.call, outcome, self.record)
-            return outcome if call.tool.is_read else await self._name_doubts(self.call, outcome)
+            if self.call.values is not None:
+                await policies_of(call.tool).remember(self.call, outcome, self.record)
+            return await self._name_doubts(self.call, outcome) if is_recorded and not call.tool.is_read else outcome
         except JournalError as error:
             if call.context.run_id or call.parent:
                 raise  # The run stops, and can be resumed.
@@ -315,11 +315,12 @@ class Attempt:
 
     async def _obey_policies(self, call: Call, inner: Handler) -> Outcome:
         record = self.record
-        if not (call.is_recorded or call.barrier):  # Then no policy has an interest in it.
+        policies = policies_of(call.tool)
+        if not (call.is_recorded or call.barrier or policies.needs_record):  # No policy has anything to go by.
             return await self._run(call, inner)
         if record and record.state not in UNSTARTED:  # They let it through when it first started.
             return await self._run(call._replace(resends=record.resends, ordinal=record.ordinal), inner)
-        assessment = await policies_of(call.tool).assess(call, record)
+        assessment = await policies.assess(call, record)
         if assessment.refusal:
             return self._refuse(assessment.refusal)
         if assessment.charges or assessment.resends or assessment.ordinal:

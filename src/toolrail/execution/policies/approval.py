@@ -3,6 +3,7 @@
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Ruling, State
 from toolrail.execution.settings import BoundTool
+from toolrail.tools.policies import Approval
 
 
 class Approvals(Policy):
@@ -17,6 +18,11 @@ class Approvals(Policy):
         # A predicate that changes its mind must not let a call past a request that is open, or was denied.
         if approval.when is None or state.was_asked:
             return Ask()
-        given = [call.fresh_values(), call.new_context()] if approval.takes_context else [call.fresh_values()]
-        verdict = await call.backend.resolve(approval.when(*given))
-        return ALLOW if verdict is False else Ask()
+        return ALLOW if await ask_predicate(approval, call) is False else Ask()
+
+
+async def ask_predicate(approval: Approval, call: Call) -> object:
+    """Call an approval's `when`, sync or async, with the arguments and, if it takes one, the context."""
+    assert approval.when
+    given = [call.fresh_values(), call.new_context()] if approval.takes_context else [call.fresh_values()]
+    return await call.backend.resolve(approval.when(*given))

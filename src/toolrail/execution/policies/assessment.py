@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 
 from toolrail.calls import ToolResult
 from toolrail.execution.call import Call
+from toolrail.execution.context import RunContext
 from toolrail.execution.policies.approval import Approvals
 from toolrail.execution.policies.budget import Budgets
-from toolrail.execution.policies.contract import Allow, Ask, Policy, Refuse, State
+from toolrail.execution.policies.contract import ALLOW, Allow, Ask, Policy, Refuse, State
 from toolrail.execution.policies.order import Order
 from toolrail.execution.policies.repeats import Repeats
 from toolrail.execution.policies.restrictions import Restrictions
+from toolrail.execution.policies.untrusted import UntrustedText
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.records import CallRecord, Charge
 
@@ -20,6 +22,7 @@ POLICIES: list[Policy] = [
     Repeats(),
     Budgets(),
     Approvals(),
+    UntrustedText(),
 ]
 """They are asked in this order, and the first refusal stands. So nobody is asked about a call that could not run."""
 
@@ -42,7 +45,6 @@ class ToolPolicies:
         self._tool = tool
         self._policies = [policy for policy in POLICIES if policy.applies_to(tool)]
         self._remembering = [policy for policy in self._policies if type(policy).remember is not Policy.remember]
-        self.remembers = bool(self._remembering)
         self.may_ask = any(policy.can_ask(tool) for policy in self._policies)
         """Whether a call may have to wait for a person's approval."""
         self.may_wait = self.may_ask or tool.may_defer or tool.has_children
@@ -50,13 +52,17 @@ class ToolPolicies:
         self.needs_record = self.may_wait or any(policy.needs_record(tool) for policy in self._policies)
         """Whether every call must be recorded, wherever it is made."""
 
+    def remembers(self, context: RunContext) -> bool:
+        """Tell whether any of them wants to hear of a call's result."""
+        return any(policy.is_in_force(context) for policy in self._remembering)
+
     async def assess(self, call: Call, record: CallRecord | None) -> Assessment:
         """Ask each policy about a valid call that has not started. It changes nothing."""
         state = State(call, record)
         assessment = Assessment()
         unless_approved: Refuse | None = None
         for policy in self._policies:
-            ruling = await policy.check(call, state)
+            ruling = await policy.check(call, state) if policy.is_in_force(call.context) else ALLOW
             if isinstance(ruling, Allow):
                 assessment.charges = (*assessment.charges, *ruling.charges)
                 assessment.ordinal = ruling.ordinal or assessment.ordinal
@@ -77,7 +83,8 @@ class ToolPolicies:
 
     async def remember(self, call: Call, result: ToolResult, record: CallRecord | None) -> None:
         for policy in self._remembering:
-            await policy.remember(call, result, State(call, record))
+            if policy.is_in_force(call.context):
+                await policy.remember(call, result, State(call, record))
 
 
 def policies_of(tool: BoundTool) -> ToolPolicies:

@@ -11,7 +11,9 @@ from typing import Any, TypeAlias
 
 from toolrail.calls import ToolResult
 from toolrail.execution.call import Call
+from toolrail.execution.context import RunContext
 from toolrail.execution.settings import BoundTool
+from toolrail.journal.keys import state_key
 from toolrail.journal.records import CallRecord, Charge
 
 
@@ -92,16 +94,15 @@ class State:
         await self.update(name, lambda _: value)
 
 
-def state_key(scope: str, name: str) -> str:
-    """Name the mark that holds one value of a conversation's state."""
-    return f"state/{name}/{scope}"
-
-
 class Policy:
     """A rule about which calls may run. One instance serves all tools and threads, so it holds nothing itself."""
 
     def applies_to(self, tool: BoundTool) -> bool:
         """Tell whether this policy has any interest in a tool's calls. If not, they pay nothing for it."""
+        return True
+
+    def is_in_force(self, context: RunContext) -> bool:
+        """Tell whether this policy has anything to do in a run or a batch. It must be quick."""
         return True
 
     def needs_record(self, tool: BoundTool) -> bool:

@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial, reduce
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -93,7 +94,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             with suppress(AttributeError, KeyError):
                 self.files[thing.__module__] = sys.modules[thing.__module__].__file__ or ""
         if isinstance(thing, ToolContext):
-            return ToolContext, (thing.key, thing.caller, thing.run_id, thing.deadline, False, thing.tenant)
+            origin = thing.key, thing.caller, thing.run_id, thing.deadline, False, thing.tenant
+            return ToolContext, (*origin, None, _NothingKnown(thing.exposed))
         if isinstance(thing, FunctionType) and thing.__module__ != "__main__":
             # Its name leads to the `Tool` round it. By value, it would drag its module's globals along.
             with suppress(AttributeError, KeyError):
@@ -102,6 +104,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(thing, Tool):  # One tool that calls another.
             return partial, (call_marking_errors, thing.name, thing.func)
         return super().reducer_override(thing)
+
+
+@dataclass(frozen=True)
+class _NothingKnown:
+    """A tool's own process cannot reach the store, so it knows only whether its conversation is exposed."""
+
+    is_exposed: bool
+
+    def is_known(self, value: object) -> bool:
+        return False
 
 
 class _FileFinder:

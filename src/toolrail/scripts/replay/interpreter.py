@@ -176,4 +176,4 @@ class Interpreter:
 def is_plain_read(call: Call) -> bool:
     """Tell whether a call changes nothing, spends nothing and waits for nobody."""
     tool = call.tool
-    return tool.is_read and not policies_of(tool).needs_record
+    return tool.is_read and not (policies_of(tool).may_wait or tool.options.budget)

@@ -80,7 +80,7 @@ class RealRun:
             return None
         if child.tool.settings.middleware and record.claim and not record.result.get("filtered_by"):
             return None  # It came late, or from a person, and has yet to pass middleware.
-        if policies_of(child.tool).remembers:
+        if record.claim and policies_of(child.tool).remembers(child.context):
             return None  # The process that made it may have died before the policies were told.
         self._to_replay.discard(record.key)
         if record.subject.edits and record.has_succeeded:

@@ -1,0 +1,73 @@
+"""What a run's messages tell of untrusted text: who wrote its prompt, and what was read before anybody kept track."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
+from toolrail.agent.context_window.note import answered_calls
+from toolrail.agent.state.run_state import RunState
+from toolrail.calls import ToolCall
+from toolrail.execution.context import RunContext
+from toolrail.execution.knowledge import Knowledge, Watch, values_in
+from toolrail.execution.policies.untrusted import learn_result
+from toolrail.formats.attachments import text_of, with_text_files_read
+from toolrail.journal.serialization import output_of
+
+
+def may_need_watch(state: RunState, context: RunContext, is_new: bool) -> bool:
+    """Tell, without asking the store, whether a run could have anything to do with untrusted text."""
+    return context.watch is not None or not is_new or state.task > 0 or "untrusted" in state.messages[-1]
+
+
+def watch_for(state: RunState, catalog: ToolCatalog, context: RunContext, is_new: bool) -> Watch | None:
+    """Say how a run is to be watched, if at all. For a new run, take in its prompts and its history. It blocks."""
+    knowledge = Knowledge(context.store, state.scope, Watch())
+    was_watched = (not is_new or state.start.scope is not None) and knowledge.was_watched()
+    if not (was_watched or context.watch or any("untrusted" in message for message in state.messages)):
+        return None
+    if is_new or not was_watched:
+        # A history may have been added to elsewhere, so it is read each time. A stored conversation is read once.
+        is_read = was_watched and state.start.previous is not None
+        earlier = [] if is_read else state.messages[: state.task]
+        knowledge.learn_text(state.start.system_prompt or "")
+        _take_in_history(knowledge, earlier, catalog, was_watched)
+        _take_in_prompt(knowledge, state.messages[state.task])
+        if state.results or state.finished:  # It began before any tool was declared untrusted.
+            knowledge.expose("results that came before anything was declared untrusted")
+        knowledge.begin()
+    return Watch()
+
+
+def _take_in_prompt(knowledge: Knowledge, message: Mapping[str, Any]) -> None:
+    content = message["content"]
+    outsiders = message.get("untrusted", ())
+    for position, part in enumerate([content] if isinstance(content, str) else content):
+        text = part if isinstance(part, str) else text_of([part])
+        if position in outsiders:
+            knowledge.see([text_of(with_text_files_read({"role": "user", "content": [part]})["content"])])
+            knowledge.expose("a part of the user's message")
+        else:
+            knowledge.learn_text(text)
+
+
+def _take_in_history(knowledge: Knowledge, messages: Sequence[Any], catalog: ToolCatalog, was_watched: bool) -> None:
+    """Learn from a history as far as its first untrusted text. After that, only records can say what is trusted."""
+    calls = {position: entry["function"] for position, _, entry in answered_calls(messages)}
+    is_clean = True
+    for position, message in enumerate(messages):
+        if message["role"] in ("user", "system", "developer"):
+            if is_clean or "untrusted" in message:
+                _take_in_prompt(knowledge, message)
+            is_clean = is_clean and "untrusted" not in message
+        elif message["role"] == "tool":
+            function = calls[position]
+            tool = catalog.route(ToolCall("", function["name"], function["arguments"])).tool
+            is_opaque = tool.has_children or not (tool.is_known or message.get("is_error"))
+            if is_clean and not (is_opaque or tool.is_composite or message.get("is_error")):
+                output = output_of(text_of(message["content"]), is_json=True)
+                learn_result(knowledge, tool, output)
+                knowledge.see(values_in(output))
+            # Where the scope was watched, its state says what a script or an inner agent has read.
+            if tool.options.untrusted or (is_opaque and not was_watched):
+                knowledge.expose(f"a result of {function['name'][:100]}")
+            is_clean = is_clean and not (tool.options.untrusted or is_opaque)

@@ -1,0 +1,137 @@
+"""Text from outsiders cannot, by itself, cause a write or carry data out.
+
+Once a conversation is exposed, any call may be an outsider's idea. Asking a person about each would stop the ordinary
+work too. So this policy goes by the arguments: a reply to the sender has a `to` that a trusted field supplied, and a
+mail to a stranger has not. `knowledge.py` keeps what came from where.
+
+The invariant is that only a trusted source makes a value known. A trusted tool repeats what it is asked, so its result
+counts only if its own arguments were known. Scripts, inner agents and errors may say anything, and never count.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from toolrail.calls import ToolResult
+from toolrail.errors import Denied
+from toolrail.execution.call import Call
+from toolrail.execution.context import RunContext
+from toolrail.execution.knowledge import Exposure, Knowledge, values_in
+from toolrail.execution.policies.approval import ask_predicate
+from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Refuse, Ruling, State
+from toolrail.execution.settings import BoundTool, has_untrusted_tools
+from toolrail.journal.serialization import stored_output
+from toolrail.schema.walk import nodes
+from toolrail.tools.policies import Approval, Known
+
+
+class UntrustedText(Policy):
+    def applies_to(self, tool: BoundTool) -> bool:
+        return not tool.is_composite  # What a script or an agent does is checked call by call.
+
+    def is_in_force(self, context: RunContext) -> bool:
+        return context.watch is not None
+
+    def needs_record(self, tool: BoundTool) -> bool:
+        return bool(tool.options.untrusted)  # So that a `history=` with this call in it finds its conversation.
+
+    def can_ask(self, tool: BoundTool) -> bool:
+        is_declared = tool.options.after_untrusted is not None
+        return _is_guarded(tool) and (is_declared or tool.settings.derive(has_untrusted_tools))
+
+    async def check(self, call: Call, state: State) -> Ruling:
+        if not _is_guarded(call.tool):
+            return ALLOW
+        knowledge = _knowledge_of(call)
+        exposure: Exposure | None = await call.in_store(knowledge.exposure)
+        if exposure is None or (call.tool.is_read and _was_chosen_before(call, exposure)):
+            return ALLOW
+        rule = call.tool.options.after_untrusted
+        doubtful: list[str] = await call.in_store(_doubtful_arguments, call, knowledge)
+        if callable(rule):
+            is_allowed = await ask_predicate(Approval(when=rule), call) is True
+        else:
+            is_allowed = not doubtful and (isinstance(rule, Known) or (rule is None and call.tool.is_read))
+        return ALLOW if is_allowed else _ask(call, exposure, doubtful)
+
+    async def remember(self, call: Call, result: ToolResult, state: State) -> None:
+        has_run = not result.error or bool(state.record and state.record.claim) or not call.is_recorded
+        if has_run:
+            await call.in_store(_take_in, call, result)
+
+
+def learn_result(knowledge: Knowledge, tool: BoundTool, output: Any) -> None:
+    """Make the trusted part of an output known. Of text, or of JSON that has none of its fields, no part is trusted."""
+    fields = tool.options.untrusted
+    if fields is True:
+        return
+    trusted = list(values_in(output, fields or ()))
+    if not fields or len(trusted) < len(list(values_in(output))):
+        knowledge.learn_values(trusted)
+
+
+def _is_guarded(tool: BoundTool) -> bool:
+    """An untrusted read reaches outsiders, so it can carry data out in its arguments. A trusted one cannot."""
+    rule = tool.options.after_untrusted
+    if rule is None:
+        return not tool.is_read or bool(tool.options.untrusted)
+    return rule != "allow"
+
+
+def _knowledge_of(call: Call) -> Knowledge:
+    knowledge = call.context.knowledge
+    assert knowledge
+    return knowledge
+
+
+def _was_chosen_before(call: Call, exposure: Exposure) -> bool:
+    """A model chooses all the calls of a turn before it reads any of their results. A script does not."""
+    return bool(call.context.run_id and not call.parent and call.key.is_beside(exposure.key))
+
+
+def _doubtful_arguments(call: Call, knowledge: Knowledge) -> list[str]:
+    """Name the arguments that the tool's rule is about, and that no trusted source has supplied."""
+    rule = call.tool.options.after_untrusted
+    if isinstance(rule, Known):
+        names = [name for name in rule.names if name in call.sent]
+        return [name for name in names if knowledge.unknown(_values_of(call, [name]))]
+    lacking = knowledge.unseen if rule is None and call.tool.is_read else knowledge.unknown
+    return [name for name in call.sent if lacking(_free_values(call, [name]))]
+
+
+def _values_of(call: Call, names: Iterable[str]) -> list[Any]:
+    fixed_names = {name for node in nodes(call.tool.validator.schema) for name in node.get("properties", ())}
+    return list(values_in({name: call.sent[name] for name in names}, fixed_names=fixed_names))
+
+
+def _free_values(call: Call, names: Iterable[str]) -> list[Any]:
+    """Leave out the values that the tool's own schema offers. A choice among those says next to nothing."""
+    schema = list(nodes(call.tool.validator.schema))
+    offered = [value for node in schema for value in (*node.get("enum", ()), node.get("const"), node.get("default"))]
+    return [value for value in _values_of(call, names) if not isinstance(value, bool) and value not in offered]
+
+
+def _ask(call: Call, exposure: Exposure, doubtful: Sequence[str]) -> Ask:
+    reason = f"The conversation has read text from outsiders, in {exposure.source}."
+    if doubtful:
+        reason += f" Not known from the user or a trusted tool: {', '.join(name[:100] for name in doubtful[:20])}."
+    advice = "Use values that the user or a trusted tool has given, or tell the user what you would like to do."
+    refusal = Denied(f"Not run: it needs a person's approval, and nobody can be asked. {reason} {advice}")
+    return Ask(reason, otherwise=Refuse(call.failed(refusal)))
+
+
+def _take_in(call: Call, result: ToolResult) -> None:
+    """Exposure is stored last. If the process dies before that, the call's replay comes here again."""
+    knowledge = _knowledge_of(call)
+    exposure = knowledge.exposure()
+    may_be_steered = exposure is not None and not _was_chosen_before(call, exposure)
+    unknown = knowledge.unknown(_free_values(call, call.sent)) if may_be_steered else []
+    if not call.tool.is_read:
+        knowledge.plant(unknown)
+    if not result.error:
+        output = stored_output(result)  # It is what the model reads, so without what middleware took out.
+        if not unknown:
+            learn_result(knowledge, call.tool, output)
+        if not knowledge.unseen(unknown):
+            knowledge.see(values_in(output))
+    if call.tool.options.untrusted:
+        knowledge.expose(f"a result of {call.name}", call.key)
