@@ -109,7 +109,7 @@ def test_a_refusal_that_no_compaction_cures_costs_the_run_nothing(tmp_path):
     with pytest.raises(ProviderError, match="Too long") as caught:
         Agent(ScriptedModel([*pages(3), *[FULL] * 30]), executor).run("Go.")
     Agent(model := ScriptedModel(["Done."]), executor).resume(caught.value.run.id)
-    assert model.requests[0].messages == caught.value.run.messages
+    assert model.requests[0].messages[1:] == caught.value.run.messages[1:]  # The first is marked as a failed run's.
 
 
 def test_a_long_request_that_is_refused_in_unknown_words_is_tried_compacted():
