@@ -90,6 +90,8 @@ class Terms(NamedTuple):
     """A hash of each part of the tool's definition, to say later what has changed."""
     deps: Sequence[str] = ()
     """The dependencies that were given for this call alone. It never runs on the executor's in their place."""
+    unknown: Sequence[str] = ()
+    """The arguments that no trusted source had supplied, in a conversation that has read untrusted text."""
 
 
 class Verdict(NamedTuple):

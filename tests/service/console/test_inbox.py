@@ -5,7 +5,9 @@ from base64 import b64encode
 import pytest
 from playwright.sync_api import expect
 
+from tests.service.console import mailroom
 from tests.service.console.pages import ask, button, card, double_click, field, go_to, press
+from tests.service.server import Server
 
 
 def freeze(page):
@@ -301,3 +303,11 @@ def test_a_request_that_no_longer_fits_waits_to_be_lowered(visit, api, office, t
     press(page, "Approve with changes")
     expect(card(page).locator(".outcome")).to_have_text("It succeeded.")
     assert office.count(f"credit {tenant} 200000") == 1
+
+
+def test_a_call_after_untrusted_text_says_why_it_waits_and_marks_what_is_not_known(visit, tmp_path):
+    with Server(tmp_path, "--no-auth", target=f"{mailroom.__file__}:agent", keys=None) as server:
+        server.client().chat("Deal with my mail")
+        page = visit(None, "inbox", at=server)
+        expect(card(page).locator(".notice.warn")).to_contain_text("in a result of read_mail")
+        expect(card(page).locator("mark")).to_have_text(['"eve@example.com"'])

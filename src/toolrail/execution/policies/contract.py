@@ -48,6 +48,8 @@ class Ask:
     """What the person should know of why they are asked."""
     otherwise: Refuse | None = None
     """What becomes of the call where nobody can be asked. By default it is told that it needs approval."""
+    unknown: Sequence[str] = ()
+    """The arguments that no trusted source has supplied, for the person to check."""
 
 
 Ruling: TypeAlias = Allow | Refuse | Ask

@@ -85,6 +85,7 @@ def new_request(
         " ".join(filter(None, notes)),
         _outline(call.tool),
         [name for name in call.tool.dependencies if name in context.given],
+        [name for ask in asks for name in ask.unknown],
     )
     expires_at = approval.expires and context.store.now() + approval.expires
     return lifecycle.Requested(subject_of(call), terms, expires_at, call.charges, context.operator)

@@ -116,7 +116,7 @@ def _ask(call: Call, exposure: Exposure, doubtful: Sequence[str]) -> Ask:
         reason += f" Not known from the user or a trusted tool: {', '.join(name[:100] for name in doubtful[:20])}."
     advice = "Use values that the user or a trusted tool has given, or tell the user what you would like to do."
     refusal = Denied(f"Not run: it needs a person's approval, and nobody can be asked. {reason} {advice}")
-    return Ask(reason, otherwise=Refuse(call.failed(refusal)))
+    return Ask(reason, otherwise=Refuse(call.failed(refusal)), unknown=doubtful)
 
 
 def _take_in(call: Call, result: ToolResult) -> None:

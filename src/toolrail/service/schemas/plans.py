@@ -13,7 +13,7 @@ from toolrail.journal.store import Journal
 from toolrail.service.auth.callers import Caller, may_approve
 from toolrail.service.schemas.outcomes import outcome_of
 from toolrail.service.schemas.responses import Amount, BudgetLine, CallOutcome, OutcomeStatus, Pending, Shown
-from toolrail.service.schemas.views import CallViews
+from toolrail.service.schemas.views import CallViews, unknown_arguments
 
 
 class PlanCall(Pending):
@@ -21,6 +21,7 @@ class PlanCall(Pending):
     outcome: CallOutcome | None = Field(description="Null while it waits for approval")
     amounts: dict[str, Amount] = Field(description="Each budgeted amount by its name, as a decimal")
     shares: list[Amount] = Field(description="Its part of the amount of each of the plan's `budgets`")
+    unknown_arguments: list[str] = Field(description="After untrusted text, those that no trusted source supplied")
     may_decide: bool
     may_approve: bool
 
@@ -103,6 +104,7 @@ def _line(
         approved_by=[vote.by for vote in call.votes if vote.by],
         amounts=amounts_of(call.charges),
         shares=[budget.shares.get(call.key, 0) for budget in budgets],
+        unknown_arguments=unknown_arguments(call),
         may_decide=caller.may_decide_call(call),
         may_approve=is_waiting and may_approve(caller, call),
     )

@@ -159,6 +159,7 @@ class InboxItem(Pending):
     plan: str | None = Field(description="The key of the plan that it is part of")
     created: float
     request: str | None = Field(description="The message that started its run")
+    unknown_arguments: list[str] = Field(description="After untrusted text, those that no trusted source supplied")
     budgets: list[BudgetLine]
     edit_schema: JsonObject | None = Field(description="The JSON Schema of the editable parameters")
     result_schema: JsonObject | None = Field(description="The JSON Schema of its result, if a person is to give that")

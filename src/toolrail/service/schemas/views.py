@@ -103,6 +103,7 @@ class CallViews:
             plan=plan,
             created=record.created,
             request=request,
+            unknown_arguments=unknown_arguments(record),
             budgets=[BudgetLine.of(charge, left=left) for charge, left in budgets],
             edit_schema=self._edit_schema(record.name, pending.editable),
             result_schema=None if pending.needs_approval else self._result_schema(record),
@@ -142,6 +143,12 @@ class CallViews:
             reason=last.reason if last else "",
             decisions=_decisions(record, events),
         )
+
+
+def unknown_arguments(record: CallRecord) -> list[str]:
+    """Name the arguments of a waiting call that an outsider may have chosen. One that a person has edited is theirs."""
+    names = record.terms.unknown if record.terms and record.state == "waiting" else ()
+    return [name for name in names if name not in record.subject.edits]
 
 
 def _decisions(record: CallRecord, events: Sequence[AuditEvent]) -> list[CallDecision]:

@@ -38,7 +38,7 @@ export function particulars({ arguments: values, pending, call_key }) {
   if (!pending) return argumentList(values);
   const budgets = (pending.budgets ?? []).map((budget) => budgetFact(budget, "This"));
   return [
-    argumentList(values),
+    argumentList(values, pending.unknown_arguments),
     facts([
       ["Approvals", pending.people > 1 && votes(pending)],
       ...budgets,

@@ -12,11 +12,19 @@ export function code(value) {
   return h("pre.code", { tabindex: 0 }, typeof value === "string" && value ? value : coloured(value, 2));
 }
 
-/** A call's arguments, a row each. */
-export function argumentList(values) {
+/** A call's arguments, a row each. Those that are named in `unknown` are marked. */
+export function argumentList(values, unknown = []) {
   if (!isObject(values)) return code(values);
-  const rows = Object.entries(values).map(([name, value]) => [h("dt", nameOf(name)), h("dd", coloured(value, 2))]);
+  const rows = Object.entries(values).map(([name, value]) => [
+    h("dt", nameOf(name)),
+    h("dd", markedIf(unknown.includes(name), coloured(value, 2))),
+  ]);
   return rows.length ? h("dl.arguments", rows) : h("p.muted", "No arguments");
+}
+
+/** Marks a value that came neither from the user nor from a trusted tool, and so may be an outsider's choice. */
+export function markedIf(isUnknown, content) {
+  return isUnknown ? [h("mark", content), " ", h("span.badge.warn", "not known")] : content;
 }
 
 /** A call's arguments on one line. Long values come last, so that an amount is not what gets cut off. */

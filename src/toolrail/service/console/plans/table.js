@@ -6,7 +6,7 @@ import { listed } from "../lib/format.js";
 import { isNumber, show, visible } from "../lib/json.js";
 import { session } from "../lib/session.js";
 import { badge } from "../lib/status.js";
-import { argumentLine, coloured, nameOf } from "../lib/values.js";
+import { argumentLine, coloured, markedIf, nameOf } from "../lib/values.js";
 import { pager, tableParts } from "../lib/widgets.js";
 
 const PAGE_SIZE = 100;
@@ -122,7 +122,8 @@ function argumentColumns(calls) {
   return names.map((name) => {
     const has = (call) => Object.hasOwn(call.arguments, name);
     const isNumeric = calls.filter(has).every((call) => isNumber(call.arguments[name]));
-    const draw = (call) => has(call) && h("code", coloured(call.arguments[name]));
+    const draw = (call) =>
+      has(call) && markedIf(call.unknown_arguments.includes(name), h("code", coloured(call.arguments[name])));
     return { title: nameOf(name), kind: isNumeric && "numeric", draw };
   });
 }
