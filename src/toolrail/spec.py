@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 JsonObject = dict[str, Any]
-Effect = Literal["read", "idempotent", "write"]
+Effect = Literal["read", "idempotent", "write", "transaction"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,14 @@ _INLINE_HINT = ' It used a SQLite connection from a worker thread: declare the t
 _UNREADABLE = (JSONDecodeError, UnicodeError, ValidationError)
 """Kinds of `ValueError` that come from reading a reply, so after the effect."""
 
+# These do not derive from the built-in classes. A module that was never imported cannot have raised them.
+_CONNECTION_ERRORS = {
+    "httpx": ("TransportError",),
+    "httpx2": ("TransportError",),
+    "requests": ("ConnectionError", "Timeout"),
+    "aiohttp": ("ClientConnectionError",),
+}
+
 
 class NotStarted(Exception):
     """What had to come before the tool has failed. The cause says how."""
@@ -46,6 +54,14 @@ def is_refusal(call: Call, exception: BaseException) -> bool:
     if isinstance(exception, _UNREADABLE):
         named = [kind for kind in named if issubclass(kind, _UNREADABLE)]
     return bool(named) and _speaks_for_the_tool(call, exception)
+
+
+def is_transient(call: Call, exception: BaseException | None) -> bool:
+    """Tell whether another try may fare better: the exception is a timeout, a connection error or in `retry_on`."""
+    loaded = (
+        getattr(sys.modules.get(module), name, None) for module, names in _CONNECTION_ERRORS.items() for name in names
+    )
+    return isinstance(exception, (*call.tool.options.retry_on, ConnectionError, TimeoutError, *filter(None, loaded)))
 
 
 def _speaks_for_the_tool(call: Call, exception: BaseException) -> bool:

@@ -1,6 +1,7 @@
 """The one path of a call. Every entry, sync or async, ends in `run_attempt`."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from toolrail.calls import ToolResult
 from toolrail.execution.call import Call, Outcome
@@ -29,6 +30,10 @@ def _admit(inner: Handler, tool: BoundTool) -> Handler:
     return lambda call, attempt: attempt.admit(call, inner)
 
 
+def _prune_receipts(inner: Handler, tool: BoundTool) -> Handler:
+    return partial(tool.transactions.prune_first, inner) if tool.transactions else inner
+
+
 def _claim(inner: Handler, tool: BoundTool) -> Handler:
     if tool.has_children:
         return lambda call, attempt: attempt.delegate(call, inner)
@@ -48,9 +53,10 @@ LAYERS: tuple[Layer, ...] = (
     limits.wrap_dependencies,  # Take turns with a shared object.
     limits.wrap_concurrency,
     limits.wrap_rate,
+    _prune_receipts,  # A transaction deletes the receipts of keys that have been pruned.
     _claim,  # Claim the try in the store, and report how it ended.
 )
-"""They are listed outermost first. The four that are named here are the steps of `Attempt`."""
+"""They are listed outermost first. `_conclude`, `_restore`, `_admit` and `_claim` are the steps of `Attempt`."""
 
 _FOR_COMPANY = {_conclude, _around_middleware, _admit, _claim, limits.wrap_order, limits.wrap_dependencies}
 """A call that is on its own and has no record has nothing to do in these."""
@@ -119,8 +125,20 @@ async def result_of(call: Call) -> ToolResult:
     return attempt.call.as_result(outcome)
 
 
+def _runner_of(tool: BoundTool) -> Handler:
+    if isinstance(tool.tool, CompositeTool):
+        return tool.tool.perform
+    if tool.options.effect != "transaction":
+        return function_runner(tool)
+    from toolrail.execution.transactions.runner import TransactionRunner
+
+    runner: TransactionRunner = tool.transactions or TransactionRunner()
+    tool.transactions = runner
+    return runner.run
+
+
 def _compose(tool: BoundTool, layers: tuple[Layer, ...]) -> Handler:
-    handler: Handler = tool.tool.perform if isinstance(tool.tool, CompositeTool) else function_runner(tool)
+    handler = _runner_of(tool)
     for wrap in reversed(layers):
         handler = wrap(handler, tool)
     return handler

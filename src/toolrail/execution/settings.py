@@ -63,6 +63,8 @@ class CompositeTool(Tool[..., Any]):
         ignored = policy.keys() - _COMPOSITE_OPTIONS
         if ignored:
             raise DefinitionError(f"{name} only calls other tools, so {min(ignored)} does not apply. Set it on those.")
+        if policy.get("effect") == "transaction":
+            raise DefinitionError(f"{name} only calls other tools, so it cannot be one transaction. Those can.")
         super()._declare(name, description, policy)
 
 
@@ -184,6 +186,8 @@ class BoundTool:
         self.policies: Any = None
         self.pipeline: Any = None
         """`policies_of` and `pipeline_of` keep here what they have built for it."""
+        self.transactions: Any = None
+        """The `TransactionRunner` of its pipeline, if its effect is "transaction"."""
 
     @cached_property
     def needs(self) -> Sequence[str]:

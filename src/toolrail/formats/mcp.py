@@ -14,7 +14,7 @@ TOOL_NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")
 
 def define(spec: ToolSpec, strict: bool) -> JsonObject:
     """A write keeps the protocol's default of "may be destructive", which is all that its effect says."""
-    hints = {"readOnlyHint": spec.effect == "read", "idempotentHint": spec.effect != "write"}
+    hints = {"readOnlyHint": spec.effect == "read", "idempotentHint": spec.effect in ("read", "idempotent")}
     described = {"name": spec.name, "description": spec.description or None}
     return without_nulls({**described, "inputSchema": spec.parameters, "annotations": hints})
 

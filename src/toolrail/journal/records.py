@@ -115,6 +115,8 @@ class Claim(NamedTuple):
     """It puts the writes of a conversation in order: a later write has a higher one. It is 0 for a read."""
     resends: str | None = None
     """The key that the tool is given, where that is an earlier call's."""
+    receipt: str | None = None
+    """For a transaction, the id of its row in the application's database. All tries of a call have the same."""
 
 
 class Charge(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, Unpack
 import sqlalchemy as sa
 
 from toolrail.errors import JournalError
-from toolrail.journal import audit, call_rows, conversations, pruning, run_rows, spending, texts
+from toolrail.journal import audit, call_rows, conversations, pruning, receipts, run_rows, spending, texts
 from toolrail.journal.audit import EventFilter
 from toolrail.journal.conversations import Conversations, Link
 from toolrail.journal.database import Conflict, Database
@@ -34,6 +34,8 @@ T = TypeVar("T")
 
 DEFAULT_PATH = "toolrail.db"
 KEEP_SECONDS = 7 * 24 * 3600
+RECOVERY_SECONDS = 3600
+"""Whoever comes back for a transaction in doubt settles it. People are told of it only if nobody has in this time."""
 _PAGE = 1000
 
 
@@ -83,7 +85,12 @@ class Journal(Store):
 
     def prune(self, older_than: float = KEEP_SECONDS) -> tuple[int, int]:
         """Delete the runs and keys that ended `older_than` seconds ago, and count each. Their events stay."""
-        return self._database.transact(partial(pruning.prune, cutoff=self._ago(older_than)))
+        cutoff = self._ago(older_than)
+        counts = self._database.transact(partial(pruning.prune, cutoff=cutoff))
+        mark = receipts.note_pruning(self, cutoff)
+        if mark:
+            self._database.transact(partial(receipts.prune_if_here, mark=mark))
+        return counts
 
     def prune_events(self, older_than: float) -> int:
         """Delete the events of `older_than` seconds ago and more, and count them."""
@@ -135,7 +142,8 @@ class Journal(Store):
         now = self.now()
         unlisted = partial(call_rows.read_where, equal={"pending": 0}, states=["running"], with_texts=False)
         for record in self._database.read(unlisted):
-            if record.is_in_doubt(now):
+            awaits_recovery = record.claim and record.claim.receipt and now < record.updated + RECOVERY_SECONDS
+            if record.is_in_doubt(now) and not awaits_recovery:
                 self._database.transact(partial(call_rows.list_as_pending, record=record, now=now))
         has_lapsed = sa.text(IS_PENDING), calls.c.pending <= now, calls.c.state == "deferred"
         for record in self._calls(calls.select().where(*has_lapsed)):

@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from toolrail.errors import ToolError, ToolErrorType
+from toolrail.runtime.django_connections import as_request
 from toolrail.runtime.threads import run_in_thread
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class ThreadJob(Future[T]):
         Call that last. It wakes the waiting thread, which then competes with this one for the GIL.
         """
         try:
-            return partial(self.set_result, run_for_future(self.context, self.function))
+            return partial(self.set_result, run_for_future(self.context, partial(as_request, self.function)))
         except BaseException as error:
             return partial(self.set_exception, error)
         finally:

@@ -47,6 +47,8 @@ class ToolOptions(TypedDict, total=False):
 
     Args:
         effect: `"read"` changes nothing, `"idempotent"` is harmless to repeat, and `"write"` (the default) is neither.
+            `"transaction"` is a write whose effects are all in its `PerCall` SQLAlchemy session, or in Django's
+            default database. It is made exactly once, and an exception or a timeout rolls it back.
         timeout: Seconds for each try, or None for no limit. By default it is the executor's.
         max_retries: Further tries after a failure, as far as the effect allows. By default it is the executor's.
         retry_on: Exception classes to retry, besides timeouts and connection errors. A write is never retried for one.
@@ -137,7 +139,7 @@ class Options:
         return cls(effect_declared="effect" in policy, **given)
 
     def __post_init__(self) -> None:
-        require(self.effect in get_args(Effect), 'effect must be "read", "idempotent" or "write"')
+        require(self.effect in get_args(Effect), 'effect must be "read", "idempotent", "write" or "transaction"')
         require(self.run_in in (None, *get_args(RunIn)), 'run_in must be "thread", "inline" or "process"')
         for name, hook in ("reconcile", self.reconcile), ("describe", self.describe), ("undo", self.undo):
             require(hook is None or callable(hook), f"{name} must be a function")
@@ -160,11 +162,19 @@ class Options:
         require(
             is_rule and not isinstance(rule, type), 'after_untrusted takes "ask", "allow", Known("to") or a function'
         )
+        if self.effect == "transaction":
+            require(self.run_in != "process", 'A transaction cannot have run_in="process". Its timeout rolls it back')
+            require(not self.reconcile, "A transaction needs no reconcile, since its receipt says whether it happened")
         if self.rate_limit is not None:
             require_rate(self.rate_limit)
         if self.rate_limit_by is not None:
             require_name("rate_limit_by", self.rate_limit_by)
             require(self.rate_limit, "rate_limit_by needs a rate_limit")
+
+    @property
+    def must_not_repeat(self) -> bool:
+        """Whether a second run of one call would have a second effect."""
+        return self.effect in ("write", "transaction")
 
     def attach(self, name: str, signature: Signature) -> None:
         """Check the options against the tool that is given them, and enter that tool in its budgets."""

@@ -126,7 +126,7 @@ class Tool(Generic[P, R]):
         a new key.
         """
         options = self.options
-        says_so = options.effect_declared if options.effect == "write" else self.signature.contexts
+        says_so = options.effect_declared if options.must_not_repeat else self.signature.contexts
         is_declared = any((says_so, options.approve, options.reconcile, options.budget, options.undo))
         return is_declared and options.effect != "read" and not options.repeatable
 

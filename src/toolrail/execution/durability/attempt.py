@@ -299,6 +299,10 @@ class Attempt:
 
     async def _after_unfinished_try(self, call: Call, record: CallRecord) -> Outcome | None:
         """Deal with a claim that has no known end. None if the call may be tried again."""
+        by_receipt = None if self.is_preview else await recovery.ask_receipt(call, record)
+        if by_receipt:
+            await self.advance(call, by_receipt)
+            return await self._replay(call)
         if record.is_in_doubt(call.context.store.now()) and not (call.barrier or self.is_preview):
             settlement = await recovery.find_settlement(call, record)
             if settlement:
@@ -406,7 +410,8 @@ class Attempt:
             raise RevisionConflict  # While it waited for its turn, its approval ran out or an earlier try landed.
         deadline = tool.timeout and now + tool.timeout + GRACE_SECONDS
         sequence = 0 if tool.is_read else call.context.activity.next_sequence(now)
-        claim = Claim(token_hex(8), owner.this_process(), deadline, sequence, call.resends)
+        receipt = recovery.receipt_for(call, record)
+        claim = Claim(token_hex(8), owner.this_process(), deadline, sequence, call.resends, receipt)
         event = lifecycle.Claimed(stored_form.subject_of(call), claim, call.charges, call.ordinal)
         writing = Future[None]()
 

@@ -1,6 +1,7 @@
 """Reading a call's record, and what to make of one that another process has left behind. `Attempt` acts on it."""
 
 from dataclasses import replace
+from secrets import token_hex
 
 from toolrail.calls import Happened, NotHappened, ToolResult
 from toolrail.errors import Denied, ToolError, ToolErrorType
@@ -97,6 +98,25 @@ def stopped_part_way() -> ToolError:
     return ToolError(message, type=ToolErrorType.UNAVAILABLE, outcome_unknown=True)
 
 
+def receipt_for(call: Call, record: CallRecord | None) -> str | None:
+    """Name the receipt of a transaction's next try. A key will not do, since it can be used again once it is pruned."""
+    if not (call.tool.transactions and call.context.store.is_journal):
+        return None
+    return (record and record.claim and record.claim.receipt) or token_hex(16)
+
+
+async def ask_receipt(call: Call, record: CallRecord) -> lifecycle.Event | None:
+    """Settle a transaction that nobody is expected to report. That is safe even if its owner is only slow."""
+    claim, transactions = record.claim, call.tool.transactions
+    if not (transactions and claim and claim.receipt and set(call.tool.needs) <= call.context.deps.keys()):
+        return None
+    has_waited_in_vain = claim.deadline is None and call.barrier is not CANCELLED
+    if not (record.is_in_doubt(call.context.store.now()) or has_waited_in_vain):
+        return None
+    settlement: lifecycle.Event | None = await transactions.settle(call, record)
+    return settlement
+
+
 async def find_settlement(call: Call, record: CallRecord) -> lifecycle.Event | None:
     """Settle a call in doubt without a person: by a result that came from outside, or by the tool's `reconcile`."""
     options = call.tool.options
@@ -120,7 +140,7 @@ async def find_settlement(call: Call, record: CallRecord) -> lifecycle.Event | N
 
 def may_run_again(call: Call, record: CallRecord) -> bool:
     """Tell whether a call in doubt is harmless to repeat, has stopped, and is still what was approved."""
-    if call.tool.options.effect == "write" or call.tool.capacity.is_hung(record.tool_key):
+    if call.tool.options.must_not_repeat or call.tool.capacity.is_hung(record.tool_key):
         return False
     is_as_approved = record.subject.definition == call.tool.definition and stored_form.runs_as_recorded(call, record)
     return is_as_approved or not record.approved

@@ -1,24 +1,15 @@
 """Tries a call again, as far as its effect allows. All its waits stay within its timeout, or 5 seconds if more."""
 
-import sys
-
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call, Outcome
 from toolrail.execution.durability.attempt import Attempt, Handler
+from toolrail.execution.failures import is_transient
 from toolrail.execution.settings import BoundTool
 from toolrail.utils.backoff import backoff
 
 FIRST_DELAY = 0.1
 MAX_DELAY = 5.0
-
-# These do not derive from the built-in classes. A module that was never imported cannot have raised them.
-_CONNECTION_ERRORS = {
-    "httpx": ("TransportError",),
-    "httpx2": ("TransportError",),
-    "requests": ("ConnectionError", "Timeout"),
-    "aiohttp": ("ClientConnectionError",),
-}
 
 
 def wrap(inner: Handler, tool: BoundTool) -> Handler:
@@ -60,14 +51,7 @@ def _may_repeat(call: Call, attempt: Attempt, error: ToolError) -> bool:
     if error.recoverable:
         return True
     may_yet_land = attempt.job and not attempt.job.done() and not call.tool.is_read
-    if options.effect == "write" or may_yet_land:
+    if options.must_not_repeat or may_yet_land:
         return False
     exception = error.__cause__ if error.reference else error
-    return error.type is ToolErrorType.TIMEOUT or isinstance(exception, (options.retry_on, _transient()))
-
-
-def _transient() -> tuple[type[BaseException], ...]:
-    loaded = (
-        getattr(sys.modules.get(module), name, None) for module, names in _CONNECTION_ERRORS.items() for name in names
-    )
-    return ConnectionError, TimeoutError, *filter(None, loaded)
+    return error.type is ToolErrorType.TIMEOUT or is_transient(call, exception)

@@ -1,6 +1,6 @@
 """One try of a function: in the caller's thread, a worker thread, a task or a process, within its timeout."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -27,7 +27,6 @@ def function_runner(tool: BoundTool) -> Handler:
     signature, func = tool.tool.signature, tool.tool.func
     is_direct = not (tool.is_supervised or tool.tool.is_async)
     is_simple = not (signature.injected or signature.contexts or signature.positional or tool.tool.builds_instance)
-    invoke = _supervised if tool.is_supervised else _unsupervised
 
     async def run(call: Call, attempt: Attempt) -> Outcome:
         context = None
@@ -52,7 +51,7 @@ def function_runner(tool: BoundTool) -> Handler:
             if is_unfinished(output):
                 output = await call.backend.resolve(finish(output, context))
         except BaseException as exception:
-            if not _is_the_tools_own(exception):
+            if not is_the_tools_own(exception):
                 attempt.end_try(call.cancelled() if attempt.has_started else _never_started(call))
                 raise
             return attempt.end_try(call.failed(error_of_tool(call, exception)))
@@ -71,7 +70,7 @@ def _late_result(call: Call, job: Job[Any]) -> ToolResult | None:
     return None if is_unfinished(output) or isinstance(output, Later) else _succeeded(call, output)
 
 
-def _is_the_tools_own(exception: BaseException) -> bool:
+def is_the_tools_own(exception: BaseException) -> bool:
     """A tool may call `sys.exit`, but so may a signal's handler, which means the program."""
     return isinstance(exception, Exception) or (
         isinstance(exception, SystemExit) and not signals.raised_by_handler(exception)
@@ -91,20 +90,35 @@ def _never_started(call: Call) -> ToolResult:
 
 
 def _bind(call: Call, values: Any, context: ToolContext | None) -> Callable[[], Any]:
-    tool, deps = call.tool.tool, call.context.deps
+    tool = call.tool.tool
     if tool.builds_instance:
         return partial(getattr, values, "instance")
-    signature = tool.signature
-    injected = {name: deps.get(name, default) for name, default in signature.injected.items()}
-    function = partial(_apply, tool.func, signature.positional, values | dict.fromkeys(signature.contexts, context))
+    function, injected = with_values(call, values, context), injected_by(call)
     if any(isinstance(value, PerCall) for value in injected.values()):
         return partial(per_call.call_async if tool.is_async else per_call.call_sync, function, injected, context)
     return partial(function, injected)
 
 
+def injected_by(call: Call) -> dict[str, Any]:
+    """Give the dependencies that the tool takes. Those that are `PerCall` have yet to be opened."""
+    deps = call.context.deps
+    return {name: deps.get(name, default) for name, default in call.tool.tool.signature.injected.items()}
+
+
+def with_values(call: Call, values: dict[str, Any], context: ToolContext | None) -> per_call.Function:
+    """Give the tool as a function of its dependencies alone."""
+    func, signature = call.tool.tool.func, call.tool.tool.signature
+    return partial(_apply, func, signature.positional, values | dict.fromkeys(signature.contexts, context))
+
+
 def _apply(func: Callable[..., Any], positional: tuple[str, ...], values: dict[str, Any], injected: Any) -> Any:
     values = values | injected
     return func(*[values.pop(name) for name in positional], **values)
+
+
+def invoke(call: Call, attempt: Attempt, function: Callable[[], Any]) -> Awaitable[Any]:
+    """Call a function where the tool is to run, and within its timeout."""
+    return (_supervised if call.tool.is_supervised else _unsupervised)(call, attempt, function)
 
 
 async def _unsupervised(call: Call, attempt: Attempt, function: Callable[[], Any]) -> Any:
@@ -153,9 +167,8 @@ async def _start_thread(call: Call, attempt: Attempt, function: Callable[[], Any
         else:
             await _abandon(call, attempt, job, is_interrupted=not isinstance(error, Exception))
         raise
-    if (
-        timeout and attempt.tool_context and not call.is_recorded
-    ):  # A claim's deadline is stored, so its queueing counts.
+    # A claim's deadline is stored, so its queueing counts.
+    if timeout and attempt.tool_context and not call.is_recorded:
         attempt.tool_context.deadline = backend.monotonic() + timeout
     return job
 
@@ -165,9 +178,8 @@ async def _wait(call: Call, attempt: Attempt, job: Job[Any]) -> Any:
     try:
         has_ended = await call.backend.wait(job, deadline and max(0, deadline - call.backend.monotonic()))
     except BaseException:
-        await _abandon(
-            call, attempt, job, is_interrupted=True
-        )  # Even if it has just ended, so that its result is recorded.
+        # Even if it has just ended, so that its result is recorded.
+        await _abandon(call, attempt, job, is_interrupted=True)
         raise
     if has_ended:
         return outcome_of(job)
@@ -186,11 +198,12 @@ async def _abandon(call: Call, attempt: Attempt, job: Job[Any], *, is_interrupte
     call.backend.abandon(
         job, finish_at_exit=is_interrupted and not call.tool.is_read, until=context.deadline if context else None
     )
-    job.add_done_callback(_retrieve)
+    job.add_done_callback(retrieve)
     if job.cancel():
         await call.backend.wait(job, GRACE_SECONDS)
 
 
-def _retrieve(job: Job[Any]) -> None:
-    with suppress(BaseException):  # Or asyncio would complain that nobody looked.
+def retrieve(job: Job[Any]) -> None:
+    """Look at a job that has ended, or asyncio would complain that nobody did."""
+    with suppress(BaseException):
         job.result()

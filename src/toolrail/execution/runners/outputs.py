@@ -7,6 +7,7 @@ from typing import Any
 
 from toolrail.context import ToolContext
 from toolrail.rendering import materialize
+from toolrail.runtime import django_connections
 from toolrail.runtime.backends import Job
 
 MAX_ITEMS = 1_000_000
@@ -28,6 +29,13 @@ def consumed(output: Any, context: ToolContext | None) -> Any:
 
 
 async def call_async(function: Callable[[], Any], context: ToolContext | None) -> Any:
+    if not django_connections.is_configured():
+        return await _call_async(function, context)
+    with django_connections.as_async_request():
+        return await _call_async(function, context)
+
+
+async def _call_async(function: Callable[[], Any], context: ToolContext | None) -> Any:
     try:
         output = function()
         while type(output) not in PLAIN and inspect.isawaitable(output):

@@ -98,14 +98,21 @@ async def _aopen(stack: AsyncExitStack, dep: Any) -> Any:
 
 
 def _uncommitted(value: Any) -> list[Any]:
-    """Find the sessions and connections that nothing is known to commit.
+    """Find the sessions and connections that nothing is known to commit."""
+    return [session for session in sessions_in(value) if not _is_in_block(session)]
 
-    A value with no `commit` of its own, such as a repository or a cursor, may hold one.
-    """
+
+def sessions_in(value: Any) -> list[Any]:
+    """Find a dependency's sessions and connections. One with no `commit`, such as a repository, may hold some."""
     held = [value]
     if not hasattr(value, "commit"):
         held = [getattr(value, "connection", None), *getattr(value, "__dict__", {}).values()]
-    return [each for each in held if _is_session(each) and not _is_in_block(each)]
+    return [each for each in held if _is_session(each)]
+
+
+def sync_side(session: Any) -> Any:
+    """Give the sync session or connection inside one of SQLAlchemy's async ones. Any other is given back."""
+    return getattr(session, "sync_session", None) or getattr(session, "sync_connection", None) or session
 
 
 def _is_session(value: Any) -> bool:
@@ -115,8 +122,7 @@ def _is_session(value: Any) -> bool:
 
 def _is_in_block(session: Any) -> bool:
     """Tell whether `with session.begin()` or its like is open. Its owner decides how it ends."""
-    inner = getattr(session, "sync_session", None) or getattr(session, "sync_connection", None) or session
-    return any(getattr(inner, flag, None) for flag in _BLOCK_FLAGS)
+    return any(getattr(sync_side(session), flag, None) for flag in _BLOCK_FLAGS)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""`effect="transaction"`. Only a program that has such a tool loads these modules."""

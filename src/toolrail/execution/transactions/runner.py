@@ -1,0 +1,191 @@
+"""How a tool whose effects are all in one database transaction is run exactly once.
+
+A write that is cut off by a crash waits for a person, because nobody knows whether it took effect. Here the database
+knows: the call's receipt commits with its effects. So the protocol of `Attempt` stays as it is, and wherever that would
+have a try in doubt, the receipt is asked. The invariant is that a try is said to have failed only once it can no longer
+commit: it was stopped before its commit began, or its receipt has been fenced.
+"""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from toolrail.calls import ToolResult
+from toolrail.context import ToolContext
+from toolrail.errors import JournalError, ToolError, ToolErrorType
+from toolrail.execution.call import Call, Outcome
+from toolrail.execution.durability.attempt import Attempt, Handler
+from toolrail.execution.durability.outbox import RECORD_DELAYS
+from toolrail.execution.failures import error_of_tool, is_transient, unavailable
+from toolrail.execution.runners import function
+from toolrail.execution.transactions.databases import NotAtomic
+from toolrail.execution.transactions.receipts import PAGE, PartlyCommitted, Receipt, Receipts, Superseded
+from toolrail.execution.transactions.transaction import ReceiptsTransaction, ToolTransaction
+from toolrail.journal import lifecycle
+from toolrail.journal.interface import Store
+from toolrail.journal.receipts import ReceiptMark, mark_of
+from toolrail.journal.records import CallRecord
+from toolrail.journal.serialization import load_result
+from toolrail.spec import JsonObject
+
+T = TypeVar("T")
+
+log = logging.getLogger("toolrail")
+
+RECEIPT = "receipt"
+"""Who the audit says settled a call, when its receipt did."""
+
+_DONE = "~"
+"""It sorts after every receipt's id."""
+
+_journal_names: WeakKeyDictionary[Store, str] = WeakKeyDictionary()
+"""Each is read before a claim, so that a try needs nothing of the journal."""
+
+
+class TransactionRunner:
+    """Runs one tool's tries, settles those that were cut off, and prunes their receipts."""
+
+    def __init__(self) -> None:
+        self._pruned: dict[tuple[str, str | None], tuple[float, str]] = {}
+        """By journal and tenant, who may have a database of their own: the cutoff, and the last id that was seen."""
+
+    # A try.
+
+    async def run(self, call: Call, attempt: Attempt) -> Outcome:
+        """Run one try. This is the innermost handler, in the place of `function_runner`."""
+        context = call.new_context(call.tool.timeout and call.backend.monotonic() + call.tool.timeout)
+        tool = function.with_values(call, call.fresh_values(), context)
+        receipt = _receipt_of(call, attempt.record) if attempt.record else None
+        transaction = ToolTransaction(call, context, tool, receipt)
+        attempt.start_try(context)
+        try:
+            await function.invoke(call, attempt, transaction.as_function())
+        except BaseException as exception:
+            result = call.cancelled()
+            try:
+                result = await self._result_after(exception, transaction, context)
+            finally:
+                attempt.end_try(result)
+            if not function.is_the_tools_own(exception):
+                raise
+            return result
+        return attempt.end_try(transaction.result)
+
+    async def _result_after(self, exception: BaseException, tried: ToolTransaction, context: ToolContext) -> ToolResult:
+        """Find out what has come of a try that raised, timed out or was interrupted."""
+        call, is_interrupted = tried.call, not function.is_the_tools_own(exception)
+        context.cancelled = True
+        if tried.may_have_committed or isinstance(exception, PartlyCommitted):
+            try:
+                stored = await _fence(call, tried.receipt, () if is_interrupted else RECORD_DELAYS)
+            except Exception:
+                log.exception("Nobody knows yet whether the transaction of %s has committed.", call.name)
+                return call.failed(ToolError("The database did not confirm the commit.", outcome_unknown=True))
+            if stored:
+                log.warning("%s has committed, in spite of an error.", call.name, exc_info=exception)
+                return tried.result if tried.may_have_committed else call.answered_by(load_result(stored))
+        if is_interrupted or isinstance(exception, Superseded):
+            return call.failed(unavailable("The call was interrupted, and its transaction was rolled back."))
+        return call.failed(_rolled_back(call, exception))
+
+    # A try that was cut off.
+
+    async def settle(self, call: Call, record: CallRecord) -> lifecycle.Event | None:
+        """Ask the receipt how a try in doubt has ended. None if it cannot say."""
+        await _read_mark(call)
+        try:
+            stored = await _fence(call, _receipt_of(call, record))
+        except Exception as error:
+            is_passing = _may_pass(call, error.__cause__ or error) or _may_pass(call, error)
+            if is_passing and call.context.run_id and not call.barrier:  # The run stops, and a worker resumes it.
+                raise JournalError(f"The database of {call.name} is unavailable: {type(error).__name__}.") from error
+            log.exception("The receipt of %s could not be read.", record.key)
+            return None
+        if stored is None:
+            return lifecycle.Released(RECEIPT)
+        return lifecycle.Confirmed(RECEIPT, stored | {"arguments": record.subject.shown})
+
+    # Old receipts.
+
+    async def prune_first(self, inner: Handler, call: Call, attempt: Attempt) -> Outcome:
+        """Before a try is claimed, delete a page of the receipts whose keys the journal has pruned."""
+        if call.context.store.is_journal:
+            mark = await _read_mark(call)
+            owner = mark.journal, call.context.tenant
+            cutoff, after = self._pruned.get(owner, (0.0, _DONE))
+            if cutoff < mark.pruned_before:
+                after = ""
+            if after != _DONE:
+                self._pruned[owner] = mark.pruned_before, await _prune_page(call, mark, after)
+        return await inner(call, attempt)
+
+
+async def _read_mark(call: Call) -> ReceiptMark:
+    mark: ReceiptMark = await call.in_store(mark_of, call.context.store)
+    _journal_names[call.context.store] = mark.journal
+    return mark
+
+
+def _receipt_of(call: Call, record: CallRecord) -> Receipt | None:
+    if not (record.claim and record.claim.receipt):
+        return None
+    journal = _journal_names[call.context.store]
+    return Receipt(record.claim.receipt, journal, str(record.key), record.created, record.version)
+
+
+async def _in_transaction(call: Call, work: Callable[[Receipts], T]) -> T:
+    return await ReceiptsTransaction(call, work).commit()
+
+
+async def _fence(call: Call, receipt: Receipt | None, delays: tuple[float, ...] = ()) -> JsonObject | None:
+    """Give the result that a try has committed, or make sure that it never does. It tries again after each delay."""
+    if receipt is None:
+        raise LookupError("There is no receipt without a journal.")
+    fence = partial(Receipts.fence, receipt=receipt)
+    for delay in delays:
+        try:
+            return await _in_transaction(call, fence)
+        except (PartlyCommitted, TimeoutError):
+            raise
+        except Exception:
+            await call.backend.sleep(delay)
+    return await _in_transaction(call, fence)
+
+
+async def _prune_page(call: Call, mark: ReceiptMark, after: str) -> str:
+    """Give the id to go on from. The journal is never read inside the transaction, as the two may share a lock."""
+    try:
+        keys = await _in_transaction(call, lambda receipts: receipts.list_old(mark, after))
+        records = await call.in_store(call.context.store.calls_by_key, keys.values())
+        unused = keys.keys() - {record.claim.receipt for record in records.values() if record.claim}
+        if unused:
+            await _in_transaction(call, lambda receipts: receipts.delete(unused))
+    except Exception:
+        log.exception("The old receipts of %s stay until the journal is pruned again.", call.name)
+        return _DONE
+    return max(keys) if len(keys) == PAGE else _DONE
+
+
+def _rolled_back(call: Call, exception: BaseException) -> ToolError:
+    """Explain a try that is known to have left nothing behind. So it may be retried, as far as that can help."""
+    if isinstance(exception, NotAtomic):
+        log.error("%s was rolled back. %s", call.name, exception)
+        return ToolError(f"Nothing was changed. {exception}")
+    error = error_of_tool(call, exception)
+    if not (error.outcome_unknown or error.reference):  # The tool has said no, in its own words.
+        return error
+    cause = error.__cause__ or exception
+    may_pass = error.type is ToolErrorType.TIMEOUT or _may_pass(call, cause)
+    known = ToolError(f"{error.message} Nothing was changed.", type=error.type, recoverable=may_pass)
+    known.reference, known.__cause__ = error.reference, error.__cause__
+    return known
+
+
+def _may_pass(call: Call, exception: BaseException) -> bool:
+    """Every driver, Django and SQLAlchemy have these names for a lost connection, a lock or a deadlock."""
+    is_operational = any(kind.__name__ in ("OperationalError", "InterfaceError") for kind in type(exception).__mro__)
+    is_lost = getattr(exception, "connection_invalidated", False)
+    is_conflict = str(getattr(getattr(exception, "orig", None), "sqlstate", "")).startswith("40")  # As asyncpg says.
+    return is_operational or is_lost or is_conflict or is_transient(call, exception)

@@ -1,0 +1,40 @@
+import pytest
+
+from tests.engines import Postgres, require_engines
+from tests.execution.transactions.shop import HOSTS, Shop
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    require_engines()
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/shop.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(autouse=True)
+def _forget_django():
+    """Django's settings and connections belong to the whole process."""
+    yield
+    from django.conf import empty, settings
+    from django.db import connections
+
+    settings._wrapped = empty
+    vars(connections).pop("settings", None)
+    connections.__init__()
+
+
+@pytest.fixture(params=HOSTS)
+def shop(request, url, journal):
+    return Shop(request.param, url, journal).create()
+
+
+@pytest.fixture
+def plain_shop(url, journal):
+    return Shop("sqlalchemy", url, journal).create()
