@@ -11,6 +11,7 @@ class Need(Enum):
     RUN = auto()  # Several turns belong to one request of the user.
     DOUBT = auto()  # A later call is known to follow one whose outcome was never told.
     RECORD = auto()  # A write has a record, which can be listed and settled.
+    RECEIPT = auto()  # A transaction leaves a receipt in the application's database.
     CONVERSATION = auto()  # A message continues an earlier run.
     AUDIT = auto()  # The audit can name who answered.
     NAMES = auto()  # A policy can tell one approver from another.

@@ -35,6 +35,7 @@ ROWS = []
 MEMORY_LACKS = {
     Need.JOURNAL: Refused("A restart would forget what was spent.", naming="journal"),
     Need.AUDIT: NoSense("The audit is read from a journal."),
+    Need.RECEIPT: NoSense("A receipt belongs to a journal's record."),
     Need.NO_TRANSCRIPT: NoSense("Nothing is stored without a journal."),
 }
 

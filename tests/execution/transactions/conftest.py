@@ -1,7 +1,8 @@
 import pytest
+import sqlalchemy as sa
 
 from tests.engines import Postgres, require_engines
-from tests.execution.transactions.shop import HOSTS, Shop
+from tests.execution.transactions.shop import HOSTS, Shop, with_driver
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +16,10 @@ def postgres():
 def url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/shop.db"
-    return request.getfixturevalue("postgres").new_database()
+    url = request.getfixturevalue("postgres").url  # Emptying a database is much quicker than making one.
+    with sa.create_engine(with_driver(url), poolclass=sa.NullPool).begin() as connection:
+        connection.exec_driver_sql("DROP SCHEMA IF EXISTS public, toolrail CASCADE; CREATE SCHEMA public")
+    return url
 
 
 @pytest.fixture(autouse=True)

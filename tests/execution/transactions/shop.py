@@ -1,6 +1,7 @@
 """An application with one table of refunds, which it reaches through SQLAlchemy, async SQLAlchemy or Django."""
 
 import asyncio
+from contextlib import asynccontextmanager, contextmanager
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
@@ -64,27 +65,41 @@ class Shop:
         self.after_insert()
         return {"paid": cents}
 
-    def _watch(self, session):
-        sa.event.listen(session, "after_commit", lambda _: self.after_commit())
+    def _after(self, session):
+        if session.info.get("has_paid"):
+            self.after_commit()
 
     def _with_sqlalchemy(self):
         def refund(cents: int, db: Injected[object]):
             db.execute(sa.text(INSERT.format(cents)))
-            self._watch(db)
+            db.info["has_paid"] = True
             return self._paid(cents)
 
-        return refund, {"db": PerCall(sessionmaker(self.engine).begin)}
+        @contextmanager
+        def transaction():
+            with sessionmaker(self.engine).begin() as db:
+                yield db
+            self._after(db)
+
+        return refund, {"db": PerCall(transaction)}
 
     def _with_async(self):
         async def refund(cents: int, db: Injected[object]):
             await db.execute(sa.text(INSERT.format(cents)))
-            self._watch(db.sync_session)
+            db.info["has_paid"] = True
             return await asyncio.to_thread(self._paid, cents)
 
         engine = create_async_engine(
             with_driver(self.url, "sqlite+aiosqlite", "postgresql+asyncpg"), poolclass=sa.NullPool
         )
-        return refund, {"db": PerCall(async_sessionmaker(engine).begin)}
+
+        @asynccontextmanager
+        async def transaction():
+            async with async_sessionmaker(engine).begin() as db:
+                yield db
+            self._after(db)
+
+        return refund, {"db": PerCall(transaction)}
 
     def _with_django(self):
         from django.apps import apps
