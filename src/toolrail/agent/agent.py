@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from typing import Any, Generic, Self, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack, get_args
 
 from typing_extensions import TypeForm, TypeVar
 
@@ -16,13 +17,13 @@ from toolrail.agent.conversations.prompts import Prompt
 from toolrail.agent.limits import as_dollars
 from toolrail.agent.options import ResumeOptions, RunOptions, replies_of
 from toolrail.agent.plans import with_plan
-from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Event, Run, RunEnded, run_id_of
+from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Event, Run, RunEnded, Status, run_id_of
 from toolrail.agent.session import UNATTENDED, Driver, RunSession
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state.steps import Limits
 from toolrail.agent.state.storage import load_state
 from toolrail.agent.subagent import agent_tool
-from toolrail.errors import ToolError, UsageError
+from toolrail.errors import NotFoundError, ToolError, UsageError
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.review.decisions import still_pending
@@ -31,12 +32,16 @@ from toolrail.models.base import Model, name_of
 from toolrail.models.catalog import as_model, at_address
 from toolrail.runtime import streams
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
+from toolrail.runtime.background import start_in_background
 from toolrail.runtime.streams import Channel
 from toolrail.spec import Effect
 from toolrail.tools.policies import Approval, Predicate
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import require, require_known_options, require_positive
+
+if TYPE_CHECKING:
+    from toolrail.agent.background.worker import Worker
 
 T = TypeVar("T", default=str)
 
@@ -205,6 +210,43 @@ class Agent(Generic[T]):
         """`get`, for async callers."""
         return await self._get(run, LOOP)
 
+    def runs(
+        self, *, status: Status | None = None, tenant: str | None = None, caller: str | None = None, limit: int = 50
+    ) -> list[Run[T]]:
+        """List the journal's runs as they stand, newest first. Each filter applies only if it is given."""
+        return run_sync(self._runs(THREAD, limit, status=status, tenant=tenant, caller=caller))
+
+    async def aruns(
+        self, *, status: Status | None = None, tenant: str | None = None, caller: str | None = None, limit: int = 50
+    ) -> list[Run[T]]:
+        """`runs`, for async callers."""
+        return await self._runs(LOOP, limit, status=status, tenant=tenant, caller=caller)
+
+    def worker(self, *, deps: DepsSource | None = None, max_runs: int = 50) -> Worker:
+        """Resume stored runs in the background, for as long as a `with` or `async with` block lasts.
+
+        Within a second or so it takes up each run that has been decided, whose wait has expired, or whose process has
+        died. At the block's end running calls get to finish, and their runs are left to the next worker.
+
+        Args:
+            deps: What `resume` would be given. A function makes them from each run's caller and `tenant`.
+            max_runs: How many runs to work on at once. Paused ones do not count.
+        """
+        from toolrail.agent.background.worker import Worker
+
+        return Worker(self.settings, deps, max_runs)
+
+    def recover(self, *, deps: DepsSource | None = None, max_runs: int = 50) -> list[Run[T]]:
+        """Do what `worker` does once, as from cron or a task queue, and give the runs that it worked on.
+
+        A run that cannot go on here is logged and left, and does not keep the others from going on.
+        """
+        return start_in_background(self.arecover(deps=deps, max_runs=max_runs)).result()
+
+    async def arecover(self, *, deps: DepsSource | None = None, max_runs: int = 50) -> list[Run[T]]:
+        """`recover`, for async callers."""
+        return await self.worker(deps=deps, max_runs=max_runs).recover()
+
     def cancel(self, run: Run[T] | str, *, by: str | None = None) -> Run[T]:
         """End a stored run, whichever process has it. A call that is running finishes, and no other starts.
 
@@ -266,6 +308,18 @@ class Agent(Generic[T]):
         if stored.pending:  # People may have voted, edited or decided since it paused.
             stored = replace(stored, pending=await store.access(backend, partial(still_pending, store, stored.pending)))
         return await with_plan(stored, store, backend)
+
+    async def _runs(self, backend: Backend, limit: int, **filters: Any) -> list[Run[T]]:
+        journal, statuses = self.executor.journal, get_args(Status)
+        if journal is None:
+            raise UsageError("runs() lists the runs in a journal: pass journal= to the ToolExecutor.")
+        require(filters["status"] in (None, *statuses), f"status is one of {', '.join(statuses)}")
+        require(type(limit) is int and limit >= 0, "limit must be a whole number, 0 or more")
+        runs = []
+        for record in await backend.blocking(partial(journal.runs, limit=limit, **filters)):
+            with suppress(UsageError, NotFoundError):  # Its answer is of another agent's type, or it was just pruned.
+                runs.append(await self._get(record.id, backend))
+        return runs
 
     async def _undo(self, run: Run[T] | str, by: str | None, deps: DepsSource | None, backend: Backend) -> UndoReport:
         require(self.executor.journal, "undo() needs a record of the run's writes: pass journal= to the ToolExecutor")

@@ -68,6 +68,7 @@ class Run(Generic[T]):
     conversation: str | None = field(default=None, repr=False)
     _output: T | None = field(default=None, repr=False)
     _charges: Sequence[RequestCharge] = field(default=(), repr=False, compare=False)
+    tenant: str | None = field(default=None, repr=False, kw_only=True)
     plan: Plan | None = field(default=None, repr=False, kw_only=True)
     """If a script's calls wait for approval: those, summed up."""
 

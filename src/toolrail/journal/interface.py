@@ -104,8 +104,8 @@ class Store(ABC):
         """List the latest records with this `Identity.action` that are open, or have changed since a time."""
 
     @abstractmethod
-    def pending(self, *, run_id: str | None = None, limit: int | None = None, offset: int = 0) -> list[CallRecord]:
-        """List the calls that wait for an answer, oldest first."""
+    def pending(self, *, limit: int | None = None, offset: int = 0, **equal: str | None) -> list[CallRecord]:
+        """List, oldest first, the calls that wait for an answer and whose fields have these values."""
 
     @abstractmethod
     def budget_left(self, charge: Charge) -> Decimal:

@@ -99,10 +99,14 @@ class MemoryStore(Store):
     def alike_anywhere(self, action: str, since: float) -> list[CallRecord]:
         return [record for record in self._find("action", action) if record.state in _OPEN or record.updated >= since]
 
-    def pending(self, *, run_id: str | None = None, limit: int | None = None, offset: int = 0) -> list[CallRecord]:
+    def pending(self, *, limit: int | None = None, offset: int = 0, **equal: str | None) -> list[CallRecord]:
         self.list_lost_claims()
         now = self.now()
-        waiting = [each for each in self.calls(run_id=run_id) if each.waits_until > now or each.is_in_doubt(now)]
+        waiting = [
+            each
+            for each in self.calls(states=(), with_texts=False, **equal)
+            if each.waits_until > now or each.is_in_doubt(now)
+        ]
         return waiting[offset:][:limit]
 
     def budget_left(self, charge: Charge) -> Decimal:

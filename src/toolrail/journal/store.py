@@ -129,13 +129,13 @@ class Journal(Store):
     def alike_anywhere(self, action: str, since: float) -> list[CallRecord]:
         return self._database.read(lambda connection: call_rows.read_alike_anywhere(connection, action, since))
 
-    def pending(self, *, run_id: str | None = None, limit: int | None = None, offset: int = 0) -> list[CallRecord]:
+    def pending(self, *, limit: int | None = None, offset: int = 0, **equal: str | None) -> list[CallRecord]:
         self.list_lost_claims()
-        query = calls.select().where(*self._is_pending(run_id)).order_by(calls.c.created, calls.c.key)
+        query = calls.select().where(*self._is_pending(**equal)).order_by(calls.c.created, calls.c.key)
         return self._calls(query.limit(limit).offset(offset))
 
     def count_pending(self, *, run_id: str | None = None) -> int:
-        query = sa.select(sa.func.count()).select_from(calls).where(*self._is_pending(run_id))
+        query = sa.select(sa.func.count()).select_from(calls).where(*self._is_pending(run_id=run_id))
         return self._database.read(lambda connection: connection.execute(query).scalar_one())
 
     def list_lost_claims(self) -> None:
@@ -227,8 +227,8 @@ class Journal(Store):
             yield from page
             after = page[-1].id
 
-    def _is_pending(self, run_id: str | None) -> list[Any]:
-        return [sa.text(IS_PENDING), calls.c.pending > self.now(), *matching(calls, run_id=run_id)]
+    def _is_pending(self, **equal: str | None) -> list[Any]:
+        return [sa.text(IS_PENDING), calls.c.pending > self.now(), *matching(calls, **equal)]
 
     def _calls(self, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
         return self._database.read(lambda connection: call_rows.read(connection, query))

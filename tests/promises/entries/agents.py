@@ -2,6 +2,7 @@
 
 from itertools import takewhile
 from typing import ClassVar
+from unittest.mock import patch
 
 from tests.promises.entries.base import OUTAGE, Entry, Job, given, request_of
 from tests.promises.needs import Need, NoSense
@@ -65,8 +66,7 @@ class AgentJob(Job):
         except ProviderError as error:
             assert OUTAGE in self.turns
             self.run = error.run
-        else:
-            assert self.run.status in ("completed", "paused")
+        assert self.run.status in ("completed", "paused") or (self.run.status == "failed" and OUTAGE in self.turns)
         assert_valid_history(self.run.messages)
         self.waiting = [request_of(pending) for pending in self.run.pending]
 
@@ -128,7 +128,7 @@ class InnerAgent(Loop):
 
 
 class Worker(Loop):
-    """One agent stores the run, and each stretch of it is worked on by a new one, which shares only the database."""
+    """One agent stores the run, and new ones, which share only the database, find it with `recover`."""
 
     title = "A worker"
     needs_journal = NoSense("A worker finds its runs in a journal.")
@@ -137,6 +137,15 @@ class Worker(Loop):
         def start(self):
             self.run = Agent(Model(self.entry.desk), self.entry.executor).create(self.prompt, **self.run_options())
             self.resume(None)
+
+        def resume(self, request):
+            agent, deps = self.entry.agent(), self.who.get("deps")
+            with patch("toolrail.agent.background.attendance.GRACE_SECONDS", 0):
+                worked_on = {run.id: run for run in agent.recover(deps=deps)}
+            if self.run.id in worked_on:
+                self.advance(worked_on.get, self.run.id)
+            else:  # It has nothing new, has failed, or was refused. Only `resume` raises a refusal.
+                super().resume(request)
 
     def agent(self):
         return Agent(Model(self.desk), self.make_executor(self.desk.connect()))

@@ -141,7 +141,9 @@ class RunState:
         if self.status == "failed":  # It may have no call by which a later run could find it, and cancel it.
             messages[self.task] = messages[self.task] | {"failed_run": self.id}
         known = self.id, self.status, self.usage, messages, results, self.pending, self.start.caller, self.text
-        return Run(*known, self.stop_reason, self.start.conversation, output, tuple(self.charges))
+        return Run(
+            *known, self.stop_reason, self.start.conversation, output, tuple(self.charges), tenant=self.start.tenant
+        )
 
     def _fold(self, step: Step) -> None:
         if isinstance(step, Superseded):

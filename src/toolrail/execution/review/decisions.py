@@ -254,13 +254,19 @@ def decide(
     by: str | None = None,
     settings: ExecutorSettings | None = None,
     run_id: str | None = None,
+    tenant: str | None = None,
 ) -> list[Decision]:
-    """Record answers in one commit: all of them, or none if one is forbidden. With `run_id`, each must be its call."""
+    """Record answers in one commit: all of them, or none if one is forbidden.
+
+    With `run_id` or `tenant`, each must be to a call of that run or tenant.
+    """
+    if tenant is not None:
+        require_name("tenant", tenant)
     if by is not None:
         require_name("by", by)
         require(by.strip(), "by must be a name")
     while True:
-        records, now = _find_all(store, replies), store.now()
+        records, now = _find_all(store, replies, tenant), store.now()
         changes: dict[str, tuple[CallRecord, Sequence[Event]]] = {}
         judged = []
         for reply, record in zip(replies, records, strict=True):
@@ -327,7 +333,7 @@ def _overriding(reply: Answer, record: CallRecord, now: float) -> Event | None:
     return None
 
 
-def _find_all(store: Store, replies: Sequence[Answer]) -> list[CallRecord]:
+def _find_all(store: Store, replies: Sequence[Answer], tenant: str | None = None) -> list[CallRecord]:
     # A result is sent to the tool's own key, which may look like a ticket.
     literal = [reply.key for reply in replies if isinstance(reply, GiveResult)]
     found = store.calls_by_key({*literal, *(CallKey.of_ticket(reply.key) for reply in replies)})
@@ -336,7 +342,7 @@ def _find_all(store: Store, replies: Sequence[Answer]) -> list[CallRecord]:
         record = (found.get(reply.key) if isinstance(reply, GiveResult) else None) or found.get(
             CallKey.of_ticket(reply.key)
         )
-        if record is None:
+        if record is None or tenant not in (None, record.tenant):  # Another tenant's call looks like none.
             hint = "" if store.is_journal else " Without journal=, an executor knows only its own calls."
             raise NotFoundError(f"No call has the key {reply.key!r}.{hint}")
         records.append(record)

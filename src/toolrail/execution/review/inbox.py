@@ -1,63 +1,80 @@
 """The methods of `ToolExecutor` by which a program lists what waits, and passes on what people decide."""
 
-from collections.abc import Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Coroutine, Mapping
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from toolrail.calls import Decision, PendingCall, Settlement
 from toolrail.execution.review.decisions import Answer, Approve, Deny, GiveResult, Key, Settle, decide, key_of
 from toolrail.execution.settings import ExecutorSettings
 from toolrail.journal.interface import Store
 from toolrail.runtime.workers import in_thread
+from toolrail.utils.checks import require
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _in_thread(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Make a method's twin for async callers, with the same parameters and docstring."""
+
+    @wraps(method)
+    async def twin(*arguments: P.args, **options: P.kwargs) -> T:
+        return await in_thread(partial(method, *arguments, **options))
+
+    return twin
 
 
 class Inbox:
-    """These only record. A run then resumes with `Agent.resume`, and a keyed call when it is sent again."""
+    """These only record. A run then goes on with `Agent.resume` or a worker, and a keyed call when it is sent again.
+
+    Each answer takes `by`, who gives it, and `tenant`. With `tenant`, another tenant's call is not found.
+    """
 
     settings: ExecutorSettings
     store: Store
 
-    def pending(self, *, limit: int | None = None, offset: int = 0) -> list[PendingCall]:
-        """List the calls that wait for an answer, oldest first."""
-        return [record.pending for record in self.store.pending(limit=limit, offset=offset)]
+    def pending(
+        self,
+        *,
+        tenant: str | None = None,
+        caller: str | None = None,
+        tool: str | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[PendingCall]:
+        """List the calls that wait for an answer, oldest first. Each filter applies only if it is given."""
+        is_page = all(type(number) is int and number >= 0 for number in (limit or 0, offset))
+        require(is_page, "limit and offset must be whole numbers, 0 or more")
+        require(all(isinstance(name, str | None) for name in (tenant, caller, tool)), "Each filter takes a string")
+        records = self.store.pending(limit=limit, offset=offset, tenant=tenant, caller=caller, name=tool)
+        return [record.pending for record in records]
 
-    def approve(self, key: Key, *, by: str | None = None, arguments: Mapping[str, Any] | None = None) -> Decision:
-        """Approve a waiting call, with new values for its editable `arguments` if given."""
-        return self._decide(Approve(key_of(key), arguments), by)
-
-    def deny(self, key: Key, reason: str | None = None, *, by: str | None = None) -> Decision:
-        """Refuse a call, and tell the model why. Until it starts, this also takes back an approval."""
-        return self._decide(Deny(key_of(key), reason), by)
-
-    def settle(self, key: Key, outcome: Settlement, *, by: str | None = None) -> Decision:
-        """Say what came of a call whose outcome is unknown."""
-        return self._decide(Settle(key_of(key), outcome), by)
-
-    def answer(self, key: Key, value: Any, *, by: str | None = None) -> Decision:
-        """Give the result of a call whose tool returned `Later`. Its `ToolContext.key` will do as the key."""
-        return self._decide(GiveResult(key_of(key), value), by)
-
-    async def apending(self, *, limit: int | None = None, offset: int = 0) -> list[PendingCall]:
-        """`pending`, for async callers."""
-        return await in_thread(partial(self.pending, limit=limit, offset=offset))
-
-    async def aapprove(
-        self, key: Key, *, by: str | None = None, arguments: Mapping[str, Any] | None = None
+    def approve(
+        self, key: Key, *, by: str | None = None, arguments: Mapping[str, Any] | None = None, tenant: str | None = None
     ) -> Decision:
-        """`approve`, for async callers."""
-        return await in_thread(partial(self.approve, key, by=by, arguments=arguments))
+        """Approve a waiting call, with new values for its editable `arguments` if given."""
+        return self._decide(Approve(key_of(key), arguments), by, tenant)
 
-    async def adeny(self, key: Key, reason: str | None = None, *, by: str | None = None) -> Decision:
-        """`deny`, for async callers."""
-        return await in_thread(partial(self.deny, key, reason, by=by))
+    def deny(
+        self, key: Key, reason: str | None = None, *, by: str | None = None, tenant: str | None = None
+    ) -> Decision:
+        """Refuse a call, and tell the model why. Until it starts, this also takes back an approval."""
+        return self._decide(Deny(key_of(key), reason), by, tenant)
 
-    async def asettle(self, key: Key, outcome: Settlement, *, by: str | None = None) -> Decision:
-        """`settle`, for async callers."""
-        return await in_thread(partial(self.settle, key, outcome, by=by))
+    def settle(self, key: Key, outcome: Settlement, *, by: str | None = None, tenant: str | None = None) -> Decision:
+        """Say what came of a call whose outcome is unknown."""
+        return self._decide(Settle(key_of(key), outcome), by, tenant)
 
-    async def aanswer(self, key: Key, value: Any, *, by: str | None = None) -> Decision:
-        """`answer`, for async callers."""
-        return await in_thread(partial(self.answer, key, value, by=by))
+    def answer(self, key: Key, value: Any, *, by: str | None = None, tenant: str | None = None) -> Decision:
+        """Give the result of a call whose tool returned `Later`. Its `ToolContext.key` will do as the key."""
+        return self._decide(GiveResult(key_of(key), value), by, tenant)
 
-    def _decide(self, reply: Answer, by: str | None) -> Decision:
-        return decide(self.store, [reply], by=by, settings=self.settings)[0]
+    apending = _in_thread(pending)
+    aapprove = _in_thread(approve)
+    adeny = _in_thread(deny)
+    asettle = _in_thread(settle)
+    aanswer = _in_thread(answer)
+
+    def _decide(self, reply: Answer, by: str | None, tenant: str | None) -> Decision:
+        return decide(self.store, [reply], by=by, settings=self.settings, tenant=tenant)[0]

@@ -1,0 +1,104 @@
+"""Resuming a program's own runs: once, with `recover`, or for as long as a `Worker` lasts."""
+
+import asyncio
+from functools import lru_cache, partial
+from typing import Any, Self, cast
+
+from toolrail.agent.background import attendance, sweeper
+from toolrail.agent.background.runner import Access, Rested, Runner
+from toolrail.agent.background.sweeper import RunSweeper, unattended_runs
+from toolrail.agent.background.tasks import Background, every
+from toolrail.agent.run import Run
+from toolrail.agent.settings import AgentSettings
+from toolrail.agent.state.storage import origin_of
+from toolrail.errors import JournalError, ProviderError
+from toolrail.execution.dependencies import DepsSource, require_source
+from toolrail.journal.records import RunRecord
+from toolrail.runtime.background import RemoteTask, start_in_background
+from toolrail.runtime.workers import in_thread
+from toolrail.utils.checks import require
+
+
+class Worker:
+    """What `Agent.worker` gives. Enter it with `with` or `async with`."""
+
+    def __init__(self, settings: AgentSettings, deps: DepsSource | None, max_runs: int) -> None:
+        journal = settings.executor.journal
+        require(journal, "A worker finds its runs in a journal: pass journal= to the ToolExecutor")
+        require(type(max_runs) is int and max_runs >= 1, "max_runs must be a whole number, 1 or more")
+        require_source(deps)
+        assert journal
+        self._journal, self._notifier = journal, settings.executor.settings.notifier
+        self._deps, self._max_runs = deps, max_runs
+        self._origin_of = lru_cache(maxsize=10_000)(partial(origin_of, journal))
+        self._background = Background()
+        self._runner = Runner(settings, self._find_access, self._background)
+        self._sweeper = RunSweeper(journal, self._find_access, self._runner.wake, self._has_room)
+
+    async def __aenter__(self) -> Self:
+        self._background.begin(
+            every(sweeper.SWEEP_SECONDS, self._sweep), every(attendance.LEASE_SECONDS / 3, self._runner.report_in)
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._background.stopping = True
+        self._runner.stop()
+        await self._background.finish()
+
+    def __enter__(self) -> Self:
+        entering = start_in_background(self.__aenter__())
+        self._loop = entering.loop
+        return entering.result()
+
+    def __exit__(self, *_: object) -> None:
+        RemoteTask[None](self._loop).start(self.__aexit__()).result()
+
+    async def recover(self) -> list[Run[Any]]:
+        """Make one pass, and give the runs that it worked on."""
+        runs = await in_thread(partial(unattended_runs, self._journal, 0))
+        sure = await in_thread(partial(unattended_runs, self._journal, attendance.GRACE_SECONDS))
+        if len(sure) < len(runs):  # Some have only just changed. If a program is at work on one, it soon says so.
+            await asyncio.sleep(attendance.GRACE_SECONDS)
+            still = await in_thread(partial(unattended_runs, self._journal, 0))
+            runs = [run for run in runs if run in still]
+        self._wake_notifier()
+        room = asyncio.Semaphore(self._max_runs)
+        self._background.begin(every(attendance.LEASE_SECONDS / 3, self._runner.report_in))
+        try:
+            ends = await asyncio.gather(*(self._finish(run, room) for run in runs))
+            await self._background.wait()  # For the leases to be released.
+        finally:
+            await self.__aexit__()
+        return [run for run in ends if run]
+
+    async def _finish(self, run: RunRecord, room: asyncio.Semaphore) -> Run[Any] | None:
+        async with room:
+            reports = self._runner.follow(run)
+            while True:
+                match await reports.get():
+                    case Rested(run=rested):
+                        return rested
+                    case JournalError() as error:
+                        raise error
+                    case ProviderError() as error:
+                        return cast("Run[Any]", error.run)
+                    case Exception() | None:  # It is another's, or it has been logged.
+                        return None
+
+    async def _sweep(self) -> None:
+        await self._sweeper.sweep()
+        self._wake_notifier()
+
+    def _wake_notifier(self) -> None:
+        """Have `on_pending` told of the waits that a process died too soon to tell it of."""
+        if self._notifier:
+            self._notifier.wake(self._journal)
+
+    def _has_room(self) -> bool:
+        return len(self._background) < self._max_runs
+
+    async def _find_access(self, run: RunRecord) -> Access | None:
+        """Leave a service's runs to it, since only it knows what their callers may do now."""
+        origin = await in_thread(partial(self._origin_of, run.id))
+        return None if origin == "service" else Access(self._deps)
