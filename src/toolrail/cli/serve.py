@@ -10,10 +10,11 @@ from cyclopts import Parameter
 
 from toolrail.cli.options import TemporalOptions
 from toolrail.cli.target import LockOption, PolicyOption, agent_of, executor_of, load_target
+from toolrail.errors import UsageError
 from toolrail.utils.checks import require
 
 if TYPE_CHECKING:
-    from toolrail.service import Oidc, Webhook
+    from toolrail.service import Oidc, Slack, Webhook
 
 Repeated = Annotated[Sequence[str], Parameter(negative=(), show_default=False)]
 
@@ -40,6 +41,8 @@ def serve(
     origin: Repeated = (),
     public_url: str | None = None,
     webhook: Annotated[str | None, Parameter(env_var="TOOLRAIL_WEBHOOK_URL")] = None,
+    slack_channel: str | None = None,
+    slack_approver: Repeated = (),
     max_body_bytes: int | None = None,
     max_in_flight: int = 512,
     log_level: Literal["debug", "info", "warning", "error"] = "info",
@@ -65,6 +68,8 @@ def serve(
         origin: Another site whose pages may call it, as in https://app.example.com. May be repeated.
         public_url: The address that clients know it by, for links. Its host is allowed.
         webhook: A URL that is told of each call that starts to wait. TOOLRAIL_WEBHOOK_SECRET signs the events.
+        slack_channel: The id of a channel for cards. It needs SLACK_BOT_TOKEN and SLACK_SIGNING_SECRET.
+        slack_approver: A Slack user's id and the name of the key whose rights they have, as in U024BE7LH=manager.
         max_body_bytes: Larger requests are refused. By default 1 MiB, and a chat message may add 20 MB of files.
         max_in_flight: With this many requests under way, more are refused.
         log_level: The least that is logged, as lines of JSON on standard error.
@@ -76,7 +81,9 @@ def serve(
 
     require(not no_auth or is_loopback(host), f"--no-auth works on loopback alone, and {host} is not")
     given, oidc = read_keys(keys) if keys else [], _oidc(oidc_issuer, oidc_audience, oidc_scope, keys)
-    hook = _webhook(webhook) if webhook else None
+    hooks: list[Webhook | Slack] = [_webhook(webhook)] if webhook else []
+    if slack_channel or slack_approver:
+        hooks.append(_slack(slack_channel, slack_approver))
     made = [] if no_auth or given or oidc or environment_keys() else [ApiKey(ADMIN, token_urlsafe(24), admin=True)]
     loaded = load_target(target, bare_functions=False, policy=policy, lock=lock)
     agent = agent_of(loaded, model, base_url)
@@ -85,7 +92,7 @@ def serve(
         agent = agent and agent.replace(model_timeout=model_timeout)
     with listen(host, port) as listener:
         url = url_of(listener)
-        if hook:
+        for hook in hooks:
             hook.console = public_url or url
         app = create_app(
             agent or executor_of(loaded),
@@ -94,7 +101,7 @@ def serve(
             auth=not no_auth,
             journal=journal,
             limits=limits,
-            on_pending=hook,
+            on_pending=hooks,
             temporal=temporal.runs() if temporal else None,
             allowed_hosts=allow_host,
             origins=origin,
@@ -131,3 +138,14 @@ def _webhook(url: str) -> "Webhook":
 
     require(os.environ.get(SECRET_VARIABLE), f"--webhook needs a secret in {SECRET_VARIABLE}. {MAKE_SECRET}")
     return Webhook(url, os.environ[SECRET_VARIABLE])
+
+
+def _slack(channel: str | None, approvers: Sequence[str]) -> "Slack":
+    from toolrail.service import Slack
+
+    token, secret = os.environ.get("SLACK_BOT_TOKEN"), os.environ.get("SLACK_SIGNING_SECRET")
+    if not (channel and token and secret):
+        raise UsageError("Slack needs --slack-channel, and the variables SLACK_BOT_TOKEN and SLACK_SIGNING_SECRET.")
+    require(all("=" in each for each in approvers), "--slack-approver takes SLACK_USER_ID=KEY_NAME")
+    key_names = dict(each.split("=", 1) for each in approvers)
+    return Slack(token, secret, channel, key_names, base_url=os.environ.get("SLACK_API_URL"))

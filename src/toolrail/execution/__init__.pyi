@@ -11,6 +11,7 @@ from .keyless import Delivery as Delivery
 from .keyless import KeylessCaller as KeylessCaller
 from .model_turns import refused_results as refused_results
 from .notifier import OnPending as OnPending
+from .notifier import store_of_notice as store_of_notice
 from .policies.budget import budget_uses as budget_uses
 from .review import decisions as decisions
 from .review.decisions import MAX_REASON as MAX_REASON

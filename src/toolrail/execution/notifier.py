@@ -5,6 +5,7 @@ import logging
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Collection
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 
@@ -19,6 +20,9 @@ from toolrail.utils.backoff import backoff
 log = logging.getLogger("toolrail")
 
 OnPending = Callable[[PendingCall], object | Awaitable[object]]
+
+store_of_notice: ContextVar[Store] = ContextVar("toolrail_store_of_notice")
+"""While `on_pending` is called, this has the store in which the call waits, for a hook of ours that keeps state."""
 
 FIRST_DELAY = 2.0
 MAX_DELAY = 3600.0
@@ -43,6 +47,7 @@ class Notifier:
 
     def _deliver_due(self, store: Store) -> float | None:
         """Give the seconds until the next notice is due, or None if there is none."""
+        store_of_notice.set(store)  # The thread is this store's own.
         names = self._tool_names()
         store.list_lost_claims()
         while True:

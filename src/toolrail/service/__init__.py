@@ -8,6 +8,7 @@ from toolrail.utils.extras import needs_extra
 with needs_extra("service"):
     from toolrail.service.app import create_app
     from toolrail.service.auth.oidc import Oidc
+    from toolrail.service.slack.channel import Slack
     from toolrail.service.webhook import Webhook
 
-__all__ = ["ApiKey", "Caller", "Oidc", "Role", "Webhook", "create_app", "read_keys", "read_roles"]
+__all__ = ["ApiKey", "Caller", "Oidc", "Role", "Slack", "Webhook", "create_app", "read_keys", "read_roles"]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from importlib.metadata import version
 from secrets import token_urlsafe
@@ -29,7 +29,7 @@ from toolrail.service.auth.sites import Sites
 from toolrail.service.background.drivers import Workers
 from toolrail.service.bodies import BodyLimits
 from toolrail.service.errors import Problem, as_problem
-from toolrail.service.gate import Gate
+from toolrail.service.gate import SLACK_PATH, Gate
 from toolrail.service.routes import (
     audit,
     calls,
@@ -46,6 +46,8 @@ from toolrail.service.routes import (
 from toolrail.service.routes.common import refuse_unknown_fields
 from toolrail.service.schemas.responses import errors
 from toolrail.service.service import Service
+from toolrail.service.slack.channel import Slack
+from toolrail.service.slack.clicks import Clicks
 from toolrail.tools.registry import Tools
 from toolrail.utils.checks import nearest, require
 
@@ -68,7 +70,7 @@ def create_app(
     auth: bool = True,
     journal: JournalLike | None = None,
     limits: str | None = None,
-    on_pending: OnPending | None = None,
+    on_pending: OnPending | Sequence[OnPending] | None = None,
     temporal: Workers | None = None,
     allowed_hosts: Iterable[str] = (),
     origins: Iterable[str] = (),
@@ -85,7 +87,7 @@ def create_app(
         auth: False asks for no key, and answers on loopback alone.
         journal: A SQLite file's path or a database URL. By default the target's own, else `toolrail.db`.
         limits: A `redis://` URL, for rate limits that hold across replicas.
-        on_pending: Told of each call that starts to wait, as the target's own is. A `Webhook` will do.
+        on_pending: Told of each call that starts to wait, as the target's own is: a `Webhook`, a `Slack`, or a list.
         temporal: A `TemporalRuns`. Runs are then handed to its workers.
         allowed_hosts: The host names that it is served under, besides `localhost` and addresses.
         origins: The other sites whose pages may call it, such as `https://app.example.com`.
@@ -101,10 +103,14 @@ def create_app(
     roles = authenticate.roles if isinstance(authenticate, Oidc) else ()
     for caller in *keyring.by_name.values(), *(role.example for role in roles):
         _check_rights(caller, executor, temporal)
-    if on_pending and executor.settings.notifier:
-        on_pending = partial(_tell_both, executor.settings.notifier.on_pending, on_pending)
+    added = [*on_pending] if isinstance(on_pending, Sequence) else [on_pending] if on_pending else []
+    require(all(map(callable, added)), "on_pending takes a function of the pending call, or a list of such")
+    notifier = executor.settings.notifier
+    hooks = [notifier.on_pending, *added] if notifier else added
     executor = executor.replace(
-        journal=journal or executor.journal or DEFAULT_PATH, limits=limits, on_pending=on_pending
+        journal=journal or executor.journal or DEFAULT_PATH,
+        limits=limits,
+        on_pending=partial(_tell_all, hooks) if added else None,
     )
     agent = target.replace(executor=executor) if isinstance(target, Agent) else None
     service = Service(
@@ -124,6 +130,14 @@ def create_app(
         app.include_router(routes.router, responses=_ANY_ROUTE, dependencies=[Depends(refuse_unknown_fields)])
     app.include_router(console.router)
     app.router.routes.append(Route("/mcp", execute.McpRoute(executor, service.body_limits.of("/mcp"))))
+    slacks = [hook for hook in hooks if isinstance(hook, Slack)]
+    require(len(slacks) <= 1, "A service takes one Slack")
+    for slack in slacks:
+        slack.console = slack.console or public_url
+        clicks = Clicks(slack, service, keyring)
+        for approver in clicks.approvers.values():
+            _check_tool_names(approver, executor)
+        app.router.routes.append(Route(SLACK_PATH, clicks.receive, methods=["POST"]))
     return app
 
 
@@ -150,12 +164,15 @@ async def _refuse(_: Request, error: Exception) -> Response:
     return as_problem(error).response()
 
 
-def _tell_both(first: OnPending, second: OnPending, pending: PendingCall) -> None:
-    """Tell two hooks. If either fails, the other is still told, and both are told again later."""
-    try:
-        run_sync(THREAD.hook(first, pending))
-    finally:
-        run_sync(THREAD.hook(second, pending))
+def _tell_all(hooks: Sequence[OnPending], pending: PendingCall) -> None:
+    """Tell each hook in turn. If one fails, the others are still told, and all are told again later."""
+    with ExitStack() as stack:
+        for hook in reversed(hooks):
+            stack.callback(_tell, hook, pending)
+
+
+def _tell(hook: OnPending, pending: PendingCall) -> None:
+    run_sync(THREAD.hook(hook, pending))
 
 
 def _keyring(keys: list[ApiKey], authenticate: Authenticate | Oidc | None, auth: bool) -> Keyring:
@@ -174,10 +191,7 @@ def _keyring(keys: list[ApiKey], authenticate: Authenticate | Oidc | None, auth:
 def _check_rights(caller: Caller, executor: ToolExecutor, temporal: Workers | None) -> None:
     """Raise for a mistake in a caller's rights at the start, and not in their first request."""
     registry = executor.registry
-    for name in (*(caller.tools or ()), *(() if isinstance(caller.approve, bool) else caller.approve)):
-        if not (registry.expects(name) or executor.settings.find_anywhere(name)):
-            hint = nearest(name, list(registry.by_name))
-            raise UsageError(f"The caller {caller.name!r} names {name!r}, which is not a tool. {hint}")
+    _check_tool_names(caller, executor)
     if temporal:  # Workers may make dependencies of their own.
         return
     try:
@@ -185,3 +199,11 @@ def _check_rights(caller: Caller, executor: ToolExecutor, temporal: Workers | No
     except UsageError as error:
         how = "Or give that caller a tenant or deps, or leave the tool out of its tools"
         raise UsageError(f"For the caller {caller.name!r}, {error} {how}.") from None
+
+
+def _check_tool_names(caller: Caller, executor: ToolExecutor) -> None:
+    registry = executor.registry
+    for name in (*(caller.tools or ()), *(() if isinstance(caller.approve, bool) else caller.approve)):
+        if not (registry.expects(name) or executor.settings.find_anywhere(name)):
+            hint = nearest(name, list(registry.by_name))
+            raise UsageError(f"The caller {caller.name!r} names {name!r}, which is not a tool. {hint}")

@@ -38,7 +38,10 @@ TOOL = "toolrail.tool"
 RESERVE = 64
 """When the service is full, each caller may still have one part in this many of the limit, so none can shut out all."""
 
-_PUBLIC = re.compile(rf"/health|/ready|/?|/console/.*|{re.escape(METADATA_PATH)}(/mcp)?")
+SLACK_PATH = "/slack/actions"
+"""It needs no key, since its route checks Slack's signature."""
+
+_PUBLIC = re.compile(rf"{SLACK_PATH}|/health|/ready|/?|/console/.*|{re.escape(METADATA_PATH)}(/mcp)?")
 _POLLED = re.compile(r"/ready|/v1/(pending|calls|runs|conversations|plans|me|catalog|audit|overview)(/.*)?")
 """Reading these does not count against a rate limit, and is logged only at debug."""
 _FOREIGN = (b"cross-site", b"same-site")

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from contextvars import Context
 from functools import lru_cache, partial
+from itertools import starmap
 from weakref import WeakValueDictionary
 
 from toolrail.agent import LEASE_SECONDS, SWEEP_SECONDS, Access, Agent, Background, Runner, RunSweeper, every, origin_of
@@ -57,13 +59,15 @@ class Service:
         self._origin_of = lru_cache(maxsize=10_000)(partial(origin_of, self.journal))
         self.stops = WeakValueDictionary[object, asyncio.Task[None]]()
         """By conversation, the stop of a run that is still on its way to the journal."""
+        self.chores: list[tuple[float, Callable[[], Awaitable[object]]]] = []
+        """What else is to be done regularly, and every how many seconds."""
         self._checking: asyncio.Task[dict[str, bool]] | None = None
 
     def start(self) -> None:
         """Start to take up what is under way or decided. Only the first call does anything."""
         if self.background.chores:
             return
-        chores = [every(SWEEP_SECONDS, CallSweeper(self.executor, self.calls).sweep)]
+        chores = [every(SWEEP_SECONDS, CallSweeper(self.executor, self.calls).sweep), *starmap(every, self.chores)]
         if self.driver:
             sweeper = RunSweeper(self.journal, self._access_to_own, self.driver.wake, self._has_room)
             chores += [every(SWEEP_SECONDS, sweeper.sweep), every(LEASE_SECONDS / 3, self.driver.report_in)]
