@@ -6,7 +6,7 @@ import pytest
 from pydantic import SecretStr
 
 from tests.support import call
-from toolrail import Agent, Approval, Injected, ProviderError, Reply, ToolCall, ToolExecutor, tool
+from toolrail import Agent, Approval, Injected, ProviderError, Reply, ToolCall, ToolContext, ToolExecutor, tool
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
@@ -204,6 +204,18 @@ def test_one_effect_is_undone_once_though_two_runs_sent_it(paid, tmp_path):
     agent = agent_for([pay], tmp_path / "journal.db", PAY, "Sorry.", PAY, "Paid.")
     runs = [agent.run("Pay.", conversation="c") for _ in range(2)]
     assert ([agent.undo(run).is_complete for run in runs], paid) == ([True, True], ["undone"])
+
+
+def test_a_write_is_not_undone_again_after_the_run_that_resent_it_has_undone_it(paid, tmp_path):
+    @tool(effect="idempotent", undo=lambda *_: paid.append("undone"))
+    def pay(cents: int, context: ToolContext): ...
+
+    turns = PAY, [call("mail")], ProviderError("Down."), PAY, "Paid."
+    agent = agent_for([pay, tool("mail", effect="write")(lambda: None)], tmp_path / "journal.db", *turns)
+    with pytest.raises(ProviderError):
+        agent.run("Pay.", conversation="c", run_id="first")
+    agent.undo(agent.run("Try again.", conversation="c"))
+    assert ([write.name for write in agent.undo("first").undone], paid) == (["pay"], ["undone"])
 
 
 def test_two_inner_agents_that_pay_from_different_accounts_make_different_calls(pay, paid):

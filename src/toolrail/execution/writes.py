@@ -48,13 +48,18 @@ def writes_among(store: Store, records: Iterable[CallRecord]) -> list[Write]:
         if record.may_have_taken_effect and not record.is_undo:
             # An idempotent write that was sent again has two records and one effect, for which the newer stands.
             by_effect[record.tool_key] = record
-    undos = _latest_undos(store, [record for record in by_effect.values() if record.has_succeeded])
+    made = [record for record in by_effect.values() if record.has_succeeded]
+    # A later run may have sent any of them again, and then undone it.
+    shared = [write for write in made if write.subject.can_undo or write.resends or write.doubted]
+    undos = _latest_tries(store, [write.key for write in made]) | _shared_undos(store, shared)
     return [_write(record, undos.get(record.key)) for record in by_effect.values()]
 
 
 def undone_among(store: Store, writes: Sequence[CallRecord]) -> set[str]:
-    """Find the keys of the writes that are known to have been undone. It blocks."""
-    return {key for key, undo in _latest_undos(store, writes).items() if undo.has_succeeded}
+    """Find which of these writes, each the newest record of its effect, are known to have been undone. It blocks."""
+    resent = [write for write in writes if write.resends or write.doubted]
+    undos = _latest_tries(store, [write.key for write in writes]) | _shared_undos(store, resent)
+    return {key for key, undo in undos.items() if undo.has_succeeded}
 
 
 def is_left(undo: CallRecord) -> bool:
@@ -77,20 +82,21 @@ def _write(record: CallRecord, undo: CallRecord | None) -> Write:
     )
 
 
-def _latest_undos(store: Store, writes: Sequence[CallRecord]) -> dict[CallKey, CallRecord]:
-    """By a write's key, give the record of the last try at undoing its effect, in whichever run that was ordered."""
-    undos = _latest_tries(store, [write.key for write in writes])
-    for write in writes:
-        if write.resends or write.doubted:  # It may share its effect with a call that was sent under the same key.
-            others = store.calls(scope=write.scope, name=write.name) if write.scope else []
-            tries = _latest_tries(store, [other.key for other in others if other.tool_key == write.tool_key])
-            for undo in tries.values():
-                if undo.may_have_taken_effect:
-                    undos[write.key] = undo
-    return undos
+def _shared_undos(store: Store, writes: Sequence[CallRecord]) -> dict[CallKey, CallRecord]:
+    """By a write's key, give an undo of its effect that was tried for any call which was sent under the same key."""
+    undos: dict[str, CallRecord] = {}
+    for scope, name in {(write.scope, write.name) for write in writes if write.scope}:
+        records = store.calls(scope=scope, name=name)
+        resent = {record.resends for record in records}
+        effects = {record.key: record.tool_key for record in records if record.tool_key in resent}
+        for key, undo in _latest_tries(store, list(effects)).items():
+            if undo.may_have_taken_effect:
+                undos[effects[key]] = undo
+    return {write.key: undos[write.tool_key] for write in writes if write.tool_key in undos}
 
 
 def _latest_tries(store: Store, open_keys: Sequence[CallKey]) -> dict[CallKey, CallRecord]:
+    """By a write's key, give the record of the last try at undoing it."""
     latest: dict[CallKey, CallRecord] = {}
     number = 1
     while open_keys:
