@@ -10,6 +10,7 @@ from tests.journal.commands import decide
 from tests.support import call, eventually
 from toolrail import (
     Agent,
+    Budget,
     Happened,
     Journal,
     JournalError,
@@ -84,6 +85,18 @@ def test_a_call_starts_to_wait_just_after_another_worker_has_asked(journal, verd
     result = bank.worker(approve=needs_approval)()
     assert [pending.key for pending in result.pending] == ([] if verdict else ["k"])
     assert (result.output, bank.paid) == (("receipt", 1) if verdict == "approve" else (None, 0))
+
+
+def test_a_call_is_not_refused_for_the_budget_that_it_has_just_spent_in_another_worker(journal):
+    def cents(arguments):
+        while others:
+            others.pop()()
+        return 100
+
+    bank = Bank(journal)
+    options = {"budget": Budget(cents, 100), "middleware": [lambda call, context, proceed: proceed(call)]}
+    others = [bank.worker(**options)]
+    assert (bank.worker(**options)().output, bank.paid) == ("receipt", 1)
 
 
 def test_a_success_counts_though_a_person_has_just_said_that_it_did_not_happen(journal, hang, monkeypatch):

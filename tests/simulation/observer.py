@@ -65,11 +65,11 @@ class Observer(Facts):
         return attempt.receipt
 
     def undo_landed(self, attempt, output):
-        """Take back the effect whose receipt is in `output`. With no output, take back the newest of the order."""
+        """Take back the effect whose receipt is in `output`. With no output, take back the newest like it."""
         attempt.landed, attempt.receipt = self.now(), "taken back"
         self.note("undo lands", attempt.key, output)
         named = [self.effects[receipt] for receipt in receipts_in(str(output))]
-        candidates = named or self.effects_of(attempt.order)
+        candidates = named or [each for each in self.effects_of(attempt.order) if each.cents == attempt.cents]
         standing = [effect for effect in candidates if effect.undone == inf]
         self.require(standing or self.guesses, "what is not there is undone", attempt.key)
         if standing:

@@ -326,11 +326,19 @@ class Attempt:
             return await self._run(call._replace(resends=record.resends, ordinal=record.ordinal), inner)
         assessment = await policies.assess(call, record)
         if assessment.refusal:
+            if call.is_recorded:
+                await self._require_unchanged(call, record)
             return self._refuse(assessment.refusal)
         if assessment.charges or assessment.resends or assessment.ordinal:
             call = call._replace(charges=assessment.charges, resends=assessment.resends, ordinal=assessment.ordinal)
         unapproved = await self._seek_approval(call, assessment.asks) if assessment.asks else None
         return unapproved or await self._run(call, inner)
+
+    async def _require_unchanged(self, call: Call, record: CallRecord | None) -> None:
+        """A refusal counts only if the record is as it was: another worker may have spent the budget on this call."""
+        current = await recovery.read_record(call, self._claim, wait=False)
+        if current and current.version != (record.version if record else 0):
+            raise RevisionConflict
 
     def _refuse(self, refusal: Refuse) -> ToolResult:
         if refusal.repeats:
