@@ -22,12 +22,15 @@ class ToolCall:
     arguments: str | Mapping[str, Any] | None = None
 
 
-WaitsFor = Literal["approval", "outcome", "result"]
+WaitsFor = Literal["approval", "outcome", "result", "switch"]
 
 
 @dataclass(frozen=True, slots=True)
 class PendingCall:
-    """A call that waits: for approval, for a person to say whether it took effect, or for a result from outside."""
+    """A call that waits: for approval, for a person to say whether it took effect, or for a result from outside.
+
+    A paused run also lists an approved call whose tool is switched off, as waiting for the `"switch"`.
+    """
 
     key: str
     """Names this request. If the call has to ask again, the new request has a new key."""
@@ -49,10 +52,16 @@ class PendingCall:
     expires_at: float | None = None
     """In seconds since the epoch."""
     tenant: str | None = None
+    allows_standing: bool = False
+    """Whether it may be approved with `standing=True`."""
 
     @property
     def needs_approval(self) -> bool:
         return self.waits_for == "approval"
+
+    @property
+    def has_started(self) -> bool:
+        return self.waits_for in ("outcome", "result")
 
     @property
     def outcome_unknown(self) -> bool:

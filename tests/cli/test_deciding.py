@@ -103,3 +103,11 @@ def test_the_back_office_example():
         "expired  ",
     ):
         assert line in shown
+
+
+def test_a_tool_is_switched_off_and_on(toolrail):
+    assert "Check its spelling" in toolrail("disable", "refnud", "--reason", "Fraud.", status=2)
+    assert "Give a reason" in toolrail("disable", "refund", status=2)
+    assert "refund is off, by olga" in toolrail("disable", "refund", "--reason", "Fraud.", "--by", "olga")
+    assert "refund is off" in toolrail("enable", "*")
+    assert toolrail("enable", "refund") == "Every tool is on.\n"

@@ -18,6 +18,8 @@ app.command("toolrail.cli.tools:lint", name="lint", help="Check tools against ea
 app.command("toolrail.cli.chat:chat", name="chat", help="Talk to a model that has the tools.")
 app.command("toolrail.cli.eval:eval_cases", name="eval", help="Measure how often a model makes the right calls.")
 app.command("toolrail.cli.runs:app", name="runs", help="Look at stored runs, and decide on pending calls.")
+app.command("toolrail.cli.switch:disable", name="disable", help="Switch a tool off everywhere, or list what is off.")
+app.command("toolrail.cli.switch:enable", name="enable", help="Switch a tool on again.")
 app.command("toolrail.cli.audit:audit", name="audit", help="Print who asked, decided and ran what.")
 app.command("toolrail.cli.policy_trial:app", name="policy", help="Try a policy file on the calls in the audit.")
 app.command("toolrail.cli.serve:serve", name="serve", help="Serve the tools: HTTP API, web console and MCP.")

@@ -13,12 +13,12 @@ from jiter import from_json
 from toolrail.agent import RESUMABLE
 from toolrail.calls import Decision, Happened, NotHappened
 from toolrail.cli.operator import By, operator_name
-from toolrail.cli.options import JOURNAL, TemporalOptions, open_journal
+from toolrail.cli.options import JOURNAL, Location, TemporalOptions, open_journal
 from toolrail.cli.plans import replies_to_plan
 from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.terminal import one_line
 from toolrail.errors import UsageError
-from toolrail.execution import Answer, Approve, Deny, GiveResult, Settle, decide, find
+from toolrail.execution import Answer, Approve, Deny, GiveResult, Settle, decide, find, revoke_standing
 from toolrail.journal.store import DEFAULT_PATH
 from toolrail.runtime.background import start_in_background
 from toolrail.utils.checks import require
@@ -52,6 +52,7 @@ def approve(
     *,
     arguments: str | None = None,
     but: Annotated[list[str] | None, Parameter(name="--except", negative="")] = None,
+    standing: Flag = False,
     desk: Desk = _DEFAULT,
     temporal: TemporalOptions | None = None,
 ) -> int:
@@ -61,16 +62,24 @@ def approve(
         key: The pending call's key, or the plan's.
         but: The key of a call of the plan to deny. It can be given several times.
         arguments: New values for its editable parameters, as a JSON object. It needs --target.
+        standing: Approve the tool for the rest of the conversation too, if it allows that.
     """
     require(arguments is None or desk.target, "--arguments needs --target, so that they can be checked")
     changes = None if arguments is None else _json("--arguments", arguments)
     require(arguments is None or isinstance(changes, dict), "--arguments must be a JSON object")
-    return _record(Approve(key, changes), desk, temporal, but or ())
+    return _record(Approve(key, changes, standing), desk, temporal, but or ())
 
 
 def deny(key: str, /, *, reason: str = "", desk: Desk = _DEFAULT, temporal: TemporalOptions | None = None) -> int:
     """Refuse a waiting call, or all the calls of a plan. The model is given the reason."""
     return _record(Deny(key, reason), desk, temporal)
+
+
+def revoke(key: str, /, *, by: By = None, journal: Location = DEFAULT_PATH) -> None:
+    """Take back a standing approval, by the key of a call that it was given with or has approved."""
+    store = open_journal(journal)
+    was_in_force = revoke_standing(store, find(store, key), operator_name(by))
+    print("The standing approval is taken back." if was_in_force else "Nothing changed: there is no standing approval.")
 
 
 def settle(

@@ -73,8 +73,8 @@ def replies_to_plan(journal: Journal, reply: Answer, denied: Collection[str] = (
     if reply.key != plan.ticket:
         print(*describe_plan(plan), sep="\n")
         raise UsageError("The plan has changed." if key else "A plan is approved by the name that is shown above.")
-    if reply.arguments is not None:
-        raise UsageError("--arguments changes one call: give that call's key.")
+    if reply.arguments is not None or reply.standing:
+        raise UsageError("--arguments and --standing go with one call: give that call's key.")
     strangers = set(denied).difference(call.key for call in plan.pending)
     if strangers:
         raise UsageError(f"{min(strangers)!r} is not a waiting call of this plan.")

@@ -41,9 +41,10 @@ class _Approval(_Table):
     not_caller: bool = False
     expires: float | None = None
     editable: list[str] = []
+    standing: bool = False
 
     def build(self) -> Approval:
-        terms = self.given("people", "not_caller", "expires", "editable")
+        terms = self.given("people", "not_caller", "expires", "editable", "standing")
         when = partial(self._is_needed, Conditions(self.unless)) if self.above or self.unless else None
         return Approval(when=when, **terms)
 

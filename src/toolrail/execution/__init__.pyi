@@ -13,7 +13,10 @@ from .model_turns import refused_results as refused_results
 from .notifier import OnPending as OnPending
 from .notifier import store_of_notice as store_of_notice
 from .policies.budget import budget_uses as budget_uses
+from .policies.standing import list_standing as list_standing
+from .policies.standing import revoke_standing as revoke_standing
 from .review import decisions as decisions
+from .review.controls import set_switch as set_switch
 from .review.decisions import MAX_REASON as MAX_REASON
 from .review.decisions import Answer as Answer
 from .review.decisions import Approve as Approve

@@ -193,7 +193,7 @@ class Call(NamedTuple):
         """Turn a wait into the error with `pending` that programs and middleware see."""
         if isinstance(outcome, ToolResult):
             return outcome
-        started = [pending.call_key for pending in outcome.pending if not pending.needs_approval]
+        started = [pending.call_key for pending in outcome.pending if pending.has_started]
         result = self.failed(_error_for(outcome, self.key))
         result.pending, result.usage, result.details = outcome.pending, outcome.usage, ResultDetails(in_doubt=started)
         return result
@@ -250,6 +250,8 @@ def _error_for(wait: Suspended, key: str) -> ToolError:
         if all(pending.call_key == key for pending in wait.pending):
             return Denied("This call needs a person's approval, so it has not run.")
         return Denied("This call has not finished: calls of its own need a person's approval.")
+    if kinds and kinds <= {"approval", "switch"}:
+        return Denied("This call is approved, and waits until an operator switches its tool on again.")
     if "outcome" in kinds:
         return ToolError("This call was started, and its outcome is unknown.", outcome_unknown=True)
     how = "comes later" if kinds else "would come later, which needs a run or a journal"

@@ -27,6 +27,7 @@ from toolrail.execution.model_turns import find_copies, skipped_result
 from toolrail.execution.notifier import Notifier, OnPending
 from toolrail.execution.pipeline import must_record, pipeline_of, result_of
 from toolrail.execution.policies.assessment import policies_of
+from toolrail.execution.review.controls import Controls
 from toolrail.execution.review.inbox import Inbox
 from toolrail.execution.settings import (
     MAX_CONTENT,
@@ -57,7 +58,7 @@ _MAX_SHARED_CONTEXTS = 256
 _NO_KEY = CallKey("")
 
 
-class ToolExecutor(Inbox):
+class ToolExecutor(Inbox, Controls):
     """Runs calls. A failing call is a result, never an exception. Safe to share between threads and event loops.
 
     Args:
@@ -252,7 +253,8 @@ class ToolExecutor(Inbox):
         may_need_record = pipeline.needs_record or self.journal
         if key is None and not (may_need_record and must_record(tool, context)):
             call = Call(request, tool, context, backend, CallKey.random() if pipeline.needs_key else _NO_KEY)
-            outcome: Outcome = await pipeline.short(call, Attempt(call))
+            handler = pipeline.whole if self.store.switches.may_be_off() else pipeline.short
+            outcome: Outcome = await handler(call, Attempt(call))
             return outcome if type(outcome) is ToolResult else call.as_result(outcome)
         stored_key = CallKey.random() if key is None else self._stored_key(key, caller, tenant)
         exchange = stored_key if tool.has_children or scope else None

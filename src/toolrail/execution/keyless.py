@@ -29,7 +29,7 @@ from toolrail.execution.knowledge import Watch
 from toolrail.execution.model_turns import skipped_result
 from toolrail.execution.pipeline import pipeline_of, run_attempt
 from toolrail.execution.settings import BoundTool, digest, has_untrusted_tools
-from toolrail.journal.keys import CallKey
+from toolrail.journal.keys import CallKey, callers_scope
 from toolrail.journal.records import Identity
 from toolrail.runtime.backends import LOOP
 from toolrail.spec import JsonObject
@@ -66,7 +66,7 @@ class KeylessCaller:
     ) -> None:
         self._executor, self._store = executor, executor.store
         self._caller, self._tenant, self._deps, self._allowed = caller, tenant, deps, allowed
-        self.scope = f"mcp/{digest({'caller': caller, 'tenant': tenant})[:32]}"
+        self.scope = callers_scope(digest({"caller": caller, "tenant": tenant})[:32])
 
     async def run(self, request: ToolCall, emit: OnEvent, *, can_wait: bool) -> Delivery:
         """Run a call, under the key of an identical one whose end the client has yet to hear."""

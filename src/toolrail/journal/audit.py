@@ -6,14 +6,15 @@ from typing import Any, TypedDict
 
 import sqlalchemy as sa
 
-from toolrail.journal.lifecycle import TRANSITIONS, Event, RunCancelled, RunResumed, Skipped
+from toolrail.journal.lifecycle import TRANSITIONS, Disabled, Enabled, Event, RunCancelled, RunResumed, Skipped
 from toolrail.journal.records import AuditEvent, CallRecord
 from toolrail.journal.sql import Prepared, matching, printable
 from toolrail.journal.tables import events
 from toolrail.spec import JsonObject
 
 INSERT = Prepared(events.insert())
-_EVENTS: list[type[Event]] = [RunCancelled, RunResumed, *(event for row in TRANSITIONS.values() for event in row)]
+_EVENTS: list[type[Event]] = [RunCancelled, RunResumed, Disabled, Enabled]
+_EVENTS += (event for row in TRANSITIONS.values() for event in row)
 TYPES = sorted({"skipped", *(event.type for event in _EVENTS if event.type)})
 """Every type that the audit can hold."""
 

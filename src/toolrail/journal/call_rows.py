@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from toolrail.journal import audit, marks, notices, spending, texts
+from toolrail.journal import audit, marks, notices, spending, switches, texts
 from toolrail.journal.database import Conflict
 from toolrail.journal.lifecycle import Change, revise
 from toolrail.journal.records import CallRecord, KeyTaken, ParentChanged
@@ -113,6 +113,8 @@ def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> l
     revisions = revise(changes, now)
     for revision in revisions:
         _store(connection, revision.before, revision.after)
+        if revision.starts_try:
+            revision.require_switched_on(switches.read(connection))
         spending.update(connection, revision.before, revision.after)
         if revision.starts_to_wait:
             notices.post(connection, revision.after, now)

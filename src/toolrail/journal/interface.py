@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 from toolrail.journal.keys import CallKey
 from toolrail.journal.lifecycle import Change, Event
-from toolrail.journal.records import CallRecord, CallState, Charge, Notice, RunRecord
+from toolrail.journal.records import CallRecord, CallState, Charge, Notice, RunRecord, Switch
 from toolrail.runtime.backends import Backend
 from toolrail.spec import JsonObject
 
@@ -53,6 +53,22 @@ class NoticeStore(Protocol):
         """Forget a notice that has been delivered."""
 
 
+class SwitchStore(Protocol):
+    """The tools that operators have switched off. `Store.apply_all` refuses a claim of one."""
+
+    def may_be_off(self) -> bool:
+        """Tell, without blocking, whether the switches are worth a look."""
+
+    def read(self) -> Sequence[Switch]:
+        """List the switches that are off."""
+
+    def last_known(self) -> Sequence[Switch]:
+        """Give the same, or what was last seen if the store is away."""
+
+    def set(self, switch: Switch, is_off: bool) -> bool:
+        """Throw a switch, and tell whether that has changed it. Switching on wakes the runs that were held."""
+
+
 class Store(ABC):
     """These methods are toolrail's own. They may block, so a coroutine calls them through `access`."""
 
@@ -63,6 +79,7 @@ class Store(ABC):
     now: Callable[[], float]
     marks: MarkStore
     notices: NoticeStore
+    switches: SwitchStore
 
     @abstractmethod
     async def access(self, backend: Backend, work: Callable[[], T]) -> T:
@@ -121,8 +138,8 @@ class Store(ABC):
     def apply_all(self, changes: Sequence[Change], guard: CallRecord | None = None) -> list[CallRecord] | None:
         """Advance several records in one commit, or none of them if another writer came first.
 
-        Raises `ParentChanged` if the record `guard` has changed since it was read, and `BudgetExceeded` for a claim
-        that does not fit.
+        Raises `ParentChanged` if the record `guard` has changed since it was read, and `BudgetExceeded` or
+        `SwitchedOff` for a claim that may not start.
         """
 
     def apply(self, record: CallRecord, *events: Event, guard: CallRecord | None = None) -> CallRecord | None:

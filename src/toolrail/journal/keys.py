@@ -12,6 +12,7 @@ from secrets import token_hex
 from typing import Self
 from urllib.parse import quote
 
+_OF_CALLER = "mcp/"
 _AS_TOOL = ":agent"
 _PLAN = "+plan-"
 _UNDO = "undo-"
@@ -106,6 +107,15 @@ def request_digest(call_id: str, name: str, arguments: str | None) -> str:
     Some servers give every first call the same id, so the id alone will not do. Leave out `arguments` with secrets.
     """
     return hashlib.sha256(json.dumps([call_id, name, arguments]).encode()).hexdigest()[:32]
+
+
+def callers_scope(digest: str) -> str:
+    """Name the scope of all of one caller's calls, where there is no conversation to go by."""
+    return _OF_CALLER + digest
+
+
+def is_callers_scope(scope: str | None) -> bool:
+    return scope is not None and scope.startswith(_OF_CALLER)
 
 
 def state_key(scope: str, name: str) -> str:

@@ -1,10 +1,10 @@
 """How a call's record may change: the events, one table of transitions, and `advance`. Nothing else sets a state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from toolrail.journal.records import CallRecord, CallState, Charge, Claim, Subject, Terms, Verdict
+from toolrail.journal.records import CallRecord, CallState, Charge, Claim, Subject, Switch, SwitchedOff, Terms, Verdict
 from toolrail.spec import JsonObject
 
 Changes = dict[str, Any]
@@ -81,13 +81,35 @@ class Voted(Decided):
     type, verdict = "voted", "approved"
 
 
+@dataclass(frozen=True)
 class Approved(Decided):
     """The last approval that is needed."""
 
     type = verdict = "approved"
+    standing: bool = False
+    """It is for the tool's later calls too."""
+    under: str | None = None
+    """The key of the standing approval by which it was given in advance."""
 
     def changes(self, record: CallRecord, now: float) -> Changes:
-        return super().changes(record, now) | {"approved": True}
+        return super().changes(record, now) | {"approved": True, "standing": "given" if self.standing else None}
+
+    def details(self, before: CallRecord) -> JsonObject:
+        return {name: value for name, value in (("standing", self.standing), ("under", self.under)) if value}
+
+
+@dataclass(frozen=True)
+class Revoked(Event):
+    """A standing approval is taken back. What it has approved so far stays approved."""
+
+    type = "revoked"
+    by: str | None
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return {"standing": "revoked"}
+
+    def actor(self, record: CallRecord) -> str | None:
+        return self.by
 
 
 @dataclass(frozen=True)
@@ -151,6 +173,8 @@ class Claimed(Event):
     claim: Claim
     charges: Sequence[Charge] = ()
     ordinal: int | None = None
+    is_late: bool = False
+    """The try has been made already, with no record, so there is nothing left for a switch to stop."""
 
     def changes(self, record: CallRecord, now: float) -> Changes:
         charges = record.charges if record.is_charged else self.charges  # A try after one in doubt counts once.
@@ -353,7 +377,7 @@ class Dropped(Decided):
 
 @dataclass(frozen=True)
 class Ordered(Event):
-    """Somebody orders something of a whole run. It changes no call's record, and is only for the audit."""
+    """Somebody orders something of a whole run or a tool. It changes no call's record, and is only for the audit."""
 
     by: str | None
 
@@ -367,6 +391,21 @@ class RunCancelled(Ordered):
 
 class RunResumed(Ordered):
     type = "run_resumed"
+
+
+@dataclass(frozen=True)
+class Disabled(Ordered):
+    """An operator switches a tool off."""
+
+    type = "disabled"
+    reason: str
+
+    def details(self, before: CallRecord) -> JsonObject:
+        return {"reason": self.reason}
+
+
+class Enabled(Disabled):
+    type = "enabled"
 
 
 Change = tuple[CallRecord, Sequence[Event]]
@@ -387,7 +426,7 @@ _IN_DOUBT: Row = {
     Dropped: "done",
 }
 
-TRANSITIONS: Mapping[CallState, Row] = {
+_MOVES: Mapping[CallState, Row] = {
     "new": {**_MAY_START, Read: "done", Finished: "done"},  # Finished: it was withdrawn, and a try landed late.
     "waiting": {
         Requested: "waiting",
@@ -408,6 +447,7 @@ TRANSITIONS: Mapping[CallState, Row] = {
     "expired": {Finished: "done", Answered: "done", Confirmed: "done", Dropped: "done"},  # Its result came late.
     "done": {Doubted: "done", Undone: "done", Outdated: "new"},
 }
+TRANSITIONS: Mapping[CallState, Row] = {state: {**row, Revoked: state} for state, row in _MOVES.items()}
 
 
 def ending_by(answer: JsonObject) -> Ended:
@@ -441,6 +481,17 @@ class Revision(NamedTuple):
     after: CallRecord
     steps: Sequence[tuple[Event, CallRecord, CallRecord]]
     """Each event, with the record before and after it."""
+
+    @property
+    def starts_try(self) -> bool:
+        return any(isinstance(event, Claimed) and not event.is_late for event, _, _ in self.steps)
+
+    def require_switched_on(self, switches: Iterable[Switch]) -> None:
+        """Raise `SwitchedOff` if one of these stops the try that it starts."""
+        record = self.after
+        for switch in switches:
+            if switch.stops(record.name, record.tenant, is_write=record.sequence > 0):
+                raise SwitchedOff(switch)
 
     @property
     def starts_to_wait(self) -> bool:

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Callable, Iterable
-from functools import cache
-from typing import Any
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
 from toolrail.journal.database import Conflict, Database
 from toolrail.journal.sql import Prepared, chunks, insert_if_absent
 from toolrail.journal.tables import calls, marks
+
+T = TypeVar("T")
 
 LASTING = "lasting/"
 
@@ -24,29 +27,18 @@ class Marks:
         self._database, self._clock = database, clock
 
     def get(self, key: str) -> Any:
-        rows = self._database.read(lambda connection: _READ.execute(connection, {"wanted": key}).fetchall())
-        return json.loads(rows[0][1]) if rows else None
+        return self._database.read(partial(read, key=key))
 
     def update(
         self, key: str, change: Callable[[Any], Any], *, scope: str | None = None, batch: str | None = None
     ) -> Any:
-        def write(connection: sa.Connection) -> Any:
-            row = connection.execute(_GET, {"wanted": key}).first()
-            value = change(json.loads(row.body) if row else None)
-            fields = {"body": json.dumps(value), "updated": self._clock(), "version": row.version + 1 if row else 1}
-            if row is None:
-                connection.execute(marks.insert(), fields | {"key": key, "scope": scope, "batch": batch})
-            elif fields["body"] != row.body:
-                unchanged = marks.c.key == key, marks.c.version == row.version
-                if not connection.execute(marks.update().where(*unchanged).values(fields)).rowcount:
-                    raise Conflict
-            return value
+        return self.retrying(lambda connection: write(connection, key, change, self._clock(), scope, batch)).value
 
+    def retrying(self, work: Callable[[sa.Connection], T]) -> T:
+        """Commit work that writes a mark, again if another writer came first."""
         while True:
-            try:
-                return self._database.transact(write)
-            except Conflict:
-                continue
+            with suppress(Conflict):
+                return self._database.transact(work)
 
     def add_all(self, keys: Iterable[str], *, scope: str | None) -> None:
         fields = {"body": "true", "updated": self._clock(), "version": 1, "scope": scope}
@@ -63,6 +55,39 @@ class Marks:
         if self._database.read(lambda connection: connection.execute(is_call).first()):
             return False
         return bool(self.update(_of_batch(key), lambda stored: stored or fingerprint, batch=key) == fingerprint)
+
+
+class Written(NamedTuple):
+    value: Any
+    has_changed: bool
+
+
+def read(connection: sa.Connection, key: str) -> Any:
+    rows = _READ.execute(connection, {"wanted": key}).fetchall()
+    return json.loads(rows[0][1]) if rows else None
+
+
+def write(
+    connection: sa.Connection,
+    key: str,
+    change: Callable[[Any], Any],
+    now: float,
+    scope: str | None = None,
+    batch: str | None = None,
+) -> Written:
+    """Store `change(value)`. Raises `Conflict` if another writer came first."""
+    row = connection.execute(_GET, {"wanted": key}).first()
+    value = change(json.loads(row.body) if row else None)
+    fields = {"body": json.dumps(value), "updated": now, "version": row.version + 1 if row else 1}
+    if row is None:
+        connection.execute(marks.insert(), fields | {"key": key, "scope": scope, "batch": batch})
+        return Written(value, bool(value))
+    if fields["body"] == row.body:
+        return Written(value, False)
+    unchanged = marks.c.key == key, marks.c.version == row.version
+    if not connection.execute(marks.update().where(*unchanged).values(fields)).rowcount:
+        raise Conflict
+    return Written(value, True)
 
 
 def lasting(key: str) -> str:

@@ -19,7 +19,17 @@ from toolrail.journal import budgets, lifecycle
 from toolrail.journal.budgets import Spent
 from toolrail.journal.interface import StepWriter, Store
 from toolrail.journal.lifecycle import Change, Event
-from toolrail.journal.records import UNFINISHED, CallRecord, CallState, Charge, Notice, ParentChanged, RunRecord
+from toolrail.journal.records import (
+    UNFINISHED,
+    CallRecord,
+    CallState,
+    Charge,
+    Notice,
+    ParentChanged,
+    RunRecord,
+    Switch,
+    flipped,
+)
 from toolrail.runtime.backends import Backend
 from toolrail.spec import JsonObject
 
@@ -62,6 +72,7 @@ class MemoryStore(Store):
         self._room = MAX_SIZE
         """How much more it takes in before it looks for something to forget."""
         self.marks = self._marks = _Marks(self._lock)
+        self.switches = _Switches(self._lock)
         self.notices = self._notices = _Notices(self._lock)
 
     async def access(self, backend: Backend, work: Callable[[], T]) -> T:
@@ -130,6 +141,9 @@ class MemoryStore(Store):
             revisions = lifecycle.revise(changes, now)
             if any(self._is_ordinal_taken(revision.after) for revision in revisions):
                 return None
+            for revision in revisions:
+                if self.switches.may_be_off() and revision.starts_try:
+                    revision.require_switched_on(self.switches.read())
             self._spend(revisions)
             for revision in revisions:
                 self._keep(revision.after)
@@ -341,6 +355,25 @@ class _Marks:
             is_needed = scope in scopes if scope else written >= cutoff
             if not is_needed:
                 del self._marks[key]
+
+
+class _Switches:
+    def __init__(self, lock: threading.RLock) -> None:
+        self._lock = lock
+        self._off: list[Switch] = []
+
+    def may_be_off(self) -> bool:
+        return bool(self._off)
+
+    def read(self) -> list[Switch]:
+        return self._off
+
+    last_known = read
+
+    def set(self, switch: Switch, is_off: bool) -> bool:
+        with self._lock:
+            before, self._off = self._off, [Switch(*each) for each in flipped(self._off, switch, is_off)]
+            return self._off != before
 
 
 class _Notices:

@@ -92,6 +92,8 @@ class Terms(NamedTuple):
     """The dependencies that were given for this call alone. It never runs on the executor's in their place."""
     unknown: Sequence[str] = ()
     """The arguments that no trusted source had supplied, in a conversation that has read untrusted text."""
+    standing: bool = False
+    """Whether an approval may be given for the tool's later calls too."""
 
 
 class Verdict(NamedTuple):
@@ -138,6 +140,33 @@ class Charge(NamedTuple):
     """The tools that are known here to have another budget."""
 
 
+class Switch(NamedTuple):
+    """An operator's order that a tool is not to run."""
+
+    tool: str
+    """Its name, or `"*"` for every write."""
+    tenant: str | None
+    """None if it is off for everybody."""
+    by: str
+    reason: str
+    at: float
+
+    def stops(self, name: str, tenant: str | None, is_write: bool) -> bool:
+        return self.tenant in (None, tenant) and (self.tool == name or (self.tool == "*" and is_write))
+
+
+def flipped(switches: Sequence[Sequence[Any]], switch: Switch, is_off: bool) -> Sequence[Sequence[Any]]:
+    """Give the switches that are off once this one is set. One that is off already keeps its first reason."""
+    others = [each for each in switches if tuple(each[:2]) != switch[:2]]
+    if not is_off:
+        return others
+    return switches if len(others) < len(switches) else [*switches, switch]
+
+
+class SwitchedOff(Exception):
+    """A claim has met a switch, which is the exception's one argument."""
+
+
 class ParentChanged(Exception):
     """Another process has changed the record of the call on whose behalf this one acts: it may have ended."""
 
@@ -172,6 +201,8 @@ class CallRecord(NamedTuple):
     terms: Terms | None = None
     """They are set once approval has been asked for."""
     approved: bool = False
+    standing: Literal["given", "revoked"] | None = None
+    """Whether its approval was also given for the tool's later calls in its scope."""
     verdicts: Sequence[Verdict] = ()
     """Every answer so far, oldest first."""
     expires_at: float | None = None
@@ -291,6 +322,7 @@ class CallRecord(NamedTuple):
             approved_by=tuple(vote.by for vote in self.votes if vote.by and is_asking),
             expires_at=self.expires_at if self.state in _EXPIRING else None,
             tenant=self.tenant,
+            allows_standing=terms.standing and is_asking,
         )
 
     def is_in_doubt(self, now: float) -> bool:

@@ -22,7 +22,7 @@ MAX_STORED = 8_000_000
 
 
 FIXED_COLUMNS = ("run_id", "caller", "tenant", "batch", "parent", "scope", "exchange", "request_digest", "created")
-CHANGING_COLUMNS = ("state", "expires_at", "ordinal", "version", "updated")
+CHANGING_COLUMNS = ("state", "expires_at", "ordinal", "standing", "version", "updated")
 _COLUMNS = ("name", *FIXED_COLUMNS, *CHANGING_COLUMNS)
 _IN_BODY = [name for name in CallRecord._fields if name not in ("key", "doubted", *_COLUMNS)]
 

@@ -24,6 +24,7 @@ from toolrail.journal.notices import Notices
 from toolrail.journal.records import AuditEvent, CallRecord, CallState, Charge, RunRecord
 from toolrail.journal.search import Search
 from toolrail.journal.sql import chunks, given_filters, matching, printable
+from toolrail.journal.switches import Switches
 from toolrail.journal.tables import IS_PENDING, calls, events, meta, runs
 from toolrail.journal.tallies import Tallies
 from toolrail.runtime.backends import Backend
@@ -57,6 +58,7 @@ class Journal(Store):
         self.is_durable = location is not None
         self.now = clock or (lambda: time.time())
         self.marks = Marks(self._database, self.now)
+        self.switches = Switches(self._database, self.marks, self.now)
         self.conversations = Conversations(self._database)
         self.notices = Notices(self._database, self.now)
         self.leases = Leases(self._database, self.now)

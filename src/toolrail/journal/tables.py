@@ -77,6 +77,8 @@ calls = sa.Table(
     sa.Column("edited_action", sa.Text),
     sa.Column("doubted", sa.Integer, nullable=False, server_default="0"),
     sa.Column("ordinal", sa.Integer),
+    sa.Column("standing", sa.Text),
+    _partial_index("toolrail_calls_by_standing", "standing", "scope", where="standing IS NOT NULL"),
     _partial_index(
         "toolrail_calls_by_ordinal", "exchange", "action", "ordinal", where="ordinal IS NOT NULL", unique=True
     ),

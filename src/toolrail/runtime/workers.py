@@ -9,16 +9,17 @@ import asyncio
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Coroutine, Hashable
 from concurrent.futures import Future
 from contextvars import Context, ContextVar, copy_context
-from functools import partial
-from typing import Any, TypeVar
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.runtime.django_connections import as_request
 from toolrail.runtime.threads import run_in_thread
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 MAX_THREADS = 500
@@ -200,3 +201,13 @@ def _code_of(function: object) -> Hashable:
     while isinstance(function, partial):
         function = function.func
     return id(getattr(function, "__code__", type(function)))
+
+
+def async_twin(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Make a method's twin for async callers, with the same parameters and docstring."""
+
+    @wraps(method)
+    async def twin(*arguments: P.args, **options: P.kwargs) -> T:
+        return await in_thread(partial(method, *arguments, **options))
+
+    return twin

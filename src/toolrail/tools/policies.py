@@ -26,6 +26,7 @@ class Approval:
         not_caller: The caller may not approve their own call.
         expires: Seconds from the request, after which neither it nor an approval of it lets the call start.
         editable: The parameters that an approver may change.
+        standing: An approver may approve the tool for the rest of the conversation, with `standing=True`.
     """
 
     when: Predicate | None = None
@@ -33,12 +34,15 @@ class Approval:
     not_caller: bool = False
     expires: float | None = None
     editable: Collection[str] = ()
+    standing: bool = False
 
     def __post_init__(self) -> None:
         is_predicate = self.when is None or takes(self.when, 1) or takes(self.when, 2)
         require(is_predicate, "when must be a function of the arguments, as one mapping, and optionally of the context")
         require(type(self.people) is int and self.people >= 1, "people must be a whole number, 1 or more")
         require(isinstance(self.not_caller, bool), "not_caller must be True or False")
+        require(isinstance(self.standing, bool), "standing must be True or False")
+        require(not self.standing or self.people == 1, "A standing approval is one person's word, so people must be 1")
         require_positive("expires", self.expires)
         is_list = isinstance(self.editable, Collection) and not isinstance(self.editable, str)
         require(is_list and all(isinstance(name, str) for name in self.editable), "editable takes a list of names")

@@ -213,8 +213,8 @@ class RunState:
         """Answer the open turn, so that even a paused run's history is valid to send."""
         if not self.open_turn:
             return []
-        unstarted = {call.call_key for call in self.pending if call.needs_approval}
-        begun = {CallKey(call.call_key).ancestor_under(self.id, 2) for call in self.pending if not call.needs_approval}
+        unstarted = {call.call_key for call in self.pending if not call.has_started}
+        begun = {CallKey(call.call_key).ancestor_under(self.id, 2) for call in self.pending if call.has_started}
         begun |= {CallKey(call_key).ancestor_under(self.id, 2) for call_key in unstarted} - unstarted
         messages: list[ToolMessage] = []
         for position, call in enumerate(self.open_turn.calls):

@@ -50,13 +50,13 @@ from toolrail.execution.durability import recovery
 from toolrail.execution.durability.outbox import Report
 from toolrail.execution.failures import journal_unavailable, key_conflict, unavailable
 from toolrail.execution.identity import identify_arguments
-from toolrail.execution.policies import requests
-from toolrail.execution.policies.assessment import policies_of
-from toolrail.execution.policies.contract import Ask, Refuse
+from toolrail.execution.policies import requests, switch
+from toolrail.execution.policies.assessment import Assessment, policies_of
+from toolrail.execution.policies.contract import Refuse
 from toolrail.execution.policies.requests import DraftRequests
 from toolrail.journal import lifecycle, owner
 from toolrail.journal.lifecycle import Event
-from toolrail.journal.records import UNSTARTED, CallRecord, Claim, KeyTaken
+from toolrail.journal.records import UNSTARTED, CallRecord, Claim, KeyTaken, SwitchedOff
 from toolrail.journal.serialization import dump_result, load_result, with_types
 from toolrail.runtime.backends import Job
 
@@ -261,6 +261,8 @@ class Attempt:
                 outcome = replayed or await self._obey_policies(call, inner)
             except RevisionConflict:
                 continue
+            except SwitchedOff as stop:
+                outcome = switch.held_back(call, self.record, *stop.args)
             return self.keep_unknown_outcome(outcome) if isinstance(outcome, ToolResult) else outcome
 
     async def _replay(self, call: Call) -> Outcome | None:
@@ -320,7 +322,7 @@ class Attempt:
     async def _obey_policies(self, call: Call, inner: Handler) -> Outcome:
         record = self.record
         policies = policies_of(call.tool)
-        if not (call.is_recorded or call.barrier or policies.needs_record):  # No policy has anything to go by.
+        if not (call.is_recorded or call.barrier or policies.needs_record or call.context.store.switches.may_be_off()):
             return await self._run(call, inner)
         if record and record.state not in UNSTARTED:  # They let it through when it first started.
             return await self._run(call._replace(resends=record.resends, ordinal=record.ordinal), inner)
@@ -331,7 +333,7 @@ class Attempt:
             return self._refuse(assessment.refusal)
         if assessment.charges or assessment.resends or assessment.ordinal:
             call = call._replace(charges=assessment.charges, resends=assessment.resends, ordinal=assessment.ordinal)
-        unapproved = await self._seek_approval(call, assessment.asks) if assessment.asks else None
+        unapproved = await self._seek_approval(call, assessment) if assessment.asks else None
         return unapproved or await self._run(call, inner)
 
     async def _require_unchanged(self, call: Call, record: CallRecord | None) -> None:
@@ -345,13 +347,20 @@ class Attempt:
             self._repeats, self.replayed = refusal.repeats, refusal.result
         return refusal.result
 
-    async def _seek_approval(self, call: Call, asks: list[Ask]) -> Outcome | None:
+    async def _seek_approval(self, call: Call, assessment: Assessment) -> Outcome | None:
         """None once a person has approved exactly these arguments, for this definition of the tool."""
-        context, record = call.context, self.record
+        context, record, asks = call.context, self.record, assessment.asks
         answers_count = record is not None and record.terms and not requests.reason_to_ask_again(call, record)
         if record and answers_count and record.approved:
             return None
         is_open = bool(record and answers_count and record.state == "waiting")
+        standing = assessment.standing
+        if standing and self.is_preview:  # It may be taken back before the call is reached.
+            return None
+        if standing:
+            asking = [] if is_open else [await call.in_store(requests.new_request, call, record, asks, None)]
+            await self.advance(call, *asking, lifecycle.Approved(standing.by, under=standing.key))
+            return None
         # An approver function has no name, so it cannot be one of two people, or somebody other than the caller.
         has_approver = context.approver is not None and not call.tool.approval.needs_names
         if not (has_approver or context.can_wait):
@@ -411,7 +420,7 @@ class Attempt:
                 await self._report_end(call)
         return outcome
 
-    async def _take_claim(self, call: Call) -> None:
+    async def _take_claim(self, call: Call, *, is_late: bool = False) -> None:
         store, tool, record = call.context.store, call.tool, self.record
         now = store.now()
         if record and (record.is_overdue(now) or not lifecycle.allows(record, lifecycle.Claimed)):
@@ -420,7 +429,7 @@ class Attempt:
         sequence = 0 if tool.is_read else call.context.activity.next_sequence(now)
         receipt = recovery.receipt_for(call, record)
         claim = Claim(token_hex(8), owner.this_process(), deadline, sequence, call.resends, receipt)
-        event = lifecycle.Claimed(stored_form.subject_of(call), claim, call.charges, call.ordinal)
+        event = lifecycle.Claimed(stored_form.subject_of(call), claim, call.charges, call.ordinal, is_late)
         writing = Future[None]()
 
         def write() -> None:
@@ -452,7 +461,7 @@ class Attempt:
         """Give a record to a call that started without one, now that it waits or is in doubt."""
         identity = identify_arguments(call.tool, call.context, call.sent)
         self.call = call._replace(is_recorded=True, identity=identity)
-        await self._take_claim(self.call)
+        await self._take_claim(self.call, is_late=True)
         return self.call
 
     async def _after_try(self, call: Call) -> None:

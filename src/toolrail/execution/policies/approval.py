@@ -2,6 +2,7 @@
 
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Ruling, State
+from toolrail.execution.policies.standing import standing_for
 from toolrail.execution.settings import BoundTool
 from toolrail.tools.policies import Approval
 
@@ -16,9 +17,10 @@ class Approvals(Policy):
     async def check(self, call: Call, state: State) -> Ruling:
         approval = call.tool.approval
         # A predicate that changes its mind must not let a call past a request that is open, or was denied.
-        if approval.when is None or state.was_asked:
-            return Ask()
-        return ALLOW if await ask_predicate(approval, call) is False else Ask()
+        if approval.when and not state.was_asked and await ask_predicate(approval, call) is False:
+            return ALLOW
+        may_stand = approval.standing and call.context.scope is not None
+        return Ask(standing=await call.in_store(standing_for, call) if may_stand else None)
 
 
 async def ask_predicate(approval: Approval, call: Call) -> object:

@@ -12,6 +12,8 @@ from toolrail.execution.policies.contract import ALLOW, Allow, Ask, Policy, Refu
 from toolrail.execution.policies.order import Order
 from toolrail.execution.policies.repeats import Repeats
 from toolrail.execution.policies.restrictions import Restrictions
+from toolrail.execution.policies.standing import StandingApproval
+from toolrail.execution.policies.switch import Switches
 from toolrail.execution.policies.untrusted import UntrustedText
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.records import CallRecord, Charge
@@ -20,6 +22,7 @@ POLICIES: list[Policy] = [
     Restrictions(),
     Order(),
     Repeats(),
+    Switches(),
     Budgets(),
     Approvals(),
     UntrustedText(),
@@ -36,6 +39,8 @@ class Assessment:
     charges: Sequence[Charge] = ()
     resends: str | None = None
     ordinal: int | None = None
+    standing: StandingApproval | None = None
+    """If given, it has answered `asks` already."""
 
 
 class ToolPolicies:
@@ -79,6 +84,8 @@ class ToolPolicies:
             assessment.asks.append(Ask())
         if unless_approved and not assessment.asks:
             return Assessment(unless_approved)
+        if len(assessment.asks) == 1 and not unless_approved:  # It answers no question but its own.
+            assessment.standing = assessment.asks[0].standing
         return assessment
 
     async def remember(self, call: Call, result: ToolResult, record: CallRecord | None) -> None:

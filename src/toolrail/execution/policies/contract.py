@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from toolrail.calls import ToolResult
 from toolrail.execution.call import Call
 from toolrail.execution.context import RunContext
+from toolrail.execution.policies.standing import StandingApproval
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.keys import state_key
 from toolrail.journal.records import CallRecord, Charge
@@ -50,6 +51,8 @@ class Ask:
     """What becomes of the call where nobody can be asked. By default it is told that it needs approval."""
     unknown: Sequence[str] = ()
     """The arguments that no trusted source has supplied, for the person to check."""
+    standing: StandingApproval | None = None
+    """A person's answer to this question, given in advance."""
 
 
 Ruling: TypeAlias = Allow | Refuse | Ask

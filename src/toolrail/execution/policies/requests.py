@@ -86,6 +86,7 @@ def new_request(
         _outline(call.tool),
         [name for name in call.tool.dependencies if name in context.given],
         [name for ask in asks for name in ask.unknown],
+        approval.standing and context.scope is not None,
     )
     expires_at = approval.expires and context.store.now() + approval.expires
     return lifecycle.Requested(subject_of(call), terms, expires_at, call.charges, context.operator)

@@ -89,8 +89,10 @@ class _Case:
 class Approve:
     key: str
     arguments: Mapping[str, Any] | None = None
+    standing: bool = False
 
     def __post_init__(self) -> None:
+        require(isinstance(self.standing, bool), "standing must be True or False")
         require(isinstance(self.arguments, Mapping | None), "arguments takes a mapping of parameters to new values")
 
     def events(self, case: _Case) -> Sequence[Event]:
@@ -99,6 +101,8 @@ class Approve:
             raise case.wrong_kind()
         if record.state != "waiting" or not case.is_current:
             return []
+        needs = "Approval(standing=True) on the tool, and a call that is part of a conversation"
+        require(terms.standing or not self.standing, f"A standing approval of {record.name} needs {needs}")
         if terms.people > 1 or terms.not_caller:
             require(case.by, f"An approval of {record.name} needs a name: pass by=")
             is_own = terms.not_caller and _is_same_person(case.by, record.caller)
@@ -109,14 +113,15 @@ class Approve:
         votes = [] if edit else record.votes
         if any(_is_same_person(vote.by, case.by) for vote in votes):
             return []
-        vote = lifecycle.Approved(case.by) if len(votes) + 1 >= terms.people else lifecycle.Voted(case.by)
+        is_last = len(votes) + 1 >= terms.people
+        vote = lifecycle.Approved(case.by, self.standing) if is_last else lifecycle.Voted(case.by)
         return [edit, vote] if edit else [vote]
 
     def stands(self, case: _Case) -> bool:
         record = case.record
         if record.state == "expired" or not (record.approved or record.state == "waiting"):
             return False
-        if not edits.has_values(record, self.arguments or {}):
+        if not edits.has_values(record, self.arguments or {}) or (self.standing and record.standing != "given"):
             return False
         if case.is_current:
             return True
@@ -242,9 +247,9 @@ def key_of(key: object) -> str:
     return key
 
 
-def find(store: Store, ticket: str) -> CallRecord:
+def find(store: Store, ticket: str, tenant: str | None = None) -> CallRecord:
     """Read the record behind a `PendingCall.key`."""
-    return _find_all(store, [Deny(ticket)])[0]
+    return _find_all(store, [Deny(ticket)], tenant)[0]
 
 
 def decide(
@@ -272,7 +277,7 @@ def decide(
         for reply, record in zip(replies, records, strict=True):
             if run_id is not None and record.run_id != run_id:
                 raise NotFoundError(f"Call {reply.key!r} does not belong to run {run_id!r}.")
-            overriding = _overriding(reply, record, now)
+            overriding = _overriding(reply, record, by, now)
             current = lifecycle.advance(record, overriding, now) if overriding else record
             tool = settings.find_anywhere(record.name, record.subject.definition) if settings else None
             case = _Case(current, reply.key, by, tool, now, _run_has_ended(store, record), store.budget_left)
@@ -300,8 +305,13 @@ def still_pending(store: Store, calls: Sequence[PendingCall]) -> list[PendingCal
     """Give the requests that stand now for these calls, and leave out the calls that wait no more."""
     keys = [call.key if call.waits_for == "result" else CallKey.of_ticket(call.key) for call in calls]
     records = store.calls_by_key(keys)
-    current = (records[key] for key in keys if key in records)
-    return [record.pending for record in current if record.state == "waiting" or record.is_unsettled]
+    pending = []
+    for call, record in zip(calls, map(records.get, keys), strict=True):
+        if record and (record.state == "waiting" or record.is_unsettled):
+            pending.append(record.pending)
+        elif record and call.waits_for == "switch" and record.state in ("ready", "failed"):
+            pending.append(call)
+    return pending
 
 
 def budgets_left(store: Store, record: CallRecord) -> list[tuple[Charge, Decimal]]:
@@ -324,12 +334,14 @@ def standing(record: CallRecord) -> Decision:
     return Decision(False, record.ticket, last.type, last.by, last.at, last.reason)
 
 
-def _overriding(reply: Answer, record: CallRecord, now: float) -> Event | None:
-    """Give what has come before this reply, and is yet to be applied: the call's expiry, or a result from outside."""
+def _overriding(reply: Answer, record: CallRecord, by: str | None, now: float) -> Event | None:
+    """Give what is applied ahead of a reply, and whatever comes of that: such as the call's expiry."""
     if record.is_overdue(now):
         return lifecycle.Expired()
     if isinstance(reply, Settle) and record.state == "running" and record.answer:
         return lifecycle.ending_by(record.answer)
+    if isinstance(reply, Deny) and record.standing == "given":  # Even if it is too late for the call itself.
+        return lifecycle.Revoked(by)
     return None
 
 

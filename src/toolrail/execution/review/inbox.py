@@ -1,28 +1,14 @@
 """The methods of `ToolExecutor` by which a program lists what waits, and passes on what people decide."""
 
-from collections.abc import Callable, Coroutine, Mapping
-from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from toolrail.calls import Decision, PendingCall, Settlement
 from toolrail.execution.review.decisions import Answer, Approve, Deny, GiveResult, Key, Settle, decide, key_of
 from toolrail.execution.settings import ExecutorSettings
 from toolrail.journal.interface import Store
-from toolrail.runtime.workers import in_thread
+from toolrail.runtime.workers import async_twin
 from toolrail.utils.checks import require
-
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def _in_thread(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
-    """Make a method's twin for async callers, with the same parameters and docstring."""
-
-    @wraps(method)
-    async def twin(*arguments: P.args, **options: P.kwargs) -> T:
-        return await in_thread(partial(method, *arguments, **options))
-
-    return twin
 
 
 class Inbox:
@@ -51,10 +37,19 @@ class Inbox:
         return [record.pending for record in records]
 
     def approve(
-        self, key: Key, *, by: str | None = None, arguments: Mapping[str, Any] | None = None, tenant: str | None = None
+        self,
+        key: Key,
+        *,
+        by: str | None = None,
+        arguments: Mapping[str, Any] | None = None,
+        standing: bool = False,
+        tenant: str | None = None,
     ) -> Decision:
-        """Approve a waiting call, with new values for its editable `arguments` if given."""
-        return self._decide(Approve(key_of(key), arguments), by, tenant)
+        """Approve a waiting call, with new values for its editable `arguments` if given.
+
+        With `standing`, the tool's later calls in that conversation are approved too, if its `Approval` allows that.
+        """
+        return self._decide(Approve(key_of(key), arguments, standing), by, tenant)
 
     def deny(
         self, key: Key, reason: str | None = None, *, by: str | None = None, tenant: str | None = None
@@ -70,11 +65,11 @@ class Inbox:
         """Give the result of a call whose tool returned `Later`. Its `ToolContext.key` will do as the key."""
         return self._decide(GiveResult(key_of(key), value), by, tenant)
 
-    apending = _in_thread(pending)
-    aapprove = _in_thread(approve)
-    adeny = _in_thread(deny)
-    asettle = _in_thread(settle)
-    aanswer = _in_thread(answer)
+    apending = async_twin(pending)
+    aapprove = async_twin(approve)
+    adeny = async_twin(deny)
+    asettle = async_twin(settle)
+    aanswer = async_twin(answer)
 
     def _decide(self, reply: Answer, by: str | None, tenant: str | None) -> Decision:
         return decide(self.store, [reply], by=by, settings=self.settings, tenant=tenant)[0]

@@ -27,7 +27,7 @@ class _Place(NamedTuple):
 def migrate(connection: sa.Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE toolrail_calls RENAME COLUMN expires_at TO expires")
     add_columns(connection, calls, "scope", "exchange", "request_digest", "action", "edited_action")
-    add_columns(connection, calls, "doubted", "ordinal")
+    add_columns(connection, calls, "doubted", "ordinal", "standing")
     add_columns(connection, marks, "scope")
     add_columns(connection, spending, "budgets")
     places = _place_runs(connection)

@@ -6,7 +6,7 @@ import mcp_types as types
 import pytest
 from mcp import Client
 
-from toolrail import Approval, ToolExecutor, tool
+from toolrail import Approval, Journal, ToolExecutor, tool
 from toolrail.integrations.mcp.server import Access, create_server
 
 YES = types.ElicitResult(action="accept", content={"approve": True})
@@ -89,3 +89,15 @@ def test_an_answer_counts_only_for_the_callers_own_call(desk):
 def test_it_needs_no_journal(mode):
     desk = Desk(mode, None)
     assert (desk.call(YES).structured_content, desk.paid) == ({"result": "paid"}, ["bob"])
+
+
+def test_a_standing_approval_makes_three_writes_one_question_for_an_hour(mode, tmp_path):
+    now = [1000.0]
+    desk = Desk(mode, Journal(tmp_path / "journal.db", clock=lambda: now[0]), Approval(standing=True))
+    for to in "abc":
+        desk.call(types.ElicitResult(action="accept", content={"approve": True, "standing": True}), to=to)
+    assert (desk.paid, len(desk.asked)) == (["a", "b", "c"], 1)
+    desk.call(None, Access("bob"), to="d")
+    now[0] += 3601
+    desk.call(None, to="e")
+    assert desk.paid == ["a", "b", "c"]

@@ -23,11 +23,14 @@ from toolrail.tools.tool import Tool
 from toolrail.utils.escaping import in_full
 
 # A field that has to be set, since a client may accept an empty form without showing it.
+_APPROVE = {"type": "boolean", "title": "Approve this call"}
 _FORM = {
     "type": "object",
-    "properties": {"approve": {"type": "boolean", "title": "Approve this call"}},
+    "properties": {"approve": _APPROVE},
     "required": ["approve"],
 }
+_STANDING = {"type": "boolean", "title": "And approve this tool for the next hour", "default": False}
+_STANDING_FORM = _FORM | {"properties": {"approve": _APPROVE, "standing": _STANDING}}
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,8 +86,10 @@ class ApprovalForms:
     async def ask(self, questions: Mapping[str, types.ElicitRequest]) -> None:
         """Put the questions to a client of the handshake protocol, and record its answers."""
         for key, question in questions.items():
+            form = question.params
+            assert isinstance(form, types.ElicitRequestFormParams)
             try:
-                answer = await self._session.elicit_form(question.params.message, _FORM)
+                answer = await self._session.elicit_form(form.message, form.requested_schema)
             except (MCPError, ValueError):  # The call keeps waiting for an answer from elsewhere.
                 answer = types.ElicitResult(action="cancel")
             await self.record({key: answer})
@@ -108,7 +113,8 @@ class ApprovalForms:
                     lines = *str(plan).splitlines(), *map(_line, calls)
                     questions[plan.ticket] = _question("Approve this plan?", *lines)
         for each in own.values():
-            questions[each.key] = _question(f"Approve {each.name}?", each.summary, as_json(each.arguments), each.note)
+            lines = f"Approve {each.name}?", each.summary, as_json(each.arguments), each.note
+            questions[each.key] = _question(*lines, form=_STANDING_FORM if each.allows_standing else _FORM)
         return questions
 
     def _record(self, key: str, answer: types.ElicitResult) -> None:
@@ -118,8 +124,12 @@ class ApprovalForms:
         ticked = (answer.content or {}).get("approve") if answer.action == "accept" else None
         is_clear = isinstance(ticked, bool) or answer.action == "decline"
         if is_clear and all(map(self._may_answer, keys)):
-            replies = [decisions.Approve(each) if ticked else decisions.Deny(each) for each in keys]
+            is_standing = (answer.content or {}).get("standing") is True and self._allows_standing(keys)
+            replies = [decisions.Approve(each, None, is_standing) if ticked else decisions.Deny(each) for each in keys]
             decisions.decide(self._store, replies, by=self._access.person, settings=self._executor.settings)
+
+    def _allows_standing(self, keys: Sequence[str]) -> bool:
+        return all(decisions.find(self._store, key).pending.allows_standing for key in keys)
 
     def _may_answer(self, key: str) -> bool:
         """Tell whether this is the caller's own waiting call, and the caller's word alone would approve it."""
@@ -138,6 +148,6 @@ def _line(pending: PendingCall) -> str:
     return " ".join(filter(None, [pending.name, as_json(pending.arguments), pending.summary, pending.note]))
 
 
-def _question(*lines: str) -> types.ElicitRequest:
+def _question(*lines: str, form: Mapping[str, Any] = _FORM) -> types.ElicitRequest:
     message = "\n".join(in_full(line) for line in lines if line)
-    return types.ElicitRequest(params=types.ElicitRequestFormParams(message=message, requested_schema=_FORM))
+    return types.ElicitRequest(params=types.ElicitRequestFormParams(message=message, requested_schema=dict(form)))

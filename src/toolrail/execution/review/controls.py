@@ -1,0 +1,64 @@
+"""The methods of `ToolExecutor` by which an operator stops tools without a deploy, and takes back trust."""
+
+from toolrail.execution.policies.standing import StandingApproval, list_standing, revoke_standing
+from toolrail.execution.review.decisions import Key, find, key_of
+from toolrail.execution.settings import ExecutorSettings
+from toolrail.journal.interface import Store
+from toolrail.journal.records import Switch
+from toolrail.runtime.workers import async_twin
+from toolrail.utils.checks import nearest, require, require_name
+
+MAX_REASON = 500
+
+
+class Controls:
+    """With a journal, these hold for every process that shares it. Without one, they hold for this executor."""
+
+    settings: ExecutorSettings
+    store: Store
+
+    def disable(self, tool: str = "*", *, tenant: str | None = None, by: str, reason: str) -> bool:
+        """Switch a tool off. New calls are refused, and approved ones wait. False if that switch was off already.
+
+        Args:
+            tool: The tool's name, or `"*"` for every write.
+            tenant: Only for this tenant's calls.
+            by: Who does it, for the audit.
+            reason: What the model and other operators are told.
+        """
+        names = self.settings.all_names()
+        is_tool = tool == "*" or tool in names
+        require(is_tool, f"There is no tool {tool!r} to switch off. {nearest(str(tool), sorted(names))}".rstrip(". "))
+        return set_switch(self.store, tool, tenant, by, reason, is_off=True)
+
+    def enable(self, tool: str = "*", *, tenant: str | None = None, by: str, reason: str = "") -> bool:
+        """Take back the `disable` that had this `tool` and `tenant`, and no other. False if there was none."""
+        return set_switch(self.store, tool, tenant, by, reason, is_off=False)
+
+    def disabled(self) -> list[Switch]:
+        """List the switches that are off, oldest first."""
+        return list(self.store.switches.read())
+
+    def standing(self, *, tenant: str | None = None, caller: str | None = None) -> list[StandingApproval]:
+        """List the standing approvals that are in force, oldest first."""
+        return list_standing(self.store, tenant=tenant, caller=caller)
+
+    def revoke(self, key: Key, *, by: str | None = None, tenant: str | None = None) -> bool:
+        """Take back a standing approval, by its key. False if it was not in force. `tenant` is as for `approve`."""
+        return revoke_standing(self.store, find(self.store, key_of(key), tenant), by)
+
+    adisable = async_twin(disable)
+    aenable = async_twin(enable)
+    arevoke = async_twin(revoke)
+
+
+def set_switch(store: Store, tool: str, tenant: str | None, by: str, reason: str, *, is_off: bool) -> bool:
+    """Throw a switch, in a process that may not have the tool. Tell whether that has changed anything."""
+    require_name("tool", tool)
+    require_name("by", by)
+    require(by.strip(), "by must be a name")
+    if tenant is not None:
+        require_name("tenant", tenant)
+    require(isinstance(reason, str) and len(reason) <= MAX_REASON, f"A reason has at most {MAX_REASON} characters")
+    require(reason.strip() or not is_off, "Give a reason, which the model and other operators will read")
+    return store.switches.set(Switch(tool, tenant, by, reason, store.now()), is_off)

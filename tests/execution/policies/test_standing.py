@@ -1,0 +1,85 @@
+"""A person approves a tool for the rest of a conversation."""
+
+import pytest
+
+from tests.support import call
+from toolrail import Agent, Approval, Budget, DefinitionError, ToolCall, ToolExecutor, UsageError, tool
+from toolrail.scripts import run_script
+from toolrail.testing import ScriptedModel
+
+
+@pytest.fixture
+def executor(done, maybe_journal):
+    def write(size: int):
+        done.append(size)
+
+    tools = [
+        tool(write, effect="write", approve=Approval(standing=True), budget=Budget("size", 100, per="run")),
+        tool(write, name="wire", effect="write", approve=True),
+        tool(lambda: "Hello.", name="read_mail", effect="read", untrusted=True),
+        run_script,
+    ]
+    return ToolExecutor(tools, journal=maybe_journal)
+
+
+def write(size):
+    return call("write", size=size)
+
+
+def granted(executor, *turns, first=None):
+    """Approve a run's first write for good, and resume the run."""
+    agent = Agent(ScriptedModel([first or [write(1)], *turns]), executor)
+    run = agent.run("Write.")
+    assert run.pending[0].allows_standing
+    assert executor.approve(run.pending[0], by="ann", standing=True).applied
+    return agent, agent.resume(run.id)
+
+
+def test_one_answer_covers_the_rest_of_the_turn_later_turns_scripts_and_messages(executor, done):
+    script = call("run_script", code="write(size=4)")
+    agent, run = granted(executor, [write(3)], [script], "Done.", [write(5)], "Done.", first=[write(1), write(2)])
+    assert agent.run("More.", history=run.messages).status == "completed"
+    assert done == [1, 2, 3, 4, 5]
+    if executor.journal:
+        approvals = [event for event in executor.journal.events() if event.type == "approved"]
+        key = executor.standing()[0].key
+        assert [(each.by, each.details) for each in approvals] == [("ann", {"standing": True})] + [
+            ("ann", {"under": key})
+        ] * 4
+
+
+def test_it_covers_no_other_tool_and_no_other_conversation(executor, done):
+    agent, run = granted(executor, [call("wire", size=2)], [write(3)])
+    assert (run.status, agent.run("Write.").status, done) == ("paused", "paused", [1])
+
+
+@pytest.mark.parametrize("turns", [[[write(1)]], [[call("read_mail")], [write(2)]]], ids=["repeat", "exposure"])
+def test_it_lifts_no_other_question(executor, done, turns):
+    _, run = granted(executor, *turns, "Done.")
+    assert (run.status, done) == ("paused", [1])
+
+
+def test_it_lifts_no_budget(executor, done):
+    _, run = granted(executor, [write(100)], "Done.")
+    assert (run.status, done) == ("completed", [1])
+
+
+@pytest.mark.parametrize("take_back", ["revoke", "deny"])
+def test_it_can_be_taken_back_and_a_late_double_click_does_not_give_it_again(executor, done, take_back):
+    agent, run = granted(executor, "Done.", [write(2)])
+    (standing,) = executor.standing()
+    getattr(executor, take_back)(standing.key, by="bob")
+    assert executor.approve(standing.key, by="ann", standing=True).in_conflict
+    assert (agent.run("More.", history=run.messages).status, executor.standing(), done) == ("paused", [], [1])
+
+
+def test_it_is_refused_where_it_would_not_hold(executor, done):
+    run = Agent(ScriptedModel([[call("wire", size=1)]]), executor).run("Pay.")
+    with pytest.raises(UsageError, match=r"Approval\(standing=True\)"):
+        executor.approve(run.pending[0], standing=True)
+    if executor.journal:
+        alone = executor.execute(ToolCall("1", "write", {"size": 1}), key="k")
+        with pytest.raises(UsageError, match="part of a conversation"):
+            executor.approve(alone.pending[0], standing=True)
+    with pytest.raises((UsageError, DefinitionError), match="one person"):
+        Approval(people=2, standing=True)

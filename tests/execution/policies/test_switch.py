@@ -1,0 +1,133 @@
+"""An operator stops a tool without a deploy."""
+
+import pytest
+
+from tests.support import call
+from toolrail import Agent, Journal, JournalError, ToolCall, ToolExecutor, UsageError, tool
+from toolrail.journal.database import Database
+from toolrail.scripts import run_script
+from toolrail.testing import ScriptedModel
+
+WHY = {"by": "olga", "reason": "The bank is down."}
+
+
+@pytest.fixture
+def tools(done):
+    def pay(cents: int):
+        done.append(cents)
+
+    def look():
+        done.append("look")
+
+    return [
+        tool(pay, effect="write"),
+        tool(pay, name="wire", effect="write", approve=True),
+        tool(pay, name="plain"),
+        tool(look, effect="read", cache=60),
+        run_script,
+    ]
+
+
+def send(executor, name, key=None, tenant=None, **arguments):
+    return executor.execute(ToolCall("1", name, arguments), key=key, tenant=tenant)
+
+
+@pytest.mark.parametrize("name", ["pay", "wire", "plain"])
+@pytest.mark.parametrize("switch", ["*", "its own"])
+def test_a_write_is_refused_and_nobody_is_asked(tools, done, maybe_journal, name, switch):
+    executor = ToolExecutor(tools, journal=maybe_journal)
+    assert executor.disable("*" if switch == "*" else name, **WHY)
+    run = Agent(ScriptedModel([[call(name, cents=1), call("look")], "Sorry."]), executor).run("Pay.")
+    assert "The bank is down." in run.messages[2]["content"]
+    assert "switched off" in send(executor, name, cents=1).content
+    assert (run.status, executor.pending(), 1 in done) == ("completed", [], False)
+
+
+def test_a_read_is_stopped_only_by_name_and_then_even_from_its_cache(tools, done, maybe_journal):
+    executor = ToolExecutor(tools, journal=maybe_journal)
+    executor.disable(**WHY)
+    assert not send(executor, "look").error
+    executor.disable("look", **WHY)
+    assert send(executor, "look").error
+    assert done == ["look"]
+
+
+def test_a_switch_for_a_tenant_stops_no_other(tools, done, maybe_journal):
+    executor = ToolExecutor(tools, journal=maybe_journal)
+    executor.disable("pay", tenant="acme", **WHY)
+    for cents, tenant in enumerate(["acme", "other", None]):
+        send(executor, "pay", tenant=tenant, cents=cents)
+    assert not executor.enable("pay", by="olga")
+    assert [(each.tool, each.tenant, each.by) for each in executor.disabled()] == [("pay", "acme", "olga")]
+    assert done == [1, 2]
+
+
+def test_a_refused_key_runs_once_the_tool_is_on_and_a_used_one_still_gives_its_result(tools, done, tmp_path):
+    executor = ToolExecutor(tools, journal=tmp_path / "journal.db")
+    send(executor, "pay", "first", cents=1)
+    executor.disable(**WHY)
+    assert not send(executor, "pay", "first", cents=1).error
+    assert send(executor, "pay", "second", cents=2).error
+    assert executor.enable(by="olga")
+    assert not send(executor, "pay", "second", cents=2).error
+    assert done == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "turn", [call("wire", cents=5), call("run_script", code="wire(cents=5)")], ids=["call", "plan"]
+)
+def test_an_approved_call_stays_approved_and_waits(tools, done, maybe_journal, turn):
+    executor = ToolExecutor(tools, journal=maybe_journal)
+    agent = Agent(ScriptedModel([[turn], "Paid."]), executor)
+    run = agent.run("Pay.")
+    executor.disable("wire", **WHY)
+    executor.approve(run.pending[0], by="ann")
+    run = agent.resume(run.id)
+    assert (run.status, [each.waits_for for each in run.pending], done) == ("paused", ["switch"], [])
+    assert agent.get(run.id).pending[0].note == "The bank is down."
+    executor.enable("wire", by="olga")
+    assert (agent.resume(run.id).status, done) == ("completed", [5])
+
+
+def test_switching_on_makes_a_held_run_due_and_both_are_in_the_audit(tools, tmp_path):
+    executor = ToolExecutor(tools, journal=tmp_path / "journal.db")
+    agent = Agent(ScriptedModel([[call("wire", cents=5)], "Paid."]), executor)
+    run = agent.run("Pay.")
+    executor.approve(run.pending[0])
+    assert [executor.disable(**WHY), executor.disable(by="oscar", reason="Again.")] == [True, False]
+    agent.resume(run.id)
+    assert executor.journal.resumable() == []
+    executor.enable(by="oscar")
+    assert [each.id for each in executor.journal.resumable()] == [run.id]
+    orders = [(event.type, event.by) for event in executor.journal.events(name="*")]
+    assert orders == [("disabled", "olga"), ("enabled", "oscar")]
+
+
+def test_another_replica_is_stopped_by_its_claim_whatever_it_has_last_seen(tools, done, tmp_path):
+    replica, operator = (ToolExecutor(tools, journal=Journal(tmp_path / "j.db", clock=lambda: 1.0)) for _ in range(2))
+    send(replica, "pay", cents=1)
+    operator.disable(**WHY)
+    assert not replica.store.switches.may_be_off()
+    assert "switched off" in send(replica, "pay", cents=2).content
+    assert done == [1]
+
+
+def test_reads_go_by_the_last_look_while_the_journal_is_away(tools, done, tmp_path, monkeypatch):
+    executor = ToolExecutor([*tools, tool(lambda: 1, name="peek", effect="read")], journal=tmp_path / "journal.db")
+    executor.disable("look", **WHY)
+    executor.disabled()
+
+    def fail(*_):
+        raise JournalError("It is away.")
+
+    monkeypatch.setattr(Database, "read", fail)
+    assert [bool(send(executor, name).error) for name in ("look", "peek")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"tool": "pya"}, "no tool 'pya'"), ({"reason": " "}, "Give a reason"), ({"by": ""}, "by must be")],
+)
+def test_a_mistake_is_not_taken_for_a_switch(tools, options, message):
+    with pytest.raises(UsageError, match=message):
+        ToolExecutor(tools).disable(**WHY | options)
