@@ -24,8 +24,10 @@ from toolrail import (
     UsageError,
     tool,
 )
+from toolrail.agent import RunSession
 from toolrail.integrations.temporal import TemporalRuns, TemporalUnavailableError, work, worker, workflow
 from toolrail.integrations.temporal.workflow import RunWorkflow
+from toolrail.runtime.backends import LOOP
 from toolrail.testing import ScriptedModel
 
 
@@ -354,3 +356,28 @@ def test_a_workflow_of_the_first_release_replays():
     """That release wrote the history, of a run that paused twice. It is never to be regenerated."""
     history = Path(__file__).with_name("first_release_workflow.json").read_text()
     asyncio.run(Replayer(workflows=[RunWorkflow]).replay_workflow(WorkflowHistory.from_json("toolrail/r", history)))
+
+
+def test_a_stop_from_another_process_holds_back_the_next_write_until_the_run_is_resumed(postgres, runs, working, paid):
+    began, may_end = threading.Event(), threading.Event()
+
+    def pay(cents: int) -> str:
+        began.set()
+        may_end.wait(30)
+        paid.append(cents)
+        return "paid"
+
+    turn = [ToolCall(str(cents), "pay", {"cents": cents}) for cents in (1, 2)]
+    agent = Agent(ScriptedModel([turn, "Done."]), ToolExecutor([pay], journal=postgres.new_database()))
+
+    async def stop(run):
+        await (await RunSession.open(agent.settings, run.id, LOOP)).stop()
+
+    with working(agent):
+        run = runs.start(agent, "Pay twice.", conversation="chat")
+        assert began.wait(30)
+        asyncio.run(stop(run))
+        may_end.set()
+        assert (runs.join(agent, run, timeout=30).status, paid) == ("failed", [1])
+        runs.resume(agent, run)
+        assert (runs.join(agent, run, timeout=30).output, paid) == ("Done.", [1, 2])

@@ -12,6 +12,7 @@ from .keyless import KeylessCaller as KeylessCaller
 from .model_turns import refused_results as refused_results
 from .notifier import OnPending as OnPending
 from .notifier import store_of_notice as store_of_notice
+from .policies.budget import BudgetUse as BudgetUse
 from .policies.budget import budget_uses as budget_uses
 from .policies.standing import list_standing as list_standing
 from .policies.standing import revoke_standing as revoke_standing

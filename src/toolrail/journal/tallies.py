@@ -12,7 +12,7 @@ from toolrail.calls import WaitsFor
 from toolrail.journal.budgets import Spent
 from toolrail.journal.database import Database
 from toolrail.journal.search import View, seen_calls, seen_events
-from toolrail.journal.tables import IS_PENDING, calls, events, spending
+from toolrail.journal.tables import IS_DECISION, IS_PENDING, calls, events, spending
 
 Ending = Literal["succeeded", "failed", "denied", "expired", "unknown"]
 
@@ -71,6 +71,12 @@ class Tallies:
         for number, type, text, count in self._database.read(lambda connection: connection.execute(query).all()):
             counts[number][_ENDINGS.get(type) or _as_told(text)] += count
         return counts
+
+    def decisions(self, view: View) -> list[tuple[str, str, int]]:
+        """Count people's answers in the audit, by tool and by type."""
+        query = sa.select(events.c.name, events.c.type, sa.func.count()).where(sa.text(IS_DECISION), *seen_events(view))
+        query = query.group_by(events.c.name, events.c.type)
+        return self._database.read(lambda connection: [tuple(row) for row in connection.execute(query)])
 
     def accounts(self) -> dict[str, dict[str, Spent]]:
         """Give what each tool has spent, on every account whose period has not ended."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from importlib.metadata import version
 from secrets import token_urlsafe
@@ -20,7 +20,7 @@ from toolrail.calls import PendingCall
 from toolrail.errors import UsageError
 from toolrail.execution import JournalLike, OnPending, ToolExecutor
 from toolrail.journal.store import DEFAULT_PATH
-from toolrail.runtime.backends import THREAD, run_sync
+from toolrail.runtime.backends import LOOP
 from toolrail.service.auth.callers import Caller
 from toolrail.service.auth.keys import ADMIN, KEY_VARIABLE, ApiKey, Keyring, environment_keys
 from toolrail.service.auth.login import Authenticate, Login
@@ -164,15 +164,11 @@ async def _refuse(_: Request, error: Exception) -> Response:
     return as_problem(error).response()
 
 
-def _tell_all(hooks: Sequence[OnPending], pending: PendingCall) -> None:
+async def _tell_all(hooks: Sequence[OnPending], pending: PendingCall) -> None:
     """Tell each hook in turn. If one fails, the others are still told, and all are told again later."""
-    with ExitStack() as stack:
+    async with AsyncExitStack() as stack:
         for hook in reversed(hooks):
-            stack.callback(_tell, hook, pending)
-
-
-def _tell(hook: OnPending, pending: PendingCall) -> None:
-    run_sync(THREAD.hook(hook, pending))
+            stack.push_async_callback(LOOP.hook, hook, pending)
 
 
 def _keyring(keys: list[ApiKey], authenticate: Authenticate | Oidc | None, auth: bool) -> Keyring:

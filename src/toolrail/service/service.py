@@ -22,6 +22,7 @@ from toolrail.service.background.drivers import Driver, LocalDriver, WorkerDrive
 from toolrail.service.background.sweeper import CallSweeper
 from toolrail.service.bodies import BodyLimits
 from toolrail.service.errors import Problem
+from toolrail.service.metrics import Metrics
 from toolrail.service.schemas.views import CallViews
 from toolrail.service.timeline import Timeline
 
@@ -49,6 +50,7 @@ class Service:
         self.callers = Directory(keys, self.journal, self.background, has_login)
         self.calls = Calls(executor, self.callers, self.background)
         self.views = CallViews(executor)
+        self._metrics = Metrics(executor)
         self.driver: Driver | None = None
         if workers:
             self.driver = WorkerDriver(workers, agent, keys.by_name.values(), self.background, self.timeline)
@@ -67,6 +69,7 @@ class Service:
         """Start to take up what is under way or decided. Only the first call does anything."""
         if self.background.chores:
             return
+        self._metrics.publish()
         chores = [every(SWEEP_SECONDS, CallSweeper(self.executor, self.calls).sweep), *starmap(every, self.chores)]
         if self.driver:
             sweeper = RunSweeper(self.journal, self._access_to_own, self.driver.wake, self._has_room)
@@ -81,6 +84,7 @@ class Service:
 
     async def close(self) -> None:
         self.stop()
+        self._metrics.withdraw()
         await self.background.finish()
 
     def require_room(self, in_flight: int) -> None:

@@ -23,6 +23,7 @@ class Caller:
         tools: The names of the tools that they may see and call. None: all of them.
         approve: Whether they may see and decide every caller's pending calls; or the tools for which they may.
         admin: They may decide every call, and read, cancel and resume every run; with no tenant, those of all tenants.
+        metrics: They may read `/metrics`, which sums up their tenant's calls; with no tenant, those of all tenants.
         deps: Laid over the executor's, for this caller's calls.
         rate_limit: How many requests they may make, such as "600/minute".
     """
@@ -33,6 +34,7 @@ class Caller:
     tools: Collection[str] | None = None
     approve: bool | Collection[str] = False
     admin: bool = False
+    metrics: bool = False
     deps: Mapping[str, Any] | None = field(default=None, repr=False)
     rate_limit: str | None = None
 
@@ -46,6 +48,7 @@ class Caller:
             is_right = isinstance(self.approve, bool) or _are_names(self.approve)
             require(is_right, "approve takes true, false or a list of tools' names")
             require(isinstance(self.admin, bool), "admin takes true or false")
+            require(isinstance(self.metrics, bool), "metrics takes true or false")
             require(self.deps is None or isinstance(self.deps, Mapping), "deps takes a table of values")
             if self.rate_limit is not None:
                 require_rate(self.rate_limit)

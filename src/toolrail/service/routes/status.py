@@ -1,13 +1,18 @@
 """Whether the service is alive and ready, who is asking, and where tokens come from."""
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
 
+from toolrail.errors import MissingExtraError
+from toolrail.journal.search import View
 from toolrail.service.auth.login import METADATA_PATH, Login
 from toolrail.service.errors import Problem, json_response
 from toolrail.service.gate import CALLER
+from toolrail.service.metrics import Metrics
 from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.schemas.responses import Health, Me, Readiness, ResourceMetadata, errors
 
+_PROMETHEUS = "text/plain; version=0.0.4"
 _PUBLIC: dict[str, object] = {"security": []}
 
 router = APIRouter(tags=["status"])
@@ -31,6 +36,18 @@ async def ready(service: TheService, request: Request) -> Response:
         if away:
             body |= {"detail": f"Not answering: {', '.join(away)}.", "type": "unavailable"}
     return json_response(body) if is_ready else json_response(body, 503, {"Retry-After": "1"})
+
+
+@router.get("/metrics", response_class=PlainTextResponse, responses=errors(501))
+def read_metrics(service: TheService, caller: TheCaller) -> Response:
+    """What waits, what was decided and what was spent, for Prometheus. A caller with a tenant gets that tenant's."""
+    if not (caller.admin or caller.metrics):
+        raise Problem(403, "permission", "Metrics take a key with metrics = true, or an admin's.")
+    view = View(caller.tenant, None, every_tenant=caller.tenant is None)
+    try:
+        return PlainTextResponse(Metrics(service.executor, view).as_prometheus_text(), media_type=_PROMETHEUS)
+    except MissingExtraError as error:
+        raise Problem(501, "not_installed", str(error)) from error
 
 
 @router.get("/v1/me")
