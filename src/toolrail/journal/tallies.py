@@ -76,7 +76,9 @@ class Tallies:
         """Count people's answers in the audit, by tool and by type."""
         query = sa.select(events.c.name, events.c.type, sa.func.count()).where(sa.text(IS_DECISION), *seen_events(view))
         query = query.group_by(events.c.name, events.c.type)
-        return self._database.read(lambda connection: [tuple(row) for row in connection.execute(query)])
+        return self._database.read(
+            lambda connection: [(name, type, count) for name, type, count in connection.execute(query)]
+        )
 
     def accounts(self) -> dict[str, dict[str, Spent]]:
         """Give what each tool has spent, on every account whose period has not ended."""
