@@ -15,7 +15,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import NotFoundError
-from toolrail.execution import ToolExecutor, decisions, plan_of, plans_among
+from toolrail.execution import ToolExecutor, decisions, plan_of, plans_among, tickets_to_deny
 from toolrail.journal.keys import CallKey
 from toolrail.rendering import as_json
 from toolrail.runtime.workers import in_thread
@@ -120,13 +120,17 @@ class ApprovalForms:
     def _record(self, key: str, answer: types.ElicitResult) -> None:
         script = CallKey.of_plan_ticket(key)
         plan = plan_of(self._store, script) if script else None
-        keys = [each.key for each in plan.pending] if plan and plan.ticket == key else [key]
+        is_plan = plan is not None and plan.ticket == key
+        keys = [each.key for each in plan.pending] if plan and is_plan else [key]
         ticked = (answer.content or {}).get("approve") if answer.action == "accept" else None
         is_clear = isinstance(ticked, bool) or answer.action == "decline"
-        if is_clear and all(map(self._may_answer, keys)):
-            is_standing = (answer.content or {}).get("standing") is True and self._allows_standing(keys)
-            replies = [decisions.Approve(each, None, is_standing) if ticked else decisions.Deny(each) for each in keys]
-            decisions.decide(self._store, replies, by=self._access.person, settings=self._executor.settings)
+        if not (is_clear and all(map(self._may_answer, keys))):
+            return
+        if is_plan and not ticked:  # That takes back the plan's approved calls too.
+            keys = tickets_to_deny(self._store, script)
+        is_standing = (answer.content or {}).get("standing") is True and self._allows_standing(keys)
+        replies = [decisions.Approve(each, None, is_standing) if ticked else decisions.Deny(each) for each in keys]
+        decisions.decide(self._store, replies, by=self._access.person, settings=self._executor.settings)
 
     def _allows_standing(self, keys: Sequence[str]) -> bool:
         return all(decisions.find(self._store, key).pending.allows_standing for key in keys)
