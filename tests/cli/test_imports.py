@@ -253,3 +253,16 @@ def test_a_new_policy_is_tried_on_the_audit_and_no_tool_runs(capfd):
     assert "only 39 is left" in printed
     assert "Of 6 calls, 1 more would have waited, 2 more would have been refused, and 0 more" in printed
     assert (Path("paid").read_text(), list(executor.journal.events())) == before
+
+
+def test_what_reaches_the_open_world_is_untrusted_unless_the_policy_says_otherwise(server):
+    reaches_out = {"annotations": {"openWorldHint": True}}
+    server.change(tools={"fetch": reaches_out, "wiki": reaches_out, "pay": {"inputSchema": {"properties": {"to": {}}}}})
+    text = "tools.bank__wiki = {untrusted = false, after_untrusted = 'allow'}\n"
+    text += "tools.bank__pay.after_untrusted.known = ['to']"
+    executor = load_target("servers.json", policy=policy(text))
+    with executor.registry as tools:
+        assert [tool.options.untrusted for tool in tools] == [True, False, False]
+        assert "Not known from the user" in executor.execute(ToolCall("1", "bank__pay", {"to": "eve"})).content
+        assert executor.execute(ToolCall("2", "bank__wiki")).output == "done"
+    assert server.calls == ["wiki"]

@@ -16,11 +16,11 @@ from toolrail.integrations.imported.config_files import expand
 from toolrail.spec import Effect
 from toolrail.tools.conditions import Conditions
 from toolrail.tools.options import ToolOptions
-from toolrail.tools.policies import Approval, Budget, exact_amount
+from toolrail.tools.policies import Approval, Budget, Known, exact_amount
 from toolrail.tools.registry import ToolRegistry
 from toolrail.utils.checks import nearest, require
 
-_UNION_MEMBER = re.compile(r"_Approval|_Budget|bool|float|int|str|(dict|literal)\[.*")
+_UNION_MEMBER = re.compile(r"_Approval|_Budget|_Known|bool|float|int|str|(dict|list|literal)\[.*")
 _Text = Annotated[str, AfterValidator(lambda text: expand(text))]
 
 
@@ -70,12 +70,18 @@ def calls(_: Mapping[str, Any]) -> int:
     return 1
 
 
+class _Known(_Table):
+    known: list[str]
+
+
 class _Tool(_Table):
     effect: Effect = "write"
     approve: bool | _Approval = False
     budget: Annotated[list[str | _Budget], BeforeValidator(lambda one: one if type(one) is list else [one])] = []
     deny: bool | str = False
     allow: Literal[False] | dict[str, dict[str, Any]] = False
+    untrusted: bool | list[str] = False
+    after_untrusted: Literal["ask", "allow"] | _Known = "ask"
     repeatable: bool = False
     rate_limit_by: str = ""
     timeout: float = 0
@@ -90,6 +96,8 @@ class _Tool(_Table):
         require(str(self.deny) not in ("true", "false"), "deny takes true or false without quotes, or a reason")
         if isinstance(self.approve, _Approval):
             options["approve"] = self.approve.build()
+        if isinstance(self.after_untrusted, _Known):
+            options["after_untrusted"] = Known(*self.after_untrusted.known)
         if "budget" in options:
             options["budget"] = [shared[each] if isinstance(each, str) else each.build() for each in self.budget]
         return cast(ToolOptions, options)

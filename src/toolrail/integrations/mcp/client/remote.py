@@ -40,13 +40,14 @@ class RemoteTool:
         return output_from(reply)
 
     def policy(self, trust_hints: bool) -> ToolOptions:
-        """Give the effect that the server declares. A hint that only makes a call safer needs no trust."""
+        """Give the options that the server declares. A hint that only makes a call safer needs no trust."""
         hints = self.definition.get("annotations", {})
+        options: ToolOptions = {"untrusted": True} if hints.get("openWorldHint") else {}
         if hints.get("readOnlyHint"):
-            return {"effect": "read"} if trust_hints else {}
+            return options | {"effect": "read"} if trust_hints else options
         if hints.get("idempotentHint") and trust_hints:
-            return {"effect": "idempotent"}
-        return {"effect": "write"} if hints.get("destructiveHint") else {}
+            return options | {"effect": "idempotent"}
+        return options | {"effect": "write"} if hints.get("destructiveHint") else options
 
 
 @contextmanager
