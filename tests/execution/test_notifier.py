@@ -74,3 +74,33 @@ def test_a_notice_survives_a_crash_and_a_programs_end(tmp_path):
         return subprocess.run(command, capture_output=True, text=True).stdout.split()
 
     assert [run(how) for how in ("end", "die", "later", "later")] == [["end"], [], ["die"], []]
+
+
+def test_an_async_hook_runs_on_the_applications_loop_even_for_an_earlier_processs_notice(tmp_path):
+    loops = SimpleQueue()
+
+    async def tell(pending):
+        loops.put((pending.key, asyncio.get_running_loop()))
+
+    ToolExecutor([ask], journal=tmp_path / "j.db").execute(call("ask"), key="earlier")
+    executor = ToolExecutor({"ask": ask, "look": lambda: 1}, journal=tmp_path / "j.db", on_pending=tell)
+
+    async def application():
+        for name, key in ("look", "earlier"), ("ask", "now"):
+            await executor.aexecute(call(name), key=name if name == "look" else key)
+            assert await asyncio.to_thread(loops.get, timeout=20) == (key, asyncio.get_running_loop())
+
+    asyncio.run(application())
+
+
+def test_an_async_hook_is_still_told_when_that_loop_ends_first(tmp_path):
+    told = SimpleQueue()
+
+    async def tell(pending):
+        if threading.current_thread() is threading.main_thread():
+            await asyncio.Future()
+        told.put(pending.key)
+
+    executor = ToolExecutor([ask], journal=tmp_path / "j.db", on_pending=tell)
+    asyncio.run(executor.aexecute(call("ask"), key="k"))
+    assert told.get(timeout=20) == "k"

@@ -156,7 +156,9 @@ def test_a_childs_claims_are_seen_by_others_once_its_parent_has_let_go(journal_u
 def test_a_child_can_write_though_a_thread_was_writing_when_it_was_forked(journal_url):
     program = f"""{PAYER}
     def write(connection):
-        connection.exec_driver_sql("UPDATE toolrail_meta SET version = version")
+        from toolrail.journal.tables import meta
+
+        connection.execute(meta.update().values(version=meta.c.version))
         inside.set()
         forking.wait()
 

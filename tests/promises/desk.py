@@ -65,4 +65,6 @@ class Desk:
 
 
 def connection_to(url):
-    return sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool).begin()
+    if url.startswith("postgresql:"):
+        url = url.replace(":", "+psycopg:", 1) + "?options=-csearch_path=toolrail"
+    return sa.create_engine(url, poolclass=sa.NullPool).begin()

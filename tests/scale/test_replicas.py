@@ -71,7 +71,7 @@ def test_replicas_that_start_together_migrate_once(bank, postgres):
             wait_for(lambda: database.execute("SELECT count(*) = 2 FROM pg_locks WHERE NOT granted").fetchone()[0])
             database.execute("SELECT pg_advisory_unlock_all()")
         assert all(map(is_ready, starting.result()))
-        assert database.execute("SELECT count(*) FROM toolrail_meta").fetchone() == (1,)
+        assert database.execute("SELECT count(*) FROM toolrail.toolrail_meta").fetchone() == (1,)
 
 
 def test_a_run_started_on_one_is_approved_on_both_and_followed_on_the_other(replicas, bank):

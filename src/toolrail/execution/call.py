@@ -143,13 +143,19 @@ class Call(NamedTuple):
         """Validate the arguments anew, so that whoever gets them can change nothing for anybody else."""
         return self.tool.validator.values(self.arguments)
 
+    def value_of(self, by: str) -> Any:
+        """Give the caller, or the dependency, that a budget or a rate is counted by."""
+        if by == "caller":
+            return self.context.caller
+        return self.context.deps.get(by, self.tool.tool.signature.injected.get(by))
+
     def counted_for(self, by: str | None) -> str | None:
         """Say whose budget or rate the call counts against: the caller's, or that of a dependency's value."""
         if by is None:
             return None
         if by == "caller":
             return self.context.caller
-        value = self.context.deps.get(by, self.tool.tool.signature.injected.get(by))
+        value = self.value_of(by)
         if not isinstance(value, str | int | UUID | Enum):  # Another object's text may differ each time.
             raise UsageError(f"The dependency {by!r} must be a string, an integer, a UUID or an enum to count by it.")
         return str(value.value if isinstance(value, Enum) else value)

@@ -370,7 +370,7 @@ class ToolExecutor(Inbox, Controls):
             require(callable(on_pending), "on_pending must be a function of the pending call")
             self.settings.notifier = Notifier(on_pending, self.settings.all_names)
         if self.settings.notifier and self.journal:  # A process before this one may have died with some to send.
-            self.settings.notifier.wake(self.journal)
+            self.settings.notifier.start(self.journal)
 
 
 def _needy_tools(settings: ExecutorSettings) -> list[BoundTool]:

@@ -1,10 +1,18 @@
-"""Telling `on_pending` of each call that starts to wait: at least once, from the journal, and behind the run's back."""
+"""Telling `on_pending` of each call that starts to wait: at least once, from the journal, and behind the run's back.
 
+A thread delivers the notices. But an async hook may use objects that belong to the application's event loop, such as a
+pool of connections, so it is awaited on the loop from which the notifier was woken, for as long as that loop runs.
+"""
+
+import asyncio
 import atexit
+import inspect
 import logging
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Collection
+from concurrent import futures
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
@@ -13,7 +21,8 @@ from toolrail.calls import PendingCall
 from toolrail.errors import JournalError
 from toolrail.journal.interface import Store
 from toolrail.journal.records import Notice
-from toolrail.runtime.backends import THREAD, run_sync
+from toolrail.runtime.backends import THREAD, call_on, run_sync
+from toolrail.runtime.background import is_alive
 from toolrail.runtime.workers import start_thread
 from toolrail.utils.backoff import backoff
 
@@ -31,6 +40,7 @@ TIMEOUT = 30.0
 EXIT_SECONDS = 5.0
 """How long a program's exit waits for the notices that are due."""
 _PAGE = 50
+_LOOK_SECONDS = 0.05
 
 _couriers: "weakref.WeakSet[_Courier]" = weakref.WeakSet()
 
@@ -39,9 +49,24 @@ class Notifier:
     def __init__(self, on_pending: OnPending, tool_names: Callable[[], Collection[str]]) -> None:
         self.on_pending, self._tool_names = on_pending, tool_names
         self._couriers: weakref.WeakKeyDictionary[Store, _Courier] = weakref.WeakKeyDictionary()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self.is_overdue = False
+        """Whether `start` has left the notices of earlier processes for the first call to send."""
+
+    def start(self, store: Store) -> None:
+        """Send what earlier processes have left. An async hook waits, since the application has no loop yet."""
+        hook = self.on_pending
+        is_async = inspect.iscoroutinefunction(hook) or inspect.iscoroutinefunction(type(hook).__call__)
+        if is_async and _application_loop() is None:
+            self.is_overdue = True
+        else:
+            self.wake(store)
 
     def wake(self, store: Store) -> None:
         """Have the journal's notices for these tools delivered. It returns at once."""
+        if not (self._loop and self._loop.is_running()):
+            self._loop = _application_loop()
+        self.is_overdue = False
         courier = self._couriers.get(store) or self._couriers.setdefault(store, _Courier())
         courier.wake(partial(self._deliver_due, store))
 
@@ -68,11 +93,45 @@ class Notifier:
         if record and (record.waits_until or record.is_unsettled or store.now() - record.updated < MAX_DELAY):
             pending = replace(record.pending, key=notice.ticket, waits_for=notice.waits_for)
             try:
-                start_thread(lambda: run_sync(THREAD.hook(self.on_pending, pending))).result(TIMEOUT)
+                start_thread(partial(self._tell, pending)).result(TIMEOUT)
             except (Exception, SystemExit):
                 log.exception("on_pending failed for %s, and will be called again.", notice.ticket)
                 return
         store.notices.confirm(notice)
+
+    def _tell(self, pending: PendingCall) -> None:
+        told, loop = self.on_pending(pending), self._loop
+        if not (inspect.isawaitable(told) and loop):
+            run_sync(THREAD.resolve(told))
+        elif not _await_on(loop, told):  # A script's `asyncio.run` has ended, say.
+            run_sync(THREAD.hook(self.on_pending, pending))
+
+
+def _application_loop() -> asyncio.AbstractEventLoop | None:
+    """Give the running loop, unless it is one that toolrail keeps for sync callers."""
+    with suppress(RuntimeError):
+        loop = asyncio.get_running_loop()
+        return None if is_alive(loop) else loop
+    return None
+
+
+def _await_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[object]) -> bool:
+    """Await something on another thread's loop. False if that loop stops first."""
+    done = futures.Future[asyncio.Future[object]]()
+
+    def start() -> None:
+        if done.set_running_or_notify_cancel():
+            asyncio.ensure_future(asyncio.wait_for(awaitable, TIMEOUT)).add_done_callback(done.set_result)
+
+    call_on(loop, start)
+    while loop.is_running() and not done.done():
+        futures.wait([done], _LOOK_SECONDS)
+    if done.cancel() and inspect.iscoroutine(awaitable):
+        awaitable.close()
+    if done.cancelled() or not done.done() or done.result().cancelled():
+        return False
+    done.result().result()
+    return True
 
 
 class _Courier:

@@ -3,9 +3,10 @@
 An *account* is one unit in one period for one owner, such as Ann's cents today. It has a sum for each tool, and with
 the sum the budgets that it was spent under. A budget counts every sum that was spent under it, so it holds across
 programs that each know only some of its tools. It also counts its own tools' sums, so a new limit forgets nothing.
+A budget that has a name has an account to itself.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from decimal import MAX_PREC, Context, Decimal
 from typing import NamedTuple
 
@@ -24,7 +25,8 @@ class Spent(NamedTuple):
     """What one tool has spent on one account, and under which budgets."""
 
     amount: Decimal = Decimal(0)
-    budgets: Sequence[str] = ()
+    budgets: Mapping[str, str] = {}
+    """The limit that each of them had at the time."""
 
 
 def left(charge: Charge, account: Mapping[str, Spent]) -> Decimal:
@@ -60,5 +62,5 @@ def spend(record: CallRecord, charge: Charge, account: Mapping[str, Spent]) -> S
     if record.state == "running":  # A success that lands late is a fact, whether or not it fits.
         for share in shares:
             require_room(share, left(share, account))
-    budgets = sorted({*spent.budgets, *(share.budget for share in shares)})
+    budgets = {**spent.budgets, **{share.budget: str(share.limit) for share in shares}}
     return Spent(EXACT.add(spent.amount, charge.amount), budgets)

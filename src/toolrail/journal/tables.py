@@ -167,5 +167,5 @@ spending = sa.Table(  # What each tool has spent of each budget.
     sa.Column("spent", sa.Text, nullable=False),  # A decimal. SQLite has no exact type for one.
     sa.Column("run_id", sa.Text),
     sa.Column("ends", sa.Double, nullable=False),
-    sa.Column("budgets", sa.Text, nullable=False, server_default="[]"),  # Those that it was spent under, as JSON.
+    sa.Column("budgets", sa.Text, nullable=False, server_default="{}"),  # Those that it was spent under, as JSON.
 )

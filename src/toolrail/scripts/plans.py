@@ -116,7 +116,7 @@ class _Rehearsal:
             return outcome
         self._note(child)
         if len(self._drafts.changes) == asked_before and child.key not in ledger.records:
-            charges = list(map(dump_budget_charge, charges_of(child)))
+            charges = list(map(dump_budget_charge, await charges_of(child)))
             self._findings["unasked"].append((str(child.key), child.name, charges))
         return None if isinstance(outcome, Suspended) else outcome
 

@@ -66,15 +66,17 @@ class Budget:
 
     Args:
         amount: A parameter's name, or a function of the arguments, whose name then says what is counted.
-        limit: The most that the amounts may add up to.
+        limit: The most that the amounts may add up to, or a function, sync or async, of the `by` value that says so.
         per: A run, or an hour, day or month of UTC.
         by: `"caller"` or a dependency's name, to give each of its values a budget of its own.
+        name: Budgets of one name add up, in every program that shares the journal, and never with any other.
     """
 
     amount: str | Callable[[Arguments], Amount]
-    limit: Amount
+    limit: Amount | Callable[[Any], Amount | Awaitable[Amount]]
     per: Period = field(default="day", kw_only=True)
     by: str | None = field(default=None, kw_only=True)
+    name: str | None = field(default=None, kw_only=True)
     tools: set[str] = field(default_factory=set, init=False, repr=False)
     """The names of the tools that have been given it."""
 
@@ -82,14 +84,19 @@ class Budget:
         is_amount = isinstance(self.amount, str) or takes(self.amount, 1)
         require(is_amount, "amount must name a parameter, or be a function of the arguments, as one mapping")
         require_sync("amount", self.amount)
-        require(exact_amount(self.limit) is not None, "A budget's limit must be a number, 0 or more")
+        if callable(self.limit):
+            require(self.by and takes(self.limit, 1), 'A limit that is a function takes one value, as of by="tenant"')
+        else:
+            require(exact_amount(self.limit) is not None, "A budget's limit must be a number, 0 or more")
         require(self.per in get_args(Period), 'per must be "run", "hour", "day" or "month"')
         if self.by is not None:
             require_name("by", self.by)
+        if self.name is not None:
+            require_name("name", self.name)
 
     @property
     def label(self) -> str:
-        return f"{self.unit} per {self.per}"
+        return f"{self.unit} per {self.per}" + (f" ({self.name})" if self.name else "")
 
     @property
     def unit(self) -> str:

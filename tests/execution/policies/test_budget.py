@@ -13,6 +13,7 @@ from toolrail import (
     process_response,
     tool,
 )
+from toolrail.execution import budget_uses
 from toolrail.testing import ScriptedModel
 
 
@@ -143,3 +144,41 @@ def test_a_rate_limit_can_be_each_callers_own():
 def test_two_amounts_never_share_one_account(done):
     with pytest.raises(UsageError, match="under one name"):
         payer(done, [Budget(lambda arguments: arguments["cents"], 100), Budget(lambda arguments: 1, 5)])
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_limit_may_be_a_function_of_whose_budget_it_is(done, journal, is_async):
+    caps = {1: 10, 2: 100}
+
+    async def look_up(tenant):
+        return caps[tenant]
+
+    executor = ToolExecutor(
+        [payer(done, Budget("cents", look_up if is_async else caps.get, by="tenant"))], journal=journal
+    )
+    for tenant, cents in (1, 8), (1, 3), (2, 50), (3, 1):  # Nobody knows the cap of the third.
+        executor.execute(call("pay", cents=cents), deps={"tenant": tenant})
+    assert done == [8, 50]
+    caps[1] = 12  # A new cap forgets nothing.
+    for cents in 5, 4:
+        executor.execute(call("pay", cents=cents), deps={"tenant": 1})
+    assert done == [8, 50, 4]
+    uses = budget_uses(executor.settings, journal.tallies.accounts(), journal.now())
+    assert sorted((use.owner, use.spent, use.limit) for use in uses) == [("1", 12, 12), ("2", 50, 100)]
+
+
+def test_a_limit_that_is_a_function_needs_a_value_to_be_given():
+    with pytest.raises(UsageError, match="by="):
+        Budget("cents", lambda tenant: 5)
+
+
+def test_budgets_of_one_name_add_up_across_programs_and_never_with_another(done, journal):
+    def program(tool_name, limit, name):
+        return ToolExecutor([payer(done, Budget("cents", limit, name=name), name=tool_name)], journal=journal)
+
+    program("refund", 10, "goodwill").execute(call("refund", cents=8))
+    refused = program("credit", 11, "goodwill").execute(call("credit", cents=4))
+    assert "only 3.0 is left of the budget of 11 cents per day (goodwill)" in refused.content
+    program("refund", 10, "warranty").execute(call("refund", cents=9))
+    program("refund", 10, None).execute(call("refund", cents=10))
+    assert done == [8, 9, 10]

@@ -26,7 +26,7 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
             if len(outcome.content) > limit or outcome.details.notes:
                 outcome = call.for_the_model(outcome)
             outcome.seconds = perf_counter() - start
-        if notifier and _may_wait(outcome):  # The notice itself was stored with the wait.
+        if notifier and (notifier.is_overdue or _may_wait(outcome)):  # The notice itself was stored with the wait.
             notifier.wake(call.context.store)
         return outcome
 

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from toolrail.errors import ToolError, ToolErrorType
+from toolrail.errors import ToolError, ToolErrorType, UsageError
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import ALLOW, Allow, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool, ExecutorSettings
@@ -35,7 +35,7 @@ class Budgets(Policy):
             return Refuse(call.failed(ToolError(f"Not run: {message}", type=ToolErrorType.PERMISSION)))
         if call.resends:  # The call that it is sent again for holds its share.
             return ALLOW
-        charges = charges_of(call)
+        charges = await charges_of(call)
         is_waiting = state.record is not None and state.record.state == "waiting"
         if is_waiting and call.tool.approval.editable:  # An approver may yet lower it until it fits.
             return Allow(charges)
@@ -47,16 +47,28 @@ class Budgets(Policy):
         return Allow(charges)
 
 
-def charges_of(call: Call) -> list[Charge]:
+async def charges_of(call: Call) -> list[Charge]:
     """Work out what a valid call would spend now. Raises `ToolError` for an amount that cannot be counted."""
     context, values = call.context, call.fresh_values()
     run = context.run_id or call.batch or context.exchange or call.key
     charges = []
     for budget in call.tool.options.budget:
-        account = json.dumps([budget.per, run, budget.unit, context.tenant, budget.by, call.counted_for(budget.by)])
-        charge = _charge(budget, account, amount_of(budget, values, call.arguments), call.name, context.root)
-        charges.append(as_of(charge, context.store.now()))
+        whose = context.tenant, budget.by, call.counted_for(budget.by)
+        account = json.dumps([budget.per, run, budget.unit, *whose, *_name_of(budget)])
+        amount, limit = amount_of(budget, values, call.arguments), await _limit_of(budget, call)
+        charges.append(as_of(_charge(budget, account, amount, limit, call.name, context.root), context.store.now()))
     return charges
+
+
+async def _limit_of(budget: Budget, call: Call) -> Decimal:
+    """A function that fails, or gives anything but an amount, lets nothing through."""
+    if not callable(budget.limit):
+        return Decimal(str(budget.limit))
+    given = await call.backend.hook(budget.limit, call.value_of(str(budget.by)))
+    limit = exact_amount(given)
+    if limit is None:
+        raise UsageError(f"The limit of {budget.label} must be a number, 0 or more. Its function gave {given!r}.")
+    return limit
 
 
 class BudgetUse(NamedTuple):
@@ -74,24 +86,54 @@ class BudgetUse(NamedTuple):
 
 def budget_uses(settings: ExecutorSettings, accounts: Mapping[str, Mapping[str, Spent]], now: float) -> list[BudgetUse]:
     """Say how far the tools' budgets are used, from the sums of the accounts whose periods have not ended."""
-    budgets = {id(budget): (budget, tool.name) for tool in settings.all_tools() for budget in tool.options.budget}
+    budgets = {
+        budget.name or id(budget): (budget, tool.name)
+        for tool in settings.all_tools()
+        for budget in tool.options.budget
+    }
     uses = []
     for account, sums in accounts.items():
-        per, _, unit, tenant, by, owner = json.loads(account)
+        per, _, unit, tenant, by, owner, *name = json.loads(account)
         for budget, tool in budgets.values():
-            if per != "run" and (budget.per, budget.unit, budget.by) == (per, unit, by):
-                charge = as_of(_charge(budget, account, Decimal(0), tool, settings), now)
+            is_its_account = (budget.per, budget.unit, budget.by, _name_of(budget)) == (per, unit, by, name)
+            limit = _last_limit(budget, sums) if is_its_account and per != "run" else None
+            if limit is not None:
+                charge = as_of(_charge(budget, account, Decimal(0), limit, tool, settings), now)
                 spent = EXACT.subtract(charge.limit, left(charge, sums))
                 uses.append(BudgetUse(charge.label, charge.tools, tenant, owner, spent, charge.limit, charge.ends))
     return [use for use in uses if use.spent]
 
 
-def _charge(budget: Budget, account: str, amount: Decimal, tool: str, root: ExecutorSettings) -> Charge:
-    limit = Decimal(str(budget.limit))
+def _last_limit(budget: Budget, sums: Mapping[str, Spent]) -> Decimal | None:
+    """Give a budget's limit with no call at hand. For a function, that is what it gave when something was spent."""
+    if not callable(budget.limit):
+        return Decimal(str(budget.limit))
+    limits = (spent.budgets.get(_mark_of(budget)) for spent in sums.values())
+    return max((Decimal(limit) for limit in limits if limit), default=None)
+
+
+def _name_of(budget: Budget) -> list[str]:
+    """Give the end of a budget's account."""
+    return [budget.name] if budget.name else []
+
+
+def _mark_of(budget: Budget) -> str:
+    """Give what tells a budget from others on its account. It is the same in every program."""
+    if budget.name:
+        return budget.name
+    if callable(budget.limit):
+        return getattr(budget.limit, "__name__", "function")
+    return f"{Decimal(str(budget.limit)).normalize():f}"
+
+
+def _charge(budget: Budget, account: str, amount: Decimal, limit: Decimal, tool: str, root: ExecutorSettings) -> Charge:
+    if budget.name:
+        sharing = root.derive(_tools_by_budget_name).get(budget.name) or [tool]
+        return Charge(account, amount, limit, sharing, None, budget.label, budget.name)
     tools = sorted({*budget.tools, tool})
     # Two budgets that look alike cannot be told apart in a journal, except by a program that has both.
     others = [name for name in root.derive(_budgeted_tools) if name not in tools]
-    return Charge(account, amount, limit, tools, None, budget.label, f"{limit.normalize():f}", others)
+    return Charge(account, amount, limit, tools, None, budget.label, _mark_of(budget), others)
 
 
 def amount_of(budget: Budget, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> Decimal:
@@ -120,6 +162,14 @@ def unit_of(charge: Charge) -> str:
 
 def _budgeted_tools(settings: ExecutorSettings) -> list[str]:
     return sorted({tool.name for tool in settings.all_tools() if tool.options.budget})
+
+
+def _tools_by_budget_name(settings: ExecutorSettings) -> dict[str | None, list[str]]:
+    tools: dict[str | None, list[str]] = {}
+    for tool in settings.all_tools():
+        for budget in tool.options.budget:
+            tools.setdefault(budget.name, []).append(tool.name)
+    return tools
 
 
 def _period(per: Period, now: datetime) -> tuple[datetime, datetime]:

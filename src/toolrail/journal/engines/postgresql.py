@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from toolrail.errors import JournalError
-from toolrail.journal import migrations
+from toolrail.journal import migrations, namespace
 from toolrail.utils.extras import needs_extra
 
 with needs_extra("postgres"):
@@ -27,6 +27,19 @@ _BEGIN = """
     SET LOCAL lock_timeout = '12s';
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') <> 'remote_apply'
 """
+_FIND_SCHEMA = sa.text(f"""
+    SELECT COALESCE(
+        -- A journal that the search path leads to stays where it is.
+        (SELECT nspname FROM pg_namespace JOIN pg_class ON pg_namespace.oid = relnamespace
+         WHERE pg_class.oid = to_regclass('toolrail_meta')),
+        -- The URL may name a schema.
+        (SELECT COALESCE(current_schema(), btrim(split_part(setting, ',', 1), ' "')) FROM pg_settings
+         WHERE name = 'search_path' AND source = 'client'),
+        (SELECT schemaname FROM pg_tables WHERE schemaname = '{namespace.SCHEMA}' AND tablename = 'toolrail_meta'),
+        CASE WHEN ({namespace.MAY_USE_SCHEMA}) THEN '{namespace.SCHEMA}' ELSE current_schema() END
+    )
+""")
+_ENTER_SCHEMA = sa.text("SELECT set_config('search_path', quote_ident(:schema), true)")
 _SEVERAL_HOSTS = re.compile(r"(?P<start>[^/]+//(?:[^/]*@)?)(?P<hosts>[^/?@]*,[^/?@]*)(?P<rest>[/?].*)?")
 _HOST = re.compile(r"\[?(.*?)\]?(?::(\d+))?")
 
@@ -38,9 +51,12 @@ class PostgreSQL:
         )
         sa.event.listen(self._engine, "do_connect", _connect)
         self._pid = os.getpid()
+        self._schema: str | None = None
 
     def run(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
         self._leave_inherited_connections()
+        if self._schema is None:
+            self._choose_schema()
         with self._engine.connect() as connection:
             if not writes:
                 return _reconnecting(connection, work)
@@ -52,6 +68,10 @@ class PostgreSQL:
     def migrate(self) -> None:
         def prepare(connection: sa.Connection) -> None:
             allow_silence(connection)
+            connection.execute(sa.text(namespace.LOCK_DEFINITIONS))
+            if self._schema == namespace.SCHEMA:
+                connection.execute(sa.text(namespace.CREATE_SCHEMA))
+            connection.execute(_ENTER_SCHEMA, {"schema": self._schema})  # Migrations name their tables in plain SQL.
             migrations.migrate(connection)
 
         self.run(prepare, writes=True)
@@ -59,6 +79,13 @@ class PostgreSQL:
     def close(self) -> None:
         self._leave_inherited_connections()
         self._engine.dispose()
+
+    def _choose_schema(self) -> None:
+        """Every statement names the schema, since a pooler would not keep a session's search path."""
+        with self._engine.connect() as connection:
+            schema: str = connection.scalar(_FIND_SCHEMA) or "public"
+        self._engine.update_execution_options(schema_translate_map={None: schema})
+        self._schema = schema
 
     def _leave_inherited_connections(self) -> None:
         """After a fork they are still the parent's, so a child neither uses nor closes them."""

@@ -46,9 +46,10 @@ class SQLite:
             if self._path:
                 self._path.chmod(0o600)
                 _use_wal(connection)
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
             migrations.migrate(connection)
 
-        self.run(prepare, writes=False)  # The migration takes its own lock.
+        self.run(prepare, writes=False)  # The mode of the log cannot change inside a transaction.
 
     def close(self) -> None:
         """Close the file. A journal in memory is its connection, so it stays."""

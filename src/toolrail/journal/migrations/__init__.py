@@ -18,7 +18,7 @@ release before it uses, so that a process of that release fails and never misrea
 
 def stored_version(connection: sa.Connection) -> int:
     """Read the journal's format; 0 where there is no journal yet. It only reads, so what it refuses stays untouched."""
-    names = sa.inspect(connection).get_table_names()
+    names = sa.inspect(connection).get_table_names(connection.schema_for_object(meta))
     if meta.name not in names:
         if names and connection.dialect.name == "sqlite":
             raise JournalError("This database belongs to something else. Give the journal a file of its own.")
@@ -34,11 +34,7 @@ def current_version() -> int:
 
 
 def migrate(connection: sa.Connection) -> None:
-    """Bring the journal up to date, under a lock so that processes which start together do it once."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-    else:
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(b"toolrail"))))
+    """Bring the journal up to date. The engine holds a lock, so that processes which start together do it once."""
     version = stored_version(connection)
     metadata.create_all(connection)  # Only the tables that are missing.
     if version:
