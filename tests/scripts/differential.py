@@ -62,7 +62,8 @@ GRAMMAR = {
         "filter(lambda o: <TEST>, <ROWS>)",
         "(o for o, _ in zip(<ROWS>, range(2)))",
         "(o for n, o in enumerate(<ROWS>, 1) if n != 2)",
-        "itertools.islice(<ROWS>, 2)",
+        "itertools.islice((o for o in <ROWS> if <TEST>), 2)",
+        "sorted(rows, key=lambda o: <AMOUNT>)",
     ],
     "STEP": [
         "<PAY>",

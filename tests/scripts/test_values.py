@@ -65,6 +65,7 @@ def test_a_view_or_a_generator_is_passed_as_a_list(shop):
 
     code = "echo(items={'a': 1}.keys()), echo(items=range(2)), echo(items=(n for n in [3]))"
     assert shop.run(code, echo).output == [["a"], [0, 1], [3]]
+    assert shop.run("zip('a', 'b')").output == [["a", "b"]]
 
 
 def test_a_result_that_json_cannot_say_does_not_fail_work_that_is_done(shop):

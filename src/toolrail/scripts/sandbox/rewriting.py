@@ -41,6 +41,8 @@ def rewrite(source: Source) -> Program:
     match tree.body:
         case [*_, ast.Assign(targets=[ast.Name() as name])]:
             tree.body.append(ast.copy_location(ast.Expr(name), name))  # `result = ...` is meant as the result.
+        case [*_, ast.Expr() as last] if not source.calls_later(last.value):
+            last.value = _call("_argument", last.value)  # The model is to see the items of a `zip` or a view.
     try:
         code = ast.unparse(_Rewriter(source).visit(tree))
         rewritten = ast.parse(code)
@@ -53,7 +55,7 @@ def rewrite(source: Source) -> Program:
         match node:
             case ast.Call(func=ast.Name(id=function)) if function in source.tools and function in source.names:
                 calls.add((node.lineno, function))
-    has_value = bool(tree.body) and isinstance(tree.body[-1], ast.Expr)
+    has_value = bool(tree.body) and isinstance(tree.body[-1], ast.Expr | ast.Return)
     return Program(code, {*source.tools, *HELPERS}, lines, calls, has_value)
 
 
