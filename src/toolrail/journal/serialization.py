@@ -142,7 +142,7 @@ def stored_output(result: ToolResult) -> Any:
 
 def with_types(result: ToolResult) -> ToolResult:
     """Note where the output has values that JSON writes as text, so that a script gets the same on a replay."""
-    if result.error or result.details.types is not None:
+    if result.error or result.details.types is not None or type(result.output) in (str, int, float, bool):
         return result
     types = types_in(result.output, stored_output(result))
     return replace(result, details=result.details._replace(types=types))

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from toolrail.calls import ToolResult
 from toolrail.execution.batch import Batch
 from toolrail.execution.call import Call
+from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.pipeline import run_attempt
 from toolrail.execution.stored_form import new_record
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord
@@ -29,6 +31,10 @@ async def run_reads(children: Sequence[Call]) -> list[Read]:
     """Run reads, several at a time."""
     for child in children:
         child.tool.require_dependencies(child.context.deps)
+    if len(children) == 1:  # Most come alone, and a batch would cost as much as the read.
+        attempt = Attempt(children[0]._replace(is_recorded=False))
+        outcome = await run_attempt(attempt)
+        return [Read(attempt.call, with_types(_whole(attempt.call.as_result(outcome))))]
     reads: list[Read] = []
     for start in range(0, len(children), MAX_PARALLEL):
         wave = [child._replace(is_recorded=False) for child in children[start : start + MAX_PARALLEL]]
