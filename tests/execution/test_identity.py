@@ -138,3 +138,17 @@ def test_a_mask_is_never_taken_for_the_secret(done):
     assert "were not shown" in executor.execute(call("set_password", password=mask)).content
     executor.execute(call("set_password", password="hunter2", note=mask))
     assert done == [mask]
+
+
+def test_identities_are_stored_so_they_are_the_same_in_every_release(tmp_path):
+    @tool(approve=True)
+    def pay(cents: Decimal, pin: SecretStr, account: Injected[str]): ...
+
+    executor = ToolExecutor([pay], journal=tmp_path / "journal.db")
+    executor.execute(call("pay", cents="5.50", pin="1234"), key="k", tenant="acme", deps={"account": "north"})
+    identity = executor.journal.call("acme/@k").subject.identity
+    assert tuple(identity) == (
+        "ff012f8d6f2454ecda91a53d29615e53",
+        "41da2c24de5d432e158f3b35eb149890",
+        {"account": "dc365e79d41cfae1c3c0d969319ae621"},
+    )

@@ -1,0 +1,146 @@
+"""What makes a try's outcome unknown, what ends that doubt, and what leaves it standing."""
+
+import asyncio
+import threading
+
+import pytest
+
+from tests.support import call, eventually
+from toolrail import Agent, Happened, ToolContext, ToolError, ToolExecutor, tool
+from toolrail.execution.durability import recovery
+from toolrail.runtime.backends import LoopBackend
+from toolrail.scripts import run_script
+from toolrail.testing import ScriptedModel
+
+
+def payer(done, *endings, **options):
+    """Make a tool whose tries end in these ways: each is an exception, or a function to call."""
+    endings = list(endings)
+
+    @tool(**options)
+    def pay(cents: int = 5, *, context: ToolContext):
+        done.append(context.key)
+        ending = endings.pop(0) if endings else str
+        if isinstance(ending, Exception):
+            raise ending
+        ending()
+        return "receipt"
+
+    return pay
+
+
+def run(executor, *turns):
+    return Agent(ScriptedModel([*turns, "Done."]), executor).run("Go.")
+
+
+def test_an_inner_agents_result_names_its_own_writes_in_doubt_and_no_others(done, maybe_journal):
+    model = ScriptedModel([[call("pay", cents=5)], "Hm.", [call("pay", cents=6)], "Paid."])
+    clerk = Agent(model, [payer(done, ConnectionError())]).as_tool("clerk", "Pays.")
+    ended = run(ToolExecutor([clerk], journal=maybe_journal), *[[call("clerk", request=text)] for text in "56"])
+    assert [message.get("in_doubt") for message in ended.messages if message["role"] == "tool"] == [done[:1], None]
+
+
+def test_an_earlier_doubt_does_not_stop_a_script(done, maybe_journal):
+    executor = ToolExecutor([payer(done, ConnectionError()), run_script], journal=maybe_journal)
+    ended = run(executor, [call("pay")], [call("run_script", code="[pay(cents=6), pay(cents=7)]")])
+    assert ended.results[1].output == ["receipt", "receipt"]
+
+
+def test_a_resend_that_is_refused_says_nothing_of_the_first_try(done, maybe_journal):
+    executor = ToolExecutor([payer(done, RuntimeError(), ToolError("No."), effect="idempotent")], journal=maybe_journal)
+    assert run(executor, [call("pay")], [call("pay")]).results[1].error.outcome_unknown
+    assert [pending.call_key for pending in executor.pending()] == done[:1]
+
+
+def test_nor_does_a_keyed_call_that_is_refused_when_it_is_sent_again(done, journal):
+    executor = ToolExecutor([payer(done, RuntimeError(), ToolError("No."), effect="idempotent")], journal=journal)
+    assert [executor.execute(call("pay"), key="k").error.outcome_unknown for _ in range(2)] == [True, True]
+    assert len(done) == 2
+
+
+def test_after_other_writes_an_idempotent_call_runs_again_under_its_first_key(done, maybe_journal):
+    executor = ToolExecutor([payer(done, effect="idempotent")], journal=maybe_journal)
+    run(executor, *[[call("pay", cents=cents)] for cents in (5, 6, 5)])
+    assert done[2] == done[0] != done[1]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "lands", "is_settled"),
+    [([], True, True), ([], False, True), ([ConnectionError()], True, True), ([ConnectionError()], False, False)],
+)
+def test_a_late_end_settles_the_doubt_unless_it_is_only_a_retrys_failure(
+    done, journal, hang, monkeypatch, earlier, lands, is_settled
+):
+    def late():
+        hang()
+        if not lands:
+            raise ToolError("No.")
+
+    has_ended, abandon = threading.Event(), LoopBackend.abandon
+
+    def watch(backend, job, **options):
+        jobs.append(job)
+        abandon(backend, job, **options)
+
+    jobs = []
+    monkeypatch.setattr(LoopBackend, "abandon", watch)
+    executor = ToolExecutor(
+        [payer(done, *earlier, late, effect="idempotent", max_retries=len(earlier))], journal=journal
+    )
+    assert asyncio.run(executor.aexecute(call("pay"), key="k")).error.outcome_unknown
+    jobs[-1].add_done_callback(lambda _: has_ended.set())  # It comes after toolrail's own.
+    hang.release()
+    assert has_ended.wait(20)
+    # An executor without the tool does not run the call, but stores what this process still owes of it.
+    ToolExecutor([], journal=journal).execute(call("pay"), key="k")
+    eventually(lambda: bool(executor.pending()) != is_settled, 2)
+
+
+def test_a_call_that_another_worker_still_runs_is_not_taken_for_one_in_doubt(done, journal, monkeypatch):
+    def meanwhile():
+        seen.append(executor.execute(call("pay"), key="k"))
+
+    seen = []
+    monkeypatch.setattr(recovery, "OPEN_ENDED_WAIT", 0)
+    executor = ToolExecutor([payer(done, meanwhile, effect="idempotent", timeout=None)], journal=journal)
+    assert executor.execute(call("pay"), key="k").output == "receipt"
+    assert (seen[0].error.outcome_unknown, len(done)) == (True, 1)
+
+
+def test_only_a_write_that_has_a_hook_is_reconciled(done, journal, caplog):
+    for key, options in ("a", {}), ("b", {"effect": "idempotent", "reconcile": lambda pending: Happened("found")}):
+        executor = ToolExecutor([payer(done, RuntimeError(), **options)], journal=journal)
+        executor.execute(call("pay"), key=key)
+        caplog.clear()
+        result = executor.execute(call("pay"), key=key)
+        assert result.output == ("receipt" if options else None)
+        assert "ERROR" not in caplog.text
+
+
+def test_a_read_that_fails_leaves_no_record(done, journal):
+    run(ToolExecutor([payer(done, RuntimeError(), effect="read")], journal=journal), [call("pay")])
+    assert list(journal.events(name="pay")) == []
+
+
+@pytest.mark.parametrize("effect", ["write", "read"])
+def test_the_programs_exit_waits_for_a_write_that_was_cancelled_but_not_for_a_read(done, monkeypatch, effect):
+    has_started, may_end, waits, abandon = threading.Event(), threading.Event(), [], LoopBackend.abandon
+
+    def block():
+        has_started.set()
+        may_end.wait()
+
+    def watch(backend, job, **options):
+        waits.append(options.get("finish_at_exit"))
+        abandon(backend, job, **options)
+
+    async def cancel_meanwhile():
+        task = asyncio.create_task(ToolExecutor([payer(done, block, effect=effect)]).aexecute_all([call("pay")] * 2))
+        await asyncio.to_thread(has_started.wait)
+        task.cancel()
+        await asyncio.wait([task])
+
+    monkeypatch.setattr(LoopBackend, "abandon", watch)
+    asyncio.run(cancel_meanwhile())
+    may_end.set()
+    assert any(waits) == (effect == "write")

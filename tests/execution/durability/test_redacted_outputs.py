@@ -1,0 +1,30 @@
+"""An undo is given the parts of a stored output that middleware left alone, and no others."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.support import call
+from toolrail import Agent, ToolExecutor, tool
+from toolrail.testing import ScriptedModel
+
+
+@pytest.mark.parametrize(
+    ("shown", "given"),
+    [(["a1", "****"], ["a1", None]), (["****", "4111"], [None, "4111"]), (["4111"], [None, None])],
+)
+def test_the_items_of_a_list_are_told_apart_unless_some_were_dropped(journal, shown, given):
+    def redact(call, context, proceed):
+        return replace(proceed(), output=shown, content=json.dumps(shown))
+
+    def undone_with(place):
+        seen = []
+        issue = tool(lambda: ["a1", "4111"], name="issue", undo=lambda _, output: seen.append(str(output[place])))
+        agent = Agent(
+            ScriptedModel([[call("issue")], "Done."]), ToolExecutor([issue], journal=journal, middleware=[redact])
+        )
+        agent.undo(agent.run("Go."))
+        return seen[0] if seen else None
+
+    assert [undone_with(place) for place in (0, 1)] == given

@@ -1,0 +1,84 @@
+"""Who is asked about a call, and what the request says."""
+
+import threading
+
+import pytest
+
+from tests.support import call
+from toolrail import Agent, Approval, Later, ToolExecutor, tool
+from toolrail.testing import ScriptedModel
+
+
+def payer(done, *, name="pay", approve=True, **options):
+    @tool(name=name, approve=approve, **options)
+    def pay(cents: int = 5):
+        done.append(cents)
+        if cents == 13:
+            raise ConnectionError
+        return "receipt"
+
+    return pay
+
+
+def test_a_request_is_made_though_describing_it_fails(done, journal):
+    executor = ToolExecutor([payer(done, describe=lambda arguments: arguments["missing"])], journal=journal)
+    (pending,) = executor.execute(call("pay", cents=7), key="k").pending
+    assert (pending.summary, pending.arguments) == ("", {"cents": 7})
+
+
+@pytest.mark.parametrize(("expires", "paid"), [(3600, [5]), (0.001, [])])
+def test_an_approvers_yes_counts_only_in_time(done, expires, paid):
+    def approver(pending):
+        threading.Event().wait(0.005)
+        return True
+
+    ToolExecutor([payer(done, approve=Approval(expires=expires))], approver=approver).execute(call("pay"))
+    assert done == paid
+
+
+@pytest.mark.parametrize(
+    ("effect", "cents", "is_made", "seconds", "words"),
+    [
+        ("write", 5, True, 86_000, "has succeeded"),
+        ("write", 5, True, 86_500, None),
+        ("write", 13, True, 0, "may have taken effect"),
+        ("write", 5, False, 0, "has not run yet"),
+        ("write", 5, False, 3600, None),
+        ("read", 5, True, 0, None),
+    ],
+)
+def test_the_note_says_how_an_identical_write_stands(done, journal, clock, effect, cents, is_made, seconds, words):
+    executor = ToolExecutor([payer(done, approve=Approval(expires=3600), effect=effect)], journal=journal)
+    first = executor.execute(call("pay", cents=cents), key="first")
+    if is_made:
+        executor.approve(*first.pending)
+        executor.execute(call("pay", cents=cents), key="first")
+    clock.now += seconds
+    (second,) = executor.execute(call("pay", cents=cents), key="second").pending
+    assert words in second.note if words else not second.note
+
+
+def test_after_a_denial_an_approver_is_still_asked_about_the_turns_later_writes(done):
+    executor = ToolExecutor([payer(done), payer(done, name="tip")], approver=lambda pending: pending.name == "tip")
+    Agent(ScriptedModel([[call("pay", cents=1), call("tip", cents=2)], "Done."]), executor).run("Go.")
+    assert done == [2]
+
+
+def test_and_so_is_a_person_in_a_keyed_batch(done, journal):
+    executor = ToolExecutor([payer(done), payer(done, name="tip")], journal=journal)
+    results = executor.execute_all([call("pay"), call("tip")], key="k")
+    assert [len(result.pending) for result in results] == [1, 1]
+
+
+def test_an_edited_calls_key_stands_for_what_was_sent_however_that_is_spelt(done, journal):
+    executor = ToolExecutor([payer(done, approve=Approval(editable=["cents"]))], journal=journal)
+    executor.approve(*executor.execute(call("pay", cents=5), key="k").pending, arguments={"cents": 2})
+    assert executor.execute(call("pay", cents=2), key="k").error.type == "validation"
+    assert (executor.execute(call("pay"), key="k").output, done) == ("receipt", [2])
+
+
+def test_entries_can_tell_which_calls_may_wait(done):
+    def count() -> int | Later: ...
+
+    executor = ToolExecutor([payer(done), count, payer(done, name="tip", approve=False)])
+    assert [executor.may_wait(name) for name in ("pay", "count", "tip")] == [True, True, False]
