@@ -3,7 +3,7 @@ VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 PYTEST = $(VENV)/bin/python -m pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-slow test-all lint bench simulate
+.PHONY: demo test test-slow test-all lint bench simulate mutate
 
 # Tests start hundreds of processes, and without bytecode each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -39,6 +39,9 @@ bench: $(BENCH_VENV)/.bench
 
 simulate: $(VENV)/.dev
 	$(VENV)/bin/python -m benchmarks.simulation
+
+mutate: $(VENV)/.dev
+	$(VENV)/bin/python -m benchmarks.mutation
 
 %/.pip:
 	$(PYTHON) -m venv $*
