@@ -42,9 +42,11 @@ class Meter:
         """Call this once results are stored, as the run's own usage then includes theirs."""
         self._inner.clear()
 
-    def limit_met(self, raised: Limits) -> Status | None:
+    def limit_met(self, raised: Limits | None = None) -> Status | None:
         """Name the limit that forbids another turn, if there is one. `raised` goes over the run's own limits."""
-        limits = raised.over(self._state.limits).over(self._agents_limits)
+        limits = self._state.limits.over(self._agents_limits)
+        if raised:
+            limits = raised.over(limits)
         if limits.max_iterations and self._state.turns >= limits.max_iterations:
             return "max_iterations"
         return self._budget_met(limits)

@@ -232,7 +232,7 @@ class Loop:
 
     async def _take_turn(self) -> list[Step]:
         settings, state = self.settings, self.state
-        limit = self._meter.limit_met(state.limits)
+        limit = self._meter.limit_met()
         if limit:
             unpriced = self._meter.unpriced_model() if limit == "cost_budget" else None
             if unpriced and state.id == self.context.run_id:  # An inner run only halts, and the outer one then raises.

@@ -44,6 +44,8 @@ _SLOW_AFTER = 15.0
 
 
 class ModelRequester:
+    _timer: asyncio.TimerHandle
+
     def __init__(
         self,
         settings: AgentSettings,
@@ -175,23 +177,27 @@ class ModelRequester:
         if not self._emit:
             return await model.respond(request)
         self._heard_at = monotonic()
-        watcher = asyncio.create_task(self._report_silence())
+        self._check_silence()
         try:
             return await model.respond(request)
         finally:
-            watcher.cancel()
+            self._timer.cancel()
 
-    async def _report_silence(self) -> None:
-        while True:
-            await asyncio.sleep(self._heard_at + _SLOW_AFTER - monotonic())
-            if monotonic() >= self._heard_at + _SLOW_AFTER:
-                await self._on_event(ModelDelayed("slow", "The model is slow to answer. Still waiting."))
+    def _check_silence(self) -> None:
+        """Tell the listener if the model has been silent for long, and look again when it next could have been."""
+        if monotonic() >= self._heard_at + _SLOW_AFTER:
+            self._report(ModelDelayed("slow", "The model is slow to answer. Still waiting."))
+        left = self._heard_at + _SLOW_AFTER - monotonic()
+        self._timer = asyncio.get_running_loop().call_later(left, self._check_silence)
 
     async def _on_text(self, text: str) -> None:
         if text:
-            await self._on_event(TextDelta(text))
+            self._report(TextDelta(text))
 
     async def _on_event(self, event: TextDelta | ModelEvent) -> None:
+        self._report(event)
+
+    def _report(self, event: TextDelta | ModelEvent) -> None:
         self._heard_at = monotonic()
         if self._emit:
             self._emit(event)
