@@ -87,7 +87,8 @@ class RunSession:
         names: list[str] = settings.executor.settings.derive(_dependency_names)
         state.start.origin = origin
         state.start.deps = [name for name in names if name in context.given]
-        state.start.pinned = {name: context.pinned.get(name, "") for name in names}
+        # A run that is only stored may get further dependencies from its worker. Each call's identity still has those.
+        state.start.pinned = {name: context.pinned.get(name, "") for name in (names if will_run else state.start.deps)}
         session = cls(Loop(settings, state, context, backend, driver.before_step), is_new=True)
         if will_run:
             session.require_dependencies()

@@ -89,6 +89,14 @@ def test_a_run_resumes_only_with_the_dependencies_that_it_began_with(shop, caplo
     assert shop.paid == [(2, "house"), (1, "ann of acme")]
 
 
+def test_a_stored_run_takes_its_workers_dependencies_and_an_approval_is_for_those(shop):
+    shop.agent.create('refund {"cents": 1}')
+    (paused,) = shop.agent.recover(deps={"bank": "north"})
+    shop.executor.approve(paused.pending[0], by="bob")
+    shop.agent.recover(deps={"bank": "south"})
+    assert shop.paid == []
+
+
 def test_two_workers_pay_each_approved_run_once(shop):
     with shop.agent.worker(max_runs=2), shop.agent_with(Clerk()).worker(max_runs=2):
         runs = [shop.approved(cents) for cents in range(6)]
