@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache, wraps
 from math import inf
 
+import sqlalchemy as sa
+
 from tests.simulation.facts import BUDGET, MAIL_IS_BUSY, SECRET, TIMEOUT, Simulated
 from tests.simulation.scheduler import CURRENT
 from toolrail import (
@@ -12,9 +14,11 @@ from toolrail import (
     Approval,
     Budget,
     Happened,
+    Injected,
     Journal,
     Later,
     NotHappened,
+    PerCall,
     ToolCall,
     ToolContext,
     ToolError,
@@ -78,9 +82,11 @@ def open_desk(world, *, has_approver):
     policy = world.policy
     tools = [
         _declare(steps, world.chance.choice([_in_thread, _as_task]), policy.people, policy.expires, policy.reconciles)
-        for steps in (look, pay, refund, charge, export)
+        for steps in (look, pay, refund, charge, export, transfer)
     ]
+    transaction = world.books.async_transaction if tools[-1].is_async else world.books.transaction
     options = {
+        "deps": {"db": PerCall(transaction)},
         "timeout": TIMEOUT,
         "max_retries": policy.retries,
         "parallel": policy.parallel,
@@ -106,6 +112,7 @@ def _declare(steps, as_function, people, expires, reconciles):
         refund: {"approve": approval, **payment},
         charge: {"effect": "idempotent", "undo": as_function(undo)},
         export: {"effect": "write"},
+        transfer: {"effect": "transaction", "budget": _BUDGET},
     }
     return tool(as_function(steps), **options[steps])
 
@@ -138,6 +145,21 @@ def charge(order: int, cents: int, context: ToolContext):
 def export(order: int, cents: int, context: ToolContext):
     yield from _write("export", order, cents, context)
     return Later(CURRENT.get().world.policy.expires)
+
+
+def transfer(order: int, cents: int, db: Injected[object], context: ToolContext):
+    """Move money within the application's own books."""
+    process = CURRENT.get()
+    world = process.world
+    before, _, after, failure = world.chance.choice(_TROUBLES) if world.is_troubled() else _FINE
+    attempt = db.info["attempt"] = world.observer.started("transfer", order, cents, context.key, process.name)
+    yield before
+    db.execute(sa.text("INSERT INTO transfers VALUES (:receipt)"), {"receipt": attempt.promised})
+    world.faults.strike()
+    yield after
+    if failure:
+        yield from _fail(failure, world.observer)
+    return f"{attempt.promised} {SECRET}"
 
 
 def undo(arguments, output, context: ToolContext):

@@ -10,7 +10,7 @@ from math import inf
 
 TIMEOUT = 2.0
 BUDGET = 150
-BUDGETED = ("pay", "refund")
+BUDGETED = ("pay", "refund", "transfer")
 SECRET = "card-4242"
 NEVER = 999_999
 """The order of every call that is garbled or cut off."""
@@ -35,6 +35,8 @@ class Attempt:
     key: str
     process: str
     started: float
+    promised: str
+    """The receipt that it has if it takes effect."""
     receipt: str | None = None
     landed: float = inf
     succeeded: float = inf

@@ -9,8 +9,9 @@ from itertools import count
 from tests.simulation.facts import NEVER, Batch, Simulated, Step, prompt_for
 from toolrail import ProviderError, Reply, ToolCall
 
-PLAIN = ["look", "pay", "pay", "refund", "refund", "charge", "export"]
+PLAIN = ["look", "pay", "pay", "refund", "refund", "charge", "export", "transfer"]
 _COMPOSITE = ["clerk", "run_script"]
+_WITHOUT_UNDO = ["export", "transfer"]
 _GARBLED = [
     ("pay", f'{{"order": {NEVER}, "cents": 1'),
     ("pay", {"order": NEVER, "cent": 1}),
@@ -134,7 +135,7 @@ class Model:
         return self._write_script(self._with_one_more(script.steps, root, script.is_atomic), script.is_atomic)
 
     def _with_one_more(self, steps, root, is_atomic):
-        names = [name for name in PLAIN if not (is_atomic and name == "export")]  # An export has no undo.
+        names = [name for name in PLAIN if not (is_atomic and name in _WITHOUT_UNDO)]
         wish = self._earlier_wish(root, 0.2)
         if not wish or wish.name not in names or wish.subject in (step.subject for step in steps):
             wish = self.wish(self._chance.choice(names), root)

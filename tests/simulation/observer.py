@@ -26,6 +26,8 @@ from tests.simulation.facts import (
     receipts_in,
 )
 
+_EXPECTED = (MAIL_IS_BUSY, "The call timed out", "The application's database has not answered.")
+
 
 class LogWatcher(logging.Handler):
     """Shows the observer the exceptions that toolrail has caught."""
@@ -36,15 +38,16 @@ class LogWatcher(logging.Handler):
 
     def emit(self, record):
         error = record.exc_info and record.exc_info[1]
-        is_expected = not error or isinstance(error, Simulated) or MAIL_IS_BUSY in str(error)
-        self._observer.require(is_expected, "toolrail itself fails", repr(error))
+        if isinstance(error, Exception) and not isinstance(error, Simulated):
+            is_expected = any(words in str(error) for words in _EXPECTED)
+            self._observer.require(is_expected, "toolrail itself fails", repr(error))
 
 
 class Observer(Facts):
     # What the bank sees.
 
     def started(self, name, order, cents, key, process):
-        attempt = Attempt(name, order, cents, key, process, self.now())
+        attempt = Attempt(name, order, cents, key, process, self.now(), f"receipt-{self.seen['try']}")
         self.note("try", name, order, cents, key, process)
         self.require(order != NEVER, "a wrong call runs", key)
         if name == "refund":
@@ -59,7 +62,7 @@ class Observer(Facts):
         attempt.landed = self.now()
         attempt.receipt = self.receipt_of(attempt.key) if attempt.name == "charge" else None
         if not attempt.receipt:
-            attempt.receipt = f"receipt-{len(self.effects)}"
+            attempt.receipt = attempt.promised
             self.effects[attempt.receipt] = attempt
             self.note("effect", attempt.key, attempt.receipt)
         return attempt.receipt
@@ -99,6 +102,9 @@ class Observer(Facts):
         self.sent[run_id] = self.now()
 
     def shown(self, pending):
+        if pending.name == "transfer" and pending.waits_for == "outcome":
+            may_have_no_answer = any(self.seen[each] for each in ("waits for the books", "freeze", "interrupt"))
+            self.require(may_have_no_answer, "a person is asked what a receipt could tell", pending.key)
         if pending.waits_for != "approval":
             return
         self.read_note(pending)

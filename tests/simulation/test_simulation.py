@@ -17,6 +17,7 @@ HAPPENINGS = [
     *("crash", "freeze", "slow", "lost", "outage", "interrupt"),
     *("approves", "denies", "settles", "answers", "guesses", "undone", "approved in vain"),
     *("effect", "resends a turn", "answered as a repeat", "compacted", "calls a tool", "calls an executor"),
+    "waits for the books",
 ]
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from unittest.mock import patch
 
 from tests.simulation import seams
+from tests.simulation.books import Books
 from tests.simulation.desk import Policy, open_desk
 from tests.simulation.facts import CALLER, TIMEOUT, prompt_for
 from tests.simulation.faults import Faults
@@ -52,6 +53,7 @@ class World:
         self.observer = Observer(self.scheduler.time, people_needed=self.policy.people)
         self.faults = Faults(self.scheduler, chance, self.observer, self._replace)
         self.model, self.people = Model(self), People(self)
+        self.books = Books(self)
         self.is_chaotic = True
         self.processes, self._agents, self._jobs = {}, {}, {}
         self._roots = {}  # The run or the keyed call of each job that is for only one.

@@ -35,7 +35,7 @@ def time_of(event):
 
 def check(facts, audit):
     for event in audit.events:
-        if event.type in _DECISIONS and event.by not in (None, "reconcile"):
+        if event.type in _DECISIONS and event.by not in (None, "reconcile", "receipt"):
             is_theirs = (event.key, event.by) in facts.deciders
             facts.require(is_theirs, "the record names the wrong person", event.key, event.by)
     for key, expires_at in facts.requests:

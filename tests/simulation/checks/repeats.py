@@ -10,7 +10,9 @@ from tests.simulation.checks.audit import time_of
 
 
 def check(facts, audit):
-    landed = [each for each in facts.all_attempts() if each.receipt and each.key not in facts.guesses]
+    # A transaction is made once even if a person wrongly says that it did not happen.
+    blamed = {each.key for each in facts.all_attempts() if each.key in facts.guesses and each.name != "transfer"}
+    landed = [each for each in facts.all_attempts() if each.receipt and each.key not in blamed]
     for key, count in Counter(each.key for each in landed if each.name != "charge").items():
         facts.require(count == 1, "an effect repeats", key)
 

@@ -8,7 +8,7 @@ from math import inf
 
 from tests.simulation.facts import receipts_in, run_begun_by
 
-_LISTED_WRITE = re.compile(r'(?<![\w.])(?:pay|refund|charge|export) ?\(?\{"order": ?(\d+), ?"cents": ?(\d+)')
+_LISTED_WRITE = re.compile(r'(?<![\w.])(?:pay|refund|charge|export|transfer) ?\(?\{"order": ?(\d+), ?"cents": ?(\d+)')
 _SCRIPTS_WRITE = re.compile(r"(?<!look)\(order=(\d+)")
 
 
@@ -57,6 +57,7 @@ def _kind_of(words):
 def check(facts, audit):
     for run in facts.runs.values():
         _check_run(facts, run)
+        _check_new_wishes(facts, audit, run)
     for key, request, result, sent_at in facts.replies:
         if result.error and result.error.type == "unavailable":  # It speaks only of this sending.
             continue
@@ -83,6 +84,17 @@ def _check_run(facts, run):
     facts.require(len(calls) == len(run.results), "calls and results differ in number", run.id)
     for call, result in zip(calls, run.results, strict=False):
         _check_result(facts, call, result, inf)
+
+
+def _check_new_wishes(facts, audit, run):
+    """Once the user has had an answer, the same write may be wanted again. It must not get the old result."""
+    unanswered = facts.since_last_answer(run.id)
+    results = (each.content for each in run.results if each.name in ("pay", "transfer") and not each.error)
+    for receipt in receipts_in(" ".join(results)):
+        effect = facts.effects.get(receipt)
+        if effect and effect.root not in unanswered:
+            was_in_doubt = audit.of(effect.key, "unknown", "withheld", "settled")  # Then its result comes late, once.
+            facts.require(was_in_doubt, "a new wish is taken for a repeat", run.id, effect.key)
 
 
 def _check_view(facts, run, view, earlier):
@@ -140,7 +152,7 @@ def _check_result(facts, call, result, until):
         facts.require(tries or not is_said_to_have_run, "a call that never ran has used values", key, content)
     elif call.name == "export" and facts.receipt_of(key) and facts.answers[key]:
         facts.require(facts.answers[key][0] in content, "the answer is lost", key, content)
-    elif call.name in ("pay", "refund", "charge") and "withheld" not in content:
+    elif call.name in ("pay", "refund", "charge", "transfer") and "withheld" not in content:
         _check_success(facts, call, content)
 
 
@@ -158,9 +170,6 @@ def _check_success(facts, call, content):
     is_same_turn = effect.key.rpartition(":")[0] == call.key.rpartition(":")[0]  # It may be one call, sent twice.
     facts.require(speaks_of_a_repeat(content) or is_same_turn, "a repeat passes for a new write", call.key, content)
     facts.require(facts.reported_undone.get(effect.key, inf) > call.at, "an undone write passes for made", call.key)
-    if effect.root not in facts.since_last_answer(call.key.partition(":")[0]):
-        was_told = any(effect.receipt in each.content for each in facts.runs[effect.root].results)
-        facts.require(not was_told, "a new wish is taken for a repeat", call.key, effect.key)
 
 
 def _check_script(facts, call, result, until):
