@@ -29,6 +29,7 @@ lint: $(VENV)/.dev
 # The peers get an environment of their own, so that their pins never touch the tests'.
 bench: $(BENCH_VENV)/.bench
 	$(BENCH_VENV)/bin/python -m benchmarks.double_refund
+	$(BENCH_VENV)/bin/python -m benchmarks.untrusted
 	$(BENCH_VENV)/bin/python -m benchmarks.peers
 	$(BENCH_VENV)/bin/python -m benchmarks.shapes
 	$(BENCH_VENV)/bin/python -m benchmarks.service_load
