@@ -14,9 +14,14 @@ from toolrail import Agent, Happened, NotHappened, Reply, ToolCall, ToolContext,
 from toolrail.journal.database import Database
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(
-    [__name__, "toolrail.journal.store", "sqlalchemy.dialects.sqlite", "sqlalchemy.dialects.postgresql", "psycopg"]
-)
+PRELOADED = [
+    __name__,
+    "toolrail.journal.store",
+    "sqlalchemy.dialects.sqlite",
+    "sqlalchemy.dialects.postgresql",
+    "psycopg",
+]
+PROCESSES.set_forkserver_preload(PRELOADED)
 
 NAMES = ["look", "look", "pay", "mail"]
 

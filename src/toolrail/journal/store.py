@@ -89,9 +89,7 @@ class Journal(Store):
         """Delete the runs and keys that ended `older_than` seconds ago, and count each. Their events stay."""
         cutoff = self._ago(older_than)
         counts = self._database.transact(partial(pruning.prune, cutoff=cutoff))
-        mark = receipts.note_pruning(self, cutoff)
-        if mark:
-            self._database.transact(partial(receipts.prune_if_here, mark=mark))
+        receipts.prune(self, self._database, cutoff)
         return counts
 
     def prune_events(self, older_than: float) -> int:

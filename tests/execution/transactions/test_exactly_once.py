@@ -240,6 +240,19 @@ def test_pruning_deletes_receipts_at_once_from_the_journals_own_postgresql(postg
     assert (shop.refunds, shop.receipts("id")) == ([5], [])
 
 
+@pytest.mark.parametrize("shares_database", [False, True])
+def test_a_receipt_whose_key_is_kept_loses_its_result_once_the_journal_has_that(url, tmp_path, shares_database):
+    journal = Journal(url if shares_database and url.startswith("postgresql") else tmp_path / "own.db")
+    shop = Shop("sqlalchemy", url, journal).create()
+    executor = shop.executor({"approve": lambda arguments: arguments["cents"] > 5})
+    executor.execute_all([refund(5), refund(6)], key="k")  # A batch is kept for as long as a part of it waits.
+    journal.prune(0)
+    executor.execute(refund(1), key="next")
+    assert shop.receipts("call_key || ' ' || CAST(result IS NULL AS INTEGER)") == ["k:0 1", "next 0"]
+    assert executor.execute_all([refund(5), refund(6)], key="k")[0].output == {"paid": 5}
+    assert shop.refunds == [1, 5]
+
+
 def test_without_a_journal_it_still_rolls_back(shop):
     executor = shop.executor(journal=None)
     shop.after_insert = raising(KeyError())

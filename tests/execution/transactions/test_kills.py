@@ -7,10 +7,13 @@ import signal
 import pytest
 
 from tests.execution.transactions.shop import HOSTS, Shop, refund
-from tests.journal.desk import PROCESSES, in_processes
+from tests.journal.desk import PRELOADED, PROCESSES, in_processes
 from toolrail import Agent, Reply
 from toolrail.execution.transactions.receipts import Receipts
 from toolrail.journal.database import Database
+
+DRIVERS = ["aiosqlite", "asyncpg", "django.db.models", "django.db.backends.sqlite3.base"]
+PROCESSES.set_forkserver_preload([*PRELOADED, __name__, "toolrail.execution.transactions.runner", *DRIVERS])
 
 
 class Model:

@@ -96,9 +96,14 @@ class Receipts:
         query = f"SELECT id, call_key FROM {self._table} WHERE {where} ORDER BY id LIMIT {PAGE}"
         return dict(self._execute(query, journal=mark.journal, cutoff=mark.pruned_before, after=after))
 
-    def delete(self, ids: Collection[str]) -> None:
-        values = {f"id{number}": each for number, each in enumerate(ids)}
-        self._execute(f"DELETE FROM {self._table} WHERE id IN ({', '.join(':' + name for name in values)})", **values)
+    def prune(self, gone: Collection[str], ended: Collection[str]) -> None:
+        """Delete the receipts whose keys are gone. Those of calls that have ended stay, but only as fences."""
+        delete = f"DELETE FROM {self._table} WHERE"
+        empty = f"UPDATE {self._table} SET result = NULL, version = version + 1 WHERE result IS NOT NULL AND"
+        for statement, ids in (delete, gone), (empty, ended):
+            values = {f"id{number}": each for number, each in enumerate(ids)}
+            if values:
+                self._execute(f"{statement} id IN ({', '.join(':' + name for name in values)})", **values)
 
     def _raise_version(self, receipt: Receipt) -> tuple[int, JsonObject | None]:
         self._execute(_RAISE_VERSION.format(table=self._table), **receipt._asdict())

@@ -159,9 +159,10 @@ async def _prune_page(call: Call, mark: ReceiptMark, after: str) -> str:
     try:
         keys = await _in_transaction(call, lambda receipts: receipts.list_old(mark, after))
         records = await call.in_store(call.context.store.calls_by_key, keys.values())
-        unused = keys.keys() - {record.claim.receipt for record in records.values() if record.claim}
-        if unused:
-            await _in_transaction(call, lambda receipts: receipts.delete(unused))
+        states = {record.claim.receipt: record.state for record in records.values() if record.claim}
+        gone, ended = keys.keys() - states.keys(), [each for each in keys if states.get(each) == "done"]
+        if gone or ended:
+            await _in_transaction(call, lambda receipts: receipts.prune(gone, ended))
     except Exception:
         log.exception("The old receipts of %s stay until the journal is pruned again.", call.name)
         return _DONE
