@@ -36,6 +36,7 @@ from toolrail.service.routes import (
     catalog,
     chat,
     console,
+    control,
     execute,
     messages,
     overview,
@@ -126,7 +127,7 @@ def create_app(
         app.add_middleware(CORSMiddleware, allow_origins=sorted(sites.origins), **_CORS)
     for kind in Problem, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _refuse)
-    for routes in execute, catalog, chat, runs, messages, calls, plans, audit, overview, status:
+    for routes in execute, catalog, chat, runs, messages, calls, plans, control, audit, overview, status:
         app.include_router(routes.router, responses=_ANY_ROUTE, dependencies=[Depends(refuse_unknown_fields)])
     app.include_router(console.router)
     app.router.routes.append(Route("/mcp", execute.McpRoute(executor, service.body_limits.of("/mcp"))))

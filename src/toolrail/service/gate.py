@@ -42,7 +42,9 @@ SLACK_PATH = "/slack/actions"
 """It needs no key, since its route checks Slack's signature."""
 
 _PUBLIC = re.compile(rf"{SLACK_PATH}|/health|/ready|/?|/console/.*|{re.escape(METADATA_PATH)}(/mcp)?")
-_POLLED = re.compile(r"/ready|/metrics|/v1/(pending|calls|runs|conversations|plans|me|catalog|audit|overview)(/.*)?")
+_POLLED = re.compile(
+    r"/ready|/metrics|/v1/(pending|calls|runs|conversations|plans|me|catalog|audit|overview|switches|standing)(/.*)?"
+)
 """Reading these does not count against a rate limit, and is logged only at debug."""
 _FOREIGN = (b"cross-site", b"same-site")
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,128}")

@@ -68,6 +68,13 @@ def issue_card(pin: SecretStr) -> str:
     return "issued"
 
 
+@tool(approve=Approval(standing=True))
+def save(name: str) -> str:
+    """Save a file."""
+    note(f"save {name}")
+    return "saved"
+
+
 @tool(approve=True)
 async def wire(gate: str) -> str:
     """An approved write that lasts until the file `gate` exists."""
@@ -188,7 +195,7 @@ def with_proxy(app):
 def make_app():
     reads = [desk.add, desk.echo, desk.quote, desk.picture, count_stock, pack, label, weights]
     writes = [pay_everybody, desk.pay, desk.transfer, desk.lose, ship, unlock, book]
-    approved = [desk.refund, credit, payout, issue_card, wire, collect]
+    approved = [desk.refund, credit, payout, issue_card, save, wire, collect]
     executor = ToolExecutor([*reads, *writes, *approved, run_script], deps={"tenant": "house"})
     tools = create_app(
         Agent(Assistant(), executor, max_iterations=2), keys=read_keys("keys.toml"), authenticate=who_is_it

@@ -74,6 +74,8 @@ def bodies(path, acme):
         "/v1/calls/{key}/deny": [{}],
         "/v1/calls/{key}/settle": [{"happened": True}],
         "/v1/calls/{key}/result": [{"result": 1}],
+        "/v1/switches/disable": [{"tool": "refund", "tenant": "acme", "reason": "Mine."}],
+        "/v1/switches/enable": [{"tool": "refund", "tenant": "acme"}],
         "/v1/plans/{key}/decide": [{"approve": waiting}],
     }[path]
 

@@ -39,12 +39,14 @@ class CallSweeper:
 
     async def _resume_calls(self) -> None:
         records = await in_thread(self._journal.search.unfinished_calls)
+        # A call that a switch has held has not changed, but it can run once that switch is gone.
+        switches = tuple(await in_thread(self._journal.switches.read)) if records else ()
         resumed: set[tuple[object, ...]] = set()
         for record in records:
             changed = None if self._calls.is_working_on(record) else await self._due_since(record)
             if changed is None:
                 continue
-            state = record.key, changed
+            state = record.key, changed, switches
             if state in self._resumed:
                 resumed.add(state)
             elif await self._calls.maker_of(record):

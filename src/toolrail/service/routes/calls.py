@@ -104,7 +104,7 @@ async def approve(
     arguments = await _exact(request, "arguments") if body else None
     if not arguments and may_approve(caller, record) and record.pending.editable:
         await _require_room(service, record)
-    return await _decide(service, caller, record, Approve(key, arguments))
+    return await _decide(service, caller, record, Approve(key, arguments, bool(body and body.standing)))
 
 
 @router.post("/v1/calls/{key:path}/deny", responses=_REFUSALS)

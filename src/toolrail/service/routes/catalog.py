@@ -58,12 +58,14 @@ def read_tool(service: TheService, caller: TheCaller, name: str) -> ToolPage:
         with suppress(DefinitionError):  # The findings say why.
             defined[format] = definition(spec, format)
     findings = _lint(tuple(tools))
+    switch = service.views.stopping_switch(tool.name, caller.tenant, service.executor.disabled())
     any_definition = defined.get("openai-chat") or next(iter(defined.values()), None)
     return ToolPage.of(
         _line(tool),
         parameters=tool.validator_among(tools).schema_for_forms(),
         definitions=defined,
         findings=[asdict(finding) for finding in findings if finding.tool in (tool.name, None)],
+        switched_off=switch.reason if switch else None,
         tokens=tokens_in(any_definition) if any_definition else None,
     )
 

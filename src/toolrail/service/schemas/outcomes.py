@@ -1,20 +1,24 @@
 """What came of a call, in words for people."""
 
-from toolrail.journal.records import CallRecord, Terms
+from toolrail.journal.records import CallRecord, Switch, Terms
 from toolrail.rendering import clip
 from toolrail.service.schemas.responses import CallOutcome, OutcomeStatus
 
 _MAX_MESSAGE = 500
 
 
-def outcome_of(record: CallRecord, now: float, needs_filter: bool, is_held: bool = False) -> CallOutcome:
+def outcome_of(
+    record: CallRecord, now: float, needs_filter: bool, is_held: bool = False, switch: Switch | None = None
+) -> CallOutcome:
     """Say where a call stands.
 
     With `needs_filter`, a tool's words are quoted only if they have passed middleware. `is_held` tells that another
-    call of its script or run has yet to be decided or to end.
+    call of its script or run has yet to be decided or to end, and `switch` is one that stops it.
     """
     status, text = _describe(record, now, needs_filter)
-    if status == "approved" and is_held:
+    if status == "approved" and switch:
+        text = f"It is approved, and waits for its tool to be switched on. {switch.by} switched it off: {switch.reason}"
+    elif status == "approved" and is_held:
         text = f"It is approved, and waits for other calls of its {'script' if record.parent else 'run'}."
     return CallOutcome(status=status, text=text)
 

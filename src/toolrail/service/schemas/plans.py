@@ -72,7 +72,8 @@ def plan_page(
 ) -> PlanPage:
     """Describe the plan of `script`. `calls` are those that were put to people and that `caller` may see."""
     now = journal.now()
-    outcomes = [outcome_of(call, now, views.needs_filter) for call in calls]
+    switches = views.holding_switches(calls)
+    outcomes = [outcome_of(call, now, views.needs_filter, switch=switches.get(call.key)) for call in calls]
     plan = plan_of(journal, script.key) if any(outcome.status == "waiting" for outcome in outcomes) else None
     budgets = plan.budgets if plan else []
     lines = [_line(call, position, outcomes[position], budgets, caller) for position, call in enumerate(calls)]

@@ -24,6 +24,13 @@ class Execution(Given):
 
 class Consent(Given):
     arguments: JsonObject | None = Field(None, description="New values for the parameters that may be edited")
+    standing: bool = Field(False, description="Also approve the tool's later calls in this conversation")
+
+
+class SwitchOrder(Given):
+    tool: str = Field(description='Its name, or "*" for every write')
+    tenant: str | None = Field(None, description="By default your own; with none, every tenant")
+    reason: str = Field("", max_length=MAX_REASON, description="Needed to switch off. The model is told this")
 
 
 class Denial(Given):

@@ -105,6 +105,7 @@ class ToolPage(ToolLine):
     parameters: JsonObject
     definitions: dict[str, JsonObject]
     findings: list[JsonObject]
+    switched_off: str | None = Field(description="The reason, if an operator has switched it off")
     tokens: int | None = Field(description="Null if no format can describe it")
 
 
@@ -138,6 +139,7 @@ class Pending(Shown):
     approved_by: list[str]
     expires_at: float | None
     tenant: str | None
+    allows_standing: bool = Field(False, description="Whether it may be approved with `standing`")
 
 
 class Waiting(Shown):
@@ -187,6 +189,8 @@ class CallDecision(Shown):
     before: JsonObject | None = Field(description="The arguments before an edit")
     happened: bool | None = Field(description="What a settlement says")
     run: bool | None = Field(description="Whether a call that did not happen was to run")
+    standing: bool = Field(description="Whether an approval was also given for the tool's later calls")
+    under: str | None = Field(description="The key of the standing approval by which it was given in advance")
 
 
 class Call(Shown):
@@ -205,6 +209,8 @@ class Call(Shown):
     state: Literal["new", "waiting", "ready", "running", "deferred", "unknown", "done", "denied", "expired"]
     outcome: CallOutcome
     can_undo: bool = Field(description="Whether its tool has `undo`")
+    is_switched_off: bool = Field(description="Whether it is approved, and waits for its tool to be switched on")
+    has_standing: bool = Field(description="Whether a standing approval that was given with it is in force")
     decided_by: str | None
     reason: str
     decisions: list[CallDecision]

@@ -6,7 +6,7 @@ from typing import Final
 
 from toolrail.agent import Start, load_steps
 from toolrail.execution import ToolExecutor, budgets_left, is_reviewed_as_plan
-from toolrail.journal.records import AuditEvent, CallRecord
+from toolrail.journal.records import AuditEvent, CallRecord, Switch
 from toolrail.rendering import clip
 from toolrail.service.auth.callers import Caller, may_approve
 from toolrail.service.schemas.outcomes import outcome_of
@@ -24,7 +24,7 @@ class CallViews:
 
     def __init__(self, executor: ToolExecutor) -> None:
         assert executor.journal
-        self._journal, self._settings = executor.journal, executor.settings
+        self._executor, self._journal, self._settings = executor, executor.journal, executor.settings
         self.needs_filter = bool(self._settings.middleware)
         self._whole_request = lru_cache(maxsize=1024)(self._read_request)
 
@@ -33,8 +33,12 @@ class CallViews:
         events = self._journal.search.decisions(record.key for record in records if record.verdicts)
         plans = self._plans_of(records)
         held = self._held(records)
+        switches = self.holding_switches(records)
         return [
-            self._call(record, events.get(record.key, []), plans[record.key], record.key in held) for record in records
+            self._call(
+                record, events.get(record.key, []), plans[record.key], record.key in held, switches.get(record.key)
+            )
+            for record in records
         ]
 
     def page(self, record: CallRecord, caller: Caller) -> CallPage:
@@ -72,6 +76,24 @@ class CallViews:
     def can_undo(self, name: str, definition: str | None = None) -> bool:
         tool = self._settings.find_anywhere(name, definition)
         return bool(tool and tool.options.undo)
+
+    def stopping_switch(self, name: str, tenant: str | None, switches: Sequence[Switch]) -> Switch | None:
+        """Find among `switches` one that stops a tenant's calls of a tool."""
+        tool = self._settings.find_anywhere(name)
+        is_write = not (tool and (tool.is_read or tool.is_composite))
+        return next((switch for switch in switches if switch.stops(name, tenant, is_write)), None)
+
+    def holding_switches(self, records: Sequence[CallRecord]) -> dict[str, Switch | None]:
+        """Give for each call that may run and has not started the switch that holds it, if any."""
+        ready = [record for record in records if record.state == "ready"]
+        switches = self._executor.disabled() if ready else []
+        return {record.key: self.stopping_switch(record.name, record.tenant, switches) for record in ready}
+
+    def _has_standing(self, record: CallRecord) -> bool:
+        if record.standing != "given":
+            return False
+        in_force = self._executor.standing(tenant=record.tenant, caller=record.caller)
+        return any(each.key == record.ticket for each in in_force)
 
     def _plans_of(self, records: Sequence[CallRecord]) -> dict[str, str | None]:
         """Give for each call the key of the plan in which its approval was asked for."""
@@ -125,7 +147,9 @@ class CallViews:
         tool = self._settings.find_anywhere(record.name, record.subject.definition)
         return tool.tool.signature.output_schema if tool else None
 
-    def _call(self, record: CallRecord, events: Sequence[AuditEvent], plan: str | None, is_held: bool) -> Call:
+    def _call(
+        self, record: CallRecord, events: Sequence[AuditEvent], plan: str | None, is_held: bool, switch: Switch | None
+    ) -> Call:
         now = self._journal.now()
         last = record.verdicts[-1] if record.verdicts else None
         state = "unknown" if record.is_in_doubt(now) else "expired" if record.is_overdue(now) else record.state
@@ -137,8 +161,10 @@ class CallViews:
             summary=record.terms.summary if record.terms else "",
             plan=plan,
             state=_SHOWN_STATES.get(state, state),
-            outcome=outcome_of(record, now, self.needs_filter, is_held),
+            outcome=outcome_of(record, now, self.needs_filter, is_held, switch),
             can_undo=self.can_undo(record.name, record.subject.definition),
+            is_switched_off=switch is not None,
+            has_standing=self._has_standing(record),
             decided_by=last and last.by,
             reason=last.reason if last else "",
             decisions=_decisions(record, events),
@@ -158,6 +184,6 @@ def _decisions(record: CallRecord, events: Sequence[AuditEvent]) -> list[CallDec
         event = remaining.pop() if remaining and remaining[-1].at >= record.created else None
         details = event.details if event else {}
         arguments = event.arguments if event else None
-        told = {name: details.get(name) for name in ("before", "happened", "run")}
-        decisions.append(CallDecision.of(verdict, arguments=arguments, **told))
+        told = {name: details.get(name) for name in ("before", "happened", "run", "under")}
+        decisions.append(CallDecision.of(verdict, arguments=arguments, standing="standing" in details, **told))
     return decisions[::-1]

@@ -23,6 +23,9 @@ export const EVENTS = {
   settled: null,
   withdrawn: null,
   read: null,
+  revoked: "standing approval taken back",
+  disabled: "switched off",
+  enabled: "switched on",
   run_cancelled: null,
   run_resumed: null,
 };
@@ -34,6 +37,8 @@ export const eventBadge = ({ type }) => badge(type === "voted" ? "approved" : ty
 /** What an event says besides its type: a reason, an error, an edit. */
 export function remark({ details, arguments: values }) {
   if (details.before) return changes(details.before, values);
+  if (details.standing) return "Also for the tool's later calls";
+  if (details.under) return "In advance, by a standing approval";
   if (details.happened) return "It happened";
   if (details.happened === false) return details.run ? "It did not happen, and is to run" : "It did not happen";
   return details.reason || details.message || details.note || "";

@@ -17,8 +17,9 @@ const COLUMNS = {
   Time: (event) => moment(event.at, { seconds: true, dated: true }),
 };
 
-/** A link to what the event is about, which is a call or else a whole run. */
-function subject({ key, name, run_id, arguments: values }) {
+/** A link to what the event is about, which is a call, a whole run or a switch. */
+function subject({ type, key, name, run_id, arguments: values }) {
+  if (["disabled", "enabled"].includes(type)) return h("code", name === "*" ? "every write" : name);
   if (key === run_id) return h("a", { href: url`#/runs/${run_id}` }, "Run ", h("code", run_id));
   return h("a", { href: url`#/calls/${key}` }, h("code", name), " ", argumentLine(values));
 }

@@ -12,6 +12,8 @@ import { warning } from "../lib/widgets.js";
 
 const CANNOT_RUN = "It cannot run again from here. Say that it did not happen, and ask for it anew.";
 const LOST = "The connection was lost. This card will show whether your answer arrived.";
+const STANDING =
+  "Its later calls then run without asking, whatever their arguments, until somebody takes this back. Budgets still hold, and a repeat or a call after untrusted text still waits for a person.";
 export const STRANDED =
   "Your answer is recorded, but this service cannot act on it. The program that made the call must resume it.";
 
@@ -23,7 +25,7 @@ export class Answers {
   #call;
   /** Stands for the controls that are shown, which stay for as long as it does. */
   #offered;
-  /** The arguments that this person has had the chance to read. */
+  /** The request that this person has had the chance to read: its `key` and its `arguments`. */
   #seen;
   #isUnconfirmed = false;
 
@@ -35,9 +37,17 @@ export class Answers {
   /** Shows the controls that fit a call, or none. What has been typed stays for as long as the request does. */
   offer(call) {
     const { key, waits_for, may_approve, may_decide } = call.pending ?? {};
-    const offered = show([key, waits_for, may_approve, may_decide, Boolean(call.may_take_back)]);
+    const offered = show([
+      key,
+      waits_for,
+      may_approve,
+      may_decide,
+      Boolean(call.may_take_back),
+      Boolean(call.has_standing),
+    ]);
     this.#call = call;
-    this.#seen ??= call.pending && show(call.pending.arguments);
+    // An edit makes a new key. Under one key the arguments can differ only in spelling, as a run's events have them.
+    if (!this.#seen || key === this.#seen.key) this.#seen = call.pending;
     if (offered === this.#offered) return;
     this.#offered = offered;
     if (this.#isUnconfirmed) fill(this.#outlet); // The card now says what came of it.
@@ -49,16 +59,18 @@ export class Answers {
     fill(this.#controls, controls).hidden = !controls;
   }
 
-  #controlsFor({ pending, may_take_back }) {
-    if (!pending) return may_take_back && this.#takeBackControl();
+  #controlsFor({ pending, may_take_back, has_standing }) {
+    if (!pending && may_take_back) return this.#takeBackControl();
+    if (!pending) return has_standing && this.#revokeControl();
     if (pending.may_decide === undefined) return null; // A run's events do not say who may decide.
     if (pending.may_answer) return this.#resultControls(pending);
     if (!pending.may_decide) return h("p.muted", "Waiting for somebody who may decide.");
     if (pending.waits_for === "outcome") return this.#settlementControls(pending);
-    return show(pending.arguments) === this.#seen ? this.#approvalControls(pending) : this.#changeNotice();
+    const isAsSeen = show(pending.arguments) === show(this.#seen.arguments);
+    return isAsSeen ? this.#approvalControls(pending) : this.#changeNotice();
   }
 
-  #approvalControls({ may_approve, editable, approved_by }) {
+  #approvalControls({ may_approve, editable, approved_by, allows_standing }) {
     const reason = textField("Reason, if you deny it");
     const deny = () => this.#send("deny", () => ({ reason: reason.value }));
     const why = approved_by.includes(session.me.name) ? "You have approved it." : "You asked for it.";
@@ -68,15 +80,31 @@ export class Answers {
         "div.actions",
         form("form.actions", deny, reason, h("button", "Deny")),
         may_approve && editable.length && button("Edit", () => this.#edit()),
+        may_approve && allows_standing && button("Approve from now on…", () => this.#approveStanding()),
         may_approve && button("Approve", () => this.#send("approve"), "primary"),
       ),
     ];
   }
 
+  async #approveStanding() {
+    const { name, run_id, key } = this.#call.pending;
+    const span = run_id ? "for the rest of this conversation" : "for this caller, for an hour";
+    const about = h("p", STANDING);
+    const isMeant = await confirmed(`Approve this call, and ${name} ${span}?`, "Approve", about);
+    // While the question was open, somebody may have changed the arguments, which makes another request.
+    if (isMeant && this.#call.pending?.key === key) this.#send("approve", () => ({ standing: true }));
+  }
+
+  #revokeControl() {
+    const revoke = async () => this.#onAnswer(await post(url`v1/calls/${this.#call.key}/revoke`));
+    const control = button("Take back", () => attempt(this.#controls, this.#outlet, revoke));
+    return h("div.row", control, h("span.muted", `Later calls of ${this.#call.name} run without asking.`));
+  }
+
   /** A click that was meant for the old arguments must not approve the new ones. */
   #changeNotice() {
     const acknowledge = button("Review it again", () => {
-      this.#seen = show(this.#call.pending.arguments);
+      this.#seen = this.#call.pending;
       this.#draw();
     });
     return h("div.row.notice.warn", acknowledge, "The arguments have changed since this card appeared.");
@@ -163,7 +191,7 @@ export class Answers {
   }
 
   #recorded(call, body) {
-    this.#seen = show(call.arguments);
+    this.#seen = call;
     this.#onAnswer(call);
     const isAnothers = !call.applied && call.decided_by !== session.me.name; // A browser may resend by itself.
     if (isAnothers) {

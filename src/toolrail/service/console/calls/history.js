@@ -1,5 +1,6 @@
 // Who decided what about a call, and what came of it.
 
+import { url } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { show } from "../lib/json.js";
 import { argumentLine, coloured, nameOf } from "../lib/values.js";
@@ -14,11 +15,13 @@ export function history({ decisions = [], arguments: latest }) {
   return lines.length && h("ol.history", lines);
 }
 
-function inWords({ type, reason, happened, run, arguments: then, before }, latest) {
+function inWords({ type, reason, happened, run, standing, under, arguments: then, before }, latest) {
   if (type === "settled") {
     if (happened === null) return "settled it";
     return happened ? "said that it happened" : `said that it did not happen${run ? ", and is to run" : ""}`;
   }
+  if (standing) return "approved it, and the tool's later calls";
+  if (under) return ["approved it in advance, by a ", h("a", { href: url`#/calls/${under}` }, "standing approval")];
   if (type === "edited" && before && then) return ["changed ", changes(before, then)];
   const other = then && show(then) !== show(latest) && [" ", argumentLine(then)];
   return [VERBS[type], other, reason && [": ", h("q", reason)]];
@@ -45,7 +48,7 @@ export function outcomeOf(call) {
   if (status === "denied") return h("p.outcome", "It did not run."); // The history says who, and why.
   const error = call.error?.summary ?? call.error?.detail;
   const isNews = ["failed", "refused"].includes(status) && error && !text.includes(error);
-  const isUnderWay = ["approved", "running"].includes(status);
+  const isUnderWay = ["approved", "running"].includes(status) && !call.is_switched_off;
   return [
     h(isUnderWay ? "p.outcome.working" : "p.outcome", text, isNews && ` ${error}`),
     "result" in call && resultOf(call.result, call.media),

@@ -29,7 +29,7 @@ export class Requests {
 
   /** Gives the card of a pending call. If there is none, it makes one, and gives its element to `add`. */
   cardOf(pending, add) {
-    const plan = pending.waits_for === "approval" && pending.plan;
+    const plan = ["approval", "switch"].includes(pending.waits_for) && pending.plan;
     const key = plan ? `plan ${plan}` : pending.call_key;
     if (!this.#cards.has(key)) {
       const card = plan ? new PlanCard(plan, this.#signal, this.#onChange) : new CallCard(this.#signal, this.#onChange);

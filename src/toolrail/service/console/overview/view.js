@@ -9,6 +9,7 @@ import { poll } from "../lib/poll.js";
 import { session } from "../lib/session.js";
 import { failure, heading } from "../lib/widgets.js";
 import { chart } from "./chart.js";
+import { standingSection, switchSection } from "./control.js";
 
 /** The sums read two weeks of the audit, so the page rests this many times as long as they took. */
 const REST_FACTOR = 20;
@@ -37,11 +38,11 @@ export async function overviewView({ signal }) {
     budgets.draw(overview.budgets, overview.budgets_total, overview.unspent, Math.floor(overview.now / 60));
   }
 
-  await look();
+  const [switches, standing] = await Promise.all([switchSection(signal), standingSection(signal), look()]);
   poll(look, signal, { rest: () => took * REST_FACTOR }).catch((error) => fill(outlet, failure(error)));
-  const lists = h("div.columns", waiting.element, unknown.element, budgets.element);
+  const lists = h("div.columns", waiting.element, unknown.element, budgets.element, switches.element, standing);
   const top = heading("Overview", "What needs a person, and how calls have ended");
-  return h("div.page.wide.overview", top, outlet, tiles.element, days.element, lists);
+  return h("div.page.wide.overview", top, outlet, switches.banner, tiles.element, days.element, lists);
 }
 
 function section(title, content) {

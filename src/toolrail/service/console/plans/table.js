@@ -134,7 +134,7 @@ function described({ key, name, summary, note, approved_by, outcome }) {
     h("a", { href: url`#/inbox/${key}` }, summary ? visible(summary) : h("code", name)),
     note && h("small.note", note),
     isOpen && approved_by.length && h("small.muted", `${listed(approved_by)} approved`),
-    !isOpen && outcome.status !== "succeeded" && h("small.muted", outcome.text),
+    outcome && outcome.status !== "succeeded" && h("small.muted", outcome.text),
   ];
 }
 

@@ -29,6 +29,8 @@ export class Transcript {
   #requests;
   /** Pauses that have no cards yet. Only the records say which calls belong to a plan. */
   #pauses = [];
+  /** Whether an approved call waits for its tool to be switched on. */
+  #isSwitchedOff = false;
   #onChange;
   #patience;
 
@@ -40,7 +42,8 @@ export class Transcript {
 
   /** A paused run whose calls have their answers is running, though it has yet to record a step. */
   get status() {
-    return this.#status === "paused" && !this.#pauses.length && !this.#requests.isWaiting ? "running" : this.#status;
+    const isHeld = this.#pauses.length || this.#requests.isWaiting || this.#isSwitchedOff;
+    return this.#status === "paused" && !isHeld ? "running" : this.#status;
   }
 
   add(event) {
@@ -94,6 +97,7 @@ export class Transcript {
   /** Takes the run's page, for what the journal knows of each call now. */
   showRecords({ events, calls }) {
     for (const { type, id, key } of events) if (type === "call_started") this.#stepsByKey.set(key, this.#steps.get(id));
+    this.#isSwitchedOff = calls.some((call) => call.is_switched_off);
     const records = new Map(calls.map((call) => [call.call_key, call]));
     for (const [key, step] of this.#stepsByKey) if (records.has(key)) step?.showRecord(records.get(key));
     for (const [key, made] of Map.groupBy(calls, (call) => call.parent)) this.#stepsByKey.get(key)?.showChildren(made);
@@ -107,6 +111,7 @@ export class Transcript {
   }
 
   #callChanged(call) {
+    if (call?.outcome?.status === "running") this.#isSwitchedOff = false;
     if (call?.outcome) this.#stepsByKey.get(call.call_key)?.showRecord(call);
     this.#showStatus();
     this.#onChange();

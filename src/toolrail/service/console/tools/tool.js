@@ -8,7 +8,7 @@ import { post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { badge } from "../lib/status.js";
 import { code } from "../lib/values.js";
-import { choice } from "../lib/widgets.js";
+import { choice, warning } from "../lib/widgets.js";
 import { Submissions } from "./submissions.js";
 
 const APPROVAL = { always: "needs approval", sometimes: "may need approval" };
@@ -18,6 +18,7 @@ export function toolPage(tool, signal) {
   return h(
     "article",
     h("header.heading", h("div", h("div.row", h("h1", h("code", tool.name)), badges), h("p.prose", tool.description))),
+    tool.switched_off && warning("This tool is switched off: ", h("q", tool.switched_off)),
     h("div.columns", trial(tool, signal), h("div.stack", definitions(tool), findings(tool.findings))),
   );
 }
