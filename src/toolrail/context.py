@@ -24,6 +24,11 @@ class PerCall:
 
     `factory()` gives a context manager, sync or async. It is entered where the tool runs, and left before the result
     is recorded.
+
+    If it gives a database session or connection, or an object that holds one in an attribute, that is committed when
+    the tool returns. A manager that has opened a transaction block, such as `with session.begin():`, ends the
+    transaction itself. A commit that fails is the call's failure. Its outcome is unknown, unless the exception is among
+    the `refusals`.
     """
 
     factory: Callable[[], Any]

@@ -21,6 +21,15 @@ _UNKNOWN = "application/octet-stream"
 class File:
     """A file for the model. A tool returns it alone or anywhere inside a list or a dict, and a prompt may hold it.
 
+    A text file is sent as its text, even when it is labelled as Excel. It may be in UTF-8, UTF-16 or Windows-1252.
+    Other encodings can pass for Windows-1252, so the model is told when a file was read that way. The text counts
+    towards `context_tokens`, and in a result towards `max_content`.
+
+    Anthropic takes 3.9 MB for an image, 23 MB for a document, and 100 images in a request. Bedrock takes 3.75 MB, 4.5
+    MB, and 20 images and 5 documents. Gemini takes 14 MB for either, and the others 20 MB and 32 MB, with 500 of each
+    in a request. Past a count, the oldest files go first. Chat Completions gets files in a user message after the
+    results. Gemini takes them in results from version 3 on.
+
     Args:
         data: The file's bytes.
         media_type: Such as `text/csv`. Without one, an image, a PDF and text are known by their first bytes.

@@ -259,7 +259,13 @@ class Agent(Generic[T]):
         return await self._cancel(run, by, LOOP)
 
     def undo(self, run: Run[T] | str, *, by: str | None = None, deps: DepsSource | None = None) -> UndoReport:
-        """End a stored run, and take back its writes, newest first. It undoes none twice, so it can be repeated."""
+        """End a stored run, and take back its writes, newest first. It undoes none twice, so it can be repeated.
+
+        Each undo is a recorded write named `<tool>.undo`. It has the tool's timeout and its own agent's dependencies,
+        and passes no middleware. A write that middleware refused after it had run cannot be settled, so take it back by
+        hand. Where there is middleware, the output of a write that finished after its timeout is not stored. Its undo
+        then waits for a person's approval, and is given None.
+        """
         return run_sync(self._undo(run, by, deps, THREAD))
 
     async def aundo(self, run: Run[T] | str, *, by: str | None = None, deps: DepsSource | None = None) -> UndoReport:

@@ -59,6 +59,15 @@ def process_response(response: Any, tools: Tools, **options: Unpack[ResponseOpti
     """Run the calls of a whole response from any provider, as an SDK object or a dict.
 
     Plain tools run like ordinary calls: in this thread, with no timeout or retries. An executor brings its policy.
+
+    A bare message, a chunk of a stream, several choices or an unknown shape raises `UsageError`. So does a call that
+    needs an answer and is no function call, such as a computer action. For LiteLLM, the provider's own stop reason
+    counts. LiteLLM drops Anthropic's `schema_enforcement_failed`, so such a call runs if it validates.
+
+    With `text_calls`, an unclosed call counts as cut off, and a call in the model's thoughts does not run. Between
+    tags, `None` and `null` are null where the parameter takes null, and an empty tag for an optional parameter that is
+    not text leaves the default. Llama's calls without a tag count only as the whole text, and only of a tool that
+    exists.
     """
     return run_sync(_process(response, tools, THREAD, **options))
 

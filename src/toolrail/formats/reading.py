@@ -66,7 +66,15 @@ def _what_to_pass(response: Any, data: JsonObject) -> str:
 
 
 class StreamAssembler:
-    """Takes the chunks of any provider's stream, as SDK objects or dicts. The format is known by shape."""
+    """Takes the chunks of any provider's stream, as SDK objects or dicts. The format is known by shape.
+
+    It copes with what compatible servers are reported to send: missing or repeated indexes, ids and headers, arguments
+    before the name or as an object, and all the arguments so far in each chunk. A call whose arguments contradict each
+    other is refused. An error event raises `ProviderError`.
+
+    A stream that ends without a stop reason is cut off, and runs nothing. The exception is a Chat Completions stream
+    whose last chunk holds only usage, since servers send that at the very end.
+    """
 
     def __init__(self) -> None:
         self._stream: Stream | None = None

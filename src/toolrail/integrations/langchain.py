@@ -33,6 +33,14 @@ def to_langchain(tools: Tools, **who: Unpack[Who]) -> list[BaseTool]:
     `caller`, `tenant`, `deps` and `allowed_tools` are as for `ToolExecutor.execute`, or functions of the run's
     `context`. Unless the executor has an approver, a call that needs approval interrupts the graph. The answer names
     the key in the interrupt's value: `{"approve": [key]}`, or `{"deny": {key: reason}}`.
+
+    Any other answer decides nothing, and the graph asks again. The value also has the call's `name` and masked
+    `arguments`, and any `summary`, `note` and `expires_at`.
+
+    A replay is known by the thread, the message's id and the call's place, so calls that share an id each run once. The
+    order of calls comes from the state's `messages`. A graph without them has no order, and needs distinct call ids. A
+    call waits a quarter of a second for an earlier one, so one that LangChain's middleware delays for longer loses its
+    place.
     """
     bridge = Bridge(tools, who)
     return [

@@ -29,6 +29,9 @@ def to_pydantic_ai(tools: Tools, **who: Unpack[Who]) -> AbstractToolset[Any]:
 
     `caller`, `tenant`, `deps` and `allowed_tools` are as for `ToolExecutor.execute`, or functions of the run's own
     `deps`. Unless the executor has an approver, a call that needs approval ends the run with `DeferredToolRequests`.
+
+    A replay is known by the response's run and time, and the call's id. If calls share an id, pydantic-ai raises and
+    none runs. Bad arguments count against the agent's `retries`.
     """
     return _Toolset(Bridge(tools, who))
 

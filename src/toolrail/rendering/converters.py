@@ -30,6 +30,14 @@ def register_renderer(cls: type, function: C) -> C: ...
 def register_renderer(cls: type, function: Converter | None = None) -> Any:
     """Say what a model reads when a tool returns an instance of a class. It also works as a decorator.
 
+    Many classes need no renderer. A named tuple or a database row gives its fields, and columns that share a name are
+    numbered, as in `id#1`. An attrs class is read like a dataclass. A data frame or an array gives whole records, with
+    null for a missing value. `bytes` give their text if they are UTF-8, and otherwise base64. A response of requests,
+    httpx, urllib3 or Starlette gives its status and body, but no headers. XML gives its markup, and an `email` message
+    its sender, recipients, date, subject and body. A generator or a cursor gives up to a million items. An exception
+    gives its class and text. Any other object gives its `to_dict()`, or the `__str__` that its class defines, but never
+    its `repr`.
+
     Args:
         cls: The class. Its subclasses are rendered in the same way.
         function: Takes the object, and gives text, a `File`, or anything else that a tool could return.

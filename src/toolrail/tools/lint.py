@@ -61,6 +61,10 @@ class Finding:
 def lint(tools: Tools, formats: Iterable[str] | None = None) -> list[Finding]:
     """List what is wrong with tools. Nothing is sent, and no tool runs.
 
+    Two tools are similar if their names differ only in letter case and separators, or if their descriptions share 80%
+    of their words and word pairs. To stay fast, each tool is compared only with the latest few that share one of its
+    rarest terms. In a large set with a small vocabulary, a pair can therefore be missed.
+
     Args:
         tools: A list, a mapping of names to tools, a `ToolRegistry` or a `ToolExecutor`.
         formats: The providers' formats to check them for. The default is every format.

@@ -127,7 +127,13 @@ class ToolRegistry:
         return from_json(written[1])  # type: ignore[no-any-return]
 
     def search(self, query: str, k: int = 5) -> list[Tool[..., Any]]:
-        """List the `k` tools that fit `query` best, best first."""
+        """List the `k` tools that fit `query` best, best first.
+
+        Any text is a valid query, and its first 4,000 characters are read. At most their 32 rarest words are scored,
+        and the commonest are left out once there are 8,000 matches. With an embedder, the score adds up BM25, the
+        similarity of the whole texts, and that of each word of the query to the tool's nearest word. The embedder is
+        given at most 96 texts a call.
+        """
         from toolrail.tools.search import SearchIndex
 
         with self._index_lock:

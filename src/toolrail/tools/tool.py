@@ -97,6 +97,9 @@ class Tool(Generic[P, R]):
     ) -> "Tool[..., R]":
         """Make a tool whose parameters are given, and not read from its function.
 
+        A `$ref` must lead into the schema, by pointer, `$anchor` or `$id`, since nothing is fetched. `$dynamicRef` and
+        `$recursiveRef` are refused. The function's own `Injected` and `ToolContext` parameters are filled as usual.
+
         Args:
             name: What a model calls it by.
             description: What a model is told that it does.
@@ -204,6 +207,19 @@ def tool(
     """Declare a tool, as `@tool`, `@tool(effect="read", timeout=5)` or `tool(function, approve=True)`.
 
     The function stays callable. A signature that cannot be described to a model raises `DefinitionError`.
+
+    A parameter with no annotation takes the type of its default, except that a default such as `0` takes any number. An
+    `Iterable[T]` or `Generator[T]` arrives as a list, so that every item is checked first. Of a union, the model is
+    offered the members that JSON can hold. A SQLModel table is validated like any other model. An enum whose values are
+    not all text goes by its members' names, and its values are accepted too. If a model class in the signature has its
+    own `__init__`, the values are offered.
+
+    Arguments that a `functools.partial` has bound, or that a decorator with `functools.wraps` supplies, are hidden from
+    the model. A default stays out of the schema if it looks like a secret: text for a name such as `api_key`, a URL
+    with a password, or an environment variable's value of 8 characters or more that the source does not spell out.
+
+    Under a docstring's `Args:`, a line that names no parameter joins the description. If that line has a type, it is
+    taken for a parameter that is gone, and left out. Comments such as `# noqa` describe nothing.
 
     Args:
         name: What a model calls it by. The default is the function's name.

@@ -74,6 +74,25 @@ def from_openapi(
 ) -> OpenAPITools:
     """Make a tool of each operation of `document`.
 
+    The document is JSON or YAML 1.2, in UTF-8, of up to 50 MB. A repeated key is an error, and so are aliases that
+    expand it past ten times its size plus a megabyte. `on`, `NO`, `12:30`, `2030-01-31` and `0150` are text. A URL is
+    fetched with the client, which sends its credentials only to the base URL's host. With an async client, fetch the
+    document yourself. A query for every request goes in the client's `params`, not in its base URL.
+
+    If two parameters share a name, the later gets its place added, as in `id_query`. `readOnly` properties and optional
+    file fields are left out, and a path's `#fragment` is not sent. A base schema with a `discriminator` offers the
+    fields of up to 50 subtypes. Among several kinds of PATCH, an object goes as a strategic merge patch or else a merge
+    patch, and a list for an open body goes as a JSON Patch. A form follows its `encoding`, and sends an object as JSON
+    by default. A `date-time` is sent as it came. JSON is asked for, unless the client has its own `Accept`. A path
+    parameter marked `x-multi-segment` keeps its slashes. An idempotency header gets a UUID made from the call's key if
+    the document restricts its form, or if the key is not printable ASCII of at most 64 characters.
+
+    A call is refused if a path value has a backslash, or a segment that is empty, `.` or `..`. It is refused if it
+    could reach another operation, even one that `include` left out. Of two paths that fit, the one that is literal
+    first is preferred, and so is an earlier one that spells the value out. Letter case and a final slash are ignored. A
+    call is also refused if a list's item holds its delimiter, if an object in the query has another parameter's key, or
+    if an open object has `_method`, which some servers take for the request's method.
+
     Args:
         document: A mapping, a file's path, its bytes, or a URL.
         client: An httpx2 or httpx client, sync or async, that holds the base URL and the credentials.
