@@ -9,7 +9,7 @@ class Need(Enum):
     PAUSE = auto()  # A call can wait for a person.
     TURN = auto()  # Several calls are sent together.
     RUN = auto()  # Several turns belong to one request of the user.
-    DOUBT = auto()  # A later call is known to follow one whose outcome was never told.
+    SCOPE = auto()  # A call is known to follow earlier ones: those of its conversation, or over MCP of its caller.
     RECORD = auto()  # A write has a record, which can be listed and settled.
     RECEIPT = auto()  # A transaction leaves a receipt in the application's database.
     CONVERSATION = auto()  # A message continues an earlier run.
@@ -18,7 +18,7 @@ class Need(Enum):
     DENIALS = auto()  # toolrail is told of a denial.
     SECOND_REQUEST = auto()  # A later turn's repeat of an approved write is put to the person.
     EXPIRY = auto()  # A request has a time, from which it can expire.
-    EDITS = auto()  # An approver can change arguments.
+    EDITS = auto()  # An approver can say more than yes or no.
     REQUEST = auto()  # The approver sees toolrail's request, with its note and its masks.
     ANONYMITY = auto()  # A call can come without a caller.
     OWN_CODE = auto()  # The tool is a Python function of this program.

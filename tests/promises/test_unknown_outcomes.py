@@ -32,7 +32,7 @@ def test_inner_error(desk):
     assert desk.bank.paid == [50]
 
 
-@promise(Need.DOUBT)
+@promise(Need.SCOPE)
 def test_not_repeated(desk):
     """A write of unknown outcome is not made again when the model sends it again, even if it is `repeatable`."""
     desk.open({"pay": {"repeatable": True}, "ship": {}})

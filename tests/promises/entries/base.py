@@ -40,9 +40,9 @@ class Job:
     def calls(self, turn):
         return [ToolCall(f"{self.name}-{turn}-{place}", *call) for place, call in enumerate(self.turns[turn])]
 
-    def approve(self, request=None, *, by="bob", arguments=None):
+    def approve(self, request=None, *, by="bob", **more):
         request = request or self.request
-        self._decide(self.entry.executor.approve, request.key, by=by, arguments=arguments)
+        self._decide(self.entry.executor.approve, request.key, by=by, **more)
         self.resume(request)
 
     def deny(self, reason):

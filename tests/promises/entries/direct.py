@@ -9,7 +9,7 @@ from tests.support import chat_response
 from toolrail import process_response
 
 NO_RUN = NoSense("Each request stands alone. A client that sends one again gives it the same key.")
-ALONE = {Need.RUN: NO_RUN, Need.DOUBT: NO_RUN, Need.CONVERSATION: NO_RUN}
+ALONE = {Need.RUN: NO_RUN, Need.SCOPE: NO_RUN, Need.CONVERSATION: NO_RUN}
 ONE_CALL = {Need.TURN: NoSense("A request has one call.")}
 NOWHERE_TO_WAIT = {Need.PAUSE: Refused("Without a journal, a call has nowhere to wait.", naming="approval|journal")}
 

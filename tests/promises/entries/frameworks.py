@@ -31,6 +31,10 @@ class FrameworkJob(Job):
     def deny(self, reason):
         self.answer(self.request, reason)
 
+    def resume(self, request):
+        """The framework keeps no answer, so to go on from a pause is to give it again."""
+        self.approve(request)
+
     def adapt(self, adapter):
         return adapter(self.entry.executor, **{name: itemgetter(name) for name in given(self.who)})
 

@@ -45,4 +45,4 @@ class Gateway(Mcp):
     def find(self, name):
         upstream = self.desk.request.getfixturevalue("upstream")
         upstream.bank = self.desk.bank
-        return upstream.tools[name].replace(effect="read" if name == "balance" else "write")
+        return upstream.tools[name].replace(effect=super().find(name).spec.effect)

@@ -15,8 +15,8 @@ HAS_CALLER = {Need.ANONYMITY: NoSense("Every request to the service has a caller
 
 
 class ServiceJob(Job):
-    def approve(self, request=None, *, by="bob", arguments=None):
-        self._answer(request or self.request, "approve", by, {"arguments": arguments} if arguments else None)
+    def approve(self, request=None, *, by="bob", **more):
+        self._answer(request or self.request, "approve", by, more or None)
 
     def deny(self, reason):
         self._answer(self.request, "deny", "bob", {"reason": reason})
@@ -85,8 +85,13 @@ class HttpChat(Service):
 
         def _at_rest(self):
             run = self.fetch("GET", f"/v1/runs/{self._run_id}").json()
-            asked = {each["key"] for each in run["pending"]}
-            is_open = bool(asked) and asked <= {pending.key for pending in self.entry.executor.pending()}
+            executor = self.entry.executor
+            open_keys = {pending.key for pending in executor.pending()}
+            are_open = [
+                executor.disabled() if each["waits_for"] == "switch" else each["key"] in open_keys
+                for each in run["pending"]
+            ]
+            is_open = bool(are_open) and all(are_open)
             return run if run["status"] in ("completed", "failed") or (run["status"] == "paused" and is_open) else None
 
         def _take(self, run):
