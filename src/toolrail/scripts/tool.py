@@ -47,4 +47,16 @@ run_script = ScriptTool(_run_script, perform, "run_script", RULES, {"effect": "w
 
 The script's writes that need approval are put to a person as one plan. With `atomic=True`, which the model chooses,
 they are undone if the script or any of its calls fails.
+
+A script may import collections, datetime, decimal, functools, itertools, json, math, random, re and statistics. It
+cannot use `yield`, subclass `Exception`, sleep or call `run_script`. Sets keep the order of insertion, a class's
+`__bool__` is not asked, and `min`, `max`, `set` and `dict` take all of a generator before they look at its items.
+The clock stands still at the script's start, with the program's offset from UTC.
+
+A tool's name that Python cannot use is respelt: `files-read` is `files_read`, and `list` is `list_`. Results come
+without their files, and JSON that a tool returns as text stays a `str`. The check before the start leaves alone
+untyped results, keys that the script sets, and errors that it catches by name.
+
+When a script fails, the model is told its first 40 writes in full. Of later ones it gets only the values, up to
+30,000 characters. A call of an inner agent counts as one write.
 """
