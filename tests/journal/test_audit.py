@@ -40,7 +40,9 @@ def test_the_record_says_who_asked_decided_and_ran_what_and_outlives_pruning(jou
     assert (edit.key, edit.name, edit.details) == ("ann@k", "pay", {"before": {"cents": 9}})
     assert [each.type for each in journal.events(after=edit.id, caller="ann", name="pay")][:1] == ["approved"]
     assert list(journal.events(caller="bob")) == []
-    assert (journal.prune_events(1500), len(list(journal.events()))) == (2, 5)
+    assert journal.prune_events(1500, by="dpo") == 2
+    *kept, pruning = journal.events()
+    assert (len(kept), pruning.type, pruning.by, pruning.details) == (5, "pruned", "dpo", {"until": 1500, "events": 2})
 
 
 @pytest.mark.parametrize(("audit_reads", "names"), [(False, ["write"]), (True, ["read", "write"])])

@@ -140,6 +140,7 @@ class RunSession:
         """Record what people have decided about this run's calls."""
         loop = self._loop
         self._require_own()
+        self._require_content()
         if not replies:
             return []
         options: dict[str, Any] = {"by": by, "settings": loop.settings.executor.settings, "run_id": self.state.id}
@@ -154,6 +155,7 @@ class RunSession:
         """Give the run new limits, if any; and let one that has met a limit continue, if it has room."""
         for name, limit in ("max_iterations", max_iterations), ("token_budget", token_budget):
             require(limit is None or (type(limit) is int and limit >= 1), f"{name} must be a whole number, 1 or more")
+        self._require_content()
         if self.state.status in AT_A_LIMIT:
             self._require_own(AT_A_LIMIT)
             self._require_dependencies()
@@ -199,6 +201,7 @@ class RunSession:
     async def undo(self, by: str | None = None) -> UndoReport:
         """End the run if it has not ended, so that no more is written, and take back what was."""
         loop, store = self._loop, self._loop.context.store
+        self._require_content()
         self._require_dependencies()
         if by is not None:
             require_name("by", by)
@@ -242,6 +245,10 @@ class RunSession:
         for tool in loop.catalog.tools:
             if tool.signature.injected or tool.policy:
                 executor.settings.bind_tool(tool).require_dependencies(context.deps)
+
+    def _require_content(self) -> None:
+        if self.state.start.is_erased:
+            raise UsageError(f"Run {self.state.id} has been erased, so it can be neither resumed nor undone.")
 
     def _require_own(self, statuses: Collection[str] = RESUMABLE) -> None:
         state, registry = self.state, self._loop.settings.executor.registry

@@ -21,6 +21,7 @@ app.command("toolrail.cli.runs:app", name="runs", help="Look at stored runs, and
 app.command("toolrail.cli.switch:disable", name="disable", help="Switch a tool off everywhere, or list what is off.")
 app.command("toolrail.cli.switch:enable", name="enable", help="Switch a tool on again.")
 app.command("toolrail.cli.audit:audit", name="audit", help="Print who asked, decided and ran what.")
+app.command("toolrail.cli.erase:erase", name="erase", help="Remove the content of a caller, tenant or conversation.")
 app.command("toolrail.cli.policy_trial:app", name="policy", help="Try a policy file on the calls in the audit.")
 app.command("toolrail.cli.serve:serve", name="serve", help="Serve the tools: HTTP API, web console and MCP.")
 app.command("toolrail.cli.gateway:mcp", name="mcp", help="Serve the tools to an MCP client over stdio.")

@@ -83,6 +83,7 @@ def prune(
     *,
     days: float = KEEP_SECONDS / _DAY,
     audit_days: Annotated[float | None, Parameter(show_default=False)] = None,
+    by: By = None,
     journal: Location = DEFAULT_PATH,
 ) -> None:
     """Delete the runs and keys that ended more than --days ago. What is unsettled stays, and so does the audit.
@@ -90,13 +91,14 @@ def prune(
     Args:
         days: A pruned key is new again, so keep more days than any client keeps retrying.
         audit_days: Also delete the audit's events that are older than this.
+        by: Your name, for the event that tells of that. The default is the user who runs this command.
     """
     require(days >= 0 and (audit_days is None or audit_days >= 0), "--days and --audit-days must be 0 or more")
     store = open_journal(journal)
     runs, keys = store.prune(days * _DAY)
     print(f"Deleted {runs} runs and {keys} keys.")
     if audit_days is not None:
-        print(f"Deleted {store.prune_events(audit_days * _DAY)} events of the audit.")
+        print(f"Deleted {store.prune_events(audit_days * _DAY, by=operator_name(by))} events of the audit.")
 
 
 def _conversation(state: RunState) -> Iterator[str]:

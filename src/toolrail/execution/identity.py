@@ -61,7 +61,7 @@ def identities_of(record: CallRecord, tool: BoundTool, context: RunContext) -> t
     subject = record.subject
     if subject.identity:
         return subject.identity, subject.edited_identity or subject.identity
-    if record.name != tool.name:
+    if record.name != tool.name or subject.is_erased:
         return None, None
     as_sent = identify_arguments(tool, context, subject.sent)
     return as_sent, identify_arguments(tool, context, subject.sent | subject.edits) if subject.edits else as_sent

@@ -58,6 +58,8 @@ def has_same_request(call: Call, record: CallRecord) -> bool:
         theirs = identities_of(record, call.tool, call.context)[0]
         if theirs and (theirs.action, theirs.secrets) == (call.identity.action, call.identity.secrets):
             return True
+    if record.subject.is_erased:  # Without an identity, nothing is left that could tell the two apart.
+        return not (call.identity and record.subject.identity)
     try:
         sent = parse_arguments(call.request.arguments, []) if call.values is None else call.sent
     except ToolError:

@@ -72,6 +72,8 @@ async def _judge(executor: ToolExecutor, scratch: Journal, trial: Trial) -> tupl
     tool = executor.settings.find_anywhere(event.name)
     if tool is None:
         return "not judged", "The target has no such tool."
+    if event.details.get("erased"):
+        return "not judged", "Its arguments have been erased."
     deps = {} if event.tenant is None else {"tenant": event.tenant}
     context = RunContext(scratch, executor.settings, deps, event.caller, event.tenant, exchange=event.run_id)
     call = Call(ToolCall("", event.name, event.arguments), tool, context, THREAD, CallKey(event.key))

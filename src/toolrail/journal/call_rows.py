@@ -80,6 +80,11 @@ def _plain_record(*row: Any) -> CallRecord:
     return load_record(dict(zip(_COLUMNS, row, strict=True)), json.loads(row[_BODY]))
 
 
+def forget_decoded() -> None:
+    """Drop this process's copies of records."""
+    _plain_record.cache_clear()
+
+
 @cache
 def _where(columns: tuple[str, ...], states: tuple[str, ...]) -> Prepared:
     query = calls.select().where(*(calls.c[name] == sa.bindparam(name) for name in columns))

@@ -2,10 +2,11 @@
 
 import os
 import sqlite3
+import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -15,6 +16,9 @@ from toolrail.journal.engines import Engine, make_engine
 from toolrail.runtime.signals import uninterrupted
 
 T = TypeVar("T")
+
+_PAGE = 500
+_WIPE_SECONDS = 10
 
 _KEY_VIOLATIONS = (
     "SQLITE_CONSTRAINT_PRIMARYKEY",
@@ -54,6 +58,32 @@ class Database:
     def read(self, work: Callable[[sa.Connection], T]) -> T:
         """Run `work`, which only reads. Each statement sees what is committed by then. Raises as `transact` does."""
         return self._run(work, writes=False)
+
+    def each_row(self, query: sa.Select[*tuple[Any, ...]], key: sa.Column[Any]) -> Iterator[Any]:
+        """Give a query's rows in the order of a unique column. Each page is a read of its own, so no writer waits."""
+
+        def read_page(connection: sa.Connection, page: sa.Select[*tuple[Any, ...]]) -> Any:
+            return connection.execute(page.order_by(key).limit(_PAGE)).all()
+
+        rows = self.read(partial(read_page, page=query))
+        while rows:
+            yield from rows
+            rows = self.read(partial(read_page, page=query.where(key > rows[-1]._mapping[key])))
+
+    def wipe_free_space(self) -> None:
+        """Rewrite a SQLite file and empty its log, since both keep the bytes of what was changed or deleted."""
+
+        def wipe(connection: sa.Connection) -> None:
+            if connection.dialect.name != "sqlite":
+                return
+            connection.exec_driver_sql("VACUUM")
+            give_up = time.monotonic() + _WIPE_SECONDS
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+                if time.monotonic() > give_up:
+                    raise JournalError("Another process keeps a transaction open on the journal.")
+                time.sleep(0.05)
+
+        self._run(wipe, writes=False)  # Neither statement may be in a transaction.
 
     def close(self) -> None:
         """Close the connections. A later use opens new ones."""

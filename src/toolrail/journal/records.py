@@ -61,6 +61,8 @@ class Subject(NamedTuple):
     """Whether its tool has an undo, which will need the secret arguments."""
     forgotten: Sequence[str] = ()
     """The secret arguments that nothing needs any more, and that are now masked in every form."""
+    is_erased: bool = False
+    """Whether the call's content has been erased, so that only its identity is left."""
 
     def masked(self, arguments: JsonObject) -> JsonObject:
         """Give `sent` or `edits` with its secrets masked. One that middleware took away may have been a secret."""

@@ -7,12 +7,24 @@ from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar, Unpack
+from pathlib import Path
+from typing import Any, TextIO, TypeVar, Unpack
 
 import sqlalchemy as sa
 
-from toolrail.errors import JournalError
-from toolrail.journal import audit, call_rows, conversations, pruning, receipts, run_rows, spending, texts
+from toolrail.errors import JournalError, UsageError
+from toolrail.journal import (
+    audit,
+    call_rows,
+    checkpoints,
+    conversations,
+    erasure,
+    pruning,
+    receipts,
+    run_rows,
+    spending,
+    texts,
+)
 from toolrail.journal.audit import EventFilter
 from toolrail.journal.conversations import Conversations, Link
 from toolrail.journal.database import Conflict, Database
@@ -25,11 +37,11 @@ from toolrail.journal.records import AuditEvent, CallRecord, CallState, Charge, 
 from toolrail.journal.search import Search
 from toolrail.journal.sql import chunks, given_filters, matching, printable
 from toolrail.journal.switches import Switches
-from toolrail.journal.tables import IS_PENDING, calls, events, meta, runs
+from toolrail.journal.tables import IS_PENDING, calls, meta, runs
 from toolrail.journal.tallies import Tallies
 from toolrail.runtime.backends import Backend
 from toolrail.spec import JsonObject
-from toolrail.utils.checks import require, require_known_options
+from toolrail.utils.checks import require, require_known_options, require_name
 
 T = TypeVar("T")
 
@@ -92,10 +104,61 @@ class Journal(Store):
         receipts.prune(self, self._database, cutoff)
         return counts
 
-    def prune_events(self, older_than: float) -> int:
-        """Delete the events of `older_than` seconds ago and more, and count them."""
-        old = events.delete().where(events.c.at < self._ago(older_than))
-        return self._database.transact(lambda connection: connection.execute(old).rowcount)
+    def prune_events(self, older_than: float, *, by: str | None = None) -> int:
+        """Delete the events of `older_than` seconds ago and more, and count them. A new event says who did so."""
+        if by is not None:
+            require_name("by", by)
+        return self._database.transact(partial(audit.prune, cutoff=self._ago(older_than), now=self.now(), by=by))
+
+    def erase(
+        self,
+        *,
+        caller: str | None = None,
+        tenant: str | None = None,
+        conversation: str | None = None,
+        containing: str | None = None,
+        by: str,
+        dry_run: bool = False,
+    ) -> erasure.Erasure:
+        """Remove the content of conversations and calls for good. Who did what and when stays, with keys and sums.
+
+        All the filters that are given must hold. It raises `UsageError`, and erases nothing, if there is no filter or
+        if anything that matches still waits or runs.
+
+        Args:
+            caller: This caller's conversations and calls.
+            tenant: This tenant's conversations and calls.
+            conversation: The conversation of this name.
+            containing: Each whole conversation or call that holds this text, in any case.
+            by: Who orders it, for the audit.
+            dry_run: Only say what would be erased.
+        """
+        selection = erasure.Selection(caller, tenant, conversation, containing)
+        return erasure.erase(self._database, selection, by, self.now(), dry_run)
+
+    def checkpoint(
+        self, file: str | os.PathLike[str] | TextIO, *, on_progress: checkpoints.OnProgress | None = None
+    ) -> str:
+        """Write a digest of each event so far to a new file, or to an open one, and give the digest of that file.
+
+        `on_progress(done, total)` is called now and then.
+        """
+        if not isinstance(file, str | os.PathLike):
+            return checkpoints.write(self._database, file, self.now(), on_progress)
+        try:
+            with Path(file).expanduser().open("x", encoding="utf-8") as opened:  # An older one is evidence.
+                return self.checkpoint(opened, on_progress=on_progress)
+        except OSError as error:
+            raise UsageError(f"The checkpoint {file} cannot be written: {error.strerror}.") from error
+
+    def verify(
+        self, path: str | os.PathLike[str], *, on_progress: checkpoints.OnProgress | None = None
+    ) -> checkpoints.Verification:
+        """Compare the audit with a checkpoint's file, and name the first event that was changed, removed or inserted.
+
+        `on_progress(done, total)` is called now and then.
+        """
+        return checkpoints.verify(self._database, path, on_progress)
 
     def _ago(self, seconds: float) -> float:
         require(isinstance(seconds, int | float) and seconds >= 0, "older_than is a number of seconds, 0 or more")

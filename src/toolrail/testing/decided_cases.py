@@ -41,7 +41,7 @@ def _runs(journal: Journal, tenant: str | None) -> Iterator[RunRecord]:
 
 def _cases_of(journal: Journal, run_id: str, catalog: ToolCatalog) -> Iterator[JsonObject]:
     records = {record.key: record for record in journal.calls(run_id=run_id)}
-    if not any(map(_verdict, records.values())):
+    if not any(_verdict(record) for record in records.values() if not record.subject.is_erased):
         return
     stored = load_state(journal, run_id)
     tools = {tool.name for tool in catalog.tools}

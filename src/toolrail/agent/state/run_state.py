@@ -36,6 +36,8 @@ class Past:
         """Join runs of which all but the first hold only their own messages."""
         past = cls()
         for state in states:
+            if state.start.is_erased:  # The conversation starts afresh.
+                continue
             before, (tokens, length) = len(past.messages), state.last_count
             past.given = past.given if before else state.given
             past.messages += state.messages
@@ -135,6 +137,7 @@ class RunState:
         return self.repeats + 1 if _fingerprint(results) == self._last else 1
 
     def to_run(self, parse: Callable[[str], Any] = str) -> Run[Any]:
+        parse = str if self.start.is_erased else parse
         output = parse(self.output) if self.status == "completed" else None
         results = self.results + [self.finished[position] for position in sorted(self.finished)]
         messages: list[Any] = [*self.messages, *self._stand_ins()]

@@ -48,6 +48,8 @@ class Start:
     """These are set if it shares them with earlier runs. `RunContext` explains them."""
     origin: Literal["program", "service"] | None = None
     """Who began it, and so knows with what rights it may resume. Journal formats 1 and 2 do not say."""
+    is_erased: bool = False
+    """Whether `Journal.erase` has blanked the run's steps."""
 
     @property
     def text(self) -> str:
@@ -136,7 +138,7 @@ class Limits:
 
 @dataclass(slots=True)
 class Superseded:
-    """The run met a limit, and its conversation has moved on. It can no longer be resumed."""
+    """The run can no longer be resumed: it met a limit and its conversation has moved on, or it was erased."""
 
 
 Step = Start | Turn | Results | Nudge | Halt | Compaction | Limits | Superseded

@@ -72,7 +72,7 @@ class Calls:
     async def repeat(self, record: CallRecord) -> ToolResult | None:
         """Make a stored call again under its key, which for a finished call gives its result, through middleware."""
         caller = await self.maker_of(record)
-        if caller is None:
+        if caller is None or record.subject.is_erased:
             return None
         call, key = ToolCall("call", record.name, record.subject.sent), record.key.as_given(*caller.identity)
         return await self._call_under_key(call, caller, key, record.scope)

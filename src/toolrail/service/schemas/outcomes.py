@@ -16,6 +16,8 @@ def outcome_of(
     call of its script or run has yet to be decided or to end, and `switch` is one that stops it.
     """
     status, text = _describe(record, now, needs_filter)
+    if record.subject.is_erased and "erased" not in text:
+        text += " Its content has been erased."
     if status == "approved" and switch:
         text = f"It is approved, and waits for its tool to be switched on. {switch.by} switched it off: {switch.reason}"
     elif status == "approved" and is_held:

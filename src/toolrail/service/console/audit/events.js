@@ -28,6 +28,8 @@ export const EVENTS = {
   enabled: "switched on",
   run_cancelled: null,
   run_resumed: null,
+  erased: null,
+  pruned: null,
 };
 
 export const eventWord = (type) => EVENTS[type] ?? wordFor(type);
@@ -36,6 +38,8 @@ export const eventBadge = ({ type }) => badge(type === "voted" ? "approved" : ty
 
 /** What an event says besides its type: a reason, an error, an edit. */
 export function remark({ details, arguments: values }) {
+  if (details.events) return `${details.events} events`;
+  if (details.erased) return "Its content has been erased";
   if (details.before) return changes(details.before, values);
   if (details.standing) return "Also for the tool's later calls";
   if (details.under) return "In advance, by a standing approval";

@@ -20,6 +20,7 @@ const COLUMNS = {
 /** A link to what the event is about, which is a call, a whole run or a switch. */
 function subject({ type, key, name, run_id, arguments: values }) {
   if (["disabled", "enabled"].includes(type)) return h("code", name === "*" ? "every write" : name);
+  if (["erased", "pruned"].includes(type)) return "The journal";
   if (key === run_id) return h("a", { href: url`#/runs/${run_id}` }, "Run ", h("code", run_id));
   return h("a", { href: url`#/calls/${key}` }, h("code", name), " ", argumentLine(values));
 }

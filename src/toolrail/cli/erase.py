@@ -1,0 +1,81 @@
+"""`toolrail erase`."""
+
+import sys
+from functools import partial
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from toolrail.cli.operator import By, operator_name
+from toolrail.cli.options import Location, open_journal
+from toolrail.cli.terminal import note, one_line
+from toolrail.journal.erasure import Erasure
+from toolrail.journal.store import DEFAULT_PATH, Journal
+
+_LISTED = 10
+
+
+def erase(
+    *,
+    caller: str | None = None,
+    tenant: str | None = None,
+    conversation: str | None = None,
+    containing: str | None = None,
+    by: By = None,
+    yes: Annotated[bool, Parameter(negative=())] = False,
+    journal: Location = DEFAULT_PATH,
+) -> int:
+    """Remove what was said, sent and returned, for good. Who did what and when stays.
+
+    It shows what it has found, and asks first. All the filters that you give must hold.
+
+    Args:
+        caller: This caller's conversations and calls.
+        tenant: This tenant's conversations and calls.
+        conversation: The conversation of this name.
+        containing: Each conversation or call that holds this text, in any case.
+        by: Your name, for the record. The default is the user who runs this command.
+        yes: Do not ask.
+    """
+    store, name = open_journal(journal), operator_name(by)
+    run = partial(store.erase, caller=caller, tenant=tenant, conversation=conversation, containing=containing, by=name)
+    found = run(dry_run=True)
+    if found:
+        _preview(store, found)
+        found.require_finished()
+        if not (yes or _is_confirmed()):
+            note("Nothing was erased. Answer yes, or pass --yes.")
+            return 1
+    erasure = run() if found or yes else found
+    print(f"Erased {_counts(erasure)}." if erasure else "Nothing matches, so nothing was erased.")
+    if erasure.receipts_left:
+        left = f"{erasure.receipts_left:,} of those calls"
+        print(f"The results of {left} are still in your application's database, in the table toolrail_receipts.")
+    return 0
+
+
+def _preview(journal: Journal, found: Erasure) -> None:
+    print(f"This erases the content of {_counts(found)}.")
+    for caller, tenant in found.owners[:_LISTED]:
+        print(one_line(f"  of {caller or 'no caller'}" + (f" in {tenant}" if tenant else "")))
+    if len(found.owners) > _LISTED:
+        print(f"  and of {len(found.owners) - _LISTED:,} more callers")
+    for run in filter(None, map(journal.run, found.runs[:_LISTED])):
+        print(one_line(f"  {run.id}  {run.title}"))
+    if len(found.runs) > _LISTED:
+        print(f"  and {len(found.runs) - _LISTED:,} more runs")
+
+
+def _counts(erasure: Erasure) -> str:
+    counts = {"run": len(erasure.runs), "call": len(erasure.calls), "event": erasure.events}
+    runs, calls, events = (f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    return f"{runs}, {calls} and {events}"
+
+
+def _is_confirmed() -> bool:
+    sys.stdout.flush()
+    print("It cannot be undone. Erase? [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not (answer and sys.stdin.isatty()):
+        note(one_line(answer.strip()))
+    return answer.strip().lower() in ("y", "yes")
