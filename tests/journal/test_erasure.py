@@ -215,6 +215,14 @@ def test_the_audit_of_a_pruned_run_is_erased_whole(desk):
     assert "sister" not in repr(rows_of(desk.journal))
 
 
+def test_a_switch_loses_its_reason_and_stays_off(desk):
+    desk.executor.disable("pay", by="ops", reason=f"{NAME} was paid twice")
+    desk.executor.disable("wire", by="ops", reason="The bank is down")
+    assert desk.erase(containing=NAME).events == 1
+    assert [switch.reason for switch in desk.executor.disabled()] == ["[erased]", "The bank is down"]
+    assert TRACE not in repr(rows_of(desk.journal))
+
+
 def test_an_inner_agent_goes_with_whoever_called_it(desk):
     def outer(*turns):
         clerk = desk.agent([call("pay", to="her sister")], "Paid.").as_tool("clerk", "Ask the clerk.")
@@ -336,6 +344,7 @@ def test_a_filter_that_is_missing_empty_or_ambiguous_is_refused(tmp_path, filter
     assert desk.erase(tenant="acme").owners == [("ann", "acme"), ("cem", "acme")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dump", ["format_1_full.sql", "format_2.sql"])
 def test_all_that_has_ended_in_an_older_journal_can_be_erased_and_still_opens(journal_url, dump, monkeypatch):
     restore(dump, journal_url)

@@ -48,9 +48,8 @@ def erase(
             return 1
     erasure = run() if found or yes else found
     print(f"Erased {_counts(erasure)}." if erasure else "Nothing matches, so nothing was erased.")
-    if erasure.receipts_left:
-        left = f"{erasure.receipts_left:,} of those calls"
-        print(f"The results of {left} are still in your application's database, in the table toolrail_receipts.")
+    if erasure.receipts:
+        print("Some were transactions. A receipt in another database keeps its result until the tool is next called.")
     return 0
 
 

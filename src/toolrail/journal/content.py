@@ -21,6 +21,7 @@ _FAILED = "This call ended with an error, and does not run again. The error's te
 
 _RESULT_KEEPS = ("id", "name", "seconds", "usage", "charges", "in_doubt", "filtered_by")
 _ERROR_KEEPS = ("type", "outcome_unknown", "reference", "denied")
+_EVENT_KEEPS = ("error", "under")
 _STEP_KEEPS = (
     *("type", "at", "caller", "tenant", "origin", "previous", "conversation", "scope", "exchange", "allowed_tools"),
     *("stop", "usage", "copies", "source", "reason", "status", "charges", "discarded"),
@@ -28,7 +29,18 @@ _STEP_KEEPS = (
 )
 
 _NOT_CONTENT = frozenset(
-    {*_STEP_KEEPS, *_RESULT_KEEPS, *_ERROR_KEEPS, "some_tools", "deps", "pinned", "answered", "key", "call_key"}
+    {
+        *_STEP_KEEPS,
+        *_RESULT_KEEPS,
+        *_ERROR_KEEPS,
+        "under",
+        "some_tools",
+        "deps",
+        "pinned",
+        "answered",
+        "key",
+        "call_key",
+    }
     | {"run_id", "tool_call_id", "failed_run", "role", "waits_for", "approved_by", "media_type", "signature"}
 ) - {"name", "reason"}  # A file has a name, and a denial a reason.
 _USERS_JSON = ("arguments", "before", "output", "input", "args")
@@ -87,7 +99,7 @@ def blank_step(step: JsonObject) -> JsonObject:
 def blank_event(body: str) -> str:
     """Take the content out of an event's body. Checkpoints hold a digest of this text, so it must never change."""
     details = json.loads(body)["details"]
-    facts = {name: value for name, value in details.items() if name == "error" or isinstance(value, int | float)}
+    facts = {name: value for name, value in details.items() if name in _EVENT_KEEPS or isinstance(value, int | float)}
     return json.dumps({"arguments": {}, "details": facts | {"erased": True}})
 
 

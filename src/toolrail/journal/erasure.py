@@ -18,11 +18,11 @@ import sqlalchemy as sa
 
 from toolrail.calls import ToolResult
 from toolrail.errors import JournalError, ToolError, UsageError
-from toolrail.journal import audit, call_rows, lifecycle, receipts, texts
-from toolrail.journal.content import ERASED, Finder, blank_event, blank_record, blank_result, blank_step, content_of
+from toolrail.journal import audit, call_rows, lifecycle, switches, texts
+from toolrail.journal.content import ERASED, Finder, blank_event, blank_record, blank_step, content_of
 from toolrail.journal.database import Conflict, Database, no_time_limit
 from toolrail.journal.keys import CallKey, state_key
-from toolrail.journal.records import UNFINISHED, UNSTARTED, CallRecord
+from toolrail.journal.records import UNFINISHED, UNSTARTED, CallRecord, Switch
 from toolrail.journal.serialization import dump_record, dump_result, load_record
 from toolrail.journal.sql import chunks, matching
 from toolrail.journal.tables import calls, events, links, marks, notices, runs, steps
@@ -33,7 +33,6 @@ Owner = tuple[str | None, str | None]
 """A caller and a tenant."""
 
 _CHANGED = "Nothing was erased, because a conversation has just changed. Try again."
-_BLANK_RECEIPT = json.dumps(blank_result(dump_result(ToolResult("", ""))))
 _NO_EFFECT = dump_result(ToolResult("", "", error=ToolError("", type="cancelled")))
 
 
@@ -68,8 +67,8 @@ class Erasure:
     """Each caller and tenant whose content it is."""
     unfinished: Sequence[str]
     """The runs and calls among them that still wait or run. While there are any, nothing is erased."""
-    receipts_left: int = 0
-    """How many transactions keep their result in the application's database, where the journal cannot reach it."""
+    receipts: int
+    """How many of the calls were transactions. A receipt in another database is emptied by its tool's next calls."""
 
     def __bool__(self) -> bool:
         return bool(self.runs or self.calls or self.events)
@@ -88,7 +87,9 @@ class _Group:
 
     runs: list[str] = field(default_factory=list)
     keys: set[str] = field(default_factory=set)
-    """Those of its calls and events, and not yet erased."""
+    """Those of its calls and events that are not yet erased."""
+    switch_events: list[int] = field(default_factory=list)
+    """These go by their ids, since they all have one key."""
     owners: set[Owner] = field(default_factory=set)
     scopes: set[str] = field(default_factory=set)
     is_named: bool = False
@@ -96,22 +97,26 @@ class _Group:
 
 
 def erase(database: Database, selection: Selection, by: str, now: float, dry_run: bool) -> Erasure:
+    """Blank the rows that are selected, or in a dry run only list them."""
     selection.check()
     require_name("by", by)
     found = _Search(database, selection).run()
     if dry_run:
         return database.read(lambda connection: _Eraser(connection, selection, found, now).survey())
     try:
-        erasure = database.transact(lambda connection: _Eraser(connection, selection, found, now).erase(by))
+        return database.transact(lambda connection: _Eraser(connection, selection, found, now).erase(by))
     except Conflict:
         raise UsageError(_CHANGED) from None
+
+
+def wipe(database: Database) -> None:
+    """Get rid of the copies that outlast a row. Pruning leaves those too, and so does an erasure that was cut short."""
     call_rows.forget_decoded()
     try:
-        database.wipe_free_space()  # Also if nothing matched: pruned rows, or an earlier try, leave bytes behind.
+        database.wipe_free_space()
     except JournalError as error:
         advice = "The content is erased, but its bytes are still in the files: erase it again when that is mended."
         raise JournalError(f"{str(error).rstrip('.')}. {advice}") from error
-    return erasure
 
 
 class _Search:
@@ -135,6 +140,7 @@ class _Search:
             if (group.is_named or not selection.conversation) and (group.has_text or not selection.containing):
                 found.runs += group.runs
                 found.keys |= group.keys
+                found.switch_events += group.switch_events
                 found.owners |= group.owners
                 found.scopes |= group.scopes
         if selection.caller or selection.conversation:  # A name means somebody else in each tenant.
@@ -178,8 +184,12 @@ class _Search:
     def _sort_events(self) -> None:
         query = events.select().where(*self._selection.owned(events), *audit.HAS_CONTENT)
         for row in self._database.each_row(query, events.c.id):
-            group = self._place(row.run_id, row.key)
-            group.keys.add(row.key)
+            if row.type in (lifecycle.Disabled.type, lifecycle.Enabled.type):
+                group = self._group("switch", str(row.id))
+                group.switch_events.append(row.id)
+            else:
+                group = self._place(row.run_id, row.key)
+                group.keys.add(row.key)
             self._take(group, row, json.loads(row.body) if self._finder else None)
 
     def _place(self, run_id: str | None, key: str) -> _Group:
@@ -209,37 +219,35 @@ class _Eraser:
     def __init__(self, connection: sa.Connection, selection: Selection, found: _Group, now: float) -> None:
         self._connection, self._selection, self._found, self._now = connection, selection, found, now
         self._keys: list[str] = []
-        self._with_receipts: list[str] = []
         self._event_ids: list[int] = []
 
     def survey(self) -> Erasure:
-        found = self._found
+        found, receipts = self._found, 0
         is_under_way = runs.c.status.in_(["running", "paused"]), runs.c.root.is_(None)
         unfinished = self._select(runs.c.id, runs.c.id, found.runs, *is_under_way)
         for record in self._records():
             self._keys.append(str(record.key))
-            if record.claim and record.claim.receipt and record.has_succeeded:
-                self._with_receipts.append(str(record.key))
+            receipts += bool(record.claim and record.claim.receipt and record.has_succeeded)
             if _is_unfinished(record, self._now):
                 unfinished.append(record.ticket)
         with_content = *self._selection.owned(events), *audit.HAS_CONTENT
-        self._event_ids = sorted(self._select(events.c.id, events.c.key, found.keys, *with_content))
-        left = len(self._with_receipts) - receipts.replace_if_here(self._connection, self._with_receipts, None)
+        self._event_ids = self._select(events.c.id, events.c.key, found.keys, *with_content)
+        self._event_ids += self._select(events.c.id, events.c.id, found.switch_events, *with_content)
         owners = sorted(found.owners, key=repr)
-        return Erasure(sorted(found.runs), sorted(self._keys), len(self._event_ids), owners, unfinished, left)
+        return Erasure(sorted(found.runs), sorted(self._keys), len(self._event_ids), owners, unfinished, receipts)
 
     def erase(self, by: str) -> Erasure:
         no_time_limit(self._connection)
         self._lock()
         erasure = self.survey()
         erasure.require_finished()
+        switches.replace_reasons(self._connection, self._is_selected, ERASED, self._now)
         if erasure:
             for run_id in self._found.runs:
                 self._blank_run(run_id)
             for record in self._records():
                 self._blank_call(record)
             self._blank_events()
-            receipts.replace_if_here(self._connection, self._with_receipts, _BLANK_RECEIPT)
             self._delete_the_rest()
             self._log(erasure, by)
         return erasure
@@ -255,6 +263,11 @@ class _Eraser:
         has_new_calls = not found.keys.issuperset(self._select(calls.c.key, calls.c.run_id, found.runs))
         if has_new_calls or set(now_there) != set(found.runs):
             raise Conflict
+
+    def _is_selected(self, switch: Switch) -> bool:
+        caller, tenant, conversation, containing = self._selection
+        has_text = containing is None or Finder(containing, str).is_in(switch.reason)
+        return has_text and tenant in (None, switch.tenant) and not (caller or conversation)
 
     def _blank_run(self, run_id: str) -> None:
         """Blank its steps, and add one. That takes the number which a process that still has the run would write."""
@@ -302,14 +315,16 @@ class _Eraser:
         selection = self._selection
         filters = [name for name, value in selection._asdict().items() if value is not None]
         details = {"filters": filters, "runs": len(erasure.runs), "calls": len(erasure.calls), "events": erasure.events}
-        audit.log_erasure(self._connection, self._now, by, selection.caller, selection.tenant, details, self._event_ids)
+        audit.log_erasure(
+            self._connection, self._now, by, selection.caller, selection.tenant, details, sorted(self._event_ids)
+        )
 
     def _records(self) -> Iterator[CallRecord]:
         for chunk in chunks(sorted(self._found.keys)):
             query = calls.select().where(calls.c.key.in_(chunk), *self._selection.owned(calls))
             yield from (record for record in call_rows.read(self._connection, query) if not record.subject.is_erased)
 
-    def _select(self, wanted: sa.Column[Any], column: sa.Column[str], values: Collection[str], *also: Any) -> list[Any]:
+    def _select(self, wanted: sa.Column[Any], column: sa.Column[Any], values: Collection[Any], *also: Any) -> list[Any]:
         queries = (sa.select(wanted).where(column.in_(chunk), *also) for chunk in chunks(values))
         return [value for query in queries for value in self._connection.scalars(query)]
 

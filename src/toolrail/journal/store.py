@@ -134,7 +134,11 @@ class Journal(Store):
             dry_run: Only say what would be erased.
         """
         selection = erasure.Selection(caller, tenant, conversation, containing)
-        return erasure.erase(self._database, selection, by, self.now(), dry_run)
+        erased = erasure.erase(self._database, selection, by, self.now(), dry_run)
+        if not dry_run:
+            receipts.prune(self, self._database, self.now())
+            erasure.wipe(self._database)
+        return erased
 
     def checkpoint(
         self, file: str | os.PathLike[str] | TextIO, *, on_progress: checkpoints.OnProgress | None = None

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import starmap
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -29,6 +31,16 @@ _WAKE_HELD_RUNS = (
 
 def read(connection: sa.Connection) -> list[Switch]:
     return [Switch(*stored) for stored in marks.read(connection, _KEY) or ()]
+
+
+def replace_reasons(connection: sa.Connection, is_chosen: Callable[[Switch], bool], reason: str, now: float) -> None:
+    """Give some switches another reason. They stay off."""
+
+    def replaced(stored: list[Any]) -> list[Switch]:
+        return [each._replace(reason=reason) if is_chosen(each) else each for each in starmap(Switch, stored)]
+
+    if any(map(is_chosen, read(connection))):
+        marks.write(connection, _KEY, replaced, now)
 
 
 class Switches:
