@@ -34,6 +34,7 @@ from toolrail import (
 from toolrail.cli import app
 from toolrail.journal import database, erasure
 from toolrail.journal.tables import marks, metadata
+from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
 NAME = 'Zoë "Q" Quillfeather'
@@ -221,6 +222,17 @@ def test_a_switch_loses_its_reason_and_stays_off(desk):
     assert desk.erase(containing=NAME).events == 1
     assert [switch.reason for switch in desk.executor.disabled()] == ["[erased]", "The bank is down"]
     assert TRACE not in repr(rows_of(desk.journal))
+
+
+def test_a_script_goes_with_its_plan_and_its_calls_and_is_not_replayed(desk):
+    executor = ToolExecutor([*desk.executor.registry, run_script], journal=desk.journal)
+    script = call("run_script", code="pay(to='her sister')\nwire(to=look(what='json'))")
+    executor.approve(*executor.execute(script, key="k").pending)
+    assert not executor.execute(script, key="k").error
+    assert len(desk.erase(containing=NAME).calls) == 4
+    assert not re.search(f"sister|{TRACE}", repr(rows_of(desk.journal)))
+    assert "has been erased" in executor.execute(script, key="k").content
+    assert len(desk.paid) == 2
 
 
 def test_an_inner_agent_goes_with_whoever_called_it(desk):

@@ -67,8 +67,8 @@ class Verification:
     def __str__(self) -> str:
         if self.problem:
             return f"Event {self.event_id} has been {self.problem} since the checkpoint."
-        counts = f"{self.intact:,} events are intact, {self.erased:,} erased and {self.pruned:,} pruned"
-        return f"The audit matches the checkpoint: {counts}. {self.newer:,} are newer."
+        counts = f"{self.intact:,} intact, {self.erased:,} erased, {self.pruned:,} pruned, {self.newer:,} newer"
+        return f"The audit matches the checkpoint. Events: {counts}."
 
 
 class _Header(NamedTuple):
