@@ -10,6 +10,7 @@ from tests.journal.commands import decide
 from tests.support import call, eventually
 from toolrail import (
     Agent,
+    Approval,
     Budget,
     Happened,
     Journal,
@@ -378,6 +379,19 @@ def test_an_inner_agent_makes_no_write_after_another_worker_has_reported_its_fai
     paid, results = [], []
     results.append(worker(overtaken()))
     assert ([result.error.outcome_unknown for result in results], paid) == ([False, False], [])
+
+
+def test_a_cancellation_tells_of_the_edit_with_which_a_call_is_running(journal):
+    @tool(approve=Approval(editable=["cents"]))
+    def pay(cents: int):
+        cancelled.append(Agent(ScriptedModel([]), ToolExecutor([pay], journal=journal)).cancel("r"))
+
+    cancelled = []
+    agent = Agent(ScriptedModel([[call("pay", cents=20)]]), ToolExecutor([pay], journal=journal))
+    agent.executor.approve(agent.run("Go.", run_id="r").pending[0], arguments={"cents": 7})
+    agent.resume("r")
+    (result,) = cancelled[0].results
+    assert (result.error.outcome_unknown, '{"cents":7}' in result.content) == (True, True)
 
 
 class SlowBank:

@@ -108,7 +108,7 @@ class Batch:
                 await self._announce(range(group[-1] + 1, len(self.calls)))
                 break
             for position, wait in waits.items():
-                self.results[position] = self.attempts[position].call.as_result(wait)
+                self.results[position] = self.attempts[position].last_word(wait)
             if len(self.calls) > len(group):
                 has_abandoned = not abandoned.issuperset(self._context.activity.still_running())
                 self._note_outcomes(group, has_abandoned)

@@ -47,7 +47,7 @@ def writes_listed_in(text):
 
 
 def _kind_of(words):
-    if re.search(r"\bunknown\b|\bmay\b", words):
+    if re.search(r"\bunknown\b|\bmay\b|\bperhaps\b", words):
         return "unknown"
     if re.match(r"Calls that .*\b(not|failed)\b", words):
         return "not made"

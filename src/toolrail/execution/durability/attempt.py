@@ -552,8 +552,16 @@ class Attempt:
             return None
         # A finished call's output may not have passed the middleware that redacts it.
         own = self._filtered if call.tool.settings.middleware else self.result
-        result = call.for_the_model(own or call.cancelled())
+        result = self.last_word(own or call.cancelled())
         return with_details(result, in_doubt=[str(call.key)]) if is_unknown(result) else result
+
+    def last_word(self, outcome: Outcome) -> ToolResult:
+        """Give the model's result for a call that is waited for no longer. If it may have run, that tells of edits."""
+        result = self.call.as_result(outcome)
+        subject = self.record and self.record.subject
+        if subject and subject.edits and not took_no_effect(result):
+            result = marked_as_edited(result, subject.masked(subject.edits))
+        return self.call.for_the_model(result)
 
     # The record.
 
