@@ -8,7 +8,6 @@ import asyncio
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from statistics import median
 
 import httpx2
@@ -39,10 +38,10 @@ def fill(executor):
     journal = executor.journal
     executor.execute(ToolCall("1", "refund", {"order_id": 1042, "cents": 500}), key="first")
     first = journal.call("first")
-    new, request = replace(first, state="new", version=0, terms=None, created=0), Requested(first.subject, first.terms)
+    new, request = first._replace(state="new", version=0, terms=None, created=0), Requested(first.subject, first.terms)
     for start in range(1, CALLS, 1000):
         records = (
-            replace(new, key=CallKey(f"call-{n}"), caller=f"caller-{n % 100}", tenant=f"tenant-{n % TENANTS}")
+            new._replace(key=CallKey(f"call-{n}"), caller=f"caller-{n % 100}", tenant=f"tenant-{n % TENANTS}")
             for n in range(start, min(start + 1000, CALLS))
         )
         journal.apply_all([(record, [request]) for record in records])

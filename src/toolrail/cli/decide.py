@@ -19,7 +19,7 @@ from toolrail.cli.target import PolicyOption, executor_of, load_target
 from toolrail.cli.terminal import one_line
 from toolrail.errors import UsageError
 from toolrail.execution import Answer, Approve, Deny, GiveResult, Settle, decide, find, revoke_standing
-from toolrail.journal.store import DEFAULT_PATH
+from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.runtime.background import start_in_background
 from toolrail.utils.checks import require
 from toolrail.utils.digits import read_exactly
@@ -134,13 +134,20 @@ def _record(reply: Answer, desk: Desk, temporal: TemporalOptions | None, denied:
         what = f"{count:,} x a call of the plan" if of_plan else decisions[0].key
         print(one_line(f"{'' if applied else 'Nothing changed: '}{what} {standing}.", None))
     if record.run_id and any(each.applied and each.status != "waiting" for each in decisions):
-        if record.is_undo and (run := journal.run(record.run_id)) and run.status not in RESUMABLE:
-            print(one_line(f"To resume: toolrail runs undo {shlex.quote(record.run_id)} TARGET", None))
-        elif runs := temporal and temporal.runs():
-            start_in_background(runs.wake(record.run_id)).result()
-        else:
-            print(one_line(f"To resume: toolrail runs resume {shlex.quote(record.run_id)} TARGET", None))
+        _have_resumed(journal, record.run_id, record.is_undo, temporal)
     return 1 if any(each.in_conflict for each in decisions) else 0
+
+
+def _have_resumed(journal: Journal, run_id: str, is_undo: bool, temporal: TemporalOptions | None) -> None:
+    """Hand a run to Temporal's workers, or else print the command that resumes it."""
+    run = journal.run(run_id) if is_undo else None
+    workers = temporal.runs() if temporal else None
+    if run and run.status not in RESUMABLE:
+        print(one_line(f"To resume: toolrail runs undo {shlex.quote(run_id)} TARGET", None))
+    elif workers:
+        start_in_background(workers.wake(run_id)).result()
+    else:
+        print(one_line(f"To resume: toolrail runs resume {shlex.quote(run_id)} TARGET", None))
 
 
 def _standing(decision: Decision) -> str:
