@@ -44,7 +44,9 @@ class Shown(BaseModel):
     @classmethod
     def _mend_text(cls, fields: Any) -> Any:
         """Replace lone surrogates, since half a character in one call would make a whole page fail to encode."""
-        return well_formed(fields)
+        if not isinstance(fields, dict):
+            return fields
+        return {name: value and well_formed(value) for name, value in fields.items()}
 
 
 class Error(Shown):
