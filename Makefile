@@ -3,7 +3,7 @@ VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 PYTEST = $(VENV)/bin/python -m pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-slow test-all lint bench simulate mutate
+.PHONY: demo test test-slow test-all lint docs bench simulate mutate
 
 # Tests start hundreds of processes, and without bytecode each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -25,6 +25,11 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# Writes the pages that are made from the code, and builds the site in build/site.
+docs: $(VENV)/.dev
+	$(VENV)/bin/python -m manual
+	$(VENV)/bin/mkdocs build
 
 # The peers get an environment of their own, so that their pins never touch the tests'.
 bench: $(BENCH_VENV)/.bench

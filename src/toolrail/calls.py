@@ -35,6 +35,7 @@ class PendingCall:
     key: str
     """Names this request. If the call has to ask again, the new request has a new key."""
     name: str
+    """The tool's name."""
     arguments: Mapping[str, Any] = field(hash=False)
     caller: str | None = None
     waits_for: WaitsFor = "approval"
@@ -46,9 +47,11 @@ class PendingCall:
     note: str = ""
     """What else the person should know: that the call is a repeat, or why they are asked again."""
     editable: Sequence[str] = ()
+    """The parameters that an approver may change."""
     people: int = 1
     """How many must approve."""
     approved_by: Sequence[str] = ()
+    """Who has approved so far."""
     expires_at: float | None = None
     """In seconds since the epoch."""
     tenant: str | None = None
@@ -79,7 +82,9 @@ class Decision:
     status: Literal["waiting", "approved", "denied", "settled", "answered", "expired", "ended"]
     """`waiting` if the call still needs an answer; `ended` if it ended with nobody's decision."""
     by: str | None = None
+    """Who made the decision that stands."""
     at: float | None = None
+    """When it was made, in seconds since the epoch."""
     reason: str = ""
     repeated: bool = False
     """True if the answer changed nothing because the same one stood already, as it does after a retry."""
@@ -155,15 +160,20 @@ class ToolResult:
     """The one result of a call. `output` is the Python value, and `content` is what the model sees."""
 
     tool_call_id: str
+    """The `id` of the call that this answers."""
     name: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """Validated; empty if the call did not get that far."""
     output: Any = None
     content: str = ""
     error: ToolError | None = None
+    """Why the call failed, or None if it did not."""
     repairs: Sequence[str] = ()
+    """What was mended in the arguments before the call ran."""
     media: Sequence[File] = ()
+    """The images and files that the tool returned."""
     seconds: float = 0.0
+    """How long the call took."""
     pending: Sequence[PendingCall] = ()
     """What must be answered before this call can finish."""
     usage: Usage = NO_USAGE

@@ -51,12 +51,15 @@ class ToolContext:
     key: str
     """The same through retries and crashes: pass it on as a payment API's idempotency key."""
     caller: str | None = None
+    """Who asked for the call."""
     run_id: str | None = None
+    """The run that the call belongs to, if any."""
     deadline: float | None = None
     """When this try times out, on the clock of `time.monotonic()`."""
     cancelled: bool = False
     """Set once nobody waits for this try. A thread cannot be stopped, so a long sync tool should look at it."""
     tenant: str | None = None
+    """Whose data the call is about."""
     on_progress: Callable[[str, float | None, float | None], None] | None = field(default=None, repr=False)
     _sources: _Sources | None = field(default=None, repr=False)
 

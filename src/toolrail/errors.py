@@ -19,7 +19,7 @@ from typing import Any, Literal
 
 
 class ToolrailError(Exception):
-    """Base of all our exceptions."""
+    """Every exception of toolrail derives from this one."""
 
     run: Any = None
     """The `Run` so far, if this error interrupted one."""
@@ -29,13 +29,21 @@ class ToolErrorType(StrEnum):
     """Why a call failed."""
 
     VALIDATION = "validation"
+    """The arguments were not valid."""
     EXECUTION = "execution"
+    """The tool failed."""
     TIMEOUT = "timeout"
+    """The tool took too long."""
     PERMISSION = "permission"
+    """A policy or a person refused the call."""
     NOT_FOUND = "not_found"
+    """There is no such tool, or the tool did not find what was asked for."""
     RATE_LIMIT = "rate_limit"
+    """Too many calls were made."""
     UNAVAILABLE = "unavailable"
+    """Something that the call needs cannot be reached."""
     CANCELLED = "cancelled"
+    """The call was stopped, or held back."""
 
 
 class ToolError(ToolrailError):
@@ -118,7 +126,7 @@ class ConversationBusyError(UsageError):
 
 
 class MissingExtraError(ToolrailError, ImportError):
-    """An optional dependency is not installed."""
+    """An optional dependency is not installed. The message has the command that installs it."""
 
 
 ProviderErrorKind = Literal[

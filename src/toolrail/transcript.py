@@ -71,6 +71,7 @@ class ToolMessage(TypedDict):
 
 
 Message = TextMessage | AssistantMessage | ToolMessage
+"""An item of `run.messages`. It is plain JSON with a `role` and a `content`, in no provider's format."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""The README and the manual: their code runs, their links lead somewhere, and no public name is left out."""
+"""The README and the manual: their code runs, and their links lead somewhere."""
 
 import os
 import re
@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-import toolrail
 from tests.providers.loopback import Loopback
 from tests.support import ROOT, call
 
@@ -50,11 +49,6 @@ def test_the_links_lead_somewhere(page):
 def test_the_index_lists_every_page():
     index = (ROOT / "docs/index.md").read_text()
     assert [page.name for page in (ROOT / "docs").glob("*.md") if f"({page.name})" not in index] == ["index.md"]
-
-
-def test_the_reference_has_every_public_name():
-    reference = (ROOT / "docs/reference.md").read_text()
-    assert [name for name in toolrail.__all__ if not (f"`{name}`" in reference and getattr(toolrail, name))] == []
 
 
 def test_the_architecture_names_only_files_that_exist():

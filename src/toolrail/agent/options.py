@@ -20,8 +20,11 @@ class RunOptions(TypedDict, total=False):
     previous_run_id: str | None
     """Continue from the end of this stored run."""
     run_id: str | None
+    """An id of your own for the run."""
     deps: DepsSource | None
+    """Values for `Injected` parameters, which are laid over the executor's."""
     caller: str | None
+    """Who asks. The audit names them."""
     tenant: str | None
     """Keeps the run, its keys and its budgets apart from those of other tenants."""
     allowed_tools: Iterable[str] | None
@@ -32,20 +35,26 @@ class Answers(TypedDict, total=False):
     """What people have decided. Each key may also be its `PendingCall`."""
 
     approve: Iterable[Key]
+    """The keys of the calls to approve, such as `run.pending`."""
     deny: Mapping[Any, str] | Iterable[Key]
     """Keys, and the reasons that the model is given."""
     settle: Mapping[Any, Settlement]
+    """For each call of unknown outcome, `Happened(output)` or `NotHappened()`."""
     results: Mapping[Any, Any]
     """The results of calls whose tools returned `Later`."""
     by: str | None
+    """Who has decided, for the audit."""
 
 
 class ResumeOptions(Answers, total=False):
     deps: DepsSource | None
+    """The run's dependencies, which are not stored and so must be given again."""
     max_iterations: int | None
     """The run's limit from now on. It counts from the run's start, as do the budgets."""
     token_budget: int | None
+    """The run's limit in tokens from now on."""
     cost_budget: float | Decimal | None
+    """The run's limit in US dollars from now on."""
 
 
 def replies_of(answers: Answers) -> list[Answer]:

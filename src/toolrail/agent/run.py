@@ -56,16 +56,20 @@ class Run(Generic[T]):
     id: str
     status: Status
     usage: Usage
+    """The tokens that it has used, those of its inner agents included."""
     messages: list[Message] = field(repr=False)
     """Plain JSON, and always valid to pass as `history`."""
     results: list[ToolResult] = field(repr=False)
+    """The results of its calls, in order."""
     pending: Sequence[PendingCall] = ()
+    """The calls that a paused run waits for."""
     caller: str | None = None
     text: str = field(default="", repr=False)
     """The model's latest words, whatever the status."""
     stop_reason: str | None = field(default=None, repr=False)
     """Why the model's latest turn stopped, in its provider's own word."""
     conversation: str | None = field(default=None, repr=False)
+    """The name of the conversation that it belongs to, if any."""
     _output: T | None = field(default=None, repr=False)
     _charges: Sequence[RequestCharge] = field(default=(), repr=False, compare=False)
     tenant: str | None = field(default=None, repr=False, kw_only=True)
@@ -106,3 +110,4 @@ def run_id_of(run: object) -> str:
 
 
 Event: TypeAlias = TextDelta | ModelEvent | CallEvent | CallWaiting | RunEnded[T]
+"""One item of `Agent.stream`."""

@@ -39,20 +39,28 @@ class ToolResults(list[ToolResult]):
 
 
 class ResponseOptions(TypedDict, total=False):
-    """`ToolExecutor` explains most of these."""
+    """The options of `process_response`."""
 
     case_insensitive: bool
+    """Ignore the letter case of tool names."""
     parallel: bool
+    """Run all the calls at once, whatever their effects."""
     deps: DepsSource | None
+    """Values for `Injected` parameters, by name."""
     caller: str | None
+    """Who asks."""
     tenant: str | None
+    """Whose data it is."""
     allowed_tools: Collection[str] | None
+    """Only these tools may run."""
     key: str | None
     """Stands for the whole response, which then runs at most once. Needs an executor with a journal."""
     text_calls: bool
     """Also read the calls that an open model leaves in its text."""
     max_content: int
+    """The model sees this many characters of a result."""
     show_errors: Exceptions
+    """Exception classes whose text the model may see."""
 
 
 def process_response(response: Any, tools: Tools, **options: Unpack[ResponseOptions]) -> ToolResults:

@@ -31,9 +31,13 @@ class Who(TypedDict, total=False):
     """The options of an adapter. Each is a value, or a function of the application's own object for the run."""
 
     caller: str | Callable[[Any], str | None] | None
+    """Who asks."""
     tenant: str | Callable[[Any], str | None] | None
+    """Whose data it is."""
     deps: Deps | Callable[[Any], Deps] | None
+    """Values for `Injected` parameters, by name."""
     allowed_tools: Collection[str] | Callable[[Any], Collection[str] | None] | None
+    """Only these tools may run."""
 
 
 def function_of(tool: Tool[..., Any], executor: ToolExecutor) -> JsonObject:

@@ -32,12 +32,17 @@ class EventFilter(TypedDict, total=False):
     """Each filter applies only if it is given."""
 
     until: float | datetime | None
+    """Only events before this time."""
     caller: str | None
+    """Only this caller's calls."""
     tenant: str | None
+    """Only this tenant's calls."""
     name: str | None
     """The tool's."""
     key: str | None
+    """Only the call with this key."""
     run_id: str | None
+    """Only this run's calls."""
 
 
 def row_of(event: Event, before: CallRecord, after: CallRecord) -> JsonObject:

@@ -46,7 +46,8 @@ class Connection:
 class Model(Protocol):
     """Anything that answers a request with a turn."""
 
-    async def respond(self, request: Request) -> Reply: ...
+    async def respond(self, request: Request) -> Reply:
+        """Give the model's next turn."""
 
 
 def name_of(model: Model) -> str:

@@ -24,7 +24,10 @@ _OF_ROLES = ["claims", "name_claim", "tenant_claim"]
 
 @dataclass(frozen=True, slots=True)
 class ApiKey(Caller):
-    """A caller who is known by a bearer key. Keep the name when the secret changes. The options are `Caller`'s."""
+    """A caller who is known by a bearer key. Make one with `ApiKey(name, secret, **options)`.
+
+    The options are those of `Caller`. Keep the name when the secret changes.
+    """
 
     secret: str = field(repr=False)
 
