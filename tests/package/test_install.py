@@ -2,14 +2,14 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
-from urllib.request import urlopen
 
 import pytest
 
+from tests.docs.reader import Reader
+from tests.docs.test_tutorial import settle_in_the_console
 from tests.support import ROOT
 
 pytestmark = [
@@ -25,6 +25,7 @@ def run(*command, check=True):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_installs_and_runs(source, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     shutil.copy(ROOT / "examples/support_desk.py", "desk.py")
     run(sys.executable, "-m", "venv", "env")
     pip, toolrail = "env/bin/pip", "env/bin/toolrail"
@@ -40,12 +41,5 @@ def test_it_installs_and_runs(source, tmp_path, monkeypatch):
     assert list(tmp_path.glob("env/lib/*/site-packages/toolrail/py.typed"))
 
     run(pip, "install", f"toolrail[service] @ {url}")
-    command = [toolrail, "serve", "desk.py", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
-        try:
-            address = next(found[0] for line in server.stdout if (found := re.search(r"http://127[\d.:]+", line)))
-            files = re.findall(r'"(console/[\w.]+)"', urlopen(address).read().decode())
-            assert files
-            assert all(urlopen(f"{address}/{name}").read() for name in files)
-        finally:
-            server.terminate()
+    (tmp_path / "tutorial").mkdir()
+    Reader(tmp_path / "tutorial", tmp_path / "env/bin").follow(settle_in_the_console)

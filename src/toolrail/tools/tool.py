@@ -208,6 +208,9 @@ def tool(
 
     The function stays callable. A signature that cannot be described to a model raises `DefinitionError`.
 
+    A tool of LangChain, pydantic-ai, the Agents SDK or FastMCP goes wherever a function goes, so
+    `tool(their_tool, approve=True)` gives it a policy.
+
     A parameter with no annotation takes the type of its default, except that a default such as `0` takes any number. An
     `Iterable[T]` or `Generator[T]` arrives as a list, so that every item is checked first. Of a union, the model is
     offered the members that JSON can hold. A SQLModel table is validated like any other model. An enum whose values are
