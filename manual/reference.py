@@ -121,7 +121,8 @@ def _unpacked_options(subject: griffe.Object) -> griffe.Class | None:
 
 def _declaration(subject: griffe.Object, name: str) -> str:
     if subject.is_attribute:
-        return f"{name} = {subject.value}"
+        is_instance = isinstance(subject.value, griffe.ExprCall)  # How it is made is private.
+        return "" if is_instance else f"{name} = {subject.value}"
     if subject.is_function:
         keyword = "async def" if "async" in subject.labels else "def"
         return _signature(f"{keyword} {name}", subject.parameters, f" -> {subject.returns}")
