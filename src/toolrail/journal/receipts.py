@@ -54,8 +54,8 @@ def _prune_if_here(connection: sa.Connection, mark: ReceiptMark) -> None:
     if not (name and connection.scalar(sa.select(sa.func.has_table_privilege(name, "DELETE")))):
         return
     no_time_limit(connection)
-    columns = map(sa.column, ("journal", "call_key", "created", "version", "result"))
-    receipts = sa.table(TABLE, *columns, schema=name.rpartition(".")[0] or None)
+    names = "journal", "call_key", "created", "version", "result"
+    receipts = sa.table(TABLE, *map(sa.column, names), schema=name.rpartition(".")[0] or None)
     is_old = receipts.c.journal == mark.journal, receipts.c.created < mark.pruned_before
     has_key = sa.exists().where(calls.c.key == receipts.c.call_key)
     connection.execute(receipts.delete().where(*is_old, ~has_key))

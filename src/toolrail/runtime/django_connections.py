@@ -55,9 +55,9 @@ def _close_old_of_async_queries() -> None:
 def _close_old() -> None:
     if "django.db" not in sys.modules or not is_configured():
         return
-    for connection in sys.modules["django.db"].connections.all(initialized_only=True):
-        try:
-            if not connection.in_atomic_block:  # Somebody is in the middle of a transaction on it.
+    try:
+        for connection in sys.modules["django.db"].connections.all(initialized_only=True):
+            if not connection.in_atomic_block:  # One that is in a block belongs to whoever opened that.
                 connection.close_if_unusable_or_obsolete()
-        except Exception:  # The call's own outcome matters more.
-            log.exception("Django could not close a database connection.")
+    except Exception:  # The call's own outcome matters more.
+        log.exception("Django could not close a database connection.")

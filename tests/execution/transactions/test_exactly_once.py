@@ -253,6 +253,23 @@ def test_a_receipt_whose_key_is_kept_loses_its_result_once_the_journal_has_that(
     assert shop.refunds == [1, 5]
 
 
+def test_the_applications_tables_may_be_in_the_journals_own_sqlite_file(tmp_path, clock, unreported):
+    shop = Shop("sqlalchemy", f"sqlite:///{tmp_path}/both.db", Journal(tmp_path / "both.db", clock=clock)).create()
+    with unreported():
+        shop.executor().execute(refund(5), key="k")
+    assert shop.executor().execute(refund(5), key="k").output == {"paid": 5}
+    assert (shop.refunds, shop.tries) == ([5], 1)
+
+
+def test_a_commit_that_postgresql_refuses_has_changed_nothing(postgres, journal):
+    shop = Shop("async", postgres.new_database(), journal)
+    shop.sql("CREATE TABLE refunds (cents INTEGER UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+    executor = shop.executor()
+    _, second = (executor.execute(refund(5), key=key) for key in ("first", "second"))
+    assert "IntegrityError" in second.content
+    assert (second.error.outcome_unknown, shop.refunds, executor.pending()) == (False, [5], [])
+
+
 def test_without_a_journal_it_still_rolls_back(shop):
     executor = shop.executor(journal=None)
     shop.after_insert = raising(KeyError())

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 const TONES = {
   good: ["read", "succeeded", "completed", "approved", "answered", "undone"],
   warn: ["write", "paused", "waiting", "awaiting_result", "unknown", "warning", "repaired", "edited", "requested"],
-  busy: ["running", "idempotent", "started"],
+  busy: ["running", "idempotent", "transaction", "started"],
   bad: ["error", "failed", "denied", "refused", "cut_off", "stalled", "max_iterations", "token_budget", "cost_budget"],
 };
 const WORDS = {
