@@ -8,6 +8,7 @@ import pytest
 
 from tests.execution.transactions.shop import HOSTS, Shop, refund
 from tests.journal.desk import PRELOADED, PROCESSES, in_processes
+from tests.support import eventually
 from toolrail import Agent, Reply
 from toolrail.execution.transactions.receipts import Receipts
 from toolrail.journal.database import Database
@@ -67,3 +68,28 @@ def test_killed_anywhere_each_refund_is_made_exactly_once_and_nobody_is_asked(ho
         assert code == -signal.SIGKILL
     settled = {event.details["happened"] for event in agent.executor.journal.events() if event.type == "settled"}
     assert settled == {True, False}  # Some kills came before the commit, and some after it.
+
+
+def die_in(place, hook):
+    shop = Shop(*place)
+    setattr(shop, hook, lambda: os.kill(os.getpid(), signal.SIGKILL))
+    agent_of(shop).resume("5")
+
+
+def work(place):
+    told = []
+    agent = Agent(Model(), Shop(*place).executor({"approve": True}, on_pending=told.append))
+    with agent.worker():
+        eventually(lambda: agent.runs(status="completed"), 60)
+    assert [call for call in told if not call.needs_approval] == []
+
+
+@pytest.mark.parametrize("hook", ["after_insert", "after_commit"])
+def test_two_background_workers_finish_a_killed_run_and_on_pending_hears_nothing_of_it(url, tmp_path, hook):
+    place = "async", url, str(tmp_path / "journal.db")
+    shop = Shop(*place).create()
+    agent = agent_of(shop)
+    agent.executor.approve(agent.run("5", run_id="5").pending[0], by="bob")
+    assert in_processes(1, die_in, place, hook) == [-signal.SIGKILL]
+    assert in_processes(2, work, place) == [0, 0]
+    assert shop.refunds == [5]
