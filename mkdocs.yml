@@ -41,6 +41,7 @@ nav:
       - transactions.md
       - untrusted.md
       - scripts.md
+      - gateway.md
       - openapi.md
       - frontends.md
       - testing.md

@@ -45,18 +45,6 @@ INHERIT = Inherit.INHERIT
 class ToolOptions(TypedDict, total=False):
     """The options of `tool`.
 
-    Retries back off from 0.1 seconds, with jitter, and honour `retry_after`. The waits of one call add up to at most
-    its timeout, or 5 seconds if that is more. A call also waits within its timeout for `rate_limit` and
-    `max_concurrency`, and then fails as `rate_limit` or `unavailable`. Limits and caches belong to the tool, or for a
-    method to its instance, whichever executor runs it.
-
-    A cache holds 256 successful results, and never shares one between callers or dependencies. Any write of the
-    executor clears it. A call that takes a `PerCall` dependency is not cached.
-
-    Calls queue for 500 worker threads, of which each tool is sure of 8. A thread that outlives its timeout gives up its
-    place, and does not hold up the program's exit. While 64 of them still hang, their tool answers `unavailable`. After
-    Ctrl-C or SIGTERM, the exit waits for a running write, within its timeout.
-
     Args:
         effect: `"read"` changes nothing, `"idempotent"` is harmless to repeat, and `"write"` (the default) is neither.
             `"transaction"` is a write whose effects are all in its `PerCall` SQLAlchemy session, or in Django's
