@@ -46,6 +46,7 @@ nav:
       - frontends.md
       - testing.md
       - control.md
+      - records.md
       - scaling.md
   - Topics:
       - tools.md

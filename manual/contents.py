@@ -47,7 +47,8 @@ PAGES = [
                 UndoReport Journal AuditEvent""",
         },
         returned="""execution.review.plans.PlannedTool execution.review.plans.PlannedBudget execution.writes.Write
-            journal.records.Switch execution.policies.standing.StandingApproval""",
+            journal.records.Switch execution.policies.standing.StandingApproval journal.erasure.Erasure
+            journal.checkpoints.Verification""",
     ),
     Page(
         "errors.md",
@@ -73,11 +74,15 @@ PAGES = [
     ),
 ]
 
+# Programs make these records themselves, so their constructors are shown.
+MADE_BY_PROGRAMS = {"Happened", "Later", "NotHappened", "PerCall", "Reply", "ToolCall", "Untrusted"}
+
 # These members have no underscore because other modules of toolrail use them, but they are not for programs.
 INTERNAL = {
     "Approval": "needs_names takes_context",
     "Budget": "tools label unit",
     "Caller": "identity is_operator dependencies may_decide may_manage",
+    "Erasure": "require_finished",
     "Journal": "apply update log_run runs resumable is_journal",
     "McpTools": "__init__ check_policies instructions_for",
     "Oidc": "identify",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import griffe
 
-from manual.contents import INTERNAL, PAGES, Page
+from manual.contents import INTERNAL, MADE_BY_PROGRAMS, PAGES, Page
 
 ROOT = Path(__file__).parent.parent
 NOTICE = "<!-- Made from the docstrings by `python -m manual`. Edit those, and not this page. -->"
@@ -19,11 +19,12 @@ def pages() -> dict[Path, str]:
     package = griffe.load("toolrail", search_paths=[ROOT / "src"], allow_inspection=False)
     texts = {ROOT / "docs/reference" / page.file: _PageWriter().blocks(package, page) for page in PAGES}
     texts[ROOT / "docs/reference.md"] = _overview(package)
-    return {path: "\n\n".join(filter(None, [NOTICE, *blocks])) + "\n" for path, blocks in texts.items()}
+    return {path: "\n\n".join(filter(None, blocks)) + "\n" for path, blocks in texts.items()}
 
 
 def _overview(package: griffe.Module) -> Iterator[str]:
     yield "# Python API"
+    yield NOTICE
     yield INTRODUCTION
     for page in PAGES:
         yield f"## [{page.title}](reference/{page.file})"
@@ -46,6 +47,7 @@ class _PageWriter:
 
     def blocks(self, package: griffe.Module, page: Page) -> Iterator[str]:
         yield f"# {page.title}"
+        yield NOTICE
         for module, objects in _modules(package, page):
             for each in objects:
                 yield f"## {_heading(each)}"
@@ -131,7 +133,7 @@ def _declaration(subject: griffe.Object, name: str) -> str:
     lines = [f"class {name}({bases[0]})"] if bases else []
     # A plain record needs no constructor here, because its fields are in its table of attributes.
     is_written_out = constructor and (constructor.lineno or _sections(subject, Section.parameters))
-    if is_written_out and "__init__" not in INTERNAL.get(name, ""):
+    if name in MADE_BY_PROGRAMS or (is_written_out and "__init__" not in INTERNAL.get(name, "")):
         lines.append(_signature(name, subject.parameters, ""))
     return "\n\n".join(lines)
 
