@@ -36,6 +36,7 @@ bench: $(BENCH_VENV)/.bench
 	$(BENCH_VENV)/bin/python -m benchmarks.double_refund
 	$(BENCH_VENV)/bin/python -m benchmarks.untrusted
 	$(BENCH_VENV)/bin/python -m benchmarks.peers
+	$(BENCH_VENV)/bin/python -m benchmarks.durable
 	$(BENCH_VENV)/bin/python -m benchmarks.shapes
 	$(BENCH_VENV)/bin/python -m benchmarks.service_load
 	$(BENCH_VENV)/bin/python -m benchmarks.service_inbox
@@ -64,6 +65,6 @@ $(VENV)/.dev: pyproject.toml $(VENV)/.pip
 	touch $@
 
 $(BENCH_VENV)/.bench: pyproject.toml $(BENCH_VENV)/.pip
-	$(BENCH_VENV)/bin/python -m pip install --quiet --group peers --editable ".[openai,gemini,scripts,service]"
+	$(BENCH_VENV)/bin/python -m pip install --quiet --group peers --editable ".[openai,gemini,postgres,scripts,service]"
 	$(BENCH_VENV)/bin/python -m compileall -q src
 	touch $@

@@ -111,3 +111,7 @@ def test_a_tool_is_switched_off_and_on(toolrail):
     assert "refund is off, by olga" in toolrail("disable", "refund", "--reason", "Fraud.", "--by", "olga")
     assert "refund is off" in toolrail("enable", "*")
     assert toolrail("enable", "refund") == "Every tool is on.\n"
+
+
+def test_a_paused_run_is_cancelled(toolrail):
+    assert toolrail("runs", "cancel", "r", "desk.py") == "r: cancelled\n"

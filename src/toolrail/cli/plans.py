@@ -1,4 +1,4 @@
-"""A script's plan as one thing in `toolrail runs`, and `runs undo`."""
+"""A script's plan as one thing in `toolrail runs`, and the commands that end a run."""
 
 import shlex
 from collections.abc import Collection, Iterator
@@ -14,6 +14,26 @@ from toolrail.execution import Answer, Approve, Deny, Plan, plan_of, plan_of_run
 from toolrail.journal.keys import CallKey
 from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.testing import ScriptedModel
+
+
+def cancel(
+    run_id: str,
+    target: str,
+    /,
+    *,
+    by: By = None,
+    journal: Annotated[str | None, JOURNAL] = None,
+    policy: PolicyOption = None,
+) -> None:
+    """End a run. A call that is running finishes, and no other starts. What it has written stays.
+
+    Args:
+        run_id: The run.
+        target: Its tools, as file.py or a module, with an optional :name. Its journal is used unless one is given.
+        by: Your name, for the record. The default is the user who runs this command.
+    """
+    run = _agent_without_model(target, policy, journal).cancel(run_id, by=operator_name(by))
+    print(in_full(f"{run.id}: {run.status}"))
 
 
 def undo(
@@ -34,11 +54,7 @@ def undo(
         by: Your name, for the record. The default is the user who runs this command.
         deps: module:function, which makes the run's dependencies from its caller.
     """
-    executor = executor_of(load_target(target, policy=policy))
-    if journal or not executor.journal:
-        executor = executor.replace(journal=open_journal(journal or DEFAULT_PATH))
-    agent = Agent(ScriptedModel([]), executor)  # No model is asked.
-    report = agent.undo(run_id, by=operator_name(by), deps=load_deps(deps))
+    report = _agent_without_model(target, policy, journal).undo(run_id, by=operator_name(by), deps=load_deps(deps))
     print(report)
     for title, writes in ("Still stands", report.standing), ("Outcome unknown", report.unknown):
         for write in writes:
@@ -46,6 +62,13 @@ def undo(
     for pending in report.pending:
         print(describe_wait(pending))
     return 0 if report.is_complete else 1
+
+
+def _agent_without_model(target: str, policy: PolicyOption, journal: str | None) -> Agent[str]:
+    executor = executor_of(load_target(target, policy=policy))
+    if journal or not executor.journal:
+        executor = executor.replace(journal=open_journal(journal or DEFAULT_PATH))
+    return Agent(ScriptedModel([]), executor)
 
 
 def describe_plan(plan: Plan) -> Iterator[str]:

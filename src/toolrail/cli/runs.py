@@ -18,7 +18,7 @@ from toolrail.rendering import as_json
 from toolrail.utils.checks import require
 
 app = App(name="runs", help="Look at stored runs, and decide on pending calls.")
-for command in decide.approve, decide.deny, decide.revoke, decide.settle, decide.answer, plans.undo:
+for command in decide.approve, decide.deny, decide.revoke, decide.settle, decide.answer, plans.cancel, plans.undo:
     app.command(command)
 
 _MAX_ROWS = 2**31 - 1  # The most that every database takes as a limit.

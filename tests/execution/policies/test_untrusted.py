@@ -254,3 +254,14 @@ def test_over_mcp_a_caller_is_exposed_for_a_day(tools, done, monkeypatch):
     monkeypatch.setattr(executor.store, "now", lambda: tomorrow)
     assert not send("ann", "send", to="later@example.com").error
     assert done == ["first@example.com", 41, "other@example.com", "later@example.com"]
+
+
+def test_exposure_is_handed_over_to_an_agent_that_lacks_the_untrusted_tool(play, tools):
+    history = play(READ).messages
+    payer = Agent(ScriptedModel([[call("send", to=EVE)]]), [tools[3]])
+    assert payer.run("Go on.", history=history).status == "paused"
+
+
+def test_untrusted_text_cannot_slip_into_a_string():
+    with pytest.raises(UsageError, match="would pass for yours"):
+        assert f"Answer {Untrusted(EVE)}"

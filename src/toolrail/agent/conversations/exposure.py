@@ -10,6 +10,7 @@ from toolrail.calls import ToolCall
 from toolrail.execution.context import RunContext
 from toolrail.execution.knowledge import Knowledge, Watch, values_in
 from toolrail.execution.policies.untrusted import learn_result
+from toolrail.execution.settings import ExecutorSettings
 from toolrail.formats.attachments import text_of, with_text_files_read
 from toolrail.journal.serialization import output_of
 
@@ -23,7 +24,10 @@ def watch_for(state: RunState, catalog: ToolCatalog, context: RunContext, is_new
     """Say how a run is to be watched, if at all. For a new run, take in its prompts and its history. It blocks."""
     knowledge = Knowledge(context.store, state.scope, Watch())
     was_watched = (not is_new or state.start.scope is not None) and knowledge.was_watched()
-    if not (was_watched or context.watch or any("untrusted" in message for message in state.messages)):
+    is_marked = any("untrusted" in message for message in state.messages)
+    # A history may be another agent's, whose tools say nothing here of who wrote their results.
+    may_be_handed_over = state.given > 0 and context.root.derive(_has_guarded_tools)
+    if not (was_watched or context.watch or is_marked or may_be_handed_over):
         return None
     if is_new or not was_watched:
         # A history may have been added to elsewhere, so it is read each time. A stored conversation is read once.
@@ -36,6 +40,10 @@ def watch_for(state: RunState, catalog: ToolCatalog, context: RunContext, is_new
             knowledge.expose("results that came before anything was declared untrusted")
         knowledge.begin()
     return Watch()
+
+
+def _has_guarded_tools(settings: ExecutorSettings) -> bool:
+    return any(tool.options.after_untrusted is not None for tool in settings.all_tools())
 
 
 def _take_in_prompt(knowledge: Knowledge, message: Mapping[str, Any]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from toolrail.agent.state.steps import Start
+from toolrail.errors import UsageError
 from toolrail.formats.attachments import content_part
 from toolrail.media import File
 from toolrail.rendering import replace_surrogates
@@ -22,6 +23,9 @@ class Untrusted:
 
     def __post_init__(self) -> None:
         require(isinstance(self.content, str | File), "Untrusted takes a string, an Image or a File")
+
+    def __str__(self) -> str:
+        raise UsageError('Inside a string, untrusted text would pass for yours. Write ["Answer:", Untrusted(text)].')
 
 
 Prompt = str | Untrusted | Sequence[str | File | Untrusted]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from toolrail.errors import ToolError, ToolErrorType, UsageError
 from toolrail.execution.call import Call
+from toolrail.execution.failures import unavailable
 from toolrail.execution.policies.contract import ALLOW, Allow, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal.budgets import EXACT, BudgetExceeded, Spent, left, require_room
@@ -64,10 +65,15 @@ async def _limit_of(budget: Budget, call: Call) -> Decimal:
     """A function that fails, or gives anything but an amount, lets nothing through."""
     if not callable(budget.limit):
         return Decimal(str(budget.limit))
-    given = await call.backend.hook(budget.limit, call.value_of(str(budget.by)))
-    limit = exact_amount(given)
-    if limit is None:
-        raise UsageError(f"The limit of {budget.label} must be a number, 0 or more. Its function gave {given!r}.")
+    owner = call.value_of(str(budget.by))
+    try:
+        given = await call.backend.hook(budget.limit, owner)
+        limit = exact_amount(given)
+        if limit is None:
+            raise UsageError(f"A limit must be a number, 0 or more, and not {given!r}.")
+    except Exception as error:
+        log.exception("The limit of %s could not be read for %s.", budget.label, call.name)
+        raise unavailable(f"Not run: the limit of its budget of {budget.label} could not be read.") from error
     return limit
 
 
