@@ -75,6 +75,7 @@ nav:
           - reference/service.md
           - reference/integrations.md
       - cli.md
+      - http.md
       - lint.md
       - performance.md
       - architecture.md
