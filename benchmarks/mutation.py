@@ -43,6 +43,9 @@ TESTS = [
 # These columns of the table of promises are the costliest, and add the least: they are thin ways into the others.
 SELECTION = ["-m", "not slow", "-k", "not (LangChain or PydanticAI or AgentsSdk or HttpCall or Gateway)"]
 GOAL = 0.9
+HANG_SECONDS = 30
+QUICK_SECONDS = 5
+"""Slower tests are left out, so that only a mutant can make one last until it counts as hanging."""
 
 # Each run of the tests is forked from a process that has imported these, but nothing of toolrail.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -168,7 +171,7 @@ def _run_tests(package, arguments, plugin_class, argument, sender):
         os.dup2(log.fileno(), 2)
     plugin = plugin_class(argument)
     options = ["-q", "--tb=line", "-p", "no:cacheprovider", "-p", "no:unraisableexception", "-p", "pytest_timeout"]
-    status = pytest.main([*options, "--timeout=30", "--timeout-method=thread", *arguments], plugins=[plugin])
+    status = pytest.main([*options, *arguments], plugins=[plugin])
     sys.stdout.flush()
     sender.send((status, plugin.findings()))
 
@@ -177,9 +180,11 @@ def find_killer(package, mutant, tests):
     """Return the first of `tests` that fails with the mutant in place, or None."""
     path = package / mutant.file
     original = path.read_text()
+    options = ["-x", f"--timeout={HANG_SECONDS}", "--timeout-method=thread"]
+    files = sorted({test.split("::")[0] for test in tests})
     write(path, mutant.source)
     try:
-        status, killer = run_tests(package, ["-x", *sorted({test.split("::")[0] for test in tests})], Trial, tests)
+        status, killer = run_tests(package, [*options, *files], Trial, tests)
     finally:
         write(path, original)
     if status and not killer:
@@ -200,7 +205,7 @@ def tests_for(mutant, reached, seconds, count):
             ways[test].add(line)
     seen, places = Counter(), {}
     for test in sorted(ways, key=seconds.get):
-        if not ways[test].isdisjoint(mutant.lines):
+        if seconds[test] < QUICK_SECONDS and not ways[test].isdisjoint(mutant.lines):
             way = frozenset(ways[test])
             places[test] = seen[way], min(len(reached[mutant.file, line]) for line in way)
             seen[way] += 1
@@ -208,8 +213,8 @@ def tests_for(mutant, reached, seconds, count):
     return sorted(chosen, key=lambda test: (places[test][0], seconds[test]))
 
 
-def find_survivors(package, mutants, most_tests):
-    status, findings = run_tests(package, [*SELECTION, *TESTS], Survey, package)
+def find_survivors(package, mutants, paths, most_tests):
+    status, findings = run_tests(package, [*SELECTION, *paths], Survey, package)
     if status > pytest.ExitCode.TESTS_FAILED or isinstance(findings, str):
         sys.exit(f"The tests cannot be run:\n{(package.parent / 'pytest.log').read_text()}")
     reached, seconds, failed = findings
@@ -229,6 +234,7 @@ def main():
     parser.add_argument("--mutants", type=int, default=150)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--tests", type=int, default=200, help="the most tests that one mutant meets")
+    parser.add_argument("--paths", nargs="+", default=TESTS, help="the files and folders of tests to draw on")
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="try only the sample's mutants whose names have this")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -238,7 +244,7 @@ def main():
             mutants = [mutant for mutant in mutants if any(text in mutant.name for text in arguments.only)]
         if not mutants:
             parser.error("There is no mutant to try.")
-        survivors = list(find_survivors(package, mutants, arguments.tests))
+        survivors = list(find_survivors(package, mutants, arguments.paths, arguments.tests))
     reasons = tomllib.loads(Path(__file__).with_name("mutation_survivors.toml").read_text())
     killed = len(mutants) - len(survivors)
     print(f"\nKilled {killed} of {len(mutants)} ({killed / len(mutants):.1%}).")
