@@ -22,6 +22,7 @@ class Card(BaseModel):
 @dataclass
 class Line:
     amount: Decimal
+    model_extra: str = ""  # This name does not make it a pydantic model.
 
 
 def times_run(annotation, first, second):

@@ -131,7 +131,7 @@ def test_the_programs_exit_waits_for_a_write_that_was_cancelled_but_not_for_a_re
         may_end.wait()
 
     def watch(backend, job, **options):
-        waits.append(options.get("finish_at_exit"))
+        waits.append(job and options.get("finish_at_exit"))
         abandon(backend, job, **options)
 
     async def cancel_meanwhile():
@@ -143,4 +143,5 @@ def test_the_programs_exit_waits_for_a_write_that_was_cancelled_but_not_for_a_re
     monkeypatch.setattr(LoopBackend, "abandon", watch)
     asyncio.run(cancel_meanwhile())
     may_end.set()
-    assert any(waits) == (effect == "write")
+    # It waits once for the tool, and once more for the report of its late result.
+    assert waits.count(True) == (2 if effect == "write" else 0)

@@ -73,8 +73,9 @@ def test_and_so_is_a_person_in_a_keyed_batch(done, journal):
 def test_an_edited_calls_key_stands_for_what_was_sent_however_that_is_spelt(done, journal):
     executor = ToolExecutor([payer(done, approve=Approval(editable=["cents"]))], journal=journal)
     executor.approve(*executor.execute(call("pay", cents=5), key="k").pending, arguments={"cents": 2})
-    assert executor.execute(call("pay", cents=2), key="k").error.type == "validation"
-    assert (executor.execute(call("pay"), key="k").output, done) == ("receipt", [2])
+    for _ in range(2):
+        assert executor.execute(call("pay", cents=2), key="k").error.type == "validation"
+        assert (executor.execute(call("pay"), key="k").output, done) == ("receipt", [2])
 
 
 def test_entries_can_tell_which_calls_may_wait(done):
