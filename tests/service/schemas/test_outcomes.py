@@ -31,3 +31,14 @@ def test_an_expiry_counts_the_approvals_that_did_come(office):
     office.skipped = 61
     text = desk["ann"].call_when(key, "expired")["outcome"]["text"]
     assert text == "Only 1 of 2 people approved it in time, so it did not run."
+
+
+def test_a_plan_that_was_erased_still_says_who_decided_it(office):
+    ada = office.serve(office.agent(tools=[*office.tools, run_script]))["ada"]
+    run = ada.chat('run_script {"code": "refund(cents=1)"}')
+    (call,) = ada.read("/v1/pending")["pending"]
+    ada.decide(call["key"])
+    ada.run_when(run["run_id"], "completed")
+    office.journal.erase(caller="ada", by="olga")
+    plan = ada.read(f"/v1/plans/{call['plan']}")
+    assert (plan["code"], plan["outcomes"], plan["decided"][0]["by"]) == ("[erased]", {"succeeded": 1}, "ada")

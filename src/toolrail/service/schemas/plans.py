@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from toolrail.execution import PlannedBudget, amounts_of, plan_of
+from toolrail.journal.content import ERASED
 from toolrail.journal.records import CallRecord
 from toolrail.journal.store import Journal
 from toolrail.service.auth.callers import Caller, may_approve
@@ -80,7 +81,7 @@ def plan_page(
     return PlanPage.of(
         script,
         request=views.requests([script]).get(script.run_id or ""),
-        code=script.subject.shown["code"],
+        code=script.subject.shown.get("code", ERASED),
         atomic=bool(script.subject.shown.get("atomic")),
         has_ended=script.state != "delegated",
         tools=plan.tools if plan else [],
