@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation import desk, seams
+from tests.simulation import desk
 from tests.simulation.model import Model
 from tests.simulation.scheduler import CURRENT
 from tests.simulation.world import simulate
@@ -48,15 +48,24 @@ def is_noticed(violation):
     return any(violation in each for seed in range(1000) for each in simulate(seed).violations)
 
 
+def declare_tools_with(monkeypatch, **wrong):
+    """Give the desk's plain writes an option that the observer does not know of."""
+
+    def declare(function, **options):
+        return tool(function, **(options | wrong if options.get("effect") == "write" else options))
+
+    monkeypatch.setattr(desk, "_declare", cache(desk._declare.__wrapped__))
+    monkeypatch.setattr(desk, "tool", declare)
+
+
 @pytest.mark.slow
 class TestTheObserverNotices:
-    def test_a_live_worker_that_is_taken_for_dead(self, monkeypatch):
-        monkeypatch.setattr(seams, "is_known_dead", lambda process: True)
+    def test_a_write_that_is_retried_though_it_may_have_landed(self, monkeypatch):
+        declare_tools_with(monkeypatch, effect="idempotent")
         assert is_noticed("an effect repeats")
 
     def test_a_resent_write_that_is_made_again(self, monkeypatch):
-        monkeypatch.setattr(desk, "_declare", cache(desk._declare.__wrapped__))
-        monkeypatch.setattr(desk, "tool", lambda function, **options: tool(function, **options, repeatable=True))
+        declare_tools_with(monkeypatch, repeatable=True)
         assert is_noticed("a write repeats before the user has an answer")
 
     def test_an_approved_call_that_is_dropped(self, monkeypatch):
