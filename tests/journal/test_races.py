@@ -319,12 +319,12 @@ def any_journal(request, journal):
     return journal if request.param == "sqlite" else None
 
 
-def ask_two_clerks(pay, journal):
+def ask_two_clerks(pay, journal, **options):
     """Have two inner agents make one payment, side by side. Gives the result that each has seen."""
     models = {name: ScriptedModel([[call("pay")], "Paid."]) for name in ("first", "second")}
     clerks = [Agent(model, [pay]).as_tool(name, "Pays.") for name, model in models.items()]
     turn = [call(name, request="Pay.") for name in models]
-    Agent(ScriptedModel([turn, "Done."]), ToolExecutor(clerks, journal=journal, parallel=True)).run("Go.")
+    Agent(ScriptedModel([turn, "Done."]), ToolExecutor(clerks, journal=journal, parallel=True, **options)).run("Go.")
     return [model.requests[-1].messages[-1]["content"] for model in models.values()]
 
 
@@ -343,6 +343,19 @@ def test_identical_writes_that_are_checked_at_the_same_moment_are_made_once(any_
     checks, paid = [], []
     ask_two_clerks(pay, any_journal)
     assert paid == [1]
+
+
+def test_two_approvals_that_each_seemed_to_be_the_first_make_one_write(any_journal):
+    async def once_both_are_asked(pending):
+        notes.append(pending.note)
+        while len(notes) < 2:
+            await asyncio.sleep(0.001)
+        return True
+
+    notes, paid = [], []
+    pay = tool("pay", approve=True)(lambda: paid.append(1))
+    results = ask_two_clerks(pay, any_journal, approver=once_both_are_asked)
+    assert (notes, paid, sum("repeat" in each for each in results)) == (["", ""], [1], 1)
 
 
 def test_a_write_is_not_tried_again_once_an_identical_one_has_been_made(any_journal, monkeypatch):

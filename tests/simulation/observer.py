@@ -68,11 +68,12 @@ class Observer(Facts):
         return attempt.receipt
 
     def undo_landed(self, attempt, output):
-        """Take back the effect whose receipt is in `output`. With no output, take back the newest like it."""
+        """Take back the effect whose receipt is in `output`. With no output, go by the key, or else by the values."""
         attempt.landed, attempt.receipt = self.now(), "taken back"
         self.note("undo lands", attempt.key, output)
         named = [self.effects[receipt] for receipt in receipts_in(str(output))]
-        candidates = named or [each for each in self.effects_of(attempt.order) if each.cents == attempt.cents]
+        alike = [each for each in self.effects_of(attempt.order) if each.cents == attempt.cents]
+        candidates = named or [each for each in alike if attempt.is_under(each.key)] or alike
         standing = [effect for effect in candidates if effect.undone == inf]
         self.require(standing or self.guesses, "what is not there is undone", attempt.key)
         if standing:

@@ -96,6 +96,8 @@ class Terms(NamedTuple):
     """The arguments that no trusted source had supplied, in a conversation that has read untrusted text."""
     standing: bool = False
     """Whether an approval may be given for the tool's later calls too."""
+    seems_first: bool = False
+    """Whether no identical call was known when it was asked, so that its approvers were warned of none."""
 
 
 class Verdict(NamedTuple):

@@ -62,8 +62,10 @@ class _Approved:
         return any(self._audit.known_to_have_succeeded(key) > end - LEEWAY for key in keys)
 
     def _was_made_by_another_call(self):
-        """Only a refund is a person's to repeat. Any other write is asked about only because it was held back."""
-        return self._name != "refund" and self._facts.effects_of(self._order)
+        """Only a refund is a person's to repeat, and only if people were told that it would be a repeat."""
+        flagged = self._facts.flagged
+        effects = self._facts.effects_of(self._order)
+        return any(self._name != "refund" or not (flagged[self._key] or flagged[each.key]) for each in effects)
 
     def _was_lost_once_claimed(self):
         """A fault came between its claim and its function."""

@@ -56,7 +56,7 @@ class Repeats(Policy):
         alike = await _read_alike(call)
         ruling: Ruling = ALLOW
         if alike or call.context.recalled:
-            ruling = await call.in_store(_judge, call, alike, state.is_approved)
+            ruling = await call.in_store(_judge, call, alike, state)
         is_of_this_exchange = state.record is None or state.record.exchange == call.context.exchange
         if isinstance(ruling, Allow) and _is_declared(call.tool) and is_of_this_exchange:
             taken = (record.ordinal or 0 for record in alike if record.exchange == call.context.exchange)
@@ -77,11 +77,11 @@ async def _read_alike(call: Call) -> list[CallRecord]:
         await backend.sleep(_POLL_SECONDS)
 
 
-def _judge(call: Call, alike: Sequence[CallRecord], is_approved: bool) -> Ruling:
+def _judge(call: Call, alike: Sequence[CallRecord], state: State) -> Ruling:
     identical = [record for record in (*call.context.recalled, *alike) if _is_identical(call, record)]
     if not identical:
         return ALLOW
-    denial = None if is_approved else _denial_among(call, identical)
+    denial = None if state.is_approved else _denial_among(call, identical)
     if denial:
         return Refuse(call.denied(denial.verdicts[-1].reason))
     writes = _standing_writes(call, identical)
@@ -96,9 +96,14 @@ def _judge(call: Call, alike: Sequence[CallRecord], is_approved: bool) -> Ruling
         return _as_repeat(call, left) if left else ALLOW
     told = {record.repeats or record.key for record in identical if record.exchange == call.context.exchange}
     made = next((write for write in writes if write.key in told), None)
+    if made is None:
+        return ALLOW
     # An approval that another policy has asked for is no decision to make the write twice.
-    is_wanted_again = is_approved and call.tool.options.approve is not None
-    return ALLOW if made is None or is_wanted_again else _after_success(call, made)
+    if not (state.is_approved and call.tool.options.approve is not None):
+        return _after_success(call, made)
+    # Nor is it one if the two were asked about at the same moment, and neither request spoke of the other.
+    was_nobody_warned = all(each and each.terms and each.terms.seems_first for each in (state.record, made))
+    return _as_repeat(call, made) if was_nobody_warned else ALLOW
 
 
 def _is_declared(tool: BoundTool) -> bool:

@@ -72,10 +72,11 @@ def new_request(
 ) -> lifecycle.Requested:
     """Build the request for a call that policies want a person to decide. It blocks."""
     approval, context = call.tool.approval, call.context
+    warning = _repeat_warning(call, drafts)
     notes = [
         reason_to_ask_again(call, record) if record and record.terms else None,
         *(ask.reason for ask in asks),
-        _repeat_warning(call, drafts),
+        warning,
     ]
     terms = Terms(
         approval.people,
@@ -87,6 +88,7 @@ def new_request(
         [name for name in call.tool.dependencies if name in context.given],
         [name for ask in asks for name in ask.unknown],
         approval.standing and context.scope is not None,
+        seems_first=warning is None,
     )
     expires_at = approval.expires and context.store.now() + approval.expires
     return lifecycle.Requested(subject_of(call), terms, expires_at, call.charges, context.operator)
