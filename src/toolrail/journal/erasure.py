@@ -289,6 +289,8 @@ class _Eraser:
             record = lifecycle.advance(record, lifecycle.Expired() if record.is_overdue(self._now) else refusal, 0)
         body = json.dumps(dump_record(blank_record(record)))
         change = {"body": body, "state": record.state, "pending": 0, "version": record.version + 1}
+        if record.standing:  # It was given for a conversation that is now gone.
+            change["standing"] = "revoked"
         self._connection.execute(calls.update().where(calls.c.key == str(record.key)), change)
 
     def _blank_events(self) -> None:
@@ -302,8 +304,10 @@ class _Eraser:
         self._delete(long_texts.c.run_id, found.runs)
         self._delete(long_texts.c.call_key, self._keys)
         self._delete(notices.c.key, self._keys)
-        # A client may still hold the outsiders' text that exposed a conversation, so that fact must stay.
-        self._delete(marks.c.scope, found.scopes, ~marks.c.key.startswith(state_key("", "exposure")))
+        # A scope can be used again. Its client may still hold outsiders' text, and its tools the values that they
+        # planted, so the marks that say so must stay.
+        warnings = (marks.c.key.startswith(state_key("", name)) for name in ("exposure", "planted"))
+        self._delete(marks.c.scope, found.scopes, ~sa.or_(*warnings))
         # Journal format 2 kept the arguments of an MCP client's open calls in a mark, under the ends of their keys.
         gone = {key.rpartition("@")[2] for key in found.keys}
         bookmarks = sa.select(marks.c.key, marks.c.body).where(marks.c.key.startswith("mcp-bookmarks-"))
