@@ -126,6 +126,18 @@ def test_one_that_nobody_comes_back_for_is_listed_and_a_wrong_answer_does_not_re
     assert (plain_shop.refunds, plain_shop.tries) == ([5], 1)
 
 
+def test_a_try_that_finds_a_receipt_and_then_loses_its_connection_is_a_success(plain_shop, unreported, clock):
+    executor = plain_shop.executor()
+    with unreported():
+        executor.execute(refund(5), key="k")
+    clock.now += 3600
+    executor.settle(executor.pending()[0], NotHappened(), by="bob")
+    lose = raising(ConnectionError())
+    plain_shop._after = lambda session: lose()
+    assert plain_shop.executor({"max_retries": 0}).execute(refund(5), key="k").output == {"paid": 5}
+    assert (plain_shop.refunds, plain_shop.tries) == ([5], 1)
+
+
 def test_a_try_from_before_the_tool_was_a_transaction_stays_in_doubt(plain_shop, unreported):
     executor = plain_shop.executor()
     (transaction,) = executor

@@ -164,8 +164,8 @@ async def _prune_page(call: Call, mark: ReceiptMark, after: str) -> str:
         if gone or ended:
             await _in_transaction(call, lambda receipts: receipts.prune(gone, ended))
     except Exception:
-        log.exception("The old receipts of %s stay until the journal is pruned again.", call.name)
-        return _DONE
+        log.exception("The old receipts of %s stay until its next call.", call.name)
+        return after
     return max(keys) if len(keys) == PAGE else _DONE
 
 

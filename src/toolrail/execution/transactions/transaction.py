@@ -99,6 +99,7 @@ class ToolTransaction(Transaction):
             stored = self._receipts.begin(self.receipt, timeout and timeout + _IDLE_GRACE_SECONDS)
             if stored:  # A person has said that an earlier try did not happen, and it did.
                 self.result = self.call.answered_by(load_result(stored))
+                self.may_have_committed = True  # Whatever becomes of this transaction, that one stands.
                 return None
         self._require_waited_for()
         return self._tool
