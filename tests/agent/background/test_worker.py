@@ -13,6 +13,7 @@ from tests.service.desk import Clerk
 from tests.support import eventually
 from toolrail import Agent, Approval, Injected, Journal, NotFoundError, Reply, ToolExecutor, UsageError, tool
 from toolrail.agent.background import attendance, sweeper
+from toolrail.agent.background.runner import Access
 
 KILLED = """
 import os, sys
@@ -174,3 +175,19 @@ def test_a_mistake_is_named(shop):
             mistake()
     with pytest.raises(UsageError, match="status is one of"):
         shop.agent.runs(status="pending")
+
+
+def test_a_run_that_was_lost_to_a_worker_who_died_is_woken_as_soon_as_that_lease_ends(shop):
+    run, woken = shop.approved(1), []
+
+    async def find_access(run):
+        return Access()
+
+    sweep = sweeper.RunSweeper(shop.journal, find_access, woken.append, lambda: True).sweep
+    asyncio.run(sweep())
+    asyncio.run(sweep())
+    assert len(woken) == 1
+    assert shop.journal.leases.take(run.id, "the other", attendance.LEASE_SECONDS)
+    shop.skipped = attendance.LEASE_SECONDS + 1
+    asyncio.run(sweep())
+    assert len(woken) == 2

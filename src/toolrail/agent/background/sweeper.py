@@ -43,8 +43,11 @@ class RunSweeper:
         runs = await in_thread(lambda: unattended_runs(self._journal, attendance.GRACE_SECONDS))
         now = self._journal.now()
         self._woken = {standing: at for standing, at in self._woken.items() if now - at < RETRY_SECONDS}
+        is_held = await in_thread(self._journal.leases.by_run) if runs and self._woken else {}
         for run in runs:
             standing = run.id, run.updated, run.answers
-            if standing not in self._woken and self._has_room() and await self._find_access(run):
+            is_abandoned = is_held.get(run.id) is False  # Whoever had it has gone, so nobody has finished looking.
+            is_due = is_abandoned or standing not in self._woken
+            if is_due and self._has_room() and await self._find_access(run):
                 self._woken[standing] = now
                 self._wake(run)
