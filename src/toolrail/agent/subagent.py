@@ -1,5 +1,6 @@
 """An agent as another agent's tool. Its run is part of the outer one: one store, and one set of pending calls."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -90,7 +91,9 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
     store = outer.store
     if executor.journal and not store.is_journal:
         if outer.run_id:
-            raise UsageError(f"{call.name} has a journal, so the agent that calls it needs one too.")
+            problem = f"{call.name} was not started. It has a journal, so the agent that calls it needs one too."
+            logging.getLogger("toolrail").error(problem)
+            raise ToolError(problem)
         store = executor.journal
     own = await dependencies.resolve_deps(executor.deps, outer.caller, outer.tenant, call.backend)
     deps = outer.deps_with(own)
