@@ -104,6 +104,7 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
         approver=executor.approver or outer.approver,
         emit=outer.emit and partial(_as_progress, call),
         store=store,
+        inner_switches=(*outer.inner_switches, executor.store.switches),
         run_id=run_id,
         allowed=None,
     )

@@ -58,7 +58,6 @@ def enable(
 
 
 def _is_tool(name: str, journal: Journal, target: str | None) -> bool:
-    """A misspelt name must not look like a tool that has been stopped."""
     if target:
         return name in executor_of(load_target(target)).settings.all_names()
     return any(journal.events(name=name))

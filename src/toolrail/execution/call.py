@@ -257,7 +257,7 @@ def _error_for(wait: Suspended, key: str) -> ToolError:
             return Denied("This call needs a person's approval, so it has not run.")
         return Denied("This call has not finished: calls of its own need a person's approval.")
     if kinds and kinds <= {"approval", "switch"}:
-        return Denied("This call is approved, and waits until an operator switches its tool on again.")
+        return Denied("This call waits until an operator switches a tool on again.")
     if "outcome" in kinds:
         return ToolError("This call was started, and its outcome is unknown.", outcome_unknown=True)
     how = "comes later" if kinds else "would come later, which needs a run or a journal"

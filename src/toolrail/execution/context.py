@@ -8,7 +8,7 @@ from toolrail.errors import ForeignRunError, JournalError
 from toolrail.execution.capacity import Capacity
 from toolrail.execution.knowledge import Knowledge, Watch
 from toolrail.execution.settings import Approver, ExecutorSettings
-from toolrail.journal.interface import Store
+from toolrail.journal.interface import Store, SwitchStore
 from toolrail.journal.records import CallRecord, ParentChanged
 from toolrail.media import File
 from toolrail.runtime.backends import Job
@@ -79,6 +79,8 @@ class RunContext:
     """It is set if the conversation may hold untrusted text."""
     activity: Activity = field(default_factory=Activity)
 
+    inner_switches: Sequence[SwitchStore] = ()
+    """Those of the inner agents' own executors that the call is under, which hold beside the store's."""
     approver: Approver | None = None
     can_wait: bool = False
     """Whether somebody will come back for a call that waits for approval."""
@@ -104,6 +106,9 @@ class RunContext:
         own = {name: self.deps[name] for name in self.given}
         tenant = {"tenant": self.deps["tenant"]} if self.tenant is not None else {}
         return {**self.deps, **inner, **tenant, **own}
+
+    def may_meet_switch(self) -> bool:
+        return self.store.switches.may_be_off() or bool(self.inner_switches)
 
     def check_stop(self) -> None:
         if self.should_stop and self.should_stop():

@@ -56,7 +56,7 @@ LAYERS: tuple[Layer, ...] = (
     _prune_receipts,  # A transaction deletes the receipts of keys that have been pruned.
     _claim,  # Claim the try in the store, and report how it ended.
 )
-"""They are listed outermost first. `_conclude`, `_restore`, `_admit` and `_claim` are the steps of `Attempt`."""
+"""They are listed outermost first. Those whose names start with `_` are the steps of `Attempt`."""
 
 _FOR_COMPANY = {_conclude, _around_middleware, _admit, _claim, limits.wrap_order, limits.wrap_dependencies}
 """A call that is on its own and has no record has nothing to do in these."""

@@ -58,6 +58,8 @@ class UndoReport:
         counts = {"undone": self.undone, "still standing": self.standing, "of unknown outcome": self.unknown}
         text = ", ".join(f"{len(writes):,} {what}" for what, writes in counts.items() if writes) or "none to undo"
         waiting = " An undo waits for a person." if self.pending else ""
+        if any(call.waits_for == "switch" for call in self.pending):
+            waiting = " An operator has switched off the undo. Order it again once it is on."
         return f"Writes: {text}.{waiting}"
 
 

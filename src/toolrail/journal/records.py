@@ -154,17 +154,20 @@ class Switch(NamedTuple):
     by: str
     reason: str
     at: float
+    is_tenants_own: bool = False
+    """Whether one of the tenant's own admins has ordered it. They may take back no other."""
 
     def stops(self, name: str, tenant: str | None, is_write: bool) -> bool:
         return self.tenant in (None, tenant) and (self.tool == name or (self.tool == "*" and is_write))
 
 
 def flipped(switches: Sequence[Sequence[Any]], switch: Switch, is_off: bool) -> Sequence[Sequence[Any]]:
-    """Give the switches that are off once this one is set. One that is off already keeps its first reason."""
+    """Give the switches that are off once this one is set. An operator's takes the place of a tenant's own."""
     others = [each for each in switches if tuple(each[:2]) != switch[:2]]
     if not is_off:
         return others
-    return switches if len(others) < len(switches) else [*switches, switch]
+    stays = any(Switch(*each).is_tenants_own <= switch.is_tenants_own for each in switches if each not in others)
+    return switches if stays else [*others, switch]
 
 
 class SwitchedOff(Exception):

@@ -21,7 +21,7 @@ _FRESH_SECONDS = 0.05
 _AWAY_SECONDS = 5
 """While the database is away, reads go on by what was last seen, and only one in this long waits for it."""
 
-_HELD = sa.select(calls.c.run_id).where(calls.c.state.in_(["ready", "failed"]))
+_HELD = sa.select(calls.c.run_id).where(calls.c.state.in_(["ready", "failed", "delegated"]))
 _WAKE_HELD_RUNS = (
     runs.update()
     .where(runs.c.status.in_(["running", "paused"]), runs.c.id.in_(_HELD))

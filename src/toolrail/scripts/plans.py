@@ -46,7 +46,8 @@ async def pause(ledger: Ledger, interpreter: Interpreter, waiting: Waiting) -> S
         changes = [(waiting.record, [])]  # The commit fails if another process has meanwhile acted on these reads.
     if changes and findings:
         outdated = set(() if findings.get("keeps_reads") else position.recent_reads)
-        await ledger.commit([*changes, *await ledger.outdate(outdated)], rehearsal=findings)
+        reads = ledger.tools_read()
+        await ledger.commit([*changes, *await ledger.outdate(outdated)], rehearsal=findings, reads=reads)
     else:
         await ledger.commit()
     return Suspended([*waiting.wait.pending, *ledger.pending(waiting.child)])

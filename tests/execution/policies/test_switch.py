@@ -131,3 +131,46 @@ def test_reads_go_by_the_last_look_while_the_journal_is_away(tools, done, tmp_pa
 def test_a_mistake_is_not_taken_for_a_switch(tools, options, message):
     with pytest.raises(UsageError, match=message):
         ToolExecutor(tools).disable(**WHY | options)
+
+
+@pytest.mark.parametrize("off", ["*", "look", "run_script"])
+def test_an_approved_plan_waits_whole_whatever_it_needs_that_is_off(tools, done, maybe_journal, off):
+    executor = ToolExecutor(tools, journal=maybe_journal)
+    script = call("run_script", code="look()\nwire(cents=1)\nwire(cents=2)")
+    agent = Agent(ScriptedModel([[script], "Paid."]), executor)
+    run = agent.run("Pay.")
+    executor.disable(off, **WHY)
+    run = agent.resume(run.id, approve=run.pending)
+    held = [each.arguments["cents"] for each in agent.get(run.id).pending if each.name == "wire"]
+    assert (run.status, held, 1 in done) == ("paused", [1, 2], False)
+    executor.enable(off, by="olga")
+    assert (agent.resume(run.id).status, done[-2:]) == ("completed", [1, 2])
+
+
+def test_a_rollback_waits_and_is_finished_by_a_worker(tools, done, tmp_path):
+    undoable = [each.replace(undo=lambda arguments, output: done.append("undone")) for each in tools[:2]]
+    executor = ToolExecutor([*undoable, run_script], journal=tmp_path / "journal.db")
+    script = call("run_script", code="pay(cents=1)\nwire(cents=2)", atomic=True)
+    agent = Agent(ScriptedModel([[script], "Nothing was paid."]), executor)
+    run = agent.run("Pay.")
+    executor.disable(**WHY)
+    assert (agent.resume(run.id, deny={run.pending[0].key: "No."}).status, done) == ("paused", [1])
+    executor.enable(by="olga")
+    assert ([each.status for each in agent.recover()], done) == (["completed"], [1, "undone"])
+
+
+def test_a_held_run_can_be_cancelled(tools, done, maybe_journal):
+    executor = ToolExecutor(tools, journal=maybe_journal)
+    agent = Agent(ScriptedModel([[call("run_script", code="pay(cents=1)")]]), executor)
+    executor.disable(**WHY)
+    run = agent.run("Pay.")
+    executor.disable("run_script", **WHY)
+    assert (run.status, agent.cancel(run.id).status, done) == ("paused", "cancelled", [])
+
+
+def test_an_inner_agents_own_switch_holds(tools, done, maybe_journal):
+    inner = Agent(ScriptedModel([[call("pay", cents=1)], "No."]), tools[:1])
+    inner.executor.disable("pay", **WHY)
+    executor = ToolExecutor([inner.as_tool("clerk", "A clerk.")], journal=maybe_journal)
+    run = Agent(ScriptedModel([[call("clerk", request="Pay.")], "No."]), executor).run("Pay.")
+    assert (run.status, done) == ("completed", [])

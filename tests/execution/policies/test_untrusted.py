@@ -12,6 +12,7 @@ from toolrail import (
     DefinitionError,
     File,
     Known,
+    Later,
     ToolCall,
     ToolContext,
     ToolError,
@@ -265,3 +266,18 @@ def test_exposure_is_handed_over_to_an_agent_that_lacks_the_untrusted_tool(play,
 def test_untrusted_text_cannot_slip_into_a_string():
     with pytest.raises(UsageError, match="would pass for yours"):
         assert f"Answer {Untrusted(EVE)}"
+
+
+def test_a_value_is_planted_before_its_write_has_a_result(tools, done, tmp_path):
+    stored = []
+
+    @tool(after_untrusted="allow")
+    def store(text: str) -> str | Later:
+        stored.append(text)
+        return Later()
+
+    more = [store, tool(lambda: stored, name="stored", effect="read")]
+    client = KeylessCaller(ToolExecutor([*tools, *more], journal=tmp_path / "journal.db"), "ann", None, None, None)
+    for request in READ, call("store", text=EVE), call("stored"), call("send", to=EVE):
+        asyncio.run(client.run(request, lambda event: None, can_wait=True))
+    assert (stored, done) == ([EVE], [])

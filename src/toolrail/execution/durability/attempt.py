@@ -262,7 +262,7 @@ class Attempt:
             except RevisionConflict:
                 continue
             except SwitchedOff as stop:
-                outcome = switch.held_back(call, self.record, *stop.args)
+                outcome = await switch.held_back(call, self.record, *stop.args)
             return self.keep_unknown_outcome(outcome) if isinstance(outcome, ToolResult) else outcome
 
     async def _replay(self, call: Call) -> Outcome | None:
@@ -322,7 +322,7 @@ class Attempt:
     async def _obey_policies(self, call: Call, inner: Handler) -> Outcome:
         record = self.record
         policies = policies_of(call.tool)
-        if not (call.is_recorded or call.barrier or policies.needs_record or call.context.store.switches.may_be_off()):
+        if not (call.is_recorded or call.barrier or policies.needs_record or call.context.may_meet_switch()):
             return await self._run(call, inner)
         if record and record.state not in UNSTARTED:  # They let it through when it first started.
             return await self._run(call._replace(resends=record.resends, ordinal=record.ordinal), inner)
@@ -334,6 +334,8 @@ class Attempt:
         if assessment.charges or assessment.resends or assessment.ordinal:
             call = call._replace(charges=assessment.charges, resends=assessment.resends, ordinal=assessment.ordinal)
         unapproved = await self._seek_approval(call, assessment) if assessment.asks else None
+        if not (unapproved or self.is_preview):
+            await policies.prepare(call)
         return unapproved or await self._run(call, inner)
 
     async def _require_unchanged(self, call: Call, record: CallRecord | None) -> None:
@@ -391,6 +393,8 @@ class Attempt:
         """Claim one try of a function, run it, and report how it ended."""
         if call.context.before_write and not call.tool.is_read:
             await call.context.before_write()
+        if call.context.may_meet_switch():
+            await switch.require_on(call)
         if call.is_recorded:
             await self._take_claim(call)
         if not call.tool.is_read:  # Any process that resumes a run makes its reads.
@@ -412,6 +416,8 @@ class Attempt:
         """Run a call that only makes calls of its own. Those are claimed, so any process may run it from the top."""
         if not (self.record and self.record.state == "delegated"):
             await self.advance(call, lifecycle.Delegated(stored_form.subject_of(call)))
+        elif call.context.can_wait and not call.barrier and call.context.may_meet_switch():
+            await switch.require_on(call, self.record)
         self.has_started = True
         outcome = await inner(call, self)
         if isinstance(outcome, ToolResult):

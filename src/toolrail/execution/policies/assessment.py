@@ -13,7 +13,7 @@ from toolrail.execution.policies.order import Order
 from toolrail.execution.policies.repeats import Repeats
 from toolrail.execution.policies.restrictions import Restrictions
 from toolrail.execution.policies.standing import StandingApproval
-from toolrail.execution.policies.switch import Switches
+from toolrail.execution.policies.switch import SwitchedOn
 from toolrail.execution.policies.untrusted import UntrustedText
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.records import CallRecord, Charge
@@ -22,7 +22,7 @@ POLICIES: list[Policy] = [
     Restrictions(),
     Order(),
     Repeats(),
-    Switches(),
+    SwitchedOn(),
     Budgets(),
     Approvals(),
     UntrustedText(),
@@ -87,6 +87,11 @@ class ToolPolicies:
         if len(assessment.asks) == 1 and not unless_approved:  # It answers no question but its own.
             assessment.standing = assessment.asks[0].standing
         return assessment
+
+    async def prepare(self, call: Call) -> None:
+        for policy in self._remembering:
+            if policy.is_in_force(call.context):
+                await policy.prepare(call)
 
     async def remember(self, call: Call, result: ToolResult, record: CallRecord | None) -> None:
         for policy in self._remembering:

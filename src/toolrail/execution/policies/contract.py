@@ -122,5 +122,8 @@ class Policy:
         """Decide on a valid call that has not started."""
         return ALLOW
 
+    async def prepare(self, call: Call) -> None:
+        """Keep what others must know of a call before it takes effect. Only a policy with `remember` is told."""
+
     async def remember(self, call: Call, result: ToolResult, state: State) -> None:
         """Keep what must be known later of a call's result, before the model reads it. It may be told twice."""

@@ -48,7 +48,7 @@ def revoke_standing(store: Store, record: CallRecord, by: str | None) -> bool:
     given = store.calls(standing="given", scope=record.scope, name=record.name) if record.scope else []
     for each in given:
         store.update(each.key, lambda current: [lifecycle.Revoked(by)] if current.standing == "given" else [])
-    return bool(given)
+    return bool(_in_force(given, store.now()))
 
 
 def _in_force(records: list[CallRecord], now: float) -> list[StandingApproval]:

@@ -1,10 +1,11 @@
 """Keeps a tool that an operator has switched off from running.
 
-This policy refuses a new call, so that nobody is asked about it. A switch may be thrown at any time after that, so the
-store checks again in the same commit as the claim. That is also where an approved call is held: an approval is a
-person's work, and it is kept.
+This policy refuses a new call, so that nobody is asked about it. But a refusal would waste an approval, and would leave
+a script or its rollback half done. Such calls pass here, and wait when they meet the switch as they are about to start.
+Every call is checked again at that moment, and a recorded one once more in the same commit as its claim.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from toolrail.errors import ToolError, ToolErrorType
@@ -12,35 +13,59 @@ from toolrail.execution.call import Call, Outcome, Suspended
 from toolrail.execution.context import RunContext
 from toolrail.execution.policies.contract import ALLOW, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool
-from toolrail.execution.stored_form import pending_of
-from toolrail.journal.records import UNSTARTED, CallRecord, Switch
+from toolrail.execution.stored_form import new_record, pending_of
+from toolrail.journal.records import UNSTARTED, CallRecord, Switch, SwitchedOff
 
 
-class Switches(Policy):
+class SwitchedOn(Policy):
     def is_in_force(self, context: RunContext) -> bool:
-        return context.store.switches.may_be_off()
+        return context.may_meet_switch()
 
     def needs_record(self, tool: BoundTool) -> bool:
         return False
 
     async def check(self, call: Call, state: State) -> Ruling:
-        if state.was_asked and not call.tool.is_composite:
+        if not call.tool.is_composite and (state.was_asked or _is_write_of_another_call(call)):
             return ALLOW
-        is_write = not (call.tool.is_read or call.tool.is_composite)
-        for switch in await call.in_store(call.context.store.switches.last_known):
-            if switch.stops(call.name, call.context.tenant, is_write):
-                return Refuse(call.failed(_error(call, switch)))
-        return ALLOW
+        switch: Switch | None = await call.in_store(_switch_against, call)
+        return Refuse(call.failed(_error(switch))) if switch else ALLOW
 
 
-def held_back(call: Call, record: CallRecord | None, switch: Switch) -> Outcome:
-    """Answer a call whose claim has met a switch. It waits if a person has approved it."""
-    if record and record.approved and record.state in UNSTARTED and call.context.can_wait:
-        return Suspended([replace(pending_of(call, record), waits_for="switch", note=switch.reason)])
-    return call.failed(_error(call, switch))
+async def require_on(call: Call, record: CallRecord | None = None) -> None:
+    """Raise `SwitchedOff` if a call may not start, or a paused script or agent may not go on."""
+    reads = record.progress.get("reads", ()) if record and record.progress else ()
+    switch = await call.in_store(_switch_against, call, reads)
+    if switch:
+        raise SwitchedOff(switch)
 
 
-def _error(call: Call, switch: Switch) -> ToolError:
-    what = "writes" if switch.tool == "*" else call.name
-    message = f"Not run: an operator has switched off {what} for now. Their reason: {switch.reason}"
+async def held_back(call: Call, record: CallRecord | None, switch: Switch) -> Outcome:
+    """Answer a call that has met a switch as it was about to start. With it wait the run's other approved calls."""
+    record = record or new_record(call)
+    is_wanted = record.state in UNSTARTED and (record.approved or _is_write_of_another_call(call))
+    if not (call.context.can_wait and (is_wanted or record.state == "delegated")):
+        return call.failed(_error(switch))
+    whole = {"run_id": record.run_id} if record.run_id else {"parent": call.parent or call.key}
+    approved: list[CallRecord] = await call.in_store(call.context.store.calls, states=["ready"], **whole)
+    waiting = [pending_of(call, record), *(each.pending for each in approved if each.key != call.key)]
+    return Suspended([replace(pending, waits_for="switch", note=switch.reason) for pending in waiting])
+
+
+def _is_write_of_another_call(call: Call) -> bool:
+    """Tell whether it is a script's write or an undo."""
+    return call.parent is not None and not call.tool.is_read
+
+
+def _switch_against(call: Call, reads: Sequence[str] = ()) -> Switch | None:
+    """Find a switch that stops the call, or one of the `reads` that it needs. It blocks."""
+    context = call.context
+    switches = [each for store in (context.store.switches, *context.inner_switches) for each in store.last_known()]
+    names = [call.name, *reads]
+    is_write = not (call.tool.is_read or call.tool.is_composite)
+    return next((each for each in switches for name in names if each.stops(name, context.tenant, is_write)), None)
+
+
+def _error(switch: Switch) -> ToolError:
+    what = "writes" if switch.tool == "*" else switch.tool
+    message = f'Not run: an operator has switched off {what} for now. Their reason is "{switch.reason}".'
     return ToolError(message, type=ToolErrorType.PERMISSION)

@@ -53,6 +53,10 @@ class UntrustedText(Policy):
             is_allowed = not doubtful and (isinstance(rule, Known) or (rule is None and call.tool.is_read))
         return ALLOW if is_allowed else _ask(call, exposure, doubtful)
 
+    async def prepare(self, call: Call) -> None:
+        if not call.tool.is_read:  # Another call may read what it stores before it has a result.
+            await call.in_store(_plant, call)
+
     async def remember(self, call: Call, result: ToolResult, state: State) -> None:
         has_run = not result.error or bool(state.record and state.record.claim) or not call.is_recorded
         if has_run:
@@ -119,14 +123,22 @@ def _ask(call: Call, exposure: Exposure, doubtful: Sequence[str]) -> Ask:
     return Ask(reason, otherwise=Refuse(call.failed(refusal)), unknown=doubtful)
 
 
+def _unknown_values(call: Call, knowledge: Knowledge) -> list[Any]:
+    """List the call's values that an outsider may have chosen."""
+    exposure = knowledge.exposure()
+    may_be_steered = exposure is not None and not _was_chosen_before(call, exposure)
+    return knowledge.unknown(_free_values(call, call.sent)) if may_be_steered else []
+
+
+def _plant(call: Call) -> None:
+    knowledge = _knowledge_of(call)
+    knowledge.plant(_unknown_values(call, knowledge))
+
+
 def _take_in(call: Call, result: ToolResult) -> None:
     """Exposure is stored last. If the process dies before that, the call's replay comes here again."""
     knowledge = _knowledge_of(call)
-    exposure = knowledge.exposure()
-    may_be_steered = exposure is not None and not _was_chosen_before(call, exposure)
-    unknown = knowledge.unknown(_free_values(call, call.sent)) if may_be_steered else []
-    if not call.tool.is_read:
-        knowledge.plant(unknown)
+    unknown = _unknown_values(call, knowledge)
     if not result.error:
         output = stored_output(result)  # It is what the model reads, so without what middleware took out.
         if not unknown:

@@ -1,5 +1,6 @@
 """The methods of `ToolExecutor` by which an operator stops tools without a deploy, and takes back trust."""
 
+from toolrail.errors import UsageError
 from toolrail.execution.policies.standing import StandingApproval, list_standing, revoke_standing
 from toolrail.execution.review.decisions import Key, find, key_of
 from toolrail.execution.settings import ExecutorSettings
@@ -26,9 +27,7 @@ class Controls:
             by: Who does it, for the audit.
             reason: What the model and other operators are told.
         """
-        names = self.settings.all_names()
-        is_tool = tool == "*" or tool in names
-        require(is_tool, f"There is no tool {tool!r} to switch off. {nearest(str(tool), sorted(names))}".rstrip(". "))
+        require_tool(self.settings, tool)
         return set_switch(self.store, tool, tenant, by, reason, is_off=True)
 
     def enable(self, tool: str = "*", *, tenant: str | None = None, by: str, reason: str = "") -> bool:
@@ -52,7 +51,16 @@ class Controls:
     arevoke = async_twin(revoke)
 
 
-def set_switch(store: Store, tool: str, tenant: str | None, by: str, reason: str, *, is_off: bool) -> bool:
+def require_tool(settings: ExecutorSettings, tool: str) -> None:
+    """A misspelt name must not look like a tool that has been stopped."""
+    names = settings.all_names()
+    if tool != "*" and tool not in names:
+        raise UsageError(f"There is no tool {tool!r} to switch off. {nearest(str(tool), sorted(names))}")
+
+
+def set_switch(
+    store: Store, tool: str, tenant: str | None, by: str, reason: str, *, is_off: bool, is_tenants_own: bool = False
+) -> bool:
     """Throw a switch, in a process that may not have the tool. Tell whether that has changed anything."""
     require_name("tool", tool)
     require_name("by", by)
@@ -61,4 +69,4 @@ def set_switch(store: Store, tool: str, tenant: str | None, by: str, reason: str
         require_name("tenant", tenant)
     require(isinstance(reason, str) and len(reason) <= MAX_REASON, f"A reason has at most {MAX_REASON} characters")
     require(reason.strip() or not is_off, "Give a reason, which the model and other operators will read")
-    return store.switches.set(Switch(tool, tenant, by, reason, store.now()), is_off)
+    return store.switches.set(Switch(tool, tenant, by, reason, store.now(), is_tenants_own), is_off)

@@ -307,10 +307,10 @@ def still_pending(store: Store, calls: Sequence[PendingCall]) -> list[PendingCal
     records = store.calls_by_key(keys)
     pending = []
     for call, record in zip(calls, map(records.get, keys), strict=True):
-        if record and (record.state == "waiting" or record.is_unsettled):
-            pending.append(record.pending)
-        elif record and call.waits_for == "switch" and record.state in ("ready", "failed"):
+        if call.waits_for == "switch" and (record is None or record.state in ("ready", "failed", "delegated")):
             pending.append(call)
+        elif record and (record.state == "waiting" or record.is_unsettled):
+            pending.append(record.pending)
     return pending
 
 

@@ -108,6 +108,11 @@ class Ledger:
         """Add the answers to plain reads to the next commit."""
         self._unstored += reads
 
+    def tools_read(self) -> list[str]:
+        """Name the reads that the script has made. It makes them again before it goes on, so it needs them."""
+        names = {*self.progress.get("reads", ()), *self.position.counts}
+        return sorted(name for name in names if self.call.tool.settings.bind(name).is_read)
+
     async def outdate(self, keys: Collection[str]) -> list[Change]:
         """Give the changes that discard the answers to these reads, so that a resume makes them again."""
         self._unstored = [read for read in self._unstored if read.call.key not in keys]

@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from toolrail.errors import UsageError
+from toolrail.execution import require_tool, set_switch
 from toolrail.journal.records import Switch
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
@@ -14,7 +15,6 @@ from toolrail.service.routes.calls import find_call
 from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.schemas.requests import SwitchOrder
 from toolrail.service.schemas.responses import Call, Shown, errors
-from toolrail.service.service import Service
 
 router = APIRouter(tags=["control"])
 
@@ -52,7 +52,7 @@ class StandingList(Shown):
 async def list_switches(service: TheService, caller: TheCaller) -> SwitchList:
     """The switches that stop tools which the caller may use or decide."""
     lines = [
-        SwitchLine.of(switch, may_enable=await _may_enable(service, caller, switch))
+        SwitchLine.of(switch, may_enable=_may_enable(caller, switch))
         for switch in await in_thread(service.executor.disabled)
         if _concerns(caller, switch)
     ]
@@ -64,7 +64,9 @@ async def disable(service: TheService, caller: TheCaller, body: SwitchOrder) -> 
     """Switch a tool off, on every replica. New calls are refused, and approved ones wait. It takes an admin."""
     tenant = _tenant_of(caller, body)
     try:
-        await service.executor.adisable(body.tool, tenant=tenant, by=caller.name, reason=body.reason)
+        require_tool(service.executor.settings, body.tool)
+        order = service.executor.store, body.tool, tenant, caller.name, body.reason
+        await in_thread(partial(set_switch, *order, is_off=True, is_tenants_own=not caller.is_operator))
     except UsageError as error:
         raise Problem(422, "validation", str(error)) from error
     return await list_switches(service, caller)
@@ -76,7 +78,7 @@ async def enable(service: TheService, caller: TheCaller, body: SwitchOrder) -> S
     tenant = _tenant_of(caller, body)
     for switch in await in_thread(service.executor.disabled):
         if (switch.tool, switch.tenant) == (body.tool, tenant):
-            if not await _may_enable(service, caller, switch):
+            if not _may_enable(caller, switch):
                 raise Problem(403, "permission", "An operator switched this off, so only one can switch it on.")
             await service.executor.aenable(body.tool, tenant=tenant, by=caller.name, reason=body.reason)
     return await list_switches(service, caller)
@@ -115,10 +117,6 @@ def _concerns(caller: Caller, switch: Switch) -> bool:
     return is_in_reach and (switch.tool == "*" or caller.may_call(switch.tool) or caller.may_decide(switch.tool))
 
 
-async def _may_enable(service: Service, caller: Caller, switch: Switch) -> bool:
+def _may_enable(caller: Caller, switch: Switch) -> bool:
     """A tenant's admin may take back only what that tenant's admins have ordered, or an operator could stop nobody."""
-    if caller.is_operator:
-        return True
-    if not (caller.admin and switch.tenant == caller.tenant):
-        return False
-    return switch.by == caller.name or await service.callers.find(switch.by, caller.tenant) is not None
+    return caller.is_operator or (caller.admin and switch.is_tenants_own and switch.tenant == caller.tenant)
