@@ -54,7 +54,15 @@ def event_named(name):
 
 def test_the_table_has_every_state_and_event():
     assert set(STATES) == set(get_args(CallState)) == set(lifecycle.TRANSITIONS)
-    assert {row[0] for row in ROWS} == {kind.__name__ for row in lifecycle.TRANSITIONS.values() for kind in row}
+    assert {row[0] for row in ROWS} | {"Revoked"} == {
+        kind.__name__ for row in lifecycle.TRANSITIONS.values() for kind in row
+    }
+
+
+@pytest.mark.parametrize("state", get_args(CallState))
+def test_taking_back_a_standing_approval_leaves_the_state_as_it_is(state):
+    record = lifecycle.advance(CallRecord(CallKey("k"), "pay", state=state), lifecycle.Revoked("ann"), 5.0)
+    assert (record.state, record.standing) == (state, "revoked")
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row[0])

@@ -20,6 +20,8 @@ def interrupted(function, point, number):
 
     def profile(frame, event, _):
         nonlocal was_sent
+        if "weakref" in frame.f_code.co_filename:  # Python drops whatever a weak reference's callback raises.
+            return
         if event in ("call", "c_return") and next(calls) == point:
             was_sent = frame.f_code.co_qualname
             signal.getsignal(number)(number, frame)
