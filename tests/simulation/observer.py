@@ -24,6 +24,7 @@ from tests.simulation.facts import (
     Simulated,
     View,
     receipts_in,
+    root_of,
 )
 
 _EXPECTED = (MAIL_IS_BUSY, "The call timed out", "The application's database has not answered.")
@@ -105,7 +106,8 @@ class Observer(Facts):
     def shown(self, pending):
         if pending.name == "transfer" and pending.waits_for == "outcome":
             may_have_no_answer = any(self.seen[each] for each in ("waits for the books", "freeze", "interrupt"))
-            self.require(may_have_no_answer, "a person is asked what a receipt could tell", pending.key)
+            is_given_up = root_of(pending.call_key) in self.stopped  # Nobody comes back for a cancelled run's call.
+            self.require(may_have_no_answer or is_given_up, "a person is asked what a receipt could tell", pending.key)
         if pending.waits_for != "approval":
             return
         self.read_note(pending)
