@@ -36,6 +36,8 @@ SCALARS = frozenset({str, int, float, bool, NoneType})
 
 def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
     """Write text as it is, and all else as JSON. Files are taken out, and leave a label in their place."""
+    if type(output) is str:
+        return clip(output, limit), ()
     media: list[File] = []
     text = write_plain(output)
     if text is None:

@@ -14,7 +14,7 @@ from toolrail.execution.failures import NotStarted, error_of_tool, is_refusal, u
 from toolrail.execution.runners import per_call
 from toolrail.execution.runners.outputs import PLAIN, call_async, call_sync, consumed, finish, is_unfinished, outcome_of
 from toolrail.execution.settings import BoundTool
-from toolrail.rendering import write_plain
+from toolrail.rendering import replace_surrogates, write_plain
 from toolrail.runtime import interrupts, signals
 from toolrail.runtime.backends import THREAD, Job
 
@@ -40,7 +40,7 @@ def function_runner(tool: BoundTool) -> Handler:
         try:
             if is_direct and call.backend is THREAD and not interrupts.guard:
                 output = function()
-                text = write_plain(output)
+                text = replace_surrogates(output) if type(output) is str else write_plain(output)
                 if text:  # Then nothing in it is lazy, and one pass has done.
                     return attempt.end_try(call.succeeded(output, text))
                 output = consumed(output, context)
