@@ -98,6 +98,9 @@ def test_pruning_spares_a_failed_run_and_removes_failed_keys(journal_url):
 def test_a_process_of_format_1_that_is_still_running_can_neither_read_nor_write(journal_url, statement):
     Journal(journal_url).close()
     engine = sa.create_engine(journal_url.replace("postgresql:", "postgresql+psycopg:"))
-    with engine.connect() as connection, pytest.raises(sa.exc.DBAPIError, match="column"):
-        connection.exec_driver_sql(statement)
+    with engine.connect() as connection:
+        if connection.dialect.name == "postgresql":  # A journal that was migrated is on its search path.
+            connection.exec_driver_sql("SET search_path = toolrail")
+        with pytest.raises(sa.exc.DBAPIError, match="column"):
+            connection.exec_driver_sql(statement)
     engine.dispose()

@@ -161,11 +161,11 @@ def test_a_rollback_waits_and_is_finished_by_a_worker(tools, done, tmp_path):
 
 def test_a_held_run_can_be_cancelled(tools, done, maybe_journal):
     executor = ToolExecutor(tools, journal=maybe_journal)
-    agent = Agent(ScriptedModel([[call("run_script", code="pay(cents=1)")]]), executor)
-    executor.disable(**WHY)
+    agent = Agent(ScriptedModel([[call("run_script", code="plain(cents=1)\npay(cents=2)")]]), executor)
+    executor.disable("pay", **WHY)
     run = agent.run("Pay.")
     executor.disable("run_script", **WHY)
-    assert (run.status, agent.cancel(run.id).status, done) == ("paused", "cancelled", [])
+    assert (run.status, agent.cancel(run.id).status, done) == ("paused", "cancelled", [1])
 
 
 def test_an_inner_agents_own_switch_holds(tools, done, maybe_journal):

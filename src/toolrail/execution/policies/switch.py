@@ -25,10 +25,12 @@ class SwitchedOn(Policy):
         return False
 
     async def check(self, call: Call, state: State) -> Ruling:
-        if not call.tool.is_composite and (state.was_asked or _is_write_of_another_call(call)):
+        if state.was_asked and not call.tool.is_composite:
             return ALLOW
         switch: Switch | None = await call.in_store(_switch_against, call)
-        return Refuse(call.failed(_error(switch))) if switch else ALLOW
+        if switch is None or await call.in_store(_is_part_of_work_begun, call):
+            return ALLOW
+        return Refuse(call.failed(_error(switch)))
 
 
 async def require_on(call: Call, record: CallRecord | None = None) -> None:
@@ -42,7 +44,7 @@ async def require_on(call: Call, record: CallRecord | None = None) -> None:
 async def held_back(call: Call, record: CallRecord | None, switch: Switch) -> Outcome:
     """Answer a call that has met a switch as it was about to start. With it wait the run's other approved calls."""
     record = record or new_record(call)
-    is_wanted = record.state in UNSTARTED and (record.approved or _is_write_of_another_call(call))
+    is_wanted = record.state in UNSTARTED and (record.approved or await call.in_store(_is_part_of_work_begun, call))
     if not (call.context.can_wait and (is_wanted or record.state == "delegated")):
         return call.failed(_error(switch))
     whole = {"run_id": record.run_id} if record.run_id else {"parent": call.parent or call.key}
@@ -51,9 +53,13 @@ async def held_back(call: Call, record: CallRecord | None, switch: Switch) -> Ou
     return Suspended([replace(pending, waits_for="switch", note=switch.reason) for pending in waiting])
 
 
-def _is_write_of_another_call(call: Call) -> bool:
-    """Tell whether it is a script's write or an undo."""
-    return call.parent is not None and not call.tool.is_read
+def _is_part_of_work_begun(call: Call) -> bool:
+    """Tell whether it is an undo, or a write of a script that has had another made or approved. It blocks."""
+    if call.parent is None or call.tool.is_read or call.tool.is_composite:
+        return False
+    others = call.context.store.calls(parent=call.parent)
+    has_begun = any(each.approved or (each.sequence and each.may_have_taken_effect) for each in others)
+    return has_begun or call.key.is_undo_of(call.parent)
 
 
 def _switch_against(call: Call, reads: Sequence[str] = ()) -> Switch | None:
