@@ -13,6 +13,7 @@ from toolrail.agent.background import attendance
 from toolrail.journal import owner, store, tables
 from toolrail.journal.database import Database
 from toolrail.runtime.backends import LOOP, THREAD, Backend, LoopBackend, ThreadBackend, run_sync
+from toolrail.scripts.replay import position
 
 _scheduler = asyncio.get_running_loop
 
@@ -143,6 +144,8 @@ def simulated(faults, processes):
             )
         )
         stack.enter_context(patch.object(secrets, "token_bytes", random.randbytes))
+        # A schedule that is played again gives its scripts the same seeds, by which they would find old checkpoints.
+        stack.enter_context(patch.dict(position._checkpoints, clear=True))
         # Leases are kept by a real thread. They only save work, so the promises must hold without them.
         stack.enter_context(patch.object(attendance._keeper, "add", lambda run: None))
         for backend, kind in (LOOP, _Loop), (THREAD, _Thread):  # Every module has imported these two objects.
