@@ -134,6 +134,7 @@ def test_a_childs_claims_are_seen_by_others_once_its_parent_has_let_go(journal_u
 
     def main():
         before = pay("before")
+        threading.Event().wait(0.2)  # A fork from C must find the other threads idle, as a server's does.
         (child_started, started), (parent_closed, closed) = os.pipe(), os.pipe()
         if {fork}():
             os.read(child_started, 1)
