@@ -75,7 +75,9 @@ nav:
           - reference/service.md
           - reference/integrations.md
       - cli.md
+      - reference/commands.md
       - http.md
+      - reference/routes.md
       - lint.md
       - performance.md
       - architecture.md

@@ -1,1 +1,1 @@
-"""Makes the parts of the manual that come from the code: the reference, and the table of promises."""
+"""Makes the parts of the manual that come from the code: the references, and the table of promises."""

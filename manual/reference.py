@@ -5,12 +5,14 @@ from pathlib import Path
 
 import griffe
 
+from manual import markdown
 from manual.contents import INTERNAL, MADE_BY_PROGRAMS, PAGES, Page
 
 ROOT = Path(__file__).parent.parent
-NOTICE = "<!-- Made from the docstrings by `python -m manual`. Edit those, and not this page. -->"
+NOTICE = markdown.notice("the docstrings")
 INTRODUCTION = """These are all the public names. Any other module or name is private, and may change.
-[The first page](index.md#install) says which extra each module needs."""
+[The first page](index.md#install) says which extra each module needs.
+[Commands](reference/commands.md) and [HTTP routes](reference/routes.md) have pages of their own."""
 WIDTH = 100
 Section = griffe.DocstringSectionKind
 
@@ -19,7 +21,7 @@ def pages() -> dict[Path, str]:
     package = griffe.load("toolrail", search_paths=[ROOT / "src"], allow_inspection=False)
     texts = {ROOT / "docs/reference" / page.file: _PageWriter().blocks(package, page) for page in PAGES}
     texts[ROOT / "docs/reference.md"] = _overview(package)
-    return {path: "\n\n".join(filter(None, blocks)) + "\n" for path, blocks in texts.items()}
+    return {path: markdown.page(blocks) for path, blocks in texts.items()}
 
 
 def _overview(package: griffe.Module) -> Iterator[str]:
@@ -32,7 +34,7 @@ def _overview(package: griffe.Module) -> Iterator[str]:
         for module, objects in _modules(package, page):
             links = [f"[`{each.name}`](reference/{page.file}#{_anchor(each)})" for each in objects]
             rows.append((f"`{module}`", ", ".join(links)))
-        yield _table(("Import from", "Names"), rows)
+        yield markdown.table(("Import from", "Names"), rows)
 
 
 def _modules(package: griffe.Module, page: Page) -> Iterator[tuple[str, list[griffe.Object]]]:
@@ -72,7 +74,7 @@ class _PageWriter:
             listed |= _listed(options, Section.parameters) or _described(options.all_members)
         elif options:
             listed.setdefault("options", f"The same as for {self._first_to_take[options.path]}.")
-        yield _table(("Parameter", "Meaning"), [(f"`{name}`", text) for name, text in listed.items()])
+        yield markdown.table(("Parameter", "Meaning"), [(f"`{name}`", text) for name, text in listed.items()])
 
     def _members(self, cls: griffe.Class) -> Iterator[str]:
         members = _public_members(cls)
@@ -81,7 +83,7 @@ class _PageWriter:
         fields = {name: each for name, each in members.items() if _is_field(each) and name not in parameters}
         meanings = _described(fields) | _listed(cls, Section.attributes)
         rows = [(f"`{name}`", _type_of(fields.get(name)), meaning) for name, meaning in meanings.items()]
-        yield _table(("Attribute", "Type", "Meaning"), rows)
+        yield markdown.table(("Attribute", "Type", "Meaning"), rows)
 
         for name, method in members.items():
             if method.is_function and method.docstring:
@@ -200,10 +202,3 @@ def _anchor(subject: griffe.Object) -> str:
 
 def _code(*parts: str) -> str:
     return "```py\n" + "\n\n".join(filter(None, parts)) + "\n```"
-
-
-def _table(header: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
-    def line(cells: tuple[str, ...]) -> str:
-        return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
-
-    return "\n".join([line(header), "|---" * len(header) + "|", *map(line, rows)]) if rows else ""

@@ -15,7 +15,31 @@ from toolrail.utils.origins import add_origin
 
 @dataclass(slots=True)
 class ToolCall:
-    """A model's request to run a tool. `arguments` is a JSON string or a mapping, as it came."""
+    """A model's request to run a tool. `arguments` is a JSON string or a mapping, as it came.
+
+    A slip in the arguments is repaired if it can mean only one thing. These are repaired:
+
+    - `"7"` or `7.0` for an integer, and `"true"` for a boolean.
+    - A date for a `datetime`, and midnight for a `date`.
+    - An enum's value in another letter case, if only one value matches.
+    - `null` for `limit: int = 10`, which gets its default. Empty or `null` arguments become `{}`.
+    - A Markdown fence, a trailing comma, Python literals, or a raw line break in a string.
+    - An object or a list sent as a JSON string, JSON that is encoded twice, or the same object twice in a row.
+
+    These are refused:
+
+    - JSON that is cut off, and every call of a response that was cut off.
+    - An unknown key at any depth, unless that object allows extra keys.
+    - Two keys that mean the same, an item twice for a `set`, or two different objects in a row.
+    - `true` for a number, `"2024"` for a date, `NaN`, or a number too large for a float.
+    - A string for `Json[T]` whose content does not fit `T` as it is.
+    - Arguments over 4 MiB, broken JSON over 1 MiB, or nesting deeper than 64 levels.
+
+    The error names up to five problems. It repeats the arguments that were sound, because a model otherwise tends to
+    drop the optional ones on its next try.
+
+    If a turn has one call twice, with the same id and arguments, it runs once and both get the result.
+    """
 
     id: str
     name: str
@@ -100,14 +124,20 @@ class Decision:
 
 @dataclass(frozen=True, slots=True)
 class Happened:
-    """A call in doubt did take effect; `output` stands for what it would have returned."""
+    """A call of unknown outcome did take effect. `output` stands for what it would have returned."""
 
     output: Any = None
 
 
 @dataclass(frozen=True, slots=True)
 class NotHappened:
-    """A call in doubt took no effect. It runs again, unless `run` is False."""
+    """A call of unknown outcome took no effect. It runs again, unless `run` is False.
+
+    `run=True` is refused once the call's run has moved past it, since nothing would run it.
+
+    A call that has not ended has an unknown outcome once its timeout has passed, or its process is known to be dead.
+    That is known only on the same machine, in the same process namespace, since the same boot.
+    """
 
     run: bool = True
 
@@ -117,7 +147,15 @@ Settlement = Happened | NotHappened
 
 @dataclass(frozen=True, slots=True)
 class Later:
-    """Returned by a tool whose result comes from outside. The call waits, at most `expires` seconds, for `answer`."""
+    """Returned by a tool whose result comes from outside. The call waits, at most `expires` seconds, for `answer`.
+
+    The answer counts once. One that arrives before the tool has returned is kept. For a read, or with no journal, that
+    needs `Later` in the return annotation.
+
+    If the job failed without effect, answer with a `ToolError`, which frees the call's budget. If time runs out, the
+    model is told that the outcome is unknown. A write then stays in `pending()`, and keeps its budget, until its result
+    comes after all or somebody settles it.
+    """
 
     expires: float | None = None
 

@@ -15,7 +15,19 @@ class InjectedMarker:
 
 
 Injected: TypeAlias = Annotated[T, InjectedMarker]
-"""`db: Injected[Database]` is filled by name from `deps`."""
+"""`db: Injected[Database]` is filled by name from `deps`, and the model can neither see nor set it.
+
+It works only on the function's own parameters, as does `ToolContext`. Use it also in place of another framework's
+marker, such as FastAPI's `Depends`.
+
+If `deps` is a function, it is given the caller, and also `tenant` if it takes that. It is asked again when a run
+resumes. `tenant=` fills the dependency named `tenant`. Calls take turns with a mutable object that is given for one
+run.
+
+A *plain value* is text, a number, a UUID or an enum. The plain values among a call's or a run's own `deps` are part of
+what makes two calls identical, except under a secret's name such as `api_token`. The call never runs without those
+`deps`, or with other plain values for them.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +41,25 @@ class PerCall:
     the tool returns. A manager that has opened a transaction block, such as `with session.begin():`, ends the
     transaction itself. A commit that fails is the call's failure. Its outcome is unknown, unless the exception is among
     the `refusals`.
+
+    A tool with `effect="transaction"` runs in its one `PerCall` session or connection, or else in Django's default
+    database. These mistakes are caught. Nothing is committed, and the result says why:
+
+    - The tool calls `commit()`, `rollback()` or `close()` on the session. Use `flush()` or a savepoint, or raise.
+    - It has a connection in autocommit mode, a second session, a second database, or a session that is not `PerCall`.
+    - It runs inside a Django view's own `atomic` block, which happens only with `run_in="inline"` or `timeout=None`.
+    - It returns `Later`.
+
+    A transaction is also tried again after an exception in `retry_on`. If its process dies, the audit shows it as
+    settled by `receipt`. If nobody comes back for it within an hour, `pending()` lists it like any write of unknown
+    outcome. Without a journal there is no receipt: a failure still rolls back, but nothing survives a crash.
+
+    A sync transaction that has timed out can no longer commit, but its thread keeps its locks for a while. PostgreSQL
+    ends the session once it has been idle for the timeout and one second. On SQLite, other writers wait until the
+    function returns.
+
+    If the executor has middleware, a receipt does not hold the result, since middleware may have something to take out.
+    After a crash just past the commit, the model then learns only that the call succeeded.
     """
 
     factory: Callable[[], Any]
@@ -46,7 +77,13 @@ class _Sources(Protocol):
 
 @dataclass(slots=True)
 class ToolContext:
-    """What a tool may know of its call. Annotate a parameter with it to receive it."""
+    """What a tool may know of its call. Annotate a parameter with it to receive it.
+
+    An idempotent tool may be safe to repeat only under its first `key`. toolrail assumes so if the tool takes a
+    `ToolContext`, or has a `budget`, `undo` or `reconcile`. When the model repeats a call of such a tool that has
+    succeeded, it gets the first result. If another write has come between, the tool runs again with the first call's
+    key. Any idempotent call of unknown outcome also runs again under its first key, once the first try has stopped.
+    """
 
     key: str
     """The same through retries and crashes: pass it on as a payment API's idempotency key."""
@@ -72,6 +109,8 @@ class ToolContext:
         """Tell whether the user, the system prompt or a trusted result has supplied a value.
 
         That is tracked only where something is declared untrusted. Elsewhere nothing is known, and nothing is exposed.
+
+        It is always false in a tool with `run_in="process"`.
         """
         return self._sources is not None and self._sources.is_known(value)
 

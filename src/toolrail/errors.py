@@ -102,7 +102,24 @@ class DefinitionError(ToolrailError, TypeError):
 
 
 class StrictError(DefinitionError, ValueError):
-    """A tool cannot be said in a provider's strict subset without loss, or a request is past the provider's caps."""
+    """A tool cannot be said in a provider's strict subset without loss, or a request is past the provider's caps.
+
+    These cannot be strict:
+
+    - `Any`, or a bare `list` or `dict`, except on Gemini. Give it a type.
+    - `**kwargs` or `extra="allow"`, except on Gemini. Take a `dict[str, T]`.
+    - `NotRequired[str | None]` on OpenAI, where null and absence would look the same. Give it a plain default.
+    - A union whose rewritten members overlap, such as `dict[str, int] | list[int]`. Use separate parameters, or tags.
+    - A union at the root of a schema. Put it under a parameter.
+
+    These caps are checked before anything is sent:
+
+    - OpenAI allows each tool 5,000 properties, 10 levels, 1,000 enum values and 120,000 characters of names and
+      constants. An enum of over 250 values may have 15,000 characters.
+    - Anthropic allows each request 20 strict tools, 24 optional parameters and 16 unions. An `Agent` lifts these caps
+      for Claude Opus and Sonnet 5.6. Anthropic's unpublished limit on the size of a grammar cannot be checked.
+    - Bedrock allows each request 20 strict tools.
+    """
 
 
 class UsageError(ToolrailError, ValueError):
@@ -139,6 +156,16 @@ class ProviderError(ToolrailError):
 
     `status` is the HTTP status, `code` the provider's own name for the cause, and `retry_after` the seconds that it
     asks us to wait, where it gave them.
+
+    `kind` says what went wrong, and what has been tried:
+
+    - `rate_limit`, `overloaded` and `connection` stand for HTTP 429, HTTP 5xx, and no answer or a broken stream. The
+      request was retried twice, unless the provider said not to or asked for a wait of over two minutes.
+    - `quota` means that the balance is empty. It is not retried, but a `Fallback` asks its next model.
+    - `context_length` means that the prompt does not fit, even after compaction.
+    - `request` means that the request was refused. A long one was tried once more, compacted.
+    - `authentication` means that the key is missing or was refused.
+    - `refused` means that the provider stopped for safety. No other model is asked, and the run cannot be resumed.
     """
 
     def __init__(

@@ -30,6 +30,9 @@ class File:
     in a request. Past a count, the oldest files go first. Chat Completions gets files in a user message after the
     results. Gemini takes them in results from version 3 on.
 
+    Every provider takes text files and PNG, JPEG and WebP images. All but Gemini and Ollama take GIF, and all but
+    Ollama take PDF. Bedrock also takes Word and Excel files, and MCP takes any file.
+
     Args:
         data: The file's bytes.
         media_type: Such as `text/csv`. Without one, an image, a PDF and text are known by their first bytes.

@@ -5,11 +5,11 @@ import re
 import pytest
 
 import toolrail
-from manual import promises, reference
+from manual import commands, promises, reference, routes
 from tests.support import ROOT
 
 
-@pytest.mark.parametrize("source", [reference, promises], ids=["reference", "promises"])
+@pytest.mark.parametrize("source", [reference, commands, routes, promises], ids=lambda source: source.__name__)
 def test_the_pages_are_current(source):
     outdated = [path.name for path, text in source.pages().items() if path.read_text() != text]
     assert not outdated, "Run `make docs`, or `python -m manual`."

@@ -49,6 +49,20 @@ T = TypeVar("T", default=str)
 class Agent(Generic[T]):
     """Drives a model and its tools to an answer. It holds no state of a run, so it can be shared.
 
+    **Large results.** An agent that has tools also offers `read_result`, which reads a cut result 8,000 characters at a
+    time, as middleware left it. It reaches only its own conversation, and not a result that came in through `history=`.
+    A tool of yours with that name replaces it. With a journal, a run keeps 16 million characters of such results in
+    memory. For the rest, `result.output` is read from the journal, in JSON's types.
+
+    **Compaction** first replaces old results by their handles, old files by a note, and long old messages by their two
+    ends. Then it drops the oldest turns. If the latest results alone are too large, it cuts them further. It frees
+    about half of the room each time, so that the provider's cache works in between. The note that replaces the dropped
+    turns takes at most half of the window. It holds the user's messages and the reasons for denials first, then the
+    writes that were made, and then the model's own remarks. `read_result` finds anything else under the handles
+    `history` and `writes`. If the request to `summarize` fails, the run goes on without a new summary.
+
+    **Malformed calls.** If the provider rejects a call as malformed, the model is told and asked again.
+
     Args:
         model: `"provider:name"`, or an object with the `Model` protocol.
         tools: Anything that holds tools. A `ToolExecutor` brings its policy and its journal.
@@ -156,11 +170,22 @@ class Agent(Generic[T]):
     def as_tool(
         self, name: str, description: str, *, effect: Effect = "write", approve: bool | Predicate | Approval = False
     ) -> Tool[..., T]:
-        """This agent as a tool of another. Usage adds up; cancellation and approvals pass through."""
+        """This agent as a tool of another. Usage adds up; cancellation and approvals pass through.
+
+        Outside a run, its calls that need approval appear in `result.pending`, if you gave the call a `key`.
+
+        Set timeouts and limits on this agent's own tools. Those look for a dependency in the run's `deps`, then in this
+        agent's executor, and then in the outer one.
+        """
         return agent_tool(self.settings, name, description, {"effect": effect, "approve": approve})
 
     def run(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run[T]:
-        """Work on `prompt` until the model answers, a call waits for a person, or a limit is reached."""
+        """Work on `prompt` until the model answers, a call waits for a person, or a limit is reached.
+
+        Once a conversation has accepted a new message, its earlier runs can no longer be resumed. A run's
+        `system_prompt` stays until a later run gives another. Several runs may branch from one `previous_run_id`,
+        except in a named conversation, where it must be the latest. A `run_id` must be new.
+        """
         return run_sync(self._run(prompt, options, THREAD))
 
     async def arun(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run[T]:
@@ -179,6 +204,10 @@ class Agent(Generic[T]):
         """Record a person's answers, and continue from the last recorded step. Harmless on a run that has ended.
 
         A run that met `max_iterations` or a budget continues under a higher one. One that was cut off asks again.
+
+        It is refused, and the run left as it is, if the agent lacks the tool of a pending or approved call, or a
+        dependency that the run was given. `approve` refuses a mapping, so that `{key: False}` cannot pass for a yes.
+        Without a journal, a run that has stopped at a limit is remembered for an hour.
         """
         return run_sync(self._resume(run, options, THREAD))
 
@@ -227,6 +256,15 @@ class Agent(Generic[T]):
 
         Within a second or so it takes up each run that has been decided, whose wait has expired, or whose process has
         died. At the block's end running calls get to finish, and their runs are left to the next worker.
+
+        Those calls have 60 seconds. A dead process's runs are taken up within 3 seconds on the same machine, and within
+        30 on another, so `recover` may wait 3 seconds. Workers leave a run alone while another program is at work on
+        it. If you call `resume` yourself beside a worker, the model may be asked twice for one turn, but no write is
+        made twice.
+
+        A worker does not resume a run that has `failed` or met a limit, a call made outside a run, or a run that the
+        service began. A run records some of its tools' names, and a worker takes it if its own agent has one of those
+        tools. A run that lacks its `deps` is logged and left, and is tried again every minute.
 
         Args:
             deps: What `resume` would be given. A function makes them from each run's caller and `tenant`.

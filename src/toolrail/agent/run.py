@@ -78,7 +78,10 @@ class Run(Generic[T]):
 
     @cached_property
     def cost(self) -> Decimal | None:
-        """What `usage` costs in US dollars, at the price of each model that answered. None if one is unknown."""
+        """What `usage` costs in US dollars, at the price of each model that answered. None if one is unknown.
+
+        It leaves out failed tries, fees for the provider's own tools, and the higher price of a one-hour cache.
+        """
         return cost_of(self._charges)
 
     @property

@@ -32,6 +32,8 @@ def audit(
 ) -> int:
     """Print who asked, decided and ran what, oldest first.
 
+    Times are printed in UTC. A CSV cell that a spreadsheet would take for a formula starts with `'`.
+
     Args:
         since: An age such as 30d, or a date or time such as 2030-01-31T09:00Z. With no zone, it is local.
         until: Before this date or time.

@@ -27,6 +27,9 @@ def chat(
 ) -> int:
     """Talk to a model that has the tools, and see each call as it runs.
 
+    Unless the target has its own approver, approval is asked for on standard input, and only `y` or `yes` gives it. The
+    question shows the arguments whole, with invisible characters escaped.
+
     Args:
         target: file.py or a module, with an optional :name.
         prompt: One question. Without it, the conversation continues until the input ends.

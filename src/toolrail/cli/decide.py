@@ -58,6 +58,8 @@ def approve(
 ) -> int:
     """Let a waiting call, or all the calls of a plan, run when it is resumed.
 
+    A plan's key changes when the plan does, so that nobody approves calls that they were not shown.
+
     Args:
         key: The pending call's key, or the plan's.
         but: The key of a call of the plan to deny. It can be given several times.
@@ -71,7 +73,10 @@ def approve(
 
 
 def deny(key: str, /, *, reason: str = "", desk: Desk = _DEFAULT, temporal: TemporalOptions | None = None) -> int:
-    """Refuse a waiting call, or all the calls of a plan. The model is given the reason."""
+    """Refuse a waiting call, or all the calls of a plan. The model is given the reason.
+
+    This also takes back the approval of a call that has not started.
+    """
     return _record(Deny(key, reason), desk, temporal)
 
 

@@ -43,6 +43,11 @@ def eval_cases(
 ) -> int:
     """Ask a model for its next turn in each case, and compare its calls with the right ones. No tool runs.
 
+    The exit status is 2 if a case is wrong or the provider is down. A YAML file needs the `openapi` extra.
+
+    With --from-journal, an approved call goes under `calls`, with any edit applied, and a denied call goes under
+    `never`. Calls of scripts and inner agents are left out, and so are secret arguments.
+
     Args:
         target: file.py or a module, with an optional :name.
         cases: A YAML or JSON file that holds a list of cases.

@@ -40,6 +40,8 @@ def lock(
 ) -> int:
     """Show how imported tools differ from their lock file. Exit status 1 if any does, or could not be checked.
 
+    It prints a diff for each tool that is new, changed or removed.
+
     Args:
         target: A file of MCP servers, an OpenAPI document, or Python that imports tools with a lock.
         names: The tools to accept. By default, all.

@@ -30,6 +30,14 @@ def try_policy(
 ) -> None:
     """Show what the recorded calls would have met under a policy, beside what they did meet. No tool runs.
 
+    The journal is --journal, else the target's, else toolrail.db beside the policy or in the working folder.
+
+    Budgets start empty at --since. A call that would wait counts against them, unless it was denied, expired or failed.
+    Rate limits, the rules for untrusted text, switches and standing approvals are not tried.
+
+    Plain reads are in the audit only with `audit_reads`, and secret arguments only as masks. A call is "not judged" if
+    its tool is gone, its arguments no longer fit, or its budget is counted by a dependency.
+
     Args:
         target: file.py or a module, with an optional :name; a file of MCP servers; or an OpenAPI document.
         policy: The policy file to try.

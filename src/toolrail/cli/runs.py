@@ -28,7 +28,10 @@ _DAY = 24 * 3600
 
 @app.command(name="list")
 def list_runs(*, journal: Location = DEFAULT_PATH, status: Status | None = None, limit: int = 20) -> None:
-    """List the latest runs, and the calls that wait for an answer."""
+    """List the latest runs, and the calls that wait for an answer.
+
+    It shows up to 100 waiting calls, or --limit if that is more.
+    """
     require(limit > 0, "--limit must be above 0")
     store, limit = open_journal(journal), min(limit, _MAX_ROWS)
     for run in store.runs(status=status, limit=limit):

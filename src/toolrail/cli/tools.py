@@ -29,6 +29,9 @@ def schema(
 def call(target: str, name: str, arguments: str = "{}", /, *, policy: PolicyOption = None) -> int:
     """Run one tool, as a model's call would, and print what the model would see.
 
+    Standard output gets nothing else. Errors, repairs and the tool's own prints go to standard error. A tool that needs
+    approval asks for it if standard input is a terminal.
+
     Args:
         target: file.py or a module, with an optional :name.
         name: The tool.

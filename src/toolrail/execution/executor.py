@@ -61,6 +61,32 @@ _NO_KEY = CallKey("")
 class ToolExecutor(Inbox, Controls):
     """Runs calls. A failing call is a result, never an exception. Safe to share between threads and event loops.
 
+    Sync and async tools work from sync and async callers, and context variables carry over to the tool. Rate limits,
+    `max_concurrency` and caches hold within one process, unless `limits` shares the rate limits.
+
+    **Without a journal**, the executor keeps in memory whatever waits or has an unknown outcome, and about 8 MB of what
+    has ended. So a `history=` is checked for repeats. Another executor can go only by what `run.messages` itself says.
+
+    **Middleware** takes `(call, context, proceed)`, and these rules hold for it:
+
+    - To change the arguments, pass `proceed` a new `ToolCall`. It is validated again, and an approver sees the new
+      ones.
+    - A second `proceed()` never repeats a side effect.
+    - If it replaces a write's result with an error, the model is told that the write may have happened.
+    - It sees a result before that is cut to size. If it changes only `content`, your program still gets the whole
+      `output`.
+    - A result that arrives after its timeout passes no middleware, so only its success is stored.
+    - A result that a person or `reconcile` supplies is stored as given, and passes middleware when it is read.
+    - It runs again when a paused call resumes, and when a result comes from the journal, which it can refuse. Its
+      changes are not applied twice, unless its code or settings have changed since.
+
+    **`on_pending`** is called when a call starts to wait, and again after an edit. A sync function runs in a thread of
+    its own. An async one runs on the event loop of your async calls or your worker, so it can use your connection
+    pools. A program with no such loop gets one of toolrail's. If the function raises or takes over 30 seconds, it is
+    called again, after 2 seconds at first and hourly at last. After a crash, the next executor with these tools sends
+    the notice. For an async function, it does so at its first call or when its worker starts. A program's exit waits up
+    to 5 seconds for notices that are due.
+
     Args:
         timeout: Seconds for each try, unless the tool has its own. None switches it off.
         max_retries: Further tries after a failure, as far as the tool's effect allows.
@@ -69,14 +95,15 @@ class ToolExecutor(Inbox, Controls):
             `deps` are laid over them.
         approver: Asked about each call that needs approval. Only `True` approves.
         journal: A SQLite file's path or a database URL, in which writes are claimed before they start.
-        on_pending: Told of each call that starts to wait, at least once, in a thread of its own.
+        on_pending: Told of each call that starts to wait, at least once.
         middleware: Wrappers round each valid call, the first outermost.
         limits: A `redis://` URL, for rate limits that hold across processes.
         case_insensitive: Ignore the letter case of tool names.
-        max_content: The model sees this many characters of a result.
+        max_content: The model sees this many characters of a result. JSON is cut between rows, and other text keeps its
+            start and its end.
         show_errors: Exception classes whose text the model may see.
         refusals: Exception classes which mean that nothing happened. The model sees their text.
-        audit_reads: Record reads in the journal too.
+        audit_reads: Record every read in the journal too, which costs two commits each.
         trace_content: Put arguments and results on OpenTelemetry spans.
     """
 
@@ -208,6 +235,9 @@ class ToolExecutor(Inbox, Controls):
         """Run a batch as its effects ask: one result for each call, in order.
 
         The options are those of `execute`, and `key` stands for the whole batch.
+
+        The calls of the batch `a` have the keys `a:0`, `a:1` and so on. A key of your own that collides with one of
+        those is refused.
         """
         return run_sync(self.run_batch(list(calls), THREAD, key, deps, caller, tenant, on_event, allowed_tools))
 

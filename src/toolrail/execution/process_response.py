@@ -76,6 +76,10 @@ def process_response(response: Any, tools: Tools, **options: Unpack[ResponseOpti
     tags, `None` and `null` are null where the parameter takes null, and an empty tag for an optional parameter that is
     not text leaves the default. Llama's calls without a tag count only as the whole text, and only of a tool that
     exists.
+
+    Calls run only if the model finished its turn, or the provider paused it. They do not run after a token limit, a
+    refusal, a provider's failure, or an unknown stop reason. Such calls still get a result, so the history stays valid.
+    A bare message is refused because it does not show how the turn ended.
     """
     return run_sync(_process(response, tools, THREAD, **options))
 

@@ -41,6 +41,9 @@ def to_langchain(tools: Tools, **who: Unpack[Who]) -> list[BaseTool]:
     order of calls comes from the state's `messages`. A graph without them has no order, and needs distinct call ids. A
     call waits a quarter of a second for an earlier one, so one that LangChain's middleware delays for longer loses its
     place.
+
+    The calls of a response are refused if its metadata shows that it was cut off. A tool outside `allowed_tools` is
+    still offered to the model, but its calls are refused.
     """
     bridge = Bridge(tools, who)
     return [

@@ -35,6 +35,9 @@ def to_openai_agents(tools: Tools, **who: Unpack[Who]) -> list[agents.Tool]:
     A replay is known by the provider's ids and the arguments. If two of one caller's runs are paused at once on the
     same call id and arguments, only the first to resume makes the call. If different calls of one response share an id,
     the SDK raises and none runs.
+
+    Writes run in the order in which the SDK starts them. Of a response that was cut off, only calls with broken JSON
+    are refused. A tool outside `allowed_tools` is not offered.
     """
     bridge = Bridge(tools, who)
     runs = _Runs(bridge)

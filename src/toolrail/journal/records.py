@@ -394,7 +394,22 @@ class RunRecord:
 
 @dataclass(frozen=True, slots=True)
 class AuditEvent:
-    """One line of the record of who asked, decided and ran what."""
+    """One line of the record of who asked, decided and ran what.
+
+    Secret arguments are masked. The `type` says what happened:
+
+    - `requested`, `edited`, `approved`, `denied` and `expired` tell of a request for approval. `voted` is an approval
+      that was not yet enough.
+    - `started`, `succeeded`, `failed` and `unknown` tell of a try and its outcome. One that `failed` took no effect.
+    - `refused` means that validation, middleware, a limit or its batch said no. `skipped` means that it was a repeat.
+    - `deferred` means that the tool returned `Later`, and `answered` that its result came.
+    - `settled` means that a person, `reconcile` or a receipt said what came of a call of unknown outcome.
+    - `read` is a script's read. `withdrawn` is a request of a script's plan that the script never reached.
+    - `withheld` means that the call had succeeded, but its caller was refused the result.
+    - `run_resumed` and `run_cancelled` name whoever was passed as `by=`. Their `key` is the run's id.
+    - `disabled` and `enabled` tell of a switch, and `revoked` of a standing approval that was taken back.
+    - `erased` and `pruned` tell that content or old events were removed. Their `key` is empty.
+    """
 
     id: int
     type: str

@@ -57,6 +57,22 @@ class Journal(Store):
 
     Methods block, and raise `JournalError` while the database is away.
 
+    A write does not start if the journal's file has been deleted. If the database goes away during a write, the result
+    is kept until it is back.
+
+    The format is 3, as the table `toolrail_meta` says. Bodies are JSON, never pickle. An older journal is migrated when
+    it is opened, once, under a lock. A newer one, or a SQLite file that belongs to something else, is refused
+    untouched. Only its owner can read a SQLite journal's file.
+
+    Text over 512 characters is stored once, however many records have it. Text over 8 million characters is cut, and a
+    file that is longer than that in base64 is not stored. Once a secret argument is no longer needed, only a salted
+    scrypt hash of it is kept, which tells it from other secrets.
+
+    In PostgreSQL, a new journal is in the schema `toolrail`, unless the URL names another. An existing journal on the
+    role's `search_path` is not moved. A role that may neither create a schema nor create tables in `toolrail` uses its
+    own default schema. Alembic sees the tables if they are in the application's own schema, if it has
+    `include_schemas=True`, or if the role itself is called `toolrail`.
+
     Args:
         location: A path or a URL. None keeps it in memory, which survives nothing.
         clock: Gives the time, as `time.time` does, for all that is stored and all that expires.
@@ -98,7 +114,15 @@ class Journal(Store):
         return self._events(since, after, filters)
 
     def prune(self, older_than: float = KEEP_SECONDS) -> tuple[int, int]:
-        """Delete the runs and keys that ended `older_than` seconds ago, and count each. Their events stay."""
+        """Delete the runs and keys that ended `older_than` seconds ago, and count each. Their events stay.
+
+        It spares whatever is paused, failed, under way or unsettled, so cancel a failed run to let it go. A batch or a
+        conversation is deleted only as a whole.
+
+        A transaction's receipt goes at once if it is in the journal's own PostgreSQL database. Otherwise its tool's
+        next calls delete it, 500 at a time. If an old key is spared although its call has ended, its receipt stays, but
+        the result in it is deleted.
+        """
         cutoff = self._ago(older_than)
         counts = self._database.transact(partial(pruning.prune, cutoff=cutoff))
         receipts.prune(self, self._database, cutoff)
@@ -125,6 +149,22 @@ class Journal(Store):
         All the filters that are given must hold. It raises `UsageError`, and erases nothing, if there is no filter or
         if anything that matches still waits or runs.
 
+        A caller's name that several tenants have needs `tenant` too, and a conversation's name that several callers
+        have needs `caller`. Once a conversation has been pruned, only the other filters find its events. `containing`
+        searches text files, but not pictures or compressed files, such as most PDFs.
+
+        A failed run is cancelled, and a call that could have been tried again under its key is closed. An erased run
+        still opens, with `[erased]` for its text, but it cannot be resumed or undone. A new message to an erased
+        conversation starts with no history, and without the `system_prompt=` that the conversation had.
+
+        Titles, summaries, errors, notices and standing approvals go too, and so do the results in the receipts of
+        transactions. Of what policies kept, only two things stay: that the conversation has read untrusted text, and
+        hashes by which an outsider's value is still distrusted. The `erased` event has the counts, and the caller and
+        tenant if you gave them. It never has the text that you searched for.
+
+        On SQLite, erasure fails with a message if another process keeps a transaction open. Run it again then, on the
+        command line with `--yes`.
+
         Args:
             caller: This caller's conversations and calls.
             tenant: This tenant's conversations and calls.
@@ -146,6 +186,12 @@ class Journal(Store):
         """Write a digest of each event so far to a new file, or to an open one, and give the digest of that file.
 
         `on_progress(done, total)` is called now and then.
+
+        The file takes about 70 bytes an event. Its last line is the digest of the rest, which is short enough to sign
+        or to publish.
+
+        On PostgreSQL it waits two seconds for transactions that are adding events. If one is still open then, the
+        file's first line has `"is_settled": false`, and events in the gaps between its ids count as newer.
         """
         if not isinstance(file, str | os.PathLike):
             return checkpoints.write(self._database, file, self.now(), on_progress)
@@ -161,6 +207,10 @@ class Journal(Store):
         """Compare the audit with a checkpoint's file, and name the first event that was changed, removed or inserted.
 
         `on_progress(done, total)` is called now and then.
+
+        An added event with a new id counts as newer, unless it is dated more than an hour before the checkpoint's
+        latest. A forged erasure can blank events, but cannot put in other content or change who did what. A forged
+        pruning must take every event before its time.
         """
         return checkpoints.verify(self._database, path, on_progress)
 

@@ -32,21 +32,33 @@ def make_model(
 ) -> Model:
     """Make the model that "provider:name" names. It needs neither a key nor the network.
 
-    The providers differ in these ways. OpenAI's Responses is sent the whole history each time, unless `conversation` is
-    set. Anthropic's `betas` go in the header, and some of its models refuse a forced `tool_choice`. Its `max_tokens`
-    defaults to 64,000 from Claude 4.5 on, and otherwise to 8,192 (Claude 3: 4,096) plus any thinking budget. Above
-    8,192, Anthropic and Bedrock turns are always streamed, so that a long one does not time out. For
+    **Providers.** The providers differ in these ways. OpenAI's Responses is sent the whole history each time, unless
+    `conversation` is set. Anthropic's `betas` go in the header, and some of its models refuse a forced `tool_choice`.
+    Its `max_tokens` defaults to 64,000 from Claude 4.5 on, and otherwise to 8,192 (Claude 3: 4,096) plus any thinking
+    budget. Above 8,192, Anthropic and Bedrock turns are always streamed, so that a long one does not time out. For
     `tool_choice="none"`, Bedrock and Ollama are offered no tools, and Bedrock is told earlier calls as text. Ollama
     ignores a forced choice, and takes sampling settings in `options`. A `client` for Ollama is OpenAI's, and uses the
     compatible endpoint, which can neither set the window nor refuse a long prompt. Gemini's Interactions API is not
     read. Qwen, Llama, GLM, DeepSeek, MiniMax, gpt-oss and Nova get nested schemas, since they are reported to misread
     `$ref`.
 
-    Some refusals are answered by a changed request, with a warning in the log. The request then goes without what was
-    refused: thinking after a change of tools or prompt, another server's reasoning, `stream_options`, a result's
-    `status`, streaming, cache marks, code in an expired container, or files. DeepSeek gets an empty
+    **Refusals.** Some refusals are answered by a changed request, with a warning in the log. The request then goes
+    without what was refused: thinking after a change of tools or prompt, another server's reasoning, `stream_options`,
+    a result's `status`, streaming, cache marks, code in an expired container, or files. DeepSeek gets an empty
     `reasoning_content`, Azure `max_completion_tokens`, and Mistral ids of nine characters. A model that refuses a
     user's message right after results gets a turn of "OK." between them. An outage never changes a request.
+
+    **Clients.** `client` is an `OpenAI` or `AsyncOpenAI` for `openai`, `openai-chat` and `ollama`, and an `Anthropic`
+    or `AsyncAnthropic` for `anthropic`. It is a `genai.Client` or its `.aio` for `gemini`, boto3's `bedrock-runtime`
+    for `bedrock`, and a `litellm.Router` for `litellm`. Your own client keeps its own retries until an answer begins.
+
+    **Settings.** `settings` are the arguments of the SDK's own call, or the fields of Gemini's config. None removes a
+    field, and a system prompt there is added after the agent's. A turn may take over ten minutes only if you raise the
+    SDK's `timeout` there. No cache marks are added through LiteLLM, or if `settings` has your own `cache_control`.
+
+    **Keys.** For Bedrock, `api_key` is a Bedrock API key. An address in the SDK's own variable, such as
+    `OPENAI_BASE_URL`, gets the SDK's own key. LiteLLM may read more from the environment than the key that toolrail
+    sets.
 
     Args:
         client: Your own SDK client, sync or async, which already has its address and key.

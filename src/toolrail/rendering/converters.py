@@ -38,6 +38,11 @@ def register_renderer(cls: type, function: Converter | None = None) -> Any:
     gives its class and text. Any other object gives its `to_dict()`, or the `__str__` that its class defines, but never
     its `repr`.
 
+    A pydantic model gives its fields, except those with `exclude=True` or `repr=False`, and its secrets are masked. A
+    dataclass gives its fields, except those that start with `_` or have `repr=False`. A SQLAlchemy, SQLModel or Django
+    object gives its columns, without relations or deferred columns, and a column that is named like a secret is masked.
+    A PIL image is sent as an `Image`. If a value cannot be shown, the model is told so and a warning is logged.
+
     Args:
         cls: The class. Its subclasses are rendered in the same way.
         function: Takes the object, and gives text, a `File`, or anything else that a tool could return.

@@ -48,15 +48,39 @@ run_script = ScriptTool(_run_script, perform, "run_script", RULES, {"effect": "w
 The script's writes that need approval are put to a person as one plan. With `atomic=True`, which the model chooses,
 they are undone if the script or any of its calls fails.
 
-A script may import collections, datetime, decimal, functools, itertools, json, math, random, re and statistics. It
-cannot use `yield`, subclass `Exception`, sleep or call `run_script`. Sets keep the order of insertion, a class's
-`__bool__` is not asked, and `min`, `max`, `set` and `dict` take all of a generator before they look at its items.
-The clock stands still at the script's start, with the program's offset from UTC.
+**The language.** A script may import collections, datetime, decimal, functools, itertools, json, math, random, re and
+statistics. It cannot use `yield`, subclass `Exception`, sleep or call `run_script`. Sets keep the order of insertion, a
+class's `__bool__` is not asked, and `min`, `max`, `set` and `dict` take all of a generator before they look at its
+items. The clock stands still at the script's start, with the program's offset from UTC.
 
-A tool's name that Python cannot use is respelt: `files-read` is `files_read`, and `list` is `list_`. Results come
-without their files, and JSON that a tool returns as text stays a `str`. The check before the start leaves alone
-untyped results, keys that the script sets, and errors that it catches by name.
+**Names and checks.** A tool's name that Python cannot use is respelt: `files-read` is `files_read`, and `list` is
+`list_`. Results come without their files, and JSON that a tool returns as text stays a `str`. The check before the
+start leaves alone untyped results, keys that the script sets, and errors that it catches by name.
 
-When a script fails, the model is told its first 40 writes in full. Of later ones it gets only the values, up to
-30,000 characters. A call of an inner agent counts as one write.
+**Failures.** When a script fails, the model is told its first 40 writes in full. Of later ones it gets only the values,
+up to 30,000 characters. A call of an inner agent counts as one write.
+
+A corrected script gets the stored results of the failed one's writes, declared or not, since the model never saw them.
+
+**Calls and results.** A script gets whole results, after middleware, as dicts and lists. Decimals, dates and times keep
+their types, except as keys. Secrets in results are masked, and using the mask is an error. If a script names a tool
+with a secret parameter, its literals are masked wherever people see the code.
+
+- `parallel(tool, [{...}, ...])` runs 16 reads at a time, if they have no approval or budget.
+- `load_result("r1")` gives the whole of an earlier large result.
+- A failed call raises `PermissionError`, `ValueError`, `TimeoutError` or `RuntimeError`.
+- The model gets the last expression or assignment, anything printed, and the calls that failed or were denied or
+  edited.
+
+**Limits.** A script is refused before it starts if it uses a missing module, tool, argument or result key, or calls a
+tool from inside a builtin, such as a sort's `key`. It ends when it passes one of these limits:
+
+- 5 seconds of computing, without its calls, and 256 MB of memory.
+- 20,000 calls, and 100,000 characters of code.
+- A million characters of printed text, of its result, or of one call's arguments.
+- 20 million characters in the arguments of all its calls.
+- 8 million characters in one result that it is given, and 200 million in all of them.
+
+A process runs 64 scripts at once, and another waits for up to 30 seconds. A process that was forked after its parent
+ran a script cannot run any.
 """

@@ -81,6 +81,25 @@ def create_app(
 ) -> FastAPI:
     """Build the HTTP API, the console and MCP as an ASGI app, to run or to mount in another.
 
+    `authenticate` may raise an `HTTPException`. Anything else that it raises, or returns in place of a `Caller` or
+    None, is a 500. A caller with the name and the tenant of a key is refused.
+
+    The app looks for unattended work in the journal every second:
+
+    - A request or a wait that has expired is recorded, and its run resumes.
+    - A run or a call that was decided elsewhere resumes. A script or an agent that was called outside a run does so
+      after 10 seconds.
+    - A run whose replica has died resumes at once on the same machine, and elsewhere after 30 seconds.
+    - A stored run that nobody has begun starts after 3 seconds.
+    - A run that waits on a tool that this process lacks is left to one that has the tool.
+
+    That covers the work of its own callers. Given an agent, it also covers the runs that your own code began, which get
+    the executor's `deps`. `toolrail serve` takes up another program's run only if that has no `caller`, and somebody
+    decides its call through the service.
+
+    If the app's lifespan is not run, unfinished work is taken up at the first request, and a stop does not wait for the
+    writes of runs.
+
     Args:
         target: An agent; or an executor, a registry or a list of tools, which are served without chat.
         keys: Who may call. `TOOLRAIL_API_KEY` adds one with full rights.

@@ -26,6 +26,10 @@ MIN_SECRET_BYTES = 16
 class Webhook:
     """An `on_pending` function that posts a signed event. Unless the answer is 2xx it raises, and is called again.
 
+    The event's `data` has every field of the pending call, its arguments and tenant included. The receiver has 15
+    seconds to answer. The event is sent again after 2 seconds, then 4, and so on up to hourly, across restarts. While
+    there are two secrets, each event has both signatures.
+
     Args:
         url: Where to post.
         secret: `whsec_` and then base64, which the receiver has too. To change it, give both for a while, spaced.

@@ -92,6 +92,10 @@ def evaluate(
 ) -> EvalReport:
     """Ask the agent's model for its next turn in each case, and compare its calls with the right ones. No tool runs.
 
+    A case's `name` is what the report calls it, and its `history` may end with a tool's result. Arguments are validated
+    before they are compared, so `"7"` equals `7` for an integer. An agent that searches its tools usually calls
+    `search_tools` first, so put that step in the history.
+
     Args:
         cases: Each has a `prompt`, a `history` or both, and `calls`, `never` or both. The turn must make exactly
             `calls`, in any order, and none of `never`. A call is `{"name", "arguments"}`, and only the arguments that

@@ -55,7 +55,33 @@ class _Recording(BaseModel):
 
 
 class RecordingModel(RaisesAssertions):
-    """Passes requests on to `model`, and writes each turn to `path`. `connection` is as for `make_model`."""
+    """Passes requests on to `model`, and writes each turn to `path`. `connection` is as for `make_model`.
+
+    The file is JSON in this form:
+
+    ```json
+    {
+      "version": 2,
+      "model": "openai-chat:NAME",
+      "setups": [{"system_prompt": null, "tools": {"add": {"description": "Add two numbers.", "parameters": {}}}}],
+      "turns": [
+        {
+          "prompts": ["What is 2 + 3?"],
+          "turn": 0,
+          "failed": [],
+          "setup": 0,
+          "reply": {"text": "", "calls": [{"id": "1", "name": "add", "arguments": "{}"}], "stop": "end"}
+        }
+      ]
+    }
+    ```
+
+    - `prompts` holds the user's messages so far, and `turn` says how many turns the model has had.
+    - `failed` says, for each tool result so far, whether it was an error.
+    - `setup` says which of `setups` the model was given. Version 1 has none, so it cannot replay under `strict`.
+    - `reply` has the fields of `Reply`. `stop`, `usage`, `native`, `reason`, `source`, `id` and `filled_window` are
+      optional. `native` holds the provider's own fields, such as reasoning.
+    """
 
     def __init__(self, model: str | Model, path: str | PathLike[str], **connection: Any) -> None:
         self._model = as_model(model, **connection)

@@ -25,7 +25,11 @@ class RaisesAssertions:
 
 
 class ScriptedModel(RaisesAssertions):
-    """Gives its turns in order. A turn is a list of `ToolCall`, a string (the answer), a `Reply`, or an exception."""
+    """Gives its turns in order. A turn is a list of `ToolCall`, a string (the answer), a `Reply`, or an exception.
+
+    To test a failure, give an exception as a turn, or `Reply("Half an ans", stop="cut_off")`. After its last turn, it
+    raises `ProviderError`.
+    """
 
     def __init__(self, turns: Iterable[Sequence[ToolCall] | str | Reply | Exception]) -> None:
         self._turns = iter(turns)

@@ -65,6 +65,26 @@ def lint(tools: Tools, formats: Iterable[str] | None = None) -> list[Finding]:
     of their words and word pairs. To stay fast, each tool is compared only with the latest few that share one of its
     rarest terms. In a large set with a small vocabulary, a pair can therefore be missed.
 
+    An **error** is what a provider would refuse:
+
+    - `too-many-tools`: the provider takes fewer tools in one request. Chat Completions takes 128, and Gemini 512.
+    - `refused`: the provider cannot take this schema.
+
+    A **warning** is likely to mislead a model, or to be unsafe:
+
+    - `no-description`, `undocumented-parameter`: the tool, or a top-level parameter, has no description.
+    - `impossible-parameter`: a parameter's `enum` contradicts its `type`.
+    - `undeclared-effect`: the tool has no `effect`, so it is treated as a write.
+    - `undeclared-untrusted`: the tool seems to fetch what outsiders write, and other tools can write.
+    - `unreadable-result`: a model cannot be shown the return type.
+    - `similar-tools`: another tool has nearly the same name or description.
+
+    A **note** tells how a definition is changed for a provider:
+
+    - `not-strict`: the tool cannot be strict. Treat this as an error if you use `strict=True`.
+    - `ignored-keyword`: a constraint reaches the model only as words. It is still enforced.
+    - `renamed-tool`, `renamed-parameter`: the provider refuses the name, so a stand-in is sent and mapped back.
+
     Args:
         tools: A list, a mapping of names to tools, a `ToolRegistry` or a `ToolExecutor`.
         formats: The providers' formats to check them for. The default is every format.
@@ -87,7 +107,11 @@ def lint(tools: Tools, formats: Iterable[str] | None = None) -> list[Finding]:
 
 
 def token_cost(tool: Callable[..., Any], format: str = "openai-chat") -> int:
-    """Estimate how many tokens a tool's definition adds to every request in a provider's `format`."""
+    """Estimate how many tokens a tool's definition adds to every request in a provider's `format`.
+
+    It counts 4.5 bytes of compact JSON as a token. Providers count differently, so use it to compare tools, and not to
+    predict a bill.
+    """
     return tokens_in(definition(as_tool(tool).spec, format))
 
 

@@ -20,6 +20,20 @@ Period = Literal["run", "hour", "day", "month"]
 class Approval:
     """Says when a call needs approval, whose, and for how long an answer counts.
 
+    `approve=function` is short for `Approval(when=function)`. The function gets the validated arguments.
+
+    `people` and `not_caller` compare names, and ignore letter case. An executor's `approver` has no name, so it is not
+    asked about such calls. With `not_caller`, a call that has no `caller=` is refused.
+
+    Once a request has expired, the model is told that time ran out. A worker, the service or the next `resume` wakes
+    the run. If a deploy changes who must approve, the request is made again under a new key.
+
+    Defaults from a factory, such as a new id, keep the values that the person saw, unless JSON cannot carry them, as
+    with a `SecretStr`.
+
+    If later calls of the same turn need approval too, it is asked for at once. With middleware it is asked for later,
+    since middleware could change their arguments.
+
     Args:
         when: A function of the arguments, and of the `ToolContext` if it takes one. Only `False` waives approval.
         people: How many different people must approve, each by name.
@@ -63,6 +77,21 @@ class Approval:
 @dataclass(frozen=True, eq=False)
 class Budget:
     """Caps the sum of an amount over a period. Tools that are given the same `Budget` share it.
+
+    Sums are exact. A call is refused if its amount is negative or missing, or if a `limit` function raises or gives no
+    number. That function is asked at each call. Outside a run, `per="run"` means one batch. A dependency that `by`
+    names must be a string, an integer, a UUID or an enum.
+
+    The amount is reserved in the same commit that claims the call, and a retry counts once. A call of unknown outcome
+    keeps its amount until it is settled. Without a journal, the calls under an hourly, daily or monthly budget are
+    refused.
+
+    Programs that share a journal share a budget too, even if each has only some of its tools. They take two budgets to
+    be the same if the amount, period, `by` and limit are equal. If you change a limit, what its tools have spent in
+    this period still counts.
+
+    To share a budget between programs whose limits differ, give it a `name`, and keep the amount, period and `by` the
+    same. A named budget counts only what was spent under that name, so a new name starts from zero.
 
     Args:
         amount: A parameter's name, or a function of the arguments, whose name then says what is counted.
@@ -111,6 +140,10 @@ class Known:
     """As `after_untrusted=Known("to")`, it lets a call run unasked if each of these arguments is known.
 
     A value is known if the user, the system prompt or a trusted result has supplied it.
+
+    It must be a whole word of the system prompt or of the user's own text, or a whole value in a trusted result or
+    field. Values that the tool's own schema offers, such as an enum's, are always fine, and so is an argument that is
+    left out.
     """
 
     def __init__(self, *names: str) -> None:

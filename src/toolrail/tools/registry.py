@@ -133,6 +133,10 @@ class ToolRegistry:
         and the commonest are left out once there are 8,000 matches. With an embedder, the score adds up BM25, the
         similarity of the whole texts, and that of each word of the query to the tool's nearest word. The embedder is
         given at most 96 texts a call.
+
+        Words are matched in names, descriptions, parameters and enum values, and the name counts most. Identifiers are
+        split, so "http status" finds `getHTTPStatus`. Case, Latin accents and English word endings are ignored.
+        Chinese, Japanese, Korean and Thai are matched by pairs of characters. Nothing is translated.
         """
         from toolrail.tools.search import SearchIndex
 
@@ -253,6 +257,18 @@ def _lives_anyway(tool: Any) -> bool:
 
 def get_tool_defs(tools: Tools, format: str = "openai-chat", *, strict: bool | None = None) -> list[JsonObject]:
     """Give the definitions of tools, ready for a provider's `tools` argument (for Bedrock, `toolConfig["tools"]`).
+
+    Even without `strict`, a schema is adapted to what its provider accepts, and only "mcp" gets it unchanged. A root
+    that is a reference or a union becomes one object. A rule that the provider cannot take moves into the description.
+
+    Anthropic, Gemini and Bedrock refuse some property names, so those get a stand-in, such as `_top` for `$top`.
+    "openai-chat" renames no property, so a gateway that forwards to one of those providers may refuse the schema.
+
+    Ollama's SDK keeps only a parameter's `type`, `enum`, `items` and `description`. So references are written out, up
+    to 20,000 characters a tool. If a tool has only `**kwargs`, say in its docstring what it takes.
+
+    A list of plain functions is read once. One that holds closures or bound methods is read each time, so as not to
+    keep their data alive. Put those in a `ToolRegistry`.
 
     Args:
         tools: A list, a mapping of names to tools, a `ToolRegistry` or a `ToolExecutor`.

@@ -36,6 +36,10 @@ class Tool(Generic[P, R]):
 
     Calling it calls the function directly, with no policy. Only an executor enforces the options.
 
+    The function may be sync or async, a method, a generator, a callable object or a `functools.partial`. It may take
+    `**kwargs`, but not `*args`. A pydantic model or a dataclass works too: its fields are the parameters, and the call
+    returns the instance.
+
     Attributes:
         name: What a model calls it by.
         description: What a model is told that it does.
@@ -208,33 +212,49 @@ def tool(
 
     The function stays callable. A signature that cannot be described to a model raises `DefinitionError`.
 
-    A tool of LangChain, pydantic-ai, the Agents SDK or FastMCP goes wherever a function goes, so
+    **Types.** A parameter with no annotation takes the type of its default, except that a default such as `0` takes any
+    number. An `Iterable[T]` or `Generator[T]` arrives as a list, so that every item is checked first. Of a union, the
+    model is offered the members that JSON can hold. A SQLModel table is validated like any other model. An enum whose
+    values are not all text goes by its members' names, and its values are accepted too. If a model class in the
+    signature has its own `__init__`, the values are offered.
+
+    **Hidden values.** Arguments that a `functools.partial` has bound, or that a decorator with `functools.wraps`
+    supplies, are hidden from the model. A default stays out of the schema if it looks like a secret: text for a name
+    such as `api_key`, a URL with a password, or an environment variable's value of 8 characters or more that the source
+    does not spell out.
+
+    **Descriptions.** Under a docstring's `Args:`, a line that names no parameter joins the description. If that line
+    has a type, it is taken for a parameter that is gone, and left out. Comments such as `# noqa` describe nothing.
+
+    **Retries and limits.** Retries back off from 0.1 seconds, with jitter, and honour `retry_after`. The waits of one
+    call add up to at most its timeout, or 5 seconds if that is more. A call also waits within its timeout for
+    `rate_limit` and `max_concurrency`, and then fails as `rate_limit` or `unavailable`. Limits and caches belong to the
+    tool, or for a method to its instance, whichever executor runs it.
+
+    **Caching.** A cache holds 256 successful results, and never shares one between callers or dependencies. Any write
+    of the executor clears it. A call that takes a `PerCall` dependency is not cached.
+
+    **Threads and processes.** Calls queue for 500 worker threads, of which each tool is sure of 8. A thread that
+    outlives its timeout gives up its place, and does not hold up the program's exit. While 64 of them still hang, their
+    tool answers `unavailable`. After Ctrl-C or SIGTERM, the exit waits for a running write, within its timeout.
+
+    `run_in="process"` needs POSIX, and everything that goes in or out must be picklable. An async tool that blocks its
+    event loop delays its own timeout.
+
+    **Refusals.** `refusals=ValueError` does not cover `JSONDecodeError`, `UnicodeError` or pydantic's
+    `ValidationError`. Those often come from reading the reply to a write that did happen.
+
+    **Other frameworks.** A tool of LangChain, pydantic-ai, the Agents SDK or FastMCP goes wherever a function goes, so
     `tool(their_tool, approve=True)` gives it a policy.
 
-    A parameter with no annotation takes the type of its default, except that a default such as `0` takes any number. An
-    `Iterable[T]` or `Generator[T]` arrives as a list, so that every item is checked first. Of a union, the model is
-    offered the members that JSON can hold. A SQLModel table is validated like any other model. An enum whose values are
-    not all text goes by its members' names, and its values are accepted too. If a model class in the signature has its
-    own `__init__`, the values are offered.
+    Another framework's tool keeps its name, descriptions, constraints, timeout, approval flag and hints about its
+    effect. Its errors for the model, such as `ToolException` and `ModelRetry`, mean that nothing happened. The model
+    sees no artifacts or metadata, and an approval condition that reads the run's context always asks. These raise
+    `DefinitionError`, because they cannot work without their framework:
 
-    Arguments that a `functools.partial` has bound, or that a decorator with `functools.wraps` supplies, are hidden from
-    the model. A default stays out of the schema if it looks like a secret: text for a name such as `api_key`, a URL
-    with a password, or an environment variable's value of 8 characters or more that the source does not spell out.
-
-    Under a docstring's `Args:`, a line that names no parameter joins the description. If that line has a type, it is
-    taken for a parameter that is gone, and left out. Comments such as `# noqa` describe nothing.
-
-    Retries back off from 0.1 seconds, with jitter, and honour `retry_after`. The waits of one call add up to at most
-    its timeout, or 5 seconds if that is more. A call also waits within its timeout for `rate_limit` and
-    `max_concurrency`, and then fails as `rate_limit` or `unavailable`. Limits and caches belong to the tool, or for a
-    method to its instance, whichever executor runs it.
-
-    A cache holds 256 successful results, and never shares one between callers or dependencies. Any write of the
-    executor clears it. A call that takes a `PerCall` dependency is not cached.
-
-    Calls queue for 500 worker threads, of which each tool is sure of 8. A thread that outlives its timeout gives up its
-    place, and does not hold up the program's exit. While 64 of them still hang, their tool answers `unavailable`. After
-    Ctrl-C or SIGTERM, the exit waits for a running write, within its timeout.
+    - A tool with a guard: `prepare`, `args_validator`, `is_enabled`, guardrails or `auth`.
+    - A pydantic-ai toolset that is not made of `FunctionToolset`s.
+    - An Agents SDK tool that stands for an agent or an MCP server.
 
     Args:
         name: What a model calls it by. The default is the function's name.

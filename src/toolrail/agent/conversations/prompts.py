@@ -17,6 +17,10 @@ class Untrusted:
     """A prompt, or a part of one, that outsiders have written: a pasted mail, say, or an uploaded file.
 
     The model reads it as it is. From then on the conversation is exposed, and nothing in this text counts as known.
+
+    `run.to_messages()` has no place for this mark, so continue with `history=run.messages`. An agent that is handed a
+    history, but lacks the tool which read untrusted text in it, must share the journal or have `after_untrusted` on one
+    of its tools.
     """
 
     content: str | File

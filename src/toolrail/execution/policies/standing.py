@@ -17,7 +17,13 @@ _CALLERS_SECONDS = 3600
 
 
 class StandingApproval(NamedTuple):
-    """A person's approval of a tool's later calls in one conversation."""
+    """A person's approval of a tool's later calls in one conversation.
+
+    It covers the calls of scripts and inner agents too. The audit has its key in `details["under"]` of each approval
+    that it gives. It ends if the tool's definition changes, or if the call that it was given with is denied.
+
+    Over MCP, the client's form has a second box for it, and it lasts for that caller for an hour.
+    """
 
     key: str
     """The key of the request that it was given with. `revoke` takes it."""

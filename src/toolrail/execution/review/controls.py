@@ -21,6 +21,16 @@ class Controls:
     def disable(self, tool: str = "*", *, tenant: str | None = None, by: str, reason: str) -> bool:
         """Switch a tool off. New calls are refused, and approved ones wait. False if that switch was off already.
 
+        A write checks the switch in the commit that claims it. Another process notices that a read is off within 50 ms,
+        and while the journal is away it goes by what it last saw. Without a journal, a switch holds for its own
+        executor.
+
+        An approved call waits with `waits_for == "switch"`, and its approval can still expire or be denied meanwhile. A
+        script that has begun to write pauses at its next write, and so does its rollback. A paused script or inner
+        agent stays paused while it is itself switched off, or while a tool that the script has read is.
+
+        An undo is a write with a name of its own, such as `refund.undo`. So `"*"` stops it, and `refund` does not.
+
         Args:
             tool: The tool's name, or `"*"` for every write.
             tenant: Only for this tenant's calls.

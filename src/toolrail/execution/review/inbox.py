@@ -48,6 +48,13 @@ class Inbox:
         """Approve a waiting call, with new values for its editable `arguments` if given.
 
         With `standing`, the tool's later calls in that conversation are approved too, if its `Approval` allows that.
+
+        Edited arguments pass validation, middleware and budgets again. An edit that does not fit the budget is an
+        error, and the request stays. The audit keeps both versions, and a later call with either version counts as a
+        repeat.
+
+        An answer that the `Approval` forbids, or of the wrong kind, raises `UsageError`. With `tenant`, another
+        tenant's key raises `NotFoundError`, as an unknown key does. The same holds for `deny`, `settle` and `answer`.
         """
         return self._decide(Approve(key_of(key), arguments, standing), by, tenant)
 

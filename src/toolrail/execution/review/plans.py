@@ -73,7 +73,22 @@ class PlannedBudget:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """What a script would do if its pending calls were approved. Printing it gives a summary."""
+    """What a script would do if its pending calls were approved. Printing it gives a summary.
+
+    A plan can ask again for these reasons:
+
+    - The data has changed. Before its first write, an approved plan makes its reads again, and asks about any call that
+      now differs. It checks only once, or data that always changes, such as an exchange rate, would never pass.
+    - Somebody else has made an identical call while it waited. This makes up for stale data, since a read is not made
+      again if the script has written something after it.
+    - The rehearsal could not see everything. It stops where the script branches on a write's result or passes it to a
+      tool, and it misses a write under `except`. `more_may_follow` is then true.
+    - The script has gone beyond a plan that looked complete. The first extra call of a tool then asks.
+    - A person has edited a call. Later writes that nobody approved then ask too.
+
+    If the executor has an `approver`, it is asked call by call instead. Middleware sees rehearsed reads and rehearsed
+    calls of tools with `approve`, and sees them again in the real run.
+    """
 
     key: str
     """The key of the script's own call."""

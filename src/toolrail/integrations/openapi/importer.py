@@ -74,24 +74,52 @@ def from_openapi(
 ) -> OpenAPITools:
     """Make a tool of each operation of `document`.
 
-    The document is JSON or YAML 1.2, in UTF-8, of up to 50 MB. A repeated key is an error, and so are aliases that
-    expand it past ten times its size plus a megabyte. `on`, `NO`, `12:30`, `2030-01-31` and `0150` are text. A URL is
-    fetched with the client, which sends its credentials only to the base URL's host. With an async client, fetch the
-    document yourself. A query for every request goes in the client's `params`, not in its base URL.
+    **The document.** The document is JSON or YAML 1.2, in UTF-8, of up to 50 MB. A repeated key is an error, and so are
+    aliases that expand it past ten times its size plus a megabyte. `on`, `NO`, `12:30`, `2030-01-31` and `0150` are
+    text. A URL is fetched with the client, which sends its credentials only to the base URL's host. With an async
+    client, fetch the document yourself. A query for every request goes in the client's `params`, not in its base URL.
 
-    If two parameters share a name, the later gets its place added, as in `id_query`. `readOnly` properties and optional
-    file fields are left out, and a path's `#fragment` is not sent. A base schema with a `discriminator` offers the
-    fields of up to 50 subtypes. Among several kinds of PATCH, an object goes as a strategic merge patch or else a merge
-    patch, and a list for an open body goes as a JSON Patch. A form follows its `encoding`, and sends an object as JSON
-    by default. A `date-time` is sent as it came. JSON is asked for, unless the client has its own `Accept`. A path
-    parameter marked `x-multi-segment` keeps its slashes. An idempotency header gets a UUID made from the call's key if
-    the document restricts its form, or if the key is not printable ASCII of at most 64 characters.
+    **Arguments.** If two parameters share a name, the later gets its place added, as in `id_query`. `readOnly`
+    properties and optional file fields are left out, and a path's `#fragment` is not sent. A base schema with a
+    `discriminator` offers the fields of up to 50 subtypes. Among several kinds of PATCH, an object goes as a strategic
+    merge patch or else a merge patch, and a list for an open body goes as a JSON Patch. A form follows its `encoding`,
+    and sends an object as JSON by default. A `date-time` is sent as it came. JSON is asked for, unless the client has
+    its own `Accept`. A path parameter marked `x-multi-segment` keeps its slashes. An idempotency header gets a UUID
+    made from the call's key if the document restricts its form, or if the key is not printable ASCII of at most 64
+    characters.
 
-    A call is refused if a path value has a backslash, or a segment that is empty, `.` or `..`. It is refused if it
-    could reach another operation, even one that `include` left out. Of two paths that fit, the one that is literal
-    first is preferred, and so is an earlier one that spells the value out. Letter case and a final slash are ignored. A
-    call is also refused if a list's item holds its delimiter, if an object in the query has another parameter's key, or
-    if an open object has `_method`, which some servers take for the request's method.
+    **Refused calls.** A call is refused if a path value has a backslash, or a segment that is empty, `.` or `..`. It is
+    refused if it could reach another operation, even one that `include` left out. Of two paths that fit, the one that
+    is literal first is preferred, and so is an earlier one that spells the value out. Letter case and a final slash are
+    ignored. A call is also refused if a list's item holds its delimiter, if an object in the query has another
+    parameter's key, or if an open object has `_method`, which some servers take for the request's method.
+
+    **Skipped operations.** An operation is skipped if it has any of these:
+
+    - A reference to another file or a URL. Bundle the document first.
+    - A required file upload, or a body that is only XML or binary.
+    - The `matrix` or `label` style, `in: querystring`, a `?` in its path, `TRACE` or `additionalOperations`.
+    - Its own `servers`, at another address.
+    - A repeated name, an invalid schema, or arguments that reach over 500 named schemas.
+
+    **Bodies and values.** A body can be JSON, a form, multipart fields or text. A call is refused if a header or a
+    cookie holds a line break. So is a number of 10¹³ or more that has a point or an exponent and over 15 digits, since
+    a float could round it. Smaller fractions may be rounded past the 15th digit, and whole numbers are exact.
+
+    **Credentials.** If the client has credentials, a `token` that is described as "Authentication token", as Slack's
+    is, is hidden from the model. In answers, a value of 8 characters or more is replaced if it was sent as a security
+    parameter, or under a name such as `api_key`.
+
+    **Answers.** An empty answer gives its status and any `location`. One of over 10 MB gives only its status and a
+    note. If a `Link` header leads to another page, or a 202 has a `location`, the model reads that link beside the
+    body. For JSON, `result.output` is still the body alone. Of a failure, the model sees the status and the first 2,000
+    characters of the body. Its error has one of these types:
+
+    - `unavailable` if no connection was made, and `rate_limit` for 429, or 403 with `Retry-After`. Both are retried.
+    - `validation` for 400 and 422, `permission` for 401 and 403, and `not_found` for 404 and 410.
+    - `execution` for another 4xx and for a redirect. After 301 or 302, a write's outcome is unknown.
+    - `execution`, `unavailable` or `timeout` for 5xx, 408, a timeout or a lost connection. A write's outcome is then
+      unknown, and other calls are retried.
 
     Args:
         document: A mapping, a file's path, its bytes, or a URL.

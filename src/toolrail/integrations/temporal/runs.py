@@ -36,6 +36,9 @@ class TemporalUnavailableError(ToolrailError):
 class TemporalRuns:
     """The workers on one task queue, which all run the same agent. It connects on first use, from any thread or loop.
 
+    A run's workflow has the id `TASK_QUEUE/RUN_ID`. Cancelling it in Temporal only stops the work, and the run is then
+    yours to resume or cancel.
+
     Args:
         address: Temporal's `HOST:PORT`.
         namespace: Temporal's namespace.

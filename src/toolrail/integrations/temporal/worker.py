@@ -53,6 +53,16 @@ async def work(
 ) -> None:
     """Work on runs until cancelled. Then let the calls under way finish, and leave their runs to other workers.
 
+    A worker that is silent for 10 seconds loses its runs to the others. If a tool blocks its event loop, it goes on
+    sending heartbeats for five minutes. In case a decision's signal is lost, a paused run also looks at the journal,
+    less and less often, but at least every 10 minutes.
+
+    A run whose provider fails ends as `failed`, until you resume it. So does one that lacks a tool or a dependency on
+    20 tries, which take about four minutes. Any other failure of a worker is logged and tried again.
+
+    Each replica of the service tells the workers, through the journal, which keys there are and what tools each has. A
+    run whose key was removed fails. Of a key's `deps` only `tenant` goes that way, as the others may be secrets.
+
     Args:
         deps: Makes a run's dependencies from its caller, each time that it is resumed. Sync or async.
         keys: The service's keys. Each one's `deps` are laid over those, for the runs of its name and tenant.

@@ -38,6 +38,15 @@ _EVERYBODY = Role(Caller("everybody"), {})
 class Oidc:
     """What `authenticate` takes for signed tokens. The issuer's keys are found by discovery, and followed.
 
+    A token must be a JWT that is signed with RSA, ECDSA or EdDSA, and must have an expiry. Clocks may differ by 10
+    seconds. The issuer's keys are fetched again every five minutes. They are also fetched for a token that names a new
+    one, at most once a second. While the issuer cannot be reached, they are trusted for an hour, and then the answer is
+    503.
+
+    A 401 points MCP clients to `/.well-known/oauth-protected-resource/mcp`, which names the issuer and the scopes to
+    ask for. Such a client asks for a token for the service's `/mcp` URL, so list that as an audience too if your issuer
+    gives them one.
+
     Args:
         issuer: Its URL, exactly as tokens have it in `iss`.
         audience: What tokens for this service have in `aud`, or a list of which they must have one. An access token

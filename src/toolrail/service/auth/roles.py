@@ -14,6 +14,9 @@ _SCOPE_CLAIMS = ("scope", "scp")
 class Role:
     """The rights of the tokens that have certain claims.
 
+    Dots in a claim's name lead into nested claims. An `email` that the token marks as unverified does not name a
+    caller. The values of `scope` or `scp` in `claims` are the scopes that clients are told to ask for.
+
     Args:
         rights: What they may do. Its name is the role's, and each token brings its own.
         claims: A token must have each of these values: as the claim, in its list, or as a word of `scope`.

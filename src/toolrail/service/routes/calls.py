@@ -42,7 +42,11 @@ async def list_pending(
     offset: Annotated[int, Query(ge=0, le=_MAX_OFFSET)] = 0,
     fold: Annotated[Literal["plans"] | None, Query(description="Let one call stand for each plan")] = None,
 ) -> Inbox:
-    """The calls that wait, oldest first: the caller's own, and those that they may decide."""
+    """The calls that wait, oldest first: the caller's own, and those that they may decide.
+
+    Each item has what an approver needs, even one who may call no tool: the `summary`, the `request` that started the
+    run, `approved_by`, what is left of its `budgets`, `expires_at`, and a `note` if it is a repeat.
+    """
 
     def read() -> Inbox:
         service.journal.list_lost_claims()
@@ -116,7 +120,10 @@ async def deny(service: TheService, caller: TheCaller, key: str, body: Denial | 
 
 @router.post("/v1/calls/{key:path}/settle", responses=_REFUSALS)
 async def settle(service: TheService, caller: TheCaller, key: str, request: Request, body: Settlement) -> Decided:
-    """Say what came of a call whose outcome is unknown."""
+    """Say what came of a call whose outcome is unknown.
+
+    The answer is 409 `cannot_run` if the call is to run but its run has moved on. Settle it with `"run": false` then.
+    """
     record = await find_call(service, caller, key, to_decide=True)
     outcome = Happened(await _exact(request, "output")) if body.happened else NotHappened(body.run)
     return await _decide(service, caller, record, Settle(key, outcome))

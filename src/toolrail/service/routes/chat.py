@@ -55,6 +55,10 @@ async def chat(
     """Give the agent a message. The run continues if the client hangs up.
 
     A request that repeats an `Idempotency-Key` starts nothing, and is answered with the first one's run.
+
+    Unless it streams, a request is answered after five minutes with 202 and the status `running`. A conversation takes
+    one message at a time, and a 409 names the run that must end first. Each attachment has `data` in base64, and may
+    have a `media_type` and a `name`.
     """
     run, is_new = await chats.start(
         service, caller, body, idempotency_key and chats.run_id_for(idempotency_key, caller)

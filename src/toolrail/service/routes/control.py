@@ -61,7 +61,10 @@ async def list_switches(service: TheService, caller: TheCaller) -> SwitchList:
 
 @router.post("/v1/switches/disable")
 async def disable(service: TheService, caller: TheCaller, body: SwitchOrder) -> SwitchList:
-    """Switch a tool off, on every replica. New calls are refused, and approved ones wait. It takes an admin."""
+    """Switch a tool off, on every replica. New calls are refused, and approved ones wait. It takes an admin.
+
+    A tenant's admin reaches only that tenant. An admin with no tenant reaches any one tenant, or all.
+    """
     tenant = _tenant_of(caller, body)
     try:
         require_tool(service.executor.settings, body.tool)
@@ -74,7 +77,10 @@ async def disable(service: TheService, caller: TheCaller, body: SwitchOrder) -> 
 
 @router.post("/v1/switches/enable")
 async def enable(service: TheService, caller: TheCaller, body: SwitchOrder) -> SwitchList:
-    """Take back the switch that has this tool and tenant. The calls that it held then run."""
+    """Take back the switch that has this tool and tenant. The calls that it held then run.
+
+    A tenant's admin cannot take back the switch of an admin who has no tenant.
+    """
     tenant = _tenant_of(caller, body)
     for switch in await in_thread(service.executor.disabled):
         if (switch.tool, switch.tenant) == (body.tool, tenant):

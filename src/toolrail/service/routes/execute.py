@@ -55,7 +55,11 @@ class Shortcut:
     openapi_extra=_DOCUMENT,
 )
 async def execute(request: Request) -> Response:
-    """Call a tool. With an `Idempotency-Key` it runs at most once, and a repeat gets the stored answer."""
+    """Call a tool. With an `Idempotency-Key` it runs at most once, and a repeat gets the stored answer.
+
+    The same key with other arguments is a 422. Without the header, each request is a new call. An approved call that
+    fails without taking effect runs again only if you send it again.
+    """
     scope = request.scope
     service: Service = scope["app"].state.service
     if scope["query_string"]:

@@ -65,7 +65,10 @@ class _Said(NamedTuple):
 
 @router.get("/v1/runs/{run_id}/messages")
 async def read_messages(service: TheService, caller: TheCaller, run_id: str, call: TheCall = None) -> Excerpt:
-    """The latest messages of the user and the agent, up to the one that started a run. No tool's result is in it."""
+    """The latest messages of the user and the agent, up to the one that started a run. No tool's result is in it.
+
+    It gives at most ten.
+    """
     numbers = count()
     messages = []
     for said in await _excerpt(service, caller, run_id, call):

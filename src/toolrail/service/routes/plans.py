@@ -40,7 +40,11 @@ async def read_plan_of_run(service: TheService, caller: TheCaller, run_id: str) 
 
 @router.post("/v1/plans/{key:path}/decide", responses=errors(409))
 async def decide_plan(service: TheService, caller: TheCaller, key: str, body: PlanAnswers) -> PlanDecided:
-    """Approve and deny calls of a plan in one commit. Once none waits, the script resumes automatically."""
+    """Approve and deny calls of a plan in one commit. Once none waits, the script resumes automatically.
+
+    `approve` and `deny` are lists of calls' keys, and a call in neither stays as it is. Denying an approved call that
+    has not started takes its approval back.
+    """
     review = await in_thread(partial(_find, service, caller, key))
     replies: list[Answer] = [Approve(ticket) for ticket in body.approve]
     replies += (Deny(ticket, body.reason) for ticket in body.deny)
@@ -53,7 +57,10 @@ async def decide_plan(service: TheService, caller: TheCaller, key: str, body: Pl
 
 @router.get("/v1/plans/{key:path}")
 async def read_plan(service: TheService, caller: TheCaller, key: str) -> PlanPage:
-    """A plan's totals and its calls, who has decided how many, and what came of each."""
+    """A plan's totals and its calls, who has decided how many, and what came of each.
+
+    Whoever may see one of its calls may read it.
+    """
     return await in_thread(partial(_page, service, caller, key))
 
 

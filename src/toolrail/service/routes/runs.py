@@ -36,7 +36,10 @@ async def list_runs(
     after: Text = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> RunList:
-    """The caller's runs, newest first; for an admin, everybody's."""
+    """The caller's runs, newest first; for an admin, everybody's.
+
+    A run's title is the first 120 characters of its message.
+    """
     last = await service.find_run(viewer, after) if after else None
     search = partial(service.journal.search.runs, own_view(viewer), replace(which, text=q), status, last, limit + 1)
     runs = await in_thread(search)
@@ -52,7 +55,10 @@ async def read_run(service: TheService, caller: TheCaller, run_id: str) -> Respo
 
 @router.get("/v1/runs/{run_id}/events", response_class=Response, responses={200: sse.DOCUMENT})
 async def follow_run(service: TheService, caller: TheCaller, run_id: str, after: int = -1) -> Response:
-    """A run's events after the step `after`, as they are recorded. It stays open through pauses until the run ends."""
+    """A run's events after the step `after`, as they are recorded. It stays open through pauses until the run ends.
+
+    They come from the journal, so they have whole turns of text and no progress.
+    """
     await service.find_run(caller, run_id)
 
     async def later_events() -> Events:
@@ -66,7 +72,10 @@ async def follow_run(service: TheService, caller: TheCaller, run_id: str, after:
 
 @router.post("/v1/runs/{run_id}/cancel", response_model=RunPage, responses=errors(409))
 async def cancel_run(service: TheService, caller: TheCaller, run_id: str) -> Response:
-    """End a run, whichever process has it. A call that is running finishes, and no other starts."""
+    """End a run, whichever process has it. A call that is running finishes, and no other starts.
+
+    It is harmless on a run that has ended.
+    """
     run = await service.find_run(caller, run_id)
     await asyncio.shield(service.background.start(service.require_agent().acancel(run.id, by=caller.name)))
     if service.driver:
@@ -76,7 +85,10 @@ async def cancel_run(service: TheService, caller: TheCaller, run_id: str) -> Res
 
 @router.post("/v1/runs/{run_id}/resume", status_code=202, responses=errors(400, 409))
 async def resume_run(service: TheService, caller: TheCaller, run_id: str, body: Limits | None = None) -> RunLine:
-    """Resume a run that failed or met a limit. It answers at once: follow the run's events."""
+    """Resume a run that failed or met a limit. It answers at once: follow the run's events.
+
+    Only an admin may give it new limits.
+    """
     run = await service.find_run(caller, run_id)
     agent = service.require_agent()
     limits = body.model_dump(exclude_none=True) if body else {}
@@ -133,7 +145,10 @@ async def read_writes(service: TheService, caller: TheCaller, run_id: str) -> Un
 
 @router.post("/v1/runs/{run_id}/undo", responses=errors(409))
 async def undo_run(service: TheService, caller: TheCaller, run_id: str) -> UndoPage:
-    """End a run, and take back its writes, newest first. It undoes none twice, so it can be repeated."""
+    """End a run, and take back its writes, newest first. It undoes none twice, so it can be repeated.
+
+    It takes an admin, or the run's own caller if they may decide the tools whose writes would be undone.
+    """
     run, agent = await service.find_run(caller, run_id), service.require_agent()
     if not (await _undo_page(service, caller, run)).may_undo:
         raise Problem(403, "permission", "Only somebody who may decide a tool's calls can undo them.")

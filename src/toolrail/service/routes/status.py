@@ -26,7 +26,10 @@ async def health(service: TheService) -> Health:
 
 @router.get("/ready", response_model=Readiness, responses={503: {"model": Readiness}}, openapi_extra=_PUBLIC)
 async def ready(service: TheService, request: Request) -> Response:
-    """Whether the journal, Redis and Temporal answer, as far as they are used. Only a key is told which does not."""
+    """Whether the journal, Redis and Temporal answer, as far as they are used. Only a key is told which does not.
+
+    It needs no key, and answers 503 if one of them is away.
+    """
     checks = await service.checks()
     away = [name for name, is_up in checks.items() if not is_up]
     is_ready = not (away or service.background.stopping)

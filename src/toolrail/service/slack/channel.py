@@ -40,6 +40,15 @@ class _Posted(NamedTuple):
 class Slack:
     """An `on_pending` function that posts a card with Approve and Deny. The service that has it takes the clicks.
 
+    A click counts only with Slack's signature, at most five minutes old. Anybody who is not mapped, or lacks the right,
+    decides nothing, and is told so in a message that only they see.
+
+    The card is updated within seconds, wherever the call is decided. An edit posts a new card. The summary and the
+    arguments are shown as code, so they cannot mention or link. A call that is too long to show whole has no Approve
+    button. A script's plan and an unknown outcome each get one card, which links to the console and has no buttons.
+
+    For `toolrail serve`, `SLACK_API_URL` takes the place of `base_url`.
+
     Args:
         token: The bot token of a Slack app that has the scope `chat:write`.
         signing_secret: The app's, by which its clicks are known.

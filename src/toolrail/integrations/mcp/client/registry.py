@@ -267,26 +267,35 @@ def from_mcp(
 ) -> McpTools:
     """Connect to the servers of `source`, and import their tools. Raises `ToolError` if none of them answers.
 
-    A tool's output is its structured content, or else its text, followed by any files. If the text says more than the
-    structured content, the model reads both, with the text under `_text`. A tool is skipped if its schema is broken, if
-    it runs only as a task, or if it is for the server's own user interface. A number that a float would round is
-    refused. Unless a trusted hint says otherwise, a tool with `destructiveHint` is a declared write.
+    **Tools.** A tool's output is its structured content, or else its text, followed by any files. If the text says more
+    than the structured content, the model reads both, with the text under `_text`. A tool is skipped if its schema is
+    broken, if it runs only as a task, or if it is for the server's own user interface. A number that a float would
+    round is refused. Unless a trusted hint says otherwise, a tool with `destructiveHint` is a declared write.
 
-    While a server is down, a policy's name that starts with its prefix is checked when it comes back, and a wrong one
-    keeps it out. If it is down from the start, what its tools have spent of a shared budget counts only if the lock
-    file or a policy has their full names. The lock file does not accept a removal while a policy fits that tool alone,
-    since the tool may have been renamed.
+    **A server that is down.** While a server is down, a policy's name that starts with its prefix is checked when it
+    comes back, and a wrong one keeps it out. If it is down from the start, what its tools have spent of a shared budget
+    counts only if the lock file or a policy has their full names. The lock file does not accept a removal while a
+    policy fits that tool alone, since the tool may have been renamed.
 
-    A file of servers may use `${NAME}`, `${env:NAME}`, `${NAME:-default}`, `${workspaceFolder}`,
+    **Files of servers.** A file of servers may use `${NAME}`, `${env:NAME}`, `${NAME:-default}`, `${workspaceFolder}`,
     `${workspaceFolderBasename}`, `${userHome}` and `${pathSeparator}`. The workspace is the project whose `.vscode` or
     `.cursor` folder holds the file, and its servers start there. For any other file it is the working folder.
     `excludeTools` means `disabledTools`, and `includeTools`, `allowedTools` and `tools` mean `enabledTools`. An unknown
     setting is ignored with a warning.
 
-    An entry's `oauth` may be an object. `scopes` replaces those that the server suggests. `clientId` and `clientSecret`
-    name a client that you registered, and a secret needs `issuer`, the only server that it is sent to. `callbackPort`
-    makes the redirect URI `http://localhost:PORT/callback`. `clientMetadataUrl` is your Client ID Metadata Document.
-    `"grant": "client_credentials"` signs in with no browser. An entry with an `Authorization` header does not sign in.
+    **OAuth.** An entry's `oauth` may be an object. `scopes` replaces those that the server suggests. `clientId` and
+    `clientSecret` name a client that you registered, and a secret needs `issuer`, the only server that it is sent to.
+    `callbackPort` makes the redirect URI `http://localhost:PORT/callback`. `clientMetadataUrl` is your Client ID
+    Metadata Document. `"grant": "client_credentials"` signs in with no browser. An entry with an `Authorization` header
+    does not sign in.
+
+    **Failures.** A failed write's outcome is known if a toolrail server reports it, or if the server clearly refused.
+    That means HTTP 401, 403 or 429, JSON-RPC -32601 or -32602, or a demand for a sign-in, input or a capability. A 429
+    is retried. After a lost connection, the next call connects again, and restarts the server if need be. A write that
+    may have reached the server is never sent again, and other calls are retried.
+
+    **Waiting.** A call that needs a new sign-in waits for it until its timeout. `on_question` runs in another thread,
+    within the call's timeout.
 
     Args:
         source: A command, as a string or a list; a URL; an `mcpServers` file or mapping; or one server's entry.
