@@ -133,7 +133,7 @@ def test_one_odd_value_costs_only_itself_and_no_repr_stands_in(caplog):
     assert json.loads(text) == {
         "id": 1,
         "opaque": "[The tool ran, but this Opaque could not be shown.]",
-        "cyclic": "[The tool ran, but this User could not be shown.]",
+        "cyclic": {"name": "ann", "extra": "[a circular reference]"},
         "loop": ["[a circular reference]"],
         "odd": {"name": "Ren?", "extra": None},
     }

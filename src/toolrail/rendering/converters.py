@@ -12,7 +12,8 @@ from re import Pattern
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, TypeVar, overload
 
-from toolrail.rendering.pydantic_models import has_opaque_enums, hidden_fields, may_hide_fields
+from toolrail.rendering.hidden import hidden_fields
+from toolrail.rendering.pydantic_models import held_classes
 from toolrail.utils.checks import require
 from toolrail.utils.enums import by_name, opaque_members
 
@@ -53,7 +54,7 @@ def register_renderer(cls: type, function: Converter | None = None) -> Any:
         return lambda function: register_renderer(cls, function)
     _registered[cls] = function
     converter_for.cache_clear()
-    is_native.cache_clear()
+    _classes_inside.cache_clear()
     return function
 
 
@@ -94,10 +95,16 @@ def converter_for(cls: type) -> Converter | None:
     return None if cls.__str__ is object.__str__ else own_words
 
 
-@lru_cache(maxsize=1024)
 def is_native(cls: type) -> bool:
     """Tell whether pydantic can be left to write all of an instance."""
-    return converter_for(cls) is native and not (has_opaque_enums(cls) or may_hide_fields(cls))
+    inside = _classes_inside(cls)
+    # A subclass may hide a field that its base shows, and may be defined at any time.
+    return inside is not None and not (inside and any(map(type.__subclasses__, inside)))
+
+
+@lru_cache(maxsize=1024)
+def _classes_inside(cls: type) -> list[type] | None:
+    return held_classes(cls) if converter_for(cls) is native else None
 
 
 def text_or_base64(data: bytes | bytearray | memoryview) -> str:

@@ -10,7 +10,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from toolrail.media import File, Image
-from toolrail.rendering.pydantic_models import hidden_fields, hidden_parts, with_enum_names
+from toolrail.rendering.hidden import hidden_fields
+from toolrail.rendering.writer import dump_model
 from toolrail.utils.sensitive import MASK, is_secret_name
 
 NOT_LOADED = "[not loaded]"
@@ -40,9 +41,7 @@ def _sqlalchemy_object(row: Any) -> Any:
             except Exception:  # Its session has closed, or is an async one.
                 columns[column.key] = identity.get(column.key, NOT_LOADED)
     if hasattr(row, "model_dump") and NOT_LOADED not in columns.values():  # SQLModel
-        hidden = hidden_parts(row)
-        written = row.model_dump(mode="json", by_alias=True, exclude=hidden)
-        return _without_secrets(with_enum_names(row, written, hidden))
+        return _without_secrets(dump_model(row))
     excluded = hidden_fields(state.class_)
     return _without_secrets({name: value for name, value in columns.items() if name not in excluded})
 

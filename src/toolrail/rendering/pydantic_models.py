@@ -1,63 +1,70 @@
 """Writes pydantic models with no hidden field, and with opaque enums by name.
 
-pydantic writes a model and all that it holds in one call, and knows neither rule. Walking each instance in Python would
-be slow, so a class's schema is read once, and only the instances of a class that may break a rule are walked.
+pydantic writes a model and all that it holds in one call, and knows neither rule. Its `exclude` argument will not do,
+since it reaches neither into a set nor into what a serializer returns. So a class's schema is rewritten, once, to keep
+one invariant: pydantic writes only what the schema declares and shows. Wherever it would go by a value's own class, as
+in an `Any` field, it hands that value back to the writer. Most classes need none of this, and keep their serializer.
 """
 
 from collections import deque
-from collections.abc import Iterator, Mapping
-from enum import Enum
-from functools import lru_cache
-from typing import Any, get_args
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from types import NoneType
+from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticSerializationUnexpectedValue, SchemaSerializer, core_schema
 
+from toolrail.rendering.hidden import hidden_fields, masked
 from toolrail.utils.enums import by_name, opaque_members
+from toolrail.utils.sensitive import MASK
+
+Node = dict[str, Any]
+"""A part of a core schema."""
+
+SCALARS = frozenset({str, int, float, bool, NoneType})
+
+_CLASSES = ("model", "dataclass")
+_COLLECTIONS = ("list", "tuple", "set", "frozenset", "deque", "generator")
+_UNDECLARED = ("any", "is-instance", "function-plain")
+"""pydantic writes a value under one of these nodes as the value's own class says."""
+_NOT_SCHEMAS = frozenset({"config", "custom_error_context", "default", "expected", "metadata", "serialization"})
 
 
-@lru_cache(maxsize=1024)
-def declared_fields(cls: Any) -> dict[str, Any]:
-    """Give the fields of a pydantic model or a dataclass by name, with its computed ones. Other classes have none."""
-    declared = dict(getattr(cls, "__dataclass_fields__", {}))
-    declared |= getattr(cls, "__pydantic_fields__", {})
-    if hasattr(cls, "__pydantic_decorators__"):
-        declared |= {name: each.info for name, each in cls.__pydantic_decorators__.computed_fields.items()}
-    return declared
+class _Undeclared:
+    """pydantic does not know this class, so it hands each instance to its fallback."""
+
+    def __init__(self, value: Any, is_key: bool = False) -> None:
+        self.value, self.is_key = value, is_key
 
 
-@lru_cache(maxsize=1024)
-def hidden_fields(cls: type) -> frozenset[str]:
-    """Name the fields that are private by their name, by `repr=False` or by pydantic's `exclude=True`."""
+def dump(model: Any, simplify: Callable[[Any], Any], simplify_key: Callable[[Any], Any]) -> Any:
+    """Turn a model into JSON's types. The two functions are given the values and keys whose type is not declared."""
 
-    def is_hidden(field: Any) -> bool:
-        annotation = getattr(field, "type", None)
-        if "exclude=True" in str(annotation) or "repr=False" in str(annotation):  # It may be postponed, and so be text.
-            return True
-        marks = (field, getattr(field, "default", None), *get_args(annotation))
-        return any(getattr(mark, "exclude", None) is True or getattr(mark, "repr", None) is False for mark in marks)
+    def fallback(item: Any) -> Any:
+        if not isinstance(item, _Undeclared):
+            return simplify(item)
+        return simplify_key(item.value) if item.is_key else simplify(item.value)
 
-    return frozenset(name for name, field in declared_fields(cls).items() if name.startswith("_") or is_hidden(field))
+    return _serializer(model.__class__).to_python(model, mode="json", by_alias=True, warnings=False, fallback=fallback)
 
 
-@lru_cache(maxsize=1024)
-def has_opaque_enums(cls: type) -> bool:
-    """Tell whether a pydantic class declares such an enum at any depth."""
-    return any(node.get("type") == "enum" and opaque_members(node["cls"]) for node in schema_nodes(cls))
+def held_classes(cls: type) -> list[type] | None:
+    """List the models and dataclasses inside a class. None means that its own serializer could break a rule."""
+    nodes = list(schema_nodes(cls))
+    if any(map(_may_break_a_rule, nodes)):
+        return None
+    may_hold_itself = any(node.get("type") == "definition-ref" for node in nodes)
+    classes = {node["cls"] for node in nodes if node.get("type") in _CLASSES}
+    return list(classes if may_hold_itself else classes - {cls})
 
 
-def may_hide_fields(cls: type) -> bool:
-    """Tell whether a pydantic class declares a hidden field at any depth, or has a place that may hold any model."""
-    return any(
-        node.get("type") in ("any", "is-instance")
-        or node.get("extra_fields_behavior") == "allow"
-        or (node.get("type") in ("model", "dataclass") and hidden_fields(node["cls"]))
-        for node in schema_nodes(cls)
-    )
-
-
-def schema_nodes(cls: type) -> Iterator[dict[str, Any]]:
+def schema_nodes(cls: type) -> Iterator[Node]:
     """Yield each dict in a pydantic class's core schema."""
-    todo: list[Any] = [getattr(cls, "__pydantic_core_schema__", None)]
+    return _nodes_in(_schema_of(cls))
+
+
+def _nodes_in(schema: Node) -> Iterator[Node]:
+    todo: list[Any] = [schema]
     while todo:
         part = todo.pop()
         if type(part) is dict:
@@ -67,54 +74,162 @@ def schema_nodes(cls: type) -> Iterator[dict[str, Any]]:
             todo += part
 
 
-def hidden_parts(value: Any) -> dict[Any, Any]:
-    """Find the hidden fields at any depth of a value, in the form of pydantic's `exclude` argument."""
-    cls: type = type(value)
-    if getattr(cls, "__pydantic_root_model__", False):
-        return hidden_parts(value.root)
-    if isinstance(value, set | frozenset):  # pydantic applies a set's `exclude` to each of its items.
-        return {key: inner for item in value for key, inner in hidden_parts(item).items()}
-    hidden: dict[Any, Any] = dict.fromkeys(hidden_fields(cls), True)
-    members: Mapping[Any, Any]
-    if isinstance(value, Mapping):
-        members = value
-    elif isinstance(value, list | tuple | deque):
-        members = dict(enumerate(value))
+def _schema_of(cls: type) -> Node:
+    return dict(getattr(cls, "__pydantic_core_schema__", {}))  # This builds a schema that was deferred.
+
+
+def _may_break_a_rule(node: Node) -> bool:
+    kind = node.get("type")
+    if kind in _CLASSES and hidden_fields(node["cls"]):
+        return True
+    if kind == "enum" and opaque_members(node["cls"]):
+        return True
+    return kind in _UNDECLARED or _allows_extras(node) or _is_users(node.get("serialization", {}))
+
+
+def _allows_extras(node: Node) -> bool:
+    return "allow" in (node.get("extra_behavior"), node.get("extra_fields_behavior"))
+
+
+def _is_users(serialization: Node) -> bool:
+    """Tell a serializer function that a user wrote from those that pydantic has for paths, secrets and the like."""
+    module = getattr(serialization.get("function"), "__module__", None) or ""
+    return "function" in serialization and not module.startswith("pydantic.")
+
+
+@lru_cache(maxsize=1024)
+def _serializer(cls: type) -> SchemaSerializer:
+    schema = _schema_of(cls)
+    config = next((node.get("config") for node in schema_nodes(cls) if node.get("cls") is cls), None)
+    # Otherwise pydantic writes each model with that class's own serializer, whatever the schema says.
+    return SchemaSerializer(_rewrite(schema), config, _use_prebuilt=False)  # type: ignore[call-arg, unused-ignore]
+
+
+def _rewrite(part: Any, owner: Node | None = None) -> Any:
+    """Copy a part of a core schema so that it keeps the invariant. `owner` is the node of the class that it is in."""
+    if type(part) in (list, tuple):
+        return type(part)(_rewrite(item, owner) for item in part)
+    if type(part) is not dict:
+        return part
+    if type(part.get("type")) is not str:  # It holds fields or choices by name.
+        return {name: _rewrite(item, owner) for name, item in part.items()}
+    owner = part if part["type"] in _CLASSES else owner
+    node = {key: item if key in _NOT_SCHEMAS else _rewrite(item, owner) for key, item in part.items()}
+    own, reference = node.pop("serialization", None), node.pop("ref", None)
+    if owner and node["type"] in ("model-fields", "dataclass-args"):
+        node = _without_hidden(node, owner)
+    elif node["type"] == "typed-dict" and _allows_extras(node):
+        node.setdefault("extras_schema", _ANY)
+    elif "keys_schema" in part and _may_have_parts(part["keys_schema"]):
+        node["keys_schema"] = _with_function(partial(_Undeclared, is_key=True))
+    node = _by_our_rules(node)
+    if own:
+        node = _under_own_serializer(node, own, owner)
+    return node | {"ref": reference} if reference else node
+
+
+def _may_have_parts(key: Node) -> bool:
+    kinds = (*_CLASSES, *_COLLECTIONS, *_UNDECLARED, "definition-ref")
+    return "serialization" not in key and any(node.get("type") in kinds for node in _nodes_in(key))
+
+
+def _without_hidden(node: Node, owner: Node) -> Node:
+    hidden, fields = hidden_fields(owner["cls"]), node["fields"]
+    marks = {name: {"serialization_exclude": True} for name in hidden}
+    if isinstance(fields, dict):
+        node["fields"] = {name: field | marks.get(name, {}) for name, field in fields.items()}
     else:
-        shown = {name: getattr(value, name, None) for name in declared_fields(cls) if name not in hidden}
-        members = shown | (getattr(value, "__pydantic_extra__", None) or {}) if shown else {}
-    for key, member in members.items():
-        inner = type(member) not in (str, int, float) and hidden_parts(member)
-        if inner:
-            hidden[key] = inner
-    return hidden
+        node["fields"] = [field | marks.get(field["name"], {}) for field in fields]
+    node["computed_fields"] = [each for each in node.get("computed_fields", ()) if each["property_name"] not in hidden]
+    if _allows_extras(owner.get("config", {})):
+        node.setdefault("extras_schema", _ANY)
+    return node
 
 
-def with_enum_names(model: Any, written: Any, hidden: dict[Any, Any]) -> Any:
-    """Put names in place of the opaque enum values in `written`, which is the model as JSON without its `hidden` parts.
+def _by_our_rules(node: Node) -> Node:
+    if node["type"] in _UNDECLARED:
+        return _ANY
+    if node["type"] == "enum" and opaque_members(node["cls"]):
+        return _with_function(partial(_enum_name, node["cls"]))
+    if node["type"] in _COLLECTIONS:
+        kind = tuple if node["type"] == "tuple" else list
+        write_items = core_schema.wrap_serializer_function_ser_schema(partial(_write_items, kind))
+        return node | {"type": kind.__name__, "serialization": write_items}
+    if node["type"] not in _CLASSES:
+        return node
+    config = node.get("config", {})
+    write = partial(_write_instance, node["cls"], _written_keys(node), config.get("polymorphic_serialization", False))
+    node |= {"config": config | {"polymorphic_serialization": False}}
+    return node | {"serialization": core_schema.wrap_serializer_function_ser_schema(write)}
 
-    The model's dump in Python's types has the same shape, and still has the members.
-    """
-    cls: type = type(model)
-    if not has_opaque_enums(cls):
-        return written
-    dumped = model.__pydantic_serializer__.to_python(model, exclude=hidden, by_alias=True, warnings=False)
-    return _named(dumped, written)
+
+def _under_own_serializer(node: Node, own: Node, owner: Node | None) -> Node:
+    """Put back what a node's `serialization` asks for, round the rewritten node."""
+    if own["type"] == "any":  # SerializeAsAny
+        return _ANY
+    if own["type"] == "function-wrap":
+        own = own | {"schema": _rewrite(own["schema"], owner) if "schema" in own else node}
+    if _is_users(own):
+        returns = _rewrite(own["return_schema"]) if "return_schema" in own else _ANY
+        own = own | {"function": partial(_call_with_masks, own["function"]), "return_schema": returns}
+    if "function" in own or "serialization" not in node:
+        return node | {"serialization": own}
+    return {"type": "any", "serialization": own}
 
 
-def _named(dumped: Any, written: Any) -> Any:
-    if isinstance(dumped, Enum):
-        name = by_name(dumped)
-        # If it was not written as its value, a serializer of the model's own has had its say.
-        return name if name is not dumped and written == to_jsonable_python(dumped, fallback=str) else written
-    if isinstance(dumped, dict) and isinstance(written, dict) and len(dumped) == len(written):
-        return {
-            by_name(key) if isinstance(key, Enum) else text: _named(dumped[key], written[text])
-            for key, text in zip(dumped, written, strict=True)
-        }
-    if isinstance(dumped, list | tuple) and isinstance(written, list) and len(dumped) == len(written):
-        return list(map(_named, dumped, written))
-    if isinstance(dumped, set | frozenset) and isinstance(written, list):  # The two may be in different orders.
-        members = [each for each in dumped if isinstance(each, Enum)]
-        return [next((by_name(each) for each in members if each.value == item), item) for item in written]
+def _written_keys(node: Node) -> dict[str, str]:
+    """Give the key that each field of a class is written under."""
+    while node["type"] not in ("model-fields", "dataclass-args") and "schema" in node and not node.get("root_model"):
+        node = node["schema"]
+    fields = node.get("fields", {})
+    named = fields.items() if isinstance(fields, dict) else ((field["name"], field) for field in fields)
+    computed = {each["property_name"]: each.get("alias") for each in node.get("computed_fields", ())}
+    aliases = {name: field.get("serialization_alias") for name, field in named} | computed
+    return {name: alias or name for name, alias in aliases.items()}
+
+
+def _write_instance(declared: type, keys: dict[str, str], is_polymorphic: bool, value: Any, handler: Any) -> Any:
+    """Write an instance as the class that was declared for it, less what its own class hides."""
+    if is_polymorphic and isinstance(value, declared) and type(value) is not declared:
+        return _Undeclared(value)
+    written = handler(value)
+    hidden = hidden_fields(value.__class__)
+    if "root" in hidden and getattr(value, "__pydantic_root_model__", False):
+        return MASK
+    if type(value) is not declared and isinstance(written, dict):
+        for name in hidden:
+            written.pop(keys.get(name), None)
     return written
+
+
+def _write_items(kind: type, value: Any, handler: Any) -> Any:
+    """Write any collection as the declared one. An assignment is not validated, and may have left another kind."""
+    return handler(kind(value) if isinstance(value, list | tuple | set | frozenset | deque | Iterator) else value)
+
+
+def _call_with_masks(serializer: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a user's serializer, which could write anything that it is given, with the hidden values masked."""
+    originals: dict[int, Any] = {}
+
+    def unmasking(handler: Any) -> Any:
+        # A handler leaves hidden fields out by itself, and needs their values for the computed fields.
+        return lambda value, *place: handler(originals.get(id(value), value), *place)
+
+    return serializer(*(unmasking(each) if _is_handler(each) else masked(each, originals) for each in arguments))
+
+
+def _is_handler(argument: Any) -> bool:
+    return type(argument).__name__ == "SerializationCallable"  # pydantic does not export the class.
+
+
+def _enum_name(cls: type, value: Any) -> Any:
+    if not isinstance(value, cls):  # A union then tries its next member.
+        raise PydanticSerializationUnexpectedValue(f"It is not a {cls.__name__}.")
+    return by_name(value)
+
+
+def _with_function(function: Callable[[Any], Any]) -> Node:
+    return {"type": "any", "serialization": core_schema.plain_serializer_function_ser_schema(function)}
+
+
+_ANY = _with_function(lambda value: value if type(value) in SCALARS else _Undeclared(value))

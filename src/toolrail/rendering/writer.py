@@ -8,8 +8,6 @@ cannot be written costs only itself. Most results need no conversion, which `is_
 import json
 import logging
 from collections.abc import Callable, Sequence
-from enum import Enum
-from types import NoneType
 from typing import Any
 
 from pydantic_core import SchemaSerializer, core_schema, from_json
@@ -18,7 +16,8 @@ from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.rendering.clipping import clip, replace_surrogates
 from toolrail.rendering.converters import converter_for, is_native, native, own_words
-from toolrail.rendering.pydantic_models import has_opaque_enums, hidden_parts, with_enum_names
+from toolrail.rendering.hidden import declared_fields
+from toolrail.rendering.pydantic_models import SCALARS, dump
 from toolrail.utils.enums import by_name
 
 IN_DOUBT = "It may have taken effect. Do not repeat it: check first, or tell the user."
@@ -29,9 +28,6 @@ log = logging.getLogger("toolrail")
 _SERIALIZER = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings", "ser_json_bytes": "base64"})
 _to_json = _SERIALIZER.to_json
 _NO_CLASS = frozenset[type]().__contains__
-
-
-SCALARS = frozenset({str, int, float, bool, NoneType})
 
 
 def render(output: Any, limit: int) -> tuple[str, Sequence[File]]:
@@ -83,7 +79,7 @@ def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ())
     inside = (*inside, id(value))
     try:
         if kind is dict:
-            return {by_name(key): simplify(item, media, inside) for key, item in value.items()}
+            return {_key(key): simplify(item, media, inside) for key, item in value.items()}
         if kind is list:
             return [simplify(item, media, inside) for item in value]
         if isinstance(value, File):
@@ -92,10 +88,7 @@ def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ())
             return repr(value)
         convert = converter_for(kind)
         if convert is native:
-            hidden = hidden_parts(value)
-            if not (hidden or has_opaque_enums(kind)):
-                return value
-            return with_enum_names(value, from_json(write(value, media, hidden)), hidden)
+            return dump_model(value, media, inside)
         if convert:
             return simplify(convert(value), media, inside)
     except Exception as error:
@@ -103,17 +96,20 @@ def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ())
     return _not_shown(value, None)
 
 
-def write(simple: Any, media: list[File] | None, hidden: dict[Any, Any] | None = None) -> str:
-    """Write what `simplify` gave, or a pydantic model without its `hidden` parts."""
+def dump_model(model: Any, media: list[File] | None = None, inside: tuple[int, ...] = ()) -> Any:
+    """Turn a pydantic model into JSON's types, without its hidden fields."""
+    return dump(model, lambda item: simplify(item, media, inside), _key)
+
+
+def write(simple: Any, media: list[File] | None) -> str:
+    """Write what `simplify` gave."""
     try:
         # pydantic asks about what it finds inside a model and does not know.
-        text = _to_json(
-            simple, exclude=hidden, by_alias=True, warnings=False, fallback=lambda item: simplify(item, media)
-        ).decode()
+        text = _to_json(simple, by_alias=True, warnings=False, fallback=lambda item: simplify(item, media)).decode()
         # A pydantic model follows its own settings, which may write these bare.
         return _to_json(from_json(text)).decode() if "NaN" in text or "Infinity" in text else text
     except Exception:
-        return _to_json(_salvage(simple, hidden=hidden)).decode()
+        return _to_json(_salvage(simple)).decode()
 
 
 def write_plain(value: Any) -> str | None:
@@ -124,7 +120,7 @@ def write_plain(value: Any) -> str | None:
         return None
 
 
-def _salvage(simple: Any, depth: int = 0, hidden: dict[Any, Any] | None = None) -> Any:
+def _salvage(simple: Any, depth: int = 0) -> Any:
     """Write a value part by part, so that one part that cannot be written does not cost the rest."""
     if isinstance(simple, str):
         return replace_surrogates(str.__str__(simple))
@@ -136,16 +132,22 @@ def _salvage(simple: Any, depth: int = 0, hidden: dict[Any, Any] | None = None) 
         return {_salvage_key(key): _salvage(item, depth + 1) for key, item in simple.items()}
     try:
         plain = _SERIALIZER.to_python(
-            simple,
-            mode="json",
-            exclude=hidden,
-            by_alias=True,
-            warnings=False,
-            fallback=lambda item: simplify(item, None),
+            simple, mode="json", by_alias=True, warnings=False, fallback=lambda item: simplify(item, None)
         )
     except Exception as error:
         return _not_shown(simple, error)
     return _salvage(plain, depth + 1) if isinstance(plain, str | list | dict) else plain
+
+
+def _key(key: Any) -> Any:
+    """Write a key that has fields as JSON. pydantic would use its `str`, which may show a hidden one."""
+    if isinstance(key, tuple):
+        return tuple(map(_key, key))
+    return key if _is_plain_key(type(key)) else _salvage_key(key)
+
+
+def _is_plain_key(cls: type) -> bool:
+    return cls in SCALARS or (is_native(cls) and not declared_fields(cls))
 
 
 def _salvage_key(key: Any) -> str:
@@ -171,8 +173,8 @@ def is_plain(value: Any, is_leaf: Callable[[type], bool], depth: int = 32) -> bo
     """
     kind = type(value)
     if kind is dict:
-        for key in value:  # Keys are of one kind, so the first speaks for all.
-            if type(key) is not str and isinstance(key, Enum):
+        for key in value:  # Keys are nearly always all text, which the first one tells.
+            if type(key) is not str and not all(map(_is_plain_key, set(map(type, value)))):
                 return False
             break
         value = value.values()

@@ -9,7 +9,6 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal, Union
 from uuid import UUID
 
-import pydantic_core
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -168,9 +167,6 @@ Card = create_model("Card", kind=(Literal["card"], "card"), until=date)
 Cash = create_model("Cash", kind=(Literal["cash"], "cash"), until=str)
 
 
-@pytest.mark.skipif(
-    "_use_prebuilt" not in (pydantic_core.SchemaValidator.__text_signature__ or ""), reason="old pydantic"
-)
 @pytest.mark.parametrize(
     ("kind", "value"),
     [

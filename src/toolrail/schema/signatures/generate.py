@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import DefsRef, GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import to_jsonable_python
 
-from toolrail.rendering.pydantic_models import declared_fields, hidden_fields
+from toolrail.rendering.hidden import declared_fields, hidden_fields
 from toolrail.schema.marks import ENUM_VALUES, SECRET, mark_secret_defaults, unmarked
 from toolrail.schema.validation.builder import key_text
 from toolrail.schema.walk import transform

@@ -50,11 +50,8 @@ def fast_path(root: Node, shape: Shape) -> Callable[[bytes], Any] | None:
     # Where two members of a union fit one value, pydantic's choice depends on how strictly each is checked.
     if any(_overlap(*pair) for part in shape.within() for pair in combinations(part.forms, 2)):
         return None
-    try:
-        # Otherwise pydantic checks each model with that class's own validator, whatever the schema says.
-        return SchemaValidator(schema, _use_prebuilt=False).validate_json  # type: ignore[call-arg, unused-ignore]
-    except TypeError:  # An older pydantic does not take that argument.
-        return None
+    # Otherwise pydantic checks each model with that class's own validator, whatever the schema says.
+    return SchemaValidator(schema, _use_prebuilt=False).validate_json  # type: ignore[call-arg, unused-ignore]
 
 
 class _Rebuilder:
