@@ -177,6 +177,20 @@ def test_a_cap_cuts_between_rows_and_counts_them(wrap, indent):
     assert f"first {count} of 500 rows" in notice
 
 
+@pytest.mark.parametrize(
+    "odd_row",
+    [{"id": 0}, {"id": '},{"id":'}, {"id": "},{"}, {"id": [{"id": 1}, {"id": 2}]}, {"other": [1]}, None, "}"],
+)
+def test_flat_rows_are_cut_and_counted_as_any_others_are(odd_row):
+    rows = [{"id": n} if n != 3 else odd_row for n in range(50)]
+    for limit in range(120, 150):
+        text = clip(as_json(rows), limit)
+        body, _, notice = text.rpartition("\n")
+        kept = json.loads(body)
+        assert kept == rows[: len(kept)] and f"first {len(kept)} of 50 rows" in notice
+        assert limit - 12 < len(text) <= limit
+
+
 def test_a_map_is_cut_between_entries_and_numbers_keep_their_digits():
     text = "{" + ",".join(f'"k{n}":1.10' for n in range(500)) + "}"
     assert clip(text, 100).startswith('{"k0":1.10,"k1":1.10,"k2":1.10}\n')

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 _MAX_DEPTH = 4
 """How far inside objects the rows are looked for. Each level reads the text once more."""
 
+_NOTICE = "\n[... truncated: only the first {} of {} rows are shown ...]"
+
 _decode = json.JSONDecoder().raw_decode
+_first_key = re.compile(r'\[(\{"\w+":)').match
 _skip = re.compile(r"[\s,:]*").match
 
 
@@ -27,7 +30,7 @@ def clip(text: str, limit: int) -> str:
     JSON keeps its first rows, whole. Other text keeps its start and its end.
     """
     if len(text) > limit:
-        text = _first_rows(text, limit) or _both_ends(text, limit)
+        text = _first_flat_rows(text, limit) or _first_rows(text, limit) or _both_ends(text, limit)
     return replace_surrogates(text)
 
 
@@ -42,6 +45,21 @@ def _both_ends(text: str, limit: int) -> str:
     return text[:head] + notice + text[len(text) - (limit - head) :]
 
 
+def _first_flat_rows(text: str, limit: int) -> str | None:
+    """Cut a list of flat records, which most large results are, without parsing it."""
+    opening = _first_key(text)
+    if not opening or not text.endswith("}]"):
+        return None
+    # A bare quote before a letter opens a string, so this is never found inside one.
+    between = "}," + opening[1]
+    total = text.count(between) + 1
+    end = text.rfind(between, 0, max(limit - len(_NOTICE.format(total, total)), 0) + len(between) - 2)
+    if end < 0 or text.count("{") != total:  # Any other brace may be that of an inner record.
+        return None
+    count = text.count(between, 0, end) + 1
+    return text[:end] + "}]" + _NOTICE.format(count, total)
+
+
 def _first_rows(text: str, limit: int) -> str | None:
     """Cut the text itself, so that what is kept is not changed by being read and written again."""
     with suppress(ValueError, RecursionError):
@@ -49,16 +67,15 @@ def _first_rows(text: str, limit: int) -> str | None:
         if rows is None:
             return None
         total = len(rows.value)
-        notice = f"\n[... truncated: only the first {{}} of {total} rows are shown ...]"
         rest = text[rows.end - 1 :]
-        room = limit - len(rest) - len(notice.format(total))
+        room = limit - len(rest) - len(_NOTICE.format(total, total))
         count = end = 0
         for row in _members(text, rows):
             if row.end > room:
                 break
             count, end = count + 1, row.end
         if count:
-            return text[:end] + rest + notice.format(count)
+            return text[:end] + rest + _NOTICE.format(count, total)
     return None
 
 
