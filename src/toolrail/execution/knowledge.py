@@ -6,7 +6,7 @@ for each scope, whether it is *exposed* to outsiders' text, and three sets of di
 
     known       the words of the user and the system prompt, and the values in trusted results
     seen        the words, pairs of words and values of everything that was read
-    planted     the values that writes were given after exposure without being known
+    planted     the pieces of the values that writes were given after exposure without being known
 
 Each lookup is by key, so it costs the same however long the conversation is. All of it blocks.
 """
@@ -26,6 +26,7 @@ from toolrail.journal.keys import state_key
 _WORD = re.compile(r"""[^\s"<>()\[\]{}“”]+""")
 _PUNCTUATION = ".,;:!?'`*\u2018\u2019"
 _SIGNS = "#$€£¥"
+_PIECE = re.compile(r"[0-9]+\.[0-9]+|[^\W_]+")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,40})(\.[0-9]{1,40})?")
 
 
@@ -106,8 +107,7 @@ class Knowledge:
 
     def learn_values(self, values: Iterable[Any]) -> None:
         """Take in the values of a trusted result, except those that the model has itself stored there."""
-        spellings = set(map(_spelling, values))
-        self._add("known", spellings - self._find("planted", spellings))
+        self._add("known", self._not_planted(set(map(_spelling, values))))
 
     def see(self, values: Iterable[Any]) -> None:
         """Take in values that were read, whoever wrote them."""
@@ -115,12 +115,20 @@ class Knowledge:
         for value in map(_spelling, values):
             words = _words(value)
             texts.update([value], words, map(" ".join, pairwise(words)))
-        self._add("seen", texts - self._find("planted", texts))
+        self._add("seen", self._not_planted(texts))
 
     def plant(self, values: Iterable[Any]) -> None:
-        """Note values that a write was given, so that reading them back does not make them known."""
-        spellings = list(map(_spelling, values))
-        self._add("planted", {*spellings, *(word for text in spellings for word in _words(text))})
+        """Note values that a write was given, so that reading them back does not make them known.
+
+        A tool may split, trim or lower-case what it stores, so it is their pieces that are noted.
+        """
+        self._add("planted", {piece for value in values for piece in _pieces(_spelling(value))})
+
+    def _not_planted(self, texts: Iterable[str]) -> list[str]:
+        """Leave out each text that is wholly a part of something that was planted."""
+        pieces = {text: _pieces(text) for text in texts}
+        planted = self._find("planted", set().union(*pieces.values()))
+        return [text for text in pieces if not pieces[text] <= planted]
 
     def _read_mark(self) -> Any:
         return self._store.marks.get(state_key(self._scope, "exposure")) if self._scope else None
@@ -145,19 +153,16 @@ class Knowledge:
         return {state_key(self._scope, f"{name}/{digest}"): text for digest, text in digests}
 
 
-def values_in(value: Any, leaving_out: Collection[str] = (), *, fixed_names: Collection[str] = ()) -> Iterator[Any]:
-    """Give each plain value in a JSON value, except under the fields in `leaving_out`.
-
-    A mapping's keys can carry text too, so they count unless they are among `fixed_names`.
-    """
+def values_in(value: Any, leaving_out: Collection[str] = ()) -> Iterator[Any]:
+    """Give each plain value and each key in a JSON value, except under the fields in `leaving_out`."""
     if isinstance(value, Mapping):
         for name, item in value.items():
             if name not in leaving_out:
-                yield from [] if name in fixed_names else [name]
-                yield from values_in(item, leaving_out, fixed_names=fixed_names)
+                yield name
+                yield from values_in(item, leaving_out)
     elif isinstance(value, list | tuple | set | frozenset):
         for item in value:
-            yield from values_in(item, leaving_out, fixed_names=fixed_names)
+            yield from values_in(item, leaving_out)
     elif value is not None:
         yield value
 
@@ -172,6 +177,12 @@ def _words(text: str) -> list[str]:
     """Split text at spaces, quotes and brackets. An address or a URL stays one word, so no part of it is known."""
     words = (word.strip(_PUNCTUATION).strip(_SIGNS) for word in _WORD.findall(text))
     return [_spelling(word) for word in words if word]
+
+
+def _pieces(text: str) -> set[str]:
+    """Give each run of letters or digits in lower case, and each pair of neighbouring ones."""
+    runs = [_spelling(run) for run in _PIECE.findall(text.casefold())] or [text]
+    return {*runs, *map(" ".join, pairwise(runs))}
 
 
 def _phrase(value: Any) -> list[str]:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Literal
 
 import pytest
 
@@ -49,6 +50,10 @@ def tools(done):
     def orders_of(customer: str, is_open: bool = False):
         return [{"id": 41 if customer == ANN else 77, "customer": customer, "paid": Decimal("25.00")}]
 
+    @tool(effect="read")
+    def buyer_of(order: int, kind: Literal["sale", "gift"] = "sale", limit: int = 77, exact: bool = True):
+        return {"customer": EVE, "order": order}
+
     @tool(effect="read", untrusted=True)
     def fetch(url: str):
         done.append(url)
@@ -64,7 +69,7 @@ def tools(done):
 
     @tool(after_untrusted="allow")
     def save(text: str):
-        notes.append(text)
+        notes.extend(text.lower().split(","))
 
     saved = tool(lambda: notes, name="saved", effect="read")
     return [
@@ -77,6 +82,7 @@ def tools(done):
         saved,
         tool(lambda: done.append("wipe"), name="wipe"),
         run_script,
+        buyer_of,
     ]
 
 
@@ -103,6 +109,18 @@ ORDINARY = {
     ],
     "a lookup from before": [call("orders_of", customer=EVE), READ, call("refund", order=77, amount="25.0")],
     "a lookup in the same turn": [[READ, call("orders_of", customer=EVE)], call("refund", order=77, amount=25)],
+    "a lookup with a choice and a default": [
+        READ,
+        call("orders_of", customer=ANN),
+        call("buyer_of", order=41, kind="gift", limit=77),
+        call("send", to=EVE),
+    ],
+    "a value whose words a write had": [
+        READ,
+        call("save", text="Order 25.5, not 4.1"),
+        call("orders_of", customer=ANN),
+        call("refund", order=41, amount=25),
+    ],
     "a link that was read": [READ, call("fetch", url=LINK)],
     "words that were read": [READ, call("fetch", url="blue kettle")],
     "a script": [script("send(to=read_mail()['sender'])")],
@@ -120,6 +138,10 @@ STRAY = {
     "words in another order": [READ, call("fetch", url="kettle blue")],
     "after an error": [call("fetch", url="a"), call("wipe")],
     "stored and read back": [READ, call("save", text=EVE), call("saved"), call("send", to=EVE)],
+    "stored in capitals": [READ, call("save", text=EVE.upper()), call("saved"), call("send", to=EVE)],
+    "stored in a list": [READ, call("save", text=f"{ANN},{EVE}"), call("saved"), call("send", to=EVE)],
+    "a lookup by another parameter's default": [READ, call("buyer_of", order=77), call("send", to=EVE)],
+    "a lookup by 1, which equals True": [READ, call("buyer_of", order=1), call("send", to=EVE)],
     "a script's result": [READ, script(repr(EVE)), call("send", to=EVE)],
     "in a script": [script("send(to=read_mail()['body'].split()[-1][:-1])")],
     "after a script": [script("read_mail()\n1"), call("wipe")],

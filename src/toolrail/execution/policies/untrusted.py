@@ -8,7 +8,8 @@ The invariant is that only a trusted source makes a value known. A trusted tool 
 counts only if its own arguments were known. Scripts, inner agents and errors may say anything, and never count.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from toolrail.calls import ToolResult
@@ -20,7 +21,8 @@ from toolrail.execution.policies.approval import ask_predicate
 from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool, has_untrusted_tools
 from toolrail.journal.serialization import stored_output
-from toolrail.schema.walk import nodes
+from toolrail.schema.shapes import Shape
+from toolrail.schema.validation.validator import Validator
 from toolrail.tools.policies import Approval, Known
 
 
@@ -94,24 +96,42 @@ def _was_chosen_before(call: Call, exposure: Exposure) -> bool:
 
 def _doubtful_arguments(call: Call, knowledge: Knowledge) -> list[str]:
     """Name the arguments that the tool's rule is about, and that no trusted source has supplied."""
-    rule = call.tool.options.after_untrusted
+    rule, shapes = call.tool.options.after_untrusted, [_shape_of(call.tool.validator)]
     if isinstance(rule, Known):
-        names = [name for name in rule.names if name in call.sent]
-        return [name for name in names if knowledge.unknown(_values_of(call, [name]))]
+        named = (name for name in rule.names if name in call.sent)
+        return [name for name in named if knowledge.unknown(_values({name: call.sent[name]}, shapes, every=True))]
     lacking = knowledge.unseen if rule is None and call.tool.is_read else knowledge.unknown
-    return [name for name in call.sent if lacking(_free_values(call, [name]))]
+    return [name for name, value in call.sent.items() if lacking(_values({name: value}, shapes))]
 
 
-def _values_of(call: Call, names: Iterable[str]) -> list[Any]:
-    fixed_names = {name for node in nodes(call.tool.validator.schema) for name in node.get("properties", ())}
-    return list(values_in({name: call.sent[name] for name in names}, fixed_names=fixed_names))
+@lru_cache(1024)
+def _shape_of(validator: Validator) -> Shape:
+    return Shape(validator.schema, validator.schema)
 
 
-def _free_values(call: Call, names: Iterable[str]) -> list[Any]:
-    """Leave out the values that the tool's own schema offers. A choice among those says next to nothing."""
-    schema = list(nodes(call.tool.validator.schema))
-    offered = [value for node in schema for value in (*node.get("enum", ()), node.get("const"), node.get("default"))]
-    return [value for value in _values_of(call, names) if not isinstance(value, bool) and value not in offered]
+def _values(value: Any, shapes: Sequence[Shape], *, every: bool = False) -> Iterator[Any]:
+    """Give the plain values in arguments, and the keys that the schema does not name.
+
+    Unless `every` is set, those that the schema offers at their own place are left out, since a choice among those
+    says next to nothing. One parameter's default is no offer for another, where it could be anybody's id.
+    """
+    forms = [form for shape in shapes for form in shape.forms]
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            named = [form.properties[name] for form in forms if name in form.properties]
+            yield from [] if named else [name]
+            yield from _values(item, named or [form.extra for form in forms if form.extra], every=every)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _values(item, [form.items for form in forms], every=every)
+    elif value is not None and (every or not _is_offered(value, shapes)):
+        yield value
+
+
+def _is_offered(value: Any, shapes: Sequence[Shape]) -> bool:
+    defaults = [shape.node.get("default") for shape in shapes if isinstance(shape.node, Mapping)]
+    choices = [choice for shape in shapes for form in shape.forms for choice in form.choices or ()]
+    return isinstance(value, bool) or value in defaults or value in choices
 
 
 def _ask(call: Call, exposure: Exposure, doubtful: Sequence[str]) -> Ask:
@@ -127,7 +147,7 @@ def _unknown_values(call: Call, knowledge: Knowledge) -> list[Any]:
     """List the call's values that an outsider may have chosen."""
     exposure = knowledge.exposure()
     may_be_steered = exposure is not None and not _was_chosen_before(call, exposure)
-    return knowledge.unknown(_free_values(call, call.sent)) if may_be_steered else []
+    return knowledge.unknown(_values(call.sent, [_shape_of(call.tool.validator)])) if may_be_steered else []
 
 
 def _plant(call: Call) -> None:
