@@ -6,6 +6,7 @@ from functools import partial, wraps
 import pytest
 
 from toolrail import Agent, ToolCall, ToolError, ToolExecutor, tool
+from toolrail.testing import ScriptedModel
 
 
 def busy():
@@ -47,6 +48,15 @@ def raise_result(name):
     raise ToolExecutor([mail], max_retries=0).execute(ToolCall("1", name)).error
 
 
+def raise_cause():
+    picky = tool(lambda: int("many"), name="picky", refusals=ValueError)
+    raise ToolExecutor([picky]).execute(ToolCall("1", "picky")).error.__cause__
+
+
+def broken_hook(argument):
+    raise ValueError("No such account.")
+
+
 def run(function, **options):
     return ToolExecutor([tool(function, name="it", **options)]).execute(ToolCall("1", "it"))
 
@@ -61,7 +71,12 @@ def run(function, **options):
         lambda: asyncio.run(drain(lazy_async_mail())),
         partial(raise_result, "mail"),
         partial(raise_result, "no_such_tool"),
+        raise_cause,
         lambda: Agent(42, []),
+        lambda: Agent(ScriptedModel(["Done."])).run("Go.", deps=broken_hook),
+        lambda: list(Agent(ScriptedModel(["Done."])).stream("Go.", deps=broken_hook)),
+        lambda: asyncio.run(ToolExecutor([mail], deps=broken_hook).aexecute(ToolCall("1", "mail"))),
+        lambda: ToolExecutor([mail]).execute(ToolCall("1", "mail"), on_event=broken_hook),
     ],
 )
 def test_an_error_from_a_call_inside_a_write_leaves_its_outcome_unknown(send_receipt):
@@ -101,10 +116,9 @@ def test_a_wrapper_round_a_tool_is_that_tool():
     assert all(run(wrapper, max_retries=0).error.recoverable for wrapper in (logged, partial(mail)))
 
 
-def test_a_tool_may_raise_the_same_error_object_every_time():
-    closed = ToolError("The shop is closed.")
-
+@pytest.mark.parametrize("closed", [ToolError("The shop is closed."), ValueError("The shop is closed.")])
+def test_a_tool_may_raise_the_same_error_object_every_time(closed):
     def buy():
         raise closed
 
-    assert [run(buy).error.outcome_unknown for _ in range(2)] == [False, False]
+    assert [run(buy, refusals=ValueError).error.outcome_unknown for _ in range(2)] == [False, False]

@@ -7,19 +7,22 @@ from collections.abc import Iterator
 from functools import partial
 from json import JSONDecodeError
 from secrets import token_hex
+from traceback import walk_tb
 
 from pydantic_core import ValidationError
 
 from toolrail.errors import JournalError, ToolError, ToolErrorType, ToolrailError
 from toolrail.execution.call import Call
 from toolrail.tools.tool import Tool
-from toolrail.utils.origins import origins_of
+from toolrail.utils.origins import add_origin, origins_of
 
 log = logging.getLogger("toolrail")
 
 _INLINE_HINT = ' It used a SQLite connection from a worker thread: declare the tool with run_in="inline".'
 _UNREADABLE = (JSONDecodeError, UnicodeError, ValidationError)
 """Kinds of `ValueError` that come from reading a reply, so after the effect."""
+_ENTRIES = ("toolrail.agent.", "toolrail.execution.executor", "toolrail.execution.review.", "toolrail.context")
+"""The modules that a tool can call into. What a hook raises there, such as `deps` or `on_event`, passes through."""
 
 # These do not derive from the built-in classes. A module that was never imported cannot have raised them.
 _CONNECTION_ERRORS = {
@@ -41,7 +44,10 @@ def error_of_tool(call: Call, exception: BaseException) -> ToolError:
     if isinstance(exception, ToolError):
         is_believed = exception.outcome_unknown or _speaks_for_the_tool(call, exception)
         return to_tool_error(call, _copy(exception) if is_believed else _inner_failure(exception))
-    if is_refusal(call, exception):
+    is_believed = is_refusal(call, exception)
+    if _as_cause(call) not in origins_of(exception):  # Another tool may find it there, and raise it as its own.
+        add_origin(exception, _as_cause(call))
+    if is_believed:
         error = ToolError(str(exception) or type(exception).__name__)
         error.__cause__ = exception
         return error
@@ -73,7 +79,15 @@ def _speaks_for_the_tool(call: Call, exception: BaseException) -> bool:
         return True
     if isinstance(exception, ToolrailError) and not isinstance(exception, ToolError):
         return False
-    return Counter(origins_of(exception)) <= Counter(_wrapped_tools(call.tool.tool.func))
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(exception.__traceback__))
+    if any(module.startswith(_ENTRIES) for module in modules):
+        return False
+    return Counter(origins_of(exception)) <= Counter([*_wrapped_tools(call.tool.tool.func), _as_cause(call)])
+
+
+def _as_cause(call: Call) -> str:
+    """Name the origin of an exception that has been the cause of this tool's error, which it may raise again."""
+    return f"the error of {call.name}"
 
 
 def _wrapped_tools(func: object) -> Iterator[str | None]:
