@@ -74,6 +74,25 @@ def test_a_denial_that_is_not_caught_ends_the_script_and_withdraws_the_rest(shop
     assert (shop.did, agent.executor.pending()) == ([], [])
 
 
+@pytest.mark.parametrize("answer", ["approve", "deny"])
+def test_a_denial_that_is_caught_holds_back_the_later_writes_that_nobody_approved(shop, journal, answer):
+    code = "for n in 1, 2, 3:\n try: refund(order_id=n, cents=1)\n except Exception: pass\n"
+    agent = shop.agent(code + " try: mail(text=f'Paid {n}')\n except Exception: pass", journal=journal)
+    first, second, third = (run := agent.run("go")).pending
+    run = agent.resume(run.id, approve=[first, third], deny=[second])
+    assert shop.did == [("refund", 1, 1), ("mail", "Paid 1")]
+    assert [(call.name, "was not approved" in call.note) for call in run.pending] == [("mail", True)] * 2
+    assert agent.resume(run.id, **{answer: run.pending}).status == "completed"
+    mails = [("mail", "Paid 2")], [("mail", "Paid 3")]
+    assert shop.did[2:] == ([*mails[0], ("refund", 3, 1), *mails[1]] if answer == "approve" else [("refund", 3, 1)])
+
+
+def test_an_approver_is_asked_about_a_write_after_its_denial(shop):
+    asked = []
+    shop.run("try: refund(order_id=1, cents=1)\nexcept Exception: mail(text='a')", approver=asked.append)
+    assert ([call.name for call in asked], shop.did) == (["refund", "mail"], [])
+
+
 def test_approvals_find_their_calls_though_others_come_between(shop, journal):
     code = "for n in 1, 2, 3:\n if price(order_id=n) > 5000: mail(text='dear')\n refund(order_id=n, cents=100 * n)"
     agent = shop.agent(code, journal=journal)

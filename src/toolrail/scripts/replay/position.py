@@ -34,7 +34,7 @@ class Position(Trace):
     recent_reads: list[str] = field(default_factory=list)
     """The keys of its reads since its last write. Nothing that has been done depends on those."""
     barrier: Barrier | None = None
-    """It is set once a call has run with a person's changes, which the script's later writes know nothing of."""
+    """It is set once a person has denied or changed a call, on which the script's later writes may have counted."""
     argument_characters: int = 0
     result_characters: int = 0
     has_seen_mask: bool = False

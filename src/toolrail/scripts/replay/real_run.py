@@ -20,6 +20,7 @@ from toolrail.scripts.replay.ledger import ASKED, Ledger
 from toolrail.scripts.replay.reads import run_reads
 
 _REFUSED = ("denied", "expired")
+_DENIED = Barrier("an earlier call of its script was not approved", spares_reads=True, spares_approved=True)
 _UNPLANNED = Barrier("the plan that was approved did not have it", spares_reads=True, spares_approved=True)
 
 
@@ -106,6 +107,8 @@ class RealRun:
         outcome = await run_attempt(attempt)
         if isinstance(outcome, Suspended):
             raise Waiting(child, attempt.record, outcome, drafts)
+        if attempt.record and attempt.record.state in _REFUSED:  # The script may catch that, and go on regardless.
+            self._position.barrier = _DENIED
         return outcome
 
     def _beyond_plan(self, child: Call) -> Barrier | None:
