@@ -188,6 +188,8 @@ class ResultDetails(NamedTuple):
     """Where its JSON has Decimals, dates and times. It is worked out only for a script's calls."""
     charges: Sequence[RequestCharge] = ()
     """The requests behind `usage`."""
+    exposed_by: str = ""
+    """In a run, what has brought outsiders' text into the conversation, if this result may hold some."""
 
 
 NO_DETAILS = ResultDetails()
@@ -236,6 +238,8 @@ class ToolResult:
             message["is_error"] = True
         if self.details.in_doubt:
             message["in_doubt"] = list(self.details.in_doubt)
+        if self.details.exposed_by:
+            message["exposed_by"] = self.details.exposed_by
         if self.media:
             message["media"] = [
                 {"media_type": file.media_type, "data": b64encode(file.data).decode(), "name": file.name}

@@ -49,6 +49,8 @@ class AssistantMessage(TypedDict):
     content: str | None
     tool_calls: NotRequired[list[CallEntry]]
     native: NotRequired[Native]
+    exposed_by: NotRequired[str]
+    """What had brought outsiders' text into the conversation, if anything had. No provider is sent it."""
 
 
 class Attachment(TypedDict):
@@ -68,6 +70,8 @@ class ToolMessage(TypedDict):
     media: NotRequired[list[Attachment]]
     in_doubt: NotRequired[list[str]]
     """The keys of writes of unknown outcome, so that a later run does not repeat them. No provider is sent these."""
+    exposed_by: NotRequired[str]
+    """As for an assistant's message. It is set on a result that may itself hold such text."""
 
 
 Message = TextMessage | AssistantMessage | ToolMessage

@@ -12,6 +12,7 @@ from toolrail.agent.builtin_tools import final_answer
 from toolrail.agent.builtin_tools.read_result import find_result
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window.requester import ModelRequester
+from toolrail.agent.conversations import exposure
 from toolrail.agent.conversations.past_writes import PastWrites
 from toolrail.agent.limits import Meter
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
@@ -107,7 +108,7 @@ class Loop:
                 else:
                     batch = self._new_batch(turn)
                 await batch.run(CANCELLED)
-                steps.append(self._new_results(batch))
+                steps.append(await self._new_results(batch))
             await self.commit(*steps, Halt("cancelled"))
 
     async def fail(self) -> None:
@@ -244,6 +245,8 @@ class Loop:
         if settings.text_calls:
             reply = formats.read_text_calls(reply, (tool.spec for tool in self.catalog.tools))
         message, calls = normalize_reply(reply, state.used_ids)
+        if self.context.watch:
+            await self.in_store(partial(exposure.mark_turn, message, self.context))
         masked = {}
         for position, call in enumerate(calls):
             route = self.catalog.route(call)
@@ -299,7 +302,7 @@ class Loop:
             await batch.run()
         finally:
             self.is_in_calls = False
-        steps: list[Step] = [self._new_results(batch)]
+        steps: list[Step] = [await self._new_results(batch)]
         last = None if batch.pending else self._after_results(turn, batch)
         if last:
             steps.append(last)
@@ -324,6 +327,9 @@ class Loop:
             return None
         return Nudge(_REPEATING.format("three" if limit == 3 else limit)) if repeats == limit else Halt("stalled")
 
-    def _new_results(self, batch: Batch) -> Results:
+    async def _new_results(self, batch: Batch) -> Results:
         known = self.state.finished
-        return Results({position: result for position, result in batch.results.items() if position not in known})
+        results = {position: result for position, result in batch.results.items() if position not in known}
+        if self.context.watch:
+            results |= await self.in_store(partial(exposure.marked_results, results, batch.calls, self.context))
+        return Results(results)

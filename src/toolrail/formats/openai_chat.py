@@ -98,7 +98,7 @@ def _filled(fields: JsonObject, *dropped: str) -> JsonObject:
     }
 
 
-_OUR_KEYS = ("failed_run", "untrusted")
+_OUR_KEYS = ("failed_run", "untrusted", "exposed_by")
 
 
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
@@ -129,7 +129,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
 
 
 def _is_ready(turn: Mapping[str, Any]) -> bool:
-    if "native" in turn or turn.get("tool_calls") == []:
+    if "native" in turn or "exposed_by" in turn or turn.get("tool_calls") == []:
         return False
     for entry in turn.get("tool_calls") or ():
         if len(entry["id"]) > 40 or not TOOL_NAME.fullmatch(entry["function"]["name"]):
@@ -139,7 +139,8 @@ def _is_ready(turn: Mapping[str, Any]) -> bool:
 
 def _turn(turn: Mapping[str, Any], new_ids: dict[str, str]) -> JsonObject:
     own = own_data(turn, FORMAT)
-    message = {key: value for key, value in {**turn, **(own or {})}.items() if key not in ("native", "tool_calls")}
+    left_out = "native", "tool_calls", *_OUR_KEYS
+    message = {key: value for key, value in {**turn, **(own or {})}.items() if key not in left_out}
     per_call: Iterable[JsonObject] = chain((own or {}).get("tool_calls", ()), repeat({}))
     for entry, fields in zip(turn.get("tool_calls") or (), per_call, strict=False):
         id, function = entry["id"], entry["function"]

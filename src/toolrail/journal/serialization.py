@@ -90,6 +90,7 @@ def dump_result(result: ToolResult) -> JsonObject:
         "redacted": details.redacted,
         "is_edited": details.is_edited,
         "types": details.types,
+        "exposed_by": details.exposed_by,
         "charges": list(map(dump_charge, details.charges)),
     }
     return body | {name: value for name, value in rare.items() if value}
@@ -109,6 +110,7 @@ def load_result(body: JsonObject) -> ToolResult:
         is_edited=body.get("is_edited", False),
         is_json=body.get("is_json", False),
         types=body.get("types"),
+        exposed_by=body.get("exposed_by", ""),
         charges=tuple(map(load_charge, body.get("charges", ()))),
     )
     if "output" in body:  # As format 1 wrote it.

@@ -279,8 +279,8 @@ def test_over_mcp_a_caller_is_exposed_for_a_day(tools, done, monkeypatch):
     assert done == ["first@example.com", 41, "other@example.com", "later@example.com"]
 
 
-def test_exposure_is_handed_over_to_an_agent_that_lacks_the_untrusted_tool(play, tools):
-    history = play(READ).messages
+def test_a_history_without_marks_exposes_a_guarded_agent_that_lacks_its_tools(play, tools):
+    history = play(READ).to_messages()
     payer = Agent(ScriptedModel([[call("send", to=EVE)]]), [tools[3]])
     assert payer.run("Go on.", history=history).status == "paused"
 
