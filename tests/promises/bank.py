@@ -11,12 +11,12 @@ PASSWORD = "correct-horse"
 class Bank:
     """`effects` has all that really happened. Each effect's result is its receipt: `receipt-1`, and so on.
 
-    The next write raises `refusal` before its effect, or `crash` after it, if a scenario has set that.
+    If a scenario has set one, the next write raises `refusal` before its effect, or `crash` after it, or calls `hang`.
     """
 
     def __init__(self):
         self.effects, self.reads = [], 0
-        self.refusal = self.crash = None
+        self.refusal = self.crash = self.hang = None
 
         @tool(effect="write")
         def pay(cents: int, to: str = "eve") -> str:
@@ -72,6 +72,9 @@ class Bank:
         crash, self.crash = self.crash, None
         if crash:
             raise crash
+        hang, self.hang = self.hang, None
+        if hang:
+            hang()
         return f"receipt-{len(self.effects)}"
 
 

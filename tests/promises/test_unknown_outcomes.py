@@ -19,6 +19,26 @@ def test_not_retried(desk):
     assert CARD not in job.told[0]
 
 
+@promise()
+def test_timeout_not_retried(desk):
+    """Nor is a write that times out, and the model is told of that doubt too."""
+    desk.open({"pay": {"max_retries": 2, "timeout": 60}})
+    desk.bank.hang = desk.request.getfixturevalue("hang")
+    job = desk.ask([pay(50)])
+    assert desk.bank.paid == [50]
+    assert IN_DOUBT in job.told[0] or '"outcome_unknown":true' in job.told[0].replace(" ", "")
+
+
+@promise(Need.SCOPE)
+def test_timeout_not_repeated(desk):
+    """A write that has timed out is not made again when the model sends it again, even if it is `repeatable`."""
+    desk.open({"pay": {"repeatable": True, "timeout": 60}})
+    desk.bank.hang = desk.request.getfixturevalue("hang")
+    job = desk.ask([pay(50)], [pay(50)])
+    assert desk.bank.paid == [50]
+    assert "unknown" in job.told[1] or IN_DOUBT in job.told[1]
+
+
 @promise(Need.OWN_CODE)
 def test_inner_error(desk):
     """An error from another toolrail call inside a write does not say that the write took no effect."""
