@@ -81,10 +81,18 @@ def test_a_denial_that_is_caught_holds_back_the_later_writes_that_nobody_approve
     first, second, third = (run := agent.run("go")).pending
     run = agent.resume(run.id, approve=[first, third], deny=[second])
     assert shop.did == [("refund", 1, 1), ("mail", "Paid 1")]
-    assert [(call.name, "was not approved" in call.note) for call in run.pending] == [("mail", True)] * 2
+    assert [(call.name, "was denied" in call.note) for call in run.pending] == [("mail", True)] * 2
     assert agent.resume(run.id, **{answer: run.pending}).status == "completed"
     mails = [("mail", "Paid 2")], [("mail", "Paid 3")]
     assert shop.did[2:] == ([*mails[0], ("refund", 3, 1), *mails[1]] if answer == "approve" else [("refund", 3, 1)])
+
+
+def test_a_denial_holds_back_the_writes_of_a_corrected_script_too(shop, journal):
+    caught = "try: refund(order_id=1, cents=1)\nexcept Exception: pass\nmail(text='Paid')"
+    agent = shop.agent("refund(order_id=1, cents=1)", caught, journal=journal)
+    run = agent.run("go")
+    run = agent.resume(run.id, deny=run.pending)
+    assert ([call.name for call in run.pending], shop.did) == (["mail"], [])
 
 
 def test_an_approver_is_asked_about_a_write_after_its_denial(shop):

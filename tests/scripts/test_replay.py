@@ -104,7 +104,8 @@ def test_a_corrected_script_goes_on_where_an_undeclared_write_left_off(shop, jou
 def test_a_script_that_caught_an_error_can_be_corrected_too(shop, journal, trouble):
     shop.failing["mail", "bad"] = ToolError("No.")
     code = f"mail(text='a')\ntry: {trouble}\nexcept Exception: pass\nmail(text='c')"
-    shop.agent(code, "for text in 'abc': mail(text=text)", journal=journal, approver=lambda call: False).run("go")
+    corrected = "for text in 'abc': mail(text=text)"
+    shop.agent(code, corrected, journal=journal, approver=lambda call: call.name != "refund").run("go")
     assert [text for _, text in shop.did] == list("acb")
 
 

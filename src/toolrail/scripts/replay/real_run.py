@@ -20,7 +20,7 @@ from toolrail.scripts.replay.ledger import ASKED, Ledger
 from toolrail.scripts.replay.reads import run_reads
 
 _REFUSED = ("denied", "expired")
-_DENIED = Barrier("an earlier call of its script was not approved", spares_reads=True, spares_approved=True)
+_DENIED = Barrier("an earlier call of its script was denied", spares_reads=True, spares_approved=True)
 _UNPLANNED = Barrier("the plan that was approved did not have it", spares_reads=True, spares_approved=True)
 
 
@@ -67,6 +67,8 @@ class RealRun:
             self._position.barrier = EDITED
         if not isinstance(result.error, Denied):
             self._position.recent_reads.clear()
+        elif policies_of(child.tool).may_ask:  # Nobody is asked again about a call that the run has had denied.
+            self._position.barrier = _DENIED
         return self._note(child, result)
 
     def _note(self, child: Call, result: ToolResult) -> ToolResult:
