@@ -23,8 +23,8 @@ SHARED = {  # Many routes take these, so the document does not describe them eac
     "idempotency-key": "A key of your own, which makes the request safe to send again",
     "after": "The `next` of the page before",
     "offset": "How many to skip",
-    "caller": "Only those of this caller",
-    "tool": "Only those of this tool",
+    "caller": "Only those of this caller, in any letter case",
+    "tool": "Only those of this tool and of its undo, in any letter case",
 }
 Json = dict[str, Any]
 

@@ -13,7 +13,7 @@ from tests.support import ROOT, call
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?ms)^(<!-- not run: [^\n]+ -->\n)?```python\n(.*?)^```$")
 TURNS = {  # For the pages that call a provider.
-    "README.md": [[call("refund", order_id=1042, cents=500)], "Refunded.", [call("get_order", order_id=1042)]],
+    "README.md": [[call("refund", order_id=1042, cents=500)], "Refunded."],
     "migrating.md": [[call("get_order", order_id=1042)], "It has shipped."],
 }
 
@@ -36,6 +36,8 @@ def test_the_code_runs(page, tmp_path):
         done = subprocess.run(command, cwd=tmp_path, env=os.environ | provider, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert not server.turns
+    if page.name == "README.md":
+        assert f"```text\n{done.stdout}```" in page.read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
