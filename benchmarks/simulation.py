@@ -23,6 +23,12 @@ COUNTED = {
 }
 
 
+def collect_less():
+    """A schedule makes many short-lived objects, and looking for cycles among them would take a tenth of its time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def play(seed):
     observer = simulate(seed)
     return observer.seen, observer.violations
@@ -40,7 +46,7 @@ def main():
         print(observer.story())
         return bool(observer.violations)
     seeds, total, failed = range(arguments.first, arguments.first + arguments.schedules), Counter(), 0
-    with ProcessPoolExecutor(arguments.processes, initializer=gc.freeze) as pool:
+    with ProcessPoolExecutor(arguments.processes, initializer=collect_less) as pool:
         for count, (seen, violations) in enumerate(pool.map(play, seeds, chunksize=50), 1):
             total += seen
             failed += bool(violations)
