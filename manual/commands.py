@@ -30,7 +30,7 @@ def _blocks() -> Iterator[str]:
         arguments = [each for each in command.assemble_argument_collection(parse_docstring=True) if each.show]
         yield f"## {name}"
         yield f"```text\n{' '.join(['toolrail', name, *_usage(arguments)])}\n```"
-        yield inspect.getdoc(command.default_command).split("\n\nArgs:")[0]
+        yield _with_code(inspect.getdoc(command.default_command).split("\n\nArgs:")[0])
         yield _options([each for each in arguments if each.name not in TEMPORAL_OPTIONS])
         if any(each.name in TEMPORAL_OPTIONS for each in arguments):
             temporal = [each for each in arguments if each.name in TEMPORAL_OPTIONS]
@@ -64,7 +64,7 @@ def _options(arguments: list[Argument]) -> str:
 
 
 def _meaning(argument: Argument) -> Iterator[str]:
-    yield re.sub(r"--[a-z-]+|\b[A-Z]+_[A-Z_]+", r"`\g<0>`", argument.parameter.help or "")
+    yield _with_code(argument.parameter.help or "")
     if argument.get_choices():
         yield f"It is one of {_in_code(argument.get_choices())}."
     default = argument.field_info.default
@@ -72,6 +72,11 @@ def _meaning(argument: Argument) -> Iterator[str]:
         yield f"The default is `{default}`."
     if argument.parameter.env_var:
         yield f"Its variable is {_in_code(argument.parameter.env_var)}."
+
+
+def _with_code(text: str) -> str:
+    """Mark the names of options and variables as code, which the help leaves as plain text."""
+    return re.sub(r"(?<![`\w])(--[a-z-]+|[A-Z]+_[A-Z_]+)", r"`\1`", text)
 
 
 def _in_code(names: tuple[str, ...]) -> str:

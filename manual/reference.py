@@ -71,9 +71,11 @@ class _PageWriter:
         if options and options.path not in self._first_to_take:
             self._first_to_take[options.path] = f"[`{_heading(subject)}`](#{_anchor(subject)})"
             listed.pop("options", None)
-            listed |= _listed(options, Section.parameters) or _described(options.all_members)
+            meanings = _listed(options, Section.parameters) or _described(options.all_members)
+            listed |= meanings if any(meanings.values()) else {}
         elif options:
-            listed.setdefault("options", f"The same as for {self._first_to_take[options.path]}.")
+            name = list(subject.parameters)[-1].name
+            listed.setdefault(name, f"The same as for {self._first_to_take[options.path]}.")
         yield markdown.table(("Parameter", "Meaning"), [(f"`{name}`", text) for name, text in listed.items()])
 
     def _members(self, cls: griffe.Class) -> Iterator[str]:

@@ -65,23 +65,29 @@ class Agent(Generic[T]):
 
     Args:
         model: `"provider:name"`, or an object with the `Model` protocol.
-        tools: Anything that holds tools. A `ToolExecutor` brings its policy and its journal.
+        tools: A list, a mapping or a registry of tools. Or a `ToolExecutor`, whose rules and journal then apply.
         max_iterations: The most turns of the model in one run.
         output_type: The type of `run.output`, which is then validated.
-        client: Your own SDK client, sync or async.
+        system_prompt: The instructions that the model is given in every run.
+        client: Your own SDK client, sync or async. This, `base_url` and `api_key` are as for `make_model`.
         settings: The provider's own request fields, such as `max_tokens`.
-        tool_choice: `auto`, `none`, `required` or a tool's name. The last two are released once a call is made.
+        tool_choice: `auto`, `none`, `required` or a tool's name. The last two hold only until the model has made a
+            call.
         token_budget: No further turn is asked for once a run has used this many tokens, its inner agents included.
-        strict: Whether definitions are strict; None leaves it to the provider's default here.
+        strict: Whether the provider is asked to enforce each schema, as for `get_tool_defs`.
         text_calls: Also read the calls that an open model leaves in its text.
-        search_above: With more tools than this, the model is offered one to search and one to call. None: never.
-        pinned: Names of tools that are offered even then.
-        stall_after: The model may poll this many turns running, with the same reads and results, before it is nudged.
-        context_tokens: Compact the history before a request has this many tokens. None: once the window is full.
+        search_above: With more tools than this, the model is offered two in their place: one to search, and one to call
+            what it found. None switches that off.
+        pinned: The names of tools that are offered even above `search_above`.
+        stall_after: After this many turns in a row with the same reads and results, the model is reminded to move on.
+            Raise it for a model that is meant to poll.
+        context_tokens: Compact the history before a request has this many tokens. By default, that happens once the
+            context window is full.
         cache: Ask the provider to cache the prompt, where it has to be asked.
-        model_timeout: The seconds for which the model may send nothing. None: 180 in a stream, else ten minutes.
+        model_timeout: The seconds for which the model may send nothing. The default is 180 in a stream, and otherwise
+            ten minutes.
         cost_budget: No further turn is asked for once a run has cost this many US dollars, its inner agents included.
-        summarize: A model, given as `model` is, that sums up the turns which compaction drops.
+        summarize: A second model, given in the same way as `model`, that sums up the turns which compaction drops.
     """
 
     def __init__(
@@ -152,7 +158,7 @@ class Agent(Generic[T]):
         executor: ToolExecutor | None = None,
         model_timeout: float | None = None,
     ) -> Self:
-        """The same agent on another model, or with another executor or `model_timeout`."""
+        """Copy the agent, with another model, or with another executor or `model_timeout`."""
         require_positive("model_timeout", model_timeout)
         new = copy(self)
         new.settings = replace(
@@ -170,7 +176,7 @@ class Agent(Generic[T]):
     def as_tool(
         self, name: str, description: str, *, effect: Effect = "write", approve: bool | Predicate | Approval = False
     ) -> Tool[..., T]:
-        """This agent as a tool of another. Usage adds up; cancellation and approvals pass through.
+        """Make this agent a tool of another, whose run then shares its usage, cancellation and approvals.
 
         Outside a run, its calls that need approval appear in `result.pending`, if you gave the call a `key`.
 
@@ -193,7 +199,7 @@ class Agent(Generic[T]):
         return await self._run(prompt, options, LOOP)
 
     def stream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Generator[Event[T], None, None]:
-        """The events of a run, `RunEnded` last. Closing the stream early cancels the run."""
+        """Do what `run` does, and give the events as they happen. Closing the stream early cancels the run."""
         return streams.stream(partial(_report, partial(self._run, prompt, options)))
 
     def astream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> AsyncGenerator[Event[T], None]:
@@ -207,7 +213,7 @@ class Agent(Generic[T]):
 
         It is refused, and the run left as it is, if the agent lacks the tool of a pending or approved call, or a
         dependency that the run was given. `approve` refuses a mapping, so that `{key: False}` cannot pass for a yes.
-        Without a journal, a run that has stopped at a limit is remembered for an hour.
+        Without a journal, a run that has stopped at a limit is remembered for up to a day.
         """
         return run_sync(self._resume(run, options, THREAD))
 
@@ -216,7 +222,7 @@ class Agent(Generic[T]):
         return await self._resume(run, options, LOOP)
 
     def stream_resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> Generator[Event[T], None, None]:
-        """`resume`, as events."""
+        """Do what `resume` does, and give the events as they happen."""
         return streams.stream(partial(_report, partial(self._resume, run, options)))
 
     def astream_resume(self, run: Run[T] | str, **options: Unpack[ResumeOptions]) -> AsyncGenerator[Event[T], None]:

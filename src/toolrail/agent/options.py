@@ -22,7 +22,7 @@ class RunOptions(TypedDict, total=False):
     run_id: str | None
     """An id of your own for the run."""
     deps: DepsSource | None
-    """Values for `Injected` parameters, which are laid over the executor's."""
+    """Values for `Injected` parameters, which override the executor's."""
     caller: str | None
     """Who asks. The audit names them."""
     tenant: str | None

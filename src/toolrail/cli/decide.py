@@ -76,12 +76,21 @@ def deny(key: str, /, *, reason: str = "", desk: Desk = _DEFAULT, temporal: Temp
     """Refuse a waiting call, or all the calls of a plan. The model is given the reason.
 
     This also takes back the approval of a call that has not started.
+
+    Args:
+        key: The pending call's key, or the plan's.
+        reason: What the model is told.
     """
     return _record(Deny(key, reason), desk, temporal)
 
 
 def revoke(key: str, /, *, by: By = None, journal: Location = DEFAULT_PATH) -> None:
-    """Take back a standing approval, by the key of a call that it was given with or has approved."""
+    """Take back a standing approval, by the key of a call that it was given with or has approved.
+
+    Args:
+        key: The call's key.
+        by: Your name, for the record. The default is the user who runs this command.
+    """
     store = open_journal(journal)
     was_in_force = revoke_standing(store, find(store, key), operator_name(by))
     print("The standing approval is taken back." if was_in_force else "Nothing changed: there is no standing approval.")

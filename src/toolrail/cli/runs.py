@@ -31,6 +31,10 @@ def list_runs(*, journal: Location = DEFAULT_PATH, status: Status | None = None,
     """List the latest runs, and the calls that wait for an answer.
 
     It shows up to 100 waiting calls, or --limit if that is more.
+
+    Args:
+        status: Only the runs that have this status.
+        limit: How many runs to list.
     """
     require(limit > 0, "--limit must be above 0")
     store, limit = open_journal(journal), min(limit, _MAX_ROWS)
@@ -42,7 +46,11 @@ def list_runs(*, journal: Location = DEFAULT_PATH, status: Status | None = None,
 
 @app.command
 def show(run_id: str, /, *, journal: Location = DEFAULT_PATH) -> None:
-    """Show a run's conversation, and what it waits for."""
+    """Show a run's conversation, and what it waits for.
+
+    Args:
+        run_id: The run.
+    """
     store = open_journal(journal)
     state = load_state(store, run_id)
     print(f"{one_line(state.id)}: {state.status}, {state.usage.total_tokens} tokens")

@@ -42,7 +42,7 @@ def worker(
         model: provider:name. By default the target's own, else TOOLRAIL_MODEL.
         base_url: The address of a compatible server.
         deps: module:function, which makes a run's dependencies from its caller.
-        keys: The service's file of keys, for their deps. They are laid over those of --deps.
+        keys: The service's file of keys, for their deps. They override those of --deps.
         max_runs: How many runs to work on at once. Paused ones do not count.
     """
     runs = temporal.runs() if temporal else None

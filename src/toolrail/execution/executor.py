@@ -64,8 +64,9 @@ class ToolExecutor(Inbox, Controls):
     Sync and async tools work from sync and async callers, and context variables carry over to the tool. Rate limits,
     `max_concurrency` and caches hold within one process, unless `limits` shares the rate limits.
 
-    **Without a journal**, the executor keeps in memory whatever waits or has an unknown outcome, and about 8 MB of what
-    has ended. So a `history=` is checked for repeats. Another executor can go only by what `run.messages` itself says.
+    **Without a journal**, the executor keeps in memory whatever waits or has an unknown outcome, and for up to a day
+    about 8 MB of what has ended. So a `history=` is checked for repeats. Another executor can go only by what
+    `run.messages` itself says.
 
     **Middleware** takes `(call, context, proceed)`, and these rules hold for it:
 
@@ -91,12 +92,12 @@ class ToolExecutor(Inbox, Controls):
         timeout: Seconds for each try, unless the tool has its own. None switches it off.
         max_retries: Further tries after a failure, as far as the tool's effect allows.
         parallel: Run a whole batch at once, whatever the effects.
-        deps: Values for `Injected` parameters by name, or a function of the caller that gives them. A call's own
-            `deps` are laid over them.
+        deps: Values for `Injected` parameters by name, or a function of the caller that gives them. A call's own `deps`
+            override them.
         approver: Asked about each call that needs approval. Only `True` approves.
         journal: A SQLite file's path or a database URL, in which writes are claimed before they start.
         on_pending: Told of each call that starts to wait, at least once.
-        middleware: Wrappers round each valid call, the first outermost.
+        middleware: Functions that wrap each valid call. The first is the outermost.
         limits: A `redis://` URL, for rate limits that hold across processes.
         case_insensitive: Ignore the letter case of tool names.
         max_content: The model sees this many characters of a result. JSON is cut between rows, and other text keeps its
@@ -199,7 +200,7 @@ class ToolExecutor(Inbox, Controls):
 
         Args:
             key: With it, the call runs at most once: a known key returns the stored result. It needs a journal.
-            deps: Values for `Injected` parameters, which are laid over the executor's.
+            deps: Values for `Injected` parameters, which override the executor's.
             caller: Who asks. Each caller has keys of their own, and the audit names them.
             tenant: Whose data it is. It keeps keys and budgets apart, and fills an `Injected` parameter `tenant`.
             on_event: It is told when the call starts, makes progress and ends.
@@ -232,7 +233,7 @@ class ToolExecutor(Inbox, Controls):
         on_event: OnEvent | None = None,
         allowed_tools: Collection[str] | None = None,
     ) -> list[ToolResult]:
-        """Run a batch as its effects ask: one result for each call, in order.
+        """Run several calls, reads side by side and writes one at a time. Give one result for each, in order.
 
         The options are those of `execute`, and `key` stands for the whole batch.
 

@@ -66,7 +66,8 @@ class ResponseOptions(TypedDict, total=False):
 def process_response(response: Any, tools: Tools, **options: Unpack[ResponseOptions]) -> ToolResults:
     """Run the calls of a whole response from any provider, as an SDK object or a dict.
 
-    Plain tools run like ordinary calls: in this thread, with no timeout or retries. An executor brings its policy.
+    Plain tools run like ordinary calls: in this thread, with no timeout or retries. If you pass an executor, its rules
+    apply.
 
     A bare message, a chunk of a stream, several choices or an unknown shape raises `UsageError`. So does a call that
     needs an answer and is no function call, such as a computer action. For LiteLLM, the provider's own stop reason

@@ -40,11 +40,11 @@ _INHERITED = ("timeout", "max_retries", "refusals", "run_in")
 
 @dataclass(frozen=True, slots=True)
 class UndoReport:
-    """How writes stand after an undo."""
+    """This says which writes an undo has taken back, and which it has not."""
 
     undone: Sequence[Write]
     standing: Sequence[Write]
-    """These have no undo, or a person has left them, or they come after an undo that waits."""
+    """The writes that still stand. They have no undo, a person has left them, or an undo before them waits."""
     unknown: Sequence[Write]
     """The outcome of these, or of their undo, is unknown. Settle that, and undo again."""
     pending: Sequence[PendingCall] = ()

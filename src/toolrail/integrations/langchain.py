@@ -37,10 +37,10 @@ def to_langchain(tools: Tools, **who: Unpack[Who]) -> list[BaseTool]:
     Any other answer decides nothing, and the graph asks again. The value also has the call's `name` and masked
     `arguments`, and any `summary`, `note` and `expires_at`.
 
-    A replay is known by the thread, the message's id and the call's place, so calls that share an id each run once. The
-    order of calls comes from the state's `messages`. A graph without them has no order, and needs distinct call ids. A
-    call waits a quarter of a second for an earlier one, so one that LangChain's middleware delays for longer loses its
-    place.
+    If the framework makes a call again, toolrail recognises it by the thread, the message's id and the call's place, so
+    calls that share an id each run once. The order of calls comes from the state's `messages`. A graph without them has
+    no order, and needs distinct call ids. A call waits a quarter of a second for an earlier one, so one that
+    LangChain's middleware delays for longer loses its place.
 
     The calls of a response are refused if its metadata shows that it was cut off. A tool outside `allowed_tools` is
     still offered to the model, but its calls are refused.

@@ -32,9 +32,9 @@ def to_openai_agents(tools: Tools, **who: Unpack[Who]) -> list[agents.Tool]:
     `caller`, `tenant`, `deps` and `allowed_tools` are as for `ToolExecutor.execute`, or functions of the run's
     `context`. Unless the executor has an approver, a call that needs approval is one of the run's `interruptions`.
 
-    A replay is known by the provider's ids and the arguments. If two of one caller's runs are paused at once on the
-    same call id and arguments, only the first to resume makes the call. If different calls of one response share an id,
-    the SDK raises and none runs.
+    If the framework makes a call again, toolrail recognises it by the provider's ids and the arguments. If two of one
+    caller's runs are paused at once on the same call id and arguments, only the first to resume makes the call. If
+    different calls of one response share an id, the SDK raises and none runs.
 
     Writes run in the order in which the SDK starts them. Of a response that was cut off, only calls with broken JSON
     are refused. A tool outside `allowed_tools` is not offered.

@@ -30,8 +30,8 @@ def to_pydantic_ai(tools: Tools, **who: Unpack[Who]) -> AbstractToolset[Any]:
     `caller`, `tenant`, `deps` and `allowed_tools` are as for `ToolExecutor.execute`, or functions of the run's own
     `deps`. Unless the executor has an approver, a call that needs approval ends the run with `DeferredToolRequests`.
 
-    A replay is known by the response's run and time, and the call's id. If calls share an id, pydantic-ai raises and
-    none runs. Bad arguments count against the agent's `retries`.
+    If the framework makes a call again, toolrail recognises it by the response's run and time, and the call's id. If
+    calls share an id, pydantic-ai raises and none runs. Bad arguments count against the agent's `retries`.
 
     The requests' `metadata` has each call's summary. An answer's `override_args` may change only the arguments that are
     `editable`. The calls of a response that was cut off are refused, and a tool outside `allowed_tools` is not offered.

@@ -53,7 +53,7 @@ class Verification:
     event_id: int | None
     """The first event that has the problem."""
     intact: int
-    """This and the next two count the checkpoint's events, up to the problem."""
+    """How many of the checkpoint's events are unchanged. Like `erased` and `pruned`, it stops at the problem."""
     erased: int
     pruned: int
     newer: int

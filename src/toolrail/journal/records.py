@@ -155,7 +155,7 @@ class Switch(NamedTuple):
     reason: str
     at: float
     is_tenants_own: bool = False
-    """Whether one of the tenant's own admins has ordered it. They may take back no other."""
+    """Whether one of the tenant's own admins has ordered it. Such an admin can take back only these switches."""
 
     def stops(self, name: str, tenant: str | None, is_write: bool) -> bool:
         return self.tenant in (None, tenant) and (self.tool == name or (self.tool == "*" and is_write))
@@ -419,7 +419,7 @@ class AuditEvent:
     """The call's `ToolContext.key`."""
     name: str
     by: str | None
-    """Who decided; nobody for an expiry; else the caller."""
+    """For a decision, who made it. For an expiry, None. For any other event, the caller."""
     arguments: JsonObject
     caller: str | None
     tenant: str | None

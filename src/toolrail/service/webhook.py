@@ -32,7 +32,8 @@ class Webhook:
 
     Args:
         url: Where to post.
-        secret: `whsec_` and then base64, which the receiver has too. To change it, give both for a while, spaced.
+        secret: `whsec_` and then base64, which the receiver has too. To change it, give the old and the new for a
+            while, with a space between.
         console: The service's address, for a link to the call.
     """
 

@@ -113,7 +113,7 @@ class ToolRegistry:
         self._add([tool.replace(prefix + tool.name) for tool in made] if prefix else made)
 
     def apply(self, policies: Mapping[str, ToolOptions]) -> None:
-        """Lay options over tools by name, or by a pattern such as `files__*`. One that fits no tool is an error."""
+        """Set tools' options by name, or by a pattern such as `files__*`. A name that fits no tool is an error."""
         require_policies(policies)
         self._require_matches(policies)
         for tool in [with_policies(tool, policies) for tool in self]:

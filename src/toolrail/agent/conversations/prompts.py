@@ -18,9 +18,8 @@ class Untrusted:
 
     The model reads it as it is. From then on the conversation is exposed, and nothing in this text counts as known.
 
-    `run.to_messages()` has no place for this mark, so continue with `history=run.messages`. An agent that is handed a
-    history, but lacks the tool which read untrusted text in it, must share the journal or have `after_untrusted` on one
-    of its tools.
+    `run.to_messages()` has no place for this mark, so continue with `history=run.messages`. Those messages carry the
+    exposure to any agent that is given them.
     """
 
     content: str | File

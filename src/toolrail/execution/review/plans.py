@@ -108,7 +108,7 @@ class Plan:
 
     @property
     def ticket(self) -> str:
-        """Its name as it stands. A later plan has another, so nobody approves calls that they were not shown."""
+        """The plan's name. It changes when the plan does, so nobody approves calls that they were not shown."""
         keys = "\n".join(call.key for call in self.pending)
         return CallKey(self.key).plan_ticket(hashlib.sha256(keys.encode()).hexdigest()[:10])
 

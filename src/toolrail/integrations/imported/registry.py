@@ -47,7 +47,7 @@ class ImportedTools(ToolRegistry):
         self._policies: list[Mapping[str, ToolOptions]] = []
 
     def apply(self, policies: Mapping[str, ToolOptions]) -> None:
-        """Lay options over tools by name or pattern. They also hold for a tool that is withheld now and comes later."""
+        """Set tools' options by name or pattern. They also hold for a tool that is withheld now and comes later."""
         super().apply(policies)
         self._policies.append(dict(policies))
         # What a tool spent before it was withheld, or its server went down, still counts against a shared budget.

@@ -38,7 +38,10 @@ _Schema = Annotated[JsonObject, BeforeValidator(lambda schema: {} if schema is T
 
 @dataclass(frozen=True)
 class Operation:
-    """What an `include` test is given."""
+    """What an `include` test is given.
+
+    For example, `include=lambda operation: "orders" in operation.tags` imports the operations that have that tag.
+    """
 
     name: str
     """The tool's name: the prefix and the `operationId`, or else one made of the method and the path."""

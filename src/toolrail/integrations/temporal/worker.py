@@ -65,7 +65,7 @@ async def work(
 
     Args:
         deps: Makes a run's dependencies from its caller, each time that it is resumed. Sync or async.
-        keys: The service's keys. Each one's `deps` are laid over those, for the runs of its name and tenant.
+        keys: The service's keys. Each one's own `deps` override the others, for the runs of its name and tenant.
         max_runs: How many runs to work on at once. Paused ones do not count.
     """
     require(max_runs >= 1, "max_runs must be 1 or more")

@@ -19,12 +19,14 @@ class Caller:
     """Who is calling. The name is the `caller` of their calls and runs, and the `by` of their decisions.
 
     Args:
-        tenant: All their rights end here. It also fills a dependency named `tenant`, unless `deps` has one.
-        tools: The names of the tools that they may see and call. None: all of them.
+        tenant: The organisation that they belong to. Their rights cover only its calls and runs. It also fills a
+            dependency named `tenant`, unless `deps` has one.
+        tools: The names of the tools that they may see and call. By default, that is all of them.
         approve: Whether they may see and decide every caller's pending calls; or the tools for which they may.
-        admin: They may decide every call, and read, cancel and resume every run; with no tenant, those of all tenants.
+        admin: They may decide every call of their tenant, and read, cancel, resume and undo every run. With no tenant,
+            that covers all tenants.
         metrics: They may read `/metrics`, which sums up their tenant's calls; with no tenant, those of all tenants.
-        deps: Laid over the executor's, for this caller's calls.
+        deps: Values that override the executor's `deps`, for this caller's calls.
         rate_limit: How many requests they may make, such as "600/minute".
     """
 

@@ -36,7 +36,7 @@ _EVERYBODY = Role(Caller("everybody"), {})
 
 
 class Oidc:
-    """What `authenticate` takes for signed tokens. The issuer's keys are found by discovery, and followed.
+    """Pass this as `authenticate` to accept the tokens of an OpenID Connect issuer, whose keys it finds by itself.
 
     A token must be a JWT that is signed with RSA, ECDSA or EdDSA, and must have an expiry. Clocks may differ by 10
     seconds. The issuer's keys are fetched again every five minutes. They are also fetched for a token that names a new
@@ -54,7 +54,7 @@ class Oidc:
         roles: The first that matches a token gives its rights, and a token that matches none is refused. With no
             roles, each token's `sub` may call every tool and decide nothing.
         scopes: What clients are told to ask the issuer for. By default, the scopes that the roles name.
-        clock: Gives the seconds by which keys age.
+        clock: Gives the time in seconds, which tells when the issuer's keys must be fetched again.
     """
 
     def __init__(

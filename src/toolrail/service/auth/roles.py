@@ -18,7 +18,8 @@ class Role:
     caller. The values of `scope` or `scp` in `claims` are the scopes that clients are told to ask for.
 
     Args:
-        rights: What they may do. Its name is the role's, and each token brings its own.
+        rights: What such a token may do. This `Caller`'s name is only the role's, since each token names its own
+            caller.
         claims: A token must have each of these values: as the claim, in its list, or as a word of `scope`.
         name_claim: The claim that names the caller.
         tenant_claim: The claim that names the tenant. A token that lacks it is refused.

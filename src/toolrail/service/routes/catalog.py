@@ -35,7 +35,7 @@ def list_tools(service: TheService, caller: TheCaller, format: Format = "openai-
 
 @router.get("/v1/catalog")
 def search_tools(service: TheService, caller: TheCaller, q: Annotated[str, Query(max_length=200)] = "") -> Catalog:
-    """The caller's tools. With `q`, those whose name holds it, the closest first; then those that its words find."""
+    """List the caller's tools. With `q`, list those whose name contains it, and then those that a search finds."""
     tools = service.calls.tools_for(caller)
     query = q.strip().lower()
     if query:

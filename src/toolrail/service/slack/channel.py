@@ -51,7 +51,7 @@ class Slack:
 
     Args:
         token: The bot token of a Slack app that has the scope `chat:write`.
-        signing_secret: The app's, by which its clicks are known.
+        signing_secret: The app's signing secret, which proves that a click comes from Slack.
         channel: The id of a channel that the app has joined. Its members see the calls of every tenant.
         approvers: For each Slack user's id, a `Caller` or the name of a key. Nobody else decides anything.
         console: The service's address, for a link to the call. By default its `public_url`.

@@ -330,7 +330,7 @@ def from_mcp(
 
 
 async def afrom_mcp(source: Source, **options: Unpack[_Options]) -> McpTools:
-    """`from_mcp`, without blocking the event loop while the servers start."""
+    """Do what `from_mcp` does, with the same options, without blocking the event loop while the servers start."""
     return await in_thread(partial(from_mcp, source, **options))
 
 

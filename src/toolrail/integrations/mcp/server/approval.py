@@ -37,7 +37,7 @@ _STANDING_FORM = _FORM | {"properties": {"approve": _APPROVE, "standing": _STAND
 class Access:
     caller: str | None = None
     allowed: Collection[str] | None = None
-    """The names of the tools that it may see and call. None: all of them."""
+    """The names of the tools that it may see and call. By default, that is all of them."""
     deps: Mapping[str, Any] | None = None
     tenant: str | None = None
     may_approve: Callable[[str], bool] = lambda tool: False
