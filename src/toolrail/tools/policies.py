@@ -142,8 +142,7 @@ class Known:
     A value is known if the user, the system prompt or a trusted result has supplied it.
 
     It must be a whole word of the system prompt or of the user's own text, or a whole value in a trusted result or
-    field. Values that the tool's own schema offers, such as an enum's, are always fine, and so is an argument that is
-    left out.
+    field. An argument that is left out is fine.
     """
 
     def __init__(self, *names: str) -> None:

@@ -18,8 +18,8 @@ class Untrusted:
 
     The model reads it as it is. From then on the conversation is exposed, and nothing in this text counts as known.
 
-    `run.to_messages()` has no place for this mark, so continue with `history=run.messages`. Those messages carry the
-    exposure to any agent that is given them.
+    `run.messages` carries that exposure to any agent, through JSON too, in a mark that no provider is sent. A
+    provider's own format, as from `run.to_messages()`, has no place for the mark.
     """
 
     content: str | File

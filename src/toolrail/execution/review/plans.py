@@ -84,7 +84,7 @@ class Plan:
     - The rehearsal could not see everything. It stops where the script branches on a write's result or passes it to a
       tool, and it misses a write under `except`. `more_may_follow` is then true.
     - The script has gone beyond a plan that looked complete. The first extra call of a tool then asks.
-    - A person has edited a call. Later writes that nobody approved then ask too.
+    - A person has edited or denied a call. Later writes that nobody approved then ask too.
 
     If the executor has an `approver`, it is asked call by call instead. Middleware sees rehearsed reads and rehearsed
     calls of tools with `approve`, and sees them again in the real run.
