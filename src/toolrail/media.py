@@ -21,8 +21,9 @@ _UNKNOWN = "application/octet-stream"
 class File:
     """A file for the model. A tool returns it alone or anywhere inside a list or a dict, and a prompt may hold it.
 
-    A text file is sent as its text, even when it is labelled as Excel. It may be in UTF-8, UTF-16 or Windows-1252.
-    Other encodings can pass for Windows-1252, so the model is told when a file was read that way. The text counts
+    A text file is sent as its text, even when it is labelled as Excel. It may be in UTF-8, UTF-16 or one of Windows'
+    code pages, or in any charset that `media_type` declares. An undeclared code page is detected, which can go wrong in
+    a file of a few words. So the model is told of the guess, and of any other that is nearly as likely. The text counts
     towards `context_tokens`, and in a result towards `max_content`.
 
     Anthropic takes 3.9 MB for an image, 23 MB for a document, and 100 images in a request. Bedrock takes 3.75 MB, 4.5
@@ -35,7 +36,8 @@ class File:
 
     Args:
         data: The file's bytes.
-        media_type: Such as `text/csv`. Without one, an image, a PDF and text are known by their first bytes.
+        media_type: Such as `text/csv; charset=windows-1250`. Without one, an image, a PDF and text are known by their
+            first bytes.
         name: What the model is told that the file is called.
     """
 

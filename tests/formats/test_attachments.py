@@ -1,5 +1,7 @@
 """Text files, as people really save and label them."""
 
+# ruff: noqa: RUF001
+
 import json
 
 import pytest
@@ -29,9 +31,55 @@ def test_a_csv_that_a_fixed_width_export_padded_is_known_by_its_name():
     assert "bolts" in sent(File(b"item,count\nbolts\0,40\nnuts,25\n", "", "stock.CSV"))["text"]
 
 
-def test_text_in_another_encoding_is_not_guessed_at():
-    file = File("имя;город\nИван Петров;Москва\nОльга;Тверь\n".encode("cp1251"), "text/csv", "a.csv")  # noqa: RUF001
-    assert sent(file)["text"].endswith("Save it as UTF-8.]")
+LOCAL_FILES = [
+    ("cp1250", "imię;miasto\r\nPaweł Wójcik;Łódź\r\nElżbieta Zając;Gdańsk\r\n"),
+    ("cp1250", "jméno;město\r\nJiří Dvořák;Plzeň\r\n"),
+    ("cp1250", "név;város\r\nSzűcs Erzsébet;Győr\r\nErdős Pál;Pécs\r\n"),
+    ("cp1251", "имя;город\r\nИван Петров;Москва\r\n"),
+    ("cp1252", "id,name\r\n1,Iñigo Pérez\r\n2,Luis Peña\r\n"),
+    ("cp1252", "nome;città\r\nNiccolò Rossi;Forlì\r\n"),
+    ("cp1253", "όνομα;πόλη\r\nΜαρία Νικολάου;Αθήνα\r\n"),
+    ("cp1254", "ad;şehir\r\nAyşe Yılmaz;Muğla\r\nÇağla Aydın;Eskişehir\r\n"),
+    ("cp1257", "vārds;pilsēta\r\nJānis Bērziņš;Rīga\r\n"),
+    ("cp932", "氏名,都市\r\n髙橋美咲,東京\r\nヤマダ商事,大阪\r\n"),
+    ("gbk", "姓名,城市\r\n王伟,北京\r\n李娜,上海\r\n"),
+    ("cp949", "이름,도시\r\n김민준,서울\r\n"),
+]
+
+
+@pytest.mark.parametrize(("encoding", "text"), LOCAL_FILES)
+def test_a_csv_in_the_code_page_of_any_windows_reads_rightly(encoding, text):
+    assert sent(File(text.encode(encoding), "text/csv"))["text"].endswith(f":]\n{text}")
+
+
+def test_letters_count_however_late_in_the_file_they_come():
+    encoding, rows = LOCAL_FILES[0]
+    text = "John Smith;Leeds\r\n" * 20_000 + rows
+    assert sent(File(text.encode(encoding), "text/csv"))["text"].endswith(f":]\n{text}")
+
+
+@pytest.mark.parametrize("label", ["text/csv; charset=windows-1250", 'application/vnd.ms-excel;Charset="CP1250"'])
+def test_a_declared_charset_settles_it(label):
+    file = File("Răzvan".encode("cp1250"), label, "a.csv")
+    response = replies.chat(replies.Say(calls=[ToolCall("1", "export")]))
+    returned = process_response(response, {"export": lambda: file}).to_messages()[1]["content"]
+    assert sent(file)["text"].endswith("):]\nRăzvan") and returned.endswith("):]\nRăzvan")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "declared"), [("utf-16", "latin-1"), ("utf-8-sig", "cp1250"), ("cp1252", "utf-8")]
+)
+def test_a_declared_charset_gives_way_to_bytes_that_contradict_it(encoding, declared):
+    assert sent(File("Müller".encode(encoding), f"text/csv; charset={declared}"))["text"].endswith(":]\nMüller")
+
+
+def test_the_model_is_told_when_a_file_could_be_in_either_of_two_code_pages():
+    text = sent(File("1,İbrahim Doğan\n".encode("cp1254"), "text/csv"))["text"]
+    assert "encoding is not certain" in text and "İbrahim Doğan" in text
+
+
+def test_a_file_that_is_no_text_is_not_guessed_at():
+    assert sent(File(b"PK\3\4\0\0\xff\x81", "text/csv", "a.csv"))["text"].endswith("Save it as UTF-8.]")
 
 
 @pytest.mark.parametrize("label", ["application/vnd.ms-excel", "application/octet-stream"])

@@ -4,6 +4,7 @@ A file goes as itself where the provider takes it. A text file goes as its text.
 is there and why it is not shown, so that it never answers as if it had read it.
 """
 
+import json
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +16,7 @@ from toolrail.errors import UsageError
 from toolrail.media import File
 from toolrail.spec import JsonObject
 from toolrail.transcript import Attachment, Message, ToolMessage
+from toolrail.utils.decoding import readings_of
 
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"
@@ -24,8 +26,6 @@ _VAGUE_TYPES = ("", "application/octet-stream", "application/vnd.ms-excel")
 """Browsers give the last of these to a CSV file on a machine that has Excel."""
 _BINARY_START = re.compile(rb"(?!\xff\xfe|\xfe\xff).*?[\x00-\x08\x0e-\x19\x1c-\x1f]", re.DOTALL)
 """A control character, in a file that does not begin as UTF-16 does."""
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""In order of preference. Left to choose among all, the library takes short Western files for Czech or Japanese."""
 
 Part = str | Attachment
 
@@ -59,7 +59,7 @@ def is_image(file: Attachment) -> bool:
 
 
 def is_text(file: Attachment) -> bool:
-    if file["media_type"] in _VAGUE_TYPES:
+    if file["media_type"].partition(";")[0] in _VAGUE_TYPES:
         is_named_so = (file.get("name") or "").lower().endswith((".csv", ".tsv", ".txt"))
         return is_named_so or not _BINARY_START.match(b64decode(file["data"][:2048]))
     return bool(_TEXT_TYPES.match(file["media_type"]))
@@ -73,13 +73,25 @@ def with_text_files_read(message: Any) -> Any:
 
 
 @lru_cache(maxsize=8)  # A file is read again for each request of a run.
-def _decoded(data: str) -> tuple[str, str] | None:
-    """Return the text in base64 data, and the name of its encoding."""
-    from charset_normalizer import from_bytes
+def _as_text(label: str, data: str, media_type: str) -> str:
+    """Write a text file under its label. If its encoding had to be guessed, the model is told so."""
+    readings = readings_of(b64decode(data), media_type)
+    if not readings:
+        return f"[{label} is not shown: it is not text, or its encoding cannot be told. Save it as UTF-8.]"
+    best, *others = readings
+    if best.guess is None:
+        return f"[{label}:]\n{best.text}"
+    doubt = ""
+    if others:
+        samples = "; ".join(f"in {other.guess}, {_first_difference(best.text, other.text)}" for other in others)
+        doubt = f". Its encoding is not certain, so some letters may be wrong ({samples}). UTF-8 would be certain"
+    return f"[{label}, read as {best.guess}{doubt}:]\n{best.text}"
 
-    readings = from_bytes(b64decode(data), cp_isolation=_ENCODINGS, threshold=1)
-    best = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-    return None if best is None else (str(best), best.encoding)
+
+def _first_difference(text: str, other: str) -> str:
+    differences = (place for place, (ours, theirs) in enumerate(zip(text, other, strict=False)) if ours != theirs)
+    start = max(next(differences, 0) - 10, 0)
+    return " is ".join(json.dumps(each[start : start + 40], ensure_ascii=False) for each in (text, other))
 
 
 def split(message: ToolMessage, media: Media = NO_MEDIA) -> tuple[str, list[Attachment]]:
@@ -101,14 +113,7 @@ def _fitted(file: Attachment, objection: Callable[[Attachment], str | None]) -> 
     if why is None:
         return file
     label = f"{file['name']} ({file['media_type']})" if file.get("name") else f"A file of type {file['media_type']}"
-    if not is_text(file):
-        return f"[{label} is not shown: {why}.]"
-    decoded = _decoded(file["data"])
-    if decoded is None:
-        return f"[{label} is not shown: its text is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.]"
-    text, encoding = decoded
-    # Other one-byte encodings look the same, so the model is told of the guess.
-    return f"[{label}{', read as Windows-1252' if encoding == 'cp1252' else ''}:]\n{text}"
+    return _as_text(label, file["data"], file["media_type"]) if is_text(file) else f"[{label} is not shown: {why}.]"
 
 
 def data_url(file: Attachment) -> str:
@@ -137,8 +142,12 @@ def content_part(part: Part | File) -> JsonObject:
 def _attachment(part: Mapping[str, Any]) -> Attachment | None:
     match part:
         case {"image_url": {"url": str(url)}} | {"file": {"file_data": str(url)}} if url.startswith("data:"):
-            header, _, data = url.removeprefix("data:").partition(",")
-            return Attachment(media_type=header.partition(";")[0], data=data, name=part.get("file", {}).get("filename"))
+            header, _, data = url.partition(",")
+            media_type = header.removeprefix("data:").removesuffix(";base64")
+            bare = media_type.partition(";")[0]
+            if bare in IMAGES or bare == PDF:  # Only a text file needs its parameters, for its charset.
+                media_type = bare
+            return Attachment(media_type=media_type, data=data, name=part.get("file", {}).get("filename"))
     return None
 
 

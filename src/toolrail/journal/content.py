@@ -13,6 +13,7 @@ from typing import Any
 
 from toolrail.journal.records import CallRecord, Subject
 from toolrail.spec import JsonObject
+from toolrail.utils.decoding import readings_of
 
 ERASED = "[erased]"
 
@@ -158,15 +159,13 @@ def _only(body: JsonObject, names: tuple[str, ...]) -> JsonObject:
 
 
 def _texts_of_file(media_type: str, encoded: str) -> list[str]:
-    from charset_normalizer import from_bytes
-
     if media_type.startswith("image/"):  # A short text turns up in any large picture by chance.
         return []
     try:
         data = b64decode(encoded)
     except (ValueError, TypeError):  # It only looks like a file.
         return [str(encoded)]
-    return [data.decode(errors="replace"), str(from_bytes(data).best() or "")]
+    return [data.decode(errors="replace"), *(reading.text for reading in readings_of(data, media_type))]
 
 
 def _unescaped(text: str) -> Iterator[str]:
