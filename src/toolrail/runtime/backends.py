@@ -178,6 +178,11 @@ class LoopBackend(Backend):
 
     async def wait(self, job: Job[Any], timeout: float | None) -> bool:
         loop = asyncio.get_running_loop()
+        deadline = None if timeout is None else loop.time() + timeout
+        if isinstance(job, asyncio.Task):
+            await asyncio.sleep(0)  # A task that ends in its first step then needs no timer, and nobody to wake us.
+            if job.done():
+                return True
         waiter = loop.create_future()
 
         def wake(_: object = None) -> None:
@@ -185,7 +190,7 @@ class LoopBackend(Backend):
                 waiter.set_result(None)
 
         job.add_done_callback(partial(call_on, loop, wake) if isinstance(job, Future) else wake)
-        timer = None if timeout is None else loop.call_later(timeout, wake)
+        timer = None if deadline is None else loop.call_at(deadline, wake)
         try:
             await waiter
         finally:

@@ -118,16 +118,13 @@ def _apply(func: Callable[..., Any], positional: tuple[str, ...], values: dict[s
 
 def invoke(call: Call, attempt: Attempt, function: Callable[[], Any]) -> Awaitable[Any]:
     """Call a function where the tool is to run, and within its timeout."""
-    return (_supervised if call.tool.is_supervised else _unsupervised)(call, attempt, function)
-
-
-async def _unsupervised(call: Call, attempt: Attempt, function: Callable[[], Any]) -> Any:
-    context = attempt.tool_context
-    if call.tool.tool.is_async:
-        return await (_supervised(call, attempt, function) if call.backend is THREAD else call_async(function, context))
-    if call.tool.run_in == "inline" or call.backend is THREAD:
-        return await call.backend.inline(partial(call_sync, function, context))
-    return await _supervised(call, attempt, function)
+    tool, backend = call.tool, call.backend
+    if not tool.is_supervised:
+        if tool.tool.is_async and backend is not THREAD:
+            return call_async(function, attempt.tool_context)
+        if not tool.tool.is_async and (tool.run_in == "inline" or backend is THREAD):
+            return backend.inline(partial(call_sync, function, attempt.tool_context))
+    return _supervised(call, attempt, function)
 
 
 async def _supervised(call: Call, attempt: Attempt, function: Callable[[], Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any
 
 from toolrail.context import ToolContext
@@ -28,9 +28,11 @@ def consumed(output: Any, context: ToolContext | None) -> Any:
     return materialize(output)
 
 
-async def call_async(function: Callable[[], Any], context: ToolContext | None) -> Any:
-    if not django_connections.is_configured():
-        return await _call_async(function, context)
+def call_async(function: Callable[[], Any], context: ToolContext | None) -> Coroutine[Any, Any, Any]:
+    return (_call_as_request if django_connections.is_configured() else _call_async)(function, context)
+
+
+async def _call_as_request(function: Callable[[], Any], context: ToolContext | None) -> Any:
     with django_connections.as_async_request():
         return await _call_async(function, context)
 
