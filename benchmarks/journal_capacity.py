@@ -13,9 +13,9 @@ import subprocess
 from collections import Counter
 from contextlib import contextmanager
 from secrets import token_hex
+from unittest.mock import patch
 
 import psycopg
-import sqlalchemy as sa
 
 from benchmarks.payments import PromptedModel, script
 from tests.engines import Postgres
@@ -38,21 +38,20 @@ def recording():
     """Yields the list of the journal's transactions, each a list of statements."""
     transactions = []
 
-    def begin(_connection):
-        transactions.append([])
+    def recorded(method):
+        def run(cursor, statement, parameters=None, **options):
+            rows = parameters if isinstance(parameters, list) else [parameters]
+            if cursor.connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+                transactions.append([])
+            with psycopg.ClientCursor(cursor.connection) as binder:
+                transactions[-1] += [binder.mogrify(statement, row) for row in rows]
+            return method(cursor, statement, parameters, **options)
 
-    def execute(_connection, cursor, statement, parameters, _context, is_many):
-        with psycopg.ClientCursor(cursor.connection) as binder:
-            transactions[-1] += [binder.mogrify(statement, row) for row in (parameters if is_many else [parameters])]
+        return run
 
-    listeners = {"begin": begin, "before_cursor_execute": execute}
-    for event, listener in listeners.items():
-        sa.event.listen(sa.Engine, event, listener)
-    try:
+    cursor = psycopg.Cursor
+    with patch.multiple(cursor, execute=recorded(cursor.execute), executemany=recorded(cursor.executemany)):
         yield transactions
-    finally:
-        for event, listener in listeners.items():
-            sa.event.remove(sa.Engine, event, listener)
 
 
 def record_run(url, names):

@@ -1,5 +1,6 @@
 """What is stored, how often, and for how long."""
 
+import json
 import sqlite3
 from contextlib import closing
 
@@ -10,6 +11,7 @@ from tests.clocks import Clock
 from tests.support import call
 from toolrail import Agent, Approval, Image, Journal, ProviderError, ToolError, ToolExecutor, tool
 from toolrail.journal import serialization
+from toolrail.journal.sql import load_json
 from toolrail.testing import ScriptedModel
 
 
@@ -104,3 +106,28 @@ def test_a_process_of_format_1_that_is_still_running_can_neither_read_nor_write(
         with pytest.raises(sa.exc.DBAPIError, match="column"):
             connection.exec_driver_sql(statement)
     engine.dispose()
+
+
+def test_listing_what_waits_in_one_run_does_not_read_what_waits_in_others():
+    journal = Journal(None)
+    executor = ToolExecutor([tool("pay", approve=True)(lambda order=0: "paid")], journal=journal)
+
+    def pause(count):
+        return Agent(ScriptedModel([[call("pay", order=order) for order in range(count)]]), executor).run("go")
+
+    def instructions_to_list(run):
+        counted = []
+        driver = journal._database.read(lambda connection: connection.connection.driver_connection)
+        driver.set_progress_handler(lambda: counted.append(1), 1)
+        assert len(journal.calls(run_id=run.id, states=["waiting"])) == 1
+        return len(counted)
+
+    run = pause(1)
+    alone = instructions_to_list(run)
+    pause(100)
+    assert instructions_to_list(run) < 2 * alone
+
+
+@pytest.mark.parametrize("text", ['"\\ud800"', "[" * 300 + "]" * 300, '{"a": [1e400, 12345678901234567890123, 0.1]}'])
+def test_a_stored_body_is_read_as_the_standard_library_reads_it(text):
+    assert load_json(text) == json.loads(text)

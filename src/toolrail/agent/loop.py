@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from toolrail import formats
 from toolrail.agent.builtin_tools import final_answer
@@ -29,12 +29,14 @@ from toolrail.execution.call import CANCELLED, Call
 from toolrail.execution.context import RunContext, Stopped
 from toolrail.execution.model_turns import find_copies, normalize_reply, refused_results, skipped_result
 from toolrail.execution.pipeline import must_record
+from toolrail.journal.records import CallState
 from toolrail.messages import Reply
 from toolrail.runtime.backends import Backend
 
 T = TypeVar("T")
 
 MAX_REPEATS = 3
+_NOT_WAITING = [state for state in get_args(CallState) if state != "waiting"]
 _REPEATING = "You have made the same call {} times with the same result. Try something else, or give your answer."
 _EMPTY = "Your last turn was empty. Call a tool, or give your answer."
 _CUT_OFF = "Your last answer was cut off. Give it again, from its start."
@@ -142,12 +144,13 @@ class Loop:
 
     async def read_records(self) -> None:
         """Learn from the store how far the run's calls have come, in any process."""
-        store, run_id = self.context.store, self.context.run_id
+        store, run_id = self.context.store, self.context.run_id or self.state.id
         # The answers are counted before the calls are read, so that no answer can fall between the two.
         run = await self.in_store(partial(store.run, self.state.id))
         self._answers_seen = run.answers if run else 0
-        records = await self.in_store(partial(store.calls, run_id=run_id))
-        self._recorded = {record.key for record in records}
+        self._recorded = await self.in_store(partial(store.keys_of_run, run_id))
+        # Thousands of calls may wait for approval, and none of those has a place among the writes.
+        records = await self.in_store(partial(store.calls, run_id=run_id, states=_NOT_WAITING))
         self.context.activity.come_after(records)
         self.context.activity.records_all_writes = True  # Whoever can resume a run can do so twice at once.
 
@@ -277,14 +280,13 @@ class Loop:
     def _new_batch(self, turn: Turn) -> Batch:
         state, context, backend = self.state, self.context, self.backend
         is_alone = len(turn.calls) - len(turn.copies) == 1
-        calls, refused = [], {}
+        calls, refused, turn_key = [], {}, state.turn_key
         for position, request in enumerate(turn.calls):
             route = self.catalog.route(request, is_alone)
-            key = state.key_of(position)
+            key = turn_key.child(position)
             # A run keeps its plain reads in its steps. But a deploy may have made a read of a tool that was a write.
             is_recorded = must_record(route.tool, context) or key in self._recorded
-            may_be_recorded = is_recorded or not route.tool.is_read
-            digest = self.catalog.digest_of(turn.message["tool_calls"][position]) if may_be_recorded else None
+            digest = partial(self.catalog.digest_of, turn.message["tool_calls"][position])
             calls.append(Call(route.request, route.tool, context, backend, key, is_recorded, request_digest=digest))
             if route.refusal:
                 refused[position] = skipped_result(route.request, route.refusal)
@@ -315,14 +317,14 @@ class Loop:
             return Halt("completed", typed.text_of(batch.attempts[0].call))
         if turn.stop == "refusal":
             return Halt("refused")
-        if not self.state.repeats:
+        if self.state.repeats + 1 < min(self.settings.stall_after, MAX_REPEATS):
             return None
         results = [batch.results[position] for position in range(len(batch.calls))]
         is_polling = all(
             call.tool.is_read and not result.error for call, result in zip(batch.calls, results, strict=True)
         )
         limit = self.settings.stall_after if is_polling else MAX_REPEATS
-        repeats = self.state.repeats_after(results) if self.state.repeats >= limit - 1 else 0
+        repeats = self.state.repeats_after(results)
         if repeats < limit:
             return None
         return Nudge(_REPEATING.format("three" if limit == 3 else limit)) if repeats == limit else Halt("stalled")

@@ -225,7 +225,8 @@ class Batch:
             return
         # One query, and not one for each call, since a person may answer many calls one at a time.
         asked = await store.access(self._backend, partial(store.calls, states=["waiting"], run_id=context.run_id))
-        records = {record.key: record for record in asked if not record.is_overdue(store.now())}
+        now = store.now()
+        records = {record.key: record for record in asked if not record.is_overdue(now)}
         for call in later:
             record = records.get(call.key)
             if record and record.subject.definition == call.tool.definition:

@@ -15,7 +15,7 @@ from toolrail.journal.database import Conflict
 from toolrail.journal.lifecycle import Change, revise
 from toolrail.journal.records import CallRecord, KeyTaken, ParentChanged
 from toolrail.journal.serialization import CHANGING_COLUMNS, FIXED_COLUMNS, dump_record, load_record
-from toolrail.journal.sql import Prepared, printable
+from toolrail.journal.sql import Prepared, load_json, printable
 from toolrail.journal.tables import calls, runs
 from toolrail.utils.sensitive import MASK
 
@@ -23,9 +23,12 @@ _COLUMNS = [column.key for column in calls.c]
 _BODY = _COLUMNS.index("body")
 _LONG_LIST = 16
 _BY_KEY = Prepared(calls.select().where(calls.c.key == sa.bindparam("wanted")))
+_KEYS = Prepared(sa.select(calls.c.key).where(calls.c.run_id == sa.bindparam("wanted")))
 _INSERT = Prepared(calls.insert())
 _UPDATE = Prepared(calls.update().where(calls.c.key == sa.bindparam("wanted"), calls.c.version == sa.bindparam("seen")))
-_COUNT_ANSWER = runs.update().where(runs.c.id == sa.bindparam("wanted")).values(answers=runs.c.answers + 1)
+_COUNT_ANSWER = Prepared(
+    runs.update().where(runs.c.id == sa.bindparam("wanted")).values(answers=runs.c.answers + sa.text("1"))
+)
 _VERSION = Prepared(sa.select(calls.c.version).where(calls.c.key == sa.bindparam("wanted")).with_for_update(read=True))
 
 
@@ -60,6 +63,10 @@ def read_one(connection: sa.Connection, key: str) -> CallRecord | None:
     return _records(connection, rows, with_texts=True)[0] if rows else None
 
 
+def read_keys(connection: sa.Connection, run_id: str) -> set[str]:
+    return {key for (key,) in _KEYS.execute(connection, {"wanted": run_id}).fetchall()}
+
+
 def read_where(
     connection: sa.Connection, equal: Mapping[str, object], states: Collection[str], with_texts: bool
 ) -> list[CallRecord]:
@@ -77,7 +84,7 @@ def read_where(
 @lru_cache(4096)
 def _plain_record(*row: Any) -> CallRecord:
     """Decode a row that is small, has no secret and refers to no text. Its whole content is the cache's key."""
-    return load_record(dict(zip(_COLUMNS, row, strict=True)), json.loads(row[_BODY]))
+    return load_record(dict(zip(_COLUMNS, row, strict=True)), load_json(row[_BODY]))
 
 
 def forget_decoded() -> None:
@@ -89,13 +96,15 @@ def forget_decoded() -> None:
 def _where(columns: tuple[str, ...], states: tuple[str, ...]) -> Prepared:
     query = calls.select().where(*(calls.c[name] == sa.bindparam(name) for name in columns))
     if states:
-        query = query.where(calls.c.state.in_(list(map(sa.bindparam, states))))
+        # As an expression the state has no index. SQLite would choose that one, and read every other run's calls too.
+        state = calls.c.state if {"run_id", "parent", "scope"}.isdisjoint(columns) else calls.c.state + sa.text("''")
+        query = query.where(state.in_(list(map(sa.bindparam, states))))
     return Prepared(query.order_by(calls.c.created, calls.c.key))
 
 
 def _records(connection: sa.Connection, found: Sequence[Sequence[Any]], with_texts: bool) -> list[CallRecord]:
     rows = [dict(zip(_COLUMNS, row, strict=True)) for row in found]
-    bodies = [json.loads(row["body"]) for row in rows]
+    bodies = [load_json(row["body"]) for row in rows]
     if with_texts:
         texts.restore(connection, (body[name] for body in bodies for name in ("result", "answer")))
     return list(map(load_record, rows, bodies))
@@ -128,7 +137,7 @@ def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> l
         audit.INSERT.execute(connection, *events)
     woken = {revision.after.run_id for revision in revisions if revision.after.run_id and revision.wakes_run}
     for run_id in sorted(woken):
-        connection.execute(_COUNT_ANSWER, {"wanted": run_id})
+        _COUNT_ANSWER.execute(connection, {"wanted": run_id})
     return [revision.after for revision in revisions]
 
 

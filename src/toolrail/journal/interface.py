@@ -101,6 +101,10 @@ class Store(ABC):
         """
 
     @abstractmethod
+    def keys_of_run(self, run_id: str) -> set[str]:
+        """Give the keys of a run's records."""
+
+    @abstractmethod
     def calls_by_key(self, keys: Iterable[str]) -> dict[str, CallRecord]:
         """Read the records that have these keys."""
 

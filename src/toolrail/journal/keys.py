@@ -64,7 +64,7 @@ class CallKey(str):
 
     def ticket(self, round: int) -> str:
         """Name one request for a person's answer. A key that looks like a ticket gets its round even in the first."""
-        return f"{self}~{round}" if round > 1 or _ROUND.fullmatch(self) else str(self)
+        return f"{self}~{round}" if round > 1 or ("~" in self and _ROUND.fullmatch(self)) else str(self)
 
     @classmethod
     def of_ticket(cls, ticket: str) -> Self:

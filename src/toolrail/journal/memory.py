@@ -93,6 +93,9 @@ class MemoryStore(Store):
         in_states = (record for record in candidates if not states or record.state in states)
         return [record for record in in_states if all(getattr(record, name) == given[name] for name in given)]
 
+    def keys_of_run(self, run_id: str) -> set[str]:
+        return {record.key for record in self._find("run_id", run_id)}
+
     def calls_by_key(self, keys: Iterable[str]) -> dict[str, CallRecord]:
         return {record.key: record for record in map(self._calls.get, keys) if record}
 

@@ -25,6 +25,7 @@ UNSTARTED: tuple[CallState, ...] = ("new", "waiting", "ready", "failed")
 UNFINISHED: tuple[CallState, ...] = ("running", "delegated", "deferred", "unknown")
 """The call has started, and nobody knows yet how it ended."""
 _EXPIRING: tuple[CallState, ...] = ("waiting", "ready", "failed", "deferred")
+_CONTAINERS = (dict, list)
 
 
 class Identity(NamedTuple):
@@ -311,7 +312,7 @@ class CallRecord(NamedTuple):
         is_asking = self.state == "waiting"
         # Records are shared in a process, and an approver may well change these in place to make an edit.
         arguments = {
-            name: deepcopy(value) if isinstance(value, dict | list) else value
+            name: deepcopy(value) if isinstance(value, _CONTAINERS) else value
             for name, value in self.subject.shown.items()
         }
         return PendingCall(
@@ -326,7 +327,7 @@ class CallRecord(NamedTuple):
             note=terms.note if is_asking else "",
             editable=tuple(terms.editable) if is_asking else (),
             people=terms.people if is_asking else 1,
-            approved_by=tuple(vote.by for vote in self.votes if vote.by and is_asking),
+            approved_by=tuple(vote.by for vote in self.votes if vote.by) if is_asking and self.verdicts else (),
             expires_at=self.expires_at if self.state in _EXPIRING else None,
             tenant=self.tenant,
             allows_standing=terms.standing and is_asking,

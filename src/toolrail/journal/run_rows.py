@@ -9,11 +9,12 @@ import sqlalchemy as sa
 
 from toolrail.journal import texts
 from toolrail.journal.records import RunRecord
-from toolrail.journal.sql import Prepared
+from toolrail.journal.sql import Prepared, load_json
 from toolrail.journal.tables import runs, steps
 from toolrail.spec import JsonObject
 
 ALL = sa.select(*(runs.c[field.name] for field in fields(RunRecord)))
+INSERT = Prepared(runs.insert())
 UPDATE = Prepared(runs.update().where(runs.c.id == sa.bindparam("wanted")))
 _INSERT_STEP = Prepared(steps.insert())
 _BY_ID = Prepared(ALL.where(runs.c.id == sa.bindparam("wanted")))
@@ -38,8 +39,8 @@ def read_steps(connection: sa.Connection, run_id: str, start: int) -> list[JsonO
 
 
 def load_bodies(connection: sa.Connection, stored: Iterable[str]) -> list[JsonObject]:
-    bodies = [json.loads(body) for body in stored]
-    texts.restore(connection, (result for body in bodies for result in body.get("results", {}).values()))
+    bodies = list(map(load_json, stored))
+    texts.restore(connection, (result for body in bodies if "results" in body for result in body["results"].values()))
     return bodies
 
 

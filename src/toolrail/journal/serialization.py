@@ -165,9 +165,7 @@ def dump_usage(usage: Usage) -> JsonObject:
 
 
 def load_usage(body: JsonObject) -> Usage:
-    counts = body["input_tokens"], body["output_tokens"], body["cached_tokens"], body["reasoning_tokens"]
-    usage = Usage(*counts, body.get("cache_write_tokens", 0))
-    return NO_USAGE if usage == NO_USAGE else usage
+    return Usage(**body) if any(body.values()) else NO_USAGE
 
 
 def dump_charge(charge: RequestCharge) -> JsonObject:

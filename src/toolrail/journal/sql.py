@@ -1,37 +1,51 @@
 """Pieces of SQL that the journal's modules share."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 import sqlalchemy as sa
+from jiter import from_json
 from sqlalchemy.dialects import sqlite
 
 _CHUNK = 500
+_SQLITE = sqlite.dialect(paramstyle="named")
 
 
 class Prepared:
     """A statement that every call or step runs. Its values and columns must be plain text and numbers.
 
-    On SQLite it goes straight to the driver, since SQLAlchemy's work would cost several times the database's own.
+    It goes straight to the driver, since SQLAlchemy's work would cost more than the database's own.
     """
 
     def __init__(self, statement: Any) -> None:
         self._statement = statement
-        self._texts: dict[tuple[str, ...], str] = {}
+        self._texts: dict[tuple[str | None, ...], str] = {}
 
     def execute(self, connection: sa.Connection, values: Mapping[str, Any], *more: Mapping[str, Any]) -> Any:
-        """Run it once for each set of values, and give the cursor."""
-        if connection.dialect.name != "sqlite":
-            return connection.execute(self._statement, [values, *more] if more else values)
-        names = tuple(values)
-        text = self._texts.get(names)
-        if text is None:
-            compiled = self._statement.compile(dialect=sqlite.dialect(paramstyle="named"), column_keys=list(names))
-            text = self._texts[names] = str(compiled)
-        driver: Any = connection.connection.driver_connection
-        return driver.executemany(text, [values, *more]) if more else driver.execute(text, values)
+        """Run it once for each set of values, and give the cursor. It has no parameters but these."""
+        schemas = connection.get_execution_options().get("schema_translate_map")
+        form = connection.dialect.name, schemas and schemas[None], *values
+        text = self._texts.get(form) or self._texts.setdefault(form, self._compile(connection, schemas, list(values)))
+        cursor = connection.connection.cursor()
+        try:
+            return cursor.executemany(text, [values, *more]) if more else cursor.execute(text, values)
+        except connection.dialect.loaded_dbapi.Error as error:
+            # SQLAlchemy raises its own error for it. If the server has gone, it also drops the idle connections.
+            connection._handle_dbapi_exception(error, text, None, cursor, None)
+
+    def _compile(self, connection: sa.Connection, schemas: object, names: list[str]) -> str:
+        dialect = _SQLITE if connection.dialect.name == "sqlite" else connection.dialect
+        compiled = self._statement.compile(
+            dialect=dialect,
+            column_keys=names,
+            for_executemany=True,  # Then an insert does not ask for its new id.
+            schema_translate_map=schemas,
+            render_schema_translate=bool(schemas),
+        )
+        return str(compiled)
 
 
 @cache
@@ -55,6 +69,14 @@ def chunks(keys: Iterable[Any]) -> Iterator[list[Any]]:
     """Split values for `IN`, since a statement takes only so many."""
     values = list(keys)
     return (values[start : start + _CHUNK] for start in range(0, len(values), _CHUNK))
+
+
+def load_json(body: str) -> Any:
+    """Read a stored body. jiter is three times as fast, but it refuses half a character and very deep nesting."""
+    try:
+        return from_json(body.encode(), cache_mode=False)  # Its cache of strings would outlive an erasure.
+    except ValueError:
+        return json.loads(body)
 
 
 def printable(text: str) -> str:

@@ -232,6 +232,9 @@ class Journal(Store):
         given = given_filters(equal)
         return self._database.read(partial(call_rows.read_where, equal=given, states=states, with_texts=with_texts))
 
+    def keys_of_run(self, run_id: str) -> set[str]:
+        return self._database.read(partial(call_rows.read_keys, run_id=printable(run_id)))
+
     def calls_by_key(self, keys: Iterable[str]) -> dict[str, CallRecord]:
         return {record.key: record for record in self._calls_among(calls.c.key, keys)}
 
@@ -297,7 +300,7 @@ class Journal(Store):
 
         def write(connection: sa.Connection) -> None:
             row = {"id": run_id, "status": "running", "title": title, "created": now, "updated": now}
-            connection.execute(runs.insert(), row | origin)
+            run_rows.INSERT.execute(connection, row | origin)
             run_rows.write_steps(connection, run_id, origin.get("root") or run_id, 0, bodies, now)
             if link:
                 conversations.write(connection, run_id, link, origin.get("caller"), origin.get("tenant"))

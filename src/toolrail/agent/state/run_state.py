@@ -110,18 +110,23 @@ class RunState:
     def is_stopped(self) -> bool:
         return (self.status, self.output) == (STOP.status, STOP.output)
 
+    @property
+    def turn_key(self) -> CallKey:
+        """The key whose children are the latest turn's calls."""
+        return CallKey(self.id).child(self.turns)
+
     def apply(self, step: Step) -> None:
         self.steps.append(step)
         self._fold(step)
 
     def key_of(self, position: int) -> CallKey:
         """Name a call of the latest turn. Providers' ids will not do, since they may be missing or repeated."""
-        return CallKey(self.id).child(self.turns).child(position)
+        return self.turn_key.child(position)
 
     def pause(self, pending: Sequence[PendingCall]) -> Halt:
         """Build the step for a pause, as a change to the last one where that is possible."""
         before = self._last_pause
-        kept = {call.key for call in pending if call.key in before and _question(call) == _question(before[call.key])}
+        kept = {call.key for call in pending if call.key in before and _asks_the_same(call, before[call.key])}
         added = [call for call in pending if call.key not in kept]
         keeps_order = [call.key for call in pending[len(added) :]] == [key for key in before if key in kept]
         if kept and keeps_order:
@@ -195,7 +200,8 @@ class RunState:
                 self.charges += result.details.charges or [RequestCharge(None, result.usage)]
         if len(self.finished) == len(self.open_turn.calls):
             results = [self.finished[position] for position in range(len(self.finished))]
-            self.repeats, self._last = self.repeats_after(results), _fingerprint(results)
+            fingerprint = _fingerprint(results)
+            self.repeats, self._last = self.repeats + 1 if fingerprint == self._last else 1, fingerprint
             self.results += results
             for result in results:
                 whole = result.details.whole
@@ -216,12 +222,13 @@ class RunState:
         """Answer the open turn, so that even a paused run's history is valid to send."""
         if not self.open_turn:
             return []
+        keys = list(map(self.turn_key.child, range(len(self.open_turn.calls))))
         unstarted = {call.call_key for call in self.pending if not call.has_started}
         begun = {CallKey(call.call_key).ancestor_under(self.id, 2) for call in self.pending if call.has_started}
-        begun |= {CallKey(call_key).ancestor_under(self.id, 2) for call_key in unstarted} - unstarted
+        begun |= {CallKey(call_key).ancestor_under(self.id, 2) for call_key in unstarted.difference(keys)} - unstarted
         messages: list[ToolMessage] = []
         for position, call in enumerate(self.open_turn.calls):
-            key = self.key_of(self.open_turn.copies.get(position, position))
+            key = keys[self.open_turn.copies.get(position, position)]
             message: ToolMessage = {
                 "role": "tool",
                 "tool_call_id": call.id,
@@ -234,8 +241,8 @@ class RunState:
         return messages
 
 
-def _question(call: PendingCall) -> object:
-    return call.waits_for, tuple(call.approved_by)
+def _asks_the_same(call: PendingCall, other: PendingCall) -> bool:
+    return call.waits_for == other.waits_for and tuple(call.approved_by) == tuple(other.approved_by)
 
 
 def _fingerprint(results: Sequence[ToolResult]) -> object:
