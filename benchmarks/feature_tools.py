@@ -1,6 +1,8 @@
 """What `features` measures, in Python and as a TARGET. No tool takes any time of its own."""
 
-from toolrail import Agent, Budget, Reply, ToolCall, ToolExecutor, tool
+from sqlalchemy.orm import Session
+
+from toolrail import Agent, Approval, Budget, Injected, Known, Reply, ToolCall, ToolExecutor, tool
 from toolrail.scripts import run_script
 
 
@@ -19,9 +21,24 @@ def spend(order: int) -> str:
     return "Paid."
 
 
-@tool(approve=True)
+@tool(approve=Approval(standing=True))
 def refund(order: int) -> str:
     return "Refunded."
+
+
+@tool(effect="transaction")
+def book(order: int, db: Injected[Session]) -> str:
+    return "Booked."
+
+
+@tool(effect="read", untrusted=["body"])
+def read_mail(count: int) -> list[dict]:
+    return [{"sender": f"{n}@example.com", "body": f"Where is order {n}?"} for n in range(count)]
+
+
+@tool(effect="write", after_untrusted=Known("to"))
+def send_mail(to: str) -> str:
+    return "Sent."
 
 
 class Model:
