@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from toolrail.journal import budgets, lifecycle
 from toolrail.journal.budgets import Spent
 from toolrail.journal.interface import StepWriter, Store
+from toolrail.journal.keys import state_key
 from toolrail.journal.lifecycle import Change, Event
 from toolrail.journal.records import (
     UNFINISHED,
@@ -355,7 +356,9 @@ class _Marks:
     def keep_only(self, scopes: Collection[str | None]) -> None:
         cutoff = _now() - KEEP_SECONDS
         for key, (_, scope, written) in list(self._marks.items()):
-            is_needed = scope in scopes if scope else written >= cutoff
+            # A scope whose records have made room can still be in use, and its model still has outsiders' text.
+            stays_its_day = not scope or key == state_key(scope, "exposure")
+            is_needed = (scope and scope in scopes) or (stays_its_day and written >= cutoff)
             if not is_needed:
                 del self._marks[key]
 

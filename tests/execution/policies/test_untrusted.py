@@ -279,6 +279,15 @@ def test_over_mcp_a_caller_is_exposed_for_a_day(tools, done, monkeypatch):
     assert done == ["first@example.com", 41, "other@example.com", "later@example.com"]
 
 
+def test_a_caller_stays_exposed_when_the_store_in_memory_makes_room(tools, done, monkeypatch):
+    monkeypatch.setattr("toolrail.journal.memory.MAX_SIZE", 10_000)
+    executor = ToolExecutor(tools)
+    requests = [("ann", READ), *(("bob", call("save", text=str(number))) for number in range(30))]
+    for caller, request in *requests, ("ann", call("send", to=EVE)):
+        asyncio.run(KeylessCaller(executor, caller, None, None, None).run(request, lambda event: None, can_wait=False))
+    assert (executor.store.calls(name="read_mail"), done) == ([], [])
+
+
 def test_a_history_without_marks_exposes_a_guarded_agent_that_lacks_its_tools(play, tools):
     history = play(READ).to_messages()
     payer = Agent(ScriptedModel([[call("send", to=EVE)]]), [tools[3]])
