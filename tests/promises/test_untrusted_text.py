@@ -19,6 +19,14 @@ def test_write_waits_once_exposed(desk):
     assert (job.request.arguments["cents"], desk.bank.paid) == (667, [666])
 
 
+@promise(Need.PAUSE, Need.REQUEST)
+def test_request_says_why(desk):
+    """The person is told that outsiders' text has been read, and which arguments are not known."""
+    desk.open({**UNTRUSTED, "pay": {"after_untrusted": Known("cents")}})
+    note = desk.ask([READ_MAIL], [pay(666)]).request.note
+    assert ("text from outsiders" in note, "trusted tool: cents." in note) == (True, True)
+
+
 @promise()
 def test_only_known_values_pass(desk):
     """What a tool allows after untrusted text runs unasked. A value that only the text has does not."""

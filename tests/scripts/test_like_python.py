@@ -41,6 +41,9 @@ def test_an_ordinary_script_runs_and_writes_the_same(code):
 
 
 @pytest.mark.parametrize("code", NEED_MORE, ids=range(len(NEED_MORE)))
-def test_one_that_needs_what_the_sandbox_lacks_is_refused_before_it_starts(code):
+def test_one_that_needs_what_the_sandbox_lacks_is_refused_before_it_starts(code, monkeypatch):
     result = ToolExecutor([*Market().tools, run_script]).execute(script(code))
     assert (result.error.type, "the sandbox does not have" in result.content) == ("validation", True)
+    monkeypatch.setattr("toolrail.scripts.script.check", lambda *_: None)
+    unchecked = ToolExecutor([*Market().tools, run_script], approver=lambda call: True).execute(script(code))
+    assert re.search("raised (ModuleNotFound|Attribute)Error", unchecked.content)

@@ -65,6 +65,12 @@ def test_any_part_that_may_hold_the_text_makes_a_write_wait(hand_over, done, pro
     assert (done, source in run.pending[0].note) == ([], True)
 
 
+def test_a_person_can_then_approve_the_write(done):
+    writer = Agent(ScriptedModel([[call("send")], "Done."]), [tool(lambda: done.append("sent"), name="send")])
+    run = writer.run("Go on.", history=reader(READ, "Read.").run("Go.").messages)
+    assert (writer.resume(run.id, approve=run.pending).status, done) == ("completed", ["sent"])
+
+
 def test_a_stored_run_keeps_its_marks(hand_over, journal):
     run = reader(READ, journal=journal, max_iterations=1).run("Go.")
     assert hand_over(reader(journal=journal).get(run.id).messages).status == "paused"
