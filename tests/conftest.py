@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 # A shell starts background jobs with SIGINT ignored, and children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-pytest_plugins = ["tests.clocks"]
+pytest_plugins = ["tests.clocks", "tests.engines"]
 
 # `make test` leaves out these tests, and any other that is marked `slow`. The patterns match pytest's test ids.
 SLOW = [

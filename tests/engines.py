@@ -25,6 +25,14 @@ def require_engines():
         pytest.skip("starts PostgreSQL, Redis or Temporal: install them and set TOOLRAIL_TEST_REQUIRE_ALL=1")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for all tests. Each takes a `new_database()`, or else empties the first one before it uses that."""
+    require_engines()
+    with Postgres() as server:
+        yield server
+
+
 def free_port():
     with socket.create_server((HOST, 0)) as listener:
         return listener.getsockname()[1]

@@ -11,17 +11,10 @@ import httpx2
 import pytest
 import sqlalchemy as sa
 
-from tests.engines import Postgres, free_port, is_listening, require_engines
+from tests.engines import free_port, is_listening
 from tests.support import ROOT, eventually
 
 SHOPS = ["fastapi_shop", "django_shop"]
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    require_engines()
-    with Postgres() as server:
-        yield server
 
 
 class Shop:

@@ -1,14 +1,5 @@
 import pytest
 
-from tests.engines import Postgres, require_engines
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    require_engines()
-    with Postgres() as server:
-        yield server
-
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def journal_url(request, tmp_path):

@@ -4,7 +4,6 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from tests.engines import Postgres, require_engines
 from tests.promises.desk import Desk, connection_to
 from toolrail import Journal
 
@@ -19,11 +18,10 @@ def empty_sqlite(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def postgresql_url():
-    require_engines()
-    with Postgres() as server:
-        Journal(server.url).close()
-        yield server.url
+def postgresql_url(postgres):
+    url = postgres.new_database()
+    Journal(url).close()
+    return url
 
 
 @pytest.fixture

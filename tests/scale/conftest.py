@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 
 from benchmarks.cluster import Bank
-from tests.engines import Postgres, Redis, Temporal, require_engines
+from tests.engines import Redis, Temporal, require_engines
 from toolrail.integrations.temporal import TemporalRuns, work
 from toolrail.runtime.background import start_in_background
 
@@ -17,11 +17,6 @@ def serve(engine, *options):
     require_engines()
     with engine(*options) as server:
         yield server
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    yield from serve(Postgres)
 
 
 @pytest.fixture(scope="session")
