@@ -1,5 +1,6 @@
 from .agent import Agent as Agent
 from .background.attendance import LEASE_SECONDS as LEASE_SECONDS
+from .background.receipts import ReceiptSweeper as ReceiptSweeper
 from .background.runner import Access as Access
 from .background.runner import Reports as Reports
 from .background.runner import Rested as Rested

@@ -30,6 +30,10 @@ def _admit(inner: Handler, tool: BoundTool) -> Handler:
     return lambda call, attempt: attempt.admit(call, inner)
 
 
+def _check_refusal(inner: Handler, tool: BoundTool) -> Handler:
+    return partial(tool.transactions.check_refusal, inner) if tool.transactions else inner
+
+
 def _prune_receipts(inner: Handler, tool: BoundTool) -> Handler:
     return partial(tool.transactions.prune_first, inner) if tool.transactions else inner
 
@@ -46,6 +50,7 @@ LAYERS: tuple[Layer, ...] = (
     validate.wrap,  # Find the tool, and check the arguments.
     _around_middleware,  # Apply approvers' edits, and store a result only once middleware has filtered it.
     middleware.wrap,  # The user's own.
+    _check_refusal,  # Only its receipt can say that an earlier try of a transaction has changed nothing.
     _admit,  # Answer from the record, or ask the policies.
     limits.wrap_order,  # Never overtake a write that still runs.
     cache.wrap,  # A read uses it, and a write clears it.

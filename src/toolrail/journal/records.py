@@ -124,6 +124,8 @@ class Claim(NamedTuple):
     """The key that the tool is given, where that is an earlier call's."""
     receipt: str | None = None
     """For a transaction, the id of its row in the application's database. All tries of a call have the same."""
+    given: str = ""
+    """For a transaction, the names of the `PerCall` dependencies of this call alone. They choose its database."""
 
 
 class Charge(NamedTuple):
@@ -304,7 +306,15 @@ class CallRecord(NamedTuple):
         if self.state in ("waiting", "deferred"):
             return self.expires_at or inf
         is_lapsed_write = self.has_lapsed and self.sequence > 0
-        return inf if self.state == "unknown" or is_lapsed_write else 0
+        return inf if (self.state == "unknown" and not self.awaits_receipt) or is_lapsed_write else 0
+
+    @property
+    def awaits_receipt(self) -> bool:
+        """Whether it is a transaction with no known end, which its receipt can settle once its database answers."""
+        if not (self.claim and self.claim.receipt):
+            return False
+        error = self.result and self.result["error"]
+        return self.state == "running" or bool(self.state == "unknown" and error and error["type"] == "unavailable")
 
     @property
     def pending(self) -> PendingCall:

@@ -260,9 +260,9 @@ class Journal(Store):
 
     def list_lost_claims(self) -> None:
         now = self.now()
-        unlisted = partial(call_rows.read_where, equal={"pending": 0}, states=["running"], with_texts=False)
+        unlisted = partial(call_rows.read_where, equal={"pending": 0}, states=["running", "unknown"], with_texts=False)
         for record in self._database.read(unlisted):
-            awaits_recovery = record.claim and record.claim.receipt and now < record.updated + RECOVERY_SECONDS
+            awaits_recovery = record.awaits_receipt and now < record.updated + RECOVERY_SECONDS
             if record.is_in_doubt(now) and not awaits_recovery:
                 self._database.transact(partial(call_rows.list_as_pending, record=record, now=now))
         has_lapsed = sa.text(IS_PENDING), calls.c.pending <= now, calls.c.state == "deferred"

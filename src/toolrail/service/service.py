@@ -8,9 +8,20 @@ from functools import lru_cache, partial
 from itertools import starmap
 from weakref import WeakValueDictionary
 
-from toolrail.agent import LEASE_SECONDS, SWEEP_SECONDS, Access, Agent, Background, Runner, RunSweeper, every, origin_of
+from toolrail.agent import (
+    LEASE_SECONDS,
+    SWEEP_SECONDS,
+    Access,
+    Agent,
+    Background,
+    ReceiptSweeper,
+    Runner,
+    RunSweeper,
+    every,
+    origin_of,
+)
 from toolrail.errors import JournalError
-from toolrail.execution import Rates, ToolExecutor
+from toolrail.execution import Deps, Rates, ToolExecutor
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.runtime.workers import in_thread
@@ -70,7 +81,8 @@ class Service:
         if self.background.chores:
             return
         self._metrics.publish()
-        chores = [every(SWEEP_SECONDS, CallSweeper(self.executor, self.calls).sweep), *starmap(every, self.chores)]
+        sweepers = ReceiptSweeper(self.executor, self._deps_of), CallSweeper(self.executor, self.calls)
+        chores = [*(every(SWEEP_SECONDS, each.sweep) for each in sweepers), *starmap(every, self.chores)]
         if self.driver:
             sweeper = RunSweeper(self.journal, self._access_to_own, self.driver.wake, self._has_room)
             chores += [every(SWEEP_SECONDS, sweeper.sweep), every(LEASE_SECONDS / 3, self.driver.report_in)]
@@ -149,6 +161,10 @@ class Service:
         if self.is_mounted and await in_thread(partial(self._origin_of, run.id)) == "program":
             return Access()
         return None
+
+    async def _deps_of(self, name: str | None, tenant: str | None) -> Deps | None:
+        caller = await self.callers.find(name, tenant)
+        return caller.dependencies if caller else None
 
     def _has_room(self) -> bool:
         return len(self.background) < self.max_in_flight

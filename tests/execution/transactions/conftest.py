@@ -1,15 +1,10 @@
+from contextlib import contextmanager
+
 import pytest
 import sqlalchemy as sa
 
-from tests.engines import Postgres, require_engines
 from tests.execution.transactions.shop import HOSTS, Shop, with_driver
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    require_engines()
-    with Postgres() as server:
-        yield server
+from toolrail.execution.durability.outbox import Report
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -42,3 +37,19 @@ def shop(request, url, journal):
 @pytest.fixture
 def plain_shop(url, journal):
     return Shop("sqlalchemy", url, journal).create()
+
+
+@pytest.fixture
+def unreported(monkeypatch, clock):
+    """Inside this block no try's end is reported, as if its process had died. Its claim becomes overdue."""
+
+    def let_it_lapse(report):
+        clock.now += 60
+
+    @contextmanager
+    def block():
+        with monkeypatch.context() as patch:
+            patch.setattr(Report, "_store", let_it_lapse)
+            yield
+
+    return block

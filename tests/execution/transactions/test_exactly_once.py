@@ -1,44 +1,16 @@
 import asyncio
 import threading
-from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 from pydantic import SecretStr
 from sqlalchemy.orm import sessionmaker
 
-from tests.execution.transactions.shop import Shop, refund
+from tests.execution.transactions.shop import Shop, raising, refund
 from toolrail import Agent, Budget, Injected, Journal, JournalError, NotHappened, PerCall, ToolCall, ToolExecutor, tool
 from toolrail.execution.durability.outbox import Report
 from toolrail.execution.transactions import runner
 from toolrail.testing import ScriptedModel
-
-
-def raising(*errors):
-    """Give a function that raises each of these in turn, and then no more."""
-    left = list(errors)
-
-    def fail():
-        if left:
-            raise left.pop(0)
-
-    return fail
-
-
-@pytest.fixture
-def unreported(monkeypatch, clock):
-    """Inside this block no try's end is reported, as if its process had died. Its claim becomes overdue."""
-
-    def let_it_lapse(report):
-        clock.now += 60
-
-    @contextmanager
-    def block():
-        with monkeypatch.context() as patch:
-            patch.setattr(Report, "_store", let_it_lapse)
-            yield
-
-    return block
 
 
 def test_it_commits_with_its_receipt_and_a_key_gives_the_first_result(shop):

@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 from typing import Any, Self, cast
 
 from toolrail.agent.background import attendance, sweeper
+from toolrail.agent.background.receipts import ReceiptSweeper
 from toolrail.agent.background.runner import Access, Rested, Runner
 from toolrail.agent.background.sweeper import RunSweeper, unattended_runs
 from toolrail.agent.background.tasks import Background, every
@@ -34,10 +35,13 @@ class Worker:
         self._background = Background()
         self._runner = Runner(settings, self._find_access, self._background)
         self._sweeper = RunSweeper(journal, self._find_access, self._runner.wake, self._has_room)
+        self._receipts = ReceiptSweeper(settings.executor, self._find_deps)
 
     async def __aenter__(self) -> Self:
         self._background.begin(
-            every(sweeper.SWEEP_SECONDS, self._sweep), every(attendance.LEASE_SECONDS / 3, self._runner.report_in)
+            every(sweeper.SWEEP_SECONDS, self._sweeper.sweep),
+            every(sweeper.SWEEP_SECONDS, self._sweep_calls),
+            every(attendance.LEASE_SECONDS / 3, self._runner.report_in),
         )
         return self
 
@@ -56,13 +60,13 @@ class Worker:
 
     async def recover(self) -> list[Run[Any]]:
         """Make one pass, and give the runs that it worked on."""
+        await self._sweep_calls()
         runs = await in_thread(partial(unattended_runs, self._journal, 0))
         sure = await in_thread(partial(unattended_runs, self._journal, attendance.GRACE_SECONDS))
         if len(sure) < len(runs):  # Some have only just changed. If a program is at work on one, it soon says so.
             await asyncio.sleep(attendance.GRACE_SECONDS)
             still = await in_thread(partial(unattended_runs, self._journal, 0))
             runs = [run for run in runs if run in still]
-        self._wake_notifier()
         room = asyncio.Semaphore(self._max_runs)
         self._background.begin(every(attendance.LEASE_SECONDS / 3, self._runner.report_in))
         try:
@@ -86,17 +90,17 @@ class Worker:
                     case Exception() | None:  # It is another's, or it has been logged.
                         return None
 
-    async def _sweep(self) -> None:
-        await self._sweeper.sweep()
-        self._wake_notifier()
-
-    def _wake_notifier(self) -> None:
-        """Have `on_pending` told of the waits that a process died too soon to tell it of."""
+    async def _sweep_calls(self) -> None:
+        """Settle what receipts can. Then have `on_pending` told of the waits that nobody has told it of."""
+        await self._receipts.sweep()
         if self._notifier:
             self._notifier.wake(self._journal)
 
     def _has_room(self) -> bool:
         return len(self._background) < self._max_runs
+
+    async def _find_deps(self, caller: str | None, tenant: str | None) -> DepsSource | None:
+        return self._deps
 
     async def _find_access(self, run: RunRecord) -> Access | None:
         """Leave a service's runs to it, since only it knows what their callers may do now."""

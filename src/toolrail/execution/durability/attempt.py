@@ -434,7 +434,8 @@ class Attempt:
         deadline = tool.timeout and now + tool.timeout + GRACE_SECONDS
         sequence = 0 if tool.is_read else call.context.activity.next_sequence(now)
         receipt = recovery.receipt_for(call, record)
-        claim = Claim(token_hex(8), owner.this_process(), deadline, sequence, call.resends, receipt)
+        given = tool.transactions.given_to(call) if receipt else ""
+        claim = Claim(token_hex(8), owner.this_process(), deadline, sequence, call.resends, receipt, given)
         event = lifecycle.Claimed(stored_form.subject_of(call), claim, call.charges, call.ordinal, is_late)
         writing = Future[None]()
 

@@ -3,20 +3,22 @@
 A write that is cut off by a crash waits for a person, because nobody knows whether it took effect. Here the database
 knows: the call's receipt commits with its effects. So the protocol of `Attempt` stays as it is, and wherever that would
 have a try in doubt, the receipt is asked. The invariant is that a try is said to have failed only once it can no longer
-commit: it was stopped before its commit began, or its receipt has been fenced.
+commit: it was stopped before its commit began, or its receipt has been fenced. A person who says that a try did not
+happen may be wrong, so their word lets the call run again, but it never stands in for the receipt.
 """
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from toolrail.calls import ToolResult
-from toolrail.context import ToolContext
+from toolrail.context import PerCall
 from toolrail.errors import JournalError, ToolError, ToolErrorType
-from toolrail.execution.call import Call, Outcome
-from toolrail.execution.durability.attempt import Attempt, Handler
+from toolrail.execution.call import CANCELLED, Call, Outcome, took_no_effect
+from toolrail.execution.durability.attempt import Attempt, Handler, RevisionConflict
 from toolrail.execution.durability.outbox import RECORD_DELAYS
 from toolrail.execution.failures import error_of_tool, is_transient, unavailable
 from toolrail.execution.runners import function
@@ -37,6 +39,9 @@ log = logging.getLogger("toolrail")
 RECEIPT = "receipt"
 """Who the audit says settled a call, when its receipt did."""
 
+_PASSING_STATES = ("08", "40", "53300", "57P")
+"""PostgreSQL's codes for a lost connection, a conflict, too many connections, and a server that starts or stops."""
+
 _DONE = "~"
 """It sorts after every receipt's id."""
 
@@ -51,21 +56,30 @@ class TransactionRunner:
         self._pruned: dict[tuple[str, str | None], tuple[float, str]] = {}
         """By journal and tenant, who may have a database of their own: the cutoff, and the last id that was seen."""
 
+    def given_to(self, call: Call) -> str:
+        """Name the `PerCall` dependencies that a call has in the place of its executor's."""
+        deps = function.injected_by(call)
+        return " ".join(sorted(name for name in call.context.given if isinstance(deps.get(name), PerCall)))
+
     # A try.
 
     async def run(self, call: Call, attempt: Attempt) -> Outcome:
         """Run one try. This is the innermost handler, in the place of `function_runner`."""
         context = call.new_context(call.tool.timeout and call.backend.monotonic() + call.tool.timeout)
         tool = function.with_values(call, call.fresh_values(), context)
-        receipt = _receipt_of(call, attempt.record) if attempt.record else None
-        transaction = ToolTransaction(call, context, tool, receipt)
+        record = attempt.record
+        transaction = ToolTransaction(call, context, tool, record and _receipt_of(call, record))
         attempt.start_try(context)
         try:
             await function.invoke(call, attempt, transaction.as_function())
         except BaseException as exception:
             result = call.cancelled()
             try:
-                result = await self._result_after(exception, transaction, context)
+                result = await _result_after(exception, transaction, _was_released(record))
+            except Exception as error:
+                result = _in_doubt(call, error)
+                if function.is_the_tools_own(exception):
+                    _stop_run_if_away(call, error)
             finally:
                 attempt.end_try(result)
             if not function.is_the_tools_own(exception):
@@ -73,36 +87,39 @@ class TransactionRunner:
             return result
         return attempt.end_try(transaction.result)
 
-    async def _result_after(self, exception: BaseException, tried: ToolTransaction, context: ToolContext) -> ToolResult:
-        """Find out what has come of a try that raised, timed out or was interrupted."""
-        call, is_interrupted = tried.call, not function.is_the_tools_own(exception)
-        context.cancelled = True
-        if tried.may_have_committed or isinstance(exception, PartlyCommitted):
-            try:
-                stored = await _fence(call, tried.receipt, () if is_interrupted else RECORD_DELAYS)
-            except Exception:
-                log.exception("Nobody knows yet whether the transaction of %s has committed.", call.name)
-                return call.failed(ToolError("The database did not confirm the commit.", outcome_unknown=True))
-            if stored:
-                log.warning("%s has committed, in spite of an error.", call.name, exc_info=exception)
-                return tried.result if tried.may_have_committed else call.answered_by(load_result(stored))
-        if is_interrupted or isinstance(exception, Superseded):
-            return call.failed(unavailable("The call was interrupted, and its transaction was rolled back."))
-        return call.failed(_rolled_back(call, exception))
+    async def check_refusal(self, inner: Handler, call: Call, attempt: Attempt) -> Outcome:
+        """Ask the receipt before a call that a person has let run again is said not to have run, as by its budget."""
+        outcome = await inner(call, attempt)
+        record = attempt.record
+        is_refused = isinstance(outcome, ToolResult) and took_no_effect(outcome) and not attempt.has_started
+        if not (is_refused and record and _was_released(record) and lifecycle.allows(record, lifecycle.Finished)):
+            return outcome
+        verdict = await self.settle(call, record)
+        if verdict is None:
+            return call.failed(ToolError("This call was started, and its outcome is unknown.", outcome_unknown=True))
+        if not isinstance(verdict, lifecycle.Confirmed):
+            return outcome
+        with suppress(RevisionConflict):
+            await attempt.advance(call, lifecycle.Finished(verdict.result))
+        return await self.check_refusal(inner, call, attempt)
 
     # A try that was cut off.
 
     async def settle(self, call: Call, record: CallRecord) -> lifecycle.Event | None:
         """Ask the receipt how a try in doubt has ended. None if it cannot say."""
-        await _read_mark(call)
         try:
-            stored = await _fence(call, _receipt_of(call, record))
+            return await self.verdict_on(call, record)
+        except JournalError:
+            raise
         except Exception as error:
-            is_passing = _may_pass(call, error.__cause__ or error) or _may_pass(call, error)
-            if is_passing and call.context.run_id and not call.barrier:  # The run stops, and a worker resumes it.
-                raise JournalError(f"The database of {call.name} is unavailable: {type(error).__name__}.") from error
+            _stop_run_if_away(call, error)
             log.exception("The receipt of %s could not be read.", record.key)
             return None
+
+    async def verdict_on(self, call: Call, record: CallRecord) -> lifecycle.Confirmed | lifecycle.Released:
+        """Fence a try, and give the event that says how it has ended. It raises if the receipt cannot be read."""
+        await _read_mark(call)
+        stored = await _fence(call, _receipt_of(call, record))
         if stored is None:
             return lifecycle.Released(RECEIPT)
         return lifecycle.Confirmed(RECEIPT, stored | {"arguments": record.subject.shown})
@@ -110,16 +127,59 @@ class TransactionRunner:
     # Old receipts.
 
     async def prune_first(self, inner: Handler, call: Call, attempt: Attempt) -> Outcome:
-        """Before a try is claimed, delete a page of the receipts whose keys the journal has pruned."""
+        """Prune before a try is claimed, since only a call may have the way to its database."""
         if call.context.store.is_journal:
-            mark = await _read_mark(call)
-            owner = mark.journal, call.context.tenant
-            cutoff, after = self._pruned.get(owner, (0.0, _DONE))
-            if cutoff < mark.pruned_before:
-                after = ""
-            if after != _DONE:
-                self._pruned[owner] = mark.pruned_before, await _prune_page(call, mark, after)
+            await self.prune(call)
         return await inner(call, attempt)
+
+    async def prune(self, call: Call) -> bool:
+        """Delete a page of the receipts whose keys the journal has pruned. Tell whether there is a next page."""
+        mark = await _read_mark(call)
+        owner = mark.journal, call.context.tenant
+        cutoff, after = self._pruned.get(owner, (0.0, _DONE))
+        if cutoff < mark.pruned_before:
+            after = ""
+        if after == _DONE:
+            return False
+        reached = await _prune_page(call, mark, after)
+        self._pruned[owner] = mark.pruned_before, reached
+        return reached not in (after, _DONE)
+
+
+async def _result_after(exception: BaseException, tried: ToolTransaction, was_released: bool) -> ToolResult:
+    """Find out what has come of a try that raised, timed out or was interrupted. It raises if nobody can know yet."""
+    call, is_interrupted = tried.call, not function.is_the_tools_own(exception)
+    tried.context.cancelled = True
+    if tried.may_have_committed or was_released or isinstance(exception, PartlyCommitted):
+        stored = await _fence(call, tried.receipt, () if is_interrupted else RECORD_DELAYS)
+        if stored:
+            log.warning("%s has committed, in spite of an error.", call.name, exc_info=exception)
+            return tried.result if tried.may_have_committed else call.answered_by(load_result(stored))
+    if is_interrupted or isinstance(exception, Superseded):
+        return call.failed(unavailable("The call was interrupted, and its transaction was rolled back."))
+    return call.failed(_rolled_back(call, exception))
+
+
+def _was_released(record: CallRecord | None) -> bool:
+    """Tell whether a person has said that an earlier try did not happen. It may have, or it may yet."""
+    if not (record and record.claim and record.claim.receipt):
+        return False
+    return any(verdict.type == "settled" and verdict.by != RECEIPT for verdict in record.verdicts)
+
+
+def _in_doubt(call: Call, cause: Exception) -> ToolResult:
+    """Give the result of a call whose receipt cannot be read. If that may change, its type is `unavailable`."""
+    log.error("Nobody knows yet whether the transaction of %s has committed.", call.name, exc_info=cause)
+    kind = ToolErrorType.UNAVAILABLE if _is_away(call, cause) else ToolErrorType.EXECUTION
+    message = "The database did not confirm the commit."
+    return call.failed(ToolError(message, type=kind, recoverable=False, outcome_unknown=True))
+
+
+def _stop_run_if_away(call: Call, error: Exception) -> None:
+    """Stop a run as a journal that is away would. A worker resumes it, and its model never hears of the doubt."""
+    context = call.context
+    if _is_away(call, error) and context.run_id and context.store.is_journal and call.barrier is not CANCELLED:
+        raise JournalError(f"The database of {call.name} is unavailable: {type(error).__name__}.") from error
 
 
 async def _read_mark(call: Call) -> ReceiptMark:
@@ -164,7 +224,7 @@ async def _prune_page(call: Call, mark: ReceiptMark, after: str) -> str:
         if gone or ended:
             await _in_transaction(call, lambda receipts: receipts.prune(gone, ended))
     except Exception:
-        log.exception("The old receipts of %s stay until its next call.", call.name)
+        log.exception("The old receipts of %s could not be pruned yet.", call.name)
         return after
     return max(keys) if len(keys) == PAGE else _DONE
 
@@ -184,9 +244,14 @@ def _rolled_back(call: Call, exception: BaseException) -> ToolError:
     return known
 
 
+def _is_away(call: Call, error: BaseException) -> bool:
+    """Tell whether a receipt that could not be read may be readable later."""
+    return _may_pass(call, error) or (error.__cause__ is not None and _is_away(call, error.__cause__))
+
+
 def _may_pass(call: Call, exception: BaseException) -> bool:
     """Every driver, Django and SQLAlchemy have these names for a lost connection, a lock or a deadlock."""
     is_operational = any(kind.__name__ in ("OperationalError", "InterfaceError") for kind in type(exception).__mro__)
     is_lost = getattr(exception, "connection_invalidated", False)
-    is_conflict = str(getattr(getattr(exception, "orig", None), "sqlstate", "")).startswith("40")  # As asyncpg says.
-    return is_operational or is_lost or is_conflict or is_transient(call, exception)
+    sqlstate = str(getattr(getattr(exception, "orig", exception), "sqlstate", ""))  # It is all that asyncpg says.
+    return is_operational or is_lost or sqlstate.startswith(_PASSING_STATES) or is_transient(call, exception)
