@@ -129,6 +129,34 @@ def test_a_guard_that_cannot_be_kept_is_refused(theirs):
         ToolRegistry([theirs])
 
 
+def test_a_fastmcp_server_gives_its_tools():
+    server = fastmcp.FastMCP(tools=[refund])
+    server.tool(annotations={"readOnlyHint": True})(pay)
+    server.tool(pay, name="for_its_page", meta={"ui": {"visibility": ["app"]}})
+    server.resource("shop://hours")(lambda: "9 to 5")
+    for tools in server, [server]:
+        effects = [(each.name, each.options.effect == "read") for each in ToolRegistry(tools)]
+        assert effects == [("refund", False), ("pay", True)]
+    assert ToolExecutor(server).execute(ToolCall("1", "pay", {"cents": 5})).output == "paid"
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        lambda server: server.disable(names={"refund"}),
+        lambda server: server.local_provider.tool(pay, enabled=False),
+        lambda server: server.add_middleware(fastmcp.server.middleware.Middleware()),
+        lambda server: server.mount(fastmcp.FastMCP(), "inner"),
+        lambda server: setattr(server, "auth", object()),
+    ],
+)
+def test_a_fastmcp_server_that_guards_its_tools_is_refused(guard):
+    server = fastmcp.FastMCP(tools=[refund])
+    guard(server)
+    with pytest.raises(DefinitionError, match="its own framework"):
+        ToolRegistry(server)
+
+
 def test_a_crash_is_not_turned_into_a_result_and_a_refusal_is_read():
     def pay(cents: int):
         """Pay."""

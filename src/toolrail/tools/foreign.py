@@ -46,7 +46,9 @@ def read_foreign(thing: Any, framework: str) -> list[ForeignTool]:
     """Read a tool, or each tool of a toolset. `framework` is the package that it comes from."""
     if framework == "pydantic_ai":
         return list(_from_pydantic_ai(thing))
-    read = {"langchain_core": _from_langchain, "agents": _from_agents, "fastmcp": _from_fastmcp}[framework]
+    if framework == "fastmcp":
+        return [_from_fastmcp(tool) for tool in _fastmcp_tools(thing)]
+    read = {"langchain_core": _from_langchain, "agents": _from_agents}[framework]
     return [read(thing)]
 
 
@@ -162,6 +164,31 @@ def _from_agents(tool: Any) -> ForeignTool:
         return await invoke(ctx, json.dumps(arguments))
 
     return ForeignTool(tool.name, tool.description, written_by_hand, policy, tool.params_json_schema)
+
+
+def _fastmcp_tools(thing: Any) -> list[Any]:
+    """List the tools that a server offers to models, unless the server itself hides, guards or prepares them."""
+    from fastmcp import FastMCP
+    from fastmcp.server.middleware.dereference import DereferenceRefsMiddleware
+    from fastmcp.server.server import default_lifespan
+    from fastmcp.tools import Tool
+
+    if not isinstance(thing, FastMCP):
+        return [thing]
+    own = thing.local_provider
+    guards = {
+        "code of its own": type(thing) is not FastMCP,
+        "auth": thing.auth,
+        "middleware": any(type(each) is not DereferenceRefsMiddleware for each in thing.middleware),
+        "transforms or disabled tools": thing.transforms or own.transforms,
+        "other providers": thing.providers != [own],
+        "a lifespan": thing._lifespan is not default_lifespan,
+    }
+    for guard, is_there in guards.items():
+        if is_there:
+            _refuse_guard(thing.name, guard, "Pass its tools in a list, or connect to it as an MCP server")
+    tools = (each for each in own._components.values() if isinstance(each, Tool))
+    return [tool for tool in tools if "model" in (tool.meta or {}).get("ui", {}).get("visibility", ["model"])]
 
 
 def _from_fastmcp(thing: Any) -> ForeignTool:

@@ -28,6 +28,7 @@ _FOREIGN_CLASSES = {
     ("pydantic_ai", "AbstractToolset"),
     ("agents", "FunctionTool"),
     ("fastmcp", "Tool"),
+    ("fastmcp", "FastMCP"),
 }
 
 
