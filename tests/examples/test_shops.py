@@ -3,9 +3,10 @@
 import html
 import os
 import re
+import shlex
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import httpx2
 import pytest
@@ -13,6 +14,7 @@ import sqlalchemy as sa
 
 from tests.engines import free_port, is_listening
 from tests.support import ROOT, eventually
+from toolrail import Journal, ToolExecutor
 
 SHOPS = ["fastapi_shop", "django_shop"]
 
@@ -103,6 +105,20 @@ def test_a_refund_waits_through_a_restart_for_its_own_manager_and_is_paid_once(n
     assert shop.python(*(alembic if name == "fastapi_shop" else django)).wait() == 0
     if url:
         assert shop.sql("SELECT DISTINCT schemaname FROM pg_tables WHERE tablename ~ '^toolrail_'") == ["toolrail"]
+
+
+@pytest.mark.slow
+def test_the_guides_line_for_cron_pays_a_refund_that_was_approved_while_no_worker_ran(tmp_path):
+    shop = Shop("django_shop", tmp_path, None)
+    with shop.serving() as log_in:
+        log_in("ann").post("/ask", prompt="Refund 500 cents on order 1")
+    with closing(Journal(tmp_path / "django_shop.journal.db")) as journal:
+        executor = ToolExecutor([], journal=journal)
+        executor.approve(executor.pending()[0], by="bob")
+    (command,) = re.findall(r"(?m)^\* \* \* \* \* .* manage.py (.*)$", (ROOT / "docs/django.md").read_text())
+    arguments = "django", *shlex.split(command), "--settings", "examples.django_shop.settings"
+    passes = [shop.python(*arguments) for _ in range(2)]  # They may overlap.
+    assert ([each.wait() for each in passes], shop.refunds) == ([0, 0], [500])
 
 
 @pytest.mark.parametrize("name", SHOPS)
