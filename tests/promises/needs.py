@@ -18,7 +18,8 @@ class Need(Enum):
     DENIALS = auto()  # toolrail is told of a denial.
     SECOND_REQUEST = auto()  # A later turn's repeat of an approved write is put to the person.
     EXPIRY = auto()  # A request has a time, from which it can expire.
-    EDITS = auto()  # An approver can say more than yes or no.
+    EDITS = auto()  # An approver can change the arguments.
+    STANDING = auto()  # An approver can approve later calls too.
     REQUEST = auto()  # The approver sees toolrail's request, with its note and its masks.
     ANONYMITY = auto()  # A call can come without a caller.
     OWN_CODE = auto()  # The tool is a Python function of this program.

@@ -105,6 +105,8 @@ def test_edit(desk):
     job = desk.ask([pay(9900)])
     job.approve(arguments={"to": "mallory"})
     assert desk.bank.paid == []
+    if not desk.entry.keeps_requests:
+        job = desk.ask([pay(9900)])
     job.approve(arguments={"cents": 2077})
     assert desk.bank.paid == [2077]
     assert "2077" in job.told[0]

@@ -32,7 +32,7 @@ def test_switch_holds_an_approved_call(desk):
     assert desk.bank.paid == [50]
 
 
-@promise(Need.PAUSE, Need.SCOPE, Need.EDITS)
+@promise(Need.PAUSE, Need.SCOPE, Need.STANDING)
 def test_standing_approval(desk):
     """A standing approval covers that tool's later calls, but neither another tool nor another caller."""
     desk.open({"pay": {"approve": Approval(standing=True)}, "ship": {"approve": Approval(standing=True)}})

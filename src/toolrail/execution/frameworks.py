@@ -123,13 +123,17 @@ class HostedCalls:
         self, request: ToolCall, origin: Origin, answer: FrameworkAnswer, backend: Backend
     ) -> ToolResult | None:
         """Store a request with its answer. If the answer cannot count, give the result that says why."""
-        if not self.may_ask(request.name):
+        may_ask = self.may_ask(request.name)
+        if not (may_ask or answer.edits):
             return None
         call = await self._call(request, origin, backend)
         try:
-            asked = await self._draft(call, origin)
+            asked = await self._draft(call, origin) if may_ask else None
             if asked:
                 await call.in_store(self._decide, asked, origin, answer)
+            elif answer.edits and not await call.in_store(self._store.call, call.key):
+                # The framework has asked by itself. To go on would run the very arguments that its approver rejected.
+                raise InvalidValue(f"{min(answer.edits)} cannot be changed, since toolrail did not ask for approval.")
         except (Denied, InvalidValue) as error:
             return call.failed(error if isinstance(error, Denied) else Denied(f"This call has not run. {error}"))
         except JournalError as error:
@@ -156,9 +160,9 @@ class HostedCalls:
                 await self._note(call, origin, setback or "")
         return result
 
-    async def not_run(self, request: ToolCall, origin: Origin, backend: Backend) -> ToolResult:
-        """Give the result of a call, approved or not, that would overtake one which is known to be undecided."""
-        return (await self._call(request, origin, backend)).failed(Barrier(_UNDECIDED).error())
+    async def not_run(self, request: ToolCall, origin: Origin, backend: Backend, why: str = _UNDECIDED) -> ToolResult:
+        """Give the result of a call, approved or not, that would overtake an earlier one."""
+        return (await self._call(request, origin, backend)).failed(Barrier(why).error())
 
     def pauses(self, origin: Origin) -> dict[str, str | None]:
         """Tell, by place, of the earlier calls that have been dealt with. One that waits has a token for each pause."""

@@ -124,23 +124,20 @@ class Turns:
 
     @asynccontextmanager
     async def in_order(
-        self, turn_id: Hashable, name: Hashable, is_alone: bool, earlier: Sequence[Hashable] | None, backend: Backend
+        self, turn_id: Hashable, name: Hashable, is_alone: bool, earlier: Sequence[Hashable], backend: Backend
     ) -> AsyncIterator[None]:
-        """`earlier` names the calls to go first. Without it, they go as they arrive."""
+        """`earlier` names the calls to go first."""
         call = _Running(name, is_alone, Future())
         with self._lock:
             turn = self._turns.setdefault(turn_id, _Turn())
-            before = list(turn.calls)
             turn.calls.append(call)
             if not turn.arrival(name).done():
                 turn.arrival(name).set_result(None)
         try:
-            if earlier is not None:
-                deadline = time.monotonic() + ARRIVAL_SECONDS
-                for expected in earlier:
-                    await backend.wait(turn.arrival(expected), max(0, deadline - time.monotonic()))
-                before = [other for other in turn.calls if other.name in earlier]
-            for other in before:
+            deadline = time.monotonic() + ARRIVAL_SECONDS
+            for expected in earlier:
+                await backend.wait(turn.arrival(expected), max(0, deadline - time.monotonic()))
+            for other in [other for other in turn.calls if other.name in earlier]:
                 if is_alone or other.is_alone:
                     await backend.wait(other.ended, None)
             yield

@@ -79,7 +79,7 @@ class AsyncLangChain(LangChain):
 class PydanticAI:
     module = "pydantic_ai"
 
-    def __init__(self, tools, turns, *, cut_off=False, **options):
+    def __init__(self, tools, turns, *, cut_off=False, asks_itself=False, **options):
         from pydantic_ai import Agent, DeferredToolRequests, ModelResponse, TextPart, ToolCallPart
         from pydantic_ai.models.function import FunctionModel
 
@@ -91,6 +91,7 @@ class PydanticAI:
             return ModelResponse(calls or [TextPart("Done.")], finish_reason="length" if cut_off and calls else "stop")
 
         toolset = to_pydantic_ai(tools, **options)
+        toolset = toolset.approval_required() if asks_itself else toolset
         self.agent = Agent(FunctionModel(respond), toolsets=[toolset], output_type=[str, DeferredToolRequests])
 
     def go(self, *prompt, **options):

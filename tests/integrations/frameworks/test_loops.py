@@ -1,3 +1,4 @@
+import asyncio
 import threading
 import time
 from dataclasses import replace
@@ -270,6 +271,70 @@ def test_an_approved_write_does_not_overtake_one_that_has_no_answer_yet(loop, re
     run = loop([refund], [[call("refund", cents=500), call("refund", cents=600)]])
     run.start()
     assert (run.resume(None, True), paid) == ([("refund", {"cents": 500})], [])
+
+
+def test_a_write_that_turns_out_to_need_no_approval_is_not_overtaken(loop, refund, ship, paid):
+    loop([refund, ship], [[call("refund", cents=5), call("ship")]]).start()
+    assert paid == [5, "shipped"]
+
+
+@only(OpenAIAgents)
+@pytest.mark.parametrize("amounts", [[5, 6], [500, 600]])
+def test_a_write_whose_hook_is_slow_is_not_overtaken(loop, refund, paid, amounts):
+    from agents import AgentHooks
+
+    class Slow(AgentHooks):
+        second_has_started = asyncio.Event()
+
+        async def on_tool_start(self, context, agent, tool):
+            if str(amounts[0]) in context.tool_arguments:
+                await self.second_has_started.wait()
+                for _ in range(50):  # The second call gets as far as it can.
+                    await asyncio.sleep(0)
+            self.second_has_started.set()
+
+    tools = [refund.replace(approve=amounts[0] > 100)]
+    run = loop(tools, [[call("refund", cents=cents) for cents in amounts]])
+    run.agent.hooks = Slow()
+    if run.start():
+        run.resume(True, True)
+    assert paid == amounts
+
+
+@only(OpenAIAgents)
+def test_a_write_does_not_run_after_one_that_a_guardrail_has_stopped(loop, refund, ship, paid, monkeypatch):
+    from agents import ToolGuardrailFunctionOutput, ToolInputGuardrail
+
+    monkeypatch.setattr("toolrail.integrations.openai_agents.PATIENCE_SECONDS", 0.01)
+    run = loop([refund, ship], [[call("refund", cents=5), call("ship")], [call("ship")]])
+    stop = ToolInputGuardrail(lambda _: ToolGuardrailFunctionOutput.reject_content("No."))
+    run.agent.tools[0].tool_input_guardrails.append(stop)
+    run.start()
+    assert "an earlier call of this turn has not run" in run.seen[1]
+    assert paid == ["shipped"]
+
+
+@only(PydanticAI, OpenAIAgents)
+def test_a_write_that_was_held_back_and_sent_again_is_made_once_and_last(loop, refund, ship, paid, tmp_path):
+    executor = ToolExecutor([refund, ship], journal=tmp_path / "j.db")
+    run = loop(executor, [[call("refund", cents=500), call("ship")], [call("ship")], [call("ship")]])
+    run.start()
+    assert paid == []
+    for _ in range(2):  # A second worker resumes from the same pause.
+        run.resume(True)
+        assert paid == [500, "shipped"]
+
+
+@only(PydanticAI)
+@pytest.mark.parametrize("approve", [False, lambda _: False])
+def test_an_edit_of_a_call_that_only_the_framework_asked_about_is_refused(loop, refund, paid, approve):
+    from pydantic_ai import ToolApproved
+
+    run = loop([refund.replace(approve=approve)], [[call("refund", cents=500)]], asks_itself=True)
+    run.start()
+    run.resume(ToolApproved(override_args={"cents": 200}))
+    assert paid == [] and "cents cannot be changed" in run.seen[0]
+    assert (run.resume(True), paid) == ([], [500])
 
 
 @only(PydanticAI)

@@ -89,6 +89,8 @@ class Entry:
     lacks_in_memory: ClassVar = {}
     needs_journal = None
     is_slow = False
+    keeps_requests = True
+    """Whether a request stays open after an answer that was refused. If not, that answer denies the call."""
     resumes_turns = True
     """Whether a write that a pause has held back runs afterwards. If not, the model is told to send it again."""
 

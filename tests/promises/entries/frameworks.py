@@ -13,9 +13,10 @@ NO_NAME = "The framework's answer has no name."
 LACKS = {
     Need.NAMES: Refused(NO_NAME, naming="people|not_caller|name"),
     Need.AUDIT: NoSense(NO_NAME),
-    Need.EDITS: NoSense("The framework's answer is a yes or a no."),
+    Need.STANDING: NoSense("The framework's answer is for one call."),
     Need.CONVERSATION: NoSense("The framework has the conversation, and does not say how a run ended."),
 }
+NO_EDITS = {Need.EDITS: NoSense("The framework's answer is a yes or a no.")}
 OWN_REQUEST = {
     Need.REQUEST: NoSense("The framework shows the approver the model's own call."),
     Need.DENIALS: NoSense("The framework answers a denied call itself, so the person is asked about the next one too."),
@@ -47,7 +48,7 @@ class FrameworkJob(Job):
 
 class LangChain(Entry):
     title = "LangChain"
-    lacks: ClassVar = LACKS
+    lacks: ClassVar = LACKS | NO_EDITS
 
     class Job(FrameworkJob):
         def start(self):
@@ -89,7 +90,7 @@ class LangChain(Entry):
 class PydanticAI(Entry):
     title = "pydantic-ai"
     lacks: ClassVar = LACKS | OWN_REQUEST
-    resumes_turns = False
+    keeps_requests = resumes_turns = False
 
     class Job(FrameworkJob):
         def start(self):
@@ -108,10 +109,15 @@ class PydanticAI(Entry):
             self._agent = Agent(FunctionModel(model), toolsets=toolsets, output_type=[str, DeferredToolRequests])
             self._run("Go.")
 
-        def answer(self, request, reason):
-            from pydantic_ai import DeferredToolResults, ModelMessagesTypeAdapter, ToolDenied
+        def approve(self, request=None, *, by="bob", arguments=None):
+            request = request or self.request
+            self.answer(request, None, arguments and request.arguments | arguments)
 
-            answers = DeferredToolResults(approvals={request.key: reason is None or ToolDenied(reason)})
+        def answer(self, request, reason, edited=None):
+            from pydantic_ai import DeferredToolResults, ModelMessagesTypeAdapter, ToolApproved, ToolDenied
+
+            answer = ToolApproved(override_args=edited) if reason is None else ToolDenied(reason)
+            answers = DeferredToolResults(approvals={request.key: answer})
             history = ModelMessagesTypeAdapter.validate_json(request.pause)
             self._run(message_history=history, deferred_tool_results=answers)
 
@@ -123,7 +129,7 @@ class PydanticAI(Entry):
 
 class AgentsSdk(Entry):
     title = "The Agents SDK"
-    lacks: ClassVar = LACKS | OWN_REQUEST
+    lacks: ClassVar = LACKS | NO_EDITS | OWN_REQUEST
     resumes_turns = False
 
     class Job(FrameworkJob):
