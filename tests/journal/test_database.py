@@ -4,7 +4,6 @@ import random
 import shutil
 import signal
 import sqlite3
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -117,6 +116,7 @@ def test_a_path_may_hold_what_a_uri_would_escape(tmp_path):
 PAYER = """
     import os, subprocess, sys, threading
     from toolrail import ToolCall, ToolExecutor
+    from toolrail.runtime import threads
 
     executor = ToolExecutor({"pay": lambda: "paid by " + str(os.getpid())}, journal=sys.argv[1])
 
@@ -125,10 +125,19 @@ PAYER = """
 """
 
 
+def test_setting_up_starts_no_thread_that_a_servers_fork_would_leave_behind(journal_url):
+    program = f"""{PAYER}
+    from toolrail import Agent
+    from toolrail.testing import ScriptedModel
+
+    Agent(ScriptedModel([]), executor)
+    print(threading.active_count())
+    """
+    assert run_program(program, journal_url) == ["1"]
+
+
 @pytest.mark.parametrize("fork", ["os.fork", "__import__('ctypes').PyDLL(None).fork"], ids=["python", "c"])
 def test_a_childs_claims_are_seen_by_others_once_its_parent_has_let_go(journal_url, fork):
-    if "ctypes" in fork and sys.version_info >= (3, 15):
-        pytest.skip("A fork from C has hung here on Python 3.15, and the cause is not known")
     program = f"""{PAYER}
     def elsewhere(key):
         source = {PAYER + "    print(pay(sys.argv[2]))"!r}
@@ -136,7 +145,11 @@ def test_a_childs_claims_are_seen_by_others_once_its_parent_has_let_go(journal_u
         return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
     def main():
+        threads.IDLE_SECONDS = 0.01
         before = pay("before")
+        # From 3.13 on, Python itself can crash in the child of a fork from C if any thread was waiting.
+        for thread in set(threading.enumerate()) - {{threading.main_thread()}}:
+            thread.join()
         (child_started, started), (parent_closed, closed) = os.pipe(), os.pipe()
         if {fork}():
             os.read(child_started, 1)

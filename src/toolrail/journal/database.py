@@ -42,7 +42,8 @@ class Database:
 
     def __init__(self, location: str | os.PathLike[str] | None) -> None:
         try:
-            self._engine = uninterrupted(partial(_open, location))
+            # Opening starts no thread, since a server may fork next, and one written in C does not tell Python.
+            self._engine = _open(location)
         except (sa.exc.SQLAlchemyError, OSError, ValueError) as error:
             raise JournalError(f"The journal cannot be opened: {_cause(error)}") from error
         weakref.finalize(self, self._engine.close).atexit = False
