@@ -286,26 +286,37 @@ def test_a_write_is_new_once_the_client_has_been_told_how_the_last_one_ended(des
     assert (desk.paid, "ran once" in text_of(replies[1])) == ([5, 5], False)
 
 
-def test_a_client_that_gave_up_on_a_write_collects_its_result(mode):
+@pytest.mark.parametrize(("mode", "asks_too_soon"), [("legacy", False), ("auto", False), ("auto", True)])
+def test_a_client_that_gave_up_on_a_write_collects_its_result(mode, asks_too_soon):
     paid, may_finish = [], threading.Event()
 
     @tool(effect="write")
     def pay() -> str:
         paid.append(1)
-        may_finish.wait(10)
+        may_finish.wait(30)
         return "paid"
+
+    async def record_becomes(state):
+        await asyncio.to_thread(eventually, lambda: paid and executor.store.calls(name="pay", states=[state]))
 
     async def conversation(client):
         first = asyncio.create_task(client.call_tool("pay"))
-        await asyncio.to_thread(eventually, lambda: paid)
+        await record_becomes("running")
         first.cancel()
-        await client.list_tools()  # The server has now heard of the cancellation.
-        may_finish.set()
         await asyncio.wait([first])
+        await client.list_tools()  # The server has now heard of the cancellation.
+        if mode == "auto":  # Under the older protocol, the SDK lets the request run on.
+            await record_becomes("unknown")
+        if asks_too_soon:
+            assert "may have taken effect" in text_of(await client.call_tool("pay"))
+        may_finish.set()
+        await record_becomes("done")
         return await client.call_tool("pay")
 
-    assert "ran once" in text_of(talk(create_server(ToolExecutor([pay])), mode, conversation))
-    assert paid == [1]
+    executor = ToolExecutor([pay])
+    reply = talk(create_server(executor), mode, conversation)
+    assert ("a repeat" if asks_too_soon else "ran once") in text_of(reply)
+    assert (reply.is_error, paid) == (False, [1])
 
 
 def test_a_cancellation_counts_on_any_replica_if_it_crosses_the_answer(desk):
