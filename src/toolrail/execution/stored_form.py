@@ -55,6 +55,8 @@ def has_same_request(call: Call, record: CallRecord) -> bool:
     """
     if record.name != call.name:
         return False
+    if record.is_undo:  # Its key says all that it asks.
+        return True
     if call.identity:
         theirs = identities_of(record, call.tool, call.context)[0]
         if theirs and (theirs.action, theirs.secrets) == (call.identity.action, call.identity.secrets):

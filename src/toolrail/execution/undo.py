@@ -182,7 +182,7 @@ class _Undo:
         signature = replace(_signature(), injected=hidden.injected, contexts=hidden.contexts, specs={})
         policy: Any = {name: value for name, value in original.tool.policy.items() if name in _INHERITED}
         own: ToolOptions = {
-            "repeatable": True,
+            "effect": "write",
             "after_untrusted": "allow",
             "approve": bool(question),
             "describe": lambda _: question,
@@ -192,9 +192,11 @@ class _Undo:
         tool = Tool(func, undo_name(write.name), "", policy | own, signature=signature)
         tool.state = original.tool.state.setdefault(_Undo, {})
         key = write.key.undo(number)
-        request = ToolCall(str(key), tool.name, {"call": str(write.key), "arguments": self._write.arguments})
+        request = ToolCall(str(key), tool.name, {"call": write.tool_key, "arguments": self._write.arguments})
         bound = BoundTool(tool, original.settings.without_middleware())
-        return Call(request, bound, self._context, self._backend, key, True, write.batch, write.key)
+        # Two runs may have sent one idempotent write. As one exchange, their undos come under the rule for repeats.
+        context = replace(self._context, exchange=f"undo of {write.tool_key}")
+        return Call(request, bound, context, self._backend, key, True, write.batch, write.key)
 
 
 class _Withheld:
