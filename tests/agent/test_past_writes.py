@@ -6,7 +6,17 @@ import pytest
 from pydantic import SecretStr
 
 from tests.support import call
-from toolrail import Agent, Approval, Injected, ProviderError, Reply, ToolCall, ToolContext, ToolExecutor, tool
+from toolrail import (
+    Agent,
+    Approval,
+    Injected,
+    ProviderError,
+    Reply,
+    ToolCall,
+    ToolContext,
+    ToolExecutor,
+    tool,
+)
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
@@ -204,6 +214,40 @@ def test_one_effect_is_undone_once_though_two_runs_sent_it(paid, tmp_path):
     agent = agent_for([pay], tmp_path / "journal.db", PAY, "Sorry.", PAY, "Paid.")
     runs = [agent.run("Pay.", conversation="c") for _ in range(2)]
     assert ([agent.undo(run).is_complete for run in runs], paid) == ([True, True], ["undone"])
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_one_effect_is_undone_once_though_both_its_runs_are_undone_at_once(paid, tmp_path, monkeypatch, first):
+    outcomes = iter([ValueError(), None])
+
+    @tool(effect="idempotent", undo=lambda *_: paid.append("undone"))
+    def pay(cents: int):
+        if error := next(outcomes):
+            raise error
+
+    def overtaken(*changes, **options):
+        monkeypatch.undo()
+        assert agent.undo(runs[first]).is_complete
+        return store.apply_all(*changes, **options)
+
+    agent = agent_for([pay], tmp_path / "journal.db", PAY, "Sorry.", PAY, "Paid.")
+    runs, store = [agent.run("Pay.", conversation="c") for _ in range(2)], agent.executor.store
+    monkeypatch.setattr(store, "apply_all", overtaken)
+    assert (agent.undo(runs[1 - first]).is_complete, paid) == (True, ["undone"])
+
+
+def test_a_write_that_succeeded_on_its_second_try_is_made_again_for_the_next_message(paid, journal):
+    outcomes = iter([ConnectionError(), None, None])
+
+    @tool(effect="idempotent")
+    def pay(cents: int, context: ToolContext):
+        paid.append(context.key)
+        if error := next(outcomes):
+            raise error
+
+    agent = agent_for([pay], journal, PAY, "Paid.", PAY, "Paid.")
+    agent.run("Once more.", history=agent.run("Pay.").messages)
+    assert [paid.count(key) for key in dict.fromkeys(paid)] == [2, 1]
 
 
 def test_a_write_is_not_undone_again_after_the_run_that_resent_it_has_undone_it(paid, tmp_path):

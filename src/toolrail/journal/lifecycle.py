@@ -175,13 +175,16 @@ class Claimed(Event):
     ordinal: int | None = None
     is_late: bool = False
     """The try has been made already, with no record, so there is nothing left for a switch to stop."""
+    ends_doubt: bool = False
+    """The try before it was lost, but no caller has been told so."""
 
     def changes(self, record: CallRecord, now: float) -> Changes:
         charges = record.charges if record.is_charged else self.charges  # A try after one in doubt counts once.
         # What people say of an earlier try that is in doubt must not count for this one.
         fresh = {"round": record.round + (record.state in ("running", "unknown")), "result": None}
         reserved = {"charges": charges, "is_charged": True, "ordinal": self.ordinal}
-        return fresh | reserved | {"subject": self.subject, "claim": self.claim}
+        doubted = record.doubted and not self.ends_doubt
+        return fresh | reserved | {"subject": self.subject, "claim": self.claim, "doubted": doubted}
 
 
 @dataclass(frozen=True)

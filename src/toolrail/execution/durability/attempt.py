@@ -94,6 +94,8 @@ class Attempt:
     """`result` after middleware."""
     _claim: Claim | None = None
     """It is set while this process owes the store the outcome of a try."""
+    _untold_claim: Claim | None = None
+    """Its latest claim, unless the call was doubted before that. If that try is lost, only this attempt knows."""
     _is_trying = False
     _is_filtering = False
     _read_late_result: Callable[[], ToolResult | None] | None = None
@@ -436,7 +438,8 @@ class Attempt:
         receipt = recovery.receipt_for(call, record)
         given = tool.transactions.given_to(call) if receipt else ""
         claim = Claim(token_hex(8), owner.this_process(), deadline, sequence, call.resends, receipt, given)
-        event = lifecycle.Claimed(stored_form.subject_of(call), claim, call.charges, call.ordinal, is_late)
+        ends_doubt = record is None or not record.doubted or record.claim == self._untold_claim
+        event = lifecycle.Claimed(stored_form.subject_of(call), claim, call.charges, call.ordinal, is_late, ends_doubt)
         writing = Future[None]()
 
         def write() -> None:
@@ -458,6 +461,7 @@ class Attempt:
             await self._report(call, claim, self._never_started(call)).send()
             raise unavailable("The journal was too slow, so the call was not started.")
         self._is_trying, self._claim = True, claim
+        self._untold_claim = claim if ends_doubt else None
 
     def _never_started(self, call: Call) -> lifecycle.Ended:
         """Give up a claim whose try never started. An earlier try that is in doubt stays so."""

@@ -57,9 +57,10 @@ def _is_part_of_work_begun(call: Call) -> bool:
     """Tell whether it is an undo, or a write of a script that has had another made or approved. It blocks."""
     if call.parent is None or call.tool.is_read or call.tool.is_composite:
         return False
+    if call.key.is_undo_of(call.parent):
+        return True
     others = call.context.store.calls(parent=call.parent)
-    has_begun = any(each.approved or (each.sequence and each.may_have_taken_effect) for each in others)
-    return has_begun or call.key.is_undo_of(call.parent)
+    return any(each.approved or (each.sequence and each.may_have_taken_effect) for each in others)
 
 
 def _switch_against(call: Call, reads: Sequence[str] = ()) -> Switch | None:
