@@ -4,7 +4,7 @@ import sqlite3
 
 import pytest
 
-from tests.journal.conftest import journal_url, postgres  # noqa: F401
+from tests.journal.conftest import journal_url  # noqa: F401
 from tests.support import assert_valid_history, call
 from toolrail import (
     Agent,

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.journal.conftest import journal_url, postgres  # noqa: F401
+from tests.journal.conftest import journal_url  # noqa: F401
 from tests.scripts.shop import Shop
 
 

@@ -1,10 +1,6 @@
-"""A test module that imports these fixtures runs on PostgreSQL too."""
+"""A test module that imports this fixture runs on PostgreSQL too."""
 
 import pytest
-
-from tests.journal.conftest import postgres
-
-__all__ = ["location", "postgres"]
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -4,7 +4,7 @@ import sys
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.service.databases import location, postgres  # noqa: F401
+from tests.service.databases import location  # noqa: F401
 from toolrail.service import Caller
 
 OWN_PROVIDER = """

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.service.databases import location, postgres  # noqa: F401
+from tests.service.databases import location  # noqa: F401
 from tests.service.desk import Clerk
 from tests.support import call, eventually
 from toolrail import Agent, Reply, tool

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.service.databases import location, postgres  # noqa: F401
+from tests.service.databases import location  # noqa: F401
 from toolrail.scripts import run_script
 
 PRIVATE = "acme-only"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.service.databases import location, postgres  # noqa: F401
+from tests.service.databases import location  # noqa: F401
 
 DAY = 86_400
 

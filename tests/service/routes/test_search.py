@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.service.databases import location, postgres  # noqa: F401
+from tests.service.databases import location  # noqa: F401
 from toolrail import ProviderError, tool
 from toolrail.service import Caller
 from toolrail.service.routes import audit
