@@ -26,13 +26,17 @@ class File:
     a file of a few words. So the model is told of the guess, and of any other that is nearly as likely. The text counts
     towards `context_tokens`, and in a result towards `max_content`.
 
+    An image of over 3.75 MB, such as a phone's photo, is sent as a JPEG of 3 megapixels, and the history keeps the
+    original. That needs Pillow, which the `anthropic`, `bedrock` and `gemini` extras install. If a file cannot be sent,
+    the model is told why, and a warning is logged.
+
     Anthropic takes 3.9 MB for an image, 23 MB for a document, and 100 images in a request. Bedrock takes 3.75 MB, 4.5
     MB, and 20 images and 5 documents. Gemini takes 14 MB for either, and the others 20 MB and 32 MB, with 500 of each
     in a request. Past a count, the oldest files go first. Chat Completions gets files in a user message after the
     results. Gemini takes them in results from version 3 on.
 
     Every provider takes text files and PNG, JPEG and WebP images. All but Gemini and Ollama take GIF, and all but
-    Ollama take PDF. Bedrock also takes Word and Excel files, and MCP takes any file.
+    Ollama take PDF. Gemini also takes HEIC, Bedrock takes Word and Excel files, and MCP takes any file.
 
     Args:
         data: The file's bytes.

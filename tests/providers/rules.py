@@ -181,6 +181,7 @@ def _anthropic_block(block):
 
 def gemini(body, signed):
     name = r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"
+    require(len(json.dumps(body)) <= 20 * 2**20, "Request payload size exceeds the limit: 20971520 bytes.")
     for declaration in (d for tool in body.get("tools", ()) for d in tool.get("functionDeclarations", ())):
         _matches(name, declaration["name"])
         _schema(declaration.get("parametersJsonSchema") or declaration["parameters_json_schema"])

@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 from toolrail.errors import UsageError
+from toolrail.formats.photos import is_large_image, scaled_down
 from toolrail.media import File
 from toolrail.spec import JsonObject
 from toolrail.transcript import Attachment, Message, ToolMessage
@@ -42,12 +43,15 @@ class Media:
 
     def objection(self, file: Attachment) -> str | None:
         """Say why the provider cannot be sent this file as it is, or return None."""
+        if is_image(file) and file["media_type"] not in self.types and self.types:
+            return "the provider does not take this type of image. Save it as JPEG or PNG"
         if file["media_type"] not in self.types or is_text(file):
             return "this message cannot carry it"
         size = len(file["data"]) * 3 // 4
         most = self.image_bytes if is_image(file) else self.document_bytes
         if size > most:
-            return f"it has {size / MB:.3g} MB, and the provider takes {most / MB:.3g} MB"
+            remedy = ". It is scaled down if Pillow is installed and can read it" if is_image(file) else ""
+            return f"it has {size / MB:.3g} MB, and the provider takes {most / MB:.3g} MB{remedy}"
         return None if size else "it is empty"
 
 
@@ -70,6 +74,19 @@ def with_text_files_read(message: Any) -> Any:
     if not any(map(is_text, files_in(message))):
         return message
     return replace_files(message, lambda file: "it is text" if is_text(file) else None)
+
+
+def with_photos_scaled(message: Any) -> Any:
+    """Return a user's message or a result in which each large image has been scaled down."""
+    if not any(map(is_large_image, files_in(message))):
+        return message
+    if message["role"] == "tool":
+        return {**message, "media": list(map(scaled_down, message.get("media", ())))}
+    content = []
+    for part in message["content"]:
+        file = _attachment(part)
+        content.append(content_part(scaled_down(file)) if file and is_large_image(file) else part)
+    return {**message, "content": content}
 
 
 @lru_cache(maxsize=8)  # A file is read again for each request of a run.
@@ -98,7 +115,7 @@ def split(message: ToolMessage, media: Media = NO_MEDIA) -> tuple[str, list[Atta
     """Return a result's text, and the files that the provider takes. The other files are told in the text."""
     if not message.get("media"):
         return text_of(message["content"]), []
-    fitted = replace_files(message, media.objection)
+    fitted = replace_files(with_photos_scaled(message), media.objection)
     return fitted["content"], fitted["media"]
 
 

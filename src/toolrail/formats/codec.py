@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from toolrail.errors import UsageError
-from toolrail.formats.attachments import NO_MEDIA, Media, replace_files, within_counts
+from toolrail.formats.attachments import NO_MEDIA, Media, replace_files, with_photos_scaled, within_counts
 from toolrail.formats.wire import Piece
 from toolrail.messages import Reply
 from toolrail.spec import JsonObject, ToolSpec
@@ -64,7 +64,9 @@ def codec(format: str) -> Codec:
 def encode(messages: Sequence[Message], format: str) -> list[JsonObject]:
     """Write a history as one provider takes it. The result may share parts with `messages`."""
     provider = codec(format)
-    return provider.encode(messages if format == "mcp" else within_counts(messages, provider.MEDIA))
+    if format == "mcp":
+        return provider.encode(messages)
+    return provider.encode(within_counts(list(map(with_photos_scaled, messages)), provider.MEDIA))
 
 
 def encode_result(message: ToolMessage, turn: AssistantMessage, format: str) -> JsonObject:

@@ -19,7 +19,8 @@ from toolrail.transcript import Message, Native, ToolMessage, Usage
 FORMAT = "gemini"
 TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
 _CALL_ID = re.compile(r".+")
-MEDIA = Media(frozenset({"image/png", "image/jpeg", "image/webp", PDF}), image_bytes=14 * MB, document_bytes=14 * MB)
+_IMAGES = frozenset({"image/png", "image/jpeg", "image/webp", "image/heic", "image/heif"})
+MEDIA = Media(_IMAGES | {PDF}, image_bytes=14 * MB, document_bytes=14 * MB)
 _SOURCES = ("groundingMetadata", "urlContextMetadata", "citationMetadata")
 _READ = {"candidates", "usageMetadata", "promptFeedback", "modelVersion", "responseId"}
 _FREE_FORM = {"args", "response", "partMetadata"}

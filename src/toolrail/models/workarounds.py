@@ -12,7 +12,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from toolrail.errors import ProviderError
-from toolrail.formats.attachments import Media, files_in, is_image, replace_files, within_counts
+from toolrail.formats.attachments import (
+    Media,
+    files_in,
+    is_image,
+    is_text,
+    replace_files,
+    with_photos_scaled,
+    within_counts,
+)
 from toolrail.formats.failures import A_REFUSED_FILE, TOO_MANY_FILES
 from toolrail.formats.history import without_native
 from toolrail.models.base import Request
@@ -60,11 +68,13 @@ class RequestDraft:
     """The body of one request, as it changes from refusal to refusal."""
 
     def __init__(self, request: Request, build: Callable[[Request], JsonObject], learned: LearnedWorkarounds) -> None:
-        self._request, self._build, self._learned = request, build, learned
+        self._request = replace(request, messages=list(map(with_photos_scaled, request.messages)))
+        self._build, self._learned = build, learned
         self._changes = list(learned.lasting)
         self._media = learned.media
         self._suspects: set[int] = set()
         self.body = self._built(self._changes)
+        self._warn_of_new_files()
 
     def revise(self, error: ProviderError, model: str) -> bool:
         """Change the body, if the refusal is a known one. Return whether it has changed."""
@@ -84,6 +94,13 @@ class RequestDraft:
         learned.lasting += [change for change in self._changes if change.lasts and change not in learned.lasting]
         learned.media = self._media
         learned.refused_files = [*learned.refused_files, *self._suspects][-_MOST_REFUSED_FILES:]
+
+    def _warn_of_new_files(self) -> None:
+        """Log each file of the latest message that cannot be sent. The model is told in the file's place."""
+        for file in files_in(self._request.messages[-1]) if self._request.messages else ():
+            objection = self._media.objection(file)
+            if objection and not is_text(file):
+                log.warning("The model is not shown %r: %s.", file.get("name") or file["media_type"], objection)
 
     def _built(self, changes: Sequence[Workaround]) -> JsonObject:
         messages = self._messages()
