@@ -11,6 +11,7 @@ from toolrail.execution.writes import Write, writes_among
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_charge
 from toolrail.rendering import as_json, clip
+from toolrail.scripts.replay.ledger import REFUSED
 from toolrail.transcript import NO_USAGE
 
 _MAX_LISTED = 40
@@ -107,7 +108,7 @@ def _oddities(ending: Ending, children: Sequence[CallRecord]) -> tuple[list[str]
 
 
 def _oddity(record: CallRecord) -> str | None:
-    if record.state in ("denied", "expired"):
+    if record.state in REFUSED:
         return _DENIED
     if record.state in ("ready", "new") and record.votes:
         return "Calls that were approved, and that the script did not come to"

@@ -17,7 +17,7 @@ from toolrail.scripts.limits import ScriptStopped
 from toolrail.scripts.names import functions_of
 from toolrail.scripts.replay.ending import end_script
 from toolrail.scripts.replay.interpreter import Interpreter
-from toolrail.scripts.replay.ledger import Ledger
+from toolrail.scripts.replay.ledger import REFUSED, Ledger
 from toolrail.scripts.replay.real_run import RealRun, Waiting
 from toolrail.scripts.report import Ending
 from toolrail.scripts.sandbox.checks import check
@@ -42,7 +42,7 @@ def _reason_not_to_go_on(ledger: Ledger) -> Ending | None:
         return {"error": "The script was stopped, because the run was cancelled.", "error_type": "cancelled"}
     now = ledger.call.context.store.now()
     for record in ledger.records.values() if ledger.is_atomic else ():
-        if record.state in ("denied", "expired") or record.is_overdue(now):  # No more is done, only to be undone.
+        if record.state in REFUSED or record.is_overdue(now):  # No more is done, only to be undone.
             reason = "".join(f" The reason: {each.reason}" for each in record.verdicts[-1:] if each.reason)
             error = f"A call of {record.name} was not approved, and the script is atomic.{reason}"
             return {"error": error, "error_type": "permission", "undo": True}

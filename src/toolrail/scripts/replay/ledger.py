@@ -25,6 +25,8 @@ from toolrail.spec import JsonObject
 
 ASKED = ("waiting", "ready")
 """The states of a call that has been asked about, and has not started."""
+REFUSED = ("denied", "expired")
+"""The states of a call that has been asked about, and never will start."""
 
 
 class Ledger:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from toolrail.calls import ToolResult
 from toolrail.execution.batch import Batch
-from toolrail.execution.call import Call
+from toolrail.execution.call import Call, with_details
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.pipeline import run_attempt
 from toolrail.execution.stored_form import new_record
@@ -31,22 +31,22 @@ async def run_reads(children: Sequence[Call]) -> list[Read]:
     """Run reads, several at a time."""
     for child in children:
         child.tool.require_dependencies(child.context.deps)
+    children = [child._replace(is_recorded=False) for child in children]
     if len(children) == 1:  # Most come alone, and a batch would cost as much as the read.
-        attempt = Attempt(children[0]._replace(is_recorded=False))
+        attempt = Attempt(children[0])
         outcome = await run_attempt(attempt)
-        return [Read(attempt.call, with_types(_whole(attempt.call.as_result(outcome))))]
+        return [_whole_read(attempt.call, attempt.call.as_result(outcome))]
     reads: list[Read] = []
     for start in range(0, len(children), MAX_PARALLEL):
-        wave = [child._replace(is_recorded=False) for child in children[start : start + MAX_PARALLEL]]
+        wave = children[start : start + MAX_PARALLEL]
         batch = Batch(wave, wave[0].context, wave[0].backend, parallel=True)
         await batch.run()
-        for position in range(len(wave)):
-            reads.append(Read(batch.attempts[position].call, with_types(_whole(batch.results[position]))))
+        reads += (_whole_read(batch.attempts[position].call, batch.results[position]) for position in range(len(wave)))
     return reads
 
 
-def _whole(result: ToolResult) -> ToolResult:
-    whole = result.details.whole
-    if whole is None:
-        return result
-    return replace(result, content=whole, details=result.details._replace(whole=None))
+def _whole_read(call: Call, result: ToolResult) -> Read:
+    """A script gets the text that the executor has capped for a model."""
+    if result.details.whole is not None:
+        result = with_details(replace(result, content=result.details.whole), whole=None)
+    return Read(call, with_types(result))

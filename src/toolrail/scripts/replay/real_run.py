@@ -16,10 +16,9 @@ from toolrail.execution.policies.requests import DraftRequests
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_result
 from toolrail.scripts.limits import ScriptStopped
-from toolrail.scripts.replay.ledger import ASKED, Ledger
+from toolrail.scripts.replay.ledger import ASKED, REFUSED, Ledger
 from toolrail.scripts.replay.reads import run_reads
 
-_REFUSED = ("denied", "expired")
 _DENIED = Barrier("an earlier call of its script was denied", spares_reads=True, spares_approved=True)
 _UNPLANNED = Barrier("the plan that was approved did not have it", spares_reads=True, spares_approved=True)
 
@@ -97,7 +96,7 @@ class RealRun:
     async def _make(self, child: Call) -> ToolResult:
         record = self._ledger.records.get(child.key)
         # A call that was refused is answered from its record too, so later calls may well have been made already.
-        if child.key in self._to_replay or (record and record.state in (*_REFUSED, "done")):
+        if child.key in self._to_replay or (record and record.state in (*REFUSED, "done")):
             self._to_replay.discard(child.key)
         else:
             self._before_new_call()
@@ -109,7 +108,7 @@ class RealRun:
         outcome = await run_attempt(attempt)
         if isinstance(outcome, Suspended):
             raise Waiting(child, attempt.record, outcome, drafts)
-        if attempt.record and attempt.record.state in _REFUSED:  # The script may catch that, and go on regardless.
+        if attempt.record and attempt.record.state in REFUSED:  # The script may catch that, and go on regardless.
             self._position.barrier = _DENIED
         return outcome
 
@@ -123,4 +122,4 @@ class RealRun:
 def _was_made(record: CallRecord) -> bool:
     """A request that has only been made or refused may come from a rehearsal, and be of a call that never comes."""
     was_denied = record.result and record.result["error"] and record.result["error"]["denied"]
-    return record.state not in ("new", *ASKED, *_REFUSED) and not was_denied
+    return record.state not in ("new", *ASKED, *REFUSED) and not was_denied
