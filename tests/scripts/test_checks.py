@@ -29,6 +29,8 @@ def run(code, *tools):
         ("try: 1\nexcept IOError: pass", "'IOError'"),
         ("class Stop(Exception): pass", "subclassing 'Exception'"),
         ("def f():\n yield 1", "Return a list"),
+        ("class Cart:\n def __bool__(self): return False", "defines __bool__"),
+        ("class Cart:\n def __len__(self): return 0", "defines __len__"),
         ("count += 1", "`count` used when not defined"),
         ("{'totl': order['totl']}", 'did you mean "total"'),
         ("for o in list_orders():\n try: o['lines'][0]['price']\n except Exception: pass", '"price"'),
@@ -45,7 +47,7 @@ def run(code, *tools):
         ("any((last := n) for n in [1])\nlast", "Write a loop"),
         ("x = " + "1 + " * 900 + "1", "nested too deeply"),
     ],
-    ids=range(24),
+    ids=range(26),
 )
 def test_what_is_sure_to_fail_is_refused_before_any_write(code, told):
     result, writes = run(code)

@@ -28,6 +28,12 @@ def test_generated_scripts_write_the_same_through_pauses_and_denials(seeds):
     assert outcomes.count("refused") <= len(outcomes) // 5
 
 
+@pytest.mark.parametrize(("names", "made"), [("a, b", 3), ("a, *b", 5), ("a, b, c, d, e", 5)])
+def test_unpacking_takes_no_more_of_a_generator_than_python_does(shop, names, made):
+    result = shop.run(f"{names} = (mail(text=str(n)) for n in range(5))")
+    assert (len(shop.did), bool(result.error)) == (made, made < 5)
+
+
 @pytest.mark.parametrize("code", ORDINARY, ids=range(len(ORDINARY)))
 def test_an_ordinary_script_runs_and_writes_the_same(code):
     expected, market = Market(), Market()

@@ -46,12 +46,14 @@ run_script = ScriptTool(_run_script, perform, "run_script", RULES, {"effect": "w
 """Give this to an agent or an executor with other tools, and the model can call those from one Python script.
 
 The script's writes that need approval are put to a person as one plan. With `atomic=True`, which the model chooses,
-they are undone if the script or any of its calls fails.
+they are undone if the script or any of its calls fails. Once a person has changed or denied a call, or a call that can
+need approval has been refused, the script's later writes wait for approval too, even if it caught the error.
 
 **The language.** A script may import collections, datetime, decimal, functools, itertools, json, math, random, re and
-statistics. It cannot use `yield`, subclass `Exception`, sleep or call `run_script`. Sets keep the order of insertion, a
-class's `__bool__` is not asked, and `min`, `max`, `set` and `dict` take all of a generator before they look at its
-items. The clock stands still at the script's start, with the program's offset from UTC.
+statistics. It cannot use `yield`, subclass `Exception`, define `__bool__` or `__len__`, sleep or call `run_script`.
+Sets keep the order of insertion, a pattern's `$` does not match before a last newline, and `min`, `max`, `set` and
+`dict` take all of a generator before they look at its items. The clock stands still at the script's start, with the
+program's offset from UTC.
 
 **Names and checks.** A tool's name that Python cannot use is respelt: `files-read` is `files_read`, and `list` is
 `list_`. Results come without their files, and JSON that a tool returns as text stays a `str`. The check before the

@@ -80,6 +80,8 @@ def _unsupported(node: ast.AST, source: Source) -> str | None:
     match node:
         case ast.Yield() | ast.YieldFrom():
             return "uses yield, which the sandbox does not have. Return a list."
+        case ast.FunctionDef(name="__bool__" | "__len__" as name):
+            return f"defines {name}, and the sandbox takes every object for true. Write an ordinary method."
         case ast.Attribute(attr=name) if name in MISSING_METHODS and name not in source.own:
             return f"uses {name}, which the sandbox does not have."
         case ast.GeneratorExp() if _shares_a_variable(node, source):

@@ -125,6 +125,8 @@ def _statistic(name, function, items):
 
 def _drained(items): return [item for item in items] if _isinstance(items, _Lazy) else items
 
+def _first(count, items): return [item for _, item in _Zip([range(count), items])]
+
 def _argument(value):
     is_view = _type(value).__name__ in ("range", "dict_keys", "dict_values", "dict_items", "list_iterator")
     return [item for item in value] if is_view else _drained(value)

@@ -70,7 +70,7 @@ class _Rewriter(ast.NodeTransformer):
                 self._adapt_arguments(node)
             case ast.Starred(ctx=ast.Load()) | ast.Assign(targets=[ast.Tuple()]) | ast.AugAssign():
                 if self._source.calls_later(node.value):
-                    node.value = _call("_drained", node.value)
+                    node.value = _unpacked(node)
         self.generic_visit(node)
         _check_tests(node)
         match node:
@@ -125,6 +125,14 @@ def _check_tests(node: ast.AST) -> None:
             node.type = _call("_unless_unmade", node.type or ast.Name("BaseException"))
         case ast.FormattedValue(format_spec=ast.JoinedStr() as spec, conversion=-1):
             node.value, node.format_spec = _call("_formatted", node.value, spec), None
+
+
+def _unpacked(node: ast.Starred | ast.Assign | ast.AugAssign) -> ast.expr:
+    """List the items that Python would take. `a, b = items` stops at a third, which is enough to fail."""
+    match node:
+        case ast.Assign(targets=[ast.Tuple(elts=names)]) if not any(isinstance(name, ast.Starred) for name in names):
+            return _call("_first", ast.Constant(len(names) + 1), node.value)
+    return _call("_drained", node.value)
 
 
 def _lazy(element: ast.expr, loops: list[ast.comprehension]) -> ast.expr:
