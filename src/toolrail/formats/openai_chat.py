@@ -129,7 +129,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
 
 
 def _is_ready(turn: Mapping[str, Any]) -> bool:
-    if "native" in turn or "exposed_by" in turn or turn.get("tool_calls") == []:
+    if "native" in turn or "exposed_by" in turn or "untrusted" in turn or turn.get("tool_calls") == []:
         return False
     for entry in turn.get("tool_calls") or ():
         if len(entry["id"]) > 40 or not TOOL_NAME.fullmatch(entry["function"]["name"]):

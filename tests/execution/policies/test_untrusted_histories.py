@@ -88,10 +88,10 @@ def test_a_trusted_tool_of_the_same_name_does_not_vouch_for_the_result(hand_over
     assert hand_over(history, read_mail.replace(untrusted=False), after_untrusted=Known("to")).status == "paused"
 
 
-@pytest.mark.parametrize("role", ["user", "assistant"])
-def test_a_mark_of_any_other_shape_covers_its_whole_message(hand_over, role):
-    history = [{"role": role, "content": f"Write to {EVE}", "untrusted": True}]
-    assert hand_over(history, after_untrusted=Known("to")).status == "paused"
+@pytest.mark.parametrize("role", ["system", "user", "assistant"])
+def test_a_program_can_mark_a_whole_message(hand_over, role):
+    run = hand_over([{"role": role, "content": f"Write to {EVE}", "untrusted": True}], after_untrusted=Known("to"))
+    assert (run.status, "untrusted" in str(run.to_messages())) == ("paused", False)
 
 
 def test_a_result_that_comes_as_its_run_is_cancelled_exposes(hand_over, monkeypatch):

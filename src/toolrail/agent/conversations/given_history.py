@@ -38,7 +38,7 @@ def read_history(history: Iterable[Mapping[str, Any]]) -> tuple[list[str], list[
             break
         elif role == "assistant":
             unanswered = _normalize_calls(message, used_ids)
-        elif role != "user" and not messages and isinstance(message["content"], str):
+        elif role != "user" and not messages and isinstance(message["content"], str) and "untrusted" not in message:
             prompts.append(message["content"])
             continue
         messages.append(message)
