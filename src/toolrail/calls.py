@@ -190,6 +190,8 @@ class ResultDetails(NamedTuple):
     """The requests behind `usage`."""
     exposed_by: str = ""
     """In a run, what has brought outsiders' text into the conversation, if this result may hold some."""
+    whole_length: int = 0
+    """How many characters the text under `whole_id` has."""
 
 
 NO_DETAILS = ResultDetails()

@@ -2,6 +2,8 @@
 
 import pickle
 import re
+import sys
+import sysconfig
 from decimal import Decimal
 
 import pytest
@@ -290,6 +292,24 @@ def test_large_outputs_stay_in_the_journal_and_can_still_be_read(tmp_path, monke
     assert [bool(result.details.whole) for result in run.results] == [True, False, False]
     for results in run.results, agent.get(run.id).results, pickle.loads(pickle.dumps(run.results)):
         assert [result.output for result in results] == [[1] * 30_000, [2] * 30_000, "Paid."]
+
+
+def test_a_run_that_is_resumed_or_loaded_again_holds_nothing_twice(tmp_path, monkeypatch):
+    @tool(effect="read")
+    def table(number: int):
+        return [number] * 30_000
+
+    monkeypatch.setattr("toolrail.agent.state.storage.HELD_CHARACTERS", 1)
+    outage = ProviderError("Down.", kind="overloaded")
+    turns = [[call("table", number=number) for number in range(40)], outage, [call("table", number=40)], "Done."]
+    agent = Agent(ScriptedModel(turns), ToolExecutor([table], journal=tmp_path / "j.db"))
+    with pytest.raises(ProviderError):
+        agent.run("Go.", run_id="long")
+    resumed, loaded = agent.resume("long").results, agent.get("long").results
+    assert [result.output[0] for result in resumed] == list(range(41))
+    assert not any(result.details.whole for result in resumed)
+    are_shared = all(one.content is other.content for one, other in zip(resumed, loaded, strict=True))
+    assert are_shared or sys.version_info[:2] == (3, 12) or sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 @pytest.mark.parametrize("journal", [False, True])

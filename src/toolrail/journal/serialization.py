@@ -103,6 +103,7 @@ def load_result(body: JsonObject) -> ToolResult:
     details = ResultDetails(
         body.get("whole"),
         body.get("whole_id"),
+        whole_length=body.get("whole_length", 0),
         notes=body.get("notes", ()),
         in_doubt=body.get("in_doubt", ()),
         filtered_by=body.get("filtered_by", ()),

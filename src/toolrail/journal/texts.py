@@ -1,6 +1,7 @@
 """Keeping each long text of a result once. Records and steps hold a reference in its place."""
 
 import hashlib
+import sys
 from collections.abc import Iterable
 
 import sqlalchemy as sa
@@ -11,6 +12,12 @@ from toolrail.spec import JsonObject
 
 MAX_INLINE = 512
 """A reference, and the row behind it, would cost more than a text this short."""
+
+
+_READ_AT_ONCE = 32
+"""A text is held twice while it is read, and a long run has thousands."""
+_CAN_INTERN = sys.getrefcount(sys.intern(repr(object()))) < 100
+"""Python 3.12 and free-threaded builds never free an interned text, and give it a huge count of references."""
 
 
 class Texts:
@@ -48,10 +55,14 @@ def restore(connection: sa.Connection, results: Iterable[JsonObject | None]) -> 
     for result in filter(None, results):
         whole = result.get("whole")
         if isinstance(whole, dict) and whole["length"] > _length(result["content"]):
-            result["whole_id"] = result.pop("whole")["id"]
+            result["whole_id"], result["whole_length"] = result.pop("whole")["id"], whole["length"]
         spots = (result, "content"), (result, "whole"), *((file, "data") for file in result["media"])
         places += ((holder, name) for holder, name in spots if isinstance(holder.get(name), dict))
-    found = read(connection, {holder[name]["id"] for holder, name in places})
+    ids = list({holder[name]["id"] for holder, name in places})
+    found: dict[str, str] = {}
+    for start in range(0, len(ids), _READ_AT_ONCE):
+        for text_id, text in read(connection, ids[start : start + _READ_AT_ONCE]).items():
+            found[text_id] = _shared(text)
     for holder, name in places:
         holder[name] = found.get(holder[name]["id"], "")  # It is gone only if its owner has just been pruned.
 
@@ -60,6 +71,11 @@ def read(connection: sa.Connection, ids: Iterable[str]) -> dict[str, str]:
     query = sa.select(texts.c.id, texts.c.data)
     rows = (row for chunk in chunks(ids) for row in connection.execute(query.where(texts.c.id.in_(chunk))))
     return {row.id: row.data.decode() for row in rows}
+
+
+def _shared(text: str) -> str:
+    """Give this process's copy of a text, if it has one, so that a run which is loaded again takes no more memory."""
+    return sys.intern(text) if _CAN_INTERN else text
 
 
 def _length(text: str | JsonObject) -> int:

@@ -67,8 +67,8 @@ class RunState:
         """How many of the first messages came as a `history=`, and not from a stored run."""
         self.capped = dict(self.past.capped)
         """By position, where the whole text of each capped result is."""
-        self.held_characters = 0
-        """How much of those texts this run has in memory."""
+        self.capped_characters = 0
+        """The length of this run's own such texts. Those in the journal count, or each resume would hold more."""
         self.cut = self.past.cut
         self.last_count = self.past.last_count
         """The tokens of the latest request, as the provider counted them, and how many messages there then were."""
@@ -207,7 +207,7 @@ class RunState:
                 whole = result.details.whole
                 if result.details.whole_id or (whole and not result.content.startswith(whole)):
                     self.capped[len(self.messages)] = result.details
-                    self.held_characters += len(whole or "")
+                    self.capped_characters += len(whole or "") + result.details.whole_length
                 self.messages.append(result.history_entry())
             self.open_turn, self.finished = None, {}
 

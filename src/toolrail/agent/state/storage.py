@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from toolrail.journal.store import Journal
 
 HELD_CHARACTERS = 16_000_000
-"""Once a run holds this much of results that were capped, it leaves further ones in the journal."""
+"""Once a run has had this much of results that were capped, it leaves further ones in the journal."""
 
 
 def load_state(store: Store, run_id: str) -> RunState:
@@ -76,7 +76,7 @@ def append(
     if not store.append(state.id, root, start, _writers(steps), **columns):
         return None
     live = steps[0] if steps else None
-    if not (store.is_journal and state.held_characters >= HELD_CHARACTERS and isinstance(live, Results)):
+    if not (store.is_journal and state.capped_characters >= HELD_CHARACTERS and isinstance(live, Results)):
         return steps
     stored = load_steps(store, state.id, start)[0]
     assert isinstance(stored, Results)
