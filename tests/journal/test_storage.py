@@ -131,3 +131,10 @@ def test_listing_what_waits_in_one_run_does_not_read_what_waits_in_others():
 @pytest.mark.parametrize("text", ['"\\ud800"', "[" * 300 + "]" * 300, '{"a": [1e400, 12345678901234567890123, 0.1]}'])
 def test_a_stored_body_is_read_as_the_standard_library_reads_it(text):
     assert load_json(text) == json.loads(text)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 513, 1100])
+def test_any_number_of_keys_is_looked_up_at_once(journal_url, count):
+    marks = Journal(journal_url).marks
+    marks.add_all(map(str, range(0, 1200, 2)), scope=None)
+    assert marks.find_all(map(str, range(count))) == set(map(str, range(0, count, 2)))

@@ -15,14 +15,15 @@ from toolrail.journal.database import Conflict
 from toolrail.journal.lifecycle import Change, revise
 from toolrail.journal.records import CallRecord, KeyTaken, ParentChanged
 from toolrail.journal.serialization import CHANGING_COLUMNS, FIXED_COLUMNS, dump_record, load_record
-from toolrail.journal.sql import Prepared, load_json, printable
+from toolrail.journal.sql import Prepared, load_json, printable, rows_among
 from toolrail.journal.tables import calls, runs
 from toolrail.utils.sensitive import MASK
 
 _COLUMNS = [column.key for column in calls.c]
 _BODY = _COLUMNS.index("body")
 _LONG_LIST = 16
-_BY_KEY = Prepared(calls.select().where(calls.c.key == sa.bindparam("wanted")))
+_ALL = calls.select()
+_BY_KEY = Prepared(_ALL.where(calls.c.key == sa.bindparam("wanted")))
 _KEYS = Prepared(sa.select(calls.c.key).where(calls.c.run_id == sa.bindparam("wanted")))
 _INSERT = Prepared(calls.insert())
 _UPDATE = Prepared(calls.update().where(calls.c.key == sa.bindparam("wanted"), calls.c.version == sa.bindparam("seen")))
@@ -61,6 +62,10 @@ def read(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[
 def read_one(connection: sa.Connection, key: str) -> CallRecord | None:
     rows = _BY_KEY.execute(connection, {"wanted": key}).fetchall()
     return _records(connection, rows, with_texts=True)[0] if rows else None
+
+
+def read_among(connection: sa.Connection, column: sa.Column[str], values: Sequence[str]) -> list[CallRecord]:
+    return _records(connection, rows_among(connection, _ALL, column, values), with_texts=False)
 
 
 def read_keys(connection: sa.Connection, run_id: str) -> set[str]:

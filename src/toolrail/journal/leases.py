@@ -19,8 +19,7 @@ class Leases:
 
         def write(connection: sa.Connection) -> bool:
             terms = {"holder": holder, "process": this_process(), "until": self._clock() + seconds}
-            insert = insert_if_absent(leases, connection.dialect.name)
-            connection.execute(insert, terms | {"run_id": run_id})
+            insert_if_absent(connection, leases, terms | {"run_id": run_id})
             old = connection.execute(leases.select().where(leases.c.run_id == run_id)).first()
             if old is None or old.holder == holder or self._is_live(old):
                 return old is not None and old.holder == holder

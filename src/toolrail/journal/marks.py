@@ -3,21 +3,24 @@
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
 from toolrail.journal.database import Conflict, Database
-from toolrail.journal.sql import Prepared, chunks, insert_if_absent
+from toolrail.journal.sql import Prepared, insert_if_absent, rows_among
 from toolrail.journal.tables import calls, marks
 
 T = TypeVar("T")
 
 LASTING = "lasting/"
 
-_GET = sa.select(marks.c.version, marks.c.body).where(marks.c.key == sa.bindparam("wanted"))
-_READ = Prepared(_GET)
+_IS_WANTED = marks.c.key == sa.bindparam("wanted")
+_READ = Prepared(sa.select(marks.c.version, marks.c.body).where(_IS_WANTED))
+_INSERT = Prepared(marks.insert())
+_UPDATE = Prepared(marks.update().where(_IS_WANTED, marks.c.version == sa.bindparam("seen")))
+_KEYS = sa.select(marks.c.key)
 
 
 class Marks:
@@ -43,11 +46,12 @@ class Marks:
     def add_all(self, keys: Iterable[str], *, scope: str | None) -> None:
         fields = {"body": "true", "updated": self._clock(), "version": 1, "scope": scope}
         rows = [fields | {"key": key} for key in sorted(keys)]  # One order of locks, so no deadlock.
-        self._database.transact(lambda connection: _insert(connection.dialect.name).execute(connection, *rows))
+        self._database.transact(lambda connection: insert_if_absent(connection, marks, *rows))
 
     def find_all(self, keys: Iterable[str]) -> set[str]:
-        queries = [sa.select(marks.c.key).where(marks.c.key.in_(chunk)) for chunk in chunks(keys)]
-        return self._database.read(lambda connection: {key for query in queries for key in connection.scalars(query)})
+        wanted = list(keys)  # A read may be tried twice.
+        rows = self._database.read(lambda connection: rows_among(connection, _KEYS, marks.c.key, wanted))
+        return {key for (key,) in rows}
 
     def bind_batch(self, key: str, fingerprint: str) -> bool:
         """Bind a batch's key to its calls. False if the key stands for another batch, or for a single call."""
@@ -76,16 +80,16 @@ def write(
     batch: str | None = None,
 ) -> Written:
     """Store `change(value)`. Raises `Conflict` if another writer came first."""
-    row = connection.execute(_GET, {"wanted": key}).first()
-    value = change(json.loads(row.body) if row else None)
-    fields = {"body": json.dumps(value), "updated": now, "version": row.version + 1 if row else 1}
-    if row is None:
-        connection.execute(marks.insert(), fields | {"key": key, "scope": scope, "batch": batch})
+    rows = _READ.execute(connection, {"wanted": key}).fetchall()
+    version, body = rows[0] if rows else (0, "null")
+    value = change(json.loads(body))
+    fields = {"body": json.dumps(value), "updated": now, "version": version + 1}
+    if not rows:
+        _INSERT.execute(connection, fields | {"key": key, "scope": scope, "batch": batch})
         return Written(value, bool(value))
-    if fields["body"] == row.body:
+    if fields["body"] == body:
         return Written(value, False)
-    unchanged = marks.c.key == key, marks.c.version == row.version
-    if not connection.execute(marks.update().where(*unchanged).values(fields)).rowcount:
+    if not _UPDATE.execute(connection, fields | {"wanted": key, "seen": version}).rowcount:
         raise Conflict
     return Written(value, True)
 
@@ -97,11 +101,6 @@ def lasting(key: str) -> str:
 
 def is_batch(connection: sa.Connection, key: str) -> bool:
     return bool(_READ.execute(connection, {"wanted": _of_batch(key)}).fetchall())
-
-
-@cache
-def _insert(dialect: str) -> Prepared:
-    return Prepared(insert_if_absent(marks, dialect))
 
 
 def _of_batch(key: str) -> str:

@@ -31,7 +31,7 @@ class Notices:
 
 def post(connection: sa.Connection, record: CallRecord, now: float) -> None:
     notice = Notice.of(record, now)
-    connection.execute(insert_if_absent(notices, connection.dialect.name), notice._asdict())
+    insert_if_absent(connection, notices, notice._asdict())
 
 
 def _is(notice: Notice) -> tuple[sa.ColumnElement[bool], ...]:

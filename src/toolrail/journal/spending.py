@@ -2,7 +2,6 @@
 
 import json
 from decimal import Decimal
-from functools import cache
 
 import sqlalchemy as sa
 
@@ -43,15 +42,10 @@ def _lock(connection: sa.Connection, charge: Charge, record: CallRecord) -> None
         "run_id": None if charge.ends else record.run_id,
         "ends": charge.ends or record.updated,
     }
-    _insert(connection.dialect.name).execute(connection, empty | {"tool": _LOCK_ROW}, empty | {"tool": record.name})
+    insert_if_absent(connection, spending, empty | {"tool": _LOCK_ROW}, empty | {"tool": record.name})
     _LOCK.execute(connection, {"wanted": charge.account, "spender": _LOCK_ROW}).fetchall()
 
 
 def _read(connection: sa.Connection, charge: Charge) -> dict[str, Spent]:
     rows = _READ.execute(connection, {"wanted": charge.account})
     return {tool: Spent(Decimal(spent), json.loads(names)) for tool, spent, names in rows}
-
-
-@cache
-def _insert(dialect: str) -> Prepared:
-    return Prepared(insert_if_absent(spending, dialect))

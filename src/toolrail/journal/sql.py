@@ -4,18 +4,21 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any
+from itertools import cycle
+from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 from jiter import from_json
 from sqlalchemy.dialects import sqlite
 
-_CHUNK = 500
+Query: TypeAlias = sa.Select[*tuple[Any, ...]]
+
+_CHUNK = 512
 _SQLITE = sqlite.dialect(paramstyle="named")
 
 
 class Prepared:
-    """A statement that every call or step runs. Its values and columns must be plain text and numbers.
+    """A statement that every call or step runs. Its values and columns must be plain text, bytes and numbers.
 
     It goes straight to the driver, since SQLAlchemy's work would cost more than the database's own.
     """
@@ -48,11 +51,29 @@ class Prepared:
         return str(compiled)
 
 
+def insert_if_absent(connection: sa.Connection, table: sa.Table, *rows: Mapping[str, Any]) -> None:
+    """Insert rows, and leave those that are there as they are."""
+    _insert_if_absent(table, connection.dialect.name).execute(connection, *rows)
+
+
 @cache
-def insert_if_absent(table: sa.Table, dialect: str) -> sa.Insert:
-    """Build an insert that leaves a row which is there as it is."""
-    statement: sa.Insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table).on_conflict_do_nothing()
-    return statement
+def _insert_if_absent(table: sa.Table, dialect: str) -> Prepared:
+    return Prepared(import_module(f"sqlalchemy.dialects.{dialect}").insert(table).on_conflict_do_nothing())
+
+
+def rows_among(connection: sa.Connection, query: Query, column: sa.Column[str], values: Iterable[str]) -> list[Any]:
+    """Read the rows of a query that was built once, and whose column has one of these values."""
+    rows = []
+    for chunk in chunks(values):
+        size = 1 << (len(chunk) - 1).bit_length()  # A list is filled up by repeating it, so few statements serve all.
+        parameters = {f"value_{place}": value for place, value in zip(range(size), cycle(chunk))}
+        rows += _among(query, column, size).execute(connection, parameters).fetchall()
+    return rows
+
+
+@cache
+def _among(query: Query, column: sa.Column[str], size: int) -> Prepared:
+    return Prepared(query.where(column.in_([sa.bindparam(f"value_{place}") for place in range(size)])))
 
 
 def matching(table: sa.Table, **equal: str | None) -> list[sa.ColumnElement[bool]]:

@@ -35,7 +35,7 @@ from toolrail.journal.marks import Marks
 from toolrail.journal.notices import Notices
 from toolrail.journal.records import AuditEvent, CallRecord, CallState, Charge, RunRecord
 from toolrail.journal.search import Search
-from toolrail.journal.sql import chunks, given_filters, matching, printable
+from toolrail.journal.sql import given_filters, matching, printable
 from toolrail.journal.switches import Switches
 from toolrail.journal.tables import IS_PENDING, calls, meta, runs
 from toolrail.journal.tallies import Tallies
@@ -353,9 +353,9 @@ class Journal(Store):
     def _calls(self, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
         return self._database.read(lambda connection: call_rows.read(connection, query))
 
-    def _calls_among(self, column: sa.ColumnElement[str], values: Iterable[str]) -> list[CallRecord]:
-        queries = (calls.select().where(column.in_(chunk)) for chunk in chunks(map(printable, map(str, values))))
-        return [record for query in queries for record in self._calls(query)]
+    def _calls_among(self, column: sa.Column[str], values: Iterable[str]) -> list[CallRecord]:
+        wanted = [printable(str(value)) for value in values]
+        return self._database.read(partial(call_rows.read_among, column=column, values=wanted)) if wanted else []
 
     def _runs(self, query: sa.Select[*tuple[Any, ...]]) -> list[RunRecord]:
         return self._database.read(lambda connection: run_rows.read(connection, query))

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from toolrail.journal.sql import chunks, insert_if_absent
+from toolrail.journal.sql import insert_if_absent, rows_among
 from toolrail.journal.tables import texts
 from toolrail.spec import JsonObject
 
 MAX_INLINE = 512
 """A reference, and the row behind it, would cost more than a text this short."""
+
+_ALL = sa.select(texts.c.id, texts.c.data)
 
 
 _READ_AT_ONCE = 32
@@ -36,7 +38,7 @@ class Texts:
 
     def store(self, connection: sa.Connection) -> None:
         if self._rows:
-            connection.execute(insert_if_absent(texts, connection.dialect.name), list(self._rows.values()))
+            insert_if_absent(connection, texts, *self._rows.values())
 
     def _refer(self, text: str | JsonObject) -> str | JsonObject:
         if not isinstance(text, str) or len(text) <= MAX_INLINE:
@@ -68,9 +70,7 @@ def restore(connection: sa.Connection, results: Iterable[JsonObject | None]) -> 
 
 
 def read(connection: sa.Connection, ids: Iterable[str]) -> dict[str, str]:
-    query = sa.select(texts.c.id, texts.c.data)
-    rows = (row for chunk in chunks(ids) for row in connection.execute(query.where(texts.c.id.in_(chunk))))
-    return {row.id: row.data.decode() for row in rows}
+    return {id: data.decode() for id, data in rows_among(connection, _ALL, texts.c.id, ids)}
 
 
 def _shared(text: str) -> str:

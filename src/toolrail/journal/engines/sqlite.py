@@ -60,13 +60,15 @@ class SQLite:
 
     def _run(self, work: Callable[[sa.Connection], T], writes: bool) -> T:
         connection = self._connection = self._connection or self._engine.connect()
+        driver = connection.connection  # SQLAlchemy's own transactions would only add to the cost of the driver's.
         try:
-            with connection.begin():
-                if writes:  # The driver would begin only at the first write, after `work` has read.
-                    connection.connection.cursor().execute("BEGIN IMMEDIATE")
-                value = work(connection)
+            if writes:  # The driver would begin only at the first write, after `work` has read.
+                driver.cursor().execute("BEGIN IMMEDIATE")
+            value = work(connection)
+            driver.commit()
         except BaseException:
-            connection.connection.rollback()  # SQLAlchemy leaves a transaction open if its commit fails.
+            connection.rollback()  # Or SQLAlchemy would never replace a connection that it has lost.
+            connection.connection.rollback()
             raise
         if self._path and not self._log:
             log = f"{self._path}-wal"
