@@ -51,8 +51,11 @@ class PerCall:
     - It returns `Later`.
 
     A transaction is also tried again after an exception in `retry_on`. If its process dies, the audit shows it as
-    settled by `receipt`. If nobody comes back for it within an hour, `pending()` lists it like any write of unknown
-    outcome. Without a journal there is no receipt: a failure still rolls back, but nothing survives a crash.
+    settled by `receipt`. A worker, `recover()` and the service settle it as soon as its database answers, also outside
+    a run or in a cancelled run. If the call had a session of its own in `deps`, the worker needs `deps=` too. Only a
+    call that is still unsettled after an hour is listed in `pending()`. If a person then lets it run again, the receipt
+    is still read first. Without a journal there is no receipt: a failure still rolls back, but nothing survives a
+    crash.
 
     A sync transaction that has timed out can no longer commit, but its thread keeps its locks for a while. PostgreSQL
     ends the session once it has been idle for the timeout and one second. On SQLite, other writers wait until the

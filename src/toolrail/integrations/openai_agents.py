@@ -44,8 +44,8 @@ def to_openai_agents(tools: Tools, **who: Unpack[Who]) -> list[agents.Tool]:
     caller's runs are paused at once on the same call id and arguments, only the first to resume makes the call. If
     different calls of one response share an id, the SDK raises and none runs.
 
-    Writes run in the order in which the SDK starts them. Of a response that was cut off, only calls with broken JSON
-    are refused. A tool outside `allowed_tools` is not offered.
+    If a hook or a guardrail holds a call for 10 seconds, the turn's later writes are refused. Of a response that was
+    cut off, only calls with broken JSON are refused. A tool outside `allowed_tools` is not offered.
     """
     bridge = Bridge(tools, who)
     runs, queue = _Runs(bridge), _Queue()

@@ -34,7 +34,8 @@ def to_pydantic_ai(tools: Tools, **who: Unpack[Who]) -> AbstractToolset[Any]:
     calls share an id, pydantic-ai raises and none runs. Bad arguments count against the agent's `retries`.
 
     The requests' `metadata` has each call's summary. An answer's `override_args` may change only the arguments that are
-    `editable`. The calls of a response that was cut off are refused, and a tool outside `allowed_tools` is not offered.
+    `editable`. If pydantic-ai asks for approval by itself, and toolrail does not, a call with `override_args` is
+    refused. The calls of a response that was cut off are refused, and a tool outside `allowed_tools` is not offered.
     """
     return _Toolset(Bridge(tools, who))
 

@@ -68,7 +68,7 @@ class Erasure:
     unfinished: Sequence[str]
     """The runs and calls among them that still wait or run. While there are any, nothing is erased."""
     receipts: int
-    """How many of the calls were transactions. A receipt in another database is emptied by its tool's next calls."""
+    """How many of the calls were transactions. `Journal.erase` says when their receipts are emptied."""
 
     def __bool__(self) -> bool:
         return bool(self.runs or self.calls or self.events)

@@ -119,9 +119,9 @@ class Journal(Store):
         It spares whatever is paused, failed, under way or unsettled, so cancel a failed run to let it go. A batch or a
         conversation is deleted only as a whole.
 
-        A transaction's receipt goes at once if it is in the journal's own PostgreSQL database. Otherwise its tool's
-        next calls delete it, 500 at a time. If an old key is spared although its call has ended, its receipt stays, but
-        the result in it is deleted.
+        A transaction's receipt goes at once if it is in the journal's own PostgreSQL database. Otherwise a worker,
+        `recover()` or the service deletes it within a minute, or else its tool's next calls do, 500 at a time. If an
+        old key is spared although its call has ended, its receipt stays, but the result in it is deleted.
         """
         cutoff = self._ago(older_than)
         counts = self._database.transact(partial(pruning.prune, cutoff=cutoff))
@@ -158,9 +158,11 @@ class Journal(Store):
         conversation starts with no history, and without the `system_prompt=` that the conversation had.
 
         Titles, summaries, errors, notices and standing approvals go too, and so do the results in the receipts of
-        transactions. Of what policies kept, only two things stay: that the conversation has read untrusted text, and
-        hashes by which an outsider's value is still distrusted. The `erased` event has the counts, and the caller and
-        tenant if you gave them. It never has the text that you searched for.
+        transactions. A receipt outside the journal's own database is emptied later: within a minute by a worker,
+        `recover()` or the service, or else by its tool's next calls. Of what policies kept, only two things stay: that
+        the conversation has read untrusted text, and hashes by which an outsider's value is still distrusted. The
+        `erased` event has the counts, and the caller and tenant if you gave them. It never has the text that you
+        searched for.
 
         On SQLite, erasure fails with a message if another process keeps a transaction open. Run it again then, on the
         command line with `--yes`.

@@ -42,7 +42,8 @@ def register_renderer(cls: type, function: Converter | None = None) -> Any:
     A pydantic model gives its fields, except those with `exclude=True` or `repr=False`, and its secrets are masked. A
     dataclass gives its fields, except those that start with `_` or have `repr=False`. A SQLAlchemy, SQLModel or Django
     object gives its columns, without relations or deferred columns, and a column that is named like a secret is masked.
-    A PIL image is sent as an `Image`. If a value cannot be shown, the model is told so and a warning is logged.
+    A PIL image is sent as an `Image`. A model's own serializer reads a mask in place of a field with `repr=False`. If a
+    value cannot be shown, the model is told so and a warning is logged.
 
     Args:
         cls: The class. Its subclasses are rendered in the same way.

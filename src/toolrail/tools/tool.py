@@ -256,6 +256,8 @@ def tool(
     - A tool with a guard: `prepare`, `args_validator`, `is_enabled`, guardrails or `auth`.
     - A pydantic-ai toolset that is not made of `FunctionToolset`s.
     - An Agents SDK tool that stands for an agent or an MCP server.
+    - A FastMCP server with auth, middleware, transforms, disabled tools, other providers or a lifespan. Any other is
+      taken as a set of tools.
 
     Args:
         name: What a model calls it by. The default is the function's name.

@@ -18,12 +18,9 @@ class Untrusted:
 
     The model reads it as it is. From then on the conversation is exposed, and nothing in this text counts as known.
 
-    `run.messages` carry the exposure to any agent that is given them as `history=`. Messages in a provider's format,
-    as from `to_messages()`, cannot. To mark one of those yourself, add `"untrusted": True` to it. No provider is sent
-    either mark.
-
-    `run.messages` carries that exposure to any agent, through JSON too, in a mark that no provider is sent. A
-    provider's own format, as from `run.to_messages()`, has no place for the mark.
+    `run.messages` carries the exposure to any agent that is given it as `history=`, through JSON too. Messages in a
+    provider's format, as from `to_messages()`, cannot. To mark one of those yourself, add `"untrusted": True` to it. No
+    provider is sent either mark.
     """
 
     content: str | File
