@@ -59,11 +59,11 @@ def picture() -> Image:
     return Image(b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>', "image/svg+xml")
 
 
-@tool(effect="read", timeout=0.05, max_retries=0)
+@tool(effect="read", timeout=1, max_retries=0)
 async def misbehave(how: Literal["refuse", "crash", "hang"]):
     """Fail."""
     if how == "hang":
-        await asyncio.sleep(5)
+        await asyncio.sleep(60)
     raise ToolError("Out of stock.", type="not_found") if how == "refuse" else KeyError(SECRET)
 
 
