@@ -53,7 +53,10 @@ class _Approved:
         return any(deadline and deadline <= last.at for deadline in deadlines)
 
     def _was_stopped(self):
-        return root_of(self._key) in self._facts.stopped
+        """Somebody stopped its run; or the run had failed, and the user's next message cancelled it."""
+        root = root_of(self._key)
+        is_cancelled = root in self._facts.runs and self._facts.runs[root].status == "cancelled"
+        return root in self._facts.stopped or (root in self._facts.superseded and is_cancelled)
 
     def _repeats_a_write_in_doubt(self):
         identical = (each for each in self._audit.events if each.type == "started" and each.key != self._key)
