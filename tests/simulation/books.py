@@ -68,6 +68,7 @@ class Books:
 
     def _begin(self, db):
         scheduler = self._world.scheduler
+        self._world.observer.note("opens the books")
         give_up = scheduler.time() + _BUSY_SECONDS
         while self._holder and not self._holder[0].is_dead:
             self._world.observer.note("waits for the books")

@@ -17,6 +17,7 @@ from tests.simulation.observer import LogWatcher, Observer
 from tests.simulation.people import People
 from tests.simulation.scheduler import CURRENT, Process, Scheduler
 from toolrail import ConversationBusyError, JournalError, NotFoundError, ProviderError
+from toolrail.agent.background.receipts import ReceiptSweeper
 from toolrail.runtime.workers import start_thread
 
 LONGEST = 3000
@@ -96,6 +97,7 @@ class World:
         openings = [self._begin_run] * chance.randint(1, 2) + [self._begin_keyed] * chance.randint(0, 2)
         actions = [self._resume] * 3 + [self._resend] * 3 + [self._attend] * 5 + [self._call_back, self._sweep]
         actions += chance.choice([[], [self._try_again]])
+        actions += chance.choice([[], [self._read_receipts] * 2])
         actions += chance.choice([[], [], [self._cancel], [self._undo] * 2, [self._interrupt] * 3])
         pauses = chance.choice([[0.002, 0.01, 0.05], [0, 0.01, 0.1, 1], [0, 0.02, 1, TIMEOUT + 1]])
         for action in openings + chance.choices(actions, k=chance.randint(6, 20)):
@@ -107,6 +109,8 @@ class World:
         """Only what the journal calls resumable is resumed, as a worker would; a client retries a failed run."""
         observer, journal = self.observer, agent.executor.journal
         for _ in range(80):
+            self._read_receipts()
+            await self._quiet()
             while due := await self._outside(lambda: [*journal.resumable(), *journal.runs(status="failed")]):
                 observer.require(self.scheduler.time() < LONGEST, "a run is resumed for ever", due[0].id)
                 if observer.violations:
@@ -210,6 +214,15 @@ class World:
                 self.observer.returned(agent.resume(run.id))
 
         self._in_thread(sweep)
+
+    def _read_receipts(self):
+        """A worker settles the transactions that nobody has come back for."""
+
+        async def no_deps(caller, tenant):
+            return None
+
+        if self.observer.seen["opens the books"]:
+            self._start(lambda agent: self.scheduler.create_task(ReceiptSweeper(agent.executor, no_deps).sweep()))
 
     def _interrupt(self):
         if jobs := [job for job, process in self._jobs.items() if not process.is_stopped]:

@@ -24,7 +24,6 @@ from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.backends import LOOP
-from toolrail.runtime.workers import in_thread
 
 log = logging.getLogger("toolrail")
 
@@ -54,7 +53,7 @@ class ReceiptSweeper:
                 await self._prune(tool)
 
     async def _settle_all(self, tools: Mapping[str, BoundTool]) -> None:
-        records = await in_thread(partial(self._store.calls, states=["running", "unknown"]))
+        records = await LOOP.blocking(partial(self._store.calls, states=["running", "unknown"]))
         self._unread &= {record.key for record in records}
         silent = set()  # A database that has not answered in time is not waited for twice.
         for record in records:
@@ -81,7 +80,7 @@ class ReceiptSweeper:
         if not (_can_connect(call) and tool.transactions.given_to(call) == claim.given):
             return
         verdict = await tool.transactions.verdict_on(call, record)
-        await in_thread(partial(self._record, record, verdict))
+        await LOOP.blocking(partial(self._record, record, verdict))
 
     def _record(self, record: CallRecord, verdict: lifecycle.Confirmed | lifecycle.Released) -> None:
         """Store what a receipt has said. A call that has not happened may run again, unless its run has moved on."""
