@@ -208,13 +208,13 @@ def cli():
         name = re.search(r"runs approve (\S+)", toolrail("runs", "show", paused("plan", count).id).stdout)[1]
         return seconds(partial(toolrail, "runs", "approve", name))
 
-    Path("stricter.toml").write_text("[tools.pay]\napprove = true")
+    Path("approve.toml").write_text("[tools.refund]\napprove = true")
     row("(a command that only opens a journal of {} calls)", command("runs", "prune"))
     row("runs approve, one of {} that wait", decide)
     row("runs approve, a whole plan of {}", plan)
     row("audit, of {} events", command("audit", "--format", "csv"))
     row("audit --checkpoint, of {} events", command("audit", "--checkpoint"))
-    row("policy test, of {} calls", command("policy", "test", TARGET, "--policy", "stricter.toml"))
+    row("policy test, of {} calls", command("policy", "test", TARGET, "--policy", "approve.toml"))
 
 
 def gateway():
