@@ -68,6 +68,14 @@ def test_a_gateways_own_figure_is_the_cost(stored_run, usage, dollars):
     assert stored_run("openai-chat", "unlisted", usage).cost == dollars
 
 
+@pytest.mark.parametrize(("provider", "service"), [("openai-chat", "chat"), ("openai", "responses")])
+@pytest.mark.parametrize(("header", "dollars"), [("1.25e-05", Decimal("0.0000125")), ("0", None), ("None", None)])
+def test_a_gateway_may_give_its_figure_in_a_header(provider, service, header, dollars):
+    answer = Raw(getattr(replies, service)(Say("Hi.")), headers={"x-litellm-response-cost": header})
+    with Loopback([answer]) as server:
+        assert Agent(model_on(provider, server)).run("Hi.").cost == dollars
+
+
 def test_the_tokens_of_the_services_own_compaction_count(stored_run):
     iterations = [
         {"type": "compaction", "input_tokens": 9000, "output_tokens": 500},

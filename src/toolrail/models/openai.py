@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from toolrail.errors import ProviderError
@@ -10,12 +11,15 @@ from toolrail.messages import Reply
 from toolrail.models.adapter import Adapter
 from toolrail.models.base import Request
 from toolrail.models.clients import call, only_this_key, post
+from toolrail.models.prices import with_cost_in_header
 from toolrail.models.request_fields import has_called, joined, renamed, with_settings
 from toolrail.models.workarounds import WITHOUT_REASONING, Workaround
 from toolrail.spec import JsonObject
 from toolrail.utils.extras import needs_extra
 
 MODES = {"required": "required", "none": "none"}
+_RAW_RESPONSE = {"X-Stainless-Raw-Response": "true"}
+"""This is what the SDK's `with_raw_response` sets."""
 _FOREIGN_REASONING = r"encrypted.content|item_conflict|item with id \S+ not found"
 """Reasoning and the ids of items are good only for the account and the region that made them."""
 
@@ -35,7 +39,12 @@ class OpenAIModel(Adapter):
     async def post(self, client: Any, path: str, body: JsonObject) -> Any:
         from openai import AsyncStream
 
-        return await post(client, path, body, AsyncStream[object], security={"bearer_auth": True})
+        send = partial(post, client, path, stream_cls=AsyncStream[object], security={"bearer_auth": True})
+        if body.get("stream") or not self.is_elsewhere:
+            return await send(body=body)
+        # A gateway may state the cost in a header, which the SDK gives only with the raw response.
+        raw = await send(body=body | {"extra_headers": {**(body.get("extra_headers") or {}), **_RAW_RESPONSE}})
+        return with_cost_in_header(raw.parse(), raw.headers)
 
     def choice(self, request: Request, modes: Mapping[str, Any], named: Callable[[str], Any]) -> Any:
         theirs = request.settings.get("tool_choice")

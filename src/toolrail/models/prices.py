@@ -1,6 +1,6 @@
 """What requests cost: a gateway's own figure, or else the list prices that come with genai-prices. None is fetched."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -21,6 +21,15 @@ def with_terms(source: Source, response: JsonObject) -> Source:
         speed=_word(usage.get("speed")),
         billed=_billed(usage),
     )
+
+
+def with_cost_in_header(response: Any, headers: Mapping[str, str]) -> Any:
+    """Put the figure of LiteLLM's proxy where other gateways have theirs. It says 0 if it does not know the price."""
+    with suppress(KeyError, TypeError, ValueError):
+        cost = float(headers["x-litellm-response-cost"])
+        if cost:
+            return {**response, "usage": {"cost": cost, **response["usage"]}}
+    return response
 
 
 def _word(value: object) -> str | None:
