@@ -5,6 +5,7 @@ import socket
 from email.utils import formatdate
 from time import time
 
+import httpx2
 import pytest
 
 from tests.models.asking import Listener, model_on, respond
@@ -179,7 +180,9 @@ def coded(code, status):
 
 
 @pytest.mark.parametrize("status", [200, 400, 403, 500])
-@pytest.mark.parametrize("code", ["misalignment_policy_violation", "cyber_policy", "image_content_policy_violation"])
+@pytest.mark.parametrize(
+    "code", ["misalignment_policy_violation", "cyber_policy", "image_content_policy_violation", "PROHIBITED_CONTENT"]
+)
 def test_a_safety_stop_ends_the_run_and_is_neither_retried_nor_passed_on(code, status, tmp_path):
     with Loopback([coded(code, status), "Again."]) as server:
         model = Fallback(model_on("openai", server), ScriptedModel(["Instead."]))
@@ -205,6 +208,8 @@ def test_a_failure_with_a_code_that_names_no_outage_is_final(code):
         ("anthropic", failure(400, "Your credit balance is too low to access the API.")),
         ("anthropic", failure(400, "You have reached your specified workspace API usage limits.")),
         ("openai-chat", failure(402)),
+        ("openai-chat", failure(403, "Key limit exceeded (total limit).")),
+        ("openai-chat", failure(412, "The account is suspended, possibly due to reaching the monthly spending limit.")),
     ],
 )
 def test_an_empty_balance_is_not_retried_and_the_next_model_answers(provider, answer):
@@ -245,6 +250,17 @@ def test_a_model_that_falls_silent_is_asked_once_more_and_then_given_up(provider
             respond(model, timeout=0.3, **(Listener().fields if streamed else {}))
     assert caught.value.kind == "connection"
     assert "Never." in server.turns
+
+
+@pytest.mark.parametrize("provider", ["openai-chat", "anthropic", "ollama"])
+def test_so_is_one_that_outlasts_the_sdks_own_limit(provider):
+    tries = []
+    with Loopback([Raw({}, pauses=(600,))] * 3) as server, pytest.raises(ProviderError):
+        model = model_on(provider, server)
+        send = model.send
+        model.send = lambda *arguments: tries.append(1) or send(*arguments)
+        respond(model, settings={"timeout": httpx2.Timeout(60, read=0.05)})
+    assert len(tries) == 2
 
 
 def test_a_stream_has_a_limit_by_default_and_the_agent_can_set_it(monkeypatch):

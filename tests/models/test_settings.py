@@ -168,7 +168,7 @@ def test_a_conversation_on_the_server_gets_only_what_is_new():
 def test_ollama_is_given_a_window_and_told_not_to_cut_the_prompt():
     body = seen("ollama", settings={"num_ctx": 32_000, "temperature": 0, "options": {"min_p": 0.1}, "think": True}).body
     assert body["options"] == {"num_ctx": 32_000, "temperature": 0, "min_p": 0.1}
-    assert (body["truncate"], body["think"]) == (False, True)
+    assert (body["truncate"], body["shift"], body["think"]) == (False, False, True)
 
 
 def test_ollama_through_the_users_openai_client():

@@ -15,13 +15,13 @@ _CERTAIN_WORDS: dict[ProviderErrorKind, str] = {
     "refused": (
         r"policy_?violation|\b(bio|cyber|safety|content)_policy\b|\bcontent_filter\b|data_?inspection_?failed"
         r"|moderation_blocked|requires moderation|content (filtering|management) policy|violating our usage polic"
-        r"|content exists risk|unsafe or sensitive content"
+        r"|content exists risk|unsafe or sensitive content|violates usage guidelines|prohibited_content"
     ),
     "quota": (
         r"insufficient[ _](quota|balance|credits?|funds)|(credit|account) balance|credit_balance|balance is too low"
         r"|(spend|spending|usage|hard)[ _]limit[ _](exceeded|reached)|reached your specified.*usage limits"
         r"|billing_(error|not_active)|budget[ _]exceeded|exceeded_current_quota|credits are depleted|\barrearage"
-        r"|used all available credits"
+        r"|used all available credits|key limit exceeded|monthly spending limit"
     ),
     "authentication": r"API_KEY_INVALID",
 }

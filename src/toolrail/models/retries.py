@@ -100,7 +100,7 @@ async def limit_silence(seconds: float | None, model: str, progress: Callable[[]
 
 async def wait_to_retry(error: ProviderError, retries_made: int, max_retries: int, request: Request) -> bool:
     """Wait as long as the provider asks, or else back off. Return False if there is to be no other try."""
-    if isinstance(error.__cause__, TimeoutError):  # Each such try has kept somebody waiting for minutes.
+    if _was_silent(error):  # Each such try has kept somebody waiting for minutes.
         max_retries = min(max_retries, 1)
     _, headers, _ = _response_of(error.__cause__)
     if not error.is_transient or retries_made >= max_retries or headers.get("x-should-retry") == "false":
@@ -113,6 +113,15 @@ async def wait_to_retry(error: ProviderError, retries_made: int, max_retries: in
         await request.on_event(ModelDelayed("retry", f"{what_happened(error)} Trying again{when}."))
     await sleep(wait)
     return True
+
+
+def _was_silent(error: BaseException | None) -> bool:
+    """Tell whether our limit on silence ended a request, or the SDK's own. A connection's limit is only seconds."""
+    while error is not None and not re.search("Connect.*Timeout", type(error).__name__):
+        if re.search("ReadTimeout", type(error).__name__) or type(error) is TimeoutError:
+            return True
+        error = error.__cause__
+    return False
 
 
 def what_happened(error: ProviderError) -> str:
