@@ -52,4 +52,4 @@ def test_a_long_run_finishes_with_no_write_repeated_and_nothing_lost(tmp_path):
     assert list(ledgers) == list(range(1, STEPS + 1))
     assert not out_of_sight
     print("Peak MB by step:", {step + 1: peaks[step] for step in range(STEPS // 10 - 1, STEPS, STEPS // 10)})
-    assert peaks[-1] - peaks[STEPS // 6] < 25 + 0.2 * STEPS  # To hold the results would take 2 MB a step.
+    assert peaks[-1] - peaks[STEPS // 6] < 35 + 0.07 * STEPS  # The history has 0.05 MB a step, of results of 2 MB.
