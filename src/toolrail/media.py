@@ -15,6 +15,11 @@ _SIGNATURES = {
     "image/webp": b"RIFF....WEBP",
     "application/pdf": b"%PDF-",
 }
+_OFFICE_TYPES = {
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+"""Before Python 3.14, `mimetypes` knows these only from a system file that small containers lack."""
 _UNKNOWN = "application/octet-stream"
 
 
@@ -55,7 +60,7 @@ class File:
         self.data = data
         self.media_type = media_type or _UNKNOWN
         # Providers refuse an image whose first bytes contradict its type, as a JPEG saved as .png does.
-        if self.media_type == _UNKNOWN or media_type.startswith("image/"):
+        if self.media_type == _UNKNOWN or media_type.startswith("image/") or "pdf" in media_type.lower():
             found = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, data, re.DOTALL))
             self.media_type = next(found, self.media_type)
         self.name = name
@@ -64,7 +69,8 @@ class File:
     def from_path(cls, path: str | PathLike[str]) -> Self:
         """Read a file; its extension gives the media type."""
         path = Path(path)
-        return cls(path.read_bytes(), mimetypes.guess_type(path)[0] or _UNKNOWN, path.name)
+        media_type = _OFFICE_TYPES.get(path.suffix.lower()) or mimetypes.guess_type(path)[0]
+        return cls(path.read_bytes(), media_type or _UNKNOWN, path.name)
 
     def __repr__(self) -> str:
         name = f"{self.name}, " if self.name else ""

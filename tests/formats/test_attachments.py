@@ -78,6 +78,11 @@ def test_the_model_is_told_when_a_file_could_be_in_either_of_two_code_pages():
     assert "encoding is not certain" in text and "İbrahim Doğan" in text
 
 
+def test_utf_8_that_was_cut_off_in_a_letter_is_still_utf_8():
+    text = "Müller;Köln\n" * 3
+    assert sent(File((text + "Mü").encode()[:-1], "text/csv"))["text"].endswith(f":]\n{text}M\ufffd")
+
+
 def test_a_file_that_is_no_text_is_not_guessed_at():
     assert sent(File(b"PK\3\4\0\0\xff\x81", "text/csv", "a.csv"))["text"].endswith("Save it as UTF-8.]")
 
@@ -90,6 +95,18 @@ def test_a_real_workbook_is_not_taken_for_text(label):
 @pytest.mark.parametrize(("data", "kind"), [(b"%PDF-1.7", "document"), (b"\xff\xd8\xff\xe0", "image")])
 def test_a_pdf_or_a_photo_needs_no_label(data, kind):
     assert sent(File(data))["type"] == kind
+
+
+@pytest.mark.parametrize("label", ["application/x-pdf", "application/pdf; charset=binary", "Application/PDF"])
+def test_a_pdf_may_be_labelled_loosely(label):
+    assert sent(File(b"%PDF-1.7", label))["source"]["media_type"] == "application/pdf"
+
+
+def test_a_workbook_is_known_where_the_system_has_no_list_of_types(tmp_path, monkeypatch):
+    monkeypatch.setattr("mimetypes.guess_type", lambda _: (None, None))
+    (tmp_path / "Q1.XLSX").write_bytes(b"PK\3\4")
+    run = Agent(ScriptedModel(["Read."])).run([File.from_path(tmp_path / "Q1.XLSX")])
+    assert found(run.to_messages("bedrock"), "format") == ["xlsx"]
 
 
 @pytest.mark.parametrize("provider", [*NATIVE, "ollama"])

@@ -50,6 +50,10 @@ LONG = "word " * 30
             httpx2.Response(200, content=b"caf\xe9", headers={"content-type": "text/plain; charset=latin-1"}),
             {"status": 200, "body": "café"},
         ),
+        (
+            httpx2.Response(200, content="imię\nPaweł;Łódź".encode("cp1250"), headers={"content-type": "text/csv"}),
+            {"status": 200, "body": "imię\nPaweł;Łódź"},
+        ),
         ([ElementTree.fromstring("<a b='1'>é</a>"), etree.fromstring("<a>é</a>")], ['<a b="1">é</a>', "<a>é</a>"]),
         (minidom.parseString("<a>b</a>").documentElement, "<a>b</a>"),
     ],

@@ -12,6 +12,7 @@ from pydantic_core import from_json
 from toolrail.media import File, Image
 from toolrail.rendering.hidden import hidden_fields
 from toolrail.rendering.writer import dump_model
+from toolrail.utils.decoding import charset_of, readings_of
 from toolrail.utils.sensitive import MASK, is_secret_name
 
 NOT_LOADED = "[not loaded]"
@@ -124,7 +125,7 @@ def _image(picture: Any) -> Image:
     return Image(buffer.getvalue())
 
 
-def _http(status: int, headers: Any, body: bytes, text: Callable[[], str] | None = None) -> dict[str, Any]:
+def _http(status: int, headers: Any, body: bytes) -> dict[str, Any]:
     """Give the status and the body. Headers and the address stay out, as they carry cookies and keys."""
     media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type.startswith("image/") and not media_type.endswith("xml"):
@@ -134,11 +135,13 @@ def _http(status: int, headers: Any, body: bytes, text: Callable[[], str] | None
     if media_type.endswith("json"):
         with suppress(ValueError):
             return {"status": status, "body": from_json(body)}
-    return {"status": status, "body": text() if text and "charset" in headers.get("content-type", "") else body}
+    content_type = headers.get("content-type", "")
+    readings = readings_of(body, content_type) if media_type.startswith("text/") or charset_of(content_type) else []
+    return {"status": status, "body": readings[0].text if readings else body}
 
 
 def _client_response(response: Any) -> dict[str, Any]:
-    return _http(response.status_code, response.headers, response.content, lambda: response.text)
+    return _http(response.status_code, response.headers, response.content)
 
 
 def _xml(module: str) -> Callable[[Any], str]:

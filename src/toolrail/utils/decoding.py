@@ -37,15 +37,24 @@ def readings_of(data: bytes, media_type: str = "") -> list[Reading]:
     """Give the likeliest text, and then any other that is nearly as likely. Bytes that are not text have none."""
     declared = charset_of(media_type)
     with suppress(ValueError):  # The charset is unknown, or the bytes are not in it.
-        if declared:
+        if declared and declared.lower() != "utf-8":
             return [Reading(data.decode(_likeliest(data, [declared])[0]))]
     with suppress(ValueError):
         return [Reading(data.decode("utf-8-sig"))]
+    as_utf_8 = data.decode("utf-8-sig", errors="replace")
+    if _is_mostly_sound(as_utf_8):
+        return [Reading(as_utf_8)]
     guesses: dict[str, str] = {}
     with suppress(ValueError):
         for encoding in _likeliest(data, _CODE_PAGES):
             guesses.setdefault(data.decode(encoding), encoding)
     return [Reading(text, None if encoding in _WITH_BOM else encoding) for text, encoding in guesses.items()]
+
+
+def _is_mostly_sound(as_utf_8: str) -> bool:
+    """A file that was cut off, or has a stray byte, is still UTF-8. A code page seldom makes a sound character."""
+    beyond_ascii = len(as_utf_8) - len(as_utf_8.encode("ascii", errors="ignore"))
+    return 5 * as_utf_8.count("\ufffd") <= beyond_ascii
 
 
 def _likeliest(data: bytes, encodings: list[str]) -> list[str]:

@@ -24,6 +24,7 @@ from toolrail.integrations.openapi.routes import Routes
 from toolrail.media import File, Image
 from toolrail.spec import JsonObject
 from toolrail.utils.backoff import retry_after
+from toolrail.utils.decoding import readings_of
 from toolrail.utils.digits import refuse_rounded
 
 Client: TypeAlias = Any
@@ -188,7 +189,8 @@ def _value(response: Any, body: bytes, secrets: Collection[str]) -> Any:
 
 
 def _decoded(response: Any, body: bytes) -> str:
-    return body.decode(response.encoding, errors="replace")
+    readings = readings_of(body, response.headers.get("content-type", ""))
+    return readings[0].text if readings else body.decode(response.encoding, errors="replace")
 
 
 def _failure(response: Any, text: str) -> ToolError:
