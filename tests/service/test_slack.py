@@ -100,6 +100,16 @@ def test_a_click_approves_once_and_the_card_says_what_came_of_it(office, workspa
     eventually(lambda: not workspace.slack().open_cards(office.journal))
 
 
+def test_a_replica_with_another_address_leaves_a_card_that_has_not_changed(office, workspace, desk):
+    desk["ann"].ask("refund", cents=5)
+    other = workspace.slack()
+    other.console = "http://replica-2"
+    before = eventually(lambda: other.open_cards(office.journal))
+    workspace.errors.append("ratelimited")
+    other.refresh(office.journal)
+    assert (other.open_cards(office.journal), workspace.errors) == (before, ["ratelimited"])
+
+
 def test_only_a_fresh_signed_click_of_somebody_with_the_right_decides(office, workspace, desk):
     key = desk["ann"].ask("refund", cents=5)
     approve, deny = buttons(workspace.card_with("Refund 5")).values()

@@ -17,9 +17,14 @@ _MAX_TEXT = 2900
 class Card(NamedTuple):
     text: str
     """What a notification shows."""
-    blocks: list[JsonObject]
+    content: list[JsonObject]
+    link: str | None
     is_final: bool
     """Whether nothing more will happen that it should show."""
+
+    @property
+    def blocks(self) -> list[JsonObject]:
+        return [*self.content, _section(f"<{self.link}|Open in the console>")] if self.link else self.content
 
 
 def call_card(record: CallRecord, ticket: str, now: float, link: str | None) -> Card:
@@ -44,17 +49,17 @@ def call_card(record: CallRecord, ticket: str, now: float, link: str | None) -> 
         blocks.append({"type": "actions", "elements": buttons})
     is_open = outcome.status in ("waiting", "approved", "running", "awaiting_result") or record.is_in_doubt(now)
     text = as_text(f"{record.name}: {pending.summary or status}"[:200])
-    return Card(text, blocks + _link(link), is_final=is_replaced or not is_open)
+    return Card(text, blocks, link, is_final=is_replaced or not is_open)
 
 
 def plan_card(plan: Plan | None, link: str | None) -> Card:
     """Sum up a script's plan. It has no buttons, since a card cannot show all the calls that they would approve."""
     if plan is None:
         text = "Nothing of this plan waits any more."
-        return Card(text, [_section(text), *_link(link)], is_final=True)
+        return Card(text, [_section(text)], link, is_final=True)
     text = f"A plan of {len(plan.pending):,} calls waits for approval in the console."
     summary = _section(_code(str(plan).splitlines()), as_code=True)
-    return Card(text, [_section(text), summary, *_link(link)], is_final=False)
+    return Card(text, [_section(text), summary], link, is_final=False)
 
 
 def as_text(text: str) -> str:
@@ -76,7 +81,3 @@ def _section(text: str, *, as_code: bool = False) -> JsonObject:
 def _button(label: str, style: str, ticket: str) -> JsonObject:
     text = {"type": "plain_text", "text": label}
     return {"type": "button", "text": text, "style": style, "action_id": label.lower(), "value": ticket}
-
-
-def _link(url: str | None) -> list[JsonObject]:
-    return [_section(f"<{url}|Open in the console>")] if url else []

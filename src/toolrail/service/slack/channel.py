@@ -153,4 +153,5 @@ class Slack:
 
 
 def _digest(card: Card) -> str:
-    return sha256(json.dumps(card.blocks).encode()).hexdigest()[:16]
+    """The link is left out. Replicas that each link to themselves would otherwise rewrite a card for ever."""
+    return sha256(json.dumps(card.content).encode()).hexdigest()[:16]
