@@ -7,7 +7,7 @@ import yaml
 from tests.cli.test_commands import on, toolrail  # noqa: F401
 from tests.providers.loopback import Loopback
 from tests.support import call
-from toolrail import Agent, ToolExecutor, UsageError
+from toolrail import Agent, Approval, ToolExecutor, UsageError
 from toolrail.cli.eval import eval_cases
 from toolrail.cli.target import executor_of, load_target
 from toolrail.testing import ScriptedModel
@@ -103,3 +103,27 @@ def test_what_people_decided_becomes_cases_that_a_model_can_pass(name):
     assert "Shipped." in json.dumps(server.requests[1].body)
     with pytest.raises(UsageError, match="exists"):
         eval_cases("eval_shop.py", Path(name), from_journal=True, journal="shop.db")
+
+
+def test_a_standing_approval_judges_only_the_call_that_it_was_given_with():
+    registry = executor_of(load_target("eval_shop.py")).registry
+    executor = ToolExecutor([registry["refund"].replace(approve=Approval(standing=True))], journal="shop.db")
+    turns = [[call("refund", order="7", cents=cents, pin="1")] for cents in (5, 6)]
+    agent = Agent(ScriptedModel([*turns, "Done."]), executor)
+    run = agent.run("Refund it.")
+    executor.approve(run.pending[0], by="bob", standing=True)
+    assert agent.resume(run.id).status == "completed"
+    eval_cases("eval_shop.py", Path("decided.yaml"), from_journal=True, journal="shop.db")
+    assert [case["calls"][0]["arguments"]["cents"] for case in yaml.safe_load(Path("decided.yaml").read_text())] == [5]
+
+
+def test_no_written_case_refers_to_another():
+    executor = ToolExecutor(executor_of(load_target("eval_shop.py")).registry, journal="shop.db")
+    turns = [[call("refund", order="7", cents=cents, pin="1")] for cents in (5, 6)]
+    agent = Agent(ScriptedModel([[call("look", order="7")], *turns, "Done."]), executor)
+    run = agent.run("Refund it.")
+    while run.pending:
+        run = agent.resume(run, approve=run.pending)
+    eval_cases("eval_shop.py", Path("decided.yaml"), from_journal=True, journal="shop.db")
+    _, first, second = Path("decided.yaml").read_text().split("- name: run_")
+    assert [len(yaml.safe_load(f"- name: {case}")[0]["history"]) for case in (first, second)] == [3, 5]

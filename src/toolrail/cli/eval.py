@@ -137,5 +137,8 @@ def _yaml(cases: list[JsonObject]) -> str:
     class Dumper(yaml.SafeDumper):
         """Quotes text such as `1e3` too, which is a number in the YAML 1.2 that we read."""
 
+        def ignore_aliases(self, data: object) -> bool:
+            return True  # People delete cases, so none may refer to a part of another.
+
     Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9.]+([eE][-+]?[0-9]+)?$"), None)
     return yaml.dump(cases, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=120)

@@ -1,7 +1,8 @@
 """Cases for an eval, from what people have decided about a model's calls in real runs.
 
 An approved call is the right answer, an edit is the corrected one, and a denial is a `never`. Only the calls that the
-model made itself count: those of a script or an inner agent are not its next turn.
+model made itself count: those of a script or an inner agent are not its next turn. Nor has anybody
+judged a call that ran under a standing approval.
 """
 
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from toolrail.agent.state.steps import Turn
 from toolrail.agent.state.storage import load_state
 from toolrail.execution.executor import ToolExecutor
 from toolrail.formats.wire import without_nulls
+from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.journal.store import Journal
 from toolrail.rendering import as_json
@@ -43,6 +45,9 @@ def _cases_of(journal: Journal, run_id: str, catalog: ToolCatalog) -> Iterator[J
     records = {record.key: record for record in journal.calls(run_id=run_id)}
     if not any(_verdict(record) for record in records.values() if not record.subject.is_erased):
         return
+    for key, decisions in journal.search.decisions(records).items():
+        if "under" in decisions[-1].details:
+            records[CallKey(key)] = records[CallKey(key)]._replace(verdicts=())
     stored = load_state(journal, run_id)
     tools = {tool.name for tool in catalog.tools}
     state = RunState(run_id, stored.start, stored.past)
