@@ -233,3 +233,11 @@ def test_a_recording_is_replayed_with_the_tools_run_for_real(tmp_path):
     assert [(r.output, r.results[0].output) for r in (agent.run("go"), agent.run("go"))] == [("one", 101)] * 2
     with pytest.raises(ProviderError, match="left the recording"):
         agent.run("something else")
+
+
+def test_the_text_of_a_model_that_does_not_stream_comes_in_one_piece():
+    class Plain:
+        async def respond(self, request):
+            return Reply("Hello.")
+
+    assert [event.text for event in Agent(Plain(), []).stream("Hi.") if event.type == "text"] == ["Hello."]

@@ -22,9 +22,9 @@ def test_chat_goes_on_from_an_earlier_run(ann, bob):
 def test_a_stream_has_text_calls_and_progress(ann):
     with ann.stream("POST", "/v1/chat", json={"message": "whoami {}", "stream": True}) as response:
         events = list(events_of(response))
-    kinds = ["run_started", "call_started", "progress", "result", "text", "text", "run_ended"]
+    kinds = ["run_started", "text", "call_started", "progress", "result", "text", "text", "run_ended"]
     assert [event["type"] for event in events] == kinds
-    assert events[4]["text"] + events[5]["text"] == events[6]["response"]
+    assert events[5]["text"] + events[6]["text"] == events[7]["response"]
 
 
 def test_a_providers_failure_is_502_and_can_be_resumed(server, ann):

@@ -59,6 +59,7 @@ class ModelRequester:
         self._emit, self._backend = context.emit, backend
         self._window: Window | None = None
         self._heard_at = 0.0
+        self._has_streamed = False
         self._read_writes = read_writes
         self._writes: PastWrites | None = None
         """They are read only for a note that stands for messages, which most runs never need."""
@@ -158,7 +159,11 @@ class ModelRequester:
         request = self._settings.request(messages, self._catalog.specs, state.start.system_prompt, state.has_called)
         if self._emit:
             request.on_text, request.on_event = self._on_text, self._on_event
-        return await self._send(self._settings.model, request)
+        self._has_streamed = False
+        reply = await self._send(self._settings.model, request)
+        if self._emit and not self._has_streamed:  # A model of the user's own need not stream.
+            await self._on_text(reply.text)
+        return reply
 
     async def _send(self, model: Model, request: Request) -> Reply:
         try:
@@ -192,6 +197,7 @@ class ModelRequester:
 
     async def _on_text(self, text: str) -> None:
         if text:
+            self._has_streamed = True
             self._report(TextDelta(text))
 
     async def _on_event(self, event: TextDelta | ModelEvent) -> None:
