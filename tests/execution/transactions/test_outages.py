@@ -9,6 +9,7 @@ from sqlalchemy.orm import sessionmaker
 
 from tests.execution.transactions.shop import Shop, raising, refund
 from toolrail import Agent, Budget, JournalError, NotHappened, PerCall, ToolExecutor
+from toolrail.agent.background import attendance
 from toolrail.execution.transactions import runner
 from toolrail.testing import ScriptedModel
 
@@ -43,6 +44,7 @@ class Link:
 
 @pytest.fixture
 def link(plain_shop, monkeypatch):
+    monkeypatch.setattr(attendance, "GRACE_SECONDS", 0)
     monkeypatch.setattr(runner, "RECORD_DELAYS", ())
     return Link(plain_shop)
 
@@ -130,6 +132,19 @@ def test_a_run_waits_out_an_outage_that_begins_in_a_commit(link, clock, gets_thr
     link.is_up = True
     (run,) = recover(executor)
     assert (run.status, run.results[0].output, link.shop.refunds) == ("completed", {"paid": 5}, [5])
+
+
+def test_one_tenants_outage_holds_up_no_other_tenants_run(link):
+    executor = link.executor()
+    for tenant in "away", "back":
+        link.is_up = True
+        link.cut_at_commit(gets_through=True)
+        with pytest.raises(JournalError):
+            Agent(ScriptedModel([[refund(5)]]), executor).run("Refund.", run_id=tenant, tenant=tenant, deps=link.deps)
+    deps = {"away": link.deps, "back": link.shop.executor().deps}
+    with pytest.raises(JournalError):
+        recover(executor, deps=lambda caller, tenant: deps[tenant], max_runs=1)
+    assert [link.shop.journal.run(run_id).status for run_id in deps] == ["running", "completed"]
 
 
 @pytest.mark.parametrize("gets_through", [True, False])

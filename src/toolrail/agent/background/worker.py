@@ -71,12 +71,15 @@ class Worker:
         self._background.begin(every(attendance.LEASE_SECONDS / 3, self._runner.report_in))
         try:
             ends = await asyncio.gather(*(self._finish(run, room) for run in runs))
+            for end in ends:  # Only now, so that one tenant's database being away holds up no other's runs.
+                if isinstance(end, JournalError):
+                    raise end
             await self._background.wait()  # For the leases to be released.
         finally:
             await self.__aexit__()
-        return [run for run in ends if run]
+        return [run for run in ends if isinstance(run, Run)]
 
-    async def _finish(self, run: RunRecord, room: asyncio.Semaphore) -> Run[Any] | None:
+    async def _finish(self, run: RunRecord, room: asyncio.Semaphore) -> Run[Any] | JournalError | None:
         async with room:
             reports = self._runner.follow(run)
             while True:
@@ -84,7 +87,7 @@ class Worker:
                     case Rested(run=rested):
                         return rested
                     case JournalError() as error:
-                        raise error
+                        return error
                     case ProviderError() as error:
                         return cast("Run[Any]", error.run)
                     case Exception() | None:  # It is another's, or it has been logged.
