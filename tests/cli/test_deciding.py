@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from tests.support import ROOT
-from toolrail import ToolCall
+from toolrail import Agent, Approval, ToolCall, ToolExecutor, tool
 from toolrail.cli import decide
 from toolrail.cli.target import load_target
+from toolrail.testing import ScriptedModel
 
 DESK = """
 from pydantic import SecretStr
@@ -63,6 +64,7 @@ def test_a_call_from_its_request_to_the_audit(toolrail):
     )
     assert [(row["type"], row["by"]) for row in rows[1:4]] == [("edited", "bob"), ("voted", "bob"), ("approved", "cem")]
     assert json.loads(rows[-1]["arguments"]) == {"cents": 5, "pin": "**********"}
+    assert [json.loads(line)["type"] for line in toolrail("audit", "--by", "bob").splitlines()] == ["edited", "voted"]
     assert "such as" in toolrail("audit", "--since", "01/02/2030", status=2)
 
 
@@ -115,3 +117,13 @@ def test_a_tool_is_switched_off_and_on(toolrail):
 
 def test_a_paused_run_is_cancelled(toolrail):
     assert toolrail("runs", "cancel", "r", "desk.py") == "r: cancelled\n"
+
+
+def test_a_standing_approval_is_listed_until_it_is_revoked(toolrail):
+    save = tool("save", approve=Approval(standing=True))(lambda: "saved")
+    agent = Agent(ScriptedModel([[ToolCall("1", "save")]]), ToolExecutor([save], journal="toolrail.db"))
+    agent.run("Save.", run_id="s")
+    toolrail("runs", "approve", "s:1:0", "--standing", "--by", "bob")
+    assert "Standing approval: s:1:0  save, by bob" in toolrail("runs", "list")
+    toolrail("runs", "revoke", "s:1:0")
+    assert "Standing" not in toolrail("runs", "list")

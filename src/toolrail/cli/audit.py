@@ -23,6 +23,7 @@ def audit(
     until: str | None = None,
     caller: str | None = None,
     tenant: str | None = None,
+    by: str | None = None,
     tool: str | None = None,
     run_id: Annotated[str | None, Parameter(name="--run")] = None,
     format: export.Format = "jsonl",
@@ -39,6 +40,7 @@ def audit(
         until: Before this date or time.
         caller: Only this caller's calls.
         tenant: Only this tenant's calls.
+        by: Only what this person asked for, decided or ordered.
         tool: Only this tool's calls.
         run_id: Only this run's calls.
         format: JSON lines, or CSV for a spreadsheet.
@@ -46,12 +48,13 @@ def audit(
         verify: A checkpoint's file. Name the first event that has since been changed, removed or inserted.
     """
     if checkpoint or verify is not None:
-        has_filter = any(value is not None for value in (since, until, caller, tenant, tool, run_id))
+        has_filter = any(value is not None for value in (since, until, caller, tenant, by, tool, run_id))
         require(not has_filter and format == "jsonl", "A checkpoint is of the whole audit: give no filter or format")
         require(not (checkpoint and verify is not None), "Give --checkpoint or --verify, not both")
         return _checkpoint(open_journal(journal)) if verify is None else _verify(open_journal(journal), verify)
     start, end = moment_of("--since", since), moment_of("--until", until)
-    events = open_journal(journal).events(start, until=end, caller=caller, tenant=tenant, name=tool, run_id=run_id)
+    store = open_journal(journal)
+    events = store.events(start, until=end, caller=caller, tenant=tenant, by=by, name=tool, run_id=run_id)
     # As bytes: the export is UTF-8 whatever the terminal is, and CSV has line endings of its own.
     sys.stdout.buffer.writelines(line.encode() for line in export.lines(events, format))
     sys.stdout.buffer.flush()

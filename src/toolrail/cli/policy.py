@@ -20,6 +20,7 @@ from toolrail.tools.policies import Approval, Budget, Known, exact_amount
 from toolrail.tools.registry import ToolRegistry
 from toolrail.utils.checks import nearest, require
 
+_CONDITION = re.compile(r"\.(allow|unless)\.")
 _UNION_MEMBER = re.compile(r"_Approval|_Budget|_Known|bool|float|int|str|(dict|list|literal)\[.*")
 _Text = Annotated[str, AfterValidator(lambda text: expand(text))]
 
@@ -181,11 +182,15 @@ def _explain(error: ValidationError) -> str:
         return f"{place}: it must be a table of settings."
     if place.endswith(".budget"):
         return f'{place}: a budget is a table, such as {{ amount = "cents", limit = 5000 }}, or the name of one.'
+    if fault["type"] == "dict_type" and _CONDITION.search(place):
+        return f'{place}: a condition is a table of JSON Schema, such as {{ maximum = 100 }} or {{ enum = ["main"] }}.'
     if fault["type"] != "extra_forbidden":
         return f"{place}: {fault['msg'].removeprefix('Value error, ')}."
     key = str(fault["loc"][-1])
     if key in PolicyFile.model_fields:
         return f"{place}: {key} goes at the top of the file, before the first table."
+    if key in _Approval.model_fields and place.startswith("tools.") and len(fault["loc"]) == 3:
+        return f"{place}: {key} is a setting of approve, so write approve.{key}."
     if isinstance(fault["input"], dict) and fault["input"].keys() & _Tool.model_fields and len(fault["loc"]) == 3:
         return f"{place}: a server's tool is named SERVER__TOOL, and a name with a dot goes in quotes."
     known = {name for table in _Table.__subclasses__() for name in table.model_fields} - {key}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from operator import attrgetter
 from typing import Annotated
 
 from cyclopts import App, Parameter
@@ -12,7 +13,7 @@ from toolrail.cli.operator import By, operator_name
 from toolrail.cli.options import JOURNAL, Location, load_deps, open_journal
 from toolrail.cli.target import PolicyOption, load_target, require_agent
 from toolrail.cli.terminal import describe_wait, in_full, one_line, printable
-from toolrail.execution import plans_among
+from toolrail.execution import list_standing, plans_among
 from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal
 from toolrail.rendering import as_json
 from toolrail.utils.checks import require
@@ -28,7 +29,7 @@ _DAY = 24 * 3600
 
 @app.command(name="list")
 def list_runs(*, journal: Location = DEFAULT_PATH, status: Status | None = None, limit: int = 20) -> None:
-    """List the latest runs, and the calls that wait for an answer.
+    """List the latest runs, the calls that wait for an answer, and the standing approvals.
 
     It shows up to 100 waiting calls, or --limit if that is more.
 
@@ -42,6 +43,8 @@ def list_runs(*, journal: Location = DEFAULT_PATH, status: Status | None = None,
         line = f"{run.id}  {datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}  {run.status:<14} {run.title}"
         print(one_line(line, None))
     _show_pending(store, None, max(limit, _MIN_PENDING))
+    for each in sorted(list_standing(store), key=attrgetter("at"), reverse=True)[:limit]:
+        print(one_line(f"Standing approval: {each.key}  {each.name}, by {each.by or 'somebody'}", None))
 
 
 @app.command

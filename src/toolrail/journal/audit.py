@@ -37,6 +37,8 @@ class EventFilter(TypedDict, total=False):
     """Only this caller's calls."""
     tenant: str | None
     """Only this tenant's calls."""
+    by: str | None
+    """Only what this person asked for, decided or ordered."""
     name: str | None
     """The tool's."""
     key: str | None
@@ -65,6 +67,7 @@ def read(
 ) -> list[AuditEvent]:
     equal: dict[str, Any] = dict(filters)
     until = equal.pop("until", None)
+    equal["actor"] = equal.pop("by", None)
     query = events.select().where(events.c.id > after, *matching(events, **equal))
     if since is not None:
         query = query.where(events.c.at >= _seconds(since))

@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from toolrail.errors import UsageError
 from toolrail.schema.walk import map_children
 from toolrail.spec import JsonObject
-from toolrail.utils.checks import nearest, require
+from toolrail.utils.checks import nearest
 
 _KEYWORDS_BY_TYPE = {
     "string": {"pattern", "format", "minLength", "maxLength"},
@@ -54,13 +54,16 @@ def _validator(name: str, schema: JsonObject) -> Any:
         jsonschema_rs.meta.validate(schema)
         return jsonschema_rs.validator_for(_typed(schema), validate_formats=True, ignore_unknown_formats=False)
     except ValueError as error:
-        raise UsageError(f"The condition on {name!r} is wrong: {str(error).splitlines()[0].rstrip('.')}.") from None
+        why = str(error).splitlines()[0]
+        stop = "" if why.endswith((".", "?")) else "."
+        raise UsageError(f"The condition on {name!r} is wrong: {why}{stop}") from None
 
 
 def _typed(node: JsonObject) -> JsonObject:
     """Give a schema the type that its keywords are meant for, and refuse a keyword that would be ignored."""
     for keyword in node:
-        require(keyword in _KEYWORDS, f"there is no keyword {keyword!r}. {nearest(keyword, sorted(_KEYWORDS))}")
+        if keyword not in _KEYWORDS:
+            raise UsageError(f"there is no keyword {keyword!r}. {nearest(keyword, sorted(_KEYWORDS))}")
     typed = map_children(node, _typed)
     # What is ruled out by its text must be text, or a list that holds such a text would get past `not`.
     keywords = node.keys() | (node["not"].keys() if isinstance(node.get("not"), dict) else ())
