@@ -14,14 +14,14 @@ from toolrail.journal.database import Database
 from toolrail.journal.search import View, seen_calls, seen_events
 from toolrail.journal.tables import IS_DECISION, IS_PENDING, calls, events, spending
 
-Ending = Literal["succeeded", "failed", "denied", "expired", "unknown"]
+Ending = Literal["succeeded", "failed", "refused", "denied", "expired", "unknown"]
 
 DAY = 86_400
 
 _ENDINGS: dict[str, Ending] = {
     "succeeded": "succeeded",
     "failed": "failed",
-    "refused": "failed",
+    "refused": "refused",
     "denied": "denied",
     "expired": "expired",
     "unknown": "unknown",

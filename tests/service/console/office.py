@@ -4,6 +4,7 @@ The cookie `login=NAME@TENANT` says who is calling. Each test has its own tenant
 """
 
 import sys
+from base64 import b64decode
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
@@ -28,7 +29,7 @@ from toolrail import (
     Usage,
     tool,
 )
-from toolrail.messages import Source
+from toolrail.messages import ModelDelayed, Source
 from toolrail.scripts import run_script
 from toolrail.service import Caller, create_app, read_keys
 from toolrail.service.server import listen, url_of
@@ -66,6 +67,12 @@ def payout(memo: str) -> str:
 def issue_card(pin: SecretStr) -> str:
     """Issue a key card."""
     return "issued"
+
+
+@tool(approve=Approval(expires=0.5))
+def bid(lot: int) -> str:
+    """Bid in an auction that is about to close."""
+    return "bid"
 
 
 @tool(approve=Approval(standing=True))
@@ -144,6 +151,8 @@ def weights() -> list[float]:
 
 def unbook(arguments, output):
     note(f"unbook {arguments['room']}")
+    if arguments["room"] == "vault":
+        raise ToolError("The vault is locked.")
     if arguments["room"] in ("attic", "cellar"):
         raise ConnectionError
 
@@ -160,6 +169,8 @@ class Assistant(Clerk):
 
     async def respond(self, request):
         said = next(message["content"] for message in reversed(request.messages) if message["role"] == "user")
+        if isinstance(said, list) and said[-1]["type"] == "image_url":
+            return Reply(f"A picture of {len(b64decode(said[-1]['image_url']['url'].partition(',')[2])):,} bytes.")
         if said == "break off":
             if request.on_text:
                 await request.on_text("Half a")
@@ -170,6 +181,9 @@ class Assistant(Clerk):
             if not Path("mended").exists():
                 raise ProviderError("Try later.", kind="request")
             await released("slowly")
+        if str(said).startswith("hold on"):
+            await request.on_event(ModelDelayed("retry", "The provider is busy, so it is asked again in 100 seconds."))
+            await released(said)
         if said == "keep calling" and len(request.messages) < 6:
             return Reply(calls=[ToolCall("", "add", {"a": len(request.messages), "b": 0})])
         if said == "charge me":
@@ -195,7 +209,7 @@ def with_proxy(app):
 def make_app():
     reads = [desk.add, desk.echo, desk.quote, desk.picture, count_stock, pack, label, weights]
     writes = [pay_everybody, desk.pay, desk.transfer, desk.lose, ship, unlock, book]
-    approved = [desk.refund, credit, payout, issue_card, save, wire, collect]
+    approved = [desk.refund, credit, payout, issue_card, bid, save, wire, collect]
     executor = ToolExecutor([*reads, *writes, *approved, run_script], deps={"tenant": "house"})
     tools = create_app(
         Agent(Assistant(), executor, max_iterations=2), keys=read_keys("keys.toml"), authenticate=who_is_it

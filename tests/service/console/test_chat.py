@@ -1,5 +1,7 @@
 """Chat, and a run's live state."""
 
+from datetime import UTC, datetime, timedelta
+
 from playwright.sync_api import expect
 
 from tests.engines import free_port
@@ -59,6 +61,14 @@ def test_attachments_reach_the_model(visit):
     expect(page.locator(".composer .chip")).to_have_count(0)
     page.reload()
     expect(page.locator(".user .chip")).to_have_text(["b.csv"])
+
+
+def test_a_photo_of_some_megabytes_is_sent(visit):
+    page = visit("ann", "chat")
+    photo = {"name": "receipt.jpg", "mimeType": "image/jpeg", "buffer": b"\xff\xd8\xff" + bytes(2_500_000)}
+    page.locator("[type=file]").set_input_files(photo)
+    say(page, "files")
+    expect(page.locator(".model")).to_contain_text("2,500,003 bytes")
 
 
 def test_an_attachment_that_is_too_large_or_empty_loses_nothing(visit):
@@ -276,3 +286,23 @@ def test_a_message_sent_again_after_a_failure_does_not_pay_twice(visit, office, 
     say(page, message)
     expect(card(page).last.locator(".notice.warn")).to_contain_text("repeat", ignore_case=True)
     assert office.count(f"credit {tenant} then outage 5") == 1
+
+
+def test_the_chat_says_why_the_model_is_held_up(visit, office, tenant):
+    page = visit("ann", "chat")
+    say(page, f"hold on {tenant}")
+    expect(page.get_by_text("asked again in 100 seconds")).to_be_visible()
+    office.release(f"hold on {tenant}")
+    expect(endings(page)).to_have_text(["completed"])
+    expect(page.get_by_text("asked again in 100 seconds")).to_be_hidden()
+
+
+def test_a_paid_step_shows_when_it_was_paid_and_not_when_it_was_asked_for(visit, api, tenant):
+    run = api("ann").chat(f'refund {{"memo": "{tenant}"}}').json()
+    key = run["pending"][0]["key"]
+    api("bob").post(f"/v1/calls/{key}/approve").raise_for_status()
+    page = visit("ann", f"runs/{run['run_id']}")
+    expect(endings(page).last).to_have_text("completed")
+    paid = datetime.fromtimestamp(api("ann").get(f"/v1/calls/{key}").json()["updated"], UTC)
+    shown = page.locator(".tool .when time")
+    eventually(lambda: abs(datetime.fromisoformat(shown.get_attribute("datetime")) - paid) < timedelta(milliseconds=2))

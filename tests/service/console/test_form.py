@@ -153,3 +153,15 @@ def test_a_decimal_and_a_union_show_their_types(visit):
     expect(page.locator(".parameter", has=field(page, "box"))).to_contain_text(
         re.compile("integer or string|string or integer")
     )
+
+
+def test_the_lint_panel_puts_errors_first(visit):
+    def with_findings(route):
+        about = {"tool": "add", "code": "made-up", "message": "It is wrong.", "format": None}
+        findings = [{**about, "level": level} for level in ("note", "warning", "error")]
+        route.fulfill(json=route.fetch().json() | {"findings": findings})
+
+    page = visit("ann", "tools")
+    page.route("**/v1/catalog/pack", with_findings)
+    choose(page, "pack")
+    expect(page.locator(".findings .badge")).to_have_text(["error", "note", "warning"])

@@ -155,3 +155,9 @@ def test_the_budget_follows_the_ticks_and_a_decided_plan_shows_each_call(visit, 
     confirm(page, "Approve")
     expect(card(page).locator("tbody .badge")).to_have_text(["succeeded", "denied"])
     expect(card(page).locator("tbody tr")).to_contain_text(["414000", "it did not run: Not this month."])
+
+
+def test_a_plan_that_nobody_answered_in_time_is_expired(visit, api):
+    run = api("ann").chat(script("for lot in range(2):\n    bid(lot=lot)")).json()
+    page = visit("bob", f"plans/{run['run_id']}:1:0")
+    expect(card(page).locator("header .badge")).to_have_text("expired")

@@ -38,3 +38,28 @@ def test_an_undo_that_a_person_calls_off_says_why_the_write_stays(visit, api):
     expect(button(page, "Undo…")).to_be_hidden()
     events = api("dan").get("/v1/audit", params={"tool": "book.undo"}).json()["events"]
     assert {event["by"] for event in events if event["type"] in ("requested", "approved")} == {"dan"}
+
+
+def test_an_undo_that_a_switch_has_held_says_so_and_is_ordered_again(visit, api, office, tenant):
+    run = api("ann").chat(f'book {{"room": "{tenant}"}}').json()
+    api("dan").post("/v1/switches/disable", json={"tool": "*", "reason": "An incident."}).raise_for_status()
+    page = visit("dan", f"runs/{run['run_id']}")
+    press(page, "Undo…")
+    press(page, "Undo")
+    expect(page.get_by_text("Nothing was undone.")).to_contain_text("dan has switched off the undo.")
+    api("dan").post("/v1/switches/enable", json={"tool": "*"}).raise_for_status()
+    press(page, "Undo…")
+    press(page, "Undo")
+    expect(page.locator(".undo .badge")).to_have_text(["undone"])
+    assert office.count(f"unbook {tenant}") == 1
+
+
+def test_denying_the_retry_of_a_failed_undo_says_why_the_write_stays(visit, api):
+    run = api("ann").chat('book {"room": "vault"}').json()
+    page = visit("dan", f"runs/{run['run_id']}")
+    press(page, "Undo…")
+    press(page, "Undo")
+    expect(card(page)).to_contain_text("The vault is locked.")
+    press(card(page), "Deny")
+    expect(page.locator(".undo .note")).to_contain_text("dan has decided to leave it")
+    expect(button(page, "Undo…")).to_be_hidden()

@@ -25,6 +25,7 @@ def test_an_erased_conversation_opens_and_can_be_neither_resumed_nor_undone(offi
     assert ada.read(f"/v1/calls/{key}")["decided_by"] == "bob"
     assert ann.read("/v1/calls/acme%2Fann@rent")["outcome"]["text"] == "It succeeded. Its content has been erased."
     assert ada.post(f"/v1/runs/{run_id}/resume").status_code == 409
+    assert [write["can_undo"] for write in ada.read(f"/v1/runs/{run_id}/undo")["writes"]] == [False]
     undo = ada.post(f"/v1/runs/{run_id}/undo")
     assert (undo.status_code, "has been erased" in undo.text) == (409, True)
     again = ann.execute("pay", key="rent", memo=NAME)

@@ -47,6 +47,11 @@ def test_a_call_counts_once_on_the_day_of_the_last_thing_known_of_it(office, des
     assert [day["outcomes"] for day in days] == [{}] * 11 + [earlier, {}, today]
 
 
+def test_a_call_that_a_policy_refused_has_not_failed(desk):
+    desk["ann"].execute("refund", cents=10_001)
+    assert desk["ada"].read("/v1/overview")["days"][-1]["outcomes"] == {"refused": 1}
+
+
 def test_budgets_are_the_tenants_own_and_the_fullest_comes_first(office, desk):
     def budgets(viewer):
         overview = desk[viewer].read("/v1/overview")

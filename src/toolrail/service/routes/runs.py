@@ -175,16 +175,20 @@ async def _undo_page(service: Service, caller: Caller, run: RunRecord) -> UndoPa
     records = await in_thread(partial(service.journal.calls, run_id=run.id))
     report = await in_thread(partial(report_of, service.journal, records))
     by_status = {"unknown": report.unknown, "undone": report.undone, "standing": report.standing}
+    is_erased = any(record.subject.is_erased for record in records)
     writes = [
-        WriteLine.of(write, status=status, can_undo=service.views.can_undo(write.name))
+        WriteLine.of(write, status=status, can_undo=service.views.can_undo(write.name) and not is_erased)
         for status, group in by_status.items()
         for write in group
     ]
     due = [write.name for write in writes if write.can_undo and write.status != "undone"]
     undos, now = [record for record in records if record.is_undo], service.journal.now()
+    held = await in_thread(partial(service.views.holding_switches, undos))
+    switch = next(filter(None, held.values()), None)
+    why_held = f" {switch.by} has switched off the undo. Order it again once it is on." if switch else ""
     return UndoPage(
         is_complete=report.is_complete,
-        summary=str(report),
+        summary=f"{report}{why_held}",
         may_undo=bool(caller.admin or caller.approve) and all(map(caller.may_decide, due)),
         writes=writes,
         pending=[undo.ticket for undo in undos if undo.state == "waiting" or undo.is_in_doubt(now)],

@@ -6,7 +6,7 @@ import { wordFor } from "../lib/status.js";
 import { tableParts } from "../lib/widgets.js";
 
 /** From the bottom of a bar to its top. */
-const OUTCOMES = ["succeeded", "denied", "expired", "failed", "unknown"];
+const OUTCOMES = ["succeeded", "denied", "refused", "expired", "failed", "unknown"];
 
 const totalOf = (outcomes) => Object.values(outcomes).reduce((sum, count) => sum + count, 0);
 
