@@ -55,7 +55,7 @@ class Builder:
             schema = self._rewrite(root, {})
             if schema is root or not self._definitions:
                 break
-        self._validator = validator if schema is root else SchemaValidator(schema)
+        self._validator = validator if schema is root else validator_for(schema)
 
     def build(self, text: bytes) -> Values:
         """Make the values, or raise pydantic's `ValidationError`."""
@@ -78,12 +78,9 @@ class Builder:
                     node = node | {key: new}
         if is_schema:
             node = self._replace(node, config)
-        if not is_schema or node is part:
-            return node
-        if "ref" in node:
+        if is_schema and node is not part and "ref" in node:
             self._changed.add(node["ref"])
-        is_class = node["type"] in ("model", "dataclass") and not node.get("custom_init")
-        return node | {"cls": _stand_in(node["cls"])} if is_class else node
+        return node
 
     def _inspect(self, node: Node, config: Node) -> None:
         kind = node["type"]
@@ -133,6 +130,11 @@ class Builder:
         return _around(core_schema.no_info_after_validator_function, _unpack_keys, node)
 
 
+def validator_for(schema: Any) -> SchemaValidator:
+    """Make a validator that follows a rewritten schema. By default pydantic checks a model with its class's own."""
+    return SchemaValidator(schema, _use_prebuilt=False)  # type: ignore[call-arg, unused-ignore]
+
+
 def key_text(choice: Any) -> str:
     """Write an enum's member or a literal as the key of a JSON object."""
     plain = to_jsonable_python(choice, fallback=str)
@@ -142,23 +144,6 @@ def key_text(choice: Any) -> str:
 def _around(make: Callable[..., Any], function: Callable[[Any], Any], node: Node) -> Any:
     """Wrap a node in a validator function, which takes over the name that others refer to it by."""
     return make(function, {key: item for key, item in node.items() if key != "ref"}, ref=node.get("ref"))
-
-
-def _stand_in(cls: Any) -> type:
-    """Disguise a class, since pydantic checks one that it knows with that class's own validator, whatever the schema
-    says.
-    """
-    new = cls.__new__
-    return _StandIn(cls.__name__, (), {"real": cls, "__new__": lambda _: new(cls)})
-
-
-class _StandIn(type):
-    """A stand-in is a class that pydantic does not know, whose instances are those of the `real` one."""
-
-    real: type
-
-    def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, cls.real)
 
 
 def _is_table(model: Node) -> bool:

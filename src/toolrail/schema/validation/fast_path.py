@@ -12,10 +12,10 @@ from itertools import combinations
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import SchemaValidator, core_schema
+from pydantic_core import core_schema
 
 from toolrail.schema.shapes import Form, Shape
-from toolrail.schema.validation.builder import Node, converts_keys
+from toolrail.schema.validation.builder import Node, converts_keys, validator_for
 from toolrail.schema.validation.parse import MAX_DEPTH
 from toolrail.utils.enums import opaque_members
 
@@ -50,8 +50,7 @@ def fast_path(root: Node, shape: Shape) -> Callable[[bytes], Any] | None:
     # Where two members of a union fit one value, pydantic's choice depends on how strictly each is checked.
     if any(_overlap(*pair) for part in shape.within() for pair in combinations(part.forms, 2)):
         return None
-    # Otherwise pydantic checks each model with that class's own validator, whatever the schema says.
-    return SchemaValidator(schema, _use_prebuilt=False).validate_json  # type: ignore[call-arg, unused-ignore]
+    return validator_for(schema).validate_json
 
 
 class _Rebuilder:
