@@ -11,7 +11,7 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import VERSION, BaseModel
 from pydantic_core import core_schema
 
 from toolrail.schema.shapes import Form, Shape
@@ -156,6 +156,8 @@ def _is_closed(node: Node, config: Node) -> bool:
 
 def _has_one_name(field: Node) -> bool:
     """Tell whether a field has one name. Of several aliases, the JSON Schema shows only the first."""
+    if VERSION.startswith("2.13."):  # There a field's own name is let through beside its alias, and dropped.
+        return "validation_alias" not in field
     return isinstance(field.get("validation_alias", ""), str)
 
 
