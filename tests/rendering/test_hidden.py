@@ -189,6 +189,29 @@ def test_it_is_hidden_in_a_collection_of_another_kind_than_was_declared():
             assert read(holding(declared, []).model_copy(update={"held": assigned})) == {"held": [ANN]}
 
 
+@pytest.mark.parametrize("kind", [str, int | None, dict[str, str], list[str], Deferred, Login | date, date])
+@pytest.mark.parametrize("wrap", [lambda value: value, lambda value: [value], lambda value: {"a": value}])
+def test_it_is_masked_in_a_field_that_was_assigned_another_type(kind, wrap):
+    class Account(BaseModel):
+        owner: str = "ann"
+        token: str = Field("private", repr=False)
+
+    holder = create_model("Holder", held=(kind, ...), other=(int, 1)).model_construct(held=wrap(Account()))
+    text = json.dumps(read([holder]))
+    assert ("private" in text, '"other": 1' in text) == (False, True)
+
+
+def test_it_is_hidden_in_a_key_that_follows_a_plain_one():
+    @dataclass(frozen=True)
+    class Card:
+        number: str = field(default="private", repr=False)
+
+        def __str__(self):
+            return self.number
+
+    assert read({"first": 1, Card(): 2}) == {"first": 1, "{}": 2}
+
+
 def test_a_hidden_root_is_masked():
     class Token(RootModel[str]):
         root: str = Field(repr=False)

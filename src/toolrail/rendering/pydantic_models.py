@@ -37,15 +37,16 @@ class _Undeclared:
         self.value, self.is_key = value, is_key
 
 
-def dump(model: Any, simplify: Callable[[Any], Any], simplify_key: Callable[[Any], Any]) -> Any:
+def dump(model: Any, simplify: Callable[[Any], Any], key: Callable[[Any], Any], warnings: Any) -> Any:
     """Turn a model into JSON's types. The two functions are given the values and keys whose type is not declared."""
 
     def fallback(item: Any) -> Any:
         if not isinstance(item, _Undeclared):
             return simplify(item)
-        return simplify_key(item.value) if item.is_key else simplify(item.value)
+        return key(item.value) if item.is_key else simplify(item.value)
 
-    return _serializer(model.__class__).to_python(model, mode="json", by_alias=True, warnings=False, fallback=fallback)
+    serializer = _serializer(model.__class__)
+    return serializer.to_python(model, mode="json", by_alias=True, warnings=warnings, fallback=fallback)
 
 
 def held_classes(cls: type) -> list[type] | None:

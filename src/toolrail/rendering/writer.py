@@ -8,15 +8,16 @@ cannot be written costs only itself. Most results need no conversion, which `is_
 import json
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from pydantic_core import SchemaSerializer, core_schema, from_json
+from pydantic_core import PydanticSerializationError, SchemaSerializer, core_schema, from_json
 
 from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.rendering.clipping import clip, replace_surrogates
 from toolrail.rendering.converters import converter_for, is_native, native, own_words
-from toolrail.rendering.hidden import declared_fields
+from toolrail.rendering.hidden import declared_fields, masked
 from toolrail.rendering.pydantic_models import SCALARS, dump
 from toolrail.utils.enums import by_name
 
@@ -98,18 +99,33 @@ def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ())
 
 def dump_model(model: Any, media: list[File] | None = None, inside: tuple[int, ...] = ()) -> Any:
     """Turn a pydantic model into JSON's types, without its hidden fields."""
-    return dump(model, lambda item: simplify(item, media, inside), _key)
+    return _serialized(model, partial(dump, simplify=lambda item: simplify(item, media, inside), key=_key), media)
 
 
 def write(simple: Any, media: list[File] | None) -> str:
     """Write what `simplify` gave."""
+    # pydantic asks about what it finds inside a model and does not know.
+    to_json = partial(_to_json, by_alias=True, fallback=lambda item: simplify(item, media))
     try:
-        # pydantic asks about what it finds inside a model and does not know.
-        text = _to_json(simple, by_alias=True, warnings=False, fallback=lambda item: simplify(item, media)).decode()
+        text: str = _serialized(simple, to_json, media).decode()
         # A pydantic model follows its own settings, which may write these bare.
         return _to_json(from_json(text)).decode() if "NaN" in text or "Infinity" in text else text
     except Exception:
         return _to_json(_salvage(simple)).decode()
+
+
+def _serialized(value: Any, serialize: Callable[..., Any], media: list[File] | None) -> Any:
+    """Have pydantic write a value, with masks if a field holds another type than it declares.
+
+    An assignment is not validated, and pydantic writes such a value as its own class says, hidden fields and all.
+    """
+    files_before = len(media or ())
+    try:
+        return serialize(value, warnings="error")
+    except PydanticSerializationError:
+        if media:
+            del media[files_before:]
+        return serialize(masked(value, {}), warnings=False)
 
 
 def write_plain(value: Any) -> str | None:
@@ -131,9 +147,8 @@ def _salvage(simple: Any, depth: int = 0) -> Any:
     if type(simple) is dict:
         return {_salvage_key(key): _salvage(item, depth + 1) for key, item in simple.items()}
     try:
-        plain = _SERIALIZER.to_python(
-            simple, mode="json", by_alias=True, warnings=False, fallback=lambda item: simplify(item, None)
-        )
+        to_plain = partial(_SERIALIZER.to_python, mode="json", by_alias=True, fallback=partial(simplify, media=None))
+        plain = _serialized(simple, to_plain, None)
     except Exception as error:
         return _not_shown(simple, error)
     return _salvage(plain, depth + 1) if isinstance(plain, str | list | dict) else plain
@@ -173,10 +188,9 @@ def is_plain(value: Any, is_leaf: Callable[[type], bool], depth: int = 32) -> bo
     """
     kind = type(value)
     if kind is dict:
-        for key in value:  # Keys are nearly always all text, which the first one tells.
-            if type(key) is not str and not all(map(_is_plain_key, set(map(type, value)))):
+        for key in value:
+            if type(key) is not str and not _is_plain_key(type(key)):
                 return False
-            break
         value = value.values()
     elif kind is not list:
         return kind in SCALARS or is_leaf(kind)
