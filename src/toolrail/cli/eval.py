@@ -46,7 +46,8 @@ def eval_cases(
     The exit status is 2 if a case is wrong or the provider is down. A YAML file needs the `openapi` extra.
 
     With --from-journal, an approved call goes under `calls`, with any edit applied, and a denied call goes under
-    `never`. Calls of scripts and inner agents are left out, and so are secret arguments.
+    `never`. Calls of scripts and inner agents are left out, and so are secret arguments. So is a call that ran under a
+    standing approval, since nobody judged it.
 
     Args:
         target: file.py or a module, with an optional :name.
