@@ -25,9 +25,9 @@ def require_engines():
         pytest.skip("starts PostgreSQL, Redis or Temporal: install them and set TOOLRAIL_TEST_REQUIRE_ALL=1")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def postgres():
-    """One server for all tests. Each takes a `new_database()`, or else empties the first one before it uses that."""
+    """A server for one module's tests. Deleting the whole suite's databases at once would time a test out."""
     require_engines()
     with Postgres() as server:
         yield server
@@ -109,6 +109,10 @@ class Postgres(Server):
         self._folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             self.account = {"user": "postgres", "group": "postgres", "extra_groups": []}
+
+    def __exit__(self, *_):
+        self.stop(signal.SIGQUIT)  # A clean stop would first write to the disk all that is about to be deleted.
+        super().__exit__()
 
     @property
     def url(self):

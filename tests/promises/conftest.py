@@ -17,7 +17,7 @@ def empty_sqlite(tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def postgresql_url(postgres):
     url = postgres.new_database()
     Journal(url).close()
