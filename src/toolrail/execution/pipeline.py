@@ -47,10 +47,10 @@ def _claim(inner: Handler, tool: BoundTool) -> Handler:
 LAYERS: tuple[Layer, ...] = (
     observe.wrap,  # Events, logs, spans and notices. It also caps the text for the model.
     _conclude,  # Never say "did not run" of a call that may have.
+    _check_refusal,  # Only its receipt can say that an earlier try of a transaction has changed nothing.
     validate.wrap,  # Find the tool, and check the arguments.
     _around_middleware,  # Apply approvers' edits, and store a result only once middleware has filtered it.
     middleware.wrap,  # The user's own.
-    _check_refusal,  # Only its receipt can say that an earlier try of a transaction has changed nothing.
     _admit,  # Answer from the record, or ask the policies.
     limits.wrap_order,  # Never overtake a write that still runs.
     cache.wrap,  # A read uses it, and a write clears it.
@@ -63,7 +63,15 @@ LAYERS: tuple[Layer, ...] = (
 )
 """They are listed outermost first. Those whose names start with `_` are the steps of `Attempt`."""
 
-_FOR_COMPANY = {_conclude, _around_middleware, _admit, _claim, limits.wrap_order, limits.wrap_dependencies}
+_FOR_COMPANY = {
+    _conclude,
+    _check_refusal,
+    _around_middleware,
+    _admit,
+    _claim,
+    limits.wrap_order,
+    limits.wrap_dependencies,
+}
 """A call that is on its own and has no record has nothing to do in these."""
 
 

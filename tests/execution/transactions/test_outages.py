@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import sessionmaker
 
 from tests.execution.transactions.shop import Shop, raising, refund
-from toolrail import Agent, Budget, JournalError, NotHappened, PerCall, ToolExecutor
+from toolrail import Agent, Budget, Injected, JournalError, NotHappened, PerCall, ToolExecutor, tool
 from toolrail.agent.background import attendance
 from toolrail.execution.transactions import runner
 from toolrail.testing import ScriptedModel
@@ -224,3 +224,27 @@ def test_the_service_settles_a_call_too(tmp_path, journal, unreported, monkeypat
     with TestClient(create_app(shop.executor(), auth=False)):
         stored.wait()
     assert settled(shop) == [("receipt", True)]
+
+
+def after_a_deploy(link):
+    """Give an executor whose tool has gained a required parameter, so that the stored call no longer fits."""
+
+    @tool(effect="transaction")
+    def refund(cents: int, reason: str, db: Injected[object]): ...
+
+    return ToolExecutor([refund], deps=link.deps, journal=link.shop.journal)
+
+
+@pytest.mark.parametrize("has_committed", [True, False])
+def test_the_receipt_answers_for_a_call_that_no_longer_fits_its_tool(link, unreported, has_committed):
+    link.shop.after_insert = raising() if has_committed else raising(KeyError())
+    with unreported():
+        link.executor().execute(refund(5), key="k")
+    told = after_a_deploy(link).execute(refund(5), key="k")
+    assert told.output == {"paid": 5} if has_committed else told.error.type == "validation"
+    assert settled(link.shop) == [("receipt", has_committed)]
+
+
+def test_a_call_that_no_longer_fits_does_not_repeat_a_persons_wrong_answer(link, wrongly_released):
+    wrongly_released(link.executor())
+    assert after_a_deploy(link).execute(refund(5), key="k").output == {"paid": 5}

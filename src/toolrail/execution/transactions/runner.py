@@ -18,10 +18,12 @@ from toolrail.calls import ToolResult
 from toolrail.context import PerCall
 from toolrail.errors import JournalError, ToolError, ToolErrorType
 from toolrail.execution.call import CANCELLED, Call, Outcome, took_no_effect
+from toolrail.execution.durability import recovery
 from toolrail.execution.durability.attempt import Attempt, Handler, RevisionConflict
 from toolrail.execution.durability.outbox import RECORD_DELAYS
 from toolrail.execution.failures import error_of_tool, is_transient, unavailable
 from toolrail.execution.runners import function
+from toolrail.execution.stored_form import has_same_origin
 from toolrail.execution.transactions.databases import NotAtomic
 from toolrail.execution.transactions.receipts import PAGE, PartlyCommitted, Receipt, Receipts, Superseded
 from toolrail.execution.transactions.transaction import ReceiptsTransaction, ToolTransaction
@@ -88,20 +90,25 @@ class TransactionRunner:
         return attempt.end_try(transaction.result)
 
     async def check_refusal(self, inner: Handler, call: Call, attempt: Attempt) -> Outcome:
-        """Ask the receipt before a call that a person has let run again is said not to have run, as by its budget."""
-        outcome = await inner(call, attempt)
-        record = attempt.record
-        is_refused = isinstance(outcome, ToolResult) and took_no_effect(outcome) and not attempt.has_started
-        if not (is_refused and record and _was_released(record) and lifecycle.allows(record, lifecycle.Finished)):
-            return outcome
-        verdict = await self.settle(call, record)
-        if verdict is None:
-            return call.failed(ToolError("This call was started, and its outcome is unknown.", outcome_unknown=True))
-        if not isinstance(verdict, lifecycle.Confirmed):
-            return outcome
-        with suppress(RevisionConflict):
-            await attempt.advance(call, lifecycle.Finished(verdict.result))
-        return await self.check_refusal(inner, call, attempt)
+        """Ask the receipt before a call is said not to have run, as by its budget or by a changed signature."""
+        while True:
+            outcome = await inner(call, attempt)
+            is_refused = isinstance(outcome, ToolResult) and took_no_effect(outcome) and not attempt.has_started
+            record = await recovery.read_record(call) if is_refused and not attempt.is_preview else None
+            if not (record and record.name == call.name and has_same_origin(call, record)):
+                return outcome
+            news = await recovery.ask_receipt(call, record)
+            if record.state not in ("running", "unknown", "done") and _was_released(record):
+                verdict = await self.settle(call, record)
+                if verdict is None:
+                    message = "This call was started, and its outcome is unknown."
+                    return call.failed(ToolError(message, outcome_unknown=True))
+                news = lifecycle.Finished(verdict.result) if isinstance(verdict, lifecycle.Confirmed) else None
+            if news is None:
+                return outcome
+            attempt.see(record)
+            with suppress(RevisionConflict):
+                await attempt.advance(call, news)
 
     # A try that was cut off.
 
