@@ -138,3 +138,10 @@ def test_any_number_of_keys_is_looked_up_at_once(journal_url, count):
     marks = Journal(journal_url).marks
     marks.add_all(map(str, range(0, 1200, 2)), scope=None)
     assert marks.find_all(map(str, range(count))) == set(map(str, range(0, count, 2)))
+
+
+def test_a_phones_photo_is_stored_with_its_result(tmp_path):
+    photo = Image(b"\xff" * 7_000_000, "image/jpeg")
+    executor = ToolExecutor({"photo": lambda: photo}, journal=tmp_path / "j.db")
+    executor.execute(call("photo"), key="k")
+    assert executor.execute(call("photo"), key="k").media[0].data == photo.data

@@ -18,7 +18,9 @@ from toolrail.spec import JsonObject
 from toolrail.transcript import NO_USAGE, Attachment, RequestCharge, Source, Usage
 
 MAX_STORED = 8_000_000
-"""The most characters that are stored of a result's text. A file that is longer in base64 is not stored."""
+"""The most characters that are stored of a result's text."""
+_MAX_FILE = 50_000_000 * 4 // 3
+"""A file of more than 50 MB, in base64, is not stored with its result. No provider is sent one."""
 
 
 FIXED_COLUMNS = ("run_id", "caller", "tenant", "batch", "parent", "scope", "exchange", "request_digest", "created")
@@ -78,7 +80,7 @@ def dump_result(result: ToolResult) -> JsonObject:
         "is_json": _is_json(result),
         "error": result.error and _dump_error(result.error),
         "repairs": list(result.repairs),
-        "media": [file for file in result.history_entry().get("media", ()) if len(file["data"]) <= MAX_STORED],
+        "media": [file for file in result.history_entry().get("media", ()) if len(file["data"]) <= _MAX_FILE],
         "seconds": result.seconds,
         "usage": dump_usage(result.usage),
     }

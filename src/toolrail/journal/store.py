@@ -65,8 +65,8 @@ class Journal(Store):
     untouched. Only its owner can read a SQLite journal's file.
 
     Text over 512 characters is stored once, however many records have it. Text over 8 million characters is cut, and a
-    file that is longer than that in base64 is not stored. Once a secret argument is no longer needed, only a salted
-    scrypt hash of it is kept, which tells it from other secrets.
+    result's file of over 50 MB is not stored. Once a secret argument is no longer needed, only a salted scrypt hash of
+    it is kept, which tells it from other secrets.
 
     In PostgreSQL, a new journal is in the schema `toolrail`, unless the URL names another. An existing journal on the
     role's `search_path` is not moved. A role that may neither create a schema nor create tables in `toolrail` uses its
