@@ -92,6 +92,22 @@ def test_the_same_script_sent_again_repeats_only_what_may_be_repeated(shop, jour
     assert (len(shop.did), len(rolls)) == (2, 4)
 
 
+def test_a_corrected_script_runs_its_setters_again(shop, journal):
+    settings = []
+    maintenance = tool(lambda on=True: settings.append(on), name="maintenance", effect="idempotent")
+    code = "maintenance(on=True)\ntry: int({!r})\nfinally: maintenance(on=False)"
+    shop.agent(code.format("x"), code.format("1"), tools=[maintenance], journal=journal).run("go")
+    assert settings == [True, False] * 2
+
+
+def test_a_corrected_script_is_told_that_the_write_which_it_repeats_was_edited(shop, journal):
+    pay = tool(lambda cents=0: "paid", name="pay", approve=Approval(editable=["cents"]))
+    agent = shop.agent("int(pay(cents=900))", "pay(cents=900)", tools=[pay], journal=journal)
+    run = agent.run("go")
+    agent.executor.approve(run.pending[0], arguments={"cents": 200})
+    assert "succeeded with arguments that a person had changed" in agent.resume(run.id).results[1].content
+
+
 def test_a_corrected_script_goes_on_where_an_undeclared_write_left_off(shop, journal):
     pages = itertools.count(1)
     code, tools = "[next_page() for _ in range({})]", [tool(lambda: next(pages), name="next_page")]

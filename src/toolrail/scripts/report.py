@@ -117,6 +117,8 @@ def _oddity(record: CallRecord) -> str | None:
     error = record.result["error"]
     if error:
         return _DENIED if error["denied"] else _FAILED
+    if record.repeats and record.result.get("is_edited"):
+        return "Calls that did not run, because one like them had succeeded with arguments that a person had changed"
     if record.repeats:
         return "Calls that did not run, because an identical one had succeeded, whose result they got"
     return "Calls that ran with arguments that a person had changed" if record.subject.edits else None

@@ -62,7 +62,8 @@ start leaves alone untyped results, keys that the script sets, and errors that i
 **Failures.** When a script fails, the model is told its first 40 writes in full. Of later ones it gets only the values,
 up to 30,000 characters. A call of an inner agent counts as one write.
 
-A corrected script gets the stored results of the failed one's writes, declared or not, since the model never saw them.
+A corrected script gets the stored results of the failed one's writes, since the model never saw them. That holds for
+undeclared and `repeatable` writes too. Only an idempotent call runs again.
 
 **Calls and results.** A script gets whole results, after middleware, as dicts and lists. Decimals, dates and times keep
 their types, except as keys. Secrets in results are masked, and using the mask is an error. If a script names a tool

@@ -218,7 +218,7 @@ def _left_by_failed_script(
 
     The nth identical call of a corrected script gets the result of the nth, so a die or a cursor goes on from there.
     """
-    if not call.occurrence:
+    if not (call.occurrence and call.tool.options.must_not_repeat):  # A setter must run: the rest may rely on it.
         return None
     standing = {str(write.key): write for write in writes}
     of_scripts = [record for record in identical if record.parent not in (None, call.parent)]

@@ -14,7 +14,7 @@ from toolrail.execution.writes import undone_among
 from toolrail.journal import lifecycle
 from toolrail.journal.lifecycle import Change
 from toolrail.journal.records import CallRecord, Terms
-from toolrail.rendering import clip
+from toolrail.rendering import as_json, clip
 
 log = logging.getLogger("toolrail")
 
@@ -127,7 +127,9 @@ def _repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
     others = [record for record in store.alike_anywhere(action, now - _DAY) if record.key != call.key]
     made = [record for record in others if record.has_succeeded]
     if len(made) > len(undone_among(store, made)):
-        return "This is a repeat: an identical call has succeeded in the last day."
+        edits = made[-1].subject.masked(made[-1].subject.edits)
+        change = f" A person had changed it to {clip(as_json(edits), 200)}." if edits else ""
+        return f"This is a repeat: an identical call has succeeded in the last day.{change}"
     if any(record.is_unsettled for record in others):
         return "This is a repeat: an identical call was started, and may have taken effect."
     is_waiting = any(record.state in ("waiting", "ready") and not record.is_overdue(now) for record in others)
