@@ -283,7 +283,8 @@ class Agent(Generic[T]):
     def recover(self, *, deps: DepsSource | None = None, max_runs: int = 50) -> list[Run[T]]:
         """Do what `worker` does once, as from cron or a task queue, and give the runs that it worked on.
 
-        A run that cannot go on here is logged and left, and does not keep the others from going on.
+        A run that cannot go on here is logged and left, and does not keep the others from going on. If the journal or
+        a transaction's database was unavailable, it raises `JournalError` once the others are done.
         """
         return start_in_background(self.arecover(deps=deps, max_runs=max_runs)).result()
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from toolrail.calls import Happened, NotHappened, PendingCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution.call import UNCAPPED, Call, with_details, with_note
+from toolrail.execution.call import UNCAPPED, Call, marked_as_edited, took_no_effect, with_details, with_note
 from toolrail.execution.identity import identify_arguments, identities_of, same_arguments
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, Subject
-from toolrail.journal.serialization import dump_result, stored_output, with_types
-from toolrail.rendering import as_plain, error_text, render
+from toolrail.journal.serialization import dump_result, load_result, stored_output, with_types
+from toolrail.rendering import as_plain, error_text, hidden_places, render
 from toolrail.schema.validation.defaults import completed
 from toolrail.schema.validation.parse import canonical, parse_arguments
 from toolrail.spec import JsonObject
@@ -81,11 +81,20 @@ def pending_of(call: Call, record: CallRecord) -> PendingCall:
     return replace(record.pending, arguments=call.fresh_values()) if is_same else record.pending
 
 
+def result_from(call: Call, record: CallRecord) -> ToolResult:
+    """Give a record's result as this call's. It tells of the record's edits, even if the tool now allows none."""
+    assert record.result
+    result, subject = call.answered_by(load_result(record.result)), record.subject
+    if subject.edits == call.edits or took_no_effect(result):
+        return result
+    return marked_as_edited(replace(result, arguments=subject.shown), subject.masked(subject.edits))
+
+
 def ending(call: Call, own: ToolResult, told: ToolResult | None = None) -> lifecycle.Ended:
     """Choose the event for a try's `own` result. It stores `told`, which is what middleware made of that."""
     told = told or unfiltered(call, own)
     if own.error is None:
-        if call.tool.options.undo and told.content != own.content:
+        if call.tool.options.undo:
             told = with_details(told, redacted=_redacted(own, told))
         return lifecycle.Finished(dump_result(with_types(told) if call.parent else told))
     stored = dump_result(told)
@@ -130,10 +139,12 @@ def given_error(record: CallRecord, error: ToolError) -> JsonObject:
 
 
 def _redacted(own: ToolResult, told: ToolResult) -> list[list[str | int]]:
-    """List the places in an output that middleware has changed, so that an undo is never given those as values."""
+    """List the places in an output that are hidden or that middleware has changed. An undo must not rely on those."""
     if told.error or told.details.redacted:
         return _ALL
-    return list(_differences(stored_output(own), stored_output(told), []))
+    stored = stored_output(told)
+    changed = _differences(stored_output(own), stored, []) if told.content != own.content else ()
+    return [*hidden_places(own.output, stored), *changed]
 
 
 def _differences(real: Any, shown: Any, path: list[str | int]) -> Iterator[list[str | int]]:

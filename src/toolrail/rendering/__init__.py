@@ -2,6 +2,7 @@
 
 from toolrail.rendering.clipping import clip, replace_surrogates
 from toolrail.rendering.converters import register_renderer
+from toolrail.rendering.hidden import hidden_places
 from toolrail.rendering.lazy import materialize
 from toolrail.rendering.writer import IN_DOUBT, as_json, as_plain, error_text, render, write_plain
 
@@ -11,6 +12,7 @@ __all__ = [
     "as_plain",
     "clip",
     "error_text",
+    "hidden_places",
     "materialize",
     "register_renderer",
     "render",

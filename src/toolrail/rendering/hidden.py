@@ -1,6 +1,7 @@
 """Tells which fields of a class a model is not shown, and keeps their values from the class's own serializers."""
 
 from collections import deque
+from collections.abc import Iterable, Iterator
 from copy import copy
 from functools import lru_cache
 from typing import Any, NoReturn, Self, get_args
@@ -63,6 +64,22 @@ def masked(value: Any, originals: dict[int, Any], inside: tuple[int, ...] = ()) 
     twin = _with_parts(value, twins)
     originals[id(twin)] = value
     return twin
+
+
+def hidden_places(value: Any, written: Any) -> Iterator[list[str | int]]:
+    """Give the path of each field with `repr=False` that `written`, the value as JSON, therefore lacks."""
+    if isinstance(written, list) and isinstance(value, list | tuple):
+        parts: Iterable[tuple[Any, Any]] = enumerate(value[: len(written)])
+    elif isinstance(written, dict):
+        for name in _secret_fields(value.__class__).difference(written):
+            yield [name]
+        # An ORM's row may have left its session, and asking it for an attribute would then raise.
+        fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+        parts = ((name, part) for name, part in fields.items() if name in written)
+    else:
+        return
+    for key, part in parts:
+        yield from ([key, *path] for path in hidden_places(part, written[key]))
 
 
 def _parts(value: Any) -> dict[Any, Any]:

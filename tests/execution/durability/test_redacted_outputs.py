@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from pydantic import BaseModel, Field
 
 from tests.support import call
 from toolrail import Agent, ToolExecutor, tool
@@ -28,3 +29,19 @@ def test_the_items_of_a_list_are_told_apart_unless_some_were_dropped(journal, sh
         return seen[0] if seen else None
 
     assert [undone_with(place) for place in (0, 1)] == given
+
+
+@pytest.mark.parametrize(("field", "given"), [("id", [1]), ("token", [])])
+def test_an_undo_that_asks_for_a_hidden_field_is_stopped_and_not_counted_as_done(journal, field, given):
+    class Booking(BaseModel):
+        id: int = 1
+        token: str = Field("private", repr=False)
+
+    def cancel(_, output):
+        if value := output["rooms"][0].get(field):
+            seen.append(value)
+
+    seen = []
+    book = tool(lambda: {"rooms": [Booking()]}, name="book", undo=cancel)
+    agent = Agent(ScriptedModel([[call("book")], "Done."]), ToolExecutor([book], journal=journal))
+    assert (agent.undo(agent.run("Go.")).is_complete, seen) == (bool(given), given)

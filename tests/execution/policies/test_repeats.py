@@ -225,3 +225,14 @@ def test_an_approval_that_was_asked_for_another_reason_does_not_repeat_a_write(d
     assert "held back" in run.pending[0].note
     assert agent.resume(run, approve=run.pending).status == "completed"
     assert done[0] == done[1]  # Under one key, it has one effect.
+
+
+def test_an_edit_is_told_to_whoever_comes_back_though_the_tool_no_longer_allows_one(done, journal):
+    before = ToolExecutor([payer(done, approve=Approval(editable=["cents"]))], journal=journal)
+    before.approve(before.execute(call("pay", cents=900), key="k").pending[0], arguments={"cents": 200})
+    before.execute(call("pay", cents=900), key="k")
+    after = ToolExecutor([payer(done, approve=True)], journal=journal)
+    told = after.execute(call("pay", cents=900), key="k")
+    assert (told.arguments, '{"cents":200}' in told.content, amounts(done)) == ({"cents": 200}, True, [200])
+    (request,) = after.execute(call("pay", cents=900), key="another").pending
+    assert 'A person had changed it to {"cents":200}' in request.note

@@ -57,7 +57,7 @@ from toolrail.execution.policies.requests import DraftRequests
 from toolrail.journal import lifecycle, owner
 from toolrail.journal.lifecycle import Event
 from toolrail.journal.records import UNSTARTED, CallRecord, Claim, KeyTaken, SwitchedOff
-from toolrail.journal.serialization import dump_result, load_result, with_types
+from toolrail.journal.serialization import dump_result, with_types
 from toolrail.runtime.backends import Job
 
 Handler: TypeAlias = Callable[[Call, "Attempt"], Awaitable[Outcome]]
@@ -182,7 +182,7 @@ class Attempt:
         was_answered_by_middleware = is_done and not (result.error or self._repeats)
         if call.tool.is_read or was_answered_by_middleware:
             return result
-        stored = call.answered_by(load_result(record.result)) if is_done and record.result else None
+        stored = stored_form.result_from(call, record) if is_done and record.result else None
         if not record.may_have_taken_effect:  # If another worker has answered it, all workers must say the same.
             return stored if stored and record.run_id and not took_no_effect(stored) else result
         # A run's key stands for one call. A user's key may have been used for another.
@@ -295,8 +295,7 @@ class Attempt:
         return None
 
     def _stored_result(self, call: Call, record: CallRecord) -> ToolResult:
-        assert record.result
-        self.replayed = call.answered_by(load_result(record.result))
+        self.replayed = stored_form.result_from(call, record)
         if record.claim or record.may_have_taken_effect:  # Otherwise it was answered without running.
             self.result = self.replayed
         return self.replayed
