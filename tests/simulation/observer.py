@@ -39,6 +39,8 @@ class LogWatcher(logging.Handler):
 
     def emit(self, record):
         error = record.exc_info and record.exc_info[1]
+        if type(error).__name__ == "NotStarted":  # It only passes on why a dependency could not be opened.
+            error = error.__cause__
         if isinstance(error, Exception) and not isinstance(error, Simulated):
             is_expected = any(words in str(error) for words in _EXPECTED)
             self._observer.require(is_expected, "toolrail itself fails", repr(error))
