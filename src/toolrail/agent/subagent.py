@@ -47,7 +47,7 @@ async def _perform(settings: AgentSettings, call: Call, attempt: Attempt) -> Out
     failure: ToolError | None = None
     try:
         await (loop.cancel() if call.barrier is CANCELLED else loop.run())
-    except ProviderError as error:
+    except (ProviderError, ToolError) as error:  # A model of the user's own may raise either.
         failure = to_tool_error(call, error.__cause__ or error)
         # A failed run can go on in another process. But this call is about to end, and nothing may follow that.
         await loop.cancel()

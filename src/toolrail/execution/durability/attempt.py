@@ -138,14 +138,13 @@ class Attempt:
 
     def _record_agrees_with(self, result: ToolResult) -> bool:
         """Tell whether the result came from the record, or has gone into it."""
-        record, tool = self.record, self.call.tool
+        record = self.record
         if record is None or record.state in UNSTARTED:
             return False
         if record.state == "delegated":
             return self.has_started
         # If another worker has tried since, the record did not take this try's failure.
-        is_failed_write = took_no_effect(result) and not (tool.is_read or tool.is_composite)
-        return not (is_failed_write and record.may_have_taken_effect)
+        return not (took_no_effect(result) and record.may_have_taken_effect)
 
     async def _close_unrun(self, call: Call, result: ToolResult) -> Outcome:
         """Record that the call was answered without taking effect, unless its record says otherwise.
