@@ -1,16 +1,19 @@
 """When two calls are the same call, and what is kept of their secrets."""
 
+import json
 import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any
 
 import pytest
-from pydantic import BaseModel, SecretStr
+from pydantic import AfterValidator, BaseModel, SecretStr, create_model
 
 from tests.support import call
-from toolrail import Agent, Injected, ToolExecutor, UsageError, tool
+from toolrail import Agent, Approval, Injected, ToolCall, ToolExecutor, UsageError, tool
+from toolrail.execution import stored_form
 from toolrail.testing import ScriptedModel
 
 
@@ -53,6 +56,43 @@ def times_run(annotation, first, second):
 )
 def test_equal_values_are_the_same_call_however_they_are_spelt(annotation, first, same, other):
     assert (times_run(annotation, first, same), times_run(annotation, first, other)) == (1, 2)
+
+
+class OldTransfer(BaseModel):
+    cents: int
+
+
+class NewTransfer(BaseModel):
+    cents: int
+    currency: str = "euro"
+    fee: Decimal = Decimal("0.5")
+    due: datetime | None = None
+
+
+@pytest.mark.parametrize("more", [{}, {"currency": "euro"}, {"fee": "0.50"}, {"due": None}])
+def test_a_field_that_a_deploy_has_added_changes_no_call_that_leaves_it_at_its_default(done, journal, more):
+    def send(model, **fields):
+        @tool(effect="write")
+        def pay(transfer: create_model("Transfer", __base__=model)):
+            done.append(transfer.cents)
+            return "receipt"
+
+        arguments = json.dumps({"transfer": fields})
+        return ToolExecutor([pay], journal=journal).execute(ToolCall("1", "pay", arguments), key="k")
+
+    send(OldTransfer, cents=5)
+    assert (send(NewTransfer, cents="5", **more).output, done) == ("receipt", [5])
+    assert send(NewTransfer, cents=5, currency="yen").error
+
+
+@pytest.mark.parametrize("code", [[], "xxx"], ids=["invalid", "crashes its validator"])
+def test_a_call_that_has_no_identity_does_not_stop_its_parallel_batch(done, code):
+    @tool(effect="write")
+    def pay(currency: Annotated[str, AfterValidator(lambda code: {"eur": "EUR"}[code])]):
+        done.append(currency)
+
+    results = ToolExecutor([pay], parallel=True).execute_all([call("pay", currency=each) for each in (code, "eur")])
+    assert ([bool(result.error) for result in results], done) == ([True, False], ["EUR"])
 
 
 def sender(done, label):
@@ -153,3 +193,27 @@ def test_identities_are_stored_so_they_are_the_same_in_every_release(tmp_path):
         "41da2c24de5d432e158f3b35eb149890",
         {"account": "dc365e79d41cfae1c3c0d969319ae621"},
     )
+
+
+@pytest.mark.parametrize(("again", "is_repeat"), [(99, True), (20, True), (21, False)])
+@pytest.mark.parametrize("is_of_format_2", [False, True])
+def test_an_edited_call_is_known_in_both_versions(done, tmp_path, monkeypatch, again, is_repeat, is_of_format_2):
+    def as_format_2_had_it(call):
+        return subject_of(call)._replace(identity=None, edited_identity=None)
+
+    @tool(approve=Approval(when=lambda arguments: arguments["cents"] > 50, editable=["cents"]))
+    def pay(cents: int):
+        done.append(cents)
+        raise ConnectionError
+
+    turns = [[call("pay", cents=99)], [call("pay", cents=again)], "ok"]
+    path, subject_of = tmp_path / "journal.db", stored_form.subject_of
+    agent = Agent(ScriptedModel(turns), ToolExecutor([pay], journal=path))
+    run = agent.run("go")
+    agent.executor.approve(run.pending[0], arguments={"cents": 20})
+    if is_of_format_2:
+        with closing(sqlite3.connect(path)) as connection, connection:
+            connection.execute("UPDATE toolrail_calls SET action = name")  # The migration does the same.
+        monkeypatch.setattr(stored_form, "subject_of", as_format_2_had_it)
+    run = agent.resume(run.id)
+    assert ("Not run again" in run.results[1].content, len(done)) == (is_repeat, 2 - is_repeat)

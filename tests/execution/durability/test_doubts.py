@@ -2,11 +2,12 @@
 
 import asyncio
 import threading
+from dataclasses import replace
 
 import pytest
 
 from tests.support import call, eventually
-from toolrail import Agent, Happened, ToolContext, ToolError, ToolExecutor, tool
+from toolrail import Agent, Happened, ProviderError, ToolContext, ToolError, ToolExecutor, tool
 from toolrail.execution.durability import recovery
 from toolrail.runtime.backends import LoopBackend
 from toolrail.scripts import run_script
@@ -145,3 +146,72 @@ def test_the_programs_exit_waits_for_a_write_that_was_cancelled_but_not_for_a_re
     may_end.set()
     # It waits once for the tool, and once more for the report of its late result.
     assert waits.count(True) == (2 if effect == "write" else 0)
+
+
+@pytest.mark.parametrize("ending", [ConnectionError(), ToolError("Perhaps.", outcome_unknown=True)])
+def test_a_late_end_that_says_nothing_leaves_the_doubt_as_it_was(done, journal, hang, monkeypatch, caplog, ending):
+    def late():
+        hang()
+        raise ending
+
+    def watch(backend, job, **options):
+        jobs.append(job)
+        abandon(backend, job, **options)
+
+    jobs, has_ended, abandon = [], threading.Event(), LoopBackend.abandon
+    monkeypatch.setattr(LoopBackend, "abandon", watch)
+    executor = ToolExecutor([payer(done, late)], journal=journal)
+    asyncio.run(executor.aexecute(call("pay"), key="k"))
+    jobs[-1].add_done_callback(lambda _: has_ended.set())  # It comes after toolrail's own.
+    hang.release()
+    assert has_ended.wait(20)
+    assert [record.message for record in caplog.records if not record.name.startswith("toolrail")] == []
+    assert executor.execute(call("pay"), key="k").error.outcome_unknown
+    assert ([event.type for event in journal.events()], len(done)) == (["started", "unknown"], 1)
+
+
+@pytest.mark.parametrize("effect", ["idempotent", "write"])
+def test_a_cancellation_neither_sends_nor_reconciles_a_call_in_doubt(done, journal, clock, effect):
+    def cancel_elsewhere():
+        clock.now += 1000
+        cancelled.append(Agent(ScriptedModel([]), executor).cancel("r"))
+
+    cancelled, asked = [], []
+    executor = ToolExecutor([payer(done, cancel_elsewhere, effect=effect, reconcile=asked.append)], journal=journal)
+    Agent(ScriptedModel([[call("pay")]]), executor).run("Go.", run_id="r")
+    assert (cancelled[0].results[0].error.outcome_unknown, len(done), asked) == (True, 1, [])
+
+
+@pytest.mark.parametrize("failure", [ProviderError("Down."), ToolError("No quota."), RuntimeError()])
+def test_an_inner_agent_whose_model_fails_after_a_write_is_not_said_to_have_done_nothing(done, journal, failure):
+    clerk = Agent(ScriptedModel([[call("pay")], failure]), [payer(done)]).as_tool("clerk", "Pays.")
+    result = ToolExecutor([clerk], journal=journal).execute(call("clerk", request="Pay."), key="k")
+    assert (result.error.outcome_unknown, journal.call("k").state, len(done)) == (True, "done", 1)
+
+
+def test_a_lost_try_that_its_own_retry_makes_good_leaves_no_doubt_for_the_next_request(done, maybe_journal):
+    executor = ToolExecutor([payer(done, ConnectionError(), effect="idempotent", max_retries=1)], journal=maybe_journal)
+    agent = Agent(ScriptedModel([[call("pay")], "Paid."] * 2), executor)
+    again = agent.run("Pay as much again.", history=agent.run("Pay.").messages)
+    assert (again.results[0].content, len(done), len(set(done))) == ("receipt", 3, 2)
+
+
+def withhold(call, context, proceed):
+    proceed()
+    raise ToolError("The result may not be shown.")
+
+
+def gloss_over(call, context, proceed):
+    return replace(proceed(), error=None, content="Never mind.")
+
+
+@pytest.mark.parametrize(("middleware", "ending"), [(withhold, str), (gloss_over, RuntimeError())])
+def test_a_write_is_named_as_in_doubt_if_middleware_changes_how_it_ended(done, journal, middleware, ending):
+    executor = ToolExecutor([payer(done, ending, effect="write")], journal=journal, middleware=[middleware])
+    assert (run(executor, [call("pay")]).messages[2].get("in_doubt"), len(done)) == (done, 1)
+
+
+def test_the_audit_says_once_that_a_stored_success_was_withheld(done, journal):
+    for middleware in [], [withhold], [withhold]:
+        ToolExecutor([payer(done)], journal=journal, middleware=middleware).execute(call("pay"), key="k")
+    assert [event.type for event in journal.events()] == ["started", "succeeded", "withheld"]

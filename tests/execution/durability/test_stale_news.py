@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import call
-from toolrail import NotHappened, ToolError, ToolExecutor
-from toolrail.execution.durability import recovery
+from toolrail import Agent, Budget, NotHappened, ProviderError, ToolError, ToolExecutor, tool
+from toolrail.execution.durability import outbox, recovery
 from toolrail.execution.durability.attempt import Attempt
+from toolrail.runtime.backends import ThreadBackend
+from toolrail.testing import ScriptedModel
 
 
 def test_an_attempt_keeps_the_latest_version_that_it_has_seen():
@@ -47,7 +49,12 @@ def test_a_failed_try_neither_ends_nor_overtakes_the_try_of_another_worker(journ
 
 
 @pytest.mark.parametrize("middleware", [[], [lambda call, context, proceed: proceed()]])
-def test_a_keyed_write_reads_its_record_once_and_commits_twice(journal, monkeypatch, middleware):
+@pytest.mark.parametrize("tries", [1, 2])
+def test_a_keyed_write_reads_its_record_once_and_commits_twice_a_try(journal, monkeypatch, middleware, tries):
+    def pay():
+        if errors:
+            raise errors.pop()
+
     def counting(name):
         method = getattr(journal, name)
 
@@ -57,8 +64,114 @@ def test_a_keyed_write_reads_its_record_once_and_commits_twice(journal, monkeypa
 
         return counted
 
-    uses = Counter()
+    uses, errors = Counter(), [ToolError("Busy.", recoverable=True, retry_after=0)] * (tries - 1)
     for name in "update", "apply", "calls":
         monkeypatch.setattr(journal, name, counting(name))
-    ToolExecutor({"pay": lambda: "receipt"}, journal=journal, middleware=middleware).execute(call("pay"), key="k")
-    assert uses == {"update": 1, "apply": 2}
+    ToolExecutor([pay], journal=journal, middleware=middleware).execute(call("pay"), key="k")
+    assert uses == {"update": 1, "apply": 2 * tries}
+
+
+def test_a_read_that_middleware_makes_twice_does_not_wait_for_its_own_claim(journal, monkeypatch):
+    def twice(call, context, proceed):
+        proceed()
+        return proceed()
+
+    async def never(backend, seconds):
+        raise AssertionError("It waited.")
+
+    monkeypatch.setattr(ThreadBackend, "sleep", never)
+    answers = iter(["first", "second"])
+    look = tool("look", effect="read", approve=True)(lambda: next(answers))
+    executor = ToolExecutor([look], journal=journal, middleware=[twice], approver=lambda pending: True)
+    assert executor.execute(call("look"), key="k").output == "second"
+
+
+def test_a_call_is_not_refused_for_the_budget_that_it_is_still_spending_in_another_worker(done, journal, monkeypatch):
+    def cents(arguments):
+        if not other.ident:
+            other.start()
+            assert has_paid.wait(20)
+        return 100
+
+    @tool(budget=Budget(cents, 100))
+    def pay():
+        done.append(1)
+        has_paid.set()
+        return may_end.wait(20) and "receipt"
+
+    async def let_it_end(backend, seconds):
+        may_end.set()
+        other.join()
+
+    has_paid, may_end = threading.Event(), threading.Event()
+    executor = ToolExecutor([pay], journal=journal, middleware=[lambda call, context, proceed: proceed()])
+    other = threading.Thread(target=lambda: executor.execute(call("pay"), key="k"))
+    monkeypatch.setattr(ThreadBackend, "sleep", let_it_end)
+    assert (executor.execute(call("pay"), key="k").output, done) == ("receipt", [1])
+
+
+@pytest.mark.parametrize("failure", [ProviderError("Down."), ToolError("No."), RuntimeError()])
+def test_an_inner_agents_failure_does_not_deny_its_success_in_another_worker(done, journal, failure):
+    def worker(clerks_turns):
+        clerk = Agent(ScriptedModel(clerks_turns), [tool("pay")(lambda: done.append(1))]).as_tool("clerk", "Pays.")
+        return ToolExecutor([clerk], journal=journal).execute(call("clerk", request="Pay."), key="k")
+
+    def overtaken():
+        worker([[call("pay")], "Paid."])
+        yield failure
+
+    assert (worker(overtaken()).output, done) == ("Paid.", [1])
+
+
+@pytest.mark.parametrize(
+    ("effect", "runs_again", "is_alarm"), [("write", True, True), ("idempotent", True, False), ("write", False, True)]
+)
+def test_a_success_that_was_settled_as_not_having_happened_is_an_alarm_unless_it_is_harmless(
+    done, journal, clock, caplog, effect, runs_again, is_alarm
+):
+    @tool(effect=effect)
+    def pay():
+        done.append(1)
+        if len(done) == 1:
+            clock.now += 1000
+            other = ToolExecutor([pay], journal=journal)
+            other.settle("k", NotHappened(run=runs_again))
+            other.execute(call("pay"), key="k")
+        return "receipt"
+
+    ToolExecutor([pay], journal=journal).execute(call("pay"), key="k")
+    successes = [event for event in journal.events() if event.type == "succeeded"]
+    assert ("has now succeeded" in caplog.text, len(successes)) == (is_alarm, runs_again + is_alarm)
+
+
+@pytest.mark.parametrize(("timeout", "seconds"), [(None, 30), (100, 101)])
+def test_another_workers_try_is_waited_for_until_its_deadline_or_half_a_minute(
+    journal, clock, monkeypatch, timeout, seconds
+):
+    async def let_time_pass(backend, pause):
+        pauses.append(pause)
+        clock.now += 1
+        assert clock.now < start + 200, "It never gave up."
+
+    def pay():
+        with monkeypatch.context() as patch:
+            patch.setattr(ThreadBackend, "sleep", let_time_pass)
+            patch.setattr(ThreadBackend, "monotonic", staticmethod(clock))
+            return executor.execute(call("pay"), key="k").error.outcome_unknown
+
+    pauses, start, executor = [], clock.now, ToolExecutor([pay], journal=journal, timeout=timeout)
+    assert (executor.execute(call("pay"), key="k").output, clock.now - start) == (True, seconds + 1)
+    assert pauses[0] < 0.05 < pauses[-1] < 0.5  # A quick try is noticed soon, and a slow one costs few reads.
+
+
+def test_a_result_that_this_process_has_yet_to_store_answers_the_same_key_at_once(done, journal, monkeypatch):
+    async def never(backend, seconds):
+        raise AssertionError("It waited.")
+
+    monkeypatch.setattr(outbox, "RECORD_DELAYS", ())  # As after an outage: the caller has waited for long enough,
+    monkeypatch.setattr(ThreadBackend, "detach", lambda *_: None)  # and the next try behind it is not yet due.
+    monkeypatch.setattr(ThreadBackend, "sleep", never)
+    executor = ToolExecutor({"pay": lambda: done.append(1) or "receipt"}, journal=journal)
+    executor.execute(call("pay"), key="k")
+    assert journal.call("k").state == "running"
+    assert (executor.execute(call("pay"), key="k").output, done) == ("receipt", [1])

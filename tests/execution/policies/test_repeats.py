@@ -236,3 +236,29 @@ def test_an_edit_is_told_to_whoever_comes_back_though_the_tool_no_longer_allows_
     assert (told.arguments, '{"cents":200}' in told.content, amounts(done)) == ({"cents": 200}, True, [200])
     (request,) = after.execute(call("pay", cents=900), key="another").pending
     assert 'A person had changed it to {"cents":200}' in request.note
+
+
+@pytest.mark.parametrize("effect", ["write", None])
+def test_a_settled_write_answers_one_repeat_and_the_next_request_makes_it_anew(done, maybe_journal, effect):
+    pay = payer(done, raising(ConnectionError()), **{"effect": effect} if effect else {})
+    agent = agent_for([[call("pay", cents=5)], "ok"] * 3, [pay], maybe_journal)
+    first = agent.run("Pay.")
+    agent.executor.settle(done[0][1], Happened("found"))
+    second = agent.run("Try again.", history=first.messages)
+    third = agent.run("Pay as much again.", history=second.messages)
+    assert [run.results[0].output for run in (second, third)] == ["found", "receipt 2"]
+
+
+def test_a_denial_does_not_outlast_its_run(done, maybe_journal):
+    agent = agent_for([[call("pay", cents=5)], "ok"] * 2, [payer(done, approve=True)], maybe_journal)
+    run = agent.run("Pay.")
+    run = agent.resume(run.id, deny={run.pending[0]: "No invoice."})
+    run = agent.run("Here is the invoice.", history=run.messages)
+    assert (agent.resume(run.id, approve=run.pending).results[0].output, amounts(done)) == ("receipt 1", [5])
+
+
+def test_a_denied_read_is_denied_again_with_nobody_asked(done, maybe_journal):
+    asked, turn = [], [call("pay", cents=5)]
+    read = payer(done, effect="read", approve=True)
+    run = agent_for([turn, turn, "ok"], [read], maybe_journal, approver=asked.append).run("go")
+    assert ([result.error.type for result in run.results], len(asked), done) == (["permission"] * 2, 1, [])

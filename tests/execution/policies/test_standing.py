@@ -83,3 +83,14 @@ def test_it_is_refused_where_it_would_not_hold(executor, done):
             executor.approve(alone.pending[0], standing=True)
     with pytest.raises((UsageError, DefinitionError), match="one person"):
         Approval(people=2, standing=True)
+
+
+def test_one_whose_call_was_never_reached_lapses_and_hides_no_later_one(executor, done):
+    script = call("run_script", code="wire(size=9)\nwrite(size=1)")
+    agent = Agent(ScriptedModel([[script], [write(2)], [write(3)], "Done."]), executor)
+    run = agent.run("Write.")
+    executor.approve(run.pending[1], by="ann", standing=True)
+    run = agent.resume(run.id, deny={run.pending[0]: "No."})
+    assert (run.status, executor.standing()) == ("paused", [])
+    executor.approve(run.pending[0], by="cem", standing=True)
+    assert (agent.resume(run.id).status, done) == ("completed", [2, 3])

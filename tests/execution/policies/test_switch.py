@@ -174,3 +174,55 @@ def test_an_inner_agents_own_switch_holds(tools, done, maybe_journal):
     executor = ToolExecutor([inner.as_tool("clerk", "A clerk.")], journal=maybe_journal)
     run = Agent(ScriptedModel([[call("clerk", request="Pay.")], "No."]), executor).run("Pay.")
     assert (run.status, done) == ("completed", [])
+
+
+def test_a_call_that_nobody_approved_is_refused_if_it_meets_the_switch_as_it_starts(done, maybe_journal):
+    def switch_off(arguments):  # Approval is asked about after the switch has been looked at.
+        executor.disable(**WHY)
+        return False
+
+    executor = ToolExecutor([tool("pay", approve=switch_off)(lambda: done.append(1))], journal=maybe_journal)
+    run = Agent(ScriptedModel([[call("pay")], "Sorry."]), executor).run("Pay.")
+    assert (run.status, "switched off" in run.results[0].content, done) == ("completed", True, [])
+
+
+@pytest.mark.parametrize("name", ["pay", "wire"])
+def test_an_earlier_write_of_the_run_does_not_make_a_new_one_wait(tools, done, maybe_journal, name):
+    def turns():
+        yield [call("pay", cents=1)]
+        executor.disable(**WHY)
+        yield [call(name, cents=2)]
+        yield "Sorry."
+
+    executor = ToolExecutor(tools, journal=maybe_journal)
+    run = Agent(ScriptedModel(turns()), executor).run("Pay.")
+    assert (run.status, "switched off" in run.results[1].content, done) == ("completed", True, [1])
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("pay(cents=1)\nplain(cents=2)", "paused"),
+        ("pay(cents=1)\nlook()", "completed"),
+        ("plain(cents=2)", "completed"),
+    ],
+)
+def test_a_script_waits_only_for_a_write_that_follows_another(tools, done, maybe_journal, code, status):
+    executor = ToolExecutor(tools, journal=maybe_journal)
+    for name in "plain", "look":
+        executor.disable(name, **WHY)
+    run = Agent(ScriptedModel([[call("run_script", code=code)], "Sorry."]), executor).run("Pay.")
+    assert (run.status, done) == (status, [1] * code.count("pay"))
+
+
+@pytest.mark.parametrize("off", ["wire", "run_script"])
+def test_outside_a_run_too_all_of_an_approved_plan_is_said_to_wait(tools, done, journal, off):
+    def send_script():
+        return send(executor, "run_script", "k", code="wire(cents=1)\nwire(cents=2)")
+
+    executor = ToolExecutor(tools, journal=journal)
+    for pending in send_script().pending:
+        executor.approve(pending)
+    executor.disable(off, **WHY)
+    held = [(each.arguments["cents"], each.waits_for) for each in send_script().pending if each.name == "wire"]
+    assert (held, done) == ([(1, "switch"), (2, "switch")], [])

@@ -312,3 +312,30 @@ def test_a_value_is_planted_before_its_write_has_a_result(tools, done, tmp_path)
     for request in READ, call("store", text=EVE), call("stored"), call("send", to=EVE):
         asyncio.run(client.run(request, lambda event: None, can_wait=True))
     assert (stored, done) == ([EVE], [])
+
+
+@pytest.mark.parametrize(
+    ("options", "alone", "beside_untrusted"),
+    [
+        ({"effect": "write"}, False, True),
+        ({"effect": "write", "after_untrusted": Known("to")}, True, True),
+        ({"effect": "write", "after_untrusted": "allow"}, False, False),
+        ({"effect": "read"}, False, False),
+    ],
+)
+def test_an_entry_is_told_which_tools_may_come_to_need_a_person(options, alone, beside_untrusted):
+    send = tool("send", **options)(lambda to="": None)
+    read = tool("read", effect="read", untrusted=True)(lambda: "text")
+    assert [ToolExecutor(tools).may_ask("send") for tools in ([send], [send, read])] == [alone, beside_untrusted]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_sent"),
+    [({"sender": ANN, "body": "Hello."}, True), ({"sender": ANN, "text": "Hello."}, False), (ANN, False)],
+    ids=["as declared", "other fields", "text"],
+)
+def test_no_part_is_trusted_of_a_result_that_lacks_its_untrusted_fields(done, output, is_sent):
+    read_mail = tool("read_mail", effect="read", untrusted=["body"])(lambda: output)
+    send = tool("send", effect="write", after_untrusted=Known("to"))(lambda to="": done.append(to))
+    Agent(ScriptedModel([[READ], [call("send", to=ANN)], "Done."]), [read_mail, send]).run("Reply.")
+    assert done == [ANN] * is_sent

@@ -259,3 +259,13 @@ def test_without_a_journal_it_still_rolls_back(shop):
     shop.after_insert = raising(KeyError())
     failed, paid = executor.execute_all([refund(5)]) + executor.execute_all([refund(6)])
     assert (failed.error.outcome_unknown, paid.output, shop.refunds) == (False, {"paid": 6}, [6])
+
+
+def test_a_try_that_has_no_deadline_is_settled_by_its_receipt_once_it_was_waited_for(
+    plain_shop, unreported, monkeypatch
+):
+    executor = plain_shop.executor(timeout=None)
+    with unreported():
+        executor.execute(refund(5), key="k")
+    monkeypatch.setattr("toolrail.execution.durability.recovery.OPEN_ENDED_WAIT", 0)
+    assert (executor.execute(refund(5), key="k").output, plain_shop.refunds) == ({"paid": 5}, [5])
