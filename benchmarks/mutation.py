@@ -198,7 +198,10 @@ def write(path, source):
 
 
 def tests_for(mutant, reached, seconds, count):
-    """Choose the tests for a mutant: one for each way through its file, the rarest ways first, before any second."""
+    """Choose the tests for a mutant: one for each way through its file, the rarest ways first, before any second.
+
+    Those in its own module's folder of tests are always added, since two tests may go one way and check other things.
+    """
     ways = defaultdict(set)
     for (file, line), tests in reached.items():
         for test in tests if file == mutant.file else ():
@@ -209,7 +212,9 @@ def tests_for(mutant, reached, seconds, count):
             way = frozenset(ways[test])
             places[test] = seen[way], min(len(reached[mutant.file, line]) for line in way)
             seen[way] += 1
-    chosen = sorted(places, key=places.get)[:count]
+    own_folder = Path("tests", mutant.file).parent
+    chosen = {test for test in places if Path(test.split("::")[0]).parent == own_folder}
+    chosen.update(sorted(places, key=places.get)[:count])
     return sorted(chosen, key=lambda test: (places[test][0], seconds[test]))
 
 
@@ -232,8 +237,8 @@ def find_survivors(package, mutants, paths, most_tests):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--mutants", type=int, default=150)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--tests", type=int, default=200, help="the most tests that one mutant meets")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--tests", type=int, default=200, help="the most tests that a mutant meets besides its own")
     parser.add_argument("--paths", nargs="+", default=TESTS, help="the files and folders of tests to draw on")
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="try only the sample's mutants whose names have this")
     arguments = parser.parse_args()
