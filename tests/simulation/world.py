@@ -159,6 +159,8 @@ class World:
 
     def _send(self, words, conversation):
         run_id = f"run{len(self._conversations)}"
+        if conversation and any(self._conversations.get(root) == conversation for root in self._roots.values()):
+            self.observer.superseded.add(run_id)  # A message that is still on its way may come after this one.
         self._conversations[run_id] = conversation
         self.observer.sending(run_id, conversation)
         options = {"run_id": run_id, "conversation": conversation, "system_prompt": prompt_for("This is", run_id)}
