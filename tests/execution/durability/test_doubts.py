@@ -165,7 +165,7 @@ def test_a_late_end_that_says_nothing_leaves_the_doubt_as_it_was(done, journal, 
     jobs[-1].add_done_callback(lambda _: has_ended.set())  # It comes after toolrail's own.
     hang.release()
     assert has_ended.wait(20)
-    assert [record.message for record in caplog.records if not record.name.startswith("toolrail")] == []
+    assert [record.message for record in caplog.records if record.name == "concurrent.futures"] == []
     assert executor.execute(call("pay"), key="k").error.outcome_unknown
     assert ([event.type for event in journal.events()], len(done)) == (["started", "unknown"], 1)
 

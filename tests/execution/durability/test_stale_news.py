@@ -14,6 +14,10 @@ from toolrail.runtime.backends import ThreadBackend
 from toolrail.testing import ScriptedModel
 
 
+def never(seconds):
+    raise AssertionError("It waited.")
+
+
 def test_an_attempt_keeps_the_latest_version_that_it_has_seen():
     attempt, seen = Attempt(None), []
     for version in 2, 1, 3, 3:
@@ -71,22 +75,19 @@ def test_a_keyed_write_reads_its_record_once_and_commits_twice_a_try(journal, mo
     assert uses == {"update": 1, "apply": 2 * tries}
 
 
-def test_a_read_that_middleware_makes_twice_does_not_wait_for_its_own_claim(journal, monkeypatch):
+def test_a_read_that_middleware_makes_twice_does_not_wait_for_its_own_claim(journal, on_sleep):
     def twice(call, context, proceed):
         proceed()
         return proceed()
 
-    async def never(backend, seconds):
-        raise AssertionError("It waited.")
-
-    monkeypatch.setattr(ThreadBackend, "sleep", never)
+    on_sleep(never)
     answers = iter(["first", "second"])
     look = tool("look", effect="read", approve=True)(lambda: next(answers))
     executor = ToolExecutor([look], journal=journal, middleware=[twice], approver=lambda pending: True)
     assert executor.execute(call("look"), key="k").output == "second"
 
 
-def test_a_call_is_not_refused_for_the_budget_that_it_is_still_spending_in_another_worker(done, journal, monkeypatch):
+def test_a_call_is_not_refused_for_the_budget_that_it_is_still_spending_in_another_worker(done, journal, on_sleep):
     def cents(arguments):
         if not other.ident:
             other.start()
@@ -99,14 +100,14 @@ def test_a_call_is_not_refused_for_the_budget_that_it_is_still_spending_in_anoth
         has_paid.set()
         return may_end.wait(20) and "receipt"
 
-    async def let_it_end(backend, seconds):
+    def let_it_end(seconds):
         may_end.set()
         other.join()
 
     has_paid, may_end = threading.Event(), threading.Event()
     executor = ToolExecutor([pay], journal=journal, middleware=[lambda call, context, proceed: proceed()])
     other = threading.Thread(target=lambda: executor.execute(call("pay"), key="k"))
-    monkeypatch.setattr(ThreadBackend, "sleep", let_it_end)
+    on_sleep(let_it_end)
     assert (executor.execute(call("pay"), key="k").output, done) == ("receipt", [1])
 
 
@@ -146,31 +147,27 @@ def test_a_success_that_was_settled_as_not_having_happened_is_an_alarm_unless_it
 
 @pytest.mark.parametrize(("timeout", "seconds"), [(None, 30), (100, 101)])
 def test_another_workers_try_is_waited_for_until_its_deadline_or_half_a_minute(
-    journal, clock, monkeypatch, timeout, seconds
+    journal, clock, monkeypatch, on_sleep, timeout, seconds
 ):
-    async def let_time_pass(backend, pause):
+    def let_time_pass(pause):
         pauses.append(pause)
         clock.now += 1
-        assert clock.now < start + 200, "It never gave up."
+        assert len(pauses) < 200, "It never gave up."
 
-    def pay():
-        with monkeypatch.context() as patch:
-            patch.setattr(ThreadBackend, "sleep", let_time_pass)
-            patch.setattr(ThreadBackend, "monotonic", staticmethod(clock))
-            return executor.execute(call("pay"), key="k").error.outcome_unknown
-
-    pauses, start, executor = [], clock.now, ToolExecutor([pay], journal=journal, timeout=timeout)
-    assert (executor.execute(call("pay"), key="k").output, clock.now - start) == (True, seconds + 1)
+    pauses, executor = [], ToolExecutor({"pay": lambda: "receipt"}, journal=journal, timeout=timeout)
+    with monkeypatch.context() as patch:
+        patch.setattr(outbox.Report, "_store", lambda report: None)  # Its claim stays, as if it were still running.
+        executor.execute(call("pay"), key="k")
+    monkeypatch.setattr(ThreadBackend, "monotonic", staticmethod(clock))
+    on_sleep(let_time_pass)
+    assert (executor.execute(call("pay"), key="k").error.outcome_unknown, len(pauses)) == (True, seconds + 1)
     assert pauses[0] < 0.05 < pauses[-1] < 0.5  # A quick try is noticed soon, and a slow one costs few reads.
 
 
-def test_a_result_that_this_process_has_yet_to_store_answers_the_same_key_at_once(done, journal, monkeypatch):
-    async def never(backend, seconds):
-        raise AssertionError("It waited.")
-
+def test_a_result_that_this_process_has_yet_to_store_answers_the_same_key_at_once(done, journal, monkeypatch, on_sleep):
     monkeypatch.setattr(outbox, "RECORD_DELAYS", ())  # As after an outage: the caller has waited for long enough,
     monkeypatch.setattr(ThreadBackend, "detach", lambda *_: None)  # and the next try behind it is not yet due.
-    monkeypatch.setattr(ThreadBackend, "sleep", never)
+    on_sleep(never)
     executor = ToolExecutor({"pay": lambda: done.append(1) or "receipt"}, journal=journal)
     executor.execute(call("pay"), key="k")
     assert journal.call("k").state == "running"

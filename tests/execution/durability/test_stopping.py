@@ -9,7 +9,7 @@ from tests.support import call
 from toolrail import Agent, ToolError, ToolExecutor, tool
 from toolrail.agent import RunSession
 from toolrail.agent.background import attendance
-from toolrail.runtime.backends import LOOP, ThreadBackend
+from toolrail.runtime.backends import LOOP
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
@@ -75,7 +75,7 @@ def test_a_paused_script_that_is_then_refused_takes_back_its_requests_and_no_oth
     assert (executor.approve(withdrawn).applied, bool(send_script("a").error), done) == (False, True, [])
 
 
-def test_ctrl_c_does_not_end_a_run_whose_write_another_worker_has_taken_over(journal, monkeypatch):
+def test_ctrl_c_does_not_end_a_run_whose_write_another_worker_has_taken_over(journal, on_sleep):
     def pay():
         has_started.set()
         return may_end.wait(20) and "receipt"
@@ -85,14 +85,14 @@ def test_ctrl_c_does_not_end_a_run_whose_write_another_worker_has_taken_over(jou
         assert has_started.wait(20)
         return proceed()
 
-    async def press_ctrl_c(backend, seconds):
+    def press_ctrl_c(seconds):
         raise KeyboardInterrupt
 
     has_started, may_end = threading.Event(), threading.Event()
     ahead = Agent(ScriptedModel(["Paid."]), ToolExecutor([pay], journal=journal))
     behind = Agent(ScriptedModel([[call("pay")]]), ToolExecutor([pay], journal=journal, middleware=[overtaken]))
     other = threading.Thread(target=ahead.resume, args=["r"])
-    monkeypatch.setattr(ThreadBackend, "sleep", press_ctrl_c)
+    on_sleep(press_ctrl_c)
     with pytest.raises(KeyboardInterrupt):
         behind.run("Pay.", run_id="r")
     may_end.set()
