@@ -9,6 +9,7 @@ import os
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
 
 from tests.simulation.world import simulate
 
@@ -29,8 +30,8 @@ def collect_less():
     gc.set_threshold(50_000)
 
 
-def play(seed):
-    observer = simulate(seed)
+def play(seed, is_short):
+    observer = simulate(seed, is_short=is_short)
     return observer.seen, observer.violations
 
 
@@ -39,15 +40,16 @@ def main():
     parser.add_argument("--schedules", type=int, default=100_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--short", action="store_true", help="one run or call and five actions, with denser faults")
     parser.add_argument("--replay", type=int, metavar="SEED", help="tell all that happens in one schedule")
     arguments = parser.parse_args()
     if arguments.replay is not None:
-        observer = simulate(arguments.replay)
+        observer = simulate(arguments.replay, is_short=arguments.short)
         print(observer.story())
         return bool(observer.violations)
     seeds, total, failed = range(arguments.first, arguments.first + arguments.schedules), Counter(), 0
     with ProcessPoolExecutor(arguments.processes, initializer=collect_less) as pool:
-        for count, (seen, violations) in enumerate(pool.map(play, seeds, chunksize=50), 1):
+        for count, (seen, violations) in enumerate(pool.map(play, seeds, repeat(arguments.short), chunksize=50), 1):
             total += seen
             failed += bool(violations)
             if violations:

@@ -10,9 +10,9 @@ KINDS = ("crash", "freeze", "slow", "lost", "outage")
 class Faults:
     """Each simulation has its own mix, since a fault that is always there hides what the others would find."""
 
-    def __init__(self, scheduler, chance, observer, on_crash):
+    def __init__(self, scheduler, chance, observer, on_crash, *, density):
         self._scheduler, self._chance, self._observer, self._on_crash = scheduler, chance, observer, on_crash
-        rates = {kind: chance.choice([0, 0, 0.002, 0.01]) for kind in KINDS}
+        rates = {kind: density * chance.choice([0, 0, 0.002, 0.01]) for kind in KINDS}
         self._at_journal = {kind: rate for kind, rate in rates.items() if rate}
         # A tool has few moments, and they matter most.
         self._in_tool = {kind: 5 * rates[kind] for kind in ("crash", "freeze") if rates[kind]}

@@ -30,6 +30,10 @@ def test_the_promises_hold():
     assert [each for each in HAPPENINGS if not seen[each]] == []
 
 
+def test_they_hold_in_short_schedules_with_denser_faults():
+    assert [seed for seed in range(40) if simulate(seed, is_short=True).violations] == []
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_seed_replays_its_schedule(seed):
     assert simulate(seed).story() == simulate(seed).story()

@@ -26,14 +26,17 @@ _REFUSALS = (ConversationBusyError, NotFoundError)
 _EXPECTED = (*_REFUSALS, JournalError, ProviderError, KeyboardInterrupt, asyncio.CancelledError)
 
 
-def simulate(seed):
-    """Play the schedule that `seed` stands for, and return its observer."""
+def simulate(seed, *, is_short=False):
+    """Play the schedule that `seed` stands for, and return its observer.
+
+    A short one has one run or keyed call and few actions, and meets faults three times as often.
+    """
     # On the main thread, each operation of the database would be handed to another.
-    return start_thread(lambda: Context().run(_simulate, seed)).result()
+    return start_thread(lambda: Context().run(_simulate, seed, is_short)).result()
 
 
-def _simulate(seed):
-    world, state = World(seed), random.getstate()
+def _simulate(seed, is_short):
+    world, state = World(seed, is_short), random.getstate()
     random.seed(seed)  # The jitter of retries.
     try:
         with (
@@ -48,11 +51,12 @@ def _simulate(seed):
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, is_short):
+        self._is_short = is_short
         self.chance = chance = random.Random(seed)
         self.scheduler, self.policy = Scheduler(chance), Policy.draw(chance)
         self.observer = Observer(self.scheduler.time, people_needed=self.policy.people)
-        self.faults = Faults(self.scheduler, chance, self.observer, self._replace)
+        self.faults = Faults(self.scheduler, chance, self.observer, self._replace, density=3 if is_short else 1)
         self.model, self.people = Model(self), People(self)
         self.books = Books(self)
         self.is_chaotic = True
@@ -100,7 +104,12 @@ class World:
         actions += chance.choice([[], [self._read_receipts] * 2])
         actions += chance.choice([[], [], [self._cancel], [self._undo] * 2, [self._interrupt] * 3])
         pauses = chance.choice([[0.002, 0.01, 0.05], [0, 0.01, 0.1, 1], [0, 0.02, 1, TIMEOUT + 1]])
-        for action in openings + chance.choices(actions, k=chance.randint(6, 20)):
+        later = chance.choices(actions, k=chance.randint(6, 20))
+        if self._is_short:
+            chance.choice([self._begin_run, self._begin_run, self._begin_keyed])()
+            openings, later = [], later[:5]
+            await asyncio.sleep(chance.choice(pauses))
+        for action in openings + later:
             for _ in range(chance.choice([1, 1, 2])):
                 action()
             await asyncio.sleep(chance.choice(pauses))
@@ -167,6 +176,8 @@ class World:
         self._call("run", run_id, self.observer.returned, prompt_for(words, run_id), caller=CALLER, **options)
 
     def _some_run(self):
+        if not self._conversations:
+            self._begin_run()
         return self.chance.choice([*self._conversations])
 
     def _resume(self, run_id=None):
