@@ -65,6 +65,7 @@ def test_lint_can_fail_on_warnings(toolrail, tmp_path):
         (None, ["runs", "list"], "There is no journal"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_one_line(toolrail, tmp_path, source, arguments, said):
     if source:
         (tmp_path / "mine.py").write_text(source)
@@ -94,6 +95,7 @@ def test_what_a_module_offers(toolrail, tmp_path):
 
 
 @pytest.mark.parametrize(("answer", "shown"), [("y\n", "Refunded 500 cents"), ("\n", "denied"), ("", "denied")])
+@pytest.mark.slow
 def test_chat_shows_calls_and_asks_for_approval(toolrail, answer, shown):
     with Loopback([[call("refund", order_id=1042, cents=500)], "Done.\x1b[2J"]) as server:
         done = toolrail("chat", DESK, *on(server), "Refund it.", input=answer)
@@ -107,6 +109,7 @@ def test_a_conversation_keeps_its_history(toolrail):
     assert [message["content"] for message in server.requests[1].body["messages"]] == ["first", "One.", "second"]
 
 
+@pytest.mark.slow
 def test_runs(toolrail):
     executor = load_target(DESK).replace(journal="toolrail.db")
     batch = [call("refund", order_id=1042, cents=cents) for cents in (1, 2)]
@@ -124,6 +127,7 @@ def test_runs(toolrail):
     assert toolrail("runs", "prune", "--days", "0").stdout == "Deleted 1 runs and 0 keys.\n"
 
 
+@pytest.mark.slow
 def test_the_examples(toolrail):
     def example(name, *arguments, **environment):
         command = [sys.executable, ROOT / "examples" / name, *arguments]
@@ -173,6 +177,7 @@ def move(point: Point) -> Point:
 
 
 @pytest.mark.parametrize("name", ["my-tools.py", "calendar.py", "pydantic.py", "pkg/inner/t.py"])
+@pytest.mark.slow
 def test_a_file_of_any_name_or_in_a_package_runs_in_a_process(toolrail, tmp_path, name):
     path = tmp_path / "project" / name
     path.parent.mkdir(parents=True)
@@ -208,6 +213,7 @@ def test_an_approval_shows_every_character(toolrail, tmp_path):
     assert json.loads(shown) == {"to": payee}
 
 
+@pytest.mark.slow
 def test_runs_list_with_mistakes(toolrail, tmp_path):
     assert "There is no journal" in toolrail("runs", "list", "--journal", "sqlite:///typo.db").stderr
     assert not (tmp_path / "typo.db").exists()

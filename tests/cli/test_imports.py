@@ -21,6 +21,8 @@ from toolrail.cli.policy_trial import try_policy
 from toolrail.cli.target import load_target
 from toolrail.cli.tools import call
 
+pytestmark = pytest.mark.slow
+
 DOCUMENT = """
 openapi: 3.1.0
 servers: %s

@@ -28,6 +28,7 @@ def anchors_of(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_code_runs(page, tmp_path):
     (tmp_path / "page.py").write_text(code_of(page))
     with Loopback(TURNS.get(page.name, ())) as server:

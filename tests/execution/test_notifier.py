@@ -4,6 +4,8 @@ import sys
 import threading
 from queue import SimpleQueue
 
+import pytest
+
 from tests.support import call, eventually
 from toolrail import Agent, Approval, Later, ToolExecutor, tool
 from toolrail.execution import notifier
@@ -68,6 +70,7 @@ if sys.argv[2] != "later":
 """
 
 
+@pytest.mark.slow
 def test_a_notice_survives_a_crash_and_a_programs_end(tmp_path):
     def run(how):
         command = [sys.executable, "-c", PROGRAM, tmp_path / "j.db", how]

@@ -5,6 +5,8 @@ import signal
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.journal.desk import PROCESSES
 from toolrail import Budget, Journal, NotHappened, ToolCall, ToolContext, ToolExecutor, tool
 
@@ -40,6 +42,7 @@ def spend(url, bank, others, worker):
         assert not result.error or "left of the budget" in result.content, result.content
 
 
+@pytest.mark.slow
 def test_the_money_paid_never_exceeds_the_budget(journal_url, tmp_path):
     bank, others = str(tmp_path / "bank.db"), PROCESSES.Barrier(WORKERS)
     sql(bank, "CREATE TABLE paid (key, cents)")

@@ -31,6 +31,7 @@ def input_bill(provider, cache, calls=1, system_prompt="word " * 3200):
 
 @pytest.mark.parametrize("options", [{}, {"calls": 15}, {"system_prompt": None}], ids=str)
 @pytest.mark.parametrize("provider", ["anthropic", "bedrock"])
+@pytest.mark.slow
 def test_the_input_of_twenty_turns_costs_under_a_quarter(provider, options):
     share = input_bill(provider, True, **options) / input_bill(provider, False, **options)
     print(f"{share:.1%} of the bill without caching")

@@ -43,6 +43,7 @@ def with_choice(**fields):
     ],
 )
 @pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.slow
 def test_an_http_error_has_a_kind_and_is_retried_if_it_may_pass(provider, status, message, kind, tries):
     with Loopback([failure(status, message)] * 9) as server, pytest.raises(ProviderError) as caught:
         respond(model_on(provider, server))
@@ -69,6 +70,7 @@ def test_a_full_window_in_each_providers_words(words):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.slow
 def test_nobody_listening_is_a_failed_connection(provider, waits):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -238,6 +240,7 @@ def test_a_retry_is_announced_without_the_providers_words():
 
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("provider", [*NATIVE, "ollama"])
+@pytest.mark.slow
 def test_a_model_that_falls_silent_is_asked_once_more_and_then_given_up(provider, streamed):
     service = {"openai-chat": "chat", "openai": "responses"}.get(provider, provider)
     whole = getattr(replies, service)(Say("Half of it all."))

@@ -59,6 +59,7 @@ def exits():
     ],
     ids=["ctrl-c", "with middleware", "in a stream", "sigterm"],
 )
+@pytest.mark.slow
 def test_no_claim_is_lost_and_no_run_is_corrupted(tmp_path, exits, number, middleware, streams):
     @tool(max_concurrency=1)
     def pay(context: ToolContext):

@@ -33,6 +33,7 @@ def test_a_stream_that_is_dropped_is_cancelled_at_once(journal):
 
 
 @pytest.mark.parametrize("let_go", ["collected", "closed"])
+@pytest.mark.slow
 def test_a_stream_can_end_on_the_thread_that_runs_it(journal, let_go):
     class Model:
         async def respond(self, request):
@@ -48,6 +49,7 @@ def test_a_stream_can_end_on_the_thread_that_runs_it(journal, let_go):
     eventually(lambda: is_cancelled(journal))
 
 
+@pytest.mark.slow
 def test_a_stream_can_be_collected_inside_a_transaction_of_its_journal(journal):
     executor = ToolExecutor({"look": lambda: 1}, journal=journal)
     held = [[Agent(ScriptedModel([[call("look")], "Done."]), executor).stream("Go.", run_id="r")]]

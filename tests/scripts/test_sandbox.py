@@ -95,6 +95,7 @@ def test_a_mistake_in_the_text_is_found_before_anything_runs(shop, code, told):
     ],
     ids=range(17),
 )
+@pytest.mark.slow
 def test_a_script_that_oversteps_ends_with_a_reason(shop, code, told):
     result = shop.run(code)
     assert result.error

@@ -11,6 +11,8 @@ from tests.service.server import DESK, Server, command, environment, events_of
 from toolrail.errors import UsageError
 from toolrail.service import ApiKey, create_app, read_keys
 
+pytestmark = pytest.mark.slow
+
 
 def test_with_no_key_set_one_is_made_and_only_chat_needs_a_model(tmp_path):
     with Server(tmp_path, target=f"{DESK}:executor", keys=None) as server:

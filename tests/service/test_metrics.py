@@ -69,6 +69,7 @@ def test_they_tell_what_waits_was_decided_and_was_spent_as_far_as_the_key_reache
     assert [desk[who].get("/metrics").status_code for who in ("bob", "nobody")] == [403, 401]
 
 
+@pytest.mark.slow
 def test_the_programs_own_provider_gets_them_while_a_service_runs(tmp_path):
     done = subprocess.run([sys.executable, "-c", OWN_PROVIDER], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.split() == ["[1]", "[2]", "[]"], done.stderr

@@ -162,6 +162,7 @@ def test_a_card_that_slack_refused_or_another_program_posted_is_kept_true_too(of
     assert buttons(workspace.card_with("Nobody answered in time")) == {}
 
 
+@pytest.mark.slow
 def test_the_command_gives_slack_users_the_rights_of_keys(workspace, tmp_path):
     variables = {"SLACK_BOT_TOKEN": "xoxb-dummy", "SLACK_SIGNING_SECRET": SECRET, "SLACK_API_URL": workspace.url}
     with Server(tmp_path, "--slack-channel", "C1", "--slack-approver", "U1=boss", **variables) as server:

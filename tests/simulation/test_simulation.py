@@ -21,6 +21,7 @@ HAPPENINGS = [
 ]
 
 
+@pytest.mark.slow
 def test_the_promises_hold():
     seen = Counter()
     for seed in range(SEEDS):

@@ -10,6 +10,8 @@ from tests.support import eventually
 from toolrail.errors import UsageError
 from toolrail.service import ApiKey, Caller
 
+pytestmark = pytest.mark.slow
+
 APP = "https://app.example"
 
 

@@ -151,6 +151,7 @@ def test_claims_give_the_name_tenant_and_rights(issuer, me, tmp_path):
         assert ask(issuer.token(**bob | change)).status_code == 403, change
 
 
+@pytest.mark.slow
 def test_the_command_takes_tokens_and_tells_mcp_clients_where_to_get_them(issuer, tmp_path):
     with Server(tmp_path, "--oidc-issuer", issuer.url, "--oidc-audience", AUDIENCE, keys=ROLES) as server:
         client = server.client()

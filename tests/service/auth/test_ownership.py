@@ -12,6 +12,8 @@ from toolrail import Agent, ToolContext, ToolError, ToolExecutor, tool
 from toolrail.service import ApiKey, create_app
 from toolrail.service.background.calls import Calls
 
+pytestmark = pytest.mark.slow
+
 GUEST = {"Authorization": "Bearer guest"}
 BOSS = {"Authorization": "Bearer boss"}
 

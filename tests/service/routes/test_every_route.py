@@ -8,6 +8,8 @@ import pytest
 from tests.service.databases import location  # noqa: F401
 from toolrail.scripts import run_script
 
+pytestmark = pytest.mark.slow
+
 PRIVATE = "acme-only"
 SCRIPT = f"""run_script {{"code": "[refund(cents=n, memo='{PRIVATE}') for n in (1, 2)]"}}"""
 

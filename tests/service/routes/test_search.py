@@ -12,6 +12,8 @@ from toolrail import ProviderError, tool
 from toolrail.service import Caller
 from toolrail.service.routes import audit
 
+pytestmark = pytest.mark.slow
+
 
 def test_runs_are_found_by_words_caller_tool_status_and_date(office):
     desk = office.serve()

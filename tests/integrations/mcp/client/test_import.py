@@ -162,6 +162,7 @@ def test_async_use_and_shutdown(command):
     assert not is_alive(asyncio.run(use()))
 
 
+@pytest.mark.slow
 def test_a_server_that_ignores_the_end_of_its_input_is_stopped_at_exit(command):
     program = (
         "import sys; from toolrail import *; from toolrail.integrations.mcp import from_mcp\n"
