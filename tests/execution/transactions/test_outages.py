@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import sessionmaker
 
 from tests.execution.transactions.shop import Shop, raising, refund
+from tests.support import call
 from toolrail import Agent, Budget, Injected, JournalError, NotHappened, PerCall, ToolExecutor, tool
 from toolrail.agent.background import attendance
 from toolrail.execution.transactions import runner
@@ -248,3 +249,26 @@ def test_the_receipt_answers_for_a_call_that_no_longer_fits_its_tool(link, unrep
 def test_a_call_that_no_longer_fits_does_not_repeat_a_persons_wrong_answer(link, wrongly_released):
     wrongly_released(link.executor())
     assert after_a_deploy(link).execute(refund(5), key="k").output == {"paid": 5}
+
+
+def test_a_try_whose_commit_failed_gives_the_result_of_the_try_that_overtook_it(plain_shop, clock):
+    ids, tries = iter(["rolled back", "committed"]), []
+
+    @tool(effect="transaction")
+    def refund(db: Injected[object]):
+        return next(ids)
+
+    @contextmanager
+    def transaction():
+        tries.append(1)
+        is_first = len(tries) == 1
+        with sessionmaker(plain_shop.engine).begin() as db:
+            yield db
+            if is_first:
+                db.rollback()
+                clock.now += 3600
+                assert executor.execute(call("refund"), key="k").output == "committed"
+                raise ConnectionError
+
+    executor = ToolExecutor([refund], deps={"db": PerCall(transaction)}, journal=plain_shop.journal)
+    assert executor.execute(call("refund"), key="k").output == "committed"

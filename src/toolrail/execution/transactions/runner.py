@@ -31,7 +31,6 @@ from toolrail.journal import lifecycle
 from toolrail.journal.interface import Store
 from toolrail.journal.receipts import ReceiptMark, mark_of
 from toolrail.journal.records import CallRecord
-from toolrail.journal.serialization import load_result
 from toolrail.spec import JsonObject
 
 T = TypeVar("T")
@@ -161,7 +160,7 @@ async def _result_after(exception: BaseException, tried: ToolTransaction, was_re
         stored = await _fence(call, tried.receipt, () if is_interrupted else RECORD_DELAYS)
         if stored:
             log.warning("%s has committed, in spite of an error.", call.name, exc_info=exception)
-            return tried.result if tried.may_have_committed else call.answered_by(load_result(stored))
+            return tried.result_by(stored)
     if is_interrupted or isinstance(exception, Superseded):
         return call.failed(unavailable("The call was interrupted, and its transaction was rolled back."))
     return call.failed(_rolled_back(call, exception))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from secrets import token_hex
 from typing import Any, Generic, TypeVar
 
 from toolrail.calls import Later, ToolResult
@@ -19,6 +20,7 @@ from toolrail.execution.transactions.databases import (
 )
 from toolrail.execution.transactions.receipts import Receipt, Receipts, Superseded
 from toolrail.journal.serialization import dump_result, load_result
+from toolrail.spec import JsonObject
 
 T = TypeVar("T")
 
@@ -91,6 +93,7 @@ class ToolTransaction(Transaction):
     def __init__(self, call: Call, context: ToolContext, tool: per_call.Function, receipt: Receipt | None) -> None:
         super().__init__(call, context)
         self._tool, self.receipt = tool, receipt
+        self._id = token_hex(8)
 
     def begin(self, database: Database) -> per_call.Function | None:
         if self.receipt:
@@ -98,7 +101,7 @@ class ToolTransaction(Transaction):
             self._receipts = Receipts(database)
             stored = self._receipts.begin(self.receipt, timeout and timeout + _IDLE_GRACE_SECONDS)
             if stored:  # A person has said that an earlier try did not happen, and it did.
-                self.result = self.call.answered_by(load_result(stored))
+                self.result = self.result_by(stored)
                 self.may_have_committed = True  # Whatever becomes of this transaction, that one stands.
                 return None
         self._require_waited_for()
@@ -112,13 +115,17 @@ class ToolTransaction(Transaction):
         if self.receipt:
             # Middleware has yet to see the result, and the arguments may hold secrets.
             stored = replace(stored_form.unfiltered(self.call, self.result), arguments={}, repairs=())
-            self._receipts.complete(self.receipt, dump_result(stored))
+            self._receipts.complete(self.receipt, dump_result(stored) | {"try": self._id})
         # Whoever gives this try up sets `cancelled` and then reads this flag, so one of the two sees the other.
         self.may_have_committed = True
         self._require_waited_for()
 
     def answer(self) -> per_call.Rendered:
         return per_call.Rendered(self.result.output, self.result.content, self.result.media)
+
+    def result_by(self, stored: JsonObject) -> ToolResult:
+        """Give the result that a receipt stands for. If this try's commit failed, another's may have written it."""
+        return self.result if stored.get("try") == self._id else self.call.answered_by(load_result(stored))
 
     def _require_waited_for(self) -> None:
         if self.context.cancelled:
