@@ -63,6 +63,7 @@ class World:
         self.processes, self._agents, self._jobs = {}, {}, {}
         self._roots = {}  # The run or the keyed call of each job that is for only one.
         self._conversations, self._keyed = {}, {}  # Each run's conversation, and each key's call.
+        self._waiting_keys = set()  # The keyed calls whose clients were last told to wait.
         self._approvers = chance.choice([0, 0, 0.5, 0.8])
         self.scheduler.set_exception_handler(lambda _, details: self.observer.require(False, "the loop fails", details))
         self.observer.note("policy", self.policy)
@@ -137,13 +138,14 @@ class World:
             for run in stored:
                 if run.status == "paused":
                     observer.require(run.id in (each.run_id for each in pending), "a run is stuck", run.id)
-            if not pending or observer.violations:
+            if observer.violations or not (pending or self._waiting_keys):  # What a key waits for may just expire.
                 break
             # Often only a part of a plan is decided before its script goes on.
             for each in self.chance.sample(pending, self.chance.choice([len(pending), (len(pending) + 1) // 2])):
                 self._in_thread(self.people.attend, each)
             await self._quiet()
         observer.require(not pending, "a call waits for ever", pending)
+        observer.require(not self._waiting_keys, "a keyed call never ends", self._waiting_keys)
         for run in stored:
             observer.require(run.status != "paused", "a run never ends", run.id)
 
@@ -203,7 +205,12 @@ class World:
         if self._keyed:
             key = key or self.chance.choice([*self._keyed])
             request, stored_key = self._keyed[key], f"{CALLER}@{key}"
-            replied = partial(self.observer.replied, stored_key, request, sent_at=self.scheduler.time())
+            sent_at = self.scheduler.time()
+
+            def replied(result):
+                (self._waiting_keys.add if result.pending else self._waiting_keys.discard)(key)
+                self.observer.replied(stored_key, request, result, sent_at)
+
             self._call("execute", stored_key, replied, request, key=key, caller=CALLER)
 
     def _attend(self):

@@ -92,10 +92,16 @@ class _Approved:
             position = len(orders) - orders[::-1].index(self._order) - 1
             if any(self._stops_the_rest(step, batch) for step in batch.steps[:position]):
                 return True
-            histories = map(self._history_of, batch.steps)
-            if batch.is_atomic and any(history["denied"] or history["expired"] for history in histories):
+            if batch.is_atomic and any(map(self._was_not_granted, batch.steps)):
                 return True  # It need not begin what it would have to undo.
         return False
+
+    def _was_not_granted(self, step):
+        """It was denied, or its time had run out when this call ended."""
+        end = self._audit.of(self._key)[-1].at
+        deadlines = [each.details.get("expires_at") for each in self._events_of(step) if each.type == "requested"]
+        history = self._history_of(step)
+        return history["denied"] or history["expired"] or any(each and each <= end for each in deadlines)
 
     def _stops_the_rest(self, step, batch):
         history = self._history_of(step)
