@@ -41,7 +41,7 @@ def test_timeout_not_repeated(desk):
 
 @promise(Need.OWN_CODE)
 def test_inner_error(desk):
-    """An error from another toolrail call inside a write does not say that the write took no effect."""
+    """If a write calls another tool and that call fails, the model is not told that the write took no effect."""
 
     def notify() -> str:
         raise ToolError("The mail server is busy.", recoverable=True)

@@ -25,7 +25,7 @@ def disable(
 
     Args:
         tool: The tool's name, or "*" for every write.
-        reason: What the model and other operators are told.
+        reason: What the model and other operators are told. It is required with a tool.
         tenant: Only for this tenant's calls.
         by: Your name, for the record. The default is the user who runs this command.
         target: The tools, as file.py or a module. It is needed only for a tool that the audit has never seen.
