@@ -39,7 +39,8 @@ def writes_listed_in(text):
     for line in text.splitlines():
         found = _LISTED_WRITE.search(line)
         if not found:
-            heading = line if "run_script" not in line and "clerk" not in line else heading
+            is_another_call = "run_script" in line or "clerk" in line or line.startswith("look(")
+            heading = heading if is_another_call else line
             continue
         kind = _kind_of(line[found.end() :]) or _kind_of(heading) or "made"
         listed[kind].add((int(found[1]), int(found[2])))
