@@ -56,3 +56,14 @@ def assert_valid_history(messages):
         assert len(set(waiting) - seen) == len(waiting)
         seen.update(waiting)
     assert not waiting
+
+
+def raising(*errors):
+    """Give a function that raises each of these in turn, and then no more."""
+    left = list(errors)
+
+    def fail():
+        if left:
+            raise left.pop(0)
+
+    return fail

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import assert_valid_history, call, chat_response
+from tests.support import assert_valid_history, call, chat_response, raising
 from toolrail import (
     Agent,
     Approval,
@@ -32,16 +32,6 @@ def payer(done, then=lambda: None, **options):
 
 def amounts(done):
     return [cents for cents, _ in done]
-
-
-def raising(*errors):
-    errors = list(errors)
-
-    def then():
-        if errors:
-            raise errors.pop(0)
-
-    return then
 
 
 def agent_for(turns, tools, journal=None, **options):

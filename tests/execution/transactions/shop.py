@@ -17,17 +17,6 @@ def refund(cents):
     return ToolCall("1", "refund", {"cents": cents})
 
 
-def raising(*errors):
-    """Give a function that raises each of these in turn, and then no more."""
-    left = list(errors)
-
-    def fail():
-        if left:
-            raise left.pop(0)
-
-    return fail
-
-
 def with_driver(url, sqlite="sqlite", postgresql="postgresql+psycopg"):
     return sa.make_url(url).set(drivername=sqlite if url.startswith("sqlite") else postgresql)
 

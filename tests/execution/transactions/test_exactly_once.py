@@ -6,7 +6,8 @@ import pytest
 from pydantic import SecretStr
 from sqlalchemy.orm import sessionmaker
 
-from tests.execution.transactions.shop import Shop, raising, refund
+from tests.execution.transactions.shop import Shop, refund
+from tests.support import raising
 from toolrail import Agent, Budget, Injected, Journal, JournalError, NotHappened, PerCall, ToolCall, ToolExecutor, tool
 from toolrail.execution.durability.outbox import Report
 from toolrail.execution.transactions import runner

@@ -7,8 +7,8 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy.orm import sessionmaker
 
-from tests.execution.transactions.shop import Shop, raising, refund
-from tests.support import call
+from tests.execution.transactions.shop import Shop, refund
+from tests.support import call, raising
 from toolrail import Agent, Budget, Injected, JournalError, NotHappened, PerCall, ToolExecutor, tool
 from toolrail.agent.background import attendance
 from toolrail.execution.transactions import runner
