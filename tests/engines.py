@@ -120,12 +120,11 @@ class Postgres(Server):
 
     def new_database(self):
         """Create an empty database and return its URL."""
-        import psycopg
+        return self._url_of(self._create("database"))
 
-        name = f"database_{next(self._numbers)}"
-        with psycopg.connect(self.url, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self._url_of(name)
+    def new_schema(self):
+        """Create an empty schema, which is quicker and much smaller than a database, and return a URL that names it."""
+        return f"{self.url}?options=-csearch_path={self._create('schema')}"
 
     def prepare(self):
         initdb = self.program("initdb")
@@ -142,6 +141,14 @@ class Postgres(Server):
 
     def program(self, name):
         return program(name, "Debian's postgresql", *self._folders)
+
+    def _create(self, kind):
+        import psycopg
+
+        name = f"{kind}_{next(self._numbers)}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE {kind} {name}")
+        return name
 
     def _url_of(self, database):
         return f"postgresql://postgres@{self.address}/{database}"

@@ -2,9 +2,8 @@ import shutil
 import time
 
 import pytest
-import sqlalchemy as sa
 
-from tests.promises.desk import Desk, connection_to
+from tests.promises.desk import Desk
 from toolrail import Journal
 
 DAY = 86_400
@@ -17,26 +16,15 @@ def empty_sqlite(tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="module")
-def postgresql_url(postgres):
-    url = postgres.new_database()
-    Journal(url).close()
-    return url
-
-
 @pytest.fixture
 def url(store, request):
-    """Give an empty journal. Copying or emptying one is much quicker than making one."""
+    """Give an empty journal that no other test has had, since a write that timed out reports after its test ends."""
     if store == "memory":
         return None
     if store == "sqlite":
         path = shutil.copy(request.getfixturevalue("empty_sqlite"), request.getfixturevalue("tmp_path"))
         return f"sqlite:///{path}"
-    url = request.getfixturevalue("postgresql_url")
-    with connection_to(url) as connection:
-        tables = set(sa.inspect(connection).get_table_names()) - {"toolrail_meta"}
-        connection.exec_driver_sql(f"TRUNCATE {', '.join(tables)}")
-    return url
+    return request.getfixturevalue("postgres").new_schema()
 
 
 @pytest.fixture

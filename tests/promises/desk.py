@@ -65,6 +65,4 @@ class Desk:
 
 
 def connection_to(url):
-    if url.startswith("postgresql:"):
-        url = url.replace(":", "+psycopg:", 1) + "?options=-csearch_path=toolrail"
-    return sa.create_engine(url, poolclass=sa.NullPool).begin()
+    return sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:", 1), poolclass=sa.NullPool).begin()
