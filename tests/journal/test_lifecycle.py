@@ -30,6 +30,7 @@ Lost       .          .        .          .          unknown   .         .      
 Deferred   .          .        .          .          deferred  deferred  .          .         .       .        .
 Answered   .          .        .          .          running   .         .          done      .       done     .
 Confirmed  .          .        .          .          done      done      .          .         .       done     .
+Corrected  .          .        .          .          .         .         .          .         done    done     done
 Released   .          .        .          .          ready     ready     .          .         .       .        .
 Dropped    .          .        .          .          done      done      .          .         .       done     .
 Doubted    .          .        .          .          .         .         .          .         .       .        done

@@ -34,6 +34,10 @@ def _check_refusal(inner: Handler, tool: BoundTool) -> Handler:
     return partial(tool.transactions.check_refusal, inner) if tool.transactions else inner
 
 
+def _check_closed(inner: Handler, tool: BoundTool) -> Handler:
+    return partial(tool.transactions.check_closed, inner) if tool.transactions else inner
+
+
 def _prune_receipts(inner: Handler, tool: BoundTool) -> Handler:
     return partial(tool.transactions.prune_first, inner) if tool.transactions else inner
 
@@ -51,6 +55,7 @@ LAYERS: tuple[Layer, ...] = (
     validate.wrap,  # Find the tool, and check the arguments.
     _around_middleware,  # Apply approvers' edits, and store a result only once middleware has filtered it.
     middleware.wrap,  # The user's own.
+    _check_closed,  # A person may have been wrong to say that an identical transaction did not happen.
     _admit,  # Answer from the record, or ask the policies.
     limits.wrap_order,  # Never overtake a write that still runs.
     cache.wrap,  # A read uses it, and a write clears it.
@@ -66,6 +71,7 @@ LAYERS: tuple[Layer, ...] = (
 _FOR_COMPANY = {
     _conclude,
     _check_refusal,
+    _check_closed,
     _around_middleware,
     _admit,
     _claim,

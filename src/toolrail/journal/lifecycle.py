@@ -352,6 +352,13 @@ class Confirmed(Decided):
         return {"happened": True}
 
 
+class Corrected(Confirmed):
+    """A transaction was closed on a person's word that it did not happen, and its receipt shows that it did."""
+
+    def changes(self, record: CallRecord, now: float) -> Changes:
+        return super().changes(record, now) | {"is_charged": True, "doubted": True}
+
+
 class Released(Decided):
     """A call in doubt is settled: it did not happen, and may run."""
 
@@ -446,9 +453,10 @@ _MOVES: Mapping[CallState, Row] = {
     "unknown": _IN_DOUBT,
     "delegated": {Progressed: "delegated", Finished: "done", Rejected: "done"},
     "deferred": {Answered: "done", Expired: "expired"},
-    "denied": {Finished: "done"},
-    "expired": {Finished: "done", Answered: "done", Confirmed: "done", Dropped: "done"},  # Its result came late.
-    "done": {Doubted: "done", Undone: "done", Outdated: "new"},
+    "denied": {Finished: "done", Corrected: "done"},
+    # Its result may come late.
+    "expired": {Finished: "done", Answered: "done", Confirmed: "done", Dropped: "done", Corrected: "done"},
+    "done": {Doubted: "done", Undone: "done", Outdated: "new", Corrected: "done"},
 }
 TRANSITIONS: Mapping[CallState, Row] = {state: {**row, Revoked: state} for state, row in _MOVES.items()}
 

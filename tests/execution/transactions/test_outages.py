@@ -272,3 +272,63 @@ def test_a_try_whose_commit_failed_gives_the_result_of_the_try_that_overtook_it(
 
     executor = ToolExecutor([refund], deps={"db": PerCall(transaction)}, journal=plain_shop.journal)
     assert executor.execute(call("refund"), key="k").output == "committed"
+
+
+def test_a_denial_after_a_persons_wrong_answer_does_not_hide_the_write(link, wrongly_released):
+    executor = link.executor()
+    wrongly_released(executor)
+    executor.deny("k", by="bob")
+    assert executor.execute(refund(5), key="k").output == {"paid": 5}
+    assert link.shop.refunds == [5]
+
+
+@pytest.fixture
+def closed_by_hand(link, clock):
+    """Give a function that has a person close a run's refund of 5 cents while its database is away."""
+
+    def close(later_turns, policy=None, *, gets_through=True):
+        agent = Agent(ScriptedModel([[refund(5)], *later_turns]), link.executor(policy))
+        link.cut_at_commit(gets_through=gets_through)
+        with pytest.raises(JournalError):
+            agent.run("Refund.", run_id="run", conversation="chat")
+        clock.now += 3600
+        agent.executor.settle(agent.executor.pending()[0], NotHappened(run=False), by="bob")
+        link.is_up = True
+        return agent
+
+    return close
+
+
+@pytest.mark.parametrize("gets_through", [True, False])
+def test_a_call_that_a_person_has_closed_is_made_once_when_the_model_asks_anew(link, closed_by_hand, gets_through):
+    agent = closed_by_hand(["It failed.", [refund(5)], "Done.", [refund(5)], "Done again."], gets_through=gets_through)
+    agent.resume("run")
+    assert agent.run("Try again.", conversation="chat").results[0].output == {"paid": 5}
+    assert link.shop.refunds == [5]
+    agent.run("Refund as much again.", conversation="chat")
+    assert link.shop.refunds == [5, 5]
+
+
+@pytest.mark.parametrize("is_converted", [False, True])
+def test_nor_is_it_made_twice_when_the_conversation_goes_on_from_a_history(link, closed_by_hand, is_converted):
+    agent = closed_by_hand(["It failed.", [refund(5)], "Done."])
+    run = agent.resume("run")
+    agent.run("Try again.", history=run.to_messages("openai-chat") if is_converted else run.messages)
+    assert link.shop.refunds == [5]
+
+
+def test_a_persons_wrong_answer_is_corrected_in_the_audit_and_the_budget(link, closed_by_hand):
+    agent = closed_by_hand([[refund(5)], [refund(4)], "Done."], {"budget": Budget("cents", 8)})
+    link.shop.journal.prune(10)
+    link.executor().execute(refund(1))  # It prunes old receipts, and must leave the result in this run's.
+    run = agent.resume("run")
+    assert (run.results[1].output, link.shop.refunds) == ({"paid": 5}, [1, 5])
+    assert "budget" in run.results[2].content
+    assert settled(link.shop) == [("bob", False), ("receipt", True)]
+
+
+def test_an_identical_call_does_not_run_until_that_receipt_can_be_read(link, closed_by_hand, monkeypatch):
+    agent = closed_by_hand([[refund(5)], "Done."])
+    monkeypatch.setattr(runner.Receipts, "fence", lambda *_, **__: raising(KeyError())())
+    assert "Nothing was changed" in agent.resume("run").results[1].content
+    assert link.shop.refunds == [5]

@@ -71,14 +71,14 @@ async def _read_alike(call: Call) -> list[CallRecord]:
     while True:
         alike: list[CallRecord] = await call.in_store(_alike_records, call)
         running = (record for record in alike if record.state == "running" and _is_under_way(call, record))
-        is_running = any(_is_identical(call, record) for record in running)
+        is_running = any(is_identical(call, record) for record in running)
         if not (is_running and _is_declared(call.tool)) or backend.monotonic() > give_up:
             return alike
         await backend.sleep(_POLL_SECONDS)
 
 
 def _judge(call: Call, alike: Sequence[CallRecord], state: State) -> Ruling:
-    identical = [record for record in (*call.context.recalled, *alike) if _is_identical(call, record)]
+    identical = [record for record in (*call.context.recalled, *alike) if is_identical(call, record)]
     if not identical:
         return ALLOW
     denial = None if state.is_approved else _denial_among(call, identical)
@@ -123,7 +123,8 @@ def _alike_records(call: Call) -> list[CallRecord]:
     return [record for record in alike if record.key != call.key]
 
 
-def _is_identical(call: Call, record: CallRecord) -> bool:
+def is_identical(call: Call, record: CallRecord) -> bool:
+    """Tell whether a record under another key is of the same call."""
     context = call.context
     if record.key == call.key or (record.caller, record.tenant) != (context.caller, context.tenant):
         return False

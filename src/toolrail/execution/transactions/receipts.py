@@ -97,7 +97,7 @@ class Receipts:
         return dict(self._execute(query, journal=mark.journal, cutoff=mark.pruned_before, after=after))
 
     def prune(self, gone: Collection[str], ended: Collection[str]) -> None:
-        """Delete the receipts whose keys are gone. Those of calls that have ended stay, but only as fences."""
+        """Delete the receipts whose keys are gone. Those of calls that have succeeded stay, but only as fences."""
         delete = f"DELETE FROM {self._table} WHERE"
         empty = f"UPDATE {self._table} SET result = NULL, version = version + 1 WHERE result IS NOT NULL AND"
         for statement, ids in (delete, gone), (empty, ended):

@@ -22,6 +22,7 @@ from toolrail.execution.durability import recovery
 from toolrail.execution.durability.attempt import Attempt, Handler, RevisionConflict
 from toolrail.execution.durability.outbox import RECORD_DELAYS
 from toolrail.execution.failures import error_of_tool, is_transient, unavailable
+from toolrail.execution.policies.repeats import is_identical
 from toolrail.execution.runners import function
 from toolrail.execution.stored_form import has_same_origin
 from toolrail.execution.transactions.databases import NotAtomic
@@ -109,6 +110,30 @@ class TransactionRunner:
             with suppress(RevisionConflict):
                 await attempt.advance(call, news)
 
+    async def check_closed(self, inner: Handler, call: Call, attempt: Attempt) -> Outcome:
+        """Correct the identical calls that were closed on a person's wrong word, so that this one is a repeat."""
+        store = call.context.store
+        if call.identity and store.is_journal and not (call.barrier or attempt.is_preview):
+            alike: list[CallRecord] = await call.in_store(store.alike_anywhere, call.identity.action, 0)
+            try:
+                for record in alike:
+                    if _was_closed_unchecked(record) and is_identical(call, record):
+                        await self._correct(call, record)
+            except JournalError:
+                raise
+            except Exception as error:
+                _stop_run_if_away(call, error)
+                return call.failed(_rolled_back(call, error))
+        return await inner(call, attempt)
+
+    async def _correct(self, call: Call, record: CallRecord) -> None:
+        with suppress(PartlyCommitted):  # Its receipt will never say, so the person's word stands.
+            verdict = await self.verdict_on(call, record)
+            if isinstance(verdict, lifecycle.Confirmed):
+                events = [lifecycle.Corrected(RECEIPT, verdict.result)]
+                store = call.context.store
+                await call.in_store(store.update, record.key, lambda now: [] if now.has_succeeded else events)
+
     # A try that was cut off.
 
     async def settle(self, call: Call, record: CallRecord) -> lifecycle.Event | None:
@@ -173,6 +198,11 @@ def _was_released(record: CallRecord | None) -> bool:
     return any(verdict.type == "settled" and verdict.by != RECEIPT for verdict in record.verdicts)
 
 
+def _was_closed_unchecked(record: CallRecord) -> bool:
+    """Tell whether a call will never be tried again, and only a person has said that its try did not happen."""
+    return lifecycle.allows(record, lifecycle.Corrected) and not record.has_succeeded and _was_released(record)
+
+
 def _in_doubt(call: Call, cause: Exception) -> ToolResult:
     """Give the result of a call whose receipt cannot be read. If that may change, its type is `unavailable`."""
     log.error("Nobody knows yet whether the transaction of %s has committed.", call.name, exc_info=cause)
@@ -225,8 +255,9 @@ async def _prune_page(call: Call, mark: ReceiptMark, after: str) -> str:
     try:
         keys = await _in_transaction(call, lambda receipts: receipts.list_old(mark, after))
         records = await call.in_store(call.context.store.calls_by_key, keys.values())
-        states = {record.claim.receipt: record.state for record in records.values() if record.claim}
-        gone, ended = keys.keys() - states.keys(), [each for each in keys if states.get(each) == "done"]
+        kept = {record.claim.receipt: record for record in records.values() if record.claim}
+        gone = keys.keys() - kept.keys()
+        ended = [each for each in keys.keys() - gone if kept[each].has_succeeded]
         if gone or ended:
             await _in_transaction(call, lambda receipts: receipts.prune(gone, ended))
     except Exception:
