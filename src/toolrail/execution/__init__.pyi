@@ -29,6 +29,7 @@ from .review.decisions import Settle as Settle
 from .review.decisions import budgets_left as budgets_left
 from .review.decisions import decide as decide
 from .review.decisions import find as find
+from .review.decisions import reason_not_to_run_again as reason_not_to_run_again
 from .review.edits import InvalidValue as InvalidValue
 from .review.plans import Plan as Plan
 from .review.plans import PlannedBudget as PlannedBudget

@@ -164,6 +164,12 @@ def test_a_call_that_did_not_happen_runs_again_only_if_asked(visit, api, office,
     assert office.count(f"lose {tenant}") == 2
 
 
+def test_a_call_whose_run_has_moved_on_is_not_offered_to_run_again(visit, api, tenant):
+    api("ann").chat(f'lose {{"memo": "{tenant}"}}')
+    page = visit("cat", "inbox")
+    expect(card(page).get_by_role("button", name="It did not happen")).to_have_text(["It did not happen"])
+
+
 def test_a_waiting_call_is_answered(visit):
     page = visit("ann", "tools/count_stock")
     field(page, "item").fill("bolts")

@@ -157,6 +157,7 @@ def test_a_call_that_cannot_run_again_says_so_and_can_be_closed(office, desk):
     desk["ann"].chat('lose {"memo": "once"}')
     bob = desk["bob"]
     (item,) = bob.read("/v1/pending")["pending"]
+    assert item["may_run_again"] is False
     refusal = bob.decide(item["key"], "settle", happened=False)
     assert (refusal.status_code, refusal.json()["type"]) == (409, "cannot_run")
     assert bob.decide(item["key"], "settle", happened=False, run=False).json()["outcome"]["status"] == "not_happened"

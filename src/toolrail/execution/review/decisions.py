@@ -10,7 +10,7 @@ An answer names a *ticket*: the call's key and the round of its request. The key
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -55,8 +55,7 @@ class _Case:
     tool: BoundTool | None
     """None in a process that does not have it."""
     now: float
-    has_run_ended: Callable[[], bool]
-    budget_left: Callable[[Charge], Decimal]
+    store: Store
 
     @property
     def is_current(self) -> bool:
@@ -75,7 +74,7 @@ class _Case:
     def require_room(self, charges: Sequence[Charge]) -> None:
         """Refuse an edit that its budget would refuse, since that would end the request for good."""
         for charge in charges:
-            left = self.budget_left(as_of(charge, self.now))
+            left = self.store.budget_left(as_of(charge, self.now))
             if charge.amount > left:
                 budget = f"the budget of {charge.limit:f} {charge.label}"
                 raise edits.InvalidValue(f"That takes {charge.amount:f}, and only {left:f} is left of {budget}.")
@@ -173,7 +172,7 @@ class Settle:
             return [settlement(record, self.outcome, case.by)]
         if not case.is_current:  # It speaks of an earlier try.
             return []
-        reason = _reason_not_to_run_again(case) if self.outcome.run else None
+        reason = reason_not_to_run_again(case.store, record, case.tool) if self.outcome.run else None
         if reason:
             raise CannotRunAgain(
                 f"The call {case.ticket!r} cannot run again, because {reason}. "
@@ -195,13 +194,15 @@ class Settle:
         return not self.outcome.run and bool(record.result and record.result["error"])
 
 
-def _reason_not_to_run_again(case: _Case) -> str | None:
-    record = case.record
-    if record.run_id and not record.is_undo and (record.doubted or case.has_run_ended()):
-        return "its run has moved on"
+def reason_not_to_run_again(store: Store, record: CallRecord, tool: BoundTool | None) -> str | None:
+    """Say why a call in doubt could not run again, even if it did not happen."""
+    if record.run_id and not record.is_undo:
+        run = store.run(record.run_id)
+        if record.doubted or run is None or run.status not in ("running", "paused", "failed"):
+            return "its run has moved on"
     if record.state == "expired":
         return "its time has run out"
-    if case.tool and case.tool.capacity.is_hung(record.tool_key):
+    if tool and tool.capacity.is_hung(record.tool_key):
         return "the try that timed out is still running in this process, and may yet take effect"
     return None
 
@@ -280,7 +281,7 @@ def decide(
             overriding = _overriding(reply, record, by, now)
             current = lifecycle.advance(record, overriding, now) if overriding else record
             tool = settings.find_anywhere(record.name, record.subject.definition) if settings else None
-            case = _Case(current, reply.key, by, tool, now, _run_has_ended(store, record), store.budget_left)
+            case = _Case(current, reply.key, by, tool, now, store)
             own = reply.events(case)
             applied = bool(own) and record.key not in changes
             repeated = not applied and (bool(own) or reply.stands(case))
@@ -359,14 +360,6 @@ def _find_all(store: Store, replies: Sequence[Answer], tenant: str | None = None
             raise NotFoundError(f"No call has the key {reply.key!r}.{hint}")
         records.append(record)
     return records
-
-
-def _run_has_ended(store: Store, record: CallRecord) -> Callable[[], bool]:
-    def has_ended() -> bool:
-        run = store.run(record.run_id or "")
-        return run is None or run.status not in ("running", "paused", "failed")
-
-    return has_ended
 
 
 def _is_same_person(one: str | None, other: str | None) -> bool:

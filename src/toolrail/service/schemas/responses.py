@@ -170,6 +170,7 @@ class InboxItem(Pending):
     may_decide: bool
     may_approve: bool = Field(description="False too once you have, or if you asked and another must approve")
     may_answer: bool
+    may_run_again: bool = Field(description="Whether a call of unknown outcome can run again, if it did not happen")
 
 
 class Inbox(Shown):

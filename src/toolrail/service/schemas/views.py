@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from typing import Final
 
 from toolrail.agent import Start, load_steps
-from toolrail.execution import ToolExecutor, budgets_left, is_reviewed_as_plan
+from toolrail.execution import ToolExecutor, budgets_left, is_reviewed_as_plan, reason_not_to_run_again
 from toolrail.journal.records import AuditEvent, CallRecord, Switch
 from toolrail.rendering import clip
 from toolrail.service.auth.callers import Caller, may_approve
@@ -118,6 +118,7 @@ class CallViews:
 
     def _item(self, record: CallRecord, caller: Caller, request: str | None, plan: str | None) -> InboxItem:
         may_decide, pending = caller.may_decide_call(record), record.pending
+        tool = self._settings.find_anywhere(record.name, record.subject.definition)
         budgets = budgets_left(self._journal, record) if pending.needs_approval else []
         return InboxItem.of(
             pending,
@@ -128,10 +129,11 @@ class CallViews:
             unknown_arguments=unknown_arguments(record),
             budgets=[BudgetLine.of(charge, left=left) for charge, left in budgets],
             edit_schema=self._edit_schema(record.name, pending.editable),
-            result_schema=None if pending.needs_approval else self._result_schema(record),
+            result_schema=tool.tool.signature.output_schema if tool and not pending.needs_approval else None,
             may_decide=may_decide,
             may_approve=may_approve(caller, record),
             may_answer=pending.waits_for == "result" and (may_decide or caller.owns(record)),
+            may_run_again=pending.waits_for == "outcome" and not reason_not_to_run_again(self._journal, record, tool),
         )
 
     def _edit_schema(self, name: str, editable: Sequence[str]) -> JsonObject | None:
@@ -142,10 +144,6 @@ class CallViews:
         whole = tool.validator.schema_for_forms()
         properties = {name: node for name, node in whole.get("properties", {}).items() if name in editable}
         return {"type": "object", "properties": properties, "$defs": whole.get("$defs", {})}
-
-    def _result_schema(self, record: CallRecord) -> JsonObject | None:
-        tool = self._settings.find_anywhere(record.name, record.subject.definition)
-        return tool.tool.signature.output_schema if tool else None
 
     def _call(
         self, record: CallRecord, events: Sequence[AuditEvent], plan: str | None, is_held: bool, switch: Switch | None

@@ -146,18 +146,16 @@ export class Answers {
     return h("div.row", button("Take back the approval…", takeBack));
   }
 
-  #settlementControls({ result_schema }) {
+  #settlementControls({ result_schema, may_run_again }) {
     const output = valueField("Its result, if any", result_schema ?? {});
     const happened = () => this.#send("settle", () => ({ happened: true, output: output.read() }));
     const didNot = (run) => () => this.#send("settle", () => ({ happened: false, run }));
-    // A wait for a result that has run out cannot begin again.
-    const mayRun = this.#call.state !== "expired";
     return [
       form("form.actions", happened, output.element, h("button", "It happened")),
       h(
         "div.actions",
         button("It did not happen", didNot(false)),
-        mayRun && button("It did not happen: run it", didNot(true)),
+        may_run_again && button("It did not happen: run it", didNot(true)),
       ),
     ];
   }
