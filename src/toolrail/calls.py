@@ -57,7 +57,10 @@ class PendingCall:
     """
 
     key: str
-    """Names this request. If the call has to ask again, the new request has a new key."""
+    """Names this request. If the call has to ask again, the new request has a new key.
+
+    In a `reconcile` function it is the same as `call_key`.
+    """
     name: str
     """The tool's name."""
     arguments: Mapping[str, Any] = field(hash=False)

@@ -74,7 +74,7 @@ def test_after_an_answer(desk):
 
 @promise()
 def test_meant_to_repeat(desk):
-    """A write that is `repeatable` or `idempotent` runs each time."""
+    """A `repeatable` write runs each time, and so does an `idempotent` setter."""
     desk.open({"pay": {"repeatable": True}, "ship": {"effect": "idempotent"}})
     desk.ask([pay(50)], [pay(50)], [ship(1)], [ship(1)])
     assert desk.bank.effects == [("pay", 50), ("pay", 50), ("ship", 1), ("ship", 1)]
