@@ -6,7 +6,7 @@ from typing import Any
 
 from toolrail.calls import Happened, NotHappened, PendingCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution.call import UNCAPPED, Call, marked_as_edited, took_no_effect, with_details, with_note
+from toolrail.execution.call import UNCAPPED, Call, with_details, with_note
 from toolrail.execution.identity import identify_arguments, identities_of, same_arguments
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, Subject
@@ -82,12 +82,10 @@ def pending_of(call: Call, record: CallRecord) -> PendingCall:
 
 
 def result_from(call: Call, record: CallRecord) -> ToolResult:
-    """Give a record's result as this call's. It tells of the record's edits, even if the tool now allows none."""
+    """Give a record's result as this call's, with the arguments that it ran with."""
     assert record.result
     result, subject = call.answered_by(load_result(record.result)), record.subject
-    if subject.edits == call.edits or took_no_effect(result):
-        return result
-    return marked_as_edited(replace(result, arguments=subject.shown), subject.masked(subject.edits))
+    return result if subject.edits == call.edits else replace(result, arguments=subject.shown)
 
 
 def ending(call: Call, own: ToolResult, told: ToolResult | None = None) -> lifecycle.Ended:

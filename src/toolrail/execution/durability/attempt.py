@@ -126,6 +126,8 @@ class Attempt:
                 outcome = await self._close_unrun(self.call, outcome)
             if isinstance(outcome, Suspended):
                 return outcome
+            if is_recorded and self.result and not took_no_effect(self.result):
+                outcome = self._with_edits(outcome)
             if self.call.values is not None:
                 await policies_of(call.tool).remember(self.call, outcome, self.record)
             return await self._name_doubts(self.call, outcome) if is_recorded and not call.tool.is_read else outcome
@@ -228,17 +230,8 @@ class Attempt:
         while True:
             needs_record = call.is_recorded and (call.tool.approval.editable or call.generated)
             restored = await recovery.with_stored_arguments(call) if needs_record else call
-            try:
-                outcome = await (
-                    self._filter(restored, inner) if call.tool.settings.middleware else inner(restored, self)
-                )
-            except EditConflict:
-                continue
-            has_run = self.result is not None and not took_no_effect(self.result)
-            if restored.edits and has_run and isinstance(outcome, ToolResult):
-                shown = call.tool.validator.masked(restored.sent | restored.edits)
-                return marked_as_edited(outcome, {name: shown.get(name) for name in restored.edits})
-            return outcome
+            with suppress(EditConflict):
+                return await (self._filter(restored, inner) if call.tool.settings.middleware else inner(restored, self))
 
     async def _filter(self, call: Call, inner: Handler) -> Outcome:
         """Report a try's end only once middleware has had its result, so that what it takes out is never stored."""
@@ -567,10 +560,12 @@ class Attempt:
     def last_word(self, outcome: Outcome) -> ToolResult:
         """Give the model's result for a call that is waited for no longer. If it may have run, that tells of edits."""
         result = self.call.as_result(outcome)
+        return self.call.for_the_model(result if took_no_effect(result) else self._with_edits(result))
+
+    def _with_edits(self, result: ToolResult) -> ToolResult:
+        """Tell the model of the edits that the record has, even if the tool now allows none."""
         subject = self.record and self.record.subject
-        if subject and subject.edits and not took_no_effect(result):
-            result = marked_as_edited(result, subject.masked(subject.edits))
-        return self.call.for_the_model(result)
+        return marked_as_edited(result, subject.masked(subject.edits)) if subject and subject.edits else result
 
     # The record.
 
