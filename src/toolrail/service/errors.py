@@ -89,6 +89,8 @@ def as_problem(error: Exception, *, is_logged: bool = False) -> Problem:
             return Problem(422, "validation", "Send the body as JSON, with the header Content-Type: application/json.")
         case RequestValidationError():
             return Problem(422, "validation", describe_faults(error.errors()))
+        case HTTPException(status_code=400, __cause__=ValueError() | RecursionError()):  # FastAPI could not parse it.
+            return Problem(422, "validation", "The body cannot be read as JSON in UTF-8.")
         case HTTPException():
             problem = Problem(error.status_code, "not_found" if error.status_code == 404 else "request", error.detail)
             problem.headers |= error.headers or {}

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.service.desk import SECRET
 from tests.service.server import events_of
 from tests.support import eventually
@@ -113,6 +115,12 @@ def test_runs_are_listed_in_pages_for_their_own_caller(admin, ann, bob):
 def test_text_that_is_not_unicode_does_not_break_a_run(ann):
     body, headers = b'{"message": "half \\ud83d"}', {"Content-Type": "application/json"}
     assert ann.post("/v1/chat", content=body, headers=headers).status_code == 422
+
+
+@pytest.mark.parametrize("body", [b'{"message": "\xff"}', b"[" * 9000, b"1" * 9000], ids=["bytes", "depth", "digits"])
+def test_a_body_that_cannot_be_parsed_is_not_valid(ann, body):
+    response = ann.post("/v1/chat", content=body, headers={"Content-Type": "application/json"})
+    assert (response.status_code, response.json()["type"]) == (422, "validation")
 
 
 def test_a_body_sent_as_a_form_is_told_what_to_change(ann):
