@@ -1,7 +1,6 @@
 """What the adapters for other agent frameworks share."""
 
 import threading
-import time
 from collections.abc import AsyncIterator, Callable, Collection, Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
@@ -23,6 +22,8 @@ from toolrail.utils.checks import require
 
 ARRIVAL_SECONDS = 0.25
 """How long to expect an earlier call. The framework may have refused it, or run it before a pause."""
+_ARRIVAL_STEPS = 10
+"""That time is counted in steps, since a garbage collection can stop the earlier call's thread for all of it."""
 
 _MAX_TWINS = 1024
 
@@ -134,9 +135,10 @@ class Turns:
             if not turn.arrival(name).done():
                 turn.arrival(name).set_result(None)
         try:
-            deadline = time.monotonic() + ARRIVAL_SECONDS
+            steps = _ARRIVAL_STEPS
             for expected in earlier:
-                await backend.wait(turn.arrival(expected), max(0, deadline - time.monotonic()))
+                while steps and not await backend.wait(turn.arrival(expected), ARRIVAL_SECONDS / _ARRIVAL_STEPS):
+                    steps -= 1
             for other in [other for other in turn.calls if other.name in earlier]:
                 if is_alone or other.is_alone:
                     await backend.wait(other.ended, None)

@@ -12,6 +12,8 @@ from pydantic import AfterValidator, Field
 from tests.integrations.frameworks.drivers import AsyncLangChain, LangChain, OpenAIAgents, PydanticAI
 from tests.support import call, require
 from toolrail import Approval, Image, Injected, ToolCall, ToolContext, ToolExecutor, UsageError, tool
+from toolrail.integrations.bridge import ARRIVAL_SECONDS, Turns
+from toolrail.runtime.backends import LOOP
 from toolrail.schema.names import tool_alias
 
 
@@ -127,6 +129,25 @@ def test_reads_go_together_and_writes_alone_in_the_models_order(loop):
     run = loop([read, write], [[call("read"), call("read"), *writes, call("read"), call("read")]])
     run.start()
     assert (log, run.seen[:2], run.seen[-2:]) == ([0, 1, 2, 3], ["0", "0"], ["4", "4"])
+
+
+def test_a_write_keeps_its_place_though_the_whole_process_stands_still():
+    async def write(position):
+        async with turns.in_order("turn", position, True, range(position), LOOP):
+            log.append(position)
+
+    async def main():
+        second = asyncio.create_task(write(1))
+        await asyncio.sleep(0)
+        time.sleep(ARRIVAL_SECONDS)
+        for _ in range(5):  # The second write finds that so much time has passed.
+            await asyncio.sleep(0)
+        await write(0)
+        await second
+
+    turns, log = Turns(), []
+    asyncio.run(main())
+    assert log == [0, 1]
 
 
 def test_a_validator_that_crashes_is_reported_and_the_run_goes_on(loop, paid):
