@@ -122,6 +122,12 @@ class Faults:
     def __init__(self, cluster, database, bank, customers):
         self._cluster, self._database, self._bank, self._customers = cluster, database, bank, customers
         self._workers = cluster.workers(3)
+        self._held = None
+
+    def prepare(self, wave):
+        """Keep the wave's last payment from ending before the strike."""
+        self._held = wave[-1]
+        self._bank.hold(self._held, "sent")
 
     def kill_before_the_money_moves(self):
         return self._kill("sent")
@@ -146,6 +152,7 @@ class Faults:
         start = time.monotonic()
         self._database.stop(signal.SIGQUIT)
         caught = self._under_way()
+        self._bank.release()
         time.sleep(OUTAGE_SECONDS)
         self._database.start()
         return Strike("PostgreSQL restarted", caught, time.monotonic() - start)
@@ -170,7 +177,10 @@ class Faults:
                     worker.send_signal(signal.SIGCONT)
             return None
 
-        return wait_for(caught)
+        self._bank.hold(self._held, stage)
+        stopped = wait_for(caught)
+        self._bank.release()
+        return stopped
 
     def _under_way(self):
         return [stage for worker in self._workers for stage in self._bank.under_way(worker).values()]
@@ -200,6 +210,7 @@ def chaos(variant, count, bank, redis, temporal, plan=EVERY_FAULT):
         strikes, visits = [], []
         for number, fault in enumerate(plan):
             wave = orders[number :: len(plan)]
+            faults.prepare(wave)
             visits += [threads.submit(customers.order, order) for order in wave]
             wait_for(lambda wave=wave: bank.begun(wave) >= len(wave) // 4, 120)  # Strike at the wave's height.
             strikes.append(fault(faults))

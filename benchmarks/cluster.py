@@ -54,6 +54,14 @@ class Bank:
         """How many of these orders have reached the bank."""
         return len(self.rows("SELECT DISTINCT order_id FROM attempts WHERE order_id = ANY(%s)", list(orders)))
 
+    def hold(self, order_id, stage):
+        """Keep an order's payment at this stage until `release`, so that whoever is to strike it cannot be too late."""
+        hold = "INSERT INTO holds VALUES (%s, %s) ON CONFLICT (order_id) DO UPDATE SET stage = excluded.stage"
+        self._connection.execute(hold, [order_id, stage])
+
+    def release(self):
+        self._connection.execute("DELETE FROM holds")
+
     def under_way(self, process):
         """The stage of each payment that a process has begun and not ended, by run."""
         return dict(self.rows("SELECT run_id, stage FROM attempts WHERE pid = %s AND stage != 'answered'", process.pid))

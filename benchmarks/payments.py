@@ -14,6 +14,7 @@ LATENCY = 0.5
 TABLES = """
 CREATE TABLE attempts (id serial PRIMARY KEY, order_id int, run_id text, pid int, stage text DEFAULT 'sent');
 CREATE TABLE payments (order_id int, key text UNIQUE);
+CREATE TABLE holds (order_id int PRIMARY KEY, stage text);
 """
 
 
@@ -38,15 +39,21 @@ def transfer(order_id, context, key=None):
     with psycopg.connect(os.environ["BANK_URL"], autocommit=True) as bank:
         begin = "INSERT INTO attempts (order_id, run_id, pid) VALUES (%s, %s, %s) RETURNING id"
         (attempt,) = bank.execute(begin, [order_id, context.run_id, os.getpid()]).fetchone()
-        time.sleep(LATENCY)
+        _linger(bank, order_id, "sent")
         bank.execute(
             "WITH moved AS (INSERT INTO payments VALUES (%s, %s) ON CONFLICT DO NOTHING) "
             "UPDATE attempts SET stage = 'paid' WHERE id = %s",
             [order_id, key, attempt],
         )
-        time.sleep(LATENCY)
+        _linger(bank, order_id, "paid")
         bank.execute("UPDATE attempts SET stage = 'answered' WHERE id = %s", [attempt])
     return "paid"
+
+
+def _linger(bank, order_id, stage):
+    time.sleep(LATENCY)
+    while bank.execute("SELECT FROM holds WHERE order_id = %s AND stage = %s", [order_id, stage]).rowcount:
+        time.sleep(0.05)
 
 
 @tool(effect="read")

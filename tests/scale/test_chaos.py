@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import pytest
+
 from benchmarks.chaos import Faults, Report, Strike, chaos
 
 
+@pytest.mark.timeout(600)
 def test_no_payment_repeats_and_no_run_is_lost(bank, redis, temporal):
     plan = Faults.restart_database, Faults.kill_after_the_money_moves, Faults.freeze
     report = chaos("write", 18, bank, redis, temporal, plan)

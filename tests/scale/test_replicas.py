@@ -158,6 +158,7 @@ def test_a_workers_run_is_followed_and_cancelled_from_another_replica(postgres, 
     with Cluster("tests.scale.shop", bank, "--journal", postgres.new_database(), *temporal_flags) as cluster:
         first, second = cluster.replicas(2)
         (worker,) = cluster.workers(1)
+        bank.hold(7, "sent")
         prompt = script([("get_order", {"order_id": 7})], [("charge", {"order_id": order}) for order in (7, 8)])
         with first.stream("POST", "/v1/chat", json={"message": prompt, "stream": True}) as response:
             run = f"/v1/runs/{next(events_of(response))['run_id']}"
@@ -166,6 +167,7 @@ def test_a_workers_run_is_followed_and_cancelled_from_another_replica(postgres, 
             assert next(event for event in events if event["type"] == "result")["name"] == "get_order"
             wait_for(lambda: bank.under_way(worker))
             second.post(f"{run}/cancel").raise_for_status()
+            bank.release()
             *_, last = events
         assert last["status"] == first.get(run).json()["status"] == "cancelled"
         worker.terminate()

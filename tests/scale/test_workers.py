@@ -38,9 +38,12 @@ def approved(runs, agent, *calls):
 
 def test_a_stopped_worker_finishes_its_payment_and_leaves_the_next_to_another(cluster, runs, agent, bank, working):
     (worker,) = cluster.workers(1)
+    bank.hold(1, "sent")
     run = approved(runs, agent, ("write", {"order_id": 1}), ("write", {"order_id": 2}))
     wait_for(lambda: bank.under_way(worker))
     worker.send_signal(signal.SIGTERM)
+    wait_for(lambda: "Stopping" in worker.output())
+    bank.release()
     assert worker.wait(30) == 0
     assert bank.rows("SELECT order_id, stage FROM attempts") == [(1, "answered")]
     assert "Traceback" not in worker.output()
@@ -53,9 +56,12 @@ def test_a_stopped_worker_finishes_its_payment_and_leaves_the_next_to_another(cl
 
 def test_a_killed_workers_idempotent_payment_completes_elsewhere(cluster, runs, agent, bank, working):
     (worker,) = cluster.workers(1)
+    bank.hold(1, "paid")
     run = approved(runs, agent, ("idempotent", {"order_id": 1}))
     wait_for(lambda: "paid" in bank.under_way(worker).values())
     worker.kill()
+    worker.wait()
+    bank.release()
     with working(agent):
         assert runs.join(agent, run, timeout=60).output == "paid"
     assert bank.rows("SELECT stage FROM attempts ORDER BY id") == [("paid",), ("answered",)]
