@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import time
 from fnmatch import fnmatch
 
 # Before any SDK is imported: no metadata service, no price list, no telemetry.
@@ -17,11 +19,15 @@ os.environ.update(
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws constants from whichever of our modules are imported, and no setting turns that off. The
+# examples would then depend on the tests that the same process had run before.
+providers._get_local_constants = providers.Constants
 
 # A shell starts background jobs with SIGINT ignored, and children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -55,3 +61,18 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(fnmatch(item.nodeid, pattern) for pattern in SLOW):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """Hide what is imported so far from the garbage collector. Looking through it stops every thread for a second."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _not_across_midnight():
+    """Wait out the last minute of a day, after which budgets start anew and today is another date."""
+    until_midnight = -time.time() % 86_400
+    if until_midnight < 60:
+        time.sleep(until_midnight)

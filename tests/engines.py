@@ -11,12 +11,17 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 HOST = "127.0.0.1"
 START_SECONDS = 60
+
+# The system hands out higher ports, to anybody and at any moment. Of these lower ones, each process has its own.
+_FIRST_PORT = 10_000 + os.getpid() % 200 * 100
+_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 100))
 
 
 def require_engines():
@@ -34,8 +39,11 @@ def postgres():
 
 
 def free_port():
-    with socket.create_server((HOST, 0)) as listener:
-        return listener.getsockname()[1]
+    """Give a port that stays free while a server takes its time to start on it, or to start again."""
+    for port in itertools.islice(_ports, 100):
+        with suppress(OSError), socket.create_server((HOST, port)):
+            return port
+    raise OSError(f"The 100 ports from {_FIRST_PORT} are all in use.")
 
 
 def is_listening(port):

@@ -1,12 +1,9 @@
 import shutil
-import time
 
 import pytest
 
 from tests.promises.desk import Desk
 from toolrail import Journal
-
-DAY = 86_400
 
 
 @pytest.fixture(scope="session")
@@ -30,8 +27,6 @@ def url(store, request):
 @pytest.fixture
 def desk(entry, url, request):
     desk = Desk(entry, url, request)
-    if time.time() % DAY > DAY - 600:  # No day's budget may start anew in the middle of a scenario.
-        desk.let_pass(600)
     with desk.exits:
         yield desk
 

@@ -1,9 +1,8 @@
 from contextlib import contextmanager
 
 import pytest
-import sqlalchemy as sa
 
-from tests.execution.transactions.shop import HOSTS, Shop, with_driver
+from tests.execution.transactions.shop import HOSTS, Shop
 from toolrail.execution.durability.outbox import Report
 
 
@@ -11,10 +10,7 @@ from toolrail.execution.durability.outbox import Report
 def url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/shop.db"
-    url = request.getfixturevalue("postgres").url  # Emptying a database is much quicker than making one.
-    with sa.create_engine(with_driver(url), poolclass=sa.NullPool).begin() as connection:
-        connection.exec_driver_sql("DROP SCHEMA IF EXISTS public, toolrail CASCADE; CREATE SCHEMA public")
-    return url
+    return request.getfixturevalue("postgres").new_database()  # A try that has timed out outlives its test.
 
 
 @pytest.fixture(autouse=True)
