@@ -50,7 +50,9 @@ def recording():
         return run
 
     cursor = psycopg.Cursor
-    with patch.multiple(cursor, execute=recorded(cursor.execute), executemany=recorded(cursor.executemany)):
+    # A run that happened to last a second would take a lease, which is no cost of a step.
+    no_leases = patch("toolrail.agent.background.attendance._Attended.keep")
+    with no_leases, patch.multiple(cursor, execute=recorded(cursor.execute), executemany=recorded(cursor.executemany)):
         yield transactions
 
 

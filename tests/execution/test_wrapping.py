@@ -78,19 +78,21 @@ async def hedge(call, context, proceed):
 
 
 async def impatient(call, context, proceed):
-    try:
-        return await asyncio.wait_for(proceed(), 0.05)
-    except TimeoutError:
-        return await proceed()
+    first = asyncio.ensure_future(proceed())
+    await context.deps["has_paid"].wait()
+    first.cancel()
+    await asyncio.wait([first])
+    return await proceed()
 
 
 @pytest.mark.parametrize("outer", [retry, hedge, impatient])
 def test_no_middleware_repeats_a_write(outer):
-    paid, audited = [], []
+    paid, audited, has_paid = [], [], asyncio.Event()
 
     async def pay():
         paid.append(1)
-        await asyncio.sleep(0.2)
+        has_paid.set()
+        await asyncio.sleep(60 if outer is impatient else 0)
 
     async def audit(call, context, proceed):
         result = await proceed()
@@ -99,7 +101,7 @@ def test_no_middleware_repeats_a_write(outer):
             raise ConnectionError
         return result
 
-    ToolExecutor([pay], middleware=[outer, audit]).execute(call("pay"))
+    ToolExecutor([pay], middleware=[outer, audit]).execute(call("pay"), deps={"has_paid": has_paid})
     assert paid == [1]
 
 

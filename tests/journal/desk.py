@@ -11,6 +11,7 @@ import sqlite3
 from contextlib import closing
 
 from toolrail import Agent, Happened, NotHappened, Reply, ToolCall, ToolContext, ToolExecutor, tool
+from toolrail.agent.background import attendance
 from toolrail.journal.database import Database
 
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -88,6 +89,7 @@ class Desk:
 
         agent, commit = self.agent(point), Database.transact
         Database.transact = transact
+        take_no_leases()
         run = agent.run("go", run_id=run_id)
         assert agent.resume(run_id, approve=[call.key for call in run.pending]).output == "done"
 
@@ -95,6 +97,11 @@ class Desk:
         agent = self.agent()
         others.wait()
         assert agent.resume(run_id, **answers).output == "done"
+
+
+def take_no_leases():
+    """Keep a process from writing a lease when its run happens to be slow. That would add to the points."""
+    attendance.TICK_SECONDS = 3600
 
 
 def in_processes(count, function, *arguments):

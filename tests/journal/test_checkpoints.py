@@ -3,6 +3,7 @@
 import io
 import json
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
@@ -165,7 +166,8 @@ def test_a_lower_id_that_commits_late_is_no_alarm(postgres, tmp_path, monkeypatc
         connection.execute(events.insert().values(row()))
         audited.pay("cem")
         if commits_in_time:
-            monkeypatch.setattr(checkpoints.time, "sleep", lambda _: connection.commit())
+            still_time = SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: connection.commit())
+            monkeypatch.setattr(checkpoints, "time", still_time)
         else:
             monkeypatch.setattr(checkpoints, "WAIT_SECONDS", 0)
         audited.journal.checkpoint(audited.file)

@@ -4,6 +4,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
@@ -71,28 +72,31 @@ def test_a_connection_that_was_dropped_while_idle_is_replaced(url, operation):
         assert operation(database, sql("SELECT 1")) == [1]
 
 
-@pytest.fixture
-def impatient(url, monkeypatch):
-    with closing(Database(url)) as database:
-        monkeypatch.setattr("toolrail.journal.engines.postgresql.SILENCE_SECONDS", 0.3)
-        yield database
+def impatience():
+    """Only what is meant to be given up on may run under this, since any statement can take so long."""
+    return patch("toolrail.journal.engines.postgresql.SILENCE_SECONDS", 0.3)
 
 
 @pytest.mark.parametrize("operation", [Database.read, Database.transact])
-def test_a_frozen_server_is_given_up_on(impatient, monkeypatch, operation):
-    (pid,) = impatient.read(sql("SELECT pg_backend_pid()"))
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        with pytest.raises(JournalError, match="has not answered"):
-            operation(impatient, sql("SELECT 1"))
-        monkeypatch.undo()
-        assert operation(impatient, sql("SELECT 1")) == [1]
-    finally:
-        os.kill(pid, signal.SIGCONT)
+def test_a_frozen_server_is_given_up_on(url, operation):
+    with closing(Database(url)) as database:
+        (pid,) = database.read(sql("SELECT pg_backend_pid()"))
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            with impatience(), pytest.raises(JournalError, match="has not answered"):
+                operation(database, sql("SELECT 1"))
+            assert operation(database, sql("SELECT 1")) == [1]
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
 
-def test_only_a_transaction_that_says_so_may_be_slow(impatient):
-    slow = sql("SELECT pg_sleep(0.8)")
-    impatient.transact(lambda connection: (no_time_limit(connection), slow(connection)))
-    with pytest.raises(JournalError, match="has not answered"):
-        impatient.transact(slow)
+def test_only_a_transaction_that_says_so_may_be_slow(url):
+    def says_so(connection):
+        no_time_limit(connection)
+        with impatience():
+            connection.exec_driver_sql("SELECT pg_sleep(0.8)")
+
+    with closing(Database(url)) as database:
+        database.transact(says_so)
+        with impatience(), pytest.raises(JournalError, match="has not answered"):
+            database.transact(sql("SELECT pg_sleep(60)"))

@@ -23,7 +23,6 @@ from toolrail import (
     ToolExecutor,
     tool,
 )
-from toolrail.journal.database import Database
 from toolrail.runtime.backends import LoopBackend
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
@@ -101,31 +100,32 @@ def test_a_call_is_not_refused_for_the_budget_that_it_has_just_spent_in_another_
 
 
 def test_a_success_counts_though_a_person_has_just_said_that_it_did_not_happen(journal, hang, monkeypatch):
-    bank, commits, transact = Bank(journal), [], Database.transact
+    bank = Bank(Journal(journal))
+    commits, transact = [], bank.journal._database.transact
     assert bank.worker(hang)().error.outcome_unknown
     decide(journal, "settle", "k", "--not-happened")
 
-    def counted(self, work):
-        commits.append(value := transact(self, work))
+    def counted(work):
+        commits.append(value := transact(work))
         return value
 
-    monkeypatch.setattr(Database, "transact", counted)
+    monkeypatch.setattr(bank.journal._database, "transact", counted)
     hang.release()
-    eventually(lambda: any(commits), 5)
+    eventually(lambda: any(commits))
     assert (bank.worker()().output, bank.paid) == ("receipt", 1)
 
 
 def test_a_result_is_recorded_though_the_first_tries_fail(journal, monkeypatch):
-    failures, transact = [], Database.transact
+    bank = Bank(Journal(journal))
+    failures, transact = [], bank.journal._database.transact
 
-    def flaky(self, work):
+    def flaky(work):
         if failures:
             raise failures.pop()
-        return transact(self, work)
+        return transact(work)
 
-    monkeypatch.setattr(Database, "transact", flaky)
-    bank = Bank(journal)
-    assert bank.worker(lambda: failures.append(JournalError("Away.")), timeout=1)().output == "receipt"
+    monkeypatch.setattr(bank.journal._database, "transact", flaky)
+    assert bank.worker(lambda: failures.append(JournalError("Away.")))().output == "receipt"
     assert (bank.worker()().output, bank.paid, failures) == ("receipt", 1, [])
 
 
@@ -194,15 +194,16 @@ def test_an_answer_about_one_try_does_not_count_for_the_next(journal):
 
 
 def test_a_call_does_not_start_under_a_claim_that_is_already_overdue(journal, monkeypatch):
-    def stalled(self, work):
-        value = transact(self, work)
+    def stalled(work):
+        value = transact(work)
         now[0] += 100
         return value
 
-    now, transact = [time.time()], Database.transact
+    now = [time.time()]
     bank = Bank(Journal(journal, clock=lambda: now[0]))
+    transact = bank.journal._database.transact
     with monkeypatch.context() as patch:
-        patch.setattr(Database, "transact", stalled)
+        patch.setattr(bank.journal._database, "transact", stalled)
         error = bank.worker()().error
     assert (error.type, error.outcome_unknown, bank.paid) == ("unavailable", False, 0)
     assert (bank.worker()().output, bank.paid) == ("receipt", 1)

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import json
-import time
 
 import pytest
 
@@ -13,6 +12,7 @@ from tests.providers import sdks
 from tests.providers.loopback import Loopback, Raw
 from tests.providers.replies import Say, chat_chunk
 from tests.providers.sdks import NATIVE
+from tests.support import eventually
 from toolrail.errors import ProviderError, UsageError
 from toolrail.models import PROVIDERS, Request, make_model
 from toolrail.schema.names import tool_alias
@@ -22,13 +22,6 @@ from toolrail.transcript import Usage
 
 async def ignore(text):
     pass
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 5
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return condition()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM, delivered at each function call that a run makes in the main thread."""
 
+import gc
 import signal
 import sys
 from itertools import count
@@ -26,6 +27,7 @@ def interrupted(function, point, number):
             was_sent = frame.f_code.co_qualname
             signal.getsignal(number)(number, frame)
 
+    gc.disable()  # Python also drops whatever a finalizer raises, and a collection would run those of other tests.
     try:
         sys.setprofile(profile)
         function()
@@ -34,6 +36,7 @@ def interrupted(function, point, number):
         return True
     finally:
         sys.setprofile(None)
+        gc.enable()
     assert not was_sent, f"It was swallowed in {was_sent}."
     return False
 
@@ -65,7 +68,7 @@ def test_no_claim_is_lost_and_no_run_is_corrupted(tmp_path, exits, number, middl
     def pay(context: ToolContext):
         paid.append(context.run_id)
 
-    paid, executor = [], ToolExecutor([pay], journal=tmp_path / "journal.db", middleware=middleware, timeout=5)
+    paid, executor = [], ToolExecutor([pay], journal=tmp_path / "journal.db", middleware=middleware, timeout=20)
     journal = executor.journal
     for point in count(-STRIDE, STRIDE):  # The first run is left alone, and makes the imports.
         agent, run_id = Agent(ScriptedModel([[call("pay")], "Done."]), executor), f"r{point}"

@@ -56,7 +56,7 @@ def test_a_stream_can_be_collected_inside_a_transaction_of_its_journal(journal):
     next(held[0][0])
     held[0].append(held[0])
     executor.journal._database.transact(lambda _: (held.clear(), gc.collect()))
-    eventually(lambda: is_cancelled(journal), 10)
+    eventually(lambda: is_cancelled(journal))
 
 
 def test_a_forked_child_leaves_its_parents_stream_alone():

@@ -235,12 +235,12 @@ def test_cancelling_the_workflow_leaves_the_run_resumable(agent_with, runs, work
 
 
 def test_service_comes_back_after_an_outage_of_temporal(agent_with, runs, working, temporal, monkeypatch):
-    monkeypatch.setattr("toolrail.integrations.temporal.runs.MAX_WAIT_SECONDS", 1)
     agent = agent_with()
     unconnected = TemporalRuns(temporal.address, namespace=runs.namespace, task_queue=runs.task_queue)
     with working(agent):
         paused = runs.join(agent, runs.start(agent, script(PAY)), timeout=30)
         temporal.stop()
+        monkeypatch.setattr("toolrail.integrations.temporal.runs.MAX_WAIT_SECONDS", 1)
         try:
             assert not asyncio.run(runs.is_up())
             with pytest.raises(TemporalUnavailableError, match=temporal.address) as refusal:

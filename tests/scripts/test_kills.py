@@ -5,7 +5,7 @@ import os
 import signal
 from pathlib import Path
 
-from tests.journal.desk import in_processes
+from tests.journal.desk import in_processes, take_no_leases
 from tests.scripts.bank import Bank, Model
 from tests.scripts.shop import script
 from toolrail import Agent, Happened, NotHappened, ToolError, ToolExecutor, tool
@@ -55,6 +55,7 @@ def live(folder, run_id, die_at):
 
     agent, commit = travel_agent(folder, run_id, point), Database.transact
     Database.transact = transact
+    take_no_leases()
     agent.run("go", run_id=run_id)
 
 

@@ -106,6 +106,7 @@ def test_a_script_that_oversteps_ends_with_a_reason(shop, code, told):
 def test_time_and_calls_are_limited_whatever_is_caught(shop, monkeypatch):
     monkeypatch.setitem(sandbox._LIMITS, "max_feed_duration_secs", 0.2)
     assert "may compute for" in shop.run("while True:\n try:\n  while True: pass\n except BaseException: pass").content
+    monkeypatch.undo()
     monkeypatch.setattr(interpreter, "MAX_CALLS", 5)
     assert "may make 5 calls" in shop.run("while True:\n try: price(order_id=1)\n except BaseException: pass").content
     assert len(shop.reads) == 5

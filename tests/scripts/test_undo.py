@@ -1,7 +1,6 @@
 """Taking writes back: `atomic=True` and `agent.undo`."""
 
 import asyncio
-import threading
 from dataclasses import replace
 
 import pytest
@@ -176,13 +175,13 @@ def test_a_run_that_was_undone_at_a_limit_cannot_be_given_more_room(shop, tmp_pa
     assert shop.did == [("book", "a"), ("cancel", "a", "A")]
 
 
-def test_an_undo_that_needs_an_output_which_was_never_stored_says_so(tmp_path):
-    undone, late = set(), threading.Event()
-    hold = tool(lambda: late.wait(20), name="hold", timeout=0.05, undo=lambda arguments, output: undone.add(output))
+def test_an_undo_that_needs_an_output_which_was_never_stored_says_so(tmp_path, hang):
+    undone = set()
+    hold = tool(lambda: hang(), name="hold", undo=lambda arguments, output: undone.add(output))
     executor = ToolExecutor([hold], journal=tmp_path / "j", middleware=[lambda call, context, proceed: proceed(call)])
     agent = Agent(ScriptedModel([[call("hold")], "Done."]), executor)
     run = agent.run("go")
-    late.set()
+    hang.release()
     eventually(lambda: not executor.pending())
     assert (agent.undo(run, by="bob").is_complete, undone) == (False, set())
     assert "was masked, and not stored" in list(executor.journal.events())[-1].details["message"]

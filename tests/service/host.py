@@ -21,4 +21,4 @@ def home():
 
 with listen("127.0.0.1", 0) as listener:
     print(f"{url_of(listener)}/ops/tools", flush=True)
-    uvicorn.Server(uvicorn.Config(shop, log_level="warning")).run([listener])
+    uvicorn.Server(uvicorn.Config(shop, log_level="warning", timeout_keep_alive=3600)).run([listener])

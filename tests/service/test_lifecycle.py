@@ -105,10 +105,11 @@ def test_one_callers_streams_and_stalled_bodies_do_not_shut_out_an_approver(tmp_
     with Server(tmp_path, "--max-in-flight", "2") as server:
         ann, url = server.client("ann"), httpx2.URL(server.url)
         run = ann.chat('refund {"memo": "crowded"}').json()
-        head = "POST /v1/chat HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ann-key\r\nContent-Length: 9\r\n\r\n"
+        head = "POST /v1/chat HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ann-key\r\nContent-Length: 9\r\n"
         with ann.stream("GET", f"/v1/runs/{run['run_id']}/events"), create_connection((url.host, url.port)) as stalled:
-            stalled.sendall(head.encode())
-            eventually(lambda: ann.get("/v1/me").status_code == 429)
+            stalled.sendall(f"{head}Expect: 100-continue\r\n\r\n".encode())
+            assert stalled.recv(100).startswith(b"HTTP/1.1 100")  # It has been let in.
+            assert ann.get("/v1/me").status_code == 429
             assert server.client("boss").post(f"/v1/calls/{run['pending'][0]['key']}/approve").status_code == 200
 
 

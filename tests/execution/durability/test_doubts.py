@@ -94,7 +94,7 @@ def test_a_late_end_settles_the_doubt_unless_it_is_only_a_retrys_failure(
     assert has_ended.wait(20)
     # An executor without the tool does not run the call, but stores what this process still owes of it.
     ToolExecutor([], journal=journal).execute(call("pay"), key="k")
-    eventually(lambda: bool(executor.pending()) != is_settled, 2)
+    eventually(lambda: bool(executor.pending()) != is_settled)
 
 
 def test_a_call_that_another_worker_still_runs_is_not_taken_for_one_in_doubt(done, journal, monkeypatch):

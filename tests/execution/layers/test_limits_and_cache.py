@@ -66,8 +66,9 @@ def test_retry_after_is_honoured_and_process_response_does_not_retry(waits):
 
 def test_a_rate_limit_waits_within_the_deadline_and_refuses_past_it(execute_all):
     quick = tool("quick", rate_limit="1/second")(lambda: time.time())
-    first, second = execute_all(ToolExecutor([quick]), [call("quick"), call("quick")])
-    assert second.output - first.output > 0.9
+    start = time.time()
+    results = execute_all(ToolExecutor([quick]), [call("quick"), call("quick")])
+    assert max(result.output for result in results) - start >= 1
     slow = tool("slow", rate_limit="2/hour")(lambda: 1)
     results = [process_response(chat_response(("slow", "")), [slow])[0] for _ in range(3)]
     assert [result.error and result.error.type for result in results] == [None, None, "rate_limit"]

@@ -20,7 +20,6 @@ from toolrail import (
     UsageError,
     tool,
 )
-from toolrail.journal.database import Database
 from toolrail.testing import ScriptedModel
 
 
@@ -100,14 +99,14 @@ def test_two_people_need_two_names_neither_of_them_the_callers(desk, done, clock
 def test_of_two_people_who_decide_at_once_each_is_told_what_stands(desk, monkeypatch):
     executor = desk()
     (pending,) = send(executor).pending
-    transact, told = Database.transact, []
+    transact, told = executor.journal._database.transact, []
 
-    def bob_is_quicker(database, work):
+    def bob_is_quicker(work):
         monkeypatch.undo()
         told.append(executor.deny(pending, "Fraud.", by="bob"))
-        return transact(database, work)
+        return transact(work)
 
-    monkeypatch.setattr(Database, "transact", bob_is_quicker)
+    monkeypatch.setattr(executor.journal._database, "transact", bob_is_quicker)
     told.append(executor.approve(pending, by="cem"))
     assert [(each.applied, each.status, each.by, each.reason) for each in told] == [
         (applied, "denied", "bob", "Fraud.") for applied in (True, False)

@@ -2,7 +2,7 @@
 
 import socket
 from contextlib import suppress
-from threading import Thread
+from threading import Lock, Thread
 from urllib.parse import urlsplit
 
 
@@ -12,7 +12,7 @@ class Network:
     def __init__(self, service_url):
         self._port = urlsplit(service_url).port
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self._sockets, self._is_up = [], True
+        self._sockets, self._is_up, self._lock = [], True, Lock()
         self.url = service_url.replace(f":{self._port}", f":{self._listener.getsockname()[1]}")
         self.lose_answer_to = None
         """The start of a request that is to arrive, and have its connection cut in place of an answer, once."""
@@ -27,8 +27,9 @@ class Network:
 
     def cut(self):
         """Chromium sends a request again by itself if this happens on a connection that it has used before."""
-        while self._sockets:
-            _close(self._sockets.pop())
+        with self._lock:
+            while self._sockets:
+                _close(self._sockets.pop())
 
     def go_down(self):
         self._is_up = False
@@ -40,11 +41,12 @@ class Network:
     def _accept(self):
         with suppress(OSError):
             while browser := self._listener.accept()[0]:
-                if not self._is_up:
-                    _close(browser)
-                    continue
-                service, doomed = socket.create_connection(("127.0.0.1", self._port)), []
-                self._sockets += browser, service
+                with self._lock:  # Else a connection could slip in as the network goes down.
+                    if not self._is_up:
+                        _close(browser)
+                        continue
+                    service, doomed = socket.create_connection(("127.0.0.1", self._port)), []
+                    self._sockets += browser, service
                 Thread(target=self._carry, args=(browser, service, doomed), daemon=True).start()
                 Thread(target=self._carry, args=(service, browser, doomed), daemon=True).start()
 

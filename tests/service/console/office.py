@@ -223,4 +223,4 @@ def make_app():
 if __name__ == "__main__":
     with listen("127.0.0.1", int(sys.argv[1])) as listener:
         print(f"{url_of(listener)}/ops/tools", flush=True)
-        uvicorn.Server(uvicorn.Config(make_app(), log_level="warning")).run([listener])
+        uvicorn.Server(uvicorn.Config(make_app(), log_level="warning", timeout_keep_alive=3600)).run([listener])

@@ -50,6 +50,7 @@ def test_running_the_same_arguments_again_is_deliberate(visit, office, tenant):
     assert office.count(f"pay {tenant}") == 1
     press(page, "Run again…")
     double_click(page, button(page, "Run again"), 0.1)
+    eventually(lambda: office.count(f"pay {tenant}") > 1)
     expect(page.get_by_role("heading", name="Result")).to_be_visible()
     assert office.count(f"pay {tenant}") == 2
 

@@ -1,7 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from urllib.parse import quote
 
-import httpx2
 import pytest
 
 from tests.service.desk import SECRET, TOOLS
@@ -155,10 +156,10 @@ def test_an_unknown_outcome_waits_to_be_settled(server, admin, ann):
 
 
 def test_hanging_up_does_not_tear_a_write(server, admin):
-    with pytest.raises(httpx2.ReadTimeout):
-        call = {"name": "transfer", "arguments": {"gate": "hang-up"}}
-        admin.post("/v1/tools/execute", json=call, headers={"Idempotency-Key": "hang-up"}, timeout=0.2)
-    eventually(lambda: server.count("began hang-up"))
+    call = '{"name": "transfer", "arguments": {"gate": "hang-up"}}'
+    with closing(HTTPConnection(admin.base_url.host, admin.base_url.port)) as connection:
+        connection.request("POST", "/v1/tools/execute", call, {**admin.headers, "Idempotency-Key": "hang-up"})
+        eventually(lambda: server.count("began hang-up"))
     assert admin.post("/v1/calls/admin@hang-up/settle", json={"happened": False}).status_code == 409
     server.release("hang-up")
     assert admin.call_when("admin@hang-up", "done")["result"] == "transferred"

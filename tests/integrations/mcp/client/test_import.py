@@ -64,8 +64,13 @@ def test_wrong_and_unapproved_calls_never_leave(command, ledger):
         from_mcp(command, policies={"pya": {"approve": True}})
 
 
-def test_results_and_failures(command):
-    with from_mcp(command, policies={"hang": {"timeout": 0.05}}) as tools:
+def test_results_and_failures(command, ledger, time_out):
+    def time_out_once_it_hangs():
+        eventually(lambda: "hang" in ledger.read_text())
+        time_out()
+
+    with from_mcp(command) as tools:
+        threading.Thread(target=time_out_once_it_hangs).start()
         run = ToolExecutor(tools).execute
         hung, picture, refused, broken = (run(call(name)) for name in ("hang", "picture", "refuse", "break"))
     assert (hung.error.type, hung.error.outcome_unknown) == ("timeout", True)

@@ -98,12 +98,13 @@ def test_one_sign_in_lasts_through_an_expired_token_and_a_restart(site, tmp_path
     assert {path.stat().st_mode & 0o077 for path in tmp_path.glob("tokens/**/*")} == {0}
 
 
+@pytest.mark.slow
 def test_a_call_that_waits_for_a_sign_in_is_refused_and_not_in_doubt(site, monkeypatch):
     with from_mcp(site.url, auth="oauth") as tools:
         is_back = threading.Event()
         monkeypatch.setattr(webbrowser, "open", lambda url: is_back.wait() and browse(url))
         site.access, site.refresh = set(), set()
-        error = pay(tools, timeout=2).error
+        error = pay(tools, timeout=10).error  # It gives up two seconds ahead of that.
         assert (error.type, error.outcome_unknown, "sign in" in error.message) == ("permission", False, True)
         is_back.set()
         eventually(lambda: site.access)
