@@ -3,14 +3,17 @@
 import json
 import sys
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from enum import Enum
+from functools import cached_property
 from pathlib import PurePosixPath
+from types import SimpleNamespace
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import attrs
+import jsonschema_rs
 import pydantic
 import pytest
 import sqlmodel
@@ -18,6 +21,7 @@ from pydantic import (
     BaseModel,
     Field,
     InstanceOf,
+    Json,
     PlainSerializer,
     PlainValidator,
     RootModel,
@@ -33,6 +37,7 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from toolrail.rendering import materialize, render
+from toolrail.schema.signatures.signature import output_schema
 from toolrail.utils.sensitive import MASK
 
 T = TypeVar("T")
@@ -80,6 +85,29 @@ class Attributed:
     digest: str = attrs.field(default="private", repr=False)
 
 
+class Stored(sqlmodel.SQLModel, table=True):
+    name: str = sqlmodel.Field("ann", primary_key=True)
+    digest: str = sqlmodel.Field("private", repr=False)
+
+
+class Computed(BaseModel, frozen=True, polymorphic_serialization=True):
+    name: str = "ann"
+
+    @computed_field(repr=False)
+    @cached_property
+    def digest(self) -> str:
+        return "private"
+
+
+@dataclass(frozen=True, slots=True)
+class PlainComputed:
+    name: str = "ann"
+
+    @computed_field(repr=False)
+    def digest(self) -> str:
+        return "private"
+
+
 class Box(BaseModel, Generic[T]):
     item: T
 
@@ -92,7 +120,29 @@ class Open(TypedDict):
     __pydantic_config__ = {"extra": "allow"}  # noqa: RUF012
 
 
-CLASSES = [Login, Deferred, Checked, Plain, Attributed]
+CLASSES = [Login, Deferred, Checked, Plain, Attributed, Computed, PlainComputed]
+
+
+@pytest.mark.parametrize("cls", [Login, Checked, Plain, Stored, PlainComputed])
+def test_the_output_schema_leaves_it_out_as_the_result_does(cls):
+    for kind, value, expected in [
+        (cls, cls(), ANN),
+        (dict[str, list[cls | None]], {"a": [None, cls()]}, {"a": [None, ANN]}),
+        (RootModel[tuple[cls]], RootModel[tuple[cls]]((cls(),)), [ANN]),
+        (Any, [cls()], [ANN]),
+    ]:
+        holder = holding(kind, value)
+        assert read(value) == read(holder)["held"] == expected
+        assert jsonschema_rs.is_valid(output_schema(type(holder)), {"held": expected})
+        assert "digest" not in str(output_schema(type(holder))).lower()
+
+
+def test_it_stays_hidden_in_a_set_among_extras_and_beside_broken_text():
+    class Team(BaseModel, extra="allow"):
+        members: set[Login]
+
+    team = Team(members={Login()}, guest=Login().model_copy(update={"name": "Ren\udce9"}))
+    assert read(team) == {"members": [ANN], "guest": {"name": "Ren?"}}
 
 
 @pytest.mark.parametrize("cls", CLASSES)
@@ -137,6 +187,7 @@ def test_it_is_hidden_in_any_container_whose_type_is_not_declared(cls, wrap, exp
         (lambda cls: Annotated[cls, WrapSerializer(lambda item, write: [write(item)])], lambda item: item, [ANN]),
         (lambda cls: Annotated[int, PlainSerializer(lambda _: cls())], lambda _: 1, ANN),
         (lambda cls: Annotated[cls, PlainSerializer(lambda item: item.digest)], lambda item: item, MASK),
+        (lambda _: Annotated[Any, PlainSerializer(lambda item: item.a.digest)], lambda a: SimpleNamespace(a=a), MASK),
     ],
 )
 def test_it_is_hidden_however_its_place_is_declared(cls, declare, wrap, expected):
@@ -189,14 +240,13 @@ def test_it_is_hidden_in_a_collection_of_another_kind_than_was_declared():
             assert read(holding(declared, []).model_copy(update={"held": assigned})) == {"held": [ANN]}
 
 
-@pytest.mark.parametrize("kind", [str, int | None, dict[str, str], list[str], Deferred, Login | date, date])
+@pytest.mark.parametrize("cls", [Login, Deferred, Computed])
+@pytest.mark.parametrize(
+    "kind", [str, int | None, dict[str, str], list[str], Sequence[str], Json, Callable, Box[int], Login | date, date]
+)
 @pytest.mark.parametrize("wrap", [lambda value: value, lambda value: [value], lambda value: {"a": value}])
-def test_it_is_masked_in_a_field_that_was_assigned_another_type(kind, wrap):
-    class Account(BaseModel):
-        owner: str = "ann"
-        token: str = Field("private", repr=False)
-
-    holder = create_model("Holder", held=(kind, ...), other=(int, 1)).model_construct(held=wrap(Account()))
+def test_it_is_masked_in_a_field_that_was_assigned_another_type(cls, kind, wrap):
+    holder = create_model("Holder", held=(kind, ...), other=(int, 1)).model_construct(held=wrap(cls()))
     text = json.dumps(read([holder]))
     assert ("private" in text, '"other": 1' in text) == (False, True)
 
@@ -263,6 +313,27 @@ def test_a_serializer_that_asks_about_a_hidden_value_is_not_given_a_wrong_answer
     card = card_with(write=model_serializer(lambda self: {"has_number": bool(self.number)}))
     assert read([card, 1]) == ["[The tool ran, but this OwnCard could not be shown.]", 1]
     assert "computed field" in caplog.text
+
+
+def computed_with(**members):
+    return type("Own", (Computed,), {"__module__": __name__, **members})()
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_models_own_serializers_read_a_mask_for_a_computed_field(is_cached):
+    model = computed_with(
+        write=model_serializer(mode="wrap")(lambda self, write: write(self) | {"all": vars(self)}),
+        write_name=field_serializer("name")(lambda self, name: f"{self.name} {self.digest}"),
+    )
+    assert not is_cached or model.digest == "private"
+    assert read(model) == {"name": f"ann {MASK}", "all": {"name": "ann", "digest": MASK}}
+
+
+@pytest.mark.parametrize("serializer", [lambda self: self.token, lambda self: self.model_copy().digest])
+def test_a_serializer_cannot_reach_a_computed_field_through_a_property_or_a_method(serializer, caplog):
+    model = computed_with(token=property(lambda self: self.digest), write=model_serializer(serializer))
+    assert read([model, 1]) == ["[The tool ran, but this Own could not be shown.]", 1]
+    assert "has a computed field with repr=False" in caplog.text
 
 
 def test_all_else_is_written_as_pydantic_writes_it():

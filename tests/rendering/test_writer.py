@@ -13,15 +13,11 @@ from pathlib import PurePosixPath
 from types import SimpleNamespace
 from typing import Annotated, Any, NamedTuple
 
-import jsonschema_rs
-import pydantic
 import pytest
-import sqlmodel
-from pydantic import BaseModel, Field, RootModel, SecretStr, computed_field, create_model
+from pydantic import BaseModel, Field, SecretStr
 
 from toolrail import Image, UsageError, register_renderer
 from toolrail.rendering import as_json, clip, materialize, render
-from toolrail.schema.signatures.signature import output_schema
 
 
 def seen(output):
@@ -72,57 +68,6 @@ class Opaque:
 )
 def test_what_the_model_reads(output, content):
     assert seen(output) == content
-
-
-class Login(BaseModel, frozen=True):
-    name: str = "ann"
-    digest: str = Field("private", repr=False, alias="passwordDigest")
-
-    @computed_field(repr=False)
-    def session(self) -> str:
-        return "private"
-
-
-@pydantic.dataclasses.dataclass
-class CheckedLogin:
-    name: str = "ann"
-    digest: str = Field("private", repr=False)
-
-
-@dataclass
-class PlainLogin:
-    name: str = "ann"
-    digest: str = field(default="private", repr=False)
-    salt: Annotated[str, Field(repr=False)] = "private"
-
-
-class StoredLogin(sqlmodel.SQLModel, table=True):
-    name: str = sqlmodel.Field("ann", primary_key=True)
-    digest: str = sqlmodel.Field("private", repr=False)
-
-
-@pytest.mark.parametrize("cls", [Login, CheckedLogin, PlainLogin, StoredLogin])
-def test_a_field_without_a_repr_is_hidden_wherever_its_class_is(cls):
-    read = {"name": "ann"}
-    for kind, value, expected in [
-        (cls, cls(), read),
-        (dict[str, list[cls | None]], {"a": [None, cls()]}, {"a": [None, read]}),
-        (RootModel[tuple[cls]], RootModel[tuple[cls]]((cls(),)), [read]),
-        (Any, [cls()], [read]),
-    ]:
-        holder = create_model("Holder", held=(kind, ...))
-        assert json.loads(seen(value)) == expected
-        assert json.loads(seen(holder(held=value))) == {"held": expected}
-        assert jsonschema_rs.is_valid(output_schema(holder), {"held": expected})
-        assert "digest" not in str(output_schema(holder)).lower()
-
-
-def test_a_field_stays_hidden_in_a_set_among_extras_and_beside_broken_text():
-    class Team(BaseModel, extra="allow"):
-        members: set[Login]
-
-    team = Team(members={Login()}, guest=Login().model_copy(update={"name": "Ren\udce9"}))
-    assert seen(team) == '{"members":[{"name":"ann"}],"guest":{"name":"Ren?"}}'
 
 
 def test_one_odd_value_costs_only_itself_and_no_repr_stands_in(caplog):

@@ -12,7 +12,7 @@ from re import Pattern
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, TypeVar, overload
 
-from toolrail.rendering.hidden import hidden_fields
+from toolrail.rendering.hidden import StandIn, hidden_fields
 from toolrail.rendering.pydantic_models import held_classes
 from toolrail.utils.checks import require
 from toolrail.utils.enums import by_name, opaque_members
@@ -42,8 +42,9 @@ def register_renderer(cls: type, function: Converter | None = None) -> Any:
     A pydantic model gives its fields, except those with `exclude=True` or `repr=False`, and its secrets are masked. A
     dataclass gives its fields, except those that start with `_` or have `repr=False`. A SQLAlchemy, SQLModel or Django
     object gives its columns, without relations or deferred columns, and a column that is named like a secret is masked.
-    A PIL image is sent as an `Image`. A model's own serializer reads a mask in place of a field with `repr=False`. If a
-    value cannot be shown, the model is told so and a warning is logged.
+    A PIL image is sent as an `Image`. A model's own serializer reads a mask in place of a field with `repr=False`. If
+    that is a computed field, the serializer can use the object's fields, but not its methods or properties. If a value
+    cannot be shown, the model is told so and a warning is logged.
 
     Args:
         cls: The class. Its subclasses are rendered in the same way.
@@ -156,6 +157,7 @@ _BY_BASE: list[tuple[Any, Converter]] = [
     ((bytes, bytearray, memoryview), text_or_base64),
     ((BytesIO, StringIO), lambda buffer: buffer.getvalue()),
     (UserString, str),
+    (StandIn, lambda stand_in: stand_in._original),
     (BaseException, lambda error: f"{type(error).__name__}: {error}".removesuffix(": ")),
     (SimpleNamespace, lambda namespace: _public(vars(namespace))),
 ]

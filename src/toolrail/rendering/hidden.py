@@ -3,7 +3,9 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from copy import copy
+from dataclasses import is_dataclass
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, NoReturn, Self, get_args
 
 from pydantic_core import SchemaSerializer, core_schema
@@ -14,11 +16,7 @@ from toolrail.utils.sensitive import MASK
 @lru_cache(maxsize=1024)
 def declared_fields(cls: Any) -> dict[str, Any]:
     """Give the fields of a pydantic model or a dataclass by name, with its computed ones. Other classes have none."""
-    declared = dict(getattr(cls, "__dataclass_fields__", {}))
-    declared |= getattr(cls, "__pydantic_fields__", {})
-    if hasattr(cls, "__pydantic_decorators__"):
-        declared |= {name: each.info for name, each in cls.__pydantic_decorators__.computed_fields.items()}
-    return declared
+    return getattr(cls, "__dataclass_fields__", {}) | getattr(cls, "__pydantic_fields__", {}) | _computed_fields(cls)
 
 
 @lru_cache(maxsize=1024)
@@ -49,6 +47,7 @@ def masked(value: Any, originals: dict[int, Any], inside: tuple[int, ...] = ()) 
     """Give a value with a mask in each field that has `repr=False`, at any depth.
 
     Nothing is changed: what holds such a field is copied, and `originals` leads from each copy's id to its original.
+    A computed field cannot be masked in a copy, so an object that hides one gives way to a `StandIn`.
     """
     if isinstance(value, str | int | float | type) or id(value) in inside:
         return value
@@ -59,9 +58,10 @@ def masked(value: Any, originals: dict[int, Any], inside: tuple[int, ...] = ()) 
         key: _Mask() if key in secret and part is not None else masked(part, originals, inside)
         for key, part in parts.items()
     }
-    if all(twins[key] is parts[key] for key in parts):
+    computed = secret.intersection(_computed_fields(value.__class__))
+    if not computed and all(twins[key] is parts[key] for key in parts):
         return value
-    twin = _with_parts(value, twins)
+    twin = StandIn(value, twins | dict.fromkeys(computed, _Mask())) if computed else _with_parts(value, twins)
     originals[id(twin)] = value
     return twin
 
@@ -85,15 +85,25 @@ def hidden_places(value: Any, written: Any) -> Iterator[list[str | int]]:
 def _parts(value: Any) -> dict[Any, Any]:
     if isinstance(value, dict):
         return value
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
     if isinstance(value, list | tuple | set | frozenset | deque):
         return dict(enumerate(value))
     cls: type = type(value)
-    stored = (name for name in {*declared_fields(cls), *_secret_fields(cls)} if not _is_computed(cls, name))
+    stored = {*declared_fields(cls), *_secret_fields(cls)}.difference(_computed_fields(cls))
     return {name: getattr(value, name, None) for name in stored} | (getattr(value, "__pydantic_extra__", None) or {})
 
 
-def _is_computed(cls: Any, name: str) -> bool:
-    return hasattr(cls, "__pydantic_decorators__") and name in cls.__pydantic_decorators__.computed_fields
+@lru_cache(maxsize=1024)
+def _computed_fields(cls: Any) -> dict[str, Any]:
+    if hasattr(cls, "__pydantic_decorators__"):
+        return {name: each.info for name, each in cls.__pydantic_decorators__.computed_fields.items()}
+    if not is_dataclass(cls):
+        return {}
+    # pydantic writes a plain dataclass's computed fields too, but keeps no list of them.
+    members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
+    marks = {name: getattr(member, "decorator_info", None) for name, member in members.items()}
+    return {name: mark for name, mark in marks.items() if hasattr(mark, "wrapped_property")}
 
 
 def _with_parts(value: Any, parts: dict[Any, Any]) -> Any:
@@ -107,6 +117,26 @@ def _with_parts(value: Any, parts: dict[Any, Any]) -> Any:
         else:
             object.__setattr__(twin, key, part)  # The class may be frozen.
     return twin
+
+
+class StandIn:
+    """A stand-in has the fields of an object that hides a computed one, and is written as that object is.
+
+    It has none of the object's methods and properties, since they could read that field.
+    """
+
+    __slots__ = ("__dict__", "_original")
+
+    def __init__(self, original: Any, fields: dict[str, Any]) -> None:
+        self._original = original
+        vars(self).update(fields)
+
+    def __repr__(self) -> str:
+        return MASK
+
+    def __getattr__(self, name: str) -> NoReturn:
+        error = AttributeError if name.startswith("_") else TypeError
+        raise error(f"A serializer cannot use {name}, as its object has a computed field with repr=False.")
 
 
 class _Mask:

@@ -25,7 +25,7 @@ SCALARS = frozenset({str, int, float, bool, NoneType})
 
 _CLASSES = ("model", "dataclass")
 _COLLECTIONS = ("list", "tuple", "set", "frozenset", "deque", "generator")
-_UNDECLARED = ("any", "is-instance", "function-plain")
+_UNDECLARED = ("any", "is-instance", "is-subclass", "callable", "json", "function-plain")
 """pydantic writes a value under one of these nodes as the value's own class says."""
 _NOT_SCHEMAS = frozenset({"config", "custom_error_context", "default", "expected", "metadata", "serialization"})
 
@@ -173,6 +173,8 @@ def _under_own_serializer(node: Node, own: Node, owner: Node | None) -> Node:
     if _is_users(own):
         returns = _rewrite(own["return_schema"]) if "return_schema" in own else _ANY
         own = own | {"function": partial(_call_with_masks, own["function"]), "return_schema": returns}
+    elif own["type"] == "function-wrap":  # That of `Sequence` hands back as it is what is no list or tuple.
+        own = {"return_schema": _ANY} | own
     if "function" in own or "serialization" not in node:
         return node | {"serialization": own}
     return {"type": "any", "serialization": own}
