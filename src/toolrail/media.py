@@ -27,9 +27,9 @@ class File:
     """A file for the model. A tool returns it alone or anywhere inside a list or a dict, and a prompt may hold it.
 
     A text file is sent as its text, even when it is labelled as Excel. It may be in UTF-8, UTF-16 or one of Windows'
-    code pages, or in any charset that `media_type` declares. An undeclared code page is detected, which can go wrong in
-    a file of a few words. So the model is told of the guess, and of any other that is nearly as likely. The text counts
-    towards `context_tokens`, and in a result towards `max_content`.
+    code pages, or in any charset that `media_type` declares. An undeclared code page is a guess, which can be wrong
+    if the first 16 kB have few letters beyond ASCII, so the model is told which was taken. The text counts towards
+    `context_tokens`, and in a result towards `max_content`.
 
     An image of over 3.75 MB, such as a phone's photo, is sent as a JPEG of 3 megapixels, and the history keeps the
     original. That needs Pillow, which the `anthropic`, `bedrock` and `gemini` extras install. If a file cannot be sent,

@@ -19,7 +19,15 @@ def sent(file):
 
 
 @pytest.mark.parametrize(
-    "label", ["text/csv", "text/csv; charset=x", "application/csv", "application/vnd.ms-excel", ""]
+    "label",
+    [
+        "text/csv",
+        "text/csv; charset=x",
+        "text/csv; charset=ISO-8859-1",
+        "application/csv",
+        "application/vnd.ms-excel",
+        "",
+    ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("text", ["name;price\r\nMüller;5 €\r\n", "João,São Paulo\n", "tea,£5\n", "Søren\tÅrhus\n"])
@@ -53,9 +61,8 @@ def test_a_csv_in_the_code_page_of_any_windows_reads_rightly(encoding, text):
 
 
 def test_letters_count_however_late_in_the_file_they_come():
-    encoding, rows = LOCAL_FILES[0]
-    text = "John Smith;Leeds\r\n" * 20_000 + rows
-    assert sent(File(text.encode(encoding), "text/csv"))["text"].endswith(f":]\n{text}")
+    text = "John Smith;Leeds\r\n" * 20_000 + "Jürgen Müller;Köln\r\n"
+    assert sent(File(text.encode("cp1252"), "text/csv"))["text"].endswith(f":]\n{text}")
 
 
 @pytest.mark.parametrize("label", ["text/csv; charset=windows-1250", 'application/vnd.ms-excel;Charset="CP1250"'])
@@ -73,9 +80,11 @@ def test_a_declared_charset_gives_way_to_bytes_that_contradict_it(encoding, decl
     assert sent(File("Müller".encode(encoding), f"text/csv; charset={declared}"))["text"].endswith(":]\nMüller")
 
 
-def test_the_model_is_told_when_a_file_could_be_in_either_of_two_code_pages():
-    text = sent(File("1,İbrahim Doğan\n".encode("cp1254"), "text/csv"))["text"]
-    assert "encoding is not certain" in text and "İbrahim Doğan" in text
+@pytest.mark.parametrize(("encoding", "text"), [LOCAL_FILES[0], LOCAL_FILES[4]])
+def test_the_model_is_told_of_each_guess_and_of_nothing_that_is_certain(encoding, text):
+    assert f"read as {encoding}, which is a guess" in sent(File(text.encode(encoding), "text/csv"))["text"]
+    for data in text.encode(), text.encode("utf-8-sig"), text.encode("utf-16"), b"a,b", b"\x1b[1ma\x1b[0m":
+        assert sent(File(data, "text/csv", "a.csv"))["text"].startswith("[a.csv (text/csv):]")
 
 
 def test_utf_8_that_was_cut_off_in_a_letter_is_still_utf_8():

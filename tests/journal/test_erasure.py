@@ -222,6 +222,11 @@ def test_a_text_is_found_wherever_it_is_and_however_it_is_spelt(desk, text):
     assert found.runs == ["escaped twice", "long", "prompt's file", "result's file"]
 
 
+def test_a_name_is_found_in_a_file_whose_code_page_was_guessed_wrongly(desk):
+    desk.chat(["Hello", File("1,İbrahim Doğan\n".encode("cp1254"), "text/csv")], run_id="run")
+    assert desk.erase(containing="Doğan", dry_run=True).runs == ["run"]
+
+
 def test_the_journals_own_words_and_numbers_are_not_content(desk):
     desk.chat("Hello", [call("pay", to="x", cents=41)], run_id="run", caller="ann")
     texts = ["1000", "assistant", "content", "completed", "ann", "41"]

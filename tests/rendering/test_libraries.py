@@ -52,7 +52,11 @@ LONG = "word " * 30
         ),
         (
             httpx2.Response(200, content="imię\nPaweł;Łódź".encode("cp1250"), headers={"content-type": "text/csv"}),
-            {"status": 200, "body": "imię\nPaweł;Łódź"},
+            {
+                "status": 200,
+                "encoding": "read as cp1250, which is a guess, so some letters may be wrong",
+                "body": "imię\nPaweł;Łódź",
+            },
         ),
         ([ElementTree.fromstring("<a b='1'>é</a>"), etree.fromstring("<a>é</a>")], ['<a b="1">é</a>', "<a>é</a>"]),
         (minidom.parseString("<a>b</a>").documentElement, "<a>b</a>"),

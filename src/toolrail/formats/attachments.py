@@ -4,7 +4,6 @@ A file goes as itself where the provider takes it. A text file goes as its text.
 is there and why it is not shown, so that it never answers as if it had read it.
 """
 
-import json
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +16,7 @@ from toolrail.formats.photos import is_large_image, scaled_down
 from toolrail.media import File
 from toolrail.spec import JsonObject
 from toolrail.transcript import Attachment, Message, ToolMessage
-from toolrail.utils.decoding import readings_of
+from toolrail.utils.decoding import decode
 
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"
@@ -92,23 +91,11 @@ def with_photos_scaled(message: Any) -> Any:
 @lru_cache(maxsize=8)  # A file is read again for each request of a run.
 def _as_text(label: str, data: str, media_type: str) -> str:
     """Write a text file under its label. If its encoding had to be guessed, the model is told so."""
-    readings = readings_of(b64decode(data), media_type)
-    if not readings:
+    decoded = decode(b64decode(data), media_type)
+    if decoded is None:
         return f"[{label} is not shown: it is not text, or its encoding cannot be told. Save it as UTF-8.]"
-    best, *others = readings
-    if best.guess is None:
-        return f"[{label}:]\n{best.text}"
-    doubt = ""
-    if others:
-        samples = "; ".join(f"in {other.guess}, {_first_difference(best.text, other.text)}" for other in others)
-        doubt = f". Its encoding is not certain, so some letters may be wrong ({samples}). UTF-8 would be certain"
-    return f"[{label}, read as {best.guess}{doubt}:]\n{best.text}"
-
-
-def _first_difference(text: str, other: str) -> str:
-    differences = (place for place, (ours, theirs) in enumerate(zip(text, other, strict=False)) if ours != theirs)
-    start = max(next(differences, 0) - 10, 0)
-    return " is ".join(json.dumps(each[start : start + 40], ensure_ascii=False) for each in (text, other))
+    heading = f"{label}, {decoded.caveat}" if decoded.caveat else label
+    return f"[{heading}:]\n{decoded.text}"
 
 
 def split(message: ToolMessage, media: Media = NO_MEDIA) -> tuple[str, list[Attachment]]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from toolrail.journal.records import CallRecord, Subject
 from toolrail.spec import JsonObject
-from toolrail.utils.decoding import readings_of
+from toolrail.utils.decoding import CODE_PAGES, decode
 
 ERASED = "[erased]"
 
@@ -158,14 +158,20 @@ def _only(body: JsonObject, names: tuple[str, ...]) -> JsonObject:
     return {name: value for name, value in body.items() if name in names}
 
 
-def _texts_of_file(media_type: str, encoded: str) -> list[str]:
+def _texts_of_file(media_type: str, encoded: str) -> Iterator[str]:
     if media_type.startswith("image/"):  # A short text turns up in any large picture by chance.
-        return []
+        return
     try:
         data = b64decode(encoded)
     except (ValueError, TypeError):  # It only looks like a file.
-        return [str(encoded)]
-    return [data.decode(errors="replace"), *(reading.text for reading in readings_of(data, media_type))]
+        yield str(encoded)
+        return
+    decoded = decode(data, media_type)
+    yield data.decode(errors="replace")
+    if decoded:
+        yield decoded.text
+    if decoded and decoded.caveat:  # A wrong guess must not save a name from erasure.
+        yield from (data.decode(page, errors="replace") for page in CODE_PAGES)
 
 
 def _unescaped(text: str) -> Iterator[str]:

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from copy import copy
-from dataclasses import is_dataclass
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, NoReturn, Self, get_args
@@ -98,7 +97,7 @@ def _parts(value: Any) -> dict[Any, Any]:
 def _computed_fields(cls: Any) -> dict[str, Any]:
     if hasattr(cls, "__pydantic_decorators__"):
         return {name: each.info for name, each in cls.__pydantic_decorators__.computed_fields.items()}
-    if not is_dataclass(cls):
+    if not hasattr(cls, "__dataclass_fields__"):
         return {}
     # pydantic writes a plain dataclass's computed fields too, but keeps no list of them.
     members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from toolrail.media import File, Image
 from toolrail.rendering.hidden import hidden_fields
 from toolrail.rendering.writer import dump_model
-from toolrail.utils.decoding import charset_of, readings_of
+from toolrail.utils.decoding import charset_of, decode
 from toolrail.utils.sensitive import MASK, is_secret_name
 
 NOT_LOADED = "[not loaded]"
@@ -136,8 +136,10 @@ def _http(status: int, headers: Any, body: bytes) -> dict[str, Any]:
         with suppress(ValueError):
             return {"status": status, "body": from_json(body)}
     content_type = headers.get("content-type", "")
-    readings = readings_of(body, content_type) if media_type.startswith("text/") or charset_of(content_type) else []
-    return {"status": status, "body": readings[0].text if readings else body}
+    decoded = decode(body, content_type) if media_type.startswith("text/") or charset_of(content_type) else None
+    if decoded and decoded.caveat:
+        return {"status": status, "encoding": decoded.caveat, "body": decoded.text}
+    return {"status": status, "body": decoded.text if decoded else body}
 
 
 def _client_response(response: Any) -> dict[str, Any]:

@@ -1,78 +1,50 @@
-"""Turns the bytes of a text file into text.
-
-A file in one of Windows' code pages does not say which, and in a short one several give letters that make sense. The
-library scores them all. Where the best two are close, the reader is given both, since it can tell a name from nonsense.
-"""
+"""Turns the bytes of a text file into text, in the encoding that chardet finds."""
 
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
-_WITH_BOM = ["utf-8-sig", "utf-16", "utf-32"]
-_CODE_PAGES = [*(f"cp{number}" for number in (*range(1250, 1258), 874, 932, 949, 950)), "gb18030"]
+CODE_PAGES = (*(f"cp{number}" for number in (*range(1250, 1258), 874, 932, 949, 950)), "gb18030")
 """What Excel saves a CSV file in, depending on the language of Windows."""
-_WESTERN_PRIOR = 1.5
-"""Most such files are in Windows-1252. Without this weight, short Spanish and Italian ones are taken for others."""
-_CLOSE = 0.65
-_PLAIN_LINES = re.compile(rb"(?<=\n)[\t-~]{1000,}\n")
-"""They tell nothing, and could fill all of the library's sample."""
+_EVIDENT = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
+"""A file's bytes leave no doubt of these, so they hold even against a charset that is declared."""
+_WEIGHTS = {"cp1252": 1.5}
+"""It is the commonest code page, and chardet alone takes short Spanish and Italian files for others."""
 _CHARSET = re.compile(r';\s*charset="?([\w-]+)', re.IGNORECASE)
 
 
-class Reading(NamedTuple):
-    """A reading is a file's text in one encoding."""
-
+class Decoded(NamedTuple):
     text: str
-    guess: str | None = None
-    """The encoding, if the file does not state it."""
+    caveat: str | None
+    """What whoever reads the text must be told, if its encoding is a guess."""
 
 
-def charset_of(media_type: str) -> str | None:
-    """Give the charset that a media type declares."""
+def charset_of(media_type: str) -> str:
+    """Give the charset that a media type declares, or an empty text."""
     found = _CHARSET.search(media_type)
-    return found[1] if found else None
+    return found[1] if found else ""
 
 
-def readings_of(data: bytes, media_type: str = "") -> list[Reading]:
-    """Give the likeliest text, and then any other that is nearly as likely. Bytes that are not text have none."""
-    declared = charset_of(media_type)
-    with suppress(ValueError):  # The charset is unknown, or the bytes are not in it.
-        if declared and declared.lower() != "utf-8":
-            return [Reading(data.decode(_likeliest(data, [declared])[0]))]
-    with suppress(ValueError):
-        return [Reading(data.decode("utf-8-sig"))]
-    as_utf_8 = data.decode("utf-8-sig", errors="replace")
-    if _is_mostly_sound(as_utf_8):
-        return [Reading(as_utf_8)]
-    guesses: dict[str, str] = {}
-    with suppress(ValueError):
-        for encoding in _likeliest(data, _CODE_PAGES):
-            guesses.setdefault(data.decode(encoding), encoding)
-    return [Reading(text, None if encoding in _WITH_BOM else encoding) for text, encoding in guesses.items()]
-
-
-def _is_mostly_sound(as_utf_8: str) -> bool:
-    """A file that was cut off, or has a stray byte, is still UTF-8. A code page seldom makes a sound character."""
-    beyond_ascii = len(as_utf_8) - len(as_utf_8.encode("ascii", errors="ignore"))
-    return 5 * as_utf_8.count("\ufffd") <= beyond_ascii
-
-
-def _likeliest(data: bytes, encodings: list[str]) -> list[str]:
-    """List the best of the encodings, and those that come close to it. Raise `ValueError` if none fits."""
+def decode(data: bytes, media_type: str = "") -> Decoded | None:
+    """Give a file's text, or None if it is not text."""
     from chardet import detect_all
+    from chardet.registry import lookup_encoding
 
-    sample = _PLAIN_LINES.sub(b"", data)
-    found = detect_all(
-        sample,
+    declared = lookup_encoding(charset_of(media_type))
+    if declared == "iso8859-1":  # Servers call Windows-1252 by this name, which has no € or curly quotes.
+        declared = "cp1252"
+    others = [declared] if declared and declared not in _EVIDENT else CODE_PAGES
+    candidates = detect_all(
+        data,
         ignore_threshold=True,
-        include_encodings=_WITH_BOM + encodings,
+        max_bytes=len(data) + 1,
+        include_encodings=[*_EVIDENT, *others],
+        no_match_encoding=declared if declared in others else None,
         compat_names=False,
-        no_match_encoding=None,
     )
-    scores = {
-        each["encoding"]: each["confidence"] * (_WESTERN_PRIOR if each["encoding"] == "cp1252" else 1)
-        for each in found
-        if each["encoding"]
-    }
-    least = _CLOSE * max(scores.values())
-    return sorted((name for name in scores if scores[name] >= least), key=scores.__getitem__, reverse=True)
+    best = max(candidates, key=lambda each: each["confidence"] * _WEIGHTS.get(each["encoding"] or "", 1))
+    encoding = best["encoding"]
+    text = data.decode(encoding or "utf-8", errors="replace")
+    if encoding is None:  # chardet says so of any file with control characters, such as a coloured log.
+        return None if "\ufffd" in text else Decoded(text, None)
+    is_guess = encoding not in (declared, *_EVIDENT)
+    return Decoded(text, f"read as {encoding}, which is a guess, so some letters may be wrong" if is_guess else None)

@@ -84,6 +84,11 @@ def logo():
     return Response(b"\x89PNG", media_type="image/png")
 
 
+@app.get("/prices")
+def prices():
+    return Response("João,São Paulo".encode("cp1252"), headers={"Content-Type": "text/csv"})
+
+
 @app.post("/endless")
 def endless():
     return StreamingResponse(iter(lambda: b"x" * 1_000_000, None), media_type="text/plain")

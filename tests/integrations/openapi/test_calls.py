@@ -84,6 +84,7 @@ def test_answers_that_are_not_json(tools):
     assert (type(export), export.media_type, export.data) == (File, "application/pdf", b"%PDF\xff")
     assert call(tools, "delete_order", order_id=1).output == {"status": 204}
     assert call(tools, "post_answer", status=303).output == {"status": 303, "location": "/logo"}
+    assert call(tools, "prices").output.startswith("João,São Paulo\n[This was read as cp1252, which is a guess")
     assert "left out" in call(tools, "endless").output["note"]
 
 

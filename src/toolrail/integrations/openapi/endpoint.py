@@ -24,7 +24,7 @@ from toolrail.integrations.openapi.routes import Routes
 from toolrail.media import File, Image
 from toolrail.spec import JsonObject
 from toolrail.utils.backoff import retry_after
-from toolrail.utils.decoding import readings_of
+from toolrail.utils.decoding import decode
 from toolrail.utils.digits import refuse_rounded
 
 Client: TypeAlias = Any
@@ -181,16 +181,17 @@ def _value(response: Any, body: bytes, secrets: Collection[str]) -> Any:
     media_type = response.headers.get("content-type", "text/plain").partition(";")[0].strip().lower()
     if not _TEXT_TYPE.fullmatch(media_type):
         return (Image if media_type.startswith("image/") else File)(body, media_type)
-    text = hide(_decoded(response, body), secrets)
     if media_type.endswith(("/json", "+json")):
         with suppress(ValueError, RecursionError):
-            return json.loads(text.removeprefix("\ufeff"))
-    return text
+            return json.loads(hide(body.decode(response.encoding, errors="replace"), secrets).removeprefix("\ufeff"))
+    return hide(_decoded(response, body), secrets)
 
 
 def _decoded(response: Any, body: bytes) -> str:
-    readings = readings_of(body, response.headers.get("content-type", ""))
-    return readings[0].text if readings else body.decode(response.encoding, errors="replace")
+    decoded = decode(body, response.headers.get("content-type", ""))
+    if decoded is None:
+        return body.decode(response.encoding, errors="replace")
+    return f"{decoded.text}\n[This was {decoded.caveat}.]" if decoded.caveat else decoded.text
 
 
 def _failure(response: Any, text: str) -> ToolError:
