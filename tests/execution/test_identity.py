@@ -3,13 +3,14 @@
 import json
 import sqlite3
 from contextlib import closing
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Annotated, Any
+from uuid import UUID, uuid4
 
 import pytest
-from pydantic import AfterValidator, BaseModel, SecretStr, create_model
+from pydantic import AfterValidator, BaseModel, Field, RootModel, SecretStr, create_model
 
 from tests.support import call
 from toolrail import Agent, Approval, Injected, ToolCall, ToolExecutor, UsageError, tool
@@ -56,6 +57,80 @@ def times_run(annotation, first, second):
 )
 def test_equal_values_are_the_same_call_however_they_are_spelt(annotation, first, same, other):
     assert (times_run(annotation, first, same), times_run(annotation, first, other)) == (1, 2)
+
+
+class Page(BaseModel):
+    size: int = 10
+    order: list[str] = Field(default_factory=list)
+
+
+def as_parameter(annotation, default):
+    def pay(value: annotation = default): ...
+
+    return pay, lambda fields: fields
+
+
+def as_field(annotation, default):
+    def pay(value: annotation = Field(default)): ...  # noqa: B008
+
+    return pay, lambda fields: fields
+
+
+def in_model(annotation, default, **more):
+    def pay(order: create_model("Order", value=(annotation, default), **more)): ...
+
+    return pay, lambda fields: {"order": fields}
+
+
+def beside_a_factory(annotation, default):
+    return in_model(annotation, default, id=(UUID, Field(default_factory=uuid4)))
+
+
+@pytest.mark.parametrize("place", [as_parameter, as_field, in_model, beside_a_factory])
+@pytest.mark.parametrize(
+    ("annotation", "default", "same", "other"),
+    [
+        (date, date(2030, 1, 1), "2030-01-01", "2030-01-02"),
+        (datetime, datetime(2030, 1, 1, tzinfo=UTC), "2030-01-01T01:00:00+01:00", "2030-01-01T01:00:00Z"),
+        (Decimal, Decimal("1.0"), "1.00", "1.01"),
+        (Decimal, 0, "0.0", "0.1"),
+        (float, 1, 1.0, 1.5),
+        (int | bool, 1, 1, True),
+        (list[int | bool], (1,), [1], [True]),
+        (frozenset[int], frozenset({1, 2}), [2, 1], [1]),
+        (Page, Page(), {"size": 10, "order": []}, {"order": ["id"]}),
+    ],
+)
+def test_a_default_that_is_spelt_out_is_the_same_as_one_left_out(place, annotation, default, same, other):
+    pay, arguments = place(annotation, default)
+    calls = [call("pay", **arguments(fields)) for fields in ({}, {"value": same}, {"value": other})]
+    executor = ToolExecutor([tool(effect="write")(pay)])
+    contents = [executor.execute_all([calls[0], second])[1].content for second in calls[1:]]
+    assert ["is a repeat" in content for content in contents] == [True, False]
+
+
+@dataclass
+class Entry:
+    amount: Decimal
+    id: UUID = field(default_factory=uuid4)
+
+
+class Posting(BaseModel):
+    amount: Decimal = Field(alias="sum")
+    id: UUID = Field(default_factory=uuid4)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "holding"),
+    [
+        (Entry, lambda amount: {"amount": amount}),
+        (list[Posting], lambda amount: [{"sum": amount}]),
+        (RootModel[dict[int, Entry]], lambda amount: {"7": {"amount": amount}}),
+        (Entry, lambda amount: {"amount": "1", "id": str(UUID(int=int(Decimal(amount))))}),
+    ],
+)
+def test_what_a_factory_makes_is_no_part_of_a_call(annotation, holding):
+    assert [times_run(annotation, holding("5.0"), holding(amount)) for amount in ("5.00", "6")] == [1, 2]
 
 
 class OldTransfer(BaseModel):

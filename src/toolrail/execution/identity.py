@@ -8,11 +8,13 @@ in SQL. So the values are written in one normal form, and a record stores a dige
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Container, Mapping
+from dataclasses import is_dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
+from operator import itemgetter
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -22,12 +24,16 @@ from toolrail.execution.context import RunContext
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal.budgets import EXACT
 from toolrail.journal.records import CallRecord, Identity
-from toolrail.schema.validation.defaults import GeneratedDefaults
+from toolrail.schema.validation.defaults import GeneratedDefaults, defaults_of, given_fields
 from toolrail.schema.validation.parse import canonical
 from toolrail.spec import JsonObject
 from toolrail.utils.sensitive import is_secret_name
 
 _PLAIN = str | int | float | Decimal | UUID | Enum
+_NO_DEFAULT = object()
+
+_defaults_of = lru_cache(maxsize=256)(defaults_of)
+"""A call may hold thousands of objects of one class."""
 
 
 def identify(
@@ -36,9 +42,7 @@ def identify(
     """Work out the identity of a valid call. The caller is no part of it, since a record has that in the clear."""
     masked = tool.validator.masked(sent)
     secrets = {} if masked is sent else {name: value for name, value in sent.items() if masked[name] != value}
-    # A factory makes another default each time, so an argument that has one is compared as it was sent.
-    as_sent = {*secrets, *(path[0] for path, _ in generated)}
-    arguments = _normal_form(tool, masked, values, as_sent)
+    arguments = _normal_form(tool, masked, values, secrets, {path[0] for path, _ in generated})
     action = _digest(f"{_name_among(context.root, tool)!r}{context.tenant!r}{arguments}")
     deps = {name: context.pinned.get(name, "") for name in tool.dependencies}
     return Identity(action, _slow_hash(secrets, salt=action) if secrets else "", deps)
@@ -72,7 +76,7 @@ def same_arguments(tool: BoundTool, ours: JsonObject, theirs: JsonObject) -> boo
     if canonical(ours) == canonical(theirs):
         return True
     try:
-        one, other = (_normal_form(tool, data, tool.validator.values(data), set()) for data in (ours, theirs))
+        one, other = (_normal_form(tool, data, tool.validator.values(data)) for data in (ours, theirs))
     except ToolError:
         return False
     return one == other
@@ -100,25 +104,49 @@ def _name_among(root: ExecutorSettings, tool: BoundTool) -> str:
     return tool.name
 
 
-def _normal_form(tool: BoundTool, sent: JsonObject, values: Mapping[str, Any], as_sent: set[Any]) -> str:
-    """Write arguments as text that is equal for equal values. The names in `as_sent` keep the form they came in.
+def _normal_form(
+    tool: BoundTool,
+    sent: JsonObject,
+    values: Mapping[str, Any],
+    secrets: Container[str] = (),
+    made: Container[Any] = (),
+) -> str:
+    """Write arguments as text that is equal for equal values. `made` names those in which a factory made a default.
 
     An argument that has its default is left out, so that a deploy which adds a parameter changes no identity.
     """
-    parameters = tool.validator.schema.get("properties", {})
+    parameters, defaults = tool.validator.schema.get("properties", {}), tool.tool.signature.defaults
     has_same_names = not tool.tool.builds_instance and all(name in parameters or name in sent for name in values)
     parts = {}
     for name, raw in sent.items():
-        is_typed = has_same_names and name in values and name not in as_sent
-        try:
-            text = _write(values[name] if is_typed else raw)
-        except (TypeError, ValueError):  # It is of a type whose equality only its author knows.
-            text = _write(raw)
+        value = values[name] if has_same_names and name in values and name not in secrets else raw
         parameter = parameters.get(name)
-        has_default = isinstance(parameter, dict) and "default" in parameter
-        if not (has_default and _write(parameter["default"]) in (text, _write(raw))):
-            parts[name] = text
+        shown_default = parameter.get("default", _NO_DEFAULT) if isinstance(parameter, dict) else _NO_DEFAULT
+        try:
+            if not (_is_default(raw, shown_default) or _is_default(value, defaults.get(name, shown_default))):
+                parts[name] = _write(_without_made(raw, value) if name in made else value)
+        except (TypeError, ValueError):  # It is of a type whose equality only its author knows.
+            parts[name] = _write(raw)
     return repr(sorted(parts.items()))
+
+
+def _without_made(sent: Any, value: Any) -> Any:
+    """Leave out of a value the defaults that factories have made, since they make others each time."""
+    if getattr(value, "__pydantic_root_model__", False):
+        return _without_made(sent, value.root)
+    if isinstance(sent, list):
+        is_in_step = isinstance(value, list | tuple) and len(value) == len(sent)
+        return list(map(_without_made, sent, value)) if is_in_step else sent
+    if not isinstance(sent, dict):
+        return value
+    kind: type = type(value)
+    defaults = _defaults_of(kind)
+    given = [
+        (name, _without_made(raw, built))
+        for name, raw, built in given_fields(sent, value)
+        if not _is_default(built, defaults.get(name, _NO_DEFAULT))
+    ]
+    return [kind.__name__, sorted(given, key=itemgetter(0))]
 
 
 def _simplify(value: Any) -> Any:
@@ -134,24 +162,30 @@ def _simplify(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(_write, value))
     if hasattr(type(value), "model_fields") and hasattr(value, "model_extra"):
-        defaults = {name: field.default for name, field in type(value).model_fields.items()}
-        return [_set_fields(value, defaults), value.model_extra]
+        return [_set_fields(value), value.model_extra]
     if is_dataclass(value):
-        return _set_fields(value, {field.name: field.default for field in fields(value)})
+        return _set_fields(value)
     raise TypeError
 
 
-def _set_fields(instance: object, defaults: Mapping[str, Any]) -> list[Any]:
+def _set_fields(instance: object) -> list[Any]:
     """Give an object's class, which tells the members of a union apart, and the fields that differ from defaults."""
+    kind: type = type(instance)
+    defaults = _defaults_of(kind)
     current = {name: getattr(instance, name) for name in defaults}
-    return [
-        type(instance).__name__,
-        {name: value for name, value in current.items() if not _is_default(value, defaults[name])},
-    ]
+    return [kind.__name__, {name: value for name, value in current.items() if not _is_default(value, defaults[name])}]
 
 
 def _is_default(value: object, default: object) -> bool:
-    return value is default or (type(value) is type(default) and isinstance(value, _PLAIN) and value == default)
+    """A default is not validated, so it may be `0` for a decimal or `()` for a list."""
+    if value is default:
+        return True
+    if isinstance(value, list | tuple) and isinstance(default, list | tuple):
+        value, default = list(value), list(default)
+    if (value == default) is not True:
+        return False
+    # Python also takes True for 1, which a tool may not.
+    return {type(value), type(default)} <= {int, float, Decimal} or _write(value) == _write(default)
 
 
 _encode = json.JSONEncoder(sort_keys=True, default=_simplify).encode

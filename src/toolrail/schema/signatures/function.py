@@ -72,7 +72,9 @@ class _FunctionReader:
         docs = self._docs(returns)
         positional = tuple(p.name for p in self.parameters if p.kind is p.POSITIONAL_ONLY)
         description = _description(docs, returns)
-        return Signature(self._validator(docs), description, hidden.injected, hidden.contexts, positional, returns)
+        defaults = {p.name: p.default.default for p in self.parameters if isinstance(p.default, FieldInfo)}
+        validator, defaults = self._validator(docs), defaults | self.defaults
+        return Signature(validator, description, hidden.injected, hidden.contexts, positional, returns, defaults)
 
     def _offer(self, parameter: Parameter, kind: Any) -> None:
         name, default = parameter.name, parameter.default

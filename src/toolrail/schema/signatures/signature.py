@@ -21,6 +21,7 @@ from toolrail.schema.signatures.descriptions import read_docstring
 from toolrail.schema.signatures.generate import input_schema, result_schema
 from toolrail.schema.signatures.parameters import hidden_parameters, refuse_hidden_fields
 from toolrail.schema.validation.builder import Builder
+from toolrail.schema.validation.defaults import defaults_of
 from toolrail.schema.validation.validator import Validator, Values
 from toolrail.schema.walk import nodes, transform
 from toolrail.spec import JsonObject, ToolSpec
@@ -42,6 +43,8 @@ class Signature:
     positional: tuple[str, ...] = ()
     """The parameters that must be passed by position, in order."""
     returns: Any = Parameter.empty
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The defaults of the parameters that a model may set, as values. The schema has them only as JSON."""
     specs: dict[tuple[str, str, str], ToolSpec] = field(default_factory=dict)
 
     @cached_property
@@ -121,7 +124,7 @@ def of_model(model: type, func: Callable[..., Any] | None = None) -> Signature:
     for name, node in schema["properties"].items():
         if docs.parameters.get(name):
             node.setdefault("description", docs.parameters[name])
-    signature = Signature(Validator(schema, builder), docs.body, returns=model)
+    signature = Signature(Validator(schema, builder), docs.body, returns=model, defaults=defaults_of(model))
     model.__toolrail__ = _Cache(signature)  # type: ignore[attr-defined]
     return signature
 

@@ -54,6 +54,35 @@ def completed(data: JsonObject, generated: GeneratedDefaults) -> JsonObject:
     return whole
 
 
+def given_fields(sent: JsonObject, value: Any) -> Iterator[tuple[str, Any, Any]]:
+    """Yield the name, the JSON and the value of each field that no factory has made. Any other key stays JSON."""
+    others = dict(sent)
+    for keys, built, places in _members(sent, value, {}):
+        key = next((key for key in keys if key in sent), None)
+        if key is not None:
+            others.pop(key, None)
+            yield keys[-1], sent[key], built
+        elif not places:
+            yield keys[-1], None, built
+    yield from ((key, raw, raw) for key, raw in others.items())
+
+
+def defaults_of(kind: type) -> Mapping[str, Any]:
+    """Give the default of each field of a model or a dataclass. Where it has no fixed one, no value equals this."""
+    return {name: _fixed_default(field) for name, field in _declared(kind).items()}
+
+
+def _fixed_default(field: Any) -> Any:
+    return field.default_factory() if field.default_factory in (list, dict, set) else field.default
+
+
+def _declared(kind: type) -> dict[str, Any]:
+    """Give the fields of a model or a dataclass. A dataclass may hold a `Field()` as a default."""
+    declared: dict[str, Any] = {field.name: field for field in fields(kind)} if is_dataclass(kind) else {}
+    declared |= getattr(kind, "__pydantic_fields__", {})
+    return {name: each.default if hasattr(each.default, "default_factory") else each for name, each in declared.items()}
+
+
 def _by_field(schema: JsonObject, paths: Iterable[Path]) -> Iterable[list[Path]]:
     """Group paths by a field's name and its parent's, so that a long list costs one trial and not one for each item."""
     named = {name for node in nodes(schema) for name in node.get("properties", ())}
@@ -88,10 +117,7 @@ def _members(sent: JsonObject, value: Any, names: WireNames) -> Iterator[tuple[S
             wire = names.get(key, [key])
             yield [*wire, key], item, wire
         return
-    declared: dict[str, Any] = {field.name: field for field in fields(value)} if is_dataclass(value) else {}
-    declared |= getattr(type(value), "__pydantic_fields__", {})
-    for name, entry in declared.items():
-        field = entry.default if hasattr(entry.default, "default_factory") else entry  # A dataclass may hold a Field().
+    for name, field in _declared(type(value)).items():
         alias = getattr(field, "validation_alias", None)
         keys = [key for key in (*getattr(alias, "choices", [alias]), name) if isinstance(key, str)]
         yield keys, getattr(value, name, None), () if field.default_factory in (None, MISSING) else keys[:1]
