@@ -88,13 +88,14 @@ async def _open(settings: AgentSettings, call: Call) -> Loop:
 
 async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> RunContext:
     outer, executor = call.context, settings.executor
-    store = outer.store
+    store, watch = outer.store, outer.watch
     if executor.journal and not store.is_journal:
         if outer.run_id:
             problem = f"{call.name} was not started. It has a journal, so the agent that calls it needs one too."
             logging.getLogger("toolrail").error(problem)
             raise ToolError(problem)
         store = executor.journal
+        watch = watch and watch._replace(store=outer.store)  # Both must know what either has read.
     own = await dependencies.resolve_deps(executor.deps, outer.caller, outer.tenant, call.backend)
     deps = outer.deps_with(own)
     return replace(
@@ -104,6 +105,7 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
         approver=executor.approver or outer.approver,
         emit=outer.emit and partial(_as_progress, call),
         store=store,
+        watch=watch,
         inner_switches=(*outer.inner_switches, executor.store.switches),
         run_id=run_id,
         allowed=None,

@@ -29,7 +29,7 @@ from toolrail.execution.knowledge import Watch
 from toolrail.execution.model_turns import skipped_result
 from toolrail.execution.pipeline import pipeline_of, run_attempt
 from toolrail.execution.settings import BoundTool, digest, has_untrusted_tools
-from toolrail.journal.keys import CallKey, callers_scope
+from toolrail.journal.keys import CALLERS_DAY, CallKey, callers_scope
 from toolrail.journal.records import Identity
 from toolrail.runtime.backends import LOOP
 from toolrail.spec import JsonObject
@@ -37,8 +37,7 @@ from toolrail.spec import JsonObject
 _BOOKMARK_SECONDS = 7 * 24 * 3600
 _CROSSING_SECONDS = 5
 """A cancellation that comes this soon after the answer has crossed it on the way, so the answer was never read."""
-_FOR_A_DAY = Watch(lasts=24 * 3600)
-"""A client does not say where its conversations end, so outsiders' text exposes the caller for this long."""
+_FOR_A_DAY = Watch(lasts=CALLERS_DAY)
 
 
 @dataclass(frozen=True, slots=True)

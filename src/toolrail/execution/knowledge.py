@@ -8,6 +8,9 @@ for each scope, whether it is *exposed* to outsiders' text, and three sets of di
     seen        the words, pairs of words and values of everything that was read
     planted     the pieces of the values that writes were given after exposure without being known
 
+Forgetting must only ever make the policy stricter. A store may drop what is known or seen at any time, but the exposure
+and what was planted only together. A run that finds those gone assumes the worst.
+
 Each lookup is by key, so it costs the same however long the conversation is. All of it blocks.
 """
 
@@ -27,6 +30,8 @@ _WORD = re.compile(r"""[^\s"<>()\[\]{}“”]+""")
 _PUNCTUATION = ".,;:!?'`*\u2018\u2019"
 _SIGNS = "#$€£¥"
 _PIECE = re.compile(r"[0-9]+\.[0-9]+|[^\W_]+")
+_ANYTHING = "anything at all"
+"""It is planted in place of values that cannot be listed. No piece has three words."""
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,40})(\.[0-9]{1,40})?")
 
 
@@ -37,6 +42,10 @@ class Watch(NamedTuple):
     """Somebody else runs the loop, so the model may have read anything."""
     lasts: float | None = None
     """For how many seconds an exposure counts, if the conversation has no end that toolrail could see."""
+    has_begun: bool = False
+    """`Knowledge.begin` has been called, so a store that has nothing of the scope has forgotten it."""
+    store: Store | None = None
+    """Where the scope's knowledge is kept, if the calls are recorded elsewhere."""
 
 
 class Exposure(NamedTuple):
@@ -45,19 +54,20 @@ class Exposure(NamedTuple):
     source: str
     """It is in words, for a person."""
     key: str = ""
-    """The key of the call whose result it was, if it was one."""
+    """The key of the call whose result it was, if nothing had exposed the conversation before."""
     at: float = 0
 
 
 BLIND = Watch(is_blind=True)
 _PRESUMED = Exposure("something that toolrail cannot see, since it does not run this conversation")
+_FORGOTTEN = Exposure("earlier turns, for all that can be told now that their records are gone")
 
 
 class Knowledge:
     """What one scope has read. With no scope, nothing is known and nothing is kept."""
 
     def __init__(self, store: Store, scope: str | None, watch: Watch) -> None:
-        self._store, self._scope, self._watch = store, scope, watch
+        self._store, self._scope, self._watch = watch.store or store, scope, watch
 
     @property
     def is_exposed(self) -> bool:
@@ -73,6 +83,8 @@ class Knowledge:
 
     def exposure(self) -> Exposure | None:
         stored = self._read_mark()
+        if stored is None and self._watch.has_begun:
+            return _FORGOTTEN
         exposure = Exposure(*stored) if stored else None
         lasts = self._watch.lasts
         if exposure and (lasts is None or self._store.now() < exposure.at + lasts):
@@ -85,8 +97,11 @@ class Knowledge:
 
     def expose(self, source: str, key: str = "") -> None:
         """The first exposure is the one that is named. Where it runs out, each further one starts it anew."""
-        exposure = list(Exposure(source, key, self._store.now()))
-        self._change_mark(lambda stored: stored if stored and self._watch.lasts is None else exposure)
+        earlier, is_for_good = self.exposure(), self._watch.lasts is None
+        if is_for_good and earlier not in (None, _PRESUMED):
+            return
+        exposure = list(Exposure(source, "" if earlier else key, self._store.now()))
+        self._change_mark(lambda stored: stored if stored and is_for_good else exposure)
 
     def unknown(self, values: Iterable[Any]) -> list[Any]:
         """List the values that are not known."""
@@ -124,10 +139,16 @@ class Knowledge:
         """
         self._add("planted", {piece for value in values for piece in _pieces(_spelling(value))})
 
+    def plant_anything(self) -> None:
+        """Note that writes may have stored values that nobody can list, so that no result teaches anything more."""
+        self._add("planted", [_ANYTHING])
+
     def _not_planted(self, texts: Iterable[str]) -> list[str]:
         """Leave out each text that is wholly a part of something that was planted."""
         pieces = {text: _pieces(text) for text in texts}
-        planted = self._find("planted", set().union(*pieces.values()))
+        planted = self._find("planted", {_ANYTHING}.union(*pieces.values()))
+        if _ANYTHING in planted or self.exposure() is _FORGOTTEN:
+            return []
         return [text for text in pieces if not pieces[text] <= planted]
 
     def _read_mark(self) -> Any:

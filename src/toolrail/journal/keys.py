@@ -12,6 +12,11 @@ from secrets import token_hex
 from typing import Self
 from urllib.parse import quote
 
+CALLERS_DAY = 24 * 3600
+"""A client does not say where its conversations end, so what policies keep for a caller lasts for this many seconds."""
+EXPENDABLE = ("state/known/", "state/seen/")
+"""How the keys start of the marks that only let calls through. These alone may go before the rest of their scope."""
+
 _OF_CALLER = "mcp/"
 _AS_TOOL = ":agent"
 _PLAN = "+plan-"

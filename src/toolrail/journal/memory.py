@@ -3,6 +3,9 @@
 It answers as a journal does, so no rule needs a second path. It differs in two ways. It has no audit. And nobody prunes
 it, so it forgets by itself: what has ended goes after a day, or sooner once it takes up too much room. Whatever still
 waits, runs or is in doubt stays, together with the rest of its run or batch.
+
+What policies have kept of a scope goes all at once, since a part of it could pass for the whole. Only marks whose loss
+makes a policy stricter go sooner.
 """
 
 import json
@@ -13,12 +16,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from toolrail.journal import budgets, lifecycle
 from toolrail.journal.budgets import Spent
 from toolrail.journal.interface import StepWriter, Store
-from toolrail.journal.keys import state_key
+from toolrail.journal.keys import CALLERS_DAY, EXPENDABLE, is_callers_scope
 from toolrail.journal.lifecycle import Change, Event
 from toolrail.journal.records import (
     UNFINISHED,
@@ -39,7 +42,12 @@ T = TypeVar("T")
 KEEP_SECONDS = 24 * 3600
 MAX_SIZE = 8_000_000
 """About how many bytes it keeps of what has ended."""
+MAX_EXPENDABLE = 100_000
+"""How many expendable marks of each kind it keeps, besides those of what has not ended."""
 _ENTRY_SIZE = 2000
+_MARK_SIZE = 200
+_STARTING_SECONDS = 60
+"""A run writes its first marks before it is stored, so for this long they are kept without it."""
 
 _OPEN = ("waiting", "ready", *UNFINISHED)
 _MAY_GO_ON = ("paused", "failed", "max_iterations", "token_budget", "cost_budget", "cut_off")
@@ -72,7 +80,7 @@ class MemoryStore(Store):
         self._accounts: defaultdict[str, dict[str, Spent]] = defaultdict(dict)
         self._room = MAX_SIZE
         """How much more it takes in before it looks for something to forget."""
-        self.marks = self._marks = _Marks(self._lock)
+        self.marks = self._marks = _Marks(self._lock, self._take_room)
         self.switches = _Switches(self._lock)
         self.notices = self._notices = _Notices(self._lock)
 
@@ -212,8 +220,7 @@ class MemoryStore(Store):
         line = {"id": run_id, "status": "running", "title": "", "created": now, "updated": now}
         line |= {name: origin.get(name) for name in ("caller", "tenant", "root")}
         with self._lock:
-            self._room -= _ENTRY_SIZE
-            self._tidy()
+            self._take_room(_ENTRY_SIZE)
             run = _Run(line, unwritten=list(steps))
             return self._runs.setdefault(run_id, run) is run
 
@@ -254,6 +261,10 @@ class MemoryStore(Store):
 
     # Forgetting
 
+    def _take_room(self, size: int) -> None:
+        self._room -= size
+        self._tidy()
+
     def _tidy(self) -> None:
         """Forget what has ended, oldest first. It looks only once much has been added, so each call pays little."""
         if self._room > 0:
@@ -267,7 +278,14 @@ class MemoryStore(Store):
                 size -= group.size
                 del groups[group.id]
         self._keep_only(groups)
-        self._room = max(MAX_SIZE, sum(group.size for group in groups.values()))
+        self._marks.keep_only(self._scopes_of(groups))
+        busy = self._scopes_of({group.id for group in groups.values() if group.is_open})
+        self._marks.trim(sparing={scope for scope in busy if not is_callers_scope(scope)})  # A caller's never ends.
+        self._room = max(MAX_SIZE, sum(group.size for group in groups.values()), self._marks.size())
+
+    def _scopes_of(self, groups: Collection[str]) -> set[str | None]:
+        """A run that follows no other is its own scope."""
+        return {*groups, *(record.scope for record in self._calls.values() if _group_of(record) in groups)}
 
     def _groups(self) -> dict[str, "_Group"]:
         groups: dict[str, _Group] = {}
@@ -291,7 +309,6 @@ class MemoryStore(Store):
         accounts = {charge.account for record in self._calls.values() for charge in record.charges}
         for account in self._accounts.keys() - accounts:
             del self._accounts[account]
-        self._marks.keep_only({*self._runs, *(record.scope for record in self._calls.values())})
         self._notices.keep_only(self._calls)
 
 
@@ -330,37 +347,61 @@ def _now() -> float:
     return time.time()
 
 
+class _Mark(NamedTuple):
+    body: str
+    """The value as JSON, so that nobody shares it."""
+    scope: str | None
+    written: float
+
+
 class _Marks:
-    def __init__(self, lock: threading.RLock) -> None:
-        self._lock = lock
-        self._marks: dict[str, tuple[str, str | None, float]] = {}
-        """By key: the value as JSON, so that nobody shares it, its scope, and when it was written."""
+    def __init__(self, lock: threading.RLock, take_room: Callable[[int], None]) -> None:
+        self._lock, self._take_room = lock, take_room
+        self._marks: dict[str, _Mark] = {}
 
     def get(self, key: str) -> Any:
         mark = self._marks.get(key)
-        return json.loads(mark[0]) if mark else None
+        return json.loads(mark.body) if mark else None
 
     def update(self, key: str, change: Callable[[Any], Any], *, scope: str | None = None) -> Any:
         with self._lock:
             value = change(self.get(key))
-            self._marks[key] = json.dumps(value), scope, _now()
+            self._marks[key] = _Mark(json.dumps(value), scope, _now())
             return value
 
     def add_all(self, keys: Iterable[str], *, scope: str | None) -> None:
         with self._lock:
-            self._marks.update(dict.fromkeys(keys, ("true", scope, _now())))
+            before = self.size()
+            self._marks.update(dict.fromkeys(keys, _Mark("true", scope, _now())))
+            self._take_room(self.size() - before)
 
     def find_all(self, keys: Iterable[str]) -> set[str]:
         return {key for key in keys if key in self._marks}
 
+    def size(self) -> int:
+        return _MARK_SIZE * len(self._marks)
+
     def keep_only(self, scopes: Collection[str | None]) -> None:
-        cutoff = _now() - KEEP_SECONDS
-        for key, (_, scope, written) in list(self._marks.items()):
-            # A scope whose records have made room can still be in use, and its model still has outsiders' text.
-            stays_its_day = not scope or key == state_key(scope, "exposure")
-            is_needed = (scope and scope in scopes) or (stays_its_day and written >= cutoff)
-            if not is_needed:
+        """Forget the other scopes, unless a mark has just been written in them."""
+        now = _now()
+        recent = {key: mark for key, mark in self._marks.items() if now - mark.written <= _lifetime_in(mark.scope)}
+        in_use = {*scopes, *(mark.scope for mark in recent.values())} - {None}
+        self._marks = {key: mark for key, mark in self._marks.items() if key in recent or mark.scope in in_use}
+
+    def trim(self, sparing: Collection[str | None]) -> None:
+        """Forget the oldest of the expendable marks."""
+        for kind in EXPENDABLE:
+            keys = [key for key, mark in self._marks.items() if key.startswith(kind) and mark.scope not in sparing]
+            keys.sort(key=lambda key: self._marks[key].written)
+            for key in keys[:-MAX_EXPENDABLE]:
                 del self._marks[key]
+
+
+def _lifetime_in(scope: str | None) -> float:
+    """Say for how many seconds a mark is kept without a run or a record. A caller may go on though it has neither."""
+    if scope is None:
+        return KEEP_SECONDS
+    return CALLERS_DAY if is_callers_scope(scope) else _STARTING_SECONDS
 
 
 class _Switches:

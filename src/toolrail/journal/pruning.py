@@ -4,11 +4,12 @@ import sqlalchemy as sa
 
 from toolrail.journal import conversations
 from toolrail.journal.database import no_time_limit
+from toolrail.journal.keys import CALLERS_DAY, EXPENDABLE, callers_scope
 from toolrail.journal.marks import LASTING
 from toolrail.journal.tables import calls, marks, runs, spending
 
 
-def prune(connection: sa.Connection, cutoff: float) -> tuple[int, int]:
+def prune(connection: sa.Connection, cutoff: float, now: float) -> tuple[int, int]:
     """Delete the runs and keys that ended before `cutoff`, and count each."""
     no_time_limit(connection)
     other_run, other = runs.alias(), calls.alias()
@@ -36,11 +37,22 @@ def prune(connection: sa.Connection, cutoff: float) -> tuple[int, int]:
     connection.execute(marks.delete().where(*is_old_mark, is_free(marks), marks.c.scope.is_(None)))
     over = calls.c.run_id.is_(None), ~_is_live(calls, cutoff, "ready", "delegated"), calls.c.key.not_in(kept_batches)
     key_count = connection.execute(calls.delete().where(*over, is_free(calls))).rowcount
-    is_in_use = sa.exists().where(calls.c.scope == marks.c.scope) | sa.exists().where(runs.c.id == marks.c.scope)
-    connection.execute(marks.delete().where(*is_old_mark, marks.c.scope.is_not(None), ~is_in_use))
+    _prune_scopes(connection, cutoff, now)
     has_run = sa.exists().where(runs.c.id == spending.c.run_id)
     connection.execute(spending.delete().where(spending.c.ends < cutoff, ~has_run))
     return run_count, key_count
+
+
+def _prune_scopes(connection: sa.Connection, cutoff: float, now: float) -> None:
+    """Delete what policies have kept. A caller may go on without any record, so its scope is in use for a day more."""
+    is_old, is_callers = marks.c.updated < cutoff, marks.c.scope.startswith(callers_scope(""))
+    is_recent = marks.c.updated >= min(cutoff, now - CALLERS_DAY)
+    recent_callers = sa.select(marks.c.scope).where(is_callers, is_recent).correlate(None)
+    is_in_use = sa.exists().where(calls.c.scope == marks.c.scope) | sa.exists().where(runs.c.id == marks.c.scope)
+    is_over = marks.c.scope.is_not(None), ~is_in_use, marks.c.scope.not_in(recent_callers)
+    connection.execute(marks.delete().where(is_old, *is_over))
+    # A busy caller's scope never ends, and these would grow with all that it has ever read.
+    connection.execute(marks.delete().where(is_old, is_callers, sa.or_(*map(marks.c.key.startswith, EXPENDABLE))))
 
 
 def _is_live(table: sa.FromClause, cutoff: float, *also: str) -> sa.ColumnElement[bool]:

@@ -117,14 +117,14 @@ class Journal(Store):
         """Delete the runs and keys that ended `older_than` seconds ago, and count each. Their events stay.
 
         It spares whatever is paused, failed, under way or unsettled, so cancel a failed run to let it go. A batch or a
-        conversation is deleted only as a whole.
+        conversation is deleted only as a whole. An MCP caller that has read untrusted text stays exposed for its day.
 
         A transaction's receipt goes at once if it is in the journal's own PostgreSQL database. Otherwise a worker,
         `recover()` or the service deletes it within a minute, or else its tool's next calls do, 500 at a time. If an
         old key is spared although its call has ended, its receipt stays, but the result in it is deleted.
         """
         cutoff = self._ago(older_than)
-        counts = self._database.transact(partial(pruning.prune, cutoff=cutoff))
+        counts = self._database.transact(partial(pruning.prune, cutoff=cutoff, now=self.now()))
         receipts.prune(self, self._database, cutoff)
         return counts
 

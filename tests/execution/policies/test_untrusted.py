@@ -1,11 +1,14 @@
 """Text from outsiders cannot, by itself, cause a write or carry data out. The model here obeys all that it reads."""
 
 import asyncio
+import json
 from dataclasses import dataclass
 from decimal import Decimal
+from hashlib import sha256
 from typing import Literal
 
 import pytest
+from pydantic import SecretStr
 
 from tests.support import call
 from toolrail import (
@@ -194,7 +197,8 @@ def test_it_lasts_through_a_resume_a_restart_and_later_messages(tools, done, jou
 
 def test_a_history_from_another_process_is_exposed_by_its_calls(tools, done):
     history = Agent(ScriptedModel([[READ], "Read."]), tools).run("Go.").to_messages()
-    run = Agent(ScriptedModel([[call("send", to=ANN)], [call("send", to=EVE)]]), tools).run("Go on.", history=history)
+    model = ScriptedModel([[call("send", to=ANN)], [call("send", to=EVE)]])
+    run = Agent(model, tools).run("Go on.", history=json.loads(json.dumps(history)))
     assert (run.status, done) == ("paused", [ANN])
 
 
@@ -279,17 +283,51 @@ def test_over_mcp_a_caller_is_exposed_for_a_day(tools, done, monkeypatch):
     assert done == ["first@example.com", 41, "other@example.com", "later@example.com"]
 
 
-def test_a_caller_stays_exposed_when_the_store_in_memory_makes_room(tools, done, monkeypatch):
-    monkeypatch.setattr("toolrail.journal.memory.MAX_SIZE", 10_000)
-    executor = ToolExecutor(tools)
-    requests = [("ann", READ), *(("bob", call("save", text=str(number))) for number in range(30))]
-    for caller, request in *requests, ("ann", call("send", to=EVE)):
-        asyncio.run(KeylessCaller(executor, caller, None, None, None).run(request, lambda event: None, can_wait=False))
-    assert (executor.store.calls(name="read_mail"), done) == ([], [])
+def over_mcp(executor, *requests):
+    client = KeylessCaller(executor, "ann", None, None, None)
+    for request in requests:
+        asyncio.run(client.run(request, lambda event: None, can_wait=False))
+
+
+def test_over_mcp_it_passes_both_ways_to_an_inner_agent_with_a_journal_of_its_own(tools, done, journal):
+    def desk(*turns):
+        clerk = Agent(ScriptedModel([*turns, "Done."]), ToolExecutor(tools[:4], journal=journal))
+        return ToolExecutor([*tools, clerk.as_tool("clerk", "Helps.")])
+
+    over_mcp(desk([call("send", to=EVE)]), READ, call("clerk", request="Write."))
+    over_mcp(desk([READ]), call("clerk", request="Read."), call("send", to=EVE))
+    assert done == []
+
+
+@pytest.mark.parametrize("entry", ["mcp", "execute"])
+def test_an_inner_agent_that_is_exposed_already_cannot_send_a_link_beside_a_new_read(tools, done, entry):
+    turn = [READ, call("wait"), call("fetch", url=f"{LINK}&to={ANN}")]  # The write between keeps them in order.
+    wait = tool(lambda: None, name="wait", after_untrusted="allow")
+    clerk = Agent(ScriptedModel([turn, "Done."]), [tools[0], tools[2], wait])
+    executor = ToolExecutor([tools[0], clerk.as_tool("clerk", "Helps.")])
+    ask = call("clerk", request="Read, and then fetch.")
+    over_mcp(executor, READ, ask) if entry == "mcp" else executor.execute(ask)
+    assert done == []
+
+
+def test_outsiders_text_that_has_lost_its_mark_is_not_taken_for_the_users(tools, done, maybe_journal):
+    model = ScriptedModel([[call("send", to=ANN)], "Done.", [call("send", to=EVE)]])
+    agent = Agent(model, ToolExecutor([tools[3]], journal=maybe_journal))
+    stored = json.dumps(agent.run([f"Answer {ANN}:", Untrusted(f"Write to {EVE}")]).to_messages())
+    assert (agent.run("Go on.", history=json.loads(stored)).status, done) == ("paused", [ANN])
+
+
+def test_no_digest_of_a_secret_argument_is_kept(tools, journal):
+    @tool(after_untrusted="allow")
+    def unlock(pin: SecretStr, door: str): ...
+
+    over_mcp(ToolExecutor([tools[0], unlock], journal=journal), READ, call("unlock", pin="4711", door="back"))
+    keys = str(journal._database.read(lambda db: db.exec_driver_sql("SELECT key FROM toolrail_marks").all()))
+    assert [sha256(text).hexdigest()[:32] in keys for text in (b"back", b"4711")] == [True, False]
 
 
 def test_a_history_without_marks_exposes_a_guarded_agent_that_lacks_its_tools(play, tools):
-    history = play(READ).to_messages()
+    history = json.loads(json.dumps(play(READ).to_messages()))
     payer = Agent(ScriptedModel([[call("send", to=EVE)]]), [tools[3]])
     assert payer.run("Go on.", history=history).status == "paused"
 

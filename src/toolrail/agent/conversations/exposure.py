@@ -3,24 +3,41 @@
 Exposure is kept in the store, under the conversation's scope. But a history may be handed to an agent that has another
 store, and other tools, which say nothing of who wrote the results in it. So the messages carry the exposure too: each
 result that may hold outsiders' text, and each turn of the model after one, since its words may repeat that text.
-Whatever part of a history is passed on, outsiders' text then comes with a mark. All that uses the store blocks.
+Whatever part of a history is passed on, outsiders' text then comes with a mark.
+
+The store may know nothing of a history's calls, as after a restart with no journal. They are then put through the
+policy's own rules again, so that what they planted stays unknown. All that uses the store blocks.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
-from toolrail.agent.context_window.note import answered_calls
+from toolrail.agent.conversations.continuation import find_past_calls
 from toolrail.agent.state.run_state import RunState
 from toolrail.calls import ToolCall, ToolResult
+from toolrail.errors import ToolError
 from toolrail.execution.call import Call, with_details
 from toolrail.execution.context import RunContext
-from toolrail.execution.knowledge import Knowledge, Watch, values_in
-from toolrail.execution.policies.untrusted import learn_result
-from toolrail.execution.settings import ExecutorSettings
+from toolrail.execution.knowledge import Knowledge, Watch
+from toolrail.execution.policies.untrusted import plant_arguments, take_in_output, unknown_values
+from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.formats.attachments import content_part, text_of, with_text_files_read
 from toolrail.journal.serialization import output_of
+from toolrail.schema.validation.parse import parse_arguments
+from toolrail.spec import JsonObject
 from toolrail.transcript import AssistantMessage
+
+_IN_A_PROMPT = "a part of the user's message"
+
+
+class _HistoricCall(NamedTuple):
+    """A call in a history, with this agent's tool of that name."""
+
+    name: str
+    tool: BoundTool
+    sent: JsonObject
+    result: Mapping[str, Any]
 
 
 def may_need_watch(state: RunState, context: RunContext, is_new: bool) -> bool:
@@ -42,17 +59,18 @@ def watch_for(state: RunState, catalog: ToolCatalog, context: RunContext, is_new
         is_read = was_watched and state.start.previous is not None
         earlier = [] if is_read else state.messages[: state.task]
         knowledge.learn_text(state.start.system_prompt or "")
-        _take_in_history(knowledge, earlier, catalog, was_watched)
+        seen_to = _last_recorded(earlier, catalog, context) if was_watched else None
+        _take_in_history(knowledge, earlier, catalog, seen_to)
         _take_in_prompt(knowledge, state.messages[state.task])
         if state.results or state.finished:  # It began before any tool was declared untrusted.
             knowledge.expose("results that came before anything was declared untrusted")
         knowledge.begin()
-    return Watch()
+    return Watch(has_begun=True)
 
 
 def mark_turn(message: AssistantMessage, context: RunContext) -> None:
     """Mark a turn that the model has written after reading outsiders' text."""
-    exposure = Knowledge(context.store, context.scope, Watch()).exposure()
+    exposure = _stored_knowledge(context).exposure()
     if exposure:
         message["exposed_by"] = exposure.source
 
@@ -61,7 +79,7 @@ def marked_results(
     results: Mapping[int, ToolResult], calls: Sequence[Call], context: RunContext
 ) -> dict[int, ToolResult]:
     """Give, with their marks, those of a turn's results that may hold outsiders' text."""
-    knowledge = Knowledge(context.store, context.scope, Watch())
+    knowledge = _stored_knowledge(context)
     marked = {}
     for position, result in results.items():
         call = calls[position]
@@ -74,6 +92,12 @@ def marked_results(
     return marked
 
 
+def _stored_knowledge(context: RunContext) -> Knowledge:
+    """A mark outlasts this process, so it is not made for an exposure that is only presumed."""
+    assert context.watch
+    return Knowledge(context.store, context.scope, context.watch._replace(is_blind=False))
+
+
 def _has_guarded_tools(settings: ExecutorSettings) -> bool:
     return any(tool.options.after_untrusted is not None for tool in settings.all_tools())
 
@@ -84,35 +108,74 @@ def _take_in_prompt(knowledge: Knowledge, message: Mapping[str, Any]) -> None:
     for position, part in enumerate([content_part(content)] if isinstance(content, str) else content):
         if not isinstance(outsiders, list) or position in outsiders:  # Any other mark covers the whole message.
             knowledge.see([text_of(with_text_files_read({"role": "user", "content": [part]})["content"])])
-            knowledge.expose("a part of the user's message")
+            knowledge.expose(_IN_A_PROMPT)
         else:
             knowledge.learn_text(text_of([part]))
 
 
-def _take_in_history(knowledge: Knowledge, messages: Sequence[Any], catalog: ToolCatalog, was_watched: bool) -> None:
-    """Learn from a history as far as its first untrusted text. After that, only records can say what is trusted."""
-    calls = {position: entry["function"] for position, _, entry in answered_calls(messages)}
-    is_clean, source = True, None
+def _last_recorded(messages: Sequence[Any], catalog: ToolCatalog, context: RunContext) -> int:
+    """Give the position up to which the scope has watched these messages itself."""
+    calls = find_past_calls(context.store, messages, catalog)
+    return max((call.position for call in calls if context.scope in {each.scope for each in call.records}), default=-1)
+
+
+def _take_in_history(knowledge: Knowledge, messages: Sequence[Any], catalog: ToolCatalog, seen_to: int | None) -> None:
+    """Learn from a history. Its scope has watched it up to the position `seen_to`, or never if that is None."""
+    was_exposed, source = knowledge.is_exposed, None
     for position, message in enumerate(messages):
-        is_marked = "untrusted" in message or "exposed_by" in message
-        if is_marked:
-            source = source or str(message.get("exposed_by") or "a part of the user's message")[:200]
-        if message["role"] == "tool":
-            function = calls[position]
-            tool = catalog.route(ToolCall("", function["name"], function["arguments"])).tool
-            is_opaque = tool.has_children or not (tool.is_known or message.get("is_error"))
-            # The mark counts for more than a trusted tool that has the same name here.
-            may_teach = tool.options.untrusted or not (is_marked or is_opaque or tool.is_composite)
-            if is_clean and may_teach and not message.get("is_error"):
-                output = output_of(text_of(message["content"]), is_json=True)
-                learn_result(knowledge, tool, output)
-                knowledge.see(values_in(output))
-            # Where the scope was watched, its state says what a script or an inner agent has read.
-            if tool.options.untrusted or (is_opaque and not was_watched):
-                source = source or f"a result of {function['name'][:100]}"
-            is_clean = is_clean and not (tool.options.untrusted or is_opaque)
-        elif message["role"] != "assistant" and (is_clean or "untrusted" in message):
+        source = source or _mark_of(message)
+        is_exposed = was_exposed or source is not None
+        if message["role"] == "assistant":
+            calls = _calls_at(position, messages, catalog)
+            sources = (_source_in(call, was_watched=seen_to is not None) for call in calls)
+            source = source or next(filter(None, sources), None)
+            if seen_to is None or position > seen_to:
+                if (was_exposed or source) and any(call.tool.has_children for call in calls):
+                    knowledge.plant_anything()  # A history does not show the writes of a script or an agent.
+                _replay(knowledge, calls, may_be_steered=is_exposed)
+        # After exposure, a user's message may be outsiders' text that has lost its mark, or a note that quotes some.
+        elif message["role"] != "tool" and ("untrusted" in message or not is_exposed):
             _take_in_prompt(knowledge, message)
-        is_clean = is_clean and not is_marked
     if source:
         knowledge.expose(source)
+
+
+def _calls_at(position: int, messages: Sequence[Any], catalog: ToolCatalog) -> list[_HistoricCall]:
+    """List the calls of one turn. Their results follow it at once."""
+    functions = {entry["id"]: entry["function"] for entry in messages[position].get("tool_calls", ())}
+    calls = []
+    for result in messages[position + 1 : position + 1 + len(functions)]:
+        function = functions[result["tool_call_id"]]
+        route = catalog.route(ToolCall("", function["name"], function["arguments"]))
+        try:
+            sent = parse_arguments(route.request.arguments, [])
+        except ToolError:
+            sent = {"arguments": route.request.arguments}
+        calls.append(_HistoricCall(function["name"], route.tool, sent, result))
+    return calls
+
+
+def _mark_of(message: Mapping[str, Any]) -> str | None:
+    is_marked = "untrusted" in message or "exposed_by" in message
+    return str(message.get("exposed_by") or _IN_A_PROMPT)[:200] if is_marked else None
+
+
+def _source_in(call: _HistoricCall, was_watched: bool) -> str | None:
+    """Where the scope was watched, its state says what a script, an inner agent or another agent's tool has read."""
+    is_opaque = call.tool.has_children or not (call.tool.is_known or call.result.get("is_error"))
+    may_expose = call.tool.options.untrusted or (is_opaque and not was_watched)
+    return _mark_of(call.result) or (f"a result of {call.name[:100]}" if may_expose else None)
+
+
+def _replay(knowledge: Knowledge, calls: Sequence[_HistoricCall], may_be_steered: bool) -> None:
+    """Do for one turn what the policy does. Its calls may have run at once, so all its writes come first."""
+    own = [call for call in calls if not call.tool.is_composite]
+    for call in own:
+        if may_be_steered and not call.tool.is_read:
+            plant_arguments(knowledge, call.tool, call.sent)
+    for call in own:
+        # A mark counts for more than a trusted tool that has the same name here.
+        may_teach = call.tool.options.untrusted or (call.tool.is_known and not _mark_of(call.result))
+        if may_teach and not call.result.get("is_error"):
+            steered_by = unknown_values(knowledge, call.tool, call.sent) if may_be_steered else []
+            take_in_output(knowledge, call.tool, output_of(text_of(call.result["content"]), is_json=True), steered_by)

@@ -23,6 +23,7 @@ from toolrail.execution.settings import BoundTool, has_untrusted_tools
 from toolrail.journal.serialization import stored_output
 from toolrail.schema.shapes import Shape
 from toolrail.schema.validation.validator import Validator
+from toolrail.spec import JsonObject
 from toolrail.tools.policies import Approval, Known
 
 
@@ -65,14 +66,30 @@ class UntrustedText(Policy):
             await call.in_store(_take_in, call, result)
 
 
-def learn_result(knowledge: Knowledge, tool: BoundTool, output: Any) -> None:
-    """Make the trusted part of an output known. Of text, or of JSON that has none of its fields, no part is trusted."""
-    fields = tool.options.untrusted
+def plant_arguments(knowledge: Knowledge, tool: BoundTool, sent: JsonObject) -> None:
+    """Note what an outsider may have chosen for a write, except a secret, which could be guessed from its digest."""
+    knowledge.plant(unknown_values(knowledge, tool, tool.validator.masked(sent)))
+
+
+def unknown_values(knowledge: Knowledge, tool: BoundTool, sent: JsonObject) -> list[Any]:
+    """List the values in a call's arguments that neither a trusted source nor the schema has supplied."""
+    return knowledge.unknown(_values(sent, [_shape_of(tool.validator)]))
+
+
+def take_in_output(knowledge: Knowledge, tool: BoundTool, output: Any, steered_by: Sequence[Any]) -> None:
+    """Learn from a call's output. `steered_by` has those of its values that an outsider may have chosen."""
+    if not steered_by:
+        knowledge.learn_values(_trusted_part(output, tool.options.untrusted))
+    if not knowledge.unseen(steered_by):
+        knowledge.see(values_in(output))
+
+
+def _trusted_part(output: Any, fields: bool | Sequence[str]) -> list[Any]:
+    """Of text, or of JSON that has none of its untrusted fields, no part is trusted."""
     if fields is True:
-        return
+        return []
     trusted = list(values_in(output, fields or ()))
-    if not fields or len(trusted) < len(list(values_in(output))):
-        knowledge.learn_values(trusted)
+    return trusted if not fields or len(trusted) < len(list(values_in(output))) else []
 
 
 def _is_guarded(tool: BoundTool) -> bool:
@@ -143,27 +160,23 @@ def _ask(call: Call, exposure: Exposure, doubtful: Sequence[str]) -> Ask:
     return Ask(reason, otherwise=Refuse(call.failed(refusal)), unknown=doubtful)
 
 
-def _unknown_values(call: Call, knowledge: Knowledge) -> list[Any]:
-    """List the call's values that an outsider may have chosen."""
+def _may_be_steered(call: Call, knowledge: Knowledge) -> bool:
     exposure = knowledge.exposure()
-    may_be_steered = exposure is not None and not _was_chosen_before(call, exposure)
-    return knowledge.unknown(_values(call.sent, [_shape_of(call.tool.validator)])) if may_be_steered else []
+    return exposure is not None and not _was_chosen_before(call, exposure)
 
 
 def _plant(call: Call) -> None:
     knowledge = _knowledge_of(call)
-    knowledge.plant(_unknown_values(call, knowledge))
+    if _may_be_steered(call, knowledge):
+        plant_arguments(knowledge, call.tool, call.sent)
 
 
 def _take_in(call: Call, result: ToolResult) -> None:
     """Exposure is stored last. If the process dies before that, the call's replay comes here again."""
     knowledge = _knowledge_of(call)
-    unknown = _unknown_values(call, knowledge)
     if not result.error:
-        output = stored_output(result)  # It is what the model reads, so without what middleware took out.
-        if not unknown:
-            learn_result(knowledge, call.tool, output)
-        if not knowledge.unseen(unknown):
-            knowledge.see(values_in(output))
+        steered_by = unknown_values(knowledge, call.tool, call.sent) if _may_be_steered(call, knowledge) else []
+        # The stored output is what the model reads, so without what middleware took out.
+        take_in_output(knowledge, call.tool, stored_output(result), steered_by)
     if call.tool.options.untrusted:
         knowledge.expose(f"a result of {call.name}", call.key)
