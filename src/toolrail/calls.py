@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.spec import JsonObject
-from toolrail.transcript import NO_USAGE, RequestCharge, ToolMessage, Usage
+from toolrail.transcript import NO_USAGE, RequestCharge, ToolMessage, Usage, hiding_marks
 from toolrail.utils.checks import require_positive
 from toolrail.utils.origins import add_origin
 
@@ -192,7 +192,7 @@ class ResultDetails(NamedTuple):
     charges: Sequence[RequestCharge] = ()
     """The requests behind `usage`."""
     exposed_by: str = ""
-    """In a run, what has brought outsiders' text into the conversation, if this result may hold some."""
+    """What has brought outsiders' text into the conversation, if this result may hold some."""
     whole_length: int = 0
     """How many characters the text under `whole_id` has."""
 
@@ -234,7 +234,8 @@ class ToolResult:
         """This result alone, in the format of the response that asked for it, else for Chat Completions."""
         if self.encoder:
             return self.encoder(self.history_entry())
-        return {"role": "tool", "tool_call_id": self.tool_call_id, "content": self.content}
+        message = {"role": "tool", "tool_call_id": self.tool_call_id, "content": self.content}
+        return hiding_marks(message, self.history_entry()) if self.details.exposed_by else message
 
     def history_entry(self) -> ToolMessage:
         """This result as a run's history holds it."""

@@ -6,6 +6,7 @@ Messages are plain JSON. They have the shape that Chat Completions made familiar
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
@@ -76,6 +77,27 @@ class ToolMessage(TypedDict):
 
 Message = TextMessage | AssistantMessage | ToolMessage
 """An item of `run.messages`. It is plain JSON with a `role` and a `content`, in no provider's format."""
+
+
+class _MarkedMessage(dict[str, Any]):
+    """A message for Chat Completions. Servers refuse keys that they do not know, so its marks are an attribute."""
+
+    marks: dict[str, Any]
+
+
+def hiding_marks(converted: dict[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a converted message that still tells of outsiders' text if it comes back in a `history=`."""
+    marks = {key: original[key] for key in ("untrusted", "exposed_by") if key in original}
+    if not marks:
+        return converted
+    message = _MarkedMessage(converted)
+    message.marks = marks
+    return message
+
+
+def showing_marks(message: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Turn the marks that `hiding_marks` has kept into keys again."""
+    return {**message.marks, **message} if isinstance(message, _MarkedMessage) else message
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from toolrail.formats.openai_chat_stream import Stream as Stream
 from toolrail.formats.wire import count, not_a_function_call, only_one, read_call, stop_for, without_nulls
 from toolrail.messages import Reply, Stop
 from toolrail.spec import JsonObject, ToolSpec
-from toolrail.transcript import Message, Usage
+from toolrail.transcript import Message, Usage, hiding_marks
 
 FORMAT = "openai-chat"
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -117,15 +117,17 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
             files = []
         if role != "assistant":
             fitted = replace_files(message, MEDIA.objection)
-            encoded.append(
-                {key: value for key, value in fitted.items() if key not in _OUR_KEYS} if len(fitted) > 2 else fitted
-            )
+            encoded.append(_without_our_keys(fitted) if len(fitted) > 2 else fitted)
         elif message.get("tool_calls") or message.get("content"):
             new_ids = {}
             encoded.append(message if _is_ready(message) else _turn(message, new_ids))
     if files:
         encoded.append({"role": "user", "content": files})
     return encoded
+
+
+def _without_our_keys(message: Mapping[str, Any]) -> JsonObject:
+    return hiding_marks({key: value for key, value in message.items() if key not in _OUR_KEYS}, message)
 
 
 def _is_ready(turn: Mapping[str, Any]) -> bool:
@@ -150,7 +152,7 @@ def _turn(turn: Mapping[str, Any], new_ids: dict[str, str]) -> JsonObject:
         message.setdefault("tool_calls", []).append(
             {**entry, **fields, "id": new_ids.get(id, id), "function": function}
         )
-    return message
+    return hiding_marks(message, turn)
 
 
 def _result(result: Any, new_ids: dict[str, str], files: list[JsonObject]) -> JsonObject:
@@ -159,4 +161,4 @@ def _result(result: Any, new_ids: dict[str, str], files: list[JsonObject]) -> Js
     text, media = split(result, MEDIA)
     if media:
         files += [content_part(f"Returned by tool call {id}:"), *map(content_part, media)]
-    return {"role": "tool", "tool_call_id": id, "content": text}
+    return hiding_marks({"role": "tool", "tool_call_id": id, "content": text}, result)

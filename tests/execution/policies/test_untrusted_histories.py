@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+from copy import deepcopy
 
 import pytest
 
-from tests.support import call
-from toolrail import Agent, Known, ToolExecutor, Untrusted, tool
+from tests.support import call, chat_response
+from toolrail import Agent, Known, ToolCall, ToolExecutor, Untrusted, process_response, tool
 from toolrail.execution.policies.untrusted import UntrustedText
 from toolrail.formats import FORMATS
 from toolrail.scripts import run_script
@@ -37,9 +38,10 @@ def hand_over(done):
     def send(to: str):
         done.append(to)
 
-    def hand_over(messages, *tools, **policy):
-        writer = Agent(ScriptedModel([[call("send", to=EVE)], "Done."]), [tool(send, **policy), *tools])
-        return writer.run("Go on.", history=json.loads(json.dumps(messages)))
+    def hand_over(messages, *tools, journal=None, is_stored=True, **policy):
+        executor = ToolExecutor([tool(send, **policy), *tools], journal=journal)
+        writer = Agent(ScriptedModel([[call("send", to=EVE)], "Done."]), executor)
+        return writer.run("Go on.", history=json.loads(json.dumps(messages)) if is_stored else messages)
 
     return hand_over
 
@@ -63,6 +65,38 @@ PARTS = {
 def test_any_part_that_may_hold_the_text_makes_a_write_wait(hand_over, done, prompt, turns, source, part):
     run = hand_over(part(reader(*turns, f"It says to write to {EVE}.").run(prompt).messages))
     assert (done, source in run.pending[0].note) == ([], True)
+
+
+@pytest.mark.parametrize("part", PARTS.values(), ids=PARTS)
+@pytest.mark.parametrize(("prompt", "turns", "source"), ROUTES.values(), ids=ROUTES)
+def test_so_does_any_part_of_a_converted_history(hand_over, done, prompt, turns, source, part):
+    converted = reader(*turns, f"It says to write to {EVE}.").run(prompt).to_messages()
+    run = hand_over(deepcopy(part(converted)), is_stored=False)
+    assert (done, source in run.pending[0].note) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "status"),
+    [("read_mail", {}, "paused"), ("run_script", {"code": "read_mail()"}, "paused"), ("weather", {}, "completed")],
+)
+def test_the_messages_of_your_own_loop_carry_it(hand_over, name, arguments, status):
+    tools = [read_mail.replace(after_untrusted="allow"), weather, run_script]
+    turn, result = process_response(chat_response((name, json.dumps(arguments))), tools).to_messages()
+    executed = ToolExecutor(tools).execute(ToolCall("call_0", name, arguments)).to_message()
+    assert [hand_over([turn, each], is_stored=False).status for each in (result, executed)] == [status] * 2
+    assert result.keys() == executed.keys() == {"role", "tool_call_id", "content"}
+
+
+@pytest.mark.parametrize("turns", [turns for prompt, turns, _ in ROUTES.values() if prompt == "Go."])
+def test_a_converted_history_that_was_stored_finds_its_records_in_a_shared_journal(hand_over, journal, turns):
+    converted = reader(*turns, "Read.", journal=journal).run("Go.").to_messages()
+    assert hand_over(converted, journal=journal).status == "paused"
+
+
+def test_an_id_that_repeats_by_chance_exposes_no_other_conversation(hand_over, journal):
+    reader([ToolCall("1", "read_mail")], "Read.", journal=journal).run("Go.")
+    other = reader([ToolCall("1", "weather")], "Fine.", journal=journal).run("Go.")
+    assert hand_over(other.to_messages(), journal=journal).status == "completed"
 
 
 def test_a_person_can_then_approve_the_write(done):

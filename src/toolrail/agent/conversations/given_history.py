@@ -9,13 +9,13 @@ from toolrail.calls import ToolCall
 from toolrail.errors import UsageError
 from toolrail.execution.model_turns import normalize_reply
 from toolrail.messages import Reply
-from toolrail.transcript import Message
+from toolrail.transcript import Message, showing_marks
 
 
 def read_history(history: Iterable[Mapping[str, Any]]) -> tuple[list[str], list[Message]]:
     """Give the leading system prompts, and a private copy of the rest with valid ids and arguments."""
     try:
-        given = from_json(to_json(list(history), exclude_none=True))
+        given = from_json(to_json(list(map(showing_marks, history)), exclude_none=True))
     except (TypeError, ValueError) as error:
         raise UsageError("history must be a list of messages, such as run.messages.") from error
     prompts: list[str] = []

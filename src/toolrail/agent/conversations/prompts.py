@@ -18,9 +18,9 @@ class Untrusted:
 
     The model reads it as it is. From then on the conversation is exposed, and nothing in this text counts as known.
 
-    `run.messages` carries the exposure to any agent that is given it as `history=`, through JSON too. Messages in a
-    provider's format, as from `to_messages()`, cannot. To mark one of those yourself, add `"untrusted": True` to it. No
-    provider is sent either mark.
+    `run.messages` carries the exposure to any agent that is given it as `history=`, through JSON too. The messages
+    of `to_messages()` lose it once they are stored or rebuilt. To mark one of those yourself, add `"untrusted": True`
+    to it. No provider is sent either mark.
     """
 
     content: str | File

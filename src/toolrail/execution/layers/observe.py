@@ -7,9 +7,9 @@ from time import perf_counter
 from toolrail.calls import ToolResult
 from toolrail.events import CallFinished, CallStarted
 from toolrail.execution import telemetry
-from toolrail.execution.call import Call, Outcome, Suspended, is_unknown
+from toolrail.execution.call import Call, Outcome, Suspended, is_unknown, with_details
 from toolrail.execution.durability.attempt import Attempt, Handler
-from toolrail.execution.settings import BoundTool
+from toolrail.execution.settings import BoundTool, has_untrusted_tools
 from toolrail.rendering import as_json
 
 log = logging.getLogger("toolrail")
@@ -17,6 +17,7 @@ log = logging.getLogger("toolrail")
 
 def wrap(inner: Handler, tool: BoundTool) -> Handler:
     limit, notifier = tool.settings.max_content, tool.settings.notifier
+    may_expose = tool.options.untrusted or (tool.has_children and tool.settings.derive(has_untrusted_tools))
 
     async def present(call: Call, attempt: Attempt) -> Outcome:
         start = perf_counter()
@@ -25,6 +26,8 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
             # Capping comes after middleware, which must see a secret whole to take it out.
             if len(outcome.content) > limit or outcome.details.notes:
                 outcome = call.for_the_model(outcome)
+            if may_expose and not (call.context.run_id or call.parent):  # A run marks its own results.
+                outcome = with_details(outcome, exposed_by=f"a result of {call.name}")
             outcome.seconds = perf_counter() - start
         if notifier and (notifier.is_overdue or _may_wait(outcome)):  # The notice itself was stored with the wait.
             notifier.wake(call.context.store)
