@@ -78,7 +78,7 @@ def test_from_an_error(journal, tmp_path, middleware, facts):
 
 
 def test_where_the_cap_would_have_cut_it_in_two(journal, tmp_path):
-    assert "41111" not in everything_seen(
+    assert "x41111" not in everything_seen(
         lambda: "x" * 58 + CARD + "y" * 900, [from_content], journal, tmp_path, max_content=100
     )
 

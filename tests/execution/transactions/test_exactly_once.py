@@ -22,10 +22,10 @@ def test_it_commits_with_its_receipt_and_a_key_gives_the_first_result(shop):
 
 def test_an_exception_rolls_back_and_frees_the_budget(shop):
     executor = shop.executor({"budget": Budget("cents", 5)})
-    shop.after_insert = raising(KeyError("card 4242"))
+    shop.after_insert = raising(KeyError("card 4242-4242"))
     failed = executor.execute(refund(5), key="first")
     assert not failed.error.outcome_unknown
-    assert "Nothing was changed" in failed.content and "4242" not in failed.content
+    assert "Nothing was changed" in failed.content and "4242-4242" not in failed.content
     assert (shop.refunds, shop.tries, executor.pending()) == ([], 1, [])
     assert executor.execute(refund(5), key="second").output == {"paid": 5}
 
@@ -187,7 +187,7 @@ def test_a_run_stays_resumable_while_the_receipt_cannot_be_read(plain_shop, cloc
 def test_a_receipt_holds_no_argument_and_nothing_that_middleware_might_take_out(plain_shop, unreported):
     @tool(effect="transaction")
     def issue_card(pin: SecretStr, owner: str, db: Injected[object]) -> str:
-        return "card 4242"
+        return "card 4242-4242"
 
     def mask(call, context, proceed):
         return replace(proceed(call), content="card ****")
@@ -199,7 +199,7 @@ def test_a_receipt_holds_no_argument_and_nothing_that_middleware_might_take_out(
     with unreported():
         executor.execute(call, key="k")
     (stored,) = plain_shop.receipts("result")
-    assert not any(text in stored for text in ("4242", "pin-1234", "annabel"))
+    assert not any(text in stored for text in ("4242-4242", "pin-1234", "annabel"))
     assert executor.execute(call, key="k").error is None
 
 

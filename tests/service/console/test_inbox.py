@@ -211,14 +211,14 @@ def test_an_approver_reads_the_latest_messages_and_files_and_no_results(visit, a
         api("ann"),
         {"name": "receipt.txt", "media_type": "text/plain", "data": b64encode(b"49 EUR").decode()},
     )
-    ann.chat('echo {"text": "hello"}\nadd {"a": 7000, "b": 1}\necho {"text": "bye"}', conversation="broken")
+    ann.chat('echo {"text": "hello"}\nadd {"a": 70000000, "b": 1}\necho {"text": "bye"}', conversation="broken")
     ann.chat("My order arrived broken", attachments=[receipt], conversation="broken")
     ann.chat('refund {"memo": "yes please"}', conversation="broken")
     page = visit("cat", "inbox")
     expect(card(page).locator(".request:visible")).to_contain_text(["arrived broken", "Heard", "yes please"])
     page.get_by_text("Earlier messages").click()
     expect(card(page).locator(".request:visible .label")).to_have_text(["User", "Agent", "User", "Agent", "User"])
-    expect(card(page)).not_to_contain_text("7001")
+    expect(card(page)).not_to_contain_text("70000001")
     with page.expect_download() as download:
         press(page, "receipt.txt")
     assert download.value.path().read_bytes() == b"49 EUR"
