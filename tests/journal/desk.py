@@ -77,13 +77,13 @@ class Desk:
             if next(points) == die_at:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        def transact(database, work):
+        def transact(database, work, **options):
             def until_its_commit(connection):
                 value = work(connection)
                 point()
                 return value
 
-            value = commit(database, until_its_commit)
+            value = commit(database, until_its_commit, **options)
             point()
             return value
 

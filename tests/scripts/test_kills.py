@@ -48,8 +48,8 @@ def live(folder, run_id, die_at):
         elif armed and next(points) == die_at:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def transact(database, work):
-        value = commit(database, work)
+    def transact(database, work, **options):
+        value = commit(database, work, **options)
         point()
         return value
 

@@ -281,7 +281,7 @@ def test_workers_that_resume_one_plan_together_make_each_write_once(shop, journa
 
 
 def test_a_journal_that_fails_half_way_does_not_make_it_look_unstarted(shop, tmp_path, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise JournalError("The disk is full.")
 
     trip = tool(lambda: monkeypatch.setattr(Database, "transact", fail), name="trip", effect="read")

@@ -89,7 +89,7 @@ class _Connection:
     def __init__(self, faults):
         self._faults = faults
 
-    def transact(self, work):
+    def transact(self, work, may_lag=False):
         return self._operate(database().transact, work)
 
     def read(self, work):

@@ -48,13 +48,16 @@ class Database:
             raise JournalError(f"The journal cannot be opened: {_cause(error)}") from error
         weakref.finalize(self, self._engine.close).atexit = False
 
-    def transact(self, work: Callable[[sa.Connection], T]) -> T:
+    def transact(self, work: Callable[[sa.Connection], T], *, may_lag: bool = False) -> T:
         """Run `work` in one transaction, and commit it. It may run in another thread.
 
         Raises `Conflict` if a key says no, and `JournalError` for any other failure of the database. Any other
         exception from `work` rolls the transaction back and passes through.
+
+        With `may_lag`, it need not wait for the disk. Every process sees the commit at once, and it outlasts any of
+        them. A loss of power may take it, but only together with this process and with every later commit.
         """
-        return self._run(work, writes=True)
+        return self._run(work, writes=True, may_lag=may_lag)
 
     def read(self, work: Callable[[sa.Connection], T]) -> T:
         """Run `work`, which only reads. Each statement sees what is committed by then. Raises as `transact` does."""
@@ -90,9 +93,9 @@ class Database:
         """Close the connections. A later use opens new ones."""
         uninterrupted(self._engine.close)
 
-    def _run(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
+    def _run(self, work: Callable[[sa.Connection], T], *, writes: bool, may_lag: bool = False) -> T:
         try:
-            return uninterrupted(partial(self._engine.run, work, writes=writes))
+            return uninterrupted(partial(self._engine.run, work, writes=writes, may_lag=may_lag))
         except (sa.exc.SQLAlchemyError, sqlite3.Error) as error:
             if _is_conflict(error):
                 raise Conflict(_cause(error)) from error

@@ -181,8 +181,13 @@ class Store(ABC):
         """Store a run with its `caller`, `tenant`, `root` and `link`. False if its id or its link is taken."""
 
     @abstractmethod
-    def append(self, run_id: str, root: str, start: int, steps: Sequence[StepWriter], **columns: Any) -> bool:
-        """Add steps to a run that has `start` of them, and set its `columns`. False if another writer came first."""
+    def append(
+        self, run_id: str, root: str, start: int, steps: Sequence[StepWriter], may_lag: bool = False, **columns: Any
+    ) -> bool:
+        """Add steps to a run that has `start` of them, and set its `columns`. False if another writer came first.
+
+        With `may_lag`, they need be on disk only once a later change is.
+        """
 
     @abstractmethod
     def rewrite_step(self, run_id: str, number: int, step: StepWriter) -> None:

@@ -224,7 +224,9 @@ class MemoryStore(Store):
             run = _Run(line, unwritten=list(steps))
             return self._runs.setdefault(run_id, run) is run
 
-    def append(self, run_id: str, root: str, start: int, steps: Sequence[StepWriter], **columns: Any) -> bool:
+    def append(
+        self, run_id: str, root: str, start: int, steps: Sequence[StepWriter], may_lag: bool = False, **columns: Any
+    ) -> bool:
         with self._lock:
             run = self._runs.get(run_id)
             if run is None or (steps and start != len(run.written) + len(run.unwritten)):

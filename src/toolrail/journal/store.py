@@ -309,7 +309,9 @@ class Journal(Store):
 
         return self._unless_conflict(write)
 
-    def append(self, run_id: str, root: str, start: int, steps: Sequence[StepWriter], **columns: Any) -> bool:
+    def append(
+        self, run_id: str, root: str, start: int, steps: Sequence[StepWriter], may_lag: bool = False, **columns: Any
+    ) -> bool:
         bodies = [step() for step in steps]
 
         def write(connection: sa.Connection) -> None:
@@ -317,7 +319,7 @@ class Journal(Store):
                 run_rows.write_steps(connection, run_id, root, start, bodies, self.now())
             run_rows.UPDATE.execute(connection, {"wanted": run_id, "updated": self.now(), **columns})
 
-        return self._unless_conflict(write)
+        return self._unless_conflict(write, may_lag)
 
     def rewrite_step(self, run_id: str, number: int, step: StepWriter) -> None:
         self._database.transact(partial(run_rows.rewrite_step, run_id=run_id, number=number, body=step()))
@@ -362,9 +364,9 @@ class Journal(Store):
     def _runs(self, query: sa.Select[*tuple[Any, ...]]) -> list[RunRecord]:
         return self._database.read(lambda connection: run_rows.read(connection, query))
 
-    def _unless_conflict(self, write: Callable[[sa.Connection], None]) -> bool:
+    def _unless_conflict(self, write: Callable[[sa.Connection], None], may_lag: bool = False) -> bool:
         try:
-            self._database.transact(write)
+            self._database.transact(write, may_lag=may_lag)
         except Conflict:
             return False
         return True

@@ -37,7 +37,7 @@ def die_at(place, run_id, wanted):
         return value
 
     agent, transact, execute = agent_of(shop), Database.transact, Receipts._execute
-    Database.transact = lambda database, work: point(transact(database, lambda connection: point(work(connection))))
+    Database.transact = lambda self, work, **how: point(transact(self, lambda database: point(work(database)), **how))
     Receipts._execute = lambda *arguments, **values: point(execute(*arguments, **values))
     shop.after_insert = shop.after_commit = point
     agent.resume(run_id)

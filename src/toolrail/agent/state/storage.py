@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 HELD_CHARACTERS = 16_000_000
 """Once a run has had this much of results that were capped, it leaves further ones in the journal."""
+_UNDER_WAY = (Turn, Results)
+"""These need not wait for the disk. A write's claim does, as does a halt, and each takes the earlier steps along."""
 
 
 def load_state(store: Store, run_id: str) -> RunState:
@@ -73,7 +75,8 @@ def append(
     store: Store, state: RunState, root: str, start: int, steps: Sequence[Step], **columns: Any
 ) -> Sequence[Step] | None:
     """Store steps after the first `start`, and give them as `state` should keep them. None if another came first."""
-    if not store.append(state.id, root, start, _writers(steps), **columns):
+    may_lag = bool(steps) and isinstance(steps[-1], _UNDER_WAY)
+    if not store.append(state.id, root, start, _writers(steps), may_lag, **columns):
         return None
     live = steps[0] if steps else None
     if not (store.is_journal and state.capped_characters >= HELD_CHARACTERS and isinstance(live, Results)):

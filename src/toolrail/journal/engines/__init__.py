@@ -15,8 +15,8 @@ T = TypeVar("T")
 class Engine(Protocol):
     """Connections to one database. Methods are safe from any thread, and raise SQLAlchemy's errors."""
 
-    def run(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
-        """Run `work`; in a transaction, if it writes."""
+    def run(self, work: Callable[[sa.Connection], T], *, writes: bool, may_lag: bool = False) -> T:
+        """Run `work`; in a transaction, if it writes. `Database.transact` explains `may_lag`."""
 
     def migrate(self) -> None:
         """Create the tables, or bring them up to date."""

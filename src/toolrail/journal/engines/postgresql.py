@@ -53,7 +53,8 @@ class PostgreSQL:
         self._pid = os.getpid()
         self._schema: str | None = None
 
-    def run(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
+    def run(self, work: Callable[[sa.Connection], T], *, writes: bool, may_lag: bool = False) -> T:
+        """No commit lags here. A process can outlive the server's crash, and would build on what that has lost."""
         self._leave_inherited_connections()
         if self._schema is None:
             self._choose_schema()

@@ -26,18 +26,19 @@ class SQLite:
         self._path = None if location is None else _create(os.fspath(location))
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool, hide_parameters=True)
         self._connection: sa.Connection | None = None
+        self._is_lagging = False
         self._lock = threading.RLock()
         self._file = self._path and _identity(self._path)
         self._log: tuple[str, tuple[int, int] | None] | None = None
         _forks.watch(self)
 
-    def run(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
+    def run(self, work: Callable[[sa.Connection], T], *, writes: bool, may_lag: bool = False) -> T:
         _forks.catch_up()
         if not self._lock.acquire(timeout=LOCK_SECONDS):
             raise JournalError(f"The journal is unavailable: it has been busy for {LOCK_SECONDS} seconds.")
         try:
             self._check_files()
-            return self._run(work, writes)
+            return self._run(work, writes, may_lag)
         finally:
             self._lock.release()
 
@@ -58,10 +59,13 @@ class SQLite:
                 self._connection.close()
                 self._connection = self._log = None
 
-    def _run(self, work: Callable[[sa.Connection], T], writes: bool) -> T:
+    def _run(self, work: Callable[[sa.Connection], T], writes: bool, may_lag: bool) -> T:
         connection = self._connection = self._connection or self._engine.connect()
         driver = connection.connection  # SQLAlchemy's own transactions would only add to the cost of the driver's.
         try:
+            if may_lag != self._is_lagging:  # The log is one file, so a sync takes the commits before it along.
+                driver.cursor().execute("PRAGMA synchronous=NORMAL" if may_lag else "PRAGMA synchronous=FULL")
+                self._is_lagging = may_lag
             if writes:  # The driver would begin only at the first write, after `work` has read.
                 driver.cursor().execute("BEGIN IMMEDIATE")
             value = work(connection)
@@ -85,6 +89,7 @@ class SQLite:
         except BaseException:
             connection.close()
             raise
+        self._is_lagging = False
         return connection
 
     def _check_files(self) -> None:
