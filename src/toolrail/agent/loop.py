@@ -29,6 +29,7 @@ from toolrail.execution.call import CANCELLED, Call
 from toolrail.execution.context import RunContext, Stopped
 from toolrail.execution.model_turns import find_copies, normalize_reply, refused_results, skipped_result
 from toolrail.execution.pipeline import must_record
+from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallState
 from toolrail.messages import Reply
 from toolrail.runtime.backends import Backend
@@ -191,10 +192,10 @@ class Loop:
 
     async def _pause(self, steps: list[Step], pending: list[PendingCall]) -> bool:
         halt = self.state.pause(pending)
-        is_as_before = self.state.status == "paused" and steps == [Results({})] and not (halt.pending or halt.answered)
+        is_as_before = self.state.status == "paused" and not (steps or halt.pending or halt.answered)
         wake_at = min((call.expires_at for call in pending if call.expires_at), default=None)
         columns = {"answers_seen": self._answers_seen, "wake_at": wake_at}
-        newly_waiting = self.state.newly_waiting(pending)
+        newly_waiting = self.state.newly_waiting(pending) if self.context.emit else []
         if not await self.commit(*([] if is_as_before else [*steps, halt]), **columns):
             return False
         self.state.pending = pending  # With their declared types.
@@ -281,12 +282,15 @@ class Loop:
         state, context, backend = self.state, self.context, self.backend
         is_alone = len(turn.calls) - len(turn.copies) == 1
         calls, refused, turn_key = [], {}, state.turn_key
+
+        def digest(key: CallKey) -> str:
+            return self.catalog.digest_of(turn.message["tool_calls"][int(key.part_under(turn_key))])
+
         for position, request in enumerate(turn.calls):
             route = self.catalog.route(request, is_alone)
             key = turn_key.child(position)
             # A run keeps its plain reads in its steps. But a deploy may have made a read of a tool that was a write.
             is_recorded = must_record(route.tool, context) or key in self._recorded
-            digest = partial(self.catalog.digest_of, turn.message["tool_calls"][position])
             calls.append(Call(route.request, route.tool, context, backend, key, is_recorded, request_digest=digest))
             if route.refusal:
                 refused[position] = skipped_result(route.request, route.refusal)
@@ -304,11 +308,11 @@ class Loop:
             await batch.run()
         finally:
             self.is_in_calls = False
-        steps: list[Step] = [await self._new_results(batch)]
-        last = None if batch.pending else self._after_results(turn, batch)
-        if last:
-            steps.append(last)
-        return steps, batch.pending
+        results = await self._new_results(batch)
+        if batch.pending:
+            return [results] if results.results else [], batch.pending
+        last = self._after_results(turn, batch)
+        return [results, last] if last else [results], []
 
     def _after_results(self, turn: Turn, batch: Batch) -> Step | None:
         """Choose what follows a turn whose calls all have their results."""

@@ -15,7 +15,6 @@ T = TypeVar("T")
 
 async def with_plan(run: Run[T], store: Store, backend: Backend) -> Run[T]:
     """The store is asked only if a call waits that the model did not make itself."""
-    keys = (CallKey(call.call_key) for call in run.pending)
-    if all(key.ancestor_under(run.id, 2) == key for key in keys):
+    if all(CallKey(call.call_key).run() == run.id for call in run.pending):
         return run
     return replace(run, plan=await store.access(backend, partial(plan_of_run, store, run.id)))

@@ -75,8 +75,8 @@ class Call(NamedTuple):
     """Its parent's record. Once that has changed, the call can no longer be claimed."""
     occurrence: int = 0
     """In a script that follows a failed one, how often the script has asked for this very call, this time included."""
-    request_digest: Callable[[], str] | None = None
-    """It gives `CallRecord.request_digest`, which only a new record needs."""
+    request_digest: Callable[[CallKey], str] | None = None
+    """Given the key, it gives `CallRecord.request_digest`, which only a new record needs."""
     barrier: Barrier | None = None
 
     # What validation, approvers and middleware have made of its arguments.

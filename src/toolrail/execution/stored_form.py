@@ -26,7 +26,7 @@ def new_record(call: Call) -> CallRecord:
     context = call.context
     subject = Subject() if call.values is None else subject_of(call)
     origin = context.run_id, context.caller, context.tenant, call.batch, call.parent
-    digest = call.request_digest() if call.request_digest else None
+    digest = call.request_digest(call.key) if call.request_digest else None
     return CallRecord(call.key, call.name, *origin, subject, context.scope, context.exchange, digest)
 
 

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache, lru_cache
-from itertools import compress
+from functools import cache
 from math import inf
-from operator import not_
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,16 +12,19 @@ import sqlalchemy as sa
 from toolrail.journal import audit, marks, notices, spending, switches, texts
 from toolrail.journal.database import Conflict
 from toolrail.journal.lifecycle import Change, revise
+from toolrail.journal.recent import MIN_ITEMS, Recent
 from toolrail.journal.records import CallRecord, KeyTaken, ParentChanged
 from toolrail.journal.serialization import CHANGING_COLUMNS, FIXED_COLUMNS, dump_record, load_record
-from toolrail.journal.sql import Prepared, load_json, printable, rows_among
+from toolrail.journal.sql import Prepared, Query, load_json, printable, rows_among
 from toolrail.journal.tables import calls, runs
 from toolrail.utils.sensitive import MASK
 
 _COLUMNS = [column.key for column in calls.c]
 _BODY = _COLUMNS.index("body")
-_LONG_LIST = 16
 _ALL = calls.select()
+_STAMPS = sa.select(calls.c.key, calls.c.version, calls.c.updated)
+"""They name one state of one record. The version alone would not, since a key that was pruned can be used again."""
+_stamp_of = itemgetter(*map(_COLUMNS.index, _STAMPS.selected_columns.keys()))
 _BY_KEY = Prepared(_ALL.where(calls.c.key == sa.bindparam("wanted")))
 _KEYS = Prepared(sa.select(calls.c.key).where(calls.c.run_id == sa.bindparam("wanted")))
 _INSERT = Prepared(calls.insert())
@@ -73,33 +75,44 @@ def read_keys(connection: sa.Connection, run_id: str) -> set[str]:
 
 
 def read_where(
-    connection: sa.Connection, equal: Mapping[str, object], states: Collection[str], with_texts: bool
+    connection: sa.Connection, equal: Mapping[str, object], states: Collection[str], with_texts: bool, recent: Recent
 ) -> list[CallRecord]:
-    """Read, oldest first, the records whose columns have these values, in any of `states` if there are any."""
-    values = {**equal, **{state: state for state in states}}
-    rows = _where(tuple(equal), tuple(states)).execute(connection, values).fetchall()
-    if len(rows) < _LONG_LIST:
-        return _records(connection, rows, with_texts)
-    # Each resume of a plan lists its calls several times, and few of them have changed since the last.
-    is_plain = [len(row[_BODY]) < 4000 and MASK not in row[_BODY] and '"length"' not in row[_BODY] for row in rows]
-    others = iter(_records(connection, list(compress(rows, map(not_, is_plain))), with_texts))
-    return [_plain_record(*row) if plain else next(others) for row, plain in zip(rows, is_plain, strict=True)]
+    """Read, oldest first, the records whose columns have these values, in any of `states` if there are any.
+
+    Each resume lists its calls several times, and few of them have changed since the last. Only those are read whole.
+    """
+
+    def select(query: Query) -> Any:
+        values = {**equal, **{state: state for state in states}}
+        return _where(query, tuple(equal), tuple(states)).execute(connection, values).fetchall()
+
+    def decode(rows: Sequence[Any], listed: int) -> dict[Any, CallRecord]:
+        records = dict(zip(map(_stamp_of, rows), _records(connection, rows, with_texts), strict=True))
+        if listed >= MIN_ITEMS:
+            sizes = {_stamp_of(row): len(row[_BODY]) for row in rows if _is_plain(row[_BODY])}
+            recent.keep({stamp: records[stamp] for stamp in sizes}, sum(sizes.values()))
+        return records
+
+    known = recent.values
+    if known:
+        stamps = select(_STAMPS)
+        changed = [stamp[0] for stamp in stamps if stamp not in known]
+        fresh = decode(rows_among(connection, _ALL, calls.c.key, changed), len(stamps))
+        records: list[Any] = [known.get(stamp) or fresh.get(stamp) for stamp in stamps]
+        if all(records):  # Otherwise one has changed between the two reads, and a list must be of one moment.
+            return records
+    rows = select(_ALL)
+    return list(decode(rows, len(rows)).values())
 
 
-@lru_cache(4096)
-def _plain_record(*row: Any) -> CallRecord:
-    """Decode a row that is small, has no secret and refers to no text. Its whole content is the cache's key."""
-    return load_record(dict(zip(_COLUMNS, row, strict=True)), load_json(row[_BODY]))
-
-
-def forget_decoded() -> None:
-    """Drop this process's copies of records."""
-    _plain_record.cache_clear()
+def _is_plain(body: str) -> bool:
+    """Tell whether a record has no secret and refers to no text."""
+    return MASK not in body and '"length"' not in body
 
 
 @cache
-def _where(columns: tuple[str, ...], states: tuple[str, ...]) -> Prepared:
-    query = calls.select().where(*(calls.c[name] == sa.bindparam(name) for name in columns))
+def _where(query: Query, columns: tuple[str, ...], states: tuple[str, ...]) -> Prepared:
+    query = query.where(*(calls.c[name] == sa.bindparam(name) for name in columns))
     if states:
         # As an expression the state has no index. SQLite would choose that one, and read every other run's calls too.
         state = calls.c.state if {"run_id", "parent", "scope"}.isdisjoint(columns) else calls.c.state + sa.text("''")

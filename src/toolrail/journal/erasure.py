@@ -111,7 +111,6 @@ def erase(database: Database, selection: Selection, by: str, now: float, dry_run
 
 def wipe(database: Database) -> None:
     """Get rid of the copies that outlast a row. Pruning leaves those too, and so does an erasure that was cut short."""
-    call_rows.forget_decoded()
     try:
         database.wipe_free_space()
     except JournalError as error:

@@ -199,12 +199,12 @@ def dump_pending(pending: PendingCall) -> JsonObject:
 
 
 def load_pending(body: JsonObject) -> PendingCall:
-    """Read a pending call. Format 1 wrote only the first five fields."""
+    """Read a pending call. What is empty may be left out, and format 1 wrote only the first five fields."""
     return PendingCall(
         body["key"],
-        body["name"],
+        body.get("name", ""),
         body["arguments"],
-        body["caller"],
+        body.get("caller"),
         body["waits_for"],
         call_key=body.get("call_key") or str(CallKey.of_ticket(body["key"])),
         run_id=body.get("run_id"),

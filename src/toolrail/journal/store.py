@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -33,6 +33,7 @@ from toolrail.journal.leases import Leases
 from toolrail.journal.lifecycle import Change, Event, Expired
 from toolrail.journal.marks import Marks
 from toolrail.journal.notices import Notices
+from toolrail.journal.recent import Recent
 from toolrail.journal.records import AuditEvent, CallRecord, CallState, Charge, RunRecord
 from toolrail.journal.search import Search
 from toolrail.journal.sql import given_filters, matching, printable
@@ -85,6 +86,7 @@ class Journal(Store):
         self._database = Database(location)
         self.is_durable = location is not None
         self.now = clock or (lambda: time.time())
+        self.recent = Recent()
         self.marks = Marks(self._database, self.now)
         self.switches = Switches(self._database, self.marks, self.now)
         self.conversations = Conversations(self._database)
@@ -125,6 +127,7 @@ class Journal(Store):
         """
         cutoff = self._ago(older_than)
         counts = self._database.transact(partial(pruning.prune, cutoff=cutoff, now=self.now()))
+        self.recent.forget()
         receipts.prune(self, self._database, cutoff)
         return counts
 
@@ -179,6 +182,7 @@ class Journal(Store):
         erased = erasure.erase(self._database, selection, by, self.now(), dry_run)
         if not dry_run:
             receipts.prune(self, self._database, self.now())
+            self.recent.forget()
             erasure.wipe(self._database)
         return erased
 
@@ -231,8 +235,7 @@ class Journal(Store):
     def calls(
         self, *, states: Collection[CallState] = (), with_texts: bool = False, **equal: str | None
     ) -> list[CallRecord]:
-        given = given_filters(equal)
-        return self._database.read(partial(call_rows.read_where, equal=given, states=states, with_texts=with_texts))
+        return self._calls_where(given_filters(equal), states, with_texts)
 
     def keys_of_run(self, run_id: str) -> set[str]:
         return self._database.read(partial(call_rows.read_keys, run_id=printable(run_id)))
@@ -262,8 +265,7 @@ class Journal(Store):
 
     def list_lost_claims(self) -> None:
         now = self.now()
-        unlisted = partial(call_rows.read_where, equal={"pending": 0}, states=["running", "unknown"], with_texts=False)
-        for record in self._database.read(unlisted):
+        for record in self._calls_where({"pending": 0}, ["running", "unknown"], with_texts=False):
             awaits_recovery = record.awaits_receipt and now < record.updated + RECOVERY_SECONDS
             if record.is_in_doubt(now) and not awaits_recovery:
                 self._database.transact(partial(call_rows.list_as_pending, record=record, now=now))
@@ -356,6 +358,11 @@ class Journal(Store):
 
     def _calls(self, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
         return self._database.read(lambda connection: call_rows.read(connection, query))
+
+    def _calls_where(self, equal: Mapping[str, object], states: Collection[str], with_texts: bool) -> list[CallRecord]:
+        return self._database.read(
+            lambda connection: call_rows.read_where(connection, equal, states, with_texts, self.recent)
+        )
 
     def _calls_among(self, column: sa.Column[str], values: Iterable[str]) -> list[CallRecord]:
         wanted = [printable(str(value)) for value in values]

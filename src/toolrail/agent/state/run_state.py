@@ -6,9 +6,23 @@ from typing import Any
 
 from toolrail.agent.context_window.window import NO_CUT, Cut
 from toolrail.agent.run import Run, Status
-from toolrail.agent.state.steps import STOP, Compaction, Halt, Limits, Nudge, Results, Start, Step, Superseded, Turn
+from toolrail.agent.state.steps import (
+    STOP,
+    Compaction,
+    Halt,
+    Limits,
+    Nudge,
+    Results,
+    Start,
+    Step,
+    Superseded,
+    Turn,
+    dump_waiting,
+)
 from toolrail.calls import PendingCall, ResultDetails, ToolResult
 from toolrail.journal.keys import CallKey
+from toolrail.journal.serialization import load_pending
+from toolrail.spec import JsonObject
 from toolrail.transcript import NO_USAGE, Message, RequestCharge, ToolMessage
 
 NOT_RUN = "Not run: it was waiting for a person. Run: "
@@ -82,7 +96,6 @@ class RunState:
         self.usage = NO_USAGE
         self.status: Status = "running"
         self.output = self.text = ""
-        self.pending: Sequence[PendingCall] = ()
         self.turns = 0
         self.open_turn: Turn | None = None
         """The latest turn, while any of its calls lacks a result."""
@@ -91,7 +104,8 @@ class RunState:
         self.repeats = 0
         """How many turns running have had the same calls and results."""
         self._last: object = None
-        self._last_pause: dict[str, PendingCall] = {}
+        self._last_pause: dict[str, JsonObject] = {}
+        self._pending: Sequence[PendingCall] | None = None
         self.used_ids = {
             call["id"] for m in self.messages if m["role"] == "assistant" for call in m.get("tool_calls", ())
         }
@@ -109,6 +123,17 @@ class RunState:
     @property
     def is_stopped(self) -> bool:
         return (self.status, self.output) == (STOP.status, STOP.output)
+
+    @property
+    def pending(self) -> Sequence[PendingCall]:
+        """What a paused run waits for. Whoever has just paused it sets this, with the declared types."""
+        if self._pending is None:
+            self._pending = list(map(load_pending, self._last_pause.values())) if self.status == "paused" else ()
+        return self._pending
+
+    @pending.setter
+    def pending(self, calls: Sequence[PendingCall]) -> None:
+        self._pending = calls
 
     @property
     def turn_key(self) -> CallKey:
@@ -130,13 +155,14 @@ class RunState:
         added = [call for call in pending if call.key not in kept]
         keeps_order = [call.key for call in pending[len(added) :]] == [key for key in before if key in kept]
         if kept and keeps_order:
-            return Halt("paused", pending=added, answered=[key for key in before if key not in kept])
-        return Halt("paused", pending=pending)
+            answered = [key for key in before if key not in kept]
+            return Halt("paused", pending=list(map(dump_waiting, added)), answered=answered)
+        return Halt("paused", pending=list(map(dump_waiting, pending)))
 
     def newly_waiting(self, pending: Sequence[PendingCall]) -> list[PendingCall]:
         """Pick the calls that were not waiting for the same thing at the last pause."""
         before = self._last_pause
-        return [call for call in pending if call.key not in before or before[call.key].waits_for != call.waits_for]
+        return [call for call in pending if call.key not in before or before[call.key]["waits_for"] != call.waits_for]
 
     def repeats_after(self, results: Sequence[ToolResult]) -> int:
         return self.repeats + 1 if _fingerprint(results) == self._last else 1
@@ -157,7 +183,8 @@ class RunState:
         if isinstance(step, Superseded):
             self.is_superseded = True
             return
-        self.status, self.pending = "running", ()
+        self.status = "running"
+        self._pending = None
         if isinstance(step, Turn):
             self._add_turn(step)
         elif isinstance(step, Results):
@@ -215,34 +242,38 @@ class RunState:
         kept = {} if halt.answered is None else self._last_pause
         for key in halt.answered or ():
             del kept[key]
-        self._last_pause = {call.key: call for call in halt.pending} | kept
-        self.status, self.output, self.pending = halt.status, halt.output, [*self._last_pause.values()] or ()
+        # A run may have paused once for each of thousands of calls, so those that still wait are not copied each time.
+        self._last_pause = {call["key"]: call for call in halt.pending} | kept if halt.pending else kept
+        self.status, self.output = halt.status, halt.output
 
     def _stand_ins(self) -> list[ToolMessage]:
         """Answer the open turn, so that even a paused run's history is valid to send."""
         if not self.open_turn:
             return []
-        keys = list(map(self.turn_key.child, range(len(self.open_turn.calls))))
-        unstarted = {call.call_key for call in self.pending if not call.has_started}
-        begun = {CallKey(call.call_key).ancestor_under(self.id, 2) for call in self.pending if call.has_started}
-        begun |= {CallKey(call_key).ancestor_under(self.id, 2) for call_key in unstarted.difference(keys)} - unstarted
+        not_run, no_result = NOT_RUN + self.id, NO_RESULT + self.id
+        begun = self._begun_calls()
         messages: list[ToolMessage] = []
         for position, call in enumerate(self.open_turn.calls):
-            key = keys[self.open_turn.copies.get(position, position)]
-            message: ToolMessage = {
-                "role": "tool",
-                "tool_call_id": call.id,
-                "content": NOT_RUN + self.id,
-                "is_error": True,
-            }
-            if self.status != "paused" or key in begun:
-                message |= {"content": NO_RESULT + self.id, "in_doubt": [str(key)]}
-            messages.append(self.finished[position].history_entry() if position in self.finished else message)
+            message: ToolMessage = {"role": "tool", "tool_call_id": call.id, "content": not_run, "is_error": True}
+            if position in self.finished:
+                message = self.finished[position].history_entry()
+            elif begun or self.status != "paused":
+                key = self.key_of(self.open_turn.copies.get(position, position))
+                if key in begun or self.status != "paused":
+                    message |= {"content": no_result, "in_doubt": [str(key)]}
+            messages.append(message)
         return messages
 
+    def _begun_calls(self) -> set[CallKey]:
+        """Name the model's calls that wait after they have started, or for calls of their own."""
+        started = {CallKey(call.call_key) for call in self.pending if call.has_started}
+        unstarted = {CallKey(call.call_key) for call in self.pending if not call.has_started}
+        parents = {key.ancestor_under(self.id, 2) for key in unstarted if key.run() != self.id}
+        return {key.ancestor_under(self.id, 2) for key in started} | (parents - unstarted)
 
-def _asks_the_same(call: PendingCall, other: PendingCall) -> bool:
-    return call.waits_for == other.waits_for and tuple(call.approved_by) == tuple(other.approved_by)
+
+def _asks_the_same(call: PendingCall, stored: JsonObject) -> bool:
+    return (call.waits_for, list(call.approved_by)) == (stored["waits_for"], stored.get("approved_by", []))
 
 
 def _fingerprint(results: Sequence[ToolResult]) -> object:

@@ -17,7 +17,6 @@ from toolrail.journal.serialization import (
     dump_result,
     dump_usage,
     load_charge,
-    load_pending,
     load_result,
 )
 from toolrail.messages import Stop
@@ -101,7 +100,8 @@ class Halt:
     status: Status
     output: str = ""
     """The answer; JSON text, if the agent has an output type. Of a failure, its kind."""
-    pending: Sequence[PendingCall] = ()
+    pending: Sequence[JsonObject] = ()
+    """The calls that it waits for, as `dump_waiting` gives them. A resume only compares them, so it loads none."""
     answered: Sequence[str] | None = None
     """If set, what the last pause waited for still waits too, but for these keys. So n answers do not store n²."""
 
@@ -168,8 +168,7 @@ def dump_step(step: Step) -> JsonObject:
         case Nudge(text):
             return {"type": "nudge", "text": text}
         case Halt(status, output, pending, answered):
-            waits = {"pending": list(map(dump_pending, pending)), "answered": answered}
-            return {"type": "halt", "status": status, "output": output, **waits}
+            return {"type": "halt", "status": status, "output": output, "pending": pending, "answered": answered}
         case Compaction(cut, charges):
             return {"type": "compaction", "cut": astuple(cut), "charges": list(map(dump_charge, charges))}
         case Limits():
@@ -193,7 +192,7 @@ def load_step(body: JsonObject) -> Step:
         case "nudge":
             return Nudge(body["text"])
         case "halt":
-            return Halt(body["status"], body["output"], list(map(load_pending, body["pending"])), body.get("answered"))
+            return Halt(body["status"], body["output"], body["pending"], body.get("answered"))
         case "compaction":
             charges = [body["discarded"]] if body.get("discarded") else body.get("charges", ())  # Format 2 had one.
             return Compaction(Cut(*body["cut"]), tuple(map(load_charge, charges)))
@@ -202,6 +201,11 @@ def load_step(body: JsonObject) -> Step:
         case "superseded":
             return Superseded()
     raise JournalError(f"A run has a step of the unknown type {body['type']!r}. It may be from a newer toolrail.")
+
+
+def dump_waiting(call: PendingCall) -> JsonObject:
+    """Leave out what a call does not have, since each resume reads all the calls that its run waited for."""
+    return {name: value for name, value in dump_pending(call).items() if value not in (None, "", [])}
 
 
 def _dump_call(call: ToolCall) -> JsonObject:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import marshal
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from toolrail.agent.state.run_state import NO_PAST, Past, RunState
 from toolrail.agent.state.steps import Results, Start, Step, Turn, dump_step, load_step
 from toolrail.calls import ToolResult
 from toolrail.errors import NotFoundError
 from toolrail.journal.interface import StepWriter, Store
+from toolrail.journal.recent import MIN_ITEMS
 from toolrail.journal.serialization import output_of
+from toolrail.spec import JsonObject
 
 if TYPE_CHECKING:
     from toolrail.journal.conversations import Link
@@ -24,16 +27,40 @@ _UNDER_WAY = (Turn, Results)
 """These need not wait for the disk. A write's claim does, as does a halt, and each takes the earlier steps along."""
 
 
+class _KeptPast(NamedTuple):
+    stamp: object
+    past: Past
+    messages: bytes
+    """They are packed, since whoever gets a run may change its messages in place."""
+
+
 def load_state(store: Store, run_id: str) -> RunState:
     """Load a run, after the conversation that it continues."""
-    steps = load_steps(store, run_id)
-    if not steps:
+    bodies = store.steps(run_id)
+    if not bodies:
         hint = "" if store.is_journal else " With no journal, only runs that can be resumed are kept."
         raise NotFoundError(f"There is no run {run_id!r}.{hint}")
-    assert isinstance(steps[0], Start)
-    previous = steps[0].previous  # Only a journal keeps conversations.
-    earlier = load_chain(cast("Journal", store), previous) if previous else ()
-    return _fold(run_id, steps, Past.of(earlier))
+    # Only a journal keeps conversations.
+    past = _past_before(cast("Journal", store), run_id, bodies[0]) if bodies[0].get("previous") else NO_PAST
+    return _fold(run_id, _load_all(bodies, store), past)
+
+
+def _past_before(journal: Journal, run_id: str, start: JsonObject) -> Past:
+    """Load what the earlier runs leave to this one. Most often the last message has loaded all but one of them.
+
+    A run that has been followed changes only by erasure or pruning, which take the runs after it too. So a past holds
+    for as long as the first step of the run that it leads to is as it was.
+    """
+    previous, stamp = start["previous"], (start.get("at"), start.get("is_erased"))
+    kept: _KeptPast | None = journal.recent.values.get(("past", run_id))
+    if kept and kept.stamp == stamp:
+        return replace(kept.past, messages=marshal.loads(kept.messages))
+    is_one_behind = kept is None and ("past", previous) in journal.recent.values
+    past = Past.of([load_state(journal, previous)] if is_one_behind else load_chain(journal, previous))
+    if len(past.messages) >= MIN_ITEMS:
+        kept = _KeptPast(stamp, replace(past, messages=[]), marshal.dumps(past.messages))
+        journal.recent.keep({("past", run_id): kept}, len(kept.messages))
+    return past
 
 
 def load_chain(journal: Journal, run_id: str) -> list[RunState]:
@@ -43,7 +70,11 @@ def load_chain(journal: Journal, run_id: str) -> list[RunState]:
 
 
 def load_steps(store: Store, run_id: str, start: int = 0) -> list[Step]:
-    steps = [load_step(body) for body in store.steps(run_id, start)]
+    return _load_all(store.steps(run_id, start), store)
+
+
+def _load_all(bodies: Iterable[JsonObject], store: Store) -> list[Step]:
+    steps = map(load_step, bodies)
     return [_with_stored_outputs(step, store) if isinstance(step, Results) else step for step in steps]
 
 
