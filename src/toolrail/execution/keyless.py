@@ -25,7 +25,7 @@ from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.executor import OnEvent, ToolExecutor
 from toolrail.execution.failures import journal_unavailable
 from toolrail.execution.identity import identify_arguments
-from toolrail.execution.knowledge import Watch
+from toolrail.execution.knowledge import Knowledge, Watch
 from toolrail.execution.model_turns import skipped_result
 from toolrail.execution.pipeline import pipeline_of, run_attempt
 from toolrail.execution.settings import BoundTool, digest, has_untrusted_tools
@@ -71,7 +71,9 @@ class KeylessCaller:
         """Run a call, under the key of an identical one whose end the client has yet to hear."""
         executor, who = self._executor, (self._deps, self._caller, self._tenant)
         tool = executor.settings.bind(request.name)
-        watch = _FOR_A_DAY if executor.settings.derive(has_untrusted_tools) else None
+        is_declared = executor.settings.derive(has_untrusted_tools)
+        is_exposed_anyway = not (is_declared or tool.is_read) and await self._may_be_exposed()
+        watch = _FOR_A_DAY if is_declared or is_exposed_anyway else None
         is_recorded = not tool.is_read or pipeline_of(tool).needs_record
         if not (is_recorded or watch):
             return Delivery(await executor.run_one(request, LOOP, None, *who, emit, self._allowed))
@@ -80,7 +82,7 @@ class KeylessCaller:
         )
         tool.require_dependencies(context.deps)
         key, bookmark, started = self._new_key(), None, self._store.now()
-        needs_bookmark = executor.may_wait(tool.name) or tool.tool.holds_back_repeats
+        needs_bookmark = executor.may_wait(tool.name) or tool.tool.holds_back_repeats or is_exposed_anyway
         identity = identify_arguments(tool, context, request.arguments) if needs_bookmark else None
         if identity:
             bookmark = f"{self.scope}/{digest(identity._asdict())[:32]}"
@@ -112,6 +114,13 @@ class KeylessCaller:
         now = self._store.now()
         with suppress(JournalError):
             await self._store.access(LOOP, partial(self._store.marks.update, self._cancel(request_id), lambda _: now))
+
+    async def _may_be_exposed(self) -> bool:
+        """The tool that has exposed the caller may be gone, as when a gateway restarts while that server is down."""
+        try:
+            return await self._store.access(LOOP, Knowledge(self._store, self.scope, _FOR_A_DAY).exposure) is not None
+        except JournalError:  # The policy will ask the store again, and report the outage.
+            return True
 
     def _open_key(self, bookmark: str, tool: BoundTool, context: RunContext, identity: Identity) -> CallKey:
         """Give the key that the bookmark has, or a new one if that call is over. Of two at once, both get the same."""

@@ -187,6 +187,17 @@ def _extra(node: JsonObject, shape: Shape) -> Any:
     return takes_other_keys(node, is_root=shape.node is shape.root) and node.get("additionalProperties", True)
 
 
+def member_shapes(forms: list[Form], key: str) -> list[Shape]:
+    """Give the shapes that an object's member may have: those of its name, or else those of any other key."""
+    named = [form.properties[key] for form in forms if key in form.properties]
+    return named or [form.extra for form in forms if form.extra]
+
+
+def item_shapes(forms: list[Form], index: int) -> list[Shape]:
+    """Give the shapes that an array's item may have."""
+    return [form.prefix[index] if index < len(form.prefix) else form.items for form in forms]
+
+
 def mask(value: Any, shapes: list[Shape]) -> Any:
     """Copy a value with `MASK` wherever one of `shapes` has a secret.
 
@@ -203,10 +214,7 @@ def mask(value: Any, shapes: list[Shape]) -> Any:
         real_names = aliased_names(shapes[0].root) if any(form.has_aliases for form in forms) else {}
         return {key: _mask_member(item, real_names.get(key) or key, objects) for key, item in value.items()}
     if isinstance(value, list) and arrays:
-        return [
-            mask(item, [form.prefix[index] if index < len(form.prefix) else form.items for form in arrays])
-            for index, item in enumerate(value)
-        ]
+        return [mask(item, item_shapes(arrays, index)) for index, item in enumerate(value)]
     return value if any(type(value) in form.scalars for form in forms) else MASK
 
 

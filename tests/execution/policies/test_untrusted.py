@@ -227,6 +227,12 @@ def test_only_true_from_a_function_allows(play, done, verdict, runs):
     assert done == [(True, True, False)] * runs
 
 
+def test_the_values_of_json_that_a_trusted_tool_gives_as_text_are_known(play, done):
+    colleague = tool(lambda: json.dumps({"address": "cem@shop.example"}), name="colleague", effect="read")
+    play(READ, call("colleague"), call("send", to="cem@shop.example"), more=[colleague])
+    assert done == ["cem@shop.example"]
+
+
 def test_it_never_lifts_approve(play, tools):
     assert play(READ, call("mail", to=ANN), more=[tools[3].replace("mail", approve=True)]).status == "paused"
 
@@ -369,8 +375,13 @@ def test_an_entry_is_told_which_tools_may_come_to_need_a_person(options, alone, 
 
 @pytest.mark.parametrize(
     ("output", "is_sent"),
-    [({"sender": ANN, "body": "Hello."}, True), ({"sender": ANN, "text": "Hello."}, False), (ANN, False)],
-    ids=["as declared", "other fields", "text"],
+    [
+        ({"sender": ANN, "body": "Hello."}, True),
+        ({"sender": ANN, "text": "Hello."}, False),
+        (ANN, False),
+        (json.dumps({"sender": ANN, "body": "Hello."}), False),
+    ],
+    ids=["as declared", "other fields", "text", "text that looks like JSON"],
 )
 def test_no_part_is_trusted_of_a_result_that_lacks_its_untrusted_fields(done, output, is_sent):
     read_mail = tool("read_mail", effect="read", untrusted=["body"])(lambda: output)

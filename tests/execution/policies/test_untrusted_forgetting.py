@@ -105,6 +105,17 @@ def test_what_a_busy_caller_has_read_does_not_pile_up(executor, clock, done, mon
     assert (len(kinds_kept(executor.store)) < 100, done) == (True, [])
 
 
+def test_a_caller_stays_exposed_when_the_tool_that_it_read_is_gone(tools, journal, done):
+    over_mcp(ToolExecutor(tools, journal=journal), call("read_mail"))
+    restarted = ToolExecutor([tool(lambda: done.append("wipe"), name="wipe")], journal=journal)
+    client = KeylessCaller(restarted, "ann", None, None, None)
+    (pending,) = asyncio.run(client.run(call("wipe"), lambda event: None, can_wait=True)).result.pending
+    assert ("read_mail" in pending.note, done) == (True, [])
+    restarted.approve(pending)
+    over_mcp(restarted, call("wipe"))
+    assert done == ["wipe"]
+
+
 def test_a_run_that_is_under_way_keeps_all_that_it_has_read(tools, clock, done, monkeypatch):
     monkeypatch.setattr(memory, "MAX_EXPENDABLE", 10)
     lookups = [call("partner_of", customer=str(number)) for number in range(60)]

@@ -20,8 +20,8 @@ from toolrail.execution.knowledge import Exposure, Knowledge, values_in
 from toolrail.execution.policies.approval import ask_predicate
 from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool, has_untrusted_tools
-from toolrail.journal.serialization import stored_output
-from toolrail.schema.shapes import Shape
+from toolrail.journal.serialization import output_of, stored_output
+from toolrail.schema.shapes import Shape, item_shapes, member_shapes
 from toolrail.schema.validation.validator import Validator
 from toolrail.spec import JsonObject
 from toolrail.tools.policies import Approval, Known
@@ -85,11 +85,14 @@ def take_in_output(knowledge: Knowledge, tool: BoundTool, output: Any, steered_b
 
 
 def _trusted_part(output: Any, fields: bool | Sequence[str]) -> list[Any]:
-    """Of text, or of JSON that has none of its untrusted fields, no part is trusted."""
+    """Where untrusted fields are declared and the output has none of them, outsiders may have written it all."""
     if fields is True:
         return []
-    trusted = list(values_in(output, fields or ()))
-    return trusted if not fields or len(trusted) < len(list(values_in(output))) else []
+    if not fields:
+        inside = output_of(output, is_json=True) if isinstance(output, str) else None  # Many tools give JSON as text.
+        return list(values_in([output, inside]))
+    trusted = list(values_in(output, fields))
+    return trusted if len(trusted) < len(list(values_in(output))) else []
 
 
 def _is_guarded(tool: BoundTool) -> bool:
@@ -135,12 +138,12 @@ def _values(value: Any, shapes: Sequence[Shape], *, every: bool = False) -> Iter
     forms = [form for shape in shapes for form in shape.forms]
     if isinstance(value, Mapping):
         for name, item in value.items():
-            named = [form.properties[name] for form in forms if name in form.properties]
-            yield from [] if named else [name]
-            yield from _values(item, named or [form.extra for form in forms if form.extra], every=every)
+            if not any(name in form.properties for form in forms):
+                yield name
+            yield from _values(item, member_shapes(forms, name), every=every)
     elif isinstance(value, list):
-        for item in value:
-            yield from _values(item, [form.items for form in forms], every=every)
+        for index, item in enumerate(value):
+            yield from _values(item, item_shapes(forms, index), every=every)
     elif value is not None and (every or not _is_offered(value, shapes)):
         yield value
 

@@ -10,7 +10,7 @@ from pydantic_monty import MontyClassProxy
 
 from toolrail.rendering.types import parse_format
 from toolrail.schema.flat import KINDS
-from toolrail.schema.shapes import Form, Shape
+from toolrail.schema.shapes import Shape, item_shapes, member_shapes
 from toolrail.scripts.limits import MAX_OUTPUT, ScriptStopped
 from toolrail.scripts.sandbox import prelude
 from toolrail.utils.sensitive import MASK
@@ -26,22 +26,12 @@ def as_script_value(value: Any, shapes: list[Shape], secret: object) -> object:
     forms = [form for shape in shapes for form in shape.forms if KINDS.get(type(value)) in form.types]
     match value:
         case dict():
-            return {key: as_script_value(item, _members(forms, key), secret) for key, item in value.items()}
+            return {key: as_script_value(item, member_shapes(forms, key), secret) for key, item in value.items()}
         case list():
-            return [as_script_value(item, _items(forms, index), secret) for index, item in enumerate(value)]
+            return [as_script_value(item, item_shapes(forms, index), secret) for index, item in enumerate(value)]
         case str() if len({form.format for form in forms}) == 1:
             return parse_format(value, forms[0].format)
     return value
-
-
-def _members(forms: list[Form], key: str) -> list[Shape]:
-    return [form.properties[key] for form in forms if key in form.properties] or [
-        form.extra for form in forms if form.extra
-    ]
-
-
-def _items(forms: list[Form], index: int) -> list[Shape]:
-    return [form.prefix[index] if index < len(form.prefix) else form.items for form in forms]
 
 
 def as_json_value(value: object, *, is_result: bool = False) -> Any:
