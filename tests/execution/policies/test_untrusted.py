@@ -233,6 +233,22 @@ def test_the_values_of_json_that_a_trusted_tool_gives_as_text_are_known(play, do
     assert done == ["cem@shop.example"]
 
 
+def test_an_undo_does_not_make_the_values_of_its_write_suspect(tools, done, journal):
+    hold = tool(lambda order=0: None, name="hold", effect="write", undo=lambda arguments, output: None)
+    turns = [call("hold", order=41)], "Held.", [READ], [call("orders_of", customer=ANN)], [call("send", to="41")], "Ok."
+    agent = Agent(ScriptedModel(turns), ToolExecutor([*tools, hold], journal=journal))
+    agent.undo(agent.run("Hold my order.", conversation="c").id)
+    assert (agent.run("Deal with the mail.", conversation="c").status, done) == ("completed", ["41"])
+
+
+def test_a_worker_finds_what_the_prompt_has_exposed(tools, done, journal):
+    run = Agent(ScriptedModel([]), ToolExecutor([tools[3]], journal=journal)).create([f"Tell {ANN}", Untrusted(EVE)])
+    model = ScriptedModel([[call("send", to=ANN)], [call("send", to=EVE)]])
+    worker = Agent(model, ToolExecutor([tools[3]], journal=journal))
+    worker.recover()
+    assert (worker.get(run.id).status, done) == ("paused", [ANN])
+
+
 def test_it_never_lifts_approve(play, tools):
     assert play(READ, call("mail", to=ANN), more=[tools[3].replace("mail", approve=True)]).status == "paused"
 

@@ -57,7 +57,8 @@ class UntrustedText(Policy):
         return ALLOW if is_allowed else _ask(call, exposure, doubtful)
 
     async def prepare(self, call: Call) -> None:
-        if not call.tool.is_read:  # Another call may read what it stores before it has a result.
+        is_undo = call.parent and call.key.is_undo_of(call.parent)  # No model has chosen its arguments.
+        if not (call.tool.is_read or is_undo):  # Another call may read what it stores before it has a result.
             await call.in_store(_plant, call)
 
     async def remember(self, call: Call, result: ToolResult, state: State) -> None:
