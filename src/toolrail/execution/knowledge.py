@@ -30,8 +30,10 @@ _WORD = re.compile(r"""[^\s"<>()\[\]{}“”]+""")
 _PUNCTUATION = ".,;:!?'`*\u2018\u2019"
 _SIGNS = "#$€£¥"
 _PIECE = re.compile(r"[0-9]+\.[0-9]+|[^\W_]+")
+_SOMETHING = "something or other"
+"""It is planted along with any value. No piece has three words."""
 _ANYTHING = "anything at all"
-"""It is planted in place of values that cannot be listed. No piece has three words."""
+"""It is planted in place of values that cannot be listed."""
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,40})(\.[0-9]{1,40})?")
 
 
@@ -137,7 +139,9 @@ class Knowledge:
 
         A tool may split, trim or lower-case what it stores, so it is their pieces that are noted.
         """
-        self._add("planted", {piece for value in values for piece in _pieces(_spelling(value))})
+        pieces = {piece for value in values for piece in _pieces(_spelling(value))}
+        if pieces:
+            self._add("planted", {*pieces, _SOMETHING})
 
     def plant_anything(self) -> None:
         """Note that writes may have stored values that nobody can list, so that no result teaches anything more."""
@@ -145,10 +149,13 @@ class Knowledge:
 
     def _not_planted(self, texts: Iterable[str]) -> list[str]:
         """Leave out each text that is wholly a part of something that was planted."""
-        pieces = {text: _pieces(text) for text in texts}
-        planted = self._find("planted", {_ANYTHING}.union(*pieces.values()))
-        if _ANYTHING in planted or self.exposure() is _FORGOTTEN:
+        summary = self._find("planted", [_SOMETHING, _ANYTHING])
+        if _ANYTHING in summary or self.exposure() is _FORGOTTEN:
             return []
+        if not summary:  # That is usual, and splitting a long page into pieces is most of the cost of reading it.
+            return list(texts)
+        pieces = {text: _pieces(text) for text in texts}
+        planted = self._find("planted", set().union(*pieces.values()))
         return [text for text in pieces if not pieces[text] <= planted]
 
     def _read_mark(self) -> Any:
