@@ -5,6 +5,7 @@ would rest on other facts than its earlier ones, so it is stopped.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from toolrail.calls import ToolResult
 from toolrail.errors import Denied
@@ -23,11 +24,14 @@ _DENIED = Barrier("an earlier call of its script was denied", spares_reads=True,
 _UNPLANNED = Barrier("the plan that was approved did not have it", spares_reads=True, spares_approved=True)
 
 
+@dataclass(eq=False)
 class Waiting(Exception):
     """The script has come to a call that waits. If its request for approval is new, `drafts` has it, unstored."""
 
-    def __init__(self, child: Call, record: CallRecord | None, wait: Suspended, drafts: DraftRequests) -> None:
-        self.child, self.record, self.wait, self.drafts = child, record, wait, drafts
+    child: Call
+    record: CallRecord | None
+    wait: Suspended
+    drafts: DraftRequests
 
 
 class RealRun:

@@ -45,7 +45,8 @@ _CHANGES_A_TYPE = ("invalid-assignment", "invalid-argument-type", "invalid-retur
 def check(source: Source, functions: Mapping[str, Tool[..., Any]]) -> None:
     """Raise `ToolError`, with the line and a way out, if the script is sure to fail or to differ from Python."""
     for node in source.nodes:
-        if reason := _unsupported(node, source):
+        reason = _unsupported(node, source)
+        if reason:
             _refuse(getattr(node, "lineno", 1), reason)
     named = {name: tool for name, tool in functions.items() if name in source.names or name in source.own}
     with open_checker(stubs_of(named)) as checker:
