@@ -286,11 +286,11 @@ class Agent(Generic[T]):
         A run that cannot go on here is logged and left, and does not keep the others from going on. If the journal or
         a transaction's database was unavailable, it raises `JournalError` once the others are done.
         """
-        return start_in_background(self.arecover(deps=deps, max_runs=max_runs)).result()
+        return start_in_background(self.worker(deps=deps, max_runs=max_runs).recover(THREAD)).result()
 
     async def arecover(self, *, deps: DepsSource | None = None, max_runs: int = 50) -> list[Run[T]]:
         """`recover`, for async callers."""
-        return await self.worker(deps=deps, max_runs=max_runs).recover()
+        return await self.worker(deps=deps, max_runs=max_runs).recover(LOOP)
 
     def cancel(self, run: Run[T] | str, *, by: str | None = None) -> Run[T]:
         """End a stored run, whichever process has it. A call that is running finishes, and no other starts.

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.service.desk import Clerk
-from tests.support import eventually
+from tests.support import call, eventually
 from toolrail import Agent, Approval, Injected, Journal, NotFoundError, Reply, ToolExecutor, UsageError, tool
 from toolrail.agent.background import attendance, sweeper
 from toolrail.agent.background.runner import Access
@@ -191,3 +191,21 @@ def test_a_run_that_was_lost_to_a_worker_who_died_is_woken_as_soon_as_that_lease
     shop.skipped = attendance.LEASE_SECONDS + 1
     asyncio.run(sweep())
     assert len(woken) == 2
+
+
+def test_a_sync_worker_does_not_wait_for_the_model_at_its_end_and_starts_no_call_afterwards(shop):
+    asked, may_answer = threading.Event(), threading.Event()
+
+    class Slow:
+        async def respond(self, request):
+            asked.set()
+            await asyncio.to_thread(may_answer.wait, 30)
+            return Reply(calls=[call("wire")])
+
+    agent = shop.agent_with(Slow(), tool("wire")(lambda: shop.paid.append("wired")))
+    run = agent.create("Wire it.")
+    with agent.worker():
+        asked.wait()
+    may_answer.set()
+    eventually(lambda: agent.get(run).messages[1:])
+    assert (shop.paid, agent.get(run).status) == ([], "running")

@@ -1,13 +1,16 @@
 """Round a call, Django's connections are treated as they are round a request. That holds for every effect."""
 
 import asyncio
+from typing import Annotated
 
 import pytest
 from asgiref.sync import sync_to_async
+from pydantic import AfterValidator
 
 from tests.execution.transactions.shop import Shop
-from tests.support import call
-from toolrail import ToolExecutor, tool
+from tests.support import call, eventually
+from toolrail import Agent, Budget, ToolExecutor, tool
+from toolrail.testing import ScriptedModel
 
 
 @pytest.fixture
@@ -52,3 +55,25 @@ def test_the_connection_of_the_callers_own_thread_is_left_alone(query):
     ToolExecutor([tool(query, run_in="inline")]).execute(call("query"))
     assert query.used == [connection.connection] * 2
     connection.close()
+
+
+def test_a_policys_functions_can_query_under_an_event_loop(query, journal):
+    pay = tool("pay", approve=lambda _: query() == 0, budget=Budget(lambda _: query(), 10))(lambda: "paid")
+    assert asyncio.run(ToolExecutor([pay], journal=journal).aexecute(call("pay"))).output == "paid"
+
+
+@pytest.mark.parametrize("how", ["recover", "worker"])
+def test_a_sync_worker_runs_all_that_resume_would(query, journal, how):
+    @tool(approve=True, run_in="inline")
+    def pay(cents: Annotated[int, AfterValidator(lambda cents: cents * query())]):
+        return query()
+
+    agent = Agent(ScriptedModel([[call("pay", cents=5)], "Done."]), ToolExecutor([pay], journal=journal))
+    run = agent.run("Pay.")
+    agent.executor.approve(run.pending[0])
+    if how == "recover":
+        agent.recover()
+    else:
+        with agent.worker():
+            eventually(lambda: agent.get(run).status == "completed")
+    assert agent.get(run).results[0].output == 1

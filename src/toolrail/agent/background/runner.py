@@ -7,11 +7,11 @@ Dropping that wake-up would strand the run, and starting a second task would ask
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from dataclasses import dataclass
 from functools import partial
 from secrets import token_hex
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from toolrail.agent.background.attendance import LEASE_SECONDS
 from toolrail.agent.background.tasks import Background
@@ -23,8 +23,10 @@ from toolrail.errors import ForeignRunError, JournalError, ToolrailError, UsageE
 from toolrail.events import CallEvent, TextDelta
 from toolrail.execution.dependencies import DepsSource
 from toolrail.journal.records import RunRecord
-from toolrail.runtime.backends import LOOP, call_on
-from toolrail.runtime.workers import in_thread
+from toolrail.runtime.backends import LOOP, Backend, call_on, run_sync
+from toolrail.runtime.workers import in_thread, start_thread
+
+T = TypeVar("T")
 
 log = logging.getLogger("toolrail")
 
@@ -88,6 +90,8 @@ class Runner:
         assert settings.executor.journal
         self._settings, self._leases = settings, settings.executor.journal.leases
         self._find_access, self._background = find_access, background
+        self.backend: Backend = LOOP
+        """With `THREAD`, each run has a thread, where a sync program's code finds no event loop in its way."""
         self._holder = token_hex(8)
         self._drives: dict[str, _Drive] = {}
 
@@ -173,12 +177,14 @@ class Runner:
             has_lease=True,
         )
         try:
-            session = drive.session = await RunSession.open(self._settings, drive.run.id, LOOP, driver, access.deps)
+            session = drive.session = await self._on_backend(
+                RunSession.open(self._settings, drive.run.id, self.backend, driver, access.deps)
+            )
             if drive.known_steps and len(session.state.steps) > drive.known_steps:  # Somebody else came first.
                 drive.end_reports(None)
             drive.known_steps = 0
-            await _require_dependencies(session)
-            run = await session.advance()
+            await self._on_backend(_require_dependencies(session))
+            run = await self._on_backend(session.advance())
         except Stopped:
             pass
         except JournalError:
@@ -190,6 +196,10 @@ class Runner:
             drive.end_reports(error)
         else:
             drive.end_reports(Rested(run, session.state))
+
+    def _on_backend(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        """If a thread's wait is cancelled, the thread goes on until the run next asks whether it should stop."""
+        return work if self.backend is LOOP else asyncio.wrap_future(start_thread(partial(run_sync, work)))
 
 
 async def _require_dependencies(session: RunSession) -> None:

@@ -15,6 +15,7 @@ from toolrail.agent.state.storage import origin_of
 from toolrail.errors import JournalError, ProviderError
 from toolrail.execution.dependencies import DepsSource, require_source
 from toolrail.journal.records import RunRecord
+from toolrail.runtime.backends import THREAD, Backend
 from toolrail.runtime.background import RemoteTask, start_in_background
 from toolrail.runtime.workers import in_thread
 from toolrail.utils.checks import require
@@ -51,6 +52,7 @@ class Worker:
         await self._background.finish()
 
     def __enter__(self) -> Self:
+        self._runner.backend = THREAD
         entering = start_in_background(self.__aenter__())
         self._loop = entering.loop
         return entering.result()
@@ -58,8 +60,9 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         RemoteTask[None](self._loop).start(self.__aexit__()).result()
 
-    async def recover(self) -> list[Run[Any]]:
+    async def recover(self, backend: Backend) -> list[Run[Any]]:
         """Make one pass, and give the runs that it worked on."""
+        self._runner.backend = backend
         await self._sweep_calls()
         runs = await in_thread(partial(unattended_runs, self._journal, 0))
         sure = await in_thread(partial(unattended_runs, self._journal, attendance.GRACE_SECONDS))

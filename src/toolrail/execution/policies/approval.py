@@ -27,4 +27,4 @@ async def ask_predicate(approval: Approval, call: Call) -> object:
     """Call an approval's `when`, sync or async, with the arguments and, if it takes one, the context."""
     assert approval.when
     given = [call.fresh_values(), call.new_context()] if approval.takes_context else [call.fresh_values()]
-    return await call.backend.resolve(approval.when(*given))
+    return await call.backend.hook(approval.when, *given)

@@ -9,6 +9,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 from toolrail.errors import ToolError, ToolErrorType, UsageError
@@ -56,7 +57,9 @@ async def charges_of(call: Call) -> list[Charge]:
     for budget in call.tool.options.budget:
         whose = context.tenant, budget.by, call.counted_for(budget.by)
         account = json.dumps([budget.per, run, budget.unit, *whose, *_name_of(budget)])
-        amount, limit = amount_of(budget, values, call.arguments), await _limit_of(budget, call)
+        counting = partial(amount_of, budget, values, call.arguments)
+        amount = counting() if isinstance(budget.amount, str) else await call.backend.hook(counting)
+        limit = await _limit_of(budget, call)
         charges.append(as_of(_charge(budget, account, amount, limit, call.name, context.root), context.store.now()))
     return charges
 
