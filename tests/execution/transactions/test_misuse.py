@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, sessionmaker
 
-from tests.execution.transactions.shop import INSERT, Shop, refund
+from tests.execution.transactions.shop import INSERT, Shop, django_settings, refund
 from toolrail import Injected, Later, PerCall, ToolExecutor, UsageError, tool
 
 
@@ -120,6 +120,21 @@ def test_inside_a_django_views_transaction(url, journal):
         result = executor.execute(refund(5), key="k")
     assert_refused(shop, result, "must not run inside")
     assert executor.execute(refund(6), key="outside").output == {"paid": 6}
+
+
+@pytest.mark.parametrize(("statement", "is_allowed"), [("SELECT 1", True), ("CREATE TABLE ledger (a INT)", False)])
+def test_djangos_other_databases_can_only_be_read(url, journal, tmp_path, statement, is_allowed):
+    from django.conf import settings
+    from django.db import connections
+
+    shop = Shop("django", url, journal).create()
+    executor = shop.executor()
+    settings.DATABASES["other"] = django_settings(f"sqlite:///{tmp_path}/other.db")
+    connections.configure_settings(settings.DATABASES)
+    shop.after_insert = lambda: connections["other"].cursor().execute(statement)
+    result = executor.execute(refund(5), key="k")
+    assert shop.refunds == [5] * is_allowed
+    assert is_allowed or "only to Django's default database" in result.content
 
 
 @pytest.mark.parametrize("option", [{"run_in": "process"}, {"reconcile": print}])

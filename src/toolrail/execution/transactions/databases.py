@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -15,6 +15,7 @@ from toolrail.execution.runners.per_call import sessions_in, sync_side
 from toolrail.runtime import django_connections
 
 _PARAMETER = re.compile(r":(\w+)")
+_SELECT = re.compile(r"[\s(]*SELECT\b", re.IGNORECASE)
 
 
 class NotAtomic(UsageError):
@@ -134,11 +135,21 @@ def open_database(session: Session | sa.Connection | None) -> Iterator[Database]
 def _in_django() -> Iterator[Database]:
     if not django_connections.is_configured():
         raise NotAtomic("needs an Injected SQLAlchemy session, as in PerCall(Sessions.begin), or Django's database")
-    from django.db import connection, transaction
+    from django.db import connection, connections, transaction
 
     with ExitStack() as stack:
         try:
             stack.enter_context(transaction.atomic(durable=True))
         except RuntimeError as error:  # It would be a mere savepoint, and the view could roll it back afterwards.
             raise NotAtomic("must not run inside another atomic block: give it a timeout, and so a thread") from error
+        for other in connections.all():
+            if other.alias != connection.alias:
+                stack.enter_context(other.execute_wrapper(_only_reading))
         yield DjangoDatabase(connection)
+
+
+def _only_reading(execute: Callable[..., Any], statement: str, *rest: Any) -> Any:
+    """Guard one of Django's other databases, such as a replica, which a rollback would not reach."""
+    if not _SELECT.match(statement):
+        raise NotAtomic("can write only to Django's default database")
+    return execute(statement, *rest)
