@@ -33,7 +33,7 @@ Confirmed  .          .        .          .          done      done      .      
 Corrected  .          .        .          .          .         .         .          .         done    done     done
 Released   .          .        .          .          ready     ready     .          .         .       .        .
 Dropped    .          .        .          .          done      done      .          .         .       done     .
-Doubted    .          .        .          .          .         .         .          .         .       .        done
+Doubted    .          .        .          .          running   .         .          deferred  .       .        done
 Outdated   .          .        .          .          .         .         .          .         .       .        new
 Undone     .          .        .          .          .         .         .          .         .       .        done
 """

@@ -305,7 +305,7 @@ class Outdated(Event):
 
 
 class Doubted(Event):
-    """Its caller is told that the outcome is unknown, though the record knows more."""
+    """Its caller is told that the outcome is unknown, though the record knows more, or soon will."""
 
     type = "withheld"
 
@@ -353,7 +353,7 @@ class Confirmed(Decided):
 
 
 class Corrected(Confirmed):
-    """A transaction was closed on a person's word that it did not happen, and its receipt shows that it did."""
+    """A call was closed on a person's word that it did not happen, and its receipt or its late result shows it did."""
 
     def changes(self, record: CallRecord, now: float) -> Changes:
         return super().changes(record, now) | {"is_charged": True, "doubted": True}
@@ -449,10 +449,10 @@ _MOVES: Mapping[CallState, Row] = {
     },
     "ready": {**_MAY_START, **_UNSTARTED, Withdrawn: "new"},
     "failed": {**_MAY_START, **_UNSTARTED},
-    "running": {**_IN_DOUBT, Lost: "unknown", Answered: "running"},
+    "running": {**_IN_DOUBT, Lost: "unknown", Answered: "running", Doubted: "running"},
     "unknown": _IN_DOUBT,
     "delegated": {Progressed: "delegated", Finished: "done", Rejected: "done"},
-    "deferred": {Answered: "done", Expired: "expired"},
+    "deferred": {Answered: "done", Expired: "expired", Doubted: "deferred"},
     "denied": {Finished: "done", Corrected: "done"},
     # Its result may come late.
     "expired": {Finished: "done", Answered: "done", Confirmed: "done", Dropped: "done", Corrected: "done"},

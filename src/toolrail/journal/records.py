@@ -126,6 +126,12 @@ class Claim(NamedTuple):
     """For a transaction, the id of its row in the application's database. All tries of a call have the same."""
     given: str = ""
     """For a transaction, the names of the `PerCall` dependencies of this call alone. They choose its database."""
+    safeguard: str | None = None
+    """The tool's `Options.safeguard` when the try was made. A claim of format 2 has none."""
+
+    def was_made_with(self, safeguard: str) -> bool:
+        """A deploy may add a safeguard, but an earlier try has left nothing for it to go by, such as a key."""
+        return self.safeguard in (safeguard, None)
 
 
 class Charge(NamedTuple):

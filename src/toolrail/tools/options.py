@@ -176,6 +176,13 @@ class Options:
         """Whether a second run of one call would have a second effect."""
         return self.effect in ("write", "transaction")
 
+    @property
+    def safeguard(self) -> str:
+        """What settles a try that was cut off, short of a person or a receipt: `"rerun"`, `"reconcile"` or nothing."""
+        if not self.must_not_repeat:
+            return "rerun"
+        return "reconcile" if self.reconcile else ""
+
     def attach(self, name: str, signature: Signature) -> None:
         """Check the options against the tool that is given them, and enter that tool in its budgets."""
         named = [budget.amount for budget in self.budget if isinstance(budget.amount, str)]

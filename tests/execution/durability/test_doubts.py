@@ -7,7 +7,18 @@ from dataclasses import replace
 import pytest
 
 from tests.support import call, eventually
-from toolrail import Agent, Happened, ProviderError, ToolContext, ToolError, ToolExecutor, tool
+from toolrail import (
+    Agent,
+    Budget,
+    Happened,
+    Later,
+    NotHappened,
+    ProviderError,
+    ToolContext,
+    ToolError,
+    ToolExecutor,
+    tool,
+)
 from toolrail.execution.durability import recovery
 from toolrail.runtime.backends import LoopBackend
 from toolrail.scripts import run_script
@@ -118,6 +129,35 @@ def test_only_a_write_that_has_a_hook_is_reconciled(done, journal, caplog):
         assert "ERROR" not in caplog.text
 
 
+@pytest.mark.parametrize("deployed", [{"effect": "idempotent"}, {"reconcile": lambda pending: NotHappened()}])
+@pytest.mark.parametrize("had_it_already", [False, True])
+def test_a_safeguard_that_a_deploy_has_added_does_not_cover_an_earlier_try(
+    done, journal, monkeypatch, deployed, had_it_already
+):
+    monkeypatch.setattr(recovery.owner, "is_dead", lambda _: True)
+    for options, ending in (deployed if had_it_already else {}, RuntimeError()), (deployed, str):
+        ToolExecutor([payer(done, ending, max_retries=0, **options)], journal=journal).execute(call("pay"), key="k")
+    assert done == ["k"] * (1 + had_it_already)
+
+
+def test_nor_is_that_try_resent_when_the_model_asks_again(done, journal):
+    for options, ending in ({}, RuntimeError()), ({"effect": "idempotent"}, str):
+        executor = ToolExecutor([payer(done, ending, **options)], journal=journal)
+        ended = Agent(ScriptedModel([[call("pay")], "Done."]), executor).run("Pay.", conversation="chat")
+    assert (ended.results[0].error.outcome_unknown, len(done)) == (True, 1)
+
+
+def test_a_success_that_comes_after_a_person_has_closed_the_call_corrects_the_record(done, journal, clock):
+    def be_closed():
+        clock.now += 1000
+        executor.settle("k", NotHappened(run=False), by="bob")
+
+    executor = ToolExecutor([payer(done, be_closed, budget=Budget("cents", 8))], journal=journal)
+    executor.execute(call("pay"), key="k")
+    assert executor.execute(call("pay"), key="k").output == "receipt"
+    assert "budget" in executor.execute(call("pay"), key="another").content
+
+
 def test_a_read_that_fails_leaves_no_record(done, journal):
     run(ToolExecutor([payer(done, RuntimeError(), effect="read")], journal=journal), [call("pay")])
     assert list(journal.events(name="pay")) == []
@@ -215,3 +255,27 @@ def test_the_audit_says_once_that_a_stored_success_was_withheld(done, journal):
     for middleware in [], [withhold], [withhold]:
         ToolExecutor([payer(done)], journal=journal, middleware=middleware).execute(call("pay"), key="k")
     assert [event.type for event in journal.events()] == ["started", "succeeded", "withheld"]
+
+
+@pytest.mark.parametrize("through", ["itself", "script", "agent"])
+@pytest.mark.parametrize("is_later", [False, True])
+def test_a_write_that_succeeds_after_its_run_was_cancelled_is_not_made_again(done, journal, through, is_later):
+    @tool(effect="write")
+    def pay(context: ToolContext) -> str | Later:
+        done.append(context.key)
+        if is_later:
+            return Later()
+        if len(done) == 1:
+            agent.cancel("first")
+        return "receipt"
+
+    clerk = Agent(ScriptedModel([[call("pay")], "Paid."]), [pay]).as_tool("clerk", "Pays.")
+    first = {"itself": call("pay"), "script": call("run_script", code="pay()"), "agent": call("clerk", request="Pay.")}
+    model = ScriptedModel([[first[through]], "Hello.", [call("pay")], "Done."])
+    agent = Agent(model, ToolExecutor([pay, clerk, run_script], journal=journal))
+    agent.run("Pay.", run_id="first", conversation="chat")
+    if is_later:
+        agent.cancel("first")
+        agent.executor.answer(done[0], "receipt")
+    agent.run("Hello?", conversation="chat")
+    assert (agent.run("Did it go through?", conversation="chat").status, len(done)) == ("completed", 1)

@@ -125,6 +125,8 @@ class Attempt:
             if is_recorded and isinstance(outcome, ToolResult) and not self._record_agrees_with(outcome):
                 outcome = await self._close_unrun(self.call, outcome)
             if isinstance(outcome, Suspended):
+                if call.barrier is CANCELLED:
+                    await call.in_store(call.context.store.update, call.key, recovery.doubting)
                 return outcome
             if is_recorded and self.result and not took_no_effect(self.result):
                 outcome = self._with_edits(outcome)
@@ -428,7 +430,8 @@ class Attempt:
         sequence = 0 if tool.is_read else call.context.activity.next_sequence(now)
         receipt = recovery.receipt_for(call, record)
         given = tool.transactions.given_to(call) if receipt else ""
-        claim = Claim(token_hex(8), owner.this_process(), deadline, sequence, call.resends, receipt, given)
+        safeguard = tool.options.safeguard
+        claim = Claim(token_hex(8), owner.this_process(), deadline, sequence, call.resends, receipt, given, safeguard)
         ends_doubt = record is None or not record.doubted or record.claim == self._untold_claim
         event = lifecycle.Claimed(stored_form.subject_of(call), claim, call.charges, call.ordinal, is_late, ends_doubt)
         writing = Future[None]()

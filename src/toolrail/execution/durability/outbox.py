@@ -18,6 +18,9 @@ from toolrail.runtime.backends import Backend
 
 log = logging.getLogger("toolrail")
 
+LATE_RESULT = "its late result"
+"""Who the audit says settled a call, when its try has succeeded after somebody had closed it."""
+
 RECORD_DELAYS = (0.1, 0.5, 1.0, 2.0, 4.0)
 """A caller waits this long for the journal to take a result. After that, the tries continue behind them."""
 
@@ -90,7 +93,7 @@ class Report:
         # With another's claim in hand, a retry would claim over it. With the old record, it finds a conflict.
         if stored.claim == self.claim or stored.state == "done":
             self.on_stored(stored)
-        if isinstance(self.event, lifecycle.Finished) and self._was_overruled(stored, self.event):
+        if isinstance(self.event, lifecycle.Finished) and self._was_overruled(stored):
             log.error("%s was settled as not having happened, and has now succeeded.", self.call.key)
             store.log(stored, self.event)
 
@@ -100,14 +103,16 @@ class Report:
         is_ours = record.claim == self.claim and record.state in ("running", "unknown", "delegated")
         if is_ours and record.answer and isinstance(event, lifecycle.Deferred | lifecycle.Lost):
             return [lifecycle.ending_by(record.answer)]
+        was_closed = record.state == "done" and not record.has_succeeded
+        if isinstance(event, lifecycle.Finished) and was_closed and self.claim and self.claim.sequence:
+            return [lifecycle.Corrected(LATE_RESULT, event.result)]
         applies = (is_ours or isinstance(event, lifecycle.Finished)) and lifecycle.allows(record, type(event))
         return [event] if applies else []
 
-    def _was_overruled(self, record: CallRecord, success: lifecycle.Finished) -> bool:
-        """Tell whether the call has ended otherwise, or run again, since somebody said that it had not happened."""
+    def _was_overruled(self, record: CallRecord) -> bool:
+        """Tell whether the call was closed, or has run again, since somebody said that it had not happened."""
         if not record.verdicts:
             return False
-        error = record.result and record.result["error"]
-        if error:
-            return bool(error != success.result["error"])
+        if record.verdicts[-1].by == LATE_RESULT:
+            return True
         return record.claim != self.claim and self.call.tool.options.effect == "write"

@@ -133,7 +133,8 @@ async def find_settlement(call: Call, record: CallRecord) -> lifecycle.Event | N
     except Exception as exception:
         to_tool_error(call, exception)  # It goes to the log, and the call stays in doubt.
         return None
-    if isinstance(outcome, Happened) or (isinstance(outcome, NotHappened) and was_dead):
+    can_tell_absence = was_dead and record.claim.was_made_with("reconcile")
+    if isinstance(outcome, Happened) or (isinstance(outcome, NotHappened) and can_tell_absence):
         return stored_form.settlement(record, outcome, RECONCILE)
     return None
 
@@ -141,6 +142,8 @@ async def find_settlement(call: Call, record: CallRecord) -> lifecycle.Event | N
 def may_run_again(call: Call, record: CallRecord) -> bool:
     """Tell whether a call in doubt is harmless to repeat, has stopped, and is still what was approved."""
     if call.tool.options.must_not_repeat or call.tool.capacity.is_hung(record.tool_key):
+        return False
+    if record.claim and not record.claim.was_made_with("rerun"):
         return False
     is_as_approved = record.subject.definition == call.tool.definition and stored_form.runs_as_recorded(call, record)
     return is_as_approved or not record.approved
@@ -159,6 +162,12 @@ async def after_resend(call: Call, result: ToolResult) -> ToolResult:
         for first in firsts:
             await call.in_store(store.update, first.key, lambda record: landed if record.state == "unknown" else [])
     return result
+
+
+def doubting(record: CallRecord) -> list[lifecycle.Event]:
+    """Give the events for a write that nobody waits for any longer. Its caller will not hear that it has succeeded."""
+    is_news = record.sequence and not record.doubted and lifecycle.allows(record, lifecycle.Doubted)
+    return [lifecycle.Doubted()] if is_news else []
 
 
 def doubts_under(call: Call) -> list[str]:

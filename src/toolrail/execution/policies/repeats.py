@@ -169,9 +169,9 @@ def _after_unknown_outcome(call: Call, write: CallRecord) -> Ruling:
 
 def _may_resend(call: Call, write: CallRecord) -> bool:
     """Tell whether a call may run under an earlier one's key. One key never stands for two sets of arguments."""
-    is_stored = write.version > 0
+    had_key = write.version > 0 and write.claim is not None and write.claim.was_made_with("rerun")
     as_it_ran = identities_of(write, call.tool, call.context)[1]
-    return call.tool.options.effect == "idempotent" and is_stored and call.identity == as_it_ran
+    return call.tool.options.effect == "idempotent" and had_key and call.identity == as_it_ran
 
 
 def _after_success(call: Call, write: CallRecord) -> Ruling:

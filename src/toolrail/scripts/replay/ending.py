@@ -51,6 +51,8 @@ def _closing(child: CallRecord) -> lifecycle.Event | None:
     if child.state == "running" and child.sequence:
         error = ToolError("Its script ended while it ran.", outcome_unknown=True)
         return lifecycle.Lost(dump_result(ToolResult("", child.name, content=error.message, error=error)))
+    if child.state == "deferred" and child.sequence and not child.doubted:
+        return lifecycle.Doubted()
     return lifecycle.Withdrawn() if child.state in ASKED else None
 
 
