@@ -97,6 +97,7 @@ class Journal(Store):
 
     def close(self) -> None:
         """Close the connections. A later use opens new ones."""
+        self.recent.forget()
         self._database.close()
 
     def check(self) -> None:
