@@ -60,9 +60,10 @@ def test_a_csv_in_the_code_page_of_any_windows_reads_rightly(encoding, text):
     assert sent(File(text.encode(encoding), "text/csv"))["text"].endswith(f":]\n{text}")
 
 
-def test_letters_count_however_late_in_the_file_they_come():
-    text = "John Smith;Leeds\r\n" * 20_000 + "Jürgen Müller;Köln\r\n"
-    assert sent(File(text.encode("cp1252"), "text/csv"))["text"].endswith(f":]\n{text}")
+@pytest.mark.parametrize(("encoding", "end"), [("cp1252", "Jürgen Müller;Köln\r\n"), LOCAL_FILES[0], LOCAL_FILES[3]])
+def test_letters_count_however_late_in_the_file_they_come(encoding, end):
+    text = "John Smith;Leeds\r\n" * 20_000 + end
+    assert sent(File(text.encode(encoding), "text/csv"))["text"].endswith(f":]\n{text}")
 
 
 @pytest.mark.parametrize("label", ["text/csv; charset=windows-1250", 'application/vnd.ms-excel;Charset="CP1250"'])

@@ -9,6 +9,8 @@ _EVIDENT = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
 """A file's bytes leave no doubt of these, so they hold even against a charset that is declared."""
 _WEIGHTS = {"cp1252": 1.5}
 """It is the commonest code page, and chardet alone takes short Spanish and Italian files for others."""
+_PLAIN_LINES = re.compile(rb"(?<=\n)[\t\n\r -~]{1000,}\n")
+"""They tell nothing, and could fill the 16 kB by which chardet judges."""
 _CHARSET = re.compile(r';\s*charset="?([\w-]+)', re.IGNORECASE)
 
 
@@ -34,7 +36,7 @@ def decode(data: bytes, media_type: str = "") -> Decoded | None:
         declared = "cp1252"
     others = [declared] if declared and declared not in _EVIDENT else CODE_PAGES
     candidates = detect_all(
-        data,
+        _PLAIN_LINES.sub(b"", data),
         ignore_threshold=True,
         max_bytes=len(data) + 1,
         include_encodings=[*_EVIDENT, *others],
