@@ -175,6 +175,8 @@ def test_a_local_model_that_cannot_see_says_so_with_http_500():
     [
         (4, "image dimensions exceed max allowed size for many-image requests: 2000 pixels"),
         (1, "At most 1 image(s) may be provided in one request."),
+        (4, "Request contains 5 images, exceeding the maximum of 4 allowed per request"),
+        (4, "Image count 5 exceeds limit 4 per request."),
     ],
 )
 def test_when_there_are_too_many_images_the_oldest_go_and_only_from_that_history(most, words):

@@ -13,13 +13,13 @@ from toolrail.errors import ProviderError, ProviderErrorKind
 
 _CERTAIN_WORDS: dict[ProviderErrorKind, str] = {
     "refused": (
-        r"policy_?violation|\b(bio|cyber|safety|content)_policy\b|\bcontent_filter\b|data_?inspection_?failed"
+        r"policy_?violation|\b(bio|cyber)_policy\b|\bcontent_filter\b|data_?inspection_?failed"
         r"|moderation_blocked|requires moderation|content (filtering|management) policy|violating our usage polic"
         r"|content exists risk|unsafe or sensitive content|violates usage guidelines|prohibited_content"
     ),
     "quota": (
-        r"insufficient[ _](quota|balance|credits?|funds)|(credit|account) balance|credit_balance|balance is too low"
-        r"|(spend|spending|usage|hard)[ _]limit[ _](exceeded|reached)|reached your specified.*usage limits"
+        r"insufficient[ _](quota|balance|credits?)|(credit|account) balance|credit_balance|balance is too low"
+        r"|(spend|usage|hard)[ _]limit[ _](exceeded|reached)|reached your specified.*usage limits"
         r"|billing_(error|not_active)|budget[ _]exceeded|exceeded_current_quota|credits are depleted|\barrearage"
         r"|used all available credits|key limit exceeded|monthly spending limit"
     ),
@@ -57,8 +57,9 @@ _OUTAGE_CODES = (
 
 A_REFUSED_FILE = r"\b(images?|image_url|pdfs?|documents?|multi-?modal|vision|mmproj)\b"
 TOO_MANY_FILES = (
-    r"many-image|too (many|much) (images|documents|files|media)|(number|count) of (images|documents)"
+    r"many-image|too (many|much) (images|documents|files|media)|number of (images|documents)"
     r"|(at most|more than|up to|maximum of|only( supports?)?) (\d+|one) (image|document)"
+    r"|contains \d+ images, exceeding|image count \d+ exceeds"
 )
 BOUND_THINKING = "bound to a different conversation"
 """Claude's refusal of a thinking block after the tools, the system prompt or an earlier message have changed."""
