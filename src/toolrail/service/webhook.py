@@ -1,10 +1,12 @@
 """Telling another system of each call that starts to wait, as Standard Webhooks describes."""
 
 import json
+import logging
 from base64 import b64decode
 from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
+from time import monotonic
 from urllib.parse import quote
 
 import httpx2
@@ -12,10 +14,14 @@ import standardwebhooks
 
 from toolrail.calls import PendingCall
 from toolrail.errors import ToolrailError
+from toolrail.execution.notifier import MAX_DELAY
 from toolrail.journal.serialization import dump_pending
 from toolrail.rendering import as_json
 from toolrail.service.auth.sites import is_http_url
+from toolrail.utils.backoff import retry_after
 from toolrail.utils.checks import require
+
+log = logging.getLogger("toolrail")
 
 SECRET_VARIABLE = "TOOLRAIL_WEBHOOK_SECRET"
 MAKE_SECRET = 'Make one with: echo "whsec_$(openssl rand -base64 32)"'
@@ -26,9 +32,11 @@ MIN_SECRET_BYTES = 16
 class Webhook:
     """An `on_pending` function that posts a signed event. Unless the answer is 2xx it raises, and is called again.
 
-    The event's `data` has every field of the pending call, its arguments and tenant included. The receiver has 15
-    seconds to answer. The event is sent again after 2 seconds, then 4, and so on up to hourly, across restarts. While
-    there are two secrets, each event has both signatures.
+    The event's `data` has every field of the pending call, its arguments and tenant included, and its `timestamp` is
+    that of the try. The receiver has 15 seconds to answer. The event is sent again after 2 seconds, then 4, and so on
+    up to hourly, across restarts. After a `Retry-After`, this process posts nothing for that long, up to an hour. An
+    event that is answered with 410 is not sent again, and an error is logged. While there are two secrets, each event
+    has both signatures.
 
     Args:
         url: Where to post.
@@ -43,8 +51,11 @@ class Webhook:
         self.console = console
         secrets = secret.split() if isinstance(secret, str) else []
         self._url, self._signers = url, [standardwebhooks.Webhook(_key_of(each)) for each in secrets or [""]]
+        self._quiet_until = 0.0
 
     def __call__(self, pending: PendingCall) -> None:
+        if monotonic() < self._quiet_until:
+            raise ToolrailError("The webhook's receiver has asked for a pause, with Retry-After.")
         now = datetime.now(UTC)
         link = self.console and f"{self.console.rstrip('/')}/#/inbox/{quote(pending.key, safe='')}"
         body = as_json({"type": "call.pending", "timestamp": now, "data": dump_pending(pending) | {"url": link}})
@@ -62,7 +73,10 @@ class Webhook:
                 status = response.status_code
         except httpx2.HTTPError as error:
             raise ToolrailError(f"The webhook was not delivered: {type(error).__name__}.") from None
-        if not 200 <= status < 300:
+        if status == 410:
+            log.error("The webhook's receiver is gone (410), so it is not told that %s waits.", pending.key)
+        elif not 200 <= status < 300:
+            self._quiet_until = monotonic() + min(retry_after(response.headers) or 0, MAX_DELAY)
             raise ToolrailError(f"The webhook's receiver answered with the status {status}.")
 
 
