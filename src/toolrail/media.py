@@ -29,7 +29,8 @@ class File:
     A text file is sent as its text, even when it is labelled as Excel. It may be in UTF-8, UTF-16 or one of Windows'
     code pages, or in any charset that `media_type` declares. An undeclared code page is a guess, which can be wrong
     if the first 16 kB have few letters beyond ASCII, so the model is told which was taken. The text counts towards
-    `context_tokens`, and in a result towards `max_content`.
+    `context_tokens`. Past `max_content` it is cut, and the model can read the rest with `read_result`. An agent that
+    has no tools lacks that one too, so its model is sent the whole of a prompt's file.
 
     An image of over 3.75 MB, such as a phone's photo, is sent as a JPEG of 3 megapixels, and the history keeps the
     original. That needs Pillow, which the `anthropic`, `bedrock` and `gemini` extras install. If a file cannot be sent,

@@ -145,6 +145,28 @@ def test_the_text_of_a_returned_file_is_capped_and_can_be_read_on():
     assert "total,41" in run.results[1].content
 
 
+LEDGER = File(b"row\n" * 50_000 + b"total,41\n" + b"row\n" * 50_000, "text/csv", "ledger.csv")
+
+
+def test_an_attached_file_that_would_fill_the_window_is_capped_and_can_be_read_on():
+    typed = "Never refund order 77. " * 100
+    turns = [*pages(6, size=900), read(handle="m1", search="total"), "Done."]
+    with Loopback(turns, also=[quirks.window(4000)]) as server:
+        executor = ToolExecutor([page], max_content=1000)
+        run = Agent(model_on("openai-chat", server), executor, context_tokens=2000).run([typed, LEDGER])
+    prompts = [str(request.body["messages"][0]) for request in server.requests]
+    assert all(typed in prompt and 'read_result(handle="m1")' in prompt for prompt in prompts)
+    assert "Earlier messages are left out" in prompts[-1]
+    assert "total,41" in run.results[-1].content
+    assert "total,41" in str(run.to_messages("anthropic")[0])
+
+
+def test_an_attached_file_is_sent_whole_to_a_model_that_could_not_read_on():
+    with Loopback(["41."]) as server:
+        agent_on("openai-chat", server).run(["What is the total?", LEDGER])
+    assert "total,41" in str(server.requests[0].body)
+
+
 def test_an_agent_with_no_tools_is_offered_none():
     Agent(model := ScriptedModel(["Hi."])).run("Hello.")
     assert offered(model.requests[0]) == []

@@ -9,7 +9,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from toolrail.agent.context_window.note import HISTORY, WRITES, WritesBehind, as_text, handle_of, writes_in
+from toolrail.agent.context_window.note import (
+    HISTORY,
+    WRITES,
+    WritesBehind,
+    as_text,
+    handle_of,
+    message_handle,
+    writes_in,
+)
 from toolrail.agent.state.run_state import RunState
 from toolrail.calls import NO_DETAILS, ToolResult
 from toolrail.errors import ToolError, ToolErrorType
@@ -60,6 +68,9 @@ def find_result(
         return "\n".join(as_text(state.messages, show_call)), ()
     if handle == WRITES:
         return "\n".join(line for _, line in writes_in(state.messages, read_writes())), ()
+    for place, said in enumerate(state.messages):
+        if said["role"] == "user" and handle == message_handle(place):
+            return text_of(with_text_files_read(said)["content"]), ()
     positions = [position for position, message in enumerate(state.messages) if message["role"] == "tool"]
     position = {handle_of(number): position for number, position in enumerate(positions, 1)}.get(handle)
     if position is None:

@@ -79,7 +79,7 @@ def _sizes(transcript: Transcript, cut: Cut) -> list[int]:
 
 def _pinned_tokens(transcript: Transcript, cut: Cut) -> int:
     note = transcript.note(replace(cut, dropped=len(transcript.messages)))
-    return tokens_of(transcript.messages[cut.task]) + len(note) // 4
+    return tokens_of(transcript.task(cut)) + len(note) // 4
 
 
 def _if_smaller(window: Window, cut: Cut) -> Cut | None:

@@ -41,6 +41,11 @@ def handle_of(number: int) -> str:
     return f"r{number}"
 
 
+def message_handle(position: int) -> str:
+    """Name a message of the user's by its position in the history."""
+    return f"m{position + 1}"
+
+
 def answered_calls(history: Sequence[Any]) -> Iterator[tuple[int, str, Mapping[str, Any]]]:
     """Give each result's position and handle, and its call as the assistant's message has it."""
     entries: dict[str, Any] = {}

@@ -142,8 +142,10 @@ class ModelRequester:
     def _room(self) -> int:
         """Work out how many estimated tokens of history fit in `context_tokens`, by the provider's latest count."""
         counted, length = self._state.last_count
-        estimated = self._overhead + self._under(self._state.cut).tokens
-        estimated -= sum(map(tokens_of, self._state.messages[length:])) if counted else 0
+        window = self._under(self._state.cut)
+        uncounted = len(self._state.messages) - length if counted else 0
+        newest = window.messages[-uncounted:] if uncounted else ()
+        estimated = self._overhead + window.tokens - sum(map(tokens_of, newest))
         scale = min(max(counted / max(estimated, 1), 1), _MOST_TOKENS_PER_ESTIMATED)
         return max(int(0.95 * (self._settings.context_tokens or 0) / scale) - self._overhead, 0)
 

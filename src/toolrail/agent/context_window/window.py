@@ -4,7 +4,14 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolrail.agent.context_window.note import HISTORY, DenialsBehind, WritesBehind, handle_of, write_note
+from toolrail.agent.context_window.note import (
+    HISTORY,
+    DenialsBehind,
+    WritesBehind,
+    handle_of,
+    message_handle,
+    write_note,
+)
 from toolrail.execution.settings import MAX_CONTENT
 from toolrail.formats.attachments import content_part, files_in, replace_files, text_of, with_text_files_read
 from toolrail.formats.wire import without_nulls
@@ -53,7 +60,7 @@ class Transcript:
     can_read: bool = True
     """Whether the model can be offered `read_result`."""
     max_content: int = MAX_CONTENT
-    """The executor's cap on a result. The text of a result's files counts towards it."""
+    """The executor's cap on a result with the text of its files. It also caps each text file that the user attaches."""
 
     def note(self, cut: Cut) -> str:
         left_out = self.messages[: cut.dropped]
@@ -66,7 +73,7 @@ class Transcript:
         message = self.messages[position]
         if message["role"] != "tool":
             is_old = position < cut.masked and position != cut.task and message["role"] in ("user", "assistant")
-            return _lightened(message, self._how_to_read(HISTORY)) if is_old else message
+            return _lightened(message, self._how_to_read(HISTORY)) if is_old else self._with_files_capped(position)
         read: ToolMessage = with_text_files_read(message)
         text = text_of(read["content"])
         shortest = _SHORTEST_MASKED_ERROR if message.get("is_error") else _SHORTEST_MASKED
@@ -83,6 +90,24 @@ class Transcript:
         elif not (position in self.capped and self.can_read):
             return message
         return {**read, "content": f"{text}\n[This is only a part.{self._how_to_read(handle_of(number))}]"}
+
+    def _with_files_capped(self, position: int) -> Message:
+        """Cut each long text file of a message. A model that could not read the rest is sent all of it."""
+        message: Any = self.messages[position]
+        read = with_text_files_read(message) if self.can_read else message
+        if read is message:
+            return self.messages[position]
+        rest = f"\n[This is only a part.{self._how_to_read(message_handle(position))}]"
+        parts = []
+        for part, as_read in zip(message["content"], read["content"], strict=True):
+            is_long_file = as_read is not part and len(as_read["text"]) > self.max_content
+            parts.append(content_part(clip(as_read["text"], self.max_content) + rest) if is_long_file else part)
+        capped: Message = message | {"content": parts}
+        return capped
+
+    def task(self, cut: Cut) -> Message:
+        """Give the message that always stays, as the model sees it."""
+        return self._with_files_capped(cut.task)
 
     def _how_to_read(self, handle: str) -> str:
         return f' read_result(handle="{handle}") reads or searches it all.' if self.can_read else ""
@@ -121,7 +146,7 @@ class Window:
         """The note joins a message of the user's, since some models refuse two of those in a row."""
         history, cut, note = self.transcript.messages, self.cut, self.transcript.note(self.cut)
         self._view += (message for message in history[: cut.dropped] if message["role"] in ("system", "developer"))
-        pieces: list[Any] = [history[cut.task]["content"], note] if cut.task < cut.dropped else [note]
+        pieces: list[Any] = [self.transcript.task(cut)["content"], note] if cut.task < cut.dropped else [note]
         if cut.dropped < len(history) and history[cut.dropped]["role"] == "user":
             pieces.append(self.transcript.shown(cut.dropped, self._results, cut)["content"])
             self._seen += 1
