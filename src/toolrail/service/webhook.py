@@ -14,7 +14,6 @@ import standardwebhooks
 
 from toolrail.calls import PendingCall
 from toolrail.errors import ToolrailError
-from toolrail.execution.notifier import MAX_DELAY
 from toolrail.journal.serialization import dump_pending
 from toolrail.rendering import as_json
 from toolrail.service.auth.sites import is_http_url
@@ -26,6 +25,7 @@ log = logging.getLogger("toolrail")
 SECRET_VARIABLE = "TOOLRAIL_WEBHOOK_SECRET"
 MAKE_SECRET = 'Make one with: echo "whsec_$(openssl rand -base64 32)"'
 TIMEOUT = 15.0
+LONGEST_PAUSE = 3600.0
 MIN_SECRET_BYTES = 16
 
 
@@ -76,7 +76,7 @@ class Webhook:
         if status == 410:
             log.error("The webhook's receiver is gone (410), so it is not told that %s waits.", pending.key)
         elif not 200 <= status < 300:
-            self._quiet_until = monotonic() + min(retry_after(response.headers) or 0, MAX_DELAY)
+            self._quiet_until = monotonic() + min(retry_after(response.headers) or 0, LONGEST_PAUSE)
             raise ToolrailError(f"The webhook's receiver answered with the status {status}.")
 
 
