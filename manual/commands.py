@@ -27,7 +27,8 @@ def _blocks() -> Iterator[str]:
     yield INTRODUCTION
     temporal: list[Argument] = []  # Several commands take these, so they are listed once.
     for name, command in _commands(app):
-        arguments = [each for each in command.assemble_argument_collection(parse_docstring=True) if each.show]
+        taken = command.assemble_argument_collection(default_parameter=app.default_parameter, parse_docstring=True)
+        arguments = [each for each in taken if each.show]
         yield f"## {name}"
         yield f"```text\n{' '.join(['toolrail', name, *_usage(arguments)])}\n```"
         yield _with_code(inspect.getdoc(command.default_command).split("\n\nArgs:")[0])

@@ -4,12 +4,17 @@ import logging
 import os
 import sys
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from toolrail.cli.terminal import LogFormatter, prepare_streams, printable
 from toolrail.errors import ToolrailError
 
-app = App(name="toolrail", help="Plain Python functions in, safe LLM tool calls out.")
+# Without `negative=()`, each flag would get a `--no-` twin, and each list an `--empty-` one.
+app = App(
+    name="toolrail",
+    help="Plain Python functions in, safe LLM tool calls out.",
+    default_parameter=Parameter(negative=()),
+)
 
 # By import path, so that a command loads only what it needs.
 app.command("toolrail.cli.tools:schema", name="schema", help="Print the definitions that a model is given.")

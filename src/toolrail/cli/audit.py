@@ -1,17 +1,14 @@
 """`toolrail audit`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from toolrail.cli.options import Location, moment_of, open_journal
-from toolrail.cli.terminal import one_line
+from toolrail.cli.terminal import one_line, progress_bar
 from toolrail.journal import export
-from toolrail.journal.checkpoints import OnProgress
 from toolrail.journal.records import AuditEvent
 from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.utils.checks import require
@@ -27,7 +24,7 @@ def audit(
     tool: str | None = None,
     run_id: Annotated[str | None, Parameter(name="--run")] = None,
     format: export.Format = "jsonl",
-    checkpoint: Annotated[bool, Parameter(negative=())] = False,
+    checkpoint: bool = False,
     verify: str | None = None,
     journal: Location = DEFAULT_PATH,
 ) -> int:
@@ -62,14 +59,14 @@ def audit(
 
 
 def _checkpoint(journal: Journal) -> int:
-    with _progress_bar("Reading the audit") as on_progress:
-        journal.checkpoint(sys.stdout, on_progress=on_progress)
+    with progress_bar("Reading the audit") as update:
+        journal.checkpoint(sys.stdout, on_progress=lambda done, total: update(completed=done, total=total))
     return 0
 
 
 def _verify(journal: Journal, path: str) -> int:
-    with _progress_bar("Verifying") as on_progress:
-        result = journal.verify(path, on_progress=on_progress)
+    with progress_bar("Verifying") as update:
+        result = journal.verify(path, on_progress=lambda done, total: update(completed=done, total=total))
     print(result)
     if result.removals:
         print("Since then, the audit says that these were ordered. Confirm that they really were:")
@@ -82,14 +79,3 @@ def _describe_removal(event: AuditEvent) -> str:
     whose = "".join(f", {kind} {name}" for kind, name in [("caller", event.caller), ("tenant", event.tenant)] if name)
     when = f"{datetime.fromtimestamp(event.at, UTC):%Y-%m-%d %H:%M} UTC"
     return f"Event {event.id}, {when}: {event.by or 'a program'} {event.type} {event.details['events']} events{whose}"
-
-
-@contextmanager
-def _progress_bar(label: str) -> Iterator[OnProgress]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as progress:
-        task = progress.add_task(label, total=None)
-        yield lambda done, total: progress.update(task, completed=done, total=total)

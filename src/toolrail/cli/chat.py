@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolrail.agent import WHY, Event, Run, RunEnded
-from toolrail.cli.plans import describe_plan
 from toolrail.cli.target import PolicyOption, load_target, require_agent, with_budget_journal
-from toolrail.cli.terminal import ask_approval, describe_result, describe_wait, note, one_line, printable
+from toolrail.cli.terminal import ask_approval, describe_plan, describe_result, describe_wait, note, one_line, printable
 from toolrail.errors import ProviderError
 from toolrail.events import CallFinished, CallStarted, Progress, TextDelta
 from toolrail.messages import ModelDelayed, ProviderToolUsed, ReasoningDelta, TextRetracted
@@ -55,7 +54,7 @@ def chat(
 
 
 def show(events: Iterable[Event[Any]]) -> Run[Any]:
-    """Print a run as it goes."""
+    """Print a run as it goes, and give the run that its last event holds."""
     in_text = False
     for event in events:
         if isinstance(event, ReasoningDelta):

@@ -12,19 +12,36 @@ from jiter import from_json
 
 from toolrail.agent import RESUMABLE
 from toolrail.calls import Decision, Happened, NotHappened
-from toolrail.cli.operator import By, operator_name
-from toolrail.cli.options import JOURNAL, Location, TemporalOptions, open_journal
-from toolrail.cli.plans import replies_to_plan
+from toolrail.cli.options import (
+    By,
+    JournalOption,
+    Location,
+    TemporalOptions,
+    choose_journal,
+    open_journal,
+    operator_name,
+)
 from toolrail.cli.target import PolicyOption, executor_of, load_target
-from toolrail.cli.terminal import one_line
+from toolrail.cli.terminal import describe_plan, one_line
 from toolrail.errors import UsageError
-from toolrail.execution import Answer, Approve, Deny, GiveResult, Settle, decide, find, revoke_standing
+from toolrail.execution import (
+    Answer,
+    Approve,
+    Deny,
+    GiveResult,
+    Settle,
+    decide,
+    find,
+    plan_of,
+    plan_of_run,
+    revoke_standing,
+    tickets_to_deny,
+)
+from toolrail.journal.keys import CallKey
 from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.runtime.background import start_in_background
 from toolrail.utils.checks import require
 from toolrail.utils.digits import read_exactly
-
-Flag = Annotated[bool, Parameter(negative="")]
 
 
 @Parameter(name="*")
@@ -33,12 +50,11 @@ class Desk:
     """Who answers, and where.
 
     Args:
-        by: Your name, for the record. The default is the user who runs this command.
         target: The tools, as file.py or a module, with an optional :name. A value that you send is checked by them.
     """
 
     by: By = None
-    journal: Annotated[str | None, JOURNAL] = None
+    journal: JournalOption = None
     target: str | None = None
     policy: PolicyOption = None
 
@@ -51,8 +67,8 @@ def approve(
     /,
     *,
     arguments: str | None = None,
-    but: Annotated[list[str] | None, Parameter(name="--except", negative="")] = None,
-    standing: Flag = False,
+    but: Annotated[list[str] | None, Parameter(name="--except")] = None,
+    standing: bool = False,
     desk: Desk = _DEFAULT,
     temporal: TemporalOptions | None = None,
 ) -> int:
@@ -89,7 +105,6 @@ def revoke(key: str, /, *, by: By = None, journal: Location = DEFAULT_PATH) -> N
 
     Args:
         key: The call's key.
-        by: Your name, for the record. The default is the user who runs this command.
     """
     store = open_journal(journal)
     was_in_force = revoke_standing(store, find(store, key), operator_name(by))
@@ -100,9 +115,9 @@ def settle(
     key: str,
     /,
     *,
-    happened: Flag = False,
-    not_happened: Flag = False,
-    do_not_run: Flag = False,
+    happened: bool = False,
+    not_happened: bool = False,
+    do_not_run: bool = False,
     output: str | None = None,
     desk: Desk = _DEFAULT,
     temporal: TemporalOptions | None = None,
@@ -137,16 +152,16 @@ def answer(key: str, value: str, /, *, desk: Desk = _DEFAULT, temporal: Temporal
 def _record(reply: Answer, desk: Desk, temporal: TemporalOptions | None, denied: Collection[str] = ()) -> int:
     """Exit with 0 if the answer took hold, or if the same one stood already."""
     executor = executor_of(load_target(desk.target, policy=desk.policy)) if desk.target else None
-    own = executor.journal if executor and not desk.journal else None
-    journal = own or open_journal(desk.journal or DEFAULT_PATH)
-    of_plan = replies_to_plan(journal, reply, denied)
+    journal = choose_journal(desk.journal, executor.journal if executor else None)
+    of_plan = _replies_to_plan(journal, reply, denied)
     require(of_plan or not denied, "--except goes with a plan")
     replies = of_plan or [reply]
     decisions = decide(journal, replies, by=operator_name(desk.by), settings=executor.settings if executor else None)
     record = find(journal, replies[0].key)
-    for (applied, standing), count in Counter((each.applied, _standing(each)) for each in decisions).items():
+    alike = Counter((each.applied, _describe(each)) for each in decisions)
+    for (applied, description), count in alike.items():
         what = f"{count:,} x a call of the plan" if of_plan else decisions[0].key
-        print(one_line(f"{'' if applied else 'Nothing changed: '}{what} {standing}.", None))
+        print(one_line(f"{'' if applied else 'Nothing changed: '}{what} {description}.", None))
     if record.run_id and any(each.applied and each.status != "waiting" for each in decisions):
         _have_resumed(journal, record.run_id, record.is_undo, temporal)
     return 1 if any(each.in_conflict for each in decisions) else 0
@@ -164,7 +179,8 @@ def _have_resumed(journal: Journal, run_id: str, is_undo: bool, temporal: Tempor
         print(one_line(f"To resume: toolrail runs resume {shlex.quote(run_id)} TARGET", None))
 
 
-def _standing(decision: Decision) -> str:
+def _describe(decision: Decision) -> str:
+    """Say which decision stands, as the end of a sentence about the call."""
     by = f" by {decision.by}" if decision.by else ""
     at = f" at {datetime.fromtimestamp(decision.at):%Y-%m-%d %H:%M:%S}" if decision.at else ""
     if decision.status == "waiting":
@@ -178,3 +194,29 @@ def _json(what: str, text: str) -> Any:
     except ValueError as error:
         raise UsageError(f"{what} must be JSON, so a string needs its quotes: {error}") from None
     return read_exactly(text)
+
+
+def _replies_to_plan(journal: Journal, reply: Answer, denied: Collection[str]) -> list[Answer] | None:
+    """Turn an approval or a denial of a plan into one for each of its calls. None if its key names no plan."""
+    key = CallKey.of_plan_ticket(reply.key)
+    record = journal.call(reply.key)
+    if not isinstance(reply, Approve | Deny) or (record and record.state != "delegated"):
+        return None
+    # A plan's name, the key of its script and the id of its run all find it.
+    plan = plan_of(journal, key or reply.key) or plan_of_run(journal, reply.key)
+    if not (plan or (key and journal.call(key))):
+        return None
+    tickets = tickets_to_deny(journal, plan.key if plan else str(key))
+    if isinstance(reply, Deny) and tickets:
+        return [Deny(ticket, reply.reason) for ticket in tickets]
+    if isinstance(reply, Deny) or plan is None:
+        raise UsageError("Nothing of this plan waits any more.")
+    if reply.key != plan.ticket:
+        print(*describe_plan(plan), sep="\n")
+        raise UsageError("The plan has changed." if key else "A plan is approved by the name that is shown above.")
+    if reply.arguments is not None or reply.standing:
+        raise UsageError("--arguments and --standing go with one call: give that call's key.")
+    strangers = set(denied).difference(call.key for call in plan.pending)
+    if strangers:
+        raise UsageError(f"{min(strangers)!r} is not a waiting call of this plan.")
+    return [Deny(call.key) if call.key in denied else Approve(call.key) for call in plan.pending]

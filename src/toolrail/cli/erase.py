@@ -1,14 +1,9 @@
 """`toolrail erase`."""
 
-import sys
 from functools import partial
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from toolrail.cli.operator import By, operator_name
-from toolrail.cli.options import Location, open_journal
-from toolrail.cli.terminal import note, one_line
+from toolrail.cli.options import By, Location, open_journal, operator_name
+from toolrail.cli.terminal import confirm, note, one_line
 from toolrail.journal.erasure import Erasure
 from toolrail.journal.store import DEFAULT_PATH, Journal
 
@@ -22,7 +17,7 @@ def erase(
     conversation: str | None = None,
     containing: str | None = None,
     by: By = None,
-    yes: Annotated[bool, Parameter(negative=())] = False,
+    yes: bool = False,
     journal: Location = DEFAULT_PATH,
 ) -> int:
     """Remove what was said, sent and returned, for good. Who did what and when stays.
@@ -34,7 +29,6 @@ def erase(
         tenant: This tenant's conversations and calls.
         conversation: The conversation of this name.
         containing: Each conversation or call that holds this text, in any case.
-        by: Your name, for the record. The default is the user who runs this command.
         yes: Do not ask.
     """
     store, name = open_journal(journal), operator_name(by)
@@ -43,7 +37,7 @@ def erase(
     if found:
         _preview(store, found)
         found.require_finished()
-        if not (yes or _is_confirmed()):
+        if not (yes or confirm("It cannot be undone. Erase?")):
             note("Nothing was erased. Answer yes, or pass --yes.")
             return 1
     erasure = run() if found or yes else found
@@ -69,12 +63,3 @@ def _counts(erasure: Erasure) -> str:
     counts = {"run": len(erasure.runs), "call": len(erasure.calls), "event": erasure.events}
     runs, calls, events = (f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
     return f"{runs}, {calls} and {events}"
-
-
-def _is_confirmed() -> bool:
-    sys.stdout.flush()
-    print("It cannot be undone. Erase? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline()
-    if not (answer and sys.stdin.isatty()):
-        note(one_line(answer.strip()))
-    return answer.strip().lower() in ("y", "yes")

@@ -6,16 +6,11 @@ from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from cyclopts import Parameter
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
-from toolrail.agent import Agent
-from toolrail.cli.options import JOURNAL, open_journal
+from toolrail.cli.options import JournalOption, open_journal
 from toolrail.cli.target import PolicyOption, executor_of, load_target, require_agent
-from toolrail.cli.terminal import note, one_line, printable
+from toolrail.cli.terminal import note, one_line, printable, progress_bar
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.integrations.openapi.yaml_json import parse_yaml
 from toolrail.spec import JsonObject
@@ -30,13 +25,13 @@ def eval_cases(
     cases: Path,
     /,
     *,
-    model: Annotated[list[str] | None, Parameter(negative=())] = None,
+    model: list[str] | None = None,
     base_url: str | None = None,
     trials: int = 1,
     min_pass_rate: float = 1.0,
     concurrency: int = 4,
-    from_journal: Annotated[bool, Parameter(negative=())] = False,
-    journal: Annotated[str | None, JOURNAL] = None,
+    from_journal: bool = False,
+    journal: JournalOption = None,
     tenant: str | None = None,
     limit: int = 200,
     policy: PolicyOption = None,
@@ -77,19 +72,13 @@ def eval_cases(
     agents = [require_agent(loaded, name, base_url) for name in model or ()] or [require_agent(loaded, None, base_url)]
     reports = []
     for agent in agents:
-        reports.append(_evaluate(agent, given, trials, concurrency))
-        print(_describe(agent.settings.model_name, reports[-1]), flush=True)
+        with progress_bar("Asking the model", len(given) * trials) as update:
+            report = evaluate(agent, given, trials=trials, concurrency=concurrency, on_trial=partial(update, advance=1))
+        print(_describe(agent.settings.model_name, report), flush=True)
+        reports.append(report)
     for agent, report in zip(agents, reports, strict=True):
         _print_failures(agent.settings.model_name, report, trials)
     return int(any(report.pass_rate < min_pass_rate for report in reports))
-
-
-def _evaluate(agent: Agent[Any], cases: list[Any], trials: int, concurrency: int) -> EvalReport:
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Asking the model", total=len(cases) * trials)
-        return evaluate(agent, cases, trials=trials, concurrency=concurrency, on_trial=partial(progress.advance, task))
 
 
 def _describe(model: str, report: EvalReport) -> str:

@@ -1,9 +1,5 @@
 """`toolrail mcp` and `toolrail lock`: serving tools to an MCP client, and accepting those that were imported."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
 from toolrail.cli.target import LockOption, PolicyOption, beside_policy, executor_of, load_target
 from toolrail.errors import UsageError
 from toolrail.execution import ToolExecutor
@@ -34,7 +30,7 @@ def lock(
     target: str,
     /,
     *names: str,
-    accept: Annotated[bool, Parameter(negative=())] = False,
+    accept: bool = False,
     policy: PolicyOption = None,
     lock: LockOption = None,
 ) -> int:

@@ -1,5 +1,6 @@
-"""The options that several commands share: the journal, `--deps`, and where Temporal is."""
+"""The options that several commands share: the journal, `--by`, times, `--deps`, and where Temporal is."""
 
+import getpass
 import os
 import pkgutil
 import re
@@ -15,7 +16,7 @@ from cyclopts import Parameter
 
 from toolrail.cli.terminal import summary
 from toolrail.errors import UsageError
-from toolrail.journal.store import Journal
+from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.utils.checks import require
 
 if TYPE_CHECKING:
@@ -23,8 +24,16 @@ if TYPE_CHECKING:
 
 _SECONDS = {"m": 60, "h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
 
-JOURNAL = Parameter(env_var="TOOLRAIL_JOURNAL", help="The journal's file or URL.")
-Location = Annotated[str, JOURNAL]
+_JOURNAL = Parameter(env_var="TOOLRAIL_JOURNAL", help="The journal's file or URL.")
+Location = Annotated[str, _JOURNAL]
+JournalOption = Annotated[str | None, _JOURNAL]
+"""For a command that has a target, whose own journal is the default."""
+By = Annotated[
+    str | None,
+    Parameter(
+        env_var="TOOLRAIL_USER", help="Your name, for the record. The default is the user who runs this command."
+    ),
+]
 
 
 def open_journal(location: str) -> Journal:
@@ -33,6 +42,13 @@ def open_journal(location: str) -> Journal:
     if file is not None and not Path(file).expanduser().is_file():
         raise UsageError(f"There is no journal at {location}. Pass --journal, or set TOOLRAIL_JOURNAL.")
     return Journal(location)
+
+
+def choose_journal(location: str | None, own: Journal | None, default: str = DEFAULT_PATH) -> Journal:
+    """Open the journal at `location`. Without one, take the target's `own`, or else open the one at `default`."""
+    if own and not location:
+        return own
+    return open_journal(location or default)
 
 
 def _file_of(location: str) -> str | None:
@@ -44,6 +60,16 @@ def _file_of(location: str) -> str | None:
     except (sa.exc.ArgumentError, ValueError):
         return None
     return url.database if url.get_backend_name() == "sqlite" else None
+
+
+def operator_name(given: str | None) -> str:
+    """Give the name from `--by`, or else that of the user who runs the command."""
+    if given is not None:
+        return given
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run under a user id that has no name.
+        raise UsageError("The record needs your name: pass --by NAME, or set TOOLRAIL_USER.") from None
 
 
 def moment_of(option: str, text: str | None) -> float | None:
@@ -90,7 +116,7 @@ class TemporalOptions:
     temporal: Annotated[str | None, Parameter(env_var="TOOLRAIL_TEMPORAL")] = None
     temporal_namespace: Annotated[str, Parameter(env_var="TEMPORAL_NAMESPACE")] = "default"
     task_queue: Annotated[str, Parameter(env_var="TOOLRAIL_TASK_QUEUE")] = "toolrail"
-    temporal_tls: Annotated[bool, Parameter(env_var="TEMPORAL_TLS", negative=())] = False
+    temporal_tls: Annotated[bool, Parameter(env_var="TEMPORAL_TLS")] = False
     temporal_ca: Annotated[Path | None, Parameter(env_var="TEMPORAL_TLS_SERVER_CA_CERT_PATH")] = None
     temporal_cert: Annotated[Path | None, Parameter(env_var="TEMPORAL_TLS_CLIENT_CERT_PATH")] = None
     temporal_key: Annotated[Path | None, Parameter(env_var="TEMPORAL_TLS_CLIENT_KEY_PATH")] = None

@@ -22,7 +22,7 @@ from toolrail.utils.checks import nearest, require
 
 _CONDITION = re.compile(r"\.(allow|unless)\.")
 _UNION_MEMBER = re.compile(r"_Approval|_Budget|_Known|bool|float|int|str|(dict|list|literal)\[.*")
-_Text = Annotated[str, AfterValidator(lambda text: expand(text))]
+_Text = Annotated[str, AfterValidator(lambda text: expand(text))]  # pydantic would fill in a second parameter.
 
 
 class _Table(BaseModel):

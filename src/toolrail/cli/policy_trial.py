@@ -3,11 +3,10 @@
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
 
 from cyclopts import App
 
-from toolrail.cli.options import JOURNAL, moment_of, open_journal
+from toolrail.cli.options import JournalOption, choose_journal, moment_of
 from toolrail.cli.target import executor_of, load_target
 from toolrail.cli.terminal import one_line, output_aside
 from toolrail.execution import Fate, Trial, try_policies
@@ -25,9 +24,7 @@ _WOULD: dict[Fate, str] = {
 
 
 @app.command(name="test")
-def try_policy(
-    target: str, /, *, policy: Path, since: str = "30d", journal: Annotated[str | None, JOURNAL] = None
-) -> None:
+def try_policy(target: str, /, *, policy: Path, since: str = "30d", journal: JournalOption = None) -> None:
     """Show what the recorded calls would have met under a policy, beside what they did meet. No tool runs.
 
     The journal is --journal, else the target's, else toolrail.db beside the policy or in the working folder.
@@ -47,7 +44,7 @@ def try_policy(
     executor = executor_of(load_target(target, policy=policy))
     beside_policy = policy.with_name(DEFAULT_PATH)
     default = str(beside_policy) if beside_policy.is_file() else DEFAULT_PATH
-    store = open_journal(journal) if journal else executor.journal or open_journal(default)
+    store = choose_journal(journal, executor.journal, default)
     with output_aside():
         trials = list(try_policies(executor, store.events(start)))
     for trial in trials:

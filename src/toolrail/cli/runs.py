@@ -3,23 +3,24 @@
 from collections.abc import Iterator
 from datetime import datetime
 from operator import attrgetter
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from toolrail.agent import RunState, Status, Turn, load_state
-from toolrail.cli import chat, decide, plans
-from toolrail.cli.operator import By, operator_name
-from toolrail.cli.options import JOURNAL, Location, load_deps, open_journal
-from toolrail.cli.target import PolicyOption, load_target, require_agent
-from toolrail.cli.terminal import describe_wait, in_full, one_line, printable
+from toolrail.agent import Agent, RunState, Status, Turn, load_state
+from toolrail.cli import chat, decide
+from toolrail.cli.options import By, JournalOption, Location, choose_journal, load_deps, open_journal, operator_name
+from toolrail.cli.target import PolicyOption, executor_of, load_target, require_agent
+from toolrail.cli.terminal import describe_plan, describe_wait, one_line, printable
 from toolrail.execution import list_standing, plans_among
 from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal
 from toolrail.rendering import as_json
+from toolrail.testing import ScriptedModel
 from toolrail.utils.checks import require
+from toolrail.utils.escaping import in_full
 
 app = App(name="runs", help="Look at stored runs, and decide on pending calls.")
-for command in decide.approve, decide.deny, decide.revoke, decide.settle, decide.answer, plans.cancel, plans.undo:
+for command in decide.approve, decide.deny, decide.revoke, decide.settle, decide.answer:
     app.command(command)
 
 _MAX_ROWS = 2**31 - 1  # The most that every database takes as a limit.
@@ -69,7 +70,7 @@ def resume(
     /,
     *,
     by: By = None,
-    journal: Annotated[str | None, JOURNAL] = None,
+    journal: JournalOption = None,
     model: str | None = None,
     base_url: str | None = None,
     deps: str | None = None,
@@ -80,16 +81,61 @@ def resume(
     Args:
         run_id: The run.
         target: Its tools, as file.py or a module, with an optional :name. Its journal is used unless one is given.
-        by: Your name, for the record. The default is the user who runs this command.
         model: provider:name. By default the target's own, else TOOLRAIL_MODEL.
         base_url: The address of a compatible server.
         deps: module:function, which makes the run's dependencies from its caller.
     """
     agent = require_agent(load_target(target, policy=policy), model, base_url)
-    if journal or not agent.executor.journal:
-        agent = agent.replace(executor=agent.executor.replace(journal=open_journal(journal or DEFAULT_PATH)))
-    events = agent.stream_resume(run_id, by=operator_name(by), deps=load_deps(deps))
+    events = _on_journal(agent, journal).stream_resume(run_id, by=operator_name(by), deps=load_deps(deps))
     return 0 if chat.show(events).status == "completed" else 1
+
+
+@app.command
+def cancel(
+    run_id: str,
+    target: str,
+    /,
+    *,
+    by: By = None,
+    journal: JournalOption = None,
+    policy: PolicyOption = None,
+) -> None:
+    """End a run. A call that is running finishes, and no other starts. What it has written stays.
+
+    Args:
+        run_id: The run.
+        target: Its tools, as file.py or a module, with an optional :name. Its journal is used unless one is given.
+    """
+    run = _agent_without_model(target, policy, journal).cancel(run_id, by=operator_name(by))
+    print(in_full(f"{run.id}: {run.status}"))
+
+
+@app.command
+def undo(
+    run_id: str,
+    target: str,
+    /,
+    *,
+    by: By = None,
+    journal: JournalOption = None,
+    deps: str | None = None,
+    policy: PolicyOption = None,
+) -> int:
+    """End a run, and take back its writes, newest first. Exits with 0 if none is left. It can be repeated.
+
+    Args:
+        run_id: The run.
+        target: Its tools, as file.py or a module, with an optional :name. Its journal is used unless one is given.
+        deps: module:function, which makes the run's dependencies from its caller.
+    """
+    report = _agent_without_model(target, policy, journal).undo(run_id, by=operator_name(by), deps=load_deps(deps))
+    print(report)
+    for title, writes in ("Still stands", report.standing), ("Outcome unknown", report.unknown):
+        for write in writes:
+            print(in_full(f"{title}: {write.key}  {write}"))
+    for pending in report.pending:
+        print(describe_wait(pending))
+    return 0 if report.is_complete else 1
 
 
 @app.command
@@ -105,7 +151,6 @@ def prune(
     Args:
         days: A pruned key is new again, so keep more days than any client keeps retrying.
         audit_days: Also delete the audit's events that are older than this.
-        by: Your name, for the event that tells of that. The default is the user who runs this command.
     """
     require(days >= 0 and (audit_days is None or audit_days >= 0), "--days and --audit-days must be 0 or more")
     store = open_journal(journal)
@@ -113,6 +158,16 @@ def prune(
     print(f"Deleted {runs} runs and {keys} keys.")
     if audit_days is not None:
         print(f"Deleted {store.prune_events(audit_days * _DAY, by=operator_name(by))} events of the audit.")
+
+
+def _on_journal(agent: Agent[Any], location: str | None) -> Agent[Any]:
+    journal = choose_journal(location, agent.executor.journal)
+    return agent.replace(executor=agent.executor.replace(journal=journal))
+
+
+def _agent_without_model(target: str, policy: PolicyOption, location: str | None) -> Agent[Any]:
+    executor = executor_of(load_target(target, policy=policy))
+    return _on_journal(Agent(ScriptedModel([]), executor), location)
 
 
 def _conversation(state: RunState) -> Iterator[str]:
@@ -138,7 +193,7 @@ def _show_pending(journal: Journal, run_id: str | None, limit: int | None) -> No
         if record.ticket not in folded:
             print(describe_wait(record.pending))
     for plan in found:
-        print(*plans.describe_plan(plan), sep="\n")
+        print(*describe_plan(plan), sep="\n")
     listed = folded.union(record.ticket for record in records)
     more = journal.count_pending(run_id=run_id) - len(listed) if len(records) == limit else 0
     if more:

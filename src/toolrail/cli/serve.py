@@ -16,7 +16,7 @@ from toolrail.utils.checks import require
 if TYPE_CHECKING:
     from toolrail.service import Oidc, Slack, Webhook
 
-Repeated = Annotated[Sequence[str], Parameter(negative=(), show_default=False)]
+Repeated = Annotated[Sequence[str], Parameter(show_default=False)]
 
 
 def serve(
@@ -36,7 +36,7 @@ def serve(
     oidc_issuer: str | None = None,
     oidc_audience: Repeated = (),
     oidc_scope: Repeated = (),
-    no_auth: Annotated[bool, Parameter(negative=())] = False,
+    no_auth: bool = False,
     allow_host: Repeated = (),
     origin: Repeated = (),
     public_url: str | None = None,
@@ -80,16 +80,19 @@ def serve(
     from toolrail.service.server import listen, log_as_json, run, url_of
 
     require(not no_auth or is_loopback(host), f"--no-auth works on loopback alone, and {host} is not")
-    given, oidc = read_keys(keys) if keys else [], _oidc(oidc_issuer, oidc_audience, oidc_scope, keys)
+    given = read_keys(keys) if keys else []
+    oidc = _oidc(oidc_issuer, oidc_audience, oidc_scope, keys)
     hooks: list[Webhook | Slack] = [_webhook(webhook)] if webhook else []
     if slack_channel or slack_approver:
         hooks.append(_slack(slack_channel, slack_approver))
-    made = [] if no_auth or given or oidc or environment_keys() else [ApiKey(ADMIN, token_urlsafe(24), admin=True)]
+    needs_key = not (no_auth or given or oidc or environment_keys())
+    made = [ApiKey(ADMIN, token_urlsafe(24), admin=True)] if needs_key else []
     loaded = load_target(target, bare_functions=False, policy=policy, lock=lock)
     agent = agent_of(loaded, model, base_url)
     if model_timeout is not None:
-        require(agent, "--model-timeout needs a model: pass --model PROVIDER:NAME")
-        agent = agent and agent.replace(model_timeout=model_timeout)
+        if agent is None:
+            raise UsageError("--model-timeout needs a model: pass --model PROVIDER:NAME.")
+        agent = agent.replace(model_timeout=model_timeout)
     with listen(host, port) as listener:
         url = url_of(listener)
         for hook in hooks:

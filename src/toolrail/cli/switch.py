@@ -2,8 +2,7 @@
 
 from datetime import datetime
 
-from toolrail.cli.operator import By, operator_name
-from toolrail.cli.options import Location, open_journal
+from toolrail.cli.options import By, Location, open_journal, operator_name
 from toolrail.cli.target import executor_of, load_target
 from toolrail.cli.terminal import one_line
 from toolrail.execution import set_switch
@@ -27,7 +26,6 @@ def disable(
         tool: The tool's name, or "*" for every write.
         reason: What the model and other operators are told. It is required with a tool.
         tenant: Only for this tenant's calls.
-        by: Your name, for the record. The default is the user who runs this command.
         target: The tools, as file.py or a module. It is needed only for a tool that the audit has never seen.
     """
     store = open_journal(journal)
@@ -49,7 +47,6 @@ def enable(
         tool: The tool's name, or "*".
         reason: Why, for the record.
         tenant: The tenant that it was switched off for.
-        by: Your name, for the record. The default is the user who runs this command.
     """
     store = open_journal(journal)
     if not set_switch(store, tool, tenant, operator_name(by), reason, is_off=False):

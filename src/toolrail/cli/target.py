@@ -41,7 +41,7 @@ def load_target(
 ) -> Target:
     """Load TARGET under its policy. With `bare_functions`, a module that declares no tools offers its functions."""
     _stop_servers_on_sigterm()
-    if not policy and os.environ.get(_POLICY_VARIABLE):
+    if not policy and os.environ.get(_POLICY_VARIABLE):  # It also holds for a command that has no --policy.
         policy = Path(os.environ[_POLICY_VARIABLE])
     if not (policy or lock or spec.endswith(_IMPORTED)):
         return _load_python(spec, bare_functions)

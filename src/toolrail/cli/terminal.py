@@ -5,14 +5,19 @@ import io
 import logging
 import os
 import re
+import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING
 
 from toolrail.calls import PendingCall, ToolResult
-from toolrail.utils.escaping import escape
-from toolrail.utils.escaping import in_full as in_full
+from toolrail.utils.escaping import escape, in_full
+
+if TYPE_CHECKING:
+    from toolrail.execution import Plan
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BRIEF = 200
@@ -61,6 +66,20 @@ def output_aside() -> Iterator[None]:
         os.close(saved)
 
 
+@contextmanager
+def progress_bar(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Show a bar on standard error, if that is a terminal. Yield a function that takes rich's updates to it."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as progress:
+        yield partial(progress.update, progress.add_task(label, total=total))
+
+
 def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
@@ -106,10 +125,22 @@ def describe_wait(pending: PendingCall) -> str:
     return f"Waits for {pending.waits_for}: {one_line(pending.key, None)}  {describe_pending(pending)}"
 
 
+def describe_plan(plan: "Plan") -> Iterator[str]:
+    """Give the lines that show a plan in a terminal."""
+    yield f"A plan of {len(plan.pending):,} calls waits for approval:"
+    yield from (f"    {in_full(line)}" for line in (*map(str, plan.tools), *plan.warnings))
+    yield one_line(f"To approve them all: toolrail runs approve {shlex.quote(plan.ticket)}", None)
+
+
 def ask_approval(pending: PendingCall) -> bool:
+    return confirm(f"Approve {describe_pending(pending)}?")
+
+
+def confirm(question: str) -> bool:
+    """Ask on standard error. Only `y` or `yes` on standard input is a yes."""
     sys.stdout.flush()
-    print(f"Approve {describe_pending(pending)}? [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline()
-    if not (answer and sys.stdin.isatty()):
+    if not (answer and sys.stdin.isatty()):  # No terminal has echoed the answer and its line break.
         note(one_line(answer.strip()))
     return answer.strip().lower() in ("y", "yes")

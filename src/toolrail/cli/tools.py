@@ -13,7 +13,12 @@ from toolrail.tools.registry import get_tool_defs
 
 
 def schema(
-    target: str, /, *, format: str = "openai-chat", strict: bool | None = None, policy: PolicyOption = None
+    target: str,
+    /,
+    *,
+    format: str = "openai-chat",
+    strict: Annotated[bool | None, Parameter(negative="--no-strict")] = None,
+    policy: PolicyOption = None,
 ) -> None:
     """Print the definitions that a model is given.
 
@@ -52,7 +57,7 @@ def lint(
     target: str,
     /,
     *,
-    format: Annotated[list[str] | None, Parameter(negative="")] = None,
+    format: list[str] | None = None,
     fail_on: Literal["error", "warning", "note"] = "error",
     policy: PolicyOption = None,
 ) -> int:
