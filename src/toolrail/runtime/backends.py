@@ -22,7 +22,7 @@ from toolrail.runtime import interrupts
 from toolrail.runtime.background import RemoteTask, start_in_background
 from toolrail.runtime.portal import Portal
 from toolrail.runtime.shutdown import finish_before_exit, tidy_before_exit
-from toolrail.runtime.workers import ThreadJob, in_thread, start_blocking, start_tool
+from toolrail.runtime.workers import ThreadJob, start_blocking, start_tool
 
 T = TypeVar("T")
 
@@ -235,7 +235,7 @@ class LoopBackend(Backend):
             return await coroutine
 
         try:
-            return await in_thread(partial(function, run), lane)
+            return await asyncio.wrap_future(start_blocking(partial(function, run), lane))
         except asyncio.CancelledError:
             # The thread cannot be stopped, but the coroutines that it runs can, now and later.
             cancelled = True

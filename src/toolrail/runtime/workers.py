@@ -168,9 +168,9 @@ def start_blocking(function: Callable[[], T], lane: Hashable = None) -> Future[T
     return job
 
 
-async def in_thread(function: Callable[[], T], lane: Hashable = None) -> T:
-    """Await `function` in a worker thread. It runs to its end even if the wait is cancelled."""
-    return await asyncio.wrap_future(start_blocking(function, lane))
+async def in_thread(function: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -> T:
+    """Call `function` in a worker thread. It runs to its end even if the wait is cancelled."""
+    return await asyncio.wrap_future(start_blocking(partial(function, *arguments, **options)))
 
 
 def start_thread(function: Callable[[], T]) -> Future[T]:
@@ -208,6 +208,6 @@ def async_twin(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
 
     @wraps(method)
     async def twin(*arguments: P.args, **options: P.kwargs) -> T:
-        return await in_thread(partial(method, *arguments, **options))
+        return await in_thread(method, *arguments, **options)
 
     return twin

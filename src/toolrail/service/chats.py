@@ -3,7 +3,6 @@
 import json
 from base64 import b64decode
 from contextlib import aclosing
-from functools import partial
 from hashlib import sha256
 
 from toolrail.agent import RunOptions, RunSession, Start, load_state
@@ -29,10 +28,10 @@ async def start(service: Service, caller: Caller, body: Chat, run_id: str | None
     try:
         return await _create(service, caller, body, run_id), True
     except (UsageError, Problem):
-        first = await in_thread(partial(service.journal.run, run_id)) if run_id else None
+        first = await in_thread(service.journal.run, run_id) if run_id else None
         if not (first and caller.owns(first)):
             raise
-    said = (await in_thread(partial(load_state, service.journal, first.id))).start
+    said = (await in_thread(load_state, service.journal, first.id)).start
     if not _is_same_message(said, body):
         raise Problem(409, "conflict", "This Idempotency-Key was used for another message.", run_id=run_id)
     return first, False
@@ -61,14 +60,14 @@ async def catch_up(service: Service, caller: Caller, run: RunRecord, after: int)
         if event["step"] > after and event["type"] not in HALTS:  # Pauses that it has left behind are no news.
             yield event
     status = timeline.state.status
-    latest = await in_thread(partial(service.journal.run, run.id))
+    latest = await in_thread(service.journal.run, run.id)
     has_news = latest and (latest.status != status or latest.is_due(service.journal.now()))
     if status == "running" or (status == "paused" and has_news):
         async with aclosing(service.driver.watch(run, caller, len(timeline.state.steps) - 1)) as events:
             async for event in events:
                 yield event
     else:
-        yield await in_thread(partial(halt_event, timeline.state, service.is_typed))
+        yield await in_thread(halt_event, timeline.state, service.is_typed)
 
 
 async def reopen(service: Service, caller: Caller, run: RunRecord) -> None:

@@ -113,7 +113,7 @@ class Service:
 
     async def find_run(self, caller: Caller, run_id: str) -> RunRecord:
         """Read a run. Another caller's looks the same as none."""
-        run = await in_thread(partial(self.journal.run, run_id))
+        run = await in_thread(self.journal.run, run_id)
         if run and not run.root and caller.may_manage(run):
             return run
         raise Problem(404, "not_found", "There is no run with this id.")
@@ -127,11 +127,11 @@ class Service:
 
     def resume(self, record: CallRecord) -> None:
         """After a decision: resume the call, or the run or call that it is part of."""
-        self.background.start(self.background.persist(partial(self._resume, record)))
+        self.background.persist(partial(self._resume, record))
 
     async def can_resume(self, record: CallRecord) -> bool:
         """Tell whether this service can work on what a call is part of."""
-        match await in_thread(partial(self._outermost, record)):
+        match await in_thread(self._outermost, record):
             case RunRecord() as run:
                 return run.status != "failed" and await self.can_resume_run(run)
             case call:
@@ -158,7 +158,7 @@ class Service:
         if caller:
             return Access(caller.dependencies, caller.tools)
         # An unknown caller may also be a key that has been removed, so the run must say that no service began it.
-        if self.is_mounted and await in_thread(partial(self._origin_of, run.id)) == "program":
+        if self.is_mounted and await in_thread(self._origin_of, run.id) == "program":
             return Access()
         return None
 
@@ -186,7 +186,7 @@ class Service:
         return True
 
     async def _resume(self, record: CallRecord) -> None:
-        match await in_thread(partial(self._outermost, record)):
+        match await in_thread(self._outermost, record):
             case RunRecord(status="running" | "paused") as run if self.driver:
                 self.driver.wake(run)
             case RunRecord() as run if record.is_undo and self.agent:
@@ -196,7 +196,7 @@ class Service:
 
     async def _resume_undo(self, agent: Agent[object], run: RunRecord, undo: CallRecord) -> None:
         """Resume the undo of a whole run, in the name of whoever ordered it."""
-        first = await in_thread(partial(self.journal.call, CallKey(undo.parent or "").undo(1)))
+        first = await in_thread(self.journal.call, CallKey(undo.parent or "").undo(1))
         order = first.verdicts[0] if first and first.terms and first.verdicts else None
         owner = await self.callers.find(run.caller, run.tenant)
         if order and (owner or run.caller is None):

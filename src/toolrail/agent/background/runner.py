@@ -131,7 +131,7 @@ class Runner:
 
     def _start(self, drive: _Drive) -> None:
         self._drives[drive.run.id] = drive
-        task = self._background.start(self._background.persist(partial(self._drive, drive)))
+        task = self._background.persist(partial(self._drive, drive))
         task.add_done_callback(lambda _: self._forget(drive))
 
     def _forget(self, drive: _Drive) -> None:

@@ -60,8 +60,11 @@ class Background:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def persist(self, work: Callable[[], Awaitable[object]]) -> None:
-        """Do `work`, waiting out whatever is away. What a stop leaves undone is in the journal for the next start."""
+    def persist(self, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
+        """Start `work`, and wait out whatever is away. What a stop leaves undone stays in the journal for later."""
+        return self.start(self._keep_trying(work))
+
+    async def _keep_trying(self, work: Callable[[], Awaitable[object]]) -> None:
         delay = FIRST_DELAY
         while not self.stopping:
             try:

@@ -42,8 +42,7 @@ class Directory:
             stored_at = last.stored_at
         else:
             stored_at = now
-            store = partial(note_login, self._journal.marks, *caller.identity, seen)
-            self._background.start(self._background.persist(partial(in_thread, store)))
+            self._background.persist(partial(in_thread, note_login, self._journal.marks, *caller.identity, seen))
         self._visits[caller.identity] = _Visit(caller, seen, stored_at)
         if len(self._visits) > MAX_REMEMBERED:
             self._visits.popitem(last=False)
@@ -53,7 +52,7 @@ class Directory:
         key = self._keys.named(name, tenant)
         if key or name is None or not self._has_login:
             return key
-        stored = await in_thread(partial(of_login, self._journal.marks, name, tenant))
+        stored = await in_thread(of_login, self._journal.marks, name, tenant)
         visit = self._visits.get((name, tenant))
         if stored is None or (visit and visit.seen.at >= stored.at):
             return visit.caller if visit else None

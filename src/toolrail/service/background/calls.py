@@ -59,7 +59,7 @@ class Calls:
     async def edits_to(self, name: str, key: str) -> JsonObject:
         """Give the arguments that an approver has changed, which the caller must not take to be as sent."""
         approval, journal = self._executor.settings.bind(name).approval, self._executor.journal
-        record = await in_thread(partial(journal.call, key)) if journal and approval.editable else None
+        record = await in_thread(journal.call, key) if journal and approval.editable else None
         return {name: record.subject.shown.get(name) for name in record.subject.edits} if record else {}
 
     def is_working_on(self, record: CallRecord) -> bool:
@@ -67,7 +67,7 @@ class Calls:
 
     def resume(self, record: CallRecord) -> None:
         """Take up a call that was decided, or whose process died. The executor judges whether it may run."""
-        self._background.start(self._background.persist(partial(self._complete, record)))
+        self._background.persist(partial(self._complete, record))
 
     async def repeat(self, record: CallRecord) -> ToolResult | None:
         """Make a stored call again under its key, which for a finished call gives its result, through middleware."""
@@ -107,15 +107,15 @@ class Calls:
     async def _complete(self, record: CallRecord) -> None:
         """Make a decided call. One that was tried and failed is its caller's to send again."""
         assert self._executor.journal
-        read = partial(in_thread, partial(self._executor.journal.call, record.key))
+        read = partial(self._executor.journal.call, record.key)
         # A decision and the sweeper may both bring it. Whichever comes second must see how the first try ended.
         async with self._turns.setdefault(record.key, asyncio.Lock()):
-            stored = await read()
+            stored = await in_thread(read)
             result = await self.repeat(record) if stored and stored.state != "failed" else None
             error = result.error if result else None
             if not (error and error.recoverable and error.type in _PASSING):
                 return
-            stored = await read()
+            stored = await in_thread(read)
             if stored and not stored.result:
                 raise TryLater(f"The call {record.key} has not run. {error.message}")
 

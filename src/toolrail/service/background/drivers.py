@@ -57,7 +57,7 @@ class WorkerDriver:
     _has_published: bool = False
 
     def wake(self, run: RunRecord) -> None:
-        self.background.start(self.background.persist(partial(self._hand_over, run)))
+        self.background.persist(partial(self._hand_over, run))
 
     def watch(self, run: RunRecord, caller: Caller | None = None, after: int = 0) -> Events:
         self.wake(run)
@@ -116,7 +116,7 @@ class LocalDriver:
                 case Exception() as error:
                     raise as_problem(error, is_logged=True)
                 case Rested(state=state):
-                    yield await in_thread(partial(halt_event, state, self.is_typed))
+                    yield await in_thread(halt_event, state, self.is_typed)
                     return
                 case CallFinished(result) if result.pending:
                     pass

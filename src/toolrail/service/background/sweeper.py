@@ -1,7 +1,5 @@
 """Finding the calls outside any run that no request will wake: expired, decided elsewhere, or cut short."""
 
-from functools import partial
-
 from toolrail.execution import ToolExecutor
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord
@@ -58,6 +56,6 @@ class CallSweeper:
         """Give the time of a call's last change; None while another process may be working on it."""
         now = self._journal.now()
         if record.state == "delegated":  # It has no claim to tell by.
-            changed = await in_thread(partial(self._journal.search.last_change_under, record))
+            changed = await in_thread(self._journal.search.last_change_under, record)
             return changed if self._is_first or changed <= now - IDLE_SECONDS else None
         return record.updated if record.state == "ready" or record.is_in_doubt(now) else None

@@ -89,8 +89,8 @@ class Thread:
     async def latest_run(self) -> RunRecord | None:
         await self._wait_for_stop()
         journal = self.service.journal
-        conversation = await in_thread(partial(journal.conversations.get, self.id, *self.caller.identity))
-        return await in_thread(partial(journal.run, conversation.run_id)) if conversation else None
+        conversation = await in_thread(journal.conversations.get, self.id, *self.caller.identity)
+        return await in_thread(journal.run, conversation.run_id) if conversation else None
 
     async def pick_up(self, run: RunRecord, started: Collection[str] = ()) -> Events:
         """Let a run go on, and show it from the last turn with a call among those `started` in the client."""
@@ -102,8 +102,8 @@ class Thread:
     def hang_up(self) -> None:
         """Stop the run, unless the client has been shown where it rests."""
         if self._following:
-            background, stop = self.service.background, partial(chats.stop, self.service, self._following)
-            self.service.stops[self.caller.identity, self.id] = background.start(background.persist(stop))
+            stop = self.service.background.persist(partial(chats.stop, self.service, self._following))
+            self.service.stops[self.caller.identity, self.id] = stop
 
     async def answer(self, replies: Mapping[str, Answer | None], started: Collection[str]) -> Events:
         """Answer a pause, by pending key, and show what has happened since. None decides nothing.
@@ -117,7 +117,7 @@ class Thread:
         if run is None or not replies.keys() <= first_asked.keys():
             raise Problem(404, "not_found", "This conversation's latest run has made no such request.")
         # Clients send earlier answers again. Those calls no longer wait, and the stream shows what came of them.
-        waiting = {record.key: record for record in await in_thread(partial(journal.pending, run_id=run.id))}
+        waiting = {record.key: record for record in await in_thread(journal.pending, run_id=run.id)}
         given = [(reply, waiting.get(CallKey.of_ticket(reply.key))) for reply in replies.values() if reply]
         await decide(self.service, self.caller, [(reply, record) for reply, record in given if record])
         after = max(first_asked[key] for key in replies)

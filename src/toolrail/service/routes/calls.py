@@ -1,7 +1,6 @@
 """Recorded calls: those that wait, each one's page, and people's answers to them."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -71,14 +70,14 @@ async def list_calls(
 ) -> CallList:
     """The calls that were made outside a run, newest first."""
     if idempotency_key is not None:
-        own = await in_thread(partial(service.journal.call, CallKey.given(idempotency_key, viewer.name, viewer.tenant)))
+        own = await in_thread(service.journal.call, CallKey.given(idempotency_key, viewer.name, viewer.tenant))
         records = [own] if own and viewer.owns(own) else []
     else:
         last = await find_call(service, viewer, after) if after else None
         view = own_view(viewer) if decided_by is None else approvers_view(viewer)
-        search = partial(service.journal.search.calls, view, replace(which, text=q), decided_by, last, limit + 1)
-        records = await in_thread(search)
-    calls = await in_thread(partial(service.views.calls, records[:limit]))
+        which = replace(which, text=q)
+        records = await in_thread(service.journal.search.calls, view, which, decided_by, last, limit + 1)
+    calls = await in_thread(service.views.calls, records[:limit])
     return CallList(calls=calls, next=records[limit - 1].ticket if len(records) > limit else None)
 
 
@@ -86,11 +85,11 @@ async def list_calls(
 async def read_call(service: TheService, caller: TheCaller, key: str) -> Response:
     """Where a call stands, and who decided what. Once it has ended, its own caller gets its result here."""
     record = await find_call(service, caller, key)
-    page = await in_thread(partial(service.views.page, record, caller))
+    page = await in_thread(service.views.page, record, caller)
     body = page.model_dump(exclude_unset=True)  # A result may be anything, which only `json_response` can write.
     has_ended = record.state in ("done", "denied", "expired")
     result = await service.calls.repeat(record) if has_ended and caller.may_manage(record) else None
-    result = result or await in_thread(partial(_given_by, service, caller, record))
+    result = result or await in_thread(_given_by, service, caller, record)
     if result:
         body |= {"error": tool_problem(result.error).body} if result.error else dump_output(result)
     elif record.state == "failed" and record.result and not record.run_id:
@@ -142,7 +141,7 @@ async def answer(service: TheService, caller: TheCaller, key: str, request: Requ
 
 async def _require_room(service: Service, record: CallRecord) -> None:
     """Refuse to approve a call that its budget would then refuse for good, while it can still be lowered."""
-    for charge, left in await in_thread(partial(budgets_left, service.journal, record)):
+    for charge, left in await in_thread(budgets_left, service.journal, record):
         if charge.amount > left:
             detail = f"It takes {charge.amount:f}, and only {left:f} {charge.label} is left. Lower it, or deny it."
             raise await conflict(service, record, detail)
@@ -160,11 +159,11 @@ def _given_by(service: Service, caller: Caller, record: CallRecord) -> ToolResul
 async def _decide(service: Service, caller: Caller, record: CallRecord, reply: Answer) -> Decided:
     """Record an answer, and resume what waited for it. Raises `Problem` unless it stands."""
     (decision,) = await decide(service, caller, [(reply, record)])
-    latest = await in_thread(partial(service.journal.call, record.key))
+    latest = await in_thread(service.journal.call, record.key)
     record = latest or record
     if decision.in_conflict:
         raise await conflict(service, record)
-    (call,) = await in_thread(partial(service.views.calls, [record]))
+    (call,) = await in_thread(service.views.calls, [record])
     service.resume(record)
     return Decided.of(call, applied=decision.applied, resumes=await service.can_resume(record))
 
@@ -179,7 +178,7 @@ async def find_call(
 ) -> CallRecord:
     """Read the record behind a key. One that the caller may not see looks the same as none."""
     own_key = CallKey.of_ticket(key)
-    found = await in_thread(partial(service.journal.calls_by_key, {key, own_key}))
+    found = await in_thread(service.journal.calls_by_key, {key, own_key})
     # A result is sent to the tool's own key, which may look like that of another call's later request.
     record = (found.get(key) if to_answer else None) or found.get(own_key)
     if record:

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import aclosing, suppress
-from functools import partial
 from importlib import import_module
 from typing import Annotated
 
@@ -77,7 +76,7 @@ async def chat_in_ag_ui(
     body: Annotated[JsonObject, Body(description="A `RunAgentInput`")],
 ) -> Response:
     """Chat as AG-UI describes it. `threadId` is the conversation."""
-    ag_ui = await in_thread(lambda: import_module("toolrail.service.frontends.ag_ui"))  # Its models are slow to build.
+    ag_ui = await in_thread(import_module, "toolrail.service.frontends.ag_ui")  # Its models are slow to build.
     given = ag_ui.read_input(await request.body())
     thread = Thread(service, caller, given.thread_id)
     return sse.WatchedStream(await ag_ui.respond(thread, given), thread.hang_up)
@@ -114,9 +113,7 @@ async def list_conversations(
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> ConversationList:
     """This caller's conversations, the one with the latest message first."""
-    found = await in_thread(
-        partial(service.journal.conversations.recent, *caller.identity, limit=limit + 1, offset=offset)
-    )
+    found = await in_thread(service.journal.conversations.recent, *caller.identity, limit=limit + 1, offset=offset)
     following = offset + limit if len(found) > limit else None
     lines = [ConversationLine.of(each, conversation=each.id) for each in found[:limit]]
     return ConversationList(conversations=lines, next=following)
@@ -125,7 +122,7 @@ async def list_conversations(
 @router.get("/v1/conversations/{conversation:path}", responses=errors(404))
 async def read_conversation(service: TheService, caller: TheCaller, conversation: str) -> ConversationPage:
     """Each message of one of this caller's conversations, and what came of it."""
-    found = await in_thread(partial(service.journal.conversations.get, conversation, *caller.identity))
+    found = await in_thread(service.journal.conversations.get, conversation, *caller.identity)
     if found is None:
         raise Problem(404, "not_found", "You have no conversation with this id.")
 
@@ -133,7 +130,7 @@ async def read_conversation(service: TheService, caller: TheCaller, conversation
         states = load_chain(service.journal, run_id)
         return [Exchange(message=state.start.text, **summary(state, service.is_typed)) for state in states]
 
-    runs = await in_thread(partial(read, found.run_id))
+    runs = await in_thread(read, found.run_id)
     return ConversationPage.of(found, conversation=found.id, runs=runs)
 
 
@@ -160,5 +157,5 @@ async def _answer(service: Service, run: RunRecord, events: Events) -> Response:
                 if event["type"] in HALTS:
                     body = {name: event[name] for name in RunSummary.model_fields}
                     return json_response(body, 202 if event["status"] == "paused" else 200)
-    state = await in_thread(partial(load_state, service.journal, run.id))
-    return json_response(await in_thread(partial(summary, state, service.is_typed)), 202)
+    state = await in_thread(load_state, service.journal, run.id)
+    return json_response(await in_thread(summary, state, service.is_typed), 202)

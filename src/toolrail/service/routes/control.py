@@ -1,7 +1,5 @@
 """Stopping a tool, and trusting one: switches and standing approvals."""
 
-from functools import partial
-
 from fastapi import APIRouter
 from pydantic import Field
 
@@ -69,7 +67,7 @@ async def disable(service: TheService, caller: TheCaller, body: SwitchOrder) -> 
     try:
         require_tool(service.executor.settings, body.tool)
         order = service.executor.store, body.tool, tenant, caller.name, body.reason
-        await in_thread(partial(set_switch, *order, is_off=True, is_tenants_own=not caller.is_operator))
+        await in_thread(set_switch, *order, is_off=True, is_tenants_own=not caller.is_operator)
     except UsageError as error:
         raise Problem(422, "validation", str(error)) from error
     return await list_switches(service, caller)
@@ -93,7 +91,7 @@ async def enable(service: TheService, caller: TheCaller, body: SwitchOrder) -> S
 @router.get("/v1/standing")
 async def list_standing(service: TheService, caller: TheCaller) -> StandingList:
     """The standing approvals in force: those for the caller's own calls, and for the calls that they may decide."""
-    in_force = await in_thread(partial(service.executor.standing, tenant=caller.tenant))
+    in_force = await in_thread(service.executor.standing, tenant=caller.tenant)
     in_reach = [each for each in in_force if caller.is_operator or each.tenant == caller.tenant]
     theirs = [each for each in in_reach if each.caller == caller.name or caller.may_decide(each.name)]
     return StandingList(standing=[StandingLine.of(each) for each in theirs])
@@ -104,8 +102,8 @@ async def revoke(service: TheService, caller: TheCaller, key: str) -> Call:
     """Take back the standing approval that was given with a call. Whoever may see the call may do so."""
     record = await find_call(service, caller, key)
     await service.executor.arevoke(key, by=caller.name)
-    latest = await in_thread(partial(service.journal.call, record.key))
-    (call,) = await in_thread(partial(service.views.calls, [latest or record]))
+    latest = await in_thread(service.journal.call, record.key)
+    (call,) = await in_thread(service.views.calls, [latest or record])
     return call
 
 

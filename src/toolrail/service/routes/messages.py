@@ -7,7 +7,6 @@ agent, up to the one that started the run, and the user's files in them.
 
 from base64 import b64decode
 from collections.abc import Iterator
-from functools import partial
 from itertools import count, islice
 from typing import Annotated, Literal, NamedTuple
 
@@ -112,7 +111,7 @@ async def _excerpt(service: Service, caller: Caller, run_id: str, call: str | No
     elif (await find_call(service, caller, call)).run_id != run_id:
         raise Problem(404, "not_found", "There is no run with this id.")
     said = (each for each in _backwards(service.journal, run_id) if each.text.strip() or each.files)
-    return await in_thread(partial(list, islice(said, MAX_MESSAGES)))
+    return await in_thread(list, islice(said, MAX_MESSAGES))
 
 
 def _backwards(journal: Journal, last_run_id: str) -> Iterator[_Said]:

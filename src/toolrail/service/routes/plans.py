@@ -1,7 +1,6 @@
 """A script's plan: read it, and decide its calls in one step."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 from fastapi import APIRouter
@@ -32,7 +31,7 @@ class _Review(NamedTuple):
 async def read_plan_of_run(service: TheService, caller: TheCaller, run_id: str) -> PlanPage:
     """The plan that a run waits on."""
     await service.find_run(caller, run_id)
-    plan = await in_thread(partial(plan_of_run, service.journal, run_id))
+    plan = await in_thread(plan_of_run, service.journal, run_id)
     if plan is None:
         raise Problem(404, "not_found", "This run does not wait on a plan.")
     return await read_plan(service, caller, plan.key)
@@ -45,13 +44,13 @@ async def decide_plan(service: TheService, caller: TheCaller, key: str, body: Pl
     `approve` and `deny` are lists of calls' keys, and a call in neither stays as it is. Denying an approved call that
     has not started takes its approval back.
     """
-    review = await in_thread(partial(_find, service, caller, key))
+    review = await in_thread(_find, service, caller, key)
     replies: list[Answer] = [Approve(ticket) for ticket in body.approve]
     replies += (Deny(ticket, body.reason) for ticket in body.deny)
     decisions = await decide(service, caller, _with_calls(replies, review, caller))
     applied = sum(decision.applied for decision in decisions)
     service.resume(review.calls[0])
-    plan = await in_thread(partial(_page, service, caller, key))
+    plan = await in_thread(_page, service, caller, key)
     return PlanDecided(applied=applied, resumes=await service.can_resume(review.calls[0]), plan=plan)
 
 
@@ -61,7 +60,7 @@ async def read_plan(service: TheService, caller: TheCaller, key: str) -> PlanPag
 
     Whoever may see one of its calls may read it.
     """
-    return await in_thread(partial(_page, service, caller, key))
+    return await in_thread(_page, service, caller, key)
 
 
 def _find(service: Service, caller: Caller, key: str) -> _Review:

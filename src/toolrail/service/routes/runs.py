@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import aclosing
 from dataclasses import replace
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -41,8 +40,8 @@ async def list_runs(
     A run's title is the first 120 characters of its message.
     """
     last = await service.find_run(viewer, after) if after else None
-    search = partial(service.journal.search.runs, own_view(viewer), replace(which, text=q), status, last, limit + 1)
-    runs = await in_thread(search)
+    which = replace(which, text=q)
+    runs = await in_thread(service.journal.search.runs, own_view(viewer), which, status, last, limit + 1)
     following = runs[limit - 1].id if len(runs) > limit else None
     return RunList(runs=list(map(_line, runs[:limit])), next=following)
 
@@ -127,11 +126,11 @@ def _line(run: RunRecord) -> RunLine:
 async def _page(service: Service, run: RunRecord) -> Response:
     timeline = service.timeline(run.id)
     events = await timeline.read()
-    records = await in_thread(partial(service.journal.calls, run_id=run.id))
-    calls = await in_thread(partial(service.views.calls, records))
-    body = _line(run).model_dump() | await in_thread(partial(summary, timeline.state, service.is_typed))
+    records = await in_thread(service.journal.calls, run_id=run.id)
+    calls = await in_thread(service.views.calls, records)
+    body = _line(run).model_dump() | await in_thread(summary, timeline.state, service.is_typed)
     body |= {"conversation": timeline.state.start.conversation, "previous_run_id": timeline.state.start.previous}
-    orders = await in_thread(partial(service.journal.search.orders, run.id))
+    orders = await in_thread(service.journal.search.orders, run.id)
     body["orders"] = [Order.of(event).model_dump() for event in orders]
     # A result among the events may be anything, which only `json_response` can write.
     return json_response(body | {"events": events, "calls": [call.model_dump() for call in calls]})
@@ -172,8 +171,8 @@ async def undo_run(service: TheService, caller: TheCaller, run_id: str) -> UndoP
 
 
 async def _undo_page(service: Service, caller: Caller, run: RunRecord) -> UndoPage:
-    records = await in_thread(partial(service.journal.calls, run_id=run.id))
-    report = await in_thread(partial(report_of, service.journal, records))
+    records = await in_thread(service.journal.calls, run_id=run.id)
+    report = await in_thread(report_of, service.journal, records)
     by_status = {"unknown": report.unknown, "undone": report.undone, "standing": report.standing}
     is_erased = any(record.subject.is_erased for record in records)
     writes = [
@@ -183,7 +182,7 @@ async def _undo_page(service: Service, caller: Caller, run: RunRecord) -> UndoPa
     ]
     due = [write.name for write in writes if write.can_undo and write.status != "undone"]
     undos, now = [record for record in records if record.is_undo], service.journal.now()
-    held = await in_thread(partial(service.views.holding_switches, undos))
+    held = await in_thread(service.views.holding_switches, undos)
     switch = next(filter(None, held.values()), None)
     why_held = f" {switch.by} has switched off the undo. Order it again once it is on." if switch else ""
     return UndoPage(

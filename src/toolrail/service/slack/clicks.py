@@ -47,7 +47,7 @@ class Clicks:
             if caller is None:
                 raise UsageError(f"The Slack user {user!r} stands for {given!r}, which is not the name of a key.")
             self.approvers[user] = caller
-        service.chores.append((REFRESH_SECONDS, partial(in_thread, partial(slack.refresh, service.journal))))
+        service.chores.append((REFRESH_SECONDS, partial(in_thread, slack.refresh, service.journal)))
 
     async def receive(self, request: Request) -> Response:
         """Take one of Slack's interactions."""
@@ -58,23 +58,22 @@ class Clicks:
             click = _Click.model_validate_json(parse_qs(body.decode()).get("payload", [""])[0])
         except ValidationError:
             raise Problem(422, "validation", "This is not one of Slack's interactions.") from None
-        background = self._service.background
         for action in click.actions:
             try:
                 if action.action_id in _REPLIES:
                     await self._decide(click.user.id, _REPLIES[action.action_id](action.value))
             except Problem as refusal:  # Slack waits only three seconds for our answer, and shows nothing of it.
-                tell = partial(self._slack.tell, click.user.id, refusal.body["detail"])
-                background.start(background.persist(partial(in_thread, tell)))
+                tell = partial(in_thread, self._slack.tell, click.user.id, refusal.body["detail"])
+                self._service.background.persist(tell)
         return Response()
 
     async def _decide(self, user: str, reply: Answer) -> None:
         service, caller = self._service, self.approvers.get(user)
-        read = partial(in_thread, partial(service.journal.call, CallKey.of_ticket(reply.key)))
-        record = await read() if caller else None
+        read = partial(service.journal.call, CallKey.of_ticket(reply.key))
+        record = await in_thread(read) if caller else None
         if not (caller and record and caller.may_decide_call(record)):
             raise Problem(403, "permission", "You may not decide this call.")
         (decision,) = await decide(service, caller, [(reply, record)])
         if decision.in_conflict:
-            raise await conflict(service, await read() or record)
+            raise await conflict(service, await in_thread(read) or record)
         service.resume(record)

@@ -1,15 +1,13 @@
 """What a server asks in the middle of a call: MCP's elicitation."""
 
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import mcp_types as types
 
 from toolrail.errors import ToolError, ToolErrorType
-from toolrail.runtime.workers import in_thread
+from toolrail.runtime.backends import LOOP
 from toolrail.spec import JsonObject
 
 
@@ -57,8 +55,7 @@ class Questions:
     async def _answer(self, _: object, request: types.ElicitRequestFormParams) -> types.ElicitResult:
         assert self._on_question
         question = Question(self._server, request.message, dict(request.requested_schema))
-        answer = await in_thread(partial(self._on_question, question))
-        answer = await answer if inspect.isawaitable(answer) else answer
+        answer = await LOOP.hook(self._on_question, question)
         if not isinstance(answer, Mapping):
             return types.ElicitResult(action="decline")
         fields = question.schema.get("properties", {})

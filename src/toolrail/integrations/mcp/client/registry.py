@@ -331,7 +331,7 @@ def from_mcp(
 
 async def afrom_mcp(source: Source, **options: Unpack[_Options]) -> McpTools:
     """Do what `from_mcp` does, with the same options, without blocking the event loop while the servers start."""
-    return await in_thread(partial(from_mcp, source, **options))
+    return await in_thread(from_mcp, source, **options)
 
 
 def _own_auth(auth: object, configs: Mapping[str, ServerConfig]) -> httpx2.Auth | None:

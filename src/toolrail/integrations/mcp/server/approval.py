@@ -5,7 +5,6 @@ The call waits in the store as any other does, and the answer is recorded as any
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import mcp_types as types
@@ -81,7 +80,7 @@ class ApprovalForms:
         if not (result.pending and _can_be_asked(self._session)):
             return {}
         waiting = [pending for pending in result.pending if pending.needs_approval and pending.key not in self._asked]
-        return await in_thread(partial(self._questions, waiting))
+        return await in_thread(self._questions, waiting)
 
     async def ask(self, questions: Mapping[str, types.ElicitRequest]) -> None:
         """Put the questions to a client of the handshake protocol, and record its answers."""
@@ -99,7 +98,7 @@ class ApprovalForms:
         for key, answer in answers.items():
             self._asked.add(key)
             if isinstance(answer, types.ElicitResult):
-                await in_thread(partial(self._record, key, answer))
+                await in_thread(self._record, key, answer)
 
     def _questions(self, waiting: Sequence[PendingCall]) -> dict[str, types.ElicitRequest]:
         """A script's plan is one question, if the caller may answer for all of it."""
