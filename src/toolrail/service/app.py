@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from importlib.metadata import version
 from secrets import token_urlsafe
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -26,7 +26,6 @@ from toolrail.service.auth.keys import ADMIN, KEY_VARIABLE, ApiKey, Keyring, env
 from toolrail.service.auth.login import Authenticate, Login
 from toolrail.service.auth.oidc import Oidc
 from toolrail.service.auth.sites import Sites
-from toolrail.service.background.drivers import Workers
 from toolrail.service.bodies import BodyLimits
 from toolrail.service.errors import Problem, as_problem
 from toolrail.service.gate import SLACK_PATH, Gate
@@ -52,6 +51,9 @@ from toolrail.service.slack.clicks import Clicks
 from toolrail.tools.registry import Tools
 from toolrail.utils.checks import nearest, require
 
+if TYPE_CHECKING:
+    from toolrail.integrations.temporal import TemporalRuns
+
 MAX_IN_FLIGHT = 512
 
 _ANY_ROUTE = errors(401, 403, 408, 413, 422, 429, 503)
@@ -72,7 +74,7 @@ def create_app(
     journal: JournalLike | None = None,
     limits: str | None = None,
     on_pending: OnPending | Sequence[OnPending] | None = None,
-    temporal: Workers | None = None,
+    temporal: TemporalRuns | None = None,
     allowed_hosts: Iterable[str] = (),
     origins: Iterable[str] = (),
     public_url: str | None = None,
@@ -108,7 +110,7 @@ def create_app(
         journal: A SQLite file's path or a database URL. By default the target's own, else `toolrail.db`.
         limits: A `redis://` URL, for rate limits that hold across replicas.
         on_pending: Told of each call that starts to wait, as the target's own is: a `Webhook`, a `Slack`, or a list.
-        temporal: A `TemporalRuns`. Runs are then handed to its workers.
+        temporal: Runs are handed to its workers, and not worked on here.
         allowed_hosts: The host names that it is served under, besides `localhost` and addresses.
         origins: The other sites whose pages may call it, such as `https://app.example.com`.
         public_url: The address that clients know it by, if a proxy hides that. Its host is allowed.
@@ -204,7 +206,7 @@ def _keyring(keys: list[ApiKey], authenticate: Authenticate | Oidc | None, auth:
     return Keyring(keys)
 
 
-def _check_rights(caller: Caller, executor: ToolExecutor, temporal: Workers | None) -> None:
+def _check_rights(caller: Caller, executor: ToolExecutor, temporal: TemporalRuns | None) -> None:
     """Raise for a mistake in a caller's rights at the start, and not in their first request."""
     registry = executor.registry
     _check_tool_names(caller, executor)

@@ -1,11 +1,16 @@
-"""Starting a run for a message, and following it."""
+"""Starting a run for a message, and following it.
+
+A client that has lost an answer sends its message again, perhaps to another replica, and that must not start a second
+run. Looking for the first would be a race. So the run's id is derived from the request's key, the journal refuses a
+second run of that id, and the loser then follows the run that exists.
+"""
 
 import json
 from base64 import b64decode
 from contextlib import aclosing
 from hashlib import sha256
 
-from toolrail.agent import RunOptions, RunSession, Start, load_state
+from toolrail.agent import RunOptions, RunSession, Start, load_chain, load_state
 from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
 from toolrail.formats.attachments import files_in
 from toolrail.journal.records import RunRecord
@@ -14,8 +19,9 @@ from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem
 from toolrail.service.schemas.requests import Chat, Upload
+from toolrail.service.schemas.responses import Exchange
 from toolrail.service.service import Service
-from toolrail.service.timeline import HALTS, Events, halt_event
+from toolrail.service.timeline import HALTS, Events, halt_event, summary
 
 
 def run_id_for(key: str, caller: Caller) -> str:
@@ -85,6 +91,12 @@ async def stop(service: Service, run: RunRecord) -> None:
     service.driver.cancelled(run)
 
 
+def exchanges_up_to(service: Service, run_id: str) -> list[Exchange]:
+    """Read each message of a chain of runs, and what came of it, oldest first. It blocks."""
+    states = load_chain(service.journal, run_id)
+    return [Exchange(message=state.start.text, **summary(state, service.is_typed)) for state in states]
+
+
 async def _create(service: Service, caller: Caller, body: Chat, run_id: str | None) -> RunRecord:
     agent = service.require_agent()
     service.require_room(len(service.background))
@@ -92,6 +104,8 @@ async def _create(service: Service, caller: Caller, body: Chat, run_id: str | No
         await service.find_run(caller, body.previous_run_id)
     if service.workers and not await service.workers.is_up():
         raise Problem(503, "unavailable", "Temporal is unavailable, so no run was started.")
+    # A caller's list may also name the tools of an inner agent, or ones that are withheld now.
+    allowed = None if caller.tools is None else [name for name in caller.tools if name in agent.executor.registry]
     options = RunOptions(
         system_prompt=body.system_prompt,
         conversation=body.conversation,
@@ -100,7 +114,7 @@ async def _create(service: Service, caller: Caller, body: Chat, run_id: str | No
         caller=caller.name,
         tenant=caller.tenant,
         deps=caller.dependencies,
-        allowed_tools=caller.tools and [name for name in caller.tools if name in agent.executor.registry],
+        allowed_tools=allowed,
     )
     try:
         session = await RunSession.start(agent.settings, body.prompt, options, LOOP, will_run=False, origin="service")

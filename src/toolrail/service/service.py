@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context
 from functools import lru_cache, partial
 from itertools import starmap
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from toolrail.agent import (
@@ -25,17 +26,19 @@ from toolrail.execution import Deps, Rates, ToolExecutor
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.runtime.workers import in_thread
-from toolrail.service.auth.callers import Caller
+from toolrail.service.auth.callers import Caller, may_see
 from toolrail.service.auth.directory import Directory
 from toolrail.service.auth.keys import Keyring
-from toolrail.service.background.calls import Calls
-from toolrail.service.background.drivers import Driver, LocalDriver, WorkerDriver, Workers
-from toolrail.service.background.sweeper import CallSweeper
 from toolrail.service.bodies import BodyLimits
+from toolrail.service.direct_calls import Calls, CallSweeper
+from toolrail.service.drivers import Driver, LocalDriver, WorkerDriver
 from toolrail.service.errors import Problem
 from toolrail.service.metrics import Metrics
 from toolrail.service.schemas.views import CallViews
 from toolrail.service.timeline import Timeline
+
+if TYPE_CHECKING:
+    from toolrail.integrations.temporal import TemporalRuns
 
 log = logging.getLogger("toolrail.service")
 
@@ -49,7 +52,7 @@ class Service:
         agent: Agent[object] | None,
         keys: Keyring,
         has_login: bool,
-        workers: Workers | None,
+        workers: "TemporalRuns | None",
         max_in_flight: int,
         body_limits: BodyLimits,
     ) -> None:
@@ -81,7 +84,7 @@ class Service:
         if self.background.chores:
             return
         self._metrics.publish()
-        sweepers = ReceiptSweeper(self.executor, self._deps_of), CallSweeper(self.executor, self.calls)
+        sweepers = ReceiptSweeper(self.executor, self.deps_of), CallSweeper(self.executor, self.calls)
         chores = [*(every(SWEEP_SECONDS, each.sweep) for each in sweepers), *starmap(every, self.chores)]
         if self.driver:
             sweeper = RunSweeper(self.journal, self._access_to_own, self.driver.wake, self._has_room)
@@ -118,6 +121,23 @@ class Service:
             return run
         raise Problem(404, "not_found", "There is no run with this id.")
 
+    async def find_call(
+        self, caller: Caller, key: str, *, to_decide: bool = False, to_answer: bool = False
+    ) -> CallRecord:
+        """Read the record behind a key. One that the caller may not see looks the same as none."""
+        own_key = CallKey.of_ticket(key)
+        found = await in_thread(self.journal.calls_by_key, {key, own_key})
+        record = found.get(own_key)
+        if to_answer:  # A result is sent to the tool's own key, which may look like another call's later request.
+            record = found.get(key, record)
+        if record and (to_decide or to_answer) and caller.may_decide_call(record):
+            return record
+        if not (record and may_see(caller, record, self.journal.now())):
+            raise Problem(404, "not_found", "There is no call with this key.")
+        if to_decide:
+            raise Problem(403, "permission", f"You may not decide on calls of {record.name}.")
+        return record
+
     def timeline(self, run_id: str) -> Timeline:
         return Timeline(self.journal, run_id, self.is_typed)
 
@@ -138,9 +158,9 @@ class Service:
                 return bool(call and await self.calls.maker_of(call))
 
     async def can_resume_run(self, run: RunRecord) -> bool:
-        if self.workers or not self.driver:
-            return bool(self.workers)
-        return await self._access_to(run) is not None
+        if self.workers:  # They find the run's caller themselves.
+            return True
+        return self.agent is not None and await self._access_to(run) is not None
 
     async def checks(self) -> dict[str, bool]:
         """Tell whether each thing that the service depends on answers. Those who ask at once share one check."""
@@ -162,7 +182,8 @@ class Service:
             return Access()
         return None
 
-    async def _deps_of(self, name: str | None, tenant: str | None) -> Deps | None:
+    async def deps_of(self, name: str | None, tenant: str | None) -> Deps | None:
+        """Give a caller's own dependencies, if this process knows them."""
         caller = await self.callers.find(name, tenant)
         return caller.dependencies if caller else None
 

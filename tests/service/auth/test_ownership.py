@@ -10,7 +10,7 @@ from tests.service.desk import Clerk
 from tests.support import eventually
 from toolrail import Agent, ToolContext, ToolError, ToolExecutor, tool
 from toolrail.service import ApiKey, create_app
-from toolrail.service.background.calls import Calls
+from toolrail.service.direct_calls import Calls
 
 pytestmark = pytest.mark.slow
 

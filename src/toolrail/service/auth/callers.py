@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from toolrail.errors import UsageError
-from toolrail.journal.records import CallRecord, RunRecord, Terms
+from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.journal.search import View
 from toolrail.tools.undo import undo_name, undone_tool
 from toolrail.utils.checks import require, require_name, require_rate
@@ -99,9 +99,10 @@ def own_view(caller: Caller) -> View:
 
 def approvers_view(caller: Caller) -> View:
     """Give `own_view`, with the calls that the caller may decide."""
-    if isinstance(caller.approve, bool) or caller.admin:
-        name = None if caller.approve or caller.admin else caller.name
-        return View(caller.tenant, name, every_tenant=caller.is_operator)
+    if caller.admin or not caller.approve:
+        return own_view(caller)
+    if caller.approve is True:
+        return View(caller.tenant, None)
     return View(caller.tenant, caller.name, [*caller.approve, *map(undo_name, caller.approve)])
 
 
@@ -114,7 +115,9 @@ def may_see(caller: Caller, record: CallRecord, now: float) -> bool:
 def may_approve(caller: Caller, record: CallRecord) -> bool:
     """Tell whether the call waits for an approval that this caller can still give."""
     pending = record.pending
-    barred = [*pending.approved_by, *([record.caller or ""] if (record.terms or Terms()).not_caller else [])]
+    barred = list(pending.approved_by)
+    if record.caller and record.terms and record.terms.not_caller:
+        barred.append(record.caller)
     is_barred = caller.name.strip().casefold() in {name.strip().casefold() for name in barred}
     return caller.may_decide_call(record) and pending.needs_approval and not is_barred
 

@@ -12,7 +12,7 @@ from typing import Any
 from toolrail.errors import UsageError
 from toolrail.service.auth.callers import Caller
 from toolrail.service.auth.roles import Role
-from toolrail.utils.checks import require
+from toolrail.utils.checks import require, require_known_options
 
 KEY_VARIABLE = "TOOLRAIL_API_KEY"
 ADMIN = "admin"
@@ -91,14 +91,14 @@ def _is_role(table: dict[str, Any]) -> bool:
 
 
 def _read_role(name: str, table: dict[str, Any]) -> Role:
-    _require_options(f"The role {name!r}", table, [*_OF_ROLES, *_RIGHTS])
+    require_known_options(f"The role {name!r}", table, [*_OF_ROLES, *_RIGHTS])
     require("claims" in table, f"The role {name!r} needs claims. To match every token, write claims = {{}}")
     options = {option: table.pop(option) for option in _OF_ROLES if option in table}
     return Role(Caller(name, **table), **options)
 
 
 def _read_key(name: str, table: dict[str, Any]) -> ApiKey:
-    _require_options(f"The key {name!r}", table, ["secret", "secret_env", *_RIGHTS])
+    require_known_options(f"The key {name!r}", table, ["secret", "secret_env", *_RIGHTS])
     require(("secret" in table) != ("secret_env" in table), f"The key {name!r} needs either secret or secret_env")
     variable = _VARIABLE.search(str(table.get("secret", "")))
     if variable:  # As a secret, the text itself would open the door.
@@ -112,11 +112,6 @@ def _read_key(name: str, table: dict[str, Any]) -> ApiKey:
         shown = source if _matches(r"[A-Z]+(_[A-Z0-9]+)*", source) else "secret_env's variable"  # It may be the secret.
         require(table["secret"], f"The key {name!r} takes its secret from {shown}, which is not set")
     return ApiKey(name, **table)
-
-
-def _require_options(what: str, table: dict[str, Any], options: list[str]) -> None:
-    for given in table:
-        require(given in options, f"{what} has no option {given!r}. The options are: {', '.join(options)}")
 
 
 def _matches(pattern: str, text: object) -> bool:

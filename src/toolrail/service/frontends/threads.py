@@ -14,7 +14,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
 from secrets import token_hex
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -46,6 +46,11 @@ class _Calls:
     started: set[str] = field(default_factory=set)
     held: dict[str, JsonObject] = field(default_factory=dict)
     """The starts of the calls that may not have begun: those of a stored turn, and those of a script's rehearsal."""
+
+    @classmethod
+    def resumed(cls, run: RunRecord, stored: list[JsonObject], started: Collection[str]) -> Self:
+        """Go on from a run's `stored` events, of whose calls the client has been shown those `started`."""
+        return cls(run.id, set(started), {event["id"]: event for event in stored if event["type"] == "call_started"})
 
     def in_order(self, event: JsonObject) -> Iterator[JsonObject]:
         """Give the events to show for one: each call starts once, and before its result."""
@@ -94,10 +99,9 @@ class Thread:
 
     async def pick_up(self, run: RunRecord, started: Collection[str] = ()) -> Events:
         """Let a run go on, and show it from the last turn with a call among those `started` in the client."""
-        events = await self.service.timeline(run.id).read()
-        held = {event["id"]: event for event in events if event["type"] == "call_started"}
-        after = max((held[id]["step"] for id in started if id in held), default=0)
-        return await self._follow(run, after, _Calls(run.id, set(started), held))
+        calls = _Calls.resumed(run, await self.service.timeline(run.id).read(), started)
+        after = max((calls.held[id]["step"] for id in started if id in calls.held), default=0)
+        return await self._follow(run, after, calls)
 
     def hang_up(self) -> None:
         """Stop the run, unless the client has been shown where it rests."""
@@ -121,8 +125,7 @@ class Thread:
         given = [(reply, waiting.get(CallKey.of_ticket(reply.key))) for reply in replies.values() if reply]
         await decide(self.service, self.caller, [(reply, record) for reply, record in given if record])
         after = max(first_asked[key] for key in replies)
-        held = {event["id"]: event for event in events if event["type"] == "call_started"}
-        return await self._follow(run, after, _Calls(run.id, set(started), held), replies)
+        return await self._follow(run, after, _Calls.resumed(run, events, started), replies)
 
     async def _wait_for_stop(self) -> None:
         """Let a stop reach the journal first, or a message that follows it at once would find the run busy."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -49,11 +49,9 @@ def read_audit(
         return service.journal.search.events(view, which, after, limit, newest_first=order == "newest", **equal)
 
     if format:
-        # Without a byte-order mark, Excel takes a CSV file for one in a legacy encoding.
-        mark = ["\N{BYTE ORDER MARK}"] if format == "csv" else []
-        lines = chain(mark, export.lines(_all(read(after, _PAGE), read), format))
+        chunks = _chunks(_all(read(after, _PAGE), read), format)
         headers = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
-        return StreamingResponse(iter(lambda: "".join(islice(lines, _PAGE)), ""), 200, headers, _MEDIA_TYPES[format])
+        return StreamingResponse(chunks, 200, headers, _MEDIA_TYPES[format])
     events = read(after, limit + 1)
     following = events[limit - 1].id if len(events) > limit else None
     return json_response({"events": list(map(export.dump_event, events[:limit])), "next": following})
@@ -72,3 +70,12 @@ def _all(page: list[AuditEvent], read: Callable[[int, int], list[AuditEvent]]) -
     while page:
         yield from page
         page = read(page[-1].id, _PAGE)
+
+
+def _chunks(events: Iterator[AuditEvent], format: export.Format) -> Iterator[str]:
+    """Write the file a page of lines at a time, since each chunk costs a trip to a thread."""
+    if format == "csv":
+        yield "\N{BYTE ORDER MARK}"  # Without it, Excel takes the file for one in a legacy encoding.
+    lines = export.lines(events, format)
+    for first in lines:
+        yield first + "".join(islice(lines, _PAGE))

@@ -13,9 +13,9 @@ from toolrail.journal.records import CallRecord
 from toolrail.journal.search import Filter
 from toolrail.journal.serialization import load_result
 from toolrail.runtime.workers import in_thread
-from toolrail.service.auth.callers import Caller, approvers_view, may_approve, may_see, own_view
+from toolrail.service.auth.callers import Caller, approvers_view, may_approve, own_view
 from toolrail.service.decisions import conflict, decide
-from toolrail.service.errors import Problem, json_response, tool_problem
+from toolrail.service.errors import json_response, tool_problem
 from toolrail.service.routes.common import IDEMPOTENCY_KEY, Text, TheCaller, TheFilter, TheService
 from toolrail.service.routes.execute import dump_output
 from toolrail.service.schemas.requests import Consent, Delivery, Denial, Settlement
@@ -73,7 +73,7 @@ async def list_calls(
         own = await in_thread(service.journal.call, CallKey.given(idempotency_key, viewer.name, viewer.tenant))
         records = [own] if own and viewer.owns(own) else []
     else:
-        last = await find_call(service, viewer, after) if after else None
+        last = await service.find_call(viewer, after) if after else None
         view = own_view(viewer) if decided_by is None else approvers_view(viewer)
         which = replace(which, text=q)
         records = await in_thread(service.journal.search.calls, view, which, decided_by, last, limit + 1)
@@ -84,7 +84,7 @@ async def list_calls(
 @router.get("/v1/calls/{key:path}", response_model=CallPage, responses=errors(404))
 async def read_call(service: TheService, caller: TheCaller, key: str) -> Response:
     """Where a call stands, and who decided what. Once it has ended, its own caller gets its result here."""
-    record = await find_call(service, caller, key)
+    record = await service.find_call(caller, key)
     page = await in_thread(service.views.page, record, caller)
     body = page.model_dump(exclude_unset=True)  # A result may be anything, which only `json_response` can write.
     has_ended = record.state in ("done", "denied", "expired")
@@ -103,7 +103,7 @@ async def approve(
     service: TheService, caller: TheCaller, key: str, request: Request, body: Consent | None = None
 ) -> Decided:
     """Approve a waiting call. Once enough people have, it or its run resumes automatically."""
-    record = await find_call(service, caller, key, to_decide=True)
+    record = await service.find_call(caller, key, to_decide=True)
     arguments = await _exact(request, "arguments") if body else None
     if not arguments and may_approve(caller, record) and record.pending.editable:
         await _require_room(service, record)
@@ -113,7 +113,7 @@ async def approve(
 @router.post("/v1/calls/{key:path}/deny", responses=_REFUSALS)
 async def deny(service: TheService, caller: TheCaller, key: str, body: Denial | None = None) -> Decided:
     """Refuse a call. Until it starts, this also takes back an approval."""
-    record = await find_call(service, caller, key, to_decide=True)
+    record = await service.find_call(caller, key, to_decide=True)
     return await _decide(service, caller, record, Deny(key, body.reason if body else None))
 
 
@@ -123,7 +123,7 @@ async def settle(service: TheService, caller: TheCaller, key: str, request: Requ
 
     The answer is 409 `cannot_run` if the call is to run but its run has moved on. Settle it with `"run": false` then.
     """
-    record = await find_call(service, caller, key, to_decide=True)
+    record = await service.find_call(caller, key, to_decide=True)
     outcome = Happened(await _exact(request, "output")) if body.happened else NotHappened(body.run)
     return await _decide(service, caller, record, Settle(key, outcome))
 
@@ -134,7 +134,7 @@ async def answer(service: TheService, caller: TheCaller, key: str, request: Requ
 
     So may its own caller, unless it is an error that would free a budget.
     """
-    record = await find_call(service, caller, key, to_answer=True)
+    record = await service.find_call(caller, key, to_answer=True)
     value = ToolError(body.error) if body.error else await _exact(request, "result")
     return await _decide(service, caller, record, GiveResult(key, value))
 
@@ -171,21 +171,3 @@ async def _decide(service: Service, caller: Caller, record: CallRecord, reply: A
 async def _exact(request: Request, field: str) -> Any:
     """Read a field of the body again, since the usual reader rounds an amount that has many digits."""
     return read_exactly(await request.body()).get(field)
-
-
-async def find_call(
-    service: Service, caller: Caller, key: str, *, to_decide: bool = False, to_answer: bool = False
-) -> CallRecord:
-    """Read the record behind a key. One that the caller may not see looks the same as none."""
-    own_key = CallKey.of_ticket(key)
-    found = await in_thread(service.journal.calls_by_key, {key, own_key})
-    # A result is sent to the tool's own key, which may look like that of another call's later request.
-    record = (found.get(key) if to_answer else None) or found.get(own_key)
-    if record:
-        if (to_decide or to_answer) and caller.may_decide_call(record):
-            return record
-        if may_see(caller, record, service.journal.now()):
-            if to_decide:
-                raise Problem(403, "permission", f"You may not decide on calls of {record.name}.")
-            return record
-    raise Problem(404, "not_found", "There is no call with this key.")

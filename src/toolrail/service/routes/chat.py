@@ -7,7 +7,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Header, Query, Request, Response
 
-from toolrail.agent import load_chain, load_state
+from toolrail.agent import load_state
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service import chats
@@ -21,7 +21,6 @@ from toolrail.service.schemas.responses import (
     ConversationLine,
     ConversationList,
     ConversationPage,
-    Exchange,
     RunSummary,
     errors,
 )
@@ -125,12 +124,7 @@ async def read_conversation(service: TheService, caller: TheCaller, conversation
     found = await in_thread(service.journal.conversations.get, conversation, *caller.identity)
     if found is None:
         raise Problem(404, "not_found", "You have no conversation with this id.")
-
-    def read(run_id: str) -> list[Exchange]:
-        states = load_chain(service.journal, run_id)
-        return [Exchange(message=state.start.text, **summary(state, service.is_typed)) for state in states]
-
-    runs = await in_thread(read, found.run_id)
+    runs = await in_thread(chats.exchanges_up_to, service, found.run_id)
     return ConversationPage.of(found, conversation=found.id, runs=runs)
 
 

@@ -9,7 +9,6 @@ from toolrail.journal.records import Switch
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import Problem
-from toolrail.service.routes.calls import find_call
 from toolrail.service.routes.common import TheCaller, TheService
 from toolrail.service.schemas.requests import SwitchOrder
 from toolrail.service.schemas.responses import Call, Shown, errors
@@ -100,7 +99,7 @@ async def list_standing(service: TheService, caller: TheCaller) -> StandingList:
 @router.post("/v1/calls/{key:path}/revoke", responses=errors(404))
 async def revoke(service: TheService, caller: TheCaller, key: str) -> Call:
     """Take back the standing approval that was given with a call. Whoever may see the call may do so."""
-    record = await find_call(service, caller, key)
+    record = await service.find_call(caller, key)
     await service.executor.arevoke(key, by=caller.name)
     latest = await in_thread(service.journal.call, record.key)
     (call,) = await in_thread(service.views.calls, [latest or record])

@@ -13,19 +13,18 @@ from typing import Annotated, Literal, NamedTuple
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from toolrail.agent import Start, Turn, load_chain, load_step
+from toolrail.agent import Start, Turn, load_step
 from toolrail.formats.attachments import files_in, text_of
 from toolrail.journal.store import Journal
 from toolrail.rendering import clip
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
+from toolrail.service.chats import exchanges_up_to
 from toolrail.service.errors import Problem
-from toolrail.service.routes.calls import find_call
 from toolrail.service.routes.common import Text, TheCaller, TheService
 from toolrail.service.schemas.responses import Exchange, Shown, errors
 from toolrail.service.schemas.views import MAX_REQUEST
 from toolrail.service.service import Service
-from toolrail.service.timeline import summary
 from toolrail.transcript import Attachment
 
 MAX_MESSAGES = 10
@@ -98,8 +97,7 @@ async def read_conversation_of_run(service: TheService, caller: TheCaller, run_i
         journal = service.journal
         name = journal.steps(run_id)[0].get("conversation")
         conversation = journal.conversations.get(name, run.caller, run.tenant) if name else None
-        states = load_chain(journal, conversation.run_id if conversation else run_id)
-        return Exchanges(runs=[Exchange(message=each.start.text, **summary(each, service.is_typed)) for each in states])
+        return Exchanges(runs=exchanges_up_to(service, conversation.run_id if conversation else run_id))
 
     return await in_thread(read)
 
@@ -108,7 +106,7 @@ async def _excerpt(service: Service, caller: Caller, run_id: str, call: str | No
     """Read a run's excerpt, the latest message first, if the caller may."""
     if call is None:
         await service.find_run(caller, run_id)
-    elif (await find_call(service, caller, call)).run_id != run_id:
+    elif (await service.find_call(caller, call)).run_id != run_id:
         raise Problem(404, "not_found", "There is no run with this id.")
     said = (each for each in _backwards(service.journal, run_id) if each.text.strip() or each.files)
     return await in_thread(list, islice(said, MAX_MESSAGES))

@@ -76,9 +76,7 @@ async def cancel_run(service: TheService, caller: TheCaller, run_id: str) -> Res
     It is harmless on a run that has ended.
     """
     run = await service.find_run(caller, run_id)
-    await asyncio.shield(service.background.start(service.require_agent().acancel(run.id, by=caller.name)))
-    if service.driver:
-        service.driver.cancelled(run)
+    await asyncio.shield(service.background.start(_cancel(service, run, caller)))
     return await _page(service, run)
 
 
@@ -103,13 +101,19 @@ async def resume_run(service: TheService, caller: TheCaller, run_id: str, body: 
     return _line(run)
 
 
+async def _cancel(service: Service, run: RunRecord, caller: Caller) -> None:
+    await service.require_agent().acancel(run.id, by=caller.name)
+    assert service.driver
+    service.driver.cancelled(run)
+
+
 async def _reopen(
     service: Service, agent: Agent[object], run: RunRecord, limits: dict[str, int], caller: Caller
 ) -> RunRecord:
     """Store that the run is under way again before answering, so that a reload says so and a restart takes it up."""
-    owner = await service.callers.find(run.caller, run.tenant)
+    deps = await service.deps_of(run.caller, run.tenant)
     try:
-        session = await RunSession.open(agent.settings, run.id, LOOP, deps=owner.dependencies if owner else None)
+        session = await RunSession.open(agent.settings, run.id, LOOP, deps=deps)
         await session.extend(**limits)
         await session.reopen(caller.name)
     except UsageError as error:
@@ -157,9 +161,7 @@ async def undo_run(service: TheService, caller: TheCaller, run_id: str) -> UndoP
 
     async def undo() -> None:
         # It is cancelled first, or a write of another tool could come after the rights were checked.
-        await agent.acancel(run.id, by=caller.name)
-        if service.driver:
-            service.driver.cancelled(run)
+        await _cancel(service, run, caller)
         if (await _undo_page(service, caller, run)).may_undo:
             await agent.aundo(run.id, by=caller.name, deps=owner.dependencies if owner else None)
 

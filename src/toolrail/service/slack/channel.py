@@ -145,9 +145,10 @@ class Slack:
         journal.marks.update(self._mark, change)
 
     def _card(self, journal: Journal, record: CallRecord, ticket: str) -> Card:
-        page = "plans" if is_reviewed_as_plan(record) else "inbox"
+        is_plan = is_reviewed_as_plan(record)
+        page = "plans" if is_plan else "inbox"
         link = self.console and f"{self.console.rstrip('/')}/#/{page}/{quote(ticket, safe='')}"
-        if is_reviewed_as_plan(record):
+        if is_plan:
             return plan_card(plan_of(journal, record.key), link)
         return call_card(record, ticket, journal.now(), link)
 

@@ -75,5 +75,6 @@ class Clicks:
             raise Problem(403, "permission", "You may not decide this call.")
         (decision,) = await decide(service, caller, [(reply, record)])
         if decision.in_conflict:
-            raise await conflict(service, await in_thread(read) or record)
+            latest = await in_thread(read)
+            raise await conflict(service, latest or record)
         service.resume(record)

@@ -1,10 +1,10 @@
 """Who works on a stored run: this process, or Temporal's workers."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from toolrail.agent import Access, Agent, Background, Reports, Rested, Runner, TryLater
 from toolrail.errors import ToolrailError
@@ -14,6 +14,9 @@ from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
 from toolrail.service.errors import as_problem
 from toolrail.service.timeline import Events, Timeline, dump_event, halt_event
+
+if TYPE_CHECKING:
+    from toolrail.integrations.temporal import TemporalRuns
 
 
 class Driver(Protocol):
@@ -35,21 +38,11 @@ class Driver(Protocol):
         """The service is stopping: leave each run where it can be resumed."""
 
 
-class Workers(Protocol):
-    """What the service needs of `toolrail.integrations.temporal.TemporalRuns`."""
-
-    async def publish_keys(self, agent: Agent[Any], holders: Iterable[Caller]) -> None: ...
-
-    async def wake(self, run_id: str) -> None: ...
-
-    async def is_up(self) -> bool: ...
-
-
 @dataclass
 class WorkerDriver:
     """Hands runs to workers, and follows them in the journal."""
 
-    workers: Workers
+    workers: "TemporalRuns"
     agent: Agent[object] | None
     keys: Collection[Caller]
     background: Background

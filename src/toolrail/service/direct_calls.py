@@ -1,4 +1,9 @@
-"""Calls that a client makes itself, outside any run."""
+"""Calls that a client makes itself, outside any run.
+
+Such a call may wait for a person long after its request has been answered, and no run is there to resume it. So the
+service sends it again itself, as its caller and under its caller's key. That is safe however often it happens, and on
+however many replicas, because the executor runs the call of a key only once.
+"""
 
 import asyncio
 from collections import Counter
@@ -11,6 +16,7 @@ from toolrail.agent import Background, TryLater
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolErrorType
 from toolrail.execution import ToolExecutor
+from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.backends import LOOP
@@ -23,6 +29,8 @@ from toolrail.tools.tool import Tool
 from toolrail.utils.checks import nearest
 
 _PASSING = (ToolErrorType.UNAVAILABLE, ToolErrorType.RATE_LIMIT)
+IDLE_SECONDS = 10.0
+"""A call with no claim is left alone for this long after a change: its maker may still be at it."""
 
 
 class Calls:
@@ -90,9 +98,10 @@ class Calls:
         return caller is not None and not caller.may_call(record.name)
 
     def _call(self, call: ToolCall, caller: Caller, key: str | None, scope: str | None = None) -> Awaitable[ToolResult]:
-        """Make the call as the caller. `allowed_tools` also limits the calls that a script makes."""
-        name, tenant, deps, tools = caller.name, caller.tenant, caller.dependencies, caller.tools
-        return self._executor.run_one(call, LOOP, key, deps, name, tenant, None, tools, scope)
+        """Make the call as the caller. `allowed` also limits the calls that a script makes."""
+        return self._executor.run_one(
+            call, LOOP, key, caller.dependencies, caller.name, caller.tenant, allowed=caller.tools, scope=scope
+        )
 
     async def _call_under_key(self, call: ToolCall, caller: Caller, key: str, scope: str | None = None) -> ToolResult:
         stored_key = CallKey.given(key, *caller.identity)
@@ -118,6 +127,60 @@ class Calls:
             stored = await in_thread(read)
             if stored and not stored.result:
                 raise TryLater(f"The call {record.key} has not run. {error.message}")
+
+
+class CallSweeper:
+    """Finds the calls that no request will wake: those that have expired, were decided elsewhere, or were cut short.
+
+    It takes up only the calls of this service's callers. Other programs may keep theirs in the same journal.
+    """
+
+    def __init__(self, executor: ToolExecutor, calls: Calls) -> None:
+        assert executor.journal
+        self._journal, self._settings = executor.journal, executor.settings
+        self._calls = calls
+        self._is_first = True
+        self._resumed: set[tuple[object, ...]] = set()
+        """How each call stood when it was resumed."""
+
+    async def sweep(self) -> None:
+        await in_thread(self._expire_calls)
+        await self._resume_calls()
+        if self._settings.notifier:
+            self._settings.notifier.wake(self._journal)
+        self._is_first = False
+
+    def _expire_calls(self) -> None:
+        def expire(record: CallRecord) -> list[lifecycle.Event]:
+            return [lifecycle.Expired()] if record.is_overdue(self._journal.now()) else []
+
+        for record in self._journal.search.overdue_calls():
+            self._journal.update(record.key, expire)
+
+    async def _resume_calls(self) -> None:
+        records = await in_thread(self._journal.search.unfinished_calls)
+        # A call that a switch has held has not changed, but it can run once that switch is gone.
+        switches = tuple(await in_thread(self._journal.switches.read)) if records else ()
+        resumed: set[tuple[object, ...]] = set()
+        for record in records:
+            changed = None if self._calls.is_working_on(record) else await self._due_since(record)
+            if changed is None:
+                continue
+            state = record.key, changed, switches
+            if state in self._resumed:
+                resumed.add(state)
+            elif await self._calls.maker_of(record):
+                resumed.add(state)
+                self._calls.resume(record)
+        self._resumed = resumed
+
+    async def _due_since(self, record: CallRecord) -> float | None:
+        """Give the time of a call's last change; None while another process may be working on it."""
+        now = self._journal.now()
+        if record.state == "delegated":  # It has no claim to tell by.
+            changed = await in_thread(self._journal.search.last_change_under, record)
+            return changed if self._is_first or changed <= now - IDLE_SECONDS else None
+        return record.updated if record.state == "ready" or record.is_in_doubt(now) else None
 
 
 def _has_callers_key(record: CallRecord) -> bool:

@@ -13,7 +13,7 @@ from toolrail import Agent, Reply, tool
 from toolrail.agent.background import attendance
 from toolrail.agent.background.sweeper import RunSweeper
 from toolrail.service import ApiKey, service
-from toolrail.service.background import sweeper
+from toolrail.service.direct_calls import IDLE_SECONDS
 
 KEYS = [ApiKey("shop", "secret")]
 
@@ -54,7 +54,7 @@ def test_what_was_decided_elsewhere_is_completed(office):
     run = ann.chat('refund {"cents": 2}')
     for pending in agent.executor.pending():
         agent.executor.approve(pending, by="a script")
-    office.skipped = sweeper.IDLE_SECONDS
+    office.skipped = IDLE_SECONDS
     assert [ann.call_when(key, "succeeded")["result"] for key in keys] == ["refunded 1", "Done: shipped"]
     assert ann.run_when(run["run_id"], "completed")["response"] == "Done: refunded 2"
 
@@ -72,9 +72,9 @@ def test_one_replica_takes_up_an_idle_run_and_keeps_it_while_the_model_thinks(of
     desk = [office.serve(agent, keys=KEYS) for _ in range(2)][-1]
     sweeps()
     ours = agent.create("ours", caller="shop")
-    office.skipped = sweeper.IDLE_SECONDS
+    office.skipped = IDLE_SECONDS
     eventually(lambda: asked)
-    office.skipped += sweeper.IDLE_SECONDS
+    office.skipped += IDLE_SECONDS
     sweeps()
     may_answer.set()
     desk["operator"].run_when(ours.id, "completed")
