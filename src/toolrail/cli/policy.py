@@ -164,7 +164,8 @@ def read_policy(path: Path) -> PolicyFile:
     except ValidationError as error:  # Not chained: pydantic's text shows the values, and some are secrets.
         raise UsageError(f"The policy in {path} is wrong at {_explain(error)}") from None
     except (OSError, ValueError) as error:
-        hint = ' A name with a * or a dot goes in quotes: [tools."files__*"].' * ("table declaration" in str(error))
+        is_bad_name = "table declaration" in str(error)
+        hint = ' A name with a * or a dot goes in quotes: [tools."files__*"].' if is_bad_name else ""
         raise UsageError(f"The policy in {path} cannot be read: {error}.{hint}") from error
     if not policy.model_fields_set:  # Most likely it failed to be written, and nothing would be guarded.
         raise UsageError(f"The policy in {path} is empty.")

@@ -1,8 +1,8 @@
 """Cases for an eval, from what people have decided about a model's calls in real runs.
 
 An approved call is the right answer, an edit is the corrected one, and a denial is a `never`. Only the calls that the
-model made itself count: those of a script or an inner agent are not its next turn. Nor has anybody
-judged a call that ran under a standing approval.
+model made itself count: those of a script or an inner agent are not its next turn. Nor has anybody judged a
+call that ran under a standing approval.
 """
 
 from collections.abc import Container, Iterator, Mapping, Sequence

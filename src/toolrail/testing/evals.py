@@ -30,9 +30,8 @@ from toolrail.models.prices import cost_of
 from toolrail.rendering import as_json
 from toolrail.runtime.backends import THREAD, run_sync
 from toolrail.spec import JsonObject
-from toolrail.testing.recording import first_fault
 from toolrail.transcript import NO_USAGE, Usage
-from toolrail.utils.checks import nearest, require
+from toolrail.utils.checks import first_fault, nearest, require
 
 _Z = 1.96  # For an interval of 95%.
 _FAULTS_OF_A_CASE = ("request", "context_length", "refused")
@@ -125,6 +124,7 @@ class _Question:
 
     def __init__(self, settings: AgentSettings, given: Mapping[str, Any], number: int) -> None:
         try:
+            require(isinstance(given, Mapping), "the whole case must be a mapping, with a prompt and its calls")
             self._case = case = _Case.model_validate(given)
             require(case.prompt is not None or case.history, "It needs a prompt or a history")
             require(case.calls is not None or case.never, "It needs calls or never. To expect no call, write calls: []")

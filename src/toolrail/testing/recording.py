@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from toolrail.agent.builtin_tools.read_result import read_result
 from toolrail.calls import ToolCall
@@ -20,6 +20,7 @@ from toolrail.models.catalog import as_model
 from toolrail.spec import JsonObject
 from toolrail.testing.scripted import RaisesAssertions
 from toolrail.transcript import NO_USAGE, Source, Usage
+from toolrail.utils.checks import first_fault
 
 VERSION = 2
 
@@ -175,11 +176,3 @@ def _place(request: Request) -> JsonObject:
 
 def _key(place: JsonObject) -> str:
     return json.dumps([place["prompts"], place["turn"], place["failed"]])
-
-
-def first_fault(error: Exception) -> str:
-    """Describe an error in a line. Of pydantic's, that is the first field that is wrong."""
-    if not isinstance(error, ValidationError):
-        return str(error)
-    fault = error.errors()[0]
-    return f"{'.'.join(map(str, fault['loc'])) or 'the whole'}: {fault['msg']}"

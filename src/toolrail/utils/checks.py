@@ -75,3 +75,15 @@ def nearest(name: str, names: list[str]) -> str:
     if close:
         return f"Did you mean {' or '.join(close)}?"
     return f"Known: {', '.join(names[:20])}{', ...' * (len(names) > 20)}." if names else "There are none."
+
+
+def first_fault(error: Exception, *within: str, separator: str = ".") -> str:
+    """Describe an error in a line. Of pydantic's, only the first fault is named: its own text shows secret values."""
+    from pydantic_core import ValidationError
+
+    if not isinstance(error, ValidationError):
+        return str(error)
+    fault = error.errors()[0]
+    place = separator.join([*within, *map(str, fault["loc"])])
+    problem = fault["msg"].removeprefix("Value error, ")
+    return f"{place}: {problem}." if place else f"{problem}."

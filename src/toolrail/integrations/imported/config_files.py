@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from toolrail.errors import UsageError
 
 # Blanked, so that an error keeps its line. A JSON5 reader would not do: it reads "C:\Users" as "C:Users".
@@ -58,11 +56,3 @@ def expand(text: str, predefined: Mapping[str, str] | None = None) -> str:
         return os.environ[name]
 
     return _VARIABLE.sub(value_of, text)
-
-
-def first_fault(error: ValidationError, *within: str, separator: str = ".") -> str:
-    """Say where the first fault is, and what it is. pydantic's own text shows the values, and some are secrets."""
-    fault = error.errors()[0]
-    place = separator.join([*within, *map(str, fault["loc"])])
-    problem = fault["msg"].removeprefix("Value error, ")
-    return f"{place}: {problem}." if place else f"{problem}."

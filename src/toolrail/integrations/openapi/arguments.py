@@ -1,4 +1,9 @@
-"""From an operation to its tool's arguments, and to a plan of where in the request each belongs."""
+"""From an operation to its tool's arguments, and to a plan of where in the request each belongs.
+
+A model calls best with one flat object, while a request has a path, a query, headers, cookies and a body. So the
+parameters stand side by side, and the body's fields join them where that loses nothing. What is not the model's to
+set, such as a credential or a fixed value, is left out of the schema, and only the plan knows of it.
+"""
 
 import re
 from contextlib import suppress
@@ -85,7 +90,8 @@ class RequestPlan:
         while name in self.schema["properties"]:
             name += f"_{location}"
         self.schema["properties"][name] = schema
-        self.schema["required"] += [name] * required
+        if required:
+            self.schema["required"].append(name)
         return name
 
 
@@ -109,7 +115,7 @@ def plan_arguments(operation: Operation, schemas: Schemas, reserved: Reserved) -
             _add_parameter(plan, parameter, schemas)
     body = read(RequestBody, operation.definition.get("requestBody") or {"content": {}}, schemas.root)
     if body.content:
-        add_body(plan, body, schemas, reserved)
+        _add_body(plan, body, schemas, reserved)
     plan.schema = schemas.with_definitions(plan.schema)
     return plan
 
@@ -119,8 +125,9 @@ def _parameters(operation: Operation, root: JsonObject) -> list[Parameter]:
     if not re.fullmatch(r"/(?!/)[^?\x00-\x1f]*", operation.route) or ".." in operation.route.split("/"):
         raise DefinitionError("Its path must start with one `/`, and hold no `..` or `?`.")
     listed = (read(Parameter, each, root) for each in operation.definition["parameters"])
-    parameters = list({(p.location, p.name.lower() if p.location == "header" else p.name): p for p in listed}.values())
-    odd = {p.name for p in parameters if p.location == "path"} ^ set(PLACEHOLDER.findall(operation.route))
+    by_place = {(each.location, each.name.lower() if each.location == "header" else each.name): each for each in listed}
+    parameters = list(by_place.values())
+    odd = {each.name for each in parameters if each.location == "path"} ^ set(PLACEHOLDER.findall(operation.route))
     if odd:
         raise DefinitionError(f"Its path and its path parameters disagree about {min(odd)!r}.")
     return parameters
@@ -158,7 +165,7 @@ def _accept(operation: Operation, root: JsonObject) -> str | None:
     return None
 
 
-def add_body(plan: RequestPlan, body: RequestBody, schemas: Schemas, reserved: Reserved) -> None:
+def _add_body(plan: RequestPlan, body: RequestBody, schemas: Schemas, reserved: Reserved) -> None:
     """Offer the body's fields as arguments, or else the whole of it as one."""
     kind, media_type = choose_media(body.content)
     media = read(Media, body.content[media_type], schemas.root)

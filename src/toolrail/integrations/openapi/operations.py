@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from toolrail.errors import DefinitionError
-from toolrail.integrations.imported.config_files import first_fault
 from toolrail.integrations.openapi.references import follow
 from toolrail.spec import JsonObject
+from toolrail.utils.checks import first_fault
 
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 

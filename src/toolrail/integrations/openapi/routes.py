@@ -52,7 +52,8 @@ class Routes:
         Some prefer the one that is literal first, as `/admin/{action}` beside `/{project}/rebuild`. Others take the
         first that is listed. A value with slashes may spell out a longer path, which is preferred too.
         """
-        own, length, is_earlier = self[operation], path.rstrip("/").count("/") + 1, True
+        own, length = self[operation], path.rstrip("/").count("/") + 1
+        is_earlier = True
         for rival in self._by_method[operation.method].values():
             is_earlier &= rival is not own
             if len(own.literals) <= len(rival.literals) <= length:

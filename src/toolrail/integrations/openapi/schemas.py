@@ -42,7 +42,7 @@ class Schemas:
     def __init__(self, root: JsonObject) -> None:
         self.root = root
         self._is_3_0 = str(root.get("openapi")).startswith("3.0")
-        self._unions = add_unions(root)
+        self._unions = _add_unions(root)
         self._names: dict[_Variant, str] = {}
         self._variants: dict[str, _Variant] = {}
         self._converted: dict[str, JsonObject] = {}
@@ -137,7 +137,7 @@ def _or_null(node: JsonObject) -> JsonObject:
     return {"anyOf": [node, {"type": "null"}], **notes}
 
 
-def add_unions(root: JsonObject) -> dict[str, str]:
+def _add_unions(root: JsonObject) -> dict[str, str]:
     """Add a schema to `root` for the union of each base's subtypes. Returns their references, by their bases'."""
     schemas = _mapped(root.get("components"), "schemas")
     children: dict[str, list[str]] = defaultdict(list)

@@ -102,7 +102,7 @@ class _Activities:
     def __init__(self, agent: Agent[Any], deps: DepsFor | None, of_keys: _DepsByCaller, task_queue: str) -> None:
         self._agent, self._deps, self._of_keys, self._task_queue = agent, deps, of_keys, task_queue
         self._journal, self._loop = journal_of(agent), asyncio.get_running_loop()
-        self._answer()
+        self._note_loop_is_alive()
 
     @activity.defn(name=ADVANCE)
     async def advance(self, run_id: str) -> str:
@@ -110,7 +110,7 @@ class _Activities:
         while not task.done():
             # Temporal's cancellation would leave a running write in doubt, so the run looks for it between steps.
             with suppress(asyncio.CancelledError):
-                self._loop.call_soon_threadsafe(self._answer)
+                self._loop.call_soon_threadsafe(self._note_loop_is_alive)
                 if not await LOOP.wait(task, HEARTBEAT_SECONDS / 5) and not self._is_stuck():
                     activity.heartbeat()
         with _reported(run_id):
@@ -128,11 +128,11 @@ class _Activities:
             delay = timedelta(seconds=run.wake_at - now + 0.01) if run.wake_at and expires_sooner else None
             raise _try_again("The run waits for a person.", delay)
 
-    def _answer(self) -> None:
-        self._loop_answered = time.monotonic()
+    def _note_loop_is_alive(self) -> None:
+        self._loop_was_alive = time.monotonic()
 
     def _is_stuck(self) -> bool:
-        return time.monotonic() - self._loop_answered > STUCK_SECONDS
+        return time.monotonic() - self._loop_was_alive > STUCK_SECONDS
 
     async def _resume(self, run_id: str) -> str:
         record = await LOOP.blocking(partial(stored_run, self._journal, run_id))

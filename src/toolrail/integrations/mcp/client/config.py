@@ -23,8 +23,9 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from toolrail.errors import UsageError
-from toolrail.integrations.imported.config_files import expand, first_fault, read_jsonc
+from toolrail.integrations.imported.config_files import expand, read_jsonc
 from toolrail.tools.patterns import matches, require_matches
+from toolrail.utils.checks import first_fault
 from toolrail.utils.extras import needs_extra
 
 log = logging.getLogger("toolrail")

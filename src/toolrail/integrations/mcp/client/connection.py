@@ -135,7 +135,8 @@ class Connection:
         if session.is_lost:
             reason = reason_of(session.failure)
             may_need_oauth = answered(401) in reason and not (self.config.headers or self._settings.auth)
-            raise self._unavailable(reason + '. If it uses OAuth, set auth to "oauth"' * may_need_oauth)
+            hint = '. If it uses OAuth, set auth to "oauth"' if may_need_oauth else ""
+            raise self._unavailable(reason + hint)
         return session
 
     def _failure(self, error: MCPError, session: "_Session") -> Exception:

@@ -43,8 +43,9 @@ def error_of(error: MCPError, server: str) -> ToolError:
         return ToolError(message, outcome_unknown=True)
     if error.code not in _REFUSED:
         return ToolError(f"The server reported an error: {error.message}", outcome_unknown=True)
-    pages = data.get("elicitations") if isinstance(data.get("elicitations"), list) else ()
-    links = [f"\n{page.get('message', '')} {page.get('url', '')}" for page in pages or () if isinstance(page, dict)]
+    asked = data.get("elicitations")
+    pages = [page for page in asked if isinstance(page, dict)] if isinstance(asked, list) else []
+    links = [f"\n{page.get('message', '')} {page.get('url', '')}" for page in pages]
     return ToolError(f"The server refused the call: {error.message}{''.join(links)}", type=_REFUSED[error.code])
 
 

@@ -9,8 +9,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from toolrail.errors import DefinitionError
-from toolrail.integrations.imported.config_files import first_fault
 from toolrail.spec import JsonObject
+from toolrail.utils.checks import first_fault
 
 _AS_SENT = "toolrail/tools"
 _KEPT = {"title", "description", "input_schema", "output_schema", "annotations", "icons"}

@@ -66,8 +66,10 @@ def output_from(result: types.CallToolResult) -> Any:
 
     The model reads both the text and the structured content, but nothing twice.
     """
-    parts, structured = [_part(block) for block in result.content], result.structured_content
-    texts, files = [part for part in parts if isinstance(part, str)], [part for part in parts if isinstance(part, File)]
+    parts = [_part(block) for block in result.content]
+    texts = [part for part in parts if isinstance(part, str)]
+    files = [part for part in parts if isinstance(part, File)]
+    structured = result.structured_content
     if structured is not None:
         texts = [text for text in texts if text.strip() and not _repeats(text, structured)]
         if not (texts or files or result.is_error):
@@ -80,9 +82,9 @@ def output_from(result: types.CallToolResult) -> Any:
     text = "\n".join(texts)
     if result.is_error:
         raise error_from(result, text)
-    if files:
-        return [text, *files] if text else files[0] if len(files) == 1 else files
-    return text
+    if text and files:
+        return [text, *files]
+    return files[0] if len(files) == 1 else files or text
 
 
 def _repeats(text: str, structured: Any) -> bool:

@@ -14,7 +14,18 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import NotFoundError
-from toolrail.execution import ToolExecutor, decisions, plan_of, plans_among, tickets_to_deny
+from toolrail.execution import (
+    Answer,
+    Approve,
+    Deny,
+    Plan,
+    ToolExecutor,
+    decide,
+    find,
+    plan_of,
+    plans_among,
+    tickets_to_deny,
+)
 from toolrail.journal.keys import CallKey
 from toolrail.rendering import as_json
 from toolrail.runtime.workers import in_thread
@@ -117,28 +128,37 @@ class ApprovalForms:
         return questions
 
     def _record(self, key: str, answer: types.ElicitResult) -> None:
-        script = CallKey.of_plan_ticket(key)
-        plan = plan_of(self._store, script) if script else None
-        is_plan = plan is not None and plan.ticket == key
-        keys = [each.key for each in plan.pending] if plan and is_plan else [key]
-        ticked = (answer.content or {}).get("approve") if answer.action == "accept" else None
-        is_clear = isinstance(ticked, bool) or answer.action == "decline"
-        if not (is_clear and all(map(self._may_answer, keys))):
+        """Record the answer to one question, which is about a call or about all of a plan."""
+        fields = answer.content or {}
+        is_yes = False if answer.action == "decline" else fields.get("approve")
+        if answer.action == "cancel" or not isinstance(is_yes, bool):
             return
-        if is_plan and not ticked:  # That takes back the plan's approved calls too.
-            keys = tickets_to_deny(self._store, script)
-        is_standing = (answer.content or {}).get("standing") is True and self._allows_standing(keys)
-        replies = [decisions.Approve(each, None, is_standing) if ticked else decisions.Deny(each) for each in keys]
-        decisions.decide(self._store, replies, by=self._access.person, settings=self._executor.settings)
+        plan = self._plan_under(key)
+        keys = [each.key for each in plan.pending] if plan else [key]
+        if not all(map(self._may_answer, keys)):
+            return
+        replies: list[Answer]
+        if is_yes:
+            is_standing = fields.get("standing") is True and self._allows_standing(keys)
+            replies = [Approve(each, None, is_standing) for each in keys]
+        else:  # A no to a plan takes back its approved calls too.
+            replies = [Deny(each) for each in (tickets_to_deny(self._store, plan.key) if plan else keys)]
+        decide(self._store, replies, by=self._access.person, settings=self._executor.settings)
+
+    def _plan_under(self, ticket: str) -> Plan | None:
+        """Give the plan that has this ticket now. An answer to an earlier form of a plan finds none."""
+        script = CallKey.of_plan_ticket(ticket)
+        plan = plan_of(self._store, script) if script else None
+        return plan if plan and plan.ticket == ticket else None
 
     def _allows_standing(self, keys: Sequence[str]) -> bool:
-        return all(decisions.find(self._store, key).pending.allows_standing for key in keys)
+        return all(find(self._store, key).pending.allows_standing for key in keys)
 
     def _may_answer(self, key: str) -> bool:
         """Tell whether this is the caller's own waiting call, and the caller's word alone would approve it."""
         access = self._access
         try:
-            record = decisions.find(self._store, key)
+            record = find(self._store, key)
         except NotFoundError:
             return False
         if record.state != "waiting" or record.terms is None:

@@ -1,23 +1,29 @@
 """An executor's tools as an MCP server, for any transport."""
 
+import asyncio
 import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
 import mcp_types as types
+from anyio.streams.memory import MemoryObjectReceiveStream
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
+from mcp.server.session import ServerSession
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolrail.calls import ToolCall
 from toolrail.errors import ToolrailError
+from toolrail.events import CallEvent, Progress
 from toolrail.execution import Delivery, KeylessCaller, ToolExecutor
 from toolrail.formats import definition
 from toolrail.integrations.mcp.client.registry import McpTools
 from toolrail.integrations.mcp.client.remote import collecting_replies
 from toolrail.integrations.mcp.server.approval import Access, ApprovalForms
-from toolrail.integrations.mcp.server.progress import reporting
 from toolrail.integrations.mcp.server.served import ServedTool
+from toolrail.runtime.backends import call_on
 from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool
 
@@ -25,6 +31,8 @@ log = logging.getLogger("toolrail")
 
 _REFRESH_SECONDS = 3
 """How long a client waits for imported servers to list their tools again."""
+_PROGRESS_BACKLOG = 256
+_PROGRESS_STEP = 1e-6
 
 
 def create_server(executor: ToolExecutor, *, access: Access | None = None) -> Server[Any]:
@@ -95,7 +103,7 @@ class _Handlers:
     ) -> Delivery:
         # Without a journal, nobody but this client could ever answer.
         can_wait = bool(self._executor.journal) or forms.can_approve(tool)
-        async with reporting(context.session) as on_event:
+        async with _reporting(context.session) as on_event:
             # A client that hangs up or cancels stops a read, but does not tear a write.
             with anyio.CancelScope(shield=tool.options.effect != "read" or self._executor.may_wait(tool.name)):
                 delivery = await self._calls.run(call, on_event, can_wait=can_wait)
@@ -113,7 +121,7 @@ class _Handlers:
         tool = self._find(name)
         if tool:
             return tool
-        why = " It is withheld until somebody accepts its definition, or its server is down." * is_expected
+        why = " It is withheld until somebody accepts its definition, or its server is down." if is_expected else ""
         raise MCPError(types.INVALID_PARAMS, f"There is no tool named {name[:128]!r}.{why}")
 
     async def _refresh(self) -> None:
@@ -123,3 +131,32 @@ class _Handlers:
                 await tools.arefresh(_REFRESH_SECONDS)
             except ToolrailError as error:  # Such as a damaged lock file. What was accepted before still holds.
                 log.warning("The imported tools were not refreshed: %s", error)
+
+
+@asynccontextmanager
+async def _reporting(session: ServerSession) -> AsyncIterator[Callable[[CallEvent], None]]:
+    """Yield an `on_event` that forwards progress. A slow client misses reports, and never holds up the tool."""
+    loop = asyncio.get_running_loop()
+    sender, receiver = anyio.create_memory_object_stream[Progress](_PROGRESS_BACKLOG)
+
+    def offer(event: Progress) -> None:
+        with suppress(anyio.WouldBlock, anyio.ClosedResourceError, anyio.BrokenResourceError):
+            sender.send_nowait(event)
+
+    def on_event(event: CallEvent) -> None:
+        if isinstance(event, Progress):
+            call_on(loop, offer, event)
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(_forward, receiver, session)
+        with sender:
+            yield on_event
+            await anyio.lowlevel.checkpoint()  # The last report may still be on its way to `offer`.
+
+
+async def _forward(events: MemoryObjectReceiveStream[Progress], session: ServerSession) -> None:
+    done = -_PROGRESS_STEP
+    with events:
+        async for event in events:
+            done = max(done + _PROGRESS_STEP, event.done or 0)  # The protocol wants it to rise with every report.
+            await session.report_progress(done, event.total, event.message or None)

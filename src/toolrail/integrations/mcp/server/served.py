@@ -1,19 +1,29 @@
-"""A tool and its results, as a client is given them. What an imported server said is passed on as it came."""
+"""A tool and its results, as a client is given them.
 
-from collections.abc import Iterable
+A client rejects structured content that does not fit the tool's output schema, and a write that has happened would
+then look as if it had failed. Yet middleware, the cache or clipping may change any result. So the schema that we
+publish also admits bare text. Only where nothing can change it is an imported server's own schema passed on, with its
+answers as they came.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import jsonschema_rs
 import mcp_types as types
+from pydantic_core import from_json
 
+from toolrail.calls import ToolResult
 from toolrail.execution import Delivery, ToolExecutor
 from toolrail.formats import definition
 from toolrail.formats.mcp import call_result
 from toolrail.integrations.mcp.client.failures import meta_of
-from toolrail.integrations.mcp.client.remote import RemoteTool
-from toolrail.integrations.mcp.server.structured import OutputSchema, output_of
+from toolrail.integrations.mcp.client.remote import TEXT, RemoteTool
+from toolrail.schema.signatures.signature import Signature
+from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
 from toolrail.tools.tool import Tool
 
@@ -27,6 +37,9 @@ _WAITS_FOR_RESULT = (
 _OWN_META = ("toolrail/", "io.modelcontextprotocol/")
 """These keys describe one hop, so a gateway writes its own and passes on none."""
 _COLLECTED = "This is the result of an identical call that was sent before. That call ran once."
+_TEXT_SCHEMA = {"type": "string", "description": "Stands in for a result that was cut short or has another shape."}
+_PLAIN_OBJECT = {"type", "description", "properties", "required", "additionalProperties", "$defs"}
+_PLAIN_OBJECT |= {"$schema", "definitions", "title"}
 
 
 class ServedTool:
@@ -34,7 +47,7 @@ class ServedTool:
         self.tool = tool
         self._settings = executor.settings
         self._remote = tool.func if isinstance(tool.func, RemoteTool) else None
-        self._output = _widened_output(self._remote) if self._remote else output_of(tool.signature)
+        self._output = _widened_output(self._remote) if self._remote else _output_of(tool.signature)
         may_be_rebuilt = self._settings.middleware or tool.options.cache or executor.may_wait(tool.name)
         self._promises_their_schema = bool(self._remote) and not may_be_rebuilt
 
@@ -80,6 +93,32 @@ class ServedTool:
         return schema and _for_any_client(schema)
 
 
+class _OutputSchema:
+    """An object keeps its fields, and any other value goes under `result`, since older clients take only objects."""
+
+    def __init__(self, returns: JsonObject) -> None:
+        root = transform(returns, _without_zoned_format)
+        is_object = root.get("type") == "object" and root.keys() <= _PLAIN_OBJECT
+        self.is_wrapped = not is_object or TEXT in root.get("properties", ())
+        if self.is_wrapped:
+            definitions = {"$defs": root.pop("$defs")} if "$defs" in root else {}
+            root = {"type": "object", "properties": {"result": root}, "required": ["result"], **definitions}
+        root["properties"] = {**root.get("properties", {}), TEXT: _TEXT_SCHEMA}
+        required = root.pop("required", None)
+        if required:
+            root["anyOf"] = [{"required": required}, {"required": [TEXT]}]
+        self.schema = root
+        self._validator = jsonschema_rs.validator_for(root, offline=True, validate_formats=True)
+
+    def content_of(self, result: ToolResult) -> Any:
+        """Read from what the model sees, never from `output`, which may hold what middleware has redacted."""
+        for value in _readings(result):
+            content = {"result": value} if self.is_wrapped else value
+            if self._validator.is_valid(content):
+                return content
+        return {TEXT: result.content}
+
+
 @lru_cache(maxsize=4096)
 def _valid_output_schema(remote: RemoteTool) -> JsonObject | None:
     """Give the server's output schema if it is valid. A broken one would make a client refuse every result."""
@@ -92,9 +131,9 @@ def _valid_output_schema(remote: RemoteTool) -> JsonObject | None:
 
 
 @lru_cache(maxsize=4096)
-def _widened_output(remote: RemoteTool) -> OutputSchema | None:
+def _widened_output(remote: RemoteTool) -> _OutputSchema | None:
     schema = _valid_output_schema(remote)
-    output = OutputSchema(schema) if schema else None
+    output = _OutputSchema(schema) if schema else None
     return None if output is None or output.is_wrapped else output
 
 
@@ -110,3 +149,28 @@ def _for_any_client(schema: JsonObject) -> JsonObject:
 def _length(reply: types.CallToolResult) -> int:
     parts = (block.resource if isinstance(block, types.EmbeddedResource) else block for block in reply.content)
     return sum(len(getattr(part, "text", "")) for part in parts)
+
+
+@lru_cache(maxsize=4096)
+def _output_of(signature: Signature) -> _OutputSchema | None:
+    """Describe what a tool returns, or give None if that cannot be done."""
+    try:
+        return _OutputSchema(signature.output_schema) if signature.output_schema else None
+    except ValueError:  # A pattern in Python's own dialect, say.
+        return None
+
+
+def _readings(result: ToolResult) -> Iterator[Any]:
+    """Yield what the content may stand for: JSON, or the bare text of a string or of bytes."""
+    # A date that comes back from the journal is a string too, but its content is JSON.
+    if type(result.output) is not str or result.content == f'"{result.output}"':
+        with suppress(ValueError):
+            yield from_json(result.content, allow_inf_nan=False)
+    yield result.content
+
+
+def _without_zoned_format(node: JsonObject) -> JsonObject:
+    """These formats demand a time zone, which Python's values need not have."""
+    if node.get("format") in ("date-time", "time"):
+        del node["format"]
+    return node
