@@ -14,7 +14,6 @@ from toolrail.cli.target import PolicyOption, executor_of, load_target, require_
 from toolrail.cli.terminal import describe_plan, describe_wait, one_line, printable
 from toolrail.execution import list_standing, plans_among
 from toolrail.journal.store import DEFAULT_PATH, KEEP_SECONDS, Journal
-from toolrail.rendering import as_json
 from toolrail.testing import ScriptedModel
 from toolrail.utils.checks import require
 from toolrail.utils.escaping import in_full
@@ -171,17 +170,13 @@ def _agent_without_model(target: str, policy: PolicyOption, location: str | None
 
 
 def _conversation(state: RunState) -> Iterator[str]:
-    masked = {call.id: call for step in state.steps if isinstance(step, Turn) for call in step.masked.values()}
-    own_ids = {call.id for step in state.steps if isinstance(step, Turn) for call in step.calls}
+    """Give the lines of a stored run. Nothing in it says which of an earlier run's arguments are secret."""
+    shown = {call.id: call.arguments for step in state.steps if isinstance(step, Turn) for call in step.shown_calls}
     for message in state.to_run().messages:
         if message["content"]:
             yield f"{message['role']}: {printable(str(message['content']))}".replace("\n", "\n    ")
         for call in message.get("tool_calls", ()) if message["role"] == "assistant" else ():
-            arguments = call["function"]["arguments"]
-            if call["id"] in masked:
-                arguments = as_json(masked[call["id"]].arguments)
-            elif call["id"] not in own_ids:  # Nothing here says which of an earlier run's arguments are secret.
-                arguments = "(in an earlier run)"
+            arguments = shown.get(call["id"], "(in an earlier run)")
             yield in_full(f"call: {call['function']['name']} {arguments}")
 
 
