@@ -40,7 +40,7 @@ def erase(
         if not (yes or confirm("It cannot be undone. Erase?")):
             note("Nothing was erased. Answer yes, or pass --yes.")
             return 1
-    erasure = run() if found or yes else found
+    erasure = run() if found or yes else found  # What has turned up since the preview goes only with consent.
     print(f"Erased {_counts(erasure)}." if erasure else "Nothing matches, so nothing was erased.")
     if erasure.receipts:
         print("Some were transactions. A receipt in another database keeps its result until the tool is next called.")

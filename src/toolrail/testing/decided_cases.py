@@ -31,7 +31,8 @@ def cases_from_journal(
     """Make a case of each turn on whose calls a person has decided, from the latest runs. Secrets are left out."""
     agent = target if isinstance(target, Agent) else Agent(ScriptedModel([]), target)  # No model is asked.
     catalog = ToolCatalog(agent.settings, None, ())
-    return list(islice((case for run in _runs(journal, tenant) for case in _cases_of(journal, run.id, catalog)), limit))
+    cases = (case for run in _runs(journal, tenant) for case in _cases_of(journal, run.id, catalog))
+    return list(islice(cases, limit))
 
 
 def _runs(journal: Journal, tenant: str | None) -> Iterator[RunRecord]:
@@ -46,7 +47,7 @@ def _cases_of(journal: Journal, run_id: str, catalog: ToolCatalog) -> Iterator[J
     if not any(_verdict(record) for record in records.values() if not record.subject.is_erased):
         return
     for key, decisions in journal.search.decisions(records).items():
-        if "under" in decisions[-1].details:
+        if "under" in decisions[-1].details:  # It ran under a standing approval.
             records[CallKey(key)] = records[CallKey(key)]._replace(verdicts=())
     stored = load_state(journal, run_id)
     tools = {tool.name for tool in catalog.tools}

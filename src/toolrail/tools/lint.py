@@ -203,7 +203,8 @@ def _check_definition(spec: ToolSpec, format: str) -> Iterator[Finding]:
         except StrictError as error:
             yield Finding(spec.name, "note", "not-strict", str(error), format)
         else:
-            sent = strict if format == "openai" else sent
+            if format == "openai":  # Only this format is strict by default.
+                sent = strict
     lost = sorted(_constraints(spec.parameters) - _constraints(sent))
     if lost:
         message = f"The provider does not enforce {', '.join(lost)}. The model is told in words; dispatch enforces it."
@@ -213,9 +214,12 @@ def _check_definition(spec: ToolSpec, format: str) -> Iterator[Finding]:
 def _constraints(schema: JsonObject) -> set[str]:
     found: set[str] = set()
     for node in nodes(schema):
-        # A tuple's length is said by its members, and "decimal" is our own mark.
-        skipped = {"minItems", "maxItems"} if "prefixItems" in node else set()
-        found |= (CONSTRAINTS & node.keys()) - skipped - ({"format"} if node.get("format") == "decimal" else set())
+        keywords = node.keys() & CONSTRAINTS
+        if "prefixItems" in node:  # A tuple's length is said by its members.
+            keywords -= {"minItems", "maxItems"}
+        if node.get("format") == "decimal":  # That is our own mark.
+            keywords.discard("format")
+        found |= keywords
     return found
 
 

@@ -54,8 +54,11 @@ class Directory:
             return key
         stored = await in_thread(of_login, self._journal.marks, name, tenant)
         visit = self._visits.get((name, tenant))
-        if stored is None or (visit and visit.seen.at >= stored.at):
-            return visit.caller if visit else None
+        if visit and (stored is None or visit.seen.at >= stored.at):
+            return visit.caller
+        if stored is None:
+            return None
+        # Another process has seen them since, so its list of tools holds.
         if not stored.deps:
             return Caller(name, tenant=tenant, tools=stored.tools)
         if visit and visit.seen.deps == stored.deps:
