@@ -11,6 +11,7 @@ import pydantic_ai as ai
 import pytest
 from fastmcp.dependencies import Depends
 from langchain_core import tools as lc
+from langgraph.types import interrupt
 from pydantic import BaseModel, Field, field_validator
 
 from toolrail import DefinitionError, ToolCall, ToolExecutor, ToolRegistry, UsageError, tool
@@ -165,6 +166,73 @@ def test_a_crash_is_not_turned_into_a_result_and_a_refusal_is_read():
     crashed = run(agents.function_tool(pay), {"cents": 1}).error
     refused = run(lc.StructuredTool.from_function(pay, handle_tool_error=True), {"cents": 99}).error
     assert (crashed.outcome_unknown, refused.outcome_unknown, refused.message) == (True, False, "Too much.")
+
+
+def raising(error):
+    def pay(cents: int):
+        """Pay."""
+        raise error
+
+    return pay
+
+
+ERRORS_FOR_THE_MODEL = [
+    (lc.tool, lc.ToolException),
+    (ai.Tool, ai.ModelRetry),
+    (ai.Tool, ai.exceptions.ToolFailed),
+    (fastmcp.tools.FunctionTool.from_function, fastmcp.exceptions.ToolError),
+]
+
+
+@pytest.mark.parametrize(("make", "kind"), ERRORS_FOR_THE_MODEL)
+def test_an_error_for_the_model_means_that_nothing_happened(make, kind):
+    try:
+        raise KeyError("The application's own, which is none of the tool's business.")
+    except KeyError:
+        error = run(tool(make(raising(kind("Too much."))), run_in="inline"), {"cents": 1}).error
+    assert (error.message, error.outcome_unknown) == ("Too much.", False)
+
+
+@pytest.mark.parametrize(("make", "kind"), ERRORS_FOR_THE_MODEL)
+def test_an_error_for_the_model_that_only_words_a_crash_leaves_the_outcome_unknown(make, kind):
+    async def pay(cents: int):
+        """Pay."""
+        try:
+            raise TimeoutError
+        except Exception as error:
+            raise kind("The bank did not answer.") from error
+
+    error = run(make(pay), {"cents": 1}).error
+    assert (error.message, error.outcome_unknown) == ("The bank did not answer.", True)
+
+
+def interrupting(cents: int):
+    """Pay."""
+    return interrupt("May I?")
+
+
+@pytest.mark.parametrize(
+    ("theirs", "told", "fix", "is_unknown"),
+    [
+        (ai.Tool(raising(ai.ApprovalRequired())), "needs a person's approval", "approve=", False),
+        (ai.Tool(raising(ai.CallDeferred())), "handed its work on", "toolrail.Later", True),
+        (lc.tool(interrupting), "stopped to ask a person", "approve=", True),
+    ],
+)
+def test_a_tool_that_would_pause_its_framework_is_explained(theirs, told, fix, is_unknown, caplog):
+    error = run(theirs, {"cents": 1}).error
+    assert told in error.message and error.outcome_unknown == is_unknown
+    assert fix in caplog.text
+
+
+def test_an_inner_tools_wish_for_approval_does_not_say_that_the_outer_one_did_nothing():
+    inner = tool(raising(ai.ApprovalRequired()), name="inner")
+
+    def outer(cents: int):
+        """Pay twice."""
+        inner(cents)
+
+    assert run(ai.Tool(outer), {"cents": 1}).error.outcome_unknown
 
 
 def test_the_validators_of_an_args_schema_run_before_the_tool():

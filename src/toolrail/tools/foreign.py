@@ -25,6 +25,7 @@ from toolrail.media import File, Image
 from toolrail.rendering import register_renderer
 from toolrail.schema.signatures.annotations import Annotations, is_context
 from toolrail.spec import JsonObject
+from toolrail.tools.foreign_errors import explained
 from toolrail.tools.options import ToolOptions
 from toolrail.tools.policies import Arguments, Predicate
 
@@ -68,7 +69,7 @@ def _from_langchain(tool: Any) -> ForeignTool:
         parameters = _with_validators(tool.name, parameters, tool.get_input_schema())
         offered = parameters.model_fields
     has_artifact = tool.response_format == "content_and_artifact"  # The artifact is not for the model.
-    function = _adapted(function, offered, (lambda pair: pair[0]) if has_artifact else None)
+    function = _adapted(function, offered, (lambda pair: pair[0]) if has_artifact else None, (ToolException,))
     return ForeignTool(tool.name, tool.description, function, {"refusals": ToolException}, parameters)
 
 
@@ -119,7 +120,7 @@ def _requiring_approval(tool: ForeignTool, is_required: Callable[..., Any]) -> F
 
 
 def _from_pydantic_ai_tool(tool: Any) -> ForeignTool:
-    from pydantic_ai import BinaryContent, ModelRetry, ToolReturn
+    from pydantic_ai import ApprovalRequired, BinaryContent, ModelRetry, ToolReturn
     from pydantic_ai.exceptions import ToolFailed
 
     for guard in "prepare", "args_validator":
@@ -127,7 +128,7 @@ def _from_pydantic_ai_tool(tool: Any) -> ForeignTool:
             _refuse_guard(tool.name, guard)
     register_renderer(ToolReturn, lambda each: [each.return_value, each.content] if each.content else each.return_value)
     register_renderer(BinaryContent, lambda each: (Image if each.is_image else File)(each.data, each.media_type))
-    policy = _timeout(tool.timeout) | {"refusals": (ModelRetry, ToolFailed)}
+    policy = _timeout(tool.timeout) | {"refusals": (ModelRetry, ToolFailed, ApprovalRequired)}
     if tool.requires_approval:
         policy["approve"] = True
     if tool.annotations:
@@ -135,7 +136,7 @@ def _from_pydantic_ai_tool(tool: Any) -> ForeignTool:
     schema = tool.function_schema
     is_from_schema = not (schema.parameter_fields or schema.single_arg_name)
     offered = list(inspect.signature(tool.function).parameters)[tool.takes_ctx :]
-    function = _adapted(tool.function, offered)
+    function = _adapted(tool.function, offered, refusals=(ModelRetry, ToolFailed))
     return ForeignTool(tool.name, tool.description, function, policy, schema.json_schema if is_from_schema else None)
 
 
@@ -220,19 +221,26 @@ def _from_fastmcp(thing: Any) -> ForeignTool:
         policy |= _effect(hints.read_only_hint, hints.idempotent_hint, hints.destructive_hint)
     if not tool.run_in_thread and not inspect.iscoroutinefunction(tool.fn):
         policy["run_in"] = "inline"
-    function = _adapted(tool.fn, tool.parameters.get("properties", ()), plain)
+    function = _adapted(tool.fn, tool.parameters.get("properties", ()), plain, (Refusal,))
     return ForeignTool(tool.name, tool.description, function, policy)
 
 
-def _adapted(function: Any, offered: Collection[str], convert: Callable[[Any], Any] | None = None) -> Any:
+def _adapted(
+    function: Any,
+    offered: Collection[str],
+    convert: Callable[[Any], Any] | None = None,
+    refusals: tuple[type[Exception], ...] = (),
+) -> Any:
     """Wrap a function so that each parameter which its framework does not offer to a model is `Injected`."""
     finish = convert or (lambda output: output)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return finish(function(*args, **kwargs))
+        with explained(wrapper.__name__, refusals):
+            return finish(function(*args, **kwargs))
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        return finish(await function(*args, **kwargs))
+        with explained(wrapper.__name__, refusals):
+            return finish(await function(*args, **kwargs))
 
     wrapper: Any = wraps(function, updated=())(acall if inspect.iscoroutinefunction(function) else call)
     wrapper.__qualname__ = wrapper.__name__  # A method's would make it look as if `self` were yet to be bound.

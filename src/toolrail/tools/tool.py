@@ -249,9 +249,13 @@ def tool(
     `tool(their_tool, approve=True)` gives it a policy.
 
     Another framework's tool keeps its name, descriptions, constraints, timeout, approval flag and hints about its
-    effect. Its errors for the model, such as `ToolException` and `ModelRetry`, mean that nothing happened. The model
-    sees no artifacts or metadata, and an approval condition that reads the run's context always asks. These raise
-    `DefinitionError`, because they cannot work without their framework:
+    effect. The model sees no artifacts or metadata, and an approval condition that reads the run's context always asks.
+
+    Its errors for the model, such as `ToolException` and `ModelRetry`, mean that nothing happened, unless it raises one
+    while it handles another exception. It cannot pause from inside, so give it `approve=` instead: `ApprovalRequired`
+    refuses the call, and after `CallDeferred` or LangGraph's `interrupt()` the outcome of a write is unknown.
+
+    These raise `DefinitionError`, because they cannot work without their framework:
 
     - A tool with a guard: `prepare`, `args_validator`, `is_enabled`, guardrails or `auth`.
     - A pydantic-ai toolset that is not made of `FunctionToolset`s.
