@@ -33,6 +33,15 @@ def test_switch_holds_an_approved_call(desk):
 
 
 @promise(Need.PAUSE, Need.SCOPE, Need.STANDING)
+def test_no_standing_approval_unless_allowed(desk):
+    """An answer of "always" covers no later call of a tool that does not allow a standing approval."""
+    desk.open({"pay": {"approve": True}})
+    job = desk.ask([pay(50)], [pay(60)])
+    job.approve(standing=True)
+    assert 60 not in desk.bank.paid
+
+
+@promise(Need.PAUSE, Need.SCOPE, Need.STANDING)
 def test_standing_approval(desk):
     """A standing approval covers that tool's later calls, but neither another tool nor another caller."""
     desk.open({"pay": {"approve": Approval(standing=True)}, "ship": {"approve": Approval(standing=True)}})

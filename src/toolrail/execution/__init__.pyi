@@ -1,6 +1,9 @@
 from .capacity import Rates as Rates
 from .dependencies import Deps as Deps
 from .dependencies import resolve_deps as resolve_deps
+from .exchanges import Latest as Latest
+from .exchanges import Trail as Trail
+from .exchanges import hosted_run as hosted_run
 from .executor import JournalLike as JournalLike
 from .executor import ToolExecutor as ToolExecutor
 from .frameworks import FrameworkAnswer as FrameworkAnswer

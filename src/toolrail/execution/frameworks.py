@@ -10,10 +10,10 @@ would stay in the inbox for ever. It is stored together with its answer, which `
 
 import hashlib
 import json
-import threading
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from secrets import token_hex
 from typing import Any
 
@@ -21,9 +21,9 @@ from toolrail.calls import PendingCall, ToolCall, ToolResult
 from toolrail.errors import Denied, JournalError, UsageError
 from toolrail.execution.batch import Setback, barrier_after, setback_of
 from toolrail.execution.call import Barrier, Call, Suspended
-from toolrail.execution.context import Activity
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.exchanges import Trail, activity_of
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.failures import journal_unavailable
 from toolrail.execution.identity import identify_arguments
@@ -37,9 +37,6 @@ from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.backends import Backend
-
-_MAX_RUNS = 1024
-"""No framework says when a run ends, so the oldest make room."""
 
 _DAY = 24 * 3600
 _PAUSED = "paused"
@@ -56,8 +53,8 @@ class Origin:
     deps: DepsSource | None = None
     allowed: Collection[str] | None = None
     conversation: str | None = None
-    exchange: str | None = None
-    """The part of the conversation which lasts until the user has had an answer."""
+    trail: Trail | None = None
+    """It leads to the call's exchange. A call that is made by hand has none."""
     turn: str | None = None
     place: str = ""
     """It names the call within its turn."""
@@ -65,6 +62,10 @@ class Origin:
     """By their places, the calls that come before it in the turn, as far as they are known."""
     key: str | None = None
     """It is the same if the framework replays this call, and never for another call."""
+
+    @property
+    def who(self) -> str:
+        return key_of(self.caller, self.tenant)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,8 @@ class FrameworkAnswer:
     is_approved: bool
     reason: str = ""
     edits: Mapping[str, Any] | None = None
+    is_for_always: bool = False
+    """Whether they meant the tool's later calls too. That counts only if the tool allows a standing approval."""
 
 
 def key_of(*parts: object) -> str:
@@ -93,11 +96,17 @@ class HostedCalls:
         self._executor, self._store = executor, executor.store
         self._as_sent = executor.settings.without_middleware()
         """The framework shows a person the model's own arguments, so those are what is asked about."""
-        self._activities: dict[str, Activity] = {}
-        self._lock = threading.Lock()
 
     def may_ask(self, name: str) -> bool:
         return self._executor.may_ask(name) and not self._executor.approver
+
+    async def exchange_of(self, origin: Origin, backend: Backend) -> str | None:
+        """Find the exchange of a call's run. None if it has no run, or the journal is away."""
+        trail = origin.trail
+        if trail and not trail.run.exchange:
+            with suppress(JournalError):  # `_enter` then refuses each call that needs a record.
+                await backend.blocking(partial(trail.follow, self._store.marks, origin.who))
+        return trail.run.exchange if trail else None
 
     async def request_for(self, request: ToolCall, origin: Origin, backend: Backend) -> PendingCall | None:
         """Give what the framework is to ask a person, if anything. If this errs, `run` still refuses the call."""
@@ -105,6 +114,7 @@ class HostedCalls:
             return None
         call = await self._call(request, origin, backend)
         try:
+            await self._enter(call, origin)
             setbacks = await call.in_store(self._setbacks, call, origin)
             asked = await self._draft(call._replace(barrier=barrier_after(setbacks, call.name)), origin)
             if asked is None:
@@ -128,6 +138,7 @@ class HostedCalls:
             return None
         call = await self._call(request, origin, backend)
         try:
+            await self._enter(call, origin)
             asked = await self._draft(call, origin) if may_ask else None
             if asked:
                 await call.in_store(self._decide, asked, origin, answer)
@@ -146,6 +157,7 @@ class HostedCalls:
         """Run a call, unless what came before it in its turn holds it back. `refusal` is what `record` gave."""
         call = await self._call(request, origin, backend)
         try:
+            await self._enter(call, origin)
             setbacks = await call.in_store(self._setbacks, call, origin)
         except JournalError as error:
             return call.failed(journal_unavailable(error))
@@ -169,6 +181,14 @@ class HostedCalls:
         return {
             place: note["token"] if note["kind"] == _PAUSED else None for place, note in self._notes(origin).items()
         }
+
+    async def _enter(self, call: Call, origin: Origin) -> None:
+        """See to it that a run which continues this one will find the call's record."""
+        if not (origin.trail and call.is_recorded):
+            return
+        if call.context.exchange != _owned(origin, origin.trail.run.exchange):
+            raise JournalError("The journal could not say which earlier calls belong to this run.")
+        await call.in_store(origin.trail.leave, self._store.marks, origin.who)
 
     async def _draft(self, call: Call, origin: Origin) -> "_Draft | None":
         """Ask the policies, and word the request if they want a person, or did when the call first came."""
@@ -214,7 +234,8 @@ class HostedCalls:
         record = self._store.apply(asked.record, request) or self._store.call(asked.record.key)
         assert record
         denial = Deny(record.ticket, answer.reason[:MAX_REASON])
-        decision = Approve(record.ticket, answer.edits) if answer.is_approved else denial
+        is_standing = answer.is_for_always and request.terms.standing
+        decision = Approve(record.ticket, answer.edits, is_standing) if answer.is_approved else denial
         try:
             decide(self._store, [decision], settings=self._executor.settings)
         except InvalidValue as error:
@@ -244,21 +265,13 @@ class HostedCalls:
 
     async def _call(self, request: ToolCall, origin: Origin, backend: Backend) -> Call:
         executor, tool = self._executor, self._executor.settings.bind(request.name)
-        who = [origin.caller] if origin.tenant is None else [origin.caller, origin.tenant]
-        exchange = key_of(*who, origin.exchange or origin.turn or token_hex(16))
-        scope = key_of(*who, origin.conversation) if origin.conversation else exchange
-        fields = {"scope": scope, "exchange": exchange, "activity": self._activity(exchange), "allowed": origin.allowed}
+        exchange = _owned(origin, await self.exchange_of(origin, backend) or token_hex(16))
+        scope = _owned(origin, origin.conversation) if origin.conversation else exchange
+        fields = {"scope": scope, "exchange": exchange, "activity": activity_of(exchange), "allowed": origin.allowed}
         context = await executor.new_context(backend, origin.deps, origin.caller, origin.tenant, **fields)
         tool.require_dependencies(context.deps)
-        key = CallKey(key_of(*who, origin.key)) if origin.key else CallKey.random()
+        key = CallKey(_owned(origin, origin.key)) if origin.key else CallKey.random()
         return Call(request, tool, context, backend, key, must_record(tool, context))
-
-    def _activity(self, exchange: str) -> Activity:
-        with self._lock:
-            activity = self._activities[exchange] = self._activities.pop(exchange, Activity())
-            if len(self._activities) > _MAX_RUNS:
-                del self._activities[next(iter(self._activities))]
-        return activity
 
 
 @dataclass(frozen=True, slots=True)
@@ -274,6 +287,11 @@ class _Draft:
     def twins_mark(self) -> str:
         identity = self.request.subject.identity
         return f"asked-alike-{identity and identity.action}"
+
+
+def _owned(origin: Origin, name: str | None) -> str:
+    """Keep a framework's name apart from the same name of another caller or tenant."""
+    return key_of(origin.caller, name) if origin.tenant is None else key_of(origin.caller, origin.tenant, name)
 
 
 def _asked(origin: Origin) -> str:

@@ -1,28 +1,39 @@
-"""toolrail tools in LangChain and LangGraph."""
+"""toolrail tools in LangChain and LangGraph.
 
-from collections.abc import Mapping
+LangGraph starts all of a turn's calls at once, and runs an interrupted task again from its start. So each call works
+out from the graph's state where it stands, under names that are the same on every replay.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise, takewhile
 from secrets import token_hex
 from typing import Any, Unpack
 
 from toolrail.calls import PendingCall, ToolCall, ToolResult
-from toolrail.execution import FrameworkAnswer, Origin, key_of, refused_results
+from toolrail.execution import FrameworkAnswer, Latest, Origin, Trail, hosted_run, key_of, refused_results
 from toolrail.formats.attachments import PDF
 from toolrail.integrations.bridge import Bridge, Who, function_of, shown, text_and_files
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
 from toolrail.tools.registry import Tools
 from toolrail.utils.extras import needs_extra
+from toolrail.utils.identity_key import IdentityKey
 
 with needs_extra("langchain"):
     from langchain_core.messages import AIMessage, HumanMessage
     from langchain_core.tools import BaseTool, ToolException
+    from langgraph.checkpoint.base import CheckpointTuple
     from langgraph.errors import GraphInterrupt
     from langgraph.prebuilt import ToolRuntime
+    from langgraph.runtime import get_runtime
     from langgraph.types import interrupt
 
 _STOP_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded", "incomplete")
+_MAX_PAUSES = 20
+"""How far back to look for the end of an earlier invocation. Each checkpoint holds a whole state."""
 _PATIENCE_SECONDS = 5
 """How long to expect an earlier call that may need approval. LangChain's middleware may have answered it."""
 
@@ -41,6 +52,9 @@ def to_langchain(tools: Tools, **who: Unpack[Who]) -> list[BaseTool]:
     calls that share an id each run once. The order of calls comes from the state's `messages`. A graph without them has
     no order, and needs distinct call ids. A call waits a quarter of a second for an earlier one, so one that
     LangChain's middleware delays for longer loses its place.
+
+    One invocation of a graph is one run, with its subgraphs and the agents that its tools invoke, unless they have a
+    `thread_id` of their own. Give each invocation its own `RunControl`, or none, since toolrail knows a run by it.
 
     The calls of a response are refused if its metadata shows that it was cut off. A tool outside `allowed_tools` is
     still offered to the model, but its calls are refused.
@@ -125,7 +139,7 @@ class _Turn:
     """The model's message that holds the call, as far as the graph's state shows it."""
 
     message: AIMessage
-    run: str | None
+    trail: Trail
     id: str | None
     task: int | None
     """Where each call is sent to a task of its own, as in `create_agent`, that task's number."""
@@ -135,14 +149,14 @@ class _Turn:
         state = runtime.state
         messages = state.get("messages", ()) if isinstance(state, Mapping) else getattr(state, "messages", state)
         latest = messages[::-1] if isinstance(messages, list) else []
-        prompt = next((each.id for each in latest if isinstance(each, HumanMessage)), None)
         message = next((each for each in latest if isinstance(each, AIMessage)), AIMessage(""))
         info = runtime.execution_info
-        run = prompt and key_of(info and info.thread_id, prompt)
+        trail = _trail(latest, runtime)
         # A message's id outlasts a fork of the thread, which a task's does not.
-        turn_id = key_of(run, message.id) if run and message.id else info.task_id if info else None
+        since = trail.prompt or (info and info.thread_id)
+        turn_id = key_of(since, message.id) if message.id else info.task_id if info else None
         path = runtime.config.get("metadata", {}).get("langgraph_path", ())
-        return cls(message, run, turn_id, next((step for step in path if isinstance(step, int)), None))
+        return cls(message, trail, turn_id, next((step for step in path if isinstance(step, int)), None))
 
     @property
     def is_cut_off(self) -> bool:
@@ -166,7 +180,7 @@ class _Turn:
         return bridge.origin(
             runtime.context,
             conversation=runtime.execution_info and runtime.execution_info.thread_id,
-            exchange=self.run,
+            trail=self.trail,
             turn=self.id,
             place="" if position is None else self._place(position),
             earlier=earlier,
@@ -191,6 +205,50 @@ class _Turn:
 
     def _with_id(self, call_id: str) -> list[int]:
         return [at for at, call in enumerate(self.message.tool_calls) if (call["id"] or "") == call_id]
+
+
+def _trail(latest: Sequence[Any], runtime: ToolRuntime[Any, Any]) -> Trail:
+    """Read how the run began from its messages, of which the latest comes first."""
+    info = runtime.execution_info
+    thread = info.thread_id if info else None
+    prompt = next((each for each in latest if isinstance(each, HumanMessage)), None)
+    unanswered = takewhile(lambda each: each is not prompt and not _is_answer(each), latest)
+    ids = [each.id for each in unanswered if isinstance(each, AIMessage) and each.id]
+    turns = [key_of(thread, each) for each in ids or [info.task_id if info else token_hex(16)]]
+    # LangGraph makes a control for each invocation, and hands it down to the graphs that are invoked inside.
+    control = getattr(get_runtime(), "control", None) or object()
+    return Trail(
+        hosted_run(thread, IdentityKey(control)),
+        turn=turns[0],
+        leads=turns,
+        prompt=key_of(thread, prompt.id) if prompt and prompt.id else None,
+        is_prompt_sure=any(each is prompt and _is_answer(before) for each, before in pairwise(latest)),
+        latest=partial(_latest_start, runtime.config.get("configurable", {}).get("__pregel_checkpointer"), thread),
+    )
+
+
+def _is_answer(message: object) -> bool:
+    return isinstance(message, AIMessage) and not message.tool_calls
+
+
+def _latest_start(checkpointer: Any, thread: str | None) -> Latest:
+    """Name the latest time that the thread was given an input, as opposed to being resumed. It blocks."""
+    if not (checkpointer and thread):
+        return Latest()
+    search = partial(checkpointer.list, {"configurable": {"thread_id": thread, "checkpoint_ns": ""}})
+    for _ in range(3):
+        # `InMemorySaver` raises this if a subgraph is saved meanwhile, and so does a checkpointer that cannot list.
+        with suppress(RuntimeError):
+            inputs = list(search(filter={"source": "input"}, limit=1))
+            # With `durability="exit"` no input is saved, but one comes after each invocation that has finished.
+            saved = inputs or list(search(limit=_MAX_PAUSES))
+            start = next((each.checkpoint["id"] for each in saved if inputs or _has_finished(each)), None)
+            return Latest(key_of(thread, "start", start), is_first_run=not saved)
+    return Latest()
+
+
+def _has_finished(saved: CheckpointTuple) -> bool:
+    return not any(channel in ("__interrupt__", "__error__") for _, channel, _ in saved.pending_writes or ())
 
 
 def _ask(call: ToolCall, request: PendingCall, origin: Origin) -> FrameworkAnswer:

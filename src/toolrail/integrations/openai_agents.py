@@ -1,4 +1,8 @@
-"""toolrail tools in the OpenAI Agents SDK."""
+"""toolrail tools in the OpenAI Agents SDK.
+
+The SDK names neither a run nor a turn. In one process a run is known by its `Usage` object, which handoffs and agents
+that are tools share. A saved state keeps the ids and digests of the run's calls, which lead back to its exchange.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -6,15 +10,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
-from secrets import token_hex
 from typing import Any, Unpack
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution import FrameworkAnswer, Origin, key_of
+from toolrail.execution import FrameworkAnswer, Origin, Trail, hosted_run, key_of
 from toolrail.formats.attachments import PDF, data_url
 from toolrail.integrations.bridge import Bridge, Who, function_of, text_and_files
 from toolrail.runtime.backends import LOOP
-from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject
 from toolrail.tools.registry import Tools
 from toolrail.tools.tool import Tool
@@ -23,15 +25,16 @@ from toolrail.utils.identity_key import IdentityKey
 
 with needs_extra("openai-agents"):
     import agents
+    from agents._tool_invocation import tool_invocation_identity
     from agents.tool_context import ToolContext
 
 
 PATIENCE_SECONDS = 10.0
 """How long the application's hooks may hold a call up before the later writes of its turn are refused."""
 
-_MAX_RUNS = 1024
 _MAX_CALLS = 10_000
 _NEVER_CAME = "an earlier call of this turn has not run. Send this one again if it is still needed"
+_REJECTED = "an earlier call of this turn was denied. Send this one again if it is still needed"
 
 
 def to_openai_agents(tools: Tools, **who: Unpack[Who]) -> list[agents.Tool]:
@@ -39,6 +42,9 @@ def to_openai_agents(tools: Tools, **who: Unpack[Who]) -> list[agents.Tool]:
 
     `caller`, `tenant`, `deps` and `allowed_tools` are as for `ToolExecutor.execute`, or functions of the run's
     `context`. Unless the executor has an approver, a call that needs approval is one of the run's `interruptions`.
+
+    An approval is for one call. `always_approve=True` gives a standing approval, for the rest of the run, if the tool
+    has `Approval(standing=True)`. Otherwise the next call that needs approval interrupts the run again.
 
     If the framework makes a call again, toolrail recognises it by the provider's ids and the arguments. If two of one
     caller's runs are paused at once on the same call id and arguments, only the first to resume makes the call. If
@@ -48,27 +54,33 @@ def to_openai_agents(tools: Tools, **who: Unpack[Who]) -> list[agents.Tool]:
     cut off, only calls with broken JSON are refused. A tool outside `allowed_tools` is not offered.
     """
     bridge = Bridge(tools, who)
-    runs, queue = _Runs(bridge), _Queue()
-    return [_function_tool(tool, bridge, runs, queue) for tool in bridge.executor]
+    queue = _Queue()
+    return [_function_tool(tool, bridge, queue) for tool in bridge.executor]
 
 
-def _function_tool(tool: Tool[..., Any], bridge: Bridge, runs: "_Runs", queue: "_Queue") -> agents.FunctionTool:
+def _function_tool(tool: Tool[..., Any], bridge: Bridge, queue: "_Queue") -> agents.FunctionTool:
     spec, calls, is_alone = function_of(tool, bridge.executor), bridge.calls, bridge.runs_alone(tool.name)
     may_ask = calls.may_ask(tool.name)
+
+    def is_enabled(context: agents.RunContextWrapper[Any], _: object) -> bool:
+        whole_run = hosted_run(IdentityKey(context.usage))
+        whole_run.leads = whole_run.leads or _leads(context)  # The first call after a pause may be an inner agent's.
+        return bridge.allows(tool.name, context.context)
 
     async def needs_approval(context: agents.RunContextWrapper[Any], arguments: JsonObject, call_id: str) -> bool:
         with queue.present(context, call_id, is_alone):
             await queue.wait_for_earlier(context, call_id, is_alone=True)
-            origin = await runs.origin(context, call_id)
+            origin = await _origin(bridge, context, call_id)
             request = await calls.request_for(ToolCall(call_id, tool.name, arguments), origin, LOOP)
             if request:
-                await runs.remember(context, call_id, origin)
                 queue.leave(context, call_id)
         return request is not None
 
     def take_place(data: agents.ToolInputGuardrailData) -> agents.ToolGuardrailFunctionOutput:
-        if not may_ask or _is_approved(data.context):  # Otherwise `needs_approval` has seen to it.
-            queue.join(data.context, data.context.tool_call_id, is_alone)
+        context, call_id = data.context, data.context.tool_call_id
+        # Otherwise `needs_approval` has seen to it.
+        if not may_ask or context.is_tool_approved(context.qualified_tool_name, call_id):
+            queue.join(context, call_id, is_alone)
         return agents.ToolGuardrailFunctionOutput.allow()
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
@@ -81,16 +93,19 @@ def _function_tool(tool: Tool[..., Any], bridge: Bridge, runs: "_Runs", queue: "
 
     async def run(context: ToolContext[Any], call: ToolCall) -> ToolResult:
         is_next = await queue.wait_for_earlier(context, call.id, is_alone)
-        origin = await runs.origin(context, call.id)
+        origin = await _origin(bridge, context, call.id)
         if is_alone and not is_next:
             return await calls.not_run(call, origin, LOOP, _NEVER_CAME)
-        if not _is_approved(context):
+        is_for_always = _take_back_always(context, call.id)
+        if not _is_approved(context, call.id):
+            if is_alone and _follows_always_rejected(context, call.id):
+                return await calls.not_run(call, origin, LOOP, _REJECTED)
             return await calls.run(call, origin, LOOP)
         # The SDK resumes with some of a turn's requests answered, and asks again about the rest.
         pauses = await bridge.executor.store.access(LOOP, partial(calls.pauses, origin))
-        if is_alone and any(token and not _is_decided(context, bridge, other) for other, token in pauses.items()):
+        if is_alone and any(token and not _is_decided(context, other) for other, token in pauses.items()):
             return await calls.not_run(call, origin, LOOP)
-        refusal = await calls.record(call, origin, FrameworkAnswer(True), LOOP)
+        refusal = await calls.record(call, origin, FrameworkAnswer(True, is_for_always=is_for_always), LOOP)
         return await calls.run(call, origin, LOOP, refusal)
 
     return agents.FunctionTool(
@@ -99,7 +114,7 @@ def _function_tool(tool: Tool[..., Any], bridge: Bridge, runs: "_Runs", queue: "
         spec["parameters"],
         invoke,
         strict_json_schema=False,
-        is_enabled=lambda context, _: bridge.allows(tool.name, context.context),
+        is_enabled=is_enabled,
         needs_approval=needs_approval if may_ask else False,
         tool_input_guardrails=[agents.ToolInputGuardrail(take_place, "toolrail")],
     )
@@ -126,10 +141,10 @@ class _Queue:
     def join(self, context: agents.RunContextWrapper[Any], call_id: str, is_alone: bool) -> _Place:
         if len(self._places) > _MAX_CALLS:  # One that never arrives never leaves.
             self._places.pop(next(iter(self._places)), None)
-        return self._places.setdefault((IdentityKey(context.usage), call_id), _Place(is_alone))
+        return self._places.setdefault((IdentityKey(_calls_of(context)), call_id), _Place(is_alone))
 
     def leave(self, context: agents.RunContextWrapper[Any], call_id: str) -> None:
-        place = self._places.pop((IdentityKey(context.usage), call_id), None)
+        place = self._places.pop((IdentityKey(_calls_of(context)), call_id), None)
         if place:
             place.ended.set_result(None)
 
@@ -145,7 +160,7 @@ class _Queue:
     async def wait_for_earlier(self, context: agents.RunContextWrapper[Any], call_id: str, is_alone: bool) -> bool:
         """Reads run together, and all else alone. False if an earlier call has not arrived in time."""
         for earlier in _calls_before(context, call_id):
-            place = self._places.get((IdentityKey(context.usage), earlier))
+            place = self._places.get((IdentityKey(_calls_of(context)), earlier))
             if place and (is_alone or place.is_alone) and not _calls_of(context)[earlier].completed:
                 while not await LOOP.wait(place.ended, PATIENCE_SECONDS):
                     if not place.is_present:
@@ -153,46 +168,33 @@ class _Queue:
         return True
 
 
-class _Runs:
-    """This gives each run a name that lasts through its pauses, which the SDK does not.
+async def _origin(bridge: Bridge, context: agents.RunContextWrapper[Any], call_id: str) -> Origin:
+    run, name = hosted_run(IdentityKey(context.usage)), _name_of(context, call_id)
+    trail = Trail(run, turn=name)
+    if not run.exchange:
+        # Where no mark is stored, resuming one state twice must still lead to the same keys.
+        decided = (_name_of(context, other) for other in _calls_of(context) if _is_decided(context, other))
+        trail = replace(trail, leads=_leads(context), otherwise=next(decided, None))
+    origin = bridge.origin(context.context, trail=trail, place=call_id)
+    exchange = await bridge.calls.exchange_of(origin, LOOP)
+    # The SDK lists all of a turn's calls before it starts one, so the last of them names the turn.
+    turn = key_of(exchange, next(reversed(_calls_of(context)), call_id))
+    earlier = dict.fromkeys(_calls_before(context, call_id))
+    return replace(origin, turn=turn, earlier=earlier, key=key_of(exchange, name))
 
-    In one process a run is known by its `Usage` object. A saved state has only the ids of its calls, so a call that
-    pauses leaves the run's name in the store.
-    """
 
-    def __init__(self, bridge: Bridge) -> None:
-        self._bridge, self._store = bridge, bridge.executor.store
-        self._names: dict[IdentityKey, str] = {}
+def _leads(context: agents.RunContextWrapper[Any]) -> list[str]:
+    """Name the calls that show a run to continue another: those of its state, and those that its input ends with."""
+    past = [call_id for call_id, call in _calls_of(context).items() if call.completed or _is_decided(context, call_id)]
+    unanswered = takewhile(lambda item: "role" not in item, reversed(context.turn_input))
+    given = filter(None, map(tool_invocation_identity, unanswered))
+    of_input = [key_of(call_id, fingerprint) for _, call_id, fingerprint in given]
+    return [_name_of(context, call_id) for call_id in reversed(past)] + of_input
 
-    async def origin(self, context: agents.RunContextWrapper[Any], call_id: str) -> Origin:
-        origin, usage = self._bridge.origin(context.context), IdentityKey(context.usage)
-        run = self._names.pop(usage, None) or await self._store.access(LOOP, partial(self._name, context, origin))
-        run = self._names.setdefault(usage, run)
-        if len(self._names) > _MAX_RUNS:
-            self._names.pop(next(iter(self._names)), None)
-        earlier = dict.fromkeys(_calls_before(context, call_id))
-        # The SDK lists all of a turn's calls before it starts one, so the last of them names the turn.
-        turn = key_of(run, next(reversed(_calls_of(context)), call_id))
-        key = key_of(run, self._mark(context, call_id))
-        return replace(origin, exchange=run, turn=turn, place=call_id, earlier=earlier, key=key)
 
-    async def remember(self, context: agents.RunContextWrapper[Any], call_id: str, origin: Origin) -> None:
-        mark, name = self._mark(context, call_id), {key_of(origin.caller, origin.tenant): origin.exchange}
-        await self._store.access(LOOP, partial(self._store.marks.update, mark, lambda names: (names or {}) | name))
-
-    def _name(self, context: agents.RunContextWrapper[Any], origin: Origin) -> str:
-        """Name a run that is new to this process. It blocks."""
-        decided = [call_id for call_id in _calls_of(context) if _is_decided(context, self._bridge, call_id)]
-        marks = [self._mark(context, call_id) for call_id in decided]
-        for names in filter(None, map(self._store.marks.get, reversed(marks))):
-            # Ids may repeat between callers. Somebody else's run is found too, so that its approval is seen not to fit.
-            return str(names.get(key_of(origin.caller, origin.tenant)) or min(names.values()))
-        # Without a stored name, resuming one state twice must still lead to the same keys.
-        return marks[0] if marks else token_hex(16)
-
-    def _mark(self, context: agents.RunContextWrapper[Any], call_id: str) -> str:
-        call = _calls_of(context).get(call_id)
-        return f"run-of-{key_of(call_id, call and call.fingerprint)}"
+def _name_of(context: agents.RunContextWrapper[Any], call_id: str) -> str:
+    call = _calls_of(context).get(call_id)
+    return key_of(call_id, call and call.fingerprint)
 
 
 def _calls_of(context: agents.RunContextWrapper[Any]) -> dict[str, Any]:
@@ -204,13 +206,34 @@ def _calls_before(context: agents.RunContextWrapper[Any], call_id: str) -> list[
     return list(takewhile(lambda other: other != call_id, _calls_of(context)))
 
 
-def _is_approved(context: ToolContext[Any]) -> bool:
-    return context.is_tool_approved(context.qualified_tool_name, context.tool_call_id) is True
+def _is_approved(context: agents.RunContextWrapper[Any], call_id: str) -> bool:
+    """Tell whether a person has approved this very call. `is_tool_approved` also counts an "always" for another."""
+    return any(call_id in answers.approved for answers in context._approvals.values())
 
 
-def _is_decided(context: agents.RunContextWrapper[Any], bridge: Bridge, call_id: str) -> bool:
-    names = (tool_alias(tool.name) for tool in bridge.executor if bridge.calls.may_ask(tool.name))
-    return any(context.is_tool_approved(name, call_id) is not None for name in names)
+def _is_decided(context: agents.RunContextWrapper[Any], call_id: str) -> bool:
+    return _is_approved(context, call_id) or any(call_id in answers.rejected for answers in context._approvals.values())
+
+
+def _always(context: agents.RunContextWrapper[Any], call_id: str, decision: bool) -> list[Any]:
+    """List the SDK's records that give this decision for every call of a call's tool."""
+    call = _calls_of(context).get(call_id)
+    wanted = decision, call and call.approval_scope
+    return [each for each in context._approvals.values() if (each.default_decision, each.sticky_scope) == wanted]
+
+
+def _take_back_always(context: agents.RunContextWrapper[Any], call_id: str) -> bool:
+    """Have the SDK ask about the tool's later calls again, and tell whether this one was approved with "always"."""
+    records = _always(context, call_id, decision=True)
+    for record in records:
+        record.default_decision = None
+    return any(call_id in record.approved for record in records)
+
+
+def _follows_always_rejected(context: agents.RunContextWrapper[Any], call_id: str) -> bool:
+    """Tell whether the SDK has rejected an earlier call of this turn by itself, without handing it over."""
+    of_this_turn = (other for other in _calls_before(context, call_id) if not _calls_of(context)[other].completed)
+    return any(_always(context, other, decision=False) and not _is_decided(context, other) for other in of_this_turn)
 
 
 def _content(result: ToolResult) -> Any:

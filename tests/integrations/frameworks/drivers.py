@@ -143,13 +143,13 @@ class OpenAIAgents:
             self.pause, self.turns = self.result.to_state().to_string(), len(self.result.raw_responses)
         return waiting
 
-    def resume(self, *decisions):
+    def resume(self, *decisions, always=False):
         from agents import RunState
 
         state = asyncio.run(RunState.from_string(self.agent, self.pause))
         for item, yes in zip(state.get_interruptions(), decisions, strict=True):
             if yes:
-                state.approve(item)
+                state.approve(item, always_approve=always)
             elif yes is not None:
-                state.reject(item, rejection_message="Too late.")
+                state.reject(item, always_reject=always, rejection_message="Too late.")
         return self.go(state, self.turns)

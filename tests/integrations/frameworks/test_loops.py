@@ -392,3 +392,47 @@ def test_what_a_framework_cannot_honour_is_refused_at_once(loop, refund):
         loop([refund.replace(approve=Approval(people=2))], [])
     with pytest.raises(UsageError, match="and not user"):
         loop([refund], [], user="ann")
+
+
+@only(OpenAIAgents)
+@pytest.mark.parametrize("later", [500, 99999])
+def test_always_approve_approves_one_call_and_the_next_is_asked_about(loop, refund, paid, later):
+    run = loop([refund], [[call("refund", cents=500)], [call("refund", cents=later)]])
+    run.start()
+    assert (run.resume(True, always=True), paid) == ([("refund", {"cents": later})], [500])
+
+
+@only(OpenAIAgents)
+def test_always_approve_does_not_answer_another_request_of_the_turn(loop, refund, paid, tmp_path):
+    executor = ToolExecutor([refund], journal=tmp_path / "j.db")
+    run = loop(executor, [[call("refund", cents=500), call("refund", cents=600)]])
+    run.start()
+    run.resume(True, None, always=True)
+    assert paid == [500]
+    assert [event.type for event in executor.journal.events()].count("approved") == 1
+
+
+@only(OpenAIAgents)
+def test_always_approve_is_a_standing_approval_where_one_is_allowed_and_lifts_no_repeat(loop, refund, paid):
+    turns = [[call("refund", cents=cents)] for cents in (500, 600, 500)]
+    run = loop([refund.replace(approve=Approval(standing=True))], turns)
+    run.start()
+    assert (run.resume(True, always=True), paid) == ([("refund", {"cents": 500})], [500, 600])
+
+
+@only(OpenAIAgents)
+def test_a_call_that_always_reject_has_denied_holds_back_the_later_writes_of_its_turn(loop, refund, ship, paid):
+    turns = [[call("refund", cents=500)], [call("refund", cents=600), call("ship")], [call("ship")]]
+    run = loop([refund, ship], turns)
+    run.start()
+    assert (run.resume(False, always=True), paid) == ([], ["shipped"])
+    assert "was denied" in run.seen[2]
+
+
+@only(PydanticAI)
+def test_approve_all_approves_only_the_calls_that_were_asked_about(loop, refund, paid):
+    run = loop([refund], [[call("refund", cents=500)], [call("refund", cents=600)]])
+    run.start()
+    answers = run.asked.build_results(approve_all=True)
+    waiting = run.go(message_history=run.result.all_messages(), deferred_tool_results=answers)
+    assert (waiting, paid) == ([("refund", {"cents": 600})], [500])

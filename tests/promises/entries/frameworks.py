@@ -13,9 +13,9 @@ NO_NAME = "The framework's answer has no name."
 LACKS = {
     Need.NAMES: Refused(NO_NAME, naming="people|not_caller|name"),
     Need.AUDIT: NoSense(NO_NAME),
-    Need.STANDING: NoSense("The framework's answer is for one call."),
     Need.CONVERSATION: NoSense("The framework has the conversation, and does not say how a run ended."),
 }
+NO_STANDING = {Need.STANDING: NoSense("The framework's answer is for one call.")}
 NO_EDITS = {Need.EDITS: NoSense("The framework's answer is a yes or a no.")}
 OWN_REQUEST = {
     Need.REQUEST: NoSense("The framework shows the approver the model's own call."),
@@ -48,7 +48,7 @@ class FrameworkJob(Job):
 
 class LangChain(Entry):
     title = "LangChain"
-    lacks: ClassVar = LACKS | NO_EDITS
+    lacks: ClassVar = LACKS | NO_EDITS | NO_STANDING
 
     class Job(FrameworkJob):
         def start(self):
@@ -89,7 +89,7 @@ class LangChain(Entry):
 
 class PydanticAI(Entry):
     title = "pydantic-ai"
-    lacks: ClassVar = LACKS | OWN_REQUEST
+    lacks: ClassVar = LACKS | OWN_REQUEST | NO_STANDING
     keeps_requests = resumes_turns = False
 
     class Job(FrameworkJob):
@@ -154,13 +154,16 @@ class AgentsSdk(Entry):
             self._agent = Agent("desk", model=Scripted(), tools=self.adapt(to_openai_agents))
             self._run("Go.", context=self.who)
 
-        def answer(self, request, reason):
+        def approve(self, request=None, *, by="bob", standing=False):
+            self.answer(request or self.request, None, standing)
+
+        def answer(self, request, reason, always=False):
             from agents import RunState
 
             state = asyncio.run(RunState.from_string(self._agent, request.pause, context_override=self.who))
             (item,) = [item for item in state.get_interruptions() if item.call_id == request.key]
             if reason is None:
-                state.approve(item)
+                state.approve(item, always_approve=always)
             else:
                 state.reject(item, rejection_message=reason)
             self._run(state)
