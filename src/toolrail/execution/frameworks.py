@@ -23,6 +23,7 @@ from toolrail.execution.batch import Setback, barrier_after, setback_of
 from toolrail.execution.call import Barrier, Call, Suspended
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.durability.recovery import doubting
 from toolrail.execution.exchanges import Trail, activity_of
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.failures import journal_unavailable
@@ -166,6 +167,9 @@ class HostedCalls:
             # If this call has been approved since, the earlier one may have been denied without our being told.
             barrier = Barrier(_UNDECIDED, spares_reads=True, spares_approved=True)
         result = refusal or await result_of(call._replace(barrier=barrier))
+        if result.pending:  # The framework goes on without it, so the model will not hear that it has succeeded.
+            with suppress(JournalError):  # The model must still be told that it has started.
+                await call.in_store(self._store.update, call.key, doubting)
         setback = setback_of(call.tool, result, barrier)
         if setback or self.may_ask(request.name):
             with suppress(JournalError):  # The later calls then cannot read the turn either.

@@ -23,7 +23,7 @@ from langgraph.types import Command, RetryPolicy
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
-from toolrail import Budget, Journal, JournalError, ToolExecutor, tool
+from toolrail import Budget, Journal, JournalError, Later, ToolExecutor, tool
 from toolrail.integrations.langchain import to_langchain
 from toolrail.integrations.openai_agents import to_openai_agents
 from toolrail.integrations.pydantic_ai import to_pydantic_ai
@@ -163,6 +163,23 @@ def test_parallel_branches_and_a_node_that_is_retried_are_one_exchange(executor,
         outer.add_node(name, branch, retry_policy=RetryPolicy(initial_interval=0, jitter=False)).set_entry_point(name)
     outer.compile().invoke(GO)
     assert (paid, failures) == ([1], [])
+
+
+def test_a_write_whose_result_came_after_its_run_is_not_made_again_in_the_next_message(paid, tmp_path):
+    @tool(effect="write")
+    def refund(order: int) -> str | Later:
+        """Start to pay money back."""
+        paid.append(order)
+        return Later()
+
+    with closing(Journal(tmp_path / "j.db")) as journal:
+        executor = ToolExecutor([refund], journal=journal)
+        agent = graph(to_langchain(executor), *[ONE, DONE] * 2, checkpointer=InMemorySaver())
+        agent.invoke(GO, THREAD)
+        (waiting,) = executor.pending()
+        executor.answer(waiting.key, "receipt-1")
+        assert "receipt-1" in agent.invoke(GO, THREAD)["messages"][-2].content
+    assert paid == [1]
 
 
 def test_a_write_is_refused_if_the_journal_cannot_say_which_exchange_it_is_in(executor, paid, monkeypatch):
