@@ -10,10 +10,10 @@ from typing import Annotated, Any
 from uuid import UUID, uuid4
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, RootModel, SecretStr, create_model
+from pydantic import AfterValidator, BaseModel, Field, HttpUrl, RootModel, SecretStr, create_model, model_validator
 
 from tests.support import call
-from toolrail import Agent, Approval, Injected, ToolCall, ToolExecutor, UsageError, tool
+from toolrail import Agent, Approval, Injected, ProviderError, ToolCall, ToolExecutor, UsageError, tool
 from toolrail.execution import stored_form
 from toolrail.testing import ScriptedModel
 
@@ -27,6 +27,32 @@ class Card(BaseModel):
 class Line:
     amount: Decimal
     model_extra: str = ""  # This name does not make it a pydantic model.
+
+
+class Charge(BaseModel):
+    card: SecretStr
+    amount: Decimal = Field(alias="sum")
+    site: HttpUrl | None = None
+
+
+class Patch(BaseModel):
+    email: str | None = None
+    phone: str | None = None
+
+
+class Person(BaseModel):
+    name: str
+    surname: str = ""
+    seen: UUID | None = None
+
+    @model_validator(mode="after")
+    def split(self):
+        self.name, self.surname = self.name.split()
+        self.seen = uuid4()
+        return self
+
+
+A = "https://a.example/"
 
 
 def times_run(annotation, first, second):
@@ -53,10 +79,57 @@ def times_run(annotation, first, second):
         (Card, {"number": "1"}, {"number": "1", "is_default": False}, {"number": "1", "is_default": True}),
         (list[Line], [{"amount": "1.50"}], [{"amount": "1.5"}], [{"amount": "15"}]),
         (SecretStr, "hunter2", "hunter2", "hunter3"),
+        (Annotated[Decimal, Field(alias="value")], "5.00", 5, 6),
+        (Charge, {"card": "1", "sum": "5.00"}, {"card": "1", "sum": 5, "site": None}, {"card": "2", "sum": 5}),
+        (Charge, {"card": "1", "sum": 5, "site": A}, {"card": "1", "sum": "5", "site": A}, {"card": "1", "sum": 5}),
+        (Patch, {"email": None}, {"email": None}, {"phone": None}),
+        (Card | Patch, {"number": "1"}, {"number": "1"}, {}),
+        (Person, {"name": "Ann Lee"}, {"name": "Ann Lee"}, {"name": "Ann Roe"}),
+        (set[Decimal], ["1.0", 2], [2, 1], [1, 3]),
+        (Any, [1.0], [1], ["1"]),
     ],
 )
 def test_equal_values_are_the_same_call_however_they_are_spelt(annotation, first, same, other):
     assert (times_run(annotation, first, same), times_run(annotation, first, other)) == (1, 2)
+
+
+def test_a_parameter_is_known_by_its_value_under_an_alias_too(done):
+    @tool(effect="write")
+    def pay(amount_due: Annotated[Decimal, Field(alias="amountDue")]):
+        done.append(amount_due)
+
+    ToolExecutor([pay]).execute_all([call("pay", amountDue=each) for each in ("5.00", 5, 6)])
+    assert done == [5, 6]
+
+
+def test_an_approval_does_not_cover_a_patch_that_also_clears_a_field(done, journal):
+    @tool(approve=True)
+    def update(patch: Patch):
+        done.append(patch)
+
+    executor = ToolExecutor([update], journal=journal)
+    executor.approve(executor.execute(call("update", patch={"email": "a"}), key="k").pending[0])
+    (asked,) = executor.execute(call("update", patch={"email": "a", "phone": None}), key="k").pending
+    assert ("Asked again" in asked.note, done) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "value"),
+    [(float, Decimal, 19.99), (Decimal, float, 19.99), (int, Decimal, 20), (str, date, "2030-01-01")],
+)
+def test_a_deploy_that_changes_a_parameters_type_does_not_make_a_write_again(done, journal, before, after, value):
+    model = ScriptedModel([[call("pay", value=value)], ProviderError("Down."), [call("pay", value=value)], "Done."])
+
+    def agent(annotation):
+        @tool(effect="write")
+        def pay(value: annotation):
+            done.append(value)
+
+        return Agent(model, ToolExecutor([pay], journal=journal))
+
+    with pytest.raises(ProviderError):
+        agent(before).run("Pay.", run_id="run")
+    assert (agent(after).resume("run").status, len(done)) == ("completed", 1)
 
 
 class Page(BaseModel):
@@ -264,9 +337,10 @@ def test_identities_are_stored_so_they_are_the_same_in_every_release(tmp_path):
     executor.execute(call("pay", cents="5.50", pin="1234"), key="k", tenant="acme", deps={"account": "north"})
     identity = executor.journal.call("acme/@k").subject.identity
     assert tuple(identity) == (
-        "ff012f8d6f2454ecda91a53d29615e53",
-        "41da2c24de5d432e158f3b35eb149890",
+        "a6a2c1492fa701b614401e550fcec4bd",
+        "bb4c9c0cb02ff3c47184b6ae052ac11a",
         {"account": "dc365e79d41cfae1c3c0d969319ae621"},
+        [],
     )
 
 

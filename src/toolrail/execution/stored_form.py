@@ -59,7 +59,7 @@ def has_same_request(call: Call, record: CallRecord) -> bool:
         return True
     if call.identity:
         theirs = identities_of(record, call.tool, call.context)[0]
-        if theirs and (theirs.action, theirs.secrets) == (call.identity.action, call.identity.secrets):
+        if theirs and theirs.means_the_same_as(call.identity):
             return True
     if record.subject.is_erased:  # Without an identity, nothing is left that could tell the two apart.
         return not (call.identity and record.subject.identity)

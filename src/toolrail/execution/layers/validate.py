@@ -34,7 +34,7 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
                 _refuse_masks(tool, sent)
             generated = validator.generated_defaults(sent, values) if makes_defaults else ()
             arguments = completed(sent, generated) if generated else sent
-            identity = identify(tool, call.context, sent, values, generated) if call.is_recorded else None
+            identity = identify(tool, call.context, sent, values) if call.is_recorded else None
             call = call.validated(sent, generated, arguments, values, repairs, identity)
             attempt.accept(call)
             return await inner(call, attempt)

@@ -128,7 +128,7 @@ def is_identical(call: Call, record: CallRecord) -> bool:
     context = call.context
     if record.key == call.key or (record.caller, record.tenant) != (context.caller, context.tenant):
         return False
-    return call.identity in identities_of(record, call.tool, context)
+    return call.identity is not None and any(map(call.identity.matches, identities_of(record, call.tool, context)))
 
 
 def _denial_among(call: Call, identical: Sequence[CallRecord]) -> CallRecord | None:
@@ -170,8 +170,12 @@ def _after_unknown_outcome(call: Call, write: CallRecord) -> Ruling:
 def _may_resend(call: Call, write: CallRecord) -> bool:
     """Tell whether a call may run under an earlier one's key. One key never stands for two sets of arguments."""
     had_key = write.version > 0 and write.claim is not None and write.claim.was_made_with("rerun")
-    as_it_ran = identities_of(write, call.tool, call.context)[1]
-    return call.tool.options.effect == "idempotent" and had_key and call.identity == as_it_ran
+    return call.tool.options.effect == "idempotent" and had_key and _is_as_it_ran(call, write)
+
+
+def _is_as_it_ran(call: Call, write: CallRecord) -> bool:
+    """Tell whether a call is the same as a write was once a person's changes had been applied."""
+    return call.identity is not None and call.identity.matches(identities_of(write, call.tool, call.context)[1])
 
 
 def _after_success(call: Call, write: CallRecord) -> Ruling:
@@ -239,7 +243,7 @@ def _as_repeat(call: Call, write: CallRecord) -> Refuse:
     if first is None or first.error:
         return _not_run_again(call, write)
     repeat = with_details(with_note(call.answered_by(first), _REPEAT), charges=())
-    if call.identity != identities_of(write, call.tool, call.context)[1]:  # It ran with a person's changes.
+    if not _is_as_it_ran(call, write):
         repeat = marked_as_edited(repeat, {name: write.subject.shown.get(name) for name in write.subject.edits})
     repeat.usage = NO_USAGE  # What an agent spent on the first counts once.
     return Refuse(repeat, repeats=write.key)

@@ -72,8 +72,7 @@ class _FunctionReader:
         docs = self._docs(returns)
         positional = tuple(p.name for p in self.parameters if p.kind is p.POSITIONAL_ONLY)
         description = _description(docs, returns)
-        defaults = {p.name: p.default.default for p in self.parameters if isinstance(p.default, FieldInfo)}
-        validator, defaults = self._validator(docs), defaults | self.defaults
+        validator, defaults = self._validator(docs), self._field_defaults() | self.defaults
         return Signature(validator, description, hidden.injected, hidden.contexts, positional, returns, defaults)
 
     def _offer(self, parameter: Parameter, kind: Any) -> None:
@@ -87,6 +86,10 @@ class _FunctionReader:
             if default is not Parameter.empty:
                 self.defaults[name] = default
                 self.optional.add(name)
+
+    def _field_defaults(self) -> Values:
+        marks = ((name, mark) for name, kind in self.types.items() for mark in getattr(kind, "__metadata__", ()))
+        return {name: mark.default for name, mark in marks if isinstance(mark, FieldInfo)}
 
     def _add_keywords(self, kind: Any) -> None:
         if get_origin(kind) not in (Unpack, typing_extensions.Unpack):

@@ -142,7 +142,10 @@ def of_schema(schema: Mapping[str, Any], func: Callable[..., Any] | None = None)
         root = transform(gather(root), modern_tuple)
     validator = Validator(root)
     _ = validator.by_schema  # A broken schema fails now, and not at its first call.
-    return Signature(validator) if func is None else _with_hidden(Signature(validator), func)
+    parameters = validator.schema.get("properties", {}).items()
+    defaults = {name: node["default"] for name, node in parameters if isinstance(node, dict) and "default" in node}
+    signature = Signature(validator, defaults=defaults)
+    return signature if func is None else _with_hidden(signature, func)
 
 
 def _with_hidden(signature: Signature, func: Callable[..., Any], field_names: Iterable[str] = ()) -> Signature:

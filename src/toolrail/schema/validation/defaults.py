@@ -21,6 +21,7 @@ GeneratedDefaults = Sequence[tuple[Sequence[str | int], Any]]
 """Where in the arguments each belongs, and its value as JSON."""
 WireNames = Mapping[str, Sequence[str]]
 """What the TypedDict fields of each name are sent under. Unlike a model, a validated dict does not know its aliases."""
+UNSENT: Any = object()
 
 
 def generated_defaults(
@@ -54,16 +55,16 @@ def completed(data: JsonObject, generated: GeneratedDefaults) -> JsonObject:
     return whole
 
 
-def given_fields(sent: JsonObject, value: Any) -> Iterator[tuple[str, Any, Any]]:
+def given_fields(sent: JsonObject, value: Any, names: WireNames) -> Iterator[tuple[str, Any, Any]]:
     """Yield the name, the JSON and the value of each field that no factory has made. Any other key stays JSON."""
     others = dict(sent)
-    for keys, built, places in _members(sent, value, {}):
+    for keys, built, places in _members(sent, value, names):
         key = next((key for key in keys if key in sent), None)
         if key is not None:
             others.pop(key, None)
             yield keys[-1], sent[key], built
         elif not places:
-            yield keys[-1], None, built
+            yield keys[-1], UNSENT, built
     yield from ((key, raw, raw) for key, raw in others.items())
 
 

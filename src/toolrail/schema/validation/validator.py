@@ -5,7 +5,7 @@ repairs or refuses it, the builder makes the declared types, and a JSON Schema v
 What is stored of a call is its JSON, and checking that again must give the same values.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
 from functools import cached_property
 from itertools import islice
@@ -26,6 +26,7 @@ from toolrail.schema.validation.defaults import (
     generated_defaults,
 )
 from toolrail.schema.validation.fast_path import fast_path
+from toolrail.schema.validation.normal_form import NormalForm, normal_form
 from toolrail.schema.validation.parse import TOO_DEEP, canonical, invalid, parse_arguments, parse_object
 from toolrail.schema.validation.problems import (
     MAX_PROBLEMS,
@@ -127,6 +128,10 @@ class Validator:
         if not (self._builder and self.makes_defaults):
             return ()
         return generated_defaults(self._marked, self._builder.wire_names, self.values, data, values)
+
+    def normal_form(self, data: JsonObject, values: Values, defaults: Mapping[str, Any]) -> NormalForm:
+        """Write checked arguments as text that is equal for equal calls. `data` may have masks for its secrets."""
+        return normal_form(data, values, defaults, self._builder.wire_names if self._builder else None)
 
     def same(self, ours: JsonObject, theirs: JsonObject) -> bool:
         """Tell whether both give equal values, leaving aside what a factory makes for both."""
