@@ -55,10 +55,11 @@ LAYERS: tuple[Layer, ...] = (
     validate.wrap,  # Find the tool, and check the arguments.
     _around_middleware,  # Apply approvers' edits, and store a result only once middleware has filtered it.
     middleware.wrap,  # The user's own.
+    cache.wrap_write,  # A write clears the caches, also when its result has come from outside.
     _check_closed,  # A person may have been wrong to say that an identical transaction did not happen.
     _admit,  # Answer from the record, or ask the policies.
     limits.wrap_order,  # Never overtake a write that still runs.
-    cache.wrap,  # A read uses it, and a write clears it.
+    cache.wrap_read,
     retry.wrap,
     limits.wrap_dependencies,  # Take turns with a shared object.
     limits.wrap_concurrency,

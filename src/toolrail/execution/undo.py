@@ -18,6 +18,7 @@ from toolrail.execution import dependencies
 from toolrail.execution.call import Call, Suspended
 from toolrail.execution.context import RunContext
 from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.layers.cache import caches_of
 from toolrail.execution.pipeline import run_attempt
 from toolrail.execution.settings import BoundTool, CompositeTool, ExecutorSettings
 from toolrail.execution.stored_form import new_record
@@ -90,7 +91,10 @@ async def undo_writes(
     pending: Sequence[PendingCall] = ()
     for undo in undos:
         context.check_stop()
-        if not await undo.run(approval):
+        is_done = await undo.run(approval)
+        for each in settings.derive(caches_of):  # An inner agent's undo knows only that agent's.
+            each.clear()
+        if not is_done:
             pending = undo.pending
             break
     return replace(await store.access(backend, partial(report_of, store, records)), pending=pending)

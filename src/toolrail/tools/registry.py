@@ -45,8 +45,6 @@ class ToolRegistry:
         self._by_alias: dict[str, Tool[..., Any]] = {}
         self._written: dict[tuple[str, bool | None], tuple[list[ToolSpec], bytes]] = {}
         """The definitions as JSON, by format and strictness, with the specs that they were made from."""
-        self.cached: dict[str, Tool[..., Any]] = {}
-        """The reads that have a cache, which a write must clear."""
         self.revision = 0
         """Goes up with each change."""
         self.inline_executor: object = None
@@ -195,13 +193,11 @@ class ToolRegistry:
         """Hold these tools and no others. The tables are swapped whole, since other threads may be reading them."""
         if tools != list(self):
             fresh = ToolRegistry(tools)
-            self.by_name, self._by_alias, self.cached, self._index = fresh.by_name, fresh._by_alias, fresh.cached, None
+            self.by_name, self._by_alias, self._index = fresh.by_name, fresh._by_alias, None
             self.revision += 1
 
     def _put(self, tool: Tool[..., Any]) -> None:
         self.by_name[tool.name] = self._by_alias[tool_alias(tool.name)] = tool
-        if tool.options.cache:
-            self.cached[tool.name] = tool
         self._index = None
         self.revision += 1
 

@@ -33,7 +33,7 @@ from typing import Any, TypeAlias
 
 from toolrail.calls import ToolResult
 from toolrail.context import ToolContext
-from toolrail.errors import ForeignRunError, JournalError, ToolError, ToolErrorType
+from toolrail.errors import JournalError, ToolError, ToolErrorType
 from toolrail.execution import stored_form
 from toolrail.execution.call import (
     CANCELLED,
@@ -165,15 +165,14 @@ class Attempt:
             record = await recovery.read_record(call, self._claim)
             if record and not stored_form.has_same_origin(call, record):
                 return call.failed(key_conflict(record.key))
+            if record and is_for_good:
+                recovery.require_tool(call, record)
             if record and record.state not in UNSTARTED:
                 return await self._prefer_record(call, record, result)
             if not is_for_good:
                 if not self.has_started:
                     await call.in_store(call.context.store.log, stored_form.new_record(call), skipped)
                 return result
-            if record and record.terms and not call.tool.is_known and call.barrier is not CANCELLED:
-                how = "Resume it where that tool is; or deny the call, or cancel the run."
-                raise ForeignRunError(f"Run {record.run_id} waits on {record.name}, which is not a tool here. {how}")
             self.record = record
             with suppress(RevisionConflict):
                 await self.advance(call, skipped)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from secrets import token_hex
 
 from toolrail.calls import Happened, NotHappened, ToolResult
-from toolrail.errors import Denied, ToolError, ToolErrorType
+from toolrail.errors import Denied, ForeignRunError, ToolError, ToolErrorType
 from toolrail.execution import stored_form
 from toolrail.execution.call import CANCELLED, Call, took_no_effect
 from toolrail.execution.durability import outbox
@@ -67,6 +67,14 @@ def conflict_with(call: Call, record: CallRecord) -> ToolError | None:
     if changed:
         return key_conflict(record.key, f"a call with another value of the dependency {changed!r}")
     return None
+
+
+def require_tool(call: Call, record: CallRecord) -> None:
+    """Raise rather than close a call that people may have approved, for want of a tool that another process has."""
+    is_open = record.state == "delegated" or (record.terms and record.state in UNSTARTED)
+    if is_open and not call.tool.is_known and call.barrier is not CANCELLED:
+        how = "Resume it where that tool is; or deny the call, or cancel the run."
+        raise ForeignRunError(f"Run {record.run_id} waits on {record.name}, which is not a tool here. {how}")
 
 
 async def with_stored_arguments(call: Call) -> Call:

@@ -13,7 +13,7 @@ from toolrail.context import PerCall
 from toolrail.execution.call import Call, Outcome
 from toolrail.execution.durability.attempt import Attempt, Handler
 from toolrail.execution.identity import identify
-from toolrail.execution.settings import BoundTool
+from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.tools.tool import Tool
 from toolrail.utils.identity_key import IdentityKey
 
@@ -53,11 +53,18 @@ class Cache:
                     self._entries.popitem(last=False)
 
 
-def wrap(inner: Handler, tool: BoundTool) -> Handler:
-    if tool.options.cache:
-        return _reading(inner, _cache_of(tool.tool), tool.options.cache)
-    caches = [] if tool.is_read else [_cache_of(read) for read in tool.settings.registry.cached.values()]
+def wrap_read(inner: Handler, tool: BoundTool) -> Handler:
+    return _reading(inner, _cache_of(tool.tool), tool.options.cache) if tool.options.cache else inner
+
+
+def wrap_write(inner: Handler, tool: BoundTool) -> Handler:
+    caches = [] if tool.is_read else tool.settings.derive(caches_of)
     return _clearing(inner, caches) if caches else inner
+
+
+def caches_of(settings: ExecutorSettings) -> list[Cache]:
+    """List the caches of an executor's reads, and of its inner agents'."""
+    return [_cache_of(tool.tool) for tool in settings.all_tools() if tool.options.cache]
 
 
 def _reading(inner: Handler, cache: Cache, max_age: float) -> Handler:
@@ -109,4 +116,4 @@ def _key_of(call: Call) -> Hashable | None:
     identity = identify(call.tool, context, call.arguments, call.values or {})
     objects = tuple(context.pinned.get(name) or IdentityKey(value) for name, value in deps.items())
     function = getattr(tool.func, "__func__", tool.func)  # Partials of one tool share its state, but not its answers.
-    return IdentityKey(function), context.caller, identity.action, identity.secrets, objects
+    return IdentityKey(function), context.caller, identity.action, identity.secrets, tuple(identity.spelt), objects
