@@ -8,12 +8,15 @@ from playwright.sync_api import expect
 from tests.service.console import mailroom
 from tests.service.console.pages import ask, button, card, double_click, field, go_to, press
 from tests.service.server import Server
+from tests.support import eventually
 
 
 def freeze(page):
     """Keep the page from learning anything new until it answers, as if two people clicked at the same moment."""
     expect(button(page, "Deny")).to_be_visible()
-    page.route("**/v1/pending*", lambda route: route.abort())
+    # The list looks again only once it has had an answer, so after this no earlier look is still under way.
+    with page.expect_event("requestfailed", lambda request: "limit=100" in request.url):
+        page.route("**/v1/pending*", lambda route: route.abort())
 
 
 def test_an_approver_sees_what_the_decision_needs_and_what_came_of_it(visit, api, office, tenant):
@@ -180,6 +183,20 @@ def test_a_waiting_call_is_answered(visit):
     field(page, "Its result").fill("12")
     page.keyboard.press("Enter")
     expect(page.locator(".result")).to_have_text("12")
+
+
+def test_an_approval_that_is_confirmed_late_does_not_hide_the_outcome(visit):
+    page, held = visit("bob", "tools/credit"), []
+    field(page, "memo").fill("late")
+    field(page, "cents").fill("5")
+    press(page, "Run")
+    page.route("**/approve", lambda route: held.append((route, route.fetch())))
+    press(page, "Approve")
+    expect(page.locator(".result")).to_have_text("credited 5")
+    route, confirmation = eventually(lambda: page.wait_for_timeout(1) or held)[0]
+    route.fulfill(response=confirmation)
+    expect(card(page)).to_be_focused()
+    expect(page.locator(".result")).to_have_text("credited 5")
 
 
 def test_an_approval_whose_answer_is_lost_is_found_again(visit, api, office, network, tenant):

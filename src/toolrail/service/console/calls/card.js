@@ -82,6 +82,7 @@ export class CallCard {
       this.showCall(call);
       this.element.focus({ preventScroll: true });
     }
+    if (this.#hasEnded) this.#following = null; // A look has overtaken this answer, which is older than the outcome.
     this.follow();
   }
 }
