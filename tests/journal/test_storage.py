@@ -12,7 +12,6 @@ from tests.support import call
 from toolrail import Agent, Approval, Image, Journal, ProviderError, ToolError, ToolExecutor, tool
 from toolrail.agent.background import attendance
 from toolrail.journal import serialization
-from toolrail.journal.database import Database
 from toolrail.journal.sql import load_json
 from toolrail.testing import ScriptedModel
 
@@ -150,19 +149,19 @@ def test_a_phones_photo_is_stored_with_its_result(tmp_path):
 
 
 def test_only_a_turn_and_its_results_are_committed_without_waiting_for_the_disk(tmp_path, monkeypatch):
-    commits, transact = [], Database.transact
-
-    def noted(database, work, **options):
+    def noted(work, **options):
         def look(connection):
             is_full = connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
             commits.append("synced" if is_full else "lagging")
             return work(connection)
 
-        return transact(database, look, **options)
+        return transact(look, **options)
 
     pay = tool(lambda: commits.append("paid"), name="pay", approve=True)
     agent = Agent(ScriptedModel([[call("pay")], "ok"]), ToolExecutor([pay], journal=tmp_path / "j.db"))
-    monkeypatch.setattr(Database, "transact", noted)
+    database = agent.executor.journal._database
+    commits, transact = [], database.transact
+    monkeypatch.setattr(database, "transact", noted)
     monkeypatch.setattr(attendance._keeper, "add", lambda _: None)  # A slow run would commit a lease too.
     run = agent.run("go")
     assert commits == ["synced", "lagging", "synced", "synced"]  # The start, the turn, the request and the pause.
