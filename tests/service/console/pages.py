@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
@@ -70,6 +71,18 @@ def ask(client, tool, **arguments):
 
 def confirm(page, verb):
     press(page.get_by_role("dialog"), verb)
+
+
+@contextmanager
+def answered_late(page, pattern):
+    """The request that matches arrives at once, but the page gets its answer only when the block ends."""
+    held = []
+    page.route(pattern, lambda route: held.append((route, route.fetch())))
+    yield
+    while not held:
+        page.wait_for_timeout(10)  # Playwright runs handlers only during its own calls.
+    ((route, answer),) = held
+    route.fulfill(response=answer)
 
 
 def script(code):

@@ -6,9 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.service.console import mailroom
-from tests.service.console.pages import ask, button, card, double_click, field, go_to, press
+from tests.service.console.pages import answered_late, ask, button, card, double_click, field, go_to, press
 from tests.service.server import Server
-from tests.support import eventually
 
 
 def freeze(page):
@@ -186,15 +185,13 @@ def test_a_waiting_call_is_answered(visit):
 
 
 def test_an_approval_that_is_confirmed_late_does_not_hide_the_outcome(visit):
-    page, held = visit("bob", "tools/credit"), []
+    page = visit("bob", "tools/credit")
     field(page, "memo").fill("late")
     field(page, "cents").fill("5")
     press(page, "Run")
-    page.route("**/approve", lambda route: held.append((route, route.fetch())))
-    press(page, "Approve")
-    expect(page.locator(".result")).to_have_text("credited 5")
-    route, confirmation = eventually(lambda: page.wait_for_timeout(1) or held)[0]
-    route.fulfill(response=confirmation)
+    with answered_late(page, "**/approve"):
+        press(page, "Approve")
+        expect(page.locator(".result")).to_have_text("credited 5")
     expect(card(page)).to_be_focused()
     expect(page.locator(".result")).to_have_text("credited 5")
 

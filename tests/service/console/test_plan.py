@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.console.pages import button, card, confirm, field, go_to, press, say, script
+from tests.service.console.pages import answered_late, button, card, confirm, field, go_to, press, say, script
 
 
 def credits(tenant, count):
@@ -77,6 +77,17 @@ def test_of_two_reviewers_the_later_is_told_what_stands(visit, api, office, tena
         expect(card(page).locator(".history p")).to_have_text(["bob approved 2 calls"])
     expect(bob.locator(".call")).to_contain_text("2 \N{MULTIPLICATION SIGN} creditsucceeded")
     assert paid(office, tenant, [1, 2]) == [1, 1]
+
+
+def test_a_decision_that_is_confirmed_late_does_not_hide_the_outcomes(visit, api, tenant):
+    api("ann").chat(credits(tenant, 2))
+    page = visit("cat", "inbox")
+    press(page, "Approve all 2")
+    with answered_late(page, "**/decide"):
+        confirm(page, "Approve")
+        expect(card(page).locator(".tally")).to_have_text("2 succeeded")
+    expect(card(page).locator("fieldset.answers")).not_to_have_attribute("disabled", "")
+    expect(card(page).locator(".tally")).to_have_text("2 succeeded")
 
 
 def test_a_call_that_changes_during_a_review_is_unticked(visit, api):

@@ -18,6 +18,8 @@ const REST_MILLISECONDS_PER_CALL = 3;
 const DENIAL =
   "A denied call raises an error in the script. Unless the script handles that, it ends there, and later calls do not run.";
 
+const isOver = (plan) => plan.has_ended && !plan.outcomes.running && !plan.outcomes.unknown;
+
 /** One plan on a page of its own, also after it has left the inbox. */
 export function planView({ id, signal }) {
   const card = new PlanCard(id, signal);
@@ -86,7 +88,7 @@ export class PlanCard {
     const plan = await get(url`v1/plans/${this.#key}`, this.#signal);
     if (answers !== this.#answers) return false;
     this.#show(plan);
-    return plan.has_ended && !plan.outcomes.running && !plan.outcomes.unknown;
+    return isOver(plan);
   }
 
   #show(plan) {
@@ -136,7 +138,7 @@ export class PlanCard {
       const late = approve.length + deny.length - answer.applied;
       const tooLate = `${counted(late, "call")} had already been decided or changed. What stands is shown above.`;
       fill(this.#outlet, late && warning(tooLate), !answer.resumes && warning(STRANDED));
-      this.#show(answer.plan);
+      if (!isOver(this.#plan)) this.#show(answer.plan); // Else a look has overtaken this answer, and is the last.
       this.element.focus({ preventScroll: true });
     });
     announceChange();
