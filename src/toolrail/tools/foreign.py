@@ -299,7 +299,7 @@ def _effect(reads: bool | None, is_idempotent: bool | None, destroys: bool | Non
         return {"effect": "read"}
     if is_idempotent:
         return {"effect": "idempotent"}
-    return {"effect": "write"} if destroys else {}
+    return {"effect": "write"} if destroys is not None else {}
 
 
 def _refuse_kind(thing: object) -> NoReturn:

@@ -83,10 +83,11 @@ def test_an_odd_tool_costs_that_tool_at_most(script, stateless):
     assert [name for name, (_, reason) in odd.items() if reason not in tools.skipped[name]] == []
 
 
-def test_only_a_destructive_tool_is_a_declared_write(script):
+def test_only_a_tool_that_says_how_it_changes_things_is_a_declared_write(script):
     hints = {"drop": {"destructiveHint": True}, "roll": {}, "look": {"readOnlyHint": True, "destructiveHint": True}}
+    hints["pay"] = {"destructiveHint": False}
     with from_mcp(script({name: {"annotations": each} for name, each in hints.items()}).command) as tools:
-        assert [each.policy for each in tools] == [{"effect": "write"}, {}, {}]
+        assert [each.policy for each in tools] == [{"effect": "write"}, {}, {}, {"effect": "write"}]
 
 
 SIGN_IN = {"mode": "url", "elicitationId": "e", "url": "http://127.0.0.1/login", "message": "Sign in"}

@@ -270,7 +270,8 @@ def from_mcp(
     **Tools.** A tool's output is its structured content, or else its text, followed by any files. If the text says more
     than the structured content, the model reads both, with the text under `_text`. A tool is skipped if its schema is
     broken, if it runs only as a task, or if it is for the server's own user interface. A number that a float would
-    round is refused. Unless a trusted hint says otherwise, a tool with `destructiveHint` is a declared write.
+    round is refused. Unless a trusted hint says otherwise, a tool with a `destructiveHint`, true or false, is a
+    declared write.
 
     **A server that is down.** While a server is down, a policy's name that starts with its prefix is checked when it
     comes back, and a wrong one keeps it out. If it is down from the start, what its tools have spent of a shared budget

@@ -47,7 +47,8 @@ class RemoteTool:
             return options | {"effect": "read"} if trust_hints else options
         if hints.get("idempotentHint") and trust_hints:
             return options | {"effect": "idempotent"}
-        return options | {"effect": "write"} if hints.get("destructiveHint") else options
+        # A payment only adds something, so its hint is false. Either value says that the tool changes things.
+        return options | {"effect": "write"} if hints.get("destructiveHint") is not None else options
 
 
 @contextmanager
