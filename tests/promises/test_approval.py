@@ -114,7 +114,7 @@ def test_edit(desk):
 
 @promise(Need.PAUSE, Need.OWN_CODE)
 def test_other_dependencies(desk):
-    """An approval does not cover the call with another plain value among its dependencies."""
+    """An approval no longer counts if a plain value in `deps`, such as a user's id, has changed."""
     desk.open({"pay_out": {"approve": True}})
     same, other = (desk.ask([("pay_out", {"cents": cents})], deps={"account": "north"}) for cents in (5, 50))
     same.approve()

@@ -29,7 +29,7 @@ def test_request_says_why(desk):
 
 @promise()
 def test_only_known_values_pass(desk):
-    """What a tool allows after untrusted text runs unasked. A value that only the text has does not."""
+    """A call that `after_untrusted` allows needs no approval. One with a value from outsiders alone does."""
     desk.open({**UNTRUSTED, "ship": {"after_untrusted": "allow"}, "pay": {"after_untrusted": Known("cents")}})
     desk.ask([READ_MAIL], [ship(1)], [pay(666)])
     assert desk.bank.effects == [("ship", 1)]

@@ -10,7 +10,7 @@ from tests.support import assert_valid_history
 from toolrail import Agent, ProviderError, Reply, ToolCall, ToolExecutor
 from toolrail.scripts import run_script
 
-TRANSCRIPT = {Need.NO_TRANSCRIPT: NoSense("A run keeps what the model wrote, in order to send it again.")}
+TRANSCRIPT = {Need.NO_TRANSCRIPT: NoSense("A run keeps what the model wrote until it ends, to send it again.")}
 
 
 def latest(messages):

@@ -40,7 +40,7 @@ class Gateway(Mcp):
     """The tools are imported from a server that knows nothing of policies, and served again."""
 
     title = "The gateway"
-    lacks: ClassVar = Mcp.lacks | {Need.OWN_CODE: NoSense("An imported tool has only its server's JSON Schema.")}
+    lacks: ClassVar = Mcp.lacks | {Need.OWN_CODE: NoSense("The gateway's tools are not Python functions.")}
 
     def find(self, name):
         upstream = self.desk.request.getfixturevalue("upstream")
