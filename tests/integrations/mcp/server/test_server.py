@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tests.integrations.mcp.serving import endpoint, running
 from tests.support import eventually
-from toolrail import Image, Injected, Later, ToolCall, ToolContext, ToolError, ToolExecutor, tool
+from toolrail import Approval, Image, Injected, Later, ToolCall, ToolContext, ToolError, ToolExecutor, tool
 from toolrail.integrations.mcp.server import Access, create_server
 
 
@@ -354,3 +354,21 @@ def test_a_result_that_comes_later_is_collected_by_the_same_call(tmp_path, mode)
 def test_bytes_are_structured_as_their_text(mode, text):
     server = create_server(ToolExecutor([returning(bytes, text.encode())]))
     assert ask(server, mode, "get").structured_content == {"result": text}
+
+
+@pytest.mark.parametrize(("returns", "value"), [(str, "paid"), (int, 7)])
+def test_a_note_for_the_model_is_no_part_of_the_structured_value(mode, tmp_path, returns, value):
+    @tool(approve=Approval(editable=["cents"]))
+    def pay(cents: int) -> returns:
+        return value
+
+    executor = ToolExecutor([pay], journal=tmp_path / "journal.db")
+
+    def send():
+        return talk(create_server(executor), mode, lambda client: client.call_tool("pay", {"cents": 900}))
+
+    send()
+    executor.approve(executor.pending()[0], arguments={"cents": 300})
+    reply = send()
+    assert "a person changed" in reply.content[0].text
+    assert reply.structured_content == {"result": value}

@@ -22,6 +22,7 @@ from toolrail.formats import definition
 from toolrail.formats.mcp import call_result
 from toolrail.integrations.mcp.client.failures import meta_of
 from toolrail.integrations.mcp.client.remote import TEXT, RemoteTool
+from toolrail.rendering import clip
 from toolrail.schema.signatures.signature import Signature
 from toolrail.schema.walk import transform
 from toolrail.spec import JsonObject
@@ -73,8 +74,7 @@ class ServedTool:
             elif _length(upstream) <= self._settings.max_content:
                 reply.content = list(upstream.content)
         elif self._output and not result.error:
-            whole = result.details.whole if self._promises_their_schema else None  # A repeat's note would not fit.
-            reply.structured_content = self._output.content_of(replace(result, content=whole) if whole else result)
+            reply.structured_content = self._output.content_of(replace(result, content=self._value_in(result)))
         if result.pending:
             keys = meta["toolrail/pending"] = [pending.key for pending in result.pending]
             has_started = all(pending.waits_for == "result" for pending in result.pending)
@@ -84,6 +84,16 @@ class ServedTool:
             reply.content.append(types.TextContent(text=_COLLECTED))
         reply.meta = meta or None
         return reply
+
+    def _value_in(self, result: ToolResult) -> str:
+        """Give a result's text without the notes that toolrail has added for the model."""
+        whole = result.details.whole
+        if whole is None:
+            return result.content
+        if self._promises_their_schema:  # It has no room for a text that was cut short.
+            return whole
+        capped = clip(whole, self._settings.max_content)
+        return capped if result.content.startswith(capped) else result.content  # Else middleware has changed it.
 
     def _output_schema(self) -> JsonObject | None:
         if self._remote and self._promises_their_schema:
