@@ -48,6 +48,8 @@ def _is_same_message(said: Start, body: Chat) -> bool:
 
     A run that continues another inherits its system prompt, and in a conversation is given its place.
     """
+    if said.is_erased:  # Only the key is left to go by.
+        return True
     stored = [(file["media_type"], b64decode(file["data"])) for file in files_in(said.messages[-1])]
     sent = [(file.media_type, file.data) for file in map(Upload.as_file, body.attachments)]
     inherits = said.previous is not None and body.system_prompt is None

@@ -32,3 +32,15 @@ def test_an_erased_conversation_opens_and_can_be_neither_resumed_nor_undone(offi
     assert (again.status_code, "has been erased" in again.text) == (200, True)
     assert len(office.paid) == 2
     assert ann.chat("Hello", conversation="chat")["response"] == "Hello again."
+
+
+def test_a_message_that_is_sent_again_after_its_erasure_gets_its_run_and_starts_nothing(office):
+    ann = office.serve()["ann"]
+
+    def send():
+        return ann.post("/v1/chat", json={"message": f'pay {{"memo": "{NAME}"}}'}, headers={"Idempotency-Key": "k"})
+
+    first = send().json()
+    office.journal.erase(containing=NAME, by="dpo")
+    again = send()
+    assert (again.status_code, again.json()["run_id"], office.paid) == (200, first["run_id"], [NAME])
