@@ -50,7 +50,8 @@ class Model:
         last = request.messages[-1]
         match last["role"] == "user" and last["content"].split():
             case ["calls", count]:
-                return Reply(calls=[ToolCall(f"c{n}", "refund", {"order": n}) for n in range(int(count))])
+                orders = range(int(count), 2 * int(count))  # So that `calls 200` repeats nothing of `calls 1`.
+                return Reply(calls=[ToolCall(f"c{n}", "refund", {"order": n}) for n in orders])
             case ["plan", count]:
                 return Reply(calls=[ToolCall("c", "run_script", {"code": f"for n in range({count}): refund(order=n)"})])
             case ["steps", count]:

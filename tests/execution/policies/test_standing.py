@@ -94,3 +94,29 @@ def test_one_whose_call_was_never_reached_lapses_and_hides_no_later_one(executor
     assert (run.status, executor.standing()) == ("paused", [])
     executor.approve(run.pending[0], by="cem", standing=True)
     assert (agent.resume(run.id).status, done) == ("completed", [2, 3])
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "writes"),
+    [({"effect": "write"}, "paused", [1]), ({}, "paused", [1]), ({"repeatable": True}, "completed", [1, 1])],
+    ids=["declared", "undeclared", "repeatable"],
+)
+def test_it_does_not_answer_a_warning_of_a_repeat_in_a_later_message(done, maybe_journal, options, status, writes):
+    def store(size: int):
+        done.append(size)
+
+    executor = ToolExecutor(
+        [tool(store, name="write", approve=Approval(standing=True), **options)], journal=maybe_journal
+    )
+    agent, run = granted(executor, "Done.", [write(1)], "Done.")
+    again = agent.run("Did that go through?", history=run.messages)
+    assert (again.status, done) == (status, writes)
+    assert all("This is a repeat" in pending.note for pending in again.pending)
+
+
+@pytest.mark.parametrize("change", [{"approve": Approval(people=2)}, {"description": "It now pays."}])
+def test_it_is_not_listed_once_a_change_to_its_tool_has_made_it_void(executor, tmp_path, change):
+    original, journal = executor.registry["write"], tmp_path / "shared.db"
+    granted(ToolExecutor([original], journal=journal), "Done.")
+    assert ToolExecutor([original.replace(**change)], journal=journal).standing() == []
+    assert len(ToolExecutor([run_script], journal=journal).standing()) == 1

@@ -2,7 +2,8 @@
 
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Ruling, State
-from toolrail.execution.policies.standing import standing_for
+from toolrail.execution.policies.requests import repeat_warning
+from toolrail.execution.policies.standing import StandingApproval, standing_for
 from toolrail.execution.settings import BoundTool
 from toolrail.tools.policies import Approval
 
@@ -20,7 +21,15 @@ class Approvals(Policy):
         if approval.when and not state.was_asked and await ask_predicate(approval, call) is False:
             return ALLOW
         may_stand = approval.standing and call.context.scope is not None
-        return Ask(standing=await call.in_store(standing_for, call) if may_stand else None)
+        return Ask(standing=await call.in_store(_standing_unless_repeat, call) if may_stand else None)
+
+
+def _standing_unless_repeat(call: Call) -> StandingApproval | None:
+    """A warning of a repeat is there for a person to read, so no approval that was given in advance answers it."""
+    standing = standing_for(call)
+    if standing and not call.tool.options.repeatable and repeat_warning(call, None):
+        return None
+    return standing
 
 
 async def ask_predicate(approval: Approval, call: Call) -> object:

@@ -72,7 +72,7 @@ def new_request(
 ) -> lifecycle.Requested:
     """Build the request for a call that policies want a person to decide. It blocks."""
     approval, context = call.tool.approval, call.context
-    warning = _repeat_warning(call, drafts)
+    warning = repeat_warning(call, drafts)
     notes = [
         reason_to_ask_again(call, record) if record and record.terms else None,
         *(ask.reason for ask in asks),
@@ -118,7 +118,7 @@ def summarize(tool: BoundTool, values: Mapping[str, Any]) -> str:
         return ""
 
 
-def _repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
+def repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
     """Tell of an identical write, by anybody in the tenant, that waits or was made in the last day."""
     if call.tool.is_read or call.identity is None:
         return None

@@ -7,6 +7,7 @@ approval, and each later call is recorded as approved by the same person. All of
 from typing import NamedTuple
 
 from toolrail.execution.call import Call
+from toolrail.execution.settings import ExecutorSettings
 from toolrail.journal import lifecycle
 from toolrail.journal.interface import Store
 from toolrail.journal.keys import is_callers_scope
@@ -21,6 +22,7 @@ class StandingApproval(NamedTuple):
 
     It covers the calls of scripts and inner agents too. The audit has its key in `details["under"]` of each approval
     that it gives. It ends if the tool's definition changes, or if the call that it was given with is denied.
+    It does not cover a call whose request would say that it is a repeat, unless the tool is `repeatable`.
 
     Over MCP, the client's form has a second box for it, and it lasts for that caller for an hour.
     """
@@ -45,8 +47,12 @@ def standing_for(call: Call) -> StandingApproval | None:
     return next(iter(_in_force(ours, context.store.now())), None)
 
 
-def list_standing(store: Store, **equal: str | None) -> list[StandingApproval]:
-    return _in_force(store.calls(states=(), with_texts=False, standing="given", **equal), store.now())
+def list_standing(
+    store: Store, settings: ExecutorSettings | None = None, **equal: str | None
+) -> list[StandingApproval]:
+    """List those in force. Only with `settings` can it tell which a change to their tool has made void."""
+    records = store.calls(states=(), with_texts=False, standing="given", **equal)
+    return _in_force([each for each in records if settings is None or not _is_void(each, settings)], store.now())
 
 
 def revoke_standing(store: Store, record: CallRecord, by: str | None) -> bool:
@@ -55,6 +61,13 @@ def revoke_standing(store: Store, record: CallRecord, by: str | None) -> bool:
     for each in given:
         store.update(each.key, lambda current: [lifecycle.Revoked(by)] if current.standing == "given" else [])
     return bool(_in_force(given, store.now()))
+
+
+def _is_void(record: CallRecord, settings: ExecutorSettings) -> bool:
+    """A tool that is not here may be another program's, in which its approval still holds."""
+    definition = record.subject.definition
+    tool = settings.find_anywhere(record.name, definition)
+    return tool is not None and not (tool.definition == definition and tool.approval.standing)
 
 
 def _in_force(records: list[CallRecord], now: float) -> list[StandingApproval]:
