@@ -128,3 +128,20 @@ def test_a_standing_approval_is_listed_until_it_is_revoked(toolrail):
     assert "Standing approval: s:1:0  save, by bob" in toolrail("runs", "list")
     toolrail("runs", "revoke", "s:1:0")
     assert "Standing" not in toolrail("runs", "list")
+
+
+def test_a_switch_goes_into_the_journal_of_its_target(toolrail, tmp_path):
+    (tmp_path / "other.py").write_text(DESK.replace("toolrail.db", "other.db"))
+    toolrail("disable", "refund", "--reason", "Fraud.", "--target", "other.py")
+    assert "refund is off" in toolrail("disable", "--journal", "other.db")
+    assert toolrail("disable") == "Every tool is on.\n"
+    assert toolrail("enable", "refund", "--target", "other.py") == "Every tool is on.\n"
+
+
+def test_a_switch_for_a_tenant_that_was_never_seen_is_set_with_a_warning(toolrail):
+    ToolExecutor([tool("save")(lambda: "saved")], journal="toolrail.db").execute(
+        ToolCall("1", "save"), key="k", tenant="acme"
+    )
+    shown = toolrail("disable", "*", "--tenant", "Acme", "--reason", "Fraud.")
+    assert "off for tenant Acme" in shown
+    assert "never seen the tenant 'Acme', so this switch may stop nobody. Did you mean 'acme'?" in shown

@@ -152,7 +152,7 @@ def answer(key: str, value: str, /, *, desk: Desk = _DEFAULT, temporal: Temporal
 def _record(reply: Answer, desk: Desk, temporal: TemporalOptions | None, denied: Collection[str] = ()) -> int:
     """Exit with 0 if the answer took hold, or if the same one stood already."""
     executor = executor_of(load_target(desk.target, policy=desk.policy)) if desk.target else None
-    journal = choose_journal(desk.journal, executor.journal if executor else None)
+    journal = choose_journal(desk.journal, executor)
     of_plan = _replies_to_plan(journal, reply, denied)
     require(of_plan or not denied, "--except goes with a plan")
     replies = of_plan or [reply]

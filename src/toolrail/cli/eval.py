@@ -8,7 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from toolrail.cli.options import JournalOption, open_journal
+from toolrail.cli.options import JournalOption, choose_journal
 from toolrail.cli.target import PolicyOption, executor_of, load_target, require_agent
 from toolrail.cli.terminal import note, one_line, printable, progress_bar
 from toolrail.errors import DefinitionError, UsageError
@@ -60,9 +60,7 @@ def eval_cases(
     require(limit >= 1, "--limit must be 1 or more")
     loaded = load_target(target, policy=policy)
     if from_journal:
-        source = open_journal(journal) if journal else executor_of(loaded).journal
-        if source is None:
-            raise UsageError("The target has no journal. Pass --journal, or set TOOLRAIL_JOURNAL.")
+        source = choose_journal(journal, executor_of(loaded))
         decided = cases_from_journal(source, loaded, tenant=tenant, limit=limit)
         require(decided, "Nobody has approved, edited or denied a call of these tools in a run of this journal")
         _write(cases, decided)

@@ -20,6 +20,7 @@ from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.utils.checks import require
 
 if TYPE_CHECKING:
+    from toolrail.execution import ToolExecutor
     from toolrail.integrations.temporal import TemporalRuns
 
 _SECONDS = {"m": 60, "h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
@@ -44,10 +45,10 @@ def open_journal(location: str) -> Journal:
     return Journal(location)
 
 
-def choose_journal(location: str | None, own: Journal | None, default: str = DEFAULT_PATH) -> Journal:
-    """Open the journal at `location`. Without one, take the target's `own`, or else open the one at `default`."""
-    if own and not location:
-        return own
+def choose_journal(location: str | None, target: "ToolExecutor | None", default: str = DEFAULT_PATH) -> Journal:
+    """Open the journal at `location`. Without one, take the target's own, or else open the one at `default`."""
+    if not location and target is not None and target.journal:
+        return target.journal
     return open_journal(location or default)
 
 

@@ -44,7 +44,7 @@ def try_policy(target: str, /, *, policy: Path, since: str = "30d", journal: Jou
     executor = executor_of(load_target(target, policy=policy))
     beside_policy = policy.with_name(DEFAULT_PATH)
     default = str(beside_policy) if beside_policy.is_file() else DEFAULT_PATH
-    store = choose_journal(journal, executor.journal, default)
+    store = choose_journal(journal, executor, default)
     with output_aside():
         trials = list(try_policies(executor, store.events(start)))
     for trial in trials:

@@ -160,7 +160,7 @@ def prune(
 
 
 def _on_journal(agent: Agent[Any], location: str | None) -> Agent[Any]:
-    journal = choose_journal(location, agent.executor.journal)
+    journal = choose_journal(location, agent.executor)
     return agent.replace(executor=agent.executor.replace(journal=journal))
 
 

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from toolrail.cli.options import By, Location, open_journal, operator_name
+from toolrail.cli.options import By, JournalOption, choose_journal, operator_name
 from toolrail.cli.target import executor_of, load_target
-from toolrail.cli.terminal import one_line
-from toolrail.execution import set_switch
-from toolrail.journal.store import DEFAULT_PATH, Journal
+from toolrail.cli.terminal import note, one_line
+from toolrail.execution import ToolExecutor, doubt_about_tenant, set_switch
+from toolrail.journal.store import Journal
 from toolrail.utils.checks import require
 
 
@@ -18,7 +18,7 @@ def disable(
     tenant: str | None = None,
     by: By = None,
     target: str | None = None,
-    journal: Location = DEFAULT_PATH,
+    journal: JournalOption = None,
 ) -> None:
     """Switch a tool off in every process that shares the journal. With no tool, list what is off.
 
@@ -26,20 +26,32 @@ def disable(
         tool: The tool's name, or "*" for every write.
         reason: What the model and other operators are told. It is required with a tool.
         tenant: Only for this tenant's calls.
-        target: The tools, as file.py or a module. It is needed only for a tool that the audit has never seen.
+        target: The tools, as file.py or a module. Its journal is used unless one is given. Without it, the audit must
+            have seen the tool.
     """
-    store = open_journal(journal)
+    executor = executor_of(load_target(target)) if target else None
+    store = choose_journal(journal, executor)
     require(tool or not (reason or tenant), 'Name the tool, or "*" for every write')
     if tool:
-        is_known = tool == "*" or _is_tool(tool, store, target)
+        is_known = tool == "*" or _is_tool(tool, store, executor)
         require(is_known, f"The audit has no call of {tool!r}. Check its spelling, or pass the --target that has it")
         if not set_switch(store, tool, tenant, operator_name(by), reason, is_off=True):
             print("Nothing changed: that switch was off already.")
+        warning = doubt_about_tenant(store, tenant)
+        if warning:
+            note(one_line(warning, None))
     _print_switches(store)
 
 
 def enable(
-    tool: str, /, *, reason: str = "", tenant: str | None = None, by: By = None, journal: Location = DEFAULT_PATH
+    tool: str,
+    /,
+    *,
+    reason: str = "",
+    tenant: str | None = None,
+    by: By = None,
+    target: str | None = None,
+    journal: JournalOption = None,
 ) -> None:
     """Take back the `disable` that had this tool and tenant.
 
@@ -47,16 +59,18 @@ def enable(
         tool: The tool's name, or "*".
         reason: Why, for the record.
         tenant: The tenant that it was switched off for.
+        target: The tools, as file.py or a module. Its journal is used unless one is given.
     """
-    store = open_journal(journal)
+    executor = executor_of(load_target(target)) if target else None
+    store = choose_journal(journal, executor)
     if not set_switch(store, tool, tenant, operator_name(by), reason, is_off=False):
         print("Nothing changed: no such switch was off.")
     _print_switches(store)
 
 
-def _is_tool(name: str, journal: Journal, target: str | None) -> bool:
-    if target:
-        return name in executor_of(load_target(target)).settings.all_names()
+def _is_tool(name: str, journal: Journal, executor: ToolExecutor | None) -> bool:
+    if executor is not None:
+        return name in executor.settings.all_names()
     return any(journal.events(name=name))
 
 

@@ -20,6 +20,7 @@ from .policies.budget import budget_uses as budget_uses
 from .policies.standing import list_standing as list_standing
 from .policies.standing import revoke_standing as revoke_standing
 from .review import decisions as decisions
+from .review.controls import doubt_about_tenant as doubt_about_tenant
 from .review.controls import require_tool as require_tool
 from .review.controls import set_switch as set_switch
 from .review.decisions import MAX_REASON as MAX_REASON

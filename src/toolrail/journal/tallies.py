@@ -11,8 +11,9 @@ import sqlalchemy as sa
 from toolrail.calls import WaitsFor
 from toolrail.journal.budgets import Spent
 from toolrail.journal.database import Database
+from toolrail.journal.lifecycle import Disabled, Enabled
 from toolrail.journal.search import View, seen_calls, seen_events
-from toolrail.journal.tables import IS_DECISION, IS_PENDING, calls, events, spending
+from toolrail.journal.tables import IS_DECISION, IS_PENDING, calls, events, runs, spending
 
 Ending = Literal["succeeded", "failed", "refused", "denied", "expired", "unknown"]
 
@@ -79,6 +80,12 @@ class Tallies:
         return self._database.read(
             lambda connection: [(name, type, count) for name, type, count in connection.execute(query)]
         )
+
+    def tenants(self) -> list[str]:
+        """List the tenants that have a run, or a call in the audit. A switch does not make one known."""
+        of_calls = sa.select(events.c.tenant).where(events.c.type.not_in([Disabled.type, Enabled.type]))
+        query = sa.union(of_calls, sa.select(runs.c.tenant))
+        return self._database.read(lambda connection: sorted(filter(None, connection.scalars(query))))
 
     def accounts(self) -> dict[str, dict[str, Spent]]:
         """Give what each tool has spent, on every account whose period has not ended."""

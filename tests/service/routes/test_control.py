@@ -75,3 +75,12 @@ def test_a_tool_that_allows_no_standing_approval_refuses_one_and_still_waits(des
     key = desk["ann"].chat('refund {"cents": 1}')["pending"][0]["key"]
     assert desk["bob"].decide(key, standing=True).status_code == 409
     assert desk["bob"].read("/v1/pending")["total"] == 1
+
+
+def test_an_operator_is_warned_of_a_tenant_that_was_never_seen(office, desk, caplog):
+    desk["ann"].execute("pay", memo="rent")
+    assert switch(desk["operator"], "disable", tenant="acme").json()["warning"] is None
+    assert "Did you mean 'acme'?" in switch(desk["operator"], "disable", tenant="acne").json()["warning"]
+    assert switch(desk["other-ann"], "disable").json()["warning"] is None
+    office.agent().executor.disable("pay", tenant="acne", by="olga", reason="Fraud.")
+    assert "never seen the tenant 'acne'" in caplog.text

@@ -1,5 +1,8 @@
 """The methods of `ToolExecutor` by which an operator stops tools without a deploy, and takes back trust."""
 
+import logging
+from typing import TYPE_CHECKING
+
 from toolrail.errors import UsageError
 from toolrail.execution.policies.standing import StandingApproval, list_standing, revoke_standing
 from toolrail.execution.review.decisions import Key, find, key_of
@@ -7,7 +10,12 @@ from toolrail.execution.settings import ExecutorSettings
 from toolrail.journal.interface import Store
 from toolrail.journal.records import Switch
 from toolrail.runtime.workers import async_twin
-from toolrail.utils.checks import nearest, require, require_name
+from toolrail.utils.checks import close_names, nearest, require, require_name
+
+if TYPE_CHECKING:
+    from toolrail.journal.store import Journal
+
+log = logging.getLogger("toolrail")
 
 MAX_REASON = 500
 
@@ -17,6 +25,7 @@ class Controls:
 
     settings: ExecutorSettings
     store: Store
+    journal: "Journal | None"
 
     def disable(self, tool: str = "*", *, tenant: str | None = None, by: str, reason: str) -> bool:
         """Switch a tool off. New calls are refused, and approved ones wait. False if that switch was off already.
@@ -33,12 +42,16 @@ class Controls:
 
         Args:
             tool: The tool's name, or `"*"` for every write.
-            tenant: Only for this tenant's calls.
+            tenant: Only for this tenant's calls. A warning is logged if the journal has never seen it.
             by: Who does it, for the audit.
             reason: What the model and other operators are told.
         """
         require_tool(self.settings, tool)
-        return set_switch(self.store, tool, tenant, by, reason, is_off=True)
+        has_changed = set_switch(self.store, tool, tenant, by, reason, is_off=True)
+        warning = doubt_about_tenant(self.journal, tenant)
+        if warning:
+            log.warning("%s", warning)
+        return has_changed
 
     def enable(self, tool: str = "*", *, tenant: str | None = None, by: str, reason: str = "") -> bool:
         """Take back the `disable` that had this `tool` and `tenant`, and no other. False if there was none."""
@@ -50,7 +63,7 @@ class Controls:
 
     def standing(self, *, tenant: str | None = None, caller: str | None = None) -> list[StandingApproval]:
         """List the standing approvals that are in force, oldest first."""
-        return list_standing(self.store, tenant=tenant, caller=caller)
+        return list_standing(self.store, self.settings, tenant=tenant, caller=caller)
 
     def revoke(self, key: Key, *, by: str | None = None, tenant: str | None = None) -> bool:
         """Take back a standing approval, by its key. False if it was not in force. `tenant` is as for `approve`."""
@@ -66,6 +79,18 @@ def require_tool(settings: ExecutorSettings, tool: str) -> None:
     names = settings.all_names()
     if tool != "*" and tool not in names:
         raise UsageError(f"There is no tool {tool!r} to switch off. {nearest(str(tool), sorted(names))}")
+
+
+def doubt_about_tenant(journal: "Journal | None", tenant: str | None) -> str | None:
+    """Word a warning if a switch's tenant may be misspelt. It is no error, since a switch may be set in advance."""
+    if journal is None or tenant is None:
+        return None
+    known = journal.tallies.tenants()
+    if tenant in known:
+        return None
+    close = close_names(tenant, known)
+    hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+    return f"The journal has never seen the tenant {tenant!r}, so this switch may stop nobody.{hint}"
 
 
 def set_switch(

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from toolrail.errors import UsageError
-from toolrail.execution import require_tool, set_switch
+from toolrail.execution import doubt_about_tenant, require_tool, set_switch
 from toolrail.journal.records import Switch
 from toolrail.runtime.workers import in_thread
 from toolrail.service.auth.callers import Caller
@@ -28,6 +28,7 @@ class SwitchLine(Shown):
 class SwitchList(Shown):
     switches: list[SwitchLine] = Field(description="Those that are off, oldest first")
     tools: list[str] = Field(description="The tools that you may switch off. Only an admin has any")
+    warning: str | None = Field(default=None, description="After `disable`, that its tenant may be misspelt")
 
 
 class StandingLine(Shown):
@@ -69,7 +70,10 @@ async def disable(service: TheService, caller: TheCaller, body: SwitchOrder) -> 
         await in_thread(set_switch, *order, is_off=True, is_tenants_own=not caller.is_operator)
     except UsageError as error:
         raise Problem(422, "validation", str(error)) from error
-    return await list_switches(service, caller)
+    switches = await list_switches(service, caller)
+    if caller.is_operator:  # Nobody else names a tenant, or may learn which there are.
+        switches.warning = await in_thread(doubt_about_tenant, service.journal, tenant)
+    return switches
 
 
 @router.post("/v1/switches/enable")
