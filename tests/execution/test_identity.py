@@ -52,6 +52,22 @@ class Person(BaseModel):
         return self
 
 
+class Change(Patch):
+    id: int
+    is_urgent: bool = False
+
+
+class WithFee(BaseModel):
+    amount: Decimal
+    fee: Decimal | None = None
+
+    @model_validator(mode="after")
+    def take_fee(self):
+        self.amount, self.fee = divmod(self.amount, 1)
+        return self
+
+
+SortedSplit = Annotated[dict[int, int], AfterValidator(lambda split: dict(sorted(split.items())))]
 A = "https://a.example/"
 
 
@@ -83,6 +99,11 @@ def times_run(annotation, first, second):
         (Charge, {"card": "1", "sum": "5.00"}, {"card": "1", "sum": 5, "site": None}, {"card": "2", "sum": 5}),
         (Charge, {"card": "1", "sum": 5, "site": A}, {"card": "1", "sum": "5", "site": A}, {"card": "1", "sum": 5}),
         (Patch, {"email": None}, {"email": None}, {"phone": None}),
+        (Patch, {"email": None}, {"email": None}, {"email": None, "phone": None}),
+        (list[Patch], [{"email": None}, {}], [{"email": None}, {}], [{}, {"email": None}]),
+        (Change, {"id": 1, "email": None}, {"id": 1, "is_urgent": False}, {"id": 1, "phone": None}),
+        (WithFee, {"amount": "5.00"}, {"amount": "5.0"}, {"amount": "5.01"}),
+        (SortedSplit, {"2": 20, "1": 10}, {"1": 10, "2": 20}, {"1": 20, "2": 10}),
         (Card | Patch, {"number": "1"}, {"number": "1"}, {}),
         (Person, {"name": "Ann Lee"}, {"name": "Ann Lee"}, {"name": "Ann Roe"}),
         (set[Decimal], ["1.0", 2], [2, 1], [1, 3]),
@@ -104,12 +125,12 @@ def test_a_parameter_is_known_by_its_value_under_an_alias_too(done):
 
 def test_an_approval_does_not_cover_a_patch_that_also_clears_a_field(done, journal):
     @tool(approve=True)
-    def update(patch: Patch):
+    def update(patch: Change):
         done.append(patch)
 
     executor = ToolExecutor([update], journal=journal)
-    executor.approve(executor.execute(call("update", patch={"email": "a"}), key="k").pending[0])
-    (asked,) = executor.execute(call("update", patch={"email": "a", "phone": None}), key="k").pending
+    executor.approve(executor.execute(call("update", patch={"id": 1}), key="k").pending[0])
+    (asked,) = executor.execute(call("update", patch={"id": 1, "phone": None}), key="k").pending
     assert ("Asked again" in asked.note, done) == (True, [])
 
 
@@ -167,6 +188,8 @@ def beside_a_factory(annotation, default):
         (datetime, datetime(2030, 1, 1, tzinfo=UTC), "2030-01-01T01:00:00+01:00", "2030-01-01T01:00:00Z"),
         (Decimal, Decimal("1.0"), "1.00", "1.01"),
         (Decimal, 0, "0.0", "0.1"),
+        (Decimal, "0.30", "0.30", "0.31"),
+        (Patch, Patch(), {}, {"email": None}),
         (float, 1, 1.0, 1.5),
         (int | bool, 1, 1, True),
         (list[int | bool], (1,), [1], [True]),

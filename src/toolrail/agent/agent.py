@@ -261,7 +261,8 @@ class Agent(Generic[T]):
         """Resume stored runs in the background, for as long as a `with` or `async with` block lasts.
 
         Within a second or so it takes up each run that has been decided, whose wait has expired, or whose process has
-        died. At the block's end running calls get to finish, and their runs are left to the next worker.
+        died. At the block's end running calls get to finish, and their runs are left to the next worker. A sync
+        worker gives each run a thread, which may still store a model's answer after the block, but starts no call.
 
         Those calls have 60 seconds. A dead process's runs are taken up within 3 seconds on the same machine, and within
         30 on another, so `recover` may wait 3 seconds. Workers leave a run alone while another program is at work on

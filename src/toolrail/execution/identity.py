@@ -31,7 +31,7 @@ def identify(tool: BoundTool, context: RunContext, sent: JsonObject, values: dic
     arguments = _normal_form(tool, masked, values)
     action = _digest(f"{_name_among(context.root, tool)!r}{context.tenant!r}{arguments.text}")
     deps = {name: context.pinned.get(name, "") for name in tool.dependencies}
-    return Identity(action, _slow_hash(secrets, salt=action) if secrets else "", deps, arguments.spelt)
+    return Identity(action, _slow_hash(secrets, salt=action) if secrets else "", deps, arguments.nulls)
 
 
 def identify_arguments(tool: BoundTool, context: RunContext, arguments: object) -> Identity | None:
@@ -58,7 +58,7 @@ def identities_of(record: CallRecord, tool: BoundTool, context: RunContext) -> t
 
 
 def same_arguments(tool: BoundTool, ours: JsonObject, theirs: JsonObject) -> bool:
-    """Tell whether two sets of arguments come to the same values, with the same fields set."""
+    """Tell whether two sets of arguments come to the same values, with the same fields sent as `null`."""
     if canonical(ours) == canonical(theirs):
         return True
     try:

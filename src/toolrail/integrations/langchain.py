@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise, takewhile
+from itertools import dropwhile, takewhile
 from secrets import token_hex
 from typing import Any, Unpack
 
@@ -22,7 +22,7 @@ from toolrail.utils.extras import needs_extra
 from toolrail.utils.identity_key import IdentityKey
 
 with needs_extra("langchain"):
-    from langchain_core.messages import AIMessage, HumanMessage
+    from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
     from langchain_core.tools import BaseTool, ToolException
     from langgraph.checkpoint.base import CheckpointTuple
     from langgraph.errors import GraphInterrupt
@@ -215,6 +215,8 @@ def _trail(latest: Sequence[Any], runtime: ToolRuntime[Any, Any]) -> Trail:
     unanswered = takewhile(lambda each: each is not prompt and not _is_answer(each), latest)
     ids = [each.id for each in unanswered if isinstance(each, AIMessage) and each.id]
     turns = [key_of(thread, each) for each in ids or [info.task_id if info else token_hex(16)]]
+    from_prompt = dropwhile(lambda each: each is not prompt, latest)
+    before_prompt = (each for each in from_prompt if not isinstance(each, HumanMessage | SystemMessage))
     # LangGraph makes a control for each invocation, and hands it down to the graphs that are invoked inside.
     control = getattr(get_runtime(), "control", None) or object()
     return Trail(
@@ -222,7 +224,7 @@ def _trail(latest: Sequence[Any], runtime: ToolRuntime[Any, Any]) -> Trail:
         turn=turns[0],
         leads=turns,
         prompt=key_of(thread, prompt.id) if prompt and prompt.id else None,
-        is_prompt_sure=any(each is prompt and _is_answer(before) for each, before in pairwise(latest)),
+        is_prompt_sure=_is_answer(next(before_prompt, None)),
         latest=partial(_latest_start, runtime.config.get("configurable", {}).get("__pregel_checkpointer"), thread),
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+from toolrail.journal.content import blank_result
 from toolrail.journal.records import CallRecord, CallState, Charge, Claim, Subject, Switch, SwitchedOff, Terms, Verdict
 from toolrail.spec import JsonObject
 
@@ -477,6 +478,8 @@ def advance(record: CallRecord, event: Event, now: float) -> CallRecord:
         raise IllegalTransition(f"{type(event).__name__} cannot happen to a call that is {record.state}.")
     changes = event.changes(record, now)
     after = record._replace(state=state, created=record.created or now, updated=now, **changes)
+    if after.subject.is_erased and after.result:  # A try may end long after its call was closed and erased.
+        after = after._replace(result=blank_result(after.result))
     if after.ordinal and not after.is_charged:
         after = after._replace(ordinal=None)
     may_be_undone = after.subject.can_undo and after.is_charged

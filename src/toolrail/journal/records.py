@@ -37,15 +37,15 @@ class Identity(NamedTuple):
     """A salted, slow hash of the secret arguments. It tells two passwords apart after both are forgotten."""
     deps: Mapping[str, str] = {}
     """A digest of each plain value among the dependencies that were given for this call or run."""
-    spelt: Sequence[str] = []
-    """The fields that were sent with their defaults, which `action` leaves out."""
+    nulls: Sequence[str] = []
+    """The fields that were sent as `null` and have that default, so that `action` leaves them out."""
 
     def means_the_same_as(self, other: "Identity") -> bool:
-        """Compare the tools and the arguments. A model that resends a call may spell out more defaults, or fewer.
+        """Compare the tools and the arguments. A model that resends a call may spell out more nulls, or fewer.
 
-        But if each call spells out one that the other does not, they are two patches, which clear different fields.
+        But if each call spells out one that the other does not, the two clear different fields.
         """
-        ours, theirs = set(self.spelt), set(other.spelt)
+        ours, theirs = set(self.nulls), set(other.nulls)
         return (self.action, self.secrets) == (other.action, other.secrets) and (ours <= theirs or theirs <= ours)
 
     def matches(self, other: "Identity | None") -> bool:

@@ -158,6 +158,18 @@ def test_a_success_that_comes_after_a_person_has_closed_the_call_corrects_the_re
     assert "budget" in executor.execute(call("pay"), key="another").content
 
 
+def test_it_does_not_bring_back_what_was_erased_meanwhile(done, journal, clock):
+    def be_erased():
+        clock.now += 1000
+        executor.settle(executor.pending()[0], NotHappened(run=False), by="bob")
+        journal.erase(caller="ann", by="bob")
+
+    executor = ToolExecutor([payer(done, be_erased)], journal=journal)
+    executor.execute(call("pay"), key="k", caller="ann")
+    (record,) = journal.calls()
+    assert record.has_succeeded and "receipt" not in str(record.result)
+
+
 def test_a_read_that_fails_leaves_no_record(done, journal):
     run(ToolExecutor([payer(done, RuntimeError(), effect="read")], journal=journal), [call("pay")])
     assert list(journal.events(name="pay")) == []

@@ -15,11 +15,11 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware, before_model
 from langchain_core import tools as lc
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.types import Command, RetryPolicy
+from langgraph.types import Command, RetryPolicy, interrupt
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
@@ -190,6 +190,18 @@ def test_a_write_is_refused_if_the_journal_cannot_say_which_exchange_it_is_in(ex
     monkeypatch.setattr(ours.store.marks, "find_all", away)
     told = graph(to_langchain(ours), ONE, DONE).invoke(GO)["messages"][2].content
     assert "journal is unavailable" in told and paid == []
+
+
+@pytest.mark.parametrize("before", [[], [HumanMessage("Thanks.")], [SystemMessage("It is Monday.")]])
+def test_a_message_that_comes_through_an_interrupt_opens_an_exchange(executor, paid, before):
+    chat = StateGraph(MessagesState)
+    chat.add_node("agent", graph(to_langchain(executor()), ONE, DONE, ONE, DONE))
+    chat.add_node("user", lambda state: {"messages": [*before, HumanMessage(interrupt("Your turn."))]})
+    chat.set_entry_point("agent").add_edge("agent", "user").add_edge("user", "agent")
+    app, thread = chat.compile(InMemorySaver()), {"configurable": {"thread_id": next(IDS)}}
+    app.invoke({"messages": [("user", "Refund.")]}, thread, durability="sync")
+    app.invoke(Command(resume="Once more."), thread, durability="sync")
+    assert paid == [1, 1]
 
 
 # pydantic-ai

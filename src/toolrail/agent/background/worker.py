@@ -15,7 +15,7 @@ from toolrail.agent.state.storage import origin_of
 from toolrail.errors import JournalError, ProviderError
 from toolrail.execution.dependencies import DepsSource, require_source
 from toolrail.journal.records import RunRecord
-from toolrail.runtime.backends import THREAD, Backend
+from toolrail.runtime.backends import LOOP, THREAD, Backend
 from toolrail.runtime.background import RemoteTask, start_in_background
 from toolrail.runtime.workers import in_thread
 from toolrail.utils.checks import require
@@ -39,6 +39,10 @@ class Worker:
         self._receipts = ReceiptSweeper(settings.executor, self._find_deps)
 
     async def __aenter__(self) -> Self:
+        return await self._begin(LOOP)
+
+    async def _begin(self, backend: Backend) -> Self:
+        self._runner.backend = backend
         self._background.begin(
             every(sweeper.SWEEP_SECONDS, self._sweeper.sweep),
             every(sweeper.SWEEP_SECONDS, self._sweep_calls),
@@ -52,8 +56,7 @@ class Worker:
         await self._background.finish()
 
     def __enter__(self) -> Self:
-        self._runner.backend = THREAD
-        entering = start_in_background(self.__aenter__())
+        entering = start_in_background(self._begin(THREAD))
         self._loop = entering.loop
         return entering.result()
 

@@ -28,6 +28,7 @@ from toolrail.schema.signatures.generate import input_schema, json_default
 from toolrail.schema.signatures.parameters import declared, find_hidden, peel, still_open
 from toolrail.schema.signatures.signature import BAD_CONSTRAINT, UNDESCRIBABLE, Signature, describe, output_schema
 from toolrail.schema.validation.builder import Builder
+from toolrail.schema.validation.defaults import fixed_default
 from toolrail.schema.validation.validator import Validator, Values
 from toolrail.spec import JsonObject
 from toolrail.utils.enums import by_name
@@ -89,7 +90,7 @@ class _FunctionReader:
 
     def _field_defaults(self) -> Values:
         marks = ((name, mark) for name, kind in self.types.items() for mark in getattr(kind, "__metadata__", ()))
-        return {name: mark.default for name, mark in marks if isinstance(mark, FieldInfo)}
+        return {name: fixed_default(mark) for name, mark in marks if isinstance(mark, FieldInfo)}
 
     def _add_keywords(self, kind: Any) -> None:
         if get_origin(kind) not in (Unpack, typing_extensions.Unpack):

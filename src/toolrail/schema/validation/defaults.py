@@ -70,10 +70,11 @@ def given_fields(sent: JsonObject, value: Any, names: WireNames) -> Iterator[tup
 
 def defaults_of(kind: type) -> Mapping[str, Any]:
     """Give the default of each field of a model or a dataclass. Where it has no fixed one, no value equals this."""
-    return {name: _fixed_default(field) for name, field in _declared(kind).items()}
+    return {name: fixed_default(field) for name, field in _declared(kind).items()}
 
 
-def _fixed_default(field: Any) -> Any:
+def fixed_default(field: Any) -> Any:
+    """Give the default of a `Field()`. A factory of empty containers makes the same one each time."""
     return field.default_factory() if field.default_factory in (list, dict, set) else field.default
 
 

@@ -8,6 +8,7 @@ The text says little of types, so that it outlasts a deploy which makes an amoun
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import is_dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
@@ -18,6 +19,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from toolrail.schema.validation.builder import key_text
 from toolrail.schema.validation.defaults import UNSENT, WireNames, defaults_of, given_fields
 from toolrail.spec import JsonObject
 from toolrail.utils.sensitive import MASK
@@ -33,21 +35,21 @@ _defaults_of = lru_cache(maxsize=256)(defaults_of)
 class NormalForm(NamedTuple):
     text: str
     """It leaves out each field that has its default."""
-    spelt: list[str]
-    """The fields that were sent with their defaults, where the tool can tell: to a patch, `null` means "clear it"."""
+    nulls: list[str]
+    """Which of those were sent as `null`, where the tool can tell that from a field that was left out."""
 
 
 def normal_form(sent: JsonObject, values: Any, defaults: Mapping[str, Any], names: WireNames | None) -> NormalForm:
     """Write checked arguments. `names` is None if the tool is given the JSON itself, with no defaults filled in."""
     writer = _Writer(names or {})
-    fields = writer.fields(sent, getattr(values, "instance", values), defaults, keeps_spelling=names is None)
-    return NormalForm(ascii(fields), sorted(writer.spelt))  # Unlike `repr`, it is the same in every version of Python.
+    fields = writer.fields(sent, getattr(values, "instance", values), defaults, sees_nulls=names is None)
+    return NormalForm(ascii(fields), sorted(writer.nulls))  # Unlike `repr`, it is the same in every version of Python.
 
 
 class _Writer:
     def __init__(self, names: WireNames) -> None:
         self._names = names
-        self.spelt: set[str] = set()
+        self.nulls: set[str] = set()
 
     def part(self, sent: Any, value: Any) -> Any:
         if getattr(value, "__pydantic_root_model__", False):
@@ -61,26 +63,26 @@ class _Writer:
         is_understood = sent != MASK and isinstance(value, _SCALARS)
         return _scalar(value if is_understood else sent)
 
-    def fields(self, sent: JsonObject, value: Any, defaults: Mapping[str, Any], *, keeps_spelling: bool) -> list[Any]:
-        fields = []
+    def fields(self, sent: JsonObject, value: Any, defaults: Mapping[str, Any], *, sees_nulls: bool) -> list[Any]:
+        given = []
         for name, raw, built in given_fields(sent, value, self._names):
-            if _is_default(built, defaults.get(name, _NO_DEFAULT)):
-                if keeps_spelling and raw is not UNSENT:
-                    self.spelt.add(name)
-            elif raw is UNSENT:  # A validator has set it, from the clock perhaps, or from a part of another field.
-                return self.fields(sent, sent, {}, keeps_spelling=False)
-            else:
-                fields.append((name, self.part(raw, built)))
-        return sorted(fields, key=itemgetter(0))
+            is_cleared = raw is None and _is_patch(type(value))
+            if is_cleared or not _has_default(raw, built, defaults.get(name, _NO_DEFAULT)):
+                given.append((name, raw, built))
+            elif raw is None and sees_nulls:
+                self.nulls.add(name)
+        if any(raw is UNSENT for _, raw, _ in given):
+            # A validator has filled a field: from the clock perhaps, or with a part that it took out of another.
+            given = [(name, raw, _untouched(raw, built)) for name, raw, built in given if raw is not UNSENT]
+        return sorted(((name, self.part(raw, built)) for name, raw, built in given), key=itemgetter(0))
 
     def _object(self, sent: JsonObject, value: Any) -> dict[str, Any]:
         """Its class's name tells the members of a union apart."""
         kind: type = type(value)
-        is_model = hasattr(kind, "__pydantic_fields_set__")
-        if is_model or is_dataclass(kind):
-            return {kind.__name__: self.fields(sent, value, _defaults_of(kind), keeps_spelling=is_model)}
-        is_in_step = isinstance(value, dict) and len(value) >= len(sent)
-        return {"": self.fields(sent, value if is_in_step else sent, {}, keeps_spelling=False)}
+        if _is_model(kind) or is_dataclass(kind):
+            return {kind.__name__: self.fields(sent, value, _defaults_of(kind), sees_nulls=_is_model(kind))}
+        by_text = {key_text(key): item for key, item in value.items()} if isinstance(value, dict) else {}
+        return {"": self.fields(sent, by_text, {}, sees_nulls=False)}
 
     def _array(self, sent: list[Any], value: Any) -> list[Any]:
         if isinstance(value, set | frozenset):  # Its members cannot be paired with their JSON.
@@ -101,10 +103,33 @@ def _scalar(value: Any) -> Any:
     return str(value)
 
 
+def _untouched(sent: Any, value: Any) -> Any:
+    """Give a field as it was before any validator, which for a decimal is still a number."""
+    with suppress(ArithmeticError, TypeError, ValueError):
+        return Decimal(sent) if isinstance(value, Decimal) else sent
+    return sent
+
+
+def _is_model(kind: type) -> bool:
+    return hasattr(kind, "__pydantic_fields_set__")
+
+
+def _is_patch(kind: type) -> bool:
+    """Tell whether a model has only fields that are None unless they are sent. To send it `null` is to clear one."""
+    return _is_model(kind) and all(default is None for default in _defaults_of(kind).values())
+
+
+def _has_default(sent: Any, value: Any, default: object) -> bool:
+    if default is _NO_DEFAULT or (sent and sent is not UNSENT and _is_patch(type(value))):
+        return False
+    # A default is not validated, so it may be written as it would be sent: "0.30" for a decimal.
+    return _is_default(value, default) or (type(value) is not type(default) and _is_default(sent, default))
+
+
 def _is_default(value: object, default: object) -> bool:
-    """A default is not validated, so it may be `0` for a decimal or `()` for a list. But `True` is not 1."""
+    """Compare as Python does, except that `()` is an empty list and `True` is not 1."""
     if isinstance(value, list | tuple) and isinstance(default, list | tuple):
         return len(value) == len(default) and all(map(_is_default, value, default))
-    if default is _NO_DEFAULT or isinstance(value, bool) != isinstance(default, bool):
+    if isinstance(value, bool) != isinstance(default, bool):
         return False
     return value is default or (value == default) is True
