@@ -116,8 +116,7 @@ def test_a_client_is_told_of_an_approvers_edit(script, tmp_path):
 
         assert [dump(block) for block in approved().content] == BLOCKS
         edited = approved(cents=500)
-    assert '{"cents":500}' in edited.content[0].text
-    assert "a person changed" not in str(edited.structured_content)
+    assert all('{"cents":500}' in text for text in (edited.content[0].text, edited.structured_content["_text"]))
     assert edited.structured_content["count"] == 3
 
 

@@ -38,7 +38,7 @@ _WAITS_FOR_RESULT = (
 _OWN_META = ("toolrail/", "io.modelcontextprotocol/")
 """These keys describe one hop, so a gateway writes its own and passes on none."""
 _COLLECTED = "This is the result of an identical call that was sent before. That call ran once."
-_TEXT_SCHEMA = {"type": "string", "description": "Stands in for a result that was cut short or has another shape."}
+_TEXT_SCHEMA = {"type": "string", "description": "A note, or a result that was cut short or has another shape."}
 _PLAIN_OBJECT = {"type", "description", "properties", "required", "additionalProperties", "$defs"}
 _PLAIN_OBJECT |= {"$schema", "definitions", "title"}
 
@@ -74,7 +74,7 @@ class ServedTool:
             elif _length(upstream) <= self._settings.max_content:
                 reply.content = list(upstream.content)
         elif self._output and not result.error:
-            reply.structured_content = self._output.content_of(replace(result, content=self._value_in(result)))
+            reply.structured_content = self._structured(result, self._output)
         if result.pending:
             keys = meta["toolrail/pending"] = [pending.key for pending in result.pending]
             has_started = all(pending.waits_for == "result" for pending in result.pending)
@@ -85,15 +85,16 @@ class ServedTool:
         reply.meta = meta or None
         return reply
 
-    def _value_in(self, result: ToolResult) -> str:
-        """Give a result's text without the notes that toolrail has added for the model."""
+    def _structured(self, result: ToolResult, output: "_OutputSchema") -> Any:
+        """Keep toolrail's notes out of the value, but beside it, since some clients show the model nothing else."""
         whole = result.details.whole
-        if whole is None:
-            return result.content
-        if self._promises_their_schema:  # It has no room for a text that was cut short.
-            return whole
-        capped = clip(whole, self._settings.max_content)
-        return capped if result.content.startswith(capped) else result.content  # Else middleware has changed it.
+        if whole is not None and self._promises_their_schema:  # It has no room for a note, or for a text cut short.
+            return output.content_of(replace(result, content=whole))
+        value = clip(whole, self._settings.max_content) if whole else result.content
+        if value == result.content or not result.content.startswith(value):  # Middleware may have changed it.
+            return output.content_of(result)
+        content = output.content_of(replace(result, content=value))
+        return content | {TEXT: f"{content.get(TEXT, '')}{result.content.removeprefix(value)}".lstrip()}
 
     def _output_schema(self) -> JsonObject | None:
         if self._remote and self._promises_their_schema:
