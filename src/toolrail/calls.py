@@ -64,6 +64,7 @@ class PendingCall:
     name: str
     """The tool's name."""
     arguments: Mapping[str, Any] = field(hash=False)
+    """They go by the names in the tool's schema, as `editable` does."""
     caller: str | None = None
     waits_for: WaitsFor = "approval"
     call_key: str = ""

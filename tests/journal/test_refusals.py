@@ -196,7 +196,7 @@ def test_made_up_defaults_are_kept_under_an_alias_too(kind, sent):
     run = agent.run("go")
     (pending,) = run.pending
     assert agent.resume(run, approve=[pending.key]).output == "done"
-    assert seen == [pending.arguments]
+    assert seen == [{"request": pending.arguments["request"], "id": pending.arguments["id"]}]
 
 
 def test_a_huge_number_does_not_wedge_a_run(journal_url):

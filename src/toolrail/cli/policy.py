@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from toolrail.errors import UsageError
 from toolrail.integrations.imported.config_files import expand
+from toolrail.schema.validation.aliases import by_schema_name
 from toolrail.spec import Effect
 from toolrail.tools.conditions import Conditions
 from toolrail.tools.options import ToolOptions
@@ -51,7 +52,7 @@ class _Approval(_Table):
 
     def _is_needed(self, unless: Conditions, arguments: Mapping[str, Any]) -> bool:
         """A value that is missing, negative or not a number is not known to be small."""
-        amounts = {name: exact_amount(arguments.get(name)) for name in self.above}
+        amounts = {name: exact_amount(by_schema_name(arguments).get(name)) for name in self.above}
         is_large = any(amount is None or amount > Decimal(str(self.above[name])) for name, amount in amounts.items())
         return is_large or unless.unmet_by(arguments) is not None
 

@@ -12,6 +12,7 @@ from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, Subject
 from toolrail.journal.serialization import dump_result, load_result, stored_output, with_types
 from toolrail.rendering import as_plain, error_text, hidden_places, render
+from toolrail.schema.validation.aliases import by_schema_name
 from toolrail.schema.validation.defaults import completed
 from toolrail.schema.validation.parse import canonical, parse_arguments
 from toolrail.spec import JsonObject
@@ -33,9 +34,9 @@ def new_record(call: Call) -> CallRecord:
 def subject_of(call: Call) -> Subject:
     tool = call.tool
     shown = tool.validator.masked(call.arguments)
-    defaults = {name: value for name, value in (call.values or {}).items() if name not in call.arguments}
+    defaults = {name: value for name, value in by_schema_name(call.values or {}).items() if name not in call.arguments}
     if defaults:
-        shown = shown | as_plain(defaults)
+        shown = shown | tool.validator.masked(as_plain(defaults))
     edited = identify_arguments(tool, call.context, call.sent | call.edits) if call.edits else None
     arguments = call.sent, call.generated, call.edits, call.arguments, shown
     return Subject(*arguments, tool.definition, call.identity, edited, tool.options.undo is not None)
@@ -78,7 +79,7 @@ def runs_as_recorded(call: Call, record: CallRecord) -> bool:
 def pending_of(call: Call, record: CallRecord) -> PendingCall:
     """Give the record's pending call, with the declared types where this call is still what it holds."""
     is_same = call.values is not None and runs_as_recorded(call, record)
-    return replace(record.pending, arguments=call.fresh_values()) if is_same else record.pending
+    return replace(record.pending, arguments=by_schema_name(call.fresh_values())) if is_same else record.pending
 
 
 def result_from(call: Call, record: CallRecord) -> ToolResult:

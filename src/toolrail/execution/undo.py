@@ -27,10 +27,11 @@ from toolrail.journal import lifecycle
 from toolrail.journal.interface import Store
 from toolrail.journal.records import CallRecord, Terms
 from toolrail.journal.serialization import load_result
-from toolrail.rendering import as_plain, clip
+from toolrail.rendering import as_json, as_plain, clip
 from toolrail.runtime.backends import Backend
 from toolrail.schema.signatures.parameters import hidden_parameters
 from toolrail.schema.signatures.signature import Signature, of_schema
+from toolrail.schema.validation.aliases import by_schema_name, schema_name
 from toolrail.tools.options import ToolOptions
 from toolrail.tools.tool import Tool
 from toolrail.tools.undo import undo_name
@@ -249,11 +250,15 @@ def _arguments_of(write: CallRecord, tool: BoundTool) -> dict[str, Any]:
     subject = write.subject
     values = tool.validator.values(subject.arguments)
     defaults = {name: value for name, value in subject.shown.items() if name not in subject.arguments}
-    changed = {name: value for name, value in defaults.items() if name in values and as_plain(values[name]) != value}
+    now = tool.validator.masked(as_plain(by_schema_name(values))) if defaults else {}
+    stale = {name: value for name, value in defaults.items() if name in now and now[name] != value}
+    changed = {name: value for name, value in stale.items() if MASK not in as_json(value)}
     if changed:
         values = tool.validator.values(subject.arguments | changed)
     # A secret argument is forgotten if the tool had no undo yet when the write was made.
-    return values | {name: _Withheld() for name in subject.forgotten}
+    unknown = {*subject.forgotten, *(stale.keys() - changed.keys())}
+    values.update({name: _Withheld() for name in values if schema_name(values, name) in unknown})
+    return values
 
 
 def _record_order(call: Call, approval: lifecycle.Approved) -> None:

@@ -13,6 +13,7 @@ import jsonschema_rs
 from pydantic_core import to_jsonable_python
 
 from toolrail.errors import UsageError
+from toolrail.schema.validation.aliases import as_sent, by_schema_name
 from toolrail.schema.walk import map_children
 from toolrail.spec import JsonObject
 from toolrail.utils.checks import nearest
@@ -36,7 +37,8 @@ class Conditions:
         self._validators: dict[str, Any] = {name: _validator(name, schema) for name, schema in schemas.items()}
 
     def unmet_by(self, values: Mapping[str, Any]) -> str | None:
-        """Name an argument that does not meet its condition, if there is one."""
+        """Name an argument among a call's validated values that does not meet its condition, if there is one."""
+        values = by_schema_name(values)
         for name, validator in self._validators.items():
             if name not in values or not validator.is_valid(_as_json(values[name])):
                 return name
@@ -73,5 +75,5 @@ def _typed(node: JsonObject) -> JsonObject:
 
 def _as_json(value: Any) -> Any:
     """Give the value that the tool gets, as JSON. A decimal stays the exact number, and a secret is unwrapped."""
-    value = value.get_secret_value() if hasattr(value, "get_secret_value") else value
+    value = as_sent(value)
     return value if isinstance(value, Decimal) else to_jsonable_python(value, serialize_unknown=True)

@@ -28,6 +28,9 @@ class Approval:
     Once a request has expired, the model is told that time ran out. A worker, the service or the next `resume` wakes
     the run. If a deploy changes who must approve, the request is made again under a new key.
 
+    In an edit, a mask that is sent back stands for the value that was at its place. It is refused where there was
+    none, and in a list that has lost an item.
+
     Defaults from a factory, such as a new id, keep the values that the person saw, unless JSON cannot carry them, as
     with a `SecretStr`.
 

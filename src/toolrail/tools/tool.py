@@ -219,6 +219,10 @@ def tool(
     values are not all text goes by its members' names, and its values are accepted too. If a model class in the
     signature has its own `__init__`, the values are offered.
 
+    **Aliases.** Options such as `budget`, `allow` and `editable`, approvers and the audit know a parameter with
+    `Field(alias=...)` by its alias, as the model does. Middleware, and functions such as `describe` and `undo`, find
+    it under either name.
+
     **Hidden values.** Arguments that a `functools.partial` has bound, or that a decorator with `functools.wraps`
     supplies, are hidden from the model. A default stays out of the schema if it looks like a secret: text for a name
     such as `api_key`, a URL with a password, or an environment variable's value of 8 characters or more that the source

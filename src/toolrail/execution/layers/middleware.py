@@ -18,6 +18,7 @@ from toolrail.execution.redaction import Snapshot, fingerprint
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.rendering import IN_DOUBT
 from toolrail.runtime.backends import Backend, RunSync
+from toolrail.schema.validation.aliases import as_sent, by_schema_name, schema_name
 from toolrail.spec import JsonObject
 
 
@@ -70,7 +71,7 @@ class _Chain:
     async def _run(self, call: Call, depth: int) -> ToolResult:
         """The first middleware is outermost. Each sees the tool's real name and validated arguments."""
         middleware, values = call.tool.settings.middleware[depth], call.fresh_values()
-        shown = ToolCall(call.request.id, call.name, {name: _copied(value) for name, value in values.items()})
+        shown = ToolCall(call.request.id, call.name, _copy_of(values))
         context, given = call.new_context(), list[Snapshot]()
 
         async def proceed(backend: Backend, changed: ToolCall = shown, _: object = context, /) -> ToolResult:
@@ -131,8 +132,9 @@ def _arguments(changed: ToolCall, data: JsonObject, values: Mapping[str, Any]) -
         return data
     # What is unchanged goes on as the model sent it: not every value survives being written as JSON.
     kept = {name for name, value in given.items() if name in values and value == values[name]}
-    new = {name: value for name, value in given.items() if name not in kept}
-    return new | {name: value for name, value in data.items() if name in kept or name not in values}
+    new = {schema_name(values, name): as_sent(value) for name, value in given.items() if name not in kept}
+    dropped = by_schema_name(values).keys() - {schema_name(values, name) for name in given}
+    return {name: value for name, value in data.items() if name not in dropped} | new
 
 
 def _private_copy(result: ToolResult) -> ToolResult:
@@ -145,6 +147,12 @@ def _in_doubt(result: ToolResult) -> ToolResult:
     doubt = copy(result.error)  # The middleware may raise the same object again.
     doubt.outcome_unknown, doubt.recoverable, doubt.__cause__ = True, False, result.error.__cause__
     return replace(result, error=doubt, content=f"{result.content}\n{IN_DOUBT}")
+
+
+def _copy_of(values: dict[str, Any]) -> dict[str, Any]:
+    twin = copy(values)  # It keeps their aliases.
+    twin.update({name: _copied(value) for name, value in values.items()})
+    return twin
 
 
 def _copied(value: Any) -> Any:

@@ -1,8 +1,5 @@
 """Refuses a call whose tool or arguments are wrong, and turns what the inner layers raise into a result."""
 
-import json
-from secrets import token_hex
-
 from toolrail.errors import ToolError, ToolErrorType
 from toolrail.execution.call import Call, Outcome
 from toolrail.execution.context import INTERRUPTIONS
@@ -11,10 +8,7 @@ from toolrail.execution.failures import to_tool_error
 from toolrail.execution.identity import identify
 from toolrail.execution.settings import BoundTool
 from toolrail.schema.validation.defaults import completed
-from toolrail.schema.validation.parse import canonical, invalid
-from toolrail.spec import JsonObject
 from toolrail.utils.checks import close_names, nearest
-from toolrail.utils.sensitive import MASK
 
 _SEND_AGAIN = "Nothing ran. Send the call again under the right name, with the same arguments"
 
@@ -31,7 +25,7 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
                 raise _not_found(call)
             sent, values = validator.check(call.request.arguments, repairs)
             if has_secrets:
-                _refuse_masks(tool, sent)
+                validator.refuse_masks(sent)
             generated = validator.generated_defaults(sent, values) if makes_defaults else ()
             arguments = completed(sent, generated) if generated else sent
             identity = identify(tool, call.context, sent, values) if call.is_recorded else None
@@ -49,17 +43,6 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
             return attempt.keep_unknown_outcome(result)
 
     return validate
-
-
-def _refuse_masks(tool: BoundTool, sent: JsonObject) -> None:
-    """Refuse a mask in place of a secret. A model or a script may have copied it from something that it was shown."""
-    text = canonical(sent)
-    if MASK not in text:
-        return
-    marker = token_hex(8)
-    marked = text.replace(MASK, marker)
-    if canonical(tool.validator.masked(json.loads(marked))).count(marker) < marked.count(marker):
-        raise invalid(f"Nothing ran: {MASK} stands for a secret that you were not shown. Send the real one, or ask.")
 
 
 def _not_found(call: Call) -> ToolError:

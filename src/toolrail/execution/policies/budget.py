@@ -19,6 +19,7 @@ from toolrail.execution.policies.contract import ALLOW, Allow, Policy, Refuse, R
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal.budgets import EXACT, BudgetExceeded, Spent, left, require_room
 from toolrail.journal.records import Charge
+from toolrail.schema.validation.aliases import by_schema_name
 from toolrail.schema.validation.parse import invalid
 from toolrail.tools.policies import Budget, Period, exact_amount
 
@@ -57,7 +58,7 @@ async def charges_of(call: Call) -> list[Charge]:
     for budget in call.tool.options.budget:
         whose = context.tenant, budget.by, call.counted_for(budget.by)
         account = json.dumps([budget.per, run, budget.unit, *whose, *_name_of(budget)])
-        counting = partial(amount_of, budget, values, call.arguments)
+        counting = partial(amount_of, budget, values)
         amount = counting() if isinstance(budget.amount, str) else await call.backend.hook(counting)
         limit = await _limit_of(budget, call)
         charges.append(as_of(_charge(budget, account, amount, limit, call.name, context.root), context.store.now()))
@@ -145,10 +146,10 @@ def _charge(budget: Budget, account: str, amount: Decimal, limit: Decimal, tool:
     return Charge(account, amount, limit, tools, None, budget.label, _mark_of(budget), others)
 
 
-def amount_of(budget: Budget, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> Decimal:
+def amount_of(budget: Budget, values: Mapping[str, Any]) -> Decimal:
     """Read a budget's amount from a call's validated values. Raises `ToolError`."""
     named = budget.amount
-    amount = exact_amount(values.get(named, arguments.get(named)) if isinstance(named, str) else named(values))
+    amount = exact_amount(by_schema_name(values).get(named) if isinstance(named, str) else named(values))
     if amount is None:
         what = f"its {named}" if isinstance(named, str) else "its amount"
         raise invalid(f"This call counts against a budget, so {what} must be a number, 0 or more.")

@@ -15,6 +15,7 @@ from toolrail.journal import lifecycle
 from toolrail.journal.lifecycle import Change
 from toolrail.journal.records import CallRecord, Terms
 from toolrail.rendering import as_json, clip
+from toolrail.schema.validation.aliases import by_schema_name
 
 log = logging.getLogger("toolrail")
 
@@ -59,7 +60,7 @@ async def ask_approver(call: Call, record: CallRecord | None, request: lifecycle
     approver, backend, expires = call.context.approver, call.backend, call.tool.approval.expires
     assert approver
     asked = lifecycle.advance(record or new_record(call), request, 0).pending
-    pending = replace(asked, key=str(call.key), arguments=call.fresh_values())
+    pending = replace(asked, key=str(call.key), arguments=by_schema_name(call.fresh_values()))
     asked_at = backend.monotonic()
     is_approved = await backend.hook(approver, pending) is True
     if expires is not None and backend.monotonic() - asked_at >= expires:

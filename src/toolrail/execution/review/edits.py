@@ -13,7 +13,9 @@ from toolrail.execution.settings import BoundTool
 from toolrail.journal import lifecycle
 from toolrail.journal.records import CallRecord, Terms
 from toolrail.schema.signatures.signature import result_type
+from toolrail.schema.validation.aliases import as_sent
 from toolrail.spec import JsonObject
+from toolrail.utils.sensitive import MASK
 
 
 class InvalidValue(UsageError):
@@ -33,9 +35,11 @@ def edit(
         return None
     if tool is None:
         raise InvalidValue(f"The changes must be checked against {record.name}, which is not a tool here.")
+    changes = _unmasked(changes, subject.arguments, ())
     try:
         arguments, values = tool.validator.check(subject.arguments | changes, [])
-        amounts = {budget.label: amount_of(budget, values, arguments) for budget in tool.options.budget}
+        tool.validator.refuse_masks(arguments)
+        amounts = {budget.label: amount_of(budget, values) for budget in tool.options.budget}
     except ToolError as error:
         raise InvalidValue(f"The changed arguments are not valid. {error.summary}") from error
     edits = subject.edits | {name: arguments.get(name) for name in changes}
@@ -75,19 +79,24 @@ def _is_as_shown(record: CallRecord, name: str, value: Any) -> bool:
     return name in shown and to_json(shown[name]) == to_json(value)
 
 
-def _revealed(value: Any) -> Any:
-    """Unwrap secrets, which would be written as asterisks, and so look unchanged."""
-    if hasattr(value, "get_secret_value"):
-        return value.get_secret_value()
-    if hasattr(value, "model_dump"):
-        return _revealed(value.model_dump(by_alias=True))
-    if isinstance(value, Mapping):
-        return {name: _revealed(each) for name, each in value.items()}
-    return list(map(_revealed, value)) if isinstance(value, list | tuple) else value
+def _unmasked(given: Any, original: Any, path: tuple[str, ...]) -> Any:
+    """Put the original back wherever a mask was sent back. Raises `InvalidValue` where there is none."""
+    if isinstance(given, dict):
+        members = original if isinstance(original, dict) else {}
+        return {name: _unmasked(item, members.get(name), (*path, name)) for name, item in given.items()}
+    if isinstance(given, list):
+        # Once an item is gone, the others may have moved, and one's secret would go with another's amount.
+        items = dict(enumerate(original)) if isinstance(original, list) and len(original) <= len(given) else {}
+        return [_unmasked(item, items.get(index), (*path, str(index))) for index, item in enumerate(given)]
+    if given != MASK:
+        return given
+    if original is None:
+        raise InvalidValue(f"{'.'.join(path)} is a mask, and it is not clear for which value. Send the real one.")
+    return original
 
 
 def _as_json(value: Any) -> Any:
     try:
-        return to_jsonable_python(_revealed(value), by_alias=True)
+        return to_jsonable_python(as_sent(value))
     except ValueError as error:
         raise InvalidValue(f"The value cannot be written as JSON: {error}") from None

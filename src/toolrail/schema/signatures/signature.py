@@ -20,6 +20,7 @@ from toolrail.schema.signatures.annotations import options_of
 from toolrail.schema.signatures.descriptions import read_docstring
 from toolrail.schema.signatures.generate import input_schema, result_schema
 from toolrail.schema.signatures.parameters import hidden_parameters, refuse_hidden_fields
+from toolrail.schema.validation.aliases import Aliased
 from toolrail.schema.validation.builder import Builder
 from toolrail.schema.validation.defaults import defaults_of
 from toolrail.schema.validation.validator import Validator, Values
@@ -58,7 +59,7 @@ class Signature:
         return output_schema(self.returns)
 
 
-class Fields(dict[str, Any]):
+class Fields(Aliased):
     """This dict holds the fields of a validated instance, and keeps the instance too."""
 
     def __init__(self, instance: Any) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
 
 from toolrail.errors import DefinitionError
+from toolrail.schema.validation.aliases import with_aliases
 from toolrail.utils.enums import opaque_members
 
 Node = dict[str, Any]
@@ -36,7 +37,6 @@ class Builder:
 
     def __init__(self, root: Any, validator: Any, finish: Callable[[Any], Values]) -> None:
         self.core_schema: Node = root
-        self.finish = finish
         self.classes: list[type] = []
         """The classes whose fields a model fills in."""
         self.wire_names: dict[str, list[str]] = {}
@@ -47,6 +47,13 @@ class Builder:
         """Whether a class's own code may let through what the schema forbids."""
         self.takes_enum_names = True
         self._definitions = {node["ref"]: node for node in root.get("definitions", ())}
+        parameters, config = self._parameters(root, {})
+        names = {name: _wire_name(name, field, config) for name, field in parameters.items()}
+        aliases = {name: alias for name, alias in names.items() if alias != name}
+        self.finish = (lambda built: with_aliases(finish(built), aliases)) if aliases else finish
+        spellings = {key for name, field in parameters.items() for key in _spellings(name, field)}
+        self.other_spellings = spellings.difference(names.values())
+        """The keys by which pydantic may set a parameter, and which the schema does not show."""
         self._changed: set[str] = set()
         """The definitions that have been rewritten, which changes all that refer to them."""
         known = None
@@ -60,6 +67,16 @@ class Builder:
     def build(self, text: bytes) -> Values:
         """Make the values, or raise pydantic's `ValidationError`."""
         return self.finish(self._validator.validate_json(text))
+
+    def _parameters(self, node: Node, config: Node) -> tuple[dict[str, Node], Node]:
+        """Give the fields of the outermost object by name, and the config that they are under."""
+        config = node.get("config", config)
+        if node["type"] in ("typed-dict", "model-fields"):
+            return node["fields"], config
+        if node["type"] == "dataclass-args":
+            return {field["name"]: field for field in node["fields"]}, config
+        inner = self._definitions.get(node.get("schema_ref")) or node.get("schema")
+        return self._parameters(inner, config) if inner else ({}, config)
 
     def _rewrite(self, part: Any, config: Node) -> Any:
         """Give `part` itself if nothing in it needs to change, and otherwise a copy."""
@@ -201,6 +218,15 @@ def _plain_key(alias: Any) -> str | None:
 def _wire_name(name: str, field: Node, config: Node) -> str:
     key = _plain_key(field.get("validation_alias", name))
     return key if key is not None and config.get("validate_by_alias", True) else name
+
+
+def _spellings(name: str, field: Node) -> list[str]:
+    """List the keys that a field may be read from. An alias is a key, a path, or a list of paths."""
+    alias = field.get("validation_alias", name)
+    if isinstance(alias, str):
+        return [name, alias]
+    paths = alias if isinstance(alias[0], list) else [alias]
+    return [name, *(path[0] for path in paths)]
 
 
 def _refuse_path(alias: Any, config: Node) -> None:

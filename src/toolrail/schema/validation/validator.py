@@ -5,10 +5,12 @@ repairs or refuses it, the builder makes the declared types, and a JSON Schema v
 What is stored of a call is its JSON, and checking that again must give the same values.
 """
 
+import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
 from functools import cached_property
 from itertools import islice
+from secrets import token_hex
 from typing import Any, Self
 
 from jiter import from_json
@@ -40,7 +42,7 @@ from toolrail.schema.validation.problems import (
 )
 from toolrail.schema.walk import nodes, transform
 from toolrail.spec import JsonObject
-from toolrail.utils.sensitive import has_secret_name
+from toolrail.utils.sensitive import MASK, has_secret_name
 
 __all__ = ["Validator", "Values"]
 
@@ -110,6 +112,18 @@ class Validator:
         """Give the arguments, checked or not, with asterisks for each secret. A tool with none gets `data` itself."""
         return mask(data, [self._shape]) if self.has_secrets else data
 
+    def refuse_masks(self, data: JsonObject) -> None:
+        """Raise `ToolError` for a mask in place of a secret. It may have been copied from something that was shown."""
+        text = canonical(data)
+        if MASK not in text:
+            return
+        marker = token_hex(8)
+        marked = text.replace(MASK, marker)
+        if canonical(self.masked(json.loads(marked))).count(marker) < marked.count(marker):
+            raise invalid(
+                f"Nothing ran: {MASK} stands for a secret that you were not shown. Send the real one, or ask."
+            )
+
     @cached_property
     def has_secrets(self) -> bool:
         """Whether any argument is a secret, or has one for its default."""
@@ -151,7 +165,9 @@ class Validator:
             problems = [self._problem(fault["loc"], fault["msg"], fault["input"]) for fault in faults]
             # pydantic's error quotes its input, and a cause ends up in logs.
             raise self._refusal(problems, data) from (None if self.has_secrets else error)
-        taken = self._hidden.intersection(values)
+        # Where the schema takes any key, another spelling would set a parameter behind the back of its policies.
+        respelt = self._builder.other_spellings.intersection(data) if self._builder else ()
+        taken = self._hidden.intersection(values).union(respelt)
         if taken:
             raise invalid(f"Invalid arguments: {min(taken)} cannot be set.", " Send the whole call again without it.")
         if self.by_schema and not self.by_schema.is_valid(data):
