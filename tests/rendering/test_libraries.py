@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from email.message import EmailMessage
+from typing import Annotated, Any
 from xml.dom import minidom
 from xml.etree import ElementTree
 
@@ -16,13 +17,15 @@ import numpy as np
 import pandas as pd
 import PIL.Image
 import polars as pl
+import pydantic
 import pytest
 import sqlalchemy as sa
 import sqlmodel
 from lxml import etree
 from sqlalchemy import orm
 
-from toolrail.rendering import as_plain, render
+from toolrail.rendering import as_plain, register_renderer, render
+from toolrail.utils.sensitive import MASK
 
 LONG = "word " * 30
 
@@ -122,6 +125,57 @@ def test_sqlmodel_is_not_empty_after_a_commit():
         session.commit()
     assert as_plain(guest) == {"id": 1}
     engine.dispose()
+
+
+class Person(sqlmodel.SQLModel):
+    hashed_password: str = sqlmodel.Field(serialization_alias="hash")
+
+
+class Member(Person, table=True):
+    id: int = sqlmodel.Field(primary_key=True)
+
+
+class Mapped(orm.MappedAsDataclass, orm.DeclarativeBase): ...
+
+
+class Client(Mapped):
+    __tablename__ = "client"
+    id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+    api_key: orm.Mapped[str]
+
+
+DUMPING = pydantic.PlainSerializer(lambda row: row.model_dump())
+
+
+@pytest.mark.parametrize(
+    "kind", [Member, Person, Any, int | Member, pydantic.SerializeAsAny[Person], Annotated[Member, DUMPING]]
+)
+def test_a_rows_secret_column_is_masked_inside_a_model(kind):
+    member = Member(id=1, hashed_password="private")
+    text = render(pydantic.create_model("Page", items=list[kind])(items=[member]), 1000)[0]
+    assert MASK in text
+    assert "private" not in text
+    assert member.hashed_password == "private"
+
+
+def test_a_row_reads_the_same_inside_a_model_as_alone():
+    class Page(pydantic.BaseModel, arbitrary_types_allowed=True):
+        member: Member
+        client: Client
+
+    member, client = Member(id=1, hashed_password="private"), Client(1, "private")
+    rows = {"member": {"id": 1, "hash": MASK}, "client": {"id": 1, "api_key": MASK}}
+    assert as_plain(Page(member=member, client=client)) == as_plain({"member": member, "client": client}) == rows
+
+
+def test_a_renderer_is_used_inside_a_model():
+    class Card(pydantic.BaseModel):
+        number: str
+
+    wallet = pydantic.create_model("Wallet", cards=list[Card])(cards=[Card(number="41115500")])
+    assert as_plain(wallet) == {"cards": [{"number": "41115500"}]}
+    register_renderer(Card, lambda card: card.number[-4:])
+    assert as_plain(wallet) == {"cards": ["5500"]}
 
 
 DJANGO = """

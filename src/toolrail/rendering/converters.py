@@ -14,14 +14,13 @@ from typing import Any, TypeVar, overload
 
 from toolrail.rendering.hidden import StandIn, hidden_fields
 from toolrail.rendering.pydantic_models import held_classes
+from toolrail.rendering.registered import RENDERERS, Converter, renderer_for
 from toolrail.utils.checks import require
 from toolrail.utils.enums import by_name, opaque_members
 
-Converter = Callable[[Any], Any]
 C = TypeVar("C", bound=Converter)
 
 _NATIVE = (Enum, str, int, float, type(None), date, time, timedelta, Decimal, complex, Pattern)
-_registered: dict[type, Converter] = {}
 
 
 @overload
@@ -46,6 +45,9 @@ def register_renderer(cls: type, function: Converter | None = None) -> Any:
     that is a computed field, the serializer can use the object's fields, but not its methods or properties. If a value
     cannot be shown, the model is told so and a warning is logged.
 
+    What is hidden or masked in an object is so inside a pydantic model too, and the renderer of a model or a dataclass
+    is used there.
+
     Args:
         cls: The class. Its subclasses are rendered in the same way.
         function: Takes the object, and gives text, a `File`, or anything else that a tool could return.
@@ -54,7 +56,8 @@ def register_renderer(cls: type, function: Converter | None = None) -> Any:
     require(cls not in (str, int, float, bool, dict, list, type(None)), f"{cls.__name__} is JSON's own type")
     if function is None:
         return lambda function: register_renderer(cls, function)
-    _registered[cls] = function
+    RENDERERS[cls] = function
+    renderer_for.cache_clear()
     converter_for.cache_clear()
     _classes_inside.cache_clear()
     return function
@@ -70,10 +73,7 @@ def converter_for(cls: type) -> Converter | None:
     """Find the converter for a class. None means that its objects cannot be shown."""
     from toolrail.rendering.libraries import library_converter
 
-    chosen = next((_registered[base] for base in cls.__mro__ if base in _registered), None)
-    if chosen:
-        return chosen
-    found = library_converter(cls)
+    found = renderer_for(cls) or library_converter(cls)
     if found:
         return found
     if issubclass(cls, Enum) and opaque_members(cls):

@@ -1,7 +1,7 @@
 """Tells which fields of a class a model is not shown, and keeps their values from the class's own serializers."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from functools import lru_cache
 from types import SimpleNamespace
@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self, get_args
 
 from pydantic_core import SchemaSerializer, core_schema
 
-from toolrail.utils.sensitive import MASK
+from toolrail.utils.sensitive import MASK, is_secret_name
 
 
 @lru_cache(maxsize=1024)
@@ -34,6 +34,39 @@ def _secret_fields(cls: type) -> frozenset[str]:
     return frozenset(name for name, field in fields.items() if _has(field, "repr", False))
 
 
+def secret_columns(row: Any) -> list[str]:
+    """Name the columns of a SQLAlchemy or SQLModel row that nobody chose to return, such as a password's hash."""
+    names = _secretly_named(row.__class__)
+    return [name for name in names if isinstance(vars(row).get(name), str | bytes)] if names else []
+
+
+@lru_cache(maxsize=1024)
+def _secretly_named(cls: Any) -> list[str]:
+    columns = cls.__mapper__.columns.keys() if hasattr(cls, "__mapper__") else ()
+    return list(filter(is_secret_name, columns))
+
+
+def aliases_in(value: Any, names: Collection[str]) -> set[tuple[str, str]]:
+    """Pair each of `names` with the aliases that it is written under, by the models anywhere in a value."""
+    found, seen, todo = set(), {}, [value]
+    while todo:
+        item = todo.pop()
+        if item is None or isinstance(item, str | int | float | type) or id(item) in seen:
+            continue
+        seen[id(item)] = item  # It is kept, so that its id stays its own.
+        fields = declared_fields(item.__class__)
+        found |= {(name, _written_name(name, fields[name])) for name in names if name in fields}
+        # An ORM's row may have left its session, and asking it for an attribute would then raise.
+        todo += (vars(item) if hasattr(item, "__mapper__") else _parts(item)).values()
+    return found
+
+
+def _written_name(name: str, field: Any) -> str:
+    marks = (field, getattr(field, "default", None), *get_args(getattr(field, "type", None)))
+    aliases = (getattr(mark, option, None) for mark in marks for option in ("serialization_alias", "alias"))
+    return next((alias for alias in aliases if isinstance(alias, str)), name)
+
+
 def _has(field: Any, option: str, value: bool) -> bool:
     annotation = getattr(field, "type", None) or getattr(field, "annotation", None)
     if f"{option}={value}" in str(annotation):  # It may be postponed, and so be text.
@@ -43,7 +76,7 @@ def _has(field: Any, option: str, value: bool) -> bool:
 
 
 def masked(value: Any, originals: dict[int, Any], inside: tuple[int, ...] = ()) -> Any:
-    """Give a value with a mask in each field that has `repr=False`, at any depth.
+    """Give a value with a mask in each field that has `repr=False`, and each secret column, at any depth.
 
     Nothing is changed: what holds such a field is copied, and `originals` leads from each copy's id to its original.
     A computed field cannot be masked in a copy, so an object that hides one gives way to a `StandIn`.
@@ -57,6 +90,7 @@ def masked(value: Any, originals: dict[int, Any], inside: tuple[int, ...] = ()) 
         key: _Mask() if key in secret and part is not None else masked(part, originals, inside)
         for key, part in parts.items()
     }
+    twins |= dict.fromkeys(parts.keys() & secret_columns(value), MASK)
     computed = secret.intersection(_computed_fields(value.__class__))
     if not computed and all(twins[key] is parts[key] for key in parts):
         return value
@@ -113,6 +147,8 @@ def _with_parts(value: Any, parts: dict[Any, Any]) -> Any:
     for key, part in parts.items():
         if key in extras:
             extras[key] = part
+        elif key in getattr(twin, "__dict__", ()):  # An ORM would note an assignment as a change to the original.
+            vars(twin)[key] = part
         else:
             object.__setattr__(twin, key, part)  # The class may be frozen.
     return twin

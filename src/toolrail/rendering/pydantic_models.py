@@ -14,7 +14,8 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationUnexpectedValue, SchemaSerializer, core_schema
 
-from toolrail.rendering.hidden import hidden_fields, masked
+from toolrail.rendering.hidden import hidden_fields, masked, secret_columns
+from toolrail.rendering.registered import renderer_for
 from toolrail.utils.enums import by_name, opaque_members
 from toolrail.utils.sensitive import MASK
 
@@ -81,11 +82,15 @@ def _schema_of(cls: type) -> Node:
 
 def _may_break_a_rule(node: Node) -> bool:
     kind = node.get("type")
-    if kind in _CLASSES and hidden_fields(node["cls"]):
+    if kind in _CLASSES and _has_rules(node["cls"]):
         return True
     if kind == "enum" and opaque_members(node["cls"]):
         return True
     return kind in _UNDECLARED or _allows_extras(node) or _is_users(node.get("serialization", {}))
+
+
+def _has_rules(cls: type) -> bool:
+    return bool(hidden_fields(cls) or renderer_for(cls)) or hasattr(cls, "__mapper__")
 
 
 def _allows_extras(node: Node) -> bool:
@@ -192,8 +197,9 @@ def _written_keys(node: Node) -> dict[str, str]:
 
 
 def _write_instance(declared: type, keys: dict[str, str], is_polymorphic: bool, value: Any, handler: Any) -> Any:
-    """Write an instance as the class that was declared for it, less what its own class hides."""
-    if is_polymorphic and isinstance(value, declared) and type(value) is not declared:
+    """Write an instance as the class that was declared for it, less what its own class hides or masks."""
+    is_subclass_written = is_polymorphic and type(value) is not declared
+    if (is_subclass_written or _is_converted(value.__class__)) and isinstance(value, declared):
         return _Undeclared(value)
     written = handler(value)
     hidden = hidden_fields(value.__class__)
@@ -202,7 +208,20 @@ def _write_instance(declared: type, keys: dict[str, str], is_polymorphic: bool, 
     if type(value) is not declared and isinstance(written, dict):
         for name in hidden:
             written.pop(keys.get(name), None)
+    for name in secret_columns(value):
+        if isinstance(written, dict) and keys.get(name) in written:
+            written[keys[name]] = MASK
     return written
+
+
+def _is_converted(cls: type) -> bool:
+    """Tell whether only the writer knows how to write a class: it has a renderer, or is a dataclass of an ORM."""
+    return renderer_for(cls) is not None or _is_mapped_dataclass(cls)
+
+
+@lru_cache(maxsize=1024)
+def _is_mapped_dataclass(cls: type) -> bool:
+    return hasattr(cls, "__mapper__") and not hasattr(cls, "model_dump")
 
 
 def _write_items(kind: type, value: Any, handler: Any) -> Any:
