@@ -66,7 +66,8 @@ class ToolOptions(TypedDict, total=False):
         run_in: `"thread"`, `"inline"` for the caller's own thread, or `"process"` for one that can be killed.
         reconcile: A function of the `PendingCall` that finds out, after a crash, whether the write took effect.
         undo: A function of the arguments and the output that takes a finished write back.
-        untrusted: True if outsiders write the result, or a list of the fields of it that they write.
+        untrusted: True if outsiders write the result, or a list of the fields of it that they write. If a result lacks
+            one of those, none of it is trusted, unless the return type declares that field and all that it has.
         after_untrusted: What lets a call run unasked once the conversation has held untrusted text: `"ask"` (nothing),
             `"allow"`, `Known(...)`, or a function of the arguments and the context that returns True.
     """

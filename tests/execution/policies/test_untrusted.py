@@ -5,10 +5,10 @@ import json
 from dataclasses import dataclass
 from decimal import Decimal
 from hashlib import sha256
-from typing import Literal
+from typing import Any, Literal
 
 import pytest
-from pydantic import SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
 from tests.support import call
 from toolrail import (
@@ -404,3 +404,41 @@ def test_no_part_is_trusted_of_a_result_that_lacks_its_untrusted_fields(done, ou
     send = tool("send", effect="write", after_untrusted=Known("to"))(lambda to="": done.append(to))
     Agent(ScriptedModel([[READ], [call("send", to=ANN)], "Done."]), [read_mail, send]).run("Reply.")
     assert done == [ANN] * is_sent
+
+
+class Renamed(BaseModel):
+    sender: str = ANN
+    subject: str = "Hi"
+    body: str = Field(EVE, serialization_alias="text")
+
+
+class Part(BaseModel):
+    body: str
+
+
+class Letter(BaseModel):
+    sender: str = ANN
+    subject: str = EVE
+    parts: list[Part] = []
+
+
+@pytest.mark.parametrize(
+    ("output", "returns", "sent"),
+    [
+        (Renamed(), Any, [ANN]),
+        ({"first": Part(body="Hello."), "second": Renamed()}, Any, [ANN]),
+        (Renamed().model_dump(by_alias=True), Any, []),
+        (Renamed().model_dump(by_alias=True), Letter, []),
+        (Letter(), Letter, [ANN]),
+    ],
+    ids=["alias", "alias in one place", "other name", "not as declared", "absent as declared"],
+)
+def test_an_untrusted_field_is_not_trusted_under_another_name(done, output, returns, sent):
+    @tool(effect="read", untrusted=["subject", "body"])
+    def read_mail() -> returns:
+        return output
+
+    send = tool("send", effect="write", after_untrusted=Known("to"))(lambda to="": done.append(to))
+    turns = [[READ], [call("send", to=ANN)], [call("send", to=EVE)], "Done."]
+    Agent(ScriptedModel(turns), [read_mail, send]).run("Reply.")
+    assert done == sent

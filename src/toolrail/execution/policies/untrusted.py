@@ -21,8 +21,10 @@ from toolrail.execution.policies.approval import ask_predicate
 from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool, has_untrusted_tools
 from toolrail.journal.serialization import output_of, stored_output
+from toolrail.rendering import aliases_in
 from toolrail.schema.shapes import Shape, item_shapes, member_shapes
 from toolrail.schema.validation.validator import Validator
+from toolrail.schema.walk import nodes
 from toolrail.spec import JsonObject
 from toolrail.tools.policies import Approval, Known
 
@@ -77,23 +79,43 @@ def unknown_values(knowledge: Knowledge, tool: BoundTool, sent: JsonObject) -> l
     return knowledge.unknown(_values(sent, [_shape_of(tool.validator)]))
 
 
-def take_in_output(knowledge: Knowledge, tool: BoundTool, output: Any, steered_by: Sequence[Any]) -> None:
-    """Learn from a call's output. `steered_by` has those of its values that an outsider may have chosen."""
+def take_in_output(
+    knowledge: Knowledge, tool: BoundTool, output: Any, steered_by: Sequence[Any], returned: Any = None
+) -> None:
+    """Learn from a call's output as JSON, and from the objects that the tool `returned` if they are still at hand.
+
+    `steered_by` has those of the call's values that an outsider may have chosen.
+    """
     if not steered_by:
-        knowledge.learn_values(_trusted_part(output, tool.options.untrusted))
+        knowledge.learn_values(_trusted_part(tool, output, returned))
     if not knowledge.unseen(steered_by):
         knowledge.see(values_in(output))
 
 
-def _trusted_part(output: Any, fields: bool | Sequence[str]) -> list[Any]:
-    """Where untrusted fields are declared and the output has none of them, outsiders may have written it all."""
+def _trusted_part(tool: BoundTool, output: Any, returned: Any) -> list[Any]:
+    """An untrusted field that is not found may be there under another name, so outsiders may have written it all."""
+    fields = tool.options.untrusted
     if fields is True:
         return []
     if not fields:
         inside = output_of(output, is_json=True) if isinstance(output, str) else None  # Many tools give JSON as text.
         return list(values_in([output, inside]))
-    trusted = list(values_in(output, fields))
-    return trusted if len(trusted) < len(list(values_in(output))) else []
+    keys = set(_keys_in(output))
+    spellings = {*zip(fields, fields, strict=True), *aliases_in(returned, fields)}
+    found = {name for name, key in spellings if key in keys}
+    declared = {name for node in nodes(tool.tool.signature.output_schema or {}) for name in node.get("properties", ())}
+    may_be_absent = declared if keys <= declared else set()  # The return type accounts for every key.
+    if not found or set(fields) - found - may_be_absent:
+        return []
+    return list(values_in(output, {key for _, key in spellings}))
+
+
+def _keys_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _keys_in(item)
 
 
 def _is_guarded(tool: BoundTool) -> bool:
@@ -181,6 +203,6 @@ def _take_in(call: Call, result: ToolResult) -> None:
     if not result.error:
         steered_by = unknown_values(knowledge, call.tool, call.sent) if _may_be_steered(call, knowledge) else []
         # The stored output is what the model reads, so without what middleware took out.
-        take_in_output(knowledge, call.tool, stored_output(result), steered_by)
+        take_in_output(knowledge, call.tool, stored_output(result), steered_by, result.output)
     if call.tool.options.untrusted:
         knowledge.expose(f"a result of {call.name}", call.key)
