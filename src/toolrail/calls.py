@@ -38,6 +38,10 @@ class ToolCall:
     The error names up to five problems. It repeats the arguments that were sound, because a model otherwise tends to
     drop the optional ones on its next try.
 
+    A `Decimal` parameter gets every digit that the model wrote, unless an SDK has already read the number as a float,
+    which keeps 15 for certain. That is so for Gemini, for Bedrock without streaming, and for a whole response from
+    your own Anthropic or Ollama client, or a chunk from the latter. A number that is sent as a string is never rounded.
+
     If a turn has one call twice, with the same id and arguments, it runs once and both get the result.
     """
 

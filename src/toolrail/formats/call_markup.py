@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from toolrail.formats.fragments import json_object
+from toolrail.utils.digits import exact_json, keeping_digits, may_be_rounded
 
 
 class Text(str):
@@ -37,7 +38,7 @@ def _json_calls(body: str) -> list[WrittenCall]:
     """Read `{"name": ..., "arguments": ...}`, or a list of those."""
     match json_object(f'{{"calls": {body}}}'):
         case {"calls": [_, *_] as calls}:
-            return [_json_call(call, json.dumps(call)) for call in calls]
+            return [_json_call(call, exact_json(call)) for call in calls]
         case {"calls": call}:
             return [_json_call(call, body.strip())]
     # Broken JSON: hand validation the arguments as text, to repair or refuse.
@@ -49,7 +50,7 @@ def _json_calls(body: str) -> list[WrittenCall]:
 def _json_call(call: Any, text: str) -> WrittenCall:
     match call:
         case {"name": str(name), "arguments": arguments} | {"name": str(name), "parameters": arguments}:
-            return WrittenCall(name, arguments if isinstance(arguments, str | dict) else json.dumps(arguments))
+            return WrittenCall(name, arguments if isinstance(arguments, str | dict) else exact_json(arguments))
         case {"name": str(name), **others}:
             return WrittenCall(name, text if others else {})
     return WrittenCall("", text)
@@ -158,9 +159,30 @@ def unmarked_calls(text: str) -> list[WrittenCall]:
         return []
     try:
         listed = ast.parse(text, mode="eval").body
+        if may_be_rounded(text):
+            _Digits(text).visit(listed)
         return [_python_call(call) for call in listed.elts] if isinstance(listed, ast.List) else []
     except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
         return []
+
+
+class _Digits(ast.NodeTransformer):
+    """Reads each fraction again from the source, since Python's parser has rounded it."""
+
+    def __init__(self, source: str) -> None:
+        self._lines = source.encode().splitlines()
+
+    def visit(self, node: Any) -> Any:
+        match node:
+            case ast.Constant(float()):
+                return ast.Constant(keeping_digits(self._text_of(node)))
+            case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, ast.Constant(float()) as number):
+                minus = "-" if isinstance(sign, ast.USub) else ""
+                return ast.Constant(keeping_digits(minus + self._text_of(number)))
+        return self.generic_visit(node)
+
+    def _text_of(self, number: ast.expr) -> str:
+        return self._lines[number.lineno - 1][number.col_offset : number.end_col_offset].decode()
 
 
 def _python_call(node: ast.expr) -> WrittenCall:

@@ -12,6 +12,7 @@ from typing import Any
 import jiter
 
 from toolrail.spec import JsonObject
+from toolrail.utils.digits import may_be_rounded, read_wire
 
 
 def json_object(text: str) -> JsonObject | None:
@@ -20,7 +21,9 @@ def json_object(text: str) -> JsonObject | None:
         value = jiter.from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
     except ValueError:
         return None
-    return value if isinstance(value, dict) else None
+    if not isinstance(value, dict):
+        return None
+    return read_wire(text) if may_be_rounded(text) else value
 
 
 def join_arguments(pieces: Sequence[str]) -> str:

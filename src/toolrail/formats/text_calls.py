@@ -28,6 +28,7 @@ from toolrail.messages import Reply
 from toolrail.schema.names import tool_alias
 from toolrail.spec import JsonObject, ToolSpec
 from toolrail.transcript import Native
+from toolrail.utils.digits import exact_json
 
 _MOST_DRAFTS = 50
 """Each broken draft has the rest of the text read again. A model that writes this many is going round in circles."""
@@ -156,7 +157,7 @@ def _as_call(written: WrittenCall, schema: JsonObject) -> ToolCall:
                 value = None
             elif not value.strip() and "string" not in types and key not in schema.get("required", ()):
                 continue
-        members.append(f"{json.dumps(key)}: {json.dumps(value)}")
+        members.append(f"{json.dumps(key)}: {exact_json(value)}")
     # As text, so that a key given twice is noticed. Validation turns the other texts into their declared types.
     return read_call("", written.name, "{" + ", ".join(members) + "}")
 

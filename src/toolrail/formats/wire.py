@@ -8,6 +8,7 @@ from toolrail.errors import UsageError
 from toolrail.formats.failures import reported
 from toolrail.messages import ProviderToolUsed, ReasoningDelta, Stop
 from toolrail.spec import JsonObject
+from toolrail.utils.digits import exact_json, has_long_number
 
 Piece = str | ReasoningDelta | ProviderToolUsed
 """What a chunk adds to a stream. A string is text."""
@@ -54,6 +55,8 @@ def count(fields: JsonObject | None, key: str) -> int:
 
 def read_call(id: Any, name: str | None, arguments: Any) -> ToolCall:
     """Return a call as it came, less the control tokens that gpt-oss glues to a name."""
+    if has_long_number(arguments):  # Only as text do its digits reach the validator, the journal and a recording.
+        arguments = exact_json(arguments)
     return ToolCall(str(id or ""), (name or "").partition("<|")[0].strip(), arguments)
 
 

@@ -15,6 +15,7 @@ from toolrail.models.clients import call, only_this_key, post
 from toolrail.models.request_fields import has_called, joined, with_settings
 from toolrail.models.workarounds import WITHOUT_REASONING, Workaround
 from toolrail.spec import JsonObject
+from toolrail.utils.digits import read_wire
 from toolrail.utils.extras import needs_extra
 
 _MODES = {"required": {"type": "any"}, "none": {"type": "none"}}
@@ -102,7 +103,11 @@ class AnthropicModel(Adapter):
             return await call(client.messages.create, **_as_arguments(body, client.messages.create))
         from anthropic import AsyncStream
 
-        return await post(client, "/v1/messages", body, AsyncStream[object])
+        if body.get("stream"):
+            return await post(client, "/v1/messages", body, AsyncStream[object])
+        # The SDK would round the numbers in a call's input. What is no JSON, such as a proxy's page, stays text.
+        data = await post(client, "/v1/messages", body, None, bytes)
+        return read_wire(data) if data.lstrip().startswith(b"{") else data.decode(errors="replace")
 
 
 def _blocks(system: str | list[JsonObject] | None) -> list[JsonObject]:

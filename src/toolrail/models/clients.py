@@ -7,7 +7,6 @@ slower JSON encoder, and the building of response models.
 
 import asyncio
 import inspect
-import json
 import os
 import weakref
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
@@ -20,6 +19,7 @@ from pydantic_core import to_json
 from toolrail.formats.wire import without_nulls
 from toolrail.runtime.workers import in_thread, start_thread
 from toolrail.spec import JsonObject
+from toolrail.utils.digits import read_wire
 
 Close = Callable[[Any], Awaitable[None]]
 
@@ -77,7 +77,7 @@ async def whole_answer(stream: Any) -> Any:
     response: Any = getattr(stream, "response", None)
     if not getattr(response, "headers", {}).get("content-type", "").startswith("application/json"):
         return None
-    return json.loads(await call(response.aread if isinstance(stream, AsyncIterable) else response.read))
+    return read_wire(await call(response.aread if isinstance(stream, AsyncIterable) else response.read))
 
 
 async def chunks_of(stream: Any) -> AsyncGenerator[Any, None]:
@@ -100,12 +100,14 @@ async def chunks_of(stream: Any) -> AsyncGenerator[Any, None]:
             start_thread(close)  # Nobody waits for this, as it blocks while an abandoned thread is still reading.
 
 
-async def post(client: Any, path: str, body: JsonObject, stream_cls: Any, **options: Any) -> Any:
+async def post(
+    client: Any, path: str, body: JsonObject, stream_cls: Any, cast_to: type = object, **options: Any
+) -> Any:
     """Send what `create(**body)` would. If it asks for a stream, the answer is a `stream_cls` of dicts."""
     options |= {option: body[key] for key, option in _POST_OPTIONS.items() if key in body}
     content = to_json(without_nulls(body, *_POST_OPTIONS, "extra_body") | body.get("extra_body", {}))
     return await client.post(
-        path, content=content, options=options, cast_to=object, stream=bool(body.get("stream")), stream_cls=stream_cls
+        path, content=content, options=options, cast_to=cast_to, stream=bool(body.get("stream")), stream_cls=stream_cls
     )
 
 

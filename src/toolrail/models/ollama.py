@@ -1,6 +1,5 @@
 """Models behind Ollama's own API. Its compatible one cannot set the window, and cuts a long prompt in silence."""
 
-import json
 import re
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -17,6 +16,7 @@ from toolrail.models.base import Connection, Request
 from toolrail.models.openai_chat import ChatModel
 from toolrail.models.request_fields import renamed, with_settings
 from toolrail.spec import JsonObject
+from toolrail.utils.digits import read_wire
 from toolrail.utils.extras import needs_extra
 
 _NOT_OPTIONS = re.compile(
@@ -74,7 +74,7 @@ class OllamaModel(Adapter):
 
             await response.aread()
             raise HTTPStatusError(f"{response.status_code} {response.text}", request=asked, response=response)
-        return _lines(response) if body["stream"] else response.json()
+        return _lines(response) if body["stream"] else read_wire(response.content)
 
 
 class _ThroughOpenAIClient(ChatModel):
@@ -106,8 +106,8 @@ async def _lines(response: Any) -> AsyncIterator[JsonObject]:
         async for data in response.aiter_bytes():  # Not `aiter_lines`, which also breaks at U+0085 inside a string.
             *lines, pending = (pending + data).split(b"\n")
             for line in filter(None, lines):
-                yield json.loads(line)
+                yield read_wire(line)
         if pending.strip():
-            yield json.loads(pending)
+            yield read_wire(pending)
     finally:
         await response.aclose()

@@ -3,7 +3,8 @@
 import logging
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from jiter import from_json
+from pydantic_core import to_json
 
 from toolrail.calls import ToolResult
 from toolrail.errors import ToolError
@@ -12,6 +13,7 @@ from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.settings import CompositeTool
 from toolrail.schema.signatures.signature import is_model
 from toolrail.schema.validation.parse import invalid
+from toolrail.utils.digits import exact_json
 
 log = logging.getLogger("toolrail")
 
@@ -43,7 +45,7 @@ class TypedAnswer:
             if not self._is_wrapped:
                 raise
             try:
-                return self._check({"answer": from_json(text)})
+                return self._check(exact_json({"answer": from_json(text.encode(), float_mode="decimal")}))
             except ValueError:
                 raise error from None
 

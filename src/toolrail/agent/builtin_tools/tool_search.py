@@ -1,7 +1,5 @@
 """The fixed pair that stands in for a long list of tools, so that the list, and the prompt cache, never change."""
 
-import json
-from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any
 
@@ -13,6 +11,7 @@ from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.settings import CompositeTool
 from toolrail.schema.validation.parse import invalid, parse_arguments
 from toolrail.tools.tool import Tool, tool
+from toolrail.utils.digits import exact_json
 
 
 def _search_tools(
@@ -56,13 +55,5 @@ def unwrap(call: ToolCall) -> ToolCall:
     outer = parse_arguments(call.arguments, [], decimals=True)
     if not isinstance(outer.get("name"), str) or outer.keys() - {"name", "arguments"}:
         raise invalid('call_tool takes exactly "name" and "arguments"; the tool\'s own arguments go inside the latter.')
-    return ToolCall(call.id, outer["name"], _exact_json(outer.get("arguments")))
-
-
-def _exact_json(value: Any, top: bool = True) -> str:
-    """Write JSON in which a number keeps every digit, which an amount of money may need."""
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{json.dumps(key)}:{_exact_json(item, False)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(_exact_json(item, False) for item in value) + "]"
-    return str(value) if isinstance(value, Decimal) or (top and isinstance(value, str)) else json.dumps(value)
+    inner = outer.get("arguments")
+    return ToolCall(call.id, outer["name"], inner if isinstance(inner, str) else exact_json(inner))
