@@ -8,8 +8,11 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel, Field, SecretStr
 
-from toolrail import get_tool_defs, tool
+from tests.clocks import Clock
+from tests.support import call
+from toolrail import Agent, Journal, Later, ToolExecutor, get_tool_defs, tool
 from toolrail.scripts import run_script
+from toolrail.testing import ScriptedModel
 
 
 class Invoice(BaseModel):
@@ -115,3 +118,25 @@ def test_a_mask_is_never_taken_for_a_value(shop, use):
 def test_the_rest_of_a_result_with_a_secret_can_be_used(shop):
     output = shop.run("found = login()\nmail(text=found['user'] + '*' * 20)\nfound", login).output
     assert (output["password"], shop.did) == ("**********", [("mail", "ann" + "*" * 20)])
+
+
+@pytest.mark.parametrize(("text", "is_date"), [("2024-01-05", True), ("24-01-05", False)])
+def test_a_year_has_four_digits_as_in_python(text, is_date):
+    code = f"from datetime import datetime\ndatetime.strptime({text!r}, '%Y-%m-%d').day"
+    result = ToolExecutor([run_script]).execute(call("run_script", code=code))
+    assert result.output == 5 if is_date else "does not match format" in result.content
+
+
+def test_a_result_that_never_came_is_not_called_a_denial(tmp_path):
+    clock = Clock()
+
+    @tool(effect="write")
+    def payout() -> str | Later:
+        return Later(expires=60)
+
+    model = ScriptedModel([[call("run_script", code="payout()")], "Done."])
+    agent = Agent(model, ToolExecutor([payout, run_script], journal=Journal(tmp_path / "j.db", clock=clock)))
+    run = agent.run("Pay.")
+    clock.now += 61
+    told = agent.resume(run).results[0].content
+    assert "unknown" in told and "not approved" not in told

@@ -108,7 +108,7 @@ def _oddities(ending: Ending, children: Sequence[CallRecord]) -> tuple[list[str]
 
 
 def _oddity(record: CallRecord) -> str | None:
-    if record.state in REFUSED:
+    if record.state in REFUSED and not record.has_lapsed:
         return _DENIED
     if record.state in ("ready", "new") and record.votes:
         return "Calls that were approved, and that the script did not come to"

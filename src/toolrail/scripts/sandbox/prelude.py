@@ -159,6 +159,13 @@ def _truth(value): return _bool(_made(value))
 
 def _formatted(value, spec): return {UNMADE_TEXT!r} if value is _unmade else _format(value, spec)
 
+def _strptime(kind, text, pattern):
+    # Monty takes "24" for a year of four digits.
+    moment = kind.strptime(text, pattern)
+    if "%Y" in pattern and _str(moment.year).zfill(4) not in text:
+        raise ValueError("time data '" + text + "' does not match format '" + pattern + "'")
+    return moment
+
 def _unless_unmade(kinds):
     # A handler that caught what the placeholder cannot do would plan calls that the real run never makes.
     try: raise

@@ -78,6 +78,8 @@ class _Rewriter(ast.NodeTransformer):
                 return _lazy(node.elt, node.generators)
             case ast.Call(func=ast.Attribute(value=target, attr="extend"), args=[items]):
                 return _call("_extend", target, items)
+            case ast.Call(func=ast.Attribute(value=kind, attr="strptime"), args=[text, pattern]):
+                return _call("_strptime", kind, text, pattern)
             case ast.Call(args=[items], keywords=[]) if called_name(node) in _STATISTICS - self._own_functions:
                 return _call("_statistic", ast.Constant(called_name(node)), node.func, items)
             case ast.Attribute(attr="__class__", ctx=ast.Load()):
