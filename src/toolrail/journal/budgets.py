@@ -31,11 +31,16 @@ class Spent(NamedTuple):
 
 def left(charge: Charge, account: Mapping[str, Spent]) -> Decimal:
     """Work out what is left of a charge's budget, from its account's sums by tool."""
-    remaining = charge.limit
+    return max(EXACT.subtract(charge.limit, used(charge, account)), Decimal(0))
+
+
+def used(charge: Charge, account: Mapping[str, Spent]) -> Decimal:
+    """Add up what has been spent of a charge's budget. It is above the limit if that has since been lowered."""
+    total = Decimal(0)
     for tool, spent in account.items():
         if tool in charge.tools or (charge.budget in spent.budgets and tool not in charge.others):
-            remaining = EXACT.subtract(remaining, spent.amount)
-    return max(remaining, Decimal(0))
+            total = EXACT.add(total, spent.amount)
+    return total
 
 
 def require_room(charge: Charge, remaining: Decimal) -> None:

@@ -77,7 +77,7 @@ class Metrics:
         return [(float(sum(use.spent for use in uses)), labels) for labels, uses in self._budgets()]
 
     def budget_utilization(self) -> Points:
-        return [(float(max(use.spent / use.limit for use in uses)), labels) for labels, uses in self._budgets()]
+        return [(float(max(use.share for use in uses)), labels) for labels, uses in self._budgets()]
 
     def _backlog(self) -> list[Backlog]:
         self._journal.list_lost_claims()

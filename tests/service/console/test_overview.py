@@ -47,6 +47,15 @@ def test_a_switch_holds_an_approved_call_until_it_is_switched_on(visit, office, 
     assert office.count(f"refund {tenant}") == 1
 
 
+def test_an_operator_is_warned_of_a_tenant_that_may_be_misspelt(visit, tenant):
+    page = visit("operator")
+    field(page, "Tool to switch off").select_option("refund")
+    page.get_by_role("textbox", name="Tenant").fill(f"{tenant}-misspelt")
+    field(page, "Reason").fill("The bank is down.")
+    press(page, "Switch off")
+    expect(page.get_by_text("has never seen the tenant")).to_be_visible()
+
+
 def test_a_standing_approval_is_given_on_a_card_and_taken_back(visit, office, tenant):
     chat = visit("bob", "chat")
     say(chat, f'save {{"name": "{tenant}-a"}}')

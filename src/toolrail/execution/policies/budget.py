@@ -17,7 +17,7 @@ from toolrail.execution.call import Call
 from toolrail.execution.failures import unavailable
 from toolrail.execution.policies.contract import ALLOW, Allow, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool, ExecutorSettings
-from toolrail.journal.budgets import EXACT, BudgetExceeded, Spent, left, require_room
+from toolrail.journal.budgets import BudgetExceeded, Spent, require_room, used
 from toolrail.journal.records import Charge
 from toolrail.schema.validation.aliases import by_schema_name
 from toolrail.schema.validation.parse import invalid
@@ -93,6 +93,10 @@ class BudgetUse(NamedTuple):
     limit: Decimal
     ends: float | None
 
+    @property
+    def share(self) -> Decimal:
+        return self.spent / self.limit if self.limit else Decimal(1)
+
 
 def budget_uses(settings: ExecutorSettings, accounts: Mapping[str, Mapping[str, Spent]], now: float) -> list[BudgetUse]:
     """Say how far the tools' budgets are used, from the sums of the accounts whose periods have not ended."""
@@ -109,7 +113,7 @@ def budget_uses(settings: ExecutorSettings, accounts: Mapping[str, Mapping[str, 
             limit = _last_limit(budget, sums) if is_its_account and per != "run" else None
             if limit is not None:
                 charge = as_of(_charge(budget, account, Decimal(0), limit, tool, settings), now)
-                spent = EXACT.subtract(charge.limit, left(charge, sums))
+                spent = used(charge, sums)
                 uses.append(BudgetUse(charge.label, charge.tools, tenant, owner, spent, charge.limit, charge.ends))
     return [use for use in uses if use.spent]
 

@@ -91,7 +91,7 @@ def _budgets(service: Service, viewer: Caller) -> list[BudgetUseLine]:
     uses = budget_uses(service.executor.settings, service.journal.tallies.accounts(), service.journal.now())
     in_reach = (use for use in uses if viewer.is_operator or use.tenant == viewer.tenant)
     theirs = [use for use in in_reach if any(map(viewer.may_decide, use.tools))]
-    theirs.sort(key=lambda use: use.spent / use.limit, reverse=True)
+    theirs.sort(key=lambda use: use.share, reverse=True)
     return [BudgetUseLine.of(use) for use in theirs]
 
 

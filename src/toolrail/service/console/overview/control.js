@@ -104,4 +104,9 @@ function standingLine(standing, outlet) {
   return h("li", h("div", what, h("small.muted", `${by ?? "Somebody"}, `, moment(at), ` · ${until}`)), revoke);
 }
 
-const send = (control, outlet, path, body) => attempt(control, outlet, () => post(path, body).finally(announceChange));
+function send(control, outlet, path, body) {
+  return attempt(control, outlet, async () => {
+    const answer = await post(path, body).finally(announceChange);
+    if (answer?.warning) fill(outlet, warning(answer.warning));
+  });
+}
