@@ -269,7 +269,7 @@ class RunSession:
         link = await chain.join(loop, options, self._open_earlier)
         if state.start.scope:
             loop.context = replace(loop.context, scope=state.scope, exchange=state.exchange)
-            await self._tell_of_undos()
+            await self._tell_of_past_writes()
         await self._watch()  # Before the run is stored, so that whoever takes it up finds what its prompts say.
         is_stored = await loop.in_store(partial(storage.store_state, state, None, store, link))
         if link and not is_stored and not await loop.in_store(is_taken):
@@ -320,10 +320,10 @@ class RunSession:
             )
             loop.context = replace(loop.context, watch=watch)
 
-    async def _tell_of_undos(self) -> None:
-        loop = self._loop
-        if loop.settings.executor.settings.derive(_has_undo):
-            news = (await loop.read_past_writes()).news_of_undo(self.state.messages)
+    async def _tell_of_past_writes(self) -> None:
+        loop, messages = self._loop, self.state.messages
+        if loop.settings.executor.settings.derive(_has_undo) or any("in_doubt" in message for message in messages):
+            news = (await loop.read_past_writes()).news(messages)
             if news:
                 self.state.apply(Nudge(news))
 

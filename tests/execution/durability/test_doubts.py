@@ -290,4 +290,5 @@ def test_a_write_that_succeeds_after_its_run_was_cancelled_is_not_made_again(don
         agent.cancel("first")
         agent.executor.answer(done[0], "receipt")
     agent.run("Hello?", conversation="chat")
+    assert through != "itself" or "now known to have succeeded:\npay {}" in model.requests[-1].messages[-1]["content"]
     assert (agent.run("Did it go through?", conversation="chat").status, len(done)) == ("completed", 1)

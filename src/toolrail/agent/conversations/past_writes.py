@@ -12,6 +12,9 @@ from toolrail.formats.attachments import text_of
 from toolrail.journal.records import CallRecord
 from toolrail.rendering import as_json, clip
 
+_UNDONE = "Since they were made, these earlier writes have been taken back:"
+_LANDED = "The outcome of these earlier writes was unknown, and they are now known to have succeeded:"
+
 
 class PastWrites:
     """The writes behind each of the model's calls, those of its scripts and inner agents too. Reading them blocks."""
@@ -44,16 +47,20 @@ class PastWrites:
         """List the writes that one call in an assistant's message has made, or may have."""
         return self._by_request.get(self._catalog.digest_of(entry), ())
 
-    def news_of_undo(self, messages: Sequence[Any]) -> str:
-        """Tell of the writes that have been undone behind the model's back, unless the history does already."""
+    def news(self, messages: Sequence[Any]) -> str:
+        """Tell of the writes that have since been undone, or found to be made, unless the history does already."""
         told = "\n".join(text_of(message["content"]) for message in messages if message["role"] == "user")
-        writes = (write for _, _, entry in answered_calls(messages) for write in self.behind(entry))
+        doubted = {key for message in messages for key in message.get("in_doubt", ()) if isinstance(key, str)}
+        writes = [write for _, _, entry in answered_calls(messages) for write in self.behind(entry)]
         undone = [write for write in writes if write.status in ("undone", "perhaps undone")]
-        lines = [f"{write.for_the_model()} [{write.key[-12:]}]: {write.status}" for write in undone]
-        new = [line for line in lines if line not in told]
-        if not new:
-            return ""
-        return "\n".join(["[Since they were made, these earlier writes have been taken back:", *new]) + "]"
+        landed = [write for write in writes if write.status == "made" and write.key in doubted]
+        return "\n".join([*_news_of(landed, _LANDED, told), *_news_of(undone, _UNDONE, told)])
+
+
+def _news_of(writes: Sequence[Write], heading: str, told: str) -> list[str]:
+    lines = [f"{write.for_the_model()} [{write.key[-12:]}]: {write.status}" for write in writes]
+    new = [line for line in lines if line not in told]
+    return ["\n".join([f"[{heading}", *new]) + "]"] if new else []
 
 
 def _outermost(record: CallRecord, by_key: Mapping[str, CallRecord]) -> CallRecord:

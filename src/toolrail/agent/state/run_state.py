@@ -243,7 +243,7 @@ class RunState:
         for key in halt.answered or ():
             del kept[key]
         # A run may have paused once for each of thousands of calls, so those that still wait are not copied each time.
-        self._last_pause = {call["key"]: call for call in halt.pending} | kept if halt.pending else kept
+        self._last_pause = ({call["key"]: call for call in halt.pending} | kept) if halt.pending else kept
         self.status, self.output = halt.status, halt.output
 
     def _stand_ins(self) -> list[ToolMessage]:

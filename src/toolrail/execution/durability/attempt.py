@@ -556,12 +556,13 @@ class Attempt:
             return None
         # A finished call's output may not have passed the middleware that redacts it.
         own = self._filtered if call.tool.settings.middleware else self.result
-        result = self.last_word(own or call.cancelled())
-        return with_details(result, in_doubt=[str(call.key)]) if is_unknown(result) else result
+        return self.last_word(own or call.cancelled())
 
     def last_word(self, outcome: Outcome) -> ToolResult:
         """Give the model's result for a call that is waited for no longer. If it may have run, that tells of edits."""
         result = self.call.as_result(outcome)
+        if is_unknown(result):
+            result = with_details(result, in_doubt=[str(self.call.key)])
         return self.call.for_the_model(result if took_no_effect(result) else self._with_edits(result))
 
     def _with_edits(self, result: ToolResult) -> ToolResult:
