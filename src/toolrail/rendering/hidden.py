@@ -36,12 +36,13 @@ def _secret_fields(cls: type) -> frozenset[str]:
 
 def secret_columns(row: Any) -> list[str]:
     """Name the columns of a SQLAlchemy or SQLModel row that nobody chose to return, such as a password's hash."""
-    names = _secretly_named(row.__class__)
+    names = secretly_named(row.__class__)
     return [name for name in names if isinstance(vars(row).get(name), str | bytes)] if names else []
 
 
 @lru_cache(maxsize=1024)
-def _secretly_named(cls: Any) -> list[str]:
+def secretly_named(cls: Any) -> list[str]:
+    """List the columns of an ORM's class that are named like secrets. Other classes have none."""
     columns = cls.__mapper__.columns.keys() if hasattr(cls, "__mapper__") else ()
     return list(filter(is_secret_name, columns))
 

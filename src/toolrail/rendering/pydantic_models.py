@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationUnexpectedValue, SchemaSerializer, core_schema
 
-from toolrail.rendering.hidden import hidden_fields, masked, secret_columns
+from toolrail.rendering.hidden import hidden_fields, masked, secret_columns, secretly_named
 from toolrail.rendering.registered import renderer_for
 from toolrail.utils.enums import by_name, opaque_members
 from toolrail.utils.sensitive import MASK
@@ -90,7 +90,7 @@ def _may_break_a_rule(node: Node) -> bool:
 
 
 def _has_rules(cls: type) -> bool:
-    return bool(hidden_fields(cls) or renderer_for(cls)) or hasattr(cls, "__mapper__")
+    return bool(hidden_fields(cls) or secretly_named(cls)) or _is_converted(cls)
 
 
 def _allows_extras(node: Node) -> bool:
