@@ -39,3 +39,17 @@ def test_conditions_add_up_until_they_are_lifted_and_cover_defaults():
     run = ToolExecutor(tools).execute
     passed = [[case for case in cases if not run(ToolCall("1", each.name, case)).error] for each in tools]
     assert passed == [[{"size": 2}], cases, []]
+
+
+@pytest.mark.parametrize(
+    ("condition", "line", "is_met"),
+    [
+        ({"properties": {"cents": {"maximum": 5}}}, {"cents": 5}, True),
+        ({"properties": {"cents": {"maximum": 5}}}, {"amount": 9}, False),
+        ({"properties": {"note": {}}, "additionalProperties": False}, {}, True),
+        ({"not": {"properties": {"to": {"const": "eve"}}}}, {"to": "ann"}, True),
+        ({"not": {"properties": {"to": {"const": "eve"}}}}, {"recipient": "eve"}, False),
+    ],
+)
+def test_a_field_that_is_missing_meets_no_condition_at_any_depth(condition, line, is_met):
+    assert (Conditions({"line": condition}).unmet_by({"line": line}) is None) == is_met

@@ -61,12 +61,15 @@ def _validator(name: str, schema: JsonObject) -> Any:
         raise UsageError(f"The condition on {name!r} is wrong: {why}{stop}") from None
 
 
-def _typed(node: JsonObject) -> JsonObject:
-    """Give a schema the type that its keywords are meant for, and refuse a keyword that would be ignored."""
+def _typed(node: JsonObject, is_negated: bool = False) -> JsonObject:
+    """Give a schema the type and the fields that its keywords are meant for, and refuse a keyword that is ignored."""
     for keyword in node:
         if keyword not in _KEYWORDS:
             raise UsageError(f"there is no keyword {keyword!r}. {nearest(keyword, sorted(_KEYWORDS))}")
-    typed = map_children(node, _typed)
+    typed = map_children(node, lambda child: _typed(child, is_negated != (child is node.get("not"))))
+    constrained = [name for name, field in node.get("properties", {}).items() if field and field is not True]
+    if constrained and not is_negated:  # Under `not`, a missing field fails as it is.
+        typed["required"] = list(dict.fromkeys([*node.get("required", ()), *constrained]))
     # What is ruled out by its text must be text, or a list that holds such a text would get past `not`.
     keywords = node.keys() | (node["not"].keys() if isinstance(node.get("not"), dict) else ())
     types = [kind for kind, own in _KEYWORDS_BY_TYPE.items() if own & keywords]
