@@ -80,7 +80,7 @@ def approve(
         key: The pending call's key, or the plan's.
         but: The key of a call of the plan to deny. It can be given several times.
         arguments: New values for its editable parameters, as a JSON object. It needs --target.
-        standing: Approve the tool for the rest of the conversation too, if it allows that.
+        standing: Approve the tool for the rest of the conversation too (over MCP, an hour), if it allows that.
     """
     require(arguments is None or desk.target, "--arguments needs --target, so that they can be checked")
     changes = None if arguments is None else _json("--arguments", arguments)

@@ -5,7 +5,7 @@ may well want the same thing twice. So identical calls share one key until the c
 and the next one gets a new key. A *bookmark* in the store leads from a call's identity to that key.
 
 That is the only rule here. All of a caller's calls share a scope, so the policies do the rest: they hold back the
-repeat of a write of unknown outcome, and keep their state for the caller.
+repeat of a write that has an unknown outcome or is part of another call, and keep their state for the caller.
 """
 
 import hashlib
@@ -14,10 +14,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from secrets import token_hex
 
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import JournalError
+from toolrail.execution.bookmarks import Bookmarks
 from toolrail.execution.call import Call
 from toolrail.execution.context import RunContext
 from toolrail.execution.dependencies import DepsSource
@@ -32,11 +32,7 @@ from toolrail.execution.settings import BoundTool, digest, has_untrusted_tools
 from toolrail.journal.keys import CALLERS_DAY, CallKey, callers_scope
 from toolrail.journal.records import Identity
 from toolrail.runtime.backends import LOOP
-from toolrail.spec import JsonObject
 
-_BOOKMARK_SECONDS = 7 * 24 * 3600
-_CROSSING_SECONDS = 5
-"""A cancellation that comes this soon after the answer has crossed it on the way, so the answer was never read."""
 _FOR_A_DAY = Watch(lasts=CALLERS_DAY)
 
 
@@ -62,13 +58,20 @@ class KeylessCaller:
         tenant: str | None,
         deps: DepsSource | None,
         allowed: Collection[str] | None,
+        client: str | None = None,
     ) -> None:
         self._executor, self._store = executor, executor.store
         self._caller, self._tenant, self._deps, self._allowed = caller, tenant, deps, allowed
         self.scope = callers_scope(digest({"caller": caller, "tenant": tenant})[:32])
+        self._bookmarks = Bookmarks(self._store, self.scope)
+        self._new_key = partial(CallKey.for_client, client, caller, tenant)
 
-    async def run(self, request: ToolCall, emit: OnEvent, *, can_wait: bool) -> Delivery:
-        """Run a call, under the key of an identical one whose end the client has yet to hear."""
+    async def run(self, request: ToolCall, emit: OnEvent, *, can_wait: bool, resumes: str | None = None) -> Delivery:
+        """Run a call, under the key of an identical one whose end the client had yet to hear when it sent this one.
+
+        A call that has stopped for a form `resumes` the key of its last delivery, whatever the client has heard since.
+        """
+        started = self._store.now()
         executor, who = self._executor, (self._deps, self._caller, self._tenant)
         tool = executor.settings.bind(request.name)
         is_declared = executor.settings.derive(has_untrusted_tools)
@@ -81,13 +84,13 @@ class KeylessCaller:
             LOOP, *who, emit=emit, allowed=self._allowed, can_wait=can_wait, watch=watch
         )
         tool.require_dependencies(context.deps)
-        key, bookmark, started = self._new_key(), None, self._store.now()
+        key, bookmark = self._new_key(), None
         needs_bookmark = executor.may_wait(tool.name) or tool.tool.holds_back_repeats or is_exposed_anyway
         identity = identify_arguments(tool, context, request.arguments) if needs_bookmark else None
         if identity:
-            bookmark = f"{self.scope}/{digest(identity._asdict())[:32]}"
+            bookmark = self._bookmarks.name(identity)
             try:
-                key = await self._store.access(LOOP, partial(self._open_key, bookmark, tool, context, identity))
+                key = await self._store.access(LOOP, partial(self._key_for, tool, context, identity, started, resumes))
             except JournalError as error:
                 return Delivery(skipped_result(request, journal_unavailable(error)))
         context = replace(context, scope=self.scope, exchange=key)
@@ -101,19 +104,14 @@ class KeylessCaller:
         result, bookmark = delivery.result, delivery.bookmark
         if bookmark is None or result.pending or (result.error and result.error.recoverable):
             return
-        telling = {"request": request_id, "started": delivery.started, "at": self._store.now()}
-
-        def close(entry: JsonObject | None) -> JsonObject | None:
-            return entry | {"told": telling} if entry and entry["key"] == delivery.key else entry
-
         with suppress(JournalError):  # The result matters more. At worst it is told twice.
-            await self._store.access(LOOP, partial(self._store.marks.update, bookmark, close))
+            close = partial(self._bookmarks.close, bookmark, delivery.key, request_id, delivery.started)
+            await self._store.access(LOOP, close)
 
     async def cancelled(self, request_id: str) -> None:
         """Note that the client has given up on a request. Another replica may be answering it."""
-        now = self._store.now()
         with suppress(JournalError):
-            await self._store.access(LOOP, partial(self._store.marks.update, self._cancel(request_id), lambda _: now))
+            await self._store.access(LOOP, partial(self._bookmarks.cancel, request_id))
 
     async def _may_be_exposed(self) -> bool:
         """The tool that has exposed the caller may be gone, as when a gateway restarts while that server is down."""
@@ -122,25 +120,20 @@ class KeylessCaller:
         except JournalError:  # The policy will ask the store again, and report the outage.
             return True
 
-    def _open_key(self, bookmark: str, tool: BoundTool, context: RunContext, identity: Identity) -> CallKey:
+    def _key_for(
+        self, tool: BoundTool, context: RunContext, identity: Identity, started: float, resumes: str | None
+    ) -> CallKey:
         """Give the key that the bookmark has, or a new one if that call is over. Of two at once, both get the same."""
-        marks = self._store.marks
+        resumed = self._store.call(resumes) if resumes else None  # It may have been through the client's hands.
+        if resumed and resumed.scope == self.scope and resumed.parent is None:
+            return resumed.key
+        marks, bookmark = self._store.marks, self._bookmarks.name(identity)
         seen = marks.get(bookmark)
-        if seen and self._is_open(seen):
+        if seen and self._bookmarks.was_open(seen, started):
             return CallKey(seen["key"])
         key = (None if seen else self._key_in_format_2(tool, context, identity)) or self._new_key()
         new = {"key": key, "since": self._store.now()}
         return CallKey(marks.update(bookmark, lambda entry: new if entry in (seen, None) else entry)["key"])
-
-    def _is_open(self, entry: JsonObject) -> bool:
-        if entry["since"] < self._store.now() - _BOOKMARK_SECONDS:
-            return False
-        told = entry.get("told")
-        if told is None:
-            return True
-        # Clients use a request's id again, so only a cancellation from that request's own time counts.
-        cancelled_at = self._store.marks.get(self._cancel(told["request"])) or 0
-        return bool(told["started"] <= cancelled_at <= told["at"] + _CROSSING_SECONDS)
 
     def _key_in_format_2(self, tool: BoundTool, context: RunContext, identity: Identity) -> CallKey | None:
         """Find a call that has waited since journals kept one mark for a caller's tool, with the arguments in it."""
@@ -150,9 +143,3 @@ class KeylessCaller:
             if identify_arguments(tool, context, entry["arguments"]) == identity:
                 return CallKey.given(key, self._caller, self._tenant)
         return None
-
-    def _new_key(self) -> CallKey:
-        return CallKey.given(f"mcp-{token_hex(16)}", self._caller, self._tenant)
-
-    def _cancel(self, request_id: str) -> str:
-        return f"{self.scope}/cancelled/{digest({'id': request_id})[:32]}"

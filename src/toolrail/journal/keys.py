@@ -21,6 +21,7 @@ _OF_CALLER = "mcp/"
 _AS_TOOL = ":agent"
 _PLAN = "+plan-"
 _UNDO = "undo-"
+_OF_CLIENT = re.compile(r"mcp-([0-9a-f]+)-[0-9a-f]+$")
 _ROUND = re.compile(r"(.*)~([0-9]{1,9})", re.DOTALL)
 
 
@@ -37,6 +38,17 @@ class CallKey(str):
     def given(cls, key: str, caller: str | None, tenant: str | None = None) -> Self:
         """Place a user's key among those of its caller."""
         return cls(_prefix(caller, tenant) + key)
+
+    @classmethod
+    def for_client(cls, client: str | None, caller: str | None, tenant: str | None) -> Self:
+        """Name a new call of a client that has no keys. `client` tells it from the caller's others, where we can."""
+        tag = f"{hashlib.sha256(client.encode()).hexdigest()[:12]}-" if client else ""
+        return cls.given(f"mcp-{tag}{token_hex(16)}", caller, tenant)
+
+    def client(self) -> str | None:
+        """Give what the keys that `for_client` makes for one client have in common."""
+        match = _OF_CLIENT.search(self)
+        return match[1] if match else None
 
     def as_given(self, caller: str | None, tenant: str | None = None) -> str:
         """Give back the user's own part."""

@@ -44,6 +44,7 @@ class Approval:
         expires: Seconds from the request, after which neither it nor an approval of it lets the call start.
         editable: The parameters that an approver may change.
         standing: An approver may approve the tool for the rest of the conversation, with `standing=True`.
+            Over MCP, that is for the caller, for an hour.
     """
 
     when: Predicate | None = None

@@ -13,6 +13,9 @@ of the conversation, and goes by what became of that:
 
 Only records are read, so the rule holds across turns, scripts, inner agents, processes and entries alike.
 
+Over MCP, each call that the client sends is an exchange of its own, and several may be open at once. There, a declared
+write's result has not come until the client has been told the end of a call that made the write, or was given it.
+
 Two inner agents can have identical calls checked at the same moment, and then neither call sees the other.
 So a declared write is claimed with an *ordinal*, which the store gives to only one. The loser is checked again.
 """
@@ -22,11 +25,13 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from toolrail.errors import ToolError, ToolErrorType
+from toolrail.execution.bookmarks import BOOKMARK_SECONDS, Bookmarks
 from toolrail.execution.call import Call, marked_as_edited, with_details, with_note
 from toolrail.execution.identity import identities_of
 from toolrail.execution.policies.contract import ALLOW, Allow, Ask, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool
 from toolrail.execution.writes import undone_among
+from toolrail.journal.keys import is_callers_scope
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_result
 from toolrail.rendering import clip
@@ -53,10 +58,11 @@ class Repeats(Policy):
     async def check(self, call: Call, state: State) -> Ruling:
         if call.identity is None or call.context.scope is None:
             return ALLOW
+        began = call.context.store.now()
         alike = await _read_alike(call)
         ruling: Ruling = ALLOW
         if alike or call.context.recalled:
-            ruling = await call.in_store(_judge, call, alike, state)
+            ruling = await call.in_store(_judge, call, alike, state, began)
         is_of_this_exchange = state.record is None or state.record.exchange == call.context.exchange
         if isinstance(ruling, Allow) and _is_declared(call.tool) and is_of_this_exchange:
             taken = (record.ordinal or 0 for record in alike if record.exchange == call.context.exchange)
@@ -77,7 +83,7 @@ async def _read_alike(call: Call) -> list[CallRecord]:
         await backend.sleep(_POLL_SECONDS)
 
 
-def _judge(call: Call, alike: Sequence[CallRecord], state: State) -> Ruling:
+def _judge(call: Call, alike: Sequence[CallRecord], state: State, began: float) -> Ruling:
     identical = [record for record in (*call.context.recalled, *alike) if is_identical(call, record)]
     if not identical:
         return ALLOW
@@ -97,7 +103,8 @@ def _judge(call: Call, alike: Sequence[CallRecord], state: State) -> Ruling:
     told = {record.repeats or record.key for record in identical if record.exchange == call.context.exchange}
     made = next((write for write in writes if write.key in told), None)
     if made is None:
-        return ALLOW
+        untold = _untold_write(call, identical, writes, began)
+        return _as_repeat(call, untold) if untold else ALLOW
     # An approval that another policy has asked for is no decision to make the write twice.
     if not (state.is_approved and call.tool.options.approve is not None):
         return _after_success(call, made)
@@ -120,6 +127,10 @@ def _alike_records(call: Call) -> list[CallRecord]:
     alike = context.store.alike_in_scope(call.name, identity.action, context.scope, exchange)
     if any(record.doubted for record in alike):  # Whether the model has been told of it may lie further back.
         alike = [*context.store.calls(scope=context.scope, name=call.name)]
+    elif _is_declared(call.tool) and is_callers_scope(context.scope):  # The client may not have heard of a success.
+        recent = context.store.alike_anywhere(identity.action, context.store.now() - BOOKMARK_SECONDS)
+        by_key = {record.key: record for record in (*alike, *recent) if record.scope == context.scope}
+        alike = sorted(by_key.values(), key=lambda record: record.created)
     return [record for record in alike if record.key != call.key]
 
 
@@ -148,6 +159,22 @@ def _standing_writes(call: Call, identical: Sequence[CallRecord]) -> list[CallRe
             by_effect.setdefault(record.tool_key, record)  # A call that was sent again under one key has one effect.
     undone = undone_among(call.context.store, [write for write in by_effect.values() if write.has_succeeded])
     return [write for write in by_effect.values() if write.key not in undone]
+
+
+def _untold_write(
+    call: Call, identical: Sequence[CallRecord], writes: Sequence[CallRecord], began: float
+) -> CallRecord | None:
+    """Give the latest of these writes if an MCP client had not heard of it, by any call, when it sent this one."""
+    context = call.context
+    is_setter = not (call.tool.options.must_not_repeat or call.tool.tool.signature.contexts)  # It must run again.
+    if is_setter or not (writes and is_callers_scope(context.scope)):
+        return None
+    assert context.scope
+    sent = context.store.call(context.exchange) if context.exchange else None
+    sent_at = sent.created if sent else began
+    latest, bookmarks = writes[0], Bookmarks(context.store, context.scope)
+    tellers = [latest, *(record for record in identical if record.repeats == latest.key)]
+    return latest if all(bookmarks.was_untold(record, sent_at) for record in tellers) else None
 
 
 def _is_under_way(call: Call, write: CallRecord) -> bool:

@@ -10,7 +10,7 @@ from toolrail.execution.call import Call
 from toolrail.execution.settings import ExecutorSettings
 from toolrail.journal import lifecycle
 from toolrail.journal.interface import Store
-from toolrail.journal.keys import is_callers_scope
+from toolrail.journal.keys import CallKey, is_callers_scope
 from toolrail.journal.records import CallRecord
 
 _CALLERS_SECONDS = 3600
@@ -24,7 +24,8 @@ class StandingApproval(NamedTuple):
     that it gives. It ends if the tool's definition changes, or if the call that it was given with is denied.
     It does not cover a call whose request would say that it is a repeat, unless the tool is `repeatable`.
 
-    Over MCP, the client's form has a second box for it, and it lasts for that caller for an hour.
+    Over MCP, the client's form has a second box for it, and it lasts for that caller for an hour. Over standard input
+    and output, it covers only the calls that are sent to the same server process.
     """
 
     key: str
@@ -39,11 +40,13 @@ class StandingApproval(NamedTuple):
 
 
 def standing_for(call: Call) -> StandingApproval | None:
-    """Find one that covers a call. It is given for one definition of the tool, and to one caller."""
+    """Find one that covers a call. It is given for one definition of the tool, and to one caller and client."""
     context = call.context
     records = context.store.calls(standing="given", scope=context.scope, name=call.name)
     wanted = call.tool.definition, context.caller, context.tenant
     ours = [each for each in records if (each.subject.definition, each.caller, each.tenant) == wanted]
+    client = CallKey(context.exchange or "").client()
+    ours = [each for each in ours if CallKey(each.exchange or "").client() == client]
     return next(iter(_in_force(ours, context.store.now())), None)
 
 

@@ -48,6 +48,7 @@ class Inbox:
         """Approve a waiting call, with new values for its editable `arguments` if given.
 
         With `standing`, the tool's later calls in that conversation are approved too, if its `Approval` allows that.
+        Over MCP, those are the caller's calls of the next hour.
 
         Edited arguments pass validation, middleware and budgets again. An edit that does not fit the budget is an
         error, and the request stays. The audit keeps both versions, and a later call with either version counts as a

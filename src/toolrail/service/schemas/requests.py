@@ -24,7 +24,9 @@ class Execution(Given):
 
 class Consent(Given):
     arguments: JsonObject | None = Field(None, description="New values for the parameters that may be edited")
-    standing: bool = Field(False, description="Also approve the tool's later calls in this conversation")
+    standing: bool = Field(
+        False, description="Also approve the tool's later calls in this conversation (over MCP, for an hour)"
+    )
 
 
 class SwitchOrder(Given):

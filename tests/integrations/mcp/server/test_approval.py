@@ -1,15 +1,18 @@
 """A client that takes forms is asked for approval in place."""
 
 import asyncio
+from dataclasses import replace
 
 import mcp_types as types
 import pytest
 from mcp import Client
 
 from toolrail import Approval, Journal, ToolExecutor, tool
+from toolrail.execution import KeylessCaller
 from toolrail.integrations.mcp.server import Access, create_server
 
 YES = types.ElicitResult(action="accept", content={"approve": True})
+ALWAYS = types.ElicitResult(action="accept", content={"approve": True, "standing": True})
 ANN = Access("ann", may_approve=lambda tool: True)
 
 
@@ -95,9 +98,79 @@ def test_a_standing_approval_makes_three_writes_one_question_for_an_hour(mode, t
     now = [1000.0]
     desk = Desk(mode, Journal(tmp_path / "journal.db", clock=lambda: now[0]), Approval(standing=True))
     for to in "abc":
-        desk.call(types.ElicitResult(action="accept", content={"approve": True, "standing": True}), to=to)
+        desk.call(ALWAYS, to=to)
     assert (desk.paid, len(desk.asked)) == (["a", "b", "c"], 1)
     desk.call(None, Access("bob"), to="d")
     now[0] += 3601
     desk.call(None, to="e")
     assert desk.paid == ["a", "b", "c"]
+
+
+def test_a_standing_approval_covers_neither_a_repeat_nor_another_client(mode, tmp_path):
+    desk = Desk(mode, tmp_path / "journal.db", Approval(standing=True))
+    one, other = replace(ANN, client="one"), replace(ANN, client="other")
+    desk.call(ALWAYS, one, to="a")
+    for access, to in (one, "a"), (other, "b"), (ANN, "c"), (one, "d"):
+        desk.call(None, access, to=to)
+    assert desk.paid == ["a", "d"]
+
+
+@pytest.mark.parametrize("second_answer", [YES, ALWAYS, types.ElicitResult(action="decline")])
+def test_a_form_that_is_answered_after_its_call_has_ended_gets_that_calls_result(tmp_path, second_answer):
+    desk = Desk("auto", tmp_path / "journal.db", Approval(standing=True))
+
+    async def converse():
+        is_open, may_answer = asyncio.Event(), asyncio.Event()
+
+        async def answer_late(context, request):
+            desk.asked.append(request.message)
+            is_open.set()
+            await may_answer.wait()
+            return second_answer
+
+        async with Client(create_server(desk.executor, access=ANN), elicitation_callback=answer_late) as client:
+            late = asyncio.create_task(client.call_tool("pay", {"to": "bob"}))
+            await is_open.wait()
+            await asyncio.to_thread(desk.call, YES)
+            await asyncio.to_thread(desk.call, None)  # This one is new, and waits under another key.
+            may_answer.set()
+            return await late
+
+    reply = asyncio.run(converse())
+    assert (reply.structured_content, desk.paid, len(desk.asked)) == ({"result": "paid"}, ["bob"], 2)
+
+
+def test_identical_calls_share_the_form_that_is_open(tmp_path, monkeypatch):
+    desk = Desk("legacy", tmp_path / "journal.db")
+    run, deliveries = KeylessCaller.run, []
+
+    async def converse():
+        both_wait = asyncio.Event()
+
+        async def counted(*arguments, **options):
+            deliveries.append(await run(*arguments, **options))
+            if len(deliveries) == 2:
+                both_wait.set()
+            return deliveries[-1]
+
+        async def answer(context, request):
+            desk.asked.append(request.message)
+            await both_wait.wait()
+            return YES
+
+        monkeypatch.setattr(KeylessCaller, "run", counted)
+        server = create_server(desk.executor, access=ANN)
+        async with Client(server, mode="legacy", elicitation_callback=answer) as client:
+            return await asyncio.gather(*(client.call_tool("pay", {"to": "bob"}) for _ in range(2)))
+
+    replies = [reply.structured_content for reply in asyncio.run(converse())]
+    assert (replies, desk.paid, len(desk.asked)) == ([{"result": "paid"}] * 2, ["bob"], 1)
+
+
+def test_the_state_that_a_client_sends_back_opens_no_other_call(tmp_path):
+    desk = Desk("auto", tmp_path / "journal.db")
+    (key,) = desk.call(None).meta["toolrail/pending"]
+    desk.executor.approve(key)
+    for access, to, state in (Access("eve"), "bob", key), (ANN, "eve", key), (ANN, "eve", "nonsense"):
+        assert desk.call(None, access, to=to, request_state=state).is_error
+    assert desk.paid == []

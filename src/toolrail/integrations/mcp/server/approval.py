@@ -54,6 +54,8 @@ class Access:
     """Given a tool's name, whether the caller may approve its calls."""
     user: str | None = None
     """Who the audit says decided, where the caller has no name."""
+    client: str | None = None
+    """A name for the client, if the server has only one. Its standing approvals then cover no other client's calls."""
 
     @property
     def person(self) -> str | None:
@@ -88,10 +90,20 @@ class ApprovalForms:
 
     async def questions_about(self, result: ToolResult) -> dict[str, types.ElicitRequest]:
         """Make a question of each approval that `result` waits for, if the caller may give it and was not asked."""
-        if not (result.pending and _can_be_asked(self._session)):
-            return {}
+        unasked = self.unasked(result)
+        return await in_thread(self._questions, unasked) if unasked else {}
+
+    async def is_outdated(self, result: ToolResult) -> bool:
+        """Tell whether an approval that `result` waits for has been decided since, as in an identical call's form."""
+        unasked = self.unasked(result)
+        decided = await in_thread(self._decided, unasked) if unasked else []
+        self._asked.update(decided)
+        return bool(decided)
+
+    def unasked(self, result: ToolResult) -> list[PendingCall]:
+        """List the approvals that `result` waits for, which this request could ask for and has not."""
         waiting = [pending for pending in result.pending if pending.needs_approval and pending.key not in self._asked]
-        return await in_thread(self._questions, waiting)
+        return waiting if waiting and _can_be_asked(self._session) else []
 
     async def ask(self, questions: Mapping[str, types.ElicitRequest]) -> None:
         """Put the questions to a client of the handshake protocol, and record its answers."""
@@ -110,6 +122,11 @@ class ApprovalForms:
             self._asked.add(key)
             if isinstance(answer, types.ElicitResult):
                 await in_thread(self._record, key, answer)
+
+    def _decided(self, waiting: Sequence[PendingCall]) -> list[str]:
+        records = self._store.calls_by_key(each.call_key for each in waiting)
+        still_open = {record.ticket for record in records.values() if record.state == "waiting"}
+        return [each.key for each in waiting if each.key not in still_open]
 
     def _questions(self, waiting: Sequence[PendingCall]) -> dict[str, types.ElicitRequest]:
         """A script's plan is one question, if the caller may answer for all of it."""

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import anyio
 import mcp_types as types
@@ -54,7 +55,9 @@ class _Handlers:
     def __init__(self, executor: ToolExecutor, access: Access) -> None:
         self._executor = executor
         self._access = access
-        self._calls = KeylessCaller(executor, access.caller, access.tenant, access.deps, access.allowed)
+        self._calls = KeylessCaller(executor, access.caller, access.tenant, access.deps, access.allowed, access.client)
+        self._turns = WeakValueDictionary[str | None, anyio.Lock]()
+        """Identical calls share a key. They take turns to ask, so that one form is open for all of them."""
 
     async def list_tools(self, _: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
         await self._refresh()
@@ -71,7 +74,7 @@ class _Handlers:
         tool = self._find(request.name) or await self._find_anew(request.name)
         call = ToolCall(str(context.request_id), tool.name, request.arguments)
         try:
-            return await self._answer(context, tool, call, request.input_responses or {})
+            return await self._answer(context, tool, call, request)
         except Exception:  # The SDK would send its text to the client.
             log.exception("The MCP call of %r failed.", tool.name)
             raise MCPError(types.INTERNAL_ERROR, "Internal error") from None
@@ -80,33 +83,48 @@ class _Handlers:
         await self._calls.cancelled(str(notice.request_id))
 
     async def _answer(
-        self, context: ServerRequestContext[Any], tool: Tool[..., Any], call: ToolCall, answers: types.InputResponses
+        self,
+        context: ServerRequestContext[Any],
+        tool: Tool[..., Any],
+        call: ToolCall,
+        request: types.CallToolRequestParams,
     ) -> types.CallToolResult | types.InputRequiredResult:
         forms = ApprovalForms(self._executor, self._access, context.session)
-        await forms.record(answers)
+        await forms.record(request.input_responses or {})
+        key = request.request_state
         with collecting_replies() as upstream:
             while True:
-                delivery = await self._run(context, tool, call, forms)
-                questions = await forms.questions_about(delivery.result)
-                if not questions:
+                delivery = await self._run(context, tool, call, forms, key)
+                if not forms.unasked(delivery.result):
                     break
-                if context.protocol_version in MODERN_PROTOCOL_VERSIONS:  # The client calls again, with the answers.
-                    return types.InputRequiredResult(input_requests=dict(questions))
-                await forms.ask(questions)
+                key = delivery.key
+                async with self._turns.setdefault(key, anyio.Lock()):
+                    questions = await forms.questions_about(delivery.result)
+                    if questions and context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                        # The client calls again, with the answers and the key.
+                        return types.InputRequiredResult(input_requests=dict(questions), request_state=key)
+                    await forms.ask(questions)
+                if not (questions or await forms.is_outdated(delivery.result)):
+                    break
         reply = ServedTool(tool, self._executor).reply(delivery, upstream[-1] if upstream else None)
         await anyio.lowlevel.checkpoint_if_cancelled()  # A client that has left is told nothing.
         await self._calls.told(delivery, call.id)
         return reply
 
     async def _run(
-        self, context: ServerRequestContext[Any], tool: Tool[..., Any], call: ToolCall, forms: ApprovalForms
+        self,
+        context: ServerRequestContext[Any],
+        tool: Tool[..., Any],
+        call: ToolCall,
+        forms: ApprovalForms,
+        key: str | None,
     ) -> Delivery:
         # Without a journal, nobody but this client could ever answer.
         can_wait = bool(self._executor.journal) or forms.can_approve(tool)
         async with _reporting(context.session) as on_event:
             # A client that hangs up or cancels stops a read, but does not tear a write.
             with anyio.CancelScope(shield=tool.options.effect != "read" or self._executor.may_wait(tool.name)):
-                delivery = await self._calls.run(call, on_event, can_wait=can_wait)
+                delivery = await self._calls.run(call, on_event, can_wait=can_wait, resumes=key)
         return delivery
 
     def _find(self, name: str) -> Tool[..., Any] | None:

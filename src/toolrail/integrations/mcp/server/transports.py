@@ -5,6 +5,7 @@ import getpass
 import os
 import sys
 from collections.abc import Callable
+from secrets import token_hex
 from typing import TextIO
 
 import anyio
@@ -36,7 +37,7 @@ class McpEndpoint:
 def serve_stdio(load: Callable[[], ToolExecutor]) -> None:
     """Serve until the client closes its end. `load` is called once nothing that it prints can reach the client."""
     reader, writer = _take_standard_streams()
-    server = create_server(load(), access=Access(may_approve=lambda tool: True, user=_user()))
+    server = create_server(load(), access=Access(may_approve=lambda tool: True, user=_user(), client=token_hex(16)))
 
     async def serve() -> None:
         async with stdio_server(anyio.wrap_file(reader), anyio.wrap_file(writer)) as (incoming, outgoing):

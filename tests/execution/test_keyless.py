@@ -1,0 +1,83 @@
+"""A write holds back an identical one, from any entry, until the client has been told of it."""
+
+import asyncio
+
+import pytest
+
+from toolrail import ToolCall, ToolExecutor, tool
+from toolrail.execution import KeylessCaller
+from toolrail.scripts import run_script
+
+DIRECT = ToolCall("1", "pay", {"order": 1})
+
+
+def script(code):
+    return ToolCall("1", "run_script", {"code": code})
+
+
+class Desk:
+    def __init__(self, journal):
+        self.made = []
+
+        @tool(effect="write")
+        def pay(order: int) -> str:
+            self.made.append(order)
+            return f"payment {len(self.made)}"
+
+        @tool(effect="idempotent", undo=lambda arguments, output: None)
+        def set_mode(mode: str) -> None:
+            self.made.append(mode)
+
+        self.executor = ToolExecutor([pay, set_mode, run_script], journal=journal)
+
+    async def asend(self, call, *, is_told=True, caller="ann"):
+        client = KeylessCaller(self.executor, caller, None, None, None)
+        delivery = await client.run(call, None, can_wait=True)
+        if is_told:
+            await client.told(delivery, call.id)
+        assert delivery.result.error is None
+        return delivery.result.content
+
+    def send(self, call, **options):
+        return asyncio.run(self.asend(call, **options))
+
+
+@pytest.fixture(params=["memory", "journal"])
+def desk(request, tmp_path):
+    return Desk(tmp_path / "journal.db" if request.param == "journal" else None)
+
+
+@pytest.mark.parametrize(
+    ("lost", "again"),
+    [
+        (script("pay(order=1)"), script("[pay(order=n) for n in [1]]")),
+        (script("pay(order=1)"), DIRECT),
+        (DIRECT, script("pay(order=1)")),
+    ],
+)
+def test_a_write_is_made_again_only_once_the_client_has_heard_of_it(desk, lost, again):
+    desk.send(lost, is_told=False)
+    assert "payment 1" in desk.send(script("first = pay(order=1)\nfirst"), is_told=False)
+    assert ("payment 1" in desk.send(again), desk.made) == (True, [1])
+    assert ("payment 2" in desk.send(again), desk.made) == (True, [1, 1])
+
+
+def test_each_write_of_a_lost_script_is_held_back_until_it_has_been_told(desk):
+    desk.send(script("pay(order=1)\npay(order=2)"), is_told=False)
+    desk.send(DIRECT)
+    desk.send(script("pay(order=2)\npay(order=3)"))
+    assert desk.made == [1, 2, 3]
+
+
+def test_a_script_that_was_collected_holds_nothing_back(desk):
+    desk.send(script("pay(order=1)"), is_told=False)
+    desk.send(script("pay(order=1)"))
+    desk.send(DIRECT)
+    assert desk.made == [1, 1]
+
+
+def test_a_lost_script_holds_back_neither_a_setter_nor_another_caller(desk):
+    desk.send(script("set_mode(mode='on')\npay(order=1)\nset_mode(mode='off')"), is_told=False)
+    desk.send(script("set_mode(mode='on')"))
+    desk.send(DIRECT, caller="bob")
+    assert desk.made == ["on", 1, "off", "on", 1]
