@@ -1,5 +1,7 @@
 """A parameter with an alias is one parameter to every policy, and a mask is never taken for a value."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Annotated
@@ -225,3 +227,16 @@ def test_a_secret_default_is_masked_for_people_and_whole_for_the_undo(journal):
     agent.resume(run, approve=[run.pending[0].key])
     agent.undo(run.id)
     assert undone == ["sk-abcdefghijk"]
+
+
+def test_a_secret_default_is_never_stored(tmp_path):
+    @tool(approve=True)
+    def pay(cents: int, api_key: str = "hunter2"):
+        return len(api_key)
+
+    path = tmp_path / "journal.db"
+    agent = Agent(ScriptedModel([[ToolCall("1", "pay", {"cents": 5})], "Done."]), ToolExecutor([pay], journal=path))
+    paused = agent.run("Pay.")
+    assert agent.resume(paused, approve=paused.pending).results[0].output == 7
+    with closing(sqlite3.connect(path)) as connection:
+        assert "hunter2" not in str([paused.pending, *connection.iterdump()])

@@ -16,8 +16,9 @@ from toolrail.execution.context import RunContext
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, Charge, Identity
-from toolrail.rendering import as_json, clip, error_text, render
+from toolrail.rendering import as_json, as_plain, clip, error_text, render
 from toolrail.runtime.backends import Backend
+from toolrail.schema.validation.aliases import by_schema_name
 from toolrail.schema.validation.defaults import GeneratedDefaults, completed
 from toolrail.spec import JsonObject
 from toolrail.transcript import NO_USAGE, Usage
@@ -171,15 +172,24 @@ class Call(NamedTuple):
         """Give the request as people may see it, with its secrets masked."""
         return self.tool.mask(self.request)
 
+    def shown_values(self, values: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Give its validated values, or these, with a mask for each default that is a secret, such as an API key."""
+        values, validator = values or self.values or {}, self.tool.validator
+        if not validator.has_secrets:
+            return values
+        named = by_schema_name(values)
+        defaults = as_plain({name: value for name, value in named.items() if name not in self.arguments})
+        masks = {name: mask for name, mask in validator.masked(defaults).items() if mask != defaults[name]}
+        return {**named, **masks} if masks else values
+
     def succeeded(self, output: Any, text: str | None = None) -> ToolResult:
         content, media = (text, ()) if text else render(output, UNCAPPED)
-        return ToolResult(
-            self.request.id, self.tool.name, self.values or {}, output, content, None, self.repairs, media
-        )
+        arguments = self.shown_values()
+        return ToolResult(self.request.id, self.tool.name, arguments, output, content, None, self.repairs, media)
 
     def failed(self, error: ToolError) -> ToolResult:
         content = error_text(error, UNCAPPED)
-        return ToolResult(self.request.id, self.name, self.values or {}, None, content, error, self.repairs)
+        return ToolResult(self.request.id, self.name, self.shown_values(), None, content, error, self.repairs)
 
     def denied(self, reason: str = "") -> ToolResult:
         why = f" Their reason: {reason}" if reason else ""
@@ -193,7 +203,7 @@ class Call(NamedTuple):
     def answered_by(self, other: ToolResult) -> ToolResult:
         """Give a stored or earlier result as this call's."""
         return replace(
-            other, tool_call_id=self.request.id, name=self.name, arguments=self.values or {}, repairs=self.repairs
+            other, tool_call_id=self.request.id, name=self.name, arguments=self.shown_values(), repairs=self.repairs
         )
 
     def as_result(self, outcome: Outcome) -> ToolResult:

@@ -76,10 +76,12 @@ def runs_as_recorded(call: Call, record: CallRecord) -> bool:
     return same_arguments(call.tool, call.arguments, completed(record.subject.arguments, call.generated))
 
 
-def pending_of(call: Call, record: CallRecord) -> PendingCall:
+def pending_of(call: Call, record: CallRecord, *, with_secrets: bool = False) -> PendingCall:
     """Give the record's pending call, with the declared types where this call is still what it holds."""
-    is_same = call.values is not None and runs_as_recorded(call, record)
-    return replace(record.pending, arguments=by_schema_name(call.fresh_values())) if is_same else record.pending
+    if call.values is None or not runs_as_recorded(call, record):
+        return record.pending
+    values = call.fresh_values()
+    return replace(record.pending, arguments=by_schema_name(values if with_secrets else call.shown_values(values)))
 
 
 def result_from(call: Call, record: CallRecord) -> ToolResult:

@@ -561,7 +561,7 @@ class Attempt:
     def last_word(self, outcome: Outcome) -> ToolResult:
         """Give the model's result for a call that is waited for no longer. If it may have run, that tells of edits."""
         result = self.call.as_result(outcome)
-        if is_unknown(result):
+        if is_unknown(result) and not result.details.in_doubt:
             result = with_details(result, in_doubt=[str(self.call.key)])
         return self.call.for_the_model(result if took_no_effect(result) else self._with_edits(result))
 

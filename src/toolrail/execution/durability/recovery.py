@@ -135,7 +135,7 @@ async def find_settlement(call: Call, record: CallRecord) -> lifecycle.Event | N
     # This is asked first: a live owner could land the call, and die, while the hook looks.
     was_dead = owner.is_dead(record.claim.owner)
     # The hook gets the key that the tool passed on, to look it up by.
-    pending = replace(stored_form.pending_of(call, record), key=record.tool_key)
+    pending = replace(stored_form.pending_of(call, record, with_secrets=True), key=record.tool_key)
     try:
         outcome = await call.backend.hook(options.reconcile, pending)
     except Exception as exception:
