@@ -58,6 +58,11 @@ def assert_valid_history(messages):
     assert not waiting
 
 
+def is_prompt(message):
+    """Tell whether a user wrote this message, which toolrail's news of earlier writes only seems to be."""
+    return message["role"] == "user" and not str(message["content"]).startswith("[The outcome of these earlier writes")
+
+
 def raising(*errors):
     """Give a function that raises each of these in turn, and then no more."""
     left = list(errors)

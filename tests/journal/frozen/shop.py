@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from pydantic import SecretStr
 
+from tests.support import is_prompt
 from toolrail import (
     Agent,
     Approval,
@@ -34,7 +35,7 @@ class Model:
 
     async def respond(self, request):
         self.messages = list(request.messages)
-        start = max(place for place, message in enumerate(self.messages) if message["role"] == "user")
+        start = max(place for place, message in enumerate(self.messages) if is_prompt(message))
         content = self.messages[start]["content"]
         turns = json.loads(content if isinstance(content, str) else content[0]["text"])
         played = sum(message["role"] == "assistant" for message in self.messages[start:])

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 from tests.promises.entries.base import OUTAGE, Entry, Job, given, request_of
 from tests.promises.needs import Need, NoSense
-from tests.support import assert_valid_history
+from tests.support import assert_valid_history, is_prompt
 from toolrail import Agent, ProviderError, Reply, ToolCall, ToolExecutor
 from toolrail.scripts import run_script
 
@@ -15,7 +15,7 @@ TRANSCRIPT = {Need.NO_TRANSCRIPT: NoSense("A run keeps what the model wrote unti
 
 def latest(messages):
     """Return the latest prompt, how many turns have followed it, and the text of the last turn's results."""
-    since = list(takewhile(lambda message: message["role"] != "user", reversed(messages)))
+    since = list(takewhile(lambda message: not is_prompt(message), reversed(messages)))
     results = list(takewhile(lambda message: message["role"] == "tool", since))
     played = sum(message["role"] == "assistant" for message in since)
     return messages[-len(since) - 1]["content"], played, "\n".join(each["content"] for each in reversed(results))
