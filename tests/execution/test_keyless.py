@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
-from toolrail import ToolCall, ToolExecutor, tool
+from toolrail import Agent, Approval, ToolCall, ToolExecutor, tool
 from toolrail.execution import KeylessCaller
+from toolrail.execution.durability.attempt import Attempt
 from toolrail.scripts import run_script
+from toolrail.testing import ScriptedModel
 
 DIRECT = ToolCall("1", "pay", {"order": 1})
 
@@ -28,7 +30,8 @@ class Desk:
         def set_mode(mode: str) -> None:
             self.made.append(mode)
 
-        self.executor = ToolExecutor([pay, set_mode, run_script], journal=journal)
+        clerk = Agent(ScriptedModel([[DIRECT], "Paid."]), [pay]).as_tool("clerk", "Pays.")
+        self.executor = ToolExecutor([pay, set_mode, clerk, run_script], journal=journal)
 
     async def asend(self, call, *, is_told=True, caller="ann"):
         client = KeylessCaller(self.executor, caller, None, None, None)
@@ -53,6 +56,7 @@ def desk(request, tmp_path):
         (script("pay(order=1)"), script("[pay(order=n) for n in [1]]")),
         (script("pay(order=1)"), DIRECT),
         (DIRECT, script("pay(order=1)")),
+        (ToolCall("1", "clerk", {"request": "Pay order 1."}), DIRECT),
     ],
 )
 def test_a_write_is_made_again_only_once_the_client_has_heard_of_it(desk, lost, again):
@@ -67,6 +71,41 @@ def test_each_write_of_a_lost_script_is_held_back_until_it_has_been_told(desk):
     desk.send(DIRECT)
     desk.send(script("pay(order=2)\npay(order=3)"))
     assert desk.made == [1, 2, 3]
+
+
+@pytest.mark.parametrize("other", [DIRECT, script("[pay(order=n) for n in [1]]")])
+def test_of_two_calls_that_come_to_one_write_at_once_only_one_makes_it(desk, monkeypatch, other):
+    desk.send(DIRECT)
+    claim, arrived, both_checked = Attempt._take_claim, [], asyncio.Event()
+
+    async def claim_together(attempt, call):
+        arrived.append(call.key)
+        if len(arrived) == 2:
+            both_checked.set()
+        await both_checked.wait()
+        return await claim(attempt, call)
+
+    async def send_both():
+        return await asyncio.gather(desk.asend(script("pay(order=1)")), desk.asend(other))
+
+    monkeypatch.setattr(Attempt, "_take_claim", claim_together)
+    assert (["payment 2" in reply for reply in asyncio.run(send_both())], desk.made) == ([True, True], [1, 1])
+
+
+def test_a_write_that_an_approver_edits_runs_after_any_number_like_it(tmp_path):
+    paid = []
+
+    @tool(approve=Approval(editable=["order"]))
+    def pay(order: int) -> None:
+        paid.append(order)
+
+    executor = ToolExecutor([pay], journal=tmp_path / "journal.db")
+    client = KeylessCaller(executor, "ann", None, None, None)
+    for order in 1, 2, 3:
+        asyncio.run(client.run(DIRECT, None, can_wait=True))
+        executor.approve(*executor.pending(), arguments={"order": order})
+        asyncio.run(client.told(asyncio.run(client.run(DIRECT, None, can_wait=True)), "1"))
+    assert paid == [1, 2, 3]
 
 
 def test_a_script_that_was_collected_holds_nothing_back(desk):

@@ -125,6 +125,10 @@ class Store(ABC):
         """List the latest records with this `Identity.action` that are open, or have changed since a time."""
 
     @abstractmethod
+    def last_ordinal(self, scope: str, action: str) -> int:
+        """Give the highest `CallRecord.ordinal` of a scope's calls that were sent with this action, or 0."""
+
+    @abstractmethod
     def pending(self, *, limit: int | None = None, offset: int = 0, **equal: str | None) -> list[CallRecord]:
         """List, oldest first, the calls that wait for an answer and whose fields have these values."""
 

@@ -122,6 +122,13 @@ class MemoryStore(Store):
     def alike_anywhere(self, action: str, since: float) -> list[CallRecord]:
         return [record for record in self._find("action", action) if record.state in _OPEN or record.updated >= since]
 
+    def last_ordinal(self, scope: str, action: str) -> int:
+        return max((record.ordinal or 0 for record in self._sent_in(scope, action)), default=0)
+
+    def _sent_in(self, scope: str | None, action: str) -> list[CallRecord]:
+        alike = (record for record in self._find("action", action) if record.scope == scope)
+        return [record for record in alike if record.subject.identity and record.subject.identity.action == action]
+
     def pending(self, *, limit: int | None = None, offset: int = 0, **equal: str | None) -> list[CallRecord]:
         self.list_lost_claims()
         now = self.now()
@@ -180,10 +187,11 @@ class MemoryStore(Store):
         identity = record.subject.identity
         if not (record.ordinal and identity):
             return False
-        others = (
-            each for each in self._find("exchange", record.exchange or "", identity.action) if each.key != record.key
-        )
-        return any(other.ordinal == record.ordinal for other in others)
+        if is_callers_scope(record.scope):
+            alike = self._sent_in(record.scope, identity.action)
+        else:
+            alike = self._find("exchange", record.exchange or "", identity.action)
+        return any(other.ordinal == record.ordinal for other in alike if other.key != record.key)
 
     def _spend(self, revisions: Sequence[lifecycle.Revision]) -> None:
         """Change copies of the accounts first, so that a claim which does not fit changes nothing."""

@@ -245,6 +245,7 @@ class CallRecord(NamedTuple):
 
     The store lets only one record have each number. So of two identical calls that are claimed at once, each in the
     belief that it is the first, one loses. Like its charges, a record gives it up when a try takes no effect.
+    Over MCP, where a caller's exchanges overlap, the count is of the whole scope.
     """
     doubted: bool = False
     """Whether its caller was told that the outcome is unknown."""

@@ -255,6 +255,10 @@ class Journal(Store):
     def alike_anywhere(self, action: str, since: float) -> list[CallRecord]:
         return self._database.read(lambda connection: call_rows.read_alike_anywhere(connection, action, since))
 
+    def last_ordinal(self, scope: str, action: str) -> int:
+        query = sa.select(sa.func.max(calls.c.ordinal)).where(calls.c.scope == scope, calls.c.action == action)
+        return self._database.read(lambda connection: connection.execute(query).scalar()) or 0
+
     def pending(self, *, limit: int | None = None, offset: int = 0, **equal: str | None) -> list[CallRecord]:
         self.list_lost_claims()
         query = calls.select().where(*self._is_pending(**equal)).order_by(calls.c.created, calls.c.key)

@@ -2,6 +2,8 @@
 
 import sqlalchemy as sa
 
+from toolrail.journal.keys import callers_scope
+
 metadata = sa.MetaData()
 
 meta = sa.Table("toolrail_meta", metadata, sa.Column("version", sa.Integer, nullable=False))
@@ -52,6 +54,7 @@ def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -
 
 
 IS_PENDING = "pending > 0"
+_IS_CALLERS_WRITE = f"ordinal IS NOT NULL AND substr(scope, 1, {len(callers_scope(''))}) = '{callers_scope('')}'"
 
 calls = sa.Table(
     "toolrail_calls",
@@ -81,6 +84,9 @@ calls = sa.Table(
     _partial_index("toolrail_calls_by_standing", "standing", "scope", where="standing IS NOT NULL"),
     _partial_index(
         "toolrail_calls_by_ordinal", "exchange", "action", "ordinal", where="ordinal IS NOT NULL", unique=True
+    ),
+    _partial_index(
+        "toolrail_calls_by_callers_ordinal", "scope", "action", "ordinal", where=_IS_CALLERS_WRITE, unique=True
     ),
     _partial_index("toolrail_calls_by_scope", "scope", "action", where="scope IS NOT NULL"),
     _partial_index("toolrail_calls_by_action", "action", where="action IS NOT NULL"),

@@ -58,7 +58,11 @@ class Repeats(Policy):
     async def check(self, call: Call, state: State) -> Ruling:
         if call.identity is None or call.context.scope is None:
             return ALLOW
-        began = call.context.store.now()
+        store, scope = call.context.store, call.context.scope
+        began = store.now()
+        is_shared = _is_declared(call.tool) and is_callers_scope(scope)
+        # It is read first, so a write that another exchange claims is either among `alike` or has our ordinal.
+        last_ordinal = await call.in_store(store.last_ordinal, scope, call.identity.action) if is_shared else 0
         alike = await _read_alike(call)
         ruling: Ruling = ALLOW
         if alike or call.context.recalled:
@@ -66,7 +70,7 @@ class Repeats(Policy):
         is_of_this_exchange = state.record is None or state.record.exchange == call.context.exchange
         if isinstance(ruling, Allow) and _is_declared(call.tool) and is_of_this_exchange:
             taken = (record.ordinal or 0 for record in alike if record.exchange == call.context.exchange)
-            return Allow(resends=ruling.resends, ordinal=max(taken, default=0) + 1)
+            return Allow(resends=ruling.resends, ordinal=(last_ordinal if is_shared else max(taken, default=0)) + 1)
         return ruling
 
 
