@@ -66,7 +66,7 @@ def test_after_a_failed_run(desk):
 
 @promise()
 def test_after_an_answer(desk):
-    """Once the user has had an answer, an identical write is a new one."""
+    """Once the user has had an answer, a write that has succeeded can be made anew."""
     desk.open({"pay": {}})
     desk.ask([pay(50)], after=desk.ask([pay(50)]))
     assert desk.bank.paid == [50, 50]
@@ -74,7 +74,7 @@ def test_after_an_answer(desk):
 
 @promise()
 def test_meant_to_repeat(desk):
-    """A `repeatable` write runs each time, and so does an `idempotent` setter."""
+    """A `repeatable` write runs again after it has succeeded, and so does an `idempotent` setter."""
     desk.open({"pay": {"repeatable": True}, "ship": {"effect": "idempotent"}})
     desk.ask([pay(50)], [pay(50)], [ship(1)], [ship(1)])
     assert desk.bank.effects == [("pay", 50), ("pay", 50), ("ship", 1), ("ship", 1)]
