@@ -77,17 +77,18 @@ async def hedge(call, context, proceed):
     return (await asyncio.gather(proceed(), proceed()))[0]
 
 
-async def impatient(call, context, proceed):
-    first = asyncio.ensure_future(proceed())
-    await context.deps["has_paid"].wait()
-    first.cancel()
-    await asyncio.wait([first])
-    return await proceed()
-
-
-@pytest.mark.parametrize("outer", [retry, hedge, impatient])
-def test_no_middleware_repeats_a_write(outer):
+@pytest.mark.parametrize("how", ["retry", "hedge", "impatient"])
+def test_no_middleware_repeats_a_write(how):
     paid, audited, has_paid = [], [], asyncio.Event()
+
+    async def impatient(call, context, proceed):
+        first = asyncio.ensure_future(proceed())
+        await has_paid.wait()
+        first.cancel()
+        await asyncio.wait([first])
+        return await proceed()
+
+    outer = {"retry": retry, "hedge": hedge, "impatient": impatient}[how]
 
     async def pay():
         paid.append(1)
@@ -101,7 +102,7 @@ def test_no_middleware_repeats_a_write(outer):
             raise ConnectionError
         return result
 
-    ToolExecutor([pay], middleware=[outer, audit]).execute(call("pay"), deps={"has_paid": has_paid})
+    ToolExecutor([pay], middleware=[outer, audit]).execute(call("pay"))
     assert paid == [1]
 
 
