@@ -6,6 +6,7 @@ growth in step with the work. A row in brackets is the same path without the fea
 
 import asyncio
 import json
+import logging
 import os
 import re
 import subprocess
@@ -237,6 +238,7 @@ def gateway():
 
 
 def main():
+    logging.disable(logging.WARNING)  # The switches are for tenants that have made no call.
     with TemporaryDirectory() as folder:
         os.chdir(folder)
         for interface in python, safeguards, records, http, cli, gateway:
