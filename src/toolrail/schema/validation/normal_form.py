@@ -64,9 +64,9 @@ class _Writer:
         return _scalar(value if is_understood else sent)
 
     def fields(self, sent: JsonObject, value: Any, defaults: Mapping[str, Any], *, sees_nulls: bool) -> list[Any]:
-        given = []
+        given, is_patch = [], _is_patch(type(value))
         for name, raw, built in given_fields(sent, value, self._names):
-            is_cleared = raw is None and _is_patch(type(value))
+            is_cleared = raw is None and is_patch
             if is_cleared or not _has_default(raw, built, defaults.get(name, _NO_DEFAULT)):
                 given.append((name, raw, built))
             elif raw is None and sees_nulls:

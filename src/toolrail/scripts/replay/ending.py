@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
 from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended
-from toolrail.execution.durability.recovery import withdraw_children
+from toolrail.execution.durability.recovery import doubting, withdraw_children
 from toolrail.execution.pipeline import run_call
 from toolrail.execution.undo import undo_writes
 from toolrail.journal import lifecycle
@@ -40,20 +40,20 @@ async def _close_children(ledger: Ledger) -> list[CallRecord]:
     while True:
         children: list[CallRecord] = await call.in_store(call.context.store.calls, parent=call.key)
         closings = ((child, _closing(child)) for child in children)
-        changes = [(child, [event]) for child, event in closings if event]
+        changes = [(child, events) for child, events in closings if events]
         stored = await call.in_store(call.context.store.apply_all, changes) if changes else []
         if stored is not None:
             return children
 
 
-def _closing(child: CallRecord) -> lifecycle.Event | None:
+def _closing(child: CallRecord) -> list[lifecycle.Event]:
     """A write that another process still runs is given up, as after a timeout, so that nothing repeats it."""
     if child.state == "running" and child.sequence:
         error = ToolError("Its script ended while it ran.", outcome_unknown=True)
-        return lifecycle.Lost(dump_result(ToolResult("", child.name, content=error.message, error=error)))
-    if child.state == "deferred" and child.sequence and not child.doubted:
-        return lifecycle.Doubted()
-    return lifecycle.Withdrawn() if child.state in ASKED else None
+        return [lifecycle.Lost(dump_result(ToolResult("", child.name, content=error.message, error=error)))]
+    if child.state == "deferred":
+        return doubting(child)
+    return [lifecycle.Withdrawn()] if child.state in ASKED else []
 
 
 async def _cancel_agents(call: Call, children: Sequence[CallRecord]) -> None:
