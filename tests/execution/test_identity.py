@@ -67,6 +67,11 @@ class WithFee(BaseModel):
         return self
 
 
+class Item(BaseModel, frozen=True):
+    price: Decimal
+
+
+ByCurrency = Annotated[dict[str, int], AfterValidator(lambda sums: {code.upper(): sums[code] for code in sums})]
 SortedSplit = Annotated[dict[int, int], AfterValidator(lambda split: dict(sorted(split.items())))]
 A = "https://a.example/"
 
@@ -104,6 +109,8 @@ def times_run(annotation, first, second):
         (Change, {"id": 1, "email": None}, {"id": 1, "is_urgent": False}, {"id": 1, "phone": None}),
         (WithFee, {"amount": "5.00"}, {"amount": "5.0"}, {"amount": "5.01"}),
         (SortedSplit, {"2": 20, "1": 10}, {"1": 10, "2": 20}, {"1": 20, "2": 10}),
+        (frozenset[Item], [{"price": "5.00"}, {"price": 1}], [{"price": 1}, {"price": 5}], [{"price": 5}]),
+        (ByCurrency, {"usd": 1}, {"USD": 1}, {"eur": 1}),
         (Card | Patch, {"number": "1"}, {"number": "1"}, {}),
         (Person, {"name": "Ann Lee"}, {"name": "Ann Lee"}, {"name": "Ann Roe"}),
         (set[Decimal], ["1.0", 2], [2, 1], [1, 3]),

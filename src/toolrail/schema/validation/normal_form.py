@@ -7,7 +7,7 @@ two are walked side by side. Each part is taken from the value where that is und
 The text says little of types, so that it outlasts a deploy which makes an amount a `Decimal`, or adds a parameter.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import is_dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -82,14 +82,32 @@ class _Writer:
         if _is_model(kind) or is_dataclass(kind):
             return {kind.__name__: self.fields(sent, value, _defaults_of(kind), sees_nulls=_is_model(kind))}
         by_text = {key_text(key): item for key, item in value.items()} if isinstance(value, dict) else {}
+        if len(by_text) == len(sent) and _are_scalars(by_text.values()) and MASK not in sent.values():
+            sent = by_text  # A validator may have respelt the keys.
         return {"": self.fields(sent, by_text, {}, sees_nulls=False)}
 
     def _array(self, sent: list[Any], value: Any) -> list[Any]:
         if isinstance(value, set | frozenset):  # Its members cannot be paired with their JSON.
-            members = value if MASK not in sent and all(isinstance(each, _SCALARS) for each in value) else sent
-            return sorted((self.part(each, each) for each in members), key=ascii)
+            return sorted((self.part(*pair) for pair in _members_of(sent, value)), key=ascii)
         is_in_step = isinstance(value, list | tuple) and len(value) == len(sent)
         return list(map(self.part, sent, value if is_in_step else sent))
+
+
+def _are_scalars(values: Iterable[Any]) -> bool:
+    return all(each is None or isinstance(each, _SCALARS) for each in values)
+
+
+def _members_of(sent: list[Any], members: Set[Any]) -> list[tuple[Any, Any]]:
+    """Pair a set's members with stand-ins for their JSON. If those would not say the same, give the JSON alone."""
+    if MASK not in str(sent):
+        if _are_scalars(members):
+            return [(each, each) for each in members]
+        if all(_is_model(type(each)) for each in members) and all(isinstance(each, dict) for each in sent):
+            pairs = [({name: getattr(each, name) for name in each.model_fields_set}, each) for each in members]
+            has_no_more = sum(len(fields) for fields, _ in pairs) == sum(map(len, sent))  # A validator may set more.
+            if has_no_more and all(_are_scalars(fields.values()) for fields, _ in pairs):
+                return pairs
+    return [(each, each) for each in sent]
 
 
 def _scalar(value: Any) -> Any:
