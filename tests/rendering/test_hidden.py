@@ -9,7 +9,7 @@ from datetime import date
 from enum import Enum
 from functools import cached_property
 from pathlib import PurePosixPath
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import attrs
@@ -240,7 +240,12 @@ def test_it_is_hidden_in_a_collection_of_another_kind_than_was_declared():
             assert read(holding(declared, []).model_copy(update={"held": assigned})) == {"held": [ANN]}
 
 
-@pytest.mark.parametrize("cls", [Login, Deferred, Computed])
+@dataclass
+class Underscored:
+    _token: str = "private"
+
+
+@pytest.mark.parametrize("cls", [Login, Deferred, Computed, Underscored])
 @pytest.mark.parametrize(
     "kind", [str, int | None, dict[str, str], list[str], Sequence[str], Json, Callable, Box[int], Login | date, date]
 )
@@ -249,6 +254,12 @@ def test_it_is_masked_in_a_field_that_was_assigned_another_type(cls, kind, wrap)
     holder = create_model("Holder", held=(kind, ...), other=(int, 1)).model_construct(held=wrap(cls()))
     text = json.dumps(read([holder]))
     assert ("private" in text, '"other": 1' in text) == (False, True)
+
+
+def test_a_serializer_reads_a_mask_in_the_keys_and_values_of_any_mapping():
+    peek = Annotated[Any, PlainSerializer(lambda logins: repr([vars(each) for each in (*logins, *logins.values())]))]
+    text = read(holding(peek, MappingProxyType({Login(): Login()})))["held"]
+    assert ("private" in text, text.count("ann")) == (False, 2)
 
 
 def test_it_is_hidden_in_a_key_that_follows_a_plain_one():

@@ -1,9 +1,10 @@
 """Tells which fields of a class a model is not shown, and keeps their values from the class's own serializers."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from copy import copy
 from functools import lru_cache
+from operator import is_
 from types import SimpleNamespace
 from typing import Any, NoReturn, Self, get_args
 
@@ -21,10 +22,14 @@ def declared_fields(cls: Any) -> dict[str, Any]:
 @lru_cache(maxsize=1024)
 def hidden_fields(cls: type) -> frozenset[str]:
     """Name the fields that are private by their name, by `repr=False` or by pydantic's `exclude=True`."""
-    excluded = (
-        name for name, field in declared_fields(cls).items() if name.startswith("_") or _has(field, "exclude", True)
-    )
-    return _secret_fields(cls).union(excluded)
+    excluded = (name for name, field in declared_fields(cls).items() if _has(field, "exclude", True))
+    return shown_by_pydantic(cls).union(excluded)
+
+
+@lru_cache(maxsize=1024)
+def shown_by_pydantic(cls: type) -> frozenset[str]:
+    """Name those hidden fields that pydantic writes all the same, since it knows only `exclude=True`."""
+    return _secret_fields(cls).union(name for name in declared_fields(cls) if name.startswith("_"))
 
 
 @lru_cache(maxsize=1024)
@@ -76,8 +81,13 @@ def _has(field: Any, option: str, value: bool) -> bool:
     return any(getattr(mark, option, None) is value for mark in marks)
 
 
-def masked(value: Any, originals: dict[int, Any], inside: tuple[int, ...] = ()) -> Any:
-    """Give a value with a mask in each field that has `repr=False`, and each secret column, at any depth.
+def masked(
+    value: Any,
+    originals: dict[int, Any],
+    secrets_of: Callable[[type], frozenset[str]] = _secret_fields,
+    inside: tuple[int, ...] = (),
+) -> Any:
+    """Give a value with a mask in each field that `secrets_of` names, and each secret column, at any depth.
 
     Nothing is changed: what holds such a field is copied, and `originals` leads from each copy's id to its original.
     A computed field cannot be masked in a copy, so an object that hides one gives way to a `StandIn`.
@@ -86,14 +96,17 @@ def masked(value: Any, originals: dict[int, Any], inside: tuple[int, ...] = ()) 
         return value
     inside = (*inside, id(value))
     parts = _parts(value)
-    secret = _secret_fields(value.__class__)
+    secret = secrets_of(value.__class__)
     twins = {
-        key: _Mask() if key in secret and part is not None else masked(part, originals, inside)
+        key: _Mask() if key in secret and part is not None else masked(part, originals, secrets_of, inside)
         for key, part in parts.items()
     }
     twins |= dict.fromkeys(parts.keys() & secret_columns(value), MASK)
+    if isinstance(value, Mapping):  # Its keys may be objects too.
+        twins = {masked(key, originals, secrets_of, inside): twin for key, twin in twins.items()}
     computed = secret.intersection(_computed_fields(value.__class__))
-    if not computed and all(twins[key] is parts[key] for key in parts):
+    is_unchanged = all(map(is_, twins, parts)) and all(map(is_, twins.values(), parts.values()))
+    if is_unchanged and not computed:
         return value
     twin = StandIn(value, twins | dict.fromkeys(computed, _Mask())) if computed else _with_parts(value, twins)
     originals[id(twin)] = value
@@ -117,8 +130,8 @@ def hidden_places(value: Any, written: Any) -> Iterator[list[str | int]]:
 
 
 def _parts(value: Any) -> dict[Any, Any]:
-    if isinstance(value, dict):
-        return value
+    if isinstance(value, Mapping):
+        return dict(value)
     if isinstance(value, SimpleNamespace):
         return vars(value)
     if isinstance(value, list | tuple | set | frozenset | deque):
@@ -143,8 +156,10 @@ def _computed_fields(cls: Any) -> dict[str, Any]:
 def _with_parts(value: Any, parts: dict[Any, Any]) -> Any:
     if isinstance(value, list | tuple | set | frozenset | deque):
         return getattr(value, "_make", type(value))(parts.values())
+    if isinstance(value, Mapping):
+        return parts
     twin = copy(value)
-    extras = twin if isinstance(twin, dict) else getattr(twin, "__pydantic_extra__", None) or {}
+    extras = getattr(twin, "__pydantic_extra__", None) or {}
     for key, part in parts.items():
         if key in extras:
             extras[key] = part

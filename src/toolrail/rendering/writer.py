@@ -17,7 +17,7 @@ from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.rendering.clipping import clip, replace_surrogates
 from toolrail.rendering.converters import converter_for, is_native, native, own_words
-from toolrail.rendering.hidden import declared_fields, masked
+from toolrail.rendering.hidden import declared_fields, masked, shown_by_pydantic
 from toolrail.rendering.pydantic_models import SCALARS, dump
 from toolrail.utils.enums import by_name
 
@@ -125,7 +125,7 @@ def _serialized(value: Any, serialize: Callable[..., Any], media: list[File] | N
     except PydanticSerializationError:
         if media:
             del media[files_before:]
-        return serialize(masked(value, {}), warnings=False)
+        return serialize(masked(value, {}, shown_by_pydantic), warnings=False)
 
 
 def write_plain(value: Any) -> str | None:
