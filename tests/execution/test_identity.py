@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
 
 import pytest
@@ -71,6 +71,31 @@ class Item(BaseModel, frozen=True):
     price: Decimal
 
 
+class Basket(BaseModel, frozen=True):
+    item: Item
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Coupon:
+    worth: Decimal
+    id: UUID = field(default_factory=uuid4)
+
+
+class Capture(BaseModel, frozen=True):
+    order: int
+    kind: Literal["capture"] = "capture"
+
+
+class Void(BaseModel, frozen=True):
+    order: int
+    kind: Literal["void"] = "void"
+
+
+def act(kind, order=1):
+    return {"kind": kind, "order": order}
+
+
 ByCurrency = Annotated[dict[str, int], AfterValidator(lambda sums: {code.upper(): sums[code] for code in sums})]
 SortedSplit = Annotated[dict[int, int], AfterValidator(lambda split: dict(sorted(split.items())))]
 A = "https://a.example/"
@@ -110,6 +135,16 @@ def times_run(annotation, first, second):
         (WithFee, {"amount": "5.00"}, {"amount": "5.0"}, {"amount": "5.01"}),
         (SortedSplit, {"2": 20, "1": 10}, {"1": 10, "2": 20}, {"1": 20, "2": 10}),
         (frozenset[Item], [{"price": "5.00"}, {"price": 1}], [{"price": 1}, {"price": 5}], [{"price": 5}]),
+        (set[Basket], [{"item": {"price": "5.0"}}], [{"item": {"price": 5}, "count": 1}], [{"item": {"price": 6}}]),
+        (set[Coupon], [{"worth": "5.0"}, {"worth": 1}], [{"worth": 1}, {"worth": 5}], [{"worth": 5}, {"worth": 2}]),
+        (set[tuple[str, Decimal]], [["a", "1.0"], ["b", 2]], [["b", "2"], ["a", 1]], [["a", 2], ["b", 1]]),
+        (Capture | Void, act("capture"), {"order": 1}, act("void")),
+        (
+            set[Capture | Void],
+            [act("capture"), act("void", 2)],
+            [act("void", 2), act("capture")],
+            [act("capture", 2), act("void")],
+        ),
         (ByCurrency, {"usd": 1}, {"USD": 1}, {"eur": 1}),
         (Card | Patch, {"number": "1"}, {"number": "1"}, {}),
         (Person, {"name": "Ann Lee"}, {"name": "Ann Lee"}, {"name": "Ann Roe"}),
@@ -158,6 +193,29 @@ def test_a_deploy_that_changes_a_parameters_type_does_not_make_a_write_again(don
     with pytest.raises(ProviderError):
         agent(before).run("Pay.", run_id="run")
     assert (agent(after).resume("run").status, len(done)) == ("completed", 1)
+
+
+@pytest.mark.parametrize(
+    ("shape", "value"),
+    [
+        (lambda kind: kind, {"order": 1}),
+        (lambda kind: Void | kind, act("capture")),
+        (lambda kind: set[kind], [{"order": 1}]),
+    ],
+)
+def test_a_deploy_that_renames_a_class_does_not_make_a_write_again(done, journal, shape, value):
+    model = ScriptedModel([[call("pay", value=value)], ProviderError("Down."), [call("pay", value=value)], "Done."])
+
+    def agent(name):
+        @tool(effect="write")
+        def pay(value: shape(create_model(name, __base__=Capture))):
+            done.append(value)
+
+        return Agent(model, ToolExecutor([pay], journal=journal))
+
+    with pytest.raises(ProviderError):
+        agent("Charge").run("Pay.", run_id="run")
+    assert (agent("Payment").resume("run").status, len(done)) == ("completed", 1)
 
 
 class Page(BaseModel):
@@ -234,6 +292,55 @@ class Posting(BaseModel):
 )
 def test_what_a_factory_makes_is_no_part_of_a_call(annotation, holding):
     assert [times_run(annotation, holding("5.0"), holding(amount)) for amount in ("5.00", "6")] == [1, 2]
+
+
+DAY, NEXT_DAY = "2030-01-01", "2030-01-02"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "times"),
+    [
+        ({}, {}, 1),
+        ({}, {"on": DAY}, 1),
+        ({"on": DAY}, {}, 1),
+        ({}, {"id": 1}, 1),
+        ({}, {"id": 1, "on": DAY}, 1),
+        ({"id": 7}, {"id": "7", "on": DAY}, 1),
+        ({}, {"on": NEXT_DAY}, 2),
+        ({"on": NEXT_DAY}, {}, 2),
+        ({}, {"id": 7}, 2),
+        ({"id": 7}, {"id": 8}, 2),
+    ],
+)
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_naming_what_a_factory_has_made_is_the_same_call(done, maybe_journal, is_nested, first, second, times):
+    Day = Annotated[date, Field(default_factory=lambda: date.fromisoformat(DAY))]
+    Id = Annotated[int, Field(default_factory=lambda: len(done) + 1)]
+
+    def pay(on: Day, id: Id):
+        done.append(id)
+
+    def pay_all(transfers: list[create_model("Transfer", on=Day, id=Id)]):
+        done.append(transfers)
+
+    turns = [[call("pay_all", transfers=[each]) if is_nested else call("pay", **each)] for each in (first, second)]
+    executor = ToolExecutor(map(tool(effect="write"), [pay, pay_all]), journal=maybe_journal)
+    run = Agent(ScriptedModel([*turns, "Done."]), executor).run("Pay.")
+    assert ([result.error for result in run.results], len(done)) == ([None, None], times)
+
+
+def test_an_id_that_was_made_before_a_pause_is_the_one_that_is_known_afterwards(done, journal):
+    @tool(approve=True)
+    def post(entry: Entry):
+        done.append(entry)
+
+    executor = ToolExecutor([post], journal=journal)
+    first = call("post", entry={"amount": 5})
+    executor.approve(executor.execute(first, key="first").pending[0])
+    executor.execute(first, key="first")
+    ids = [done[0].id, uuid4()]
+    asked = [executor.execute(call("post", entry={"amount": 5, "id": str(each)}), key=str(each)) for each in ids]
+    assert ["This is a repeat" in each.pending[0].note for each in asked] == [True, False]
 
 
 class OldTransfer(BaseModel):
@@ -371,6 +478,7 @@ def test_identities_are_stored_so_they_are_the_same_in_every_release(tmp_path):
         "bb4c9c0cb02ff3c47184b6ae052ac11a",
         {"account": "dc365e79d41cfae1c3c0d969319ae621"},
         [],
+        {},
     )
 
 

@@ -22,7 +22,7 @@ class Bookmarks:
         self._store, self._scope = store, scope
 
     def name(self, identity: Identity) -> str:
-        return f"{self._scope}/{digest(identity._asdict())[:32]}"
+        return f"{self._scope}/{identity.key}"
 
     def close(self, name: str, key: str | None, request_id: str, started: float) -> None:
         """Note that a request is being answered with the end of the call under `key`."""

@@ -202,7 +202,7 @@ class HostedCalls:
         attempt = Attempt(shown, is_preview=True, drafts=drafts)
         outcome = await run_attempt(attempt)
         valid = attempt.call
-        fingerprint = key_of(context.caller, context.tenant, valid.identity, valid.tool.definition)
+        fingerprint = key_of(context.caller, valid.identity and valid.identity.key, valid.tool.definition)
         if drafts.changes:
             drafted, (request,) = drafts.changes[0]
             assert isinstance(request, lifecycle.Requested)

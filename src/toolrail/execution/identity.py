@@ -3,6 +3,10 @@
 They are the same if they have the same tool, validated arguments, caller, tenant, and plain values among the
 dependencies that were given for them. Keeping the arguments will not do, since they may be secret and must be looked up
 in SQL. So they are written in a normal form, and a record stores a digest of that.
+
+Two parts of the arguments have no one normal form, so they are kept apart, as *aspects*. A field that a factory fills
+is the same if both calls leave it out, but also if one names the very date or id that the other was given. And a
+class's name tells the members of a union apart, but a deploy may change it.
 """
 
 import hashlib
@@ -16,29 +20,40 @@ from toolrail.errors import ToolError
 from toolrail.execution.context import RunContext
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.journal.records import CallRecord, Identity
-from toolrail.schema.validation.normal_form import NormalForm
+from toolrail.schema.validation.defaults import GeneratedDefaults, completed
+from toolrail.schema.validation.normal_form import Detail, NormalForm
 from toolrail.schema.validation.parse import canonical
 from toolrail.spec import JsonObject
 from toolrail.utils.sensitive import MASK, is_secret_name
 
 _PLAIN = str | int | float | Decimal | UUID | Enum
+_CLASSES = ""
+"""The name of the aspect that holds the names of classes. No field has it."""
 
 
-def identify(tool: BoundTool, context: RunContext, sent: JsonObject, values: dict[str, Any]) -> Identity:
+def identify(
+    tool: BoundTool, context: RunContext, sent: JsonObject, values: dict[str, Any], generated: GeneratedDefaults = ()
+) -> Identity:
     """Work out the identity of a valid call. The caller is no part of it, since a record has that in the clear."""
     masked = tool.validator.masked(sent)
     secrets = [] if masked is sent else _secrets_in(sent, masked)
-    arguments = _normal_form(tool, masked, values)
+    arguments = _normal_form(tool, masked, values, Detail(without=tool.validator.factory_fields, names_classes=False))
     action = _digest(f"{_name_among(context.root, tool)!r}{context.tenant!r}{arguments.text}")
     deps = {name: context.pinned.get(name, "") for name in tool.dependencies}
-    return Identity(action, _slow_hash(secrets, salt=action) if secrets else "", deps, arguments.nulls)
+    readings = [masked, tool.validator.masked(completed(sent, generated))] if generated else [masked]
+    aspects = _aspects(tool, readings, values)
+    return Identity(action, _slow_hash(secrets, salt=action) if secrets else "", deps, arguments.nulls, aspects)
 
 
-def identify_arguments(tool: BoundTool, context: RunContext, arguments: object) -> Identity | None:
+def identify_arguments(
+    tool: BoundTool, context: RunContext, arguments: object, generated: GeneratedDefaults = ()
+) -> Identity | None:
     """Work out the identity that a call with these arguments would have. None if they are not valid."""
     try:
         sent, values = tool.validator.check(arguments, [])
-        return identify(tool, context, sent, values)
+        if generated:
+            values = tool.validator.values(completed(sent, generated))
+        return identify(tool, context, sent, values, generated)
     except Exception:  # The user's own validator may raise anything. The pipeline reports that.
         return None
 
@@ -53,8 +68,10 @@ def identities_of(record: CallRecord, tool: BoundTool, context: RunContext) -> t
         return subject.identity, subject.edited_identity or subject.identity
     if record.name != tool.name or subject.is_erased:
         return None, None
-    as_sent = identify_arguments(tool, context, subject.sent)
-    return as_sent, identify_arguments(tool, context, subject.sent | subject.edits) if subject.edits else as_sent
+    as_sent = identify_arguments(tool, context, subject.sent, subject.generated)
+    if not subject.edits:
+        return as_sent, as_sent
+    return as_sent, identify_arguments(tool, context, subject.sent | subject.edits, subject.generated)
 
 
 def same_arguments(tool: BoundTool, ours: JsonObject, theirs: JsonObject) -> bool:
@@ -62,7 +79,7 @@ def same_arguments(tool: BoundTool, ours: JsonObject, theirs: JsonObject) -> boo
     if canonical(ours) == canonical(theirs):
         return True
     try:
-        one, other = (_normal_form(tool, data, tool.validator.values(data)) for data in (ours, theirs))
+        one, other = (_normal_form(tool, data, tool.validator.values(data), Detail()) for data in (ours, theirs))
     except ToolError:
         return False
     return one == other
@@ -90,8 +107,21 @@ def _name_among(root: ExecutorSettings, tool: BoundTool) -> str:
     return tool.name
 
 
-def _normal_form(tool: BoundTool, sent: JsonObject, values: dict[str, Any]) -> NormalForm:
-    return tool.validator.normal_form(sent, values, tool.tool.signature.defaults)
+def _aspects(tool: BoundTool, readings: list[JsonObject], values: dict[str, Any]) -> dict[str, list[str]]:
+    """Digest each aspect in each reading of the arguments: as they were sent, and with what factories have made."""
+    fields = tool.validator.factory_fields
+    names = [*fields, _CLASSES] if tool.validator.has_classes else fields
+    aspects = {}
+    for name in names:
+        detail = Detail(without=fields - {name})
+        texts = [_normal_form(tool, reading, values, detail).text for reading in readings]
+        texts.append(canonical(readings[0]))  # The same JSON is the same call, whatever a deploy has renamed.
+        aspects[name] = list(map(_digest, texts))
+    return aspects
+
+
+def _normal_form(tool: BoundTool, sent: JsonObject, values: dict[str, Any], detail: Detail) -> NormalForm:
+    return tool.validator.normal_form(sent, values, tool.tool.signature.defaults, detail)
 
 
 def _secrets_in(sent: Any, masked: Any) -> list[Any]:

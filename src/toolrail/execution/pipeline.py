@@ -21,7 +21,7 @@ def _conclude(inner: Handler, tool: BoundTool) -> Handler:
 
 
 def _around_middleware(inner: Handler, tool: BoundTool) -> Handler:
-    if not (tool.approval.editable or tool.validator.makes_defaults or tool.settings.middleware):
+    if not (tool.approval.editable or tool.validator.factory_fields or tool.settings.middleware):
         return inner
     return lambda call, attempt: attempt.around_middleware(call, inner)
 

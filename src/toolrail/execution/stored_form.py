@@ -37,7 +37,7 @@ def subject_of(call: Call) -> Subject:
     defaults = {name: value for name, value in by_schema_name(call.values or {}).items() if name not in call.arguments}
     if defaults:
         shown = shown | tool.validator.masked(as_plain(defaults))
-    edited = identify_arguments(tool, call.context, call.sent | call.edits) if call.edits else None
+    edited = identify_arguments(tool, call.context, call.sent | call.edits, call.generated) if call.edits else None
     arguments = call.sent, call.generated, call.edits, call.arguments, shown
     return Subject(*arguments, tool.definition, call.identity, edited, tool.options.undo is not None)
 

@@ -4,6 +4,8 @@ Records are named tuples, so they never change in place and are cheap to copy. T
 position: add a field only at the end, and with a default.
 """
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -32,13 +34,35 @@ class Identity(NamedTuple):
     """What makes two calls of one caller the same. `execution/identity.py` works it out."""
 
     action: str
-    """A digest of the tool, the validated arguments without their secrets, and the tenant."""
+    """A digest of the tool, the tenant, and those parts of the validated arguments that the other fields do not hold.
+
+    Records are looked up by it. Two calls that share it may be the same, and two that do not are different.
+    """
     secrets: str = ""
     """A salted, slow hash of the secret arguments. It tells two passwords apart after both are forgotten."""
     deps: Mapping[str, str] = {}
     """A digest of each plain value among the dependencies that were given for this call or run."""
     nulls: Sequence[str] = []
     """The fields that were sent as `null` and have that default, so that `action` leaves them out."""
+    aspects: Mapping[str, Sequence[str]] = {}
+    """The digests of each part that can be read in several ways, such as a field that a factory may fill.
+
+    The first is of the part as it was sent. Two calls agree on a part if they share any of its digests.
+    """
+
+    @property
+    def key(self) -> str:
+        """Name the call as it was sent, for those who cannot compare it with each candidate."""
+        as_sent = {name: digests[0] for name, digests in self.aspects.items()}
+        text = json.dumps([self.action, self.secrets, dict(self.deps), self.nulls, as_sent], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+    def resembles(self, other: "Identity | None") -> bool:
+        """Tell whether two calls would look the same to a person, who is not shown secrets or dependencies."""
+        if other is None or self.action != other.action:
+            return False
+        shared = self.aspects.keys() & other.aspects.keys()  # A deploy may have added one.
+        return not any(set(self.aspects[name]).isdisjoint(other.aspects[name]) for name in shared)
 
     def means_the_same_as(self, other: "Identity") -> bool:
         """Compare the tools and the arguments. A model that resends a call may spell out more nulls, or fewer.
@@ -46,7 +70,7 @@ class Identity(NamedTuple):
         But if each call spells out one that the other does not, the two clear different fields.
         """
         ours, theirs = set(self.nulls), set(other.nulls)
-        return (self.action, self.secrets) == (other.action, other.secrets) and (ours <= theirs or theirs <= ours)
+        return self.resembles(other) and self.secrets == other.secrets and (ours <= theirs or theirs <= ours)
 
     def matches(self, other: "Identity | None") -> bool:
         return other is not None and self.means_the_same_as(other) and self.deps == other.deps
@@ -77,6 +101,10 @@ class Subject(NamedTuple):
     """The secret arguments that nothing needs any more, and that are now masked in every form."""
     is_erased: bool = False
     """Whether the call's content has been erased, so that only its identity is left."""
+
+    def resembles(self, identity: Identity) -> bool:
+        """Tell whether it resembles a call, as it was sent or as it was edited."""
+        return identity.resembles(self.identity) or identity.resembles(self.edited_identity)
 
     def masked(self, arguments: JsonObject) -> JsonObject:
         """Give `sent` or `edits` with its secrets masked. One that middleware took away may have been a secret."""

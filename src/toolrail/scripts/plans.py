@@ -62,8 +62,11 @@ async def withdraw_overtaken(ledger: Ledger) -> None:
 
     def is_overtaken(record: CallRecord) -> bool:
         identity = record.subject.identity
-        alike = store.alike_anywhere(identity.action, record.created) if identity and record.round == 1 else []
-        return any(other.has_succeeded and other.parent != record.parent for other in alike)
+        if identity is None or record.round > 1:
+            return False
+        alike = store.alike_anywhere(identity.action, record.created)
+        made_by_others = (other for other in alike if other.has_succeeded and other.parent != record.parent)
+        return any(other.subject.resembles(identity) for other in made_by_others)
 
     if any(record.state == "done" and not record.sequence for record in ledger.records.values()):
         overtaken = await call.in_store(list, filter(is_overtaken, ledger.unreached("ready")))

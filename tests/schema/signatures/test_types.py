@@ -130,7 +130,7 @@ def test_secret_defaults_are_used_and_never_shown(monkeypatch):
     assert [node.get("default") for node in parameters(f)["properties"].values()][-2:] == ["production", 9]
     assert run(f, settings={}).output == ("HIDDEN", "HIDDEN")
     validator = tool(f).signature.validator
-    assert not validator.makes_defaults  # Or they would be stored as part of the call.
+    assert not validator.factory_fields  # Or they would be stored as part of the call.
     assert validator.masked({"api_key": "HIDDEN", "url": "other"}) == {"api_key": "**********", "url": "other"}
 
 

@@ -463,7 +463,7 @@ class Attempt:
 
     async def _claim_afterwards(self, call: Call) -> Call:
         """Give a record to a call that started without one, now that it waits or is in doubt."""
-        identity = identify_arguments(call.tool, call.context, call.sent)
+        identity = identify_arguments(call.tool, call.context, call.sent, call.generated)
         self.call = call._replace(is_recorded=True, identity=identity)
         await self._take_claim(self.call, is_late=True)
         return self.call

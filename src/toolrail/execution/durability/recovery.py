@@ -9,7 +9,7 @@ from toolrail.execution import stored_form
 from toolrail.execution.call import CANCELLED, Call, took_no_effect
 from toolrail.execution.durability import outbox
 from toolrail.execution.failures import key_conflict, to_tool_error
-from toolrail.execution.identity import changed_dependency
+from toolrail.execution.identity import changed_dependency, identify_arguments
 from toolrail.journal import lifecycle, owner
 from toolrail.journal.records import UNSTARTED, CallRecord, Claim
 from toolrail.journal.serialization import dump_result
@@ -87,6 +87,8 @@ async def with_stored_arguments(call: Call) -> Call:
     if not (generated or subject.edits):
         return call
     restored = call._replace(generated=generated or call.generated, edits=subject.edits)
+    if generated and call.identity:
+        restored = restored._replace(identity=identify_arguments(call.tool, call.context, call.sent, generated))
     # Once a call has ended, its record has masks for the secrets that were edited. Those are no values.
     usable = {name: value for name, value in subject.edits.items() if name not in subject.forgotten}
     return restored.with_arguments(call.sent | usable)

@@ -116,4 +116,4 @@ def _key_of(call: Call) -> Hashable | None:
     identity = identify(call.tool, context, call.arguments, call.values or {})
     objects = tuple(context.pinned.get(name) or IdentityKey(value) for name, value in deps.items())
     function = getattr(tool.func, "__func__", tool.func)  # Partials of one tool share its state, but not its answers.
-    return IdentityKey(function), context.caller, identity.action, identity.secrets, tuple(identity.nulls), objects
+    return IdentityKey(function), context.caller, identity.key, objects

@@ -15,7 +15,7 @@ _SEND_AGAIN = "Nothing ran. Send the call again under the right name, with the s
 
 def wrap(inner: Handler, tool: BoundTool) -> Handler:
     validator, name, is_known = tool.validator, tool.name, tool.is_known
-    makes_defaults, has_secrets = validator.makes_defaults, validator.has_secrets
+    makes_defaults, has_secrets = bool(validator.factory_fields), validator.has_secrets
 
     async def validate(call: Call, attempt: Attempt) -> Outcome:
         repairs: list[str] = []
@@ -28,7 +28,7 @@ def wrap(inner: Handler, tool: BoundTool) -> Handler:
                 validator.refuse_masks(sent)
             generated = validator.generated_defaults(sent, values) if makes_defaults else ()
             arguments = completed(sent, generated) if generated else sent
-            identity = identify(tool, call.context, sent, values) if call.is_recorded else None
+            identity = identify(tool, call.context, sent, values, generated) if call.is_recorded else None
             call = call.validated(sent, generated, arguments, values, repairs, identity)
             attempt.accept(call)
             return await inner(call, attempt)

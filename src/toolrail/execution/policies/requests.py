@@ -13,7 +13,7 @@ from toolrail.execution.stored_form import new_record, runs_as_recorded, subject
 from toolrail.execution.writes import undone_among
 from toolrail.journal import lifecycle
 from toolrail.journal.lifecycle import Change
-from toolrail.journal.records import CallRecord, Terms
+from toolrail.journal.records import CallRecord, Identity, Terms
 from toolrail.rendering import as_json, clip
 from toolrail.schema.validation.aliases import by_schema_name
 
@@ -28,15 +28,15 @@ class DraftRequests:
     """Requests that are collected and not yet stored, so that a script's whole plan can be asked for in one commit."""
 
     changes: list[Change] = field(default_factory=list)
-    actions: set[str] = field(default_factory=set)
-    """The `Identity.action` of each."""
+    identities: dict[str, list[Identity]] = field(default_factory=dict)
+    """The identity of each, by its `action`."""
 
     def add(self, call: Call, record: CallRecord | None, request: lifecycle.Requested) -> CallRecord:
         """Collect a request, and give the call's record as it will be once that is stored."""
         record = record or new_record(call)
         self.changes.append((record, [request]))
         if call.identity:
-            self.actions.add(call.identity.action)
+            self.identities.setdefault(call.identity.action, []).append(call.identity)
         return lifecycle.advance(record, request, call.context.store.now())
 
 
@@ -123,9 +123,10 @@ def repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
     """Tell of an identical write, by anybody in the tenant, that waits or was made in the last day."""
     if call.tool.is_read or call.identity is None:
         return None
-    store, action = call.context.store, call.identity.action
+    store, identity = call.context.store, call.identity
     now = store.now()
-    others = [record for record in store.alike_anywhere(action, now - _DAY) if record.key != call.key]
+    alike = store.alike_anywhere(identity.action, now - _DAY)
+    others = [record for record in alike if record.key != call.key and record.subject.resembles(identity)]
     made = [record for record in others if record.has_succeeded]
     if len(made) > len(undone_among(store, made)):
         edits = made[-1].subject.masked(made[-1].subject.edits)
@@ -134,7 +135,8 @@ def repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
     if any(record.is_unsettled for record in others):
         return "This is a repeat: an identical call was started, and may have taken effect."
     is_waiting = any(record.state in ("waiting", "ready") and not record.is_overdue(now) for record in others)
-    if is_waiting or (drafts and action in drafts.actions):
+    drafted = drafts.identities.get(identity.action, ()) if drafts else ()
+    if is_waiting or any(map(identity.resembles, drafted)):
         return "This is a repeat: an identical call has been asked for, and has not run yet."
     return None
 

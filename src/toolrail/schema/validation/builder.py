@@ -41,8 +41,8 @@ class Builder:
         """The classes whose fields a model fills in."""
         self.wire_names: dict[str, list[str]] = {}
         """The names that TypedDict fields are sent under."""
-        self.makes_defaults = False
-        """Whether a factory may make a new default at each validation, such as an id."""
+        self.factory_fields: set[str] = set()
+        """The names of the fields for which a factory may make a new default at each validation, such as an id."""
         self.is_loose = False
         """Whether a class's own code may let through what the schema forbids."""
         self.takes_enum_names = True
@@ -71,10 +71,8 @@ class Builder:
     def _parameters(self, node: Node, config: Node) -> tuple[dict[str, Node], Node]:
         """Give the fields of the outermost object by name, and the config that they are under."""
         config = node.get("config", config)
-        if node["type"] in ("typed-dict", "model-fields"):
-            return node["fields"], config
-        if node["type"] == "dataclass-args":
-            return {field["name"]: field for field in node["fields"]}, config
+        if node["type"] in ("typed-dict", "model-fields", "dataclass-args"):
+            return _fields_of(node), config
         inner = self._definitions.get(node.get("schema_ref")) or node.get("schema")
         return self._parameters(inner, config) if inner else ({}, config)
 
@@ -105,8 +103,9 @@ class Builder:
             self.classes.append(node["cls"])
         elif kind == "call" and isinstance(node["function"], type):  # A named tuple, before pydantic 2.14.
             self.classes.append(node["function"])
-        if node.get("default_factory", list) not in (list, dict, set):
-            self.makes_defaults = True
+        for name, field in _fields_of(node).items():
+            if field["schema"].get("default_factory", list) not in (list, dict, set):
+                self.factory_fields.add(name)
         if "validation_alias" in node:
             _refuse_path(node["validation_alias"], config)
         if kind == "typed-dict":
@@ -156,6 +155,13 @@ def key_text(choice: Any) -> str:
     """Write an enum's member or a literal as the key of a JSON object."""
     plain = to_jsonable_python(choice, fallback=str)
     return plain if isinstance(plain, str) else json.dumps(plain)
+
+
+def _fields_of(node: Node) -> dict[str, Node]:
+    """Give the fields that a node itself holds, by name."""
+    if node["type"] == "dataclass-args":
+        return {field["name"]: field for field in node["fields"]}
+    return node["fields"] if node["type"] in ("typed-dict", "model-fields") else {}
 
 
 def _around(make: Callable[..., Any], function: Callable[[Any], Any], node: Node) -> Any:

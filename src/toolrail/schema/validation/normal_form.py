@@ -7,17 +7,19 @@ two are walked side by side. Each part is taken from the value where that is und
 The text says little of types, so that it outlasts a deploy which makes an amount a `Decimal`, or adds a parameter.
 """
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from contextlib import suppress
 from dataclasses import is_dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from enum import Enum
-from functools import lru_cache
-from operator import itemgetter
+from functools import lru_cache, reduce
+from operator import attrgetter, itemgetter, or_
 from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
+
+from pydantic_core import to_json, to_jsonable_python
 
 from toolrail.schema.validation.builder import key_text
 from toolrail.schema.validation.defaults import UNSENT, WireNames, defaults_of, given_fields
@@ -32,6 +34,15 @@ _defaults_of = lru_cache(maxsize=256)(defaults_of)
 """A call may hold thousands of objects of one class."""
 
 
+class Detail(NamedTuple):
+    """How much the text says. By default that is everything."""
+
+    without: Collection[str] = ()
+    """The names of the fields to leave out, at any depth."""
+    names_classes: bool = True
+    """Whether each object has its class's name, which tells the members of a union apart."""
+
+
 class NormalForm(NamedTuple):
     text: str
     """It leaves out each field that has its default."""
@@ -39,16 +50,19 @@ class NormalForm(NamedTuple):
     """Which of those were sent as `null`, where the tool can tell that from a field that was left out."""
 
 
-def normal_form(sent: JsonObject, values: Any, defaults: Mapping[str, Any], names: WireNames | None) -> NormalForm:
+def normal_form(
+    sent: JsonObject, values: Any, defaults: Mapping[str, Any], names: WireNames | None, detail: Detail
+) -> NormalForm:
     """Write checked arguments. `names` is None if the tool is given the JSON itself, with no defaults filled in."""
-    writer = _Writer(names or {})
+    writer = _Writer(names or {}, detail)
     fields = writer.fields(sent, getattr(values, "instance", values), defaults, sees_nulls=names is None)
     return NormalForm(ascii(fields), sorted(writer.nulls))  # Unlike `repr`, it is the same in every version of Python.
 
 
 class _Writer:
-    def __init__(self, names: WireNames) -> None:
+    def __init__(self, names: WireNames, detail: Detail) -> None:
         self._names = names
+        self._detail = detail
         self.nulls: set[str] = set()
 
     def part(self, sent: Any, value: Any) -> Any:
@@ -74,40 +88,52 @@ class _Writer:
         if any(raw is UNSENT for _, raw, _ in given):
             # A validator has filled a field: from the clock perhaps, or with a part that it took out of another.
             given = [(name, raw, _untouched(raw, built)) for name, raw, built in given if raw is not UNSENT]
-        return sorted(((name, self.part(raw, built)) for name, raw, built in given), key=itemgetter(0))
+        parts = [(name, self.part(raw, built)) for name, raw, built in given if name not in self._detail.without]
+        return sorted(parts, key=itemgetter(0))
 
     def _object(self, sent: JsonObject, value: Any) -> dict[str, Any]:
-        """Its class's name tells the members of a union apart."""
         kind: type = type(value)
-        if _is_model(kind) or is_dataclass(kind):
-            return {kind.__name__: self.fields(sent, value, _defaults_of(kind), sees_nulls=_is_model(kind))}
+        if has_fields(kind):
+            label = kind.__name__ if self._detail.names_classes else ""
+            return {label: self.fields(sent, value, _defaults_of(kind), sees_nulls=_is_model(kind))}
         by_text = {key_text(key): item for key, item in value.items()} if isinstance(value, dict) else {}
-        if len(by_text) == len(sent) and _are_scalars(by_text.values()) and MASK not in sent.values():
-            sent = by_text  # A validator may have respelt the keys.
+        if len(by_text) == len(sent) and all(map(_is_plain, by_text.values())) and MASK not in str(sent):
+            sent = to_jsonable_python(by_text)  # A validator may have respelt the keys.
         return {"": self.fields(sent, by_text, {}, sees_nulls=False)}
 
     def _array(self, sent: list[Any], value: Any) -> list[Any]:
-        if isinstance(value, set | frozenset):  # Its members cannot be paired with their JSON.
+        if isinstance(value, set | frozenset):
             return sorted((self.part(*pair) for pair in _members_of(sent, value)), key=ascii)
         is_in_step = isinstance(value, list | tuple) and len(value) == len(sent)
         return list(map(self.part, sent, value if is_in_step else sent))
 
 
-def _are_scalars(values: Iterable[Any]) -> bool:
-    return all(each is None or isinstance(each, _SCALARS) for each in values)
-
-
 def _members_of(sent: list[Any], members: Set[Any]) -> list[tuple[Any, Any]]:
-    """Pair a set's members with stand-ins for their JSON. If those would not say the same, give the JSON alone."""
-    if MASK not in str(sent):
-        if _are_scalars(members):
-            return [(each, each) for each in members]
-        if all(_is_model(type(each)) for each in members) and all(isinstance(each, dict) for each in sent):
-            pairs = [({name: getattr(each, name) for name in each.model_fields_set}, each) for each in members]
-            has_no_more = sum(len(fields) for fields, _ in pairs) == sum(map(len, sent))  # A validator may set more.
-            if has_no_more and all(_are_scalars(fields.values()) for fields, _ in pairs):
-                return pairs
+    """Pair each member of a set with its JSON. A set has lost their order, so objects are built again, in a list."""
+    kinds = frozenset(map(type, members))
+    if members and all(map(has_fields, kinds)):
+        with suppress(Exception):  # The user's own validator may raise anything, and may well refuse a mask.
+            return list(zip(sent, _list_of(kinds).validate_json(to_json(sent)), strict=True))
+    if MASK not in str(sent) and all(map(_is_plain, members)):
+        return [(to_jsonable_python(each), each) for each in members]
     return [(each, each) for each in sent]
+
+
+@lru_cache(maxsize=64)
+def _list_of(kinds: frozenset[type]) -> Any:
+    from pydantic import TypeAdapter
+
+    member = reduce(or_, sorted(kinds, key=attrgetter("__name__")))
+    return TypeAdapter(list[member])  # type: ignore[valid-type]
+
+
+def _is_plain(value: Any) -> bool:
+    """Tell whether a value is a scalar, or holds only scalars, so that it can stand in for its own JSON."""
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_plain, value))
+    if isinstance(value, Enum):
+        return _is_plain(value.value)
+    return value is None or isinstance(value, _SCALARS)
 
 
 def _scalar(value: Any) -> Any:
@@ -130,6 +156,11 @@ def _untouched(sent: Any, value: Any) -> Any:
 
 def _is_model(kind: type) -> bool:
     return hasattr(kind, "__pydantic_fields_set__")
+
+
+def has_fields(kind: type) -> bool:
+    """Tell whether a class is a model or a dataclass."""
+    return _is_model(kind) or is_dataclass(kind)
 
 
 def _is_patch(kind: type) -> bool:

@@ -28,7 +28,7 @@ from toolrail.schema.validation.defaults import (
     generated_defaults,
 )
 from toolrail.schema.validation.fast_path import fast_path
-from toolrail.schema.validation.normal_form import NormalForm, normal_form
+from toolrail.schema.validation.normal_form import Detail, NormalForm, has_fields, normal_form
 from toolrail.schema.validation.parse import TOO_DEEP, canonical, invalid, parse_arguments, parse_object
 from toolrail.schema.validation.problems import (
     MAX_PROBLEMS,
@@ -59,8 +59,10 @@ class Validator:
         self._nodes = list(nodes(schema))
         self.schema = schema if all(map(MARKS.isdisjoint, self._nodes)) else unmarked(schema)
         """The schema as a model is told it."""
-        self.makes_defaults = bool(builder and builder.makes_defaults)
-        """Whether a factory may make a new default at each validation, such as an id."""
+        self.factory_fields = frozenset(builder.factory_fields if builder else ())
+        """The names of the fields for which a factory may make a new default at each validation, such as an id."""
+        self.has_classes = bool(builder and any(map(has_fields, builder.classes)))
+        """Whether an object among the arguments may become an instance of a class."""
         self._builder = builder
         self._hidden = frozenset(hidden)
         self._shape = Shape(schema, schema)
@@ -139,13 +141,13 @@ class Validator:
 
     def generated_defaults(self, data: JsonObject, values: Values) -> GeneratedDefaults:
         """List the defaults that factories made for `values`."""
-        if not (self._builder and self.makes_defaults):
+        if not (self._builder and self.factory_fields):
             return ()
         return generated_defaults(self._marked, self._builder.wire_names, self.values, data, values)
 
-    def normal_form(self, data: JsonObject, values: Values, defaults: Mapping[str, Any]) -> NormalForm:
+    def normal_form(self, data: JsonObject, values: Values, defaults: Mapping[str, Any], detail: Detail) -> NormalForm:
         """Write checked arguments as text that is equal for equal calls. `data` may have masks for its secrets."""
-        return normal_form(data, values, defaults, self._builder.wire_names if self._builder else None)
+        return normal_form(data, values, defaults, self._builder.wire_names if self._builder else None, detail)
 
     def same(self, ours: JsonObject, theirs: JsonObject) -> bool:
         """Tell whether both give equal values, leaving aside what a factory makes for both."""
