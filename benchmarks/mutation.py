@@ -1,22 +1,30 @@
 """Plant one small fault at a time in the policies and the recording protocol, and count how many the tests notice.
 
-cosmic-ray's operators make the mutants, in a copy of the source. The sample is of places, with one mutant for each, or
-the dozen replacements for every `+` would crowd out the conditions. A mutant meets only tests that reach its line,
-and only so many of them. It exits with 1 if under 90% are killed, or if mutation_survivors.toml lacks a survivor.
+cosmic-ray's operators make the mutants. The sample is of places, with one mutant for each, or the dozen replacements
+for every `+` would crowd out the conditions. A mutant meets only tests that reach its line, and only so many of them.
+It exits with 1 if under 90% are killed, or if mutation_survivors.toml lacks a survivor.
+
+Importing and collecting the tests takes far longer than most mutants last. So that is done once, and each mutant gets
+a fork of this process, in which the code of its function is replaced. No file is changed.
 """
 
 import argparse
+import ast
+import gc
 import hashlib
+import importlib
+import inspect
 import multiprocessing
 import os
-import shutil
 import sys
 import tempfile
+import time
 import tomllib
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from importlib.util import cache_from_source
+from itertools import islice, pairwise
 from pathlib import Path
+from types import CodeType
 
 import coverage
 import pytest
@@ -24,7 +32,10 @@ from cosmic_ray import plugins
 from cosmic_ray.ast import ast_nodes, get_ast
 from cosmic_ray.mutating import mutate_code
 
+import toolrail
+
 ROOT = Path(__file__).parent.parent
+PACKAGE = Path(toolrail.__file__).parent
 TARGETS = [
     "execution/policies/*.py",
     "execution/durability/*.py",
@@ -38,18 +49,16 @@ TESTS = [
     "tests/agent",
     "tests/journal",
     "tests/scripts",
+    "tests/integrations/mcp/server",
     "tests/tools/test_conditions.py",
 ]
 # These columns of the table of promises are the costliest, and add the least: they are thin ways into the others.
 SELECTION = ["-m", "not slow", "-k", "not (LangChain or PydanticAI or AgentsSdk or HttpCall or Gateway)"]
+PRELOADED = ("toolrail.", "sqlalchemy.", "pydantic.")
 GOAL = 0.9
 HANG_SECONDS = 30
 QUICK_SECONDS = 5
 """Slower tests are left out, so that only a mutant can make one last until it counts as hanging."""
-
-# Each run of the tests is forked from a process that has imported these, but nothing of toolrail.
-PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["pytest", "hypothesis", "sqlalchemy.orm", "fastapi", "mcp"])
 
 
 @dataclass(frozen=True)
@@ -62,8 +71,8 @@ class Mutant:
     """Its file, function and changed line. It has no line number, so it outlasts edits nearby."""
 
 
-def sample(package, count, seed):
-    """Rank by a digest, and not by a shuffle, so that a change to one file leaves the rest of the sample as it was."""
+def shuffled_mutants(seed):
+    """Give one mutant for each place. They are ranked by a digest, so a change to one file leaves the rest in order."""
 
     def rank(*parts):
         return hashlib.sha256(repr((seed, *parts)).encode()).digest()
@@ -71,8 +80,8 @@ def sample(package, count, seed):
     operators = {name: plugins.get_operator(name) for name in plugins.operator_names()}
     operators = {name: operator() for name, operator in operators.items() if not operator.arguments()}
     places = defaultdict(list)
-    for path in sorted(path for pattern in TARGETS for path in package.glob(pattern)):
-        file, source = str(path.relative_to(package)), path.read_text()
+    for path in sorted(path for pattern in TARGETS for path in PACKAGE.glob(pattern)):
+        file, source = str(path.relative_to(PACKAGE)), path.read_text()
         lines, occurrences = source.splitlines(), Counter()
         for node in ast_nodes(get_ast(source)):
             for name, operator in operators.items():
@@ -81,11 +90,15 @@ def sample(package, count, seed):
                         place = file, node.search_ancestor("funcdef").name.value, lines[line - 1], column
                         places[place].append((name, occurrences[name], line, node))
                     occurrences[name] += 1
-    print(f"{min(count, len(places))} of {len(places)} places, seed {seed}.", flush=True)
-    for place in sorted(places, key=rank)[:count]:
+    print(f"There are {len(places)} places. The seed is {seed}.", flush=True)
+    for place in sorted(places, key=rank):
         file, function, *_ = place
         name, occurrence, line, node = min(places[place], key=lambda choice: rank(place, choice[0]))
-        source = mutate_code((package / file).read_text(), operators[name], occurrence)
+        source = mutate_code((PACKAGE / file).read_text(), operators[name], occurrence)
+        try:
+            ast.parse(source)
+        except SyntaxError:  # An operator has taken the stars of an unpacking for arithmetic. Any test would kill that.
+            continue
         first = min(line, (node.search_ancestor("simple_stmt") or node).start_pos[0])
         yield Mutant(
             file, range(first, line + 1), source, f"{file} {function}: {source.splitlines()[line - 1].strip()}"
@@ -100,107 +113,93 @@ def is_executed(node):
     return node.type == "suite" if parent.type == "funcdef" else is_executed(parent)
 
 
-class Survey:
-    """A pytest plugin that notes which lines each test reaches, and how long it takes."""
+def in_fork(function, *arguments):
+    """Call a function in a silent copy of this process. Raises `EOFError` if that ends without giving a result."""
+    processes = multiprocessing.get_context("fork")
+    receiver, sender = processes.Pipe(duplex=False)
 
-    def __init__(self, package):
-        self._coverage = coverage.Coverage(data_file=None, include=[f"{package}/{each}" for each in TARGETS])
-        self._package, self._seconds, self._failed = package, Counter(), set()
+    def run():
+        silence = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(silence, 1)
+        os.dup2(silence, 2)
+        try:
+            sender.send(function(*arguments))
+        except Exception as error:
+            sender.send(error)
 
-    def pytest_runtest_logstart(self, nodeid):
-        if not self._seconds:
-            self._coverage.start()
-        self._coverage.switch_context(nodeid)
-
-    def pytest_runtest_logreport(self, report):
-        self._seconds[report.nodeid] += report.duration
-        if report.failed:
-            self._failed.add(report.nodeid)
-
-    def findings(self):
-        self._coverage.stop()
-        data, reached = self._coverage.get_data(), {}
-        for path in data.measured_files():
-            for line, tests in data.contexts_by_lineno(path).items():
-                reached[str(Path(path).relative_to(self._package)), line] = set(tests) - self._failed
-        return reached, self._seconds, self._failed
-
-
-class Trial:
-    """A pytest plugin that runs only `tests`, in that order, and notes the first that fails."""
-
-    def __init__(self, tests):
-        self._tests, self._killer = tests, None
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, items):
-        by_id = {item.nodeid: item for item in items}
-        items[:] = [by_id[test] for test in self._tests]
-
-    def pytest_runtest_logreport(self, report):
-        if report.failed:
-            self._killer = report.nodeid
-
-    pytest_collectreport = pytest_runtest_logreport
-
-    def findings(self):
-        return self._killer
-
-
-def run_tests(package, arguments, plugin_class, argument):
-    """Run pytest on the copy, in a new process. Returns its exit status and the plugin's findings."""
-    receiver, sender = PROCESSES.Pipe(duplex=False)
-    process = PROCESSES.Process(target=_run_tests, args=(package, arguments, plugin_class, argument, sender))
+    process = processes.Process(target=run)
     process.start()
     sender.close()
     try:
-        return receiver.recv()
-    except EOFError:
-        return pytest.ExitCode.TESTS_FAILED, "a test that never ended"
+        result = receiver.recv()
     finally:
         process.kill()  # A mutant may have left threads that never end.
         process.join()
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
-def _run_tests(package, arguments, plugin_class, argument, sender):
-    os.chdir(ROOT)
-    sys.path.insert(0, str(package.parent))
-    os.environ.update(PYTHONPATH=str(package.parent), PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
-    with (package.parent / "pytest.log").open("w") as log:
-        os.dup2(log.fileno(), 1)
-        os.dup2(log.fileno(), 2)
-    plugin = plugin_class(argument)
-    options = ["-q", "--tb=line", "-p", "no:cacheprovider", "-p", "no:unraisableexception", "-p", "pytest_timeout"]
-    status = pytest.main([*options, *arguments], plugins=[plugin])
-    sys.stdout.flush()
-    sender.send((status, plugin.findings()))
+def passes(test, following):
+    failures = test.session.testsfailed
+    test.ihook.pytest_runtest_protocol(item=test, nextitem=following)
+    return test.session.testsfailed == failures
 
 
-def find_killer(package, mutant, tests):
-    """Return the first of `tests` that fails with the mutant in place, or None."""
-    path = package / mutant.file
-    original = path.read_text()
-    options = ["-x", f"--timeout={HANG_SECONDS}", "--timeout-method=thread"]
-    files = sorted({test.split("::")[0] for test in tests})
-    write(path, mutant.source)
-    try:
-        status, killer = run_tests(package, [*options, *files], Trial, tests)
-    finally:
-        write(path, original)
-    if status and not killer:
-        sys.exit(f"pytest could not try {mutant.name}:\n{(package.parent / 'pytest.log').read_text()}")
-    return killer
+def survey(tests):
+    """Run each test with no mutant.
+
+    Give the tests that reach each line, the seconds of each test that passes, and the modules to preload.
+    """
+    tracer = coverage.Coverage(data_file=None, include=[f"{PACKAGE}/{each}" for each in TARGETS])
+    seconds = {}
+    with tracer.collect():
+        for test, following in pairwise([*tests, None]):
+            tracer.switch_context(test.nodeid)
+            began = time.monotonic()
+            if passes(test, following):
+                seconds[test.nodeid] = time.monotonic() - began
+    data, reached = tracer.get_data(), {}
+    for path in data.measured_files():
+        for line, names in data.contexts_by_lineno(path).items():
+            reached[str(Path(path).relative_to(PACKAGE)), line] = set(names) & seconds.keys()
+    return reached, seconds, [name for name in sys.modules if name.startswith(PRELOADED)]
 
 
-def write(path, source):
-    path.write_text(source)
-    Path(cache_from_source(path)).unlink(missing_ok=True)  # Python would trust it if the size and the second match.
+def plant(mutant):
+    """Give each function of the mutant's module the code that it has in the mutant."""
+    path = str(PACKAGE / mutant.file)
+    mutated = {code.co_qualname: code for code in code_in(compile(mutant.source, path, "exec"))}
+    module = importlib.import_module("toolrail." + mutant.file.removesuffix(".py").replace("/", "."))
+    classes = [value for value in vars(module).values() if isinstance(value, type)]
+    for member in (member for owner in (module, *classes) for member in vars(owner).values()):
+        function = member.fget if isinstance(member, property) else inspect.unwrap(member)
+        if inspect.isfunction(function) and function.__code__.co_filename == path:
+            function.__code__ = mutated[function.__code__.co_qualname]
+
+
+def code_in(code):
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from code_in(constant)
+
+
+def find_killer(mutant, tests):
+    """Plant the mutant, and name the first of `tests` that fails. None if they all pass."""
+    plant(mutant)
+    for test, following in pairwise([*tests, None]):
+        test.add_marker(pytest.mark.timeout(HANG_SECONDS, method="thread"), append=False)
+        if not passes(test, following):
+            return test.nodeid
+    return None
 
 
 def tests_for(mutant, reached, seconds, count):
     """Choose the tests for a mutant: one for each way through its file, the rarest ways first, before any second.
 
     Those in its own module's folder of tests are always added, since two tests may go one way and check other things.
+    The files that are named after the module go first, as the likeliest to kill it.
     """
     ways = defaultdict(set)
     for (file, line), tests in reached.items():
@@ -215,23 +214,58 @@ def tests_for(mutant, reached, seconds, count):
     own_folder = Path("tests", mutant.file).parent
     chosen = {test for test in places if Path(test.split("::")[0]).parent == own_folder}
     chosen.update(sorted(places, key=places.get)[:count])
-    return sorted(chosen, key=lambda test: (places[test][0], seconds[test]))
+    own_file = f"/test_{Path(mutant.file).stem}"
+    return sorted(chosen, key=lambda test: (own_file not in test, places[test][0], seconds[test]))
 
 
-def find_survivors(package, mutants, paths, most_tests):
-    status, findings = run_tests(package, [*SELECTION, *paths], Survey, package)
-    if status > pytest.ExitCode.TESTS_FAILED or isinstance(findings, str):
-        sys.exit(f"The tests cannot be run:\n{(package.parent / 'pytest.log').read_text()}")
-    reached, seconds, failed = findings
-    for test in sorted(failed):
-        print(f"Left out, since it fails with no mutant: {test}")
-    for mutant in mutants:
-        tests = tests_for(mutant, reached, seconds, most_tests)
-        killer = tests and find_killer(package, mutant, tests)
-        verdict = f"killed by {killer}" if killer else f"SURVIVED {len(tests)} tests"
-        print(f"{mutant.name}\n    line {mutant.lines[-1]}: {verdict}", flush=True)
-        if not killer:
-            yield mutant
+class Trials:
+    """A pytest plugin that takes the collected tests, and tries each mutant on them."""
+
+    def __init__(self, mutants, most_tests):
+        self._mutants, self._most_tests = mutants, most_tests
+        self.survivors = []
+
+    def pytest_runtestloop(self, session):
+        if session.testsfailed or not session.items:
+            raise session.Interrupted("The tests cannot be collected.")
+        tests = {test.nodeid: test for test in session.items}
+        gc.freeze()  # Otherwise each fork would copy all that the collector looks through.
+        reached, seconds, modules = in_fork(survey, session.items)
+        for name in modules:  # What the tests import as they run, each fork would import again.
+            importlib.import_module(name)
+        gc.freeze()
+        for name in sorted(tests.keys() - seconds.keys()):
+            print(f"Left out, since it fails with no mutant: {name}")
+        for mutant in self._mutants:
+            chosen = [tests[name] for name in tests_for(mutant, reached, seconds, self._most_tests)]
+            try:
+                killer = in_fork(find_killer, mutant, chosen)
+            except EOFError:
+                killer = "a test that never ended"
+            verdict = f"killed by {killer}" if killer else f"SURVIVED {len(chosen)} tests"
+            print(f"{mutant.name}\n    line {mutant.lines[-1]}: {verdict}", flush=True)
+            if not killer:
+                self.survivors.append(mutant)
+        return True
+
+
+def run_pytest(plugin, paths):
+    os.chdir(ROOT)
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    options = [
+        "-qq",
+        "-s",
+        "--tb=line",
+        "-p",
+        "no:cacheprovider",
+        "-p",
+        "no:unraisableexception",
+        "-p",
+        "pytest_timeout",
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        if pytest.main([*options, f"--basetemp={folder}/tests", *SELECTION, *paths], plugins=[plugin]):
+            sys.exit("The tests cannot be run.")
 
 
 def main():
@@ -242,14 +276,14 @@ def main():
     parser.add_argument("--paths", nargs="+", default=TESTS, help="the files and folders of tests to draw on")
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="try only the sample's mutants whose names have this")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        package = Path(shutil.copytree(ROOT / "src/toolrail", Path(folder).resolve() / "toolrail"))
-        mutants = list(sample(package, arguments.mutants, arguments.seed))
-        if arguments.only:
-            mutants = [mutant for mutant in mutants if any(text in mutant.name for text in arguments.only)]
-        if not mutants:
-            parser.error("There is no mutant to try.")
-        survivors = list(find_survivors(package, mutants, arguments.paths, arguments.tests))
+    mutants = list(islice(shuffled_mutants(arguments.seed), arguments.mutants))
+    if arguments.only:
+        mutants = [mutant for mutant in mutants if any(text in mutant.name for text in arguments.only)]
+    if not mutants:
+        parser.error("There is no mutant to try.")
+    trials = Trials(mutants, arguments.tests)
+    run_pytest(trials, arguments.paths)
+    survivors = trials.survivors
     reasons = tomllib.loads(Path(__file__).with_name("mutation_survivors.toml").read_text())
     killed = len(mutants) - len(survivors)
     print(f"\nKilled {killed} of {len(mutants)} ({killed / len(mutants):.1%}).")
