@@ -1,3 +1,5 @@
+import asyncio
+import json
 from decimal import Decimal, localcontext
 
 import pytest
@@ -8,12 +10,13 @@ from toolrail import (
     Approval,
     Budget,
     Injected,
+    ProviderError,
     ToolExecutor,
     UsageError,
     process_response,
     tool,
 )
-from toolrail.execution import budget_uses
+from toolrail.execution import KeylessCaller, budget_uses
 from toolrail.testing import ScriptedModel
 
 
@@ -182,3 +185,48 @@ def test_budgets_of_one_name_add_up_across_programs_and_never_with_another(done,
     program("refund", 10, "warranty").execute(call("refund", cents=9))
     program("refund", 10, None).execute(call("refund", cents=10))
     assert done == [8, 9, 10]
+
+
+def test_a_budget_by_the_run_needs_no_journal_and_is_a_batchs_own_outside_a_run(done):
+    executor = ToolExecutor([payer(done, Budget(**json.loads('{"amount": "cents", "limit": 10, "per": "run"}')))])
+    for _ in range(2):
+        executor.execute_all([call("pay", cents=6), call("pay", cents=5)])
+    assert (outcomes(executor, 7, 8), done) == ([True, True], [6, 6, 7, 8])
+
+
+def test_a_budget_by_the_run_starts_anew_when_a_failed_runs_conversation_goes_on(done, journal):
+    model = ScriptedModel([[call("pay", cents=6)], ProviderError("Down."), [call("pay", cents=7)], "Paid."])
+    agent = Agent(model, ToolExecutor([payer(done, Budget("cents", 10, per="run"))], journal=journal))
+    with pytest.raises(ProviderError):
+        agent.run("Pay.", conversation="chat")
+    agent.run("Try again.", conversation="chat")
+    assert done == [6, 7]
+
+
+def test_over_mcp_a_budget_by_the_run_is_each_calls_own(done):
+    client = KeylessCaller(ToolExecutor([payer(done, Budget("cents", 10, per="run"))]), "ann", None, None, None)
+    for cents in 6, 7, 11:
+        asyncio.run(client.run(call("pay", cents=cents), None, can_wait=True))
+    assert done == [6, 7]
+
+
+def test_a_request_that_no_longer_fits_and_cannot_be_lowered_is_refused(done, journal):
+    executor = ToolExecutor(
+        [payer(done, Budget("cents", 100), approve=lambda arguments: arguments["cents"] > 60)], journal=journal
+    )
+    assert executor.execute(call("pay", cents=70), key="k").pending
+    outcomes(executor, 60)
+    assert "only 40.0 is left" in executor.execute(call("pay", cents=70), key="k").content
+
+
+@pytest.mark.parametrize("limit", [lambda tenant: {}[tenant], lambda tenant: None], ids=["raises", "no number"])
+def test_a_limit_that_cannot_be_read_is_an_outage(done, journal, limit):
+    executor = ToolExecutor([payer(done, Budget("cents", limit, by="tenant"))], journal=journal)
+    error = executor.execute(call("pay", cents=1)).error
+    assert (error.type, "could not be read" in error.message, done) == ("unavailable", True, [])
+
+
+@pytest.mark.parametrize(("amount", "words"), [("cents", "its cents must"), (lambda arguments: -1, "its amount must")])
+def test_the_model_is_told_which_amount_cannot_be_counted(done, journal, amount, words):
+    executor = ToolExecutor([payer(done, Budget(amount, 100))], journal=journal)
+    assert words in executor.execute(call("pay", cents=-1)).content

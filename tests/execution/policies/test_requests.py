@@ -83,3 +83,35 @@ def test_entries_can_tell_which_calls_may_wait(done):
 
     executor = ToolExecutor([payer(done), count, payer(done, name="tip", approve=False)])
     assert [executor.may_wait(name) for name in ("pay", "count", "tip")] == [True, True, False]
+
+
+def test_a_request_offers_a_standing_approval_only_if_its_tool_does_and_there_is_a_conversation(done, journal):
+    executor = ToolExecutor([payer(done, approve=Approval(standing=True)), payer(done, name="tip")], journal=journal)
+    run = Agent(ScriptedModel([[call("pay"), call("tip")]]), executor).run("Go.")
+    alone = executor.execute(call("pay"), key="k")
+    assert [pending.allows_standing for pending in (*run.pending, *alone.pending)] == [True, False, False]
+
+
+@pytest.mark.parametrize("strict", [Approval(people=2), Approval(not_caller=True)])
+@pytest.mark.parametrize("is_tightened", [False, True])
+def test_an_approval_outlasts_a_looser_rule_but_not_a_stricter_one(done, journal, strict, is_tightened):
+    rules = [True, strict] if is_tightened else [strict, True]
+    before, after = (ToolExecutor([payer(done, approve=rule)], journal=journal) for rule in rules)
+    (pending,) = before.execute(call("pay"), key="k", caller="ann").pending
+    for name in "bob", "cem":
+        before.approve(pending, by=name)
+    notes = [pending.note for pending in after.execute(call("pay"), key="k", caller="ann").pending]
+    assert (["who must approve" in note for note in notes], done) == (([True], []) if is_tightened else ([], [5]))
+
+
+def test_a_request_that_was_denied_is_no_reason_to_warn_of_a_repeat(done, journal):
+    executor = ToolExecutor([payer(done)], journal=journal)
+    executor.deny(*executor.execute(call("pay"), key="first").pending)
+    assert executor.execute(call("pay"), key="second").pending[0].note == ""
+
+
+def test_a_long_edit_is_cut_short_in_the_warning_of_a_repeat(journal):
+    executor = ToolExecutor([tool("post", approve=Approval(editable=["text"]))(lambda text="": None)], journal=journal)
+    executor.approve(*executor.execute(call("post"), key="first").pending, arguments={"text": "x" * 1000})
+    executor.execute(call("post"), key="first")
+    assert 100 < executor.execute(call("post"), key="second").pending[0].note.count("x") < 200

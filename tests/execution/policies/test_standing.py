@@ -1,21 +1,29 @@
 """A person approves a tool for the rest of a conversation."""
 
+import asyncio
+
 import pytest
 
 from tests.support import call
 from toolrail import Agent, Approval, Budget, DefinitionError, ToolCall, ToolExecutor, UsageError, tool
+from toolrail.execution import KeylessCaller
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
 
 @pytest.fixture
-def executor(done, maybe_journal):
+def writer(done):
     def write(size: int):
         done.append(size)
 
+    return tool(write, effect="write", approve=Approval(standing=True), budget=Budget("size", 100, per="run"))
+
+
+@pytest.fixture
+def executor(writer, maybe_journal):
     tools = [
-        tool(write, effect="write", approve=Approval(standing=True), budget=Budget("size", 100, per="run")),
-        tool(write, name="wire", effect="write", approve=True),
+        writer,
+        tool(writer.func, name="wire", effect="write", approve=True),
         tool(lambda: "Hello.", name="read_mail", effect="read", untrusted=True),
         run_script,
     ]
@@ -120,3 +128,27 @@ def test_it_is_not_listed_once_a_change_to_its_tool_has_made_it_void(executor, t
     granted(ToolExecutor([original], journal=journal), "Done.")
     assert ToolExecutor([original.replace(**change)], journal=journal).standing() == []
     assert len(ToolExecutor([run_script], journal=journal).standing()) == 1
+
+
+def test_it_covers_no_other_definition_of_its_tool(writer, journal):
+    tools = [writer, writer.replace(description="It now pays.")]
+    for number, (before, after) in enumerate([tools, tools[::-1]]):
+        _, run = granted(ToolExecutor([before], journal=journal), "Done.", first=[write(number)])
+        deployed = ToolExecutor([after], journal=journal)
+        later = Agent(ScriptedModel([[write(9)]]), deployed).run("More.", history=run.messages)
+        assert (later.status, run.id in [each.run_id for each in deployed.standing()]) == ("paused", False)
+
+
+def test_in_a_conversation_it_does_not_run_out(writer, done, journal, clock):
+    agent, run = granted(ToolExecutor([writer], journal=journal), "Done.", [write(2)], "Done.")
+    clock.now += 86_400
+    assert (agent.run("More.", history=run.messages).status, done) == ("completed", [1, 2])
+
+
+@pytest.mark.parametrize(("seconds", "listed"), [(3599, 1), (3600, 0), (3601, 0)])
+def test_over_mcp_it_lasts_for_an_hour(writer, journal, clock, seconds, listed):
+    executor = ToolExecutor([writer], journal=journal)
+    asyncio.run(KeylessCaller(executor, "ann", None, None, None).run(write(1), None, can_wait=True))
+    executor.approve(*executor.pending(), by="ann", standing=True)
+    clock.now += seconds
+    assert len(executor.standing()) == listed
