@@ -1,11 +1,12 @@
 """Whose run it is when it resumes, and what becomes of it when its conversation moves on."""
 
 import asyncio
+import json
 
 import pytest
 
 from tests.support import assert_valid_history, call
-from toolrail import Agent, Injected, ToolExecutor, UsageError, tool
+from toolrail import Agent, Approval, Injected, ProviderError, ToolCall, ToolExecutor, UsageError, tool
 from toolrail.testing import ScriptedModel
 
 
@@ -120,3 +121,40 @@ def test_cancelling_a_resume_that_only_waits_leaves_the_run_alone(tmp_path):
         return (await first).status
 
     assert asyncio.run(main()) == "completed"
+
+
+PAY = [ToolCall("call_0", "refund")]
+"""Some servers number their calls, so two conversations can have the very same one."""
+
+
+def stored(run):
+    return json.loads(json.dumps(run.to_messages()))
+
+
+def test_a_history_has_no_use_of_a_standing_approval_in_a_conversation_with_the_same_call(refund, done, journal):
+    model = ScriptedModel([PAY, "Paid.", PAY, "Paid.", [call("refund")]])
+    executor = ToolExecutor([refund.replace(approve=Approval(standing=True))], journal=journal)
+    agent, runs = Agent(model, executor), []
+    for standing in False, True:
+        run = agent.run("Refund.")
+        executor.approve(run.pending[0], standing=standing)
+        runs.append(agent.resume(run.id))
+    assert (agent.run("Again.", history=stored(runs[0])).status, len(done)) == ("paused", 2)
+
+
+def test_a_history_does_not_cancel_a_conversation_with_the_same_call(refund, journal):
+    agent = Agent(ScriptedModel([PAY, PAY, "Bye.", "Paid."]), ToolExecutor([refund], journal=journal))
+    ours, theirs = agent.run("Refund."), agent.run("Refund.")
+    agent.run("Never mind.", history=stored(ours))
+    assert [agent.resume(ours.id).status, agent.resume(theirs.id).status] == ["cancelled", "paused"]
+
+
+def test_a_conversation_with_the_same_call_does_not_make_a_history_repeat_its_write(done, journal):
+    pay = tool(lambda: done.append("paid"), name="refund", effect="write")
+    model = ScriptedModel([PAY, ProviderError("Down.", kind="request"), PAY, "Paid.", [call("refund")], "Paid."])
+    agent = Agent(model, ToolExecutor([pay], journal=journal))
+    with pytest.raises(ProviderError) as raised:
+        agent.run("Refund.")
+    assert_valid_history(agent.run("Refund.").messages)
+    agent.run("Try again.", history=stored(raised.value.run))
+    assert len(done) == 2

@@ -20,7 +20,7 @@ from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import RunState
 from toolrail.agent.state.steps import STOP, Halt, Limits, Nudge, Results, Step, Turn
-from toolrail.calls import PendingCall
+from toolrail.calls import PendingCall, ToolCall
 from toolrail.errors import JournalError, ProviderError, ToolError, ToolrailError, UsageError
 from toolrail.events import CallWaiting
 from toolrail.execution import telemetry
@@ -33,6 +33,7 @@ from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallState
 from toolrail.messages import Reply
 from toolrail.runtime.backends import Backend
+from toolrail.transcript import AssistantMessage
 
 T = TypeVar("T")
 
@@ -249,6 +250,8 @@ class Loop:
         if settings.text_calls:
             reply = formats.read_text_calls(reply, (tool.spec for tool in self.catalog.tools))
         message, calls = normalize_reply(reply, state.used_ids)
+        if await self._is_recorded_elsewhere(message, calls):
+            message, calls = normalize_reply(reply, state.used_ids)  # Those ids count as used now, so it gets new ones.
         if self.context.watch:
             await self.in_store(partial(exposure.mark_turn, message, self.context))
         masked = {}
@@ -261,6 +264,16 @@ class Loop:
         )
         steps: list[Step] = [compaction, turn] if compaction else [turn]
         return steps if calls or reply.stop == "pause" else [*steps, self._after_words(reply)]
+
+    async def _is_recorded_elsewhere(self, message: AssistantMessage, calls: Sequence[ToolCall]) -> bool:
+        """Tell whether another conversation has had one of these calls under the same id, as some servers number them.
+
+        A `history=` finds its records by its calls, and could then not tell the two conversations apart.
+        """
+        if not any(must_record(self.catalog.route(call).tool, self.context) for call in calls):
+            return False
+        digests = list(map(self.catalog.digest_of, message["tool_calls"]))
+        return bool(await self.in_store(partial(self.context.store.calls_by_request, digests)))
 
     def _after_words(self, reply: Reply) -> Step:
         """Choose what follows a turn with no calls."""
