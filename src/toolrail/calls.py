@@ -200,6 +200,8 @@ class ResultDetails(NamedTuple):
     """What has brought outsiders' text into the conversation, if this result may hold some."""
     whole_length: int = 0
     """How many characters the text under `whole_id` has."""
+    spellings: Sequence[Sequence[str]] = ()
+    """Each of the tool's untrusted fields, paired with each key that it may have in this result's JSON."""
 
 
 NO_DETAILS = ResultDetails()

@@ -19,6 +19,8 @@ class TextMessage(TypedDict):
     """The id of the run that had this prompt, if it has failed. No provider is sent it."""
     untrusted: NotRequired[list[int]]
     """The positions of the parts that outsiders have written. No provider is sent these numbers."""
+    kept_in: NotRequired[list[str]]
+    """Where its run keeps the known values, if anything is declared untrusted. No provider is sent it."""
 
 
 class Function(TypedDict):
@@ -87,7 +89,7 @@ class _MarkedMessage(dict[str, Any]):
 
 def hiding_marks(converted: dict[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
     """Give a converted message that still tells of outsiders' text if it comes back in a `history=`."""
-    marks = {key: original[key] for key in ("untrusted", "exposed_by") if key in original}
+    marks = {key: original[key] for key in ("untrusted", "exposed_by", "kept_in") if key in original}
     if not marks:
         return converted
     message = _MarkedMessage(converted)

@@ -16,7 +16,8 @@ from toolrail.execution.context import RunContext
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, Charge, Identity
-from toolrail.rendering import as_json, as_plain, clip, error_text, render
+from toolrail.media import File
+from toolrail.rendering import as_json, as_plain, clip, error_text, render, spellings_in
 from toolrail.runtime.backends import Backend
 from toolrail.schema.validation.aliases import by_schema_name
 from toolrail.schema.validation.defaults import GeneratedDefaults, completed
@@ -182,10 +183,15 @@ class Call(NamedTuple):
         masks = {name: mask for name, mask in validator.masked(defaults).items() if mask != defaults[name]}
         return {**named, **masks} if masks else values
 
-    def succeeded(self, output: Any, text: str | None = None) -> ToolResult:
-        content, media = (text, ()) if text else render(output, UNCAPPED)
-        arguments = self.shown_values()
-        return ToolResult(self.request.id, self.tool.name, arguments, output, content, None, self.repairs, media)
+    def succeeded(self, output: Any, content: str | None = None, media: Sequence[File] = ()) -> ToolResult:
+        """Give the result for an output, which is rendered unless its `content` is given."""
+        if content is None:
+            content, media = render(output, UNCAPPED)
+        arguments, fields = self.shown_values(), self.tool.options.untrusted
+        result = ToolResult(self.request.id, self.tool.name, arguments, output, content, None, self.repairs, media)
+        if not isinstance(fields, bool):  # Only the tool's own objects can tell this.
+            result.details = ResultDetails(spellings=spellings_in(output, fields))
+        return result
 
     def failed(self, error: ToolError) -> ToolResult:
         content = error_text(error, UNCAPPED)

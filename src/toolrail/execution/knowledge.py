@@ -11,6 +11,9 @@ for each scope, whether it is *exposed* to outsiders' text, and three sets of di
 Forgetting must only ever make the policy stricter. A store may drop what is known or seen at any time, but the exposure
 and what was planted only together. A run that finds those gone assumes the worst.
 
+So must a wrong guess. A `history=` may be taken for another conversation that had the same call, and then share its
+scope. They share the exposure and what was planted, but each has its own *branch* of what is known and seen.
+
 Each lookup is by key, so it costs the same however long the conversation is. All of it blocks.
 """
 
@@ -48,6 +51,8 @@ class Watch(NamedTuple):
     """`Knowledge.begin` has been called, so a store that has nothing of the scope has forgotten it."""
     store: Store | None = None
     """Where the scope's knowledge is kept, if the calls are recorded elsewhere."""
+    branch: str = ""
+    """Which of the scope's sets of known and seen values is this conversation's."""
 
 
 class Exposure(NamedTuple):
@@ -177,8 +182,8 @@ class Knowledge:
     def _keys(self, name: str, texts: Iterable[str]) -> dict[str, str]:
         if not self._scope:
             return {}
-        digests = ((hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32], text) for text in texts)
-        return {state_key(self._scope, f"{name}/{digest}"): text for digest, text in digests}
+        branch = "" if name == "planted" else self._watch.branch
+        return {state_key(self._scope, f"{name}/{_digest(branch, text)}"): text for text in texts}
 
 
 def values_in(value: Any, leaving_out: Collection[str] = ()) -> Iterator[Any]:
@@ -193,6 +198,11 @@ def values_in(value: Any, leaving_out: Collection[str] = ()) -> Iterator[Any]:
             yield from values_in(item, leaving_out)
     elif value is not None:
         yield value
+
+
+def _digest(branch: str, text: str) -> str:
+    prefix = f"{len(branch)} {branch}" if branch else ""
+    return hashlib.sha256((prefix + text).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def _spelling(value: Any) -> str:

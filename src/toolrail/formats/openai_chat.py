@@ -98,7 +98,7 @@ def _filled(fields: JsonObject, *dropped: str) -> JsonObject:
     }
 
 
-_OUR_KEYS = ("failed_run", "untrusted", "exposed_by")
+_OUR_KEYS = ("failed_run", "untrusted", "exposed_by", "kept_in")
 
 
 def encode(messages: Sequence[Message]) -> list[JsonObject]:

@@ -93,6 +93,7 @@ def dump_result(result: ToolResult) -> JsonObject:
         "is_edited": details.is_edited,
         "types": details.types,
         "exposed_by": details.exposed_by,
+        "spellings": details.spellings,
         "charges": list(map(dump_charge, details.charges)),
     }
     return body | {name: value for name, value in rare.items() if value}
@@ -114,6 +115,7 @@ def load_result(body: JsonObject) -> ToolResult:
         is_json=body.get("is_json", False),
         types=body.get("types"),
         exposed_by=body.get("exposed_by", ""),
+        spellings=body.get("spellings", ()),
         charges=tuple(map(load_charge, body.get("charges", ()))),
     )
     if "output" in body:  # As format 1 wrote it.

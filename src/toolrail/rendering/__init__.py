@@ -2,13 +2,12 @@
 
 from toolrail.rendering.clipping import clip, replace_surrogates
 from toolrail.rendering.converters import register_renderer
-from toolrail.rendering.hidden import aliases_in, hidden_places
+from toolrail.rendering.hidden import hidden_places, spellings_in
 from toolrail.rendering.lazy import materialize
 from toolrail.rendering.writer import IN_DOUBT, as_json, as_plain, error_text, render, write_plain
 
 __all__ = [
     "IN_DOUBT",
-    "aliases_in",
     "as_json",
     "as_plain",
     "clip",
@@ -18,5 +17,6 @@ __all__ = [
     "register_renderer",
     "render",
     "replace_surrogates",
+    "spellings_in",
     "write_plain",
 ]

@@ -52,9 +52,9 @@ def secretly_named(cls: Any) -> list[str]:
     return list(filter(is_secret_name, columns))
 
 
-def aliases_in(value: Any, names: Collection[str]) -> set[tuple[str, str]]:
-    """Pair each of `names` with the aliases that it is written under, by the models anywhere in a value."""
-    found, seen, todo = set(), {}, [value]
+def spellings_in(value: Any, names: Collection[str]) -> list[tuple[str, str]]:
+    """Pair each of `names` with itself, and with each alias that a model anywhere in a value writes it under."""
+    found, seen, todo = {(name, name) for name in names}, {}, [value]
     while todo:
         item = todo.pop()
         if item is None or isinstance(item, str | int | float | type) or id(item) in seen:
@@ -64,7 +64,7 @@ def aliases_in(value: Any, names: Collection[str]) -> set[tuple[str, str]]:
         found |= {(name, _written_name(name, fields[name])) for name in names if name in fields}
         # An ORM's row may have left its session, and asking it for an attribute would then raise.
         todo += (vars(item) if hasattr(item, "__mapper__") else _parts(item)).values()
-    return found
+    return sorted(found)
 
 
 def _written_name(name: str, field: Any) -> str:

@@ -6,27 +6,32 @@ result that may hold outsiders' text, and each turn of the model after one, sinc
 Whatever part of a history is passed on, outsiders' text then comes with a mark.
 
 The store may know nothing of a history's calls, as after a restart with no journal. They are then put through the
-policy's own rules again, so that what they planted stays unknown. All that uses the store blocks.
+policy's own rules again, so that what they planted stays unknown.
+
+Records that match a history's calls may be another conversation's, so they can only make the policy stricter. Known
+values carry over only if the history's latest prompt names the place where they are kept.
+
+All that uses the store blocks.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
-from toolrail.agent.conversations.continuation import find_past_calls
+from toolrail.agent.conversations.continuation import PastCall, find_past_calls
 from toolrail.agent.state.run_state import RunState
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
 from toolrail.execution.call import Call, with_details
 from toolrail.execution.context import RunContext
-from toolrail.execution.knowledge import Knowledge, Watch
+from toolrail.execution.knowledge import Exposure, Knowledge, Watch
 from toolrail.execution.policies.untrusted import plant_arguments, take_in_output, unknown_values
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.formats.attachments import content_part, text_of, with_text_files_read
 from toolrail.journal.serialization import output_of
 from toolrail.schema.validation.parse import parse_arguments
 from toolrail.spec import JsonObject
-from toolrail.transcript import AssistantMessage
+from toolrail.transcript import AssistantMessage, TextMessage
 
 _IN_A_PROMPT = "a part of the user's message"
 
@@ -47,25 +52,31 @@ def may_need_watch(state: RunState, context: RunContext, is_new: bool) -> bool:
 
 def watch_for(state: RunState, catalog: ToolCatalog, context: RunContext, is_new: bool) -> Watch | None:
     """Say how a run is to be watched, if at all. For a new run, take in its prompts and its history. It blocks."""
-    knowledge = Knowledge(context.store, state.scope, Watch())
+    named = _branch_named(state)
+    is_guessed = state.given > 0 and named is None
+    watch = Watch(branch=named or (state.id if is_guessed else state.scope))
+    knowledge = Knowledge(context.store, state.scope, watch)
     was_watched = (not is_new or state.start.scope is not None) and knowledge.was_watched()
     is_marked = any("untrusted" in message or "exposed_by" in message for message in state.messages)
     # A history in a provider's format has no marks, and may be another agent's.
     may_be_handed_over = state.given > 0 and context.root.derive(_has_guarded_tools)
     if not (was_watched or context.watch or is_marked or may_be_handed_over):
         return None
-    if is_new or not was_watched:
-        # A history may have been added to elsewhere, so it is read each time. A stored conversation is read once.
-        is_read = was_watched and state.start.previous is not None
-        earlier = [] if is_read else state.messages[: state.task]
+    is_followed = was_watched and not is_guessed
+    if is_new or not is_followed:
+        earlier, prompt = state.messages[: state.task], cast("TextMessage", state.messages[state.task])
         knowledge.learn_text(state.start.system_prompt or "")
-        seen_to = _last_recorded(earlier, catalog, context) if was_watched else None
-        _take_in_history(knowledge, earlier, catalog, seen_to)
-        _take_in_prompt(knowledge, state.messages[state.task])
+        # A history may have been added to elsewhere, so it is read each time. A stored conversation is read once.
+        if not (is_followed and state.start.previous):
+            calls = find_past_calls(context.store, earlier, catalog) if was_watched else []
+            seen_to = _last_recorded(calls, state.scope) if is_followed else None
+            _take_in_history(knowledge, earlier, catalog, seen_to, _exposed_at(knowledge.exposure(), calls))
+        _take_in_prompt(knowledge, prompt)
         if state.results or state.finished:  # It began before any tool was declared untrusted.
             knowledge.expose("results that came before anything was declared untrusted")
         knowledge.begin()
-    return Watch(has_begun=True)
+        prompt["kept_in"] = [state.scope, watch.branch]
+    return watch._replace(has_begun=True)
 
 
 def mark_turn(message: AssistantMessage, context: RunContext) -> None:
@@ -113,24 +124,44 @@ def _take_in_prompt(knowledge: Knowledge, message: Mapping[str, Any]) -> None:
             knowledge.learn_text(text_of([part]))
 
 
-def _last_recorded(messages: Sequence[Any], catalog: ToolCatalog, context: RunContext) -> int:
-    """Give the position up to which the scope has watched these messages itself."""
-    calls = find_past_calls(context.store, messages, catalog)
-    return max((call.position for call in calls if context.scope in {each.scope for each in call.records}), default=-1)
+def _branch_named(state: RunState) -> str | None:
+    """Give the branch of the latest watched run in these messages, if that run was in this one's scope."""
+    for message in reversed(state.messages):
+        match message.get("kept_in"):
+            case [str(scope), str(branch)]:
+                return branch if scope == state.scope else None
+    return None
 
 
-def _take_in_history(knowledge: Knowledge, messages: Sequence[Any], catalog: ToolCatalog, seen_to: int | None) -> None:
-    """Learn from a history. Its scope has watched it up to the position `seen_to`, or never if that is None."""
-    was_exposed, source = knowledge.is_exposed, None
+def _exposed_at(exposure: Exposure | None, calls: Sequence[PastCall]) -> int | None:
+    """Give the position of the result that has exposed the scope, or the start if the history does not show it."""
+    if exposure is None:
+        return None
+    return next((call.position for call in calls if exposure.key in {each.key for each in call.records}), 0)
+
+
+def _last_recorded(calls: Sequence[PastCall], scope: str) -> int:
+    """Give the position up to which the scope has watched a history itself."""
+    return max((call.position for call in calls if scope in {each.scope for each in call.records}), default=-1)
+
+
+def _take_in_history(
+    knowledge: Knowledge, messages: Sequence[Any], catalog: ToolCatalog, seen_to: int | None, exposed_at: int | None
+) -> None:
+    """Learn from a history. Its branch has watched it up to the position `seen_to`, or never if that is None.
+
+    Whatever the messages show, they count as exposed from the position `exposed_at`.
+    """
+    source = None
     for position, message in enumerate(messages):
         source = source or _mark_of(message)
-        is_exposed = was_exposed or source is not None
+        is_exposed = source is not None or (exposed_at is not None and position >= exposed_at)
         if message["role"] == "assistant":
             calls = _calls_at(position, messages, catalog)
             sources = (_source_in(call, was_watched=seen_to is not None) for call in calls)
             source = source or next(filter(None, sources), None)
             if seen_to is None or position > seen_to:
-                if (was_exposed or source) and any(call.tool.has_children for call in calls):
+                if (is_exposed or source) and any(call.tool.has_children for call in calls):
                     knowledge.plant_anything()  # A history does not show the writes of a script or an agent.
                 _replay(knowledge, calls, may_be_steered=is_exposed)
         # After exposure, a user's message may be outsiders' text that has lost its mark, or a note that quotes some.

@@ -21,7 +21,6 @@ from toolrail.execution.policies.approval import ask_predicate
 from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool, has_untrusted_tools
 from toolrail.journal.serialization import output_of, stored_output
-from toolrail.rendering import aliases_in
 from toolrail.schema.shapes import Shape, item_shapes, member_shapes
 from toolrail.schema.validation.validator import Validator
 from toolrail.schema.walk import nodes
@@ -80,19 +79,24 @@ def unknown_values(knowledge: Knowledge, tool: BoundTool, sent: JsonObject) -> l
 
 
 def take_in_output(
-    knowledge: Knowledge, tool: BoundTool, output: Any, steered_by: Sequence[Any], returned: Any = None
+    knowledge: Knowledge,
+    tool: BoundTool,
+    output: Any,
+    steered_by: Sequence[Any],
+    spellings: Sequence[Sequence[str]] = (),
 ) -> None:
-    """Learn from a call's output as JSON, and from the objects that the tool `returned` if they are still at hand.
+    """Learn from a call's output as JSON.
 
-    `steered_by` has those of the call's values that an outsider may have chosen.
+    `steered_by` has those of the call's values that an outsider may have chosen. `spellings` are those of the result's
+    details, which a history lacks.
     """
     if not steered_by:
-        knowledge.learn_values(_trusted_part(tool, output, returned))
+        knowledge.learn_values(_trusted_part(tool, output, spellings))
     if not knowledge.unseen(steered_by):
         knowledge.see(values_in(output))
 
 
-def _trusted_part(tool: BoundTool, output: Any, returned: Any) -> list[Any]:
+def _trusted_part(tool: BoundTool, output: Any, spellings: Sequence[Sequence[str]]) -> list[Any]:
     """An untrusted field that is not found may be there under another name, so outsiders may have written it all."""
     fields = tool.options.untrusted
     if fields is True:
@@ -100,14 +104,25 @@ def _trusted_part(tool: BoundTool, output: Any, returned: Any) -> list[Any]:
     if not fields:
         inside = output_of(output, is_json=True) if isinstance(output, str) else None  # Many tools give JSON as text.
         return list(values_in([output, inside]))
+    if set(fields) != {name for name, _ in spellings}:
+        return list(_values_beside(fields, output))
     keys = set(_keys_in(output))
-    spellings = {*zip(fields, fields, strict=True), *aliases_in(returned, fields)}
     found = {name for name, key in spellings if key in keys}
     declared = {name for node in nodes(tool.tool.signature.output_schema or {}) for name in node.get("properties", ())}
     may_be_absent = declared if keys <= declared else set()  # The return type accounts for every key.
     if not found or set(fields) - found - may_be_absent:
         return []
     return list(values_in(output, {key for _, key in spellings}))
+
+
+def _values_beside(fields: Sequence[str], output: Any) -> Iterator[Any]:
+    """Give what JSON alone can vouch for: the plain values of an outermost object that shows all of `fields`.
+
+    Any other object may have one of them under an alias, or be a part of one.
+    """
+    for each in output if isinstance(output, list) else [output]:
+        if isinstance(each, dict) and each.keys() >= set(fields):
+            yield from values_in({key: item for key, item in each.items() if not set(_keys_in(item))}, fields)
 
 
 def _keys_in(value: Any) -> Iterator[str]:
@@ -203,6 +218,6 @@ def _take_in(call: Call, result: ToolResult) -> None:
     if not result.error:
         steered_by = unknown_values(knowledge, call.tool, call.sent) if _may_be_steered(call, knowledge) else []
         # The stored output is what the model reads, so without what middleware took out.
-        take_in_output(knowledge, call.tool, stored_output(result), steered_by, result.output)
+        take_in_output(knowledge, call.tool, stored_output(result), steered_by, result.details.spellings)
     if call.tool.options.untrusted:
         knowledge.expose(f"a result of {call.name}", call.key)

@@ -78,11 +78,7 @@ def is_the_tools_own(exception: BaseException) -> bool:
 
 
 def _succeeded(call: Call, output: Any) -> ToolResult:
-    if not isinstance(output, per_call.Rendered):
-        return call.succeeded(output)
-    result = call.succeeded(None)
-    result.output, result.content, result.media = output
-    return result
+    return call.succeeded(*output) if isinstance(output, per_call.Rendered) else call.succeeded(output)
 
 
 def _never_started(call: Call) -> ToolResult:
