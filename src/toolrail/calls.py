@@ -190,6 +190,8 @@ class ResultDetails(NamedTuple):
     """The paths of the parts of a stored output that are not what the tool returned. An undo never gets those."""
     is_edited: bool = False
     """Whether a person changed the arguments that the call ran with."""
+    was_overruled: bool = False
+    """Whether one of the calls that it made, as a script or an agent, was denied or changed."""
     is_json: bool = False
     """Whether the text of a result that was loaded is JSON. Its output may be text all the same, as a Decimal is."""
     types: JsonObject | None = None

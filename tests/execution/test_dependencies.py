@@ -3,8 +3,11 @@
 import asyncio
 import json
 import sqlite3
+from collections import namedtuple
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from functools import wraps
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from operator import attrgetter, itemgetter
 from types import SimpleNamespace
 
 import pytest
@@ -104,6 +107,46 @@ def test_mistakes_are_named(mistake):
 def test_a_bare_session_is_committed_and_not_just_closed(sessions, function):
     executor = ToolExecutor({"refund": function}, deps={"db": PerCall(sessions)})
     assert [executor.execute(call("refund", id=id)).error is None for id in (1, -1)] == [True, False]
+    with sessions() as session:
+        assert session.scalars(sa.select(Refund.id)).all() == [1]
+
+
+@dataclass(slots=True)
+class Repository:
+    db: object
+
+    def commit(self): ...
+
+
+class Lazy:
+    def __init__(self, db):
+        self._get = lambda: db
+
+    @cached_property
+    def db(self):
+        return self._get()
+
+
+@pytest.mark.parametrize(
+    ("hold", "reach"),
+    [
+        (Repository, attrgetter("db")),
+        (Lazy, attrgetter("db")),
+        (namedtuple("Pair", "db"), attrgetter("db")),
+        (lambda db: {"db": db}, itemgetter("db")),
+        (lambda db: SimpleNamespace(refunds=Repository(db)), attrgetter("refunds.db")),
+    ],
+)
+def test_a_session_is_committed_however_it_is_held(sessions, hold, reach):
+    @contextmanager
+    def get_holder():
+        with sessions() as session:
+            yield hold(session)
+
+    def pay(holder: Injected[object]):
+        reach(holder).add(Refund(id=1))
+
+    assert ToolExecutor([pay], deps={"holder": PerCall(get_holder)}).execute(call("pay")).error is None
     with sessions() as session:
         assert session.scalars(sa.select(Refund.id)).all() == [1]
 

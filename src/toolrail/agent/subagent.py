@@ -1,7 +1,7 @@
 """An agent as another agent's tool. Its run is part of the outer one: one store, and one set of pending calls."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from inspect import Parameter
@@ -16,13 +16,14 @@ from toolrail.agent.state.steps import Start
 from toolrail.errors import ProviderError, ToolError, UsageError
 from toolrail.events import CallStarted
 from toolrail.execution import dependencies
-from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended
+from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended, is_overruled, with_details
 from toolrail.execution.context import RunContext
-from toolrail.execution.dependencies import Deps, DepsSource
+from toolrail.execution.dependencies import Deps
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.failures import key_conflict, to_tool_error
 from toolrail.execution.identity import pin
 from toolrail.execution.settings import CompositeTool
+from toolrail.journal.keys import state_key
 from toolrail.tools.options import ToolOptions
 from toolrail.tools.tool import Tool
 
@@ -61,8 +62,8 @@ async def _perform(settings: AgentSettings, call: Call, attempt: Attempt) -> Out
         # Its calls may have done part of the job.
         problem.outcome_unknown = await loop.in_store(partial(_has_written, call.key, loop.context))
         result = call.failed(problem)
-    result.usage, result.details = run.usage, result.details._replace(charges=tuple(loop.state.charges))
-    return result
+    result.usage = run.usage
+    return with_details(result, charges=tuple(loop.state.charges), was_overruled=any(map(is_overruled, run.results)))
 
 
 async def _open(settings: AgentSettings, call: Call) -> Loop:
@@ -98,26 +99,31 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
         watch = watch and watch._replace(store=outer.store)  # Both must know what either has read.
     own = await dependencies.resolve_deps(executor.deps, outer.caller, outer.tenant, call.backend)
     deps = outer.deps_with(own)
+    pinned = _own_values(own, deps, outer)
+    if pinned and outer.scope and not isinstance(executor.deps, Mapping):
+        # A function may also give what changes each time, such as a request's id. So its first answer stands.
+        keep_first = partial(store.marks.update, state_key(outer.scope, f"deps/{call.name}"), scope=outer.scope)
+        pinned = await store.access(call.backend, partial(keep_first, lambda first: first or pinned))
     return replace(
         outer,
         deps=deps,
-        pinned={**outer.pinned, **_own_values(executor.deps, deps, outer)},
+        pinned={**outer.pinned, **pinned},
         approver=executor.approver or outer.approver,
         emit=outer.emit and partial(_as_progress, call),
         store=store,
         watch=watch,
         inner_switches=(*outer.inner_switches, executor.store.switches),
         run_id=run_id,
+        spends_as=call.spends_as,
         allowed=None,
     )
 
 
-def _own_values(source: DepsSource, deps: Deps, outer: RunContext) -> dict[str, str]:
+def _own_values(names: Collection[str], deps: Deps, outer: RunContext) -> dict[str, str]:
     """Pin the plain dependencies in which an inner agent differs from the outer one.
 
     Two agents may share a tool and give it different accounts, and their calls of it are then different calls.
     """
-    names = source if isinstance(source, Mapping) else ()
     outside = pin({name: outer.deps.get(name) for name in names})
     inside = pin({name: deps[name] for name in names})
     return {name: digest for name, digest in inside.items() if digest != outside.get(name)}

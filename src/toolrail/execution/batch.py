@@ -14,7 +14,7 @@ from typing import TypeAlias
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import Denied, ToolErrorType
 from toolrail.events import CallFinished, CallStarted
-from toolrail.execution.call import EDITED, Barrier, Call, Outcome, Suspended
+from toolrail.execution.call import EDITED, OVERRULED, Barrier, Call, Outcome, Suspended
 from toolrail.execution.context import RunContext
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.identity import identify_arguments
@@ -37,15 +37,16 @@ Setback: TypeAlias = tuple[str, str]
 def setback_of(tool: BoundTool, result: ToolResult, barrier: Barrier | None) -> str | None:
     """Name what a call's result means for the calls after it, if anything. `barrier` is the one that it met itself."""
     error = result.error
+    overruled = "overruled" if result.details.was_overruled else None
     if error is None:
-        return "edited" if result.details.is_edited else None
+        return "edited" if result.details.is_edited else overruled
     if error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending):
         return "in_flight"
     if isinstance(error, Denied):
         return "denied"
     was_held_back = barrier is not None and barrier.spares_approved and error.type is ToolErrorType.CANCELLED
     # A name that no tool has counts as a write: the model may have meant one by it.
-    return None if was_held_back or tool.is_read or tool.settings.parallel else "failed"
+    return overruled if was_held_back or tool.is_read or tool.settings.parallel else "failed"
 
 
 def barrier_after(setbacks: Collection[Setback], name: str) -> Barrier | None:
@@ -58,7 +59,9 @@ def barrier_after(setbacks: Collection[Setback], name: str) -> Barrier | None:
         return Barrier(f"the earlier call of {other[:100]} in this batch did not succeed", spares_reads=True)
     if "denied" in kinds:
         return _DENIED
-    return EDITED if "edited" in kinds else None
+    if "edited" in kinds:
+        return EDITED
+    return OVERRULED if "overruled" in kinds else None
 
 
 class Batch:

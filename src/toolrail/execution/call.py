@@ -56,6 +56,11 @@ class Barrier:
 
 CANCELLED = Barrier("the run was cancelled")
 EDITED = Barrier("a person changed the arguments of an earlier call", spares_reads=True, spares_approved=True)
+OVERRULED = Barrier(
+    "a call that an earlier script or agent made was not approved, or was changed",
+    spares_reads=True,
+    spares_approved=True,
+)
 
 
 class Call(NamedTuple):
@@ -110,6 +115,12 @@ class Call(NamedTuple):
     def tool_key(self) -> str:
         """The `ToolContext.key` that its tool sees."""
         return str(self.resends or self.key)
+
+    @property
+    def spends_as(self) -> str:
+        """What a budget with `per="run"` takes for its run. Outside one, that is its batch, or else the call itself."""
+        context = self.context
+        return context.spends_as or context.run_id or self.batch or context.exchange or self.key
 
     def validated(
         self,
@@ -246,6 +257,11 @@ def took_no_effect(result: ToolResult) -> bool:
 def is_final(result: ToolResult | None) -> bool:
     """Tell whether there is a result, and not an error that invites another try."""
     return result is not None and not (result.error and result.error.recoverable)
+
+
+def is_overruled(result: ToolResult) -> bool:
+    """Tell whether a call, or one that it made, was denied or ran with a person's changes."""
+    return isinstance(result.error, Denied) or result.details.is_edited or result.details.was_overruled
 
 
 def with_details(result: ToolResult, **details: Any) -> ToolResult:

@@ -6,10 +6,10 @@ from typing import Any
 
 from toolrail.calls import Happened, NotHappened, PendingCall, ToolResult
 from toolrail.errors import ToolError
-from toolrail.execution.call import UNCAPPED, Call, with_details, with_note
+from toolrail.execution.call import UNCAPPED, Call, with_details
 from toolrail.execution.identity import identify_arguments, identities_of, same_arguments
 from toolrail.journal import lifecycle
-from toolrail.journal.records import CallRecord, Subject
+from toolrail.journal.records import CallRecord, Identity, Subject
 from toolrail.journal.serialization import dump_result, load_result, stored_output, with_types
 from toolrail.rendering import as_plain, error_text, hidden_places, render
 from toolrail.schema.validation.aliases import by_schema_name
@@ -37,9 +37,13 @@ def subject_of(call: Call) -> Subject:
     defaults = {name: value for name, value in by_schema_name(call.values or {}).items() if name not in call.arguments}
     if defaults:
         shown = shown | tool.validator.masked(as_plain(defaults))
-    edited = identify_arguments(tool, call.context, call.sent | call.edits, call.generated) if call.edits else None
     arguments = call.sent, call.generated, call.edits, call.arguments, shown
-    return Subject(*arguments, tool.definition, call.identity, edited, tool.options.undo is not None)
+    return Subject(*arguments, tool.definition, call.identity, edited_identity(call), tool.options.undo is not None)
+
+
+def edited_identity(call: Call) -> Identity | None:
+    """Give a call's identity with its approvers' changes. None if there are none."""
+    return identify_arguments(call.tool, call.context, call.sent | call.edits, call.generated) if call.edits else None
 
 
 def has_same_origin(call: Call, record: CallRecord) -> bool:
@@ -119,19 +123,20 @@ def unfiltered(call: Call, own: ToolResult) -> ToolResult:
 def settlement(record: CallRecord, outcome: Happened | NotHappened, by: str | None) -> lifecycle.Event:
     """Choose the event for what a person, or `reconcile`, says of a call in doubt."""
     if isinstance(outcome, Happened):
-        return lifecycle.Confirmed(by, given_output(record, outcome.output, _CONFIRMED * (outcome.output is None)))
+        unknown = {"notes": [_CONFIRMED], "redacted": _ALL} if outcome.output is None else {}
+        return lifecycle.Confirmed(by, given_output(record, outcome.output, **unknown))
     if outcome.run:
         return lifecycle.Released(by)
     error = ToolError("This call did not take effect, and is not to run.", type="cancelled")
     return lifecycle.Dropped(by, given_error(record, error))
 
 
-def given_output(record: CallRecord, output: Any, note: str = "") -> JsonObject:
+def given_output(record: CallRecord, output: Any, **details: Any) -> JsonObject:
     """Give the stored form of an output that somebody has supplied as a call's result."""
     content, media = render(output, UNCAPPED)
     result = ToolResult("", record.name, record.subject.shown, output, content, media=media)
     result = with_types(result) if record.parent else result
-    return dump_result(with_note(result, note) if note else result)
+    return dump_result(with_details(result, **details))
 
 
 def given_error(record: CallRecord, error: ToolError) -> JsonObject:

@@ -212,8 +212,8 @@ class _Withheld:
     """
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
-        message = "This undo needs a part of the write's output that was masked, and not stored. Undo it by hand."
-        raise ToolError(message, outcome_unknown=True)
+        what = "a part of the write's output that was masked, and not stored, or was lost"
+        raise ToolError(f"This undo needs {what}. Undo it by hand.", outcome_unknown=True)
 
     __getattr__ = __getitem__ = __iter__ = __len__ = __contains__ = __bool__ = _refuse
     __eq__ = __hash__ = __str__ = __repr__ = __format__ = __int__ = __float__ = __index__ = __add__ = __radd__ = _refuse

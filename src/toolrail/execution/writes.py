@@ -43,11 +43,14 @@ class Write:
 
 def writes_among(store: Store, records: Iterable[CallRecord]) -> list[Write]:
     """Say how each of these calls stands that has taken effect or may have. It keeps their order, and blocks."""
-    by_effect = {}
+    by_effect: dict[str, CallRecord] = {}
     for record in records:
         if record.may_have_taken_effect and not record.is_undo:
             # An idempotent write that was sent again has two records and one effect, for which the newer stands.
-            by_effect[record.tool_key] = record
+            # But of two plain successes it is the older, whose output says how things stood before either.
+            older = by_effect.get(record.tool_key)
+            if not (older and older.has_succeeded and not older.doubted and record.has_succeeded):
+                by_effect[record.tool_key] = record
     made = [record for record in by_effect.values() if record.has_succeeded]
     # A later run may have sent any of them again, and then undone it.
     shared = [write for write in made if write.subject.can_undo or write.resends or write.doubted]

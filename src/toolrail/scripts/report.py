@@ -32,6 +32,7 @@ class Ending(TypedDict, total=False):
     printed: str
     failed: dict[str, int]
     """By tool, how many calls failed for another reason than a denial."""
+    was_overruled: bool
     error: str
     error_type: str
     undo: bool
@@ -54,7 +55,7 @@ def result_of(call: Call, ending: Ending, children: Sequence[CallRecord]) -> Too
     spent = [charge for child in children if child.result for charge in child.result.get("charges", ())]  # By agents.
     charges = tuple(map(load_charge, spent))
     result.usage = sum((charge.usage for charge in charges), NO_USAGE)
-    result.details = result.details._replace(charges=charges)
+    result.details = result.details._replace(charges=charges, was_overruled=ending.get("was_overruled", False))
     return result
 
 

@@ -75,7 +75,8 @@ async def _run(ledger: Ledger) -> Ending | Suspended:
         ending["undo"] = ledger.is_atomic
     finally:
         await call.backend.blocking(sandbox.close)
-    return ending | {"printed": "".join(position.printed), "failed": position.failed}
+    printed, was_overruled = "".join(position.printed), position.barrier is not None
+    return ending | {"printed": printed, "failed": position.failed, "was_overruled": was_overruled}
 
 
 def _prepare(ledger: Ledger) -> tuple[Sandbox, Interpreter]:

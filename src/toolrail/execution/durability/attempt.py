@@ -347,7 +347,7 @@ class Attempt:
         """None once a person has approved exactly these arguments, for this definition of the tool."""
         context, record, asks = call.context, self.record, assessment.asks
         answers_count = record is not None and record.terms and not requests.reason_to_ask_again(call, record)
-        if record and answers_count and record.approved:
+        if record and answers_count and record.approved and not await requests.is_repeat_by_edit(call, record):
             return None
         is_open = bool(record and answers_count and record.state == "waiting")
         standing = assessment.standing

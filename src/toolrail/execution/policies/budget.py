@@ -53,11 +53,10 @@ class Budgets(Policy):
 async def charges_of(call: Call) -> list[Charge]:
     """Work out what a valid call would spend now. Raises `ToolError` for an amount that cannot be counted."""
     context, values = call.context, call.fresh_values()
-    run = context.run_id or call.batch or context.exchange or call.key
     charges = []
     for budget in call.tool.options.budget:
         whose = context.tenant, budget.by, call.counted_for(budget.by)
-        account = json.dumps([budget.per, run, budget.unit, *whose, *_name_of(budget)])
+        account = json.dumps([budget.per, call.spends_as, budget.unit, *whose, *_name_of(budget)])
         counting = partial(amount_of, budget, values)
         amount = counting() if isinstance(budget.amount, str) else await call.backend.hook(counting)
         limit = await _limit_of(budget, call)

@@ -98,14 +98,14 @@ def _judge(call: Call, alike: Sequence[CallRecord], state: State, began: float) 
     for write in writes:
         if write.is_unsettled and (_is_declared(call.tool) or not _is_under_way(call, write)):
             return _after_unknown_outcome(call, write)
-    for write in writes:
-        if write.doubted and write.has_succeeded and not any(other.repeats == write.key for other in identical):
-            return _as_repeat(call, write)  # It has landed or been settled since, and the model has yet to hear.
-    if not _is_declared(call.tool):
+    unheard = writes[0] if writes and _is_unheard_of(writes[0], identical) else None
+    if unheard and _is_latest_write(call, unheard):
+        return _as_repeat(call, unheard)
+    if not (unheard or _is_declared(call.tool)):
         left = _left_by_failed_script(call, identical, writes)
         return _as_repeat(call, left) if left else ALLOW
     told = {record.repeats or record.key for record in identical if record.exchange == call.context.exchange}
-    made = next((write for write in writes if write.key in told), None)
+    made = unheard or next((write for write in writes if write.key in told), None)
     if made is None:
         untold = _untold_write(call, identical, writes, began)
         return _as_repeat(call, untold) if untold else ALLOW
@@ -115,6 +115,11 @@ def _judge(call: Call, alike: Sequence[CallRecord], state: State, began: float) 
     # Nor is it one if the two were asked about at the same moment, and neither request spoke of the other.
     was_nobody_warned = all(each and each.terms and each.terms.seems_first for each in (state.record, made))
     return _as_repeat(call, made) if was_nobody_warned else ALLOW
+
+
+def _is_unheard_of(write: CallRecord, identical: Sequence[CallRecord]) -> bool:
+    """Tell whether a write in doubt has landed or been settled since, and no call has been given its result."""
+    return write.doubted and write.has_succeeded and not any(other.repeats == write.key for other in identical)
 
 
 def _is_declared(tool: BoundTool) -> bool:
@@ -210,25 +215,29 @@ def _is_as_it_ran(call: Call, write: CallRecord) -> bool:
 
 
 def _after_success(call: Call, write: CallRecord) -> Ruling:
-    """Rule on a declared write that repeats one which has succeeded in this exchange."""
+    """Rule on a write that repeats one which has succeeded in this exchange, or whose result never came."""
+    options = call.tool.options
     is_latest = call.parent is None and _is_latest_write(call, write)
-    if call.tool.options.effect == "idempotent" and not (is_latest or call.tool.options.approve):
-        # A setter must run again. A payment that is idempotent only under its key must not get a new one.
-        takes_key = bool(call.tool.tool.signature.contexts)
-        if not takes_key or _may_resend(call, write):
-            return Allow(resends=write.tool_key if takes_key else None)
+    may_be_overwritten = options.effect == "idempotent" and not is_latest
+    if may_be_overwritten and not options.approve:
+        # A setter must run again. A payment must not get a second key, a second share of its budget or a second undo.
+        if not _is_declared(call.tool):
+            return ALLOW
+        if _may_resend(call, write):
+            return Allow(resends=write.tool_key)
     refusal = _as_repeat(call, write)
     if not (is_latest or call.parent or refusal.result.error):
         refusal = _after_other_writes(call, refusal)
+    is_setter = may_be_overwritten and not call.tool.tool.signature.contexts
     is_from_earlier_script = call.parent is not None and write.parent != call.parent
-    if call.tool.options.approve and not is_from_earlier_script:
+    if options.approve and (is_setter or not is_from_earlier_script):
         return Ask(otherwise=refusal)  # The request says that it is a repeat, as every request does.
     return refusal
 
 
 def _is_latest_write(call: Call, write: CallRecord) -> bool:
     context = call.context
-    records = context.store.calls(scope=context.scope, exchange=context.exchange)
+    records = context.store.calls(scope=context.scope, exchange=None if write.doubted else context.exchange)
     return not any(record.sequence > write.sequence and record.may_have_taken_effect for record in records)
 
 
@@ -244,7 +253,7 @@ def _after_other_writes(call: Call, repeat: Refuse) -> Refuse:
     has_passed_middleware = first.details.filtered_by or not call.tool.settings.middleware
     if has_passed_middleware:
         message += f" Its result was: {clip(first.content, _MAX_QUOTED)}"
-    return Refuse(call.failed(ToolError(message, type=ToolErrorType.CANCELLED)))
+    return Refuse(call.failed(ToolError(message, type=ToolErrorType.CANCELLED)), repeats=repeat.repeats)
 
 
 def _left_by_failed_script(

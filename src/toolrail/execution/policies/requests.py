@@ -9,7 +9,7 @@ from toolrail.errors import Denied
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import Ask
 from toolrail.execution.settings import BoundTool, digest
-from toolrail.execution.stored_form import new_record, runs_as_recorded, subject_of
+from toolrail.execution.stored_form import edited_identity, new_record, runs_as_recorded, subject_of
 from toolrail.execution.writes import undone_among
 from toolrail.journal import lifecycle
 from toolrail.journal.lifecycle import Change
@@ -119,11 +119,17 @@ def summarize(tool: BoundTool, values: Mapping[str, Any]) -> str:
         return ""
 
 
+async def is_repeat_by_edit(call: Call, record: CallRecord) -> bool:
+    """Tell whether its approvers have made it the same as another call, of which its request could not warn them."""
+    is_unwarned = call.edits and record.state == "ready" and record.terms and record.terms.seems_first
+    return bool(is_unwarned and await call.in_store(repeat_warning, call, None))
+
+
 def repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
     """Tell of an identical write, by anybody in the tenant, that waits or was made in the last day."""
-    if call.tool.is_read or call.identity is None:
+    store, identity = call.context.store, edited_identity(call) or call.identity
+    if call.tool.is_read or identity is None:
         return None
-    store, identity = call.context.store, call.identity
     now = store.now()
     alike = store.alike_anywhere(identity.action, now - _DAY)
     others = [record for record in alike if record.key != call.key and record.subject.resembles(identity)]

@@ -16,6 +16,7 @@ from contextlib import (
     contextmanager,
 )
 from functools import partial
+from types import MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 from toolrail.calls import Later
@@ -79,8 +80,7 @@ def _open(stack: ExitStack, dep: Any) -> Any:
     if not isinstance(dep, PerCall):
         return dep
     value = _enter(stack, dep.factory())
-    for session in _uncommitted(value):
-        stack.enter_context(_committing(session))
+    stack.enter_context(_committing(value))
     return value
 
 
@@ -92,8 +92,7 @@ async def _aopen(stack: AsyncExitStack, dep: Any) -> Any:
         value = await stack.enter_async_context(manager)
     else:
         value = _enter(stack, manager)
-    for session in _uncommitted(value):
-        await stack.enter_async_context(_acommitting(session))
+    await stack.enter_async_context(_acommitting(value))
     return value
 
 
@@ -103,11 +102,26 @@ def _uncommitted(value: Any) -> list[Any]:
 
 
 def sessions_in(value: Any) -> list[Any]:
-    """Find a dependency's sessions and connections. One with no `commit`, such as a repository, may hold some."""
-    held = [value]
-    if not hasattr(value, "commit"):
-        held = [getattr(value, "connection", None), *getattr(value, "__dict__", {}).values()]
-    return [each for each in held if _is_session(each)]
+    """Find a dependency's sessions and connections: itself, those that it holds, and those of its repositories.
+
+    The search goes no deeper, and not into an attribute's items, or it would find the connections of a pool.
+    """
+    if _is_session(value):
+        return [value]
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else ()
+    held = [*members, *_attributes_of(value), getattr(value, "connection", None)]  # A cursor's is a property.
+    held += [inner for each in held if not _is_session(each) for inner in _attributes_of(each)]
+    return list({id(each): each for each in held if _is_session(each)}.values())
+
+
+def _attributes_of(value: Any) -> list[Any]:
+    """List what an object has in its slots and its dict. Its properties are not read: one might open a connection."""
+    if isinstance(value, type | ModuleType):
+        return []
+    members = (member for kind in type(value).__mro__ for member in vars(kind).values())
+    slots = [member.__name__ for member in members if isinstance(member, MemberDescriptorType)]
+    named = [getattr(value, name, None) for name in slots]
+    return [*named, *getattr(value, "__dict__", {}).values()]
 
 
 def sync_side(session: Any) -> Any:
@@ -126,17 +140,19 @@ def _is_in_block(session: Any) -> bool:
 
 
 @contextmanager
-def _committing(session: Any) -> Iterator[None]:
+def _committing(value: Any) -> Iterator[None]:
     yield
-    session.commit()
+    for session in _uncommitted(value):  # Only now, since it may have been opened on its first use.
+        session.commit()
 
 
 @asynccontextmanager
-async def _acommitting(session: Any) -> AsyncIterator[None]:
+async def _acommitting(value: Any) -> AsyncIterator[None]:
     yield
-    committed = session.commit()
-    if inspect.isawaitable(committed):
-        await committed
+    for session in _uncommitted(value):
+        committed = session.commit()
+        if inspect.isawaitable(committed):
+            await committed
 
 
 def _rendered(output: Any) -> Any:

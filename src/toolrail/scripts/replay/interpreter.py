@@ -129,6 +129,8 @@ class Interpreter:
         if result.error:  # Middleware may have taken something out of the text alone.
             text = result.content.removeprefix(f"Error ({result.error.type}): ")
             return _EXCEPTIONS.get(result.error.type, RuntimeError)(f"{child.name}: {text}")
+        if result.output is None and result.details.redacted and signature.returns not in (None, type(None)):
+            return self._give(MASK, MASK, Shape({}, {}))  # A person has said that it happened, but not what it gave.
         text = result.details.whole or result.content
         if len(text) > MAX_STORED - 1000:  # The journal clips it, so a replay would see something else.
             raise ScriptStopped(f"A result of {child.name} is past the limit of {MAX_STORED:,} characters.")

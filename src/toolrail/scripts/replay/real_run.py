@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from toolrail.calls import ToolResult
 from toolrail.errors import Denied
-from toolrail.execution.call import EDITED, Barrier, Call, Suspended, is_unknown
+from toolrail.execution.call import EDITED, OVERRULED, Barrier, Call, Suspended, is_unknown
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.pipeline import run_attempt
 from toolrail.execution.policies.assessment import policies_of
@@ -68,6 +68,8 @@ class RealRun:
             raise ScriptStopped(f"The outcome of a call of {child.name} is unknown, so the script was stopped.")
         if result.details.is_edited and not result.error:
             self._position.barrier = EDITED
+        if result.details.was_overruled:
+            self._position.barrier = OVERRULED
         if not isinstance(result.error, Denied):
             self._position.recent_reads.clear()
         elif policies_of(child.tool).may_ask:  # Nobody is asked again about a call that the run has had denied.

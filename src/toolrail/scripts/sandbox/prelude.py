@@ -16,7 +16,10 @@ UNMADE_TEXT = "<unmade\u2063>"
 NEEDED = "<needed\u2063>"
 """The placeholder prints this when the script tries to decide by it, since the script may catch an exception."""
 SECRET = "_Secret"
-NO_SECRETS = "A script is not given secrets, so it cannot use a masked value. Have one tool do both steps."
+NO_SECRETS = (
+    "A script is not given secrets, nor an output that was lost, so it cannot use a masked value. "
+    "Have one tool do both steps."
+)
 
 # A script shares these globals, and may well have a variable called `next` or `type`.
 _ALIASES = """

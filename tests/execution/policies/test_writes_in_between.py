@@ -1,0 +1,104 @@
+"""An identical write is judged by what has happened since: other writes, a person's change, or a settlement."""
+
+import pytest
+
+from tests.support import call, raising
+from toolrail import Agent, Approval, Budget, Happened, ToolContext, ToolExecutor, tool
+from toolrail.scripts import run_script
+from toolrail.testing import ScriptedModel
+
+
+@pytest.mark.parametrize(
+    ("effect", "errors", "states"),
+    [
+        ("idempotent", [False, False], ["frozen", "active", "frozen", "frozen"]),
+        ("write", [True, False], ["frozen", "active", "frozen"]),
+    ],
+)
+def test_a_settled_write_does_not_answer_for_one_that_follows_other_writes(done, tmp_path, effect, errors, states):
+    lose_the_reply = raising(RuntimeError())
+
+    @tool(effect=effect)
+    def set_card(state: str):
+        done.append(state)
+        lose_the_reply()
+
+    wishes = "frozen", "active", "frozen", "frozen"
+    turns = [turn for state in wishes for turn in ([call("set_card", state=state)], "Ok.")]
+    agent = Agent(ScriptedModel(turns), ToolExecutor([set_card], journal=tmp_path / "journal.db"))
+    agent.run("Freeze it.", conversation="c")
+    agent.executor.settle(agent.executor.pending()[0], Happened())
+    _, *later = [agent.run(state, conversation="c") for state in wishes[1:]]
+    assert ([bool(run.results[0].error) for run in later], done) == (errors, states)
+
+
+def test_an_idempotent_payment_that_is_sent_again_is_charged_once_and_undone_once(done, journal):
+    def claw_back(arguments, _):
+        done.append(arguments["order"])
+
+    @tool(effect="idempotent", undo=claw_back, budget=Budget("cents", 30, per="run"))
+    def credit(order: int, cents: int): ...
+
+    turns = [[call("credit", order=order, cents=10) for order in orders] for orders in ([1, 2], [1, 2], [3])]
+    agent = Agent(ScriptedModel([*turns, "Done."]), ToolExecutor([credit], journal=journal))
+    assert (agent.undo(agent.run("Credit them.")).is_complete, done) == (True, [3, 2, 1])
+
+
+def test_undoing_a_setter_that_came_back_to_a_value_restores_the_first(journal):
+    card = {"limit": 100}
+
+    @tool(effect="idempotent", undo=lambda _, before: card.update(limit=before))
+    def set_limit(limit: int, context: ToolContext):
+        before, card["limit"] = card["limit"], limit
+        return before
+
+    turns = [[call("set_limit", limit=limit)] for limit in (1, 2, 1)]
+    agent = Agent(ScriptedModel([*turns, "Done."]), ToolExecutor([set_limit], journal=journal))
+    run = agent.run("Set it.")
+    assert (card["limit"], agent.undo(run).is_complete, card["limit"]) == (1, True, 100)
+
+
+def test_a_corrected_script_asks_about_a_setter_again(done, maybe_journal):
+    @tool(effect="idempotent", approve=True)
+    def set_limit(limit: int):
+        done.append(limit)
+
+    scripts = "set_limit(limit=1)\nset_limit(limit=2)\nraise ValueError", "set_limit(limit=1)"
+    model = ScriptedModel([*([call("run_script", code=code)] for code in scripts), "Done."])
+    Agent(model, ToolExecutor([set_limit, run_script], journal=maybe_journal, approver=lambda _: True)).run("Set it.")
+    assert done == [1, 2, 1]
+
+
+@pytest.mark.parametrize(("cents", "is_repeat"), [(20, True), (21, False)])
+def test_a_change_that_makes_a_call_a_repeat_is_asked_about_again(done, maybe_journal, cents, is_repeat):
+    @tool(approve=Approval(editable=["cents"]))
+    def refund(cents: int):
+        done.append(cents)
+
+    model = ScriptedModel([[call("refund", cents=99)], [call("refund", cents=79)], "Done."])
+    agent = Agent(model, ToolExecutor([refund], journal=maybe_journal))
+    run = agent.run("Refund it.")
+    for lowered in 20, cents:
+        agent.executor.approve(run.pending[0], arguments={"cents": lowered})
+        run = agent.resume(run.id)
+    assert ["This is a repeat" in each.note for each in run.pending] == [True] * is_repeat
+    if is_repeat:
+        agent.resume(run.id, approve=run.pending)
+    assert done == [20, cents]
+
+
+def test_an_output_that_was_lost_is_given_neither_to_an_undo_nor_to_a_script(done, journal):
+    @tool(undo=lambda _, code: done.append(f"cancel {code}"))
+    def book() -> str:
+        raise ConnectionError
+
+    @tool(effect="write")
+    def mail(text: str):
+        done.append(text)
+
+    turns = [[call("book")], "Unsure.", [call("run_script", code="mail(text=f'Your code: {book()}')")], "Done."]
+    agent = Agent(ScriptedModel(turns), ToolExecutor([book, mail, run_script], journal=journal))
+    first = agent.run("Book it.", conversation="c")
+    agent.executor.settle(agent.executor.pending()[0], Happened())
+    (result,) = agent.run("Send me the code.", conversation="c").results
+    assert ("an output that was lost" in result.content, agent.undo(first).is_complete, done) == (True, False, [])
