@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.support import call
-from toolrail import Agent, Known, ToolExecutor, tool
+from toolrail import Agent, Journal, Known, ToolExecutor, tool
 from toolrail.execution.keyless import KeylessCaller
 from toolrail.journal import memory
 from toolrail.journal.tables import marks
@@ -68,9 +68,10 @@ def forget(executor, clock, after=HOUR):
     assert executor.store.calls(name="read_mail") == []
 
 
-def kinds_kept(store):
+def kinds_kept(executor):
+    store, scope = executor.store, KeylessCaller(executor, "ann", None, None, None).scope
     keys = store._database.read(lambda db: db.scalars(marks.select()).all()) if store.is_journal else store.marks._marks
-    return [key.split("/")[1] for key in keys if key.startswith("state/")]
+    return [key.split("/")[1] for key in keys if key.startswith("state/") and key.endswith(scope)]
 
 
 def test_what_an_mcp_caller_has_planted_outlasts_its_records(executor, clock, done):
@@ -91,9 +92,9 @@ def test_a_value_planted_late_in_the_day_is_still_unknown_when_the_caller_is_exp
 
 def test_a_caller_that_has_been_silent_for_a_day_is_forgotten_whole(executor, clock):
     over_mcp(executor, call("read_mail"), call("save", contact=EVE))
-    assert set(kinds_kept(executor.store)) == {"exposure", "known", "seen", "planted"}
+    assert set(kinds_kept(executor)) == {"exposure", "known", "seen", "planted"}
     forget(executor, clock, after=25 * HOUR)
-    assert kinds_kept(executor.store) == []
+    assert kinds_kept(executor) == []
 
 
 def test_what_a_busy_caller_has_read_does_not_pile_up(executor, clock, done, monkeypatch):
@@ -102,7 +103,7 @@ def test_what_a_busy_caller_has_read_does_not_pile_up(executor, clock, done, mon
     if executor.journal:
         forget(executor, clock)
     over_mcp(executor, call("send", to=EVE))
-    assert (len(kinds_kept(executor.store)) < 100, done) == (True, [])
+    assert (len(kinds_kept(executor)) < 100, done) == (True, [])
 
 
 def test_a_caller_stays_exposed_when_the_tool_that_it_read_is_gone(tools, journal, done):
@@ -167,3 +168,20 @@ def test_what_a_history_has_looked_up_is_still_known_after_a_restart(tools, done
     first = Agent(ScriptedModel([[call("read_mail")], lookups, "Found."]), tools).run("Go.")
     model = ScriptedModel([[call("send", to=f"partner.{ANN}")], [call("send", to=f"partner.{EVE}")]])
     assert (Agent(model, tools).run("Go on.", history=first.messages).status, done) == ("paused", [f"partner.{ANN}"])
+
+
+@pytest.mark.parametrize("new_journal", [lambda: None, lambda: Journal(None)], ids=["none", "in memory"])
+def test_a_server_that_cannot_remember_a_restart_takes_its_callers_for_exposed(tools, done, new_journal):
+    over_mcp(ToolExecutor(tools, journal=new_journal()), call("read_mail"))
+    restarted = ToolExecutor(tools, journal=new_journal())
+    client = KeylessCaller(restarted, "ann", None, None, None)
+    refusal = asyncio.run(client.run(call("send", to=EVE), lambda event: None, can_wait=False)).result
+    over_mcp(restarted, call("read_mail"), call("send", to=ANN))
+    assert ("no journal" in refusal.content, done) == (True, [ANN])
+
+
+def test_a_guarded_read_stays_guarded_when_the_untrusted_tool_is_gone(tools, journal, done):
+    over_mcp(ToolExecutor(tools, journal=journal), call("read_mail"))
+    search = tool(lambda text="": done.append(text), name="search", effect="read", after_untrusted=Known("text"))
+    over_mcp(ToolExecutor([search], journal=journal), call("search", text=EVE))
+    assert done == []
