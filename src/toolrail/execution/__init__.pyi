@@ -1,9 +1,14 @@
 from .capacity import Rates as Rates
 from .dependencies import Deps as Deps
 from .dependencies import resolve_deps as resolve_deps
+from .exchanges import HostedRun as HostedRun
 from .exchanges import Latest as Latest
 from .exchanges import Trail as Trail
+from .exchanges import Trails as Trails
+from .exchanges import enclosing as enclosing
 from .exchanges import hosted_run as hosted_run
+from .exchanges import last_answer as last_answer
+from .exchanges import note_answer as note_answer
 from .executor import JournalLike as JournalLike
 from .executor import ToolExecutor as ToolExecutor
 from .frameworks import FrameworkAnswer as FrameworkAnswer

@@ -2,15 +2,18 @@
 
 An exchange lasts from a user's message until the user has had an answer. The rule for repeats and a run's budget rest
 on it. Its obvious name is the user's latest message, but a framework may trim that away, or put a summary in its place,
-at any turn. So an exchange is chosen once for each of the framework's runs, and never changes within one.
+at any turn. So an exchange is chosen once for each outermost run, and never changes within one. A run that is started
+inside another, of any framework, is part of it.
 
-A run may only continue an earlier one, as after a pause, a crash or a fork. So a call that is recorded leaves marks
+A run may only continue an earlier one, as after a pause, a failure or a fork. So a call that is recorded leaves marks
 which lead from its turn and its prompt to its exchange, and a new run first looks for those. It opens an exchange only
-if it finds none. If it cannot tell that the user has spoken, it stays in the latest exchange of its conversation.
+if it finds none. If it cannot tell that the user has had an answer, it stays in its conversation's latest exchange.
 """
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
 from secrets import token_hex
@@ -23,69 +26,142 @@ _MAX_RUNS = 1024
 """No framework says when a run ends, so the oldest make room. One that is still going is found again by its marks."""
 
 
+class Exchange(NamedTuple):
+    name: str
+    conversation: str | None = None
+
+
 @dataclass(eq=False)
 class HostedRun:
-    """What this process knows of one of a framework's runs. All adapters and inner agents share it."""
+    """What this process knows of one of a framework's runs. All adapters share it."""
 
-    exchange: str | None = None
-    leads: Sequence[str] = ()
-    """The turns of an outer agent, which an inner agent's call cannot see."""
+    exchange: Exchange | None = None
     signs: Sequence[str] = ()
     """The names, beside its turns, by which a later run may find the exchange."""
+    has_left_marks: bool = False
+    answers: MarkStore | None = None
+    """Where an adapter that will see the run end is to note that the user has had an answer."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Latest(NamedTuple):
-    """A name for "the latest exchange of this conversation"."""
+    """What is stored about a conversation, as opposed to what its messages show."""
 
     name: str | None = None
-    is_first_run: bool = False
-    """Whether the conversation is known to have no earlier run, so that a mark of this name is a namesake's."""
+    """It stands for "the latest exchange of this conversation"."""
+    was_answered: bool | None = None
+    """Whether the user has had an answer in that exchange, if that is known better than the messages can say."""
+    unanswered: str | None = None
+    """A name that stays the same until the user has had an answer."""
 
 
 @dataclass(frozen=True, slots=True)
 class Trail:
-    """What a call can see of how its run began. Each name must be the same in any process."""
+    """What a call can see of how a run began. Each name must be the same in any process."""
 
     run: HostedRun
+    conversation: str | None = None
     turn: str | None = None
     leads: Sequence[str] = ()
-    """The turns since the user last spoke, as far as they can be seen. The surest comes first."""
+    """The turns since the user last had an answer, as far as they can be seen. The surest comes first."""
     prompt: str | None = None
     """The latest message that looks like the user's."""
+    request: str | None = None
+    """The answer before that message, with the message's text. It is the same if the message is sent again."""
     is_prompt_sure: bool = False
-    """Whether that message is known to be the user's, and not a summary or a reminder."""
+    """Whether that message is known to be a new one of the user's, and not a summary or a reminder."""
     latest: Callable[[], Latest] = Latest
     """It may block."""
     otherwise: str | None = None
-    """The name for an exchange that has no prompt, if a random one will not do."""
+    """The name for an exchange that has no other, if a random one will not do."""
+
+
+_enclosing: ContextVar[tuple[Callable[[], Trail], ...]] = ContextVar("toolrail_enclosing_runs", default=())
+
+
+@contextmanager
+def enclosing(trail: Callable[[], Trail]) -> Iterator[None]:
+    """Make all the runs that start in this block part of the run that has this trail."""
+    before = _enclosing.get()
+    _enclosing.set((*before, trail))
+    try:
+        yield
+    finally:
+        _enclosing.set(before)  # `reset` would raise where an abandoned task is collected in another context.
+
+
+class Trails:
+    """The trails of all the runs that a call is inside, from the outermost to its own."""
+
+    def __init__(self, own: Trail) -> None:
+        self._trails = [*(trail() for trail in _enclosing.get()), own]
+        self._outermost = self._trails[0].run
+
+    @property
+    def exchange(self) -> Exchange | None:
+        return self._outermost.exchange
 
     def follow(self, marks: MarkStore, who: str) -> None:
-        """Give the run its exchange, unless another call has done so. It blocks."""
-        with self.run.lock:
-            if self.run.exchange:
+        """Give the outermost run its exchange, unless another call has done so. It blocks."""
+        with self._outermost.lock:
+            if self._outermost.exchange:
                 return
-            latest = self.latest()
-            has_spoken = self.is_prompt_sure or latest.is_first_run
-            leads = [*self.leads, *self.run.leads, self.prompt, None if has_spoken else latest.name]
-            found = _first_exchange(marks, list(filter(None, leads)), who)
-            self.run.signs = list(filter(None, [self.prompt, latest.name]))
-            self.run.exchange = found or self.prompt or self.otherwise or token_hex(16)
+            sought: list[str] = []
+            signs: list[str] = []
+            for trail in reversed(self._one_for_each_run()):
+                latest = trail.latest()
+                is_new = trail.is_prompt_sure if latest.was_answered is None else latest.was_answered
+                names = trail.prompt, trail.request, latest.unanswered
+                sought += filter(None, [*names, None if is_new else latest.name])
+                signs += filter(None, [*names, latest.name])
+            leads = [lead for trail in self._trails for lead in trail.leads]
+            # Two runs that begin at once, as after a double click, find no mark. The widest name is the same for both.
+            name = sought[-1] if sought else _first(trail.otherwise for trail in self._trails) or token_hex(16)
+            new = Exchange(name, _first(trail.conversation for trail in self._trails))
+            self._outermost.signs = signs
+            self._outermost.exchange = _first_exchange(marks, [*leads, *sought], who) or new
 
     def leave(self, marks: MarkStore, who: str) -> None:
-        """Store the marks that lead to the run's exchange. It blocks."""
-        entry = {who: self.run.exchange}
-        for mark in map(_mark, filter(None, [self.turn, *self.run.signs])):
+        """Store the marks that lead to the exchange. It blocks."""
+        entry = {who: list(self.exchange or ())}
+        turns = dict.fromkeys(trail.turn for trail in self._trails if trail.turn)
+        for trail in self._trails:
+            trail.run.has_left_marks = True
+        for mark in map(_mark, [*turns, *self._outermost.signs]):
             if not entry.items() <= (marks.get(mark) or {}).items():
                 marks.update(mark, lambda exchanges: (exchanges or {}) | entry)
 
+    def _one_for_each_run(self) -> list[Trail]:
+        """A subgraph is of its parent's run. Its messages speak for that run only if the parent shows no prompt."""
+        by_run: dict[HostedRun, Trail] = {}
+        for trail in self._trails:
+            if trail.run not in by_run or (trail.prompt and not by_run[trail.run].prompt):
+                by_run[trail.run] = trail
+        return list(by_run.values())
 
-def _first_exchange(marks: MarkStore, leads: Sequence[str], who: str) -> str | None:
+
+def last_answer(marks: MarkStore, latest: str) -> str | None:
+    """Give a token that changes with each `note_answer`. `latest` is the conversation's `Latest.name`. It blocks."""
+    token: str | None = marks.get(f"answer-in-{latest}")
+    return token
+
+
+def note_answer(run: HostedRun, latest: str) -> None:
+    """Note that a run has answered the user, unless its conversation has never recorded a call. It blocks."""
+    if run.answers and (run.has_left_marks or run.answers.get(_mark(latest))):
+        run.answers.update(f"answer-in-{latest}", lambda _: token_hex(8))
+
+
+def _first_exchange(marks: MarkStore, leads: Sequence[str], who: str) -> Exchange | None:
     found = marks.find_all(map(_mark, leads)) if leads else set()
-    first = next((mark for mark in map(_mark, leads) if mark in found), None)
+    first = _first(mark for mark in map(_mark, leads) if mark in found)
     exchanges = first and marks.get(first)
     # Ids may repeat between callers. Somebody else's exchange is found too, so that its approval is seen not to fit.
-    return str(exchanges.get(who) or min(exchanges.values())) if exchanges else None
+    return Exchange(*(exchanges.get(who) or exchanges[min(exchanges)])) if exchanges else None
+
+
+def _first(names: Iterable[str | None]) -> str | None:
+    return next(filter(None, names), None)
 
 
 def _mark(name: str) -> str:

@@ -24,7 +24,7 @@ from toolrail.execution.call import Barrier, Call, Suspended
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.durability.recovery import doubting
-from toolrail.execution.exchanges import Trail, activity_of
+from toolrail.execution.exchanges import Exchange, Trails, activity_of
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.failures import journal_unavailable
 from toolrail.execution.identity import identify_arguments
@@ -53,9 +53,8 @@ class Origin:
     tenant: str | None = None
     deps: DepsSource | None = None
     allowed: Collection[str] | None = None
-    conversation: str | None = None
-    trail: Trail | None = None
-    """It leads to the call's exchange. A call that is made by hand has none."""
+    trails: Trails | None = None
+    """They lead to the call's exchange. A call that is made by hand has none."""
     turn: str | None = None
     place: str = ""
     """It names the call within its turn."""
@@ -101,13 +100,13 @@ class HostedCalls:
     def may_ask(self, name: str) -> bool:
         return self._executor.may_ask(name) and not self._executor.approver
 
-    async def exchange_of(self, origin: Origin, backend: Backend) -> str | None:
+    async def exchange_of(self, origin: Origin, backend: Backend) -> Exchange | None:
         """Find the exchange of a call's run. None if it has no run, or the journal is away."""
-        trail = origin.trail
-        if trail and not trail.run.exchange:
+        trails = origin.trails
+        if trails and not trails.exchange:
             with suppress(JournalError):  # `_enter` then refuses each call that needs a record.
-                await backend.blocking(partial(trail.follow, self._store.marks, origin.who))
-        return trail.run.exchange if trail else None
+                await backend.blocking(partial(trails.follow, self._store.marks, origin.who))
+        return trails.exchange if trails else None
 
     async def request_for(self, request: ToolCall, origin: Origin, backend: Backend) -> PendingCall | None:
         """Give what the framework is to ask a person, if anything. If this errs, `run` still refuses the call."""
@@ -188,11 +187,12 @@ class HostedCalls:
 
     async def _enter(self, call: Call, origin: Origin) -> None:
         """See to it that a run which continues this one will find the call's record."""
-        if not (origin.trail and call.is_recorded):
+        if not (origin.trails and call.is_recorded):
             return
-        if call.context.exchange != _owned(origin, origin.trail.run.exchange):
+        exchange = origin.trails.exchange
+        if exchange is None or call.context.exchange != _owned(origin, exchange.name):
             raise JournalError("The journal could not say which earlier calls belong to this run.")
-        await call.in_store(origin.trail.leave, self._store.marks, origin.who)
+        await call.in_store(origin.trails.leave, self._store.marks, origin.who)
 
     async def _draft(self, call: Call, origin: Origin) -> "_Draft | None":
         """Ask the policies, and word the request if they want a person, or did when the call first came."""
@@ -269,8 +269,8 @@ class HostedCalls:
 
     async def _call(self, request: ToolCall, origin: Origin, backend: Backend) -> Call:
         executor, tool = self._executor, self._executor.settings.bind(request.name)
-        exchange = _owned(origin, await self.exchange_of(origin, backend) or token_hex(16))
-        scope = _owned(origin, origin.conversation) if origin.conversation else exchange
+        found = await self.exchange_of(origin, backend) or Exchange(token_hex(16))
+        exchange, scope = _owned(origin, found.name), _owned(origin, found.conversation or found.name)
         fields = {"scope": scope, "exchange": exchange, "activity": activity_of(exchange), "allowed": origin.allowed}
         context = await executor.new_context(backend, origin.deps, origin.caller, origin.tenant, **fields)
         tool.require_dependencies(context.deps)
@@ -293,7 +293,7 @@ class _Draft:
         return f"asked-alike-{identity and identity.action}"
 
 
-def _owned(origin: Origin, name: str | None) -> str:
+def _owned(origin: Origin, name: str) -> str:
     """Keep a framework's name apart from the same name of another caller or tenant."""
     return key_of(origin.caller, name) if origin.tenant is None else key_of(origin.caller, origin.tenant, name)
 

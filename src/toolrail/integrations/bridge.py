@@ -1,10 +1,17 @@
-"""What the adapters for other agent frameworks share."""
+"""What the adapters for other agent frameworks share.
 
+A call must know the outermost run that it is inside, even if that run has none of our tools. No framework tells of more
+than the nearest, and none has a hook for all of its agents. So each adapter, as it is imported, wraps the function with
+which its framework runs a tool or a node. The wrapper only sets a context variable, through `enclosing`.
+"""
+
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Collection, Hashable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from copy import deepcopy
+from importlib import import_module
 from itertools import cycle
 from typing import Any, NamedTuple, TypedDict
 from weakref import WeakValueDictionary
@@ -26,6 +33,9 @@ _ARRIVAL_STEPS = 10
 """That time is counted in steps, since a garbage collection can stop the earlier call's thread for all of it."""
 
 _MAX_TWINS = 1024
+
+_ADAPTERS = {"langgraph.pregel": "langchain", "pydantic_ai.agent": "pydantic_ai", "agents.run_context": "openai_agents"}
+"""Each adapter, by a module whose presence shows that the program uses its framework."""
 
 
 class Who(TypedDict, total=False):
@@ -67,6 +77,10 @@ class Bridge:
         self.calls = HostedCalls(self.executor)
         self.turns = Turns()
         self._who = who
+        for framework, adapter in _ADAPTERS.items():  # One framework's tool may run another's agent.
+            if framework in sys.modules:
+                with suppress(ImportError, AttributeError):  # That one's version may be any.
+                    import_module(f"toolrail.integrations.{adapter}")
 
     def runs_alone(self, name: str) -> bool:
         tool = self.executor.settings.bind(name)

@@ -4,16 +4,26 @@ LangGraph starts all of a turn's calls at once, and runs an interrupted task aga
 out from the graph's state where it stands, under names that are the same on every replay.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
 from itertools import dropwhile, takewhile
 from secrets import token_hex
 from typing import Any, Unpack
 
 from toolrail.calls import PendingCall, ToolCall, ToolResult
-from toolrail.execution import FrameworkAnswer, Latest, Origin, Trail, hosted_run, key_of, refused_results
+from toolrail.execution import (
+    FrameworkAnswer,
+    Latest,
+    Origin,
+    Trail,
+    Trails,
+    enclosing,
+    hosted_run,
+    key_of,
+    refused_results,
+)
 from toolrail.formats.attachments import PDF
 from toolrail.integrations.bridge import Bridge, Who, function_of, shown, text_and_files
 from toolrail.runtime.backends import LOOP, THREAD, Backend, run_sync
@@ -23,17 +33,21 @@ from toolrail.utils.identity_key import IdentityKey
 
 with needs_extra("langchain"):
     from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+    from langchain_core.runnables import RunnableConfig
     from langchain_core.tools import BaseTool, ToolException
     from langgraph.checkpoint.base import CheckpointTuple
     from langgraph.errors import GraphInterrupt
     from langgraph.prebuilt import ToolRuntime
-    from langgraph.runtime import get_runtime
-    from langgraph.types import interrupt
+    from langgraph.pregel import _runner
+    from langgraph.pregel._retry import arun_with_retry, run_with_retry
+    from langgraph.types import PregelExecutableTask, interrupt
 
 _STOP_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded", "incomplete")
-_MAX_PAUSES = 20
-"""How far back to look for the end of an earlier invocation. Each checkpoint holds a whole state."""
+_MAX_UNFINISHED = 20
+"""How far back to look for an invocation that has finished. Each checkpoint holds a whole state."""
+_TRIGGERS = ("branch:to:", "__start__", "__pregel_tasks")
+"""A checkpoint with a value in such a channel has a node left to run."""
 _PATIENCE_SECONDS = 5
 """How long to expect an earlier call that may need approval. LangChain's middleware may have answered it."""
 
@@ -53,8 +67,8 @@ def to_langchain(tools: Tools, **who: Unpack[Who]) -> list[BaseTool]:
     no order, and needs distinct call ids. A call waits a quarter of a second for an earlier one, so one that
     LangChain's middleware delays for longer loses its place.
 
-    One invocation of a graph is one run, with its subgraphs and the agents that its tools invoke, unless they have a
-    `thread_id` of their own. Give each invocation its own `RunControl`, or none, since toolrail knows a run by it.
+    One invocation of a graph is one run, with its subgraphs and the agents that its nodes and tools invoke. Give each
+    invocation its own `RunControl`, or none, since toolrail knows a run by it.
 
     The calls of a response are refused if its metadata shows that it was cut off. A tool outside `allowed_tools` is
     still offered to the model, but its calls are refused.
@@ -148,10 +162,10 @@ class _Turn:
     def of(cls, runtime: ToolRuntime[Any, Any]) -> "_Turn":
         state = runtime.state
         messages = state.get("messages", ()) if isinstance(state, Mapping) else getattr(state, "messages", state)
-        latest = messages[::-1] if isinstance(messages, list) else []
+        latest = _latest_first(messages)
         message = next((each for each in latest if isinstance(each, AIMessage)), AIMessage(""))
         info = runtime.execution_info
-        trail = _trail(latest, runtime)
+        trail = _trail(latest, runtime.config)
         # A message's id outlasts a fork of the thread, which a task's does not.
         since = trail.prompt or (info and info.thread_id)
         turn_id = key_of(since, message.id) if message.id else info.task_id if info else None
@@ -179,8 +193,7 @@ class _Turn:
         }
         return bridge.origin(
             runtime.context,
-            conversation=runtime.execution_info and runtime.execution_info.thread_id,
-            trail=self.trail,
+            trails=Trails(self.trail),
             turn=self.id,
             place="" if position is None else self._place(position),
             earlier=earlier,
@@ -207,25 +220,34 @@ class _Turn:
         return [at for at, call in enumerate(self.message.tool_calls) if (call["id"] or "") == call_id]
 
 
-def _trail(latest: Sequence[Any], runtime: ToolRuntime[Any, Any]) -> Trail:
+def _latest_first(messages: object) -> list[Any]:
+    return messages[::-1] if isinstance(messages, list) else []
+
+
+def _trail(latest: Sequence[Any], config: RunnableConfig) -> Trail:
     """Read how the run began from its messages, of which the latest comes first."""
-    info = runtime.execution_info
+    options = config.get("configurable", {})
+    runtime = options.get("__pregel_runtime")
+    info = getattr(runtime, "execution_info", None)
     thread = info.thread_id if info else None
     prompt = next((each for each in latest if isinstance(each, HumanMessage)), None)
     unanswered = takewhile(lambda each: each is not prompt and not _is_answer(each), latest)
     ids = [each.id for each in unanswered if isinstance(each, AIMessage) and each.id]
     turns = [key_of(thread, each) for each in ids or [info.task_id if info else token_hex(16)]]
     from_prompt = dropwhile(lambda each: each is not prompt, latest)
-    before_prompt = (each for each in from_prompt if not isinstance(each, HumanMessage | SystemMessage))
+    before = next((each for each in from_prompt if not isinstance(each, HumanMessage | SystemMessage)), None)
+    answer = before if _is_answer(before) else None
     # LangGraph makes a control for each invocation, and hands it down to the graphs that are invoked inside.
-    control = getattr(get_runtime(), "control", None) or object()
+    control = getattr(runtime, "control", None) or object()
     return Trail(
         hosted_run(thread, IdentityKey(control)),
+        thread,
         turn=turns[0],
         leads=turns,
         prompt=key_of(thread, prompt.id) if prompt and prompt.id else None,
-        is_prompt_sure=_is_answer(next(before_prompt, None)),
-        latest=partial(_latest_start, runtime.config.get("configurable", {}).get("__pregel_checkpointer"), thread),
+        request=key_of(thread, answer.id, prompt.text) if thread and prompt and answer and answer.id else None,
+        is_prompt_sure=answer is not None,
+        latest=partial(_latest_start, options, thread),
     )
 
 
@@ -233,24 +255,63 @@ def _is_answer(message: object) -> bool:
     return isinstance(message, AIMessage) and not message.tool_calls
 
 
-def _latest_start(checkpointer: Any, thread: str | None) -> Latest:
-    """Name the latest time that the thread was given an input, as opposed to being resumed. It blocks."""
+def _latest_start(options: Mapping[str, Any], thread: str | None) -> Latest:
+    """Name the checkpoint from which the thread has gone on since it last ran to its end. It blocks."""
+    checkpointer = options.get("__pregel_checkpointer")
     if not (checkpointer and thread):
         return Latest()
     search = partial(checkpointer.list, {"configurable": {"thread_id": thread, "checkpoint_ns": ""}})
     for _ in range(3):
         # `InMemorySaver` raises this if a subgraph is saved meanwhile, and so does a checkpointer that cannot list.
         with suppress(RuntimeError):
-            inputs = list(search(filter={"source": "input"}, limit=1))
-            # With `durability="exit"` no input is saved, but one comes after each invocation that has finished.
-            saved = inputs or list(search(limit=_MAX_PAUSES))
-            start = next((each.checkpoint["id"] for each in saved if inputs or _has_finished(each)), None)
-            return Latest(key_of(thread, "start", start), is_first_run=not saved)
+            if options.get("__pregel_durability") == "exit":  # Only the ends of invocations are saved.
+                return _start_among(search(limit=_MAX_UNFINISHED), options, thread)
+            inputs = list(search(filter={"source": "input"}, limit=_MAX_UNFINISHED))
+            if not inputs:  # A mark of this thread's can only be a namesake's.
+                return Latest(key_of(thread, "start", None), was_answered=True)
+            ends = (checkpointer.get_tuple(each.parent_config) for each in inputs if each.parent_config)
+            return _start_among(filter(None, ends), options, thread, first=inputs[-1].checkpoint["id"])
     return Latest()
 
 
-def _has_finished(saved: CheckpointTuple) -> bool:
-    return not any(channel in ("__interrupt__", "__error__") for _, channel, _ in saved.pending_writes or ())
+def _start_among(
+    ends: Iterable[CheckpointTuple], options: Mapping[str, Any], thread: str, first: str | None = None
+) -> Latest:
+    """`ends` are where the earlier invocations stopped, the latest first. `first` is for when none has finished."""
+    has_failed, start = False, first
+    for end in ends:
+        channels = {channel for _, channel, _ in end.pending_writes or ()}
+        has_failed |= "__error__" in channels
+        left = (value for channel, value in end.checkpoint["channel_values"].items() if channel.startswith(_TRIGGERS))
+        if not channels & {"__interrupt__", "__error__"} and all(value == [] for value in left):
+            start = end.checkpoint["id"]
+            break
+    # What looks like an answer may be an inner agent's. Only a resumption can bring a message that came later still.
+    is_unanswered = has_failed and not options.get("__pregel_resuming")
+    return Latest(key_of(thread, "start", start), was_answered=False if is_unanswered else None)
+
+
+def _trail_of_task(task: PregelExecutableTask) -> Trail:
+    try:
+        messages = task.config["configurable"]["__pregel_read"]("messages")
+    except KeyError:
+        messages = None
+    return _trail(_latest_first(messages), task.config)
+
+
+@wraps(run_with_retry)
+def _run_task(task: PregelExecutableTask, *arguments: Any, **options: Any) -> None:
+    with enclosing(partial(_trail_of_task, task)):
+        return run_with_retry(task, *arguments, **options)
+
+
+@wraps(arun_with_retry)
+async def _arun_task(task: PregelExecutableTask, *arguments: Any, **options: Any) -> None:
+    with enclosing(partial(_trail_of_task, task)):
+        return await arun_with_retry(task, *arguments, **options)
+
+
+vars(_runner).update(run_with_retry=_run_task, arun_with_retry=_arun_task)  # `bridge.py` says why.
 
 
 def _ask(call: ToolCall, request: PendingCall, origin: Origin) -> FrameworkAnswer:

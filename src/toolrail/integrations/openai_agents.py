@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, wraps
 from itertools import takewhile
 from typing import Any, Unpack
+from weakref import WeakSet
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution import FrameworkAnswer, Origin, Trail, hosted_run, key_of
+from toolrail.execution import FrameworkAnswer, HostedRun, Origin, Trail, Trails, enclosing, hosted_run, key_of
 from toolrail.formats.attachments import PDF, data_url
 from toolrail.integrations.bridge import Bridge, Who, function_of, text_and_files
 from toolrail.runtime.backends import LOOP
@@ -26,6 +27,8 @@ from toolrail.utils.identity_key import IdentityKey
 with needs_extra("openai-agents"):
     import agents
     from agents._tool_invocation import tool_invocation_identity
+    from agents.run_internal import tool_execution
+    from agents.tool import _invoke_function_tool_with_metadata
     from agents.tool_context import ToolContext
 
 
@@ -35,6 +38,9 @@ PATIENCE_SECONDS = 10.0
 _MAX_CALLS = 10_000
 _NEVER_CAME = "an earlier call of this turn has not run. Send this one again if it is still needed"
 _REJECTED = "an earlier call of this turn was denied. Send this one again if it is still needed"
+
+_may_say_nothing: WeakSet[HostedRun] = WeakSet()
+"""The runs of agents that can answer with a tool's result, and so leave no answer in a history."""
 
 
 def to_openai_agents(tools: Tools, **who: Unpack[Who]) -> list[agents.Tool]:
@@ -50,6 +56,9 @@ def to_openai_agents(tools: Tools, **who: Unpack[Who]) -> list[agents.Tool]:
     caller's runs are paused at once on the same call id and arguments, only the first to resume makes the call. If
     different calls of one response share an id, the SDK raises and none runs.
 
+    An agent that a tool runs is part of the outer agent's run. A run that has failed is known by the history in the
+    next one's input or session, so not under `previous_response_id` or `conversation_id`, where the provider has that.
+
     If a hook or a guardrail holds a call for 10 seconds, the turn's later writes are refused. Of a response that was
     cut off, only calls with broken JSON are refused. A tool outside `allowed_tools` is not offered.
     """
@@ -62,9 +71,8 @@ def _function_tool(tool: Tool[..., Any], bridge: Bridge, queue: "_Queue") -> age
     spec, calls, is_alone = function_of(tool, bridge.executor), bridge.calls, bridge.runs_alone(tool.name)
     may_ask = calls.may_ask(tool.name)
 
-    def is_enabled(context: agents.RunContextWrapper[Any], _: object) -> bool:
-        whole_run = hosted_run(IdentityKey(context.usage))
-        whole_run.leads = whole_run.leads or _leads(context)  # The first call after a pause may be an inner agent's.
+    def is_enabled(context: agents.RunContextWrapper[Any], agent: object) -> bool:
+        _note_agent(context, agent)
         return bridge.allows(tool.name, context.context)
 
     async def needs_approval(context: agents.RunContextWrapper[Any], arguments: JsonObject, call_id: str) -> bool:
@@ -169,27 +177,57 @@ class _Queue:
 
 
 async def _origin(bridge: Bridge, context: agents.RunContextWrapper[Any], call_id: str) -> Origin:
-    run, name = hosted_run(IdentityKey(context.usage)), _name_of(context, call_id)
-    trail = Trail(run, turn=name)
-    if not run.exchange:
-        # Where no mark is stored, resuming one state twice must still lead to the same keys.
-        decided = (_name_of(context, other) for other in _calls_of(context) if _is_decided(context, other))
-        trail = replace(trail, leads=_leads(context), otherwise=next(decided, None))
-    origin = bridge.origin(context.context, trail=trail, place=call_id)
-    exchange = await bridge.calls.exchange_of(origin, LOOP)
+    origin = bridge.origin(context.context, trails=Trails(_trail(context, call_id)), place=call_id)
+    found = await bridge.calls.exchange_of(origin, LOOP)
+    exchange = found and found.name
     # The SDK lists all of a turn's calls before it starts one, so the last of them names the turn.
     turn = key_of(exchange, next(reversed(_calls_of(context)), call_id))
     earlier = dict.fromkeys(_calls_before(context, call_id))
-    return replace(origin, turn=turn, earlier=earlier, key=key_of(exchange, name))
+    return replace(origin, turn=turn, earlier=earlier, key=key_of(exchange, _name_of(context, call_id)))
 
 
-def _leads(context: agents.RunContextWrapper[Any]) -> list[str]:
-    """Name the calls that show a run to continue another: those of its state, and those that its input ends with."""
-    past = [call_id for call_id, call in _calls_of(context).items() if call.completed or _is_decided(context, call_id)]
-    unanswered = takewhile(lambda item: "role" not in item, reversed(context.turn_input))
-    given = filter(None, map(tool_invocation_identity, unanswered))
-    of_input = [key_of(call_id, fingerprint) for _, call_id, fingerprint in given]
-    return [_name_of(context, call_id) for call_id in reversed(past)] + of_input
+def _trail(context: agents.RunContextWrapper[Any], call_id: str) -> Trail:
+    """Read how a run began from the calls of its state, and from those that its input has had no answer to."""
+    trail = Trail(hosted_run(IdentityKey(context.usage)), turn=_name_of(context, call_id))
+    if trail.run.exchange:
+        return trail
+    decided = [other for other in _calls_of(context) if _is_decided(context, other)]
+    past = [other for other, call in _calls_of(context).items() if call.completed or other in decided]
+    answered, unanswered = _split_input(context.turn_input, trail.run in _may_say_nothing)
+    given = filter(None, map(tool_invocation_identity, reversed(unanswered)))
+    leads = [_name_of(context, other) for other in reversed(past)] + [key_of(*identity[1:]) for identity in given]
+    # Without a provider's ids, the history may be a greeting with which every conversation begins.
+    is_unique = any("call_id" in item or str(item.get("id")).startswith("msg_") for item in answered)
+    return replace(
+        trail,
+        leads=leads,
+        request=key_of(answered, unanswered[0]) if is_unique and unanswered else None,
+        # Where no mark is stored, resuming one state twice must still lead to the same keys.
+        otherwise=_name_of(context, decided[0]) if decided else None,
+    )
+
+
+def _split_input(items: list[Any], may_say_nothing: bool) -> tuple[list[Any], list[Any]]:
+    """Split a run's input after the latest answer. If an answer may be unseen, any message of the user follows one."""
+    starts = [at + 1 for at, item in enumerate(items) if item.get("role") == "assistant"]
+    starts += [at for at, item in enumerate(items) if may_say_nothing and item.get("role") == "user"]
+    start = max(starts, default=0)
+    return items[:start], items[start:]
+
+
+def _note_agent(context: agents.RunContextWrapper[Any], agent: object) -> None:
+    if getattr(agent, "tool_use_behavior", "run_llm_again") != "run_llm_again":
+        _may_say_nothing.add(hosted_run(IdentityKey(context.usage)))
+
+
+@wraps(_invoke_function_tool_with_metadata)
+async def _invoke_tool(*, context: ToolContext[Any], **options: Any) -> Any:
+    _note_agent(context, context.agent)
+    with enclosing(partial(_trail, context, context.tool_call_id)):
+        return await _invoke_function_tool_with_metadata(context=context, **options)
+
+
+vars(tool_execution).update(_invoke_function_tool_with_metadata=_invoke_tool)  # `bridge.py` says why.
 
 
 def _name_of(context: agents.RunContextWrapper[Any], call_id: str) -> str:

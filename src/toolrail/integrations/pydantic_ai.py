@@ -3,15 +3,31 @@
 A pause ends a run, and each resumption has a new run id. So a call is named by the response that holds it.
 """
 
+import sys
 from base64 import b64decode
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from typing import Any, Unpack
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.errors import ToolError
-from toolrail.execution import FrameworkAnswer, Latest, Origin, Trail, hosted_run, key_of, refused_results
+from toolrail.errors import JournalError, ToolError
+from toolrail.execution import (
+    FrameworkAnswer,
+    HostedRun,
+    Latest,
+    Origin,
+    Trail,
+    Trails,
+    enclosing,
+    hosted_run,
+    key_of,
+    last_answer,
+    note_answer,
+    refused_results,
+)
 from toolrail.integrations.bridge import Bridge, Who, function_of, shown, text_and_files
 from toolrail.runtime.backends import LOOP
 from toolrail.schema.validation.parse import parse_arguments
@@ -21,10 +37,18 @@ from toolrail.tools.tool import Tool
 from toolrail.utils.extras import needs_extra
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import ApprovalRequired, BinaryContent, ModelRetry, RunContext, ToolDefinition
-    from pydantic_ai._run_context import _TOOL_FUNCTION_RUN_CONTEXT
+    from pydantic_ai import (
+        ApprovalRequired,
+        BinaryContent,
+        ModelRetry,
+        RunContext,
+        ToolDefinition,
+        _output,
+        tool_manager,
+    )
+    from pydantic_ai._run_context import get_current_run_context, tool_function_scope
     from pydantic_ai.exceptions import ToolFailed
-    from pydantic_ai.messages import ModelResponse, UserPromptPart
+    from pydantic_ai.messages import ModelResponse, ToolReturnPart, UserPromptPart
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 
@@ -37,7 +61,8 @@ def to_pydantic_ai(tools: Tools, **who: Unpack[Who]) -> AbstractToolset[Any]:
     If the framework makes a call again, toolrail recognises it by the response's run and time, and the call's id. If
     calls share an id, pydantic-ai raises and none runs. Bad arguments count against the agent's `retries`.
 
-    An agent that a tool runs is part of the outer agent's run and conversation.
+    An agent that a tool runs is part of the outer agent's run and conversation. A run that has failed is known by the
+    next one's `conversation_id` or `message_history`.
 
     The requests' `metadata` has each call's summary. An answer's `override_args` may change only the arguments that are
     `editable`. If pydantic-ai asks for approval by itself, and toolrail does not, a call with `override_args` is
@@ -49,20 +74,42 @@ def to_pydantic_ai(tools: Tools, **who: Unpack[Who]) -> AbstractToolset[Any]:
 @dataclass(eq=False)
 class _Toolset(AbstractToolset[Any]):
     bridge: Bridge
+    ctx: RunContext[Any] | None = None
+    """In a run's own copy of the toolset, the context of that run's latest step."""
+    handled: BaseException | None = None
+    """The exception that the caller was handling when the run began, as when it tries again in an `except` block."""
 
     @property
     def id(self) -> None:
         return None
 
+    async def for_run(self, ctx: RunContext[Any]) -> "_Toolset":
+        return replace(self, ctx=ctx)
+
+    async def __aenter__(self) -> "_Toolset":
+        if self.ctx:
+            run = _run_of(self.ctx)
+            run.answers = run.answers or self.bridge.executor.store.marks
+            self.handled = sys.exception()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """A history may show neither that a run has failed nor that it has answered, so the store is told."""
+        has_failed = sys.exception() is not self.handled  # pydantic-ai does not pass it on to a toolset.
+        if self.ctx and not has_failed and _has_ended(self.ctx):
+            note = partial(note_answer, _run_of(self.ctx), key_of(self.ctx.conversation_id))
+            with suppress(JournalError):  # The next message then stays in this exchange.
+                await self.bridge.executor.store.access(LOOP, note)
+
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        _outer_run(ctx.conversation_id, ctx.run_id)  # Once a call starts, the nearest tool is that call.
+        self.ctx = self.ctx and ctx
         allowed = (tool for tool in self.bridge.executor if self.bridge.allows(tool.name, ctx.deps))
         offered = (self._offer(tool, ctx) for tool in allowed)
         return {each.tool_def.name: each for each in offered}
 
     async def call_tool(self, name: str, tool_args: JsonObject, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
         call, calls = ToolCall(ctx.tool_call_id or "", name, tool_args), self.bridge.calls
-        response = next((each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), ModelResponse([]))
+        response = _latest_response(ctx) or ModelResponse([])
         if response.finish_reason == "length":
             return _content(refused_results([call], "cut_off")[0])
         origin = self._origin(ctx, response, call.id)
@@ -80,14 +127,12 @@ class _Toolset(AbstractToolset[Any]):
         return _content(await calls.run(call, origin, LOOP, refusal))
 
     def _origin(self, ctx: RunContext[Any], response: ModelResponse, call_id: str) -> Origin:
-        conversation, trail = _outer_run(ctx.conversation_id, ctx.run_id) or (ctx.conversation_id, _trail(ctx))
         turn = _turn_of(response, ctx)
         before = takewhile(lambda part: part.tool_call_id != call_id, response.tool_calls)
         earlier = (ToolCall(part.tool_call_id, part.tool_name, part.args) for part in before)
         return self.bridge.origin(
             ctx.deps,
-            conversation=conversation,
-            trail=trail,
+            trails=Trails(_trail(ctx)),
             turn=key_of(*turn),
             place=call_id,
             earlier={call.id: call if self.bridge.has(call.name) else None for call in earlier},
@@ -130,42 +175,86 @@ def _turn_of(response: ModelResponse, ctx: RunContext[Any]) -> tuple[object, ...
     return ctx.conversation_id, position, [(call.tool_call_id, call.args) for call in response.tool_calls]
 
 
+def _latest_response(ctx: RunContext[Any]) -> ModelResponse | None:
+    return next((each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), None)
+
+
+def _is_answer(response: ModelResponse, ctx: RunContext[Any]) -> bool:
+    names = [call.tool_name for call in response.tool_calls]
+    # An earlier run may have had another type of output, under the default name.
+    is_output = any(name in ctx.output_tools or name.startswith("final_result") for name in names)
+    return response.state == "complete" and (is_output or not names)
+
+
+def _has_ended(ctx: RunContext[Any]) -> bool:
+    """Tell whether a run that stops here has its output, which a tool may have submitted, and waits for no call."""
+    response = _latest_response(ctx)
+    if response is None:
+        return False
+    returned = {part.tool_call_id for part in ctx.messages[-1].parts if isinstance(part, ToolReturnPart)}
+    called = {call.tool_call_id for call in response.tool_calls}
+    return _is_answer(response, ctx) or bool(called and called <= returned)
+
+
+def _run_of(ctx: RunContext[Any]) -> HostedRun:
+    return hosted_run(ctx.conversation_id, ctx.run_id or object())
+
+
 def _trail(ctx: RunContext[Any]) -> Trail:
     """Read how a run began. A history processor may have changed its messages, but not its `prompt`."""
+    run, conversation = _run_of(ctx), ctx.conversation_id
     turns: list[str] = []
-    prompt, older = None, reversed(ctx.messages)
-    for message in older:
-        if isinstance(message, ModelResponse):
+    prompts: list[UserPromptPart] = []
+    answer, follows_a_turn = None, False
+    for message in reversed(ctx.messages):
+        if not isinstance(message, ModelResponse):
+            if turns:  # What follows the latest response did not lead to its calls.
+                prompts += (part for part in reversed(message.parts) if isinstance(part, UserPromptPart))
+        elif not prompts:
             turns.append(key_of(*_turn_of(message, ctx)))
-        elif turns:  # What follows the latest response did not lead to its calls.
-            prompt = next((part for part in reversed(message.parts) if isinstance(part, UserPromptPart)), None)
-            if prompt:
-                break
-    before = next((each for each in older if isinstance(each, ModelResponse)), None)
-    follows_an_answer = before is not None and all(call.tool_name in ctx.output_tools for call in before.tool_calls)
-    conversation = ctx.conversation_id
+        elif _is_answer(message, ctx):
+            answer = key_of(*_turn_of(message, ctx))
+            break
+        elif run.answers:  # The store knows better whether the run before this prompt has answered.
+            break
+        else:
+            turns.append(key_of(*_turn_of(message, ctx)))
+            follows_a_turn = True
     # In a run that has a prompt, any other text of the user's kind is an older message or a summary.
-    is_own = prompt is not None and ctx.prompt in (None, prompt.content)
+    prompt = prompts[0] if prompts and ctx.prompt in (None, prompts[0].content) else None
     return Trail(
-        hosted_run(conversation, ctx.run_id or object()),
+        run,
+        conversation,
         turn=turns[0] if turns else None,
         leads=turns,
-        prompt=key_of(conversation, prompt.timestamp.timestamp()) if prompt and is_own else None,
-        is_prompt_sure=ctx.prompt is not None or follows_an_answer,
-        latest=lambda: Latest(conversation and key_of(conversation)),
+        prompt=key_of(conversation, prompt.timestamp.timestamp()) if prompt else None,
+        request=key_of(conversation, answer, _text_of(prompt)) if prompt and answer else None,
+        is_prompt_sure=ctx.prompt is not None or (answer is not None and not follows_a_turn),
+        latest=partial(_latest, run, conversation),
     )
 
 
-@lru_cache(1024)
-def _outer_run(conversation: str | None, run_id: str | None) -> tuple[str | None, Trail] | None:
-    """Give the conversation and the trail of the outermost run, if a tool has started this one.
+def _text_of(prompt: UserPromptPart) -> list[str]:
+    parts = [prompt.content] if isinstance(prompt.content, str) else prompt.content
+    return [part for part in parts if isinstance(part, str)]
 
-    pydantic-ai tells only of the nearest such tool, and only between the run's own calls, so the answer is kept.
-    """
-    outer = _TOOL_FUNCTION_RUN_CONTEXT.get()
-    if outer is None or outer.run_id == run_id:
-        return None
-    return _outer_run(outer.conversation_id, outer.run_id) or (outer.conversation_id, _trail(outer))
+
+def _latest(run: HostedRun, conversation: str | None) -> Latest:
+    if conversation is None:
+        return Latest()
+    name = key_of(conversation)
+    return Latest(name, unanswered=key_of(name, last_answer(run.answers, name)) if run.answers else None)
+
+
+@contextmanager
+def _tool_scope() -> Iterator[None]:
+    ctx = get_current_run_context()
+    with tool_function_scope(), enclosing(partial(_trail, ctx)) if ctx else nullcontext():
+        yield
+
+
+for _module in tool_manager, _output:  # `bridge.py` says why. An output function may run an agent too.
+    vars(_module).update(tool_function_scope=_tool_scope)
 
 
 def _content(result: ToolResult) -> Any:
