@@ -16,7 +16,9 @@ class TextMessage(TypedDict):
     content: str | list[dict[str, Any]]
     """Text; or, with attachments, Chat Completions' parts, in which a file is a `data:` URL."""
     failed_run: NotRequired[str]
-    """The id of the run that had this prompt, if it has failed. No provider is sent it."""
+    """The id of the run that had this message, if it has not completed. No provider is sent it."""
+    inner_writes: NotRequired[list[Any]]
+    """With no journal, the identities of the writes that its run's scripts and inner agents must not make again."""
     untrusted: NotRequired[list[int]]
     """The positions of the parts that outsiders have written. No provider is sent these numbers."""
     kept_in: NotRequired[list[str]]
@@ -81,6 +83,10 @@ Message = TextMessage | AssistantMessage | ToolMessage
 """An item of `run.messages`. It is plain JSON with a `role` and a `content`, in no provider's format."""
 
 
+MARKS = ("failed_run", "inner_writes", "untrusted", "exposed_by", "kept_in")
+"""The keys that toolrail adds to a message for a later run to read. No provider is sent them."""
+
+
 class _MarkedMessage(dict[str, Any]):
     """A message for Chat Completions. Servers refuse keys that they do not know, so its marks are an attribute."""
 
@@ -89,7 +95,7 @@ class _MarkedMessage(dict[str, Any]):
 
 def hiding_marks(converted: dict[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
     """Give a converted message that still tells of outsiders' text if it comes back in a `history=`."""
-    marks = {key: original[key] for key in ("untrusted", "exposed_by", "kept_in") if key in original}
+    marks = {key: original[key] for key in MARKS if key in original}
     if not marks:
         return converted
     message = _MarkedMessage(converted)

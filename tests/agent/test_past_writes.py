@@ -1,5 +1,6 @@
 """What the model and people are told of earlier writes comes from their records."""
 
+import json
 import sqlite3
 
 import pytest
@@ -15,6 +16,7 @@ from toolrail import (
     ToolCall,
     ToolContext,
     ToolExecutor,
+    UsageError,
     tool,
 )
 from toolrail.scripts import run_script
@@ -166,6 +168,84 @@ def test_the_history_of_a_failed_run_holds_its_write_back_in_another_executor(pa
     assert "failed_run" not in str(failed.to_messages())
     run = agent_for([pay], None, PAY, "Paid.").run("Try again.", history=failed.messages)
     assert (len(paid), run.results[0].output) == (1, "paid")
+
+
+HALF = Reply("Half", stop="cut_off")
+SCRIPT = [call("run_script", code="pay(cents=5)")]
+ASK = [call("clerk", request="Pay.")]
+
+
+def finished_or_not(agent, prompt, **options):
+    try:
+        return agent.run(prompt, **options)
+    except ProviderError as error:
+        return error.run
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [[DOWN, HALF], [DOWN, Reply("No", stop="refusal")], ["", HALF], [Reply("x", stop="malformed")] * 2 + [DOWN]],
+)
+def test_the_words_of_a_run_that_did_not_complete_are_no_answer(pay, paid, journal, turns):
+    agent = agent_for([pay], journal, PAY, *turns, PAY, "Paid.", PAY, "Paid again.")
+    run = finished_or_not(agent, "Pay.")
+    while run.status != "completed":
+        run = finished_or_not(agent, "Try again.", history=run.messages)
+    assert len(paid) == 1
+    agent.run("Once more.", history=run.messages)
+    assert len(paid) == 2
+
+
+@pytest.mark.parametrize("ending", [[DOWN], [HALF], ["", ""]])
+@pytest.mark.parametrize("turn", [PAY, SCRIPT, ASK])
+def test_a_history_holds_writes_back_though_each_request_has_an_executor_of_its_own(pay, paid, turn, ending):
+    def send(*turns, **options):
+        clerk = Agent(ScriptedModel([PAY, "Paid."]), [pay]).as_tool("clerk", "Pays.")
+        run = finished_or_not(agent_for([pay, run_script, clerk], None, turn, *turns), "Pay.", **options)
+        return json.loads(json.dumps(run.messages))
+
+    answered = send("Paid.", history=send(*ending))
+    assert len(paid) == 1
+    send("Paid again.", history=answered)
+    assert len(paid) == 2
+
+
+def test_and_a_write_in_doubt_that_a_script_made_stays_held_back(paid):
+    def pay(cents: int):
+        paid.append(cents)
+        raise ConnectionError
+
+    first = agent_for([pay, run_script], None, SCRIPT, "I am not sure.").run("Pay.")
+    run = agent_for([pay], None, PAY, "Still not.").run("Try again.", history=first.messages)
+    assert (paid, "Not run again" in run.results[0].content) == ([5], True)
+
+
+def test_a_history_whose_marks_are_garbled_is_refused(pay):
+    history = [{"role": "user", "content": "Pay.", "inner_writes": [["key"]]}]
+    with pytest.raises(UsageError, match="inner_writes"):
+        agent_for([pay], None, "Paid.").run("Go on.", history=history)
+
+
+def test_the_mark_of_a_failed_run_counts_for_nothing_once_that_run_has_completed(pay, paid, journal):
+    agent = agent_for([pay], journal, PAY, DOWN, "Paid.", PAY, "Paid again.")
+    failed = after_outage(agent)
+    agent.run("Once more.", history=[*failed.messages, agent.resume(failed.id).messages[-1]])
+    assert len(paid) == 2
+
+
+@pytest.mark.parametrize("option", ["history", "previous_run_id"])
+def test_a_message_that_is_sent_again_from_the_last_good_run_repeats_nothing(pay, paid, tmp_path, option):
+    def after(run):
+        return {option: run.messages if option == "history" else run.id}
+
+    turns = [call("pay", cents=1)], "Paid.", PAY, DOWN, PAY, "Paid.", PAY, "Paid again."
+    agent = agent_for([pay], tmp_path / "journal.db", *turns)
+    good = agent.run("Pay one.")
+    after_outage(agent, **after(good))
+    good = agent.run("Pay.", **after(good))
+    assert len(paid) == 2
+    agent.run("Once more.", **after(good))
+    assert len(paid) == 3
 
 
 def test_a_failed_run_is_cancelled_by_the_message_that_follows_it(pay, paid, journal):

@@ -12,7 +12,7 @@ from toolrail.formats.openai_chat_stream import Stream as Stream
 from toolrail.formats.wire import count, not_a_function_call, only_one, read_call, stop_for, without_nulls
 from toolrail.messages import Reply, Stop
 from toolrail.spec import JsonObject, ToolSpec
-from toolrail.transcript import Message, Usage, hiding_marks
+from toolrail.transcript import MARKS, Message, Usage, hiding_marks
 
 FORMAT = "openai-chat"
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -98,9 +98,6 @@ def _filled(fields: JsonObject, *dropped: str) -> JsonObject:
     }
 
 
-_OUR_KEYS = ("failed_run", "untrusted", "exposed_by", "kept_in")
-
-
 def encode(messages: Sequence[Message]) -> list[JsonObject]:
     """The history already has this shape, so a message that needs no change is passed on as it is."""
     encoded: list[JsonObject] = []
@@ -127,7 +124,7 @@ def encode(messages: Sequence[Message]) -> list[JsonObject]:
 
 
 def _without_our_keys(message: Mapping[str, Any]) -> JsonObject:
-    return hiding_marks({key: value for key, value in message.items() if key not in _OUR_KEYS}, message)
+    return hiding_marks({key: value for key, value in message.items() if key not in MARKS}, message)
 
 
 def _is_ready(turn: Mapping[str, Any]) -> bool:
@@ -141,7 +138,7 @@ def _is_ready(turn: Mapping[str, Any]) -> bool:
 
 def _turn(turn: Mapping[str, Any], new_ids: dict[str, str]) -> JsonObject:
     own = own_data(turn, FORMAT)
-    left_out = "native", "tool_calls", *_OUR_KEYS
+    left_out = "native", "tool_calls", *MARKS
     message = {key: value for key, value in {**turn, **(own or {})}.items() if key not in left_out}
     per_call: Iterable[JsonObject] = chain((own or {}).get("tool_calls", ()), repeat({}))
     for entry, fields in zip(turn.get("tool_calls") or (), per_call, strict=False):

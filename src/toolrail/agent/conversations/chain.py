@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from toolrail.agent.conversations.continuation import exchange_left_open
 from toolrail.agent.conversations.prompts import added_prompt, set_prompts
 from toolrail.agent.loop import Loop
 from toolrail.agent.options import RunOptions
@@ -57,7 +58,10 @@ async def join(loop: Loop, options: RunOptions, open_run: Callable[[str], Awaita
             own = loop.settings.system_prompt
             set_prompts(start, own, added_prompt(earlier.state.start, own))
         start.scope = earlier.state.scope
-        start.exchange = None if earlier.state.status == "completed" else earlier.state.exchange
+        if earlier.state.status != "completed":
+            start.exchange = earlier.state.exchange
+        elif name is None:  # A conversation with a name has no branches.
+            start.exchange = await loop.in_store(partial(exchange_left_open, journal, start.scope, earlier.state.id))
         start.previous, state.past = earlier.state.id, Past.of([earlier.state])
         state.refold()
     start.conversation = name

@@ -12,6 +12,7 @@ from typing import Any
 from toolrail.agent.builtin_tools import final_answer
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window.note import answered_calls
+from toolrail.agent.conversations import inner_writes
 from toolrail.agent.state.run_state import is_stand_in
 from toolrail.calls import ToolCall, ToolResult
 from toolrail.errors import ToolError
@@ -64,14 +65,37 @@ def find_past_calls(store: Store, messages: Sequence[Any], catalog: ToolCatalog)
 def place_after(
     calls: Sequence[PastCall], messages: Sequence[Any], context: RunContext
 ) -> tuple[str | None, str | None]:
-    """Give the scope that a history belongs to, and its exchange if the user has had no answer since its last call."""
+    """Give the scope that a history belongs to, and the exchange in which its user has had no answer, if any."""
+    record, is_answered = _last_recorded(calls, messages, context)
+    if record and record.scope and record.run_id and is_answered:
+        return record.scope, exchange_left_open(context.store, record.scope, record.run_id)
+    return (record.scope, None if is_answered else record.exchange) if record else (None, None)
+
+
+def _last_recorded(
+    calls: Sequence[PastCall], messages: Sequence[Any], context: RunContext
+) -> tuple[CallRecord | None, bool]:
+    """Give the record of a history's last call that has one, and whether the user has had an answer since."""
     for call in reversed(calls):
         record = call.own_record(context)
         if record:
             run = context.store.run(record.run_id or "")
-            is_answered = _has_answer(messages[call.position :], is_cut_short=bool(run and run.status != "completed"))
-            return record.scope, None if is_answered else record.exchange
-    return None, None
+            cut_short_at = call.position if run and run.status != "completed" else None
+            return record, call.position < _last_answer(context.store, messages, cut_short_at)
+    return None, True
+
+
+def exchange_left_open(store: Store, scope: str, run_id: str) -> str | None:
+    """Give the exchange of a later run than this one, if that made the scope's latest call and did not complete.
+
+    A program that keeps a run only if it returns sends its message again from the run before. It blocks.
+    """
+    records = [record for record in store.calls(scope=scope) if record.run_id and not record.is_undo]
+    if not records or records[-1].run_id == run_id:
+        return None
+    known, later = store.run(run_id), store.run(str(records[-1].run_id))
+    is_open = known and later and later.created > known.created and later.status != "completed"
+    return records[-1].exchange if is_open else None
 
 
 def runs_to_retire(calls: Sequence[PastCall], messages: Sequence[Any], context: RunContext) -> dict[str, list[int]]:
@@ -84,11 +108,11 @@ def runs_to_retire(calls: Sequence[PastCall], messages: Sequence[Any], context: 
         stand_ins = [call.position for call in calls if is_stand_in(messages[call.position], run_id)]
         if stand_ins:
             runs[run_id] = stand_ins
-    scope, exchange = place_after(calls, messages, context)
+    last, is_answered = _last_recorded(calls, messages, context)
     # A run of the same exchange has had the same wish, as when a message is sent twice.
-    records = context.store.calls(scope=scope, exchange=exchange) if exchange else []
-    failed = (message["failed_run"] for message in messages if isinstance(message.get("failed_run"), str))
-    for run_id in {*failed, *(record.run_id for record in records if record.run_id)}:
+    is_open = last and last.exchange and not is_answered
+    records = context.store.calls(scope=last.scope, exchange=last.exchange) if last and is_open else []
+    for run_id in {*_failed_runs(messages), *(record.run_id for record in records if record.run_id)}:
         run = context.store.run(run_id)
         if run and run.status in ("failed", "paused") and (run.caller, run.tenant) == (context.caller, context.tenant):
             runs.setdefault(run_id, [])
@@ -104,17 +128,19 @@ def recall_writes(messages: Sequence[Any], catalog: ToolCatalog, context: RunCon
     calls = find_past_calls(context.store, messages, catalog)
     named = context.store.calls_by_key({key for call in calls for key in call.doubts})
     found = {key: record for key, record in named.items() if _is_own(record, context)}
-    failures = (position for position, message in enumerate(messages) if "failed_run" in message)
-    unanswered = next((at for at in failures if not _has_answer(messages[at:], is_cut_short=True)), len(messages))
+    answered_at = _last_answer(context.store, messages)
     unrecorded: list[CallRecord] = []
     for call in calls:
         record = call.own_record(context)
         if record:
             found[record.key] = record
         elif not any(key in found for key in call.doubts):
-            exchange = context.exchange if call.position > unanswered else None
+            exchange = context.exchange if call.position > answered_at else None
             records = _as_the_history_has_it(call, messages[call.position], catalog, context)
             unrecorded += (record._replace(exchange=exchange) for record in records)
+    for position, message in enumerate(messages):
+        exchange = context.exchange if position > answered_at else None
+        unrecorded += (record._replace(exchange=exchange) for record in inner_writes.recall(message, context))
     elsewhere = [record for record in found.values() if record.scope != context.scope]
     return [*_without_resolved_doubts(unrecorded), *elsewhere]
 
@@ -156,6 +182,10 @@ def _without_resolved_doubts(records: Sequence[CallRecord]) -> Iterable[CallReco
             yield record
 
 
+def _failed_runs(messages: Sequence[Any]) -> set[str]:
+    return {message["failed_run"] for message in messages if isinstance(message.get("failed_run"), str)}
+
+
 def _doubts_in(message: Mapping[str, Any]) -> list[CallKey]:
     return [CallKey(key) for key in message.get("in_doubt", ()) if isinstance(key, str)]
 
@@ -169,16 +199,21 @@ def _is_own(record: CallRecord, context: RunContext) -> bool:
     return (record.caller, record.tenant) == (context.caller, context.tenant) and not is_for_another
 
 
-def _has_answer(messages: Sequence[Any], is_cut_short: bool) -> bool:
-    """Tell whether the model has answered in these messages, which begin inside a run.
+def _last_answer(store: Store, messages: Sequence[Any], cut_short_at: int | None = None) -> int:
+    """Give the position of the model's last answer, or -1. Whatever a run said that did not complete is no answer.
 
-    If that run `is_cut_short`, whatever it last said was no answer, and only a later run's counts.
+    Such a run's messages name it, unless they have been stored in a provider's format. `cut_short_at` is a position in
+    one that the records know of.
     """
-    prompts = (position for position, message in enumerate(messages) if position and message["role"] == "user")
-    start = next(prompts, len(messages)) if is_cut_short else 0
-    for position, message in enumerate(messages[start:], start):
-        names = [entry["function"]["name"] for entry in message.get("tool_calls", ())]
-        is_accepted = names == [final_answer.NAME] and not messages[position + 1].get("is_error")
-        if message["role"] == "assistant" and (is_accepted or not names):
-            return True
-    return False
+    named = {id: store.run(id) for id in _failed_runs(messages)}
+    unfinished = [id for id, run in named.items() if not (run and run.status == "completed")]  # It may have resumed.
+    last, is_cut_short = -1, False
+    for position, message in enumerate(messages):
+        if message["role"] == "user":
+            is_cut_short = message.get("failed_run") in unfinished
+        is_cut_short |= position == cut_short_at
+        if message["role"] == "assistant" and not is_cut_short:
+            names = [entry["function"]["name"] for entry in message.get("tool_calls", ())]
+            is_accepted = names == [final_answer.NAME] and not messages[position + 1].get("is_error")
+            last = position if is_accepted or not names else last
+    return last

@@ -172,8 +172,9 @@ class RunState:
         output = parse(self.output) if self.status == "completed" else None
         results = self.results + [self.finished[position] for position in sorted(self.finished)]
         messages: list[Any] = [*self.messages, *self._stand_ins()]
-        if self.status == "failed":  # It may have no call by which a later run could find it, and cancel it.
-            messages[self.task] = messages[self.task] | {"failed_run": self.id}
+        if self.status != "completed":  # A later run must take none of its words for an answer, and may cancel it.
+            mark = {"failed_run": self.id}
+            messages[self.task :] = (each | mark if each["role"] == "user" else each for each in messages[self.task :])
         known = self.id, self.status, self.usage, messages, results, self.pending, self.start.caller, self.text
         return Run(
             *known, self.stop_reason, self.start.conversation, output, tuple(self.charges), tenant=self.start.tenant
