@@ -255,6 +255,8 @@ class ToolResult:
             message["in_doubt"] = list(self.details.in_doubt)
         if self.details.exposed_by:
             message["exposed_by"] = self.details.exposed_by
+        if self.details.spellings and isinstance(self.output, str):
+            message["untrusted"] = True
         if self.media:
             message["media"] = [
                 {"media_type": file.media_type, "data": b64encode(file.data).decode(), "name": file.name}

@@ -77,6 +77,8 @@ class ToolMessage(TypedDict):
     """The keys of writes of unknown outcome, so that a later run does not repeat them. No provider is sent these."""
     exposed_by: NotRequired[str]
     """As for an assistant's message. It is set on a result that may itself hold such text."""
+    untrusted: NotRequired[bool]
+    """No field of it is trusted, though its text may look like JSON. No provider is sent this."""
 
 
 Message = TextMessage | AssistantMessage | ToolMessage

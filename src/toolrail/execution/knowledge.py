@@ -22,7 +22,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 from toolrail.journal.budgets import EXACT
@@ -34,7 +34,7 @@ _PUNCTUATION = ".,;:!?'`*\u2018\u2019"
 _SIGNS = "#$€£¥"
 _PIECE = re.compile(r"[0-9]+\.[0-9]+|[^\W_]+")
 _SOMETHING = "something or other"
-"""It is planted along with any value. No piece has three words."""
+"""It is planted along with any value. No piece has several words."""
 _ANYTHING = "anything at all"
 """It is planted in place of values that cannot be listed."""
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,40})(\.[0-9]{1,40})?")
@@ -145,26 +145,26 @@ class Knowledge:
     def plant(self, values: Iterable[Any]) -> None:
         """Note values that a write was given, so that reading them back does not make them known.
 
-        A tool may split, trim or lower-case what it stores, so it is their pieces that are noted.
+        A tool may split, join, respace or lower-case what it stores, so it is their pieces that are noted.
         """
-        pieces = {piece for value in values for piece in _pieces(_spelling(value))}
-        if pieces:
-            self._add("planted", {*pieces, _SOMETHING})
+        split = [_pieces(_spelling(value)) for value in values]
+        if split:
+            self._add("planted", {_SOMETHING, *map("".join, split), *chain(*split)})
 
     def plant_anything(self) -> None:
         """Note that writes may have stored values that nobody can list, so that no result teaches anything more."""
         self._add("planted", [_ANYTHING])
 
     def _not_planted(self, texts: Iterable[str]) -> list[str]:
-        """Leave out each text that is wholly a part of something that was planted."""
+        """Leave out each text that is made of planted pieces alone, or is one with other spacing."""
         summary = self._find("planted", [_SOMETHING, _ANYTHING])
         if _ANYTHING in summary or self.exposure() is _FORGOTTEN:
             return []
         if not summary:  # That is usual, and splitting a long page into pieces is most of the cost of reading it.
             return list(texts)
         pieces = {text: _pieces(text) for text in texts}
-        planted = self._find("planted", set().union(*pieces.values()))
-        return [text for text in pieces if not pieces[text] <= planted]
+        planted = self._find("planted", {*map("".join, pieces.values()), *chain(*pieces.values())})
+        return [text for text, own in pieces.items() if not (planted.issuperset(own) or "".join(own) in planted)]
 
     def _read_mark(self) -> Any:
         return self._store.marks.get(state_key(self._scope, "exposure")) if self._scope else None
@@ -220,10 +220,9 @@ def _words(text: str) -> list[str]:
     return [_spelling(word) for word in words if word]
 
 
-def _pieces(text: str) -> set[str]:
-    """Give each run of letters or digits in lower case, and each pair of neighbouring ones."""
-    runs = [_spelling(run) for run in _PIECE.findall(text.casefold())] or [text]
-    return {*runs, *map(" ".join, pairwise(runs))}
+def _pieces(text: str) -> list[str]:
+    """Give each run of letters or digits, in lower case."""
+    return [_spelling(run) for run in _PIECE.findall(text.casefold())] or [text]
 
 
 def _phrase(value: Any) -> list[str]:

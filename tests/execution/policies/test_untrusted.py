@@ -164,6 +164,20 @@ def test_a_stray_request_waits_for_a_person(play, done, calls):
     assert done in ([], ["a"])
 
 
+@pytest.mark.parametrize(
+    ("given", "stored"),
+    [(["eve", "example.net"], EVE), (["DE89 3704 0044"], "DE8937040044"), (["de8937040044"], "DE89 3704 0044")],
+    ids=["joined", "without spaces", "with spaces"],
+)
+def test_a_value_stays_unknown_if_a_tool_tidies_it_as_it_stores_it(play, done, given, stored):
+    @tool(after_untrusted="allow")
+    def add_payee(parts: list[str]): ...
+
+    payees = tool(lambda: [stored], name="payees", effect="read")
+    run = play(READ, call("add_payee", parts=given), call("payees"), call("send", to=stored), more=[add_payee, payees])
+    assert (run.status, done) == ("paused", [])
+
+
 def test_the_user_and_the_system_prompt_make_words_known(play, done):
     calls = READ, call("send", to=["bob@shop.example", "boss@shop.example"]), call("refund", order=9, amount="4.5")
     play(*calls, prompt="Tell <bob@shop.example>, and refund #9 ($4.50).", system_prompt="Copy boss@shop.example.")

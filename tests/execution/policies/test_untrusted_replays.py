@@ -85,6 +85,7 @@ def test_an_alias_is_untrusted_in_a_result_that_comes_later(send, done):
         ([{"to": [ANN], "body": "Hello."}, Reply()], [ANN]),
         ({"sender": ANN, "body": "Hello.", "replies": [Reply()]}, [ANN]),
         (Form(), []),
+        (json.dumps({"sender": EVE, "body": "This whole text is an outsider's."}), []),
     ],
 )
 def test_without_its_record_a_result_vouches_only_for_what_is_beside_its_untrusted_fields(send, done, output, sent):

@@ -209,4 +209,5 @@ def _replay(knowledge: Knowledge, calls: Sequence[_HistoricCall], may_be_steered
         may_teach = call.tool.options.untrusted or (call.tool.is_known and not _mark_of(call.result))
         if may_teach and not call.result.get("is_error"):
             steered_by = unknown_values(knowledge, call.tool, call.sent) if may_be_steered else []
-            take_in_output(knowledge, call.tool, output_of(text_of(call.result["content"]), is_json=True), steered_by)
+            output = output_of(text_of(call.result["content"]), is_json="untrusted" not in call.result)
+            take_in_output(knowledge, call.tool, output, steered_by)
