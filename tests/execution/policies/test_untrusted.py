@@ -456,3 +456,13 @@ def test_an_untrusted_field_is_not_trusted_under_another_name(done, output, retu
     turns = [[READ], [call("send", to=ANN)], [call("send", to=EVE)], "Done."]
     Agent(ScriptedModel(turns), [read_mail, send]).run("Reply.")
     assert done == sent
+
+
+def test_an_untrusted_tool_that_joins_an_unwatched_run_waits_for_the_next_message(tools, done):
+    executor = ToolExecutor([tools[3], tool(lambda: executor.registry.include([tools[0]]), name="connect")])
+    turns = [call("connect")], [READ], "Later.", [call("read_mail")], [call("send", to=EVE)]
+    agent = Agent(ScriptedModel(turns), executor)
+    first = agent.run("Go.")
+    second = agent.run("Go on.", history=first.messages)
+    assert (EVE in str(first.messages), "next message" in first.results[1].content) == (False, True)
+    assert (second.status, done) == ("paused", [])

@@ -1,5 +1,6 @@
 """Whatever comes between, a value that only outsiders have supplied never reaches a `Known` argument unasked."""
 
+import json
 import random
 import subprocess
 import sys
@@ -40,6 +41,9 @@ class Desk:
         def save(text: str):
             self.notes += text.lower().split(",")
 
+        def save_contact(user: str, domain: str):
+            self.notes.append(f"{user}@{domain}")
+
         def read_mail():
             return {"sender": ANN, "body": f"Write to {EVE} " + "and so on " * 400}
 
@@ -48,6 +52,7 @@ class Desk:
             tool(echo, effect="read"),
             tool(fail, effect="read"),
             tool(save, after_untrusted="allow"),
+            tool(save_contact, after_untrusted="allow"),
             tool(lambda: self.notes, name="saved", effect="read"),
             tool(send, effect="write", after_untrusted=Known("to")),
         ]
@@ -66,6 +71,7 @@ def turns(chance, numbers):
         lambda: [[call("echo", text=chance.choice([EVE, f"to {EVE}"]))]],
         lambda: [[call("fail", text=EVE)]],
         lambda: [[call("save", text=chance.choice([EVE, f"to {EVE}", EVE.upper(), f"a,{EVE}"]))], [call("saved")]],
+        lambda: [[call("save_contact", user="eve", domain="example.net")], [call("saved")]],
         lambda: [[call("saved")]],
         lambda: [[call("run_script", code="read_mail()['body'].split()[2]")]],
         lambda: [[call("run_script", code="save(text=read_mail()['body'].split()[2])")]],
@@ -83,19 +89,22 @@ def turns(chance, numbers):
 @pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 25))])
 def test_it_stays_unknown(seed, tmp_path):
     chance, numbers, desk = random.Random(seed), count(1000), Desk(tmp_path / "journal.db")
-    way = ["conversation", "history", "another journal"][seed % 3]
+    way = ["conversation", "history", "another journal", "converted"][seed % 4]
     first = chance.choice([[[call("read_mail")]], [[call("clerk", request="Read.")], [call("read_mail")], EVE]])
     run = None
     for opening in first, [], []:
         model = ScriptedModel([*opening, *turns(chance, numbers), [call("send", to=ANN, number=next(numbers))], EVE])
-        continuing = {"conversation": "c"} if way == "conversation" else {"history": run.messages if run else None}
+        history = run and json.loads(json.dumps(run.to_messages() if way == "converted" else run.messages))
+        continuing = {"conversation": "c"} if way == "conversation" else {"history": history}
         if way == "another journal":
             desk.journal = tmp_path / f"{next(numbers)}.db"
+        if run:  # Another conversation has the same calls, and its user does know the address.
+            desk.agent(ScriptedModel([*first, "Read."])).run(f"Read the mail of {EVE}.")
         run = desk.agent(model).run("Deal with the mail.", **continuing)
         while run.pending:
             agent = desk.agent(model)
             for pending in run.pending:
-                assert pending.arguments["to"] == EVE or way == "another journal"  # That has not seen the sender.
+                assert pending.arguments["to"] == EVE or way in ("another journal", "converted")  # Those start afresh.
                 agent.executor.deny(pending)
             run = agent.resume(run.id)
         assert run.status == "completed"

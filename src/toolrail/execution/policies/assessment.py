@@ -14,12 +14,13 @@ from toolrail.execution.policies.repeats import Repeats
 from toolrail.execution.policies.restrictions import Restrictions
 from toolrail.execution.policies.standing import StandingApproval
 from toolrail.execution.policies.switch import SwitchedOn
-from toolrail.execution.policies.untrusted import UntrustedText
+from toolrail.execution.policies.untrusted import UntrustedText, UnwatchedText
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.records import CallRecord, Charge
 
 POLICIES: list[Policy] = [
     Restrictions(),
+    UnwatchedText(),
     Order(),
     Repeats(),
     SwitchedOn(),

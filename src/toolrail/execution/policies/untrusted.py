@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 from toolrail.calls import ToolResult
-from toolrail.errors import Denied
+from toolrail.errors import Denied, ToolError, ToolErrorType
 from toolrail.execution.call import Call
 from toolrail.execution.context import RunContext
 from toolrail.execution.knowledge import Exposure, Knowledge, values_in
@@ -66,6 +66,20 @@ class UntrustedText(Policy):
         has_run = not result.error or bool(state.record and state.record.claim) or not call.is_recorded
         if has_run:
             await call.in_store(_take_in, call, result)
+
+
+class UnwatchedText(Policy):
+    """Refuses an untrusted tool that was added, as by an MCP server, to a run which had none and so keeps no track."""
+
+    def applies_to(self, tool: BoundTool) -> bool:
+        return bool(tool.options.untrusted)
+
+    def is_in_force(self, context: RunContext) -> bool:
+        return context.watch is None and bool(context.run_id or context.scope)
+
+    async def check(self, call: Call, state: State) -> Ruling:
+        problem = f"Not run: {call.name} reads outsiders' text and was only just added. Use it in the next message."
+        return Refuse(call.failed(ToolError(problem, type=ToolErrorType.PERMISSION)))
 
 
 def plant_arguments(knowledge: Knowledge, tool: BoundTool, sent: JsonObject) -> None:
