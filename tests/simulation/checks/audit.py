@@ -35,7 +35,11 @@ def time_of(event):
 
 def check(facts, audit):
     for event in audit.events:
-        if event.type in _DECISIONS and event.by not in (None, "reconcile", "receipt"):
+        if event.by == "its late result":
+            landings = (effect.landed for effect in facts.effects.values() if effect.key == event.key)
+            has_landed = min(landings, default=inf) <= time_of(event)
+            facts.require(has_landed, "the record tells of a late result that never came", event.key)
+        elif event.type in _DECISIONS and event.by not in (None, "reconcile", "receipt"):
             is_theirs = (event.key, event.by) in facts.deciders
             facts.require(is_theirs, "the record names the wrong person", event.key, event.by)
     for key, expires_at in facts.requests:

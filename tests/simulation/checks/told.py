@@ -196,7 +196,8 @@ def _check_failed_script(facts, call, result, effects):
         facts.require((effect.order, effect.cents) in mentioned, "a write is kept quiet", effect.key, result.content)
     root = call.key.partition(":")[0]
     was_left_to_a_person = any(":undo" in key and key.startswith(root) for key, _ in facts.deciders)
-    # A cancellation undoes nothing.
-    if call.arguments["atomic"] and not was_left_to_a_person and root not in facts.stopped:
+    # A cancellation undoes nothing, whether a person has ordered it or the user's next message has.
+    was_cancelled = root in facts.stopped or (root in facts.superseded and result.error.type == "cancelled")
+    if call.arguments["atomic"] and not was_left_to_a_person and not was_cancelled:
         left = [each.key for each in effects if each.undone == inf and (each.order, each.cents) in listed["made"]]
         facts.require(not left, "an atomic script leaves a write", left, result.content)
