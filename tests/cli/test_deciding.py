@@ -51,6 +51,7 @@ def test_a_call_from_its_request_to_the_audit(toolrail):
     shown = toolrail("runs", "show", "r")
     assert ("[Pay 9]" in shown, "2 people" in shown, "hunter2" in shown) == (True, True, False)
     assert 'call: refund {"cents":9,"pin":"**********"}' in shown
+    assert "tool: " not in shown  # It has no result yet, and its stand-in is for a model.
     edit = "--arguments", '{"cents": 5}', "--target", "desk.py"
     assert "r:1:0~2 was approved by bob" in toolrail("runs", "approve", "r:1:0", "--by", "bob", *edit)
     assert "To resume" in toolrail("runs", "approve", "r:1:0~2", "--by", "cem")

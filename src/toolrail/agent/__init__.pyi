@@ -26,6 +26,7 @@ from .session import Driver as Driver
 from .session import RunSession as RunSession
 from .session import Stopped as Stopped
 from .state.run_state import RunState as RunState
+from .state.run_state import is_stand_in as is_stand_in
 from .state.steps import Halt as Halt
 from .state.steps import Results as Results
 from .state.steps import Start as Start

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from toolrail.agent import Agent, RunState, Status, Turn, load_state
+from toolrail.agent import Agent, RunState, Status, Turn, is_stand_in, load_state
 from toolrail.cli import chat, decide
 from toolrail.cli.options import By, JournalOption, Location, choose_journal, load_deps, open_journal, operator_name
 from toolrail.cli.target import PolicyOption, executor_of, load_target, require_agent
@@ -173,7 +173,8 @@ def _conversation(state: RunState) -> Iterator[str]:
     """Give the lines of a stored run. Nothing in it says which of an earlier run's arguments are secret."""
     shown = {call.id: call.arguments for step in state.steps if isinstance(step, Turn) for call in step.shown_calls}
     for message in state.to_run().messages:
-        if message["content"]:
+        is_waiting = state.status == "paused" and message["role"] == "tool" and is_stand_in(message, state.id)
+        if message["content"] and not is_waiting:  # What waits is listed afterwards, from its records.
             yield f"{message['role']}: {printable(str(message['content']))}".replace("\n", "\n    ")
         for call in message.get("tool_calls", ()) if message["role"] == "assistant" else ():
             arguments = shown.get(call["id"], "(in an earlier run)")
