@@ -1,5 +1,9 @@
 """`toolrail mcp` and `toolrail lock`: serving tools to an MCP client, and accepting those that were imported."""
 
+from typing import Annotated
+
+from cyclopts import Parameter
+
 from toolrail.cli.target import LockOption, PolicyOption, beside_policy, executor_of, load_target
 from toolrail.errors import UsageError
 from toolrail.execution import ToolExecutor
@@ -8,7 +12,13 @@ from toolrail.utils.checks import require
 from toolrail.utils.escaping import in_full
 
 
-def mcp(target: str, *, journal: str | None = None, policy: PolicyOption = None, lock: LockOption = None) -> None:
+def mcp(
+    target: str,
+    *,
+    journal: Annotated[str | None, Parameter(env_var="TOOLRAIL_JOURNAL")] = None,
+    policy: PolicyOption = None,
+    lock: LockOption = None,
+) -> None:
     """Serve tools to an MCP client over standard input and output.
 
     Args:
@@ -19,7 +29,7 @@ def mcp(target: str, *, journal: str | None = None, policy: PolicyOption = None,
 
     def load() -> ToolExecutor:
         executor = executor_of(load_target(target, bare_functions=False, policy=policy, lock=lock))
-        executor = beside_policy(executor.replace(journal=journal), policy)
+        executor = beside_policy(executor.replace(journal=journal or None), policy)
         executor.require_dependencies()
         return executor
 

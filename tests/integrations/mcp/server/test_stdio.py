@@ -16,11 +16,12 @@ TOOLRAIL = [sys.executable, "-m", "toolrail"]
 DESK = str(Path(__file__).with_name("desk.py"))
 
 
-@pytest.mark.parametrize("mode", ["legacy", "auto"])
-def test_a_desktop_client_gets_its_refund_once_a_person_approves(tmp_path, mode):
+@pytest.mark.parametrize(("mode", "by_variable"), [("legacy", False), ("auto", False), ("auto", True)])
+def test_a_desktop_client_gets_its_refund_once_a_person_approves(tmp_path, mode, by_variable):
     ledger, journal = tmp_path / "ledger", ["--journal", str(tmp_path / "j.db")]
-    arguments = [*TOOLRAIL[1:], "mcp", DESK, *journal]
-    server = StdioServerParameters(command=sys.executable, args=arguments, env={"LEDGER": str(ledger)})
+    arguments = [*TOOLRAIL[1:], "mcp", DESK, *([] if by_variable else journal)]
+    environment = os.environ | {"LEDGER": str(ledger), "TOOLRAIL_JOURNAL": journal[1] if by_variable else ""}
+    server = StdioServerParameters(command=sys.executable, args=arguments, env=environment)
 
     async def converse():
         async with Client(server, mode=mode) as client:
