@@ -37,7 +37,10 @@ _WAITS_FOR_RESULT = (
 )
 _OWN_META = ("toolrail/", "io.modelcontextprotocol/")
 """These keys describe one hop, so a gateway writes its own and passes on none."""
-_COLLECTED = "This is the result of an identical call that was sent before. That call ran once."
+_COLLECTED = (
+    "This is the result of an identical call that was sent before. That call ran once, and this one did not run. "
+    "Only if it is meant to happen a second time, send it again."
+)
 _TEXT_SCHEMA = {"type": "string", "description": "A note, or a result that was cut short or has another shape."}
 _PLAIN_OBJECT = {"type", "description", "properties", "required", "additionalProperties", "$defs"}
 _PLAIN_OBJECT |= {"$schema", "definitions", "title"}
