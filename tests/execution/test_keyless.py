@@ -8,6 +8,7 @@ import pytest
 from toolrail import Agent, Approval, ToolCall, ToolExecutor, tool
 from toolrail.execution import KeylessCaller
 from toolrail.execution.durability.attempt import Attempt
+from toolrail.journal.interface import MAX_ALIKE
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
@@ -41,7 +42,7 @@ class Desk:
         client = KeylessCaller(self.executor, caller, None, None, None)
         delivery = await client.run(call, None, can_wait=True)
         if is_told:
-            await client.told(replace(delivery, started=delivery.started - took), call.id)
+            await client.told(replace(delivery, started=self.executor.store.now() - took), call.id)
         assert delivery.result.error is None
         return delivery.result.content
 
@@ -146,3 +147,16 @@ def test_a_late_script_that_made_no_declared_write_runs_again(desk):
     for _ in range(2):
         desk.send(script("desk_is_open()"), took=5)
     assert desk.made == ["asked", "asked"]
+
+
+@pytest.mark.parametrize("by_others", [True, False])
+def test_a_lost_write_is_not_crowded_out_by_identical_calls(desk, by_others):
+    desk.send(script("pay(order=1)"), is_told=False)
+    if by_others:
+        for number in range(MAX_ALIKE):
+            desk.send(DIRECT, caller=f"customer-{number}")
+    else:
+        desk.send(script(f"[pay(order=1) for _ in range({MAX_ALIKE // 2})]"), is_told=False)
+        desk.send(script(f"[pay(order=1) for n in range({MAX_ALIKE // 2})]"), is_told=False)
+    desk.made.clear()
+    assert ("payment 1" in desk.send(DIRECT), desk.made) == (True, [])

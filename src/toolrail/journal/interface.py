@@ -20,6 +20,8 @@ T = TypeVar("T")
 StepWriter: TypeAlias = Callable[[], JsonObject]
 """It gives the stored form of a run's step. A store that may never need that form calls it late, or not at all."""
 
+MAX_ALIKE = 100
+
 
 class MarkStore(Protocol):
     """Small facts that are not calls, each a JSON value under a key."""
@@ -121,8 +123,11 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def alike_anywhere(self, action: str, since: float) -> list[CallRecord]:
-        """List the latest records with this `Identity.action` that are open, or have changed since a time."""
+    def alike_anywhere(self, action: str, since: float, scope: str | None = None) -> list[CallRecord]:
+        """List the latest records with this `Identity.action` that are open, or have changed since a time.
+
+        It may stop at `MAX_ALIKE`. With a `scope`, it lists only that one's.
+        """
 
     @abstractmethod
     def last_ordinal(self, scope: str, action: str) -> int:

@@ -119,8 +119,9 @@ class MemoryStore(Store):
             found = [self._calls[key] for key in dict.fromkeys(keys)]
         return sorted(found, key=attrgetter("created"))
 
-    def alike_anywhere(self, action: str, since: float) -> list[CallRecord]:
-        return [record for record in self._find("action", action) if record.state in _OPEN or record.updated >= since]
+    def alike_anywhere(self, action: str, since: float, scope: str | None = None) -> list[CallRecord]:
+        alike = (record for record in self._find("action", action) if scope in (None, record.scope))
+        return [record for record in alike if record.state in _OPEN or record.updated >= since]
 
     def last_ordinal(self, scope: str, action: str) -> int:
         return max((record.ordinal or 0 for record in self._sent_in(scope, action)), default=0)

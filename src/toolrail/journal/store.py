@@ -252,8 +252,8 @@ class Journal(Store):
             lambda connection: call_rows.read_alike_in_scope(connection, name, action, scope, exchange)
         )
 
-    def alike_anywhere(self, action: str, since: float) -> list[CallRecord]:
-        return self._database.read(lambda connection: call_rows.read_alike_anywhere(connection, action, since))
+    def alike_anywhere(self, action: str, since: float, scope: str | None = None) -> list[CallRecord]:
+        return self._database.read(lambda connection: call_rows.read_alike_anywhere(connection, action, since, scope))
 
     def last_ordinal(self, scope: str, action: str) -> int:
         query = sa.select(sa.func.max(calls.c.ordinal)).where(calls.c.scope == scope, calls.c.action == action)
