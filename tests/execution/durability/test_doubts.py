@@ -17,12 +17,14 @@ from toolrail import (
     ToolContext,
     ToolError,
     ToolExecutor,
+    ToolResult,
     tool,
 )
 from toolrail.execution.durability import recovery
 from toolrail.runtime.backends import LoopBackend
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
+from toolrail.utils.sensitive import MASK
 
 
 def payer(done, *endings, **options):
@@ -292,3 +294,115 @@ def test_a_write_that_succeeds_after_its_run_was_cancelled_is_not_made_again(don
     agent.run("Hello?", conversation="chat")
     assert through != "itself" or "now known to have succeeded:\npay {}" in model.requests[-1].messages[-1]["content"]
     assert (agent.run("Did it go through?", conversation="chat").status, len(done)) == ("completed", 1)
+
+
+def test_a_repeat_does_not_wait_for_a_write_whose_result_comes_later(done, journal, on_sleep):
+    pay = tool("pay", effect="write")(lambda: done.append(1) or Later())
+    agent = Agent(ScriptedModel([[call("pay")], [call("pay")], "Done."]), ToolExecutor([pay], journal=journal))
+    agent.cancel(agent.run("Pay.", conversation="chat").id)
+    on_sleep(lambda seconds: pytest.fail("It waited."))
+    assert (agent.run("Try again.", conversation="chat").results[0].error.outcome_unknown, done) == (True, [1])
+
+
+def test_an_idempotent_call_is_resent_once_the_worker_that_had_it_is_overdue(done, journal, clock, on_sleep):
+    def be_overtaken():
+        clock.now += 1000
+        other = Agent(ScriptedModel([[call("pay")], "Done."]), ToolExecutor([pay], journal=journal))
+        other.cancel("first")
+        on_sleep(lambda seconds: pytest.fail("It waited."))
+        other.run("Try again.", conversation="chat")
+
+    pay = payer(done, be_overtaken, effect="idempotent")
+    agent = Agent(ScriptedModel([[call("pay")]]), ToolExecutor([pay], journal=journal))
+    agent.run("Pay.", run_id="first", conversation="chat")
+    assert done == [done[0]] * 2
+
+
+@pytest.mark.parametrize("resent", [5, 6])
+def test_a_resend_settles_its_own_first_try_and_no_other(done, maybe_journal, resent):
+    executor = ToolExecutor([payer(done, RuntimeError(), RuntimeError(), effect="idempotent")], journal=maybe_journal)
+    run(executor, *[[call("pay", cents=cents)] for cents in (5, 6, resent)])
+    assert {pending.arguments["cents"] for pending in executor.pending()} == {5, 6} - {resent}
+
+
+def test_a_call_stays_in_doubt_if_its_hook_fails(done, journal, caplog):
+    executor = ToolExecutor([payer(done, RuntimeError(), reconcile=lambda pending: {}["ledger"])], journal=journal)
+    first, second = (executor.execute(call("pay"), key="k") for _ in range(2))
+    assert (second.content, len(done), "ledger" in caplog.text) == (first.content, 1, True)
+
+
+def test_the_hook_is_given_a_secret_default_and_people_are_not(journal):
+    @tool(approve=True, reconcile=lambda pending: Happened(pending.arguments["api_key"]))
+    def pay(api_key: str = "hunter2"):
+        raise RuntimeError
+
+    executor = ToolExecutor([pay], journal=journal)
+    (pending,) = executor.execute(call("pay"), key="k").pending
+    executor.approve(pending)
+    executor.execute(call("pay"), key="k")
+    assert (pending.arguments, executor.execute(call("pay"), key="k").output) == ({"api_key": MASK}, "hunter2")
+
+
+@pytest.mark.parametrize(
+    ("approve", "description", "tries"), [(True, "Pays.", 2), (True, "Pays more.", 1), (False, "Pays more.", 2)]
+)
+def test_a_call_in_doubt_is_sent_again_unless_it_is_no_longer_what_was_approved(
+    done, journal, approve, description, tries
+):
+    pay = payer(done, RuntimeError(), effect="idempotent", approve=approve, description="Pays.")
+    for version in pay, pay.replace(description=description):
+        ToolExecutor([version], journal=journal, approver=lambda pending: True).execute(call("pay"), key="k")
+    assert done == ["k"] * tries
+
+
+def test_a_switch_that_stops_a_second_try_says_nothing_of_the_first(done, journal):
+    executor = ToolExecutor([payer(done, RuntimeError(), effect="idempotent")], journal=journal)
+    executor.execute(call("pay"), key="k")
+    executor.disable(by="olga", reason="The bank is down.")
+    assert executor.execute(call("pay"), key="k").error.message == "This call was started, and its outcome is unknown."
+
+
+def test_the_refusal_of_a_call_in_doubt_keeps_its_type_and_says_that_a_try_had_started(done, journal):
+    ToolExecutor([payer(done, RuntimeError())], journal=journal).execute(call("pay"), key="k")
+    error = ToolExecutor([], journal=journal).execute(call("pay"), key="k").error
+    assert (error.type, error.outcome_unknown, "had already started" in error.message) == ("not_found", True, True)
+
+
+def test_the_refusal_of_a_read_that_was_made_before_leaves_no_doubt(done, journal):
+    def forbid(call, context, proceed):
+        raise ToolError("No.")
+
+    for middleware in [], [forbid]:
+        executor = ToolExecutor(
+            [payer(done, effect="read", approve=True)],
+            journal=journal,
+            middleware=middleware,
+            approver=lambda pending: True,
+        )
+        result = executor.execute(call("pay"), key="k")
+    assert (result.error.message, result.error.outcome_unknown) == ("No.", False)
+
+
+def test_middleware_may_answer_by_itself_for_a_write_that_was_made_before(done, journal):
+    def answer(call, context, proceed):
+        return ToolResult(call.id, call.name, {}, "cached", "cached")
+
+    ToolExecutor([payer(done)], journal=journal).execute(call("pay"), key="k")
+    executor = ToolExecutor([payer(done)], journal=journal, middleware=[answer])
+    assert executor.execute(call("pay"), key="k").output == "cached"
+
+
+def test_the_record_keeps_that_a_caller_was_told_unknown_though_a_later_try_succeeds(done, journal):
+    executor = ToolExecutor([payer(done, RuntimeError(), effect="idempotent")], journal=journal)
+    assert [executor.execute(call("pay"), key="k").output for _ in range(2)] == [None, "receipt"]
+    assert journal.call("k").doubted
+
+
+def test_a_plain_write_that_is_switched_off_while_it_runs_is_still_in_doubt(done):
+    def be_switched_off():
+        executor.disable(by="olga", reason="The bank is down.")
+        raise ConnectionError
+
+    executor = ToolExecutor([payer(done, be_switched_off)])
+    assert run(executor, [call("pay")]).results[0].error.outcome_unknown
+    assert [pending.call_key for pending in executor.pending()] == done

@@ -150,3 +150,24 @@ def test_an_answer_is_checked_by_the_inner_agents_tool_and_not_by_its_namesake(j
     with pytest.raises(UsageError, match="not what start returns"):
         agent.executor.answer(pending, "twelve")
     assert agent.executor.answer(pending, 12).applied
+
+
+@pytest.mark.parametrize(("effect", "count"), [("write", 1), ("read", 0)])
+def test_a_cancellation_notes_that_a_result_is_withheld_only_for_a_write(journal, effect, count):
+    agent = agent_for(tool(lambda: Later(), name="start", effect=effect), journal)
+    agent.cancel(agent.run("go").id)
+    assert [event.type for event in journal.events()].count("withheld") == count
+
+
+def test_the_history_names_a_write_whose_result_never_came(journal, clock):
+    agent = agent_for(lambda: Later(expires=60), journal)
+    paused = agent.run("go")
+    clock.now += 60
+    assert agent.resume(paused.id).messages[2]["in_doubt"] == [paused.pending[0].call_key]
+
+
+@pytest.mark.parametrize(("effect", "starts"), [({}, 1), ({"effect": "read"}, 2)], ids=["write", "read"])
+def test_in_a_batch_with_nowhere_to_wait_a_write_is_in_doubt_and_not_started_again(done, effect, starts):
+    executor = ToolExecutor([tool("start", **effect)(lambda: done.append(1) or Later())])
+    results = executor.execute_all([call("start"), call("start")])
+    assert ("needs a run or a journal" in results[0].content, len(done)) == (True, starts)

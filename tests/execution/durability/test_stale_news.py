@@ -1,5 +1,6 @@
 """News of a try counts only for that try, and a call reads no more of the store than it needs."""
 
+import asyncio
 import threading
 from collections import Counter
 from types import SimpleNamespace
@@ -8,9 +9,11 @@ import pytest
 
 from tests.support import call
 from toolrail import Agent, Budget, NotHappened, ProviderError, ToolError, ToolExecutor, tool
+from toolrail.execution import KeylessCaller
 from toolrail.execution.durability import outbox, recovery
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.runtime.backends import ThreadBackend
+from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
 
@@ -172,3 +175,13 @@ def test_a_result_that_this_process_has_yet_to_store_answers_the_same_key_at_onc
     executor.execute(call("pay"), key="k")
     assert journal.call("k").state == "running"
     assert (executor.execute(call("pay"), key="k").output, done) == ("receipt", [1])
+
+
+@pytest.mark.parametrize("sent", [call("decline"), call("run_script", code="pay()")], ids=["refusal", "script"])
+def test_an_mcp_client_that_missed_how_a_call_ended_is_said_to_collect_that(journal, sent):
+    def decline():
+        raise ToolError("No.")
+
+    tools = [tool(decline, effect="write"), tool("pay", effect="write")(lambda: 1), run_script]
+    client = KeylessCaller(ToolExecutor(tools, journal=journal), "ann", None, None, None)
+    assert [asyncio.run(client.run(sent, None, can_wait=True)).is_collected for _ in range(2)] == [False, True]

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.support import call
-from toolrail import Agent, ToolError, ToolExecutor, tool
+from toolrail import Agent, Approval, ToolError, ToolExecutor, tool
 from toolrail.agent import RunSession
 from toolrail.agent.background import attendance
 from toolrail.runtime.backends import LOOP
@@ -98,3 +98,26 @@ def test_ctrl_c_does_not_end_a_run_whose_write_another_worker_has_taken_over(jou
     may_end.set()
     other.join()
     assert ahead.get("r").output == "Paid."
+
+
+def test_a_plain_write_is_not_tried_again_once_it_has_been_switched_off(done):
+    def pay():
+        done.append(1)
+        executor.disable(by="olga", reason="The bank is down.")
+        raise ToolError("Busy.", recoverable=True, retry_after=0)
+
+    executor = ToolExecutor([pay], max_retries=1)
+    run = Agent(ScriptedModel([[call("pay")], "Sorry."]), executor).run("Pay.")
+    assert ("switched off" in run.results[0].content, done) == (True, [1])
+
+
+def test_a_write_is_not_tried_again_once_its_approval_has_run_out(done, journal, clock):
+    @tool(approve=Approval(expires=60))
+    def pay():
+        done.append(1)
+        clock.now += 60
+        raise ToolError("Busy.", recoverable=True, retry_after=0)
+
+    executor = ToolExecutor([pay], journal=journal, max_retries=1)
+    executor.approve(*executor.execute(call("pay"), key="k").pending)
+    assert ("approval expired" in executor.execute(call("pay"), key="k").content, done) == (True, [1])

@@ -1,5 +1,8 @@
 """The rules for writes that a model sends again, in a turn, a run or a conversation."""
 
+import asyncio
+from decimal import Decimal
+
 import pytest
 
 from tests.support import assert_valid_history, call, chat_response, raising
@@ -16,6 +19,7 @@ from toolrail import (
     process_response,
     tool,
 )
+from toolrail.execution import KeylessCaller
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
@@ -252,3 +256,95 @@ def test_a_denied_read_is_denied_again_with_nobody_asked(done, maybe_journal):
     read = payer(done, effect="read", approve=True)
     run = agent_for([turn, turn, "ok"], [read], maybe_journal, approver=asked.append).run("go")
     assert ([result.error.type for result in run.results], len(asked), done) == (["permission"] * 2, 1, [])
+
+
+@pytest.mark.parametrize("approve", [False, True])
+def test_identical_writes_are_numbered_as_they_are_claimed_so_that_two_cannot_both_be_the_first(done, journal, approve):
+    pay = payer(done, effect="idempotent", approve=approve)
+    agent = agent_for([*([call("pay", cents=cents)] for cents in (5, 6, 5)), "ok"], [pay], journal)
+    run = agent.run("go")
+    while run.pending:
+        run = agent.resume(run.id, approve=run.pending)
+    assert [record.ordinal for record in journal.calls(name="pay")] == [1, 1, 2]
+
+
+def test_an_idempotent_call_is_not_sent_again_while_its_first_try_still_runs(done, maybe_journal, hang, time_out):
+    def turns():
+        yield [call("pay", cents=5)]
+        time_out()  # The run gives up waiting for that try.
+        yield [call("pay", cents=5)]
+        yield "ok"
+
+    run = agent_for(turns(), [payer(done, hang, effect="idempotent", max_retries=0)], maybe_journal).run("go")
+    assert (run.results[1].error.type, amounts(done)) == ("cancelled", [5])
+
+
+def test_a_write_that_a_deploy_has_made_idempotent_is_not_sent_again_after_other_writes(done, journal):
+    ask = tool(lambda: 1, name="ask", approve=True)
+    run = agent_for([[call("pay", cents=5)], [call("ask")]], [payer(done, effect="write"), ask], journal).run("go")
+    deployed = agent_for([[call("pay", cents=5)], "ok"], [payer(done, effect="idempotent"), ask], journal)
+    run = deployed.resume(run.id, approve=run.pending)
+    assert ("Not run again" in run.results[-1].content, amounts(done)) == (True, [5])
+
+
+@pytest.mark.parametrize(
+    ("turns", "is_asked"),
+    [
+        ([call("run_script", code="pay(cents=5)"), call("pay", cents=5)], True),
+        ([call("run_script", code="pay(cents=5)\npay(cents=5)")], True),
+        ([call("run_script", code="pay(cents=5)"), call("run_script", code="paid = pay(cents=5)")], False),
+    ],
+    ids=["after a script", "within a script", "in a second script"],
+)
+def test_a_person_decides_on_a_repeat_unless_a_later_script_only_goes_over_the_same_ground(done, turns, is_asked):
+    pay = payer(done, approve=lambda arguments: False)
+    run = agent_for([*([each] for each in turns), "ok"], [pay, run_script]).run("go")
+    assert (bool(run.pending), amounts(done)) == (is_asked, [5])
+
+
+def test_a_repeat_gets_the_whole_of_a_long_result(journal):
+    report = tool(lambda: "word " * 10_000, name="file", effect="write")
+    run = agent_for([[call("file")], [call("file")], "ok"], [report], journal).run("go")
+    assert run.results[1].output == "word " * 10_000
+
+
+def test_over_mcp_a_script_does_not_repeat_a_write_that_the_client_heard_of_only_after_sending_it(done, journal, clock):
+    def send(request):
+        clock.now += 60
+        delivery = asyncio.run(client.run(request, None, can_wait=True))
+        asyncio.run(client.told(delivery, request.id))
+        return delivery.result
+
+    tools = [payer(done, effect="write"), tool(lambda: 1, name="ask", approve=True), run_script]
+    executor, script = ToolExecutor(tools, journal=journal), call("run_script", code="ask()\npay(cents=5)")
+    client = KeylessCaller(executor, "ann", None, None, None)
+    executor.approve(*send(script).pending)
+    send(call("pay", cents=5))
+    assert ("receipt 1" in send(script).content, amounts(done)) == (True, [5])
+
+
+def test_a_write_whose_result_was_withheld_is_neither_made_again_nor_said_to_have_failed(done, journal):
+    def withhold(call, context, proceed):
+        result = proceed()
+        fail_once()
+        return result
+
+    fail_once, turn = raising(ToolError("The result may not be shown.")), [call("pay", cents=5)]
+    run = agent_for([turn, turn, "ok"], [payer(done, effect="write")], journal, middleware=[withhold]).run("go")
+    assert ("Not run again" in run.results[1].content, run.messages[4]["in_doubt"]) == (True, [key for _, key in done])
+
+
+def test_a_repeat_in_a_keyed_batch_is_recorded_as_one(done, journal):
+    ToolExecutor([payer(done, effect="write")], journal=journal).execute_all(
+        [call("pay", cents=5), call("pay", cents=5)], key="k"
+    )
+    assert [record.repeats for record in journal.calls()] == [None, "k:0"]
+
+
+def test_a_script_gets_a_repeats_result_in_its_own_type_after_a_pause_too(journal):
+    tools = [tool("pay", effect="write")(lambda: Decimal("0.1")), tool("ask", approve=True)(lambda: 1), run_script]
+    script = call("run_script", code="pay()\nagain = pay()\nask()\nstr(again * 2)")
+    paused = agent_for([[script]], tools, journal).run("go")
+    assert (
+        agent_for(["ok"], tools, journal).resume(paused.id, approve=paused.pending).results[0].output["result"] == "0.2"
+    )

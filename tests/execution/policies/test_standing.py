@@ -152,3 +152,9 @@ def test_over_mcp_it_lasts_for_an_hour(writer, journal, clock, seconds, listed):
     executor.approve(*executor.pending(), by="ann", standing=True)
     clock.now += seconds
     assert len(executor.standing()) == listed
+
+
+def test_it_ends_when_its_tool_no_longer_allows_one(writer, journal):
+    _, run = granted(ToolExecutor([writer], journal=journal), "Done.")
+    deployed = ToolExecutor([writer.replace(approve=True)], journal=journal)
+    assert Agent(ScriptedModel([[write(2)]]), deployed).run("More.", history=run.messages).status == "paused"

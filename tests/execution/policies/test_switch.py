@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import call
-from toolrail import Agent, Journal, JournalError, ToolCall, ToolExecutor, UsageError, tool
+from toolrail import Agent, Journal, JournalError, ToolCall, ToolError, ToolExecutor, UsageError, tool
 from toolrail.journal.database import Database
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
@@ -226,3 +226,41 @@ def test_outside_a_run_too_all_of_an_approved_plan_is_said_to_wait(tools, done, 
     executor.disable(off, **WHY)
     held = [(each.arguments["cents"], each.waits_for) for each in send_script().pending if each.name == "wire"]
     assert (held, done) == ([(1, "switch"), (2, "switch")], [])
+
+
+@pytest.mark.parametrize(("switch", "words"), [("*", "switched off writes"), ("pay", "switched off pay")])
+def test_the_model_is_told_what_is_off(tools, switch, words):
+    executor = ToolExecutor(tools)
+    executor.disable(switch, **WHY)
+    assert words in send(executor, "pay", cents=1).content
+
+
+def test_only_its_own_runs_approved_calls_are_said_to_wait_with_a_call(tools, journal):
+    executor = ToolExecutor(tools, journal=journal)
+    agent = Agent(ScriptedModel([[call("wire", cents=1), call("wire", cents=2)]]), executor)
+    run = agent.run("Pay.")
+    for pending in *run.pending, *send(executor, "wire", "k", cents=3).pending:
+        executor.approve(pending)
+    executor.disable(**WHY)
+    assert [(each.arguments["cents"], each.waits_for) for each in agent.resume(run.id).pending] == [
+        (1, "switch"),
+        (2, "switch"),
+    ]
+    assert [each.arguments["cents"] for each in send(executor, "wire", "k", cents=3).pending] == [3]
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["pay(cents=1)\nclerk(request='Pay.')", "try:\n    decline()\nexcept Exception:\n    pass\nplain(cents=2)"],
+    ids=["agent", "write"],
+)
+def test_a_script_waits_neither_for_an_agent_nor_after_a_write_that_took_no_effect(tools, code):
+    def decline():
+        raise ToolError("No.")
+
+    clerk = Agent(ScriptedModel([]), []).as_tool("clerk", "A clerk.")
+    executor = ToolExecutor([*tools, decline, clerk])
+    for name in "plain", "clerk":
+        executor.disable(name, **WHY)
+    run = Agent(ScriptedModel([[call("run_script", code=code)], "Sorry."]), executor).run("Pay.")
+    assert (run.status, "switched off" in run.results[0].content) == ("completed", True)
