@@ -7,7 +7,6 @@ from .exchanges import Trail as Trail
 from .exchanges import Trails as Trails
 from .exchanges import enclosing as enclosing
 from .exchanges import hosted_run as hosted_run
-from .exchanges import last_answer as last_answer
 from .exchanges import note_answer as note_answer
 from .executor import JournalLike as JournalLike
 from .executor import ToolExecutor as ToolExecutor

@@ -12,13 +12,14 @@ if it finds none. If it cannot tell that the user has had an answer, it stays in
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
 from secrets import token_hex
 from typing import NamedTuple
 
+from toolrail.errors import JournalError
 from toolrail.execution.context import Activity
 from toolrail.journal.interface import MarkStore
 
@@ -48,11 +49,9 @@ class Latest(NamedTuple):
     """What is stored about a conversation, as opposed to what its messages show."""
 
     name: str | None = None
-    """It stands for "the latest exchange of this conversation"."""
+    """It stands for the exchange that is under way. Without it, that is the last one which has recorded a call."""
     was_answered: bool | None = None
     """Whether the user has had an answer in that exchange, if that is known better than the messages can say."""
-    unanswered: str | None = None
-    """A name that stays the same until the user has had an answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +60,7 @@ class Trail:
 
     run: HostedRun
     conversation: str | None = None
+    """A digest of the framework's name for it, which may be personal."""
     turn: str | None = None
     leads: Sequence[str] = ()
     """The turns since the user last had an answer, as far as they can be seen. The surest comes first."""
@@ -109,11 +109,11 @@ class Trails:
             sought: list[str] = []
             signs: list[str] = []
             for trail in reversed(self._one_for_each_run()):
-                latest = trail.latest()
+                latest, last = trail.latest(), trail.conversation and _last_in(trail.conversation)
                 is_new = trail.is_prompt_sure if latest.was_answered is None else latest.was_answered
-                names = trail.prompt, trail.request, latest.unanswered
-                sought += filter(None, [*names, None if is_new else latest.name])
-                signs += filter(None, [*names, latest.name])
+                names = trail.prompt, trail.request, _since_last_answer(trail)
+                sought += filter(None, [*names, None if is_new else latest.name or last])
+                signs += filter(None, [*names, latest.name, last])
             leads = [lead for trail in self._trails for lead in trail.leads]
             # Two runs that begin at once, as after a double click, find no mark. The widest name is the same for both.
             name = sought[-1] if sought else _first(trail.otherwise for trail in self._trails) or token_hex(16)
@@ -140,16 +140,22 @@ class Trails:
         return list(by_run.values())
 
 
-def last_answer(marks: MarkStore, latest: str) -> str | None:
-    """Give a token that changes with each `note_answer`. `latest` is the conversation's `Latest.name`. It blocks."""
-    token: str | None = marks.get(f"answer-in-{latest}")
-    return token
-
-
-def note_answer(run: HostedRun, latest: str) -> None:
+def note_answer(run: HostedRun, conversation: str) -> None:
     """Note that a run has answered the user, unless its conversation has never recorded a call. It blocks."""
-    if run.answers and (run.has_left_marks or run.answers.get(_mark(latest))):
-        run.answers.update(f"answer-in-{latest}", lambda _: token_hex(8))
+    with suppress(JournalError):  # The next message then stays in this exchange.
+        if run.answers and (run.has_left_marks or run.answers.get(_mark(_last_in(conversation)))):
+            run.answers.update(f"answer-in-{conversation}", lambda _: token_hex(8))
+
+
+def _since_last_answer(trail: Trail) -> str | None:
+    """Give a name that stays the same until `note_answer` is next called for the conversation. It blocks."""
+    if not (trail.run.answers and trail.conversation):
+        return None
+    return f"{trail.conversation}-after-{trail.run.answers.get(f'answer-in-{trail.conversation}')}"
+
+
+def _last_in(conversation: str) -> str:
+    return f"last-in-{conversation}"
 
 
 def _first_exchange(marks: MarkStore, leads: Sequence[str], who: str) -> Exchange | None:

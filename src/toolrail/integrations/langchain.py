@@ -4,11 +4,11 @@ LangGraph starts all of a turn's calls at once, and runs an interrupted task aga
 out from the graph's state where it stands, under names that are the same on every replay.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, wraps
-from itertools import dropwhile, takewhile
+from itertools import chain, dropwhile, islice, takewhile
 from secrets import token_hex
 from typing import Any, Unpack
 
@@ -44,7 +44,7 @@ with needs_extra("langchain"):
 
 _STOP_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded", "incomplete")
-_MAX_UNFINISHED = 20
+_MAX_LISTED = 20
 """How far back to look for an invocation that has finished. Each checkpoint holds a whole state."""
 _TRIGGERS = ("branch:to:", "__start__", "__pregel_tasks")
 """A checkpoint with a value in such a channel has a node left to run."""
@@ -241,7 +241,7 @@ def _trail(latest: Sequence[Any], config: RunnableConfig) -> Trail:
     control = getattr(runtime, "control", None) or object()
     return Trail(
         hosted_run(thread, IdentityKey(control)),
-        thread,
+        thread and key_of(thread),
         turn=turns[0],
         leads=turns,
         prompt=key_of(thread, prompt.id) if prompt and prompt.id else None,
@@ -257,38 +257,42 @@ def _is_answer(message: object) -> bool:
 
 def _latest_start(options: Mapping[str, Any], thread: str | None) -> Latest:
     """Name the checkpoint from which the thread has gone on since it last ran to its end. It blocks."""
-    checkpointer = options.get("__pregel_checkpointer")
-    if not (checkpointer and thread):
-        return Latest()
-    search = partial(checkpointer.list, {"configurable": {"thread_id": thread, "checkpoint_ns": ""}})
+    if not (thread and options.get("__pregel_checkpointer")):
+        return Latest(was_answered=True)  # Nothing is kept from one invocation to the next.
     for _ in range(3):
         # `InMemorySaver` raises this if a subgraph is saved meanwhile, and so does a checkpointer that cannot list.
         with suppress(RuntimeError):
-            if options.get("__pregel_durability") == "exit":  # Only the ends of invocations are saved.
-                return _start_among(search(limit=_MAX_UNFINISHED), options, thread)
-            inputs = list(search(filter={"source": "input"}, limit=_MAX_UNFINISHED))
-            if not inputs:  # A mark of this thread's can only be a namesake's.
-                return Latest(key_of(thread, "start", None), was_answered=True)
-            ends = (checkpointer.get_tuple(each.parent_config) for each in inputs if each.parent_config)
-            return _start_among(filter(None, ends), options, thread, first=inputs[-1].checkpoint["id"])
+            return _read_start(options, thread)
     return Latest()
 
 
-def _start_among(
-    ends: Iterable[CheckpointTuple], options: Mapping[str, Any], thread: str, first: str | None = None
-) -> Latest:
-    """`ends` are where the earlier invocations stopped, the latest first. `first` is for when none has finished."""
-    has_failed, start = False, first
-    for end in ends:
-        channels = {channel for _, channel, _ in end.pending_writes or ()}
-        has_failed |= "__error__" in channels
-        left = (value for channel, value in end.checkpoint["channel_values"].items() if channel.startswith(_TRIGGERS))
-        if not channels & {"__interrupt__", "__error__"} and all(value == [] for value in left):
-            start = end.checkpoint["id"]
-            break
+def _read_start(options: Mapping[str, Any], thread: str | None) -> Latest:
+    checkpointer = options["__pregel_checkpointer"]
+    saves_only_ends = options.get("__pregel_durability") == "exit"
+    root = {"configurable": {"thread_id": thread, "checkpoint_ns": ""}}
+    saved = list(checkpointer.list(root, filter=None if saves_only_ends else {"source": "input"}, limit=_MAX_LISTED))
+    if not (saved or saves_only_ends):  # It is the thread's first run, so any mark is a namesake's.
+        return Latest(key_of(thread, "start", None), was_answered=True)
+    before_inputs = (checkpointer.get_tuple(each.parent_config) for each in saved if each.parent_config)
+    ends = iter(saved) if saves_only_ends else filter(None, before_inputs)
+    last_end = list(islice(ends, 1))
+    finished = next(filter(_has_finished, chain(last_end, ends)), None)
     # What looks like an answer may be an inner agent's. Only a resumption can bring a message that came later still.
-    is_unanswered = has_failed and not options.get("__pregel_resuming")
-    return Latest(key_of(thread, "start", start), was_answered=False if is_unanswered else None)
+    has_failed = any("__error__" in _written(end) for end in last_end) and not options.get("__pregel_resuming")
+    was_answered = False if has_failed else None
+    if finished is None and len(saved) == _MAX_LISTED:
+        return Latest(None, was_answered)
+    start = finished or (None if saves_only_ends else saved[-1])
+    return Latest(key_of(thread, "start", start and start.checkpoint["id"]), was_answered)
+
+
+def _has_finished(end: CheckpointTuple) -> bool:
+    left = (value for channel, value in end.checkpoint["channel_values"].items() if channel.startswith(_TRIGGERS))
+    return _written(end).isdisjoint({"__interrupt__", "__error__"}) and all(value == [] for value in left)
+
+
+def _written(end: CheckpointTuple) -> set[str]:
+    return {channel for _, channel, _ in end.pending_writes or ()}
 
 
 def _trail_of_task(task: PregelExecutableTask) -> Trail:

@@ -2,19 +2,31 @@
 
 The SDK names neither a run nor a turn. In one process a run is known by its `Usage` object, which handoffs and agents
 that are tools share. A saved state keeps the ids and digests of the run's calls, which lead back to its exchange.
+A tool is told neither of its run's session nor of how that run ends, so `AgentRunner`'s methods are wrapped for those.
 """
 
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from itertools import takewhile
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 from weakref import WeakSet
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.execution import FrameworkAnswer, HostedRun, Origin, Trail, Trails, enclosing, hosted_run, key_of
+from toolrail.execution import (
+    FrameworkAnswer,
+    HostedRun,
+    Origin,
+    Trail,
+    Trails,
+    enclosing,
+    hosted_run,
+    key_of,
+    note_answer,
+)
 from toolrail.formats.attachments import PDF, data_url
 from toolrail.integrations.bridge import Bridge, Who, function_of, text_and_files
 from toolrail.runtime.backends import LOOP
@@ -27,6 +39,7 @@ from toolrail.utils.identity_key import IdentityKey
 with needs_extra("openai-agents"):
     import agents
     from agents._tool_invocation import tool_invocation_identity
+    from agents.run import AgentRunner
     from agents.run_internal import tool_execution
     from agents.tool import _invoke_function_tool_with_metadata
     from agents.tool_context import ToolContext
@@ -39,6 +52,29 @@ _MAX_CALLS = 10_000
 _NEVER_CAME = "an earlier call of this turn has not run. Send this one again if it is still needed"
 _REJECTED = "an earlier call of this turn was denied. Send this one again if it is still needed"
 
+
+class _Start(NamedTuple):
+    """What only the arguments of `Runner.run` tell of a run."""
+
+    conversation_id: str | None = None
+    previous_response_id: str | None = None
+    session: object = None
+
+    @property
+    def conversation(self) -> str | None:
+        try:
+            name = self.conversation_id or getattr(self.session, "session_id", None)
+        except ValueError:  # A session at OpenAI has no id until it has been used.
+            return None
+        return key_of(name) if name else None
+
+    @property
+    def request(self) -> str | None:
+        """Until a message has been answered, the response before it stays the same."""
+        return self.previous_response_id and key_of("after", self.previous_response_id)
+
+
+_start = ContextVar("toolrail_agents_start", default=_Start())  # noqa: B039  (it is immutable)
 _may_say_nothing: WeakSet[HostedRun] = WeakSet()
 """The runs of agents that can answer with a tool's result, and so leave no answer in a history."""
 
@@ -49,15 +85,16 @@ def to_openai_agents(tools: Tools, **who: Unpack[Who]) -> list[agents.Tool]:
     `caller`, `tenant`, `deps` and `allowed_tools` are as for `ToolExecutor.execute`, or functions of the run's
     `context`. Unless the executor has an approver, a call that needs approval is one of the run's `interruptions`.
 
-    An approval is for one call. `always_approve=True` gives a standing approval, for the rest of the run, if the tool
-    has `Approval(standing=True)`. Otherwise the next call that needs approval interrupts the run again.
+    An approval is for one call. `always_approve=True` gives a standing approval, for the rest of the conversation, if
+    the tool has `Approval(standing=True)`. Otherwise the next call that needs approval interrupts the run again.
 
     If the framework makes a call again, toolrail recognises it by the provider's ids and the arguments. If two of one
     caller's runs are paused at once on the same call id and arguments, only the first to resume makes the call. If
     different calls of one response share an id, the SDK raises and none runs.
 
-    An agent that a tool runs is part of the outer agent's run. A run that has failed is known by the history in the
-    next one's input or session, so not under `previous_response_id` or `conversation_id`, where the provider has that.
+    An agent that a tool runs is part of the outer agent's run. A `session`'s id or a `conversation_id` names a
+    conversation. Without either, a conversation ends with each answer, and so does the hold on a write whose outcome is
+    unknown.
 
     If a hook or a guardrail holds a call for 10 seconds, the turn's later writes are refused. Of a response that was
     cut off, only calls with broken JSON are refused. A tool outside `allowed_tools` is not offered.
@@ -73,6 +110,8 @@ def _function_tool(tool: Tool[..., Any], bridge: Bridge, queue: "_Queue") -> age
 
     def is_enabled(context: agents.RunContextWrapper[Any], agent: object) -> bool:
         _note_agent(context, agent)
+        run = _run_of(context)
+        run.answers = run.answers or bridge.executor.store.marks
         return bridge.allows(tool.name, context.context)
 
     async def needs_approval(context: agents.RunContextWrapper[Any], arguments: JsonObject, call_id: str) -> bool:
@@ -177,7 +216,7 @@ class _Queue:
 
 
 async def _origin(bridge: Bridge, context: agents.RunContextWrapper[Any], call_id: str) -> Origin:
-    origin = bridge.origin(context.context, trails=Trails(_trail(context, call_id)), place=call_id)
+    origin = bridge.origin(context.context, trails=Trails(_trail(context, call_id, _start.get())), place=call_id)
     found = await bridge.calls.exchange_of(origin, LOOP)
     exchange = found and found.name
     # The SDK lists all of a turn's calls before it starts one, so the last of them names the turn.
@@ -186,9 +225,9 @@ async def _origin(bridge: Bridge, context: agents.RunContextWrapper[Any], call_i
     return replace(origin, turn=turn, earlier=earlier, key=key_of(exchange, _name_of(context, call_id)))
 
 
-def _trail(context: agents.RunContextWrapper[Any], call_id: str) -> Trail:
+def _trail(context: agents.RunContextWrapper[Any], call_id: str, start: _Start) -> Trail:
     """Read how a run began from the calls of its state, and from those that its input has had no answer to."""
-    trail = Trail(hosted_run(IdentityKey(context.usage)), turn=_name_of(context, call_id))
+    trail = Trail(_run_of(context), start.conversation, turn=_name_of(context, call_id), is_prompt_sure=True)
     if trail.run.exchange:
         return trail
     decided = [other for other in _calls_of(context) if _is_decided(context, other)]
@@ -201,7 +240,7 @@ def _trail(context: agents.RunContextWrapper[Any], call_id: str) -> Trail:
     return replace(
         trail,
         leads=leads,
-        request=key_of(answered, unanswered[0]) if is_unique and unanswered else None,
+        request=start.request or (key_of(answered, unanswered[0]) if is_unique and unanswered else None),
         # Where no mark is stored, resuming one state twice must still lead to the same keys.
         otherwise=_name_of(context, decided[0]) if decided else None,
     )
@@ -209,25 +248,72 @@ def _trail(context: agents.RunContextWrapper[Any], call_id: str) -> Trail:
 
 def _split_input(items: list[Any], may_say_nothing: bool) -> tuple[list[Any], list[Any]]:
     """Split a run's input after the latest answer. If an answer may be unseen, any message of the user follows one."""
-    starts = [at + 1 for at, item in enumerate(items) if item.get("role") == "assistant"]
-    starts += [at for at, item in enumerate(items) if may_say_nothing and item.get("role") == "user"]
-    start = max(starts, default=0)
-    return items[:start], items[start:]
+    has_calls = False
+    for at, item in reversed(list(enumerate(items))):
+        role = item.get("role")
+        if role == "assistant" and not has_calls:  # Otherwise it only announces its calls.
+            return items[: at + 1], items[at + 1 :]
+        if role == "user" and may_say_nothing:
+            return items[:at], items[at:]
+        has_calls = role != "user" and (has_calls or "call_id" in item)
+    return [], items
+
+
+def _run_of(context: agents.RunContextWrapper[Any]) -> HostedRun:
+    return hosted_run(IdentityKey(context.usage))
 
 
 def _note_agent(context: agents.RunContextWrapper[Any], agent: object) -> None:
     if getattr(agent, "tool_use_behavior", "run_llm_again") != "run_llm_again":
-        _may_say_nothing.add(hosted_run(IdentityKey(context.usage)))
+        _may_say_nothing.add(_run_of(context))
 
 
 @wraps(_invoke_function_tool_with_metadata)
 async def _invoke_tool(*, context: ToolContext[Any], **options: Any) -> Any:
     _note_agent(context, context.agent)
-    with enclosing(partial(_trail, context, context.tool_call_id)):
+    with enclosing(partial(_trail, context, context.tool_call_id, _start.get())):
         return await _invoke_function_tool_with_metadata(context=context, **options)
 
 
-vars(tool_execution).update(_invoke_function_tool_with_metadata=_invoke_tool)  # `bridge.py` says why.
+@contextmanager
+def _starting(options: dict[str, Any]) -> Iterator[_Start]:
+    start = _Start(*map(options.get, _Start._fields))
+    before = _start.get()
+    _start.set(start)
+    try:
+        yield start
+    finally:
+        _start.set(before)
+
+
+def _note_end(result: agents.RunResult | agents.RunResultStreaming, start: _Start) -> None:
+    """Tell the store if a run has answered. It blocks."""
+    if start.conversation and result.final_output is not None and not result.interruptions:
+        note_answer(_run_of(result.context_wrapper), start.conversation)
+
+
+@wraps(AgentRunner.run)
+async def _run(*arguments: Any, **options: Any) -> agents.RunResult:
+    with _starting(options) as start:
+        result = await _sdk_run(*arguments, **options)
+    if start.conversation:
+        await LOOP.blocking(partial(_note_end, result, start))
+    return result
+
+
+@wraps(AgentRunner.run_streamed)
+def _run_streamed(*arguments: Any, **options: Any) -> agents.RunResultStreaming:
+    with _starting(options) as start:
+        result = _sdk_run_streamed(*arguments, **options)
+    if result.run_loop_task:  # It must be noted before the reader can send another message.
+        result.run_loop_task.add_done_callback(lambda _: _note_end(result, start))
+    return result
+
+
+# `bridge.py` says why.
+vars(tool_execution).update(_invoke_function_tool_with_metadata=_invoke_tool)
+_sdk_run, _sdk_run_streamed = AgentRunner.run, AgentRunner.run_streamed
+AgentRunner.run, AgentRunner.run_streamed = _run, _run_streamed  # type: ignore[method-assign]
 
 
 def _name_of(context: agents.RunContextWrapper[Any], call_id: str) -> str:

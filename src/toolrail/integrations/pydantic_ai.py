@@ -6,25 +6,23 @@ A pause ends a run, and each resumption has a new run id. So a call is named by 
 import sys
 from base64 import b64decode
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 from typing import Any, Unpack
 
 from toolrail.calls import ToolCall, ToolResult
-from toolrail.errors import JournalError, ToolError
+from toolrail.errors import ToolError
 from toolrail.execution import (
     FrameworkAnswer,
     HostedRun,
-    Latest,
     Origin,
     Trail,
     Trails,
     enclosing,
     hosted_run,
     key_of,
-    last_answer,
     note_answer,
     refused_results,
 )
@@ -84,25 +82,24 @@ class _Toolset(AbstractToolset[Any]):
         return None
 
     async def for_run(self, ctx: RunContext[Any]) -> "_Toolset":
+        self._watch(ctx)
         return replace(self, ctx=ctx)
 
     async def __aenter__(self) -> "_Toolset":
-        if self.ctx:
-            run = _run_of(self.ctx)
-            run.answers = run.answers or self.bridge.executor.store.marks
-            self.handled = sys.exception()
+        self.handled = sys.exception()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         """A history may show neither that a run has failed nor that it has answered, so the store is told."""
         has_failed = sys.exception() is not self.handled  # pydantic-ai does not pass it on to a toolset.
         if self.ctx and not has_failed and _has_ended(self.ctx):
-            note = partial(note_answer, _run_of(self.ctx), key_of(self.ctx.conversation_id))
-            with suppress(JournalError):  # The next message then stays in this exchange.
-                await self.bridge.executor.store.access(LOOP, note)
+            note = partial(note_answer, self._watch(self.ctx), key_of(self.ctx.conversation_id))
+            await self.bridge.executor.store.access(LOOP, note)
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        self.ctx = self.ctx and ctx
+        if self.ctx:
+            self.ctx = ctx
+            self._watch(ctx)
         allowed = (tool for tool in self.bridge.executor if self.bridge.allows(tool.name, ctx.deps))
         offered = (self._offer(tool, ctx) for tool in allowed)
         return {each.tool_def.name: each for each in offered}
@@ -125,6 +122,12 @@ class _Toolset(AbstractToolset[Any]):
         call = ToolCall(call.id, name, sent)
         refusal = await calls.record(call, origin, FrameworkAnswer(True, edits=edits), LOOP)
         return _content(await calls.run(call, origin, LOOP, refusal))
+
+    def _watch(self, ctx: RunContext[Any]) -> HostedRun:
+        """Promise to note the run's answer. A busy process may have forgotten the run since the last step."""
+        run = _run_of(ctx)
+        run.answers = run.answers or self.bridge.executor.store.marks
+        return run
 
     def _origin(self, ctx: RunContext[Any], response: ModelResponse, call_id: str) -> Origin:
         turn = _turn_of(response, ctx)
@@ -224,26 +227,18 @@ def _trail(ctx: RunContext[Any]) -> Trail:
     prompt = prompts[0] if prompts and ctx.prompt in (None, prompts[0].content) else None
     return Trail(
         run,
-        conversation,
+        conversation and key_of(conversation),
         turn=turns[0] if turns else None,
         leads=turns,
         prompt=key_of(conversation, prompt.timestamp.timestamp()) if prompt else None,
         request=key_of(conversation, answer, _text_of(prompt)) if prompt and answer else None,
         is_prompt_sure=ctx.prompt is not None or (answer is not None and not follows_a_turn),
-        latest=partial(_latest, run, conversation),
     )
 
 
 def _text_of(prompt: UserPromptPart) -> list[str]:
     parts = [prompt.content] if isinstance(prompt.content, str) else prompt.content
     return [part for part in parts if isinstance(part, str)]
-
-
-def _latest(run: HostedRun, conversation: str | None) -> Latest:
-    if conversation is None:
-        return Latest()
-    name = key_of(conversation)
-    return Latest(name, unanswered=key_of(name, last_answer(run.answers, name)) if run.answers else None)
 
 
 @contextmanager
