@@ -20,7 +20,7 @@ class Untrusted:
 
     `run.messages` carries the exposure to any agent that is given it as `history=`, through JSON too. The messages
     of `to_messages()` lose it once they are stored or rebuilt. To mark one of those yourself, add `"untrusted": True`
-    to it. No provider is sent either mark.
+    to it, and then nothing in that message counts as known. No provider is sent either mark.
     """
 
     content: str | File
