@@ -2,16 +2,20 @@
 
 import asyncio
 import threading
+from contextvars import ContextVar
 
 import pytest
 
-from tests.support import call
+from tests.support import call, raising
 from toolrail import Agent, Approval, ToolError, ToolExecutor, tool
 from toolrail.agent import RunSession
 from toolrail.agent.background import attendance
-from toolrail.runtime.backends import LOOP
+from toolrail.runtime import workers
+from toolrail.runtime.backends import LOOP, LoopBackend
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
+
+RUN_TASK = ContextVar("run_task")
 
 
 @pytest.mark.parametrize(("effect", "is_ended"), [("write", True), ("read", False)])
@@ -121,3 +125,45 @@ def test_a_write_is_not_tried_again_once_its_approval_has_run_out(done, journal,
     executor = ToolExecutor([pay], journal=journal, max_retries=1)
     executor.approve(*executor.execute(call("pay"), key="k").pending)
     assert ("approval expired" in executor.execute(call("pay"), key="k").content, done) == (True, [1])
+
+
+def cancelled_run(tools):
+    """Give the run of one call of `work`, during which the test cancels `RUN_TASK`."""
+
+    async def run():
+        RUN_TASK.set(asyncio.current_task())
+        with pytest.raises(asyncio.CancelledError) as caught:
+            await Agent(ScriptedModel([[call("work")]]), tools).arun("Go.", run_id="r")
+        return caught.value.run
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize(("effect", "in_doubt"), [("write", ["r:1:0"]), ("read", None)])
+def test_the_history_names_a_write_that_was_interrupted_as_in_doubt(effect, in_doubt):
+    @tool(effect=effect)
+    async def work():
+        RUN_TASK.get().cancel()
+        await asyncio.Event().wait()
+
+    assert cancelled_run([work]).messages[2].get("in_doubt") == in_doubt
+
+
+def test_a_write_that_is_cancelled_while_it_waits_for_a_thread_is_not_in_doubt(done, monkeypatch):
+    async def be_cancelled(*arguments):
+        RUN_TASK.get().cancel()
+        return await wait_started(*arguments)
+
+    wait_started = LoopBackend.wait_started
+    monkeypatch.setattr(LoopBackend, "wait_started", be_cancelled)
+    monkeypatch.setattr(workers._ToolPool, "_has_room", lambda pool, lane: False)
+    (result,) = cancelled_run({"work": lambda: done.append(1)}).results
+    assert (result.error.type, result.error.outcome_unknown, done) == ("cancelled", False, [])
+
+
+def test_ctrl_c_between_two_tries_closes_the_record_so_that_no_worker_tries_again(journal, on_sleep):
+    pay = tool("pay")(raising(ToolError("Busy.", recoverable=True, retry_after=1)))
+    on_sleep(lambda seconds: raising(KeyboardInterrupt())())
+    with pytest.raises(KeyboardInterrupt):
+        Agent(ScriptedModel([[call("pay")]]), ToolExecutor([pay], journal=journal, max_retries=1)).run("Pay.")
+    assert [(record.state, record.has_succeeded) for record in journal.calls()] == [("done", False)]
