@@ -1,7 +1,7 @@
 """Plant one small fault at a time in the policies and the recording protocol, and count how many the tests notice.
 
 cosmic-ray's operators make the mutants. The sample is of places, with one mutant for each, or the dozen replacements
-for every `+` would crowd out the conditions. A mutant meets only tests that reach its line, and only so many of them.
+for every `+` would crowd out the conditions. A mutant meets the quick tests that reach its line.
 It exits with 1 if under 90% are killed, or if mutation_survivors.toml lacks a survivor.
 
 Importing and collecting the tests takes far longer than most mutants last. So that is done once, and each mutant gets
@@ -195,34 +195,30 @@ def find_killer(mutant, tests):
     return None
 
 
-def tests_for(mutant, reached, seconds, count):
-    """Choose the tests for a mutant: one for each way through its file, the rarest ways first, before any second.
+def tests_for(mutant, reached, seconds):
+    """List the quick tests that reach a mutant, the likeliest to kill it first.
 
-    Those in its own module's folder of tests are always added, since two tests may go one way and check other things.
-    The files that are named after the module go first, as the likeliest to kill it.
+    Those are its module's own tests, and then one test for each way through its file before any second.
     """
     ways = defaultdict(set)
     for (file, line), tests in reached.items():
         for test in tests if file == mutant.file else ():
             ways[test].add(line)
-    seen, places = Counter(), {}
+    own_file = f"/test_{Path(mutant.file).stem}"
+    seen, ranks = Counter(), {}
     for test in sorted(ways, key=seconds.get):
         if seconds[test] < QUICK_SECONDS and not ways[test].isdisjoint(mutant.lines):
             way = frozenset(ways[test])
-            places[test] = seen[way], min(len(reached[mutant.file, line]) for line in way)
+            ranks[test] = own_file not in test, seen[way], seconds[test]
             seen[way] += 1
-    own_folder = Path("tests", mutant.file).parent
-    chosen = {test for test in places if Path(test.split("::")[0]).parent == own_folder}
-    chosen.update(sorted(places, key=places.get)[:count])
-    own_file = f"/test_{Path(mutant.file).stem}"
-    return sorted(chosen, key=lambda test: (own_file not in test, places[test][0], seconds[test]))
+    return sorted(ranks, key=ranks.get)
 
 
 class Trials:
     """A pytest plugin that takes the collected tests, and tries each mutant on them."""
 
-    def __init__(self, mutants, most_tests):
-        self._mutants, self._most_tests = mutants, most_tests
+    def __init__(self, mutants):
+        self._mutants = mutants
         self.survivors = []
 
     def pytest_runtestloop(self, session):
@@ -237,7 +233,7 @@ class Trials:
         for name in sorted(tests.keys() - seconds.keys()):
             print(f"Left out, since it fails with no mutant: {name}")
         for mutant in self._mutants:
-            chosen = [tests[name] for name in tests_for(mutant, reached, seconds, self._most_tests)]
+            chosen = [tests[name] for name in tests_for(mutant, reached, seconds)]
             try:
                 killer = in_fork(find_killer, mutant, chosen)
             except EOFError:
@@ -272,7 +268,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--mutants", type=int, default=150)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--tests", type=int, default=200, help="the most tests that a mutant meets besides its own")
     parser.add_argument("--paths", nargs="+", default=TESTS, help="the files and folders of tests to draw on")
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="try only the sample's mutants whose names have this")
     arguments = parser.parse_args()
@@ -281,7 +276,7 @@ def main():
         mutants = [mutant for mutant in mutants if any(text in mutant.name for text in arguments.only)]
     if not mutants:
         parser.error("There is no mutant to try.")
-    trials = Trials(mutants, arguments.tests)
+    trials = Trials(mutants)
     run_pytest(trials, arguments.paths)
     survivors = trials.survivors
     reasons = tomllib.loads(Path(__file__).with_name("mutation_survivors.toml").read_text())
