@@ -45,3 +45,17 @@ def test_an_undo_that_asks_for_a_hidden_field_is_stopped_and_not_counted_as_done
     book = tool(lambda: {"rooms": [Booking()]}, name="book", undo=cancel)
     agent = Agent(ScriptedModel([[call("book")], "Done."]), ToolExecutor([book], journal=journal))
     assert (agent.undo(agent.run("Go.")).is_complete, seen) == (bool(given), given)
+
+
+@pytest.mark.parametrize(("output", "place"), [({"card": "4111"}, "card"), (["4111"], 0)])
+@pytest.mark.parametrize("shown", ["card", None])
+def test_an_output_that_middleware_has_replaced_by_another_kind_is_withheld_whole(done, journal, output, place, shown):
+    def redact(call, context, proceed):
+        return replace(proceed(), output=shown, content=json.dumps(shown))
+
+    issue = tool(lambda: output, name="issue", undo=lambda _, output: done.append(output[place]))
+    agent = Agent(
+        ScriptedModel([[call("issue")], "Done."]), ToolExecutor([issue], journal=journal, middleware=[redact])
+    )
+    run = agent.run("Go.")
+    assert (run.results[0].output, len(agent.undo(run).unknown), done) == (shown, 1, [])
