@@ -37,10 +37,10 @@ class PerCall:
     `factory()` gives a context manager, sync or async. It is entered where the tool runs, and left before the result
     is recorded.
 
-    If it gives a database session or connection, that is committed when the tool returns. So is one that it holds, as
-    `repository.session` or `services.repository.session`. A manager that has opened a transaction block, such as
-    `with session.begin():`, ends the transaction itself. A commit that fails is the call's failure. Its outcome is
-    unknown, unless the exception is among the `refusals`.
+    If it gives a database session or connection, that is committed when the tool returns. So is one that it holds in
+    an attribute, and an ORM's session one step further, as in `services.repository.session`. A manager that has opened
+    a transaction block, such as `with session.begin():`, ends the transaction itself. A commit that fails is the call's
+    failure. Its outcome is unknown, unless the exception is among the `refusals`.
 
     A tool with `effect="transaction"` runs in its one `PerCall` session or connection, or else in Django's default
     database. These mistakes are caught. Nothing is committed, and the result says why:

@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 from pydantic import SecretStr
 
-from tests.support import call
+from tests.support import call, raising
 from toolrail import (
     Agent,
     Approval,
@@ -218,6 +218,43 @@ def test_and_a_write_in_doubt_that_a_script_made_stays_held_back(paid):
     first = agent_for([pay, run_script], None, SCRIPT, "I am not sure.").run("Pay.")
     run = agent_for([pay], None, PAY, "Still not.").run("Try again.", history=first.messages)
     assert (paid, "Not run again" in run.results[0].content) == ([5], True)
+
+
+def test_but_a_setter_that_a_script_left_in_doubt_is_sent_again(paid):
+    fail = raising(RuntimeError())
+
+    @tool(effect="idempotent")
+    def pay(cents: int):
+        paid.append(cents)
+        fail()
+
+    first = agent_for([pay, run_script], None, SCRIPT, "I am not sure.").run("Pay.")
+    run = agent_for([pay], None, PAY, "Set.").run("Try again.", history=first.messages)
+    assert (paid, run.results[0].error) == ([5, 5], None)
+
+
+@pytest.mark.parametrize("first", [PAY, SCRIPT])
+def test_a_history_says_that_other_writes_came_after_one(pay, paid, first):
+    failed = after_outage(agent_for([pay, run_script], None, first, [call("pay", cents=6)], DOWN))
+    run = agent_for([pay], None, PAY, "Done.").run("Try again.", history=failed.messages)
+    assert (len(paid), "other writes have been made since" in run.results[0].content) == (2, True)
+
+
+def test_the_earlier_runs_of_a_chain_are_no_answer_either_once_it_is_given_as_a_history(pay, paid, tmp_path):
+    agent = agent_for([pay], tmp_path / "journal.db", PAY, DOWN, HALF, HALF, PAY, "Paid.")
+    run = after_outage(agent)
+    for _ in range(2):
+        run = agent.run("Try again.", previous_run_id=run.id)
+    agent.run("Try again.", history=run.messages)
+    assert len(paid) == 1
+
+
+def test_a_run_that_was_dropped_holds_nothing_back_after_a_later_answer(pay, paid, journal):
+    agent = agent_for([pay], journal, [call("pay", cents=1)], "Paid.", PAY, DOWN, "Hello.", PAY, "Paid.")
+    good = agent.run("Pay one.")
+    after_outage(agent, history=good.messages)
+    agent.run("Pay.", history=agent.run("Are you there?", history=good.messages).messages)
+    assert len(paid) == 3
 
 
 def test_a_history_whose_marks_are_garbled_is_refused(pay):

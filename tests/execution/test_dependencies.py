@@ -4,7 +4,7 @@ import asyncio
 import json
 import sqlite3
 from collections import namedtuple
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from operator import attrgetter, itemgetter
@@ -149,6 +149,18 @@ def test_a_session_is_committed_however_it_is_held(sessions, hold, reach):
     assert ToolExecutor([pay], deps={"holder": PerCall(get_holder)}).execute(call("pay")).error is None
     with sessions() as session:
         assert session.scalars(sa.select(Refund.id)).all() == [1]
+
+
+def test_neither_the_applications_shared_connection_is_committed_nor_one_that_the_tool_has_closed(tmp_path):
+    def pay(request: Injected[object]):
+        request.own.close()
+
+    with closing(sqlite3.connect(tmp_path / "shop.db", check_same_thread=False)) as shared:
+        shared.execute("BEGIN")
+        own = sqlite3.connect(":memory:", check_same_thread=False)
+        request = SimpleNamespace(app=SimpleNamespace(db=shared), own=own)
+        result = ToolExecutor([pay], deps={"request": PerCall(lambda: nullcontext(request))}).execute(call("pay"))
+        assert (result.error, shared.in_transaction) == (None, True)
 
 
 @pytest.mark.parametrize("is_async", [False, True])

@@ -2,10 +2,12 @@
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from enum import Enum
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
 
@@ -92,6 +94,11 @@ class Void(BaseModel, frozen=True):
     kind: Literal["void"] = "void"
 
 
+class Shirt(BaseModel, frozen=True):
+    size: Enum("Size", "small large")
+    count: int = 1
+
+
 def act(kind, order=1):
     return {"kind": kind, "order": order}
 
@@ -145,6 +152,9 @@ def times_run(annotation, first, second):
             [act("void", 2), act("capture")],
             [act("capture", 2), act("void")],
         ),
+        (set[Shirt], [{"size": "small"}], [{"size": "small", "count": 1}], [{"size": "large"}]),
+        (set[PurePosixPath], ["a", "b"], ["b", "./a"], ["a"]),
+        (HttpUrl, "http://a.example", "http://a.example/", "http://a.example/b"),
         (ByCurrency, {"usd": 1}, {"USD": 1}, {"eur": 1}),
         (Card | Patch, {"number": "1"}, {"number": "1"}, {}),
         (Person, {"name": "Ann Lee"}, {"name": "Ann Lee"}, {"name": "Ann Roe"}),
@@ -327,6 +337,29 @@ def test_naming_what_a_factory_has_made_is_the_same_call(done, maybe_journal, is
     executor = ToolExecutor(map(tool(effect="write"), [pay, pay_all]), journal=maybe_journal)
     run = Agent(ScriptedModel([*turns, "Done."]), executor).run("Pay.")
     assert ([result.error for result in run.results], len(done)) == ([None, None], times)
+
+
+def test_a_field_that_only_shares_its_name_with_a_factorys_is_looked_up_by_its_value(journal):
+    @tool(effect="write")
+    def refund(id: int, entry: Entry): ...
+
+    ToolExecutor([refund], journal=journal).execute_all([call("refund", id=id, entry={"amount": 5}) for id in (1, 2)])
+    assert len({record.subject.identity.action for record in journal.calls()}) == 2
+
+
+def test_a_deploy_that_adds_a_dependency_does_not_make_a_write_again(done, journal):
+    def before(cents: int):
+        done.append(cents)
+
+    def after(cents: int, user: Injected[str]):
+        done.append(cents)
+
+    model = ScriptedModel([[call("pay", cents=5)], ProviderError("Down."), [call("pay", cents=5)], "Done."])
+    for function in before, after:
+        agent = Agent(model, ToolExecutor([tool(function, name="pay", effect="write")], journal=journal))
+        with suppress(ProviderError):
+            agent.run("Pay.", conversation="c", deps={"user": "ann"})
+    assert done == [5]
 
 
 def test_an_id_that_was_made_before_a_pause_is_the_one_that_is_known_afterwards(done, journal):

@@ -12,7 +12,7 @@ from toolrail.agent.builtin_tools import final_answer
 from toolrail.agent.builtin_tools.read_result import find_result
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window.requester import ModelRequester
-from toolrail.agent.conversations import exposure, inner_writes
+from toolrail.agent.conversations import exposure, unrecorded
 from toolrail.agent.conversations.past_writes import PastWrites
 from toolrail.agent.limits import Meter
 from toolrail.agent.run import AT_A_LIMIT, RESUMABLE, Run
@@ -75,7 +75,7 @@ class Loop:
     def snapshot(self) -> Run[Any]:
         run = self.state.to_run(self.settings.typed.parse if self.settings.typed else str)
         if not self.context.store.is_journal and self.context.run_id == run.id:
-            inner_writes.mark(run.messages, self.state, self.context.store)
+            unrecorded.mark_inner_writes(run.messages, self.state, self.context.store)
         return run
 
     async def run(self) -> Run[Any]:

@@ -1,7 +1,7 @@
 """An agent as another agent's tool. Its run is part of the outer one: one store, and one set of pending calls."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from inspect import Parameter
@@ -18,12 +18,11 @@ from toolrail.events import CallStarted
 from toolrail.execution import dependencies
 from toolrail.execution.call import CANCELLED, Call, Outcome, Suspended, is_overruled, with_details
 from toolrail.execution.context import RunContext
-from toolrail.execution.dependencies import Deps
+from toolrail.execution.dependencies import Deps, DepsSource
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.failures import key_conflict, to_tool_error
-from toolrail.execution.identity import pin
+from toolrail.execution.identity import name_among, pin
 from toolrail.execution.settings import CompositeTool
-from toolrail.journal.keys import state_key
 from toolrail.tools.options import ToolOptions
 from toolrail.tools.tool import Tool
 
@@ -98,16 +97,10 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
         store = executor.journal
         watch = watch and watch._replace(store=outer.store)  # Both must know what either has read.
     own = await dependencies.resolve_deps(executor.deps, outer.caller, outer.tenant, call.backend)
-    deps = outer.deps_with(own)
-    pinned = _own_values(own, deps, outer)
-    if pinned and outer.scope and not isinstance(executor.deps, Mapping):
-        # A function may also give what changes each time, such as a request's id. So its first answer stands.
-        keep_first = partial(store.marks.update, state_key(outer.scope, f"deps/{call.name}"), scope=outer.scope)
-        pinned = await store.access(call.backend, partial(keep_first, lambda first: first or pinned))
     return replace(
         outer,
-        deps=deps,
-        pinned={**outer.pinned, **pinned},
+        deps=outer.deps_with(own),
+        pinned={**outer.pinned, **_own_values(call, executor.deps, own)},
         approver=executor.approver or outer.approver,
         emit=outer.emit and partial(_as_progress, call),
         store=store,
@@ -119,14 +112,21 @@ async def _inner_context(settings: AgentSettings, call: Call, run_id: str) -> Ru
     )
 
 
-def _own_values(names: Collection[str], deps: Deps, outer: RunContext) -> dict[str, str]:
+def _own_values(call: Call, source: DepsSource, own: Deps) -> dict[str, str]:
     """Pin the plain dependencies in which an inner agent differs from the outer one.
 
-    Two agents may share a tool and give it different accounts, and their calls of it are then different calls.
+    Two agents may share a tool and give it different accounts, and their calls of it are then different calls. A
+    function may also give what changes each time, such as a request's id, so it stands for its values itself.
     """
-    outside = pin({name: outer.deps.get(name) for name in names})
-    inside = pin({name: deps[name] for name in names})
-    return {name: digest for name, digest in inside.items() if digest != outside.get(name)}
+    outer = call.context
+    deps = outer.deps_with(own)
+    outside = pin({name: outer.deps.get(name) for name in own})
+    inside = pin({name: deps[name] for name in own})
+    differing = {name: digest for name, digest in inside.items() if digest != outside.get(name)}
+    if isinstance(source, Mapping) or not differing:
+        return differing
+    sharing = (each for each in outer.root.all_tools() if getattr(each.tool, "inner_deps", None) == source)
+    return dict.fromkeys(differing, name_among(outer.root, next(sharing, call.tool)))
 
 
 def _has_written(key: str, context: RunContext) -> bool:

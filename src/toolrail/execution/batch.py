@@ -29,6 +29,7 @@ _WAVE = 32
 
 _DENIED = Barrier("an earlier call of this batch was not approved", spares_reads=True, spares_approved=True)
 _IN_FLIGHT = Barrier("an earlier call of this batch may still be running")
+_BOTH = "overruled, and failed"
 
 Setback: TypeAlias = tuple[str, str]
 """What has gone wrong with an earlier call, as `setback_of` names it, and that call's tool."""
@@ -46,7 +47,9 @@ def setback_of(tool: BoundTool, result: ToolResult, barrier: Barrier | None) -> 
         return "denied"
     was_held_back = barrier is not None and barrier.spares_approved and error.type is ToolErrorType.CANCELLED
     # A name that no tool has counts as a write: the model may have meant one by it.
-    return overruled if was_held_back or tool.is_read or tool.settings.parallel else "failed"
+    if was_held_back or tool.is_read or tool.settings.parallel:
+        return overruled
+    return _BOTH if overruled else "failed"
 
 
 def barrier_after(setbacks: Collection[Setback], name: str) -> Barrier | None:
@@ -54,14 +57,14 @@ def barrier_after(setbacks: Collection[Setback], name: str) -> Barrier | None:
     kinds = {kind for kind, _ in setbacks}
     if "in_flight" in kinds:
         return _IN_FLIGHT
-    other = next((tool for kind, tool in setbacks if kind == "failed" and tool != name), None)
+    other = next((tool for kind, tool in setbacks if kind in ("failed", _BOTH) and tool != name), None)
     if other:
         return Barrier(f"the earlier call of {other[:100]} in this batch did not succeed", spares_reads=True)
     if "denied" in kinds:
         return _DENIED
     if "edited" in kinds:
         return EDITED
-    return OVERRULED if "overruled" in kinds else None
+    return OVERRULED if kinds & {"overruled", _BOTH} else None
 
 
 class Batch:

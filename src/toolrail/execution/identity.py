@@ -38,7 +38,7 @@ def identify(
     masked = tool.validator.masked(sent)
     secrets = [] if masked is sent else _secrets_in(sent, masked)
     arguments = _normal_form(tool, masked, values, Detail(without=tool.validator.factory_fields, names_classes=False))
-    action = _digest(f"{_name_among(context.root, tool)!r}{context.tenant!r}{arguments.text}")
+    action = _digest(f"{name_among(context.root, tool)!r}{context.tenant!r}{arguments.text}")
     deps = {name: context.pinned.get(name, "") for name in tool.dependencies}
     readings = [masked, tool.validator.masked(completed(sent, generated))] if generated else [masked]
     aspects = _aspects(tool, readings, values)
@@ -96,7 +96,7 @@ def changed_dependency(before: Mapping[str, str], pinned: Mapping[str, str]) -> 
     return next((name for name, digest in before.items() if pinned.get(name, "") != digest), None)
 
 
-def _name_among(root: ExecutorSettings, tool: BoundTool) -> str:
+def name_among(root: ExecutorSettings, tool: BoundTool) -> str:
     """Name a tool so that an inner agent's other tool of the same name is told apart.
 
     Its module or its description would do that too, but a deploy may change those while it stays the same tool.

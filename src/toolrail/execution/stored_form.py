@@ -38,12 +38,16 @@ def subject_of(call: Call) -> Subject:
     if defaults:
         shown = shown | tool.validator.masked(as_plain(defaults))
     arguments = call.sent, call.generated, call.edits, call.arguments, shown
-    return Subject(*arguments, tool.definition, call.identity, edited_identity(call), tool.options.undo is not None)
+    return Subject(*arguments, tool.definition, call.identity, changed_identity(call), tool.options.undo is not None)
 
 
-def edited_identity(call: Call) -> Identity | None:
-    """Give a call's identity with its approvers' changes. None if there are none."""
-    return identify_arguments(call.tool, call.context, call.sent | call.edits, call.generated) if call.edits else None
+def changed_identity(call: Call) -> Identity | None:
+    """Give a call's identity with its approvers' changes, or else with middleware's. None if there are none."""
+    if call.edits:
+        return identify_arguments(call.tool, call.context, call.sent | call.edits, call.generated)
+    if not (call.identity and call.tool.settings.middleware) or call.arguments == completed(call.sent, call.generated):
+        return None
+    return identify_arguments(call.tool, call.context, call.arguments)
 
 
 def has_same_origin(call: Call, record: CallRecord) -> bool:

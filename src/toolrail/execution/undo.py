@@ -113,7 +113,7 @@ def report_of(store: Store, records: Sequence[CallRecord]) -> UndoReport:
 def _made_for_them(store: Store, records: Sequence[CallRecord]) -> list[Write]:
     """List the writes of earlier runs whose results these calls were given, and which their model took for its own."""
     keys = {record.repeats for record in records if record.repeats} - {record.key for record in records}
-    firsts = store.calls_by_key(keys)
+    firsts = store.calls_by_key(keys) | _resent_successes(store, records)
     return [
         replace(write, note=write.note or f"It was made by the earlier run {firsts[write.key].run_id}. Undo that one.")
         for write in _newest_first(store, list(firsts.values()))
@@ -121,8 +121,18 @@ def _made_for_them(store: Store, records: Sequence[CallRecord]) -> list[Write]:
 
 
 def _newest_first(store: Store, records: Sequence[CallRecord]) -> list[Write]:
-    claimed = sorted((record for record in records if record.sequence), key=attrgetter("sequence"))
-    return writes_among(store, claimed)[::-1]
+    others = _resent_successes(store, records)
+    own = (record for record in records if record.sequence and record.resends not in others)
+    return writes_among(store, sorted(own, key=attrgetter("sequence")))[::-1]
+
+
+def _resent_successes(store: Store, records: Sequence[CallRecord]) -> dict[str, CallRecord]:
+    """Find the writes of earlier runs that had succeeded when one of these was sent under their key.
+
+    Only the first call's output says how things stood before, so the effect is undone with that call's run.
+    """
+    keys = {record.resends for record in records if record.resends} - {record.key for record in records}
+    return {key: first for key, first in store.calls_by_key(keys).items() if first.has_succeeded and not first.doubted}
 
 
 async def _executor_of(

@@ -73,7 +73,10 @@ class Identity(NamedTuple):
         return self.resembles(other) and self.secrets == other.secrets and (ours <= theirs or theirs <= ours)
 
     def matches(self, other: "Identity | None") -> bool:
-        return other is not None and self.means_the_same_as(other) and self.deps == other.deps
+        """Compare the dependencies too: those that both calls took, since a deploy may have added one."""
+        if other is None or not self.means_the_same_as(other):
+            return False
+        return all(other.deps.get(name, digest) == digest for name, digest in self.deps.items())
 
 
 class Subject(NamedTuple):
@@ -94,7 +97,7 @@ class Subject(NamedTuple):
     identity: Identity | None = None
     """The identity of the call as it was sent. A call that was not valid has none, and nor has one of format 2."""
     edited_identity: Identity | None = None
-    """Its identity with `edits` applied, if there are any."""
+    """Its identity with `edits` applied, or else with the changes of middleware, if there are any."""
     can_undo: bool = False
     """Whether its tool has an undo, which will need the secret arguments."""
     forgotten: Sequence[str] = ()
@@ -105,6 +108,13 @@ class Subject(NamedTuple):
     def resembles(self, identity: Identity) -> bool:
         """Tell whether it resembles a call, as it was sent or as it was edited."""
         return identity.resembles(self.identity) or identity.resembles(self.edited_identity)
+
+    @property
+    def used_edits(self) -> JsonObject:
+        """The edits for the model, which is shown no secret and nothing that middleware has put in their place."""
+        shown = self.masked(self.edits)
+        stayed = {name for name, value in self.edits.items() if self.arguments.get(name) == value}
+        return {name: shown[name] if name in stayed else "(changed again by middleware)" for name in shown}
 
     def masked(self, arguments: JsonObject) -> JsonObject:
         """Give `sent` or `edits` with its secrets masked. One that middleware took away may have been a secret."""

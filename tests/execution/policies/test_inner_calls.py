@@ -60,21 +60,61 @@ def test_a_denial_or_an_edit_inside_a_call_holds_back_the_writes_after_it(
     assert (bool(done), "Not run" in run.results[1].content) == (is_mailed, not is_mailed)
 
 
-@pytest.mark.parametrize(("accounts", "paid"), [(["eu", "us"], ["eu", "us"]), (["eu", "eu"], ["eu"])])
-@pytest.mark.parametrize("as_deps", [dict, lambda **values: lambda caller: values], ids=["mapping", "function"])
-def test_two_agents_make_the_same_write_only_if_their_accounts_are_the_same(
-    done, maybe_journal, as_deps, accounts, paid
-):
+def test_a_script_that_fails_after_a_denial_holds_back_the_writes_of_the_next_script(done, maybe_journal):
+    @tool(approve=True)
+    def refund(cents: int): ...
+
+    @tool(effect="write")
+    def mail():
+        done.append("mail")
+
+    turn = [call("run_script", code="refund(cents=99)"), call("run_script", code="mail()")]
+    agent = Agent(ScriptedModel([turn, "Done."]), ToolExecutor([refund, mail, run_script], journal=maybe_journal))
+    run = agent.run("Refund, and say so.")
+    agent.resume(run.id, deny={run.pending[0].key: "No."})
+    assert done == []
+
+
+def account_of(account):
+    return lambda caller: {"account": account}
+
+
+EU = account_of("eu")
+
+
+@pytest.mark.parametrize(
+    ("deps", "paid"),
+    [
+        ([{"account": "eu"}, {"account": "us"}], ["eu", "us"]),
+        ([{"account": "eu"}, {"account": "eu"}], ["eu"]),
+        ([EU, account_of("us")], ["eu", "us"]),
+        ([EU, EU], ["eu"]),
+    ],
+)
+def test_two_agents_make_the_same_write_only_if_their_accounts_are_the_same(done, maybe_journal, deps, paid):
     @tool(effect="write")
     def pay_fee(account: Injected[str]):
         done.append(account)
 
-    desks = [
-        clerk([pay_fee], call("pay_fee"), name=name, deps=as_deps(account=account))
-        for name, account in zip("ab", accounts, strict=True)
-    ]
+    clerks = [clerk([pay_fee], call("pay_fee"), deps=each) for each in deps]
+    desks = [clerk([each], call("clerk", request="Pay."), name=name) for name, each in zip("ab", clerks, strict=True)]
     ToolExecutor(desks, journal=maybe_journal).execute_all([call(name, request="Pay.") for name in "ab"])
     assert done == paid
+
+
+def test_an_inner_agents_cache_goes_by_what_its_function_gives_now(done):
+    accounts = iter(["checking", "savings"])
+
+    @tool(effect="read", cache=60)
+    def balance(account: Injected[str]):
+        done.append(account)
+
+    model = ScriptedModel([[call("balance")], "Finished."] * 2)
+    inner = Agent(model, ToolExecutor([balance], deps=lambda _: {"account": next(accounts)}))
+    executor = ToolExecutor([inner.as_tool("clerk", "Reads.", effect="read")])
+    for request in "Now.", "And now.":
+        executor.execute(call("clerk", request=request))
+    assert done == ["checking", "savings"]
 
 
 def test_a_value_that_an_inner_agent_gets_anew_each_time_breaks_neither_a_resume_nor_the_rule(done, maybe_journal):

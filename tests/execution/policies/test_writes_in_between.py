@@ -1,9 +1,11 @@
 """An identical write is judged by what has happened since: other writes, a person's change, or a settlement."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support import call, raising
-from toolrail import Agent, Approval, Budget, Happened, ToolContext, ToolExecutor, tool
+from toolrail import Agent, Approval, Budget, Happened, ProviderError, ToolContext, ToolExecutor, tool
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
@@ -56,6 +58,51 @@ def test_undoing_a_setter_that_came_back_to_a_value_restores_the_first(journal):
     agent = Agent(ScriptedModel([*turns, "Done."]), ToolExecutor([set_limit], journal=journal))
     run = agent.run("Set it.")
     assert (card["limit"], agent.undo(run).is_complete, card["limit"]) == (1, True, 100)
+
+
+def test_and_so_does_undoing_two_runs_of_which_the_second_sent_the_first_value_again(tmp_path):
+    card = {"limit": 100}
+
+    @tool(effect="idempotent", undo=lambda _, before: card.update(limit=before))
+    def set_limit(limit: int):
+        before, card["limit"] = card["limit"], limit
+        return before
+
+    one, two = [call("set_limit", limit=1)], [call("set_limit", limit=2)]
+    model = ScriptedModel([one, two, ProviderError("Down."), one, "Done."])
+    agent = Agent(model, ToolExecutor([set_limit], journal=tmp_path / "journal.db"))
+    with pytest.raises(ProviderError):
+        agent.run("Set it.", conversation="c", run_id="first")
+    second = agent.undo(agent.run("Try again.", conversation="c"))
+    assert "Undo that one" in second.standing[0].note
+    assert (agent.undo("first").is_complete, card["limit"]) == (True, 100)
+
+
+def cap(call, context, proceed):
+    return proceed(replace(call, arguments={"cents": min(50, call.arguments["cents"])}))
+
+
+@pytest.mark.parametrize("amounts", [(90, 50), (50, 90), (90, 80)])
+def test_calls_that_middleware_makes_the_same_are_one_write(done, maybe_journal, amounts):
+    @tool(effect="write")
+    def refund(cents: int):
+        done.append(cents)
+
+    executor = ToolExecutor([refund], middleware=[cap], journal=maybe_journal)
+    executor.execute_all([call("refund", cents=cents) for cents in (*amounts, 40)])
+    assert done == [50, 40]
+
+
+def test_the_model_is_not_told_that_an_edit_was_used_which_middleware_has_changed(done, journal):
+    @tool(approve=Approval(editable=["cents"]))
+    def refund(cents: int):
+        done.append(cents)
+
+    executor = ToolExecutor([refund], middleware=[cap], journal=journal)
+    for arguments in {"cents": 90}, None:
+        executor.approve(executor.execute(call("refund", cents=30), key="k").pending[0], arguments=arguments)
+    told = executor.execute(call("refund", cents=30), key="k").content
+    assert (done, "90" in told, "changed again" in told) == ([50], False, True)
 
 
 def test_a_corrected_script_asks_about_a_setter_again(done, maybe_journal):

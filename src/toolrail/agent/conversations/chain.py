@@ -58,11 +58,11 @@ async def join(loop: Loop, options: RunOptions, open_run: Callable[[str], Awaita
             own = loop.settings.system_prompt
             set_prompts(start, own, added_prompt(earlier.state.start, own))
         start.scope = earlier.state.scope
+        start.previous, state.past = earlier.state.id, Past.of([earlier.state])
         if earlier.state.status != "completed":
             start.exchange = earlier.state.exchange
         elif name is None:  # A conversation with a name has no branches.
-            start.exchange = await loop.in_store(partial(exchange_left_open, journal, start.scope, earlier.state.id))
-        start.previous, state.past = earlier.state.id, Past.of([earlier.state])
+            start.exchange = await loop.in_store(partial(exchange_left_open, journal, start.scope, state.past.messages))
         state.refold()
     start.conversation = name
     return Link(start.previous, name, number)

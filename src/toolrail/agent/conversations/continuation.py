@@ -5,24 +5,22 @@ Each call in them is looked up among the records, and those say which conversati
 waiting for an answer, and what became of each write.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from toolrail.agent.builtin_tools import final_answer
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window.note import answered_calls
-from toolrail.agent.conversations import inner_writes
+from toolrail.agent.conversations import unrecorded
+from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import is_stand_in
-from toolrail.calls import ToolCall, ToolResult
-from toolrail.errors import ToolError
+from toolrail.errors import NotFoundError
 from toolrail.execution.context import RunContext
-from toolrail.formats.attachments import text_of
 from toolrail.journal.interface import Store
 from toolrail.journal.keys import CallKey
-from toolrail.journal.records import CallRecord, Claim, Subject
-from toolrail.journal.serialization import dump_result
-from toolrail.schema.validation.parse import parse_arguments
+from toolrail.journal.records import CallRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +65,8 @@ def place_after(
 ) -> tuple[str | None, str | None]:
     """Give the scope that a history belongs to, and the exchange in which its user has had no answer, if any."""
     record, is_answered = _last_recorded(calls, messages, context)
-    if record and record.scope and record.run_id and is_answered:
-        return record.scope, exchange_left_open(context.store, record.scope, record.run_id)
+    if record and record.scope and is_answered:
+        return record.scope, exchange_left_open(context.store, record.scope, messages[:-1])
     return (record.scope, None if is_answered else record.exchange) if record else (None, None)
 
 
@@ -85,17 +83,20 @@ def _last_recorded(
     return None, True
 
 
-def exchange_left_open(store: Store, scope: str, run_id: str) -> str | None:
-    """Give the exchange of a later run than this one, if that made the scope's latest call and did not complete.
+def exchange_left_open(store: Store, scope: str, past: Sequence[Any]) -> str | None:
+    """Give the scope's latest exchange, if it began after these same messages and has not ended in an answer.
 
     A program that keeps a run only if it returns sends its message again from the run before. It blocks.
     """
-    records = [record for record in store.calls(scope=scope) if record.run_id and not record.is_undo]
-    if not records or records[-1].run_id == run_id:
+    calls = [record for record in store.calls(scope=scope) if record.run_id and not record.is_undo]
+    latest = store.run(str(calls[-1].run_id)) if calls else None
+    if latest is None or latest.status == "completed":
         return None
-    known, later = store.run(run_id), store.run(str(records[-1].run_id))
-    is_open = known and later and later.created > known.created and later.status != "completed"
-    return records[-1].exchange if is_open else None
+    with suppress(NotFoundError):
+        first = storage.load_state(store, str(calls[-1].exchange))
+        if first.messages[: first.task] == past:
+            return first.id
+    return None
 
 
 def runs_to_retire(calls: Sequence[PastCall], messages: Sequence[Any], context: RunContext) -> dict[str, list[int]]:
@@ -122,64 +123,24 @@ def runs_to_retire(calls: Sequence[PastCall], messages: Sequence[Any], context: 
 def recall_writes(messages: Sequence[Any], catalog: ToolCatalog, context: RunContext) -> list[CallRecord]:
     """List the writes of a history that have no record in the run's scope. It blocks.
 
-    Some have records elsewhere. Others have none, as when there is no journal and the history comes from another
-    process. Those are taken as the history has them.
+    Some have records elsewhere. Others have none, and are taken as the history has them.
     """
     calls = find_past_calls(context.store, messages, catalog)
     named = context.store.calls_by_key({key for call in calls for key in call.doubts})
     found = {key: record for key, record in named.items() if _is_own(record, context)}
-    answered_at = _last_answer(context.store, messages)
-    unrecorded: list[CallRecord] = []
+    answered_at, inner = _last_answer(context.store, messages), unrecorded.inner_writes(messages)
+    made_up: list[CallRecord] = []
     for call in calls:
         record = call.own_record(context)
         if record:
             found[record.key] = record
         elif not any(key in found for key in call.doubts):
+            own = unrecorded.own_write(call.entry["function"], messages[call.position], catalog)
             exchange = context.exchange if call.position > answered_at else None
-            records = _as_the_history_has_it(call, messages[call.position], catalog, context)
-            unrecorded += (record._replace(exchange=exchange) for record in records)
-    for position, message in enumerate(messages):
-        exchange = context.exchange if position > answered_at else None
-        unrecorded += (record._replace(exchange=exchange) for record in inner_writes.recall(message, context))
+            place: dict[str, Any] = {"caller": context.caller, "tenant": context.tenant, "request_digest": call.digest}
+            made_up += (each._replace(exchange=exchange, **place) for each in (*own, *inner.get(call.digest, ())))
     elsewhere = [record for record in found.values() if record.scope != context.scope]
-    return [*_without_resolved_doubts(unrecorded), *elsewhere]
-
-
-def _as_the_history_has_it(
-    call: PastCall, message: Mapping[str, Any], catalog: ToolCatalog, context: RunContext
-) -> list[CallRecord]:
-    """Make up a record for a write that succeeded or is in doubt. It is never stored."""
-    function = call.entry["function"]
-    route = catalog.route(ToolCall("", function["name"], function["arguments"]))
-    if route.tool.is_read or (message.get("is_error") and not call.doubts):
-        return []
-    try:
-        sent = parse_arguments(route.request.arguments, [])
-    except ToolError:
-        return []
-    name = route.tool.name if route.tool.is_known else route.request.name
-    text = text_of(message["content"])
-    record = CallRecord(
-        CallKey(f"history:{call.position}"),
-        name,
-        caller=context.caller,
-        tenant=context.tenant,
-        subject=Subject(sent, arguments=sent, shown=route.tool.validator.masked(sent)),
-        request_digest=call.digest,
-        state="unknown" if call.doubts else "done",
-        claim=Claim("", "", None, sequence=1),
-        is_charged=True,
-        result=dump_result(ToolResult("", name, output=text, content=text)),
-    )
-    return [record]
-
-
-def _without_resolved_doubts(records: Sequence[CallRecord]) -> Iterable[CallRecord]:
-    """Leave out a write in doubt if the same call later got a result, since that said how it had ended."""
-    for position, record in enumerate(records):
-        later = records[position + 1 :] if record.is_unsettled else ()
-        if not any(each.has_succeeded and (each.name, each.subject) == (record.name, record.subject) for each in later):
-            yield record
+    return [*unrecorded.in_order(made_up), *elsewhere]
 
 
 def _failed_runs(messages: Sequence[Any]) -> set[str]:

@@ -54,7 +54,7 @@ class Past:
                 continue
             before, (tokens, length) = len(past.messages), state.last_count
             past.given = past.given if before else state.given
-            past.messages += state.messages
+            past.messages += state.marked_messages()
             past.capped.update((before + position, details) for position, details in state.capped.items())
             past.cut = past.cut if state.cut is NO_CUT else state.cut
             past.last_count = (tokens, before + length) if tokens else past.last_count
@@ -167,14 +167,19 @@ class RunState:
     def repeats_after(self, results: Sequence[ToolResult]) -> int:
         return self.repeats + 1 if _fingerprint(results) == self._last else 1
 
+    def marked_messages(self) -> list[Any]:
+        """Give the messages. Unless the run has completed they name it, so that none is taken for an answer."""
+        if self.status == "completed":
+            return self.messages
+        mark = {"failed_run": self.id}
+        own = (each | mark if each["role"] == "user" else each for each in self.messages[self.task :])
+        return [*self.messages[: self.task], *own]
+
     def to_run(self, parse: Callable[[str], Any] = str) -> Run[Any]:
         parse = str if self.start.is_erased else parse
         output = parse(self.output) if self.status == "completed" else None
         results = self.results + [self.finished[position] for position in sorted(self.finished)]
-        messages: list[Any] = [*self.messages, *self._stand_ins()]
-        if self.status != "completed":  # A later run must take none of its words for an answer, and may cancel it.
-            mark = {"failed_run": self.id}
-            messages[self.task :] = (each | mark if each["role"] == "user" else each for each in messages[self.task :])
+        messages: list[Any] = [*self.marked_messages(), *self._stand_ins()]
         known = self.id, self.status, self.usage, messages, results, self.pending, self.start.caller, self.text
         return Run(
             *known, self.stop_reason, self.start.conversation, output, tuple(self.charges), tenant=self.start.tenant

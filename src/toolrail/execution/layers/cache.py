@@ -12,7 +12,7 @@ from toolrail.calls import ToolResult
 from toolrail.context import PerCall
 from toolrail.execution.call import Call, Outcome
 from toolrail.execution.durability.attempt import Attempt, Handler
-from toolrail.execution.identity import identify
+from toolrail.execution.identity import identify, pin
 from toolrail.execution.settings import BoundTool, ExecutorSettings
 from toolrail.tools.tool import Tool
 from toolrail.utils.identity_key import IdentityKey
@@ -114,6 +114,7 @@ def _key_of(call: Call) -> Hashable | None:
     if any(isinstance(value, PerCall) for value in deps.values()):
         return None
     identity = identify(call.tool, context, call.arguments, call.values or {})
-    objects = tuple(context.pinned.get(name) or IdentityKey(value) for name, value in deps.items())
+    plain = pin(deps)
+    objects = tuple(plain.get(name) or IdentityKey(value) for name, value in deps.items())
     function = getattr(tool.func, "__func__", tool.func)  # Partials of one tool share its state, but not its answers.
     return IdentityKey(function), context.caller, identity.key, objects

@@ -30,6 +30,7 @@ from toolrail.execution.call import Call, marked_as_edited, with_details, with_n
 from toolrail.execution.identity import identities_of
 from toolrail.execution.policies.contract import ALLOW, Allow, Ask, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool
+from toolrail.execution.stored_form import changed_identity
 from toolrail.execution.writes import undone_among
 from toolrail.journal.interface import MAX_ALIKE
 from toolrail.journal.keys import is_callers_scope
@@ -57,6 +58,17 @@ class Repeats(Policy):
         return False  # A call on its own repeats nothing.
 
     async def check(self, call: Call, state: State) -> Ruling:
+        ruling = await self._check_version(call, state)
+        # Middleware may have made it the same as another. What a person's change makes of it is put to a person.
+        changed = None if call.edits else changed_identity(call)
+        if changed is None or not isinstance(ruling, Allow) or ruling.resends:
+            return ruling
+        as_changed = await self._check_version(call._replace(identity=changed), state)
+        if isinstance(as_changed, Allow):
+            return Allow(resends=as_changed.resends, ordinal=ruling.ordinal)
+        return as_changed
+
+    async def _check_version(self, call: Call, state: State) -> Ruling:
         if call.identity is None or call.context.scope is None:
             return ALLOW
         store, scope = call.context.store, call.context.scope
@@ -215,6 +227,8 @@ def _may_resend(call: Call, write: CallRecord) -> bool:
 
 def _is_as_it_ran(call: Call, write: CallRecord) -> bool:
     """Tell whether a call is the same as a write was once a person's changes had been applied."""
+    if not write.subject.edits:
+        return True
     return call.identity is not None and call.identity.matches(identities_of(write, call.tool, call.context)[1])
 
 
@@ -242,7 +256,8 @@ def _after_success(call: Call, write: CallRecord) -> Ruling:
 def _is_latest_write(call: Call, write: CallRecord) -> bool:
     context = call.context
     records = context.store.calls(scope=context.scope, exchange=None if write.doubted else context.exchange)
-    return not any(record.sequence > write.sequence and record.may_have_taken_effect for record in records)
+    later = (record for record in (*records, *context.recalled) if record.sequence > write.sequence)
+    return not any(record.may_have_taken_effect for record in later)
 
 
 def _after_other_writes(call: Call, repeat: Refuse) -> Refuse:
@@ -288,7 +303,7 @@ def _as_repeat(call: Call, write: CallRecord) -> Refuse:
         return _not_run_again(call, write)
     repeat = with_details(with_note(call.answered_by(first), _REPEAT), charges=())
     if not _is_as_it_ran(call, write):
-        repeat = marked_as_edited(repeat, {name: write.subject.shown.get(name) for name in write.subject.edits})
+        repeat = marked_as_edited(repeat, write.subject.used_edits)
     repeat.usage = NO_USAGE  # What an agent spent on the first counts once.
     return Refuse(repeat, repeats=write.key)
 

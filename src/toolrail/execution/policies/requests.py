@@ -9,7 +9,7 @@ from toolrail.errors import Denied
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import Ask
 from toolrail.execution.settings import BoundTool, digest
-from toolrail.execution.stored_form import edited_identity, new_record, runs_as_recorded, subject_of
+from toolrail.execution.stored_form import changed_identity, new_record, runs_as_recorded, subject_of
 from toolrail.execution.writes import undone_among
 from toolrail.journal import lifecycle
 from toolrail.journal.lifecycle import Change
@@ -127,9 +127,12 @@ async def is_repeat_by_edit(call: Call, record: CallRecord) -> bool:
 
 def repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
     """Tell of an identical write, by anybody in the tenant, that waits or was made in the last day."""
-    store, identity = call.context.store, edited_identity(call) or call.identity
-    if call.tool.is_read or identity is None:
-        return None
+    versions = () if call.tool.is_read else filter(None, (changed_identity(call), call.identity))
+    return next(filter(None, (_warning_for(call, identity, drafts) for identity in versions)), None)
+
+
+def _warning_for(call: Call, identity: Identity, drafts: DraftRequests | None) -> str | None:
+    store = call.context.store
     now = store.now()
     alike = store.alike_anywhere(identity.action, now - _DAY)
     others = [record for record in alike if record.key != call.key and record.subject.resembles(identity)]

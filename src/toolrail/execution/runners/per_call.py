@@ -98,19 +98,20 @@ async def _aopen(stack: AsyncExitStack, dep: Any) -> Any:
 
 def _uncommitted(value: Any) -> list[Any]:
     """Find the sessions and connections that nothing is known to commit."""
-    return [session for session in sessions_in(value) if not _is_in_block(session)]
+    return [session for session in sessions_in(value) if not (_is_in_block(session) or _is_closed(session))]
 
 
 def sessions_in(value: Any) -> list[Any]:
-    """Find a dependency's sessions and connections: itself, those that it holds, and those of its repositories.
+    """Find a dependency's sessions and connections: itself, those that it holds, and its repositories' ORM sessions.
 
-    The search goes no deeper, and not into an attribute's items, or it would find the connections of a pool.
+    A bare connection that far down is most likely a pool's, or one that the whole application shares.
     """
     if _is_session(value):
         return [value]
     members = value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else ()
     held = [*members, *_attributes_of(value), getattr(value, "connection", None)]  # A cursor's is a property.
-    held += [inner for each in held if not _is_session(each) for inner in _attributes_of(each)]
+    deeper = [inner for each in held if not _is_session(each) for inner in _attributes_of(each)]
+    held += [each for each in deeper if hasattr(type(each), "flush")]
     return list({id(each): each for each in held if _is_session(each)}.values())
 
 
@@ -137,6 +138,15 @@ def _is_session(value: Any) -> bool:
 def _is_in_block(session: Any) -> bool:
     """Tell whether `with session.begin()` or its like is open. Its owner decides how it ends."""
     return any(getattr(sync_side(session), flag, None) for flag in _BLOCK_FLAGS)
+
+
+def _is_closed(session: Any) -> bool:
+    """Tell whether the tool has closed it. sqlite3 has no attribute for that, and raises if it is asked anything."""
+    try:
+        getattr(session, "total_changes", None)
+    except Exception:
+        return True
+    return getattr(session, "closed", False) is True
 
 
 @contextmanager

@@ -43,6 +43,8 @@ class Builder:
         """The names that TypedDict fields are sent under."""
         self.factory_fields: set[str] = set()
         """The names of the fields for which a factory may make a new default at each validation, such as an id."""
+        self.factory_keys: set[str] = set()
+        """Those of them that are in a TypedDict. Unlike a model, a validated dict does not know its factories."""
         self.is_loose = False
         """Whether a class's own code may let through what the schema forbids."""
         self.takes_enum_names = True
@@ -106,6 +108,8 @@ class Builder:
         for name, field in _fields_of(node).items():
             if field["schema"].get("default_factory", list) not in (list, dict, set):
                 self.factory_fields.add(name)
+                if kind == "typed-dict":
+                    self.factory_keys.add(name)
         if "validation_alias" in node:
             _refuse_path(node["validation_alias"], config)
         if kind == "typed-dict":

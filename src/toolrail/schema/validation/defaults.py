@@ -73,6 +73,11 @@ def defaults_of(kind: type) -> Mapping[str, Any]:
     return {name: fixed_default(field) for name, field in _declared(kind).items()}
 
 
+def factory_fields_of(kind: type) -> set[str]:
+    """Name the fields of a model or a dataclass that a factory may fill."""
+    return {name for name, field in _declared(kind).items() if field.default_factory not in (None, MISSING)}
+
+
 def fixed_default(field: Any) -> Any:
     """Give the default of a `Field()`. A factory of empty containers makes the same one each time."""
     return field.default_factory() if field.default_factory in (list, dict, set) else field.default

@@ -19,10 +19,10 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import to_json
 
-from toolrail.schema.validation.builder import key_text
-from toolrail.schema.validation.defaults import UNSENT, WireNames, defaults_of, given_fields
+from toolrail.schema.validation.builder import Builder, key_text
+from toolrail.schema.validation.defaults import UNSENT, defaults_of, factory_fields_of, given_fields
 from toolrail.spec import JsonObject
 from toolrail.utils.sensitive import MASK
 
@@ -32,13 +32,14 @@ _NO_DEFAULT = object()
 
 _defaults_of = lru_cache(maxsize=256)(defaults_of)
 """A call may hold thousands of objects of one class."""
+_factory_fields_of = lru_cache(maxsize=256)(factory_fields_of)
 
 
 class Detail(NamedTuple):
     """How much the text says. By default that is everything."""
 
     without: Collection[str] = ()
-    """The names of the fields to leave out, at any depth."""
+    """The names of the fields to leave out, wherever a factory may fill them."""
     names_classes: bool = True
     """Whether each object has its class's name, which tells the members of a union apart."""
 
@@ -51,17 +52,18 @@ class NormalForm(NamedTuple):
 
 
 def normal_form(
-    sent: JsonObject, values: Any, defaults: Mapping[str, Any], names: WireNames | None, detail: Detail
+    sent: JsonObject, values: Any, defaults: Mapping[str, Any], builder: Builder | None, detail: Detail
 ) -> NormalForm:
-    """Write checked arguments. `names` is None if the tool is given the JSON itself, with no defaults filled in."""
-    writer = _Writer(names or {}, detail)
-    fields = writer.fields(sent, getattr(values, "instance", values), defaults, sees_nulls=names is None)
+    """Write checked arguments. `builder` is None if the tool is given the JSON itself, with no defaults filled in."""
+    writer = _Writer(builder, detail)
+    fields = writer.fields(sent, getattr(values, "instance", values), defaults, sees_nulls=builder is None)
     return NormalForm(ascii(fields), sorted(writer.nulls))  # Unlike `repr`, it is the same in every version of Python.
 
 
 class _Writer:
-    def __init__(self, names: WireNames, detail: Detail) -> None:
-        self._names = names
+    def __init__(self, builder: Builder | None, detail: Detail) -> None:
+        self._names = builder.wire_names if builder else {}
+        self._factory_keys = builder.factory_keys if builder else ()
         self._detail = detail
         self.nulls: set[str] = set()
 
@@ -74,7 +76,7 @@ class _Writer:
             return self._array(sent, value)
         if isinstance(value, Enum):
             value = value.value
-        is_understood = sent != MASK and isinstance(value, _SCALARS)
+        is_understood = sent != MASK and _is_scalar(value)
         return _scalar(value if is_understood else sent)
 
     def fields(self, sent: JsonObject, value: Any, defaults: Mapping[str, Any], *, sees_nulls: bool) -> list[Any]:
@@ -88,8 +90,14 @@ class _Writer:
         if any(raw is UNSENT for _, raw, _ in given):
             # A validator has filled a field: from the clock perhaps, or with a part that it took out of another.
             given = [(name, raw, _untouched(raw, built)) for name, raw, built in given if raw is not UNSENT]
-        parts = [(name, self.part(raw, built)) for name, raw, built in given if name not in self._detail.without]
+        parts = [(name, self.part(raw, built)) for name, raw, built in given if not self._omits(value, name)]
         return sorted(parts, key=itemgetter(0))
+
+    def _omits(self, value: Any, name: str) -> bool:
+        if name not in self._detail.without:
+            return False
+        kind: type = type(value)
+        return name in (_factory_fields_of(kind) if has_fields(kind) else self._factory_keys)
 
     def _object(self, sent: JsonObject, value: Any) -> dict[str, Any]:
         kind: type = type(value)
@@ -98,7 +106,7 @@ class _Writer:
             return {label: self.fields(sent, value, _defaults_of(kind), sees_nulls=_is_model(kind))}
         by_text = {key_text(key): item for key, item in value.items()} if isinstance(value, dict) else {}
         if len(by_text) == len(sent) and all(map(_is_plain, by_text.values())) and MASK not in str(sent):
-            sent = to_jsonable_python(by_text)  # A validator may have respelt the keys.
+            sent = {key: _stand_in(item) for key, item in by_text.items()}  # A validator may have respelt the keys.
         return {"": self.fields(sent, by_text, {}, sees_nulls=False)}
 
     def _array(self, sent: list[Any], value: Any) -> list[Any]:
@@ -113,18 +121,19 @@ def _members_of(sent: list[Any], members: Set[Any]) -> list[tuple[Any, Any]]:
     kinds = frozenset(map(type, members))
     if members and all(map(has_fields, kinds)):
         with suppress(Exception):  # The user's own validator may raise anything, and may well refuse a mask.
-            return list(zip(sent, _list_of(kinds).validate_json(to_json(sent)), strict=True))
+            return list(zip(sent, _list_of(kinds).build(to_json(sent)), strict=True))
     if MASK not in str(sent) and all(map(_is_plain, members)):
-        return [(to_jsonable_python(each), each) for each in members]
+        return [(_stand_in(each), each) for each in members]
     return [(each, each) for each in sent]
 
 
 @lru_cache(maxsize=64)
-def _list_of(kinds: frozenset[type]) -> Any:
+def _list_of(kinds: frozenset[type]) -> Builder:
     from pydantic import TypeAdapter
 
     member = reduce(or_, sorted(kinds, key=attrgetter("__name__")))
-    return TypeAdapter(list[member])  # type: ignore[valid-type]
+    adapter: Any = TypeAdapter(list[member])  # type: ignore[valid-type]
+    return Builder(adapter.core_schema, adapter.validator, lambda members: members)
 
 
 def _is_plain(value: Any) -> bool:
@@ -133,7 +142,16 @@ def _is_plain(value: Any) -> bool:
         return all(map(_is_plain, value))
     if isinstance(value, Enum):
         return _is_plain(value.value)
-    return value is None or isinstance(value, _SCALARS)
+    return value is None or _is_scalar(value)
+
+
+def _stand_in(value: Any) -> Any:
+    """Give a plain value the shape of its JSON."""
+    return list(map(_stand_in, value)) if isinstance(value, tuple | frozenset) else value
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, _SCALARS) or hasattr(type(value), "unicode_string")  # pydantic's URLs have no one base.
 
 
 def _scalar(value: Any) -> Any:

@@ -147,7 +147,7 @@ class Validator:
 
     def normal_form(self, data: JsonObject, values: Values, defaults: Mapping[str, Any], detail: Detail) -> NormalForm:
         """Write checked arguments as text that is equal for equal calls. `data` may have masks for its secrets."""
-        return normal_form(data, values, defaults, self._builder.wire_names if self._builder else None, detail)
+        return normal_form(data, values, defaults, self._builder, detail)
 
     def same(self, ours: JsonObject, theirs: JsonObject) -> bool:
         """Tell whether both give equal values, leaving aside what a factory makes for both."""
