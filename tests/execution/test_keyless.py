@@ -1,7 +1,6 @@
 """A write holds back an identical one, from any entry, until the client has been told of it."""
 
 import asyncio
-from dataclasses import replace
 
 import pytest
 
@@ -32,17 +31,14 @@ class Desk:
         def set_mode(mode: str) -> None:
             self.made.append(mode)
 
-        def desk_is_open() -> None:
-            self.made.append("asked")
-
         clerk = Agent(ScriptedModel([[DIRECT], "Paid."]), [pay]).as_tool("clerk", "Pays.")
-        self.executor = ToolExecutor([pay, set_mode, desk_is_open, clerk, run_script], journal=journal)
+        self.executor = ToolExecutor([pay, set_mode, clerk, run_script], journal=journal)
 
-    async def asend(self, call, *, is_told=True, caller="ann", took=0):
+    async def asend(self, call, *, is_told=True, caller="ann"):
         client = KeylessCaller(self.executor, caller, None, None, None)
         delivery = await client.run(call, None, can_wait=True)
         if is_told:
-            await client.told(replace(delivery, started=self.executor.store.now() - took), call.id)
+            await client.told(delivery, call.id)
         assert delivery.result.error is None
         return delivery.result.content
 
@@ -125,28 +121,6 @@ def test_a_lost_script_holds_back_neither_a_setter_nor_another_caller(desk):
     desk.send(script("set_mode(mode='on')"))
     desk.send(DIRECT, caller="bob")
     assert desk.made == ["on", 1, "off", "on", 1]
-
-
-@pytest.mark.parametrize("again", [DIRECT, script("pay(order=1)"), script("[pay(order=n) for n in [1]]")])
-@pytest.mark.parametrize("late", [DIRECT, script("pay(order=1)")])
-def test_an_answer_that_may_have_outlasted_the_clients_timeout_is_given_once_more(desk, late, again):
-    desk.send(late, took=5)
-    assert ("payment 1" in desk.send(again), desk.made) == (True, [1])
-    assert ("payment 2" in desk.send(again), desk.made) == (True, [1, 1])
-
-
-def test_a_late_answer_holds_back_no_call_that_comes_long_after(desk, monkeypatch):
-    desk.send(DIRECT, took=5)
-    later = desk.executor.store.now() + 601
-    monkeypatch.setattr(desk.executor.store, "now", lambda: later)
-    desk.send(DIRECT)
-    assert desk.made == [1, 1]
-
-
-def test_a_late_script_that_made_no_declared_write_runs_again(desk):
-    for _ in range(2):
-        desk.send(script("desk_is_open()"), took=5)
-    assert desk.made == ["asked", "asked"]
 
 
 @pytest.mark.parametrize("by_others", [True, False])

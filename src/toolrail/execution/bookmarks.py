@@ -3,9 +3,6 @@
 A *bookmark* leads from the identity of a call to its key, and is *open* until the client has been told how that call
 ended. A write that a script or an agent makes has no bookmark of its own: the client hears of it with the call that it
 sent. All of this blocks.
-
-Nothing acknowledges an answer. A client that gives up should cancel or hang up, but some only stop listening, and they
-still answer a ping. All that shows such a loss is how long the answer took.
 """
 
 from toolrail.execution.settings import digest
@@ -16,10 +13,6 @@ from toolrail.spec import JsonObject
 BOOKMARK_SECONDS = 7 * 24 * 3600
 _CROSSING_SECONDS = 5
 """A cancellation that comes this soon after the answer has crossed it on the way, so the answer was never read."""
-_LATE_SECONDS = 4
-"""An answer that took this long may have come after the client's timeout, which is 5 seconds in the Agents SDK."""
-_RETRY_SECONDS = 600
-"""For this long after a late answer, the next identical call is taken for a retry."""
 
 
 class Bookmarks:
@@ -34,8 +27,6 @@ class Bookmarks:
     def close(self, name: str, key: str | None, request_id: str, started: float) -> None:
         """Note that a request is being answered with the end of the call under `key`."""
         telling = {"request": request_id, "started": started, "at": self._store.now()}
-        if self._store.now() - started >= _LATE_SECONDS and self._tells_of_a_write(key):
-            telling["is_late"] = True
         self._store.marks.update(name, lambda it: it | {"told": telling} if it and it["key"] == key else it)
 
     def cancel(self, request_id: str) -> None:
@@ -47,7 +38,7 @@ class Bookmarks:
         if entry["since"] < self._store.now() - BOOKMARK_SECONDS:
             return False
         told = entry.get("told")
-        if told is None or at < told["at"] + (_RETRY_SECONDS if told.get("is_late") else 0):
+        if told is None or at < told["at"]:
             return True
         # Clients use a request's id again, so only a cancellation from that request's own time counts.
         cancelled_at = self._store.marks.get(self._cancellation(told["request"])) or 0
@@ -60,11 +51,6 @@ class Bookmarks:
             return False
         entry = self._store.marks.get(self.name(sent.subject.identity))
         return entry is not None and entry["key"] == sent.key and self.was_open(entry, at)
-
-    def _tells_of_a_write(self, key: str | None) -> bool:
-        """Only a declared write is claimed with an ordinal."""
-        records = self._store.calls(scope=self._scope, exchange=key)
-        return any(record.repeats or (record.ordinal and record.has_succeeded) for record in records)
 
     def _cancellation(self, request_id: str) -> str:
         return f"{self._scope}/cancelled/{digest({'id': request_id})[:32]}"
