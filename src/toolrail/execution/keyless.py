@@ -77,8 +77,7 @@ class KeylessCaller:
         is_declared = executor.settings.derive(has_untrusted_tools)
         is_plain_read = tool.is_read and tool.options.after_untrusted is None
         is_exposed_anyway = not (is_declared or is_plain_read) and await self._may_be_exposed()
-        # A client outlives its server, so only a store that does too can tell what the client has read.
-        watch = _FOR_A_DAY._replace(is_blind=not self._store.is_durable) if is_declared or is_exposed_anyway else None
+        watch = _FOR_A_DAY if is_declared or is_exposed_anyway else None
         is_recorded = not tool.is_read or pipeline_of(tool).needs_record
         if not (is_recorded or watch):
             return Delivery(await executor.run_one(request, LOOP, None, *who, emit, self._allowed))

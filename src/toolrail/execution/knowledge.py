@@ -44,7 +44,7 @@ class Watch(NamedTuple):
     """How much toolrail sees of a conversation in which there may be untrusted text."""
 
     is_blind: bool = False
-    """The model may have read anything: somebody else runs the loop, or a restart would leave no trace of it."""
+    """Somebody else runs the loop, so the model may have read anything."""
     lasts: float | None = None
     """For how many seconds an exposure counts, if the conversation has no end that toolrail could see."""
     has_begun: bool = False
@@ -67,7 +67,6 @@ class Exposure(NamedTuple):
 
 BLIND = Watch(is_blind=True)
 _PRESUMED = Exposure("something that toolrail cannot see, since it does not run this conversation")
-_UNRECORDED = Exposure("earlier results, for all that a server with no journal can tell")
 _FORGOTTEN = Exposure("earlier turns, for all that can be told now that their records are gone")
 
 
@@ -97,9 +96,7 @@ class Knowledge:
         lasts = self._watch.lasts
         if exposure and (lasts is None or self._store.now() < exposure.at + lasts):
             return exposure
-        if self._watch.is_blind:
-            return _PRESUMED if lasts is None else _UNRECORDED
-        return None
+        return _PRESUMED if self._watch.is_blind else None
 
     def begin(self) -> None:
         """Note that the scope is watched from here on, whichever agent continues it."""

@@ -299,8 +299,8 @@ def test_the_linter_warns_until_something_is_declared(tools):
     assert (codes(tool(tools[0].func, effect="read")), codes(tools[0]), codes(tools[1])) == (["read_mail"], [], [])
 
 
-def test_over_mcp_a_caller_is_exposed_for_a_day(tools, done, journal, monkeypatch):
-    executor = ToolExecutor(tools, journal=journal)
+def test_over_mcp_a_caller_is_exposed_for_a_day(tools, done, monkeypatch):
+    executor = ToolExecutor(tools)
 
     def send(caller, name, **arguments):
         client = KeylessCaller(executor, caller, None, None, None)

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.support import call
-from toolrail import Agent, Journal, Known, ToolExecutor, tool
+from toolrail import Agent, Known, ToolExecutor, tool
 from toolrail.execution.keyless import KeylessCaller
 from toolrail.journal import memory
 from toolrail.journal.tables import marks
@@ -168,16 +168,6 @@ def test_what_a_history_has_looked_up_is_still_known_after_a_restart(tools, done
     first = Agent(ScriptedModel([[call("read_mail")], lookups, "Found."]), tools).run("Go.")
     model = ScriptedModel([[call("send", to=f"partner.{ANN}")], [call("send", to=f"partner.{EVE}")]])
     assert (Agent(model, tools).run("Go on.", history=first.messages).status, done) == ("paused", [f"partner.{ANN}"])
-
-
-@pytest.mark.parametrize("new_journal", [lambda: None, lambda: Journal(None)], ids=["none", "in memory"])
-def test_a_server_that_cannot_remember_a_restart_takes_its_callers_for_exposed(tools, done, new_journal):
-    over_mcp(ToolExecutor(tools, journal=new_journal()), call("read_mail"))
-    restarted = ToolExecutor(tools, journal=new_journal())
-    client = KeylessCaller(restarted, "ann", None, None, None)
-    refusal = asyncio.run(client.run(call("send", to=EVE), lambda event: None, can_wait=False)).result
-    over_mcp(restarted, call("read_mail"), call("send", to=ANN))
-    assert ("no journal" in refusal.content, done) == (True, [ANN])
 
 
 def test_a_guarded_read_stays_guarded_when_the_untrusted_tool_is_gone(tools, journal, done):

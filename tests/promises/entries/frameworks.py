@@ -13,7 +13,7 @@ NO_NAME = "The framework's answer has no name."
 LACKS = {
     Need.NAMES: Refused(NO_NAME, naming="people|not_caller|name"),
     Need.AUDIT: NoSense(NO_NAME),
-    Need.CONVERSATION: NoSense("The framework has the conversation, and does not say how a run ended."),
+    Need.CONVERSATION: NoSense("The framework has the conversation, so each adapter has its own tests of that."),
 }
 NO_STANDING = {Need.STANDING: NoSense("The framework's answer is for one call.")}
 NO_EDITS = {Need.EDITS: NoSense("The framework's answer is a yes or a no.")}
