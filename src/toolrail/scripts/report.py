@@ -17,6 +17,8 @@ from toolrail.transcript import NO_USAGE
 _MAX_LISTED = 40
 _MAX_TEXT = 4000
 _MAX_ROWS = 30_000
+_NEVER_CUT = 300
+"""A longer result may lose its middle to fit the model's window. What must be read is then said again at its end."""
 _FAILED = "Calls that failed"
 _DENIED = "Calls that were not approved"
 _IN_THIS_RUN = "If you send a corrected script next, before you answer, it skips them. At any other time leave them out"
@@ -52,6 +54,8 @@ def result_of(call: Call, ending: Ending, children: Sequence[CallRecord]) -> Too
         if not ending.get("has_value", True) and not ending["printed"]:
             made = _counted(Counter(write.name for write in writes)) or "no write"
             result = with_note(result, f"Note: the script ends in no expression, so has no value. It made {made}.")
+    if len(result.content) > _NEVER_CUT and any(child.subject.edits and child.has_succeeded for child in children):
+        result = with_note(result, "Note: some of its calls ran with arguments that a person had changed.")
     spent = [charge for child in children if child.result for charge in child.result.get("charges", ())]  # By agents.
     charges = tuple(map(load_charge, spent))
     result.usage = sum((charge.usage for charge in charges), NO_USAGE)

@@ -60,6 +60,18 @@ def test_a_denial_or_an_edit_inside_a_call_holds_back_the_writes_after_it(
     assert (bool(done), "Not run" in run.results[1].content) == (is_mailed, not is_mailed)
 
 
+def test_a_scripts_result_still_tells_of_an_edit_when_it_is_cut_short():
+    @tool(approve=Approval(editable=["cents"]))
+    def refund(cents: int): ...
+
+    code = "print('-' * 900)\nrefund(cents=99)\nraise ValueError('-' * 900)"
+    executor = ToolExecutor([refund, run_script], max_content=400)
+    agent = Agent(ScriptedModel([[call("run_script", code=code)], "Done."]), executor)
+    run = agent.run("Refund.")
+    executor.approve(run.pending[0], arguments={"cents": 20})
+    assert "a person had changed" in agent.resume(run.id).results[0].content
+
+
 def test_a_script_that_fails_after_a_denial_holds_back_the_writes_of_the_next_script(done, maybe_journal):
     @tool(approve=True)
     def refund(cents: int): ...
