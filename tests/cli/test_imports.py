@@ -71,6 +71,39 @@ def test_tools_share_a_named_budget_and_only_small_amounts_go_unapproved():
     assert (paid, seen, "budget of 2 calls per day" in spent) == ("paid", "seen", True)
 
 
+WITH_A_CLERK = """
+from toolrail import Agent, ToolCall, ToolExecutor
+from toolrail.testing import ScriptedModel
+
+def pay(cents: int): open("paid", "a").close()
+def tip(cents: int): ...
+clerk = Agent(ScriptedModel([[ToolCall("1", "pay", {"cents": 60})], "Done."]), [pay])
+executor = ToolExecutor([tip, clerk.as_tool("clerk", "Ask the clerk.")])
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "is_paid"),
+    [
+        ("tools.pay.deny = true", False),
+        ("tools.pay.approve.above.cents = 59", False),
+        ('tools.pay.budget = {amount = "cents", limit = 60}', True),
+        ('budgets.all = {amount = "cents", limit = 100}\ntools.pay.budget = "all"\ntools.tip.budget = "all"', False),
+    ],
+)
+def test_a_policy_holds_for_an_inner_agents_tools(text, is_paid):
+    Path("my-desk.py").write_text(WITH_A_CLERK)
+    call("my-desk.py:executor", "tip", '{"cents": 50}', policy=policy(text))
+    call("my-desk.py:executor", "clerk", '{"request": "Pay."}', policy=policy(text))
+    assert Path("paid").exists() == is_paid
+
+
+def test_a_threshold_is_checked_against_an_inner_agents_tool():
+    Path("my-desk.py").write_text(WITH_A_CLERK)
+    with pytest.raises(UsageError, match="pay has no parameter 'cent'"):
+        load_target("my-desk.py:executor", policy=policy("tools.pay.approve.above.cent = 5"))
+
+
 def test_every_command_heeds_the_variable_with_a_python_target_too(monkeypatch, capfd):
     Path("mine.py").write_text("def pay(): return 'paid'")
     monkeypatch.setenv("TOOLRAIL_POLICY", str(policy("[tools.pay]\napprove = true")))

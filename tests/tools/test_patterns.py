@@ -1,6 +1,7 @@
 import pytest
 
-from toolrail import Approval, Budget, ToolCall, ToolExecutor, ToolRegistry, UsageError, tool
+from toolrail import Agent, Approval, Budget, DefinitionError, ToolCall, ToolExecutor, ToolRegistry, UsageError, tool
+from toolrail.testing import ScriptedModel
 
 
 @pytest.fixture
@@ -105,3 +106,18 @@ def test_a_threshold_lifts_no_approval_but_a_wider_default(own, wide, asked):
     tools.apply(wide | {"pay": {"approve": lambda arguments: arguments["cents"] > 50}})
     results = {cents: ToolExecutor(tools).execute(ToolCall("1", "pay", {"cents": cents})) for cents in (1, 10, 51)}
     assert [cents for cents, result in results.items() if result.error] == asked
+
+
+def test_policies_reach_inner_agents_at_any_depth_or_change_nothing(tools):
+    def send(to: str): ...
+
+    clerk = Agent(ScriptedModel([]), tools)
+    manager = Agent(ScriptedModel([]), [clerk.as_tool("clerk", "Ask."), clerk.as_tool("same_clerk", "Ask.")])
+    outer = ToolRegistry({"mail.send": send, "manager": manager.as_tool("manager", "Ask.")})
+    with pytest.raises(UsageError, match="Did you mean files__write"):
+        outer.apply({"files__writ": {"deny": True}})
+    with pytest.raises(DefinitionError, match="has no parameter"):
+        outer.apply({"mail.send": {"allow": {"to": {"const": "ann"}}}})
+    assert outer["mail.send"].policy == {}
+    outer.apply({"files__write": {"deny": True}, "mail.*": {"approve": True}})
+    assert [each.policy for each in (*tools, outer["mail.send"])] == [{}, {}, {"deny": True}, *[{"approve": True}] * 2]

@@ -58,10 +58,10 @@ def load_target(
         refuse_settings(settings, "a Python target", *PolicyFile.model_fields.keys() - {"tools", "budgets"})
         target = _load_python(spec, bare_functions)
         executor_of(target).registry.apply(settings.policies())
-    tools = executor_of(target).registry
-    settings.check_thresholds(tools)
-    if isinstance(tools, ImportedTools):
-        tools.check_policies = settings.require_unedited
+    for tools in executor_of(target).registry.with_inner():
+        settings.check_thresholds(tools)
+        if isinstance(tools, ImportedTools):
+            tools.check_policies = settings.require_unedited
     return target
 
 
@@ -109,7 +109,8 @@ def beside_policy(executor: ToolExecutor, policy: Path | None) -> ToolExecutor:
 
 def with_budget_journal(executor: ToolExecutor, policy: Path | None) -> ToolExecutor:
     """Do as `beside_policy` does, but only if a budget needs that. Trying a tool should leave no file behind."""
-    has_lasting_budget = any(budget.per != "run" for tool in executor for budget in tool.options.budget)
+    tools = executor.settings.all_tools()
+    has_lasting_budget = any(budget.per != "run" for tool in tools for budget in tool.options.budget)
     return beside_policy(executor, policy) if has_lasting_budget else executor
 
 

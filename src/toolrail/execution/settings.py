@@ -58,6 +58,7 @@ class CompositeTool(Tool[..., Any]):
         self.perform, self.has_children = perform, has_children
         self.inner, self.inner_deps = inner, inner_deps
         """These are set if its children run under another executor than its own."""
+        self.inner_tools = inner.registry if inner else None
 
     def _declare(self, name: str, description: str, policy: ToolOptions) -> None:
         ignored = policy.keys() - _COMPOSITE_OPTIONS

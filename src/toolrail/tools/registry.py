@@ -111,11 +111,26 @@ class ToolRegistry:
         self._add([tool.replace(prefix + tool.name) for tool in made] if prefix else made)
 
     def apply(self, policies: Mapping[str, ToolOptions]) -> None:
-        """Set tools' options by name, or by a pattern such as `files__*`. A name that fits no tool is an error."""
+        """Set tools' options by name, or by a pattern such as `files__*`. A name that fits no tool is an error.
+
+        It also changes the tools of inner agents, at any depth, wherever else those agents are used. An imported tool
+        that is withheld now gets its options when it comes.
+        """
         require_policies(policies)
-        self._require_matches(policies)
-        for tool in [with_policies(tool, policies) for tool in self]:
-            self._put(tool)
+        registries = self.with_inner()
+        names = [name for registry in registries for name in registry._known()]
+        unexpected = [pattern for pattern in policies if not any(each.expects(pattern) for each in registries)]
+        require_matches(unexpected, names, "".join(registry._hint() for registry in registries))
+        changed = [(registry, with_policies(tool, policies)) for registry in registries for tool in registry]
+        for registry, tool in changed:
+            registry._put(tool)
+        for registry in registries:
+            registry._keep_policies(policies)
+
+    def with_inner(self) -> list[ToolRegistry]:
+        """List this registry and those of its inner agents, at any depth, each once."""
+        inner = (each for tool in self if tool.inner_tools is not None for each in tool.inner_tools.with_inner())
+        return list(dict.fromkeys([self, *inner]))
 
     def get_schemas(self, format: str = "openai-chat", strict: bool | None = None) -> list[JsonObject]:
         """Give the definitions, as `get_tool_defs` does. They are the caller's to change."""
@@ -174,8 +189,16 @@ class ToolRegistry:
     def __len__(self) -> int:
         return len(self.by_name)
 
-    def _require_matches(self, patterns: Iterable[str]) -> None:
-        require_matches(patterns, self.by_name)
+    def _known(self) -> list[str]:
+        """List the names that a policy may have."""
+        return list(self.by_name)
+
+    def _hint(self) -> str:
+        """Give advice for a policy that fits no tool."""
+        return ""
+
+    def _keep_policies(self, policies: Mapping[str, ToolOptions]) -> None:
+        """Hold policies for tools that come later. Only imported ones do."""
 
     def _add(self, tools: list[Tool[..., Any]]) -> None:
         new: set[str] = set()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from copy import copy
 from functools import partial, update_wrapper
 from types import FunctionType, MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 from toolrail.errors import DefinitionError
 from toolrail.schema.signatures.function import of_function
@@ -16,6 +16,9 @@ from toolrail.schema.validation.validator import Validator
 from toolrail.spec import ToolSpec
 from toolrail.tools.options import Options, ToolOptions
 from toolrail.utils.origins import call_marking_errors
+
+if TYPE_CHECKING:
+    from toolrail.tools.registry import ToolRegistry
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -54,6 +57,8 @@ class Tool(Generic[P, R]):
     __wrapped__: Callable[..., Any]
     runs_scripts = False
     """Whether it calls the tools that it is offered with, and so must tell the model of them."""
+    inner_tools: "ToolRegistry | None" = None
+    """The tools of the agent that it stands for, if it stands for one."""
 
     def __init__(
         self,

@@ -7,14 +7,14 @@ as the lock file has it.
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from toolrail.errors import DefinitionError, UsageError
 from toolrail.integrations.imported.lock import Change, LockFile, is_same
 from toolrail.spec import JsonObject
 from toolrail.tools.options import ToolOptions
-from toolrail.tools.patterns import budgets_for, matches, require_matches, with_policies
+from toolrail.tools.patterns import budgets_for, matches, with_policies
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
 from toolrail.utils.checks import nearest
@@ -46,9 +46,7 @@ class ImportedTools(ToolRegistry):
         self._imports: Mapping[str, Import] | None = None
         self._policies: list[Mapping[str, ToolOptions]] = []
 
-    def apply(self, policies: Mapping[str, ToolOptions]) -> None:
-        """Set tools' options by name or pattern. They also hold for a tool that is withheld now and comes later."""
-        super().apply(policies)
+    def _keep_policies(self, policies: Mapping[str, ToolOptions]) -> None:
         self._policies.append(dict(policies))
         # What a tool spent before it was withheld, or its server went down, still counts against a shared budget.
         for name in {*self._known(), *(pattern for pattern in policies if "*" not in pattern)}:
@@ -84,9 +82,6 @@ class ImportedTools(ToolRegistry):
     def _known(self) -> list[str]:
         """List the names that a policy may have, with those of tools that are not offered now."""
         return [*self.by_name, *self.changes, *self._left_out(), *(self.lock.names() if self.lock else ())]
-
-    def _require_matches(self, patterns: Iterable[str]) -> None:
-        require_matches(patterns, self._known())
 
     def _left_out(self) -> list[str]:
         """List the tools that the source has, but that were not imported."""

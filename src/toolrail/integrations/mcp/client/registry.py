@@ -6,7 +6,7 @@ import asyncio
 import atexit
 import logging
 import os
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -227,11 +227,10 @@ class McpTools(ImportedTools):
         if patterns:
             require_matches(patterns, [*names, *self._known()])
 
-    def _require_matches(self, patterns: Iterable[str]) -> None:
+    def _hint(self) -> str:
         """Only a pattern that names a server can wait for it. Any other may be a typo for a tool that is offered."""
         down = [server.prefix for server in self._servers if server.listing is None]
-        hint = f" If it is for a server that is down, start it with {' or '.join(down)}." if down else ""
-        require_matches((each for each in patterns if not self._is_unreachable(each)), self._known(), hint)
+        return f" If it is for a server that is down, start it with {' or '.join(down)}." if down else ""
 
     def _is_unreachable(self, name: str) -> bool:
         return any(name.startswith(server.prefix) for server in self._servers if server.listing is None)
