@@ -1,4 +1,4 @@
-"""Stop, and a lost connection. The server cannot tell them apart."""
+"""What both protocols share: answers, and Stop, which the server cannot tell from a lost connection."""
 
 from contextlib import contextmanager
 
@@ -65,3 +65,35 @@ def test_an_ag_ui_page_picks_its_run_up_while_the_write_still_runs(server, ann):
     assert [event["toolCallName"] for event in shown if event["type"] == "TOOL_CALL_START"] == ["pay"]
     assert [event["content"] for event in shown if event["type"] == "TOOL_CALL_RESULT"] == ["transferred", "paid cut"]
     assert (shown[-1]["result"], server.count("began cut"), server.count("pay cut")) == ("Done: paid cut", 1, 1)
+
+
+def answers(protocol, thread, *verdicts):
+    if protocol == "vercel":
+        part = {"type": "tool-refund", "state": "approval-responded"}
+        parts = [part | {"approval": {"id": key, "approved": is_yes}} for key, is_yes in verdicts]
+        return {"id": thread, "messages": [{"id": "a", "role": "assistant", "parts": parts}]}
+    resume = [{"interruptId": key, "status": "resolved", "payload": {"approved": is_yes}} for key, is_yes in verdicts]
+    return {"threadId": thread, "runId": "r", "messages": [], "resume": resume}
+
+
+@pytest.mark.parametrize("protocol", ["vercel", "ag-ui"])
+def test_a_denial_takes_back_anothers_approval_and_may_be_sent_again(office, protocol):
+    agent = office.agent()
+    cy = office.serve(agent)["cy"]
+    cy.chat('refund {"cents": 5}\nrefund {"cents": 9900}', conversation="c")
+    first, second = (call.key for call in agent.executor.pending())
+    agent.executor.approve(second, by="bob")
+    body = answers(protocol, "c", (first, True), (second, False))
+    assert [cy.post(f"/v1/{protocol}", json=body).status_code for _ in range(2)] == [200, 200]
+    assert [cents for cents, *_ in office.paid] == [5]
+    assert [(verdict.type, verdict.by) for verdict in office.journal.call(second).verdicts] == [
+        ("approved", "bob"),
+        ("denied", "cy"),
+    ]
+
+
+def test_a_vercel_message_that_both_denies_and_approves_a_call_denies_it(office):
+    cy = office.serve()["cy"]
+    key = cy.chat('refund {"cents": 5}', conversation="c")["pending"][0]["key"]
+    cy.post("/v1/vercel", json=answers("vercel", "c", (key, False), (key, True)))
+    assert (office.paid, office.journal.call(key).state) == ([], "denied")

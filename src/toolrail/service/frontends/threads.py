@@ -18,9 +18,9 @@ from typing import Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from toolrail.execution import Answer
+from toolrail.execution import Answer, Deny
 from toolrail.journal.keys import CallKey
-from toolrail.journal.records import RunRecord
+from toolrail.journal.records import CallRecord, RunRecord
 from toolrail.runtime.workers import in_thread
 from toolrail.service import chats
 from toolrail.service.auth.callers import Caller
@@ -114,18 +114,29 @@ class Thread:
 
         `started` has the ids of the calls that the client knows of.
         """
-        journal, run = self.service.journal, await self.latest_run()
+        run = await self.latest_run()
         events = await self.service.timeline(run.id).read() if run else []
         pauses = (event for event in reversed(events) if event["type"] == "run_paused")
         first_asked = {call["key"]: pause["step"] for pause in pauses for call in pause["pending"]}
         if run is None or not replies.keys() <= first_asked.keys():
             raise Problem(404, "not_found", "This conversation's latest run has made no such request.")
-        # Clients send earlier answers again. Those calls no longer wait, and the stream shows what came of them.
-        waiting = {record.key: record for record in await in_thread(journal.pending, run_id=run.id)}
-        given = [(reply, waiting.get(CallKey.of_ticket(reply.key))) for reply in replies.values() if reply]
-        await decide(self.service, self.caller, [(reply, record) for reply, record in given if record])
+        given = [reply for reply in replies.values() if reply]
+        await decide(self.service, self.caller, await in_thread(self._with_calls, given, run))
         after = max(first_asked[key] for key in replies)
         return await self._follow(run, after, _Calls.resumed(run, events, started), replies)
+
+    def _with_calls(self, replies: list[Answer], run: RunRecord) -> list[tuple[Answer, CallRecord]]:
+        """Pair the answers that can still count with their calls. It blocks.
+
+        Clients send earlier answers again. Those calls no longer wait, and the stream shows what came of them. But a
+        denial also counts for a call that waits no more because somebody else has approved it.
+        """
+        journal = self.service.journal
+        waiting = {record.key: record for record in journal.pending(run_id=run.id)}
+        denied = journal.calls_by_key({CallKey.of_ticket(reply.key) for reply in replies if isinstance(reply, Deny)})
+        calls = waiting | {key: record for key, record in denied.items() if record.terms}
+        given = ((reply, calls.get(CallKey.of_ticket(reply.key))) for reply in replies)
+        return [(reply, record) for reply, record in given if record]
 
     async def _wait_for_stop(self) -> None:
         """Let a stop reach the journal first, or a message that follows it at once would find the run busy."""

@@ -62,7 +62,8 @@ async def respond(thread: Thread, last: UiMessage) -> Events:
         text = "\n".join(part.text for part in last.parts if part.type == "text")
         events = await thread.say(last.id, text, [_file(part) for part in last.parts if part.type == "file"])
         return _encode(events, thread.run_id, message_id=thread.run_id)
-    replies = dict(_replies(last))
+    # Several parts may name one request. The last counts, unless another denies it.
+    replies = dict(sorted(_replies(last), key=lambda pair: isinstance(pair[1], Deny)))
     if last.role != "assistant" or not replies:
         raise Problem(422, "validation", "The last message must be the user's, or have a call that waits.")
     events = await thread.answer(replies, [part.tool_call_id for part in last.parts if part.tool_call_id])
