@@ -294,6 +294,20 @@ def test_a_key_does_not_run_again_and_a_budget_stays_spent(desk):
     assert desk.paid == []
 
 
+@pytest.mark.parametrize("first", [call("wire", to=NAME), call("clerk", request="Wire.")], ids=["own", "inner"])
+def test_a_write_that_an_edit_has_held_back_stays_so(desk, first):
+    clerk = desk.agent([call("wire", to=NAME)], "Done.").as_tool("clerk", "Ask the clerk.")
+    executor = ToolExecutor([*desk.executor, clerk], journal=desk.journal)
+
+    def send():
+        return executor.execute_all([first, call("pay", to=NAME)], key="batch", caller="ann")
+
+    executor.approve(send()[0].pending[0], by="bob", arguments={"to": "Max"})
+    before = send()[1].content
+    desk.erase(caller="ann")
+    assert (send()[1].content, desk.paid) == (before, ["Max"])
+
+
 def test_an_erased_run_opens_and_can_be_neither_resumed_nor_undone(desk):
     @dataclass
     class Answer:

@@ -14,6 +14,7 @@ from toolrail.errors import Denied, ToolError, ToolErrorType, UsageError
 from toolrail.events import CallEvent, Progress
 from toolrail.execution.context import RunContext
 from toolrail.execution.settings import BoundTool
+from toolrail.journal.content import ERASED
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord, Charge, Identity
 from toolrail.media import File
@@ -276,7 +277,7 @@ def with_note(result: ToolResult, note: str) -> ToolResult:
 
 def marked_as_edited(result: ToolResult, shown_edits: JsonObject) -> ToolResult:
     """Tell the model, and the calls that come after this one, that it ran with other arguments than were sent."""
-    changes = clip(as_json(shown_edits), 2000)
+    changes = clip(as_json(shown_edits), 2000) if shown_edits else ERASED
     note = f"Note: a person changed these arguments, and the call used their values: {changes}"
     return with_details(with_note(result, note), is_edited=True)
 

@@ -81,7 +81,7 @@ def _write(record: CallRecord, undo: CallRecord | None) -> Write:
         note = f"{undo.verdicts[-1].by or 'A person'} has decided to leave it, so it can only be taken back by hand."
     asked = subject.masked(subject.sent | subject.edits)
     return Write(
-        str(record.key), record.name, subject.shown, status, note, asked, bool(subject.edits), undo and undo.parent
+        str(record.key), record.name, subject.shown, status, note, asked, record.is_edited, undo and undo.parent
     )
 
 

@@ -20,7 +20,7 @@ ERASED = "[erased]"
 _SUCCEEDED = "This call succeeded, and does not run again. Its result has been erased."
 _FAILED = "This call ended with an error, and does not run again. The error's text has been erased."
 
-_RESULT_KEEPS = ("id", "name", "seconds", "usage", "charges", "in_doubt", "filtered_by")
+_RESULT_KEEPS = ("id", "name", "seconds", "usage", "charges", "in_doubt", "filtered_by", "is_edited", "was_overruled")
 _ERROR_KEEPS = ("type", "outcome_unknown", "reference", "denied")
 _EVENT_KEEPS = ("error", "under")
 _STEP_KEEPS = (
@@ -69,7 +69,7 @@ def blank_record(record: CallRecord) -> CallRecord:
 
 
 def blank_result(result: JsonObject) -> JsonObject:
-    """Reduce a stored result to whether it was a success. A sentence that says so stands for its output."""
+    """Reduce a stored result to how it ended. A sentence that says whether it succeeded stands for its output."""
     error = result["error"]
     if error:
         error = _only(error, _ERROR_KEEPS) | {"message": _FAILED, "recoverable": False, "retry_after": None}

@@ -331,6 +331,13 @@ class CallRecord(NamedTuple):
         return self.has_succeeded and self.sequence > 0
 
     @property
+    def is_edited(self) -> bool:
+        """Whether a person has changed its arguments. Once the changes are erased, its verdicts still tell."""
+        if self.subject.is_erased:
+            return any(verdict.type == "edited" for verdict in self.verdicts)
+        return bool(self.subject.edits)
+
+    @property
     def is_undo(self) -> bool:
         """Whether it takes back its parent."""
         return self.parent is not None and self.key.is_undo_of(self.parent)

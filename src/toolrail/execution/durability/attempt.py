@@ -567,8 +567,8 @@ class Attempt:
 
     def _with_edits(self, result: ToolResult) -> ToolResult:
         """Tell the model of the edits that the record has, even if the tool now allows none."""
-        subject = self.record and self.record.subject
-        return marked_as_edited(result, subject.used_edits) if subject and subject.edits else result
+        record = self.record
+        return marked_as_edited(result, record.subject.used_edits) if record and record.is_edited else result
 
     # The record.
 
