@@ -172,6 +172,19 @@ def test_a_conversation_is_pruned_whole_once_its_last_message_is_old(journal):
     assert [agent.run("new", conversation=name).output for name in ("live", "old")] == ["0 1 100 new", "new"]
 
 
+def test_a_run_that_pruning_spares_keeps_the_runs_before_and_after_it(journal):
+    @tool
+    def mail():
+        raise ConnectionError
+
+    agent_on(journal).run("Hello.", conversation="c")
+    agent_on(journal, [[call("mail")], "Unsure."], [mail]).run("Mail.", conversation="c")
+    for name in "c", "c", "other":
+        agent_on(journal).run("More.", conversation=name)
+    assert journal.prune(0) == (1, 0)
+    assert agent_on(journal).run("Last.", conversation="c").output == "Hello. Mail. More. More. Last."
+
+
 @pytest.mark.parametrize(
     ("options", "error", "advice"),
     [

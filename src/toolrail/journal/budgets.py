@@ -4,9 +4,13 @@ An *account* is one unit in one period for one owner, such as Ann's cents today.
 the sum the budgets that it was spent under. A budget counts every sum that was spent under it, so it holds across
 programs that each know only some of its tools. It also counts its own tools' sums, so a new limit forgets nothing.
 A budget that has a name has an account to itself.
+
+An idempotent call that is sent again under an earlier one's key has one effect, but several records. They all have the
+same charges, which count once, and for as long as any of them may have taken effect.
 """
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import MAX_PREC, Context, Decimal
 from typing import NamedTuple
 
@@ -56,6 +60,28 @@ def changed_accounts(before: CallRecord, after: CallRecord) -> Iterator[Charge]:
     if after.charges and before.is_charged != after.is_charged:
         by_account = {charge.account: charge for charge in after.charges}
         yield from (by_account[account] for account in sorted(by_account))
+
+
+def is_held_by_another(
+    before: CallRecord, after: CallRecord, charge: Charge, read_scope: Callable[[], Iterable[CallRecord]]
+) -> bool:
+    """Tell whether another record of the same effect holds this charge, so that the sum stays as it is."""
+    may_have_been_resent = before.claim and before.claim.was_made_with("rerun")
+    if not (after.scope and (after.resends or may_have_been_resent)):
+        return False
+    others = (record for record in read_scope() if record.key != after.key)
+    return any(held.account == charge.account for held in charges_held(after.tool_key, others))
+
+
+def charges_held(tool_key: str, records: Iterable[CallRecord]) -> Sequence[Charge]:
+    """Give the charges that one of these records holds for the effect under this key."""
+    held = (record.charges for record in records if record.is_charged and record.tool_key == tool_key)
+    return next(filter(None, held), ())
+
+
+def span_of(account: str) -> str:
+    """Name the period of an account, or the run or batch that it is for."""
+    return str(json.loads(account)[1])
 
 
 def spend(record: CallRecord, charge: Charge, account: Mapping[str, Spent]) -> Spent:

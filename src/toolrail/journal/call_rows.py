@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from math import inf
 from operator import itemgetter
 from typing import Any
@@ -150,7 +150,7 @@ def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> l
         _store(connection, revision.before, revision.after)
         if revision.starts_try:
             revision.require_switched_on(switches.read(connection))
-        spending.update(connection, revision.before, revision.after)
+        spending.update(connection, revision.before, revision.after, partial(_read_scope, connection, revision.after))
         if revision.starts_to_wait:
             notices.post(connection, revision.after, now)
     events = [audit.row_of(*step) for revision in revisions for step in revision.steps if step[0].type]
@@ -160,6 +160,10 @@ def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> l
     for run_id in sorted(woken):
         _COUNT_ANSWER.execute(connection, {"wanted": run_id})
     return [revision.after for revision in revisions]
+
+
+def _read_scope(connection: sa.Connection, record: CallRecord) -> list[CallRecord]:
+    return read(connection, _ALL.where(calls.c.scope == record.scope, calls.c.name == printable(record.name)))
 
 
 def require_unchanged(connection: sa.Connection, record: CallRecord) -> None:

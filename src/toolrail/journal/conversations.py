@@ -80,12 +80,13 @@ def write(connection: sa.Connection, run_id: str, link: Link, caller: str | None
     _INSERT.execute(connection, {"run_id": run_id, "owner": _owner(caller, tenant), **link._asdict()})
 
 
-def followed_by(kept: sa.ColumnElement[bool]) -> sa.Select[str]:
-    """Select the runs whose messages are needed by a later run that is `kept`, a condition on the table of runs."""
-    nearest = sa.select(links.c.previous).join(runs, runs.c.id == links.c.run_id).where(kept).correlate(None)
-    chain = nearest.cte(recursive=True, nesting=True)
-    chain = chain.union(sa.select(links.c.previous).where(links.c.run_id == chain.c.previous))
-    return sa.select(chain.c.previous).where(chain.c.previous.is_not(None))
+def linked_to(kept: sa.ColumnElement[bool]) -> sa.Select[str]:
+    """Select every run of the conversations that have one which is `kept`, a condition on the table of runs."""
+    found = sa.select(runs.c.id).where(kept).correlate(None).cte(recursive=True, nesting=True)
+    is_later = links.c.run_id == found.c.id
+    neighbour = sa.case((is_later, links.c.previous), else_=links.c.run_id)
+    found = found.union(sa.select(neighbour).where(is_later | (links.c.previous == found.c.id)))
+    return sa.select(found.c.id).where(found.c.id.is_not(None))
 
 
 def _lines(owner: str | sa.BindParameter[str]) -> sa.Select[*tuple[Any, ...]]:

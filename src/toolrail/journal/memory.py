@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -197,8 +198,16 @@ class MemoryStore(Store):
     def _spend(self, revisions: Sequence[lifecycle.Revision]) -> None:
         """Change copies of the accounts first, so that a claim which does not fit changes nothing."""
         changed: dict[str, dict[str, Spent]] = {}
+        revised: dict[str, CallRecord] = {}
+
+        def read_scope(record: CallRecord) -> list[CallRecord]:
+            return [revised.get(other.key, other) for other in self.calls(scope=record.scope, name=record.name)]
+
         for before, after, _ in revisions:
+            revised[after.key] = after
             for charge in budgets.changed_accounts(before, after):
+                if budgets.is_held_by_another(before, after, charge, partial(read_scope, after)):
+                    continue
                 account = changed.setdefault(charge.account, dict(self._accounts[charge.account]))
                 account[after.name] = budgets.spend(after, charge, account)
         self._accounts.update(changed)

@@ -3,9 +3,11 @@
 import sqlalchemy as sa
 
 from toolrail.journal import conversations
+from toolrail.journal.budgets import span_of
 from toolrail.journal.database import no_time_limit
 from toolrail.journal.keys import CALLERS_DAY, EXPENDABLE, callers_scope
 from toolrail.journal.marks import LASTING
+from toolrail.journal.sql import chunks
 from toolrail.journal.tables import calls, marks, runs, spending
 
 
@@ -26,7 +28,7 @@ def prune(connection: sa.Connection, cutoff: float, now: float) -> tuple[int, in
     busy = sa.exists().where(other.c.run_id == runs.c.id, _is_live(other, cutoff)) | serves_kept_call
     is_outermost = runs.c.root.is_(None) | (runs.c.root == runs.c.id)
     is_over = is_outermost & ended & ~busy
-    is_needed = runs.c.id.in_(conversations.followed_by(~is_over))
+    is_needed = runs.c.id.in_(conversations.linked_to(~is_over))
     run_count = connection.execute(runs.delete().where(is_over, ~is_needed)).rowcount
     connection.execute(runs.delete().where(runs.c.root.is_not(None), ~sa.exists().where(other_run.c.id == runs.c.root)))
 
@@ -38,9 +40,20 @@ def prune(connection: sa.Connection, cutoff: float, now: float) -> tuple[int, in
     over = calls.c.run_id.is_(None), ~_is_live(calls, cutoff, "ready", "delegated"), calls.c.key.not_in(kept_batches)
     key_count = connection.execute(calls.delete().where(*over, is_free(calls))).rowcount
     _prune_scopes(connection, cutoff, now)
-    has_run = sa.exists().where(runs.c.id == spending.c.run_id)
-    connection.execute(spending.delete().where(spending.c.ends < cutoff, ~has_run))
+    _prune_spending(connection, cutoff)
     return run_count, key_count
+
+
+def _prune_spending(connection: sa.Connection, cutoff: float) -> None:
+    """Delete the sums of periods that are over, and those of runs and batches that have no record left."""
+    is_old = spending.c.ends < cutoff, ~sa.exists().where(runs.c.id == spending.c.run_id)
+    accounts = set(connection.scalars(sa.select(spending.c.account).where(*is_old)))
+    gone = set(map(span_of, accounts))
+    outside_runs = sa.select(calls.c.key, calls.c.batch, calls.c.exchange).where(calls.c.run_id.is_(None))
+    for names in connection.execute(outside_runs):
+        gone.difference_update(names)
+    for chunk in chunks([account for account in accounts if span_of(account) in gone]):
+        connection.execute(spending.delete().where(spending.c.account.in_(chunk), *is_old))
 
 
 def _prune_scopes(connection: sa.Connection, cutoff: float, now: float) -> None:

@@ -1,6 +1,7 @@
 """The sums of budgets, in SQL. They change in the same commit as the record of the call that spends them."""
 
 import json
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 
 import sqlalchemy as sa
@@ -26,10 +27,18 @@ def left(connection: sa.Connection, charge: Charge) -> Decimal:
     return budgets.left(charge, _read(connection, charge))
 
 
-def update(connection: sa.Connection, before: CallRecord, after: CallRecord) -> None:
-    """Charge or free a call's budgets. Raises `BudgetExceeded` for a claim that does not fit."""
+def update(
+    connection: sa.Connection, before: CallRecord, after: CallRecord, read_scope: Callable[[], Iterable[CallRecord]]
+) -> None:
+    """Charge or free a call's budgets. Raises `BudgetExceeded` for a claim that does not fit.
+
+    `read_scope` gives the calls of its tool in its scope. They are read under the account's lock, so of two
+    records that give up one charge at the same moment, exactly one frees it.
+    """
     for charge in budgets.changed_accounts(before, after):
         _lock(connection, charge, after)
+        if budgets.is_held_by_another(before, after, charge, read_scope):
+            continue
         spent = budgets.spend(after, charge, _read(connection, charge))
         values = {"spent": str(spent.amount), "budgets": json.dumps(spent.budgets)}
         _UPDATE.execute(connection, {"wanted": charge.account, "spender": after.name, **values})

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from toolrail.errors import ToolError, ToolErrorType, UsageError
 from toolrail.execution.call import Call
 from toolrail.execution.failures import unavailable
-from toolrail.execution.policies.contract import ALLOW, Allow, Policy, Refuse, Ruling, State
+from toolrail.execution.policies.contract import Allow, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool, ExecutorSettings
-from toolrail.journal.budgets import BudgetExceeded, Spent, require_room, used
+from toolrail.journal.budgets import BudgetExceeded, Spent, charges_held, require_room, used
 from toolrail.journal.records import Charge
 from toolrail.schema.validation.aliases import by_schema_name
 from toolrail.schema.validation.parse import invalid
@@ -36,8 +36,11 @@ class Budgets(Policy):
             message = f"{call.name} has a budget of {lasting.label}, which needs a journal."
             log.error('%s Pass journal= to the ToolExecutor, or use per="run".', message)
             return Refuse(call.failed(ToolError(f"Not run: {message}", type=ToolErrorType.PERMISSION)))
-        if call.resends:  # The call that it is sent again for holds its share.
-            return ALLOW
+        if call.resends:
+            records = await call.in_store(call.context.store.calls, scope=call.context.scope, name=call.name)
+            held = charges_held(call.resends, records)
+            if held:  # It takes no second share, but keeps the first one's if that call turns out not to have happened.
+                return Allow(held)
         charges = await charges_of(call)
         is_waiting = state.record is not None and state.record.state == "waiting"
         if is_waiting and call.tool.approval.editable:  # An approver may yet lower it until it fits.

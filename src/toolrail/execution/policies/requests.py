@@ -92,7 +92,8 @@ def new_request(
         seems_first=warning is None,
     )
     expires_at = approval.expires and context.store.now() + approval.expires
-    return lifecycle.Requested(subject_of(call), terms, expires_at, call.charges, context.operator)
+    charges = () if call.resends else call.charges  # A resend spends nothing more.
+    return lifecycle.Requested(subject_of(call), terms, expires_at, charges, context.operator)
 
 
 def reason_to_ask_again(call: Call, record: CallRecord) -> str | None:
