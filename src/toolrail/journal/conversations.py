@@ -82,11 +82,12 @@ def write(connection: sa.Connection, run_id: str, link: Link, caller: str | None
 
 def linked_to(kept: sa.ColumnElement[bool]) -> sa.Select[str]:
     """Select every run of the conversations that have one which is `kept`, a condition on the table of runs."""
-    found = sa.select(runs.c.id).where(kept).correlate(None).cte(recursive=True, nesting=True)
-    is_later = links.c.run_id == found.c.id
-    neighbour = sa.case((is_later, links.c.previous), else_=links.c.run_id)
-    found = found.union(sa.select(neighbour).where(is_later | (links.c.previous == found.c.id)))
-    return sa.select(found.c.id).where(found.c.id.is_not(None))
+    # Back to the first run, and then forward. One join for both would need `OR`, which is slow in PostgreSQL.
+    earlier = sa.select(runs.c.id).where(kept).correlate(None).cte(recursive=True, nesting=True)
+    earlier = earlier.union(sa.select(links.c.previous).where(links.c.run_id == earlier.c.id))
+    found = sa.select(earlier.c.id).where(earlier.c.id.is_not(None)).cte(recursive=True, nesting=True)
+    found = found.union(sa.select(links.c.run_id).where(links.c.previous == found.c.id))
+    return sa.select(found.c.id)
 
 
 def _lines(owner: str | sa.BindParameter[str]) -> sa.Select[*tuple[Any, ...]]:

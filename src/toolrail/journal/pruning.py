@@ -28,8 +28,9 @@ def prune(connection: sa.Connection, cutoff: float, now: float) -> tuple[int, in
     busy = sa.exists().where(other.c.run_id == runs.c.id, _is_live(other, cutoff)) | serves_kept_call
     is_outermost = runs.c.root.is_(None) | (runs.c.root == runs.c.id)
     is_over = is_outermost & ended & ~busy
-    is_needed = runs.c.id.in_(conversations.linked_to(~is_over))
-    run_count = connection.execute(runs.delete().where(is_over, ~is_needed)).rowcount
+    # With `NOT IN`, PostgreSQL would read through all the needed runs once for each run.
+    unneeded = sa.select(other_run.c.id).except_(conversations.linked_to(~is_over).subquery().select())
+    run_count = connection.execute(runs.delete().where(is_over, runs.c.id.in_(unneeded))).rowcount
     connection.execute(runs.delete().where(runs.c.root.is_not(None), ~sa.exists().where(other_run.c.id == runs.c.root)))
 
     def is_free(table: sa.Table) -> sa.ColumnElement[bool]:
