@@ -296,8 +296,13 @@ def test_a_write_that_succeeds_after_its_run_was_cancelled_is_not_made_again(don
     assert (agent.run("Did it go through?", conversation="chat").status, len(done)) == ("completed", 1)
 
 
-def test_a_repeat_does_not_wait_for_a_write_whose_result_comes_later(done, journal, on_sleep):
-    pay = tool("pay", effect="write")(lambda: done.append(1) or Later())
+@pytest.mark.parametrize("effect", ["write", "idempotent"])
+def test_a_repeat_neither_runs_nor_waits_while_a_writes_result_is_to_come(done, journal, on_sleep, effect):
+    @tool(effect=effect)
+    def pay(context: ToolContext):
+        done.append(1)
+        return Later()
+
     agent = Agent(ScriptedModel([[call("pay")], [call("pay")], "Done."]), ToolExecutor([pay], journal=journal))
     agent.cancel(agent.run("Pay.", conversation="chat").id)
     on_sleep(lambda seconds: pytest.fail("It waited."))

@@ -38,12 +38,13 @@ def test_each_budget_is_listed_once_with_its_tools_and_one_by_the_run_is_not(jou
         refund=Budget("cents", 10, name="goodwill"),
         credit=Budget("cents", 10, name="goodwill"),
         pay=Budget("cents", 20),
-        wire=Budget("cents", 30, per="month"),
+        wire=[Budget("cents", 30, per="month"), Budget("cents", 25, per="hour")],
         tip=Budget("cents", 40, per="run"),
     )
     assert sorted((use.limit, use.spent, sorted(use.tools)) for use in uses) == [
         (10, 10, ["credit", "refund"]),
         (20, 5, ["pay"]),
+        (25, 5, ["wire"]),
         (30, 5, ["wire"]),
     ]
 

@@ -297,9 +297,9 @@ def test_a_write_that_a_deploy_has_made_idempotent_is_not_sent_again_after_other
     ids=["after a script", "within a script", "in a second script"],
 )
 def test_a_person_decides_on_a_repeat_unless_a_later_script_only_goes_over_the_same_ground(done, turns, is_asked):
-    pay = payer(done, approve=lambda arguments: False)
+    pay = tool("pay", approve=lambda arguments: False)(lambda cents=0: done.append(cents))
     run = agent_for([*([each] for each in turns), "ok"], [pay, run_script]).run("go")
-    assert (bool(run.pending), amounts(done)) == (is_asked, [5])
+    assert (bool(run.pending), done) == (is_asked, [5])
 
 
 def test_a_repeat_gets_the_whole_of_a_long_result(journal):

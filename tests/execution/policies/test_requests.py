@@ -115,3 +115,8 @@ def test_a_long_edit_is_cut_short_in_the_warning_of_a_repeat(journal):
     executor.approve(*executor.execute(call("post"), key="first").pending, arguments={"text": "x" * 1000})
     executor.execute(call("post"), key="first")
     assert 100 < executor.execute(call("post"), key="second").pending[0].note.count("x") < 200
+
+
+def test_the_outline_of_a_definition_is_stored_so_it_is_the_same_in_every_release(done, journal):
+    ToolExecutor([payer(done)], journal=journal).execute(call("pay"), key="k")
+    assert journal.call("k").terms.outline["its effect"] == "10136fc0"

@@ -135,7 +135,7 @@ def test_it_covers_no_other_definition_of_its_tool(writer, journal):
     for number, (before, after) in enumerate([tools, tools[::-1]]):
         _, run = granted(ToolExecutor([before], journal=journal), "Done.", first=[write(number)])
         deployed = ToolExecutor([after], journal=journal)
-        later = Agent(ScriptedModel([[write(9)]]), deployed).run("More.", history=run.messages)
+        later = Agent(ScriptedModel([[write(9 + number)]]), deployed).run("More.", history=run.messages)
         assert (later.status, run.id in [each.run_id for each in deployed.standing()]) == ("paused", False)
 
 

@@ -112,7 +112,7 @@ def budget_uses(settings: ExecutorSettings, accounts: Mapping[str, Mapping[str, 
         per, _, unit, tenant, by, owner, *name = json.loads(account)
         for budget, tool in budgets.values():
             is_its_account = (budget.per, budget.unit, budget.by, _name_of(budget)) == (per, unit, by, name)
-            limit = _last_limit(budget, sums) if is_its_account and per != "run" else None
+            limit = _last_limit(budget, sums) if is_its_account else None
             if limit is not None:
                 charge = as_of(_charge(budget, account, Decimal(0), limit, tool, settings), now)
                 spent = used(charge, sums)
