@@ -70,7 +70,7 @@ def test_an_approval_of_arguments_that_are_no_longer_valid_covers_no_others(done
 
 @pytest.mark.parametrize("is_from_outside", [False, True])
 def test_a_script_that_resumes_gets_a_writes_result_in_its_own_type(journal, is_from_outside):
-    def pay() -> Decimal | Later:
+    def pay():
         return Later() if is_from_outside else Decimal("0.1")
 
     executor = ToolExecutor([pay, tool("ask", approve=True)(lambda: 1), run_script], journal=journal)

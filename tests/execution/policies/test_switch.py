@@ -264,3 +264,11 @@ def test_a_script_waits_neither_for_an_agent_nor_after_a_write_that_took_no_effe
         executor.disable(name, **WHY)
     run = Agent(ScriptedModel([[call("run_script", code=code)], "Sorry."]), executor).run("Pay.")
     assert (run.status, "switched off" in run.results[0].content) == ("completed", True)
+
+
+def test_a_cancellation_ends_a_script_that_is_switched_off_and_takes_back_its_requests(tools, journal):
+    executor = ToolExecutor(tools, journal=journal)
+    agent = Agent(ScriptedModel([[call("run_script", code="wire(cents=1)")]]), executor)
+    run = agent.run("Pay.")
+    executor.disable("run_script", **WHY)
+    assert ("run was cancelled" in agent.cancel(run.id).results[0].content, executor.pending()) == (True, [])

@@ -496,3 +496,10 @@ def test_the_model_cannot_fill_that_note_with_names_of_its_own(play):
     run = play(READ, call("label", **{f"{number:_<200}": EVE for number in range(30)}), more=[label])
     names = run.pending[0].note.rpartition(": ")[2].removesuffix(".").split(", ")
     assert [len(name) for name in names] == [100] * 20
+
+
+def test_a_write_that_never_ran_keeps_no_value_from_becoming_known(tools, done):
+    contact = tool("contact", effect="read")(lambda: EVE)
+    turns = [READ], [call("send", to=EVE)], [call("contact")], [call("send", to=EVE, body="Hi.")], "Done."
+    Agent(ScriptedModel(turns), ToolExecutor([*tools, contact], approver=lambda pending: False)).run("Go.")
+    assert done == [EVE]
