@@ -151,14 +151,22 @@ def test_a_session_is_committed_however_it_is_held(sessions, hold, reach):
         assert session.scalars(sa.select(Refund.id)).all() == [1]
 
 
-def test_neither_the_applications_shared_connection_is_committed_nor_one_that_the_tool_has_closed(tmp_path):
+def test_a_tool_that_closes_its_connection_before_the_commit_has_not_succeeded():
+    def pay(db: Injected[object]):
+        db.close()
+
+    connect = PerCall(lambda: closing(sqlite3.connect(":memory:")))
+    assert ToolExecutor([pay], deps={"db": connect}).execute(call("pay")).error
+
+
+def test_neither_the_applications_shared_connection_is_committed_nor_a_unit_of_work_that_has_closed(tmp_path):
     def pay(request: Injected[object]):
         request.own.close()
 
     with closing(sqlite3.connect(tmp_path / "shop.db", check_same_thread=False)) as shared:
         shared.execute("BEGIN")
         own = sqlite3.connect(":memory:", check_same_thread=False)
-        request = SimpleNamespace(app=SimpleNamespace(db=shared), own=own)
+        request = SimpleNamespace(app=SimpleNamespace(db=shared), own=own, commit=own.commit)
         result = ToolExecutor([pay], deps={"request": PerCall(lambda: nullcontext(request))}).execute(call("pay"))
         assert (result.error, shared.in_transaction) == (None, True)
 

@@ -115,9 +115,9 @@ def test_policies_reach_inner_agents_at_any_depth_or_change_nothing(tools):
     manager = Agent(ScriptedModel([]), [clerk.as_tool("clerk", "Ask."), clerk.as_tool("same_clerk", "Ask.")])
     outer = ToolRegistry({"mail.send": send, "manager": manager.as_tool("manager", "Ask.")})
     with pytest.raises(UsageError, match="Did you mean files__write"):
-        outer.apply({"files__writ": {"deny": True}})
+        outer.apply({"files__writ": {"deny": True}}, inner_agents=True)
     with pytest.raises(DefinitionError, match="has no parameter"):
-        outer.apply({"mail.send": {"allow": {"to": {"const": "ann"}}}})
+        outer.apply({"mail.send": {"allow": {"to": {"const": "ann"}}}}, inner_agents=True)
     assert outer["mail.send"].policy == {}
-    outer.apply({"files__write": {"deny": True}, "mail.*": {"approve": True}})
+    outer.apply({"files__write": {"deny": True}, "mail.*": {"approve": True}}, inner_agents=True)
     assert [each.policy for each in (*tools, outer["mail.send"])] == [{}, {}, {"deny": True}, *[{"approve": True}] * 2]

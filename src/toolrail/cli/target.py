@@ -57,7 +57,7 @@ def load_target(
     else:
         refuse_settings(settings, "a Python target", *PolicyFile.model_fields.keys() - {"tools", "budgets"})
         target = _load_python(spec, bare_functions)
-        executor_of(target).registry.apply(settings.policies())
+        executor_of(target).registry.apply(settings.policies(), inner_agents=True)
     for tools in executor_of(target).registry.with_inner():
         settings.check_thresholds(tools)
         if isinstance(tools, ImportedTools):

@@ -16,6 +16,7 @@ from toolrail.schema.validation.aliases import by_schema_name
 from toolrail.schema.validation.defaults import completed
 from toolrail.schema.validation.parse import canonical, parse_arguments
 from toolrail.spec import JsonObject
+from toolrail.utils.sensitive import MASK
 
 _WITHHELD = "The call succeeded, but its result could not pass middleware, and is withheld."
 _CONFIRMED = "Note: this call has been confirmed to have taken effect. What it returned is not known."
@@ -45,9 +46,12 @@ def changed_identity(call: Call) -> Identity | None:
     """Give a call's identity with its approvers' changes, or else with middleware's. None if there are none."""
     if call.edits:
         return identify_arguments(call.tool, call.context, call.sent | call.edits, call.generated)
-    if not (call.identity and call.tool.settings.middleware) or call.arguments == completed(call.sent, call.generated):
+    if not (call.identity and call.tool.settings.middleware):
         return None
-    return identify_arguments(call.tool, call.context, call.arguments)
+    # A credential that middleware fills in makes no two calls the same, and is slow to hash.
+    shown, before = call.tool.validator.masked(call.arguments), completed(call.sent, call.generated)
+    after = {name: value for name, value in call.arguments.items() if name in before or shown[name] != MASK}
+    return None if after == before else identify_arguments(call.tool, call.context, call.arguments)
 
 
 def has_same_origin(call: Call, record: CallRecord) -> bool:

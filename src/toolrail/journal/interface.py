@@ -130,6 +130,10 @@ class Store(ABC):
         """
 
     @abstractmethod
+    def latest_in_scope(self, scope: str) -> CallRecord | None:
+        """Give the newest record of a scope."""
+
+    @abstractmethod
     def last_ordinal(self, scope: str, action: str) -> int:
         """Give the highest `CallRecord.ordinal` of a scope's calls that were sent with this action, or 0."""
 

@@ -124,6 +124,9 @@ class MemoryStore(Store):
         alike = (record for record in self._find("action", action) if scope in (None, record.scope))
         return [record for record in alike if record.state in _OPEN or record.updated >= since]
 
+    def latest_in_scope(self, scope: str) -> CallRecord | None:
+        return next(reversed(self.calls(scope=scope)), None)
+
     def last_ordinal(self, scope: str, action: str) -> int:
         return max((record.ordinal or 0 for record in self._sent_in(scope, action)), default=0)
 

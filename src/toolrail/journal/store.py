@@ -255,6 +255,10 @@ class Journal(Store):
     def alike_anywhere(self, action: str, since: float, scope: str | None = None) -> list[CallRecord]:
         return self._database.read(lambda connection: call_rows.read_alike_anywhere(connection, action, since, scope))
 
+    def latest_in_scope(self, scope: str) -> CallRecord | None:
+        query = calls.select().where(calls.c.scope == scope).order_by(calls.c.created.desc(), calls.c.key.desc())
+        return next(iter(self._calls(query.limit(1))), None)
+
     def last_ordinal(self, scope: str, action: str) -> int:
         query = sa.select(sa.func.max(calls.c.ordinal)).where(calls.c.scope == scope, calls.c.action == action)
         return self._database.read(lambda connection: connection.execute(query).scalar()) or 0

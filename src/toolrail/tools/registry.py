@@ -110,14 +110,14 @@ class ToolRegistry:
             raise DefinitionError(f"Pass tools in a list, as in [get_order]; got {type(tools).__name__}.")
         self._add([tool.replace(prefix + tool.name) for tool in made] if prefix else made)
 
-    def apply(self, policies: Mapping[str, ToolOptions]) -> None:
+    def apply(self, policies: Mapping[str, ToolOptions], *, inner_agents: bool = False) -> None:
         """Set tools' options by name, or by a pattern such as `files__*`. A name that fits no tool is an error.
 
-        It also changes the tools of inner agents, at any depth, wherever else those agents are used. An imported tool
-        that is withheld now gets its options when it comes.
+        An imported tool that is withheld now gets its options when it comes. With `inner_agents`, it also changes the
+        tools of inner agents, at any depth, wherever else those agents are used.
         """
         require_policies(policies)
-        registries = self.with_inner()
+        registries = self.with_inner() if inner_agents else [self]
         names = [name for registry in registries for name in registry._known()]
         unexpected = [pattern for pattern in policies if not any(each.expects(pattern) for each in registries)]
         require_matches(unexpected, names, "".join(registry._hint() for registry in registries))

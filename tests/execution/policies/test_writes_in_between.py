@@ -46,6 +46,38 @@ def test_an_idempotent_payment_that_is_sent_again_is_charged_once_and_undone_onc
     assert (agent.undo(agent.run("Credit them.")).is_complete, done) == (True, [3, 2, 1])
 
 
+def test_a_setter_that_runs_again_and_sees_no_key_is_charged_again(done, maybe_journal):
+    @tool(effect="idempotent", budget=Budget("cents", 30, per="run"))
+    def top_up(cents: int):
+        done.append(cents)
+
+    ToolExecutor([top_up], journal=maybe_journal).execute_all([call("top_up", cents=each) for each in (15, 10, 15)])
+    assert done == [15, 10]
+
+
+def test_a_setter_that_a_history_has_made_runs_again_in_another_executor(done):
+    @tool(effect="idempotent", undo=lambda *_: None)
+    def switch(on: bool):
+        done.append(on)
+
+    on, off = [call("switch", on=True)], [call("switch", on=False)]
+    first = Agent(ScriptedModel([on]), [switch], max_iterations=1).run("On.")
+    Agent(ScriptedModel([off, on, "Done."]), [switch]).run("Off and on.", history=first.messages)
+    assert done == [True, False, True]
+
+
+def test_a_change_that_makes_a_call_differ_from_another_is_not_asked_about_again(done, journal):
+    @tool(approve=Approval(editable=["cents"]))
+    def refund(cents: int):
+        done.append(cents)
+
+    executor = ToolExecutor([refund], journal=journal)
+    first, _ = (executor.execute(call("refund", cents=30), key=key) for key in "ab")
+    executor.approve(first.pending[0], arguments={"cents": 20})
+    executor.execute(call("refund", cents=30), key="a")
+    assert done == [20]
+
+
 def test_undoing_a_setter_that_came_back_to_a_value_restores_the_first(journal):
     card = {"limit": 100}
 

@@ -88,12 +88,12 @@ def exchange_left_open(store: Store, scope: str, past: Sequence[Any]) -> str | N
 
     A program that keeps a run only if it returns sends its message again from the run before. It blocks.
     """
-    calls = [record for record in store.calls(scope=scope) if record.run_id and not record.is_undo]
-    latest = store.run(str(calls[-1].run_id)) if calls else None
-    if latest is None or latest.status == "completed":
+    call = store.latest_in_scope(scope)
+    run = store.run(call.run_id) if call and call.run_id else None
+    if call is None or run is None or run.status == "completed":
         return None
     with suppress(NotFoundError):
-        first = storage.load_state(store, str(calls[-1].exchange))
+        first = storage.load_state(store, str(call.exchange))
         if first.messages[: first.task] == past:
             return first.id
     return None

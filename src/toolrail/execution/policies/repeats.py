@@ -234,19 +234,19 @@ def _is_as_it_ran(call: Call, write: CallRecord) -> bool:
 
 def _after_success(call: Call, write: CallRecord) -> Ruling:
     """Rule on a write that repeats one which has succeeded in this exchange, or whose result never came."""
-    options = call.tool.options
+    options, takes_key = call.tool.options, bool(call.tool.tool.signature.contexts)
     is_latest = call.parent is None and _is_latest_write(call, write)
     may_be_overwritten = options.effect == "idempotent" and not is_latest
     if may_be_overwritten and not options.approve:
-        # A setter must run again. A payment must not get a second key, a second share of its budget or a second undo.
-        if not _is_declared(call.tool):
-            return ALLOW
-        if _may_resend(call, write):
+        # A setter must run again. A payment must get neither a second key nor a second undo.
+        if (takes_key or options.undo) and _may_resend(call, write):
             return Allow(resends=write.tool_key)
+        if not takes_key:
+            return ALLOW
     refusal = _as_repeat(call, write)
     if not (is_latest or call.parent or refusal.result.error):
         refusal = _after_other_writes(call, refusal)
-    is_setter = may_be_overwritten and not call.tool.tool.signature.contexts
+    is_setter = may_be_overwritten and not takes_key
     is_from_earlier_script = call.parent is not None and write.parent != call.parent
     if options.approve and (is_setter or not is_from_earlier_script):
         return Ask(otherwise=refusal)  # The request says that it is a repeat, as every request does.

@@ -128,7 +128,8 @@ async def is_repeat_by_edit(call: Call, record: CallRecord) -> bool:
 
 def repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
     """Tell of an identical write, by anybody in the tenant, that waits or was made in the last day."""
-    versions = () if call.tool.is_read else filter(None, (changed_identity(call), call.identity))
+    as_sent = None if call.edits else call.identity  # What a person has changed it from is no longer asked for.
+    versions = () if call.tool.is_read else filter(None, (changed_identity(call), as_sent))
     return next(filter(None, (_warning_for(call, identity, drafts) for identity in versions)), None)
 
 

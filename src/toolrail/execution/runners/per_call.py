@@ -98,7 +98,10 @@ async def _aopen(stack: AsyncExitStack, dep: Any) -> Any:
 
 def _uncommitted(value: Any) -> list[Any]:
     """Find the sessions and connections that nothing is known to commit."""
-    return [session for session in sessions_in(value) if not (_is_in_block(session) or _is_closed(session))]
+    sessions = [session for session in sessions_in(value) if not _is_in_block(session)]
+    # A unit of work may have committed and closed its own. Any other that is closed has lost a write, and must raise.
+    is_unit_of_work = hasattr(value, "commit") and not _is_session(value)
+    return [session for session in sessions if not (is_unit_of_work and _is_closed(session))]
 
 
 def sessions_in(value: Any) -> list[Any]:
