@@ -34,7 +34,7 @@ _PUNCTUATION = ".,;:!?'`*\u2018\u2019"
 _SIGNS = "#$€£¥"
 _PIECE = re.compile(r"[0-9]+\.[0-9]+|[^\W_]+")
 _SOMETHING = "something or other"
-"""It is planted along with any value. No piece has several words."""
+"""It is planted along with any value. No piece or pair of them has three words."""
 _ANYTHING = "anything at all"
 """It is planted in place of values that cannot be listed."""
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,40})(\.[0-9]{1,40})?")
@@ -145,15 +145,16 @@ class Knowledge:
         A tool may split, join, respace or lower-case what it stores, so it is their pieces that are noted.
         """
         split = [_pieces(_spelling(value)) for value in values]
+        pairs = (" ".join(pair) for pieces in split for pair in pairwise(["^", *pieces, "$"]))
         if split:
-            self._add("planted", {_SOMETHING, *map("".join, split), *chain(*split)})
+            self._add("planted", {_SOMETHING, *map("".join, split), *chain(*split), *pairs})
 
     def plant_anything(self) -> None:
         """Note that writes may have stored values that nobody can list, so that no result teaches anything more."""
         self._add("planted", [_ANYTHING])
 
     def _not_planted(self, texts: Iterable[str]) -> list[str]:
-        """Leave out each text that is made of planted pieces alone, or is one with other spacing."""
+        """Leave out each text that a tool may have made of planted values."""
         summary = self._find("planted", [_SOMETHING, _ANYTHING])
         if _ANYTHING in summary or self.exposure() is _FORGOTTEN:
             return []
@@ -161,7 +162,18 @@ class Knowledge:
             return list(texts)
         pieces = {text: _pieces(text) for text in texts}
         planted = self._find("planted", {*map("".join, pieces.values()), *chain(*pieces.values())})
-        return [text for text, own in pieces.items() if not (planted.issuperset(own) or "".join(own) in planted)]
+        return [
+            text
+            for text, own in pieces.items()
+            if not ("".join(own) in planted or (planted.issuperset(own) and self._is_cut_or_joined(own)))
+        ]
+
+    def _is_cut_or_joined(self, pieces: list[str]) -> bool:
+        """Tell a part of a planted value, or several of them joined, from words that are scattered over a letter."""
+        pairs = {" ".join(pair) for pair in pairwise(pieces)}
+        seams = [{f"{last} $", f"^ {first}"} for last, first in pairwise(pieces)]
+        planted = self._find("planted", pairs.union(*seams))
+        return pairs <= planted or any(seam <= planted for seam in seams)
 
     def _read_mark(self) -> Any:
         return self._store.marks.get(state_key(self._scope, "exposure")) if self._scope else None

@@ -178,6 +178,13 @@ def test_a_value_stays_unknown_if_a_tool_tidies_it_as_it_stores_it(play, done, g
     assert (run.status, done) == ("paused", [])
 
 
+def test_words_that_are_scattered_over_a_reply_do_not_make_an_address_unknown(play, done):
+    teams = tool(lambda: ["billing@shop.example"], name="teams", effect="read")
+    reply = call("send", to=ANN, body="Our billing team will write. See shop.example for more.")
+    play(READ, reply, call("teams"), call("send", to="billing@shop.example"), more=[teams])
+    assert done == [ANN, "billing@shop.example"]
+
+
 def test_the_user_and_the_system_prompt_make_words_known(play, done):
     calls = READ, call("send", to=["bob@shop.example", "boss@shop.example"]), call("refund", order=9, amount="4.5")
     play(*calls, prompt="Tell <bob@shop.example>, and refund #9 ($4.50).", system_prompt="Copy boss@shop.example.")
