@@ -3,7 +3,7 @@
 An exchange lasts from a user's message until the user has had an answer. The rule for repeats and a run's budget rest
 on it. Its obvious name is the user's latest message, but a framework may trim that away, or put a summary in its place,
 at any turn. So an exchange is chosen once for each outermost run, and never changes within one. A run that is started
-inside another, of any framework, is part of it.
+inside another, of any framework, is part of it, if it makes its first call while the tool or node still runs.
 
 A run may only continue an earlier one, as after a pause, a failure or a fork. So a call that is recorded leaves marks
 which lead from its turn and its prompt to its exchange, and a new run first looks for those. It opens an exchange only
@@ -40,6 +40,8 @@ class HostedRun:
     signs: Sequence[str] = ()
     """The names, beside its turns, by which a later run may find the exchange."""
     has_left_marks: bool = False
+    unanswered: set[str] = field(default_factory=set)
+    """The conversations and requests that its calls have shown to wait for its answer."""
     answers: MarkStore | None = None
     """Where an adapter that will see the run end is to note that the user has had an answer."""
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -76,25 +78,48 @@ class Trail:
     """The name for an exchange that has no other, if a random one will not do."""
 
 
-_enclosing: ContextVar[tuple[Callable[[], Trail], ...]] = ContextVar("toolrail_enclosing_runs", default=())
+@dataclass(eq=False)
+class _Block:
+    """A tool or a node. A task that it starts has a copy of its context for ever, and may serve other users."""
+
+    trail: Callable[[], Trail]
+    is_open: bool = True
+    runs: set[HostedRun] = field(default_factory=set)
+    """The runs that have joined it. They stay in it when it ends."""
+
+
+_enclosing: ContextVar[tuple[_Block, ...]] = ContextVar("toolrail_enclosing_runs", default=())
 
 
 @contextmanager
 def enclosing(trail: Callable[[], Trail]) -> Iterator[None]:
-    """Make all the runs that start in this block part of the run that has this trail."""
-    before = _enclosing.get()
-    _enclosing.set((*before, trail))
+    """Make all the runs that make a call during this block part of the run that has this trail."""
+    before, block = _enclosing.get(), _Block(trail)
+    _enclosing.set((*before, block))
     try:
         yield
     finally:
+        block.is_open = False
         _enclosing.set(before)  # `reset` would raise where an abandoned task is collected in another context.
+
+
+def _trails_around(run: HostedRun) -> list[Trail]:
+    """Give the trails of the runs that this one is inside, from the outermost."""
+    trails: list[Trail] = []
+    for block in reversed(_enclosing.get()):
+        if not (block.is_open or run in block.runs):
+            break
+        block.runs.add(run)
+        trails.insert(0, block.trail())
+        run = trails[0].run
+    return trails
 
 
 class Trails:
     """The trails of all the runs that a call is inside, from the outermost to its own."""
 
     def __init__(self, own: Trail) -> None:
-        self._trails = [*(trail() for trail in _enclosing.get()), own]
+        self._trails = [*_trails_around(own.run), own]
         self._outermost = self._trails[0].run
 
     @property
@@ -108,10 +133,15 @@ class Trails:
                 return
             sought: list[str] = []
             signs: list[str] = []
+            follows_an_answer = False
             for trail in reversed(self._one_for_each_run()):
                 latest, last = trail.latest(), trail.conversation and _last_in(trail.conversation)
-                is_new = trail.is_prompt_sure if latest.was_answered is None else latest.was_answered
-                names = trail.prompt, trail.request, _since_last_answer(trail)
+                # A graph that shows no prompt may leave the conversation to the agent in its node.
+                is_prompt_sure = trail.is_prompt_sure or (follows_an_answer and not trail.prompt)
+                follows_an_answer = is_prompt_sure and (follows_an_answer or bool(trail.request))
+                is_new = is_prompt_sure if latest.was_answered is None else latest.was_answered
+                names = trail.prompt, _until_answered(trail)
+                trail.run.unanswered.update(filter(None, [trail.conversation or trail.request]))
                 sought += filter(None, [*names, None if is_new else latest.name or last])
                 signs += filter(None, [*names, latest.name, last])
             leads = [lead for trail in self._trails for lead in trail.leads]
@@ -119,7 +149,8 @@ class Trails:
             name = sought[-1] if sought else _first(trail.otherwise for trail in self._trails) or token_hex(16)
             new = Exchange(name, _first(trail.conversation for trail in self._trails))
             self._outermost.signs = signs
-            self._outermost.exchange = _first_exchange(marks, [*leads, *sought], who) or new
+            exchange = self._outermost.exchange = _first_exchange(marks, [*leads, *sought], who) or new
+            self._outermost.unanswered.update(filter(None, [exchange.conversation]))  # A resumption may not name it.
 
     def leave(self, marks: MarkStore, who: str) -> None:
         """Store the marks that lead to the exchange. It blocks."""
@@ -140,18 +171,24 @@ class Trails:
         return list(by_run.values())
 
 
-def note_answer(run: HostedRun, conversation: str) -> None:
+def note_answer(run: HostedRun, conversation: str | None) -> None:
     """Note that a run has answered the user, unless its conversation has never recorded a call. It blocks."""
+    around = _trails_around(run)
+    if not run.answers or any(trail.run is run for trail in around):
+        return
     with suppress(JournalError):  # The next message then stays in this exchange.
-        if run.answers and (run.has_left_marks or run.answers.get(_mark(_last_in(conversation)))):
-            run.answers.update(f"answer-in-{conversation}", lambda _: token_hex(8))
+        # An inner run may borrow the conversation of an outer one, which has yet to answer.
+        for name in {conversation, *run.unanswered} - {trail.conversation for trail in around if trail.run.answers}:
+            if name and (run.has_left_marks or run.answers.get(_mark(_last_in(name)))):
+                run.answers.update(f"answer-in-{name}", lambda _: token_hex(8))
 
 
-def _since_last_answer(trail: Trail) -> str | None:
-    """Give a name that stays the same until `note_answer` is next called for the conversation. It blocks."""
-    if not (trail.run.answers and trail.conversation):
-        return None
-    return f"{trail.conversation}-after-{trail.run.answers.get(f'answer-in-{trail.conversation}')}"
+def _until_answered(trail: Trail) -> str | None:
+    """Give a name that is the same if a message is sent again. It changes with `note_answer`. It blocks."""
+    name = trail.conversation or trail.request
+    if not (trail.run.answers and name):
+        return trail.request
+    return f"{name}-after-{trail.run.answers.get(f'answer-in-{name}')}"
 
 
 def _last_in(conversation: str) -> str:

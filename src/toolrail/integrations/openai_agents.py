@@ -288,7 +288,8 @@ def _starting(options: dict[str, Any]) -> Iterator[_Start]:
 
 def _note_end(result: agents.RunResult | agents.RunResultStreaming, start: _Start) -> None:
     """Tell the store if a run has answered. It blocks."""
-    if start.conversation and result.final_output is not None and not result.interruptions:
+    if result.final_output is not None and not result.interruptions:
+        start = start._replace(conversation_id=start.conversation_id or result._conversation_id)  # A state keeps it.
         note_answer(_run_of(result.context_wrapper), start.conversation)
 
 
@@ -296,7 +297,7 @@ def _note_end(result: agents.RunResult | agents.RunResultStreaming, start: _Star
 async def _run(*arguments: Any, **options: Any) -> agents.RunResult:
     with _starting(options) as start:
         result = await _sdk_run(*arguments, **options)
-    if start.conversation:
+    if _run_of(result.context_wrapper).answers:  # A run without our tools needs no thread.
         await LOOP.blocking(partial(_note_end, result, start))
     return result
 

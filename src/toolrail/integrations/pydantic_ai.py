@@ -76,6 +76,8 @@ class _Toolset(AbstractToolset[Any]):
     """In a run's own copy of the toolset, the context of that run's latest step."""
     handled: BaseException | None = None
     """The exception that the caller was handling when the run began, as when it tries again in an `except` block."""
+    may_leave_early: bool = False
+    """A function that makes a toolset for each step closes the one before, while the run goes on."""
 
     @property
     def id(self) -> None:
@@ -83,7 +85,7 @@ class _Toolset(AbstractToolset[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> "_Toolset":
         self._watch(ctx)
-        return replace(self, ctx=ctx)
+        return replace(self, ctx=ctx, may_leave_early=ctx.run_step > 0)
 
     async def __aenter__(self) -> "_Toolset":
         self.handled = sys.exception()
@@ -92,7 +94,7 @@ class _Toolset(AbstractToolset[Any]):
     async def __aexit__(self, *_: object) -> None:
         """A history may show neither that a run has failed nor that it has answered, so the store is told."""
         has_failed = sys.exception() is not self.handled  # pydantic-ai does not pass it on to a toolset.
-        if self.ctx and not has_failed and _has_ended(self.ctx):
+        if self.ctx and not has_failed and _has_ended(self.ctx, self.may_leave_early):
             note = partial(note_answer, self._watch(self.ctx), key_of(self.ctx.conversation_id))
             await self.bridge.executor.store.access(LOOP, note)
 
@@ -189,14 +191,17 @@ def _is_answer(response: ModelResponse, ctx: RunContext[Any]) -> bool:
     return response.state == "complete" and (is_output or not names)
 
 
-def _has_ended(ctx: RunContext[Any]) -> bool:
+def _has_ended(ctx: RunContext[Any], may_go_on: bool) -> bool:
     """Tell whether a run that stops here has its output, which a tool may have submitted, and waits for no call."""
     response = _latest_response(ctx)
     if response is None:
         return False
     returned = {part.tool_call_id for part in ctx.messages[-1].parts if isinstance(part, ToolReturnPart)}
     called = {call.tool_call_id for call in response.tool_calls}
-    return _is_answer(response, ctx) or bool(called and called <= returned)
+    are_all_returned = bool(called and called <= returned)
+    if may_go_on:  # A validator may have sent the answer back.
+        return _is_answer(response, ctx) and (are_all_returned or response is ctx.messages[-1])
+    return _is_answer(response, ctx) or are_all_returned
 
 
 def _run_of(ctx: RunContext[Any]) -> HostedRun:

@@ -1,10 +1,13 @@
 """An agent of any framework inside the tool of any other is in the outermost run's exchange."""
 
 import asyncio
+from contextlib import closing
 
 import agents
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import StateGraph
+from langgraph.types import Command, interrupt
 
 from tests.integrations.frameworks.exchanges.scripted import (
     DELEGATE,
@@ -12,6 +15,7 @@ from tests.integrations.frameworks.exchanges.scripted import (
     GO,
     IDS,
     ONE,
+    THREAD,
     THREE,
     TWO,
     graph,
@@ -62,3 +66,87 @@ def test_an_agent_is_in_the_exchange_of_the_outermost_run_whatever_lies_between(
     for expected in [1, 2], [1, 2, 1, 2]:
         asyncio.run(desk())
         assert paid == expected
+
+
+@pytest.mark.parametrize("inner", ASKERS)
+def test_a_task_that_a_tool_leaves_running_serves_later_messages_anew(executor, paid, inner):
+    clerk, tasks = inner(executor(), [ONE, DONE] * 3, None), []
+
+    async def chat():
+        has_answered = asyncio.Event()
+
+        async def work():
+            await has_answered.wait()
+            for _ in range(3):
+                await clerk()
+
+        async def start():
+            tasks.append(asyncio.create_task(work()))
+
+        await pydantic_asker(executor(), [ONE, DELEGATE, DONE], start)()
+        has_answered.set()
+        await tasks[0]
+
+    asyncio.run(chat())
+    assert paid == [1, 1, 1, 1]
+
+
+def test_a_run_that_outlasts_the_tool_which_began_it_keeps_its_exchange(executor, paid):
+    async def chat():
+        has_paid, has_answered, tasks = asyncio.Event(), asyncio.Event(), []
+
+        async def pause():
+            has_paid.set()
+            await has_answered.wait()
+
+        async def start():
+            tasks.append(asyncio.create_task(sdk_clerk()))
+            await has_paid.wait()
+
+        async def sdk_clerk():
+            steps = ONE, ("pause", {}), ONE, DONE
+            await agents.Runner.run(sdk_agent("clerk", executor(), *steps, tools=[agents.function_tool(pause)]), "Go.")
+
+        await pydantic_asker(None, [DELEGATE, DONE], start)()
+        has_answered.set()
+        await tasks[0]
+
+    asyncio.run(chat())
+    assert paid == [1]
+
+
+@pytest.fixture(params=["pydantic-ai", "an input list", "a session"])
+def talk(request, executor):
+    """Give a function that sends a message to an agent which keeps its own history, and refunds each time."""
+    steps, history = [ONE, DONE] * 3, []
+    clerk, desk = pydantic_agent(executor(), *steps), sdk_agent("desk", executor(), *steps)
+
+    async def talk():
+        if request.param == "pydantic-ai":
+            history[:] = (await clerk.run("Go.", message_history=history)).all_messages()
+        elif request.param == "an input list":
+            history[:] = (await agents.Runner.run(desk, [*history, {"role": "user", "content": "Go."}])).to_input_list()
+        else:
+            await agents.Runner.run(desk, "Go.", session=session)
+
+    with closing(agents.SQLiteSession(THREAD["configurable"]["thread_id"])) as session:
+        yield lambda: asyncio.run(talk())
+
+
+def test_a_graph_without_messages_leaves_the_conversation_to_the_agent_in_its_node(paid, talk):
+    chat = StateGraph(str).add_node("agent", lambda _: talk()).add_node("user", lambda _: interrupt("Your turn."))
+    app = chat.set_entry_point("agent").add_edge("agent", "user").add_edge("user", "agent").compile(InMemorySaver())
+    for given in "Go.", Command(resume="Go."), Command(resume="Go."):
+        app.invoke(given, THREAD, durability="sync")
+    assert paid == [1, 1, 1]
+
+
+def test_a_node_that_runs_its_agent_again_after_an_interrupt_pays_once(paid, talk):
+    def review(state):
+        talk()
+        return interrupt("Is that right?")
+
+    app = StateGraph(str).add_node(review).set_entry_point("review").compile(InMemorySaver())
+    for given in "Go.", Command(resume="Yes."):
+        app.invoke(given, THREAD, durability="sync")
+    assert paid == [1]

@@ -184,3 +184,41 @@ def test_a_write_of_unknown_outcome_is_held_back_in_a_sessions_next_message(paid
         for _ in range(2):
             run(desk, session=session)
     assert paid == [1]
+
+
+@pytest.mark.parametrize("is_at_the_provider", [False, True])
+def test_conversations_that_begin_from_one_history_each_start_anew(executor, paid, is_at_the_provider):
+    desk = sdk_agent("desk", executor(), DONE, *[ONE, DONE] * 3)
+    opening = [*run(desk, "Hello.").to_input_list(), {"role": "user", "content": "Go."}]
+    for _ in range(3):
+        run(desk, **({"previous_response_id": "hello"} if is_at_the_provider else {"given": opening}))
+    assert paid == [1, 1, 1]
+
+
+def test_a_resumption_that_does_not_name_its_conversation_id_still_answers_it(executor, paid):
+    tools = [agents.function_tool(wait, needs_approval=True)]
+    desk = sdk_agent("desk", executor(), ONE, WAIT, DONE, ONE, DONE, tools=tools)
+    run(desk, approved(desk, run(desk, conversation_id="chat")))
+    run(desk, conversation_id="chat")
+    assert paid == [1, 1]
+
+
+def test_a_resumption_that_is_not_given_its_session_still_answers_it(executor, paid):
+    asking = [each.replace(approve=Approval(when=lambda given: given["order"] == 2)) for each in executor()]
+    desk = sdk_agent("desk", ToolExecutor(asking, journal=executor().journal), ONE, TWO, DONE, THREE, DONE)
+    with closing(agents.SQLiteSession("1")) as session:
+        paused = run(desk, session=session)
+        answered = run(desk, approved(desk, paused))
+        asyncio.run(session.clear_session())
+        asyncio.run(session.add_items(answered.to_input_list()))
+        run(desk, session=session)
+    assert paid == [1, 2, 3]
+
+
+def test_an_inner_agents_answer_is_not_its_sessions(executor, paid):
+    delegate = sdk_agent("clerk", executor(), *[ONE, DONE] * 2).as_tool("delegate", "Ask the clerk.")
+    desk = sdk_agent("desk", None, DELEGATE, OUTAGE, DELEGATE, DONE, tools=[delegate])
+    with pytest.raises(Outage):
+        run(desk, conversation_id="chat")
+    run(desk, conversation_id="chat")
+    assert paid == [1]

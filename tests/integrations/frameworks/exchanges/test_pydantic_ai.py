@@ -20,6 +20,7 @@ from tests.integrations.frameworks.exchanges.scripted import (
     wait,
 )
 from toolrail import ToolExecutor
+from toolrail.integrations.pydantic_ai import to_pydantic_ai
 
 PROCESSORS = {
     "none": list,
@@ -152,3 +153,42 @@ def test_an_output_that_a_tool_submits_is_an_answer_even_inside_an_except_block(
 
     asyncio.run(chat())
     assert paid == [1, 1]
+
+
+def test_runs_that_begin_from_one_history_each_start_anew(executor, paid):
+    agent = pydantic_agent(executor(), DONE, *[ONE, DONE] * 3)
+    opening = asyncio.run(agent.run("Hello.")).all_messages()
+    for _ in range(3):
+        asyncio.run(agent.run("Go.", message_history=opening))
+    assert paid == [1, 1, 1]
+
+
+def test_an_inner_agent_that_borrows_the_conversation_id_does_not_answer_the_user(executor, paid):
+    clerk = pydantic_agent(executor(), *[ONE, DONE] * 3)
+
+    async def delegate(ctx: ai.RunContext, input: str) -> str:
+        return (await clerk.run(input, conversation_id=ctx.conversation_id)).output
+
+    desk = pydantic_agent(executor(), DELEGATE, OUTAGE, *[DELEGATE, DONE] * 2, tools=[delegate])
+    for expected in [1], [1], [1, 1]:
+        with suppress(Outage):
+            asyncio.run(desk.run("Go.", conversation_id="chat"))
+        assert paid == expected
+
+
+@pytest.mark.parametrize("is_rejected_first", [False, True])
+def test_a_toolset_that_is_made_for_each_step_does_not_end_the_exchange(executor, paid, is_rejected_first):
+    rejections = [DONE] * is_rejected_first
+    agent, ours = pydantic_agent(None, ONE, *rejections, OUTAGE, *[ONE, DONE] * 2), executor()
+    agent.toolset(lambda ctx: to_pydantic_ai(ours))
+
+    @agent.output_validator
+    def check(output):
+        if rejections:
+            raise ai.ModelRetry(str(rejections.pop()))
+        return output
+
+    for expected in [1], [1], [1, 1]:
+        with suppress(Outage):
+            asyncio.run(agent.run("Go.", conversation_id="chat"))
+        assert paid == expected
