@@ -3,7 +3,7 @@
 An exchange lasts from a user's message until the user has had an answer. The rule for repeats and a run's budget rest
 on it. Its obvious name is the user's latest message, but a framework may trim that away, or put a summary in its place,
 at any turn. So an exchange is chosen once for each outermost run, and never changes within one. A run that is started
-inside another, of any framework, is part of it, if it makes its first call while the tool or node still runs.
+inside another, of any framework, is part of it, if it makes its first call before the tool or node returns.
 
 A run may only continue an earlier one, as after a pause, a failure or a fork. So a call that is recorded leaves marks
 which lead from its turn and its prompt to its exchange, and a new run first looks for those. It opens an exchange only
@@ -98,8 +98,8 @@ def enclosing(trail: Callable[[], Trail]) -> Iterator[None]:
     _enclosing.set((*before, block))
     try:
         yield
+        block.is_open = False  # Not after an exception, since a tool that has timed out may go on in its thread.
     finally:
-        block.is_open = False
         _enclosing.set(before)  # `reset` would raise where an abandoned task is collected in another context.
 
 

@@ -1,6 +1,7 @@
 """Where an exchange begins and ends under pydantic-ai."""
 
 import asyncio
+import threading
 from contextlib import suppress
 
 import pydantic_ai as ai
@@ -192,3 +193,20 @@ def test_a_toolset_that_is_made_for_each_step_does_not_end_the_exchange(executor
         with suppress(Outage):
             asyncio.run(agent.run("Go.", conversation_id="chat"))
         assert paid == expected
+
+
+def test_an_agent_that_goes_on_in_a_tool_which_has_timed_out_stays_in_the_exchange(executor, paid):
+    clerk, has_answered, has_ended = pydantic_agent(executor(), ONE, DONE), threading.Event(), threading.Event()
+
+    def delegate(input: str) -> None:
+        assert has_answered.wait(60)
+        asyncio.run(clerk.run(input))
+        has_ended.set()
+
+    async def chat():
+        await pydantic_agent(executor(), DELEGATE, ONE, DONE, tools=[ai.Tool(delegate, timeout=0.2)]).run("Go.")
+        has_answered.set()
+        assert await asyncio.to_thread(has_ended.wait, 60)
+
+    asyncio.run(chat())
+    assert paid == [1]
