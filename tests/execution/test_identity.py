@@ -515,6 +515,15 @@ def test_identities_are_stored_so_they_are_the_same_in_every_release(tmp_path):
     )
 
 
+def test_and_so_are_those_of_models_and_of_the_fields_that_factories_fill(journal):
+    @tool(effect="write")
+    def post(entry: Entry): ...
+
+    ToolExecutor([post], journal=journal).execute(call("post", entry={"amount": 5, "id": str(UUID(int=1))}), key="k")
+    (record,) = journal.calls()
+    assert record.subject.identity.key == "2e1098fd236b246dc23ae006674b3ec3"
+
+
 @pytest.mark.parametrize(("again", "is_repeat"), [(99, True), (20, True), (21, False)])
 @pytest.mark.parametrize("is_of_format_2", [False, True])
 def test_an_edited_call_is_known_in_both_versions(done, tmp_path, monkeypatch, again, is_repeat, is_of_format_2):

@@ -7,7 +7,8 @@ import pytest
 
 from toolrail.journal import lifecycle
 from toolrail.journal.keys import CallKey
-from toolrail.journal.records import CallRecord, CallState, Claim, Subject, Terms
+from toolrail.journal.records import CallRecord, CallState, Claim, Terms
+from toolrail.journal.subjects import Subject
 
 TABLE = """
            new        waiting  ready      failed     running   unknown   delegated  deferred  denied  expired  done

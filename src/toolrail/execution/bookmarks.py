@@ -7,7 +7,8 @@ sent. All of this blocks.
 
 from toolrail.execution.settings import digest
 from toolrail.journal.interface import Store
-from toolrail.journal.records import CallRecord, Identity
+from toolrail.journal.records import CallRecord
+from toolrail.journal.subjects import Identity
 from toolrail.spec import JsonObject
 
 BOOKMARK_SECONDS = 7 * 24 * 3600

@@ -16,7 +16,8 @@ from toolrail.execution.context import RunContext
 from toolrail.execution.settings import BoundTool
 from toolrail.journal.content import ERASED
 from toolrail.journal.keys import CallKey
-from toolrail.journal.records import CallRecord, Charge, Identity
+from toolrail.journal.records import CallRecord, Charge
+from toolrail.journal.subjects import Identity
 from toolrail.media import File
 from toolrail.rendering import as_json, as_plain, clip, error_text, render, spellings_in
 from toolrail.runtime.backends import Backend

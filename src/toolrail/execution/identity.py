@@ -19,7 +19,8 @@ from uuid import UUID
 from toolrail.errors import ToolError
 from toolrail.execution.context import RunContext
 from toolrail.execution.settings import BoundTool, ExecutorSettings
-from toolrail.journal.records import CallRecord, Identity
+from toolrail.journal.records import CallRecord
+from toolrail.journal.subjects import Identity
 from toolrail.schema.validation.defaults import GeneratedDefaults, completed
 from toolrail.schema.validation.normal_form import Detail, NormalForm
 from toolrail.schema.validation.parse import canonical

@@ -30,7 +30,7 @@ from toolrail.execution.model_turns import skipped_result
 from toolrail.execution.pipeline import pipeline_of, run_attempt
 from toolrail.execution.settings import BoundTool, digest, has_untrusted_tools
 from toolrail.journal.keys import CALLERS_DAY, CallKey, callers_scope
-from toolrail.journal.records import Identity
+from toolrail.journal.subjects import Identity
 from toolrail.runtime.backends import LOOP
 
 _FOR_A_DAY = Watch(lasts=CALLERS_DAY)

@@ -9,8 +9,9 @@ from toolrail.errors import ToolError
 from toolrail.execution.call import UNCAPPED, Call, with_details
 from toolrail.execution.identity import identify_arguments, identities_of, same_arguments
 from toolrail.journal import lifecycle
-from toolrail.journal.records import CallRecord, Identity, Subject
+from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import dump_result, load_result, stored_output, with_types
+from toolrail.journal.subjects import Identity, Subject
 from toolrail.rendering import as_plain, error_text, hidden_places, render
 from toolrail.schema.validation.aliases import by_schema_name
 from toolrail.schema.validation.defaults import completed

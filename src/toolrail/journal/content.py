@@ -11,7 +11,8 @@ from base64 import b64decode
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from toolrail.journal.records import CallRecord, Subject
+from toolrail.journal.records import CallRecord
+from toolrail.journal.subjects import Subject
 from toolrail.spec import JsonObject
 from toolrail.utils.decoding import CODE_PAGES, decode
 

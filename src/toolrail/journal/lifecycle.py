@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from toolrail.journal.content import blank_result
-from toolrail.journal.records import CallRecord, CallState, Charge, Claim, Subject, Switch, SwitchedOff, Terms, Verdict
+from toolrail.journal.records import CallRecord, CallState, Charge, Claim, Switch, SwitchedOff, Terms, Verdict
+from toolrail.journal.subjects import Subject
 from toolrail.spec import JsonObject
 
 Changes = dict[str, Any]

@@ -10,7 +10,8 @@ from typing import Any
 from toolrail.calls import PendingCall, ResultDetails, ToolResult
 from toolrail.errors import Denied, ToolError
 from toolrail.journal.keys import CallKey
-from toolrail.journal.records import CallRecord, Charge, Claim, Identity, Subject, Terms, Verdict
+from toolrail.journal.records import CallRecord, Charge, Claim, Terms, Verdict
+from toolrail.journal.subjects import Identity, Subject
 from toolrail.media import File, Image
 from toolrail.rendering import as_plain, clip
 from toolrail.rendering.types import types_in

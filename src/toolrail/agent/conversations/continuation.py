@@ -65,9 +65,11 @@ def place_after(
 ) -> tuple[str | None, str | None]:
     """Give the scope that a history belongs to, and the exchange in which its user has had no answer, if any."""
     record, is_answered = _last_recorded(calls, messages, context)
-    if record and record.scope and is_answered:
+    if record is None or record.scope is None:
+        return None, None
+    if is_answered:
         return record.scope, exchange_left_open(context.store, record.scope, messages[:-1])
-    return (record.scope, None if is_answered else record.exchange) if record else (None, None)
+    return record.scope, record.exchange
 
 
 def _last_recorded(
@@ -111,8 +113,9 @@ def runs_to_retire(calls: Sequence[PastCall], messages: Sequence[Any], context: 
             runs[run_id] = stand_ins
     last, is_answered = _last_recorded(calls, messages, context)
     # A run of the same exchange has had the same wish, as when a message is sent twice.
-    is_open = last and last.exchange and not is_answered
-    records = context.store.calls(scope=last.scope, exchange=last.exchange) if last and is_open else []
+    records: Sequence[CallRecord] = ()
+    if last and last.exchange and not is_answered:
+        records = context.store.calls(scope=last.scope, exchange=last.exchange)
     for run_id in {*_failed_runs(messages), *(record.run_id for record in records if record.run_id)}:
         run = context.store.run(run_id)
         if run and run.status in ("failed", "paused") and (run.caller, run.tenant) == (context.caller, context.tenant):
@@ -128,7 +131,8 @@ def recall_writes(messages: Sequence[Any], catalog: ToolCatalog, context: RunCon
     calls = find_past_calls(context.store, messages, catalog)
     named = context.store.calls_by_key({key for call in calls for key in call.doubts})
     found = {key: record for key, record in named.items() if _is_own(record, context)}
-    answered_at, inner = _last_answer(context.store, messages), unrecorded.inner_writes(messages)
+    answered_at = _last_answer(context.store, messages)
+    inner = unrecorded.inner_writes(messages)
     made_up: list[CallRecord] = []
     for call in calls:
         record = call.own_record(context)

@@ -16,8 +16,9 @@ from toolrail.execution.writes import writes_among
 from toolrail.formats.attachments import text_of
 from toolrail.journal.interface import Store
 from toolrail.journal.keys import CallKey
-from toolrail.journal.records import CallRecord, Claim, Identity, Subject
+from toolrail.journal.records import CallRecord, Claim
 from toolrail.journal.serialization import dump_result
+from toolrail.journal.subjects import Identity, Subject
 from toolrail.schema.validation.parse import parse_arguments
 
 _MADE = "It has been made. What it returned is not known."

@@ -13,7 +13,8 @@ from toolrail.execution.stored_form import changed_identity, new_record, runs_as
 from toolrail.execution.writes import undone_among
 from toolrail.journal import lifecycle
 from toolrail.journal.lifecycle import Change
-from toolrail.journal.records import CallRecord, Identity, Terms
+from toolrail.journal.records import CallRecord, Terms
+from toolrail.journal.subjects import Identity
 from toolrail.rendering import as_json, clip
 from toolrail.schema.validation.aliases import by_schema_name
 
