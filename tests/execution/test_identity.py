@@ -478,6 +478,26 @@ def test_a_secret_is_kept_only_while_its_call_or_its_undo_needs_it(done, tmp_pat
     assert (done, "hunter2" in stored_text(path)) == (["hunter2"] * 2, False)
 
 
+@pytest.mark.parametrize("name", ["call_tool", "set_pasword"])
+def test_a_secret_is_masked_in_a_call_that_reaches_no_tool(tmp_path, name):
+    def set_password(password: SecretStr): ...
+
+    model = ScriptedModel([[call(name, name="set_password", password="hunter2")], "Done."])
+    executor = ToolExecutor([set_password], journal=tmp_path / "journal.db")
+    *events, _ = Agent(model, executor, search_above=0).stream("Go.")
+    assert "hunter2" not in repr(events) + stored_text(tmp_path / "journal.db")
+
+
+def test_a_run_at_its_limit_forgets_its_secrets_once_its_conversation_has_moved_on(tmp_path):
+    def set_password(password: SecretStr): ...
+
+    model = ScriptedModel([[call("set_password", password="hunter2")], "Done."])
+    agent = Agent(model, ToolExecutor([set_password], journal=tmp_path / "journal.db"), max_iterations=1)
+    for prompt in "Go.", "Thanks.":
+        agent.run(prompt, conversation="c")
+    assert "hunter2" not in stored_text(tmp_path / "journal.db")
+
+
 def test_a_key_still_knows_its_call_once_the_secret_is_forgotten(done, tmp_path):
     def set_password(password: SecretStr):
         done.append(1)

@@ -221,9 +221,15 @@ class Loop:
                 raise JournalError(f"Run {state.id} has been pruned.")
             return False
         self._apply(stored)
-        if state.status not in (*RESUMABLE, *AT_A_LIMIT) and self.catalog.has_secrets:
-            await self.in_store(partial(storage.forget_secrets, store, state, self.catalog.without_secrets))
+        if state.status not in (*RESUMABLE, *AT_A_LIMIT):
+            await self.forget_secrets()
         return True
+
+    async def forget_secrets(self) -> None:
+        """Mask the secret arguments in the stored messages, once the run can never go on."""
+        if self.catalog.has_secrets:
+            store, mask = self.context.store, self.catalog.without_secrets
+            await self.in_store(partial(storage.forget_secrets, store, self.state, mask))
 
     async def _catch_up(self) -> bool:
         """Take the steps that the store has and the state lacks. False if there are none."""
@@ -260,7 +266,7 @@ class Loop:
         masked = {}
         for position, call in enumerate(calls):
             route = self.catalog.route(call)
-            if route.tool.validator.has_secrets:
+            if route.tool.has_secrets:
                 masked[position] = route.tool.mask(route.request)
         turn = Turn(
             message, calls, reply.stop, reply.usage, find_copies(reply.calls), masked, reply.source, reply.reason

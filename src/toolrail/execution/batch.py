@@ -28,6 +28,7 @@ _WAVE = 32
 """A large batch starts in waves, so that its first calls, and other tasks, run while the rest are checked."""
 
 _DENIED = Barrier("an earlier call of this batch was not approved", spares_reads=True, spares_approved=True)
+_WAITING = replace(_DENIED, may_lift=True)
 _IN_FLIGHT = Barrier("an earlier call of this batch may still be running")
 _BOTH = "overruled, and failed"
 
@@ -44,7 +45,7 @@ def setback_of(tool: BoundTool, result: ToolResult, barrier: Barrier | None) -> 
     if error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending):
         return "in_flight"
     if isinstance(error, Denied):
-        return "denied"
+        return "waiting" if result.pending else "denied"
     was_held_back = barrier is not None and barrier.spares_approved and error.type is ToolErrorType.CANCELLED
     # A name that no tool has counts as a write: the model may have meant one by it.
     if was_held_back or tool.is_read or tool.settings.parallel:
@@ -60,6 +61,8 @@ def barrier_after(setbacks: Collection[Setback], name: str) -> Barrier | None:
     other = next((tool for kind, tool in setbacks if kind in ("failed", _BOTH) and tool != name), None)
     if other:
         return Barrier(f"the earlier call of {other[:100]} in this batch did not succeed", spares_reads=True)
+    if "waiting" in kinds:
+        return _WAITING
     if "denied" in kinds:
         return _DENIED
     if "edited" in kinds:

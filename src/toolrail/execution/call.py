@@ -51,6 +51,8 @@ class Barrier:
     reason: str
     spares_reads: bool = False
     spares_approved: bool = False
+    may_lift: bool = False
+    """The earlier call still waits. So a later one may be asked about, but does not start even once it is approved."""
 
     def error(self) -> ToolError:
         return ToolError(f"Not run, because {self.reason}.", type=ToolErrorType.CANCELLED)

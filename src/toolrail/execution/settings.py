@@ -15,7 +15,7 @@ from toolrail.execution.capacity import Capacity, Rates
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.notifier import Notifier
 from toolrail.schema.signatures.parameters import hidden_parameters
-from toolrail.schema.validation.parse import canonical
+from toolrail.schema.validation.parse import canonical, parse_arguments
 from toolrail.tools.options import INHERIT, RunIn, ToolOptions
 from toolrail.tools.policies import Approval
 from toolrail.tools.registry import ToolRegistry
@@ -158,6 +158,19 @@ def has_untrusted_tools(settings: ExecutorSettings) -> bool:
     return any(tool.options.untrusted for tool in settings.all_tools())
 
 
+def tools_with_secrets(settings: ExecutorSettings) -> list[BoundTool]:
+    """List the tools that have a secret parameter. Ask it through `derive`."""
+    return [tool for tool in map(settings.bind_tool, settings.registry) if tool.has_secrets]
+
+
+def _masked_for_any(settings: ExecutorSettings, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Mask whatever one of the tools would take for a secret."""
+    for tool in settings.derive(tools_with_secrets):
+        names = tool.validator.schema.get("properties", {}).keys() & arguments.keys()
+        arguments = arguments | tool.validator.masked({name: arguments[name] for name in names})
+    return arguments
+
+
 def _inner_settings(settings: ExecutorSettings) -> list[ExecutorSettings]:
     return [tool.inner for tool in settings.registry if isinstance(tool, CompositeTool) and tool.inner]
 
@@ -216,12 +229,20 @@ class BoundTool:
         spec = self.tool.spec
         return digest({"name": spec.name, "text": spec.description, "schema": spec.parameters, "effect": spec.effect})
 
+    @cached_property
+    def has_secrets(self) -> bool:
+        """Whether a call may hold a secret. One that names no tool may be meant for any."""
+        return self.validator.has_secrets if self.is_known else bool(self.settings.derive(tools_with_secrets))
+
     def mask(self, request: ToolCall) -> ToolCall:
         """Give a request with its secret arguments masked. Where they cannot be told apart, all are left out."""
-        if not self.validator.has_secrets:
+        if not self.has_secrets:
             return request
         try:
-            arguments = self.validator.masked(self.validator.check(request.arguments, [])[0])
+            if self.is_known:
+                arguments = self.validator.masked(self.validator.check(request.arguments, [])[0])
+            else:
+                arguments = _masked_for_any(self.settings, parse_arguments(request.arguments, []))
         except Exception:
             arguments = {}
         return ToolCall(request.id, request.name, arguments)

@@ -131,7 +131,7 @@ class Store(ABC):
 
     @abstractmethod
     def latest_in_scope(self, scope: str) -> CallRecord | None:
-        """Give the newest record of a scope."""
+        """Give the newest of a scope's records of calls that a model has made in a run, which leaves out undos."""
 
     @abstractmethod
     def last_ordinal(self, scope: str, action: str) -> int:

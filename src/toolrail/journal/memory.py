@@ -125,7 +125,7 @@ class MemoryStore(Store):
         return [record for record in alike if record.state in _OPEN or record.updated >= since]
 
     def latest_in_scope(self, scope: str) -> CallRecord | None:
-        return next(reversed(self.calls(scope=scope)), None)
+        return next((record for record in reversed(self.calls(scope=scope)) if record.request_digest), None)
 
     def last_ordinal(self, scope: str, action: str) -> int:
         return max((record.ordinal or 0 for record in self._sent_in(scope, action)), default=0)

@@ -256,8 +256,8 @@ class Journal(Store):
         return self._database.read(lambda connection: call_rows.read_alike_anywhere(connection, action, since, scope))
 
     def latest_in_scope(self, scope: str) -> CallRecord | None:
-        query = calls.select().where(calls.c.scope == scope).order_by(calls.c.created.desc(), calls.c.key.desc())
-        return next(iter(self._calls(query.limit(1))), None)
+        query = calls.select().where(calls.c.scope == scope, calls.c.request_digest.is_not(None))
+        return next(iter(self._calls(query.order_by(calls.c.created.desc(), calls.c.key.desc()).limit(1))), None)
 
     def last_ordinal(self, scope: str, action: str) -> int:
         query = sa.select(sa.func.max(calls.c.ordinal)).where(calls.c.scope == scope, calls.c.action == action)

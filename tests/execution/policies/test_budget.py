@@ -230,3 +230,14 @@ def test_a_limit_that_cannot_be_read_is_an_outage(done, journal, limit):
 def test_the_model_is_told_which_amount_cannot_be_counted(done, journal, amount, words):
     executor = ToolExecutor([payer(done, Budget(amount, 100))], journal=journal)
     assert words in executor.execute(call("pay", cents=-1)).content
+
+
+def test_budgets_of_one_name_that_count_different_amounts_let_nothing_through(journal):
+    @tool(budget=Budget("cents", 10, name="payouts"))
+    def refund(cents: int): ...
+
+    @tool(budget=Budget("amount", 10, name="payouts"))
+    def credit(amount: int): ...
+
+    result = ToolExecutor([refund, credit], journal=journal).execute(call("refund", cents=9))
+    assert "count different amounts" in result.error.message

@@ -106,3 +106,15 @@ def test_a_name_that_no_tool_has_holds_back_later_writes_but_not_reads(done):
     tools = {"delete": lambda: done.append("delete"), "look": tool(lambda: "seen", name="look", effect="read")}
     results = ToolExecutor(tools).execute_all([call("save_copy"), call("delete"), call("look")])
     assert ([result.error and result.error.type for result in results], done) == (["not_found", "cancelled", None], [])
+
+
+@pytest.mark.parametrize(("answer", "made"), [("approve", ["refund", "mail"]), ("deny", ["mail"])])
+def test_an_approved_write_of_a_batch_waits_for_an_earlier_one_to_be_decided(done, journal, answer, made):
+    tools = [tool(lambda name=name: done.append(name), name=name, approve=True) for name in ("refund", "mail")]
+    executor, batch = ToolExecutor(tools, journal=journal), [call("refund"), call("mail")]
+    refund, mail = (result.pending[0] for result in executor.execute_all(batch, key="k"))
+    executor.approve(mail)
+    assert ("Not run" in executor.execute_all(batch, key="k")[1].content, done) == (True, [])
+    getattr(executor, answer)(refund)
+    executor.execute_all(batch, key="k")
+    assert done == made

@@ -195,10 +195,10 @@ def test_a_call_repeats_an_edited_one_in_either_version(done, journal, then, aga
     assert "Not run again" in run.results[-1].content or "repeat" in run.pending[0].note
 
 
-def test_one_idempotency_key_is_never_sent_with_two_amounts(done, journal):
+def test_one_idempotency_key_is_never_sent_with_two_amounts(done, journal, tmp_path):
     pay = payer(done, lose_the_reply, effect="idempotent", max_retries=0, approve=Approval(editable=["cents"]))
     assert "Not run again" in after_an_edit(journal, pay, 99).results[1].content
-    assert [pending.editable for pending in after_an_edit(journal, pay, 20).pending] == [()]
+    assert [pending.editable for pending in after_an_edit(tmp_path / "other.db", pay, 20).pending] == [()]
 
 
 def test_a_try_that_still_runs_here_cannot_be_settled_to_run_again(done, journal, hang):

@@ -158,3 +158,15 @@ def test_it_ends_when_its_tool_no_longer_allows_one(writer, journal):
     _, run = granted(ToolExecutor([writer], journal=journal), "Done.")
     deployed = ToolExecutor([writer.replace(approve=True)], journal=journal)
     assert Agent(ScriptedModel([[write(2)]]), deployed).run("More.", history=run.messages).status == "paused"
+
+
+def test_one_whose_own_call_has_expired_covers_nothing(done, journal, clock):
+    @tool(approve=Approval(standing=True, expires=60))
+    def refund():
+        done.append("refund")
+
+    agent = Agent(ScriptedModel([[call("refund")], [call("refund")]]), ToolExecutor([refund], journal=journal))
+    run = agent.run("Refund it.")
+    agent.executor.approve(run.pending[0], by="bob", standing=True)
+    clock.now += 61
+    assert (agent.resume(run.id).status, done) == ("paused", [])

@@ -46,13 +46,43 @@ def test_an_idempotent_payment_that_is_sent_again_is_charged_once_and_undone_onc
     assert (agent.undo(agent.run("Credit them.")).is_complete, done) == (True, [3, 2, 1])
 
 
-def test_a_setter_that_runs_again_and_sees_no_key_is_charged_again(done, maybe_journal):
+def test_so_is_one_that_has_only_a_budget(done, maybe_journal):
     @tool(effect="idempotent", budget=Budget("cents", 30, per="run"))
     def top_up(cents: int):
         done.append(cents)
 
-    ToolExecutor([top_up], journal=maybe_journal).execute_all([call("top_up", cents=each) for each in (15, 10, 15)])
-    assert done == [15, 10]
+    calls = [call("top_up", cents=each) for each in (15, 10, 15, 6, 5)]
+    ToolExecutor([top_up], journal=maybe_journal).execute_all(calls)
+    assert done == [15, 10, 15, 5]
+
+
+def test_a_retry_repeats_no_write_that_an_undo_has_left_standing(done, tmp_path):
+    refund = tool(lambda: done.append("refund"), name="refund", effect="write")
+    hold = tool(lambda: None, name="hold", undo=lambda *_: None)
+    turns = ["Hello.", [call("refund"), call("hold")], ProviderError("Down."), [call("refund")], "Done."]
+    agent = Agent(ScriptedModel(turns), ToolExecutor([refund, hold], journal=tmp_path / "journal.db"))
+    good = agent.run("Hello.")
+    with pytest.raises(ProviderError):
+        agent.run("Refund it.", previous_run_id=good.id, run_id="failed")
+    agent.undo("failed")
+    agent.run("Refund it.", previous_run_id=good.id)
+    assert done == ["refund"]
+
+
+def test_a_warning_of_another_call_does_not_cover_what_an_edit_makes_of_this_one(done, journal):
+    @tool(approve=Approval(editable=["cents"]))
+    def refund(cents: int):
+        done.append(cents)
+
+    executor = ToolExecutor([refund], journal=journal)
+
+    def send(key, cents):
+        return executor.execute(call("refund", cents=cents), key=key)
+
+    executor.approve(send("paid", 20).pending[0])
+    send("paid", 20), send("twin", 30)
+    executor.approve(send("edited", 30).pending[0], arguments={"cents": 20})
+    assert ("has succeeded" in send("edited", 30).pending[0].note, done) == (True, [20])
 
 
 def test_a_setter_that_a_history_has_made_runs_again_in_another_executor(done):

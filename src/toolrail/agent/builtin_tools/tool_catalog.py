@@ -9,13 +9,14 @@ from toolrail.agent.builtin_tools.read_result import read_result
 from toolrail.agent.settings import AgentSettings
 from toolrail.calls import ToolCall
 from toolrail.errors import ToolError, UsageError
-from toolrail.execution.settings import BoundTool, ExecutorSettings
+from toolrail.execution.settings import BoundTool, tools_with_secrets
 from toolrail.formats.history import without_native
 from toolrail.journal.keys import request_digest
 from toolrail.rendering import as_json
 from toolrail.schema.validation.parse import invalid
 from toolrail.tools.tool import Tool
 from toolrail.transcript import Message
+from toolrail.utils.sensitive import MASK
 
 
 @dataclass(slots=True)
@@ -70,7 +71,7 @@ class ToolCatalog:
     @property
     def has_secrets(self) -> bool:
         """Whether any of the executor's tools has a secret parameter."""
-        return bool(self._settings.derive(_has_secrets))
+        return bool(self._settings.derive(tools_with_secrets))
 
     def without_secrets(self, message: Any) -> Any:
         """Give a message with the secret arguments of its calls masked. The provider's own copy goes too."""
@@ -82,9 +83,11 @@ class ToolCatalog:
     def _masked(self, entry: Mapping[str, Any]) -> Mapping[str, Any]:
         request = ToolCall("", entry["function"]["name"], entry["function"]["arguments"])
         route = self.route(request)
-        if not route.tool.validator.has_secrets:
+        if not route.tool.has_secrets:
             return entry
         shown = route.tool.mask(route.request)
+        if not route.tool.is_known and MASK not in as_json(shown.arguments):
+            return entry  # It may be another agent's call, whose record is found by this very text.
         is_direct = route.request is request  # Otherwise it went through `call_tool`.
         arguments = shown.arguments if is_direct else {"name": shown.name, "arguments": shown.arguments}
         return {**entry, "function": {"name": request.name, "arguments": as_json(arguments)}}
@@ -99,12 +102,8 @@ class ToolCatalog:
             try:
                 inner = tool_search.unwrap(request)
                 return Route(inner, self._settings.bind(inner.name))
-            except ToolError as error:
-                route.refusal = error
+            except ToolError as error:  # No tool has this name, so its arguments are masked as any tool's might be.
+                return Route(request, self._settings.bind(request.name), error)
         elif own.name == final_answer.NAME and not is_alone:
             route.refusal = invalid("Give the final answer alone, after you have seen the results of your other calls.")
         return route
-
-
-def _has_secrets(settings: ExecutorSettings) -> bool:
-    return any(settings.bind_tool(tool).validator.has_secrets for tool in settings.registry)

@@ -80,3 +80,4 @@ async def _retire(earlier: Loop, journal: Journal) -> None:
         mark = partial(storage.append, journal, state, state.id, len(state.steps), [Superseded()])
         if not await earlier.backend.blocking(mark):
             raise ConversationBusyError(f"The previous run, {state.id}, has just changed. Try again.", state.id)
+        await earlier.forget_secrets()

@@ -6,6 +6,7 @@ starts, so the store checks again when it reserves the charges, in the same comm
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -31,10 +32,16 @@ class Budgets(Policy):
         return bool(tool.options.budget)
 
     async def check(self, call: Call, state: State) -> Ruling:
-        lasting = next((budget for budget in call.tool.options.budget if budget.per != "run"), None)
+        budgets = call.tool.options.budget
+        lasting = next((budget for budget in budgets if budget.per != "run"), None)
         if lasting and not call.context.store.is_journal:  # It would start anew with each executor and each process.
             message = f"{call.name} has a budget of {lasting.label}, which needs a journal."
             log.error('%s Pass journal= to the ToolExecutor, or use per="run".', message)
+            return Refuse(call.failed(ToolError(f"Not run: {message}", type=ToolErrorType.PERMISSION)))
+        muddled = call.context.root.derive(_names_of_several_units).intersection(each.name for each in budgets)
+        if muddled:  # Each unit has an account of its own, and would get the whole limit.
+            message = f"The budgets named {min(muddled)!r} count different amounts, which cannot be added up."
+            log.error("%s Give them one parameter's name, or one function, as their amount.", message)
             return Refuse(call.failed(ToolError(f"Not run: {message}", type=ToolErrorType.PERMISSION)))
         if call.resends:
             records = await call.in_store(call.context.store.calls, scope=call.context.scope, name=call.name)
@@ -186,6 +193,11 @@ def _tools_by_budget_name(settings: ExecutorSettings) -> dict[str | None, list[s
         for budget in tool.options.budget:
             tools.setdefault(budget.name, []).append(tool.name)
     return tools
+
+
+def _names_of_several_units(settings: ExecutorSettings) -> set[str]:
+    units = {(budget.name, budget.unit) for tool in settings.all_tools() for budget in tool.options.budget}
+    return {name for name, count in Counter(name for name, _ in units).items() if name and count > 1}
 
 
 def _period(per: Period, now: datetime) -> tuple[datetime, datetime]:

@@ -17,7 +17,7 @@ class Order(Policy):
         if not barrier.spares_approved:
             return refusal
         if state.is_approved:
-            return ALLOW
+            return refusal if barrier.may_lift else ALLOW
         if call.parent:
             # A script cannot think again as a model can, and failing here would cancel the rest of its plan.
             return Ask(f"It is held back, because {barrier.reason}.", otherwise=refusal)

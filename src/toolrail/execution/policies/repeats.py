@@ -238,8 +238,8 @@ def _after_success(call: Call, write: CallRecord) -> Ruling:
     is_latest = call.parent is None and _is_latest_write(call, write)
     may_be_overwritten = options.effect == "idempotent" and not is_latest
     if may_be_overwritten and not options.approve:
-        # A setter must run again. A payment must get neither a second key nor a second undo.
-        if (takes_key or options.undo) and _may_resend(call, write):
+        # A setter must run again. A payment must get no second key, charge or undo.
+        if _is_declared(call.tool) and _may_resend(call, write):
             return Allow(resends=write.tool_key)
         if not takes_key:
             return ALLOW

@@ -123,8 +123,8 @@ def summarize(tool: BoundTool, values: Mapping[str, Any]) -> str:
 
 async def is_repeat_by_edit(call: Call, record: CallRecord) -> bool:
     """Tell whether its approvers have made it the same as another call, of which its request could not warn them."""
-    is_unwarned = call.edits and record.state == "ready" and record.terms and record.terms.seems_first
-    return bool(is_unwarned and await call.in_store(repeat_warning, call, None))
+    is_edit_latest = any(each.type == "edited" and each.round == record.round - 1 for each in record.verdicts)
+    return is_edit_latest and record.state == "ready" and bool(await call.in_store(repeat_warning, call, None))
 
 
 def repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:

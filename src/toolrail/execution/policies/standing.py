@@ -21,8 +21,8 @@ class StandingApproval(NamedTuple):
     """A person's approval of a tool's later calls in one conversation.
 
     It covers the calls of scripts and inner agents too. The audit has its key in `details["under"]` of each approval
-    that it gives. It ends if the tool's definition changes, or if the call that it was given with is denied.
-    It does not cover a call whose request would say that it is a repeat, unless the tool is `repeatable`.
+    that it gives. It ends if the tool's definition changes, or if the call that it was given with is denied or
+    expires. It does not cover a call whose request would say that it is a repeat, unless the tool is `repeatable`.
 
     Over MCP, the client's form has a second box for it, and it lasts for that caller for an hour. Over standard input
     and output, it covers only the calls that are sent to the same server process.
@@ -77,6 +77,8 @@ def _in_force(records: list[CallRecord], now: float) -> list[StandingApproval]:
     found = []
     for record in records:
         if not record.approved:  # The approval itself has lapsed, as when a script never reached the call.
+            continue
+        if not record.may_have_taken_effect and (record.state == "expired" or record.is_overdue(now)):
             continue
         approval = next(verdict for verdict in reversed(record.verdicts) if verdict.type == "approved")
         expires_at = approval.at + _CALLERS_SECONDS if is_callers_scope(record.scope) else None

@@ -358,8 +358,16 @@ def _find_all(store: Store, replies: Sequence[Answer], tenant: str | None = None
         if record is None or tenant not in (None, record.tenant):  # Another tenant's call looks like none.
             hint = "" if store.is_journal else " Without journal=, an executor knows only its own calls."
             raise NotFoundError(f"No call has the key {reply.key!r}.{hint}")
-        records.append(record)
+        records.append(_latest_sent_as(store, record) if isinstance(reply, GiveResult) else record)
     return records
+
+
+def _latest_sent_as(store: Store, first: CallRecord) -> CallRecord:
+    """Give the call that waits for the result which is sent to this key. An idempotent one may have been resent."""
+    if first.state == "deferred" or first.scope is None:
+        return first
+    resends = [each for each in store.calls(scope=first.scope, name=first.name) if each.resends == first.key]
+    return next((each for each in reversed(resends) if each.may_have_taken_effect), first)
 
 
 def _is_same_person(one: str | None, other: str | None) -> bool:
