@@ -1,6 +1,7 @@
 """The rules for writes that a model sends again, in a turn, a run or a conversation."""
 
 import asyncio
+import tomllib
 from decimal import Decimal
 
 import pytest
@@ -348,3 +349,9 @@ def test_a_script_gets_a_repeats_result_in_its_own_type_after_a_pause_too(journa
     assert (
         agent_for(["ok"], tools, journal).resume(paused.id, approve=paused.pending).results[0].output["result"] == "0.2"
     )
+
+
+def test_an_effect_that_was_read_from_a_file_counts_as_one_that_is_spelt_in_code(done):
+    pay = payer(done, **tomllib.loads('effect = "idempotent"'))
+    agent_for([*([call("pay", cents=cents)] for cents in (5, 6, 5)), "ok"], [pay]).run("go")
+    assert (amounts(done), done[2]) == ([5, 6, 5], done[0])

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support import call
-from toolrail import Agent, Approval, Budget, DefinitionError, ToolCall, ToolExecutor, UsageError, tool
+from toolrail import Agent, Approval, Budget, DefinitionError, Happened, ToolCall, ToolExecutor, UsageError, tool
 from toolrail.execution import KeylessCaller
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
@@ -170,3 +170,13 @@ def test_one_whose_own_call_has_expired_covers_nothing(done, journal, clock):
     agent.executor.approve(run.pending[0], by="bob", standing=True)
     clock.now += 61
     assert (agent.resume(run.id).status, done) == ("paused", [])
+
+
+def test_it_stays_the_approvers_word_when_somebody_else_settles_its_call(journal):
+    def write(size: int):
+        raise ConnectionError
+
+    executor = ToolExecutor([tool(write, approve=Approval(standing=True))], journal=journal)
+    granted(executor, "Done.")
+    executor.settle(*executor.pending(), Happened(), by="bob")
+    assert [standing.by for standing in executor.standing()] == ["ann"]
