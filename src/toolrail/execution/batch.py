@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import Awaitable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import Denied, ToolErrorType
@@ -30,44 +30,44 @@ _WAVE = 32
 _DENIED = Barrier("an earlier call of this batch was not approved", spares_reads=True, spares_approved=True)
 _WAITING = replace(_DENIED, may_lift=True)
 _IN_FLIGHT = Barrier("an earlier call of this batch may still be running")
-_BOTH = "overruled, and failed"
 
-Setback: TypeAlias = tuple[str, str]
-"""What has gone wrong with an earlier call, as `setback_of` names it, and that call's tool."""
+Trouble: TypeAlias = Literal["in_flight", "failed", "waiting", "denied", "edited", "overruled"]
+Setback: TypeAlias = tuple[Trouble, str]
+"""What has gone wrong with an earlier call, and that call's tool."""
 
 
-def setback_of(tool: BoundTool, result: ToolResult, barrier: Barrier | None) -> str | None:
-    """Name what a call's result means for the calls after it, if anything. `barrier` is the one that it met itself."""
+def troubles_of(tool: BoundTool, result: ToolResult, barrier: Barrier | None) -> list[Trouble]:
+    """List what a call's result means for the calls after it. `barrier` is the one that it met itself."""
     error = result.error
-    overruled = "overruled" if result.details.was_overruled else None
+    troubles: list[Trouble] = ["overruled"] if result.details.was_overruled else []
     if error is None:
-        return "edited" if result.details.is_edited else overruled
+        return ["edited"] if result.details.is_edited else troubles
     if error.outcome_unknown and (error.type is ToolErrorType.TIMEOUT or result.pending):
-        return "in_flight"
+        return ["in_flight"]
     if isinstance(error, Denied):
-        return "waiting" if result.pending else "denied"
+        return ["waiting" if result.pending else "denied"]
     was_held_back = barrier is not None and barrier.spares_approved and error.type is ToolErrorType.CANCELLED
     # A name that no tool has counts as a write: the model may have meant one by it.
-    if was_held_back or tool.is_read or tool.settings.parallel:
-        return overruled
-    return _BOTH if overruled else "failed"
+    if not (was_held_back or tool.is_read or tool.settings.parallel):
+        troubles.append("failed")
+    return troubles
 
 
 def barrier_after(setbacks: Collection[Setback], name: str) -> Barrier | None:
     """Give what holds back a call of the tool `name` after these setbacks."""
-    kinds = {kind for kind, _ in setbacks}
-    if "in_flight" in kinds:
+    troubles = {trouble for trouble, _ in setbacks}
+    if "in_flight" in troubles:
         return _IN_FLIGHT
-    other = next((tool for kind, tool in setbacks if kind in ("failed", _BOTH) and tool != name), None)
+    other = next((tool for trouble, tool in setbacks if trouble == "failed" and tool != name), None)
     if other:
         return Barrier(f"the earlier call of {other[:100]} in this batch did not succeed", spares_reads=True)
-    if "waiting" in kinds:
+    if "waiting" in troubles:
         return _WAITING
-    if "denied" in kinds:
+    if "denied" in troubles:
         return _DENIED
-    if "edited" in kinds:
+    if "edited" in troubles:
         return EDITED
-    return OVERRULED if kinds & {"overruled", _BOTH} else None
+    return OVERRULED if "overruled" in troubles else None
 
 
 class Batch:
@@ -216,11 +216,11 @@ class Batch:
         """Work out what the group's results mean for the calls after it."""
         for position in group:
             call = self.calls[position]
-            kind = (
-                "in_flight" if has_abandoned else setback_of(call.tool, self.results[position], self._barrier_for(call))
-            )
-            if kind:
-                self._setbacks[kind, call.name] = None
+            troubles = troubles_of(call.tool, self.results[position], self._barrier_for(call))
+            if has_abandoned:
+                troubles = ["in_flight"]
+            for trouble in troubles:
+                self._setbacks[trouble, call.name] = None
 
     async def _announce(self, positions: range) -> None:
         """Ask about the later calls that need approval too, so that a person can decide on the whole batch at once.

@@ -10,7 +10,7 @@ would stay in the inbox for ever. It is stored together with its answer, which `
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,7 +19,7 @@ from typing import Any
 
 from toolrail.calls import PendingCall, ToolCall, ToolResult
 from toolrail.errors import Denied, JournalError, UsageError
-from toolrail.execution.batch import Setback, barrier_after, setback_of
+from toolrail.execution.batch import Setback, Trouble, barrier_after, troubles_of
 from toolrail.execution.call import Barrier, Call, Suspended
 from toolrail.execution.dependencies import DepsSource
 from toolrail.execution.durability.attempt import Attempt
@@ -40,7 +40,6 @@ from toolrail.journal.records import CallRecord
 from toolrail.runtime.backends import Backend
 
 _DAY = 24 * 3600
-_PAUSED = "paused"
 _TWIN = "This is a repeat: an identical call has been asked for, and has not run yet."
 _UNDECIDED = "an earlier call of this turn waits for a person. Send this one again if it is still needed after that"
 
@@ -115,7 +114,7 @@ class HostedCalls:
         call = await self._call(request, origin, backend)
         try:
             await self._enter(call, origin)
-            setbacks = await call.in_store(self._setbacks, call, origin)
+            setbacks, _ = await call.in_store(self._turn_so_far, call, origin)
             asked = await self._draft(call._replace(barrier=barrier_after(setbacks, call.name)), origin)
             if asked is None:
                 return None
@@ -123,7 +122,7 @@ class HostedCalls:
             has_twin = await call.in_store(self._remember, asked, origin)
             if has_twin and not pending.note:
                 pending = replace(pending, note=_TWIN)
-            await self._note(call, origin, _PAUSED)
+            await self._note(call, origin, pause=token_hex(4))
         except JournalError:  # It may have been asked about before, and then only a person can let it run.
             pending = PendingCall("", call.name, {})
         shown: Any = call.shown_request().arguments
@@ -158,21 +157,21 @@ class HostedCalls:
         call = await self._call(request, origin, backend)
         try:
             await self._enter(call, origin)
-            setbacks = await call.in_store(self._setbacks, call, origin)
+            setbacks, has_paused = await call.in_store(self._turn_so_far, call, origin)
         except JournalError as error:
             return call.failed(journal_unavailable(error))
         barrier = barrier_after(setbacks, call.name)
-        if barrier is None and any(kind == _PAUSED for kind, _ in setbacks):
+        if barrier is None and has_paused:
             # If this call has been approved since, the earlier one may have been denied without our being told.
             barrier = Barrier(_UNDECIDED, spares_reads=True, spares_approved=True)
         result = refusal or await result_of(call._replace(barrier=barrier))
         if result.pending:  # The framework goes on without it, so the model will not hear that it has succeeded.
             with suppress(JournalError):  # The model must still be told that it has started.
                 await call.in_store(self._store.update, call.key, doubting)
-        setback = setback_of(call.tool, result, barrier)
-        if setback or self.may_ask(request.name):
+        troubles = troubles_of(call.tool, result, barrier)
+        if troubles or self.may_ask(request.name):
             with suppress(JournalError):  # The later calls then cannot read the turn either.
-                await self._note(call, origin, setback or "")
+                await self._note(call, origin, troubles)
         return result
 
     async def not_run(self, request: ToolCall, origin: Origin, backend: Backend, why: str = _UNDECIDED) -> ToolResult:
@@ -181,9 +180,7 @@ class HostedCalls:
 
     def pauses(self, origin: Origin) -> dict[str, str | None]:
         """Tell, by place, of the earlier calls that have been dealt with. One that waits has a token for each pause."""
-        return {
-            place: note["token"] if note["kind"] == _PAUSED else None for place, note in self._notes(origin).items()
-        }
+        return {place: note["pause"] for place, note in self._notes(origin).items()}
 
     async def _enter(self, call: Call, origin: Origin) -> None:
         """See to it that a run which continues this one will find the call's record."""
@@ -246,24 +243,26 @@ class HostedCalls:
             decide(self._store, [Deny(record.ticket, str(error)[:MAX_REASON])])
             raise
 
-    def _setbacks(self, call: Call, origin: Origin) -> list[Setback]:
-        """List what has gone wrong before the call in its turn. It blocks."""
+    def _turn_so_far(self, call: Call, origin: Origin) -> tuple[list[Setback], bool]:
+        """List what has gone wrong before the call in its turn, and tell whether a call there waits. It blocks."""
         notes = self._notes(origin)
-        setbacks = [(note["kind"], note["tool"]) for note in notes.values() if note["kind"]]
+        setbacks = [(trouble, note["tool"]) for note in notes.values() for trouble in note["troubles"]]
         for place, other in origin.earlier.items():
             if other and place not in notes and other.name != call.request.name:
                 tool = self._executor.settings.bind(other.name)
                 # The framework may refuse bad arguments itself, and never hand that call over.
                 if not tool.is_read and identify_arguments(tool, call.context, other.arguments) is None:
                     setbacks.append(("failed", tool.name))
-        return setbacks
+        return setbacks, any(note["pause"] for note in notes.values())
 
     def _notes(self, origin: Origin) -> dict[str, Any]:
         notes = self._store.marks.get(_turn(origin)) if origin.turn and origin.earlier else None
         return {place: note for place, note in (notes or {}).items() if place in origin.earlier}
 
-    async def _note(self, call: Call, origin: Origin, kind: str) -> None:
-        note = {origin.place: {"kind": kind, "tool": call.name, "token": token_hex(4)}}
+    async def _note(
+        self, call: Call, origin: Origin, troubles: Sequence[Trouble] = (), pause: str | None = None
+    ) -> None:
+        note = {origin.place: {"troubles": list(troubles), "tool": call.name, "pause": pause}}
         if origin.turn:
             await call.in_store(self._store.marks.update, _turn(origin), lambda notes: (notes or {}) | note)
 
