@@ -15,7 +15,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, HttpUrl, RootModel, SecretStr, create_model, model_validator
 
 from tests.support import call
-from toolrail import Agent, Approval, Injected, ProviderError, ToolCall, ToolExecutor, UsageError, tool
+from toolrail import Agent, Approval, Injected, ProviderError, ToolCall, ToolError, ToolExecutor, UsageError, tool
 from toolrail.execution import stored_form
 from toolrail.testing import ScriptedModel
 
@@ -479,13 +479,44 @@ def test_a_secret_is_kept_only_while_its_call_or_its_undo_needs_it(done, tmp_pat
 
 
 @pytest.mark.parametrize("name", ["call_tool", "set_pasword"])
-def test_a_secret_is_masked_in_a_call_that_reaches_no_tool(tmp_path, name):
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"name": "set_password", "password": "hunter2"},
+        {"tool": "set_password", "arguments": {"password": "hunter2"}},
+        {"tool": "set_password", "arguments": '{"password": "hunter2'},
+        {"calls": [{"password": "hunter2"}]},
+    ],
+)
+def test_a_secret_is_masked_in_a_call_that_reaches_no_tool(tmp_path, name, arguments):
     def set_password(password: SecretStr): ...
 
-    model = ScriptedModel([[call(name, name="set_password", password="hunter2")], "Done."])
+    model = ScriptedModel([[ToolCall("1", name, arguments)], "Done."])
     executor = ToolExecutor([set_password], journal=tmp_path / "journal.db")
     *events, _ = Agent(model, executor, search_above=0).stream("Go.")
     assert "hunter2" not in repr(events) + stored_text(tmp_path / "journal.db")
+
+
+@pytest.mark.parametrize("first", [call("helper", request="Reset it."), call("set_password", password="hunter2")])
+def test_an_inner_tools_secret_is_forgotten_at_its_agents_limit_or_if_the_outer_model_calls_it(tmp_path, first):
+    def set_password(password: SecretStr): ...
+
+    inner = Agent(ScriptedModel([[call("set_password", password="hunter2")]]), [set_password], max_iterations=1)
+    executor = ToolExecutor([inner.as_tool("helper", "Helps.")], journal=tmp_path / "journal.db")
+    assert Agent(ScriptedModel([[first], "Done."]), executor).run("Go.").results[0].error
+    assert "hunter2" not in stored_text(tmp_path / "journal.db")
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_call_with_no_key_forgets_its_secret_though_it_could_have_been_tried_again(tmp_path, size):
+    @tool(effect="write", max_retries=0)
+    def set_password(user: int, password: SecretStr):
+        raise ToolError("Busy.", recoverable=True)
+
+    batch = [call("set_password", user=user, password="hunter2") for user in range(size)]
+    results = ToolExecutor([set_password], journal=tmp_path / "journal.db").execute_all(batch)
+    assert [result.error.recoverable for result in results] == [True] * size
+    assert "hunter2" not in stored_text(tmp_path / "journal.db")
 
 
 def test_a_run_at_its_limit_forgets_its_secrets_once_its_conversation_has_moved_on(tmp_path):

@@ -61,6 +61,7 @@ async def _perform(settings: AgentSettings, call: Call, attempt: Attempt) -> Out
         # Its calls may have done part of the job.
         problem.outcome_unknown = await loop.in_store(partial(_has_written, call.key, loop.context))
         result = call.failed(problem)
+        await loop.cancel(even_at_a_limit=True)  # Nobody can raise its limit, so it need not keep its secrets.
     result.usage = run.usage
     return with_details(result, charges=tuple(loop.state.charges), was_overruled=any(map(is_overruled, run.results)))
 

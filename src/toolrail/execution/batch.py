@@ -28,7 +28,7 @@ _WAVE = 32
 """A large batch starts in waves, so that its first calls, and other tasks, run while the rest are checked."""
 
 _DENIED = Barrier("an earlier call of this batch was not approved", spares_reads=True, spares_approved=True)
-_WAITING = replace(_DENIED, may_lift=True)
+_WAITING = Barrier("an earlier call of this batch has yet to run", spares_approved=True, may_lift=True)
 _IN_FLIGHT = Barrier("an earlier call of this batch may still be running")
 
 Trouble: TypeAlias = Literal["in_flight", "failed", "waiting", "denied", "edited", "overruled"]
@@ -60,7 +60,8 @@ def barrier_after(setbacks: Collection[Setback], name: str) -> Barrier | None:
         return _IN_FLIGHT
     other = next((tool for trouble, tool in setbacks if trouble == "failed" and tool != name), None)
     if other:
-        return Barrier(f"the earlier call of {other[:100]} in this batch did not succeed", spares_reads=True)
+        reason = f"the earlier call of {other[:100]} in this batch did not succeed"
+        return Barrier(reason, spares_reads="waiting" not in troubles)
     if "waiting" in troubles:
         return _WAITING
     if "denied" in troubles:
@@ -68,6 +69,17 @@ def barrier_after(setbacks: Collection[Setback], name: str) -> Barrier | None:
     if "edited" in troubles:
         return EDITED
     return OVERRULED if "overruled" in troubles else None
+
+
+def _runs_when_sent_again(call: Call, result: ToolResult) -> bool:
+    """Tell whether a write that has failed is tried again when its batch comes again under the same key."""
+    error = result.error
+    if error is None or call.context.run_id or not call.can_be_sent_again:
+        return False
+    if error.outcome_unknown:
+        return not call.tool.options.must_not_repeat
+    needs_correction = error.type in (ToolErrorType.VALIDATION, ToolErrorType.NOT_FOUND)
+    return error.recoverable and not needs_correction
 
 
 class Batch:
@@ -216,9 +228,12 @@ class Batch:
         """Work out what the group's results mean for the calls after it."""
         for position in group:
             call = self.calls[position]
-            troubles = troubles_of(call.tool, self.results[position], self._barrier_for(call))
+            result = self.results[position]
+            troubles = troubles_of(call.tool, result, self._barrier_for(call))
             if has_abandoned:
                 troubles = ["in_flight"]
+            elif "failed" in troubles and _runs_when_sent_again(call, result):
+                troubles.append("waiting")  # It would then come after the calls that had gone ahead.
             for trouble in troubles:
                 self._setbacks[trouble, call.name] = None
 

@@ -52,7 +52,7 @@ class Barrier:
     spares_reads: bool = False
     spares_approved: bool = False
     may_lift: bool = False
-    """The earlier call still waits. So a later one may be asked about, but does not start even once it is approved."""
+    """The earlier call may yet run. So a later one may be asked about, but does not start even once it is approved."""
 
     def error(self) -> ToolError:
         return ToolError(f"Not run, because {self.reason}.", type=ToolErrorType.CANCELLED)
@@ -119,6 +119,11 @@ class Call(NamedTuple):
     def tool_key(self) -> str:
         """The `ToolContext.key` that its tool sees."""
         return str(self.resends or self.key)
+
+    @property
+    def can_be_sent_again(self) -> bool:
+        """False if it, or its batch, was given no key and is part of nothing larger. Its own is then a random one."""
+        return self.context.can_wait or self.context.scope not in (None, self.key, self.batch)
 
     @property
     def spends_as(self) -> str:

@@ -21,6 +21,7 @@ from toolrail.tools.policies import Approval
 from toolrail.tools.registry import ToolRegistry
 from toolrail.tools.tool import Tool
 from toolrail.tools.undo import undo_name
+from toolrail.utils.sensitive import MASK
 
 Approver = Callable[[PendingCall], bool | Awaitable[bool]]
 Middleware = Callable[[ToolCall, ToolContext, Callable[..., Any]], ToolResult | Awaitable[ToolResult]]
@@ -159,13 +160,22 @@ def has_untrusted_tools(settings: ExecutorSettings) -> bool:
 
 
 def tools_with_secrets(settings: ExecutorSettings) -> list[BoundTool]:
-    """List the tools that have a secret parameter. Ask it through `derive`."""
-    return [tool for tool in map(settings.bind_tool, settings.registry) if tool.has_secrets]
+    """List the tools that have a secret parameter, those of inner agents too. Ask it through `derive`."""
+    return [tool for tool in settings.all_tools() if tool.has_secrets]
 
 
-def _masked_for_any(settings: ExecutorSettings, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Mask whatever one of the tools would take for a secret."""
-    for tool in settings.derive(tools_with_secrets):
+def _masked_for_any(settings: ExecutorSettings, value: Any) -> Any:
+    """Mask whatever one of the tools would take for a secret, however deep a garbled call has put its arguments."""
+    tools = settings.derive(tools_with_secrets)
+    if isinstance(value, list):
+        return [_masked_for_any(settings, item) for item in value]
+    if isinstance(value, str) and value.lstrip().startswith("{"):  # It may be the arguments as JSON, whole or cut off.
+        names = (name for tool in tools for name in tool.validator.schema.get("properties", {}))
+        return MASK if any(f'"{name}"' in value for name in names) else value
+    if not isinstance(value, dict):
+        return value
+    arguments = {name: _masked_for_any(settings, item) for name, item in value.items()}
+    for tool in tools:
         names = tool.validator.schema.get("properties", {}).keys() & arguments.keys()
         arguments = arguments | tool.validator.masked({name: arguments[name] for name in names})
     return arguments

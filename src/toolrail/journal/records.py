@@ -46,6 +46,8 @@ class Terms(NamedTuple):
     """Whether an approval may be given for the tool's later calls too."""
     seems_first: bool = False
     """Whether no identical call was known when it was asked, so that its approvers were warned of none."""
+    resends: str | None = None
+    """The earlier call's key under which it is to run. Its approval is then no decision to make the write twice."""
 
 
 class Verdict(NamedTuple):

@@ -103,6 +103,7 @@ class Budget:
         per: A run, or an hour, day or month of UTC.
         by: `"caller"` or a dependency's name, to give each of its values a budget of its own.
         name: Budgets of one name add up, in every program that shares the journal, and never with any other.
+            Give them the same `amount`, `per` and `by`, or their calls are refused.
     """
 
     amount: str | Callable[[Arguments], Amount]

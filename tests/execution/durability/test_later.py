@@ -16,20 +16,6 @@ def agent_for(function, journal, **options):
     return Agent(ScriptedModel([[call("start")], "ok"]), ToolExecutor({"start": function}, journal=journal, **options))
 
 
-def test_the_answer_to_a_key_reaches_the_call_that_was_sent_again_under_it(done, journal, clock):
-    @tool(effect="idempotent")
-    def wire(context: ToolContext):
-        done.append(context.key)
-        return Later(expires=60)
-
-    agent = Agent(ScriptedModel([[call("wire")], [call("wire")], "Done."]), ToolExecutor([wire], journal=journal))
-    run = agent.run("Wire it.")
-    clock.now += 61
-    agent.resume(run.id)
-    first, second = (agent.executor.answer(key, "wired") for key in done)
-    assert (first.applied, second.repeated, agent.resume(run.id).results[-1].output) == (True, True, "wired")
-
-
 @pytest.mark.parametrize("effect", ["read", "write"])
 @pytest.mark.parametrize("returns", [Report | Later, Report])
 def test_the_tool_runs_once_and_its_answer_is_checked_and_counts_once(done, maybe_journal, effect, returns):

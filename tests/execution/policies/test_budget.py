@@ -232,12 +232,21 @@ def test_the_model_is_told_which_amount_cannot_be_counted(done, journal, amount,
     assert words in executor.execute(call("pay", cents=-1)).content
 
 
-def test_budgets_of_one_name_that_count_different_amounts_let_nothing_through(journal):
+@pytest.mark.parametrize("change", [{"amount": "fee"}, {"per": "month"}, {"by": "caller"}])
+def test_budgets_of_one_name_that_count_in_different_ways_let_nothing_through(journal, change):
     @tool(budget=Budget("cents", 10, name="payouts"))
     def refund(cents: int): ...
 
-    @tool(budget=Budget("amount", 10, name="payouts"))
-    def credit(amount: int): ...
+    @tool(budget=Budget(**{"amount": "cents", "limit": 10, "name": "payouts"} | change))
+    def credit(cents: int, fee: int): ...
 
     result = ToolExecutor([refund, credit], journal=journal).execute(call("refund", cents=9))
-    assert "count different amounts" in result.error.message
+    assert "count in different ways" in result.error.message
+
+
+def test_one_name_may_stand_for_a_days_budget_and_a_months(journal):
+    budgets = [Budget("cents", 10, name="payouts"), Budget("cents", 50, per="month", name="payouts")]
+    tools = [tool(lambda cents=0: "paid", name=name, budget=budgets) for name in ("refund", "credit")]
+    executor = ToolExecutor(tools, journal=journal)
+    refund, credit = (executor.execute(call(name, cents=9)) for name in ("refund", "credit"))
+    assert (refund.output, "only 1 is left" in credit.content) == ("paid", True)

@@ -118,3 +118,41 @@ def test_an_approved_write_of_a_batch_waits_for_an_earlier_one_to_be_decided(don
     getattr(executor, answer)(refund)
     executor.execute_all(batch, key="k")
     assert done == made
+
+
+@pytest.mark.parametrize("before", [[], [call("pay", cents="some")]])
+def test_a_read_of_a_keyed_batch_is_made_after_the_write_that_waited(done, journal, before):
+    @tool(approve=True)
+    def pay(cents: int):
+        done.append(cents)
+
+    balance = tool(lambda: 100 - sum(done), name="balance", effect="read")
+    executor, batch = ToolExecutor([pay, balance], journal=journal), [*before, call("pay", cents=60), call("balance")]
+    *_, waiting, held = executor.execute_all(batch, key="k")
+    assert "Not run" in held.content
+    executor.approve(waiting.pending[0])
+    assert executor.execute_all(batch, key="k")[-1].output == 40
+
+
+@pytest.mark.parametrize(
+    ("effect", "error", "key", "made"),
+    [
+        ("write", ToolError("Busy.", recoverable=True), "k", [9000, 100]),
+        ("idempotent", ConnectionError(), "k", [9000, 100]),
+        ("write", ToolError("Too high."), "k", [100]),
+        ("write", ToolError("Busy.", recoverable=True), None, [100, 9000, 100]),
+    ],
+)
+def test_a_keyed_batch_that_is_sent_again_keeps_its_writes_in_order(done, journal, effect, error, key, made):
+    errors = [error]
+
+    @tool(effect=effect, max_retries=0)
+    def set_limit(cents: int):
+        if errors:
+            raise errors.pop()
+        done.append(cents)
+
+    executor = ToolExecutor([set_limit], journal=journal)
+    for _ in range(2):
+        executor.execute_all([call("set_limit", cents=9000), call("set_limit", cents=100)], key=key)
+    assert done == made

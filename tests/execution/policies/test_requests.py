@@ -120,3 +120,21 @@ def test_a_long_edit_is_cut_short_in_the_warning_of_a_repeat(journal):
 def test_the_outline_of_a_definition_is_stored_so_it_is_the_same_in_every_release(done, journal):
     ToolExecutor([payer(done)], journal=journal).execute(call("pay"), key="k")
     assert journal.call("k").terms.outline["its effect"] == "10136fc0"
+
+
+def test_a_call_that_an_identical_one_has_overtaken_is_asked_about_again(done, journal):
+    executor = ToolExecutor([payer(done)], journal=journal)
+    for key in "older", "newer":
+        executor.approve(executor.execute(call("pay"), key=key).pending[0])
+    executor.execute(call("pay"), key="newer")
+    (again,) = executor.execute(call("pay"), key="older").pending
+    assert (again.note, done) == ("This is a repeat: an identical call has succeeded in the last day.", [5])
+    executor.approve(again)
+    assert (executor.execute(call("pay"), key="older").output, done) == ("receipt", [5, 5])
+
+
+def test_but_not_for_one_that_waits_behind_it_and_whose_approver_was_warned(done, journal):
+    executor = ToolExecutor([payer(done)], journal=journal)
+    for key in "older", "newer":
+        executor.approve(executor.execute(call("pay"), key=key).pending[0])
+    assert [executor.execute(call("pay"), key=key).output for key in ("older", "newer")] == ["receipt"] * 2

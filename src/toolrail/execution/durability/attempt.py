@@ -46,7 +46,7 @@ from toolrail.execution.call import (
     took_no_effect,
     with_details,
 )
-from toolrail.execution.durability import recovery
+from toolrail.execution.durability import recovery, resends
 from toolrail.execution.durability.outbox import Report
 from toolrail.execution.failures import journal_unavailable, key_conflict, unavailable
 from toolrail.execution.identity import identify_arguments
@@ -153,10 +153,11 @@ class Attempt:
     async def _close_unrun(self, call: Call, result: ToolResult) -> Outcome:
         """Record that the call was answered without taking effect, unless its record says otherwise.
 
-        In a run or a script that closes the record, so that no other worker ever runs the call. Elsewhere the key stays
-        free for a corrected call.
+        In a run or a script that closes the record, so that no other worker ever runs the call. A key that its caller
+        has given stays free for a corrected call.
         """
-        is_for_good = bool(call.context.run_id or call.parent or self._repeats)
+        is_last_try = self.has_started and self.record is not None and not call.can_be_sent_again
+        is_for_good = bool(call.context.run_id or call.parent or self._repeats or is_last_try)
         if not (is_for_good or result.error):
             return result
         answer = dump_result(with_types(result) if call.parent else result)
@@ -273,6 +274,9 @@ class Attempt:
         self.record = record
         if record.is_overdue(call.context.store.now()):
             record = await self.advance(call, lifecycle.Expired())
+        if record.state == "deferred" and record.resends:
+            answer = await call.in_store(resends.known_answer, call.context.store, record)
+            record = await self.advance(call, answer) if answer else record
         match record.state:
             case "done":
                 return self._stored_result(call, record)
@@ -347,7 +351,7 @@ class Attempt:
         """None once a person has approved exactly these arguments, for this definition of the tool."""
         context, record, asks = call.context, self.record, assessment.asks
         answers_count = record is not None and record.terms and not requests.reason_to_ask_again(call, record)
-        if record and answers_count and record.approved and not await requests.is_repeat_by_edit(call, record):
+        if record and answers_count and record.approved and not await requests.is_untold_repeat(call, record):
             return None
         is_open = bool(record and answers_count and record.state == "waiting")
         standing = assessment.standing
@@ -377,8 +381,8 @@ class Attempt:
         if self.is_preview:
             return Suspended()
         outcome = await inner(call, self)
-        if call.resends and self.has_started and isinstance(outcome, ToolResult):
-            return await recovery.after_resend(call, outcome)
+        if call.resends and self.record and self.has_started and isinstance(outcome, ToolResult):
+            outcome = await call.in_store(resends.after_resend, call, self.record, outcome)
         return outcome
 
     # Step 4: each try.

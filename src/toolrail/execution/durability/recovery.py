@@ -3,10 +3,10 @@
 from dataclasses import replace
 from secrets import token_hex
 
-from toolrail.calls import Happened, NotHappened, ToolResult
+from toolrail.calls import Happened, NotHappened
 from toolrail.errors import Denied, ForeignRunError, ToolError, ToolErrorType
 from toolrail.execution import stored_form
-from toolrail.execution.call import CANCELLED, Call, took_no_effect
+from toolrail.execution.call import CANCELLED, Call
 from toolrail.execution.durability import outbox
 from toolrail.execution.failures import key_conflict, to_tool_error
 from toolrail.execution.identity import changed_dependency, identify_arguments
@@ -157,21 +157,6 @@ def may_run_again(call: Call, record: CallRecord) -> bool:
         return False
     is_as_approved = record.subject.definition == call.tool.definition and stored_form.runs_as_recorded(call, record)
     return is_as_approved or not record.approved
-
-
-async def after_resend(call: Call, result: ToolResult) -> ToolResult:
-    """Carry the result of an idempotent call over to the calls in doubt under whose key it ran."""
-    store = call.context.store
-    unknown: list[CallRecord] = await call.in_store(store.calls, scope=call.context.scope, states=["unknown"])
-    firsts = [record for record in unknown if record.tool_key == call.resends and record.key != call.key]
-    if firsts and took_no_effect(result):  # That says nothing of the first.
-        message = "It failed now, and the outcome of the identical call before it is unknown."
-        return call.failed(ToolError(message, type=ToolErrorType.CANCELLED, outcome_unknown=True))
-    if not result.error:
-        landed = [lifecycle.Finished(dump_result(stored_form.unfiltered(call, result)))]
-        for first in firsts:
-            await call.in_store(store.update, first.key, lambda record: landed if record.state == "unknown" else [])
-    return result
 
 
 def doubting(record: CallRecord) -> list[lifecycle.Event]:

@@ -6,7 +6,6 @@ starts, so the store checks again when it reserves the charges, in the same comm
 
 import json
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -38,10 +37,10 @@ class Budgets(Policy):
             message = f"{call.name} has a budget of {lasting.label}, which needs a journal."
             log.error('%s Pass journal= to the ToolExecutor, or use per="run".', message)
             return Refuse(call.failed(ToolError(f"Not run: {message}", type=ToolErrorType.PERMISSION)))
-        muddled = call.context.root.derive(_names_of_several_units).intersection(each.name for each in budgets)
-        if muddled:  # Each unit has an account of its own, and would get the whole limit.
-            message = f"The budgets named {min(muddled)!r} count different amounts, which cannot be added up."
-            log.error("%s Give them one parameter's name, or one function, as their amount.", message)
+        muddled = call.context.root.derive(_muddled_names).intersection(each.name for each in budgets)
+        if muddled:  # Each kind has an account of its own, and would get the whole limit.
+            message = f"The budgets named {min(muddled)!r} count in different ways, so they cannot be added up."
+            log.error("%s Give them the same amount, per and by.", message)
             return Refuse(call.failed(ToolError(f"Not run: {message}", type=ToolErrorType.PERMISSION)))
         if call.resends:
             records = await call.in_store(call.context.store.calls, scope=call.context.scope, name=call.name)
@@ -195,9 +194,15 @@ def _tools_by_budget_name(settings: ExecutorSettings) -> dict[str | None, list[s
     return tools
 
 
-def _names_of_several_units(settings: ExecutorSettings) -> set[str]:
-    units = {(budget.name, budget.unit) for tool in settings.all_tools() for budget in tool.options.budget}
-    return {name for name, count in Counter(name for name, _ in units).items() if name and count > 1}
+def _muddled_names(settings: ExecutorSettings) -> set[str]:
+    """Find the names that do not stand for the same accounts on every tool that uses them."""
+    accounts: dict[str, set[frozenset[object]]] = {}
+    for tool in settings.all_tools():
+        budgets = tool.options.budget
+        for name in filter(None, (budget.name for budget in budgets)):
+            own = frozenset((budget.unit, budget.per, budget.by) for budget in budgets if budget.name == name)
+            accounts.setdefault(name, set()).add(own)
+    return {name for name, versions in accounts.items() if len(versions) > 1}
 
 
 def _period(per: Period, now: datetime) -> tuple[datetime, datetime]:

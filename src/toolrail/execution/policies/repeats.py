@@ -114,6 +114,10 @@ def _judge(call: Call, alike: Sequence[CallRecord], state: State, began: float) 
     unheard = writes[0] if writes and _is_unheard_of(writes[0], identical) else None
     if unheard and _is_latest_write(call, unheard):
         return _as_repeat(call, unheard)
+    asked_to_resend = state.record.terms.resends if state.record and state.record.terms else None
+    first = next((write for write in writes if write.tool_key == asked_to_resend), None)
+    if first:  # It has succeeded since the person was asked, who has agreed to no second one.
+        return Allow(resends=first.tool_key) if _may_resend(call, first) else _as_repeat(call, first)
     if not (unheard or _is_declared(call.tool)):
         left = _left_by_failed_script(call, identical, writes)
         return _as_repeat(call, left) if left else ALLOW

@@ -22,6 +22,7 @@ log = logging.getLogger("toolrail")
 
 MAX_SUMMARY = 2000
 _DAY = 24 * 3600
+_ASKED_FOR = "This is a repeat: an identical call has been asked for, and has not run yet."
 
 
 @dataclass(slots=True)
@@ -91,6 +92,7 @@ def new_request(
         [name for ask in asks for name in ask.unknown],
         approval.standing and context.scope is not None,
         seems_first=warning is None,
+        resends=call.resends,
     )
     expires_at = approval.expires and context.store.now() + approval.expires
     charges = () if call.resends else call.charges  # A resend spends nothing more.
@@ -121,10 +123,18 @@ def summarize(tool: BoundTool, values: Mapping[str, Any]) -> str:
         return ""
 
 
-async def is_repeat_by_edit(call: Call, record: CallRecord) -> bool:
-    """Tell whether its approvers have made it the same as another call, of which its request could not warn them."""
+async def is_untold_repeat(call: Call, record: CallRecord) -> bool:
+    """Tell whether an approved call has become a repeat, of which its request could not warn.
+
+    Either its approvers have made it the same as another call, or an identical one has overtaken it. One that merely
+    waits behind it does not count, since that one's approvers are warned.
+    """
     is_edit_latest = any(each.type == "edited" and each.round == record.round - 1 for each in record.verdicts)
-    return is_edit_latest and record.state == "ready" and bool(await call.in_store(repeat_warning, call, None))
+    is_just_edited = is_edit_latest and record.state == "ready"
+    if not (is_just_edited or (record.terms and record.terms.seems_first)):
+        return False
+    warning = await call.in_store(repeat_warning, call, None)
+    return warning is not None and (is_just_edited or warning != _ASKED_FOR)
 
 
 def repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
@@ -149,7 +159,7 @@ def _warning_for(call: Call, identity: Identity, drafts: DraftRequests | None) -
     is_waiting = any(record.state in ("waiting", "ready") and not record.is_overdue(now) for record in others)
     drafted = drafts.identities.get(identity.action, ()) if drafts else ()
     if is_waiting or any(map(identity.resembles, drafted)):
-        return "This is a repeat: an identical call has been asked for, and has not run yet."
+        return _ASKED_FOR
     return None
 
 

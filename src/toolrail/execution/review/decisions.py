@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 from toolrail.calls import Decision, Happened, NotHappened, PendingCall, Settlement
 from toolrail.errors import NotFoundError, ToolError, UsageError
+from toolrail.execution.durability import resends
 from toolrail.execution.policies.budget import as_of
 from toolrail.execution.review import edits
 from toolrail.execution.settings import BoundTool, ExecutorSettings
@@ -224,7 +225,7 @@ class GiveResult:
         return [lifecycle.Answered(case.by, self._as_result(case))]
 
     def stands(self, case: _Case) -> bool:
-        if not any(verdict.type == "answered" for verdict in case.record.verdicts):
+        if not any(verdict.type in ("answered", "settled") for verdict in case.record.verdicts):
             return False
         try:
             return _has_result(case.record, self._as_result(case))
@@ -274,6 +275,7 @@ def decide(
     while True:
         records, now = _find_all(store, replies, tenant), store.now()
         changes: dict[str, tuple[CallRecord, Sequence[Event]]] = {}
+        carried: dict[str, tuple[CallRecord, Sequence[Event]]] = {}
         judged = []
         for reply, record in zip(replies, records, strict=True):
             if run_id is not None and record.run_id != run_id:
@@ -290,6 +292,9 @@ def decide(
             if events:
                 _, first = changes.setdefault(record.key, (record, events))
                 require(not own or events == first, "A call cannot get two answers at once")
+            if own:
+                carried |= {change[0].key: change for change in resends.carried_over(store, record, own[-1], now)}
+        changes = carried | changes
         stored = store.apply_all([changes[key] for key in sorted(changes)]) if changes else []
         if stored is None:  # Somebody else changed a record first, so the answers are judged again.
             continue
@@ -358,16 +363,8 @@ def _find_all(store: Store, replies: Sequence[Answer], tenant: str | None = None
         if record is None or tenant not in (None, record.tenant):  # Another tenant's call looks like none.
             hint = "" if store.is_journal else " Without journal=, an executor knows only its own calls."
             raise NotFoundError(f"No call has the key {reply.key!r}.{hint}")
-        records.append(_latest_sent_as(store, record) if isinstance(reply, GiveResult) else record)
+        records.append(resends.awaiting_result(store, record) if isinstance(reply, GiveResult) else record)
     return records
-
-
-def _latest_sent_as(store: Store, first: CallRecord) -> CallRecord:
-    """Give the call that waits for the result which is sent to this key. An idempotent one may have been resent."""
-    if first.state == "deferred" or first.scope is None:
-        return first
-    resends = [each for each in store.calls(scope=first.scope, name=first.name) if each.resends == first.key]
-    return next((each for each in reversed(resends) if each.may_have_taken_effect), first)
 
 
 def _is_same_person(one: str | None, other: str | None) -> bool:

@@ -106,7 +106,7 @@ class Oidc:
             raise jwt.InvalidAlgorithmError("Its key is for another algorithm.")
         claims = jwt.decode(
             token,
-            jwt.PyJWK(key, algorithm).key,
+            jwt.PyJWK(key, algorithm),
             algorithms=[algorithm],
             issuer=self.issuer,
             leeway=LEEWAY_SECONDS,

@@ -1,0 +1,102 @@
+"""Calls that were sent under one key have one effect."""
+
+import pytest
+
+from tests.support import call
+from toolrail import Agent, Happened, Later, ToolContext, ToolError, ToolExecutor, tool
+from toolrail.testing import ScriptedModel
+
+
+def crash():
+    raise ConnectionError
+
+
+def refuse():
+    raise ToolError("The first is still in progress.")
+
+
+def wait_a_minute():
+    return Later(expires=60)
+
+
+@pytest.fixture
+def agent_with(done, journal):
+    """Give an agent that wires, mails and wires again. Each try of the wire ends in the next of these ways."""
+
+    def build(*endings, **options):
+        @tool(effect="idempotent", max_retries=0, **options)
+        def wire(context: ToolContext) -> str | Later:
+            done.append(context.key)
+            return endings[len(done) - 1]()
+
+        mail = tool(lambda: "sent", name="mail", effect="write")
+        model = ScriptedModel([[call("wire")], [call("mail")], [call("wire")], "Done."])
+        return Agent(model, ToolExecutor([wire, mail], journal=journal))
+
+    return build
+
+
+def until_resent(agent, clock):
+    run = agent.run("Wire it.")
+    clock.now += 61
+    return agent.resume(run.id)
+
+
+@pytest.mark.parametrize(("first", "second"), [(wait_a_minute, Later), (wait_a_minute, crash), (crash, Later)])
+def test_the_result_for_a_key_ends_every_call_that_was_sent_under_it(agent_with, done, clock, first, second):
+    agent = agent_with(first, second)
+    run = until_resent(agent, clock)
+    once, twice = (agent.executor.answer(key, "wired") for key in done)
+    assert (once.applied, twice.repeated, agent.executor.pending()) == (True, True, [])
+    assert agent.resume(run.id).status == "completed"
+
+
+@pytest.mark.parametrize("second", [Later, crash])
+def test_and_so_does_a_persons_word_that_it_has_happened(agent_with, done, clock, second):
+    agent = agent_with(wait_a_minute, second)
+    run = until_resent(agent, clock)
+    agent.executor.settle(done[0], Happened("wired"))
+    assert (agent.executor.pending(), agent.resume(run.id).status) == ([], "completed")
+
+
+def test_and_so_does_the_resends_own_success(agent_with, clock):
+    agent = agent_with(wait_a_minute, lambda: "wired")
+    assert (until_resent(agent, clock).results[-1].output, agent.executor.pending()) == ("wired", [])
+
+
+def test_a_result_that_comes_while_the_resend_runs_is_its_result(agent_with, done, clock):
+    def answered_meanwhile():
+        agent.executor.settle(done[0], Happened("wired"))
+        return Later()
+
+    agent = agent_with(wait_a_minute, answered_meanwhile)
+    assert until_resent(agent, clock).results[-1].output == "wired"
+
+
+@pytest.mark.parametrize("by_own_key", [False, True])
+def test_a_failure_that_is_given_as_a_result_ends_only_the_latest_call(agent_with, done, clock, by_own_key):
+    agent = agent_with(wait_a_minute, Later)
+    run = until_resent(agent, clock)
+    agent.executor.answer(run.pending[0] if by_own_key else done[0], ToolError("No funds."))
+    assert agent.resume(run.id).results[-1].error.message == "No funds."
+    assert [pending.key for pending in agent.executor.pending()] == [done[0]]
+
+
+def test_a_resend_that_is_refused_says_nothing_of_a_call_whose_result_never_came(agent_with, clock):
+    assert until_resent(agent_with(wait_a_minute, refuse), clock).results[-1].error.outcome_unknown
+
+
+def test_a_resend_does_not_wait_for_a_result_that_its_key_has_had(agent_with, done):
+    agent = agent_with(Later, Later)
+    run = agent.resume(agent.run("Wire it.").id, results={done[0]: "wired"})
+    assert (run.status, run.results[-1].output, done[1]) == ("completed", "wired", done[0])
+
+
+def test_what_was_approved_as_a_resend_keeps_its_key_when_the_first_turns_out_to_have_happened(agent_with, done, clock):
+    agent = agent_with(wait_a_minute, lambda: "wired", approve=True)
+    run = agent.run("Wire it.")
+    agent.resume(run.id, approve=run.pending)
+    clock.now += 61
+    (resend,) = agent.resume(run.id).pending
+    agent.executor.answer(done[0], "wired")
+    assert (agent.resume(run.id, approve=[resend]).status, done[1]) == ("completed", done[0])
