@@ -1,9 +1,12 @@
 """Calls that were sent under one key have one effect."""
 
+import random
+from contextlib import suppress
+
 import pytest
 
 from tests.support import call
-from toolrail import Agent, Happened, Later, ToolContext, ToolError, ToolExecutor, tool
+from toolrail import Agent, Budget, Happened, Later, ToolContext, ToolError, ToolExecutor, UsageError, tool
 from toolrail.testing import ScriptedModel
 
 
@@ -100,3 +103,52 @@ def test_what_was_approved_as_a_resend_keeps_its_key_when_the_first_turns_out_to
     (resend,) = agent.resume(run.id).pending
     agent.executor.answer(done[0], "wired")
     assert (agent.resume(run.id, approve=[resend]).status, done[1]) == ("completed", done[0])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_whatever_the_order_of_tries_results_and_approvals_a_wire_is_made_once(journal, clock, seed):
+    chance, bank, reported = random.Random(seed), [], set()
+
+    @tool(effect="idempotent", max_retries=0, approve=chance.random() < 0.5, budget=Budget("cents", 1000, per="run"))
+    def wire(cents: int, context: ToolContext) -> str | Later:
+        ending = chance.choice([wait_a_minute, wait_a_minute, crash, refuse, lambda: "wired"])
+        if ending is not refuse and context.key not in bank:
+            bank.append(context.key)
+        return ending()
+
+    def report():
+        """The bank reports each wire once. One that does not wait for a result is left to a person."""
+        for key in set(bank) - reported:
+            with suppress(UsageError):
+                executor.answer(key, "wired")
+            reported.add(key)
+
+    def approve():
+        for pending in executor.pending():
+            if pending.needs_approval:
+                (executor.deny if "has succeeded" in pending.note else executor.approve)(pending)
+
+    def settle():
+        for pending in executor.pending():
+            if pending.waits_for == "outcome":
+                executor.settle(pending, Happened("wired"))
+
+    def wait():
+        clock.now += 61
+
+    mail = tool(lambda: "sent", name="mail", effect="write", repeatable=True)
+    turns = [[chance.choice([call("wire", cents=5), call("wire", cents=5), call("mail")])] for _ in range(6)]
+    executor = ToolExecutor([wire, mail], journal=journal)
+    agent = Agent(ScriptedModel([*turns, "Done."]), executor)
+    run = agent.run("Wire it.")
+    for _ in range(100):
+        for action in chance.choices([report, approve, approve, settle, wait, wait], k=2):
+            action()
+        run = agent.resume(run.id)
+        if run.status != "paused":
+            break
+    settle()
+    assert run.status in ("completed", "stalled")  # The model may be stopped for repeating itself.
+    assert (executor.pending(), bank[1:]) == ([], [])
+    told = [result for result in run.results if result.name == "wire"]
+    assert bool(bank) == any(not result.error or result.error.outcome_unknown for result in told)
