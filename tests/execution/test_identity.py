@@ -486,6 +486,7 @@ def test_a_secret_is_kept_only_while_its_call_or_its_undo_needs_it(done, tmp_pat
         {"tool": "set_password", "arguments": {"password": "hunter2"}},
         {"tool": "set_password", "arguments": '{"password": "hunter2'},
         {"calls": [{"password": "hunter2"}]},
+        {"calls": '[{"password": "hunter2"}]'},
     ],
 )
 def test_a_secret_is_masked_in_a_call_that_reaches_no_tool(tmp_path, name, arguments):
@@ -516,6 +517,20 @@ def test_a_call_with_no_key_forgets_its_secret_though_it_could_have_been_tried_a
     batch = [call("set_password", user=user, password="hunter2") for user in range(size)]
     results = ToolExecutor([set_password], journal=tmp_path / "journal.db").execute_all(batch)
     assert [result.error.recoverable for result in results] == [True] * size
+    assert "hunter2" not in stored_text(tmp_path / "journal.db")
+
+
+def test_every_call_under_a_key_forgets_its_secret_once_the_write_is_undone(tmp_path):
+    errors = [ConnectionError()]
+
+    @tool(effect="idempotent", max_retries=0, undo=lambda arguments, output: None)
+    def set_password(password: SecretStr):
+        if errors:
+            raise errors.pop()
+
+    turns = [[call("set_password", password="hunter2")] for _ in range(2)]
+    agent = Agent(ScriptedModel([*turns, "Done."]), ToolExecutor([set_password], journal=tmp_path / "journal.db"))
+    assert agent.undo(agent.run("Go.")).is_complete
     assert "hunter2" not in stored_text(tmp_path / "journal.db")
 
 

@@ -30,6 +30,10 @@ class Bank:
         def pay_out(cents: int, account: Injected[str], context: ToolContext) -> str:
             return self._act("pay_out", (account, context.caller, context.tenant))
 
+        @tool(effect="idempotent", max_retries=0)
+        def wire(context: ToolContext) -> str:
+            return self._act("wire", context.key)
+
         @tool(effect="write")
         def set_password(password: SecretStr) -> str:
             return self._act("set_password", password.get_secret_value())
@@ -51,7 +55,7 @@ class Bank:
         def company(tenant: Injected[str]) -> str:
             return f"company-{tenant}"
 
-        tools = pay, ship, pay_out, set_password, issue_card, balance, read_mail, company
+        tools = pay, ship, pay_out, wire, set_password, issue_card, balance, read_mail, company
         self.tools = {each.name: each for each in tools}
 
     @property

@@ -148,3 +148,14 @@ def test_approver_is_told_of_a_twin(desk):
     second.deny("It is paid.")
     assert desk.ask([pay(50)], caller="dan", tenant="acme").request.note
     assert not desk.ask([pay(50)], caller="ann", tenant="globex").request.note
+
+
+@promise(Need.PAUSE)
+def test_overtaken_call_does_not_run_unwarned(desk):
+    """If an identical write is made while a request with no warning waits, its approval alone does not run it."""
+    desk.open({"pay": {"approve": True}})
+    older = desk.ask([pay(50)], caller="ann")
+    desk.ask([pay(50)], caller="cem").approve()
+    older.approve()
+    assert desk.bank.paid == [50]
+    assert "repeat" in (older.request.note if older.waiting else older.told[0])

@@ -76,6 +76,20 @@ def test_not_repeated_in_the_conversation(desk):
     assert desk.bank.paid == [50]
 
 
+@promise(Need.RUN, Need.PAUSE, Need.SECOND_REQUEST)
+def test_approved_resend_keeps_its_key(desk):
+    """An idempotent write that is approved again keeps the first key, even if the first is settled meanwhile."""
+    desk.open({"wire": {"approve": True}, "ship": {}})
+    desk.bank.lose_next_reply()
+    job = desk.ask([("wire", {})], [ship(1)], [("wire", {})])
+    job.approve()
+    (in_doubt,) = (pending for pending in desk.executor.pending() if not pending.needs_approval)
+    desk.executor.settle(in_doubt, Happened("found by hand"), by="bob")
+    job.approve()
+    first, second = (key for name, key in desk.bank.effects if name == "wire")
+    assert first == second
+
+
 @promise(Need.RECORD)
 def test_listed_and_settled(desk):
     """A write of unknown outcome is listed, survives pruning, and can be settled."""

@@ -28,7 +28,7 @@ _WAVE = 32
 """A large batch starts in waves, so that its first calls, and other tasks, run while the rest are checked."""
 
 _DENIED = Barrier("an earlier call of this batch was not approved", spares_reads=True, spares_approved=True)
-_WAITING = Barrier("an earlier call of this batch has yet to run", spares_approved=True, may_lift=True)
+_WAITING = Barrier("an earlier call of this batch has not finished", spares_approved=True, may_lift=True)
 _IN_FLIGHT = Barrier("an earlier call of this batch may still be running")
 
 Trouble: TypeAlias = Literal["in_flight", "failed", "waiting", "denied", "edited", "overruled"]
@@ -207,6 +207,9 @@ class Batch:
         barrier = self._barrier_for(call)
         if barrier or backend is not call.backend:
             call = call._replace(barrier=barrier, backend=backend)
+        if barrier and barrier.spares_reads and call.tool.is_read and call.batch:
+            # What went wrong may go well when the batch is sent again, and then this must be read anew.
+            call = call._replace(is_recorded=must_record(call.tool, self._context))
         if self._context.activity.records_all_writes and not (call.is_recorded or call.tool.is_read):
             call = call._replace(is_recorded=must_record(call.tool, self._context))
         attempt = self.attempts[position] = Attempt(call)

@@ -30,7 +30,7 @@ from toolrail.execution.failures import journal_unavailable
 from toolrail.execution.identity import identify_arguments
 from toolrail.execution.pipeline import must_record, result_of, run_attempt
 from toolrail.execution.policies.contract import Ask
-from toolrail.execution.policies.requests import DraftRequests, new_request
+from toolrail.execution.policies.requests import ASKED_FOR, DraftRequests, new_request
 from toolrail.execution.review.decisions import MAX_REASON, Approve, Deny, decide
 from toolrail.execution.review.edits import InvalidValue
 from toolrail.execution.stored_form import new_record
@@ -40,7 +40,6 @@ from toolrail.journal.records import CallRecord
 from toolrail.runtime.backends import Backend
 
 _DAY = 24 * 3600
-_TWIN = "This is a repeat: an identical call has been asked for, and has not run yet."
 _UNDECIDED = "an earlier call of this turn waits for a person. Send this one again if it is still needed after that"
 
 
@@ -118,10 +117,8 @@ class HostedCalls:
             asked = await self._draft(call._replace(barrier=barrier_after(setbacks, call.name)), origin)
             if asked is None:
                 return None
-            pending = lifecycle.advance(asked.record, asked.request, self._store.now()).pending
-            has_twin = await call.in_store(self._remember, asked, origin)
-            if has_twin and not pending.note:
-                pending = replace(pending, note=_TWIN)
+            request_shown = await call.in_store(self._remember, asked, origin)
+            pending = lifecycle.advance(asked.record, request_shown, self._store.now()).pending
             await self._note(call, origin, pause=token_hex(4))
         except JournalError:  # It may have been asked about before, and then only a person can let it run.
             pending = PendingCall("", call.name, {})
@@ -213,16 +210,19 @@ class HostedCalls:
         request = await call.in_store(new_request, valid, record, [Ask()], None)
         return _Draft(record or new_record(valid), request, fingerprint)
 
-    def _remember(self, asked: "_Draft", origin: Origin) -> bool:
-        """Keep what is first put to a person, and tell whether an identical write has no answer yet. It blocks."""
-        marks, now = self._store.marks, self._store.now()
-        marks.update(_asked(origin), lambda first: first or {"call": asked.fingerprint, "at": now})
+    def _remember(self, asked: "_Draft", origin: Origin) -> lifecycle.Requested:
+        """Warn of an identical write that has no answer yet, and keep what is first put to a person. It blocks."""
+        marks, now, terms = self._store.marks, self._store.now(), asked.request.terms
 
         def enter(times: dict[str, float] | None) -> dict[str, float]:
             return {key: at for key, at in (times or {}).items() if at > now - _DAY} | {asked.record.key: now}
 
         unanswered = marks.update(asked.twins_mark, enter).keys() - {asked.record.key}
-        return bool(unanswered - self._store.calls_by_key(unanswered).keys())
+        if terms.seems_first and unanswered - self._store.calls_by_key(unanswered).keys():
+            terms = terms._replace(note=f"{terms.note} {ASKED_FOR}".lstrip(), seems_first=False)
+        told = {"seems_first": terms.seems_first, "resends": terms.resends}
+        marks.update(_asked(origin), lambda first: first or {"call": asked.fingerprint, "at": now, "told": told})
+        return replace(asked.request, terms=terms)
 
     def _decide(self, asked: "_Draft", origin: Origin, answer: FrameworkAnswer) -> None:
         """Store the request as of the time when it was put to the person, and then their answer. It blocks."""
@@ -232,7 +232,9 @@ class HostedCalls:
             raise Denied("This is not the call that was approved, so it has not run.")
         if request.expires_at:  # A request whose time is not known may be of any age.
             request = replace(request, expires_at=request.expires_at - now + first["at"])
-        record = self._store.apply(asked.record, request) or self._store.call(asked.record.key)
+        request = replace(request, terms=request.terms._replace(**first.get("told", {})))
+        drafted = asked.record._replace(created=asked.record.created or first["at"])
+        record = self._store.apply(drafted, request) or self._store.call(drafted.key)
         assert record
         denial = Deny(record.ticket, answer.reason[:MAX_REASON])
         is_standing = answer.is_for_always and request.terms.standing

@@ -169,7 +169,7 @@ def _masked_for_any(settings: ExecutorSettings, value: Any) -> Any:
     tools = settings.derive(tools_with_secrets)
     if isinstance(value, list):
         return [_masked_for_any(settings, item) for item in value]
-    if isinstance(value, str) and value.lstrip().startswith("{"):  # It may be the arguments as JSON, whole or cut off.
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):  # It may be JSON, whole or cut off.
         names = (name for tool in tools for name in tool.validator.schema.get("properties", {}))
         return MASK if any(f'"{name}"' in value for name in names) else value
     if not isinstance(value, dict):

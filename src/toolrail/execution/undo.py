@@ -18,6 +18,7 @@ from toolrail.execution import dependencies
 from toolrail.execution.call import Call, Suspended
 from toolrail.execution.context import RunContext
 from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.durability.resends import sharing_key
 from toolrail.execution.layers.cache import caches_of
 from toolrail.execution.pipeline import run_attempt
 from toolrail.execution.settings import BoundTool, CompositeTool, ExecutorSettings
@@ -177,7 +178,7 @@ class _Undo:
                 break
             if not outcome.error:
                 if self._tool.validator.has_secrets:
-                    await call.in_store(store.update, key, lambda _: [lifecycle.Undone()])
+                    await call.in_store(self._forget_secrets)
                 return True
             if record and is_left(record):
                 return True
@@ -188,6 +189,12 @@ class _Undo:
                 break
             question = f"Try again to undo {self._write}. The last try failed: {clip(outcome.error.message, 500)}"
         return False
+
+    def _forget_secrets(self) -> None:
+        """Every call that was sent under the write's key has been undone with it. It blocks."""
+        store = self._context.store
+        for record in self._record, *sharing_key(store, self._record):
+            store.update(record.key, lambda current: [lifecycle.Undone()] if current.state == "done" else [])
 
     def _call(self, number: int, output: Any, question: str) -> Call:
         """Make the call for one try. With a `question`, it needs a person's approval."""

@@ -1,12 +1,13 @@
 """Calls that were sent under one key have one effect."""
 
 import random
+import threading
 from contextlib import suppress
 
 import pytest
 
-from tests.support import call
-from toolrail import Agent, Budget, Happened, Later, ToolContext, ToolError, ToolExecutor, UsageError, tool
+from tests.support import call, eventually
+from toolrail import Agent, Budget, Happened, Later, NotHappened, ToolContext, ToolError, ToolExecutor, UsageError, tool
 from toolrail.testing import ScriptedModel
 
 
@@ -80,9 +81,41 @@ def test_a_result_that_comes_while_the_resend_runs_is_its_result(agent_with, don
 def test_a_failure_that_is_given_as_a_result_ends_only_the_latest_call(agent_with, done, clock, by_own_key):
     agent = agent_with(wait_a_minute, Later)
     run = until_resent(agent, clock)
-    agent.executor.answer(run.pending[0] if by_own_key else done[0], ToolError("No funds."))
-    assert agent.resume(run.id).results[-1].error.message == "No funds."
+    key = run.pending[0] if by_own_key else done[0]
+    once, twice = (agent.executor.answer(key, ToolError("No funds.")) for _ in range(2))
+    assert (once.applied, twice.repeated) == (True, True)
+    assert agent.resume(run.id).results[-1].error.outcome_unknown
     assert [pending.key for pending in agent.executor.pending()] == [done[0]]
+
+
+def test_the_model_is_told_of_a_success_that_comes_after_the_resends_failure(agent_with, done, clock):
+    agent = agent_with(wait_a_minute, Later)
+    run = until_resent(agent, clock)
+    assert [agent.executor.answer(done[0], value).applied for value in (ToolError("Twice."), "wired")] == [True, True]
+    assert "has turned out to have succeeded" in agent.resume(run.id).results[-1].content
+
+
+def test_a_resend_that_fails_is_told_plainly_if_the_model_knows_of_the_first(agent_with):
+    assert "in progress" in agent_with(lambda: "wired", refuse).run("Wire it.").results[-1].error.message
+
+
+def test_a_resend_that_succeeds_after_its_timeout_ends_the_first_call_too(agent_with):
+    may_end = threading.Event()
+    agent = agent_with(crash, lambda: may_end.wait(20) and "wired", timeout=0.5)
+    agent.run("Wire it.")
+    assert len(agent.executor.pending()) == 2
+    may_end.set()
+    eventually(lambda: not agent.executor.pending())
+
+
+def test_a_resend_is_asked_about_again_if_it_would_now_be_a_new_write(agent_with, done):
+    agent = agent_with(crash, lambda: "wired", approve=True)
+    run = agent.run("Wire it.")
+    run = agent.resume(run.id, approve=run.pending)
+    agent.executor.settle(done[0], NotHappened(run=False))
+    (again,) = agent.resume(run.id, approve=run.pending).pending
+    assert (again.note.startswith("Asked again"), len(done)) == (True, 1)
+    assert agent.resume(run.id, approve=[again]).results[-1].output == "wired"
 
 
 def test_a_resend_that_is_refused_says_nothing_of_a_call_whose_result_never_came(agent_with, clock):

@@ -246,7 +246,8 @@ def test_budgets_of_one_name_that_count_in_different_ways_let_nothing_through(jo
 
 def test_one_name_may_stand_for_a_days_budget_and_a_months(journal):
     budgets = [Budget("cents", 10, name="payouts"), Budget("cents", 50, per="month", name="payouts")]
-    tools = [tool(lambda cents=0: "paid", name=name, budget=budgets) for name in ("refund", "credit")]
+    both = {"refund": budgets, "credit": budgets[0]}
+    tools = [tool(lambda cents=0: "paid", name=name, budget=own) for name, own in both.items()]
     executor = ToolExecutor(tools, journal=journal)
     refund, credit = (executor.execute(call(name, cents=9)) for name in ("refund", "credit"))
     assert (refund.output, "only 1 is left" in credit.content) == ("paid", True)

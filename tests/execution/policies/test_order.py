@@ -156,3 +156,13 @@ def test_a_keyed_batch_that_is_sent_again_keeps_its_writes_in_order(done, journa
     for _ in range(2):
         executor.execute_all([call("set_limit", cents=9000), call("set_limit", cents=100)], key=key)
     assert done == made
+
+
+def test_a_read_of_a_keyed_batch_is_made_anew_once_the_write_before_it_is_no_longer_refused(done, journal):
+    pay = tool(lambda: done.append(60), name="pay", effect="write")
+    executor = ToolExecutor([pay, tool(lambda: 100 - sum(done), name="balance", effect="read")], journal=journal)
+    batch = [call("pay"), call("balance")]
+    executor.disable("pay", reason="Audit.", by="bob")
+    assert executor.execute_all(batch, key="k")[1].output == 100
+    executor.enable("pay", by="bob")
+    assert executor.execute_all(batch, key="k")[1].output == 40

@@ -138,3 +138,51 @@ def test_but_not_for_one_that_waits_behind_it_and_whose_approver_was_warned(done
     for key in "older", "newer":
         executor.approve(executor.execute(call("pay"), key=key).pending[0])
     assert [executor.execute(call("pay"), key=key).output for key in ("older", "newer")] == ["receipt"] * 2
+
+
+def test_it_is_asked_about_again_however_long_ago_it_was_overtaken(done, journal, clock):
+    executor = ToolExecutor([payer(done)], journal=journal)
+    (older,) = executor.execute(call("pay"), key="older").pending
+    executor.approve(executor.execute(call("pay"), key="newer").pending[0])
+    executor.execute(call("pay"), key="newer")
+    clock.now += 3 * 24 * 3600
+    executor.approve(older)
+    (again,) = executor.execute(call("pay"), key="older").pending
+    assert (again.note, done) == ("This is a repeat: an identical call has succeeded while this one waited.", [5])
+
+
+def test_an_approver_is_asked_again_if_the_call_was_overtaken_while_they_thought(done, maybe_journal):
+    notes = []
+
+    def approver(pending):
+        notes.append(pending.note)
+        if len(notes) == 1:
+            executor.execute(call("pay"))
+        return not pending.note
+
+    executor = ToolExecutor([payer(done)], journal=maybe_journal, approver=approver)
+    assert executor.execute(call("pay")).error
+    assert (done, [bool(note) for note in notes]) == ([5], [False, False, True])
+
+
+def test_of_two_that_were_asked_for_at_one_moment_neither_runs_unless_somebody_is_warned(done, journal, monkeypatch):
+    executor = ToolExecutor([payer(done)], journal=journal)
+    with monkeypatch.context() as patch:  # Each looks before the other is stored.
+        patch.setattr(type(journal), "alike_anywhere", lambda *_: [])
+        requests = [executor.execute(call("pay"), key=key).pending[0] for key in "ab"]
+    for request in requests:
+        executor.approve(request)
+    (again,) = executor.execute(call("pay"), key="a").pending
+    assert ("is a repeat" in again.note, done) == (True, [])
+
+
+def test_a_request_that_is_made_again_stays_open_though_an_earlier_call_was_denied(done, journal):
+    executor = ToolExecutor([payer(done)], journal=journal)
+    agent = Agent(ScriptedModel([[call("pay", cents=1), call("pay", cents=2)], "Done."]), executor)
+    run = agent.run("Pay both.")
+    first, second = run.pending
+    executor.approve(executor.execute(call("pay", cents=2), key="twin").pending[0])
+    executor.execute(call("pay", cents=2), key="twin")
+    for _ in range(2):
+        (again,) = agent.resume(run.id, approve=[second], deny={first.key: "No."}).pending
+    assert (agent.resume(run.id, approve=[again]).status, done) == ("completed", [2, 2])

@@ -259,7 +259,11 @@ class Attempt:
                 continue
             except SwitchedOff as stop:
                 outcome = await switch.held_back(call, self.record, *stop.args)
-            return self.keep_unknown_outcome(outcome) if isinstance(outcome, ToolResult) else outcome
+            if isinstance(outcome, Suspended):
+                return outcome
+            if self.result and self.record and self.record.resends and took_no_effect(outcome):
+                outcome = await call.in_store(resends.explain_failure, call, self.record, outcome)
+            return self.keep_unknown_outcome(outcome)
 
     async def _replay(self, call: Call) -> Outcome | None:
         """Answer from the record. None if the call has yet to run, or may be tried again."""
@@ -351,7 +355,8 @@ class Attempt:
         """None once a person has approved exactly these arguments, for this definition of the tool."""
         context, record, asks = call.context, self.record, assessment.asks
         answers_count = record is not None and record.terms and not requests.reason_to_ask_again(call, record)
-        if record and answers_count and record.approved and not await requests.is_untold_repeat(call, record):
+        is_approved = bool(record and answers_count and record.approved)
+        if is_approved and not await requests.is_untold_repeat(call, record):
             return None
         is_open = bool(record and answers_count and record.state == "waiting")
         standing = assessment.standing
@@ -365,7 +370,8 @@ class Attempt:
         has_approver = context.approver is not None and not call.tool.approval.needs_names
         if not (has_approver or context.can_wait):
             otherwise = next((ask.otherwise for ask in asks if ask.otherwise), None)
-            return self._refuse(otherwise or Refuse(call.failed(requests.nobody_to_ask(record, asks))))
+            denial = requests.untold_repeat() if is_approved else requests.nobody_to_ask(record, asks)
+            return self._refuse(otherwise or Refuse(call.failed(denial)))
         requests.require_caller(call)
         if record and is_open and not has_approver:
             return Suspended([stored_form.pending_of(call, record)])
@@ -373,17 +379,15 @@ class Attempt:
         if has_approver:
             answer = await requests.ask_approver(call, record, request)
             await self.advance(call, *([] if is_open else [request]), answer)
-            return await self._replay(call)
+            ending = await self._replay(call)
+            if ending is None and await requests.is_untold_repeat(call, self.record):
+                raise RevisionConflict  # It was overtaken while the approver was thinking.
+            return ending
         asked = self.drafts.add(call, record, request) if self.drafts else await self.advance(call, request)
         return Suspended([stored_form.pending_of(call, asked)])
 
     async def _run(self, call: Call, inner: Handler) -> Outcome:
-        if self.is_preview:
-            return Suspended()
-        outcome = await inner(call, self)
-        if call.resends and self.record and self.has_started and isinstance(outcome, ToolResult):
-            outcome = await call.in_store(resends.after_resend, call, self.record, outcome)
-        return outcome
+        return Suspended() if self.is_preview else await inner(call, self)
 
     # Step 4: each try.
 

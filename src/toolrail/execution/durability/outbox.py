@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from toolrail.errors import JournalError
 from toolrail.execution.call import Call
+from toolrail.execution.durability import resends
 from toolrail.journal import lifecycle
 from toolrail.journal.lifecycle import Event
 from toolrail.journal.records import CallRecord, Claim
@@ -93,6 +94,7 @@ class Report:
         # With another's claim in hand, a retry would claim over it. With the old record, it finds a conflict.
         if stored.claim == self.claim or stored.state == "done":
             self.on_stored(stored)
+        resends.carry_over(store, stored)
         if isinstance(self.event, lifecycle.Finished) and self._was_overruled(stored):
             log.error("%s was settled as not having happened, and has now succeeded.", self.call.key)
             store.log(stored, self.event)

@@ -195,14 +195,14 @@ def _tools_by_budget_name(settings: ExecutorSettings) -> dict[str | None, list[s
 
 
 def _muddled_names(settings: ExecutorSettings) -> set[str]:
-    """Find the names that do not stand for the same accounts on every tool that uses them."""
-    accounts: dict[str, set[frozenset[object]]] = {}
+    """Find the names that stand for no account which all of their tools share."""
+    shared: dict[str, set[object]] = {}
     for tool in settings.all_tools():
         budgets = tool.options.budget
         for name in filter(None, (budget.name for budget in budgets)):
-            own = frozenset((budget.unit, budget.per, budget.by) for budget in budgets if budget.name == name)
-            accounts.setdefault(name, set()).add(own)
-    return {name for name, versions in accounts.items() if len(versions) > 1}
+            own: set[object] = {(budget.unit, budget.per, budget.by) for budget in budgets if budget.name == name}
+            shared[name] = shared.get(name, own) & own
+    return {name for name, accounts in shared.items() if not accounts}
 
 
 def _period(per: Period, now: datetime) -> tuple[datetime, datetime]:

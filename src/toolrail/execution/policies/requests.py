@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
 from typing import Any
 
 from toolrail.errors import Denied
@@ -12,6 +13,7 @@ from toolrail.execution.settings import BoundTool, digest
 from toolrail.execution.stored_form import changed_identity, new_record, runs_as_recorded, subject_of
 from toolrail.execution.writes import undone_among
 from toolrail.journal import lifecycle
+from toolrail.journal.interface import Store
 from toolrail.journal.lifecycle import Change
 from toolrail.journal.records import CallRecord, Terms
 from toolrail.journal.subjects import Identity
@@ -22,7 +24,7 @@ log = logging.getLogger("toolrail")
 
 MAX_SUMMARY = 2000
 _DAY = 24 * 3600
-_ASKED_FOR = "This is a repeat: an identical call has been asked for, and has not run yet."
+ASKED_FOR = "This is a repeat: an identical call has been asked for, and has not run yet."
 
 
 @dataclass(slots=True)
@@ -41,6 +43,9 @@ class DraftRequests:
             self.identities.setdefault(call.identity.action, []).append(call.identity)
         return lifecycle.advance(record, request, call.context.store.now())
 
+    def has(self, identity: Identity) -> bool:
+        return any(map(identity.resembles, self.identities.get(identity.action, ())))
+
 
 def require_caller(call: Call) -> None:
     """Raise `Denied` if the call's caller may not approve it, and has no name by which to be kept from that."""
@@ -55,6 +60,11 @@ def nobody_to_ask(record: CallRecord | None, asks: Sequence[Ask]) -> Denied:
         return Denied("This is not the call that was approved, so it has not run.")
     reasons = (ask.reason for ask in asks if ask.reason)
     return Denied(" ".join(["This call needs a person's approval, so it has not run.", *reasons]))
+
+
+def untold_repeat() -> Denied:
+    """Give the error of an approved call that would have to be asked about again, where it cannot be."""
+    return Denied("This call has not run: it has become a repeat of an identical one, and its approver was not told.")
 
 
 async def ask_approver(call: Call, record: CallRecord | None, request: lifecycle.Requested) -> lifecycle.Event:
@@ -75,7 +85,7 @@ def new_request(
 ) -> lifecycle.Requested:
     """Build the request for a call that policies want a person to decide. It blocks."""
     approval, context = call.tool.approval, call.context
-    warning = repeat_warning(call, drafts)
+    warning = repeat_warning(call, record, drafts)
     notes = [
         reason_to_ask_again(call, record) if record and record.terms else None,
         *(ask.reason for ask in asks),
@@ -111,6 +121,8 @@ def reason_to_ask_again(call: Call, record: CallRecord) -> str | None:
         return "Asked again, because the arguments are no longer those that were shown."
     if approval.people > terms.people or approval.not_caller > terms.not_caller:
         return "Asked again, because the rule for who must approve has changed."
+    if terms.resends not in (None, call.resends):
+        return "Asked again, because the call that it was to send again was undone or did not happen."
     return None
 
 
@@ -123,44 +135,68 @@ def summarize(tool: BoundTool, values: Mapping[str, Any]) -> str:
         return ""
 
 
-async def is_untold_repeat(call: Call, record: CallRecord) -> bool:
+async def is_untold_repeat(call: Call, record: CallRecord | None) -> bool:
     """Tell whether an approved call has become a repeat, of which its request could not warn.
 
-    Either its approvers have made it the same as another call, or an identical one has overtaken it. One that merely
-    waits behind it does not count, since that one's approvers are warned.
+    Either its approvers have made it the same as another call, or an identical one has overtaken it.
     """
-    is_edit_latest = any(each.type == "edited" and each.round == record.round - 1 for each in record.verdicts)
-    is_just_edited = is_edit_latest and record.state == "ready"
-    if not (is_just_edited or (record.terms and record.terms.seems_first)):
+    if not (record and record.terms):
         return False
-    warning = await call.in_store(repeat_warning, call, None)
-    return warning is not None and (is_just_edited or warning != _ASKED_FOR)
+    is_edit_latest = any(each.type == "edited" and each.round == record.round - 1 for each in record.verdicts)
+    if is_edit_latest and record.state == "ready":
+        return bool(await call.in_store(repeat_warning, call, record))
+    return record.terms.seems_first and await call.in_store(_is_overtaken, call, record)
 
 
-def repeat_warning(call: Call, drafts: DraftRequests | None) -> str | None:
-    """Tell of an identical write, by anybody in the tenant, that waits or was made in the last day."""
+def _is_overtaken(call: Call, record: CallRecord) -> bool:
+    """Tell whether an identical write has been started, or is about to be with nobody warned of either."""
+
+    def is_rival(twin: CallRecord) -> bool:
+        is_unwarned = twin.state == "ready" and twin.terms is not None and twin.terms.seems_first
+        is_beside_it = twin.exchange is not None and twin.exchange == record.exchange  # Then only one is ever made.
+        return twin.may_have_taken_effect or (is_unwarned and not is_beside_it)
+
+    return bool(_warning_of(call.context.store, list(filter(is_rival, _twins(call, record)))))
+
+
+def repeat_warning(call: Call, record: CallRecord | None, drafts: DraftRequests | None = None) -> str | None:
+    """Tell of an identical write, by anybody in the tenant, that waits or was made lately. It blocks."""
+    warning = _warning_of(call.context.store, _twins(call, record))
+    if warning is None and drafts and any(map(drafts.has, _versions_of(call))):
+        return ASKED_FOR
+    return warning
+
+
+def _versions_of(call: Call) -> list[Identity]:
     as_sent = None if call.edits else call.identity  # What a person has changed it from is no longer asked for.
-    versions = () if call.tool.is_read else filter(None, (changed_identity(call), as_sent))
-    return next(filter(None, (_warning_for(call, identity, drafts) for identity in versions)), None)
+    return [] if call.tool.is_read else list(filter(None, (changed_identity(call), as_sent)))
 
 
-def _warning_for(call: Call, identity: Identity, drafts: DraftRequests | None) -> str | None:
+def _twins(call: Call, record: CallRecord | None) -> list[CallRecord]:
+    """List the identical writes that are open, or have changed in the last day or since this one was asked for."""
     store = call.context.store
+    since = min(store.now() - _DAY, record.created if record and record.created else inf)
+    twins = {
+        other.key: other
+        for identity in _versions_of(call)
+        for other in store.alike_anywhere(identity.action, since)
+        if other.key != call.key and other.subject.resembles(identity)
+    }
+    return list(twins.values())
+
+
+def _warning_of(store: Store, twins: Sequence[CallRecord]) -> str | None:
     now = store.now()
-    alike = store.alike_anywhere(identity.action, now - _DAY)
-    others = [record for record in alike if record.key != call.key and record.subject.resembles(identity)]
-    made = [record for record in others if record.has_succeeded]
+    made = [twin for twin in twins if twin.has_succeeded]
     if len(made) > len(undone_among(store, made)):
+        when = "in the last day" if made[-1].updated >= now - _DAY else "while this one waited"
         edits = made[-1].subject.masked(made[-1].subject.edits)
         change = f" A person had changed it to {clip(as_json(edits), 200)}." if edits else ""
-        return f"This is a repeat: an identical call has succeeded in the last day.{change}"
-    if any(record.is_unsettled for record in others):
+        return f"This is a repeat: an identical call has succeeded {when}.{change}"
+    if any(twin.is_unsettled for twin in twins):
         return "This is a repeat: an identical call was started, and may have taken effect."
-    is_waiting = any(record.state in ("waiting", "ready") and not record.is_overdue(now) for record in others)
-    drafted = drafts.identities.get(identity.action, ()) if drafts else ()
-    if is_waiting or any(map(identity.resembles, drafted)):
-        return _ASKED_FOR
-    return None
+    is_waiting = any(twin.state in ("waiting", "ready") and not twin.is_overdue(now) for twin in twins)
+    return ASKED_FOR if is_waiting else None
 
 
 def _outline(tool: BoundTool) -> dict[str, str]:

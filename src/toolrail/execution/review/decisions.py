@@ -225,7 +225,7 @@ class GiveResult:
         return [lifecycle.Answered(case.by, self._as_result(case))]
 
     def stands(self, case: _Case) -> bool:
-        if not any(verdict.type in ("answered", "settled") for verdict in case.record.verdicts):
+        if not any(verdict.type == "answered" for verdict in case.record.verdicts):
             return False
         try:
             return _has_result(case.record, self._as_result(case))
@@ -275,7 +275,6 @@ def decide(
     while True:
         records, now = _find_all(store, replies, tenant), store.now()
         changes: dict[str, tuple[CallRecord, Sequence[Event]]] = {}
-        carried: dict[str, tuple[CallRecord, Sequence[Event]]] = {}
         judged = []
         for reply, record in zip(replies, records, strict=True):
             if run_id is not None and record.run_id != run_id:
@@ -292,12 +291,11 @@ def decide(
             if events:
                 _, first = changes.setdefault(record.key, (record, events))
                 require(not own or events == first, "A call cannot get two answers at once")
-            if own:
-                carried |= {change[0].key: change for change in resends.carried_over(store, record, own[-1], now)}
-        changes = carried | changes
         stored = store.apply_all([changes[key] for key in sorted(changes)]) if changes else []
         if stored is None:  # Somebody else changed a record first, so the answers are judged again.
             continue
+        for record in stored:
+            resends.carry_over(store, record)
         if stored and settings and settings.notifier:  # An edit makes a new request.
             settings.notifier.wake(store)
         latest = {record.key: record for record in stored}
@@ -363,7 +361,9 @@ def _find_all(store: Store, replies: Sequence[Answer], tenant: str | None = None
         if record is None or tenant not in (None, record.tenant):  # Another tenant's call looks like none.
             hint = "" if store.is_journal else " Without journal=, an executor knows only its own calls."
             raise NotFoundError(f"No call has the key {reply.key!r}.{hint}")
-        records.append(resends.awaiting_result(store, record) if isinstance(reply, GiveResult) else record)
+        if isinstance(reply, GiveResult):
+            record = resends.awaiting_result(store, record, is_failure=isinstance(reply.value, ToolError))
+        records.append(record)
     return records
 
 
