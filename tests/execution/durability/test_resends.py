@@ -7,7 +7,19 @@ from contextlib import suppress
 import pytest
 
 from tests.support import call, eventually
-from toolrail import Agent, Budget, Happened, Later, NotHappened, ToolContext, ToolError, ToolExecutor, UsageError, tool
+from toolrail import (
+    Agent,
+    Approval,
+    Budget,
+    Happened,
+    Later,
+    NotHappened,
+    ToolContext,
+    ToolError,
+    ToolExecutor,
+    UsageError,
+    tool,
+)
 from toolrail.testing import ScriptedModel
 
 
@@ -185,3 +197,18 @@ def test_whatever_the_order_of_tries_results_and_approvals_a_wire_is_made_once(j
     assert (executor.pending(), bank[1:]) == ([], [])
     told = [result for result in run.results if result.name == "wire"]
     assert bool(bank) == any(not result.error or result.error.outcome_unknown for result in told)
+
+
+def test_a_call_that_a_person_has_changed_is_never_sent_under_the_key_of_its_twin(done, journal):
+    @tool(effect="idempotent", max_retries=0, approve=Approval(editable=["cents"]))
+    def pay(cents: int, context: ToolContext):
+        done.append(cents)
+        crash()
+
+    model = ScriptedModel([[call("pay", cents=100), call("pay", cents=100)], "Done."])
+    agent = Agent(model, ToolExecutor([pay], journal=journal))
+    run = agent.run("Pay both.")
+    agent.executor.approve(run.pending[0])
+    agent.executor.approve(run.pending[1], arguments={"cents": 50})
+    run = agent.resume(run.id)
+    assert (done, "Not run again" in run.results[1].content) == ([100], True)

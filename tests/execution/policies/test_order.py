@@ -143,16 +143,17 @@ def test_a_read_of_a_keyed_batch_is_made_after_the_write_that_waited(done, journ
         ("write", ToolError("Busy.", recoverable=True), None, [100, 9000, 100]),
     ],
 )
-def test_a_keyed_batch_that_is_sent_again_keeps_its_writes_in_order(done, journal, effect, error, key, made):
+@pytest.mark.parametrize("approve", [False, True])
+def test_a_keyed_batch_that_is_sent_again_keeps_its_writes_in_order(done, journal, effect, error, key, made, approve):
     errors = [error]
 
-    @tool(effect=effect, max_retries=0)
+    @tool(effect=effect, max_retries=0, approve=approve)
     def set_limit(cents: int):
         if errors:
             raise errors.pop()
         done.append(cents)
 
-    executor = ToolExecutor([set_limit], journal=journal)
+    executor = ToolExecutor([set_limit], journal=journal, approver=lambda pending: True)
     for _ in range(2):
         executor.execute_all([call("set_limit", cents=9000), call("set_limit", cents=100)], key=key)
     assert done == made

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.support import call
-from toolrail import Agent, Approval, Later, ToolExecutor, tool
+from toolrail import Agent, Approval, Later, ToolError, ToolExecutor, tool
 from toolrail.testing import ScriptedModel
 
 
@@ -186,3 +186,15 @@ def test_a_request_that_is_made_again_stays_open_though_an_earlier_call_was_deni
     for _ in range(2):
         (again,) = agent.resume(run.id, approve=[second], deny={first.key: "No."}).pending
     assert (agent.resume(run.id, approve=[again]).status, done) == ("completed", [2, 2])
+
+
+def test_a_request_warns_of_an_identical_call_that_is_between_two_tries(journal):
+    @tool(approve=True, max_retries=0)
+    def pay():
+        raise ToolError("Busy.", recoverable=True)
+
+    executor = ToolExecutor([pay], journal=journal)
+    executor.approve(executor.execute(call("pay"), key="first").pending[0])
+    assert executor.execute(call("pay"), key="first").error.recoverable
+    (second,) = executor.execute(call("pay"), key="second").pending
+    assert second.note == "This is a repeat: an identical call has been asked for, and has not run yet."

@@ -380,8 +380,8 @@ class Attempt:
             answer = await requests.ask_approver(call, record, request)
             await self.advance(call, *([] if is_open else [request]), answer)
             ending = await self._replay(call)
-            if ending is None and await requests.is_untold_repeat(call, self.record):
-                raise RevisionConflict  # It was overtaken while the approver was thinking.
+            if ending is None:
+                raise RevisionConflict  # Its yes must meet the policies, like any approval that is found stored.
             return ending
         asked = self.drafts.add(call, record, request) if self.drafts else await self.advance(call, request)
         return Suspended([stored_form.pending_of(call, asked)])

@@ -226,7 +226,8 @@ def _after_unknown_outcome(call: Call, write: CallRecord) -> Ruling:
 def _may_resend(call: Call, write: CallRecord) -> bool:
     """Tell whether a call may run under an earlier one's key. One key never stands for two sets of arguments."""
     had_key = write.version > 0 and write.claim is not None and write.claim.was_made_with("rerun")
-    return call.tool.options.effect == "idempotent" and had_key and _is_as_it_ran(call, write)
+    has_its_arguments = not call.edits and _is_as_it_ran(call, write)
+    return call.tool.options.effect == "idempotent" and had_key and has_its_arguments
 
 
 def _is_as_it_ran(call: Call, write: CallRecord) -> bool:
