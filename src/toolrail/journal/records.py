@@ -306,10 +306,6 @@ class CallRecord(NamedTuple):
             allows_standing=terms.standing and is_asking,
         )
 
-    def may_yet_run(self, now: float) -> bool:
-        """Tell whether it waits for its approval, its first try or its next one."""
-        return self.state in ("waiting", "ready", "failed") and not self.is_overdue(now)
-
     def is_in_doubt(self, now: float) -> bool:
         """Tell whether it was started, and nobody can be expected to report how it ended."""
         if self.state == "running" and self.claim:

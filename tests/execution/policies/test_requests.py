@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import call
 from toolrail import Agent, Approval, Later, ToolError, ToolExecutor, tool
+from toolrail.execution.durability.attempt import Attempt
 from toolrail.testing import ScriptedModel
 
 
@@ -188,13 +189,65 @@ def test_a_request_that_is_made_again_stays_open_though_an_earlier_call_was_deni
     assert (agent.resume(run.id, approve=[again]).status, done) == ("completed", [2, 2])
 
 
-def test_a_request_warns_of_an_identical_call_that_is_between_two_tries(journal):
-    @tool(approve=True, max_retries=0)
-    def pay():
-        raise ToolError("Busy.", recoverable=True)
+def busy_at_first(done, **options):
+    errors = [ToolError("Busy.", recoverable=True, retry_after=0)]
 
-    executor = ToolExecutor([pay], journal=journal)
-    executor.approve(executor.execute(call("pay"), key="first").pending[0])
-    assert executor.execute(call("pay"), key="first").error.recoverable
-    (second,) = executor.execute(call("pay"), key="second").pending
-    assert second.note == "This is a repeat: an identical call has been asked for, and has not run yet."
+    @tool(approve=True, **options)
+    def pay():
+        if errors:
+            raise errors.pop()
+        done.append("paid")
+
+    return pay
+
+
+def test_a_call_that_has_failed_is_no_reason_to_warn_of_a_repeat(done, journal):
+    executor = ToolExecutor([busy_at_first(done, max_retries=0)], journal=journal, approver=lambda each: not each.note)
+    for key in "first", "second":
+        executor.execute(call("pay"), key=key)
+    assert done == ["paid"]
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_twin_that_comes_between_two_tries_is_not_paid_unwarned_as_well(done, journal, monkeypatch, moment):
+    """The twin comes just before the first call is marked for its next try, or once that has looked for twins."""
+    executor = ToolExecutor([busy_at_first(done)], journal=journal, approver=lambda pending: not pending.note)
+    ready_again = Attempt._ready_again
+
+    async def with_twin(attempt, call_):
+        twin = threading.Thread(target=executor.execute, args=[call("pay")])
+        if moment == "after":
+            await ready_again(attempt, call_)
+        twin.start()
+        twin.join()
+        if moment == "before":
+            await ready_again(attempt, call_)
+
+    monkeypatch.setattr(Attempt, "_ready_again", with_twin)
+    result = executor.execute(call("pay"))
+    assert (done, bool(result.error)) == (["paid"], moment == "before")
+
+
+def test_nor_is_a_call_with_no_key_that_was_approved_and_then_refused_a_reason_to_warn(done, journal):
+    notes = []
+
+    def approver(pending):
+        if not notes:
+            executor.disable("pay", by="olga", reason="The bank is down.")
+        notes.append(pending.note)
+        return True
+
+    executor = ToolExecutor([payer(done)], journal=journal, approver=approver)
+    assert executor.execute(call("pay")).error
+    executor.enable("pay", by="olga")
+    executor.execute(call("pay"))
+    assert (done, notes) == ([5], ["", ""])
+
+
+def test_an_approver_who_is_warned_about_a_stored_request_is_asked_once(done, journal):
+    ToolExecutor([payer(done)], journal=journal).execute(call("pay"), key="older")
+    notes = []
+    executor = ToolExecutor([payer(done)], journal=journal, approver=lambda each: notes.append(each.note) is None)
+    for key in "newer", "older":
+        executor.execute(call("pay"), key=key)
+    assert (done, ["is a repeat" in note for note in notes]) == ([5, 5], [True, True])

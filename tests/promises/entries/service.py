@@ -86,9 +86,10 @@ class HttpChat(Service):
         def _at_rest(self):
             run = self.fetch("GET", f"/v1/runs/{self._run_id}").json()
             executor = self.entry.executor
-            open_keys = {pending.key for pending in executor.pending()}
+            # A call that was approved keeps its key if it then waits for its outcome.
+            waits = {(pending.key, pending.waits_for) for pending in executor.pending()}
             are_open = [
-                executor.disabled() if each["waits_for"] == "switch" else each["key"] in open_keys
+                executor.disabled() if each["waits_for"] == "switch" else (each["key"], each["waits_for"]) in waits
                 for each in run["pending"]
             ]
             is_open = bool(are_open) and all(are_open)

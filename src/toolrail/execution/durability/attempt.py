@@ -156,7 +156,7 @@ class Attempt:
         In a run or a script that closes the record, so that no other worker ever runs the call. A key that its caller
         has given stays free for a corrected call.
         """
-        is_last_try = self.has_started and self.record is not None and not call.can_be_sent_again
+        is_last_try = self.record is not None and not call.can_be_sent_again
         is_for_good = bool(call.context.run_id or call.parent or self._repeats or is_last_try)
         if not (is_for_good or result.error):
             return result
@@ -378,7 +378,8 @@ class Attempt:
         request = await call.in_store(requests.new_request, call, record, asks, self.drafts)
         if has_approver:
             answer = await requests.ask_approver(call, record, request)
-            await self.advance(call, *([] if is_open else [request]), answer)
+            is_stored = is_open and record and record.pending.note == request.terms.note
+            await self.advance(call, *([] if is_stored else [request]), answer)
             ending = await self._replay(call)
             if ending is None:
                 raise RevisionConflict  # Its yes must meet the policies, like any approval that is found stored.
@@ -397,6 +398,8 @@ class Attempt:
             await call.context.before_write()
         if call.context.may_meet_switch():
             await switch.require_on(call)
+        if self.record and self.record.approved and self.record.state == "failed":
+            await self._ready_again(call)
         if call.is_recorded:
             await self._take_claim(call)
         if not call.tool.is_read:  # Any process that resumes a run makes its reads.
@@ -427,6 +430,15 @@ class Attempt:
             if not self._is_filtering:
                 await self._report_end(call)
         return outcome
+
+    async def _ready_again(self, call: Call) -> None:
+        """While a call stood as failed, an identical one was asked about with no warning, and may have overtaken it.
+
+        It is marked before it looks, so that of two which start at once, at least one sees the other.
+        """
+        record = await self.advance(call, lifecycle.Readied())
+        if await requests.is_untold_repeat(call, record):
+            raise RevisionConflict
 
     async def _take_claim(self, call: Call, *, is_late: bool = False) -> None:
         store, tool, record = call.context.store, call.tool, self.record

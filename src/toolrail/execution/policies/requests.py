@@ -152,7 +152,7 @@ def _is_overtaken(call: Call, record: CallRecord) -> bool:
     """Tell whether an identical write has been started, or is about to be with nobody warned of either."""
 
     def is_rival(twin: CallRecord) -> bool:
-        is_unwarned = twin.approved and twin.terms is not None and twin.terms.seems_first
+        is_unwarned = twin.state == "ready" and twin.terms is not None and twin.terms.seems_first
         is_beside_it = twin.exchange is not None and twin.exchange == record.exchange  # Then only one is ever made.
         return twin.may_have_taken_effect or (is_unwarned and not is_beside_it)
 
@@ -195,7 +195,8 @@ def _warning_of(store: Store, twins: Sequence[CallRecord]) -> str | None:
         return f"This is a repeat: an identical call has succeeded {when}.{change}"
     if any(twin.is_unsettled for twin in twins):
         return "This is a repeat: an identical call was started, and may have taken effect."
-    return ASKED_FOR if any(twin.may_yet_run(now) for twin in twins) else None
+    is_waiting = any(twin.state in ("waiting", "ready") and not twin.is_overdue(now) for twin in twins)
+    return ASKED_FOR if is_waiting else None
 
 
 def _outline(tool: BoundTool) -> dict[str, str]:
