@@ -19,7 +19,6 @@ Approved   .          ready    .          .          .         .         .      
 Denied     .          denied   denied     denied     .         .         .          .         .       .        .
 Expired    .          expired  expired    expired    .         .         .          expired   .       .        .
 Withdrawn  .          new      new        .          .         .         .          .         .       .        .
-Readied    .          .        .          ready      .         .         .          .         .       .        .
 Read       done       .        .          .          .         .         .          .         .       .        .
 Progressed .          .        .          .          .         .         delegated  .         .       .        .
 Skipped    done       done     done       done       .         .         .          .         .       .        .

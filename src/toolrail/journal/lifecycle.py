@@ -166,12 +166,6 @@ class Withdrawn(Event):
         return {"approved": False, "expires_at": None}
 
 
-class Readied(Event):
-    """An approved call that has failed is about to be tried again."""
-
-    type = ""
-
-
 @dataclass(frozen=True)
 class Claimed(Event):
     """A try is about to start. Its budgets are charged in the same commit."""
@@ -456,7 +450,7 @@ _MOVES: Mapping[CallState, Row] = {
         **_UNSTARTED,
     },
     "ready": {**_MAY_START, **_UNSTARTED, Withdrawn: "new"},
-    "failed": {**_MAY_START, **_UNSTARTED, Readied: "ready"},
+    "failed": {**_MAY_START, **_UNSTARTED},
     "running": {**_IN_DOUBT, Lost: "unknown", Answered: "running", Doubted: "running"},
     "unknown": _IN_DOUBT,
     "delegated": {Progressed: "delegated", Finished: "done", Rejected: "done"},

@@ -167,3 +167,18 @@ def test_a_read_of_a_keyed_batch_is_made_anew_once_the_write_before_it_is_no_lon
     assert executor.execute_all(batch, key="k")[1].output == 100
     executor.enable("pay", by="bob")
     assert executor.execute_all(batch, key="k")[1].output == 40
+
+
+def test_an_approver_is_not_asked_about_a_call_that_is_held_back_whatever_they_say(done, journal):
+    errors = [ToolError("Busy.", recoverable=True)]
+
+    @tool(approve=True, max_retries=0)
+    def refund(order: int):
+        if errors:
+            raise errors.pop()
+        done.append(order)
+
+    executor = ToolExecutor([refund], journal=journal, approver=lambda pending: not pending.note)
+    for key in "first turn", "second turn":
+        executor.execute_all([call("refund", order=1), call("refund", order=2)], key=key)
+    assert done == [1, 2]

@@ -209,23 +209,26 @@ def test_a_call_that_has_failed_is_no_reason_to_warn_of_a_repeat(done, journal):
 
 
 @pytest.mark.parametrize("moment", ["before", "after"])
-def test_a_twin_that_comes_between_two_tries_is_not_paid_unwarned_as_well(done, journal, monkeypatch, moment):
-    """The twin comes just before the first call is marked for its next try, or once that has looked for twins."""
-    executor = ToolExecutor([busy_at_first(done)], journal=journal, approver=lambda pending: not pending.note)
-    ready_again = Attempt._ready_again
+@pytest.mark.parametrize("middleware", [[], [lambda call, context, proceed: proceed(call)]])
+def test_a_twin_that_comes_between_two_tries_is_not_paid_unwarned(done, journal, monkeypatch, moment, middleware):
+    """The twin comes just before the first call claims its next try, or just after."""
+    options = {"journal": journal, "middleware": middleware, "approver": lambda pending: not pending.note}
+    executor = ToolExecutor([busy_at_first(done)], **options)
+    take_claim = Attempt._take_claim
 
-    async def with_twin(attempt, call_):
-        twin = threading.Thread(target=executor.execute, args=[call("pay")])
-        if moment == "after":
-            await ready_again(attempt, call_)
-        twin.start()
-        twin.join()
-        if moment == "before":
-            await ready_again(attempt, call_)
+    async def with_twin(attempt, own_call):
+        if moment == "after" or not attempt.tries:
+            await take_claim(attempt, own_call)
+        if attempt.tries:
+            twin = threading.Thread(target=executor.execute, args=[call("pay")])
+            twin.start()
+            twin.join()
+            if moment == "before":
+                await take_claim(attempt, own_call)
 
-    monkeypatch.setattr(Attempt, "_ready_again", with_twin)
+    monkeypatch.setattr(Attempt, "_take_claim", with_twin)
     result = executor.execute(call("pay"))
-    assert (done, bool(result.error)) == (["paid"], moment == "before")
+    assert (done, bool(result.error), executor.pending()) == (["paid"], moment == "before", [])
 
 
 def test_nor_is_a_call_with_no_key_that_was_approved_and_then_refused_a_reason_to_warn(done, journal):

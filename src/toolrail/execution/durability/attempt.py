@@ -398,13 +398,16 @@ class Attempt:
             await call.context.before_write()
         if call.context.may_meet_switch():
             await switch.require_on(call)
-        if self.record and self.record.approved and self.record.state == "failed":
-            await self._ready_again(call)
+        has_failed = self.record is not None and self.record.state == "failed"
         if call.is_recorded:
             await self._take_claim(call)
         if not call.tool.is_read:  # Any process that resumes a run makes its reads.
             call.context.activity.is_following = False
         try:
+            # While it stood as failed, nobody was warned of it. It looks for a twin only now that it holds its claim,
+            # so that of two which start at once, at least one sees the other.
+            if has_failed and await requests.is_untold_repeat(call, self.record):
+                raise RevisionConflict
             outcome = await inner(call, self)
         except BaseException:
             await self._after_try(call)
@@ -430,15 +433,6 @@ class Attempt:
             if not self._is_filtering:
                 await self._report_end(call)
         return outcome
-
-    async def _ready_again(self, call: Call) -> None:
-        """While a call stood as failed, an identical one was asked about with no warning, and may have overtaken it.
-
-        It is marked before it looks, so that of two which start at once, at least one sees the other.
-        """
-        record = await self.advance(call, lifecycle.Readied())
-        if await requests.is_untold_repeat(call, record):
-            raise RevisionConflict
 
     async def _take_claim(self, call: Call, *, is_late: bool = False) -> None:
         store, tool, record = call.context.store, call.tool, self.record

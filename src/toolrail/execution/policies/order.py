@@ -17,8 +17,10 @@ class Order(Policy):
         refusal = Refuse(call.failed(barrier.error()))
         if not barrier.spares_approved:
             return refusal
+        if barrier.may_lift and (state.is_approved or context.approver):  # An approver's yes could not be used yet.
+            return refusal
         if state.is_approved:
-            return refusal if barrier.may_lift else ALLOW
+            return ALLOW
         if call.parent:
             # A script cannot think again as a model can, and failing here would cancel the rest of its plan.
             return Ask(f"It is held back, because {barrier.reason}.", otherwise=refusal)
