@@ -7,6 +7,7 @@ import pytest
 from pydantic import SecretStr
 
 from tests.scripts.shop import REFUND_ALL, Shop, script
+from tests.support import eventually
 from toolrail import Agent, Approval, Journal, ToolExecutor, UsageError, tool
 from toolrail.execution.review.plans import plan_of
 from toolrail.scripts import run_script
@@ -292,3 +293,25 @@ def test_a_secret_in_a_script_reaches_its_tool_and_nobody_else(tmp_path):
     seen = events[:-1], paused.pending, paused.plan.code, audit, run.results, agent.get(run.id).results
     assert ("hunter2" in repr(seen), got) == (False, ["hunter2"])
     assert "login(user=" in paused.plan.code
+
+
+def test_a_call_that_one_of_another_script_has_overtaken_waits_for_its_second_answer(shop, journal):
+    approved = []
+
+    @tool(effect="read")
+    def wait_for_turn(asks_first: bool) -> bool:
+        """The script that is first to ask is last to pay."""
+        if approved:
+            return not asks_first or bool(
+                eventually(lambda: agent.executor.store.calls(name="refund", states=["done"]))
+            )
+        return asks_first or bool(eventually(agent.executor.pending))
+
+    turn = [script(f"if wait_for_turn(asks_first={each}): refund(order_id=1, cents=5)") for each in (True, False)]
+    agent = Agent(ScriptedModel([turn, "Done."]), shop.executor(wait_for_turn, journal=journal, parallel=True))
+    run = agent.run("go")
+    approved += run.pending
+    agent.resume(run.id, approve=approved)
+    (again,) = agent.resume(run.id).pending
+    assert ("has succeeded" in again.note, len(shop.did)) == (True, 1)
+    assert (agent.resume(run.id, approve=[again]).status, len(shop.did)) == ("completed", 2)

@@ -81,6 +81,14 @@ class State:
     def is_approved(self) -> bool:
         return bool(self.record and self.record.approved)
 
+    @property
+    def is_asked_again(self) -> bool:
+        """Whether a person has approved an earlier request of the call, so that its new one is worth waiting for."""
+        record = self.record
+        if record is None:
+            return False
+        return any(verdict.type == "approved" and verdict.round < record.round for verdict in record.verdicts)
+
     async def get(self, name: str) -> Any:
         """Read the JSON value that is kept under this name, or None."""
         context = self._call.context

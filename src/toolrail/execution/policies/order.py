@@ -3,7 +3,6 @@
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Refuse, Ruling, State
 from toolrail.execution.settings import BoundTool
-from toolrail.journal.records import CallRecord
 
 
 class Order(Policy):
@@ -24,13 +23,6 @@ class Order(Policy):
         if call.parent:
             # A script cannot think again as a model can, and failing here would cancel the rest of its plan.
             return Ask(f"It is held back, because {barrier.reason}.", otherwise=refusal)
-        if context.run_id and context.can_wait and not (context.approver or _is_asked_again(state.record)):
+        if context.run_id and context.can_wait and not (context.approver or state.is_asked_again):
             return refusal  # The run would have to pause to ask, and its model should hear what happened first.
         return Refuse(refusal.result, unless_approved=True)
-
-
-def _is_asked_again(record: CallRecord | None) -> bool:
-    """Tell whether a person has approved an earlier request of the call, so that its new one is worth waiting for."""
-    if record is None:
-        return False
-    return any(verdict.type == "approved" and verdict.round < record.round for verdict in record.verdicts)

@@ -128,7 +128,7 @@ def _judge(call: Call, alike: Sequence[CallRecord], state: State, began: float) 
         return _as_repeat(call, untold) if untold else ALLOW
     # An approval that another policy has asked for is no decision to make the write twice.
     if not (state.is_approved and call.tool.options.approve is not None):
-        return _after_success(call, made)
+        return _after_success(call, made, state)
     # Nor is it one if the two were asked about at the same moment, and neither request spoke of the other.
     was_nobody_warned = all(each and each.terms and each.terms.seems_first for each in (state.record, made))
     return _as_repeat(call, made) if was_nobody_warned else ALLOW
@@ -237,7 +237,7 @@ def _is_as_it_ran(call: Call, write: CallRecord) -> bool:
     return call.identity is not None and call.identity.matches(identities_of(write, call.tool, call.context)[1])
 
 
-def _after_success(call: Call, write: CallRecord) -> Ruling:
+def _after_success(call: Call, write: CallRecord, state: State) -> Ruling:
     """Rule on a write that repeats one which has succeeded in this exchange, or whose result never came."""
     options, takes_key = call.tool.options, bool(call.tool.tool.signature.contexts)
     is_latest = call.parent is None and _is_latest_write(call, write)
@@ -253,7 +253,7 @@ def _after_success(call: Call, write: CallRecord) -> Ruling:
         refusal = _after_other_writes(call, refusal)
     is_setter = may_be_overwritten and not takes_key
     is_from_earlier_script = call.parent is not None and write.parent != call.parent
-    if options.approve and (is_setter or not is_from_earlier_script):
+    if options.approve and (is_setter or state.is_asked_again or not is_from_earlier_script):
         return Ask(otherwise=refusal)  # The request says that it is a repeat, as every request does.
     return refusal
 
