@@ -6,6 +6,7 @@ The reasons are worked out from what happened. What toolrail gives as its reason
 from collections import Counter
 
 from tests.simulation.checks.audit import time_of
+from tests.simulation.checks.told import speaks_of_a_repeat
 from tests.simulation.facts import BUDGET, BUDGETED, LEEWAY, NEVER, TIMEOUT, root_of, subject_of
 
 
@@ -65,10 +66,15 @@ class _Approved:
         return any(self._audit.known_to_have_succeeded(key) > end - LEEWAY for key in keys)
 
     def _was_made_by_another_call(self):
-        """Only a refund is a person's to repeat, and only if people were told that it would be a repeat."""
-        flagged = self._facts.flagged
+        """Only a refund is a person's to repeat, and only if people were told that it would be a repeat.
+
+        A second worker may put the same call to its approver, with a warning, and hear back once the call has ended.
+        So for this call, only a request that was stored counts.
+        """
+        flagged, requests = self._facts.flagged, self._audit.of(self._key, "requested")
+        was_warned = flagged[self._key] and any(speaks_of_a_repeat(each.details["note"]) for each in requests)
         effects = self._facts.effects_of(self._order)
-        return any(self._name != "refund" or not (flagged[self._key] or flagged[each.key]) for each in effects)
+        return any(self._name != "refund" or not (was_warned or flagged[each.key]) for each in effects)
 
     def _was_lost_once_claimed(self):
         """A fault came between its claim and its function."""
