@@ -23,6 +23,7 @@ from toolrail import (
     ToolExecutor,
     tool,
 )
+from toolrail.execution.policies import requests
 from toolrail.runtime.backends import LoopBackend
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
@@ -346,14 +347,24 @@ def test_identical_writes_that_are_checked_at_the_same_moment_are_made_once(any_
     assert paid == [1]
 
 
-def test_two_approvals_that_each_seemed_to_be_the_first_make_one_write(any_journal):
+@pytest.mark.parametrize("is_overtaken_late", [False, True])
+def test_two_approvals_that_each_seemed_to_be_the_first_make_one_write(any_journal, monkeypatch, is_overtaken_late):
+    async def in_turn(call, record):
+        """Both have passed the policies. One is paid before the other looks for a twin."""
+        looking.append(call)
+        while len(looking) < 2 or (call is looking[1] and not paid):
+            await asyncio.sleep(0.001)
+        return await is_untold_repeat(call, record)
+
     async def once_both_are_asked(pending):
         notes.append(pending.note)
         while len(notes) < 2:
             await asyncio.sleep(0.001)
         return True
 
-    notes, paid = [], []
+    notes, paid, looking, is_untold_repeat = [], [], [], requests.is_untold_repeat
+    if is_overtaken_late:
+        monkeypatch.setattr(requests, "is_untold_repeat", in_turn)
     pay = tool("pay", approve=True)(lambda: paid.append(1))
     results = ask_two_clerks(pay, any_journal, approver=once_both_are_asked)
     assert (notes, paid, sum("repeat" in each for each in results)) == (["", ""], [1], 1)

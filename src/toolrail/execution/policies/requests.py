@@ -9,6 +9,7 @@ from typing import Any
 from toolrail.errors import Denied
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import Ask
+from toolrail.execution.policies.repeats import is_identical
 from toolrail.execution.settings import BoundTool, digest
 from toolrail.execution.stored_form import changed_identity, new_record, runs_as_recorded, subject_of
 from toolrail.execution.writes import undone_among
@@ -152,9 +153,11 @@ def _is_overtaken(call: Call, record: CallRecord) -> bool:
     """Tell whether an identical write has been started, or is about to be with nobody warned of either."""
 
     def is_rival(twin: CallRecord) -> bool:
-        is_unwarned = twin.state == "ready" and twin.terms is not None and twin.terms.seems_first
-        is_beside_it = twin.exchange is not None and twin.exchange == record.exchange  # Then only one is ever made.
-        return twin.may_have_taken_effect or (is_unwarned and not is_beside_it)
+        is_unwarned = twin.terms is not None and twin.terms.seems_first
+        is_beside_it = twin.exchange is not None and twin.exchange == record.exchange
+        if is_unwarned and is_beside_it and is_identical(call, twin):
+            return False  # The rule for repeats lets only one of the two be made.
+        return twin.may_have_taken_effect or (is_unwarned and twin.state == "ready")
 
     return bool(_warning_of(call.context.store, list(filter(is_rival, _twins(call, record)))))
 
