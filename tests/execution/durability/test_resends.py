@@ -212,3 +212,20 @@ def test_a_call_that_a_person_has_changed_is_never_sent_under_the_key_of_its_twi
     agent.executor.approve(run.pending[1], arguments={"cents": 50})
     run = agent.resume(run.id)
     assert (done, "Not run again" in run.results[1].content) == ([100], True)
+
+
+def test_a_failure_goes_to_the_resend_though_nothing_has_noted_yet_that_the_first_wait_is_over(done, journal, clock):
+    @tool(effect="idempotent")
+    def wire(context: ToolContext) -> Later:
+        done.append(context.key)
+        return Later(expires=60)
+
+    agent = Agent(ScriptedModel([[call("wire")], [call("wire")], "Done."]), ToolExecutor([wire], journal=journal))
+    first = agent.run("Wire it.")
+    history = first.messages
+    agent.cancel(first.id)
+    clock.now += 61
+    second = agent.run("Try again.", history=history)
+    assert done == [done[0]] * 2
+    agent.executor.answer(done[0], ToolError("No funds."))
+    assert agent.resume(second.id).status == "completed"

@@ -27,8 +27,6 @@ def sharing_key(store: Store, record: CallRecord) -> list[CallRecord]:
 
 def awaiting_result(store: Store, named: CallRecord, *, is_failure: bool) -> CallRecord:
     """Give the call that a result for this one's key belongs to: the latest that waits for it, or has had it."""
-    if named.state == "deferred":
-        return named
 
     def takes_it(record: CallRecord) -> bool:
         if any(verdict.type == "answered" and verdict.by != SAME_KEY for verdict in record.verdicts):
