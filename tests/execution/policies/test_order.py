@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import call
-from toolrail import Agent, Injected, ToolError, ToolExecutor, tool
+from toolrail import Agent, Approval, Injected, ToolError, ToolExecutor, tool
 from toolrail.testing import ScriptedModel
 
 
@@ -182,3 +182,13 @@ def test_an_approver_is_not_asked_about_a_call_that_is_held_back_whatever_they_s
     for key in "first turn", "second turn":
         executor.execute_all([call("refund", order=1), call("refund", order=2)], key=key)
     assert done == [1, 2]
+
+
+def test_one_vote_of_two_does_not_keep_a_call_waiting_behind_a_denial(done, journal):
+    pay = tool(lambda cents=0: done.append(cents), name="pay", approve=Approval(people=2))
+    model = ScriptedModel([[call("pay", cents=1), call("pay", cents=2)], "Done."])
+    agent = Agent(model, ToolExecutor([pay], journal=journal))
+    run = agent.run("Pay both.")
+    first, second = run.pending
+    run = agent.resume(run.id, approve=[second], deny={first.key: "No."}, by="bob")
+    assert (run.status, done) == ("completed", [])

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.support import call
-from toolrail import Agent, Approval, Later, ToolError, ToolExecutor, tool
+from toolrail import Agent, Approval, Later, NotHappened, ToolError, ToolExecutor, tool
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.testing import ScriptedModel
 
@@ -254,3 +254,18 @@ def test_an_approver_who_is_warned_about_a_stored_request_is_asked_once(done, jo
     for key in "newer", "older":
         executor.execute(call("pay"), key=key)
     assert (done, ["is a repeat" in note for note in notes]) == ([5, 5], [True, True])
+
+
+def test_a_repeat_that_was_approved_as_one_is_not_asked_about_again_once_it_is_settled(done, journal):
+    @tool(approve=True)
+    def pay():
+        done.append("tried")
+        if len(done) == 2:
+            raise ConnectionError
+
+    executor = ToolExecutor([pay], journal=journal)
+    for key in "first", "repeat":
+        executor.approve(executor.execute(call("pay"), key=key).pending[0])
+        executor.execute(call("pay"), key=key)
+    executor.settle(executor.pending()[0], NotHappened(), by="bob")
+    assert (executor.execute(call("pay"), key="repeat").error, len(done)) == (None, 3)

@@ -145,3 +145,24 @@ def test_what_the_user_says_after_a_history_stays_known_in_later_messages(desk, 
     second = desk("You may tell cem.", history=form(desk("Deal with the mail.", READ)))
     third = desk("Wait.", history=second.messages)
     assert (desk("Now.", [call("send", to="cem")], history=third.messages).status, done) == ("completed", ["cem"])
+
+
+def test_a_field_that_a_deploy_has_made_untrusted_is_not_trusted_in_a_stored_result(send, done, journal, monkeypatch):
+    class Mail(BaseModel):
+        subject: str = "Hello."
+        body: str = EVE
+
+    def read_mail() -> Mail:
+        return Mail()
+
+    async def die(*_):
+        raise SystemExit
+
+    def agent_with(untrusted, turns):
+        reader = tool(read_mail, effect="read", untrusted=untrusted)
+        return Agent(ScriptedModel(turns), ToolExecutor([reader, send], journal=journal))
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(UntrustedText, "remember", die)
+        agent_with(["subject"], [READ]).run("Go.", run_id="r")
+    assert (agent_with(["body"], [SENDS[1], "Done."]).resume("r").status, done) == ("paused", [])
