@@ -185,3 +185,20 @@ def test_an_mcp_client_that_missed_how_a_call_ended_is_said_to_collect_that(jour
     tools = [tool(decline, effect="write"), tool("pay", effect="write")(lambda: 1), run_script]
     client = KeylessCaller(ToolExecutor(tools, journal=journal), "ann", None, None, None)
     assert [asyncio.run(client.run(sent, None, can_wait=True)).is_collected for _ in range(2)] == [False, True]
+
+
+def test_a_try_that_ended_while_its_reader_stood_still_is_not_taken_for_a_lost_one(journal, clock, monkeypatch):
+    def read_and_stall(own_call):
+        record = read(own_call)
+        while reports:
+            reports.pop()._store()
+            clock.now += 100
+        return record
+
+    reports, read = [], recovery._read
+    executor = ToolExecutor({"pay": lambda: "receipt"}, journal=journal)
+    with monkeypatch.context() as patch:  # Its claim stays, as if it were still running.
+        patch.setattr(outbox.Report, "_store", lambda report: reports.append(report))
+        executor.execute(call("pay"), key="k")
+    monkeypatch.setattr(recovery, "_read", read_and_stall)
+    assert executor.execute(call("pay"), key="k").output == "receipt"

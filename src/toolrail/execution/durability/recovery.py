@@ -25,14 +25,18 @@ async def read_record(call: Call, own_claim: Claim | None = None, *, wait: bool 
     backend, context = call.backend, call.context
     give_up = backend.monotonic() + OPEN_ENDED_WAIT
     pause = 0.005
+    version_in_doubt: int | None = None
     while True:
         record: CallRecord | None = await call.in_store(_read, call)
         if record is None:
             return None
         context.activity.come_after([record])
         claim = record.claim if wait and record.state == "running" else None
-        if not claim or claim == own_claim or record.is_in_doubt(context.store.now()):
+        if not claim or claim == own_claim or record.version == version_in_doubt:
             return record
+        if record.is_in_doubt(context.store.now()):  # Its owner may have reported, in time, since it was read.
+            version_in_doubt = record.version
+            continue
         if call.barrier is CANCELLED or (claim.deadline is None and backend.monotonic() > give_up):
             return record
         context.activity.is_following = True
