@@ -1,8 +1,11 @@
 """Who is asked about a call, and what the request says."""
 
 import threading
+from itertools import count
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator
 
 from tests.support import call
 from toolrail import Agent, Approval, Later, NotHappened, ToolError, ToolExecutor, tool
@@ -269,3 +272,16 @@ def test_a_repeat_that_was_approved_as_one_is_not_asked_about_again_once_it_is_s
         executor.execute(call("pay"), key=key)
     executor.settle(executor.pending()[0], NotHappened(), by="bob")
     assert (executor.execute(call("pay"), key="repeat").error, len(done)) == (None, 3)
+
+
+def test_an_approval_holds_though_a_validator_gives_another_value_each_time(done, journal):
+    numbers = count()
+
+    @tool(approve=True)
+    def pay(reference: Annotated[str, AfterValidator(lambda text: f"{text}-{next(numbers)}")]):
+        done.append(reference)
+
+    executor = ToolExecutor([pay], journal=journal)
+    executor.approve(executor.execute(call("pay", reference="rent"), key="k").pending[0])
+    result = executor.execute(call("pay", reference="rent"), key="k")
+    assert (result.error, len(done)) == (None, 1)
