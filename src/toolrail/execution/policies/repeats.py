@@ -242,7 +242,8 @@ def _after_success(call: Call, write: CallRecord, state: State) -> Ruling:
     options, takes_key = call.tool.options, bool(call.tool.tool.signature.contexts)
     is_latest = call.parent is None and _is_latest_write(call, write)
     may_be_overwritten = options.effect == "idempotent" and not is_latest
-    if may_be_overwritten and not options.approve:
+    still_runs = call.tool.capacity.is_hung(write.tool_key)  # Its success may be another try's, or a person's word.
+    if may_be_overwritten and not (options.approve or still_runs):
         # A setter must run again. A payment must get no second key, charge or undo.
         if _is_declared(call.tool) and _may_resend(call, write):
             return Allow(resends=write.tool_key)
