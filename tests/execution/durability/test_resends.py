@@ -229,3 +229,23 @@ def test_a_failure_goes_to_the_resend_though_nothing_has_noted_yet_that_the_firs
     assert done == [done[0]] * 2
     agent.executor.answer(done[0], ToolError("No funds."))
     assert agent.resume(second.id).status == "completed"
+
+
+def test_a_write_is_not_sent_again_beside_its_own_hung_try_though_it_has_been_settled(done, journal, clock):
+    may_end = threading.Event()
+
+    @tool(effect="idempotent", max_retries=0, timeout=0.05)
+    def wire(context: ToolContext):
+        done.append(context.key)
+        may_end.wait(20)
+
+    executor = ToolExecutor([wire, tool(lambda: "sent", name="mail", effect="write")], journal=journal)
+    agent = Agent(ScriptedModel([[call("wire")], "Unknown.", [call("mail")], [call("wire")], "Done."]), executor)
+    first = agent.run("Wire it.")
+    eventually(lambda: done)
+    clock.now += 10
+    elsewhere = ToolExecutor([tool(lambda: None, name="wire")], journal=journal)
+    elsewhere.settle(done[0], Happened("wired"), by="bob")
+    second = agent.run("Mail, and wire it.", history=first.messages)
+    may_end.set()
+    assert (len(done), second.results[0].output, bool(second.results[1].error)) == (1, "sent", True)
