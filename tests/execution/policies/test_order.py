@@ -192,3 +192,18 @@ def test_one_vote_of_two_does_not_keep_a_call_waiting_behind_a_denial(done, jour
     first, second = run.pending
     run = agent.resume(run.id, approve=[second], deny={first.key: "No."}, by="bob")
     assert (run.status, done) == ("completed", [])
+
+
+def test_a_call_that_is_approved_just_as_it_is_being_held_back_runs(done, journal):
+    def approve_on_the_way_out(request, context, proceed):
+        result = proceed(request)
+        if result.error and request.arguments["cents"] == 2:
+            agent.executor.approve(second)
+        return result
+
+    pay = tool(lambda cents=0: done.append(cents), name="pay", approve=True)
+    turn = [call("pay", cents=1), call("pay", cents=2)]
+    run = Agent(ScriptedModel([turn]), ToolExecutor([pay], journal=journal)).run("Pay both.")
+    first, second = run.pending
+    agent = Agent(ScriptedModel(["Done."]), ToolExecutor([pay], journal=journal, middleware=[approve_on_the_way_out]))
+    assert (agent.resume(run.id, deny={first.key: "No."}).status, done) == ("completed", [2])

@@ -75,6 +75,10 @@ class EditConflict(Exception):
     """An approver has edited the call since its arguments were restored. `around_middleware` starts again."""
 
 
+class ApprovedMeanwhile(Exception):
+    """A call that was held back for want of an approval has got one. `conclude` starts again."""
+
+
 class Attempt:
     """All that changes while a call is on its way. Layers may read its fields, and only its methods set them."""
 
@@ -133,6 +137,8 @@ class Attempt:
             if self.call.values is not None:
                 await policies_of(call.tool).remember(self.call, outcome, self.record)
             return await self._name_doubts(self.call, outcome) if is_recorded and not call.tool.is_read else outcome
+        except ApprovedMeanwhile:
+            return await self.conclude(call, inner)
         except JournalError as error:
             if call.context.run_id or call.parent:
                 raise  # The run stops, and can be resumed.
@@ -174,7 +180,10 @@ class Attempt:
                 if not self.has_started:
                     await call.in_store(call.context.store.log, stored_form.new_record(call), skipped)
                 return result
+            is_newly_approved = record and record.approved and not (self.record and self.record.approved)
             self.record = record
+            if is_newly_approved and call.barrier and call.barrier.spares_approved and not self._repeats:
+                raise ApprovedMeanwhile
             with suppress(RevisionConflict):
                 await self.advance(call, skipped)
                 return result
