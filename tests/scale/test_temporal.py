@@ -318,12 +318,14 @@ def test_workers_honour_what_a_key_may_do_now(agent_with, runs, working, paid):
     agent, wiped, names = agent_with(wipe), [], ["kept", "narrowed", "removed"]
     publish(*((name, None) for name in names))
     with working(agent):
-        started = [runs.start(agent, script(PAY, [("wipe", {})]), caller=name) for name in names]
+        # Identical payments that begin at once may warn of no repeat, and one of them would be asked about again.
+        prompts = [script([("pay", {"cents": cents})], [("wipe", {})]) for cents in (5, 6, 7)]
+        started = [runs.start(agent, prompt, caller=name) for prompt, name in zip(prompts, names, strict=True)]
         paused = [runs.join(agent, run, timeout=30) for run in started]
         publish(("kept", None), ("narrowed", ["pay"]))
         agent.executor.journal.prune(0)
         ended = [runs.join(agent, runs.resume(agent, run, approve=run.pending), timeout=30) for run in paused]
-        assert ([run.status for run in ended], paid, wiped) == (["completed", "completed", "failed"], [5, 5], ["acme"])
+        assert ([run.status for run in ended], paid, wiped) == (["completed", "completed", "failed"], [5, 6], ["acme"])
         publish(("removed", None))
         assert runs.join(agent, runs.resume(agent, ended[-1]), timeout=30).status == "completed"
     assert "hunter2" not in str(agent.executor.journal.marks.get(f"lasting/keys/{runs.task_queue}"))
