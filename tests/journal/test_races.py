@@ -23,7 +23,7 @@ from toolrail import (
     ToolExecutor,
     tool,
 )
-from toolrail.execution.policies import requests
+from toolrail.execution.policies import twins
 from toolrail.runtime.backends import LoopBackend
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
@@ -362,9 +362,9 @@ def test_two_approvals_that_each_seemed_to_be_the_first_make_one_write(any_journ
             await asyncio.sleep(0.001)
         return True
 
-    notes, paid, looking, is_untold_repeat = [], [], [], requests.is_untold_repeat
+    notes, paid, looking, is_untold_repeat = [], [], [], twins.is_untold_repeat
     if is_overtaken_late:
-        monkeypatch.setattr(requests, "is_untold_repeat", in_turn)
+        monkeypatch.setattr(twins, "is_untold_repeat", in_turn)
     pay = tool("pay", approve=True)(lambda: paid.append(1))
     results = ask_two_clerks(pay, any_journal, approver=once_both_are_asked)
     assert (notes, paid, sum("repeat" in each for each in results)) == (["", ""], [1], 1)

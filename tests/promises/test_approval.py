@@ -159,3 +159,15 @@ def test_overtaken_call_does_not_run_unwarned(desk):
     older.approve()
     assert desk.bank.paid == [50]
     assert "repeat" in (older.request.note if older.waiting else older.told[0])
+
+
+@promise(Need.PAUSE)
+def test_one_warning_covers_one_repeat(desk):
+    """Nor does the approval of a request that warned of one identical write, once there have been two."""
+    desk.open({"pay": {"approve": True}})
+    desk.ask([pay(50)], caller="dan").approve()
+    older = desk.ask([pay(50)], caller="ann")
+    desk.ask([pay(50)], caller="cem").approve()
+    older.approve()
+    assert desk.bank.paid == [50, 50]
+    assert "repeat" in (older.request.note if older.waiting else older.told[0])

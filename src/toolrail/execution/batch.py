@@ -3,6 +3,9 @@
 Neighbouring reads run together, and each write alone. The model chose a later call before it knew how an earlier one
 would end. So once one has failed, been denied or been changed, a `Barrier` is set on the calls that may have counted
 on it. They still go through the pipeline, since one of them may have run already in another process.
+
+A batch that has a key may be sent again, and must keep its order then too. So a call that has not run either holds
+back the writes after it, or is closed for good before one of them goes ahead.
 """
 
 import asyncio
@@ -14,7 +17,7 @@ from typing import Literal, TypeAlias
 from toolrail.calls import PendingCall, ToolResult
 from toolrail.errors import Denied, ToolErrorType
 from toolrail.events import CallFinished, CallStarted
-from toolrail.execution.call import EDITED, OVERRULED, Barrier, Call, Outcome, Suspended
+from toolrail.execution.call import EDITED, OVERRULED, Barrier, Call, Outcome, Suspended, took_no_effect
 from toolrail.execution.context import RunContext
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.identity import identify_arguments
@@ -105,6 +108,8 @@ class Batch:
         """In a run, what must be answered before the calls that have no result can run."""
         self._barrier: Barrier | None = None
         self._setbacks: dict[Setback, None] = {}
+        self._left_open: list[int] = []
+        """The positions of the calls that have failed, and might run if the batch were sent again."""
         self.attempts: dict[int, Attempt] = {}
         """By position, the attempts of the calls that have entered the pipeline."""
 
@@ -123,6 +128,8 @@ class Batch:
         for group in self._groups():
             if barrier is None:
                 self._context.check_stop()
+            if self._left_open and any(map(self._may_write, group)):
+                await self._close_earlier()
             waits = await self._run_group([position for position in group if position not in self.results])
             if waits and can_pause:
                 self.pending = [pending for wait in waits.values() for pending in wait.pending]
@@ -227,6 +234,18 @@ class Batch:
     def _barrier_for(self, call: Call) -> Barrier | None:
         return self._barrier or (barrier_after(self._setbacks, call.name) if self._setbacks else None)
 
+    def _may_write(self, position: int) -> bool:
+        call = self.calls[position]
+        barrier = self._barrier_for(call)
+        return not call.tool.is_read and (barrier is None or (barrier.spares_approved and not barrier.may_lift))
+
+    async def _close_earlier(self) -> None:
+        """If that fails, as when the same batch is at work in another process, no further call starts here."""
+        positions, self._left_open = self._left_open, []
+        for position in positions:
+            if not await self.attempts[position].close(self.results[position]):
+                self._barrier = _IN_FLIGHT
+
     def _note_outcomes(self, group: Sequence[int], has_abandoned: bool) -> None:
         """Work out what the group's results mean for the calls after it."""
         for position in group:
@@ -237,6 +256,8 @@ class Batch:
                 troubles = ["in_flight"]
             elif "failed" in troubles and _runs_when_sent_again(call, result):
                 troubles.append("waiting")  # It would then come after the calls that had gone ahead.
+            if self._context.can_wait and not self._context.run_id and took_no_effect(result):
+                self._left_open.append(position)
             for trouble in troubles:
                 self._setbacks[trouble, call.name] = None
 

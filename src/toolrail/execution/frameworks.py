@@ -30,7 +30,8 @@ from toolrail.execution.failures import journal_unavailable
 from toolrail.execution.identity import identify_arguments
 from toolrail.execution.pipeline import must_record, result_of, run_attempt
 from toolrail.execution.policies.contract import Ask
-from toolrail.execution.policies.requests import ASKED_FOR, DraftRequests, new_request
+from toolrail.execution.policies.requests import DraftRequests, new_request
+from toolrail.execution.policies.twins import ASKED_FOR, LATELY
 from toolrail.execution.review.decisions import MAX_REASON, Approve, Deny, decide
 from toolrail.execution.review.edits import InvalidValue
 from toolrail.execution.stored_form import new_record
@@ -39,7 +40,6 @@ from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
 from toolrail.runtime.backends import Backend
 
-_DAY = 24 * 3600
 _UNDECIDED = "an earlier call of this turn waits for a person. Send this one again if it is still needed after that"
 
 
@@ -215,12 +215,14 @@ class HostedCalls:
         marks, now, terms = self._store.marks, self._store.now(), asked.request.terms
 
         def enter(times: dict[str, float] | None) -> dict[str, float]:
-            return {key: at for key, at in (times or {}).items() if at > now - _DAY} | {asked.record.key: now}
+            return {key: at for key, at in (times or {}).items() if at > now - LATELY} | {asked.record.key: now}
 
         unanswered = marks.update(asked.twins_mark, enter).keys() - {asked.record.key}
-        if terms.seems_first and unanswered - self._store.calls_by_key(unanswered).keys():
-            terms = terms._replace(note=f"{terms.note} {ASKED_FOR}".lstrip(), seems_first=False)
-        told = {"seems_first": terms.seems_first, "resends": terms.resends}
+        unstored = unanswered - self._store.calls_by_key(unanswered).keys()
+        if unstored and terms.nth:
+            note = terms.note if ASKED_FOR in terms.note else f"{terms.note} {ASKED_FOR}".lstrip()
+            terms = terms._replace(note=note, nth=terms.nth + len(unstored))
+        told = {"nth": terms.nth, "resends": terms.resends}
         marks.update(_asked(origin), lambda first: first or {"call": asked.fingerprint, "at": now, "told": told})
         return replace(asked.request, terms=terms)
 

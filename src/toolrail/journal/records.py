@@ -44,8 +44,8 @@ class Terms(NamedTuple):
     """The arguments that no trusted source had supplied, in a conversation that has read untrusted text."""
     standing: bool = False
     """Whether an approval may be given for the tool's later calls too."""
-    seems_first: bool = False
-    """Whether no identical call was known when it was asked, so that its approvers were warned of none."""
+    nth: int = 0
+    """Its place among identical writes, as its approvers were told: 1 if they were warned of none, 0 if not counted."""
     resends: str | None = None
     """The earlier call's key under which it is to run. Its approval is then no decision to make the write twice."""
 

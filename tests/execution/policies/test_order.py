@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import call
-from toolrail import Agent, Approval, Injected, ToolError, ToolExecutor, tool
+from toolrail import Agent, Approval, Budget, Injected, Later, ToolError, ToolExecutor, tool
+from toolrail.events import CallFinished
 from toolrail.testing import ScriptedModel
 
 
@@ -207,3 +208,53 @@ def test_a_call_that_is_approved_just_as_it_is_being_held_back_runs(done, journa
     first, second = run.pending
     agent = Agent(ScriptedModel(["Done."]), ToolExecutor([pay], journal=journal, middleware=[approve_on_the_way_out]))
     assert (agent.resume(run.id, deny={first.key: "No."}).status, done) == ("completed", [2])
+
+
+def test_a_refused_write_never_runs_behind_a_later_one_when_its_batch_is_sent_again(execute_all, done, journal):
+    budget = Budget("cents", lambda _: limit, per="day", by="caller")
+    executor = ToolExecutor([tool("pay", budget=budget)(lambda cents=0: done.append(cents))], journal=journal)
+    batch, limit = [call("pay", cents=60), call("pay", cents=10)], 50
+    first = execute_all(executor, batch, key="k", caller="ann")
+    limit = 500
+    again = execute_all(executor, batch, key="k", caller="ann")
+    assert (done, again[0].content) == ([10], first[0].content)
+
+
+def test_nor_does_a_read_that_failed(done, journal):
+    @tool(effect="read", max_retries=0)
+    def balance():
+        if errors:
+            raise errors.pop()
+        return 100 - sum(done)
+
+    errors = [ToolError("Busy.", recoverable=True)]
+    executor = ToolExecutor([balance, tool("pay")(lambda: done.append(60))], journal=journal)
+    for _ in range(2):
+        assert "Busy." in executor.execute_all([call("balance"), call("pay")], key="k")[0].content
+    assert done == [60]
+
+
+def test_a_refused_write_that_only_reads_have_followed_may_still_run(done, journal):
+    tools = [tool("pay")(lambda: done.append(60)), tool("balance", effect="read")(lambda: 100 - sum(done))]
+    executor, batch = ToolExecutor(tools, journal=journal), [call("pay"), call("balance")]
+    executor.disable("pay", by="ann", reason="Stocktaking.")
+    executor.execute_all(batch, key="k")
+    executor.enable("pay", by="ann")
+    assert executor.execute_all(batch, key="k")[1].output == 40
+
+
+def test_no_write_goes_ahead_of_a_refused_one_that_another_process_has_since_taken_up(done, journal):
+    def pay(cents: int):
+        done.append(cents)
+        return Later() if cents == 60 else "paid"
+
+    def worker(limit):
+        return ToolExecutor([tool(pay, budget=Budget("cents", limit, per="day"))], journal=journal)
+
+    def overtake(event):
+        if isinstance(event, CallFinished) and not done:
+            worker(500).execute_all(batch, key="k")
+
+    batch = [call("pay", cents=60), call("pay", cents=0)]
+    results = worker(50).execute_all(batch, key="k", on_event=overtake)
+    assert (done, "may still be running" in results[1].content) == ([60], True)

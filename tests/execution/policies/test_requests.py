@@ -3,13 +3,15 @@
 import threading
 from itertools import count
 from typing import Annotated
+from unittest.mock import patch
 
 import pytest
 from pydantic import AfterValidator
 
 from tests.support import call
-from toolrail import Agent, Approval, Later, NotHappened, ToolError, ToolExecutor, tool
+from toolrail import Agent, Approval, Budget, Later, NotHappened, ToolError, ToolExecutor, tool
 from toolrail.execution.durability.attempt import Attempt
+from toolrail.execution.policies import twins
 from toolrail.testing import ScriptedModel
 
 
@@ -152,7 +154,51 @@ def test_it_is_asked_about_again_however_long_ago_it_was_overtaken(done, journal
     clock.now += 3 * 24 * 3600
     executor.approve(older)
     (again,) = executor.execute(call("pay"), key="older").pending
-    assert (again.note, done) == ("This is a repeat: an identical call has succeeded while this one waited.", [5])
+    assert (again.note, done) == ("This is a repeat: an identical call has succeeded more than a day ago.", [5])
+
+
+def asked_after_one_payment(done, journal, **options):
+    """Give an executor, and two requests that were warned of a payment, the second of the first request too."""
+    executor = ToolExecutor([payer(done, **options)], journal=journal)
+    executor.approve(executor.execute(call("pay"), key="made").pending[0])
+    executor.execute(call("pay"), key="made")
+    requests = [executor.execute(call("pay"), key=key).pending[0] for key in ("older", "newer")]
+    for request in requests:
+        executor.approve(request)
+    return executor, requests
+
+
+def test_a_request_says_how_many_identical_calls_there_are_and_in_that_order_all_run(done, journal):
+    executor, (older, newer) = asked_after_one_payment(done, journal)
+    assert newer.note == f"{older.note} In all, 2 such calls have been made or are waiting."
+    assert [executor.execute(call("pay"), key=key).output for key in ("older", "newer")] == ["receipt"] * 2
+
+
+@pytest.mark.parametrize("hours", [0, 25])
+def test_a_request_that_was_warned_of_one_payment_is_asked_again_after_another(done, journal, clock, hours):
+    executor, _ = asked_after_one_payment(done, journal)
+    clock.now += hours * 3600
+    executor.execute(call("pay"), key="newer")
+    (again,) = executor.execute(call("pay"), key="older").pending
+    assert ("In all, 2 such calls" in again.note, done) == (True, [5, 5])
+    executor.approve(again)
+    assert executor.execute(call("pay"), key="older").output == "receipt"
+
+
+def test_one_warning_is_enough_for_a_call_that_is_meant_to_be_repeated(done, journal):
+    executor, _ = asked_after_one_payment(done, journal, repeatable=True)
+    assert [executor.execute(call("pay"), key=key).output for key in ("newer", "older")] == ["receipt"] * 2
+
+
+def test_of_two_approvals_that_were_told_of_the_same_payment_alone_only_one_runs(done, journal):
+    executor = ToolExecutor([payer(done)], journal=journal)
+    executor.approve(executor.execute(call("pay"), key="made").pending[0])
+    executor.execute(call("pay"), key="made")
+    executor.approve(executor.execute(call("pay"), key="one").pending[0])
+    with patch.object(twins, "find_twins", return_value=[journal.call("made")]):  # As if asked at the same moment.
+        executor.approve(executor.execute(call("pay"), key="other").pending[0])
+    results = [executor.execute(call("pay"), key=key) for key in ("one", "other")]
+    assert ([bool(result.pending) for result in results], done) == ([True, False], [5, 5])
 
 
 def test_an_approver_is_asked_again_if_the_call_was_overtaken_while_they_thought(done, maybe_journal):
@@ -285,3 +331,14 @@ def test_an_approval_holds_though_a_validator_gives_another_value_each_time(done
     executor.approve(executor.execute(call("pay", reference="rent"), key="k").pending[0])
     result = executor.execute(call("pay", reference="rent"), key="k")
     assert (result.error, len(done)) == (None, 1)
+
+
+def test_an_approval_that_a_budget_has_refused_does_not_run_once_there_is_room(done, journal, clock):
+    executor = ToolExecutor([payer(done, budget=Budget("cents", 100, per="day"))], journal=journal)
+    for cents in 60, 70:
+        executor.approve(executor.execute(call("pay", cents=cents), key=str(cents)).pending[0])
+    executor.execute(call("pay", cents=70), key="70")
+    refused = executor.execute(call("pay", cents=60), key="60")
+    clock.now += 24 * 3600
+    assert (executor.execute(call("pay", cents=60), key="60").content, done) == (refused.content, [70])
+    assert journal.search.unfinished_calls() == []  # The service takes up those by itself.

@@ -46,15 +46,16 @@ from toolrail.execution.call import (
     took_no_effect,
     with_details,
 )
-from toolrail.execution.durability import recovery, resends
+from toolrail.execution.durability import asking, recovery, resends
 from toolrail.execution.durability.outbox import Report
 from toolrail.execution.failures import journal_unavailable, key_conflict, unavailable
 from toolrail.execution.identity import identify_arguments
-from toolrail.execution.policies import requests, switch
-from toolrail.execution.policies.assessment import Assessment, policies_of
-from toolrail.execution.policies.contract import Refuse
+from toolrail.execution.policies import switch, twins
+from toolrail.execution.policies.assessment import policies_of
+from toolrail.execution.policies.contract import ALLOW, Refuse
 from toolrail.execution.policies.requests import DraftRequests
 from toolrail.journal import lifecycle, owner
+from toolrail.journal.budgets import BudgetExceeded
 from toolrail.journal.lifecycle import Event
 from toolrail.journal.records import UNSTARTED, CallRecord, Claim, KeyTaken, SwitchedOff
 from toolrail.journal.serialization import dump_result, with_types
@@ -68,15 +69,11 @@ GRACE_SECONDS = 1.0
 
 
 class RevisionConflict(Exception):
-    """Somebody else has changed the call's record. `admit` starts again from what it is now."""
+    """Somebody else has changed the call's record. The step starts again from what that is now."""
 
 
 class EditConflict(Exception):
     """An approver has edited the call since its arguments were restored. `around_middleware` starts again."""
-
-
-class ApprovedMeanwhile(Exception):
-    """A call that was held back for want of an approval has got one. `conclude` starts again."""
 
 
 class Attempt:
@@ -104,6 +101,8 @@ class Attempt:
     _is_filtering = False
     _read_late_result: Callable[[], ToolResult | None] | None = None
     _repeats: str | None = None
+    _refused_at: int | None = None
+    """If the policies have refused the call, the version of the record that they judged."""
 
     def __init__(self, call: Call, *, is_preview: bool = False, drafts: DraftRequests | None = None) -> None:
         self.call = call
@@ -124,6 +123,8 @@ class Attempt:
         try:
             outcome = await inner(call, self)
             if self.is_preview:
+                if self._refused_at is not None and self.call.is_recorded:
+                    self._require_as_judged(await recovery.read_record(call, self._claim, wait=False))
                 return outcome
             is_recorded = self.call.is_recorded
             if is_recorded and isinstance(outcome, ToolResult) and not self._record_agrees_with(outcome):
@@ -137,7 +138,8 @@ class Attempt:
             if self.call.values is not None:
                 await policies_of(call.tool).remember(self.call, outcome, self.record)
             return await self._name_doubts(self.call, outcome) if is_recorded and not call.tool.is_read else outcome
-        except ApprovedMeanwhile:
+        except RevisionConflict:
+            self._refused_at = self._repeats = self.replayed = None
             return await self.conclude(call, inner)
         except JournalError as error:
             if call.context.run_id or call.parent:
@@ -156,20 +158,33 @@ class Attempt:
         # If another worker has tried since, the record did not take this try's failure.
         return not (took_no_effect(result) and record.may_have_taken_effect)
 
-    async def _close_unrun(self, call: Call, result: ToolResult) -> Outcome:
+    def _require_as_judged(self, record: CallRecord | None) -> None:
+        """A refusal counts only for the record as it was. It may have been approved since, or run by another worker."""
+        if record and self._refused_at not in (None, record.version):
+            raise RevisionConflict
+
+    async def close(self, result: ToolResult) -> bool:
+        """Make final an answer that has left the call's key free. False if the call may yet run."""
+        with suppress(RevisionConflict, JournalError):
+            return await self._close_unrun(self.call, result, is_for_good=True) is result
+        return False
+
+    async def _close_unrun(self, call: Call, result: ToolResult, *, is_for_good: bool = False) -> Outcome:
         """Record that the call was answered without taking effect, unless its record says otherwise.
 
         In a run or a script that closes the record, so that no other worker ever runs the call. A key that its caller
-        has given stays free for a corrected call.
+        has given stays free for a corrected call. But an approval must not lie in wait for a budget to start anew.
         """
-        is_last_try = self.record is not None and not call.can_be_sent_again
-        is_for_good = bool(call.context.run_id or call.parent or self._repeats or is_last_try)
+        was_approved_in_vain = self.record and self.record.approved and isinstance(result.error, BudgetExceeded)
+        is_last_try = was_approved_in_vain or (self.record and not call.can_be_sent_again)
+        is_for_good = bool(is_for_good or call.context.run_id or call.parent or self._repeats or is_last_try)
         if not (is_for_good or result.error):
             return result
         answer = dump_result(with_types(result) if call.parent else result)
         skipped = lifecycle.Skipped(answer, self._repeats, call.context.operator)
         while True:
             record = await recovery.read_record(call, self._claim)
+            self._require_as_judged(record)
             if record and not stored_form.has_same_origin(call, record):
                 return call.failed(key_conflict(record.key))
             if record and is_for_good:
@@ -180,10 +195,7 @@ class Attempt:
                 if not self.has_started:
                     await call.in_store(call.context.store.log, stored_form.new_record(call), skipped)
                 return result
-            is_newly_approved = record and record.approved and not (self.record and self.record.approved)
             self.record = record
-            if is_newly_approved and call.barrier and call.barrier.spares_approved and not self._repeats:
-                raise ApprovedMeanwhile
             with suppress(RevisionConflict):
                 await self.advance(call, skipped)
                 return result
@@ -260,9 +272,10 @@ class Attempt:
 
     async def admit(self, call: Call, inner: Handler) -> Outcome:
         """Answer the call from its record, refuse it, have it wait for a person, or let it run."""
+        self._refused_at = None  # Middleware may ask twice.
         while True:
             try:
-                replayed = await self._replay(call) if call.is_recorded else None
+                replayed = await self._replay(call) if call.is_recorded or self.record else None
                 outcome = replayed or await self._obey_policies(call, inner)
             except RevisionConflict:
                 continue
@@ -338,63 +351,22 @@ class Attempt:
         if record and record.state not in UNSTARTED:  # They let it through when it first started.
             return await self._run(call._replace(resends=record.resends, ordinal=record.ordinal), inner)
         assessment = await policies.assess(call, record)
-        if assessment.refusal:
-            if call.is_recorded:
-                await self._require_unchanged(call, record)
-            return self._refuse(assessment.refusal)
         if assessment.charges or assessment.resends or assessment.ordinal:
             call = call._replace(charges=assessment.charges, resends=assessment.resends, ordinal=assessment.ordinal)
-        unapproved = await self._seek_approval(call, assessment) if assessment.asks else None
-        if not (unapproved or self.is_preview):
+        ruling = await asking.seek_approval(call, self, assessment) if assessment.asks else assessment.refusal or ALLOW
+        match ruling:
+            case None:
+                raise RevisionConflict
+            case Suspended():
+                return ruling
+            case Refuse():
+                self._refused_at = record.version if record else 0
+                if ruling.repeats:
+                    self._repeats, self.replayed = ruling.repeats, ruling.result
+                return ruling.result
+        if not self.is_preview:
             await policies.prepare(call)
-        return unapproved or await self._run(call, inner)
-
-    async def _require_unchanged(self, call: Call, record: CallRecord | None) -> None:
-        """A refusal counts only if the record is as it was: another worker may have spent the budget on this call."""
-        current = await recovery.read_record(call, self._claim, wait=False)
-        if current and current.version != (record.version if record else 0):
-            raise RevisionConflict
-
-    def _refuse(self, refusal: Refuse) -> ToolResult:
-        if refusal.repeats:
-            self._repeats, self.replayed = refusal.repeats, refusal.result
-        return refusal.result
-
-    async def _seek_approval(self, call: Call, assessment: Assessment) -> Outcome | None:
-        """None once a person has approved exactly these arguments, for this definition of the tool."""
-        context, record, asks = call.context, self.record, assessment.asks
-        answers_count = record is not None and record.terms and not requests.reason_to_ask_again(call, record)
-        is_approved = bool(record and answers_count and record.approved)
-        if is_approved and not await requests.is_untold_repeat(call, record):
-            return None
-        is_open = bool(record and answers_count and record.state == "waiting")
-        standing = assessment.standing
-        if standing and self.is_preview:  # It may be taken back before the call is reached.
-            return None
-        if standing:
-            asking = [] if is_open else [await call.in_store(requests.new_request, call, record, asks, None)]
-            await self.advance(call, *asking, lifecycle.Approved(standing.by, under=standing.key))
-            return None
-        # An approver function has no name, so it cannot be one of two people, or somebody other than the caller.
-        has_approver = context.approver is not None and not call.tool.approval.needs_names
-        if not (has_approver or context.can_wait):
-            otherwise = next((ask.otherwise for ask in asks if ask.otherwise), None)
-            denial = requests.untold_repeat() if is_approved else requests.nobody_to_ask(record, asks)
-            return self._refuse(otherwise or Refuse(call.failed(denial)))
-        requests.require_caller(call)
-        if record and is_open and not has_approver:
-            return Suspended([stored_form.pending_of(call, record)])
-        request = await call.in_store(requests.new_request, call, record, asks, self.drafts)
-        if has_approver:
-            answer = await requests.ask_approver(call, record, request)
-            is_stored = is_open and record and record.pending.note == request.terms.note
-            await self.advance(call, *([] if is_stored else [request]), answer)
-            ending = await self._replay(call)
-            if ending is None:
-                raise RevisionConflict  # Its yes must meet the policies, like any approval that is found stored.
-            return ending
-        asked = self.drafts.add(call, record, request) if self.drafts else await self.advance(call, request)
-        return Suspended([stored_form.pending_of(call, asked)])
+        return await self._run(call, inner)
 
     async def _run(self, call: Call, inner: Handler) -> Outcome:
         return Suspended() if self.is_preview else await inner(call, self)
@@ -415,7 +387,7 @@ class Attempt:
         try:
             # While it stood as failed, nobody was warned of it. It looks for a twin only now that it holds its claim,
             # so that of two which start at once, at least one sees the other.
-            if has_failed and await requests.is_untold_repeat(call, self.record):
+            if has_failed and await twins.is_untold_repeat(call, self.record):
                 raise RevisionConflict
             outcome = await inner(call, self)
         except BaseException:

@@ -2,8 +2,8 @@
 
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import ALLOW, Ask, Policy, Ruling, State
-from toolrail.execution.policies.requests import repeat_warning
 from toolrail.execution.policies.standing import StandingApproval, standing_for
+from toolrail.execution.policies.twins import find_twins
 from toolrail.execution.settings import BoundTool
 from toolrail.tools.policies import Approval
 
@@ -27,7 +27,7 @@ class Approvals(Policy):
 def _standing_unless_repeat(call: Call) -> StandingApproval | None:
     """A warning of a repeat is there for a person to read, so no approval that was given in advance answers it."""
     standing = standing_for(call)
-    if standing and not call.tool.options.repeatable and repeat_warning(call, None):
+    if standing and not call.tool.options.repeatable and find_twins(call, None):
         return None
     return standing
 

@@ -130,7 +130,7 @@ def _judge(call: Call, alike: Sequence[CallRecord], state: State, began: float) 
     if not (state.is_approved and call.tool.options.approve is not None):
         return _after_success(call, made, state)
     # Nor is it one if the two were asked about at the same moment, and neither request spoke of the other.
-    was_nobody_warned = all(each and each.terms and each.terms.seems_first for each in (state.record, made))
+    was_nobody_warned = all(each and each.terms and each.terms.nth == 1 for each in (state.record, made))
     return _as_repeat(call, made) if was_nobody_warned else ALLOW
 
 
@@ -212,8 +212,7 @@ def _is_under_way(call: Call, write: CallRecord) -> bool:
 
 
 def _after_unknown_outcome(call: Call, write: CallRecord) -> Ruling:
-    has_stopped = not (_is_under_way(call, write) or call.tool.capacity.is_hung(write.tool_key))
-    if has_stopped and _may_resend(call, write):
+    if _may_resend(call, write):
         return Allow(resends=write.tool_key)
     log.warning(
         "%s was not started: an identical call has an unknown outcome. If it is harmless to repeat, "
@@ -227,7 +226,8 @@ def _may_resend(call: Call, write: CallRecord) -> bool:
     """Tell whether a call may run under an earlier one's key. One key never stands for two sets of arguments."""
     had_key = write.version > 0 and write.claim is not None and write.claim.was_made_with("rerun")
     has_its_arguments = not call.edits and _is_as_it_ran(call, write)
-    return call.tool.options.effect == "idempotent" and had_key and has_its_arguments
+    has_stopped = not (_is_under_way(call, write) or call.tool.capacity.is_hung(write.tool_key))
+    return call.tool.options.effect == "idempotent" and had_key and has_its_arguments and has_stopped
 
 
 def _is_as_it_ran(call: Call, write: CallRecord) -> bool:

@@ -3,29 +3,24 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf
 from typing import Any
 
 from toolrail.errors import Denied
 from toolrail.execution.call import Call
 from toolrail.execution.policies.contract import Ask
-from toolrail.execution.policies.repeats import is_identical
+from toolrail.execution.policies.twins import repeat_warning
 from toolrail.execution.settings import BoundTool, digest
-from toolrail.execution.stored_form import changed_identity, new_record, runs_as_recorded, subject_of
-from toolrail.execution.writes import undone_among
+from toolrail.execution.stored_form import new_record, runs_as_recorded, subject_of
 from toolrail.journal import lifecycle
-from toolrail.journal.interface import Store
 from toolrail.journal.lifecycle import Change
 from toolrail.journal.records import CallRecord, Terms
 from toolrail.journal.subjects import Identity
-from toolrail.rendering import as_json, clip
+from toolrail.rendering import clip
 from toolrail.schema.validation.aliases import by_schema_name
 
 log = logging.getLogger("toolrail")
 
 MAX_SUMMARY = 2000
-_DAY = 24 * 3600
-ASKED_FOR = "This is a repeat: an identical call has been asked for, and has not run yet."
 
 
 @dataclass(slots=True)
@@ -43,9 +38,6 @@ class DraftRequests:
         if call.identity:
             self.identities.setdefault(call.identity.action, []).append(call.identity)
         return lifecycle.advance(record, request, call.context.store.now())
-
-    def has(self, identity: Identity) -> bool:
-        return any(map(identity.resembles, self.identities.get(identity.action, ())))
 
 
 def require_caller(call: Call) -> None:
@@ -86,11 +78,11 @@ def new_request(
 ) -> lifecycle.Requested:
     """Build the request for a call that policies want a person to decide. It blocks."""
     approval, context = call.tool.approval, call.context
-    warning = repeat_warning(call, record, drafts)
+    warning = repeat_warning(call, record, drafts.identities if drafts else {})
     notes = [
         reason_to_ask_again(call, record) if record and record.terms else None,
         *(ask.reason for ask in asks),
-        warning,
+        warning.text,
     ]
     terms = Terms(
         approval.people,
@@ -102,7 +94,7 @@ def new_request(
         [name for name in call.tool.dependencies if name in context.given],
         [name for ask in asks for name in ask.unknown],
         approval.standing and context.scope is not None,
-        seems_first=warning is None,
+        nth=warning.nth,
         resends=call.resends,
     )
     expires_at = approval.expires and context.store.now() + approval.expires
@@ -134,72 +126,6 @@ def summarize(tool: BoundTool, values: Mapping[str, Any]) -> str:
     except Exception:
         log.exception("The describe function of %r failed.", tool.name)
         return ""
-
-
-async def is_untold_repeat(call: Call, record: CallRecord | None) -> bool:
-    """Tell whether an approved call has become a repeat, of which its request could not warn.
-
-    Either its approvers have made it the same as another call, or an identical one has overtaken it.
-    """
-    if not (record and record.terms):
-        return False
-    is_edit_latest = any(each.type == "edited" and each.round == record.round - 1 for each in record.verdicts)
-    if is_edit_latest and record.state == "ready":
-        return bool(await call.in_store(repeat_warning, call, record))
-    return record.terms.seems_first and await call.in_store(_is_overtaken, call, record)
-
-
-def _is_overtaken(call: Call, record: CallRecord) -> bool:
-    """Tell whether an identical write has been started, or is about to be with nobody warned of either."""
-
-    def is_rival(twin: CallRecord) -> bool:
-        is_unwarned = twin.terms is not None and twin.terms.seems_first
-        is_beside_it = twin.exchange is not None and twin.exchange == record.exchange
-        if is_unwarned and is_beside_it and is_identical(call, twin):
-            return False  # The rule for repeats lets only one of the two be made.
-        return twin.may_have_taken_effect or (is_unwarned and twin.state == "ready")
-
-    return bool(_warning_of(call.context.store, list(filter(is_rival, _twins(call, record)))))
-
-
-def repeat_warning(call: Call, record: CallRecord | None, drafts: DraftRequests | None = None) -> str | None:
-    """Tell of an identical write, by anybody in the tenant, that waits or was made lately. It blocks."""
-    warning = _warning_of(call.context.store, _twins(call, record))
-    if warning is None and drafts and any(map(drafts.has, _versions_of(call))):
-        return ASKED_FOR
-    return warning
-
-
-def _versions_of(call: Call) -> list[Identity]:
-    as_sent = None if call.edits else call.identity  # What a person has changed it from is no longer asked for.
-    return [] if call.tool.is_read else list(filter(None, (changed_identity(call), as_sent)))
-
-
-def _twins(call: Call, record: CallRecord | None) -> list[CallRecord]:
-    """List the identical writes that are open, or have changed in the last day or since this one was asked for."""
-    store = call.context.store
-    since = min(store.now() - _DAY, record.created if record and record.created else inf)
-    twins = {
-        other.key: other
-        for identity in _versions_of(call)
-        for other in store.alike_anywhere(identity.action, since)
-        if other.key != call.key and other.subject.resembles(identity)
-    }
-    return list(twins.values())
-
-
-def _warning_of(store: Store, twins: Sequence[CallRecord]) -> str | None:
-    now = store.now()
-    made = [twin for twin in twins if twin.has_succeeded]
-    if len(made) > len(undone_among(store, made)):
-        when = "in the last day" if made[-1].updated >= now - _DAY else "while this one waited"
-        edits = made[-1].subject.masked(made[-1].subject.edits)
-        change = f" A person had changed it to {clip(as_json(edits), 200)}." if edits else ""
-        return f"This is a repeat: an identical call has succeeded {when}.{change}"
-    if any(twin.is_unsettled for twin in twins):
-        return "This is a repeat: an identical call was started, and may have taken effect."
-    is_waiting = any(twin.state in ("waiting", "ready") and not twin.is_overdue(now) for twin in twins)
-    return ASKED_FOR if is_waiting else None
 
 
 def _outline(tool: BoundTool) -> dict[str, str]:

@@ -1,0 +1,115 @@
+"""Telling an approver of a call's *twins*: identical writes, by anybody in the tenant, that wait or were made lately.
+
+An approval is a decision to make the write once more than the twins that its request told of. So the request keeps
+their number, and the approval no longer counts once more than that many have gone ahead.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from toolrail.execution.call import Call
+from toolrail.execution.policies.repeats import is_identical
+from toolrail.execution.stored_form import changed_identity
+from toolrail.execution.writes import undone_among
+from toolrail.journal.interface import MAX_ALIKE
+from toolrail.journal.records import CallRecord
+from toolrail.journal.subjects import Identity
+from toolrail.rendering import as_json, clip
+
+LATELY = 24 * 3600
+"""How many seconds before a request a write may have been made, and still be told of."""
+ASKED_FOR = "This is a repeat: an identical call has been asked for, and has not run yet."
+
+
+class RepeatWarning(NamedTuple):
+    text: str | None
+    nth: int
+    """What the request's `Terms.nth` is to be."""
+
+
+def repeat_warning(call: Call, record: CallRecord | None, drafted: Mapping[str, Sequence[Identity]]) -> RepeatWarning:
+    """Tell of a call's twins. `drafted` has, by action, the requests that are not stored yet. It blocks."""
+    twins = find_twins(call, record)
+    unstored = (other for own in _versions_of(call) for other in drafted.get(own.action, ()) if own.resembles(other))
+    count = _count_effects(twins) + len(list(islice(unstored, MAX_ALIKE)))
+    if not count:
+        return RepeatWarning(None, 1)
+    text = _wording(twins, call.context.store.now())
+    # Of a call that is meant to be repeated, one warning says all that there is to say.
+    return RepeatWarning(text, count + 1 if call.tool.tool.holds_back_repeats else 0)
+
+
+async def is_untold_repeat(call: Call, record: CallRecord | None) -> bool:
+    """Tell whether an approved call has become a repeat, of which its request could not warn.
+
+    Either its approvers have made it the same as another call, or an identical one has overtaken it.
+    """
+    if not (record and record.terms):
+        return False
+    is_edit_latest = any(each.type == "edited" and each.round == record.round - 1 for each in record.verdicts)
+    if is_edit_latest and record.state == "ready":
+        return bool(await call.in_store(find_twins, call, record))
+    return bool(record.terms.nth and await call.in_store(_is_overtaken, call, record, record.terms.nth))
+
+
+def _is_overtaken(call: Call, record: CallRecord, nth: int) -> bool:
+    """Tell whether more twins than it told of have been started, or are about to be with nobody told of this one."""
+
+    def is_rival(twin: CallRecord) -> bool:
+        its_nth = twin.terms.nth if twin.terms else 0
+        is_beside_it = twin.exchange is not None and twin.exchange == record.exchange
+        if its_nth == nth == 1 and is_beside_it and is_identical(call, twin):
+            return False  # The rule for repeats lets only one of the two be made.
+        return twin.may_have_taken_effect or (twin.state == "ready" and 0 < its_nth <= nth)
+
+    return _count_effects(list(filter(is_rival, find_twins(call, record)))) >= nth
+
+
+def _versions_of(call: Call) -> list[Identity]:
+    as_sent = None if call.edits else call.identity  # What a person has changed it from is no longer asked for.
+    return [] if call.tool.is_read else list(filter(None, (changed_identity(call), as_sent)))
+
+
+def find_twins(call: Call, record: CallRecord | None) -> list[CallRecord]:
+    """List a call's twins, oldest first. Once it has been asked about, none drops out for its age. It blocks."""
+    store = call.context.store
+    now = store.now()
+    since = (record.created if record and record.created else now) - LATELY
+    alike = {
+        other.key: other
+        for identity in _versions_of(call)
+        for other in store.alike_anywhere(identity.action, since)
+        if other.key != call.key and other.subject.resembles(identity)
+    }
+    undone = undone_among(store, [other for other in alike.values() if other.has_succeeded])
+
+    def is_live(other: CallRecord) -> bool:
+        is_waiting = other.state in ("waiting", "ready") and not other.is_overdue(now)
+        return is_waiting or (other.may_have_taken_effect and other.key not in undone)
+
+    return list(filter(is_live, alike.values()))
+
+
+def _count_effects(twins: Sequence[CallRecord]) -> int:
+    """Calls that were sent under one key have one effect."""
+    return len({twin.tool_key for twin in twins})
+
+
+def _wording(twins: Sequence[CallRecord], now: float) -> str:
+    made = [twin for twin in twins if twin.has_succeeded]
+    if made:
+        latest = made[-1]
+        when = "in the last day" if latest.updated >= now - LATELY else "more than a day ago"
+        edits = latest.subject.masked(latest.subject.edits)
+        change = f" A person had changed it to {clip(as_json(edits), 200)}." if edits else ""
+        text = f"This is a repeat: an identical call has succeeded {when}.{change}"
+    elif any(twin.is_unsettled for twin in twins):
+        text = "This is a repeat: an identical call was started, and may have taken effect."
+    else:
+        text = ASKED_FOR
+    count = _count_effects(twins)
+    if count < 2:
+        return text
+    amount = f"at least {count}" if count >= MAX_ALIKE else count
+    return f"{text} In all, {amount} such calls have been made or are waiting."
