@@ -31,6 +31,13 @@ class Desk:
         job.start()
         return job
 
+    def ask_alone(self, *turns):
+        """Send one message, the same each time, with neither a conversation nor a history."""
+        job = self.entry.Job(self.entry, turns, {"caller": "ann"}, None)
+        job.is_alone, self.jobs[:] = True, [job]
+        job.start()
+        return job
+
     @property
     def executor(self):
         return self.entry.executor

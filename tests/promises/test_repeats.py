@@ -64,6 +64,15 @@ def test_after_a_failed_run(desk):
     assert desk.bank.paid == [50, 50]
 
 
+@promise(Need.CONVERSATION)
+def test_sent_again_after_a_failed_run(desk):
+    """Nor does the same message, if its caller simply sends it again."""
+    desk.open({"pay": {}})
+    desk.ask_alone([pay(50)], OUTAGE)
+    answered = desk.ask_alone([pay(50)])
+    assert (desk.bank.paid, "receipt-1" in answered.told[0]) == ([50], True)
+
+
 @promise()
 def test_after_an_answer(desk):
     """Once the user has had an answer, a write that has succeeded can be made anew."""

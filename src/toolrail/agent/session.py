@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, Literal, Self
 
 from toolrail.agent.background.attendance import attending
-from toolrail.agent.conversations import chain, continuation, exposure
+from toolrail.agent.conversations import chain, continuation, exposure, resent
 from toolrail.agent.conversations.given_history import read_history
 from toolrail.agent.conversations.prompts import Prompt, set_prompts, user_message
 from toolrail.agent.limits import as_dollars
@@ -181,13 +181,20 @@ class RunSession:
         await self._recall_given_history()
         if not self._is_new:
             await self._watch()
+        if resent.takes_part(loop):
+            async with resent.until_answered(loop, self._is_new):
+                run = await self._run()
+        else:
+            run = await self._run()
+        return await with_plan(run, loop.context.store, loop.backend)
+
+    async def _run(self) -> Run[Any]:
+        loop = self._loop
         journal = loop.settings.executor.journal
         if journal is None or self._has_lease:
-            run = await loop.run()
-        else:
-            async with attending(journal, self.state.id, loop.backend):
-                run = await loop.run()
-        return await with_plan(run, loop.context.store, loop.backend)
+            return await loop.run()
+        async with attending(journal, self.state.id, loop.backend):
+            return await loop.run()
 
     async def cancel(self, by: str | None = None, *, even_at_a_limit: bool = False) -> Run[Any]:
         """End the run. A call that is running finishes, and no other starts."""
@@ -267,8 +274,11 @@ class RunSession:
         if state.given:
             await self._follow_given_history()
         link = await chain.join(loop, options, self._open_earlier)
+        if not state.start.scope and resent.takes_part(loop):
+            await resent.join_failed_run(loop)
         if state.start.scope:
             loop.context = replace(loop.context, scope=state.scope, exchange=state.exchange)
+            loop.context.activity.records_all_writes = True
             await self._tell_of_past_writes()
         await self._watch()  # Before the run is stored, so that whoever takes it up finds what its prompts say.
         is_stored = await loop.in_store(partial(storage.store_state, state, None, store, link))
@@ -334,7 +344,7 @@ class RunSession:
             recalled = await loop.in_store(partial(continuation.recall_writes, given, loop.catalog, loop.context))
             loop.context = replace(loop.context, recalled=recalled)
             # Of plain functions, only a doubt leaves a record by which a history finds its scope.
-            if self.state.start.scope or any(record.is_unsettled for record in recalled):
+            if any(record.is_unsettled for record in recalled):
                 loop.context.activity.records_all_writes = True
 
 

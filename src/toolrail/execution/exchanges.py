@@ -8,6 +8,7 @@ inside another, of any framework, is part of it, if it makes its first call befo
 A run may only continue an earlier one, as after a pause, a failure or a fork. So a call that is recorded leaves marks
 which lead from its turn and its prompt to its exchange, and a new run first looks for those. It opens an exchange only
 if it finds none. If it cannot tell that the user has had an answer, it stays in its conversation's latest exchange.
+A first message that is sent again leaves no such trail, and is known by `resent_messages`.
 """
 
 import threading
@@ -15,13 +16,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from secrets import token_hex
 from typing import NamedTuple
 
 from toolrail.errors import JournalError
+from toolrail.execution import resent_messages
 from toolrail.execution.context import Activity
-from toolrail.journal.interface import MarkStore
+from toolrail.journal.interface import MarkStore, Store
 
 _MAX_RUNS = 1024
 """No framework says when a run ends, so the oldest make room. One that is still going is found again by its marks."""
@@ -44,6 +46,8 @@ class HostedRun:
     """The conversations and requests that its calls have shown to wait for its answer."""
     answers: MarkStore | None = None
     """Where an adapter that will see the run end is to note that the user has had an answer."""
+    on_failure: Callable[[], None] | None = None
+    """It leaves word of the exchange for a run of the same first message."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -70,6 +74,8 @@ class Trail:
     """The latest message that looks like the user's."""
     request: str | None = None
     """The answer before that message, with the message's text. It is the same if the message is sent again."""
+    opening: str | None = None
+    """A digest of that message's text, where no conversation leads to it. Anybody may send the same."""
     is_prompt_sure: bool = False
     """Whether that message is known to be a new one of the user's, and not a summary or a reminder."""
     latest: Callable[[], Latest] = Latest
@@ -126,7 +132,7 @@ class Trails:
     def exchange(self) -> Exchange | None:
         return self._outermost.exchange
 
-    def follow(self, marks: MarkStore, who: str) -> None:
+    def follow(self, store: Store, who: str, *, has_caller: bool) -> None:
         """Give the outermost run its exchange, unless another call has done so. It blocks."""
         with self._outermost.lock:
             if self._outermost.exchange:
@@ -149,8 +155,22 @@ class Trails:
             name = sought[-1] if sought else _first(trail.otherwise for trail in self._trails) or token_hex(16)
             new = Exchange(name, _first(trail.conversation for trail in self._trails))
             self._outermost.signs = signs
-            exchange = self._outermost.exchange = _first_exchange(marks, [*leads, *sought], who) or new
+            found = _first_exchange(store.marks, [*leads, *sought], who)
+            exchange = self._mind_failures(store, who, found, new) if has_caller else found or new
+            self._outermost.exchange = exchange
             self._outermost.unanswered.update(filter(None, [exchange.conversation]))  # A resumption may not name it.
+
+    def _mind_failures(self, store: Store, who: str, found: Exchange | None, new: Exchange) -> Exchange:
+        """Choose the exchange of a failed run of the same first message, if no other was found. Be ready to fail."""
+        opening = _first(trail.opening for trail in self._trails if trail.run is self._outermost)
+        message = opening and f"{who}-{opening}"
+        if found:
+            resent_messages.take_up(store, found.name)
+        failure = resent_messages.take_failure(store, message) if message and not found else None
+        exchange = Exchange(failure.exchange, failure.scope) if failure else found or new
+        if message:
+            self._outermost.on_failure = partial(resent_messages.note_failure, store, message, *exchange)
+        return exchange
 
     def leave(self, marks: MarkStore, who: str) -> None:
         """Store the marks that lead to the exchange. It blocks."""
@@ -181,6 +201,13 @@ def note_answer(run: HostedRun, conversation: str | None) -> None:
         for name in {conversation, *run.unanswered} - {trail.conversation for trail in around if trail.run.answers}:
             if name and (run.has_left_marks or run.answers.get(_mark(_last_in(name)))):
                 run.answers.update(f"answer-in-{name}", lambda _: token_hex(8))
+
+
+def note_failure(run: HostedRun) -> None:
+    """Note that an outermost run which has recorded a call has failed. It blocks."""
+    if run.on_failure and run.has_left_marks and not _trails_around(run):
+        with suppress(JournalError):  # The caller must hear of the run's own failure.
+            run.on_failure()
 
 
 def _until_answered(trail: Trail) -> str | None:

@@ -103,7 +103,8 @@ class HostedCalls:
         trails = origin.trails
         if trails and not trails.exchange:
             with suppress(JournalError):  # `_enter` then refuses each call that needs a record.
-                await backend.blocking(partial(trails.follow, self._store.marks, origin.who))
+                has_caller = origin.caller is not None
+                await backend.blocking(partial(trails.follow, self._store, origin.who, has_caller=has_caller))
         return trails.exchange if trails else None
 
     async def request_for(self, request: ToolCall, origin: Origin, backend: Backend) -> PendingCall | None:

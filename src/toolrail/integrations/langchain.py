@@ -4,8 +4,8 @@ LangGraph starts all of a turn's calls at once, and runs an interrupted task aga
 out from the graph's state where it stands, under names that are the same on every replay.
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, wraps
 from itertools import chain, dropwhile, islice, takewhile
@@ -22,6 +22,7 @@ from toolrail.execution import (
     enclosing,
     hosted_run,
     key_of,
+    note_failure,
     refused_results,
 )
 from toolrail.formats.attachments import PDF
@@ -36,7 +37,7 @@ with needs_extra("langchain"):
     from langchain_core.runnables import RunnableConfig
     from langchain_core.tools import BaseTool, ToolException
     from langgraph.checkpoint.base import CheckpointTuple
-    from langgraph.errors import GraphInterrupt
+    from langgraph.errors import GraphBubbleUp, GraphInterrupt
     from langgraph.prebuilt import ToolRuntime
     from langgraph.pregel import _runner
     from langgraph.pregel._retry import arun_with_retry, run_with_retry
@@ -246,6 +247,7 @@ def _trail(latest: Sequence[Any], config: RunnableConfig) -> Trail:
         leads=turns,
         prompt=key_of(thread, prompt.id) if prompt and prompt.id else None,
         request=key_of(thread, answer.id, prompt.text) if thread and prompt and answer and answer.id else None,
+        opening=key_of(answer and answer.text, prompt.text) if prompt and not thread else None,
         is_prompt_sure=answer is not None,
         latest=partial(_latest_start, options, thread),
     )
@@ -303,15 +305,27 @@ def _trail_of_task(task: PregelExecutableTask) -> Trail:
     return _trail(_latest_first(messages), task.config)
 
 
+@contextmanager
+def _running(task: PregelExecutableTask) -> Iterator[None]:
+    try:
+        with enclosing(partial(_trail_of_task, task)):
+            yield
+    except GraphBubbleUp:  # An interrupt or a command is no failure.
+        raise
+    except BaseException:
+        note_failure(_trail_of_task(task).run)  # Even on a loop, which a cancelled task may not come back to.
+        raise
+
+
 @wraps(run_with_retry)
 def _run_task(task: PregelExecutableTask, *arguments: Any, **options: Any) -> None:
-    with enclosing(partial(_trail_of_task, task)):
+    with _running(task):
         return run_with_retry(task, *arguments, **options)
 
 
 @wraps(arun_with_retry)
 async def _arun_task(task: PregelExecutableTask, *arguments: Any, **options: Any) -> None:
-    with enclosing(partial(_trail_of_task, task)):
+    with _running(task):
         return await arun_with_retry(task, *arguments, **options)
 
 

@@ -24,6 +24,7 @@ from toolrail.execution import (
     hosted_run,
     key_of,
     note_answer,
+    note_failure,
     refused_results,
 )
 from toolrail.integrations.bridge import Bridge, Who, function_of, shown, text_and_files
@@ -94,7 +95,9 @@ class _Toolset(AbstractToolset[Any]):
     async def __aexit__(self, *_: object) -> None:
         """A history may show neither that a run has failed nor that it has answered, so the store is told."""
         has_failed = sys.exception() is not self.handled  # pydantic-ai does not pass it on to a toolset.
-        if self.ctx and not has_failed and _has_ended(self.ctx, self.may_leave_early):
+        if self.ctx and has_failed:
+            await self.bridge.executor.store.access(LOOP, partial(note_failure, _run_of(self.ctx)))
+        elif self.ctx and _has_ended(self.ctx, self.may_leave_early):
             note = partial(note_answer, self._watch(self.ctx), key_of(self.ctx.conversation_id))
             await self.bridge.executor.store.access(LOOP, note)
 
@@ -237,6 +240,7 @@ def _trail(ctx: RunContext[Any]) -> Trail:
         leads=turns,
         prompt=key_of(conversation, prompt.timestamp.timestamp()) if prompt else None,
         request=key_of(conversation, answer, _text_of(prompt)) if prompt and answer else None,
+        opening=key_of(_text_of(prompt)) if prompt and not answer else None,
         is_prompt_sure=ctx.prompt is not None or (answer is not None and not follows_a_turn),
     )
 

@@ -41,12 +41,16 @@ class Model:
 
 
 class AgentJob(Job):
+    is_alone = False
+
     @property
     def prompt(self):
         return str(self.entry.desk.jobs.index(self))
 
     @property
     def conversation(self):
+        if self.is_alone:
+            return None
         return self.after.conversation if self.after else self.name
 
     def start(self):

@@ -1,0 +1,122 @@
+"""A program that retries a failed run may pass nothing of that run."""
+
+import asyncio
+
+import pytest
+
+from tests.clocks import Clock
+from tests.support import call
+from toolrail import Agent, Journal, ProviderError, ToolExecutor, tool
+from toolrail.testing import ScriptedModel
+
+PAY, DOWN = [call("pay")], ProviderError("Down.")
+CHAT = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello."}]
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def clock():
+    return Clock(1_900_000_000)
+
+
+@pytest.fixture(params=["memory", "journal"])
+def executor(request, paid, tmp_path, clock):
+    journal = Journal(tmp_path / "j.db", clock=clock) if request.param == "journal" else None
+    executor = ToolExecutor([tool("pay", effect="write")(lambda: paid.append(1))], journal=journal)
+    if journal is None:
+        executor.store.now = clock
+    return executor
+
+
+def send(executor, *turns, text="Pay.", caller="ann", **options):
+    try:
+        return Agent(ScriptedModel(list(turns)), executor).run(text, caller=caller, **options)
+    except ProviderError as error:
+        return error.run
+
+
+@pytest.mark.parametrize("history", [[], CHAT])
+def test_its_writes_are_not_made_again_until_the_caller_has_had_an_answer(executor, paid, history):
+    for turns in [PAY, DOWN], [DOWN], [PAY, DOWN]:
+        send(executor, *turns, history=history)
+    assert ("repeat" in send(executor, PAY, "Done.", history=history).results[0].content, paid) == (True, [1])
+    send(executor, PAY, "Done.", history=history)
+    assert paid == [1, 1]
+
+
+@pytest.mark.parametrize("other", [{"caller": "bob"}, {"tenant": "acme"}, {"text": "Again."}, {"history": CHAT}])
+def test_another_message_is_a_new_one_and_leaves_the_failure_to_its_own(executor, paid, other):
+    send(executor, PAY, DOWN)
+    send(executor, PAY, "Done.", **other)
+    send(executor, PAY, "Done.")
+    assert paid == [1, 1]
+
+
+def test_with_no_caller_it_may_be_somebody_elses(executor, paid):
+    for last in DOWN, "Done.":
+        send(executor, PAY, last, caller=None)
+    assert paid == [1, 1]
+
+
+@pytest.mark.parametrize(("seconds", "payments"), [(599, 1), (601, 2)])
+def test_after_ten_minutes_it_is_a_new_one(executor, paid, clock, seconds, payments):
+    send(executor, PAY, DOWN)
+    clock.now += seconds
+    send(executor, PAY, "Done.")
+    assert len(paid) == payments
+
+
+@pytest.mark.parametrize("how", ["resume", "history"])
+def test_so_it_is_once_the_failed_run_has_been_continued(executor, paid, how):
+    failed = send(executor, PAY, DOWN)
+    if how == "resume":
+        Agent(ScriptedModel(["Done."]), executor).resume(failed)
+    else:
+        send(executor, "Done.", text="Go on.", history=failed.messages)
+    send(executor, PAY, "Done.")
+    assert paid == [1, 1]
+
+
+def test_resuming_the_failed_run_as_well_pays_no_more(executor, paid):
+    failed = send(executor, PAY, DOWN)
+    send(executor, PAY, "Done.")
+    Agent(ScriptedModel([PAY, "Done."]), executor).resume(failed)
+    assert paid == [1]
+
+
+def test_a_run_that_met_a_limit_has_given_no_answer_either(executor, paid):
+    assert Agent(ScriptedModel([PAY]), executor, max_iterations=1).run("Pay.", caller="ann").status == "max_iterations"
+    send(executor, PAY, "Done.")
+    assert paid == [1]
+
+
+def test_nor_has_one_that_its_caller_gave_up_on(executor, paid):
+    async def hang():
+        running.cancel()
+        await asyncio.Event().wait()
+
+    async def give_up():
+        nonlocal running
+        running = asyncio.current_task()
+        await Agent(ScriptedModel([PAY, [call("hang")]]), with_hang).arun("Pay.", caller="ann")
+
+    running = None
+    with_hang = ToolExecutor([*executor, tool(hang, effect="read")], journal=executor.journal)
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(give_up())
+    send(with_hang, PAY, "Done.")
+    assert paid == [1]
+
+
+def test_a_plain_functions_write_of_unknown_outcome_is_not_made_again(paid):
+    def pay():
+        paid.append(1)
+        raise ConnectionError
+
+    executor = ToolExecutor([pay])
+    send(executor, PAY, DOWN)
+    assert ("Not run again" in send(executor, PAY, "Done.").results[0].content, paid) == (True, [1])
