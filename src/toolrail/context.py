@@ -38,8 +38,9 @@ class PerCall:
     is recorded.
 
     If it gives a database session or connection, that is committed when the tool returns. So is one that it holds in
-    an attribute, and an ORM's session one step further, as in `services.repository.session`. A manager that has opened
-    a transaction block, such as `with session.begin():`, ends the transaction itself. A commit that fails is the call's
+    an attribute, and an ORM's session one step further, as in `services.repository.session`. All of those count as the
+    call's own, so pass a session that other code shares as a separate dependency. A manager that has opened a
+    transaction block, such as `with session.begin():`, ends the transaction itself. A commit that fails is the call's
     failure. Its outcome is unknown, unless the exception is among the `refusals`.
 
     A tool with `effect="transaction"` runs in its one `PerCall` session or connection, or else in Django's default

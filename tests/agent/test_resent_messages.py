@@ -6,7 +6,7 @@ import pytest
 
 from tests.clocks import Clock
 from tests.support import call
-from toolrail import Agent, Journal, ProviderError, ToolExecutor, tool
+from toolrail import Agent, File, Injected, Journal, ProviderError, ToolExecutor, tool
 from toolrail.testing import ScriptedModel
 
 PAY, DOWN = [call("pay")], ProviderError("Down.")
@@ -26,7 +26,12 @@ def clock():
 @pytest.fixture(params=["memory", "journal"])
 def executor(request, paid, tmp_path, clock):
     journal = Journal(tmp_path / "j.db", clock=clock) if request.param == "journal" else None
-    executor = ToolExecutor([tool("pay", effect="write")(lambda: paid.append(1))], journal=journal)
+
+    def pay(customer: Injected[str] = ""):
+        paid.append(1)
+
+    tools = [tool(pay, effect="write"), tool("ship", approve=True)(lambda: "shipped")]
+    executor = ToolExecutor(tools, journal=journal)
     if journal is None:
         executor.store.now = clock
     return executor
@@ -48,7 +53,18 @@ def test_its_writes_are_not_made_again_until_the_caller_has_had_an_answer(execut
     assert paid == [1, 1]
 
 
-@pytest.mark.parametrize("other", [{"caller": "bob"}, {"tenant": "acme"}, {"text": "Again."}, {"history": CHAT}])
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"caller": "bob"},
+        {"tenant": "acme"},
+        {"text": "Again. \ud83d"},
+        {"text": ["Pay.", File(b"An invoice.", "text/plain")]},
+        {"history": CHAT},
+        {"system_prompt": "Serve Bob."},
+        {"deps": {"customer": "bob"}},
+    ],
+)
 def test_another_message_is_a_new_one_and_leaves_the_failure_to_its_own(executor, paid, other):
     send(executor, PAY, DOWN)
     send(executor, PAY, "Done.", **other)
@@ -79,6 +95,29 @@ def test_so_it_is_once_the_failed_run_has_been_continued(executor, paid, how):
         send(executor, "Done.", text="Go on.", history=failed.messages)
     send(executor, PAY, "Done.")
     assert paid == [1, 1]
+
+
+def test_a_retry_that_only_pauses_has_given_no_answer(executor, paid):
+    send(executor, PAY, DOWN)
+    assert send(executor, PAY, [call("ship")]).status == "paused"
+    send(executor, PAY, "Done.")
+    assert paid == [1]
+
+
+def test_nor_has_a_paused_run_that_is_cancelled(executor, paid):
+    Agent(ScriptedModel([]), executor).cancel(send(executor, PAY, [call("ship")]))
+    send(executor, PAY, "Done.")
+    assert paid == [1]
+
+
+def test_two_retries_at_once_pay_no_more(executor, paid):
+    def overtaken():
+        send(executor, PAY, "Done.")
+        yield PAY
+        yield "Done."
+
+    send(executor, PAY, DOWN)
+    assert (Agent(ScriptedModel(overtaken()), executor).run("Pay.", caller="ann").status, paid) == ("completed", [1])
 
 
 def test_resuming_the_failed_run_as_well_pays_no_more(executor, paid):

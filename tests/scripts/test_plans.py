@@ -198,9 +198,7 @@ def test_the_plan_tells_of_other_writes_of_a_budget_and_of_a_failure(tmp_path):
 
 def test_the_plan_says_that_some_of_its_calls_are_repeats(shop):
     plan = shop.agent("for n in 1, 1, 2, 1: refund(order_id=n, cents=1)").run("go").plan
-    assert plan.warnings == [
-        "For 2 of the calls: This is a repeat: an identical call has been asked for, and has not run yet."
-    ]
+    assert plan.warnings == ["For 2 of the calls: This is a repeat of each identical call before it in its plan."]
 
 
 def test_the_writes_of_an_inner_agent_count_as_made(shop, tmp_path):

@@ -128,10 +128,11 @@ class Loop:
         while self.state.status in ("running", "paused"):
             await self.commit(STOP)
 
-    async def _check_not_stopped(self) -> None:
+    async def _check_not_stopped(self, backend: Backend) -> None:
         """Look for a stop in mid-turn. Between turns it needs no look, since the next commit runs into it."""
         state = self.state
-        news = await self.in_store(partial(storage.load_steps, self.context.store, state.id, len(state.steps)))
+        store = self.context.store
+        news = await store.access(backend, partial(storage.load_steps, store, state.id, len(state.steps)))
         last = news[-1] if news else None
         if isinstance(last, Halt) and (last.status, last.output) == (STOP.status, STOP.output):
             raise Stopped

@@ -1,5 +1,6 @@
 """`RunSession`: one process's work on one run. `Agent`, the service and workers all use it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -181,28 +182,29 @@ class RunSession:
         await self._recall_given_history()
         if not self._is_new:
             await self._watch()
-        if resent.takes_part(loop):
-            async with resent.until_answered(loop, self._is_new):
-                run = await self._run()
-        else:
-            run = await self._run()
-        return await with_plan(run, loop.context.store, loop.backend)
-
-    async def _run(self) -> Run[Any]:
-        loop = self._loop
         journal = loop.settings.executor.journal
-        if journal is None or self._has_lease:
-            return await loop.run()
-        async with attending(journal, self.state.id, loop.backend):
-            return await loop.run()
+        try:
+            if journal is None or self._has_lease:
+                run = await loop.run()
+            else:
+                async with attending(journal, self.state.id, loop.backend):
+                    run = await loop.run()
+        except (Exception, asyncio.CancelledError, KeyboardInterrupt):
+            await resent.note_end(loop, self._is_new)
+            raise
+        await resent.note_end(loop, self._is_new)
+        return await with_plan(run, loop.context.store, loop.backend)
 
     async def cancel(self, by: str | None = None, *, even_at_a_limit: bool = False) -> Run[Any]:
         """End the run. A call that is running finishes, and no other starts."""
         loop = self._loop
-        if self.state.status in RESUMABLE:
+        was_open = self.state.status in RESUMABLE
+        if was_open:
             await self._log(lifecycle.RunCancelled(by))
         loop.context = replace(loop.context, operator=by)
         await loop.cancel(even_at_a_limit=even_at_a_limit)
+        if was_open:
+            await resent.note_end(loop, self._is_new)
         return self.snapshot()
 
     async def undo(self, by: str | None = None) -> UndoReport:
@@ -274,8 +276,7 @@ class RunSession:
         if state.given:
             await self._follow_given_history()
         link = await chain.join(loop, options, self._open_earlier)
-        if not state.start.scope and resent.takes_part(loop):
-            await resent.join_failed_run(loop)
+        await resent.join_failed_run(loop)
         if state.start.scope:
             loop.context = replace(loop.context, scope=state.scope, exchange=state.exchange)
             loop.context.activity.records_all_writes = True

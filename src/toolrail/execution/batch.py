@@ -128,8 +128,6 @@ class Batch:
         for group in self._groups():
             if barrier is None:
                 self._context.check_stop()
-            if self._left_open and any(map(self._may_write, group)):
-                await self._close_earlier()
             waits = await self._run_group([position for position in group if position not in self.results])
             if waits and can_pause:
                 self.pending = [pending for wait in waits.values() for pending in wait.pending]
@@ -214,6 +212,8 @@ class Batch:
         barrier = self._barrier_for(call)
         if barrier or backend is not call.backend:
             call = call._replace(barrier=barrier, backend=backend)
+        if self._left_open:
+            call = call._replace(context=replace(call.context, before_write=self._close_earlier))
         if barrier and barrier.spares_reads and call.tool.is_read and call.batch:
             # What went wrong may go well when the batch is sent again, and then this must be read anew.
             call = call._replace(is_recorded=must_record(call.tool, self._context))
@@ -234,20 +234,17 @@ class Batch:
     def _barrier_for(self, call: Call) -> Barrier | None:
         return self._barrier or (barrier_after(self._setbacks, call.name) if self._setbacks else None)
 
-    def _may_write(self, position: int) -> bool:
-        call = self.calls[position]
-        barrier = self._barrier_for(call)
-        return not call.tool.is_read and (barrier is None or (barrier.spares_approved and not barrier.may_lift))
-
-    async def _close_earlier(self) -> None:
-        """If that fails, as when the same batch is at work in another process, no further call starts here."""
-        positions, self._left_open = self._left_open, []
-        for position in positions:
-            if not await self.attempts[position].close(self.results[position]):
-                self._barrier = _IN_FLIGHT
+    async def _close_earlier(self, backend: Backend) -> None:
+        """Let a write go ahead of the calls that have failed. Raises if one may run, as in another process."""
+        while self._left_open:
+            position = self._left_open[0]
+            if not await self.attempts[position].close(self.results[position], backend):
+                raise _IN_FLIGHT.error()
+            del self._left_open[:1]
 
     def _note_outcomes(self, group: Sequence[int], has_abandoned: bool) -> None:
         """Work out what the group's results mean for the calls after it."""
+        is_keyed = self._context.can_wait and not self._context.run_id
         for position in group:
             call = self.calls[position]
             result = self.results[position]
@@ -256,7 +253,7 @@ class Batch:
                 troubles = ["in_flight"]
             elif "failed" in troubles and _runs_when_sent_again(call, result):
                 troubles.append("waiting")  # It would then come after the calls that had gone ahead.
-            if self._context.can_wait and not self._context.run_id and took_no_effect(result):
+            if is_keyed and took_no_effect(result) and not self._parallel:
                 self._left_open.append(position)
             for trouble in troubles:
                 self._setbacks[trouble, call.name] = None

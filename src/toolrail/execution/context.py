@@ -11,7 +11,7 @@ from toolrail.execution.settings import Approver, ExecutorSettings
 from toolrail.journal.interface import Store, SwitchStore
 from toolrail.journal.records import CallRecord, ParentChanged
 from toolrail.media import File
-from toolrail.runtime.backends import Job
+from toolrail.runtime.backends import Backend, Job
 
 
 class Stopped(Exception):
@@ -91,8 +91,8 @@ class RunContext:
     emit: Callable[[Any], None] | None = None
     should_stop: Callable[[], bool] | None = None
     """A driver that may leave the run to another sets this. Cancelling its task then does not end the run."""
-    before_write: Callable[[], Awaitable[None]] | None = None
-    """It is awaited before each claim of a write, and raises `Stopped` if another process has stopped the run."""
+    before_write: Callable[[Backend], Awaitable[None]] | None = None
+    """It is awaited just before each claim of a write, and raises if that must not start."""
     find_result: Callable[[str], tuple[str, Sequence[File]]] | None = None
     """In an agent's run, it blocks and gives the whole text and the files of the result that has a handle."""
     meter: Any = None

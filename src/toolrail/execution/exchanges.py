@@ -16,7 +16,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from secrets import token_hex
 from typing import NamedTuple
 
@@ -46,8 +46,9 @@ class HostedRun:
     """The conversations and requests that its calls have shown to wait for its answer."""
     answers: MarkStore | None = None
     """Where an adapter that will see the run end is to note that the user has had an answer."""
-    on_failure: Callable[[], None] | None = None
-    """It leaves word of the exchange for a run of the same first message."""
+    store: Store | None = None
+    message: str | None = None
+    """Where `resent_messages` is to be told of the run's end, and the name that it has for the run's message."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -74,8 +75,8 @@ class Trail:
     """The latest message that looks like the user's."""
     request: str | None = None
     """The answer before that message, with the message's text. It is the same if the message is sent again."""
-    opening: str | None = None
-    """A digest of that message's text, where no conversation leads to it. Anybody may send the same."""
+    opening: Callable[[], object] | None = None
+    """It gives all that the run began with, if no conversation leads to that. Anybody may send the same."""
     is_prompt_sure: bool = False
     """Whether that message is known to be a new one of the user's, and not a summary or a reminder."""
     latest: Callable[[], Latest] = Latest
@@ -132,7 +133,7 @@ class Trails:
     def exchange(self) -> Exchange | None:
         return self._outermost.exchange
 
-    def follow(self, store: Store, who: str, *, has_caller: bool) -> None:
+    def follow(self, store: Store, who: str, name_message: Callable[[object], str] | None) -> None:
         """Give the outermost run its exchange, unless another call has done so. It blocks."""
         with self._outermost.lock:
             if self._outermost.exchange:
@@ -155,22 +156,17 @@ class Trails:
             name = sought[-1] if sought else _first(trail.otherwise for trail in self._trails) or token_hex(16)
             new = Exchange(name, _first(trail.conversation for trail in self._trails))
             self._outermost.signs = signs
-            found = _first_exchange(store.marks, [*leads, *sought], who)
-            exchange = self._mind_failures(store, who, found, new) if has_caller else found or new
-            self._outermost.exchange = exchange
+            failed = self._failed_before(store, name_message) if name_message else None
+            exchange = self._outermost.exchange = _first_exchange(store.marks, [*leads, *sought], who) or failed or new
             self._outermost.unanswered.update(filter(None, [exchange.conversation]))  # A resumption may not name it.
 
-    def _mind_failures(self, store: Store, who: str, found: Exchange | None, new: Exchange) -> Exchange:
-        """Choose the exchange of a failed run of the same first message, if no other was found. Be ready to fail."""
-        opening = _first(trail.opening for trail in self._trails if trail.run is self._outermost)
-        message = opening and f"{who}-{opening}"
-        if found:
-            resent_messages.take_up(store, found.name)
-        failure = resent_messages.take_failure(store, message) if message and not found else None
-        exchange = Exchange(failure.exchange, failure.scope) if failure else found or new
-        if message:
-            self._outermost.on_failure = partial(resent_messages.note_failure, store, message, *exchange)
-        return exchange
+    def _failed_before(self, store: Store, name_message: Callable[[object], str]) -> Exchange | None:
+        """Find the exchange of a failed run of the same message, and get ready to note how this one ends."""
+        run = self._outermost
+        opening = next((trail.opening for trail in self._trails if trail.run is run and trail.opening), None)
+        run.store, run.message = store, opening and name_message(opening())
+        failure = resent_messages.find_failure(store, run.message) if run.message else None
+        return Exchange(failure.exchange, failure.scope) if failure else None
 
     def leave(self, marks: MarkStore, who: str) -> None:
         """Store the marks that lead to the exchange. It blocks."""
@@ -193,6 +189,7 @@ class Trails:
 
 def note_answer(run: HostedRun, conversation: str | None) -> None:
     """Note that a run has answered the user, unless its conversation has never recorded a call. It blocks."""
+    note_end(run, is_answered=True)
     around = _trails_around(run)
     if not run.answers or any(trail.run is run for trail in around):
         return
@@ -203,11 +200,15 @@ def note_answer(run: HostedRun, conversation: str | None) -> None:
                 run.answers.update(f"answer-in-{name}", lambda _: token_hex(8))
 
 
-def note_failure(run: HostedRun) -> None:
-    """Note that an outermost run which has recorded a call has failed. It blocks."""
-    if run.on_failure and run.has_left_marks and not _trails_around(run):
-        with suppress(JournalError):  # The caller must hear of the run's own failure.
-            run.on_failure()
+def note_end(run: HostedRun, *, is_answered: bool) -> None:
+    """Note how an outermost run has ended, for a run of the same message. It blocks."""
+    if not (run.store and run.exchange) or _trails_around(run):
+        return
+    with suppress(JournalError):  # The run's own end matters more to its caller.
+        if is_answered:
+            resent_messages.note_answer(run.store, run.exchange.name)
+        elif run.message and run.has_left_marks:
+            resent_messages.note_failure(run.store, run.message, *run.exchange)
 
 
 def _until_answered(trail: Trail) -> str | None:

@@ -1,17 +1,18 @@
 """Knowing a message that is sent again after its run has failed, when no history or conversation says so.
 
 A program that simply retries would make the failed run's writes twice. So a run that has written, and ends without an
-answer, leaves word under its message. The same caller's next run of that message takes the word, and with it the
-exchange. Each failure is taken up once, so the message can afterwards be sent anew.
+answer, leaves its exchange under the name of its message. Runs of the same message join that until one has answered.
 
 Only a `caller` shows that two messages are one person's. Without it the second may be somebody else's, whose write
-would be lost. And the word lapses soon, or a job that sends one message every hour would skip an hour's write.
+would be lost. And a failure is soon forgotten, or a job that sends one message every hour would skip an hour's write.
 
-All functions here block.
+All functions that take the store block.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
+from toolrail.execution.settings import digest
 from toolrail.journal.interface import Store
 
 RESENT_WITHIN = 600
@@ -24,46 +25,29 @@ class Failure(NamedTuple):
     at: float
 
 
+def name_message(caller: str, tenant: str | None, pinned: Mapping[str, str], content: object) -> str:
+    """Name a message by all that could tell it from another. `content` is what the model is given, files included."""
+    return f"failure-of-{digest({'from': [caller, tenant, dict(pinned)], 'content': content})}"
+
+
 def note_failure(store: Store, message: str, exchange: str, scope: str | None) -> None:
-    """Leave word of an exchange that has had no answer. `message` is a digest of the message and of its sender."""
-    now = store.now()
-
-    def add(stored: Any) -> list[Failure]:
-        others = [each for each in _recent(stored, now) if each.exchange != exchange]
-        return [*others, Failure(exchange, scope, now)]
-
-    store.marks.update(_is_left(exchange), lambda _: True)
-    store.marks.update(_failures_of(message), add)
+    store.marks.update(_is_unanswered(exchange), lambda _: True)
+    store.marks.update(message, lambda _: Failure(exchange, scope, store.now()))
 
 
-def take_failure(store: Store, message: str) -> Failure | None:
-    """Give the oldest failure of this message that no other run has taken up."""
-    failures = _recent(store.marks.get(_failures_of(message)), store.now())
-    return next((failure for failure in failures if take_up(store, failure.exchange)), None)
+def find_failure(store: Store, message: str) -> Failure | None:
+    """Give the recent failure of this message, unless its user has had an answer since."""
+    stored = store.marks.get(message)
+    failure = Failure(*stored) if stored else None
+    is_recent = failure is not None and failure.at > store.now() - RESENT_WITHIN
+    return failure if failure and is_recent and store.marks.get(_is_unanswered(failure.exchange)) else None
 
 
-def take_up(store: Store, exchange: str) -> bool:
-    """Note that a run goes on with an exchange, however it has found it. True if a failure had left that to it."""
-    was_left = store.marks.get(_is_left(exchange))
-
-    def take(is_left: bool) -> bool:
-        nonlocal was_left
-        was_left = is_left
-        return False
-
-    if was_left:  # Most often it is not, and then nothing is written.
-        store.marks.update(_is_left(exchange), take)
-    return bool(was_left)
+def note_answer(store: Store, exchange: str) -> None:
+    """Note that a run has answered, however it came to be in this exchange."""
+    if store.marks.get(_is_unanswered(exchange)):  # Most have never failed, and then nothing is written.
+        store.marks.update(_is_unanswered(exchange), lambda _: False)
 
 
-def _recent(stored: Any, now: float) -> list[Failure]:
-    failures = (Failure(*each) for each in stored or ())
-    return [failure for failure in failures if failure.at > now - RESENT_WITHIN]
-
-
-def _failures_of(message: str) -> str:
-    return f"failures-of-{message}"
-
-
-def _is_left(exchange: str) -> str:
-    return f"left-by-failure-{exchange}"
+def _is_unanswered(exchange: str) -> str:
+    return f"unanswered-{exchange}"

@@ -26,7 +26,7 @@ from toolrail.execution import (
     hosted_run,
     key_of,
     note_answer,
-    note_failure,
+    note_end,
 )
 from toolrail.formats.attachments import PDF, data_url
 from toolrail.integrations.bridge import Bridge, Who, function_of, text_and_files
@@ -242,12 +242,12 @@ def _trail(context: agents.RunContextWrapper[Any], call_id: str, start: _Start) 
     leads = [_name_of(context, other) for other in reversed(past)] + [key_of(*identity[1:]) for identity in given]
     # Without a provider's ids, the history may be a greeting with which every conversation begins.
     is_unique = any("call_id" in item or str(item.get("id")).startswith("msg_") for item in answered)
-    prompts = [item for item in unanswered if item.get("role") == "user"]
+    prompts = [item for item in unanswered if item.get("role") in ("system", "developer", "user")]
     return replace(
         trail,
         leads=leads,
         request=start.request or (key_of(answered, unanswered[0]) if is_unique and unanswered else None),
-        opening=None if start.conversation else key_of(answered[-1:], prompts),
+        opening=None if start.conversation else lambda: [start.previous_response_id, answered, prompts],
         # Where no mark is stored, resuming one state twice must still lead to the same keys.
         otherwise=_name_of(context, decided[0]) if decided else None,
     )
@@ -301,8 +301,8 @@ def _note_end(result: agents.RunResult | agents.RunResultStreaming, start: _Star
     if result.final_output is not None:
         start = start._replace(conversation_id=start.conversation_id or result._conversation_id)  # A state keeps it.
         note_answer(run, start.conversation)
-    elif isinstance(result, agents.RunResultStreaming):  # Any other run raises when it fails.
-        note_failure(run)
+    else:  # A run that is not streamed raises when it fails.
+        note_end(run, is_answered=not isinstance(result, agents.RunResultStreaming))
 
 
 @wraps(AgentRunner.run)
@@ -312,7 +312,7 @@ async def _run(*arguments: Any, **options: Any) -> agents.RunResult:
             result = await _sdk_run(*arguments, **options)
         except BaseException:
             for run in start.runs or ():
-                note_failure(run)  # On the loop, which a cancelled task may not come back to.
+                note_end(run, is_answered=False)  # On the loop, which a cancelled task may not come back to.
             raise
     if _run_of(result.context_wrapper).answers:  # A run without our tools needs no thread.
         await LOOP.blocking(partial(_note_end, result, start))

@@ -46,7 +46,8 @@ def register_renderer(cls: type, function: Converter | None = None) -> Any:
     cannot be shown, the model is told so and a warning is logged.
 
     What is hidden or masked in an object is so inside a pydantic model too, and the renderer of a model or a dataclass
-    is used there.
+    is used there. A value is trusted to have the type that its field declares: if you assign another model to a
+    `Literal` field, or one of an unrelated class to a model's field, its hidden fields may be shown.
 
     Args:
         cls: The class. Its subclasses are rendered in the same way.

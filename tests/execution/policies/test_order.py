@@ -220,7 +220,7 @@ def test_a_refused_write_never_runs_behind_a_later_one_when_its_batch_is_sent_ag
     assert (done, again[0].content) == ([10], first[0].content)
 
 
-def test_nor_does_a_read_that_failed(done, journal):
+def test_nor_does_a_read_that_failed(execute_all, done, journal):
     @tool(effect="read", max_retries=0)
     def balance():
         if errors:
@@ -228,19 +228,21 @@ def test_nor_does_a_read_that_failed(done, journal):
         return 100 - sum(done)
 
     errors = [ToolError("Busy.", recoverable=True)]
-    executor = ToolExecutor([balance, tool("pay")(lambda: done.append(60))], journal=journal)
+    tools = [balance, tool("rate", effect="read")(lambda: 2), tool("pay")(lambda: done.append(60))]
+    executor, batch = ToolExecutor(tools, journal=journal), [call("balance"), call("rate"), call("pay")]
     for _ in range(2):
-        assert "Busy." in executor.execute_all([call("balance"), call("pay")], key="k")[0].content
+        assert "Busy." in execute_all(executor, batch, key="k")[0].content
     assert done == [60]
 
 
-def test_a_refused_write_that_only_reads_have_followed_may_still_run(done, journal):
-    tools = [tool("pay")(lambda: done.append(60)), tool("balance", effect="read")(lambda: 100 - sum(done))]
-    executor, batch = ToolExecutor(tools, journal=journal), [call("pay"), call("balance")]
+def test_refused_writes_that_no_write_has_overtaken_may_still_run(done, journal):
+    tools = [tool("pay")(lambda cents=0: done.append(cents)), tool("balance", effect="read")(lambda: 100 - sum(done))]
+    executor = ToolExecutor(tools, journal=journal)
+    batch = [call("pay", cents=50), call("pay", cents=10), call("balance")]
     executor.disable("pay", by="ann", reason="Stocktaking.")
     executor.execute_all(batch, key="k")
     executor.enable("pay", by="ann")
-    assert executor.execute_all(batch, key="k")[1].output == 40
+    assert (executor.execute_all(batch, key="k")[2].output, done) == (40, [50, 10])
 
 
 def test_no_write_goes_ahead_of_a_refused_one_that_another_process_has_since_taken_up(done, journal):

@@ -1,61 +1,56 @@
 """An outermost run's part in `resent_messages`."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from functools import partial
 
 from toolrail.agent.loop import Loop
-from toolrail.agent.state.steps import Start
 from toolrail.errors import JournalError
 from toolrail.execution import resent_messages
-from toolrail.execution.settings import ExecutorSettings, digest
-from toolrail.formats.attachments import text_of
-
-
-def takes_part(loop: Loop) -> bool:
-    start = loop.state.start
-    return start.caller is not None and start.conversation is None and loop.context.root.derive(_can_write)
+from toolrail.execution.settings import ExecutorSettings
 
 
 async def join_failed_run(loop: Loop) -> None:
-    """Put a new run, which follows no other, into the exchange of a failed run of the same message."""
+    """Put a new run that follows no other into the exchange of a failed run of the same message, if there is one."""
     start = loop.state.start
-    failure = await loop.in_store(partial(resent_messages.take_failure, loop.context.store, _message_of(start)))
+    if start.scope or not _takes_part(loop):
+        return
+    failure = await loop.in_store(partial(resent_messages.find_failure, loop.context.store, _name_message(loop)))
     if failure:
         start.scope, start.exchange = failure.scope, failure.exchange
 
 
-@asynccontextmanager
-async def until_answered(loop: Loop, is_new: bool) -> AsyncIterator[None]:
-    """Leave word if the work in this block ends with neither an answer nor a pause."""
+async def note_end(loop: Loop, is_new: bool) -> None:
+    """Note whether the user has had an answer, now that this process has stopped work on a run."""
     state = loop.state
-    if state.start.exchange or not is_new:
-        await loop.in_store(partial(resent_messages.take_up, loop.context.store, state.exchange))
-    try:
-        yield
-    except (Exception, asyncio.CancelledError, KeyboardInterrupt):
-        await _leave_word(loop)
-        raise
-    await _leave_word(loop)
+    if state.status == "paused" or not _takes_part(loop):
+        return
+    with suppress(JournalError):  # The run's own end matters more to its caller.
+        if state.status != "completed":
+            await loop.in_store(partial(_note_failure, loop))
+        elif state.start.exchange or not is_new:
+            await loop.in_store(partial(resent_messages.note_answer, loop.context.store, state.exchange))
 
 
-async def _leave_word(loop: Loop) -> None:
+def _note_failure(loop: Loop) -> None:
     state, store = loop.state, loop.context.store
-
-    def note_if_written() -> None:
-        records = store.calls(scope=state.scope, exchange=state.exchange)
-        if any(record.sequence and record.may_have_taken_effect for record in records):
-            resent_messages.note_failure(store, _message_of(state.start), state.exchange, state.scope)
-
-    if state.status not in ("completed", "paused"):
-        with suppress(JournalError):  # The caller must hear of the run's own failure.
-            await loop.in_store(note_if_written)
+    records = store.calls(scope=state.scope, exchange=state.exchange)
+    if any(record.sequence and record.may_have_taken_effect for record in records):
+        resent_messages.note_failure(store, _name_message(loop), state.exchange, state.scope)
 
 
-def _message_of(start: Start) -> str:
-    texts = [text_of(message.get("content") or "") for message in start.messages[-2:]]
-    return digest({"": [start.caller, start.tenant, start.some_tools, start.previous, len(start.messages), texts]})
+def _takes_part(loop: Loop) -> bool:
+    start = loop.state.start
+    return start.caller is not None and start.conversation is None and loop.context.root.derive(_can_write)
+
+
+def _name_message(loop: Loop) -> str:
+    """Of a history, its length and its last message will do."""
+    start = loop.state.start
+    assert start.caller is not None
+    latest = [message.get("content") for message in start.messages[-2:]]
+    content = [start.system_prompt, start.some_tools, start.previous, len(start.messages), latest]
+    pinned = {name: value for name, value in start.pinned.items() if value}
+    return resent_messages.name_message(start.caller, start.tenant, pinned, content)
 
 
 def _can_write(settings: ExecutorSettings) -> bool:

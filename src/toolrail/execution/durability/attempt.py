@@ -59,7 +59,7 @@ from toolrail.journal.budgets import BudgetExceeded
 from toolrail.journal.lifecycle import Event
 from toolrail.journal.records import UNSTARTED, CallRecord, Claim, KeyTaken, SwitchedOff
 from toolrail.journal.serialization import dump_result, with_types
-from toolrail.runtime.backends import Job
+from toolrail.runtime.backends import Backend, Job
 
 Handler: TypeAlias = Callable[[Call, "Attempt"], Awaitable[Outcome]]
 """The one contract of the pipeline. Each layer is a handler that wraps another."""
@@ -163,11 +163,10 @@ class Attempt:
         if record and self._refused_at not in (None, record.version):
             raise RevisionConflict
 
-    async def close(self, result: ToolResult) -> bool:
+    async def close(self, result: ToolResult, backend: Backend) -> bool:
         """Make final an answer that has left the call's key free. False if the call may yet run."""
-        with suppress(RevisionConflict, JournalError):
-            return await self._close_unrun(self.call, result, is_for_good=True) is result
-        return False
+        self._refused_at = None
+        return await self._close_unrun(self.call._replace(backend=backend), result, is_for_good=True) is result
 
     async def _close_unrun(self, call: Call, result: ToolResult, *, is_for_good: bool = False) -> Outcome:
         """Record that the call was answered without taking effect, unless its record says otherwise.
@@ -375,10 +374,10 @@ class Attempt:
 
     async def claim(self, call: Call, inner: Handler) -> Outcome:
         """Claim one try of a function, run it, and report how it ended."""
-        if call.context.before_write and not call.tool.is_read:
-            await call.context.before_write()
         if call.context.may_meet_switch():
             await switch.require_on(call)
+        if call.context.before_write and not call.tool.is_read:
+            await call.context.before_write(call.backend)
         has_failed = self.record is not None and self.record.state == "failed"
         if call.is_recorded:
             await self._take_claim(call)

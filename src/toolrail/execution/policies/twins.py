@@ -13,13 +13,15 @@ from toolrail.execution.policies.repeats import is_identical
 from toolrail.execution.stored_form import changed_identity
 from toolrail.execution.writes import undone_among
 from toolrail.journal.interface import MAX_ALIKE
-from toolrail.journal.records import CallRecord
+from toolrail.journal.records import CallRecord, Terms
 from toolrail.journal.subjects import Identity
 from toolrail.rendering import as_json, clip
 
 LATELY = 24 * 3600
 """How many seconds before a request a write may have been made, and still be told of."""
-ASKED_FOR = "This is a repeat: an identical call has been asked for, and has not run yet."
+_ASKED_FOR = "This is a repeat: an identical call has been asked for, and has not run yet."
+_PLANNED = "This is a repeat of each identical call before it in its plan."
+"""It has no number, so that a plan can sum up its calls' notes."""
 
 
 class RepeatWarning(NamedTuple):
@@ -32,12 +34,23 @@ def repeat_warning(call: Call, record: CallRecord | None, drafted: Mapping[str, 
     """Tell of a call's twins. `drafted` has, by action, the requests that are not stored yet. It blocks."""
     twins = find_twins(call, record)
     unstored = (other for own in _versions_of(call) for other in drafted.get(own.action, ()) if own.resembles(other))
-    count = _count_effects(twins) + len(list(islice(unstored, MAX_ALIKE)))
+    planned = len(list(islice(unstored, MAX_ALIKE)))
+    count = _count_effects(twins) + planned
     if not count:
         return RepeatWarning(None, 1)
-    text = _wording(twins, call.context.store.now())
+    sentences = [_wording(twins, call.context.store.now())] if twins else []
+    if planned:
+        sentences.append(_PLANNED)
     # Of a call that is meant to be repeated, one warning says all that there is to say.
-    return RepeatWarning(text, count + 1 if call.tool.tool.holds_back_repeats else 0)
+    return RepeatWarning(" ".join(sentences), count + 1 if call.tool.tool.holds_back_repeats else 0)
+
+
+def with_unstored(terms: Terms, count: int) -> Terms:
+    """Add to a request the twins that a framework has put to a person, and that have no record until they answer."""
+    if not (count and terms.nth):
+        return terms
+    warning = _ASKED_FOR if terms.nth == count == 1 else f"This is a repeat of {count} more that have been asked for."
+    return terms._replace(note=f"{terms.note} {warning}".lstrip(), nth=terms.nth + count)
 
 
 async def is_untold_repeat(call: Call, record: CallRecord | None) -> bool:
@@ -107,7 +120,7 @@ def _wording(twins: Sequence[CallRecord], now: float) -> str:
     elif any(twin.is_unsettled for twin in twins):
         text = "This is a repeat: an identical call was started, and may have taken effect."
     else:
-        text = ASKED_FOR
+        text = _ASKED_FOR
     count = _count_effects(twins)
     if count < 2:
         return text

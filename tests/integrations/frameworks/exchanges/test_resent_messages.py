@@ -5,6 +5,7 @@ import asyncio
 import agents
 import pydantic_ai as ai
 import pytest
+from langgraph.errors import GraphRecursionError
 
 from tests.integrations.frameworks.exchanges.scripted import DONE, ONE, OUTAGE, Outage, graph, pydantic_agent, sdk_agent
 from toolrail.integrations.langchain import to_langchain
@@ -71,3 +72,25 @@ def test_once_the_failed_run_has_been_continued_its_message_is_a_new_one(executo
     asyncio.run(agent.run("Go on.", message_history=history, **tools))
     pydantic(executor(), "ann", "Refund it.", [ONE, DONE])
     assert paid == [1, 1]
+
+
+def test_a_graph_that_meets_its_recursion_limit_has_failed(executor, paid):
+    agent = graph(to_langchain(executor(), caller="ann"), ONE, DONE)
+    with pytest.raises(GraphRecursionError):
+        agent.invoke({"messages": [("user", "Refund it.")]}, {"recursion_limit": 2})
+    langchain(executor(), "ann", "Refund it.", [ONE, DONE])
+    assert paid == [1]
+
+
+def test_a_message_with_other_dependencies_or_another_file_is_a_new_one(executor, paid):
+    def send(customer, file, last):
+        tools = to_pydantic_ai(executor(), caller="ann", deps={"customer": customer})
+        prompt = ["Refund it.", ai.BinaryContent(file, media_type="application/pdf")]
+        asyncio.run(pydantic_agent(None, ONE, last).run(prompt, toolsets=[tools]))
+
+    with pytest.raises(Outage):
+        send("a", b"first", OUTAGE)
+    send("b", b"first", DONE)
+    send("a", b"second", DONE)
+    send("a", b"first", DONE)
+    assert paid == [1, 1, 1]
