@@ -66,7 +66,7 @@ def test_after_a_failed_run(desk):
 
 @promise(Need.CONVERSATION)
 def test_sent_again_after_a_failed_run(desk):
-    """Nor does the same message, if its caller simply sends it again."""
+    """Nor does a plain retry of a run that raised, by the same caller."""
     desk.open({"pay": {}})
     desk.ask_alone([pay(50)], OUTAGE)
     answered = desk.ask_alone([pay(50)])

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, Literal, Self
 
 from toolrail.agent.background.attendance import attending
-from toolrail.agent.conversations import chain, continuation, exposure, resent
+from toolrail.agent.conversations import chain, continuation, exposure, retries
 from toolrail.agent.conversations.given_history import read_history
 from toolrail.agent.conversations.prompts import Prompt, set_prompts, user_message
 from toolrail.agent.limits import as_dollars
@@ -190,21 +190,19 @@ class RunSession:
                 async with attending(journal, self.state.id, loop.backend):
                     run = await loop.run()
         except (Exception, asyncio.CancelledError, KeyboardInterrupt):
-            await resent.note_end(loop, self._is_new)
+            await retries.note_failure(loop)
             raise
-        await resent.note_end(loop, self._is_new)
+        if run.status == "completed" and (self.state.start.exchange or not self._is_new):
+            await retries.note_answer(loop)
         return await with_plan(run, loop.context.store, loop.backend)
 
     async def cancel(self, by: str | None = None, *, even_at_a_limit: bool = False) -> Run[Any]:
         """End the run. A call that is running finishes, and no other starts."""
         loop = self._loop
-        was_open = self.state.status in RESUMABLE
-        if was_open:
+        if self.state.status in RESUMABLE:
             await self._log(lifecycle.RunCancelled(by))
         loop.context = replace(loop.context, operator=by)
         await loop.cancel(even_at_a_limit=even_at_a_limit)
-        if was_open:
-            await resent.note_end(loop, self._is_new)
         return self.snapshot()
 
     async def undo(self, by: str | None = None) -> UndoReport:
@@ -276,7 +274,7 @@ class RunSession:
         if state.given:
             await self._follow_given_history()
         link = await chain.join(loop, options, self._open_earlier)
-        await resent.join_failed_run(loop)
+        await retries.join_failed_run(loop)
         if state.start.scope:
             loop.context = replace(loop.context, scope=state.scope, exchange=state.exchange)
             loop.context.activity.records_all_writes = True

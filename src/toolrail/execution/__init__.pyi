@@ -8,7 +8,6 @@ from .exchanges import Trails as Trails
 from .exchanges import enclosing as enclosing
 from .exchanges import hosted_run as hosted_run
 from .exchanges import note_answer as note_answer
-from .exchanges import note_end as note_end
 from .executor import JournalLike as JournalLike
 from .executor import ToolExecutor as ToolExecutor
 from .frameworks import FrameworkAnswer as FrameworkAnswer

@@ -8,7 +8,6 @@ inside another, of any framework, is part of it, if it makes its first call befo
 A run may only continue an earlier one, as after a pause, a failure or a fork. So a call that is recorded leaves marks
 which lead from its turn and its prompt to its exchange, and a new run first looks for those. It opens an exchange only
 if it finds none. If it cannot tell that the user has had an answer, it stays in its conversation's latest exchange.
-A first message that is sent again leaves no such trail, and is known by `resent_messages`.
 """
 
 import threading
@@ -21,9 +20,8 @@ from secrets import token_hex
 from typing import NamedTuple
 
 from toolrail.errors import JournalError
-from toolrail.execution import resent_messages
 from toolrail.execution.context import Activity
-from toolrail.journal.interface import MarkStore, Store
+from toolrail.journal.interface import MarkStore
 
 _MAX_RUNS = 1024
 """No framework says when a run ends, so the oldest make room. One that is still going is found again by its marks."""
@@ -46,9 +44,6 @@ class HostedRun:
     """The conversations and requests that its calls have shown to wait for its answer."""
     answers: MarkStore | None = None
     """Where an adapter that will see the run end is to note that the user has had an answer."""
-    store: Store | None = None
-    message: str | None = None
-    """Where `resent_messages` is to be told of the run's end, and the name that it has for the run's message."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -75,8 +70,6 @@ class Trail:
     """The latest message that looks like the user's."""
     request: str | None = None
     """The answer before that message, with the message's text. It is the same if the message is sent again."""
-    opening: Callable[[], object] | None = None
-    """It gives all that the run began with, if no conversation leads to that. Anybody may send the same."""
     is_prompt_sure: bool = False
     """Whether that message is known to be a new one of the user's, and not a summary or a reminder."""
     latest: Callable[[], Latest] = Latest
@@ -133,7 +126,7 @@ class Trails:
     def exchange(self) -> Exchange | None:
         return self._outermost.exchange
 
-    def follow(self, store: Store, who: str, name_message: Callable[[object], str] | None) -> None:
+    def follow(self, marks: MarkStore, who: str) -> None:
         """Give the outermost run its exchange, unless another call has done so. It blocks."""
         with self._outermost.lock:
             if self._outermost.exchange:
@@ -156,17 +149,8 @@ class Trails:
             name = sought[-1] if sought else _first(trail.otherwise for trail in self._trails) or token_hex(16)
             new = Exchange(name, _first(trail.conversation for trail in self._trails))
             self._outermost.signs = signs
-            failed = self._failed_before(store, name_message) if name_message else None
-            exchange = self._outermost.exchange = _first_exchange(store.marks, [*leads, *sought], who) or failed or new
+            exchange = self._outermost.exchange = _first_exchange(marks, [*leads, *sought], who) or new
             self._outermost.unanswered.update(filter(None, [exchange.conversation]))  # A resumption may not name it.
-
-    def _failed_before(self, store: Store, name_message: Callable[[object], str]) -> Exchange | None:
-        """Find the exchange of a failed run of the same message, and get ready to note how this one ends."""
-        run = self._outermost
-        opening = next((trail.opening for trail in self._trails if trail.run is run and trail.opening), None)
-        run.store, run.message = store, opening and name_message(opening())
-        failure = resent_messages.find_failure(store, run.message) if run.message else None
-        return Exchange(failure.exchange, failure.scope) if failure else None
 
     def leave(self, marks: MarkStore, who: str) -> None:
         """Store the marks that lead to the exchange. It blocks."""
@@ -189,7 +173,6 @@ class Trails:
 
 def note_answer(run: HostedRun, conversation: str | None) -> None:
     """Note that a run has answered the user, unless its conversation has never recorded a call. It blocks."""
-    note_end(run, is_answered=True)
     around = _trails_around(run)
     if not run.answers or any(trail.run is run for trail in around):
         return
@@ -198,17 +181,6 @@ def note_answer(run: HostedRun, conversation: str | None) -> None:
         for name in {conversation, *run.unanswered} - {trail.conversation for trail in around if trail.run.answers}:
             if name and (run.has_left_marks or run.answers.get(_mark(_last_in(name)))):
                 run.answers.update(f"answer-in-{name}", lambda _: token_hex(8))
-
-
-def note_end(run: HostedRun, *, is_answered: bool) -> None:
-    """Note how an outermost run has ended, for a run of the same message. It blocks."""
-    if not (run.store and run.exchange) or _trails_around(run):
-        return
-    with suppress(JournalError):  # The run's own end matters more to its caller.
-        if is_answered:
-            resent_messages.note_answer(run.store, run.exchange.name)
-        elif run.message and run.has_left_marks:
-            resent_messages.note_failure(run.store, run.message, *run.exchange)
 
 
 def _until_answered(trail: Trail) -> str | None:

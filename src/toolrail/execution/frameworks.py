@@ -27,12 +27,11 @@ from toolrail.execution.durability.recovery import doubting
 from toolrail.execution.exchanges import Exchange, Trails, activity_of
 from toolrail.execution.executor import ToolExecutor
 from toolrail.execution.failures import journal_unavailable
-from toolrail.execution.identity import identify_arguments, pin
+from toolrail.execution.identity import identify_arguments
 from toolrail.execution.pipeline import must_record, result_of, run_attempt
 from toolrail.execution.policies.contract import Ask
 from toolrail.execution.policies.requests import DraftRequests, new_request
 from toolrail.execution.policies.twins import LATELY, with_unstored
-from toolrail.execution.resent_messages import name_message
 from toolrail.execution.review.decisions import MAX_REASON, Approve, Deny, decide
 from toolrail.execution.review.edits import InvalidValue
 from toolrail.execution.stored_form import new_record
@@ -104,8 +103,7 @@ class HostedCalls:
         trails = origin.trails
         if trails and not trails.exchange:
             with suppress(JournalError):  # `_enter` then refuses each call that needs a record.
-                naming = None if origin.caller is None else partial(_name_message, origin, origin.caller)
-                await backend.blocking(partial(trails.follow, self._store, origin.who, naming))
+                await backend.blocking(partial(trails.follow, self._store.marks, origin.who))
         return trails.exchange if trails else None
 
     async def request_for(self, request: ToolCall, origin: Origin, backend: Backend) -> PendingCall | None:
@@ -299,11 +297,6 @@ class _Draft:
 def _owned(origin: Origin, name: str) -> str:
     """Keep a framework's name apart from the same name of another caller or tenant."""
     return key_of(origin.caller, name) if origin.tenant is None else key_of(origin.caller, origin.tenant, name)
-
-
-def _name_message(origin: Origin, caller: str, content: object) -> str:
-    pinned = pin(origin.deps) if isinstance(origin.deps, Mapping) else {}
-    return name_message(caller, origin.tenant, pinned, key_of(content))
 
 
 def _asked(origin: Origin) -> str:

@@ -2,8 +2,7 @@
 
 A call must know the outermost run that it is inside, even if that run has none of our tools. No framework tells of more
 than the nearest, and none has a hook for all of its agents. So each adapter, as it is imported, wraps the function with
-which its framework runs a tool or a node. The wrapper only sets a context variable, through `enclosing`. Where
-a framework does not tell its tools how a run has ended, the function that sees the end is wrapped too.
+which its framework runs a tool or a node. The wrapper only sets a context variable, through `enclosing`.
 """
 
 import sys

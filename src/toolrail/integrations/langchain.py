@@ -22,7 +22,6 @@ from toolrail.execution import (
     enclosing,
     hosted_run,
     key_of,
-    note_end,
     refused_results,
 )
 from toolrail.formats.attachments import PDF
@@ -40,7 +39,6 @@ with needs_extra("langchain"):
     from langgraph.errors import GraphInterrupt
     from langgraph.prebuilt import ToolRuntime
     from langgraph.pregel import _runner
-    from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop, SyncPregelLoop
     from langgraph.pregel._retry import arun_with_retry, run_with_retry
     from langgraph.types import PregelExecutableTask, interrupt
 
@@ -248,14 +246,9 @@ def _trail(latest: Sequence[Any], config: RunnableConfig) -> Trail:
         leads=turns,
         prompt=key_of(thread, prompt.id) if prompt and prompt.id else None,
         request=key_of(thread, answer.id, prompt.text) if thread and prompt and answer and answer.id else None,
-        opening=partial(_opening, latest, prompt) if prompt and not thread else None,
         is_prompt_sure=answer is not None,
         latest=partial(_latest_start, options, thread),
     )
-
-
-def _opening(latest: Sequence[Any], prompt: HumanMessage) -> list[object]:
-    return [getattr(each, "content", each) for each in dropwhile(lambda each: each is not prompt, latest)]
 
 
 def _is_answer(message: object) -> bool:
@@ -322,32 +315,7 @@ async def _arun_task(task: PregelExecutableTask, *arguments: Any, **options: Any
         return await arun_with_retry(task, *arguments, **options)
 
 
-def _note_end(loop: PregelLoop, error: BaseException | None) -> None:
-    """Tell the store how an invocation with no thread has ended. A thread's checkpoints tell that themselves."""
-    if not (loop.is_nested or loop.config.get("configurable", {}).get("thread_id")):
-        note_end(hosted_run(None, IdentityKey(loop.control)), is_answered=error is None and loop.status == "done")
-
-
-@wraps(SyncPregelLoop.__exit__)
-def _exit(loop: SyncPregelLoop, kind: Any, error: BaseException | None, traceback: Any) -> bool | None:
-    try:
-        return _graph_exit(loop, kind, error, traceback)
-    finally:
-        _note_end(loop, error)
-
-
-@wraps(AsyncPregelLoop.__aexit__)
-async def _aexit(loop: AsyncPregelLoop, kind: Any, error: BaseException | None, traceback: Any) -> bool | None:
-    try:
-        return await _graph_aexit(loop, kind, error, traceback)
-    finally:
-        _note_end(loop, error)  # On the loop, which a cancelled task may not come back to.
-
-
-# `bridge.py` says why.
-vars(_runner).update(run_with_retry=_run_task, arun_with_retry=_arun_task)
-_graph_exit, _graph_aexit = SyncPregelLoop.__exit__, AsyncPregelLoop.__aexit__
-SyncPregelLoop.__exit__, AsyncPregelLoop.__aexit__ = _exit, _aexit  # type: ignore[method-assign, assignment]
+vars(_runner).update(run_with_retry=_run_task, arun_with_retry=_arun_task)  # `bridge.py` says why.
 
 
 def _ask(call: ToolCall, request: PendingCall, origin: Origin) -> FrameworkAnswer:

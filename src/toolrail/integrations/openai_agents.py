@@ -26,7 +26,6 @@ from toolrail.execution import (
     hosted_run,
     key_of,
     note_answer,
-    note_end,
 )
 from toolrail.formats.attachments import PDF, data_url
 from toolrail.integrations.bridge import Bridge, Who, function_of, text_and_files
@@ -60,8 +59,6 @@ class _Start(NamedTuple):
     conversation_id: str | None = None
     previous_response_id: str | None = None
     session: object = None
-    runs: set[HostedRun] | None = None
-    """Its calls enter their run here, since an exception does not tell which that was."""
 
     @property
     def conversation(self) -> str | None:
@@ -231,8 +228,6 @@ async def _origin(bridge: Bridge, context: agents.RunContextWrapper[Any], call_i
 def _trail(context: agents.RunContextWrapper[Any], call_id: str, start: _Start) -> Trail:
     """Read how a run began from the calls of its state, and from those that its input has had no answer to."""
     trail = Trail(_run_of(context), start.conversation, turn=_name_of(context, call_id), is_prompt_sure=True)
-    if start.runs is not None:
-        start.runs.add(trail.run)
     if trail.run.exchange:
         return trail
     decided = [other for other in _calls_of(context) if _is_decided(context, other)]
@@ -242,12 +237,10 @@ def _trail(context: agents.RunContextWrapper[Any], call_id: str, start: _Start) 
     leads = [_name_of(context, other) for other in reversed(past)] + [key_of(*identity[1:]) for identity in given]
     # Without a provider's ids, the history may be a greeting with which every conversation begins.
     is_unique = any("call_id" in item or str(item.get("id")).startswith("msg_") for item in answered)
-    prompts = [item for item in unanswered if item.get("role") in ("system", "developer", "user")]
     return replace(
         trail,
         leads=leads,
         request=start.request or (key_of(answered, unanswered[0]) if is_unique and unanswered else None),
-        opening=None if start.conversation else lambda: [start.previous_response_id, answered, prompts],
         # Where no mark is stored, resuming one state twice must still lead to the same keys.
         otherwise=_name_of(context, decided[0]) if decided else None,
     )
@@ -284,7 +277,7 @@ async def _invoke_tool(*, context: ToolContext[Any], **options: Any) -> Any:
 
 @contextmanager
 def _starting(options: dict[str, Any]) -> Iterator[_Start]:
-    start = _Start(*map(options.get, _Start._fields))._replace(runs=set())
+    start = _Start(*map(options.get, _Start._fields))
     before = _start.get()
     _start.set(start)
     try:
@@ -294,26 +287,16 @@ def _starting(options: dict[str, Any]) -> Iterator[_Start]:
 
 
 def _note_end(result: agents.RunResult | agents.RunResultStreaming, start: _Start) -> None:
-    """Tell the store whether a run has answered, unless it waits. It blocks."""
-    run = _run_of(result.context_wrapper)
-    if result.interruptions:
-        return
-    if result.final_output is not None:
+    """Tell the store if a run has answered. It blocks."""
+    if result.final_output is not None and not result.interruptions:
         start = start._replace(conversation_id=start.conversation_id or result._conversation_id)  # A state keeps it.
-        note_answer(run, start.conversation)
-    else:  # A run that is not streamed raises when it fails.
-        note_end(run, is_answered=not isinstance(result, agents.RunResultStreaming))
+        note_answer(_run_of(result.context_wrapper), start.conversation)
 
 
 @wraps(AgentRunner.run)
 async def _run(*arguments: Any, **options: Any) -> agents.RunResult:
     with _starting(options) as start:
-        try:
-            result = await _sdk_run(*arguments, **options)
-        except BaseException:
-            for run in start.runs or ():
-                note_end(run, is_answered=False)  # On the loop, which a cancelled task may not come back to.
-            raise
+        result = await _sdk_run(*arguments, **options)
     if _run_of(result.context_wrapper).answers:  # A run without our tools needs no thread.
         await LOOP.blocking(partial(_note_end, result, start))
     return result

@@ -24,7 +24,6 @@ from toolrail.execution import (
     hosted_run,
     key_of,
     note_answer,
-    note_end,
     refused_results,
 )
 from toolrail.integrations.bridge import Bridge, Who, function_of, shown, text_and_files
@@ -47,7 +46,7 @@ with needs_extra("pydantic-ai"):
     )
     from pydantic_ai._run_context import get_current_run_context, tool_function_scope
     from pydantic_ai.exceptions import ToolFailed
-    from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, ToolReturnPart, UserPromptPart
+    from pydantic_ai.messages import ModelResponse, ToolReturnPart, UserPromptPart
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 
@@ -95,9 +94,7 @@ class _Toolset(AbstractToolset[Any]):
     async def __aexit__(self, *_: object) -> None:
         """A history may show neither that a run has failed nor that it has answered, so the store is told."""
         has_failed = sys.exception() is not self.handled  # pydantic-ai does not pass it on to a toolset.
-        if self.ctx and has_failed:
-            await self.bridge.executor.store.access(LOOP, partial(note_end, _run_of(self.ctx), is_answered=False))
-        elif self.ctx and _has_ended(self.ctx, self.may_leave_early):
+        if self.ctx and not has_failed and _has_ended(self.ctx, self.may_leave_early):
             note = partial(note_answer, self._watch(self.ctx), key_of(self.ctx.conversation_id))
             await self.bridge.executor.store.access(LOOP, note)
 
@@ -240,17 +237,8 @@ def _trail(ctx: RunContext[Any]) -> Trail:
         leads=turns,
         prompt=key_of(conversation, prompt.timestamp.timestamp()) if prompt else None,
         request=key_of(conversation, answer, _text_of(prompt)) if prompt and answer else None,
-        opening=partial(_opening, ctx) if prompt and not answer else None,
         is_prompt_sure=ctx.prompt is not None or (answer is not None and not follows_a_turn),
     )
-
-
-def _opening(ctx: RunContext[Any]) -> list[object]:
-    """List what the model has been given, but for its own turns and their results."""
-    requests = [message for message in ctx.messages if isinstance(message, ModelRequest)]
-    parts = (part for request in requests for part in request.parts)
-    prompts = [part.content for part in parts if isinstance(part, SystemPromptPart | UserPromptPart)]
-    return [requests[0].instructions, *prompts]
 
 
 def _text_of(prompt: UserPromptPart) -> list[str]:

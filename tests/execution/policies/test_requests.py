@@ -333,8 +333,17 @@ def test_an_approval_holds_though_a_validator_gives_another_value_each_time(done
     assert (result.error, len(done)) == (None, 1)
 
 
-def test_an_approval_that_a_budget_has_refused_does_not_run_once_there_is_room(done, journal, clock):
-    executor = ToolExecutor([payer(done, budget=Budget("cents", 100, per="day"))], journal=journal)
+def reword(call, context, proceed):
+    result = proceed()
+    if result.error and not result.pending:
+        raise ToolError("Please try tomorrow.")
+    return result
+
+
+@pytest.mark.parametrize("middleware", [[], [reword]])
+def test_an_approval_that_a_budget_has_refused_does_not_run_once_there_is_room(done, journal, clock, middleware):
+    pay = payer(done, budget=Budget("cents", 100, per="day"))
+    executor = ToolExecutor([pay], journal=journal, middleware=middleware)
     for cents in 60, 70:
         executor.approve(executor.execute(call("pay", cents=cents), key=str(cents)).pending[0])
     executor.execute(call("pay", cents=70), key="70")
@@ -342,3 +351,18 @@ def test_an_approval_that_a_budget_has_refused_does_not_run_once_there_is_room(d
     clock.now += 24 * 3600
     assert (executor.execute(call("pay", cents=60), key="60").content, done) == (refused.content, [70])
     assert journal.search.unfinished_calls() == []  # The service takes up those by itself.
+
+
+def test_nor_does_one_whose_budget_is_spent_just_as_it_starts(done, journal, clock, monkeypatch):
+    async def overtaken(attempt, call, inner):
+        if call.values["cents"] == 60 and not done:
+            ToolExecutor([pay.replace(approve=False)], journal=journal).execute(other)
+        return await claim(attempt, call, inner)
+
+    pay, other, claim = payer(done, budget=Budget("cents", 100, per="day")), call("pay", cents=70), Attempt.claim
+    executor = ToolExecutor([pay], journal=journal)
+    executor.approve(executor.execute(call("pay", cents=60), key="k").pending[0])
+    monkeypatch.setattr(Attempt, "claim", overtaken)
+    executor.execute(call("pay", cents=60), key="k")
+    clock.now += 24 * 3600
+    assert ("budget" in executor.execute(call("pay", cents=60), key="k").content, done) == (True, [70])

@@ -101,6 +101,7 @@ class Attempt:
     _is_filtering = False
     _read_late_result: Callable[[], ToolResult | None] | None = None
     _repeats: str | None = None
+    _is_over_budget = False
     _refused_at: int | None = None
     """If the policies have refused the call, the version of the record that they judged."""
 
@@ -169,14 +170,8 @@ class Attempt:
         return await self._close_unrun(self.call._replace(backend=backend), result, is_for_good=True) is result
 
     async def _close_unrun(self, call: Call, result: ToolResult, *, is_for_good: bool = False) -> Outcome:
-        """Record that the call was answered without taking effect, unless its record says otherwise.
-
-        In a run or a script that closes the record, so that no other worker ever runs the call. A key that its caller
-        has given stays free for a corrected call. But an approval must not lie in wait for a budget to start anew.
-        """
-        was_approved_in_vain = self.record and self.record.approved and isinstance(result.error, BudgetExceeded)
-        is_last_try = was_approved_in_vain or (self.record and not call.can_be_sent_again)
-        is_for_good = bool(is_for_good or call.context.run_id or call.parent or self._repeats or is_last_try)
+        """Record that the call was answered without taking effect, unless its record says otherwise."""
+        is_for_good = is_for_good or not self._may_come_again(call)
         if not (is_for_good or result.error):
             return result
         answer = dump_result(with_types(result) if call.parent else result)
@@ -198,6 +193,15 @@ class Attempt:
             with suppress(RevisionConflict):
                 await self.advance(call, skipped)
                 return result
+
+    def _may_come_again(self, call: Call) -> bool:
+        """Tell whether a call that has not run leaves its key free, as one that its caller has given usually is."""
+        if call.context.run_id or call.parent or self._repeats:  # No other worker may ever run it.
+            return False
+        if self.record is None:
+            return True
+        # An approval must not lie in wait for a budget to start anew.
+        return call.can_be_sent_again and not (self.record.approved and self._is_over_budget)
 
     async def _prefer_record(self, call: Call, record: CallRecord, result: ToolResult) -> Outcome:
         """Answer a call that was refused here, though its record says that it has started or ended."""
@@ -280,8 +284,11 @@ class Attempt:
                 continue
             except SwitchedOff as stop:
                 outcome = await switch.held_back(call, self.record, *stop.args)
+            except BudgetExceeded as error:  # Others have spent the rest since the policies were asked.
+                outcome = call.failed(error)
             if isinstance(outcome, Suspended):
                 return outcome
+            self._is_over_budget = isinstance(outcome.error, BudgetExceeded)  # Middleware may reword the error.
             if self.result and self.record and self.record.resends and took_no_effect(outcome):
                 outcome = await call.in_store(resends.explain_failure, call, self.record, outcome)
             return self.keep_unknown_outcome(outcome)

@@ -104,10 +104,13 @@ def test_a_retry_that_only_pauses_has_given_no_answer(executor, paid):
     assert paid == [1]
 
 
-def test_nor_has_a_paused_run_that_is_cancelled(executor, paid):
-    Agent(ScriptedModel([]), executor).cancel(send(executor, PAY, [call("ship")]))
+def test_an_answer_is_final_though_the_failed_run_is_resumed_and_fails_again(executor, paid):
+    failed = send(executor, PAY, DOWN)
     send(executor, PAY, "Done.")
-    assert paid == [1]
+    with pytest.raises(ProviderError):
+        Agent(ScriptedModel([DOWN]), executor).resume(failed)
+    send(executor, PAY, "Done.")
+    assert paid == [1, 1]
 
 
 def test_two_retries_at_once_pay_no_more(executor, paid):
@@ -127,13 +130,20 @@ def test_resuming_the_failed_run_as_well_pays_no_more(executor, paid):
     assert paid == [1]
 
 
-def test_a_run_that_met_a_limit_has_given_no_answer_either(executor, paid):
-    assert Agent(ScriptedModel([PAY]), executor, max_iterations=1).run("Pay.", caller="ann").status == "max_iterations"
-    send(executor, PAY, "Done.")
-    assert paid == [1]
+def test_a_run_that_returns_is_no_failure_since_a_program_may_always_stop_at_a_limit(executor, paid):
+    for _ in range(2):
+        Agent(ScriptedModel([PAY]), executor, max_iterations=1).run("Pay.", caller="ann")
+    assert paid == [1, 1]
 
 
-def test_nor_has_one_that_its_caller_gave_up_on(executor, paid):
+def test_nor_is_one_that_has_written_nothing(executor, paid):
+    send(executor, DOWN)
+    send(executor, PAY, [call("ship")])
+    send(executor, PAY, [call("ship")])
+    assert paid == [1, 1]
+
+
+def test_but_one_that_its_caller_gave_up_on_is(executor, paid):
     async def hang():
         running.cancel()
         await asyncio.Event().wait()
