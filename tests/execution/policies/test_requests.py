@@ -12,6 +12,7 @@ from tests.support import call
 from toolrail import Agent, Approval, Budget, Later, NotHappened, ToolError, ToolExecutor, tool
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.policies import twins
+from toolrail.journal.records import Terms
 from toolrail.testing import ScriptedModel
 
 
@@ -366,3 +367,32 @@ def test_nor_does_one_whose_budget_is_spent_just_as_it_starts(done, journal, clo
     executor.execute(call("pay", cents=60), key="k")
     clock.now += 24 * 3600
     assert ("budget" in executor.execute(call("pay", cents=60), key="k").content, done) == (True, [70])
+
+
+def test_a_refusal_does_not_count_if_another_worker_has_asked_about_the_call_since(done, journal):
+    def overtaken(call, context, proceed):
+        result = proceed()
+        if other.disabled():
+            other.enable("pay", by="ann")
+            other.execute(request, key="k")
+        return result
+
+    other, request = ToolExecutor([payer(done)], journal=journal), call("pay")
+    other.disable("pay", by="ann", reason="Stocktaking.")
+    executor = ToolExecutor(other.registry, journal=journal, middleware=[overtaken])
+    (pending,) = executor.execute(request, key="k").pending
+    assert [pending.key] == [each.key for each in other.pending()]
+
+
+@pytest.mark.parametrize(
+    ("nth", "unstored", "note", "new_nth"),
+    [
+        (1, 0, "", 1),
+        (0, 1, "", 0),
+        (1, 1, "This is a repeat: an identical call has been asked for, and has not run yet.", 2),
+        (1, 2, "This is a repeat. Further identical calls that have been asked for: 2.", 3),
+        (2, 1, "This is a repeat. Further identical calls that have been asked for: 1.", 3),
+    ],
+)
+def test_a_request_counts_those_that_a_framework_holds_and_says_so(nth, unstored, note, new_nth):
+    assert twins.with_unstored(Terms(nth=nth), unstored) == Terms(note=note, nth=new_nth)

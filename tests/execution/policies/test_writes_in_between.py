@@ -211,3 +211,13 @@ def test_an_output_that_was_lost_is_given_neither_to_an_undo_nor_to_a_script(don
     agent.executor.settle(agent.executor.pending()[0], Happened())
     (result,) = agent.run("Send me the code.", conversation="c").results
     assert ("an output that was lost" in result.content, agent.undo(first).is_complete, done) == (True, False, [])
+
+
+def test_a_call_that_middleware_makes_a_repeat_by_adding_an_argument_is_one(done, maybe_journal):
+    def fill_in(call, context, proceed):
+        return proceed(replace(call, arguments={"cents": call.arguments["cents"] or 5}))
+
+    pay = tool("pay", effect="write")(lambda cents=0: done.append(cents))
+    executor = ToolExecutor([pay], journal=maybe_journal, middleware=[fill_in])
+    Agent(ScriptedModel([[call("pay", cents=5)], [call("pay")], "Done."]), executor).run("Pay.")
+    assert done == [5]

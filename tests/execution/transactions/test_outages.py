@@ -332,3 +332,10 @@ def test_an_identical_call_does_not_run_until_that_receipt_can_be_read(link, clo
     monkeypatch.setattr(runner.Receipts, "fence", lambda *_, **__: raising(KeyError())())
     assert "Nothing was changed" in agent.resume("run").results[1].content
     assert link.shop.refunds == [5]
+
+
+def test_another_callers_call_does_not_look_for_the_receipt_of_a_closed_one(link, closed_by_hand):
+    """Its dependencies may lead to another database."""
+    closed_by_hand([])
+    link.executor().execute(refund(5), key="k", caller="cem")
+    assert (link.shop.refunds, settled(link.shop)) == ([5, 5], [("bob", False)])

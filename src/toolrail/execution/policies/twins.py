@@ -49,7 +49,8 @@ def with_unstored(terms: Terms, count: int) -> Terms:
     """Add to a request the twins that a framework has put to a person, and that have no record until they answer."""
     if not (count and terms.nth):
         return terms
-    warning = _ASKED_FOR if terms.nth == count == 1 else f"This is a repeat of {count} more that have been asked for."
+    further = f"This is a repeat. Further identical calls that have been asked for: {count}."
+    warning = _ASKED_FOR if terms.nth == count == 1 else further
     return terms._replace(note=f"{terms.note} {warning}".lstrip(), nth=terms.nth + count)
 
 
