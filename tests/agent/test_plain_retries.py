@@ -6,7 +6,7 @@ import pytest
 
 from tests.clocks import Clock
 from tests.support import call
-from toolrail import Agent, File, Injected, Journal, ProviderError, ToolExecutor, tool
+from toolrail import Agent, File, Injected, Journal, ProviderError, ToolExecutor, Untrusted, tool
 from toolrail.testing import ScriptedModel
 
 PAY, DOWN = [call("pay")], ProviderError("Down.")
@@ -61,6 +61,7 @@ def test_its_writes_are_not_made_again_until_the_caller_has_had_an_answer(execut
         {"text": "Again. \ud83d"},
         {"text": ["Pay.", File(b"An invoice.", "text/plain")]},
         {"history": CHAT},
+        {"run_id": "mail-2"},
         {"system_prompt": "Serve Bob."},
         {"deps": {"customer": "bob"}},
     ],
@@ -68,6 +69,48 @@ def test_its_writes_are_not_made_again_until_the_caller_has_had_an_answer(execut
 def test_another_message_is_a_new_one_and_leaves_the_failure_to_its_own(executor, paid, other):
     send(executor, PAY, DOWN)
     send(executor, PAY, "Done.", **other)
+    send(executor, PAY, "Done.")
+    assert paid == [1, 1]
+
+
+def test_so_is_one_that_is_now_marked_as_untrusted(executor):
+    send(executor, PAY, DOWN)
+    assert send(executor, PAY, text=[Untrusted("Pay.")]).status == "paused"
+
+
+def test_so_is_one_whose_history_differs_only_further_back(executor, paid):
+    for month, last in ("January.", DOWN), ("February.", "Done."):
+        send(executor, PAY, last, history=[{"role": "user", "content": month}, CHAT[1], *CHAT])
+    assert paid == [1, 1]
+
+
+@pytest.mark.parametrize("executor", ["journal"], indirect=True)
+def test_the_order_of_the_tools_makes_no_difference(executor, paid):
+    send(ToolExecutor(list(executor)[::-1], journal=executor.journal), PAY, DOWN)
+    send(executor, PAY, "Done.")
+    assert paid == [1]
+
+
+@pytest.mark.parametrize(("caller", "payments"), [("ann", 1), ("bob", 2)])
+def test_the_history_of_a_retry_that_made_no_call_still_leads_to_the_write(executor, paid, caller, payments):
+    send(executor, PAY, DOWN)
+    history = send(executor, DOWN, text="Try again.", history=send(executor, DOWN).messages).messages
+    history = send(executor, PAY, "Done.", text="And again.", history=history, caller=caller).messages
+    assert len(paid) == payments
+    send(executor, PAY, "Done.", history=history, caller=caller)
+    assert len(paid) == payments + 1
+
+
+def test_a_run_has_not_failed_because_somebody_else_gave_up_waiting_for_it(paid, tmp_path):
+    async def pay():
+        paid.append(1)
+        if len(paid) == 1:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(agent.aresume("first"), 0.5)
+
+    executor = ToolExecutor([tool(pay, effect="write")], journal=tmp_path / "j.db")
+    agent = Agent(ScriptedModel([PAY, "Done."]), executor)
+    assert asyncio.run(agent.arun("Pay.", caller="ann", run_id="first")).status == "completed"
     send(executor, PAY, "Done.")
     assert paid == [1, 1]
 

@@ -192,7 +192,7 @@ class RunSession:
         except (Exception, asyncio.CancelledError, KeyboardInterrupt):
             await retries.note_failure(loop)
             raise
-        if run.status == "completed" and (self.state.start.exchange or not self._is_new):
+        if run.status == "completed" and (self.state.start.exchange or not self._is_new):  # Else it has never failed.
             await retries.note_answer(loop)
         return await with_plan(run, loop.context.store, loop.backend)
 
@@ -274,7 +274,8 @@ class RunSession:
         if state.given:
             await self._follow_given_history()
         link = await chain.join(loop, options, self._open_earlier)
-        await retries.join_failed_run(loop)
+        if options.get("run_id") is None:  # A program that names its runs has said that this one is another.
+            await retries.join_failed_run(loop)
         if state.start.scope:
             loop.context = replace(loop.context, scope=state.scope, exchange=state.exchange)
             loop.context.activity.records_all_writes = True

@@ -18,6 +18,7 @@ from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import is_stand_in
 from toolrail.errors import NotFoundError
 from toolrail.execution.context import RunContext
+from toolrail.execution.identity import changed_dependency
 from toolrail.journal.interface import Store
 from toolrail.journal.keys import CallKey
 from toolrail.journal.records import CallRecord
@@ -66,10 +67,22 @@ def place_after(
     """Give the scope that a history belongs to, and the exchange in which its user has had no answer, if any."""
     record, is_answered = _last_recorded(calls, messages, context)
     if record is None or record.scope is None:
-        return None, None
+        return _place_of_failed_retry(messages, context)
     if is_answered:
         return record.scope, exchange_left_open(context.store, record.scope, messages[:-1])
     return record.scope, record.exchange
+
+
+def _place_of_failed_retry(messages: Sequence[Any], context: RunContext) -> tuple[str | None, str | None]:
+    """A plain retry that fails before it makes a call has no record to show which exchange it had joined."""
+    failed_at = max((position for position, each in enumerate(messages) if _failed_runs([each])), default=None)
+    if failed_at is not None and _last_answer(context.store, messages) < failed_at:
+        with suppress(NotFoundError):
+            start = storage.load_state(context.store, messages[failed_at]["failed_run"]).start
+            is_same_caller = (start.caller, start.tenant) == (context.caller, context.tenant)
+            if is_same_caller and not changed_dependency(start.pinned, context.pinned):
+                return start.scope, start.exchange
+    return None, None
 
 
 def _last_recorded(
