@@ -394,3 +394,21 @@ def test_a_secret_that_comes_back_in_a_history_is_not_kept_either(tmp_path):
     agent = agent_for([log_in], path, [call("log_in", password="hunter2")], "In.", "Yes.")
     agent.run("Am I in?", history=agent.run("go").messages)
     assert "hunter2" not in "".join(sqlite3.connect(path).iterdump())
+
+
+def test_a_result_that_gives_way_to_its_handle_still_tells_of_an_edit(tmp_path):
+    @tool(approve=Approval(editable=["cents"]))
+    def refund(cents: int) -> str:
+        return "receipt " * 200
+
+    executor = ToolExecutor([refund, page], journal=tmp_path / "j.db")
+    model = ScriptedModel([[call("refund", cents=90)], *reading(5), "Done.", "Yes."])
+    agent = Agent(model, executor, context_tokens=3000)
+    run = agent.run("Refund.", conversation="chat")
+    executor.approve(run.pending[0], arguments={"cents": 83})
+    agent.resume(run)
+    agent.run("Was it 90?", conversation="chat")
+    for request in model.requests[-2:]:
+        first = next(message["content"] for message in request.messages if message["role"] == "tool")
+        assert first.startswith("[Left out to save room.")
+        assert first.endswith('[It ran refund {"cents":83}, as a person changed it.]')

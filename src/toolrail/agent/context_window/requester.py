@@ -62,13 +62,13 @@ class ModelRequester:
         self._has_streamed = False
         self._read_writes = read_writes
         self._writes: PastWrites | None = None
-        """They are read only for a note that stands for messages, which most runs never need."""
+        """They are read only once the history is compacted, which most runs never need."""
 
     async def next_turn(self) -> tuple[Reply, Compaction | None]:
         """Give the reply, and the compaction that it took. That is stored only now that it has proved to help."""
         cut = self._state.cut
         charges: list[RequestCharge] = []
-        if cut.dropped and self._writes is None:
+        if (cut.dropped or cut.masked or cut.clipped) and self._writes is None:
             self._writes = await self._read_writes()
         if self._settings.context_tokens and self._under(cut).tokens > self._room():
             self._writes = await self._read_writes()

@@ -20,6 +20,7 @@ from toolrail.transcript import Message, ToolMessage
 
 _FILE_TOKENS = 1500
 _LONGEST_OLD_TEXT = 4000
+_LONGEST_EDITS = 600
 _SHORTEST_MASKED = 200
 """A shorter result says more than its handle, for about as many tokens."""
 _SHORTEST_MASKED_ERROR = 2000
@@ -68,8 +69,8 @@ class Transcript:
             left_out, cut.task, cut.note_limit, cut.summary, self.writes_behind, self.denials_behind, self.can_read
         )
 
-    def shown(self, position: int, number: int, cut: Cut) -> Message:
-        """Give one message as the model sees it. If it is a result, it is the history's `number`th."""
+    def shown(self, position: int, number: int, cut: Cut, entry: Mapping[str, Any] | None = None) -> Message:
+        """Give one message as the model sees it. If it is a result, it is the history's `number`th, and `entry`'s."""
         message = self.messages[position]
         if message["role"] != "tool":
             is_old = position < cut.masked and position != cut.task and message["role"] in ("user", "assistant")
@@ -80,16 +81,21 @@ class Transcript:
         if position < cut.masked and (len(text) > shortest or message.get("media")):
             return {
                 **message,
-                "content": f"[Left out to save room.{self._how_to_read(handle_of(number))}]",
+                "content": f"[Left out to save room.{self._how_to_read(handle_of(number))}]{self._edits_behind(entry)}",
                 "media": [],
             }
         if position < cut.clipped and len(text) > cut.clip_to:
-            text = clip(text, min(cut.clip_to, self.max_content))
+            text = clip(text, min(cut.clip_to, self.max_content)) + self._edits_behind(entry)
         elif read is not message and len(text) > self.max_content:
             text = clip(text, self.max_content)
         elif not (position in self.capped and self.can_read):
             return message
         return {**read, "content": f"{text}\n[This is only a part.{self._how_to_read(handle_of(number))}]"}
+
+    def _edits_behind(self, entry: Mapping[str, Any] | None) -> str:
+        """Tell of a person's changes, since the call still shows the model's own arguments once its result is cut."""
+        edited = [write.for_the_model() for write in self.writes_behind(entry) if write.is_edited] if entry else []
+        return f"\n[It ran {clip('; '.join(edited), _LONGEST_EDITS)}.]" if edited else ""
 
     def _with_files_capped(self, position: int) -> Message:
         """Cut each long text file of a message. A model that could not read the rest is sent all of it."""
@@ -122,6 +128,8 @@ class Window:
         self._seen = cut.dropped
         self._results = sum(message["role"] == "tool" for message in transcript.messages[: cut.dropped])
         self._measured = self._tokens = 0
+        self._entries: dict[str, Any] = {}
+        """By their ids, the calls of the latest turn in the view."""
         if cut.dropped:
             self._add_head()
 
@@ -129,9 +137,12 @@ class Window:
     def messages(self) -> list[Message]:
         history = self.transcript.messages
         for position in range(self._seen, len(history)):
-            message = history[position]
+            message: Any = history[position]
+            if message["role"] == "assistant":
+                self._entries = {entry["id"]: entry for entry in message.get("tool_calls", ())}
             self._results += message["role"] == "tool"
-            self._view.append(self.transcript.shown(position, self._results, self.cut))
+            entry = self._entries.get(message.get("tool_call_id"))
+            self._view.append(self.transcript.shown(position, self._results, self.cut, entry))
         self._seen = len(history)
         return self._view
 
