@@ -6,7 +6,9 @@ import pytest
 
 from tests.clocks import Clock
 from tests.support import call
-from toolrail import Agent, File, Injected, Journal, ProviderError, ToolExecutor, Untrusted, tool
+from toolrail import Agent, File, Injected, Journal, JournalError, ProviderError, ToolExecutor, Untrusted, tool
+from toolrail.agent.background import attendance
+from toolrail.journal.database import Database
 from toolrail.testing import ScriptedModel
 
 PAY, DOWN = [call("pay")], ProviderError("Down.")
@@ -212,3 +214,77 @@ def test_a_plain_functions_write_of_unknown_outcome_is_not_made_again(paid):
     executor = ToolExecutor([pay])
     send(executor, PAY, DOWN)
     assert ("Not run again" in send(executor, PAY, "Done.").results[0].content, paid) == (True, [1])
+
+
+@pytest.mark.parametrize("last", [DOWN, "Done."])
+def test_a_run_that_failed_before_its_first_call_does_not_pay_beside_its_retry(executor, paid, last):
+    failed = [send(executor, DOWN), send(executor, DOWN)]
+    send(executor, PAY, last)
+    for run in failed:
+        Agent(ScriptedModel([PAY, "Done."]), executor).resume(run)
+    assert paid == [1]
+
+
+@pytest.mark.parametrize(("second", "payments"), [([PAY, DOWN], 2), ([DOWN], 1)])
+def test_each_of_two_runs_that_failed_at_once_has_its_own_retry(executor, paid, second, payments):
+    def overtaken():
+        send(executor, PAY, DOWN)
+        yield from second
+
+    with pytest.raises(ProviderError):
+        Agent(ScriptedModel(overtaken()), executor).run("Pay.", caller="ann")
+    send(executor, PAY, "Done.")
+    assert len(paid) == payments
+    send(executor, PAY, "Done.")
+    assert len(paid) == 2
+
+
+@pytest.mark.parametrize("executor", ["journal"], indirect=True)
+def test_a_run_that_raised_while_its_journal_was_away_has_failed_too(executor, paid, monkeypatch):
+    def refuse(*_, **__):
+        raise JournalError("Away.")
+
+    def turns():
+        yield PAY
+        monkeypatch.setattr(Database, "transact", refuse)
+        yield "Done."
+
+    with pytest.raises(JournalError):
+        Agent(ScriptedModel(turns()), executor).run("Pay.", caller="ann")
+    monkeypatch.undo()
+    send(executor, PAY, "Done.")
+    assert paid == [1]
+
+
+@pytest.mark.parametrize("executor", ["journal"], indirect=True)
+@pytest.mark.parametrize(
+    ("seconds", "has_lease", "payments"), [(1, False, 2), (5, True, 2), (5, False, 1), (601, False, 2)]
+)
+def test_a_run_on_another_machine_has_failed_once_a_worker_would_take_it(
+    executor, paid, clock, monkeypatch, seconds, has_lease, payments
+):
+    def overtaken():
+        yield PAY
+        if has_lease:
+            executor.journal.leases.take(executor.journal.runs()[0].id, "holder", 30)
+        clock.now += seconds
+        send(executor, PAY, "Done.")
+        yield "Done."
+
+    monkeypatch.setattr(attendance._keeper, "add", lambda run: None)  # This process does not know of the run.
+    Agent(ScriptedModel(overtaken()), executor).run("Pay.", caller="ann")
+    assert len(paid) == payments
+
+
+@pytest.mark.parametrize("executor", ["journal"], indirect=True)
+def test_a_run_that_is_slow_or_only_stored_has_not_failed(executor, paid, clock):
+    def overtaken():
+        yield PAY
+        clock.now += 60
+        send(executor, PAY, "Done.")
+        yield "Done."
+
+    stored = Agent(ScriptedModel([]), executor).create("Pay.", caller="ann")
+    Agent(ScriptedModel(overtaken()), executor).run("Pay.", caller="ann")
+    Agent(ScriptedModel([PAY, "Done."]), executor).resume(stored)
+    assert paid == [1, 1, 1]

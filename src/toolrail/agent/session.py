@@ -30,7 +30,7 @@ from toolrail.execution.identity import changed_dependency
 from toolrail.execution.review import decisions
 from toolrail.execution.settings import ExecutorSettings
 from toolrail.execution.undo import UndoReport, undo_writes
-from toolrail.journal import lifecycle
+from toolrail.journal import lifecycle, owner
 from toolrail.journal.keys import new_run_id
 from toolrail.runtime.backends import Backend
 from toolrail.utils.checks import require, require_name
@@ -87,6 +87,7 @@ class RunSession:
         context = await _new_context(settings, state, options.get("deps"), backend, driver)
         names: list[str] = settings.executor.settings.derive(_dependency_names)
         state.start.origin = origin
+        state.start.process = owner.this_process() if will_run and settings.executor.journal else None
         state.start.deps = [name for name in names if name in context.given]
         # A run that is only stored may get further dependencies from its worker. Each call's identity still has those.
         state.start.pinned = {name: context.pinned.get(name, "") for name in (names if will_run else state.start.deps)}
@@ -182,6 +183,10 @@ class RunSession:
         await self._recall_given_history()
         if not self._is_new:
             await self._watch()
+        # A worker takes up a run once its program has gone, and that program's user gets no answer from it.
+        is_abandoned = self._has_lease and self.state.is_awaited
+        if is_abandoned:
+            await retries.note_failure(loop)
         journal = loop.settings.executor.journal
         try:
             if journal is None or self._has_lease:
@@ -192,7 +197,7 @@ class RunSession:
         except (Exception, asyncio.CancelledError, KeyboardInterrupt):
             await retries.note_failure(loop)
             raise
-        if run.status == "completed" and (self.state.start.exchange or not self._is_new):  # Else it has never failed.
+        if run.status == "completed" and not is_abandoned:
             await retries.note_answer(loop)
         return await with_plan(run, loop.context.store, loop.backend)
 

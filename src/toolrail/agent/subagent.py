@@ -132,7 +132,7 @@ def _own_values(call: Call, source: DepsSource, own: Deps) -> dict[str, str]:
 
 def _has_written(key: str, context: RunContext) -> bool:
     records = context.store.calls(run_id=context.run_id)
-    return any(record.key.is_under(key) and record.sequence and record.may_have_taken_effect for record in records)
+    return any(record.key.is_under(key) and record.may_be_made_write for record in records)
 
 
 def _as_progress(call: Call, event: Any) -> None:

@@ -224,6 +224,11 @@ class CallRecord(NamedTuple):
         return self.claim.sequence if self.claim else 0
 
     @property
+    def may_be_made_write(self) -> bool:
+        """Whether it is a write that has taken effect, or may have."""
+        return self.may_have_taken_effect and self.sequence > 0
+
+    @property
     def is_made_write(self) -> bool:
         """Whether it is a write that ran and is known to have succeeded."""
         return self.has_succeeded and self.sequence > 0

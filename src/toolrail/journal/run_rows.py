@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from toolrail.journal import texts
 from toolrail.journal.records import RunRecord
 from toolrail.journal.sql import Prepared, load_json
-from toolrail.journal.tables import runs, steps
+from toolrail.journal.tables import IS_CALLERS_RUN_UNDER_WAY, runs, steps
 from toolrail.spec import JsonObject
 
 ALL = sa.select(*(runs.c[field.name] for field in fields(RunRecord)))
@@ -18,6 +18,15 @@ INSERT = Prepared(runs.insert())
 UPDATE = Prepared(runs.update().where(runs.c.id == sa.bindparam("wanted")))
 _INSERT_STEP = Prepared(steps.insert())
 _BY_ID = Prepared(ALL.where(runs.c.id == sa.bindparam("wanted")))
+_UNDER_WAY = Prepared(
+    ALL.where(
+        sa.text(IS_CALLERS_RUN_UNDER_WAY),
+        runs.c.caller == sa.bindparam("caller"),
+        runs.c.title == sa.bindparam("title"),
+        runs.c.updated >= sa.bindparam("since"),
+        runs.c.root.is_(None),
+    )
+)
 _STEPS = Prepared(
     sa.select(steps.c.body)
     .where(steps.c.run_id == sa.bindparam("wanted"), steps.c.number >= sa.bindparam("start"))
@@ -32,6 +41,15 @@ def read(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[
 def read_one(connection: sa.Connection, run_id: str) -> RunRecord | None:
     rows = _BY_ID.execute(connection, {"wanted": run_id}).fetchall()
     return RunRecord(*rows[0]) if rows else None
+
+
+def read_under_way(connection: sa.Connection, caller: str, prompt: str, since: float) -> list[RunRecord]:
+    values = {"caller": caller, "title": title_of(prompt), "since": since}
+    return [RunRecord(*row) for row in _UNDER_WAY.execute(connection, values).fetchall()]
+
+
+def title_of(prompt: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in prompt[:120])
 
 
 def read_steps(connection: sa.Connection, run_id: str, start: int) -> list[JsonObject]:

@@ -309,7 +309,7 @@ class Journal(Store):
     def create_run(self, run_id: str, steps: Sequence[StepWriter], title: str, **origin: Any) -> bool:
         now, bodies = self.now(), [step() for step in steps]
         link: Link | None = origin.pop("link", None)
-        title = "".join(letter if letter.isprintable() else " " for letter in title[:120])
+        title = run_rows.title_of(title)
 
         def write(connection: sa.Connection) -> None:
             row = {"id": run_id, "status": "running", "title": title, "created": now, "updated": now}
@@ -347,6 +347,10 @@ class Journal(Store):
         if after:
             query = query.where(sa.tuple_(runs.c.created, runs.c.id) < (after.created, after.id))
         return self._runs(query.order_by(runs.c.created.desc(), runs.c.id.desc()).limit(limit))
+
+    def runs_under_way(self, caller: str, prompt: str, since: float) -> list[RunRecord]:
+        """List a caller's running runs whose prompt begins as this one does, and that have changed since a time."""
+        return self._database.read(partial(run_rows.read_under_way, caller=caller, prompt=prompt, since=since))
 
     def resumable(self) -> list[RunRecord]:
         """List the runs that are under way, perhaps in a process that has died, or are paused and due."""

@@ -8,6 +8,14 @@ metadata = sa.MetaData()
 
 meta = sa.Table("toolrail_meta", metadata, sa.Column("version", sa.Integer, nullable=False))
 
+
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
+    """Most rows are left out of it, so it costs the usual write nothing."""
+    return sa.Index(name, *columns, unique=unique, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+IS_CALLERS_RUN_UNDER_WAY = "status = 'running' AND caller IS NOT NULL"
+
 runs = sa.Table(
     "toolrail_runs",
     metadata,
@@ -25,6 +33,7 @@ runs = sa.Table(
     sa.Index("toolrail_runs_by_age", "created", "id"),
     sa.Index("toolrail_runs_by_caller", "caller", "created", "id"),
     sa.Index("toolrail_runs_by_status", "status", "created", "id"),
+    _partial_index("toolrail_runs_under_way", "caller", "title", where=IS_CALLERS_RUN_UNDER_WAY),
 )
 
 steps = sa.Table(
@@ -46,11 +55,6 @@ links = sa.Table(  # Which run follows which.
     sa.Index("toolrail_links_in_order", "owner", "conversation", "number", unique=True),
     sa.Index("toolrail_links_by_previous", "previous"),
 )
-
-
-def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
-    """Most rows are left out of it, so it costs the usual write nothing."""
-    return sa.Index(name, *columns, unique=unique, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
 
 
 IS_PENDING = "pending > 0"

@@ -8,13 +8,14 @@ that keeps it up, and workers wait `GRACE_SECONDS` before they take a run that h
 import os
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import TYPE_CHECKING
 
 from toolrail.errors import JournalError
+from toolrail.journal.records import RunRecord
 from toolrail.runtime.backends import Backend
 
 if TYPE_CHECKING:
@@ -99,3 +100,18 @@ async def attending(journal: "Journal", run_id: str, backend: Backend) -> AsyncI
 def attended_here() -> set[str]:
     """Give the ids of the runs that this process works on outside any worker, with or without a lease."""
     return {run.run_id for run in _keeper.runs.copy()}
+
+
+def unattended_among(runs: Sequence[RunRecord], journal: "Journal", grace: float) -> list[RunRecord]:
+    """Pick the runs that have no live lease. One under way must not have changed for `grace` seconds. It blocks."""
+    if not runs:
+        return []
+    is_held, here = journal.leases.by_run(), attended_here()
+    idle_since = journal.now() - grace
+
+    def is_unattended(run: RunRecord) -> bool:
+        if run.id in is_held:
+            return not is_held[run.id]
+        return run.status == "paused" or run.updated <= idle_since
+
+    return [run for run in runs if run.id not in here and is_unattended(run)]

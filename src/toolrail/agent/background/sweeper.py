@@ -14,19 +14,8 @@ RETRY_SECONDS = 60.0
 
 
 def unattended_runs(journal: Journal, grace: float) -> list[RunRecord]:
-    """List the runs that can go on and have no live lease. One under way must not have changed for `grace` seconds."""
-    runs = journal.resumable()
-    if not runs:
-        return []
-    is_held, here = journal.leases.by_run(), attendance.attended_here()
-    idle_since = journal.now() - grace
-
-    def is_unattended(run: RunRecord) -> bool:
-        if run.id in is_held:
-            return not is_held[run.id]
-        return run.status == "paused" or run.updated <= idle_since
-
-    return [run for run in runs if run.id not in here and is_unattended(run)]
+    """List the runs that can go on, and that nobody works on."""
+    return attendance.unattended_among(journal.resumable(), journal, grace)
 
 
 class RunSweeper:

@@ -125,6 +125,11 @@ class RunState:
         return (self.status, self.output) == (STOP.status, STOP.output)
 
     @property
+    def is_awaited(self) -> bool:
+        """Whether a program began it with `run`, and it has come to no halt at which that call could return."""
+        return self.start.process is not None and not any(isinstance(step, Halt) for step in self.steps)
+
+    @property
     def pending(self) -> Sequence[PendingCall]:
         """What a paused run waits for. Whoever has just paused it sets this, with the declared types."""
         if self._pending is None:

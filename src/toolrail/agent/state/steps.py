@@ -47,6 +47,8 @@ class Start:
     """These are set if it shares them with earlier runs. `RunContext` explains them."""
     origin: Literal["program", "service"] | None = None
     """Who began it, and so knows with what rights it may resume. Journal formats 1 and 2 do not say."""
+    process: str | None = None
+    """The process whose program called `run`, and waits for it to return. A run that was only stored has none."""
     is_erased: bool = False
     """Whether `Journal.erase` has blanked the run's steps."""
 

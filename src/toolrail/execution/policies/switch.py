@@ -60,7 +60,7 @@ def _is_part_of_work_begun(call: Call) -> bool:
     if call.key.is_undo_of(call.parent):
         return True
     others = call.context.store.calls(parent=call.parent)
-    return any(each.approved or (each.sequence and each.may_have_taken_effect) for each in others)
+    return any(each.approved or each.may_be_made_write for each in others)
 
 
 def _switch_against(call: Call, reads: Sequence[str] = ()) -> Switch | None:

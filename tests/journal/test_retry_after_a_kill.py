@@ -1,0 +1,80 @@
+"""A queue delivers a message again once its worker has been killed, and the program knows nothing of the first run."""
+
+import os
+import signal
+
+import pytest
+
+from tests.agent.test_plain_retries import CHAT, PAY, send
+from tests.journal.desk import in_processes
+from toolrail import Agent, File, ToolExecutor, tool
+from toolrail.agent.background import attendance
+from toolrail.testing import ScriptedModel
+
+PROMPT = ["Pay.", File(b"An invoice.", "text/plain")]
+
+
+class Bank:
+    """It counts payments in a file, so that they outlast a process."""
+
+    def __init__(self, url, folder):
+        self.url, self.ledger = url, folder / "ledger"
+        self.ledger.touch()
+
+    @property
+    def payments(self):
+        return len(self.ledger.read_text())
+
+    def executor(self, after_paying=lambda: None):
+        def pay():
+            self.ledger.write_text("x" * (self.payments + 1))
+            after_paying()
+
+        return ToolExecutor([tool(pay, effect="write")], journal=self.url)
+
+    def be_killed(self, when):
+        def die():
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        def turns():
+            if when != "before the write":
+                yield PAY
+            die()
+
+        executor = self.executor(die) if when == "in the write" else self.executor()
+        Agent(ScriptedModel(turns()), executor).run(PROMPT, caller="ann")
+
+    def send(self, *turns, **options):
+        return send(self.executor(), *turns, text=PROMPT, **options)
+
+    def recover(self):
+        return Agent(ScriptedModel([PAY, "Done."]), self.executor()).recover()
+
+
+@pytest.fixture
+def bank(journal_url, tmp_path, monkeypatch):
+    monkeypatch.setattr(attendance, "GRACE_SECONDS", 3600)  # So that a slow machine changes nothing.
+    return Bank(journal_url, tmp_path)
+
+
+@pytest.mark.parametrize("when", ["before the write", "in the write", "after the write"])
+@pytest.mark.parametrize("order", [["retry"], ["retry", "worker"], ["worker", "retry"]])
+def test_a_message_that_is_delivered_again_after_a_kill_pays_once(bank, when, order, monkeypatch):
+    assert in_processes(1, bank.be_killed, when) == [-signal.SIGKILL]
+    for step in order:
+        with monkeypatch.context() as patch:
+            if step == "worker":
+                patch.setattr(attendance, "GRACE_SECONDS", 0)
+                assert len(bank.recover()) == 1
+            else:
+                assert bank.send(PAY, "Done.").status == "completed"
+    assert bank.payments == 1
+    bank.send(PAY, "Done.")
+    assert bank.payments == 2
+
+
+@pytest.mark.parametrize("other", [{"caller": "bob"}, {"tenant": "acme"}, {"history": CHAT}, {"system_prompt": "Hi."}])
+def test_a_killed_run_holds_back_no_other_message(bank, other):
+    assert in_processes(1, bank.be_killed, "after the write") == [-signal.SIGKILL]
+    bank.send(PAY, "Done.", **other)
+    assert bank.payments == 2
