@@ -10,7 +10,7 @@ from enum import Enum
 from functools import cached_property
 from pathlib import PurePosixPath
 from types import MappingProxyType, SimpleNamespace
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 import attrs
 import jsonschema_rs
@@ -37,6 +37,7 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from toolrail.rendering import materialize, render
+from toolrail.rendering.converters import holds_nothing_hidden
 from toolrail.schema.signatures.signature import output_schema
 from toolrail.utils.sensitive import MASK
 
@@ -247,13 +248,57 @@ class Underscored:
 
 @pytest.mark.parametrize("cls", [Login, Deferred, Computed, Underscored])
 @pytest.mark.parametrize(
-    "kind", [str, int | None, dict[str, str], list[str], Sequence[str], Json, Callable, Box[int], Login | date, date]
+    "kind",
+    [
+        *(str, int | None, dict[str, str], list[str], Sequence[str], Json, Callable, Box[int], Login | date, date),
+        *(Literal["a"], list[Literal["a"]], dict[str, Literal[1, "a"]], Literal["a"] | None),
+    ],
 )
 @pytest.mark.parametrize("wrap", [lambda value: value, lambda value: [value], lambda value: {"a": value}])
 def test_it_is_masked_in_a_field_that_was_assigned_another_type(cls, kind, wrap):
     holder = create_model("Holder", held=(kind, ...), other=(int, 1)).model_construct(held=wrap(cls()))
     text = json.dumps(read([holder]))
     assert ("private" in text, '"other": 1' in text) == (False, True)
+
+
+class Shown(BaseModel):
+    token: str = "public"
+
+
+class Closed(BaseModel):
+    token: str = Field("private", repr=False)
+
+
+class Tree(BaseModel):
+    kind: Literal["tree"] = "tree"
+    leaf: Shown = Shown()
+    children: list["Tree"] = []
+
+
+@pytest.mark.parametrize("name", ["kind", "leaf"])
+@pytest.mark.parametrize("depth", [0, 1, 20])
+@pytest.mark.parametrize("wrap", [lambda tree: tree, lambda tree: [tree] * 20, pydantic.RootModel[Tree]])
+def test_so_it_is_at_any_depth_and_where_the_declared_class_shows_a_field_of_that_name(name, depth, wrap):
+    tree = Tree().model_copy(update={name: Closed()})
+    for _ in range(depth):
+        tree = Tree(children=[Tree(), tree])
+    text = json.dumps(read(wrap(tree)))
+    assert ("private" in text, '"children": []' in text) == (False, True)
+
+
+def test_so_it_is_in_what_a_computed_field_gives():
+    class Holder(BaseModel):
+        @pydantic.computed_field
+        def held(self) -> Shown:
+            return Closed()
+
+    assert read(Holder()) == {"held": {}}
+
+
+def test_looking_for_it_ends_in_a_tree_whose_children_hold_their_parent():
+    parent = Tree()
+    parent.children += [Tree(children=[parent]) for _ in range(30)]
+    assert not holds_nothing_hidden(parent)
 
 
 def test_a_serializer_reads_a_mask_in_the_keys_and_values_of_any_mapping():

@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationUnexpectedValue, SchemaSerializer, core_schema
 
-from toolrail.rendering.hidden import hidden_fields, masked, secret_columns, secretly_named
+from toolrail.rendering.hidden import hidden_fields, masked, secret_columns, secretly_named, shown_by_pydantic
 from toolrail.rendering.registered import renderer_for
 from toolrail.utils.enums import by_name, opaque_members
 from toolrail.utils.sensitive import MASK
@@ -50,14 +50,24 @@ def dump(model: Any, simplify: Callable[[Any], Any], key: Callable[[Any], Any], 
     return serializer.to_python(model, mode="json", by_alias=True, warnings=warnings, fallback=fallback)
 
 
-def held_classes(cls: type) -> list[type] | None:
-    """List the models and dataclasses inside a class. None means that its own serializer could break a rule."""
+def unchecked_fields(cls: type) -> list[str] | None:
+    """Name the fields in which pydantic would write, with no warning, an instance of a class that is not declared.
+
+    None means that the class's own serializer could break a rule, whatever its fields hold.
+    """
     nodes = list(schema_nodes(cls))
-    if any(map(_may_break_a_rule, nodes)):
+    computed = (node for node in nodes if node.get("type") == "computed-field")
+    if any(map(_may_break_a_rule, nodes)) or any(map(_is_unchecked, computed)):
         return None
-    may_hold_itself = any(node.get("type") == "definition-ref" for node in nodes)
-    classes = {node["cls"] for node in nodes if node.get("type") in _CLASSES}
-    return list(classes if may_hold_itself else classes - {cls})
+    own = next((node for node in nodes if node.get("cls") is cls and node.get("type") in _CLASSES), None)
+    if own is None:  # It has no schema, as a date has none, or one of its own making.
+        return None if any(map(_is_unchecked, nodes[:1])) else []
+    fields = {"root": own["schema"]} if own.get("root_model") else _fields_of(own)
+    return [name for name, field in fields.items() if _is_unchecked(field)]
+
+
+def _is_unchecked(field: Node) -> bool:
+    return any(node.get("type") in (*_CLASSES, "literal", "definition-ref") for node in _nodes_in(field))
 
 
 def schema_nodes(cls: type) -> Iterator[Node]:
@@ -157,6 +167,8 @@ def _by_our_rules(node: Node) -> Node:
         return _ANY
     if node["type"] == "enum" and opaque_members(node["cls"]):
         return _with_function(partial(_enum_name, node["cls"]))
+    if node["type"] == "literal":
+        return node | {"serialization": core_schema.wrap_serializer_function_ser_schema(_write_literal)}
     if node["type"] in _COLLECTIONS:
         kind = tuple if node["type"] == "tuple" else list
         write_items = core_schema.wrap_serializer_function_ser_schema(partial(_write_items, kind))
@@ -187,13 +199,17 @@ def _under_own_serializer(node: Node, own: Node, owner: Node | None) -> Node:
 
 def _written_keys(node: Node) -> dict[str, str]:
     """Give the key that each field of a class is written under."""
+    fields = _fields_of(node).items()
+    return {name: field.get("serialization_alias") or field.get("alias") or name for name, field in fields}
+
+
+def _fields_of(node: Node) -> dict[str, Node]:
+    """Give the fields of a class's node by name, with the computed ones. A root model has none."""
     while node["type"] not in ("model-fields", "dataclass-args") and "schema" in node and not node.get("root_model"):
         node = node["schema"]
     fields = node.get("fields", {})
-    named = fields.items() if isinstance(fields, dict) else ((field["name"], field) for field in fields)
-    computed = {each["property_name"]: each.get("alias") for each in node.get("computed_fields", ())}
-    aliases = {name: field.get("serialization_alias") for name, field in named} | computed
-    return {name: alias or name for name, alias in aliases.items()}
+    named = fields if isinstance(fields, dict) else {field["name"]: field for field in fields}
+    return named | {each["property_name"]: each for each in node.get("computed_fields", ())}
 
 
 def _write_instance(declared: type, keys: dict[str, str], is_polymorphic: bool, value: Any, handler: Any) -> Any:
@@ -227,6 +243,11 @@ def _is_mapped_dataclass(cls: type) -> bool:
 def _write_items(kind: type, value: Any, handler: Any) -> Any:
     """Write any collection as the declared one. An assignment is not validated, and may have left another kind."""
     return handler(kind(value) if isinstance(value, list | tuple | set | frozenset | deque | Iterator) else value)
+
+
+def _write_literal(value: Any, handler: Any) -> Any:
+    """pydantic writes whatever has been assigned to such a field, with no warning."""
+    return handler(masked(value, {}, shown_by_pydantic))
 
 
 def _call_with_masks(serializer: Callable[..., Any], *arguments: Any) -> Any:

@@ -16,7 +16,7 @@ from pydantic_core import PydanticSerializationError, SchemaSerializer, core_sch
 from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.rendering.clipping import clip, replace_surrogates
-from toolrail.rendering.converters import converter_for, is_native, native, own_words
+from toolrail.rendering.converters import converter_for, holds_nothing_hidden, is_flat, is_native, native, own_words
 from toolrail.rendering.hidden import declared_fields, masked, shown_by_pydantic
 from toolrail.rendering.pydantic_models import SCALARS, dump
 from toolrail.utils.enums import by_name
@@ -72,7 +72,7 @@ def as_plain(value: Any) -> Any:
 
 def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ()) -> Any:
     """Convert a value until only JSON's types, and those that pydantic writes well, are left in it."""
-    if is_plain(value, is_native):
+    if is_plain(value, is_flat) or (is_plain(value, is_native) and holds_nothing_hidden(value)):
         return value
     kind: type = type(value)
     if id(value) in inside:

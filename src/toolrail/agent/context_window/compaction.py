@@ -69,10 +69,9 @@ def _with_results_clipped(transcript: Transcript, cut: Cut, start: int, room: in
 
 def _sizes(transcript: Transcript, cut: Cut) -> list[int]:
     """List, by position, the tokens of what is shown before it. The task counts apart."""
-    numbers = accumulate(message["role"] == "tool" for message in transcript.messages)
     sizes = (
-        0 if position < cut.dropped or position == cut.task else tokens_of(transcript.shown(position, number, cut))
-        for position, number in enumerate(numbers)
+        0 if position < cut.dropped or position == cut.task else tokens_of(transcript.shown(position, cut))
+        for position in range(len(transcript.messages))
     )
     return [*accumulate(sizes, initial=0)]
 

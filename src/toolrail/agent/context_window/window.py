@@ -1,14 +1,14 @@
 """What the model is sent of a history. The history itself never changes: compaction is only another view of it."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from toolrail.agent.context_window.note import (
     HISTORY,
     DenialsBehind,
     WritesBehind,
-    handle_of,
+    answered_calls,
     message_handle,
     write_note,
 )
@@ -62,6 +62,8 @@ class Transcript:
     """Whether the model can be offered `read_result`."""
     max_content: int = MAX_CONTENT
     """The executor's cap on a result with the text of its files. It also caps each text file that the user attaches."""
+    _answered: dict[int, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)
+    """By position, each result's handle and call. It is filled only once a result is cut, and most never are."""
 
     def note(self, cut: Cut) -> str:
         left_out = self.messages[: cut.dropped]
@@ -69,8 +71,8 @@ class Transcript:
             left_out, cut.task, cut.note_limit, cut.summary, self.writes_behind, self.denials_behind, self.can_read
         )
 
-    def shown(self, position: int, number: int, cut: Cut, entry: Mapping[str, Any] | None = None) -> Message:
-        """Give one message as the model sees it. If it is a result, it is the history's `number`th, and `entry`'s."""
+    def shown(self, position: int, cut: Cut) -> Message:
+        """Give one message as the model sees it."""
         message = self.messages[position]
         if message["role"] != "tool":
             is_old = position < cut.masked and position != cut.task and message["role"] in ("user", "assistant")
@@ -79,22 +81,29 @@ class Transcript:
         text = text_of(read["content"])
         shortest = _SHORTEST_MASKED_ERROR if message.get("is_error") else _SHORTEST_MASKED
         if position < cut.masked and (len(text) > shortest or message.get("media")):
-            return {
-                **message,
-                "content": f"[Left out to save room.{self._how_to_read(handle_of(number))}]{self._edits_behind(entry)}",
-                "media": [],
-            }
+            left_out = f"[Left out to save room.{self._how_to_read_result(position)}]"
+            return {**message, "content": left_out + self._edits_behind(position), "media": []}
         if position < cut.clipped and len(text) > cut.clip_to:
-            text = clip(text, min(cut.clip_to, self.max_content)) + self._edits_behind(entry)
+            text = clip(text, min(cut.clip_to, self.max_content)) + self._edits_behind(position)
         elif read is not message and len(text) > self.max_content:
             text = clip(text, self.max_content)
         elif not (position in self.capped and self.can_read):
             return message
-        return {**read, "content": f"{text}\n[This is only a part.{self._how_to_read(handle_of(number))}]"}
+        return {**read, "content": f"{text}\n[This is only a part.{self._how_to_read_result(position)}]"}
 
-    def _edits_behind(self, entry: Mapping[str, Any] | None) -> str:
+    def _handle_and_call(self, position: int) -> tuple[str, Mapping[str, Any]]:
+        if position not in self._answered:
+            self._answered.update((at, (handle, entry)) for at, handle, entry in answered_calls(self.messages))
+        return self._answered[position]
+
+    def _how_to_read_result(self, position: int) -> str:
+        handle, _ = self._handle_and_call(position)
+        return self._how_to_read(handle)
+
+    def _edits_behind(self, position: int) -> str:
         """Tell of a person's changes, since the call still shows the model's own arguments once its result is cut."""
-        edited = [write.for_the_model() for write in self.writes_behind(entry) if write.is_edited] if entry else []
+        _, entry = self._handle_and_call(position)
+        edited = [write.for_the_model() for write in self.writes_behind(entry) if write.is_edited]
         return f"\n[It ran {clip('; '.join(edited), _LONGEST_EDITS)}.]" if edited else ""
 
     def _with_files_capped(self, position: int) -> Message:
@@ -126,24 +135,15 @@ class Window:
         self.transcript, self.cut = transcript, cut
         self._view: list[Message] = []
         self._seen = cut.dropped
-        self._results = sum(message["role"] == "tool" for message in transcript.messages[: cut.dropped])
         self._measured = self._tokens = 0
-        self._entries: dict[str, Any] = {}
-        """By their ids, the calls of the latest turn in the view."""
         if cut.dropped:
             self._add_head()
 
     @property
     def messages(self) -> list[Message]:
-        history = self.transcript.messages
-        for position in range(self._seen, len(history)):
-            message: Any = history[position]
-            if message["role"] == "assistant":
-                self._entries = {entry["id"]: entry for entry in message.get("tool_calls", ())}
-            self._results += message["role"] == "tool"
-            entry = self._entries.get(message.get("tool_call_id"))
-            self._view.append(self.transcript.shown(position, self._results, self.cut, entry))
-        self._seen = len(history)
+        end = len(self.transcript.messages)
+        self._view += (self.transcript.shown(position, self.cut) for position in range(self._seen, end))
+        self._seen = end
         return self._view
 
     @property
@@ -159,7 +159,7 @@ class Window:
         self._view += (message for message in history[: cut.dropped] if message["role"] in ("system", "developer"))
         pieces: list[Any] = [self.transcript.task(cut)["content"], note] if cut.task < cut.dropped else [note]
         if cut.dropped < len(history) and history[cut.dropped]["role"] == "user":
-            pieces.append(self.transcript.shown(cut.dropped, self._results, cut)["content"])
+            pieces.append(self.transcript.shown(cut.dropped, cut)["content"])
             self._seen += 1
         self._view.append({"role": "user", "content": _joined(pieces)})
 
