@@ -11,7 +11,6 @@ import sqlalchemy as sa
 
 from toolrail.journal import audit, marks, notices, spending, switches, texts
 from toolrail.journal.database import Conflict
-from toolrail.journal.interface import MAX_ALIKE
 from toolrail.journal.lifecycle import Change, revise
 from toolrail.journal.recent import MIN_ITEMS, Recent
 from toolrail.journal.records import CallRecord, KeyTaken, ParentChanged
@@ -51,7 +50,7 @@ def _alike_anywhere() -> sa.Select[*tuple[Any, ...]]:
     action = sa.bindparam("action", type_=sa.Text)
     is_current = sa.or_(sa.text("(pending > 0 OR state = 'ready')"), calls.c.updated >= sa.bindparam("since"))
     query = calls.select().where((calls.c.action == action) | (calls.c.edited_action == action), is_current)
-    return query.order_by(calls.c.updated.desc()).suffix_with(f"LIMIT {MAX_ALIKE}")
+    return query.order_by(calls.c.updated.desc()).suffix_with(sa.text("LIMIT :limit"))
 
 
 _ALIKE_IN_SCOPE = Prepared(_alike_in_scope())
@@ -137,10 +136,12 @@ def read_alike_in_scope(
     return _records(connection, _ALIKE_IN_SCOPE.execute(connection, values).fetchall(), with_texts=False)
 
 
-def read_alike_anywhere(connection: sa.Connection, action: str, since: float, scope: str | None) -> list[CallRecord]:
+def read_alike_anywhere(
+    connection: sa.Connection, action: str, since: float, scope: str | None, limit: int
+) -> list[CallRecord]:
     query = _ALIKE_ANYWHERE if scope is None else _LATEST_IN_SCOPE
-    rows = query.execute(connection, {"action": action, "since": since, "scope": scope}).fetchall()
-    return _records(connection, rows, with_texts=False)
+    rows = query.execute(connection, {"action": action, "since": since, "scope": scope, "limit": limit}).fetchall()
+    return _records(connection, rows[::-1], with_texts=False)
 
 
 def write(connection: sa.Connection, changes: Sequence[Change], now: float) -> list[CallRecord]:

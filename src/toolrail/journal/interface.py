@@ -123,11 +123,24 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def alike_anywhere(self, action: str, since: float, scope: str | None = None) -> list[CallRecord]:
+    def alike_anywhere(
+        self, action: str, since: float, scope: str | None = None, limit: int = MAX_ALIKE
+    ) -> list[CallRecord]:
         """List the latest records with this `Identity.action` that are open, or have changed since a time.
 
-        It may stop at `MAX_ALIKE`. With a `scope`, it lists only that one's.
+        The last to have changed comes last. With a `scope`, it lists only that one's.
         """
+
+    def enough_alike(
+        self, action: str, since: float, is_enough: Callable[[list[CallRecord]], bool], scope: str | None = None
+    ) -> list[CallRecord]:
+        """List more and more of those until there are enough, so that none which matters is crowded out."""
+        limit = MAX_ALIKE
+        while True:
+            alike = self.alike_anywhere(action, since, scope, limit)
+            if len(alike) < limit or is_enough(alike):
+                return alike
+            limit *= 2
 
     @abstractmethod
     def latest_in_scope(self, scope: str) -> CallRecord | None:

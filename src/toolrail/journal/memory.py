@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from toolrail.journal import budgets, lifecycle
 from toolrail.journal.budgets import Spent
-from toolrail.journal.interface import StepWriter, Store
+from toolrail.journal.interface import MAX_ALIKE, StepWriter, Store
 from toolrail.journal.keys import CALLERS_DAY, EXPENDABLE, is_callers_scope
 from toolrail.journal.lifecycle import Change, Event
 from toolrail.journal.records import (
@@ -120,9 +120,12 @@ class MemoryStore(Store):
             found = [self._calls[key] for key in dict.fromkeys(keys)]
         return sorted(found, key=attrgetter("created"))
 
-    def alike_anywhere(self, action: str, since: float, scope: str | None = None) -> list[CallRecord]:
+    def alike_anywhere(
+        self, action: str, since: float, scope: str | None = None, limit: int = MAX_ALIKE
+    ) -> list[CallRecord]:
         alike = (record for record in self._find("action", action) if scope in (None, record.scope))
-        return [record for record in alike if record.state in _OPEN or record.updated >= since]
+        current = (record for record in alike if record.state in _OPEN or record.updated >= since)
+        return sorted(current, key=lambda record: record.updated)[-limit:]
 
     def latest_in_scope(self, scope: str) -> CallRecord | None:
         return next((record for record in reversed(self.calls(scope=scope)) if record.request_digest), None)

@@ -28,7 +28,7 @@ from toolrail.journal import (
 from toolrail.journal.audit import EventFilter
 from toolrail.journal.conversations import Conversations, Link
 from toolrail.journal.database import Conflict, Database
-from toolrail.journal.interface import StepWriter, Store
+from toolrail.journal.interface import MAX_ALIKE, StepWriter, Store
 from toolrail.journal.leases import Leases
 from toolrail.journal.lifecycle import Change, Event, Expired
 from toolrail.journal.marks import Marks
@@ -252,8 +252,12 @@ class Journal(Store):
             lambda connection: call_rows.read_alike_in_scope(connection, name, action, scope, exchange)
         )
 
-    def alike_anywhere(self, action: str, since: float, scope: str | None = None) -> list[CallRecord]:
-        return self._database.read(lambda connection: call_rows.read_alike_anywhere(connection, action, since, scope))
+    def alike_anywhere(
+        self, action: str, since: float, scope: str | None = None, limit: int = MAX_ALIKE
+    ) -> list[CallRecord]:
+        return self._database.read(
+            lambda connection: call_rows.read_alike_anywhere(connection, action, since, scope, limit)
+        )
 
     def latest_in_scope(self, scope: str) -> CallRecord | None:
         query = calls.select().where(calls.c.scope == scope, calls.c.request_digest.is_not(None))

@@ -12,6 +12,7 @@ from tests.support import call
 from toolrail import Agent, Approval, Budget, Later, NotHappened, ToolError, ToolExecutor, tool
 from toolrail.execution.durability.attempt import Attempt
 from toolrail.execution.policies import twins
+from toolrail.journal.interface import MAX_ALIKE
 from toolrail.journal.records import Terms
 from toolrail.testing import ScriptedModel
 
@@ -396,3 +397,27 @@ def test_a_refusal_does_not_count_if_another_worker_has_asked_about_the_call_sin
 )
 def test_a_request_counts_those_that_a_framework_holds_and_says_so(nth, unstored, note, new_nth):
     assert twins.with_unstored(Terms(nth=nth), unstored) == Terms(note=note, nth=new_nth)
+
+
+def test_a_payment_is_told_of_however_many_identical_requests_have_been_denied_since(done, journal, clock):
+    executor = ToolExecutor([payer(done)], journal=journal)
+    executor.approve(*executor.execute(call("pay"), key="made").pending)
+    executor.execute(call("pay"), key="made")
+    for number in range(MAX_ALIKE + 1):
+        clock.now += 1
+        (request,) = executor.execute(call("pay"), key=f"denied-{number}").pending
+        executor.deny(request)
+    assert request.note == "This is a repeat: an identical call has succeeded in the last day."
+
+
+def test_the_warning_tells_of_the_latest_of_several_payments(done, maybe_journal):
+    executor = ToolExecutor([payer(done, approve=Approval(editable=["cents"]))], journal=maybe_journal)
+    model = ScriptedModel([[call("pay", cents=9)], "Done.", [call("pay")], "Done.", [call("pay")]])
+    agent = Agent(model, executor)
+    first = agent.run("Pay.")
+    executor.approve(*first.pending, arguments={"cents": 5})
+    agent.resume(first)
+    second = agent.run("Pay.")
+    agent.resume(second, approve=second.pending)
+    note = agent.run("Pay.").pending[0].note
+    assert ("had changed it" in second.pending[0].note, "had changed it" in note, done) == (True, False, [5, 5])

@@ -22,6 +22,7 @@ So a declared write is claimed with an *ordinal*, which the store gives to only 
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 
 from toolrail.errors import ToolError, ToolErrorType
@@ -32,7 +33,6 @@ from toolrail.execution.policies.contract import ALLOW, Allow, Ask, Policy, Refu
 from toolrail.execution.settings import BoundTool
 from toolrail.execution.stored_form import changed_identity
 from toolrail.execution.writes import undone_among
-from toolrail.journal.interface import MAX_ALIKE
 from toolrail.journal.keys import is_callers_scope
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import load_result
@@ -154,13 +154,15 @@ def _alike_records(call: Call) -> list[CallRecord]:
     if any(record.doubted for record in alike):  # Whether the model has been told of it may lie further back.
         alike = [*context.store.calls(scope=context.scope, name=call.name)]
     elif _is_declared(call.tool) and is_callers_scope(context.scope):  # The client may not have heard of a success.
-        recent = context.store.alike_anywhere(identity.action, context.store.now() - BOOKMARK_SECONDS, context.scope)
-        made = (record for record in recent if record.has_succeeded and record.ordinal and is_identical(call, record))
-        if len(recent) >= MAX_ALIKE and not any(made):  # Repeats or near misses have crowded the latest write out.
-            recent = [*context.store.calls(scope=context.scope, name=call.name)]
+        since = context.store.now() - BOOKMARK_SECONDS
+        recent = context.store.enough_alike(identity.action, since, partial(_has_made, call), context.scope)
         by_key = {record.key: record for record in (*alike, *recent)}
         alike = sorted(by_key.values(), key=lambda record: record.created)
     return [record for record in alike if record.key != call.key]
+
+
+def _has_made(call: Call, records: Sequence[CallRecord]) -> bool:
+    return any(record.has_succeeded and record.ordinal and is_identical(call, record) for record in records)
 
 
 def is_identical(call: Call, record: CallRecord) -> bool:

@@ -86,23 +86,23 @@ def _versions_of(call: Call) -> list[Identity]:
 
 
 def find_twins(call: Call, record: CallRecord | None) -> list[CallRecord]:
-    """List a call's twins, oldest first. Once it has been asked about, none drops out for its age. It blocks."""
+    """List a call's latest twins, oldest first. Once it has been asked about, none drops out for its age. It blocks."""
     store = call.context.store
     now = store.now()
     since = (record.created if record and record.created else now) - LATELY
-    alike = {
-        other.key: other
-        for identity in _versions_of(call)
-        for other in store.alike_anywhere(identity.action, since)
-        if other.key != call.key and other.subject.resembles(identity)
-    }
-    undone = undone_among(store, [other for other in alike.values() if other.has_succeeded])
 
-    def is_live(other: CallRecord) -> bool:
-        is_waiting = other.state in ("waiting", "ready") and not other.is_overdue(now)
-        return is_waiting or (other.may_have_taken_effect and other.key not in undone)
+    def live_among(identity: Identity, records: Sequence[CallRecord]) -> list[CallRecord]:
+        alike = [other for other in records if other.key != call.key and other.subject.resembles(identity)]
+        undone = undone_among(store, [other for other in alike if other.has_succeeded])
+        made = {other.key for other in alike if other.may_have_taken_effect} - undone
+        waiting = {other.key for other in alike if other.state in ("waiting", "ready") and not other.is_overdue(now)}
+        return [other for other in alike if other.key in made or other.key in waiting]
 
-    return list(filter(is_live, alike.values()))
+    def twins_of(identity: Identity) -> list[CallRecord]:
+        alike = store.enough_alike(identity.action, since, lambda some: len(live_among(identity, some)) >= MAX_ALIKE)
+        return live_among(identity, alike)[-MAX_ALIKE:]
+
+    return list({twin.key: twin for identity in _versions_of(call) for twin in twins_of(identity)}.values())
 
 
 def _count_effects(twins: Sequence[CallRecord]) -> int:
