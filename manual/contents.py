@@ -83,7 +83,7 @@ INTERNAL = {
     "Budget": "tools label unit",
     "Caller": "identity is_operator dependencies may_decide may_manage",
     "Erasure": "require_finished",
-    "Journal": "apply update log_run runs resumable is_journal",
+    "Journal": "apply update log_run runs runs_under_way resumable enough_alike is_journal",
     "McpTools": "__init__ check_policies instructions_for",
     "Oidc": "identify",
     "OpenAPITools": "__init__ check_policies",
