@@ -1,6 +1,9 @@
 """A program that retries a failed run may pass nothing of that run."""
 
 import asyncio
+import sys
+from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 
@@ -8,6 +11,7 @@ from tests.clocks import Clock
 from tests.support import call
 from toolrail import Agent, File, Injected, Journal, JournalError, ProviderError, ToolExecutor, Untrusted, tool
 from toolrail.agent.background import attendance
+from toolrail.agent.conversations import failures
 from toolrail.journal.database import Database
 from toolrail.testing import ScriptedModel
 
@@ -269,7 +273,7 @@ def test_a_run_on_another_machine_has_failed_once_a_worker_would_take_it(
             executor.journal.leases.take(executor.journal.runs()[0].id, "holder", 30)
         clock.now += seconds
         send(executor, PAY, "Done.")
-        yield "Done."
+        yield from ["Done."] * 2  # If it has been given up for dead, it asks again.
 
     monkeypatch.setattr(attendance._keeper, "add", lambda run: None)  # This process does not know of the run.
     Agent(ScriptedModel(overtaken()), executor).run("Pay.", caller="ann")
@@ -288,3 +292,75 @@ def test_a_run_that_is_slow_or_only_stored_has_not_failed(executor, paid, clock)
     Agent(ScriptedModel(overtaken()), executor).run("Pay.", caller="ann")
     Agent(ScriptedModel([PAY, "Done."]), executor).resume(stored)
     assert paid == [1, 1, 1]
+
+
+def at_once(executor, *scripts):
+    """Begin a run for each script, and only then play them, the last first."""
+
+    def turns():
+        if scripts[1:]:
+            at_once(executor, *scripts[1:])
+        yield from scripts[0]
+
+    with suppress(ProviderError):
+        Agent(ScriptedModel(turns()), executor).run("Pay.", caller="ann")
+
+
+@pytest.mark.parametrize("written", [0, 1, 3])
+def test_jobs_that_failed_together_and_are_retried_together_each_pay_once(executor, paid, written):
+    at_once(executor, *[[PAY, DOWN]] * written, *[[DOWN]] * (3 - written))
+    at_once(executor, *[[PAY, "Done."]] * 3)
+    assert len(paid) == 3
+    send(executor, PAY, "Done.")
+    assert len(paid) == 4
+
+
+def test_of_two_retries_that_see_one_failure_as_free_only_one_takes_it(executor, paid, monkeypatch):
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        send(executor, PAY, [call("ship")])
+        return failures.take_one(*arguments)
+
+    send(executor, DOWN)
+    monkeypatch.setattr(failures, "take_one", overtaken)
+    send(executor, PAY, "Done.")
+    assert paid == [1, 1]
+
+
+def test_a_run_that_a_signal_handler_has_ended_has_failed(executor, paid):
+    def turns():
+        yield PAY
+        sys.exit(1)
+
+    with pytest.raises(SystemExit):
+        Agent(ScriptedModel(turns()), executor).run("Pay.", caller="ann")
+    send(executor, PAY, "Done.")
+    assert paid == [1]
+
+
+@pytest.mark.parametrize("executor", ["journal"], indirect=True)
+@pytest.mark.parametrize(("is_resumed", "payments"), [(False, 1), (True, 2)])
+def test_a_failure_that_the_journal_could_not_take_is_noted_later(executor, paid, monkeypatch, is_resumed, payments):
+    with monkeypatch.context() as patch:
+        patch.setattr(failures, "add", Mock(side_effect=JournalError("Away.")))
+        failed = send(executor, PAY, DOWN)
+    if is_resumed:
+        Agent(ScriptedModel(["Done."]), executor).resume(failed)
+    send(executor, PAY, "Done.")
+    assert len(paid) == payments
+
+
+@pytest.mark.parametrize("executor", ["journal"], indirect=True)
+def test_the_ten_minutes_count_from_when_a_long_step_was_last_known_to_go_on(executor, paid, clock, monkeypatch):
+    def slow():
+        yield PAY
+        clock.now += 900
+        attended[0].keep()
+        clock.now += 60  # Its machine has died, and its lease has run out.
+        send(executor, PAY, "Done.")
+        yield from ["Done."] * 2
+
+    attended = []
+    monkeypatch.setattr(attendance._keeper, "add", attended.append)
+    Agent(ScriptedModel(slow()), executor).run("Pay.", caller="ann")
+    assert paid == [1]

@@ -2,12 +2,13 @@
 
 import os
 import signal
+import time
 
 import pytest
 
 from tests.agent.test_plain_retries import CHAT, PAY, send
 from tests.journal.desk import in_processes
-from toolrail import Agent, File, ToolExecutor, tool
+from toolrail import Agent, File, Journal, ToolExecutor, tool
 from toolrail.agent.background import attendance
 from toolrail.testing import ScriptedModel
 
@@ -20,6 +21,7 @@ class Bank:
     def __init__(self, url, folder):
         self.url, self.ledger = url, folder / "ledger"
         self.ledger.touch()
+        self.ahead = 0
 
     @property
     def payments(self):
@@ -30,7 +32,9 @@ class Bank:
             self.ledger.write_text("x" * (self.payments + 1))
             after_paying()
 
-        return ToolExecutor([tool(pay, effect="write")], journal=self.url)
+        return ToolExecutor(
+            [tool(pay, effect="write")], journal=Journal(self.url, clock=lambda: time.time() + self.ahead)
+        )
 
     def be_killed(self, when):
         def die():
@@ -65,7 +69,7 @@ def test_a_message_that_is_delivered_again_after_a_kill_pays_once(bank, when, or
         with monkeypatch.context() as patch:
             if step == "worker":
                 patch.setattr(attendance, "GRACE_SECONDS", 0)
-                assert len(bank.recover()) == 1
+                assert len(bank.recover()) == (order[0] == "worker")  # A retry has taken its work over.
             else:
                 assert bank.send(PAY, "Done.").status == "completed"
     assert bank.payments == 1
@@ -77,4 +81,33 @@ def test_a_message_that_is_delivered_again_after_a_kill_pays_once(bank, when, or
 def test_a_killed_run_holds_back_no_other_message(bank, other):
     assert in_processes(1, bank.be_killed, "after the write") == [-signal.SIGKILL]
     bank.send(PAY, "Done.", **other)
+    assert bank.payments == 2
+
+
+@pytest.mark.parametrize("when", ["in the write", "after the write"])
+@pytest.mark.parametrize("order", ["resume", "cancel"])
+def test_an_operator_who_sees_to_the_killed_run_has_not_answered_its_caller(bank, when, order):
+    assert in_processes(1, bank.be_killed, when) == [-signal.SIGKILL]
+    agent = Agent(ScriptedModel(["Done."]), bank.executor())
+    getattr(agent, order)(*agent.runs())
+    bank.send(PAY, "Done.")
+    assert bank.payments == 1
+
+
+def test_a_run_that_is_recovered_the_next_day_holds_back_no_write_of_that_day(bank):
+    assert in_processes(1, bank.be_killed, "after the write") == [-signal.SIGKILL]
+    bank.ahead = 86400
+    assert len(bank.recover()) == 1
+    bank.send(PAY, "Done.")
+    assert bank.payments == 2
+
+
+def test_a_killed_run_that_wrote_nothing_stands_for_one_retry_and_no_more(bank):
+    assert in_processes(1, bank.be_killed, "before the write") == [-signal.SIGKILL]
+
+    def overtaken():
+        bank.send(PAY, "Done.")
+        yield from [PAY, "Done."]
+
+    Agent(ScriptedModel(overtaken()), bank.executor()).run(PROMPT, caller="ann")
     assert bank.payments == 2

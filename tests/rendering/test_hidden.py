@@ -37,7 +37,7 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from toolrail.rendering import materialize, render
-from toolrail.rendering.converters import holds_nothing_hidden
+from toolrail.rendering.held import holds_only_declared
 from toolrail.schema.signatures.signature import output_schema
 from toolrail.utils.sensitive import MASK
 
@@ -286,19 +286,32 @@ def test_so_it_is_at_any_depth_and_where_the_declared_class_shows_a_field_of_tha
     assert ("private" in text, '"children": []' in text) == (False, True)
 
 
-def test_so_it_is_in_what_a_computed_field_gives():
+@pytest.mark.parametrize("kind", [Shown, str, dict[str, str], list[int], Literal["a"], Tree])
+@pytest.mark.parametrize("give", [Closed, lambda: [Closed()], lambda: iter([Closed()])])
+def test_so_it_is_in_what_a_computed_field_gives(kind, give):
     class Holder(BaseModel):
-        @pydantic.computed_field
-        def held(self) -> Shown:
-            return Closed()
+        other: int = 1
 
-    assert read(Holder()) == {"held": {}}
+        @pydantic.computed_field(return_type=kind)
+        def held(self):
+            return give()
+
+    text = json.dumps(read([Holder()]))
+    assert ("private" in text, '"other": 1' in text) == (False, True)
+
+
+def test_so_it_is_under_a_model_that_only_looks_like_the_declared_one():
+    lookalike = create_model("Lookalike", kind=(str, "tree"), leaf=(str, ""), children=(list[int], []))
+    tree = Tree().model_copy(update={"children": [lookalike.model_construct(leaf=Closed())]})
+    assert "private" not in json.dumps(read(tree))
 
 
 def test_looking_for_it_ends_in_a_tree_whose_children_hold_their_parent():
     parent = Tree()
     parent.children += [Tree(children=[parent]) for _ in range(30)]
-    assert not holds_nothing_hidden(parent)
+    assert holds_only_declared(parent)
+    parent.children[-1].leaf = Closed()
+    assert not holds_only_declared(parent)
 
 
 def test_a_serializer_reads_a_mask_in_the_keys_and_values_of_any_mapping():

@@ -183,10 +183,8 @@ class RunSession:
         await self._recall_given_history()
         if not self._is_new:
             await self._watch()
-        # A worker takes up a run once its program has gone, and that program's user gets no answer from it.
-        is_abandoned = self._has_lease and self.state.is_awaited
-        if is_abandoned:
-            await retries.note_failure(loop)
+        # If the program that began it has gone, that program's user gets no answer from it.
+        is_abandoned = not self._is_new and await retries.note_if_abandoned(loop, is_worker=self._has_lease)
         journal = loop.settings.executor.journal
         try:
             if journal is None or self._has_lease:
@@ -194,7 +192,7 @@ class RunSession:
             else:
                 async with attending(journal, self.state.id, loop.backend):
                     run = await loop.run()
-        except (Exception, asyncio.CancelledError, KeyboardInterrupt):
+        except (Exception, asyncio.CancelledError, KeyboardInterrupt, SystemExit):
             await retries.note_failure(loop)
             raise
         if run.status == "completed" and not is_abandoned:
@@ -206,6 +204,7 @@ class RunSession:
         loop = self._loop
         if self.state.status in RESUMABLE:
             await self._log(lifecycle.RunCancelled(by))
+            await retries.note_if_abandoned(loop, is_worker=False)
         loop.context = replace(loop.context, operator=by)
         await loop.cancel(even_at_a_limit=even_at_a_limit)
         return self.snapshot()
@@ -279,8 +278,7 @@ class RunSession:
         if state.given:
             await self._follow_given_history()
         link = await chain.join(loop, options, self._open_earlier)
-        if options.get("run_id") is None:  # A program that names its runs has said that this one is another.
-            await retries.join_failed_run(loop)
+        await retries.join_failed_run(loop, is_named=options.get("run_id") is not None)
         if state.start.scope:
             loop.context = replace(loop.context, scope=state.scope, exchange=state.exchange)
             loop.context.activity.records_all_writes = True

@@ -46,16 +46,19 @@ def _alike_in_scope() -> sa.CompoundSelect[Any]:
     return sa.union_all(as_sent.where(is_wanted), as_edited.where(is_wanted)).order_by("created", "key")
 
 
-def _alike_anywhere() -> sa.Select[*tuple[Any, ...]]:
+@cache
+def _alike_anywhere(has_scope: bool, states: tuple[str, ...]) -> Prepared:
     action = sa.bindparam("action", type_=sa.Text)
     is_current = sa.or_(sa.text("(pending > 0 OR state = 'ready')"), calls.c.updated >= sa.bindparam("since"))
     query = calls.select().where((calls.c.action == action) | (calls.c.edited_action == action), is_current)
-    return query.order_by(calls.c.updated.desc()).suffix_with(sa.text("LIMIT :limit"))
+    if has_scope:
+        query = query.where(calls.c.scope == sa.bindparam("scope", type_=sa.Text))
+    if states:  # As an expression, so that the index of actions is the one in use.
+        query = query.where((calls.c.state + sa.text("''")).in_(list(map(sa.bindparam, states))))
+    return Prepared(query.order_by(calls.c.updated.desc()).suffix_with(sa.text("LIMIT :limit")))
 
 
 _ALIKE_IN_SCOPE = Prepared(_alike_in_scope())
-_ALIKE_ANYWHERE = Prepared(_alike_anywhere())
-_LATEST_IN_SCOPE = Prepared(_alike_anywhere().where(calls.c.scope == sa.bindparam("scope", type_=sa.Text)))
 
 
 def read(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[CallRecord]:
@@ -137,10 +140,10 @@ def read_alike_in_scope(
 
 
 def read_alike_anywhere(
-    connection: sa.Connection, action: str, since: float, scope: str | None, limit: int
+    connection: sa.Connection, action: str, since: float, scope: str | None, states: tuple[str, ...], limit: int
 ) -> list[CallRecord]:
-    query = _ALIKE_ANYWHERE if scope is None else _LATEST_IN_SCOPE
-    rows = query.execute(connection, {"action": action, "since": since, "scope": scope, "limit": limit}).fetchall()
+    values = {"action": action, "since": since, "scope": scope, "limit": limit} | {state: state for state in states}
+    rows = _alike_anywhere(scope is not None, states).execute(connection, values).fetchall()
     return _records(connection, rows[::-1], with_texts=False)
 
 

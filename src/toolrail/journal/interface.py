@@ -20,6 +20,8 @@ T = TypeVar("T")
 StepWriter: TypeAlias = Callable[[], JsonObject]
 """It gives the stored form of a run's step. A store that may never need that form calls it late, or not at all."""
 
+States: TypeAlias = tuple[CallState, ...]
+
 MAX_ALIKE = 100
 
 
@@ -124,20 +126,25 @@ class Store(ABC):
 
     @abstractmethod
     def alike_anywhere(
-        self, action: str, since: float, scope: str | None = None, limit: int = MAX_ALIKE
+        self, action: str, since: float, scope: str | None = None, states: States = (), limit: int = MAX_ALIKE
     ) -> list[CallRecord]:
         """List the latest records with this `Identity.action` that are open, or have changed since a time.
 
-        The last to have changed comes last. With a `scope`, it lists only that one's.
+        The last to have changed comes last. With a `scope` or `states`, it lists only those that have them.
         """
 
     def enough_alike(
-        self, action: str, since: float, is_enough: Callable[[list[CallRecord]], bool], scope: str | None = None
+        self,
+        action: str,
+        since: float,
+        is_enough: Callable[[list[CallRecord]], bool],
+        scope: str | None = None,
+        states: States = (),
     ) -> list[CallRecord]:
         """List more and more of those until there are enough, so that none which matters is crowded out."""
         limit = MAX_ALIKE
         while True:
-            alike = self.alike_anywhere(action, since, scope, limit)
+            alike = self.alike_anywhere(action, since, scope, states, limit)
             if len(alike) < limit or is_enough(alike):
                 return alike
             limit *= 2

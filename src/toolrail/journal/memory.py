@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from toolrail.journal import budgets, lifecycle
 from toolrail.journal.budgets import Spent
-from toolrail.journal.interface import MAX_ALIKE, StepWriter, Store
+from toolrail.journal.interface import MAX_ALIKE, States, StepWriter, Store
 from toolrail.journal.keys import CALLERS_DAY, EXPENDABLE, is_callers_scope
 from toolrail.journal.lifecycle import Change, Event
 from toolrail.journal.records import (
@@ -121,11 +121,12 @@ class MemoryStore(Store):
         return sorted(found, key=attrgetter("created"))
 
     def alike_anywhere(
-        self, action: str, since: float, scope: str | None = None, limit: int = MAX_ALIKE
+        self, action: str, since: float, scope: str | None = None, states: States = (), limit: int = MAX_ALIKE
     ) -> list[CallRecord]:
         alike = (record for record in self._find("action", action) if scope in (None, record.scope))
         current = (record for record in alike if record.state in _OPEN or record.updated >= since)
-        return sorted(current, key=lambda record: record.updated)[-limit:]
+        wanted = (record for record in current if not states or record.state in states)
+        return sorted(wanted, key=lambda record: record.updated)[-limit:]
 
     def latest_in_scope(self, scope: str) -> CallRecord | None:
         return next((record for record in reversed(self.calls(scope=scope)) if record.request_digest), None)

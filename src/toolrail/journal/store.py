@@ -28,7 +28,7 @@ from toolrail.journal import (
 from toolrail.journal.audit import EventFilter
 from toolrail.journal.conversations import Conversations, Link
 from toolrail.journal.database import Conflict, Database
-from toolrail.journal.interface import MAX_ALIKE, StepWriter, Store
+from toolrail.journal.interface import MAX_ALIKE, States, StepWriter, Store
 from toolrail.journal.leases import Leases
 from toolrail.journal.lifecycle import Change, Event, Expired
 from toolrail.journal.marks import Marks
@@ -253,10 +253,10 @@ class Journal(Store):
         )
 
     def alike_anywhere(
-        self, action: str, since: float, scope: str | None = None, limit: int = MAX_ALIKE
+        self, action: str, since: float, scope: str | None = None, states: States = (), limit: int = MAX_ALIKE
     ) -> list[CallRecord]:
         return self._database.read(
-            lambda connection: call_rows.read_alike_anywhere(connection, action, since, scope, limit)
+            lambda connection: call_rows.read_alike_anywhere(connection, action, since, scope, states, limit)
         )
 
     def latest_in_scope(self, scope: str) -> CallRecord | None:

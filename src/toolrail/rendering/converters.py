@@ -1,20 +1,19 @@
 """Chooses the function that turns an object which JSON cannot hold into one that it can."""
 
 from collections import UserString
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import fields, is_dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from io import BytesIO, StringIO
-from itertools import chain, filterfalse, repeat
 from re import Pattern
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, TypeVar, overload
 
-from toolrail.rendering.hidden import StandIn, declared_fields, hidden_fields
-from toolrail.rendering.pydantic_models import unchecked_fields
+from toolrail.rendering.hidden import StandIn, hidden_fields
+from toolrail.rendering.pydantic_models import Layout, unchecked_fields
 from toolrail.rendering.registered import RENDERERS, Converter, renderer_for
 from toolrail.utils.checks import require
 from toolrail.utils.enums import by_name, opaque_members
@@ -22,7 +21,6 @@ from toolrail.utils.enums import by_name, opaque_members
 C = TypeVar("C", bound=Converter)
 
 _NATIVE = (Enum, str, int, float, type(None), date, time, timedelta, Decimal, complex, Pattern)
-_MAX_DEPTH = 32
 
 
 @overload
@@ -61,7 +59,7 @@ def register_renderer(cls: type, function: Converter | None = None) -> Any:
     RENDERERS[cls] = function
     renderer_for.cache_clear()
     converter_for.cache_clear()
-    _fields_to_check.cache_clear()
+    layout_of.cache_clear()
     is_flat.cache_clear()
     return function
 
@@ -101,50 +99,18 @@ def converter_for(cls: type) -> Converter | None:
 
 
 def is_native(cls: type) -> bool:
-    """Tell whether pydantic can be left to write an instance, provided that `holds_nothing_hidden` says so too."""
-    return _fields_to_check(cls) is not None
+    """Tell whether pydantic can be left to write an instance that holds only what its class declares."""
+    return layout_of(cls) is not None
 
 
 @lru_cache(maxsize=1024)
 def is_flat(cls: type) -> bool:
     """Tell whether pydantic can be left to write any instance."""
-    return _fields_to_check(cls) == []
-
-
-def holds_nothing_hidden(value: Any) -> bool:
-    """Look at what a value's models really hold. It may be of a subclass that hides a field, or have been assigned.
-
-    It goes a level at a time, so that one field of many rows is read in one call.
-    """
-    level = [value]
-    for _ in range(_MAX_DEPTH):
-        below: list[Any] = []
-        for kind in filterfalse(is_flat, set(map(type, level))):
-            instances = {id(each): each for each in level if type(each) is kind}.values()  # A cycle must not multiply.
-            parts = _parts_to_check(kind, instances)
-            if parts is None:
-                return False
-            below += chain.from_iterable(parts)
-        if not below:
-            return True
-        level = below
-    return False
-
-
-def _parts_to_check(cls: type, instances: Iterable[Any]) -> Iterable[Iterable[Any]] | None:
-    """Give, in groups, the values inside these instances. None if only our own rules can write the class."""
-    if cls in (list, tuple, set, frozenset):
-        return instances
-    if cls is dict:
-        return chain(instances, map(dict.values, instances))
-    names = _fields_to_check(cls)
-    if names is None and converter_for(cls) in (own_words, _dataclass_fields) and not hidden_fields(cls):
-        names = list(declared_fields(cls))
-    return None if names is None else [map(getattr, instances, repeat(name), repeat(None)) for name in names]
+    return layout_of(cls) == {}
 
 
 @lru_cache(maxsize=1024)
-def _fields_to_check(cls: type) -> list[str] | None:
+def layout_of(cls: type) -> Layout | None:
     return unchecked_fields(cls) if converter_for(cls) is native else None
 
 

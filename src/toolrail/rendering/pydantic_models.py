@@ -7,7 +7,7 @@ in an `Any` field, it hands that value back to the writer. Most classes need non
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache, partial
 from types import NoneType
 from typing import Any
@@ -21,6 +21,8 @@ from toolrail.utils.sensitive import MASK
 
 Node = dict[str, Any]
 """A part of a core schema."""
+Layout = dict[type, list[str]]
+"""For a class, and for each model and dataclass that it declares, the fields that are to be looked at."""
 
 SCALARS = frozenset({str, int, float, bool, NoneType})
 
@@ -28,6 +30,7 @@ _CLASSES = ("model", "dataclass")
 _COLLECTIONS = ("list", "tuple", "set", "frozenset", "deque", "generator")
 _UNDECLARED = ("any", "is-instance", "is-subclass", "callable", "json", "function-plain")
 """pydantic writes a value under one of these nodes as the value's own class says."""
+_UNCHECKED = (*_CLASSES, "literal", "definition-ref")
 _NOT_SCHEMAS = frozenset({"config", "custom_error_context", "default", "expected", "metadata", "serialization"})
 
 
@@ -38,36 +41,45 @@ class _Undeclared:
         self.value, self.is_key = value, is_key
 
 
-def dump(model: Any, simplify: Callable[[Any], Any], key: Callable[[Any], Any], warnings: Any) -> Any:
-    """Turn a model into JSON's types. The two functions are given the values and keys whose type is not declared."""
+def dump(model: Any, simplify: Callable[[Any], Any], key: Callable[[Any], Any], is_lenient: bool) -> Any:
+    """Turn a model into JSON's types. The two functions are given the values and keys whose type is not declared.
+
+    A value of another type than is declared raises, unless `is_lenient`. Then the model must have been masked.
+    """
 
     def fallback(item: Any) -> Any:
         if not isinstance(item, _Undeclared):
             return simplify(item)
         return key(item.value) if item.is_key else simplify(item.value)
 
-    serializer = _serializer(model.__class__)
+    serializer = _serializer(model.__class__, is_lenient)
+    warnings: Any = False if is_lenient else "error"
     return serializer.to_python(model, mode="json", by_alias=True, warnings=warnings, fallback=fallback)
 
 
-def unchecked_fields(cls: type) -> list[str] | None:
-    """Name the fields in which pydantic would write, with no warning, an instance of a class that is not declared.
+def unchecked_fields(cls: type) -> Layout | None:
+    """Find the fields in which pydantic would write, with no warning, an instance of a class that is not declared.
 
-    None means that the class's own serializer could break a rule, whatever its fields hold.
+    The layout is empty if there are none. None means that the class's own serializer could break a rule in any case.
     """
     nodes = list(schema_nodes(cls))
     computed = (node for node in nodes if node.get("type") == "computed-field")
-    if any(map(_may_break_a_rule, nodes)) or any(map(_is_unchecked, computed)):
+    may_never_end = any(_has_node(field, ["definition-ref"]) for field in computed)
+    if may_never_end or any(map(_may_break_a_rule, nodes)):
         return None
-    own = next((node for node in nodes if node.get("cls") is cls and node.get("type") in _CLASSES), None)
-    if own is None:  # It has no schema, as a date has none, or one of its own making.
-        return None if any(map(_is_unchecked, nodes[:1])) else []
-    fields = {"root": own["schema"]} if own.get("root_model") else _fields_of(own)
-    return [name for name, field in fields.items() if _is_unchecked(field)]
+    layout = {node["cls"]: _unchecked_in(node) for node in nodes if node.get("type") in _CLASSES}
+    if cls not in layout:  # It has no schema, as a date has none, or one of its own making.
+        return None if nodes and _has_node(nodes[0], _UNCHECKED) else {}
+    return layout if layout[cls] else {}
 
 
-def _is_unchecked(field: Node) -> bool:
-    return any(node.get("type") in (*_CLASSES, "literal", "definition-ref") for node in _nodes_in(field))
+def _unchecked_in(node: Node) -> list[str]:
+    fields = {"root": node["schema"]} if node.get("root_model") else _fields_of(node)
+    return [name for name, field in fields.items() if _has_node(field, _UNCHECKED)]
+
+
+def _has_node(schema: Node, kinds: Collection[str]) -> bool:
+    return any(node.get("type") in kinds for node in _nodes_in(schema))
 
 
 def schema_nodes(cls: type) -> Iterator[Node]:
@@ -114,11 +126,15 @@ def _is_users(serialization: Node) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _serializer(cls: type) -> SchemaSerializer:
+def _serializer(cls: type, masks_computed: bool) -> SchemaSerializer:
     schema = _schema_of(cls)
     config = next((node.get("config") for node in schema_nodes(cls) if node.get("cls") is cls), None)
+    schema = _rewrite(schema)
+    if masks_computed:  # They cannot be masked beforehand.
+        for field in [node for node in _nodes_in(schema) if node.get("type") == "computed-field"]:
+            field["return_schema"] = _with_masks(field["return_schema"])
     # Otherwise pydantic writes each model with that class's own serializer, whatever the schema says.
-    return SchemaSerializer(_rewrite(schema), config, _use_prebuilt=False)  # type: ignore[call-arg, unused-ignore]
+    return SchemaSerializer(schema, config, _use_prebuilt=False)  # type: ignore[call-arg, unused-ignore]
 
 
 def _rewrite(part: Any, owner: Node | None = None) -> Any:
@@ -146,7 +162,7 @@ def _rewrite(part: Any, owner: Node | None = None) -> Any:
 
 def _may_have_parts(key: Node) -> bool:
     kinds = (*_CLASSES, *_COLLECTIONS, *_UNDECLARED, "definition-ref")
-    return "serialization" not in key and any(node.get("type") in kinds for node in _nodes_in(key))
+    return "serialization" not in key and _has_node(key, kinds)
 
 
 def _without_hidden(node: Node, owner: Node) -> Node:
@@ -168,7 +184,7 @@ def _by_our_rules(node: Node) -> Node:
     if node["type"] == "enum" and opaque_members(node["cls"]):
         return _with_function(partial(_enum_name, node["cls"]))
     if node["type"] == "literal":
-        return node | {"serialization": core_schema.wrap_serializer_function_ser_schema(_write_literal)}
+        return _with_masks(node)  # pydantic writes whatever has been assigned to such a field, with no warning.
     if node["type"] in _COLLECTIONS:
         kind = tuple if node["type"] == "tuple" else list
         write_items = core_schema.wrap_serializer_function_ser_schema(partial(_write_items, kind))
@@ -245,9 +261,12 @@ def _write_items(kind: type, value: Any, handler: Any) -> Any:
     return handler(kind(value) if isinstance(value, list | tuple | set | frozenset | deque | Iterator) else value)
 
 
-def _write_literal(value: Any, handler: Any) -> Any:
-    """pydantic writes whatever has been assigned to such a field, with no warning."""
-    return handler(masked(value, {}, shown_by_pydantic))
+def _with_masks(node: Node) -> Node:
+    return {"type": "any", "serialization": core_schema.wrap_serializer_function_ser_schema(_write_masked, schema=node)}
+
+
+def _write_masked(value: Any, handler: Any) -> Any:
+    return handler(masked(list(value) if isinstance(value, Iterator) else value, {}, shown_by_pydantic))
 
 
 def _call_with_masks(serializer: Callable[..., Any], *arguments: Any) -> Any:

@@ -16,7 +16,8 @@ from pydantic_core import PydanticSerializationError, SchemaSerializer, core_sch
 from toolrail.errors import ToolError
 from toolrail.media import File
 from toolrail.rendering.clipping import clip, replace_surrogates
-from toolrail.rendering.converters import converter_for, holds_nothing_hidden, is_flat, is_native, native, own_words
+from toolrail.rendering.converters import converter_for, is_flat, is_native, native, own_words
+from toolrail.rendering.held import holds_only_declared
 from toolrail.rendering.hidden import declared_fields, masked, shown_by_pydantic
 from toolrail.rendering.pydantic_models import SCALARS, dump
 from toolrail.utils.enums import by_name
@@ -72,7 +73,7 @@ def as_plain(value: Any) -> Any:
 
 def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ()) -> Any:
     """Convert a value until only JSON's types, and those that pydantic writes well, are left in it."""
-    if is_plain(value, is_flat) or (is_plain(value, is_native) and holds_nothing_hidden(value)):
+    if is_plain(value, is_flat) or (is_plain(value, is_native) and holds_only_declared(value)):
         return value
     kind: type = type(value)
     if id(value) in inside:
@@ -98,34 +99,29 @@ def simplify(value: Any, media: list[File] | None, inside: tuple[int, ...] = ())
 
 
 def dump_model(model: Any, media: list[File] | None = None, inside: tuple[int, ...] = ()) -> Any:
-    """Turn a pydantic model into JSON's types, without its hidden fields."""
-    return _serialized(model, partial(dump, simplify=lambda item: simplify(item, media, inside), key=_key), media)
+    """Turn a pydantic model into JSON's types, without its hidden fields.
+
+    An assignment is not validated, and pydantic writes a value of the wrong type as its own class says, hidden fields
+    and all. So a model that has one is written again, with masks.
+    """
+    files_before = len(media or ())
+    dump_with = partial(dump, simplify=lambda item: simplify(item, media, inside), key=_key)
+    try:
+        return dump_with(model, is_lenient=False)
+    except PydanticSerializationError:
+        if media:
+            del media[files_before:]
+        return dump_with(masked(model, {}, shown_by_pydantic), is_lenient=True)
 
 
 def write(simple: Any, media: list[File] | None) -> str:
     """Write what `simplify` gave."""
-    # pydantic asks about what it finds inside a model and does not know.
-    to_json = partial(_to_json, by_alias=True, fallback=lambda item: simplify(item, media))
     try:
-        text: str = _serialized(simple, to_json, media).decode()
+        text: str = _to_json(simple, by_alias=True, warnings="error").decode()
         # A pydantic model follows its own settings, which may write these bare.
         return _to_json(from_json(text)).decode() if "NaN" in text or "Infinity" in text else text
     except Exception:
-        return _to_json(_salvage(simple)).decode()
-
-
-def _serialized(value: Any, serialize: Callable[..., Any], media: list[File] | None) -> Any:
-    """Have pydantic write a value, with masks if a field holds another type than it declares.
-
-    An assignment is not validated, and pydantic writes such a value as its own class says, hidden fields and all.
-    """
-    files_before = len(media or ())
-    try:
-        return serialize(value, warnings="error")
-    except PydanticSerializationError:
-        if media:
-            del media[files_before:]
-        return serialize(masked(value, {}, shown_by_pydantic), warnings=False)
+        return _to_json(_salvage(simple, media)).decode()
 
 
 def write_plain(value: Any) -> str | None:
@@ -136,22 +132,22 @@ def write_plain(value: Any) -> str | None:
         return None
 
 
-def _salvage(simple: Any, depth: int = 0) -> Any:
+def _salvage(simple: Any, media: list[File] | None, depth: int = 0) -> Any:
     """Write a value part by part, so that one part that cannot be written does not cost the rest."""
     if isinstance(simple, str):
         return replace_surrogates(str.__str__(simple))
     if depth > 100:
         return "[nested too deep]"
     if type(simple) is list:
-        return [_salvage(item, depth + 1) for item in simple]
+        return [_salvage(item, media, depth + 1) for item in simple]
     if type(simple) is dict:
-        return {_salvage_key(key): _salvage(item, depth + 1) for key, item in simple.items()}
+        return {_salvage_key(key): _salvage(item, media, depth + 1) for key, item in simple.items()}
     try:
-        to_plain = partial(_SERIALIZER.to_python, mode="json", by_alias=True, fallback=partial(simplify, media=None))
-        plain = _serialized(simple, to_plain, None)
+        is_model = hasattr(simple, "__pydantic_core_schema__")
+        plain = dump_model(simple, media) if is_model else _SERIALIZER.to_python(simple, mode="json")
     except Exception as error:
         return _not_shown(simple, error)
-    return _salvage(plain, depth + 1) if isinstance(plain, str | list | dict) else plain
+    return _salvage(plain, media, depth + 1) if isinstance(plain, str | list | dict) else plain
 
 
 def _key(key: Any) -> Any:
@@ -166,7 +162,7 @@ def _is_plain_key(cls: type) -> bool:
 
 
 def _salvage_key(key: Any) -> str:
-    plain = _salvage(simplify(key, None))
+    plain = _salvage(simplify(key, None), None)
     return plain if isinstance(plain, str) else _to_json(plain).decode()
 
 

@@ -421,3 +421,21 @@ def test_the_warning_tells_of_the_latest_of_several_payments(done, maybe_journal
     agent.resume(second, approve=second.pending)
     note = agent.run("Pay.").pending[0].note
     assert ("had changed it" in second.pending[0].note, "had changed it" in note, done) == (True, False, [5, 5])
+
+
+@pytest.mark.parametrize("is_approved", [False, True])
+def test_a_crowd_of_open_requests_does_not_hide_the_payment_that_has_overtaken_one(done, journal, clock, is_approved):
+    executor = ToolExecutor([payer(done)], journal=journal)
+    (first,) = executor.execute(call("pay"), key="first").pending
+    executor.approve(*executor.execute(call("pay"), key="made").pending)
+    executor.execute(call("pay"), key="made")
+    for number in range(MAX_ALIKE + 1):
+        clock.now += 1
+        (request,) = executor.execute(call("pay"), key=f"open-{number}").pending
+        if is_approved:
+            executor.approve(request)
+    executor.approve(first)
+    (again,) = executor.execute(call("pay"), key="first").pending
+    assert ("has succeeded" in again.note, "at least" in again.note, done) == (True, True, [5])
+    executor.approve(again)
+    assert executor.execute(call("pay"), key="first").output == "receipt"

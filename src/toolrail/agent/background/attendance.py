@@ -44,6 +44,7 @@ class _Attended:
             self.holder = self.holder or token_hex(8)  # First: `attending` sets `is_over`, and then reads this.
             if not self.is_over and self.journal.leases.take(self.run_id, self.holder, LEASE_SECONDS):
                 self.journal.leases.extend([self.run_id], self.holder, LEASE_SECONDS)
+                self.journal.append(self.run_id, self.run_id, 0, (), may_lag=True)  # If it dies, this says when.
                 self.due = time.monotonic() + LEASE_SECONDS / 3
 
     def release(self) -> None:

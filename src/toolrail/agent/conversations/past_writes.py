@@ -45,7 +45,7 @@ class PastWrites:
 
     def behind(self, entry: Mapping[str, Any]) -> Sequence[Write]:
         """List the writes that one call in an assistant's message has made, or may have."""
-        return self._by_request.get(self._catalog.digest_of(entry), ())
+        return self._by_request.get(self._catalog.digest_of(entry), ()) if self._by_request else ()
 
     def news(self, messages: Sequence[Any]) -> str:
         """Tell of the writes that have since been undone, or found to be made, unless the history does already."""

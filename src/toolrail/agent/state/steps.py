@@ -49,6 +49,8 @@ class Start:
     """Who began it, and so knows with what rights it may resume. Journal formats 1 and 2 do not say."""
     process: str | None = None
     """The process whose program called `run`, and waits for it to return. A run that was only stored has none."""
+    message_name: str | None = None
+    """A digest by which a plain retry is known for the same message. `retries` says which runs have one."""
     is_erased: bool = False
     """Whether `Journal.erase` has blanked the run's steps."""
 

@@ -13,7 +13,7 @@ from toolrail.execution.policies.repeats import is_identical
 from toolrail.execution.stored_form import changed_identity
 from toolrail.execution.writes import undone_among
 from toolrail.journal.interface import MAX_ALIKE
-from toolrail.journal.records import CallRecord, Terms
+from toolrail.journal.records import UNFINISHED, CallRecord, Terms
 from toolrail.journal.subjects import Identity
 from toolrail.rendering import as_json, clip
 
@@ -86,7 +86,7 @@ def _versions_of(call: Call) -> list[Identity]:
 
 
 def find_twins(call: Call, record: CallRecord | None) -> list[CallRecord]:
-    """List a call's latest twins, oldest first. Once it has been asked about, none drops out for its age. It blocks."""
+    """List a call's latest twins. Once it has been asked about, none drops out for its age. It blocks."""
     store = call.context.store
     now = store.now()
     since = (record.created if record and record.created else now) - LATELY
@@ -99,8 +99,18 @@ def find_twins(call: Call, record: CallRecord | None) -> list[CallRecord]:
         return [other for other in alike if other.key in made or other.key in waiting]
 
     def twins_of(identity: Identity) -> list[CallRecord]:
-        alike = store.enough_alike(identity.action, since, lambda some: len(live_among(identity, some)) >= MAX_ALIKE)
-        return live_among(identity, alike)[-MAX_ALIKE:]
+        latest = store.alike_anywhere(identity.action, since)
+        if len(latest) < MAX_ALIKE:
+            return live_among(identity, latest)
+
+        def is_enough(records: Sequence[CallRecord]) -> bool:
+            return len(live_among(identity, records)) >= MAX_ALIKE
+
+        # Each kind is read apart, so that a crowd of one hides none of another.
+        started = store.enough_alike(identity.action, since, is_enough, states=(*UNFINISHED, "done", "expired"))
+        approved = store.alike_anywhere(identity.action, since, states=("ready",))
+        waiting = store.alike_anywhere(identity.action, since, states=("waiting",))
+        return live_among(identity, started)[-MAX_ALIKE:] + live_among(identity, approved + waiting)
 
     return list({twin.key: twin for identity in _versions_of(call) for twin in twins_of(identity)}.values())
 

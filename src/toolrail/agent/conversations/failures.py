@@ -1,0 +1,76 @@
+"""The store's list, for each message, of the runs that have lately failed to answer it. All of this blocks."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from toolrail.agent.state.run_state import RunState
+from toolrail.journal.interface import Store
+
+RETRIED_WITHIN = 600
+"""For how many seconds after a failure the same message counts as its retry."""
+
+
+class Failure(NamedTuple):
+    run_id: str
+    scope: str
+    exchange: str
+    at: float
+    has_written: bool
+    taken_by: str | None = None
+    """The retry that has taken its work over."""
+
+
+def add(store: Store, state: RunState, at: float) -> None:
+    """List a run's failure, in place of any earlier one in its exchange."""
+    assert state.start.message_name
+    records = store.calls(scope=state.scope, exchange=state.exchange)
+    failure = Failure(state.id, state.scope, state.exchange, at, any(each.may_be_made_write for each in records))
+
+    def with_failure(stored: Any) -> list[Failure]:
+        earlier = _recent(stored, store.now())
+        taken_by = next((each.taken_by for each in earlier if each.run_id == state.id), None)
+        return [*(each for each in earlier if each.exchange != state.exchange), failure._replace(taken_by=taken_by)]
+
+    store.marks.add_all([_failed(state.exchange)], scope=None)
+    store.marks.update(state.start.message_name, with_failure)
+
+
+def unanswered(store: Store, message_name: str) -> list[Failure]:
+    """Give a message's failures, first those that have written. There are several if several runs had it at once."""
+    failures = _recent(store.marks.get(message_name), store.now())
+    answered = store.marks.find_all(_answered(each.exchange) for each in failures) if failures else set()
+    still_open = (each for each in failures if _answered(each.exchange) not in answered)
+    return sorted(still_open, key=attrgetter("has_written", "at"), reverse=True)
+
+
+def take_one(store: Store, message_name: str, failures: Sequence[Failure], retry_id: str) -> Failure | None:
+    """Give a retry the first of these that no other has."""
+    free = [each.exchange for each in failures if each.taken_by is None]
+
+    def with_one_taken(stored: Any) -> list[Failure]:
+        current = {each.exchange: each for each in _recent(stored, store.now())}
+        first = next((name for name in free if name in current and current[name].taken_by is None), None)
+        return [each._replace(taken_by=retry_id) if each.exchange == first else each for each in current.values()]
+
+    afterwards = store.marks.update(message_name, with_one_taken) if free else ()
+    return next((each for each in afterwards if each.taken_by == retry_id), None)
+
+
+def close(store: Store, exchange: str) -> None:
+    """Note that an exchange has had its answer. That is final, even if one of its runs fails afterwards."""
+    if store.marks.get(_failed(exchange)):  # Most have never failed, and then nothing is written.
+        store.marks.add_all([_answered(exchange)], scope=None)
+
+
+def _recent(stored: Sequence[Sequence[Any]] | None, now: float) -> list[Failure]:
+    failures = (Failure(*each) for each in stored or ())
+    return [each for each in failures if each.at >= now - RETRIED_WITHIN]
+
+
+def _failed(exchange: str) -> str:
+    return f"failed-{exchange}"
+
+
+def _answered(exchange: str) -> str:
+    return f"answered-{exchange}"
