@@ -364,3 +364,28 @@ def test_the_ten_minutes_count_from_when_a_long_step_was_last_known_to_go_on(exe
     monkeypatch.setattr(attendance._keeper, "add", attended.append)
     Agent(ScriptedModel(slow()), executor).run("Pay.", caller="ann")
     assert paid == [1]
+
+
+def test_a_retry_is_known_though_another_message_has_branched_from_its_history(executor, paid):
+    history = send(executor, PAY, "Done.", text="Pay for May.").messages
+    send(executor, PAY, DOWN, history=history)
+    send(executor, PAY, "Done.", text="Pay for July.", history=[*history, *CHAT])
+    send(executor, PAY, "Done.", history=history)
+    assert paid == [1, 1, 1]
+
+
+@pytest.mark.parametrize("caller", ["ann", None])
+def test_a_retry_that_answers_without_a_call_has_answered_for_its_history_too(executor, paid, caller):
+    history = send(executor, PAY, "Done.", text="Pay for May.", caller=caller).messages
+    for turns in [PAY, DOWN], ["It is paid."], [PAY, "Done."]:
+        send(executor, *turns, history=history, caller=caller)
+    assert paid == [1, 1, 1]
+
+
+@pytest.mark.parametrize("executor", ["journal"], indirect=True)
+def test_of_the_runs_that_are_queued_after_a_failure_only_one_is_its_retry(executor, paid):
+    send(executor, PAY, DOWN)
+    agent = Agent(ScriptedModel([PAY, "Done."] * 3), executor)
+    for run in [agent.create("Pay.", caller="ann") for _ in range(3)]:
+        agent.resume(run)
+    assert paid == [1, 1, 1]

@@ -3,12 +3,14 @@
 import os
 import signal
 import time
+from contextlib import contextmanager
 
 import pytest
+import sqlalchemy as sa
 
 from tests.agent.test_plain_retries import CHAT, PAY, send
 from tests.journal.desk import in_processes
-from toolrail import Agent, File, Journal, ToolExecutor, tool
+from toolrail import Agent, File, Injected, Journal, PerCall, ToolExecutor, tool
 from toolrail.agent.background import attendance
 from toolrail.testing import ScriptedModel
 
@@ -111,3 +113,43 @@ def test_a_killed_run_that_wrote_nothing_stands_for_one_retry_and_no_more(bank):
 
     Agent(ScriptedModel(overtaken()), bank.executor()).run(PROMPT, caller="ann")
     assert bank.payments == 2
+
+
+def shop(url, database, die_at=None):
+    engine = sa.create_engine(database, poolclass=sa.NullPool)
+
+    @contextmanager
+    def begin():
+        with engine.begin() as connection:
+            yield connection
+        if die_at == "after the commit" and has_paid:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def pay(db: Injected[sa.Connection]):
+        db.execute(sa.text("INSERT INTO payments VALUES (1)"))
+        has_paid.append(True)
+        if die_at == "before the commit":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return "paid"
+
+    has_paid = []
+    return ToolExecutor([tool(pay, effect="transaction")], deps={"db": PerCall(begin)}, journal=url)
+
+
+def pay_and_die(*where):
+    send(shop(*where), PAY)
+
+
+@pytest.mark.parametrize("die_at", ["before the commit", "after the commit"])
+def test_a_transaction_that_a_kill_cut_off_is_made_exactly_once_by_the_retry(journal_url, tmp_path, die_at):
+    database = f"sqlite:///{tmp_path / 'shop.db'}"
+    engine = sa.create_engine(database, poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        connection.execute(sa.text("CREATE TABLE payments (cents)"))
+    assert in_processes(1, pay_and_die, journal_url, database, die_at) == [-signal.SIGKILL]
+    executor = shop(journal_url, database)
+    agent = Agent(ScriptedModel([PAY, "Done.", "Done."]), executor)
+    (killed,) = agent.runs()
+    outputs = [run.results[0].output for run in (agent.run("Pay.", caller="ann"), agent.resume(killed))]
+    with engine.connect() as connection:
+        assert (outputs, connection.scalar(sa.text("SELECT count(*) FROM payments"))) == (["paid", "paid"], 1)

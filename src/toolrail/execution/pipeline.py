@@ -34,8 +34,8 @@ def _check_refusal(inner: Handler, tool: BoundTool) -> Handler:
     return partial(tool.transactions.check_refusal, inner) if tool.transactions else inner
 
 
-def _check_closed(inner: Handler, tool: BoundTool) -> Handler:
-    return partial(tool.transactions.check_closed, inner) if tool.transactions else inner
+def _check_twins(inner: Handler, tool: BoundTool) -> Handler:
+    return partial(tool.transactions.check_twins, inner) if tool.transactions else inner
 
 
 def _prune_receipts(inner: Handler, tool: BoundTool) -> Handler:
@@ -56,7 +56,7 @@ LAYERS: tuple[Layer, ...] = (
     _around_middleware,  # Apply approvers' edits, and store a result only once middleware has filtered it.
     middleware.wrap,  # The user's own.
     cache.wrap_write,  # A write clears the caches, also when its result has come from outside.
-    _check_closed,  # A person may have been wrong to say that an identical transaction did not happen.
+    _check_twins,  # Only its receipt can say whether an identical transaction has happened.
     _admit,  # Answer from the record, or ask the policies.
     limits.wrap_order,  # Never overtake a write that still runs.
     cache.wrap_read,
@@ -72,7 +72,7 @@ LAYERS: tuple[Layer, ...] = (
 _FOR_COMPANY = {
     _conclude,
     _check_refusal,
-    _check_closed,
+    _check_twins,
     _around_middleware,
     _admit,
     _claim,

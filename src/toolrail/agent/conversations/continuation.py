@@ -13,7 +13,7 @@ from typing import Any
 from toolrail.agent.builtin_tools import final_answer
 from toolrail.agent.builtin_tools.tool_catalog import ToolCatalog
 from toolrail.agent.context_window.note import answered_calls
-from toolrail.agent.conversations import unrecorded
+from toolrail.agent.conversations import failures, unrecorded
 from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import is_stand_in
 from toolrail.errors import NotFoundError
@@ -105,7 +105,7 @@ def exchange_left_open(store: Store, scope: str, past: Sequence[Any]) -> str | N
     """
     call = store.latest_in_scope(scope)
     run = store.run(call.run_id) if call and call.run_id else None
-    if call is None or run is None or run.status == "completed":
+    if call is None or run is None or run.status == "completed" or failures.is_closed(store, str(call.exchange)):
         return None
     with suppress(NotFoundError):
         first = storage.load_state(store, str(call.exchange))

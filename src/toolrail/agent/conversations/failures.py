@@ -57,10 +57,14 @@ def take_one(store: Store, message_name: str, failures: Sequence[Failure], retry
     return next((each for each in afterwards if each.taken_by == retry_id), None)
 
 
-def close(store: Store, exchange: str) -> None:
-    """Note that an exchange has had its answer. That is final, even if one of its runs fails afterwards."""
-    if store.marks.get(_failed(exchange)):  # Most have never failed, and then nothing is written.
-        store.marks.add_all([_answered(exchange)], scope=None)
+def close(store: Store, state: RunState) -> None:
+    """Note that a run has answered its exchange. That is final, even if another of its runs fails afterwards."""
+    if state.start.exchange or store.marks.get(_failed(state.exchange)):  # Most have had one run, which never failed.
+        store.marks.add_all([_answered(state.exchange)], scope=None)
+
+
+def is_closed(store: Store, exchange: str) -> bool:
+    return bool(store.marks.get(_answered(exchange)))
 
 
 def _recent(stored: Sequence[Sequence[Any]] | None, now: float) -> list[Failure]:

@@ -39,9 +39,9 @@ _unnoted: deque[tuple[str | None, str]] = deque(maxlen=1000)
 
 
 async def join_failed_run(loop: Loop, *, is_named: bool) -> None:
-    """Put a new run that follows no other into the exchange of a failed run of the same message, if there is one."""
+    """Put a new run into the exchange of a failed run of the same message, if there is one."""
     start = loop.state.start
-    if start.scope or not _takes_part(loop):
+    if not _takes_part(loop):
         return
     start.message_name = name = _name_of_message(loop)
     if not is_named:  # A program that names its runs has said that this one is another.
@@ -77,11 +77,12 @@ async def note_if_abandoned(loop: Loop, *, is_worker: bool) -> bool:
 
 async def note_answer(loop: Loop) -> None:
     """Note that a run has answered, however it came to be in its exchange."""
-    if _takes_part(loop):
+    state = loop.state
+    if state.start.message_name or state.start.exchange:
         with suppress(ValueError):
-            _unnoted.remove((loop.state.start.message_name, loop.state.id))
+            _unnoted.remove((state.start.message_name, state.id))
         with suppress(JournalError):  # The answer matters more.
-            await loop.in_store(partial(failures.close, loop.context.store, loop.state.exchange))
+            await loop.in_store(partial(failures.close, loop.context.store, state))
 
 
 def _takes_part(loop: Loop) -> bool:
@@ -101,7 +102,7 @@ def _name_of_message(loop: Loop) -> str:
     parts = {
         "sender": [start.caller, start.tenant, pinned],
         "agent": [start.system_prompt, loop.context.root.derive(_writing_tools)],
-        "messages": [[message.get(field) for field in _GIVEN] for message in messages],
+        "messages": [start.previous, *([message.get(field) for field in _GIVEN] for message in messages)],
     }
     return f"message-{digest(parts)}"
 
@@ -119,7 +120,8 @@ def _find_failure(loop: Loop, name: str) -> failures.Failure | None:
             break
     if taken and journal:
         _keep_from_workers(journal, taken.run_id)
-    return taken or next((each for each in listed if each.has_written), None)
+    is_queued = journal and retry.start.origin == "program" and not retry.start.process  # It is nobody's second click.
+    return taken or next((each for each in listed if each.has_written and not is_queued), None)
 
 
 def _abandoned_runs(journal: Journal, retry: RunState) -> Iterator[tuple[RunState, float]]:

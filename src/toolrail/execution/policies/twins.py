@@ -135,5 +135,5 @@ def _wording(twins: Sequence[CallRecord], now: float) -> str:
     count = _count_effects(twins)
     if count < 2:
         return text
-    amount = f"at least {count}" if count >= MAX_ALIKE else count
+    amount = f"at least {MAX_ALIKE}" if count >= MAX_ALIKE else count
     return f"{text} In all, {amount} such calls have been made or are waiting."

@@ -110,8 +110,11 @@ class TransactionRunner:
             with suppress(RevisionConflict):
                 await attempt.advance(call, news)
 
-    async def check_closed(self, inner: Handler, call: Call, attempt: Attempt) -> Outcome:
-        """Correct the identical calls that were closed on a person's wrong word, so that this one is a repeat."""
+    async def check_twins(self, inner: Handler, call: Call, attempt: Attempt) -> Outcome:
+        """Ask the receipts of identical calls whose records may be wrong, so that this one repeats only what was made.
+
+        Such a call was closed on a person's word, or was cut off in a run that this call's run has taken over from.
+        """
         store = call.context.store
         if call.identity and store.is_journal and not (call.barrier or attempt.is_preview):
             alike: list[CallRecord] = await call.in_store(store.alike_anywhere, call.identity.action, 0)
@@ -119,12 +122,24 @@ class TransactionRunner:
                 for record in alike:
                     if _was_closed_unchecked(record) and is_identical(call, record):
                         await self._correct(call, record)
+                    elif self._was_left_behind(call, record):
+                        with suppress(PartlyCommitted):  # It stays in doubt.
+                            await call.in_store(store.apply, record, await self.verdict_on(call, record))
             except JournalError:
                 raise
             except Exception as error:
                 _stop_run_if_away(call, error)
                 return call.failed(_rolled_back(call, error))
         return await inner(call, attempt)
+
+    def _was_left_behind(self, call: Call, record: CallRecord) -> bool:
+        """Tell whether a record is of this call in another run, and waits for a receipt in this call's database."""
+        context, claim = call.context, record.claim
+        is_of_earlier_run = record.exchange == context.exchange and record.run_id != context.run_id
+        if not (claim and is_of_earlier_run and record.awaits_receipt and not record.doubted):
+            return False
+        has_same_database = record.subject.definition == call.tool.definition and claim.given == self.given_to(call)
+        return has_same_database and record.is_in_doubt(context.store.now()) and is_identical(call, record)
 
     async def _correct(self, call: Call, record: CallRecord) -> None:
         with suppress(PartlyCommitted):  # Its receipt will never say, so the person's word stands.
