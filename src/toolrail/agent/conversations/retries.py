@@ -52,7 +52,8 @@ async def join_failed_run(loop: Loop, *, is_named: bool) -> None:
 
 async def note_failure(loop: Loop) -> None:
     store, state = loop.context.store, loop.state
-    if state.start.message_name and not loop.context.activity.is_following:  # Then it only waited for another process.
+    has_only_waited = loop.context.activity.is_following  # Another process has the run, and may well finish it.
+    if state.start.message_name and not has_only_waited:
         try:
             await loop.in_store(partial(failures.add, store, state, store.now()))
         except JournalError:  # The run's own error matters more to its caller.
@@ -120,8 +121,10 @@ def _find_failure(loop: Loop, name: str) -> failures.Failure | None:
             break
     if taken and journal:
         _keep_from_workers(journal, taken.run_id)
-    is_queued = journal and retry.start.origin == "program" and not retry.start.process  # It is nobody's second click.
-    return taken or next((each for each in listed if each.has_written and not is_queued), None)
+    is_queued = journal and retry.start.origin == "program" and not retry.start.process
+    if taken or is_queued:  # A run from `create` may start long after the answer, so it is nobody's second click.
+        return taken
+    return next((each for each in listed if each.has_written), None)
 
 
 def _abandoned_runs(journal: Journal, retry: RunState) -> Iterator[tuple[RunState, float]]:
@@ -144,7 +147,7 @@ def _abandoned_runs(journal: Journal, retry: RunState) -> Iterator[tuple[RunStat
 
 
 def _is_abandoned(journal: Journal, run: RunRecord, state: RunState) -> bool:
-    if not state.is_awaited:
+    if not (state.is_awaited and run.status == "running"):  # The two were read at different moments.
         return False
     if owner.is_dead(state.start.process or ""):
         return True
