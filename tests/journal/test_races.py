@@ -23,6 +23,7 @@ from toolrail import (
     ToolExecutor,
     tool,
 )
+from toolrail.agent.loop import Loop
 from toolrail.execution.policies import twins
 from toolrail.runtime.backends import LoopBackend
 from toolrail.scripts import run_script
@@ -404,6 +405,27 @@ def test_an_inner_agent_makes_no_write_after_another_worker_has_reported_its_fai
     paid, results = [], []
     results.append(worker(overtaken()))
     assert ([result.error.outcome_unknown for result in results], paid) == ([False, False], [])
+
+
+def test_an_inner_agents_failure_does_not_cancel_what_another_worker_has_done_since(journal, monkeypatch):
+    def worker(*clerks_turns):
+        clerk = Agent(ScriptedModel(clerks_turns), [pay]).as_tool("clerk", "Pays.")
+        executor = ToolExecutor([clerk], journal=journal)
+        return executor, executor.execute(call("clerk", request="Pay."), key="k")
+
+    async def overtaken_once_failed(loop):
+        monkeypatch.undo()
+        try:
+            return await loop.run()
+        finally:
+            executor, result = worker([call("pay")])
+            executor.approve(*result.pending)
+
+    paid = []
+    pay = tool("pay", approve=True)(lambda: paid.append(1))
+    monkeypatch.setattr(Loop, "run", overtaken_once_failed)
+    _, result = worker(ProviderError("Down."), "Paid.")
+    assert (result.output, paid) == ("Paid.", [1])
 
 
 def test_a_cancellation_tells_of_the_edit_with_which_a_call_is_running(journal):

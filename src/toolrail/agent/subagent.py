@@ -12,7 +12,7 @@ from toolrail.agent.run import WHY
 from toolrail.agent.settings import AgentSettings
 from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import RunState
-from toolrail.agent.state.steps import Start
+from toolrail.agent.state.steps import Halt, Start
 from toolrail.errors import ProviderError, ToolError, UsageError
 from toolrail.events import CallStarted
 from toolrail.execution import dependencies
@@ -44,13 +44,7 @@ def agent_tool(settings: AgentSettings, name: str, description: str, policy: Too
 
 async def _perform(settings: AgentSettings, call: Call, attempt: Attempt) -> Outcome:
     loop = await _open(settings, call)
-    failure: ToolError | None = None
-    try:
-        await (loop.cancel() if call.barrier is CANCELLED else loop.run())
-    except (ProviderError, ToolError) as error:  # A model of the user's own may raise either.
-        failure = to_tool_error(call, error.__cause__ or error)
-        # A failed run can go on in another process. But this call is about to end, and nothing may follow that.
-        await loop.cancel()
+    failure = await _work_on(loop, call)
     run = loop.snapshot()
     if run.status == "paused":
         return Suspended(run.pending, usage=run.usage)
@@ -64,6 +58,20 @@ async def _perform(settings: AgentSettings, call: Call, attempt: Attempt) -> Out
         await loop.cancel(even_at_a_limit=True)  # Nobody can raise its limit, so it need not keep its secrets.
     result.usage = run.usage
     return with_details(result, charges=tuple(loop.state.charges), was_overruled=any(map(is_overruled, run.results)))
+
+
+async def _work_on(loop: Loop, call: Call) -> ToolError | None:
+    """Advance the inner run until it halts, and give the error if its model has failed."""
+    while True:
+        try:
+            await (loop.cancel() if call.barrier is CANCELLED else loop.run())
+            return None
+        except (ProviderError, ToolError) as error:  # A model of the user's own may raise either.
+            # A failed run can go on in another process. But this call is about to end, and nothing may follow that.
+            # If another process has gone on already, people may have approved its calls, so the failure is void.
+            if loop.state.open_turn or await loop.commit(Halt("cancelled")):
+                await loop.cancel()
+                return to_tool_error(call, error.__cause__ or error)
 
 
 async def _open(settings: AgentSettings, call: Call) -> Loop:
