@@ -24,7 +24,7 @@ from toolrail import (
     tool,
 )
 from toolrail.agent.loop import Loop
-from toolrail.execution.policies import twins
+from toolrail.execution.policies import repeats, twins
 from toolrail.runtime.backends import LoopBackend
 from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
@@ -325,7 +325,8 @@ def any_journal(request, journal):
 def ask_two_clerks(pay, journal, **options):
     """Have two inner agents make one payment, side by side. Gives the result that each has seen."""
     models = {name: ScriptedModel([[call("pay")], "Paid."]) for name in ("first", "second")}
-    clerks = [Agent(model, [pay]).as_tool(name, "Pays.") for name, model in models.items()]
+    tools = pay if isinstance(pay, ToolExecutor) else [pay]
+    clerks = [Agent(model, tools).as_tool(name, "Pays.") for name, model in models.items()]
     turn = [call(name, request="Pay.") for name in models]
     Agent(ScriptedModel([turn, "Done."]), ToolExecutor(clerks, journal=journal, parallel=True, **options)).run("Go.")
     return [model.requests[-1].messages[-1]["content"] for model in models.values()]
@@ -346,6 +347,25 @@ def test_identical_writes_that_are_checked_at_the_same_moment_are_made_once(any_
     checks, paid = [], []
     ask_two_clerks(pay, any_journal)
     assert paid == [1]
+
+
+def test_a_write_waits_only_so_long_for_an_identical_one_that_is_running(any_journal, monkeypatch):
+    async def pay():
+        paid.append(1)
+        await has_answered.wait()
+        return "receipt"
+
+    async def note_answer(call, context, proceed):
+        result = await proceed(call)
+        if call.name == "pay":
+            has_answered.set()
+        return result
+
+    paid, has_answered = [], asyncio.Event()
+    monkeypatch.setattr(repeats, "_LONGEST_WAIT", 0)
+    inner = ToolExecutor([tool(pay, effect="write")], middleware=[note_answer])
+    told = sorted(ask_two_clerks(inner, any_journal))
+    assert ("outcome is unknown" in told[0], told[1], paid) == (True, "receipt", [1])
 
 
 @pytest.mark.parametrize("is_overtaken_late", [False, True])

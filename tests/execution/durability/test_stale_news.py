@@ -3,12 +3,13 @@
 import asyncio
 import threading
 from collections import Counter
+from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
 
 from tests.support import call
-from toolrail import Agent, Budget, NotHappened, ProviderError, ToolError, ToolExecutor, tool
+from toolrail import Agent, Budget, NotHappened, ProviderError, ToolError, ToolExecutor, ToolResult, tool
 from toolrail.execution import KeylessCaller
 from toolrail.execution.durability import outbox, recovery
 from toolrail.execution.durability.attempt import Attempt
@@ -19,6 +20,55 @@ from toolrail.testing import ScriptedModel
 
 def never(seconds):
     raise AssertionError("It waited.")
+
+
+def test_a_scripts_call_that_middleware_answered_keeps_its_types_after_a_pause(journal):
+    def quote(call, context, proceed):
+        return ToolResult(call.id, call.name, {}, Decimal("1.5"), '"1.5"') if call.name == "price" else proceed(call)
+
+    tools = [tool("price", effect="write")(lambda: None), tool("pay", approve=True)(lambda: None), run_script]
+    script = call("run_script", code="amount = price()\npay()\namount * 2")
+    agent = Agent(ScriptedModel([[script], "Done."]), ToolExecutor(tools, journal=journal, middleware=[quote]))
+    run = agent.run("Go.")
+    while run.pending:
+        run = agent.resume(run, approve=run.pending)
+    assert run.results[0].content == "3.0"
+
+
+def test_a_late_refusal_does_not_end_the_try_of_another_worker_that_its_attempt_has_seen(
+    journal, monkeypatch, time_out
+):
+    def pay():
+        tries.append(threading.current_thread())
+        if len(tries) == 1:
+            time_out()
+            has_been_seen.wait(20)
+            raise ToolError("No.")
+        has_started.set()
+        return may_end.wait(20) and "receipt"
+
+    def remembered(attempt, *arguments):
+        attempts.append(attempt)
+        return abandon_try(attempt, *arguments)
+
+    tries, attempts, abandon_try = [], [], Attempt.abandon_try
+    has_started, has_been_seen, may_end = (threading.Event() for _ in range(3))
+    monkeypatch.setattr(Attempt, "abandon_try", remembered)
+    reported, store = threading.Event(), outbox.Report.store
+    hasty, patient = (ToolExecutor([tool(pay, timeout=timeout)], journal=journal) for timeout in (30, None))
+    hasty.execute(call("pay"), key="k")
+    patient.settle("k", NotHappened())
+    other = threading.Thread(target=lambda: patient.execute(call("pay"), key="k"))
+    other.start()
+    assert has_started.wait(20)
+    attempts[0].see(journal.call("k"))  # As when middleware asks again.
+    monkeypatch.setattr(outbox.Report, "store", lambda report: (store(report), reported.set()))
+    has_been_seen.set()
+    assert reported.wait(20)
+    state = journal.call("k").state
+    may_end.set()
+    other.join()
+    assert state == "running"
 
 
 def test_an_attempt_keeps_the_latest_version_that_it_has_seen():
