@@ -1,6 +1,6 @@
 """What the model is sent of a history. The history itself never changes: compaction is only another view of it."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,7 +49,7 @@ class Cut:
 NO_CUT = Cut()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Transcript:
     """A conversation's whole history, which only grows, and what a view has to know of it."""
 
@@ -62,8 +62,13 @@ class Transcript:
     """Whether the model can be offered `read_result`."""
     max_content: int = MAX_CONTENT
     """The executor's cap on a result with the text of its files. It also caps each text file that the user attaches."""
-    _answered: dict[int, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)
-    """By position, each result's handle and call. It is filled only once a result is cut, and most never are."""
+    _answered: dict[int, tuple[str, Mapping[str, Any]]] = field(init=False, default_factory=dict)
+    """By position, each result's handle and call, as far as the latest result that has been cut."""
+    _unread: Iterator[tuple[int, str, Mapping[str, Any]]] = field(init=False)
+    """It is never read to its end, so it goes on into the messages that are added later."""
+
+    def __post_init__(self) -> None:
+        self._unread = answered_calls(self.messages)
 
     def note(self, cut: Cut) -> str:
         left_out = self.messages[: cut.dropped]
@@ -92,8 +97,9 @@ class Transcript:
         return {**read, "content": f"{text}\n[This is only a part.{self._how_to_read_result(position)}]"}
 
     def _handle_and_call(self, position: int) -> tuple[str, Mapping[str, Any]]:
-        if position not in self._answered:
-            self._answered.update((at, (handle, entry)) for at, handle, entry in answered_calls(self.messages))
+        while position not in self._answered:
+            at, handle, entry = next(self._unread)
+            self._answered[at] = handle, entry
         return self._answered[position]
 
     def _how_to_read_result(self, position: int) -> str:
