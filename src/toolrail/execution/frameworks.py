@@ -220,7 +220,7 @@ class HostedCalls:
         unanswered = marks.update(asked.twins_mark, enter).keys() - {asked.record.key}
         if unanswered:
             terms = with_unstored(terms, len(unanswered - self._store.calls_by_key(unanswered).keys()))
-        told = {"nth": terms.nth, "resends": terms.resends}
+        told = {"nth": terms.nth, "resends": terms.resends, "counted_at": terms.counted_at}
         marks.update(_asked(origin), lambda first: first or {"call": asked.fingerprint, "at": now, "told": told})
         return replace(asked.request, terms=terms)
 

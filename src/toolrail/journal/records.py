@@ -48,6 +48,8 @@ class Terms(NamedTuple):
     """Its place among identical writes, as its approvers were told: 1 if they were warned of none, 0 if not counted."""
     resends: str | None = None
     """The earlier call's key under which it is to run. Its approval is then no decision to make the write twice."""
+    counted_at: float | None = None
+    """When `nth` was worked out, if there were too many identical writes to count them all."""
 
 
 class Verdict(NamedTuple):

@@ -439,3 +439,23 @@ def test_a_crowd_of_open_requests_does_not_hide_the_payment_that_has_overtaken_o
     assert ("has succeeded" in again.note, "at least" in again.note, done) == (True, True, [5])
     executor.approve(again)
     assert executor.execute(call("pay"), key="first").output == "receipt"
+
+
+def test_an_approval_that_could_not_count_its_twins_is_overtaken_by_any_newer_one(done, journal, clock):
+    executor = ToolExecutor([payer(done)], journal=journal)
+
+    def ask(key):
+        clock.now += 1
+        return executor.execute(call("pay"), key=key).pending
+
+    def make(key):
+        executor.approve(*ask(key))
+        return ask(key)
+
+    for number in range(MAX_ALIKE):
+        make(f"made-{number}")
+    ask("older"), ask("own")
+    assert (make("newer"), len(done)) == ((), MAX_ALIKE + 1)
+    (again,) = make("own")
+    assert ("at least" in again.note, len(done)) == (True, MAX_ALIKE + 1)
+    assert (make("own"), len(done)) == ((), MAX_ALIKE + 2)

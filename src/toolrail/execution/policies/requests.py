@@ -96,6 +96,7 @@ def new_request(
         approval.standing and context.scope is not None,
         nth=warning.nth,
         resends=call.resends,
+        counted_at=warning.counted_at,
     )
     expires_at = approval.expires and context.store.now() + approval.expires
     charges = () if call.resends else call.charges  # A resend spends nothing more.

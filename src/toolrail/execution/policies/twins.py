@@ -1,7 +1,8 @@
 """Telling an approver of a call's *twins*: identical writes, by anybody in the tenant, that wait or were made lately.
 
 An approval is a decision to make the write once more than the twins that its request told of. So the request keeps
-their number, and the approval no longer counts once more than that many have gone ahead.
+their number, and the approval no longer counts once more than that many have gone ahead. If they were too many to
+count, it keeps the time, and any twin that is newer than that is one too many.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,22 +28,25 @@ _PLANNED = "This is a repeat of each identical call before it in its plan."
 class RepeatWarning(NamedTuple):
     text: str | None
     nth: int
-    """What the request's `Terms.nth` is to be."""
+    counted_at: float | None = None
+    """These two are for the request's `Terms`."""
 
 
 def repeat_warning(call: Call, record: CallRecord | None, drafted: Mapping[str, Sequence[Identity]]) -> RepeatWarning:
     """Tell of a call's twins. `drafted` has, by action, the requests that are not stored yet. It blocks."""
+    now = call.context.store.now()
     twins = find_twins(call, record)
     unstored = (other for own in _versions_of(call) for other in drafted.get(own.action, ()) if own.resembles(other))
     planned = len(list(islice(unstored, MAX_ALIKE)))
     count = _count_effects(twins) + planned
     if not count:
         return RepeatWarning(None, 1)
-    sentences = [_wording(twins, call.context.store.now())] if twins else []
+    sentences = [_wording(twins, now)] if twins else []
     if planned:
         sentences.append(_PLANNED)
     # Of a call that is meant to be repeated, one warning says all that there is to say.
-    return RepeatWarning(" ".join(sentences), count + 1 if call.tool.tool.holds_back_repeats else 0)
+    nth = count + 1 if call.tool.tool.holds_back_repeats else 0
+    return RepeatWarning(" ".join(sentences), nth, now if nth > MAX_ALIKE else None)
 
 
 def with_unstored(terms: Terms, count: int) -> Terms:
@@ -64,11 +68,12 @@ async def is_untold_repeat(call: Call, record: CallRecord | None) -> bool:
     is_edit_latest = any(each.type == "edited" and each.round == record.round - 1 for each in record.verdicts)
     if is_edit_latest and record.state == "ready":
         return bool(await call.in_store(find_twins, call, record))
-    return bool(record.terms.nth and await call.in_store(_is_overtaken, call, record, record.terms.nth))
+    return bool(record.terms.nth and await call.in_store(_is_overtaken, call, record, record.terms))
 
 
-def _is_overtaken(call: Call, record: CallRecord, nth: int) -> bool:
+def _is_overtaken(call: Call, record: CallRecord, terms: Terms) -> bool:
     """Tell whether more twins than it told of have been started, or are about to be with nobody told of this one."""
+    nth, counted_at = terms.nth, terms.counted_at
 
     def is_rival(twin: CallRecord) -> bool:
         its_nth = twin.terms.nth if twin.terms else 0
@@ -77,7 +82,10 @@ def _is_overtaken(call: Call, record: CallRecord, nth: int) -> bool:
             return False  # The rule for repeats lets only one of the two be made.
         return twin.may_have_taken_effect or (twin.state == "ready" and 0 < its_nth <= nth)
 
-    return _count_effects(list(filter(is_rival, find_twins(call, record)))) >= nth
+    rivals = list(filter(is_rival, find_twins(call, record)))
+    if counted_at and any(twin.may_have_taken_effect and twin.created > counted_at for twin in rivals):
+        return True
+    return _count_effects(rivals) >= nth
 
 
 def _versions_of(call: Call) -> list[Identity]:
