@@ -4,24 +4,48 @@ import os
 import socket
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 
 def this_process() -> str:
-    return f"{os.getpid()}@{_process_table()}"
+    return _name_of(os.getpid())
 
 
 def is_dead(owner: str) -> bool:
-    """True only when it is certain. A process on another machine, or one whose id was reused, counts as alive."""
-    pid, _, table = owner.partition("@")
-    if table != _process_table() or os.name != "posix":
+    """True only when it is certain. A process on another machine counts as alive."""
+    process, _, table = owner.partition("@")
+    pid, _, started = process.partition(":")
+    if table != _process_table() or os.name != "posix" or owner == this_process():
         return False
     try:
         os.kill(int(pid), 0)
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
     except ProcessLookupError:
         return True
     except OSError:
         return False
+    status = _status_of(int(pid))
+    is_successor = bool(started and status.started) and status.started != started
+    return status.is_zombie or is_successor
+
+
+@cache
+def _name_of(pid: int) -> str:
+    return f"{pid}:{_status_of(pid).started}@{_process_table()}"
+
+
+class _Status(NamedTuple):
+    is_zombie: bool = False
+    started: str = ""
+    """It tells a process from an earlier one with its id, as in a container that has restarted."""
+
+
+def _status_of(pid: int) -> _Status:
+    """Give what Linux says of a process. Other systems say nothing."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+    except OSError:
+        return _Status()
+    return _Status(fields[0] == "Z", fields[19])
 
 
 @cache
