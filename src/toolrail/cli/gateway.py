@@ -1,13 +1,15 @@
 """`toolrail mcp` and `toolrail lock`: serving tools to an MCP client, and accepting those that were imported."""
 
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from toolrail.cli.target import LockOption, PolicyOption, beside_policy, executor_of, load_target
 from toolrail.errors import UsageError
-from toolrail.execution import ToolExecutor
+from toolrail.execution import ToolExecutor, has_untrusted_tools
 from toolrail.integrations.imported.registry import ImportedTools
+from toolrail.journal.store import DEFAULT_PATH
 from toolrail.utils.checks import require
 from toolrail.utils.escaping import in_full
 
@@ -24,6 +26,7 @@ def mcp(
     Args:
         target: `file.py` or a module, with an optional `:name`; a file of MCP servers; or an OpenAPI document.
         journal: A SQLite file or a database URL. By default the target's own, else toolrail.db beside the policy.
+            With no policy, tools that read untrusted text have it beside the target.
     """
     from toolrail.integrations.mcp.server import serve_stdio
 
@@ -31,9 +34,17 @@ def mcp(
         executor = executor_of(load_target(target, bare_functions=False, policy=policy, lock=lock))
         executor = beside_policy(executor.replace(journal=journal or None), policy)
         executor.require_dependencies()
-        return executor
+        return _remembering_exposure(executor, target)
 
     serve_stdio(load)
+
+
+def _remembering_exposure(executor: ToolExecutor, target: str) -> ToolExecutor:
+    """A client's conversation outlasts its server's process, so what it has read must be kept in a journal."""
+    is_a_server_down = bool(getattr(executor.registry, "unavailable", None))  # Its tools may be untrusted.
+    if executor.journal or not (is_a_server_down or executor.settings.derive(has_untrusted_tools)):
+        return executor
+    return executor.replace(journal=Path(target).absolute().with_name(DEFAULT_PATH))
 
 
 def lock(

@@ -47,6 +47,7 @@ from .review.plans import plan_of as plan_of
 from .review.plans import plan_of_run as plan_of_run
 from .review.plans import plans_among as plans_among
 from .review.plans import tickets_to_deny as tickets_to_deny
+from .settings import has_untrusted_tools as has_untrusted_tools
 from .trial import Fate as Fate
 from .trial import Trial as Trial
 from .trial import try_policies as try_policies

@@ -268,3 +268,31 @@ def test_an_api_that_is_set_up_wrongly_is_refused(tmp_path, entry, message):
     (tmp_path / "servers.json").write_text(json.dumps({"mcpServers": {"shop": entry}}))
     with pytest.raises(UsageError, match=message):
         from_mcp(tmp_path / "servers.json")
+
+
+@pytest.mark.parametrize("is_down_later", [False, True])
+def test_with_no_journal_given_a_restart_does_not_forget_what_the_client_has_read(tmp_path, script, is_down_later):
+    web, bank = script({"fetch": {"annotations": {"openWorldHint": True}}}), script({"pay": {}})
+    servers = tmp_path / "servers.json"
+    servers.write_text(json.dumps({"mcpServers": {"web": web.entry, "bank": bank.entry}}))
+    assert not start_and_call(servers, "web__fetch").is_error
+    web.change(down=is_down_later)
+    assert (len(start_and_call(servers, "bank__pay").meta["toolrail/pending"]), bank.calls) == (1, [])
+    assert [each.name for each in Journal(tmp_path / "toolrail.db").pending()] == ["bank__pay"]
+
+
+def test_tools_that_read_nothing_untrusted_get_no_journal(tmp_path, script):
+    servers = tmp_path / "servers.json"
+    servers.write_text(json.dumps({"mcpServers": {"bank": script({"pay": {}}).entry}}))
+    assert (start_and_call(servers, "bank__pay").is_error, list(tmp_path.glob("*.db"))) == (False, [])
+
+
+def start_and_call(target, name):
+    async def converse():
+        arguments = [*TOOLRAIL[1:], "mcp", str(target)]
+        async with Client(
+            StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
+        ) as client:
+            return await client.call_tool(name)
+
+    return asyncio.run(converse())
