@@ -9,10 +9,12 @@ import pytest
 
 from tests.clocks import Clock
 from tests.support import call
-from toolrail import Agent, File, Injected, Journal, JournalError, ProviderError, ToolExecutor, Untrusted, tool
+from toolrail import Agent, Budget, File, Injected, Journal, JournalError, ProviderError, ToolExecutor, Untrusted, tool
 from toolrail.agent.background import attendance
 from toolrail.agent.conversations import failures
+from toolrail.journal import owner
 from toolrail.journal.database import Database
+from toolrail.runtime.backends import ThreadBackend
 from toolrail.testing import ScriptedModel
 
 PAY, DOWN = [call("pay")], ProviderError("Down.")
@@ -281,6 +283,34 @@ def test_a_run_on_another_machine_has_failed_once_a_worker_would_take_it(
 
 
 @pytest.mark.parametrize("executor", ["journal"], indirect=True)
+@pytest.mark.parametrize(
+    ("has_lease", "is_alive", "waited", "payments"),
+    [(False, False, 3, 1), (True, False, 30, 1), (False, True, 2, 2), (True, True, 2, 2)],
+)
+def test_a_retry_waits_to_see_whether_a_run_on_another_machine_is_alive(
+    executor, paid, clock, monkeypatch, has_lease, is_alive, waited, payments
+):
+    async def sleep(backend, seconds):
+        clock.now += 1
+        if is_alive and clock.now == began + 2:
+            attended[0].keep()
+
+    def overtaken():
+        yield PAY
+        if has_lease:
+            attended[0].keep()
+        monkeypatch.setattr(owner, "this_process", lambda: "1@elsewhere")
+        monkeypatch.setattr(ThreadBackend, "sleep", sleep)
+        send(executor, PAY, "Done.")
+        yield from ["Done."] * 2
+
+    attended, began = [], clock.now
+    monkeypatch.setattr(attendance._keeper, "add", attended.append)
+    Agent(ScriptedModel(overtaken()), executor).run("Pay.", caller="ann")
+    assert (clock.now - began, len(paid)) == (waited, payments)
+
+
+@pytest.mark.parametrize("executor", ["journal"], indirect=True)
 def test_a_run_that_is_slow_or_only_stored_has_not_failed(executor, paid, clock):
     def overtaken():
         yield PAY
@@ -374,9 +404,47 @@ def test_a_retry_is_known_though_another_message_has_branched_from_its_history(e
     assert paid == [1, 1, 1]
 
 
+@pytest.mark.parametrize("between", [["Hello."], [PAY, "Done."]])
+def test_the_answer_to_another_message_from_its_history_is_not_its_own(executor, paid, clock, between):
+    history = send(executor, PAY, "Done.", text="Pay for May.").messages
+    clock.now += 1
+    send(executor, PAY, DOWN, history=history)
+    send(executor, *between, text="Are you there?", history=history)
+    send(executor, PAY, "Done.", history=history)
+    assert paid == [1, 1]
+    send(executor, PAY, "Done.", history=history)
+    assert paid == [1, 1, 1]
+
+
+def test_two_messages_that_failed_from_one_history_each_have_their_retry(executor, paid, clock):
+    executor = ToolExecutor(
+        [tool("pay", effect="write")(lambda month="": paid.append(month))], journal=executor.journal
+    )
+    history = send(executor, [call("pay", month="May")], "Done.").messages
+    for last in DOWN, "Done.":
+        for month in "June", "July":
+            clock.now += 1
+            send(executor, [call("pay", month=month)], last, text=month, history=history)
+    assert paid == ["May", "June", "July"]
+
+
+def test_retries_go_on_with_the_failed_runs_budget(executor, paid):
+    @tool(budget=Budget("cents", 100, per="run"))
+    def pay(cents: int):
+        paid.append(cents)
+
+    executor = ToolExecutor([pay], journal=executor.journal)
+    send(executor, [call("pay", cents=60)], DOWN)
+    send(executor, [call("pay", cents=60)], [call("pay", cents=30)], DOWN)
+    send(executor, [call("pay", cents=20)], [call("pay", cents=10)], "Done.")
+    send(executor, [call("pay", cents=100)], "Done.")
+    assert paid == [60, 30, 10, 100]
+
+
 @pytest.mark.parametrize("caller", ["ann", None])
-def test_a_retry_that_answers_without_a_call_has_answered_for_its_history_too(executor, paid, caller):
+def test_a_retry_that_answers_without_a_call_has_answered_for_its_history_too(executor, paid, clock, caller):
     history = send(executor, PAY, "Done.", text="Pay for May.", caller=caller).messages
+    clock.now += 1
     for turns in [PAY, DOWN], ["It is paid."], [PAY, "Done."]:
         send(executor, *turns, history=history, caller=caller)
     assert paid == [1, 1, 1]

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from socket import create_connection
 
 import httpx2
@@ -12,6 +13,9 @@ from tests.service.server import Host, Server
 from tests.support import eventually
 from toolrail.service import bodies
 from toolrail.service.errors import Problem
+
+TILL = str(Path(__file__).with_name("till.py"))
+PAY_AND_WAIT = 'pay {"memo": "rent"}\nwait {"gate": "open"}'
 
 
 def is_stopping(client):
@@ -73,6 +77,33 @@ def test_a_stop_lets_running_writes_finish_and_leaves_the_rest_for_the_next_star
         assert ann.run_when(thinking, "completed")["response"] == "Thought."
         assert ann.run_when(writing, "completed")["response"] == "Done: paid later"
         assert (second.count("began run"), second.count("pay later")) == (1, 1)
+
+
+@pytest.mark.parametrize("is_finished_first", [False, True])
+def test_a_message_with_no_key_that_is_sent_again_after_a_kill_pays_once(tmp_path, is_finished_first):
+    with Server(tmp_path, target=TILL) as first, Server(tmp_path, target=TILL) as second:
+        run_id = first.client("ann").start_chat(PAY_AND_WAIT)
+        eventually(lambda: first.count("waiting open"))
+        first.stop(signal.SIGKILL)
+        second.release("open")
+        ann = second.client("ann")
+        if is_finished_first:
+            ann.run_when(run_id, "completed")
+        assert (ann.chat(PAY_AND_WAIT).json()["status"], second.count("pay rent")) == ("completed", 1)
+        ann.chat(PAY_AND_WAIT)
+        assert second.count("pay rent") == 2
+
+
+def test_a_message_whose_twin_is_still_being_answered_is_a_new_one(tmp_path):
+    with Server(tmp_path, target=TILL) as server:
+        ann = server.client("ann")
+        runs = [ann.start_chat(PAY_AND_WAIT) for _ in range(2)]
+        eventually(lambda: server.count("pay rent") == 2)
+        server.release("open")
+        for run_id in runs:
+            ann.run_when(run_id, "completed")
+        ann.chat(PAY_AND_WAIT)
+        assert server.count("pay rent") == 3
 
 
 def test_work_over_the_limit_is_refused_at_once(tmp_path):

@@ -51,6 +51,8 @@ class Driver:
     """What the caller may use now, which may be less than when the run began."""
     has_lease: bool = False
     """Whether it holds the run's lease. Otherwise the session sees to it that workers leave the run alone."""
+    is_awaited: bool = False
+    """Whether a request of the run's own caller waits to hear how it ends."""
 
 
 UNATTENDED = Driver()
@@ -64,8 +66,8 @@ _ANOTHER_CALLERS = (
 class RunSession:
     """It is made by `start` for a new run, and by `open` for a stored one."""
 
-    def __init__(self, loop: Loop, is_new: bool, has_lease: bool = False) -> None:
-        self._loop, self._is_new, self._has_lease = loop, is_new, has_lease
+    def __init__(self, loop: Loop, is_new: bool, driver: Driver) -> None:
+        self._loop, self._is_new, self._driver = loop, is_new, driver
 
     @classmethod
     async def start(
@@ -87,11 +89,12 @@ class RunSession:
         context = await _new_context(settings, state, options.get("deps"), backend, driver)
         names: list[str] = settings.executor.settings.derive(_dependency_names)
         state.start.origin = origin
-        state.start.process = owner.this_process() if will_run and settings.executor.journal else None
+        is_awaited = will_run or driver.is_awaited
+        state.start.process = owner.this_process() if is_awaited and settings.executor.journal else None
         state.start.deps = [name for name in names if name in context.given]
         # A run that is only stored may get further dependencies from its worker. Each call's identity still has those.
         state.start.pinned = {name: context.pinned.get(name, "") for name in (names if will_run else state.start.deps)}
-        session = cls(Loop(settings, state, context, backend, driver.before_step), is_new=True)
+        session = cls(Loop(settings, state, context, backend, driver.before_step), is_new=True, driver=driver)
         if will_run:
             session.require_dependencies()
         if not await session._store(options):
@@ -117,9 +120,7 @@ class RunSession:
             )
         context = await _new_context(settings, state, deps, backend, driver)
         context.activity.is_following = True
-        return cls(
-            Loop(settings, state, context, backend, driver.before_step), is_new=False, has_lease=driver.has_lease
-        )
+        return cls(Loop(settings, state, context, backend, driver.before_step), is_new=False, driver=driver)
 
     @property
     def state(self) -> RunState:
@@ -173,7 +174,7 @@ class RunSession:
 
     async def advance(self) -> Run[Any]:
         """Work on the run until it ends or waits."""
-        loop = self._loop
+        loop, driver = self._loop, self._driver
         if self.state.status not in RESUMABLE:
             return self.snapshot()
         if not self._is_new:
@@ -183,11 +184,11 @@ class RunSession:
         await self._recall_given_history()
         if not self._is_new:
             await self._watch()
-        # If the program that began it has gone, that program's user gets no answer from it.
-        is_abandoned = not self._is_new and await retries.note_if_abandoned(loop, is_worker=self._has_lease)
+        is_heard = self._is_new or driver.is_awaited
+        is_abandoned = not is_heard and await retries.note_if_abandoned(loop, is_worker=driver.has_lease)
         journal = loop.settings.executor.journal
         try:
-            if journal is None or self._has_lease:
+            if journal is None or driver.has_lease:
                 run = await loop.run()
             else:
                 async with attending(journal, self.state.id, loop.backend):
@@ -195,7 +196,7 @@ class RunSession:
         except (Exception, asyncio.CancelledError, KeyboardInterrupt, SystemExit):
             await retries.note_failure(loop)
             raise
-        if run.status == "completed" and not is_abandoned:
+        if run.status == "completed" and not is_abandoned:  # Whoever began an abandoned run gets no answer from it.
             await retries.note_answer(loop)
         return await with_plan(run, loop.context.store, loop.backend)
 
@@ -280,7 +281,7 @@ class RunSession:
         link = await chain.join(loop, options, self._open_earlier)
         await retries.join_failed_run(loop, is_named=options.get("run_id") is not None)
         if state.start.scope:
-            loop.context = replace(loop.context, scope=state.scope, exchange=state.exchange)
+            loop.context = replace(loop.context, **_place_of(state))
             loop.context.activity.records_all_writes = True
             await self._tell_of_past_writes()
         await self._watch()  # Before the run is stored, so that whoever takes it up finds what its prompts say.
@@ -372,12 +373,16 @@ async def _new_context(
     fields = {
         "allowed": set.intersection(*limits) if limits else None,
         "run_id": state.id,
-        "scope": state.scope,
-        "exchange": state.exchange,
+        **_place_of(state),
         "emit": driver.emit,
         "should_stop": driver.should_stop,
     }
     return await settings.executor.new_context(backend, deps, start.caller, start.tenant, can_wait=True, **fields)
+
+
+def _place_of(state: RunState) -> dict[str, Any]:
+    """Give the fields of a run's context that it may share with earlier runs."""
+    return {"scope": state.scope, "exchange": state.exchange, "spends_as": state.start.spends_as}
 
 
 def _dependency_names(settings: ExecutorSettings) -> list[str]:

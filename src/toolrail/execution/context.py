@@ -70,7 +70,7 @@ class RunContext:
     run_id: str | None = None
     """The outermost run."""
     spends_as: str | None = None
-    """In an inner agent, the run or the batch whose `per="run"` budgets it shares."""
+    """In an inner agent or a plain retry, the run or the batch whose `per="run"` budgets it shares."""
     scope: str | None = None
     """The conversation, or else the batch, whose calls take account of one another. Policies keep their state in it."""
     exchange: str | None = None

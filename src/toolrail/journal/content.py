@@ -44,7 +44,7 @@ _NOT_CONTENT = frozenset(
         "call_key",
     }
     | {"run_id", "tool_call_id", "failed_run", "role", "waits_for", "approved_by", "media_type", "signature"}
-    | {"kept_in", "spellings", "process", "message_name"}
+    | {"kept_in", "spellings", "process", "message_name", "spends_as"}
 ) - {"name", "reason"}  # A file has a name, and a denial a reason.
 _USERS_JSON = ("arguments", "before", "output", "input", "args")
 """Under these, names and numbers are content too."""

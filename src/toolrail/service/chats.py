@@ -10,7 +10,7 @@ from base64 import b64decode
 from contextlib import aclosing
 from hashlib import sha256
 
-from toolrail.agent import RunOptions, RunSession, Start, load_chain, load_state
+from toolrail.agent import Driver, RunOptions, RunSession, Start, load_chain, load_state
 from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
 from toolrail.formats.attachments import files_in
 from toolrail.journal.records import RunRecord
@@ -118,8 +118,11 @@ async def _create(service: Service, caller: Caller, body: Chat, run_id: str | No
         deps=caller.dependencies,
         allowed_tools=allowed,
     )
+    driver = Driver(is_awaited=service.workers is None)  # Temporal's workers cannot tell whether a request still waits.
     try:
-        session = await RunSession.start(agent.settings, body.prompt, options, LOOP, will_run=False, origin="service")
+        session = await RunSession.start(
+            agent.settings, body.prompt, options, LOOP, driver, will_run=False, origin="service"
+        )
     except ConversationBusyError as error:
         raise Problem(409, "conflict", str(error), run_id=error.run_id) from None
     except NotFoundError:  # An admin may read another caller's run, but not speak in it.

@@ -44,7 +44,7 @@ class _Attended:
             self.holder = self.holder or token_hex(8)  # First: `attending` sets `is_over`, and then reads this.
             if not self.is_over and self.journal.leases.take(self.run_id, self.holder, LEASE_SECONDS):
                 self.journal.leases.extend([self.run_id], self.holder, LEASE_SECONDS)
-                self.journal.append(self.run_id, self.run_id, 0, (), may_lag=True)  # If it dies, this says when.
+                show_life(self.journal, self.run_id)
                 self.due = time.monotonic() + LEASE_SECONDS / 3
 
     def release(self) -> None:
@@ -96,6 +96,11 @@ async def attending(journal: "Journal", run_id: str, backend: Backend) -> AsyncI
         _keeper.runs.discard(run)
         if run.holder:
             await backend.blocking(run.release)
+
+
+def show_life(journal: "Journal", run_id: str) -> None:
+    """Mark a run as changed, so that a retry can tell that somebody still waits for it, or when they last did."""
+    journal.append(run_id, run_id, 0, (), may_lag=True)
 
 
 def attended_here() -> set[str]:

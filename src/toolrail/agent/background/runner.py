@@ -13,7 +13,7 @@ from functools import partial
 from secrets import token_hex
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from toolrail.agent.background.attendance import LEASE_SECONDS
+from toolrail.agent.background.attendance import LEASE_SECONDS, show_life
 from toolrail.agent.background.tasks import Background
 from toolrail.agent.run import Run
 from toolrail.agent.session import Driver, RunSession, Stopped
@@ -62,9 +62,15 @@ class _Drive:
     reports: Reports | None = None
     known_steps: int = 0
     """How many of the run's steps the reader of `reports` has."""
+    is_callers: bool = False
+    """Whether that reader is the run's own caller."""
     attempt: asyncio.Task[None] | None = None
     session: RunSession | None = None
     is_woken: bool = True
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.is_callers and self.reports is not None
 
     def interrupt(self) -> None:
         """Stop waiting for the model. Calls are left to finish."""
@@ -88,7 +94,8 @@ class Runner:
 
     def __init__(self, settings: AgentSettings, find_access: FindAccess, background: Background) -> None:
         assert settings.executor.journal
-        self._settings, self._leases = settings, settings.executor.journal.leases
+        self._settings, self._journal = settings, settings.executor.journal
+        self._leases = self._journal.leases
         self._find_access, self._background = find_access, background
         self.backend: Backend = LOOP
         """With `THREAD`, each run has a thread, where a sync program's code finds no event loop in its way."""
@@ -103,13 +110,16 @@ class Runner:
             self._start(_Drive(run))
 
     def follow(self, run: RunRecord, access: Access | None = None, known_steps: int = 0) -> Reports:
-        """Wake a run, and report what happens after its first `known_steps`. The reader may leave at any time."""
+        """Wake a run, and report what happens after its first `known_steps`. The reader may leave at any time.
+
+        Only the run's own caller brings its `access`.
+        """
         reports: Reports = asyncio.Queue()
         if run.id in self._drives:
             self.wake(run)
             reports.put_nowait(None)
         else:
-            self._start(_Drive(run, access, reports, known_steps))
+            self._start(_Drive(run, access, reports, known_steps, is_callers=access is not None))
         return reports
 
     def halted(self, run: RunRecord) -> None:
@@ -123,6 +133,8 @@ class Runner:
         """Extend the leases. Call it every third of `LEASE_SECONDS`."""
         if self._drives:
             await in_thread(partial(self._leases.extend, list(self._drives), self._holder, LEASE_SECONDS))
+        for run_id in [run_id for run_id, drive in self._drives.items() if drive.is_awaited]:
+            await in_thread(partial(show_life, self._journal, run_id))
 
     def stop(self) -> None:
         """Leave each run where it can be resumed. Call it once `background` is stopping."""
@@ -175,6 +187,7 @@ class Runner:
             should_stop=lambda: self._background.stopping,
             allowed_tools=access.tools,
             has_lease=True,
+            is_awaited=drive.is_awaited,
         )
         try:
             session = drive.session = await self._on_backend(

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import RunState
+from toolrail.errors import NotFoundError
 from toolrail.journal.interface import Store
 
 RETRIED_WITHIN = 600
 """For how many seconds after a failure the same message counts as its retry."""
+_EVERY_MESSAGE = "all"
 
 
 class Failure(NamedTuple):
@@ -19,13 +22,16 @@ class Failure(NamedTuple):
     has_written: bool
     taken_by: str | None = None
     """The retry that has taken its work over."""
+    spends_as: str | None = None
+    """The run's own `Start.spends_as`."""
 
 
 def add(store: Store, state: RunState, at: float) -> None:
     """List a run's failure, in place of any earlier one in its exchange."""
     assert state.start.message_name
     records = store.calls(scope=state.scope, exchange=state.exchange)
-    failure = Failure(state.id, state.scope, state.exchange, at, any(each.may_be_made_write for each in records))
+    has_written = any(each.may_be_made_write for each in records)
+    failure = Failure(state.id, state.scope, state.exchange, at, has_written, spends_as=state.start.spends_as)
 
     def with_failure(stored: Any) -> list[Failure]:
         earlier = _recent(stored, store.now())
@@ -39,8 +45,7 @@ def add(store: Store, state: RunState, at: float) -> None:
 def unanswered(store: Store, message_name: str) -> list[Failure]:
     """Give a message's failures, first those that have written. There are several if several runs had it at once."""
     failures = _recent(store.marks.get(message_name), store.now())
-    answered = store.marks.find_all(_answered(each.exchange) for each in failures) if failures else set()
-    still_open = (each for each in failures if _answered(each.exchange) not in answered)
+    still_open = (each for each in failures if not is_closed(store, each.exchange, message_name))
     return sorted(still_open, key=attrgetter("has_written", "at"), reverse=True)
 
 
@@ -58,13 +63,25 @@ def take_one(store: Store, message_name: str, failures: Sequence[Failure], retry
 
 
 def close(store: Store, state: RunState) -> None:
-    """Note that a run has answered its exchange. That is final, even if another of its runs fails afterwards."""
+    """Note that a run has answered. That is final, even if another run of its exchange fails afterwards.
+
+    Different messages share an exchange if they go on from one history. Each is owed an answer of its own, unless a
+    run answers that has the failure among its messages.
+    """
     if state.start.exchange or store.marks.get(_failed(state.exchange)):  # Most have had one run, which never failed.
-        store.marks.add_all([_answered(state.exchange)], scope=None)
+        message = _EVERY_MESSAGE if _has_seen_failure(store, state) else state.start.message_name
+        store.marks.add_all([_answered(state.exchange, message)], scope=None)
 
 
-def is_closed(store: Store, exchange: str) -> bool:
-    return bool(store.marks.get(_answered(exchange)))
+def is_closed(store: Store, exchange: str, message_name: str | None) -> bool:
+    return bool(store.marks.find_all(_answered(exchange, each) for each in (message_name, _EVERY_MESSAGE)))
+
+
+def _has_seen_failure(store: Store, state: RunState) -> bool:
+    try:
+        return state.task != storage.load_state(store, state.exchange).task
+    except NotFoundError:
+        return True
 
 
 def _recent(stored: Sequence[Sequence[Any]] | None, now: float) -> list[Failure]:
@@ -76,5 +93,5 @@ def _failed(exchange: str) -> str:
     return f"failed-{exchange}"
 
 
-def _answered(exchange: str) -> str:
-    return f"answered-{exchange}"
+def _answered(exchange: str, message_name: str | None) -> str:
+    return f"answered-{exchange}-{message_name or 'unnamed'}"

@@ -5,6 +5,9 @@ that run's writes twice. So each failure is noted under the name of its message,
 The next run of that message takes one failure over, and goes on in its exchange. If all are taken, it shares one that
 has written and has had no answer, since it may be a second click on "Try again".
 
+A run whose process has just died, or lost its journal, looks like one whose model is thinking. Rather than guess, a run
+that finds its message under way in another process waits until that one shows life, or has been silent for too long.
+
 Only a `caller` shows that two messages are one person's. Without it the second may be somebody else's, whose write
 would be lost. And a failure is soon forgotten, or a job that sends one message every hour would skip an hour's write.
 """
@@ -22,7 +25,7 @@ from toolrail.agent.conversations import failures
 from toolrail.agent.loop import Loop
 from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import RunState
-from toolrail.agent.state.steps import Halt
+from toolrail.agent.state.steps import Halt, Start
 from toolrail.errors import JournalError, NotFoundError
 from toolrail.execution.settings import ExecutorSettings, digest
 from toolrail.journal import owner
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
 _GIVEN = ("role", "content", "tool_calls", "untrusted")
 """The fields of a message that come from the program. A run adds others."""
 
+_POLL_SECONDS = 0.1
+
 _unnoted: deque[tuple[str | None, str]] = deque(maxlen=1000)
 """The message's name and the id of each run that has raised here while its journal was away."""
 
@@ -44,10 +49,15 @@ async def join_failed_run(loop: Loop, *, is_named: bool) -> None:
     if not _takes_part(loop):
         return
     start.message_name = name = _name_of_message(loop)
-    if not is_named:  # A program that names its runs has said that this one is another.
-        failure = await loop.in_store(partial(_find_failure, loop, name))
-        if failure:
-            start.scope, start.exchange = failure.scope, failure.exchange
+    if is_named:  # A program that names its runs has said that this one is another.
+        return
+    failure, elsewhere = await loop.in_store(partial(_find_failure, loop, name))
+    if elsewhere and not failure:
+        await _wait_for_signs_of_life(loop, elsewhere)
+        failure, _ = await loop.in_store(partial(_find_failure, loop, name))
+    if failure:
+        start.scope, start.exchange = failure.scope, failure.exchange
+        start.spends_as = failure.spends_as or failure.run_id
 
 
 async def note_failure(loop: Loop) -> None:
@@ -61,7 +71,7 @@ async def note_failure(loop: Loop) -> None:
 
 
 async def note_if_abandoned(loop: Loop, *, is_worker: bool) -> bool:
-    """Before a stored run is touched, note its failure if the program that began it has gone. Tell whether it has."""
+    """Before a stored run is touched, note its failure if whoever waited for it has gone. Tell whether it has."""
     journal, state = loop.settings.executor.journal, loop.state
     if journal is None or not (state.start.message_name and state.is_awaited):
         return False
@@ -108,11 +118,14 @@ def _name_of_message(loop: Loop) -> str:
     return f"message-{digest(parts)}"
 
 
-def _find_failure(loop: Loop, name: str) -> failures.Failure | None:
+def _find_failure(loop: Loop, name: str) -> tuple[failures.Failure | None, list[RunRecord]]:
+    """Give the failure that a run is to join, and the runs of its message that are under way in other processes."""
     store, journal, retry = loop.context.store, loop.settings.executor.journal, loop.state
+    # They are read first, since whoever takes one of them up notes its failure before changing it.
+    under_way = list(_awaited_runs(journal, retry.start)) if journal else []
     listed = failures.unanswered(store, name)
     taken = failures.take_one(store, name, listed, retry.id)
-    abandoned = _abandoned_runs(journal, retry) if journal and not taken else ()
+    abandoned = _abandoned_runs(journal, name, under_way) if journal and not taken else ()
     for state, last_seen in abandoned:
         failures.add(store, state, last_seen)
         listed = failures.unanswered(store, name)
@@ -122,37 +135,58 @@ def _find_failure(loop: Loop, name: str) -> failures.Failure | None:
     if taken and journal:
         _keep_from_workers(journal, taken.run_id)
     is_queued = journal and retry.start.origin == "program" and not retry.start.process
-    if taken or is_queued:  # A run from `create` may start long after the answer, so it is nobody's second click.
-        return taken
-    return next((each for each in listed if each.has_written), None)
+    # A run from `create` may start long after the answer, so it is nobody's second click.
+    shared = None if is_queued else next((each for each in listed if each.has_written), None)
+    return taken or shared, [run for run, state in under_way if state.start.process != owner.this_process()]
 
 
-def _abandoned_runs(journal: Journal, retry: RunState) -> Iterator[tuple[RunState, float]]:
-    """Give the runs of a message that have failed with no word of it, and when each was last seen alive."""
-    start, now = retry.start, journal.now()
+async def _wait_for_signs_of_life(loop: Loop, runs: Sequence[RunRecord]) -> None:
+    """Wait until each run has changed, or is left with nobody to attend it."""
+    journal, backend = loop.settings.executor.journal, loop.backend
+    assert journal
+
+    def still_silent() -> list[RunRecord]:
+        unattended = attendance.unattended_among(runs, journal, attendance.GRACE_SECONDS)
+        return [run for run in runs if run not in unattended and journal.run(run.id) == run]
+
+    give_up = backend.monotonic() + attendance.LEASE_SECONDS + attendance.GRACE_SECONDS
+    while runs and backend.monotonic() < give_up:
+        await backend.sleep(_POLL_SECONDS)
+        runs = await loop.in_store(still_silent)
+
+
+def _awaited_runs(journal: Journal, start: Start) -> Iterator[tuple[RunRecord, RunState]]:
+    """Give the runs of a message that have not halted, except those that this process is known to be working on."""
     assert start.caller is not None
-    for unnoted in [each for each in _unnoted.copy() if each[0] == start.message_name]:
+    for run in journal.runs_under_way(start.caller, start.text, journal.now() - failures.RETRIED_WITHIN):
+        if run.id not in attendance.attended_here():
+            with suppress(NotFoundError):
+                state = storage.load_state(journal, run.id)
+                is_served_here = (state.start.origin, state.start.process) == ("service", owner.this_process())
+                if state.start.message_name == start.message_name and state.is_awaited and not is_served_here:
+                    yield run, state
+
+
+def _abandoned_runs(
+    journal: Journal, name: str, under_way: Sequence[tuple[RunRecord, RunState]]
+) -> Iterator[tuple[RunState, float]]:
+    """Give the runs of a message that have failed with no word of it, and when each was last seen alive."""
+    for unnoted in [each for each in _unnoted.copy() if each[0] == name]:
         run = journal.run(unnoted[1])
         if run:  # Otherwise it is another journal's.
             with suppress(NotFoundError, ValueError):  # It has just been pruned, or another retry has it.
                 state = storage.load_state(journal, run.id)
                 _unnoted.remove(unnoted)
                 yield state, run.updated
-    for run in journal.runs_under_way(start.caller, start.text, now - failures.RETRIED_WITHIN):
-        if run.id not in attendance.attended_here():
-            with suppress(NotFoundError):
-                state = storage.load_state(journal, run.id)
-                if state.start.message_name == start.message_name and _is_abandoned(journal, run, state):
-                    yield state, run.updated
+    yield from ((state, run.updated) for run, state in under_way if _is_abandoned(journal, run, state))
 
 
 def _is_abandoned(journal: Journal, run: RunRecord, state: RunState) -> bool:
     if not (state.is_awaited and run.status == "running"):  # The two were read at different moments.
         return False
-    if owner.is_dead(state.start.process or ""):
-        return True
-    is_unattended = bool(attendance.unattended_among([run], journal, attendance.GRACE_SECONDS))
-    return is_unattended and journal.run(run.id) == run  # Otherwise it has just ended, and so given up its lease.
+    is_dead = owner.is_dead(state.start.process or "")
+    is_left = is_dead or bool(attendance.unattended_among([run], journal, attendance.GRACE_SECONDS))
+    return is_left and journal.run(run.id) == run  # Otherwise it has just ended, and so given up its lease.
 
 
 def _keep_from_workers(journal: Journal, run_id: str) -> None:

@@ -48,9 +48,11 @@ class Start:
     origin: Literal["program", "service"] | None = None
     """Who began it, and so knows with what rights it may resume. Journal formats 1 and 2 do not say."""
     process: str | None = None
-    """The process whose program called `run`, and waits for it to return. A run that was only stored has none."""
+    """The process in which a call of `run`, or a request, waits for its answer. One that was only stored has none."""
     message_name: str | None = None
     """A digest by which a plain retry is known for the same message. `retries` says which runs have one."""
+    spends_as: str | None = None
+    """For a plain retry, the run whose `per="run"` budgets it goes on spending."""
     is_erased: bool = False
     """Whether `Journal.erase` has blanked the run's steps."""
 
