@@ -18,6 +18,9 @@ def test_a_process_is_dead_once_it_has_ended_or_another_has_its_id():
         name = child.stdout.readline().strip()
         without_start = f"{child.pid}@{name.partition('@')[2]}"
         assert [is_dead(each) for each in (name, without_start, name.replace("@", "0@"))] == [False, False, True]
+        assert not is_dead(
+            name.replace("@", "0@").replace(":", ":1", 1)
+        )  # By another clock, it starts at another time.
         child.communicate("\n")
     assert is_dead(name)
 

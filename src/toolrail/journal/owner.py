@@ -14,7 +14,8 @@ def this_process() -> str:
 def is_dead(owner: str) -> bool:
     """True only when it is certain. A process on another machine counts as alive."""
     process, _, table = owner.partition("@")
-    pid, _, started = process.partition(":")
+    pid, _, birth = process.partition(":")
+    clock, _, started = birth.partition(":")
     if table != _process_table() or os.name != "posix" or owner == this_process():
         return False
     try:
@@ -24,13 +25,13 @@ def is_dead(owner: str) -> bool:
     except OSError:
         return False
     status = _status_of(int(pid))
-    is_successor = bool(started and status.started) and status.started != started
+    is_successor = bool(started and status.started) and clock == _clock() and status.started != started
     return status.is_zombie or is_successor
 
 
 @cache
 def _name_of(pid: int) -> str:
-    return f"{pid}:{_status_of(pid).started}@{_process_table()}"
+    return f"{pid}:{_clock()}:{_status_of(pid).started}@{_process_table()}"
 
 
 class _Status(NamedTuple):
@@ -46,6 +47,15 @@ def _status_of(pid: int) -> _Status:
     except OSError:
         return _Status()
     return _Status(fields[0] == "Z", fields[19])
+
+
+@cache
+def _clock() -> str:
+    """Name the clock by which this process reads when others started. A container may have its own."""
+    try:
+        return str(Path("/proc/self/ns/time").stat().st_ino)
+    except OSError:
+        return ""
 
 
 @cache
