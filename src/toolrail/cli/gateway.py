@@ -1,17 +1,20 @@
 """`toolrail mcp` and `toolrail lock`: serving tools to an MCP client, and accepting those that were imported."""
 
-from pathlib import Path
+import logging
+import shlex
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from toolrail.cli.target import LockOption, PolicyOption, beside_policy, executor_of, load_target
-from toolrail.errors import UsageError
+from toolrail.cli.target import LockOption, PolicyOption, beside_policy, executor_of, file_of, load_target
+from toolrail.errors import JournalError, UsageError
 from toolrail.execution import ToolExecutor, has_untrusted_tools
 from toolrail.integrations.imported.registry import ImportedTools
-from toolrail.journal.store import DEFAULT_PATH
+from toolrail.journal.store import DEFAULT_PATH, Journal
 from toolrail.utils.checks import require
 from toolrail.utils.escaping import in_full
+
+log = logging.getLogger("toolrail")
 
 
 def mcp(
@@ -41,10 +44,19 @@ def mcp(
 
 def _remembering_exposure(executor: ToolExecutor, target: str) -> ToolExecutor:
     """A client's conversation outlasts its server's process, so what it has read must be kept in a journal."""
+    is_needed = executor.settings.derive(has_untrusted_tools)
     is_a_server_down = bool(getattr(executor.registry, "unavailable", None))  # Its tools may be untrusted.
-    if executor.journal or not (is_a_server_down or executor.settings.derive(has_untrusted_tools)):
+    if executor.journal or not (is_needed or is_a_server_down):
         return executor
-    return executor.replace(journal=Path(target).absolute().with_name(DEFAULT_PATH))
+    path = file_of(target).with_name(DEFAULT_PATH)
+    try:
+        journal = Journal(path)
+    except JournalError as error:
+        if not is_needed:  # Nothing can have been kept there, and one server's outage must not stop the others.
+            return executor
+        raise UsageError(f"Tools that read untrusted text need a journal, so pass --journal. {error}") from error
+    log.warning("To decide on a call that waits, run: toolrail runs approve KEY --journal %s", shlex.quote(str(path)))
+    return executor.replace(journal=journal)
 
 
 def lock(

@@ -79,10 +79,14 @@ def _stop_servers_on_sigterm() -> None:
         signal.signal(signal.SIGTERM, stop)
 
 
-def _load_python(spec: str, bare_functions: bool) -> Target:
+def _split(spec: str) -> tuple[str, str]:
+    """Give the file or the module that TARGET names, and the name in it, if any."""
     place, colon, name = spec.rpartition(":")
-    if not (colon and name.isidentifier()):
-        place, name = spec, ""
+    return (place, name) if colon and name.isidentifier() else (spec, "")
+
+
+def _load_python(spec: str, bare_functions: bool) -> Target:
+    place, name = _split(spec)
     module = _import(place)
     if name and not hasattr(module, name):
         raise UsageError(f"{place} has nothing named {name!r}. {nearest(name, list(_public(module)))}")
@@ -98,6 +102,12 @@ def _load_python(spec: str, bare_functions: bool) -> Target:
 
 def executor_of(target: Target) -> ToolExecutor:
     return target.executor if isinstance(target, Agent) else target
+
+
+def file_of(spec: str) -> Path:
+    """Give the file that TARGET has been loaded from, wherever the command was started."""
+    place, _ = _split(spec)
+    return Path(getattr(sys.modules.get(place), "__file__", None) or place).absolute()
 
 
 def beside_policy(executor: ToolExecutor, policy: Path | None) -> ToolExecutor:

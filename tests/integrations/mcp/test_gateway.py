@@ -287,6 +287,31 @@ def test_tools_that_read_nothing_untrusted_get_no_journal(tmp_path, script):
     assert (start_and_call(servers, "bank__pay").is_error, list(tmp_path.glob("*.db"))) == (False, [])
 
 
+def test_a_module_has_that_journal_beside_its_file_wherever_it_is_started(tmp_path):
+    (tmp_path / "mailbox_desk.py").write_text("from toolrail import tool\n\n@tool(untrusted=True)\ndef read(): ...")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    done = subprocess.run(
+        [*TOOLRAIL, "mcp", "mailbox_desk:read"],
+        input="",
+        cwd=elsewhere,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, f"--journal {tmp_path / 'toolrail.db'}" in done.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+def test_if_that_journal_cannot_be_opened_only_untrusted_tools_stop_the_start(tmp_path, script, is_down):
+    web, bank = script({"fetch": {"annotations": {"openWorldHint": True}}}, down=is_down), script({"pay": {}})
+    servers = tmp_path / "servers.json"
+    servers.write_text(json.dumps({"mcpServers": {"web": web.entry, "bank": bank.entry}}))
+    (tmp_path / "toolrail.db").mkdir()
+    done = subprocess.run([*TOOLRAIL, "mcp", servers], input="", capture_output=True, text=True)
+    assert (done.returncode == 0, "pass --journal" in done.stderr) == (is_down, not is_down)
+
+
 def start_and_call(target, name):
     async def converse():
         arguments = [*TOOLRAIL[1:], "mcp", str(target)]
