@@ -311,6 +311,17 @@ def test_a_retry_waits_to_see_whether_a_run_on_another_machine_is_alive(
 
 
 @pytest.mark.parametrize("executor", ["journal"], indirect=True)
+def test_a_run_that_is_only_queued_does_not_wait_for_it(executor, monkeypatch):
+    def overtaken():
+        monkeypatch.setattr(owner, "this_process", lambda: "1@elsewhere")
+        monkeypatch.setattr(ThreadBackend, "sleep", Mock(side_effect=AssertionError))
+        yield Agent(ScriptedModel([]), executor).create("Pay.", caller="ann").status
+
+    monkeypatch.setattr(attendance._keeper, "add", lambda run: None)
+    assert Agent(ScriptedModel(overtaken()), executor).run("Pay.", caller="ann").output == "running"
+
+
+@pytest.mark.parametrize("executor", ["journal"], indirect=True)
 def test_a_run_that_is_slow_or_only_stored_has_not_failed(executor, paid, clock):
     def overtaken():
         yield PAY
@@ -426,6 +437,29 @@ def test_two_messages_that_failed_from_one_history_each_have_their_retry(executo
             clock.now += 1
             send(executor, [call("pay", month=month)], last, text=month, history=history)
     assert paid == ["May", "June", "July"]
+
+
+def test_to_go_on_from_one_of_them_does_not_answer_the_other(executor, paid, clock):
+    executor = ToolExecutor(
+        [tool("pay", effect="write")(lambda month="": paid.append(month))], journal=executor.journal
+    )
+    history = send(executor, [call("pay", month="May")], "Done.").messages
+    for month in "June", "July":
+        clock.now += 1
+        failed = send(executor, [call("pay", month=month)], DOWN, text=month, history=history)
+    send(executor, "Done.", text="Go on.", history=failed.messages)
+    for month in "June", "July":
+        send(executor, [call("pay", month=month)], "Done.", text=month, history=history)
+    assert paid == ["May", "June", "July", "July"]
+
+
+def test_once_any_message_from_its_history_is_answered_only_its_own_retry_joins_it(executor, paid, clock):
+    history = send(executor, PAY, "Done.", text="Pay for May.").messages
+    clock.now += 1
+    send(executor, PAY, DOWN, history=history)
+    send(executor, "Yes.", text="Did it go through?", history=history)
+    send(executor, PAY, "Done.", text="Pay once more.", history=history)
+    assert paid == [1, 1, 1]
 
 
 def test_retries_go_on_with_the_failed_runs_budget(executor, paid):

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from tests.agent.test_plain_retries import CHAT, PAY, send
 from tests.journal.desk import in_processes
+from tests.support import call
 from toolrail import Agent, File, Injected, Journal, PerCall, ToolExecutor, tool
 from toolrail.agent.background import attendance
 from toolrail.testing import ScriptedModel
@@ -34,9 +35,8 @@ class Bank:
             self.ledger.write_text("x" * (self.payments + 1))
             after_paying()
 
-        return ToolExecutor(
-            [tool(pay, effect="write")], journal=Journal(self.url, clock=lambda: time.time() + self.ahead)
-        )
+        tools = [tool(pay, effect="write"), tool("ship", approve=True)(lambda: "shipped")]
+        return ToolExecutor(tools, journal=Journal(self.url, clock=lambda: time.time() + self.ahead))
 
     def be_killed(self, when):
         def die():
@@ -94,6 +94,23 @@ def test_an_operator_who_sees_to_the_killed_run_has_not_answered_its_caller(bank
     getattr(agent, order)(*agent.runs())
     bank.send(PAY, "Done.")
     assert bank.payments == 1
+
+
+def test_nor_has_one_who_approves_what_the_recovered_run_goes_on_to_ask(bank):
+    assert in_processes(1, bank.be_killed, "after the write") == [-signal.SIGKILL]
+    agent = Agent(ScriptedModel([[call("ship")], "Done."]), bank.executor())
+    paused = agent.resume(*agent.runs())
+    assert agent.resume(paused, approve=paused.pending).status == "completed"
+    bank.send(PAY, "Done.")
+    assert bank.payments == 1
+
+
+def test_a_retry_cancels_the_recovered_run_if_that_waits_for_approval(bank):
+    assert in_processes(1, bank.be_killed, "after the write") == [-signal.SIGKILL]
+    agent = Agent(ScriptedModel([[call("ship")]]), bank.executor())
+    agent.resume(*agent.runs())
+    retry = bank.send(PAY, [call("ship")])
+    assert ([each.key for each in agent.executor.pending()], bank.payments) == ([retry.pending[0].key], 1)
 
 
 def test_a_run_that_is_recovered_the_next_day_holds_back_no_write_of_that_day(bank):

@@ -9,7 +9,7 @@ from socket import create_connection
 import httpx2
 import pytest
 
-from tests.service.server import Host, Server
+from tests.service.server import Host, Server, events_of
 from tests.support import eventually
 from toolrail.service import bodies
 from toolrail.service.errors import Problem
@@ -79,17 +79,37 @@ def test_a_stop_lets_running_writes_finish_and_leaves_the_rest_for_the_next_star
         assert (second.count("began run"), second.count("pay later")) == (1, 1)
 
 
-@pytest.mark.parametrize("is_finished_first", [False, True])
-def test_a_message_with_no_key_that_is_sent_again_after_a_kill_pays_once(tmp_path, is_finished_first):
+@pytest.mark.parametrize(
+    ("reader", "path", "payments"), [(None, "", 1), ("admin", "", 1), ("ann", "", 2), ("ann", "/events", 2)]
+)
+def test_a_message_with_no_key_is_a_retry_after_a_kill_until_its_caller_reads_the_answer(
+    tmp_path, reader, path, payments
+):
     with Server(tmp_path, target=TILL) as first, Server(tmp_path, target=TILL) as second:
         run_id = first.client("ann").start_chat(PAY_AND_WAIT)
         eventually(lambda: first.count("waiting open"))
         first.stop(signal.SIGKILL)
         second.release("open")
         ann = second.client("ann")
-        if is_finished_first:
-            ann.run_when(run_id, "completed")
-        assert (ann.chat(PAY_AND_WAIT).json()["status"], second.count("pay rent")) == ("completed", 1)
+        if reader:
+            second.client("admin").run_when(run_id, "completed")
+            assert "completed" in second.client(reader).get(f"/v1/runs/{run_id}{path}").text
+        assert (ann.chat(PAY_AND_WAIT).json()["status"], second.count("pay rent")) == ("completed", payments)
+        ann.chat(PAY_AND_WAIT)
+        assert second.count("pay rent") == payments + 1
+
+
+def test_or_gets_it_by_sending_its_key_again(tmp_path):
+    keyed = {"json": {"message": PAY_AND_WAIT, "stream": True}, "headers": {"Idempotency-Key": "rent"}}
+    with Server(tmp_path, target=TILL) as first, Server(tmp_path, target=TILL) as second:
+        with first.client("ann").stream("POST", "/v1/chat", **keyed) as response:
+            run_id = next(events_of(response))["run_id"]
+        eventually(lambda: first.count("waiting open"))
+        first.stop(signal.SIGKILL)
+        second.release("open")
+        second.client("admin").run_when(run_id, "completed")
+        ann = second.client("ann")
+        assert ("completed" in ann.post("/v1/chat", **keyed).text, second.count("pay rent")) == (True, 1)
         ann.chat(PAY_AND_WAIT)
         assert second.count("pay rent") == 2
 

@@ -11,6 +11,7 @@ from .background.tasks import SHUTDOWN_SECONDS as SHUTDOWN_SECONDS
 from .background.tasks import Background as Background
 from .background.tasks import TryLater as TryLater
 from .background.tasks import every as every
+from .conversations.retries import note_collection as note_collection
 from .options import Answers as Answers
 from .options import RunOptions as RunOptions
 from .options import replies_of as replies_of

@@ -51,8 +51,8 @@ class Driver:
     """What the caller may use now, which may be less than when the run began."""
     has_lease: bool = False
     """Whether it holds the run's lease. Otherwise the session sees to it that workers leave the run alone."""
-    is_awaited: bool = False
-    """Whether a request of the run's own caller waits to hear how it ends."""
+    is_for_request: bool = False
+    """Whether it works for a request of the run's own caller, to which it reports how the run ends."""
 
 
 UNATTENDED = Driver()
@@ -89,7 +89,7 @@ class RunSession:
         context = await _new_context(settings, state, options.get("deps"), backend, driver)
         names: list[str] = settings.executor.settings.derive(_dependency_names)
         state.start.origin = origin
-        is_awaited = will_run or driver.is_awaited
+        is_awaited = will_run or driver.is_for_request
         state.start.process = owner.this_process() if is_awaited and settings.executor.journal else None
         state.start.deps = [name for name in names if name in context.given]
         # A run that is only stored may get further dependencies from its worker. Each call's identity still has those.
@@ -184,8 +184,8 @@ class RunSession:
         await self._recall_given_history()
         if not self._is_new:
             await self._watch()
-        is_heard = self._is_new or driver.is_awaited
-        is_abandoned = not is_heard and await retries.note_if_abandoned(loop, is_worker=driver.has_lease)
+        if not (self._is_new or driver.is_for_request):
+            await retries.note_if_abandoned(loop, is_worker=driver.has_lease)
         journal = loop.settings.executor.journal
         try:
             if journal is None or driver.has_lease:
@@ -196,8 +196,8 @@ class RunSession:
         except (Exception, asyncio.CancelledError, KeyboardInterrupt, SystemExit):
             await retries.note_failure(loop)
             raise
-        if run.status == "completed" and not is_abandoned:  # Whoever began an abandoned run gets no answer from it.
-            await retries.note_answer(loop)
+        if run.status == "completed":
+            await retries.note_completion(loop, is_new=self._is_new)
         return await with_plan(run, loop.context.store, loop.backend)
 
     async def cancel(self, by: str | None = None, *, even_at_a_limit: bool = False) -> Run[Any]:
@@ -279,7 +279,7 @@ class RunSession:
         if state.given:
             await self._follow_given_history()
         link = await chain.join(loop, options, self._open_earlier)
-        await retries.join_failed_run(loop, is_named=options.get("run_id") is not None)
+        await retries.join_failed_run(loop, self._open_earlier, is_named=options.get("run_id") is not None)
         if state.start.scope:
             loop.context = replace(loop.context, **_place_of(state))
             loop.context.activity.records_all_writes = True

@@ -10,7 +10,7 @@ from base64 import b64decode
 from contextlib import aclosing
 from hashlib import sha256
 
-from toolrail.agent import Driver, RunOptions, RunSession, Start, load_chain, load_state
+from toolrail.agent import Driver, RunOptions, RunSession, Start, load_chain, load_state, note_collection
 from toolrail.errors import ConversationBusyError, NotFoundError, UsageError
 from toolrail.formats.attachments import files_in
 from toolrail.journal.records import RunRecord
@@ -78,6 +78,20 @@ async def catch_up(service: Service, caller: Caller, run: RunRecord, after: int)
         yield await in_thread(halt_event, timeline.state, service.is_typed)
 
 
+async def note_reading(service: Service, caller: Caller, run: RunRecord) -> None:
+    """A caller who comes back for an answer that it had missed has no need to retry, so its next message is new."""
+    if caller.owns(run):
+        await in_thread(note_collection, service.journal, run.id)
+
+
+async def noting_the_end(service: Service, caller: Caller, run: RunRecord, events: Events) -> Events:
+    async with aclosing(events):
+        async for event in events:
+            if event["type"] == "run_ended":
+                await note_reading(service, caller, run)
+            yield event
+
+
 async def reopen(service: Service, caller: Caller, run: RunRecord) -> None:
     """Let a caller's own run go on, if it has failed or was stopped."""
     if run.status == "failed":
@@ -118,7 +132,7 @@ async def _create(service: Service, caller: Caller, body: Chat, run_id: str | No
         deps=caller.dependencies,
         allowed_tools=allowed,
     )
-    driver = Driver(is_awaited=service.workers is None)  # Temporal's workers cannot tell whether a request still waits.
+    driver = Driver(is_for_request=service.workers is None)  # Temporal's workers know nothing of requests.
     try:
         session = await RunSession.start(
             agent.settings, body.prompt, options, LOOP, driver, will_run=False, origin="service"

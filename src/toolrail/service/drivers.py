@@ -90,7 +90,8 @@ class LocalDriver:
 
     def watch(self, run: RunRecord, caller: Caller | None = None, after: int = 0) -> Events:
         access = Access(caller.dependencies, caller.tools) if caller else None
-        return self._read(self.runner.follow(run, access, after + 1), run, after)
+        reports = self.runner.follow(run, access, after + 1, is_for_request=caller is not None)
+        return self._read(reports, run, after)
 
     def cancelled(self, run: RunRecord) -> None:
         self.runner.halted(run)

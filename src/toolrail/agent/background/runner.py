@@ -62,15 +62,11 @@ class _Drive:
     reports: Reports | None = None
     known_steps: int = 0
     """How many of the run's steps the reader of `reports` has."""
-    is_callers: bool = False
-    """Whether that reader is the run's own caller."""
+    is_for_request: bool = False
+    """Whether that reader is a request of the run's own caller. It lasts as long as the reports."""
     attempt: asyncio.Task[None] | None = None
     session: RunSession | None = None
     is_woken: bool = True
-
-    @property
-    def is_awaited(self) -> bool:
-        return self.is_callers and self.reports is not None
 
     def interrupt(self) -> None:
         """Stop waiting for the model. Calls are left to finish."""
@@ -86,7 +82,7 @@ class _Drive:
     def end_reports(self, last: Rested | Exception | None) -> None:
         if self.reports:  # It goes behind the events that are on their way.
             asyncio.get_running_loop().call_soon(self.reports.put_nowait, last)
-        self.reports = None
+        self.reports, self.is_for_request = None, False
 
 
 class Runner:
@@ -109,17 +105,16 @@ class Runner:
         else:
             self._start(_Drive(run))
 
-    def follow(self, run: RunRecord, access: Access | None = None, known_steps: int = 0) -> Reports:
-        """Wake a run, and report what happens after its first `known_steps`. The reader may leave at any time.
-
-        Only the run's own caller brings its `access`.
-        """
+    def follow(
+        self, run: RunRecord, access: Access | None = None, known_steps: int = 0, *, is_for_request: bool = False
+    ) -> Reports:
+        """Wake a run, and report what happens after its first `known_steps`. The reader may leave at any time."""
         reports: Reports = asyncio.Queue()
         if run.id in self._drives:
             self.wake(run)
             reports.put_nowait(None)
         else:
-            self._start(_Drive(run, access, reports, known_steps, is_callers=access is not None))
+            self._start(_Drive(run, access, reports, known_steps, is_for_request))
         return reports
 
     def halted(self, run: RunRecord) -> None:
@@ -133,7 +128,7 @@ class Runner:
         """Extend the leases. Call it every third of `LEASE_SECONDS`."""
         if self._drives:
             await in_thread(partial(self._leases.extend, list(self._drives), self._holder, LEASE_SECONDS))
-        for run_id in [run_id for run_id, drive in self._drives.items() if drive.is_awaited]:
+        for run_id in [run_id for run_id, drive in self._drives.items() if drive.is_for_request]:
             await in_thread(partial(show_life, self._journal, run_id))
 
     def stop(self) -> None:
@@ -187,7 +182,7 @@ class Runner:
             should_stop=lambda: self._background.stopping,
             allowed_tools=access.tools,
             has_lease=True,
-            is_awaited=drive.is_awaited,
+            is_for_request=drive.is_for_request,
         )
         try:
             session = drive.session = await self._on_backend(

@@ -105,11 +105,11 @@ def exchange_left_open(store: Store, scope: str, past: Sequence[Any]) -> str | N
     """
     call = store.latest_in_scope(scope)
     run = store.run(call.run_id) if call and call.run_id else None
-    if call is None or run is None or run.status == "completed":
+    if call is None or run is None or run.status == "completed" or failures.is_closed(store, str(call.exchange)):
         return None
     with suppress(NotFoundError):
         first = storage.load_state(store, str(call.exchange))
-        if first.messages[: first.task] == past and not failures.is_closed(store, first.id, first.start.message_name):
+        if first.messages[: first.task] == past:
             return first.id
     return None
 

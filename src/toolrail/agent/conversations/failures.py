@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import RunState
-from toolrail.errors import NotFoundError
+from toolrail.execution.settings import digest
+from toolrail.formats.attachments import text_of
 from toolrail.journal.interface import Store
 
 RETRIED_WITHIN = 600
 """For how many seconds after a failure the same message counts as its retry."""
-_EVERY_MESSAGE = "all"
 
 
 class Failure(NamedTuple):
@@ -28,7 +27,8 @@ class Failure(NamedTuple):
 
 def add(store: Store, state: RunState, at: float) -> None:
     """List a run's failure, in place of any earlier one in its exchange."""
-    assert state.start.message_name
+    name = state.start.message_name
+    assert name
     records = store.calls(scope=state.scope, exchange=state.exchange)
     has_written = any(each.may_be_made_write for each in records)
     failure = Failure(state.id, state.scope, state.exchange, at, has_written, spends_as=state.start.spends_as)
@@ -38,8 +38,9 @@ def add(store: Store, state: RunState, at: float) -> None:
         taken_by = next((each.taken_by for each in earlier if each.run_id == state.id), None)
         return [*(each for each in earlier if each.exchange != state.exchange), failure._replace(taken_by=taken_by)]
 
-    store.marks.add_all([_failed(state.exchange)], scope=None)
-    store.marks.update(state.start.message_name, with_failure)
+    place = {name: [state.task, _prompt_at(state, state.task)]}
+    store.marks.update(_failed(state.exchange), lambda places: (places or {}) | place)
+    store.marks.update(name, with_failure)
 
 
 def unanswered(store: Store, message_name: str) -> list[Failure]:
@@ -62,26 +63,35 @@ def take_one(store: Store, message_name: str, failures: Sequence[Failure], retry
     return next((each for each in afterwards if each.taken_by == retry_id), None)
 
 
+def mark_abandoned(store: Store, run_id: str) -> None:
+    """Note that whoever waited for a run has gone, so that its completing answers nobody."""
+    store.marks.add_all([_abandoned(run_id)], scope=None)
+
+
+def is_abandoned(store: Store, run_id: str) -> bool:
+    return bool(store.marks.get(_abandoned(run_id)))
+
+
 def close(store: Store, state: RunState) -> None:
     """Note that a run has answered. That is final, even if another run of its exchange fails afterwards.
 
-    Different messages share an exchange if they go on from one history. Each is owed an answer of its own, unless a
-    run answers that has the failure among its messages.
+    Different messages share an exchange if they go on from one history. A run answers its own, and those before it.
     """
-    if state.start.exchange or store.marks.get(_failed(state.exchange)):  # Most have had one run, which never failed.
-        message = _EVERY_MESSAGE if _has_seen_failure(store, state) else state.start.message_name
-        store.marks.add_all([_answered(state.exchange, message)], scope=None)
+    failed = store.marks.get(_failed(state.exchange)) or {}
+    if state.start.exchange or failed:  # Most exchanges have had one run, which never failed.
+        earlier = (name for name, (at, prompt) in failed.items() if at < state.task and _prompt_at(state, at) == prompt)
+        names = {None, state.start.message_name, *earlier}
+        store.marks.add_all([_answered(state.exchange, name) for name in names], scope=None)
 
 
-def is_closed(store: Store, exchange: str, message_name: str | None) -> bool:
-    return bool(store.marks.find_all(_answered(exchange, each) for each in (message_name, _EVERY_MESSAGE)))
+def is_closed(store: Store, exchange: str, message_name: str | None = None) -> bool:
+    """Tell whether this message of an exchange has been answered, or with no name, whether any has."""
+    return bool(store.marks.get(_answered(exchange, message_name)))
 
 
-def _has_seen_failure(store: Store, state: RunState) -> bool:
-    try:
-        return state.task != storage.load_state(store, state.exchange).task
-    except NotFoundError:
-        return True
+def _prompt_at(state: RunState, position: int) -> str:
+    """Name a message by its text alone, which a history keeps in every provider's format."""
+    return digest({"text": text_of(state.messages[position]["content"])})
 
 
 def _recent(stored: Sequence[Sequence[Any]] | None, now: float) -> list[Failure]:
@@ -90,8 +100,12 @@ def _recent(stored: Sequence[Sequence[Any]] | None, now: float) -> list[Failure]
 
 
 def _failed(exchange: str) -> str:
-    return f"failed-{exchange}"
+    return f"failed-in-{exchange}"
+
+
+def _abandoned(run_id: str) -> str:
+    return f"abandoned-{run_id}"
 
 
 def _answered(exchange: str, message_name: str | None) -> str:
-    return f"answered-{exchange}-{message_name or 'unnamed'}"
+    return f"{message_name or 'any'}-answered-in-{exchange}"

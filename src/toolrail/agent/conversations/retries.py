@@ -15,7 +15,7 @@ would be lost. And a failure is soon forgotten, or a job that sends one message 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -25,7 +25,7 @@ from toolrail.agent.conversations import failures
 from toolrail.agent.loop import Loop
 from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import RunState
-from toolrail.agent.state.steps import Halt, Start
+from toolrail.agent.state.steps import Start
 from toolrail.errors import JournalError, NotFoundError
 from toolrail.execution.settings import ExecutorSettings, digest
 from toolrail.journal import owner
@@ -37,13 +37,13 @@ if TYPE_CHECKING:
 _GIVEN = ("role", "content", "tool_calls", "untrusted")
 """The fields of a message that come from the program. A run adds others."""
 
-_POLL_SECONDS = 0.1
+_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 0.05, 1.0
 
 _unnoted: deque[tuple[str | None, str]] = deque(maxlen=1000)
 """The message's name and the id of each run that has raised here while its journal was away."""
 
 
-async def join_failed_run(loop: Loop, *, is_named: bool) -> None:
+async def join_failed_run(loop: Loop, open_run: Callable[[str], Awaitable[Loop]], *, is_named: bool) -> None:
     """Put a new run into the exchange of a failed run of the same message, if there is one."""
     start = loop.state.start
     if not _takes_part(loop):
@@ -58,6 +58,9 @@ async def join_failed_run(loop: Loop, *, is_named: bool) -> None:
     if failure:
         start.scope, start.exchange = failure.scope, failure.exchange
         start.spends_as = failure.spends_as or failure.run_id
+        if failure.taken_by == loop.state.id:
+            with suppress(NotFoundError):
+                await _retire(await open_run(failure.run_id))
 
 
 async def note_failure(loop: Loop) -> None:
@@ -70,30 +73,43 @@ async def note_failure(loop: Loop) -> None:
             _unnoted.append((state.start.message_name, state.id))
 
 
-async def note_if_abandoned(loop: Loop, *, is_worker: bool) -> bool:
-    """Before a stored run is touched, note its failure if whoever waited for it has gone. Tell whether it has."""
+async def note_if_abandoned(loop: Loop, *, is_worker: bool) -> None:
+    """Before a stored run is touched, note its failure if whoever waited for it has gone."""
     journal, state = loop.settings.executor.journal, loop.state
     if journal is None or not (state.start.message_name and state.is_awaited):
-        return False
+        return
 
-    def note() -> bool:
+    def note() -> None:
         run = journal.run(state.id)
-        if run is None or not (is_worker or _is_abandoned(journal, run, state)):
-            return False
-        failures.add(journal, state, run.updated)
-        return True
+        if run and (is_worker or _is_left(journal, run, state)):
+            failures.mark_abandoned(journal, state.id)
+            failures.add(journal, state, run.updated)
 
-    return await loop.in_store(note)
+    await loop.in_store(note)
 
 
-async def note_answer(loop: Loop) -> None:
-    """Note that a run has answered, however it came to be in its exchange."""
-    state = loop.state
+async def note_completion(loop: Loop, *, is_new: bool) -> None:
+    """Note that a run has answered, however it came to be in its exchange, unless nobody was left to hear it."""
+    store, state = loop.context.store, loop.state
+
+    def note() -> None:
+        if is_new or not failures.is_abandoned(store, state.id):
+            failures.close(store, state)
+
     if state.start.message_name or state.start.exchange:
         with suppress(ValueError):
             _unnoted.remove((state.start.message_name, state.id))
         with suppress(JournalError):  # The answer matters more.
-            await loop.in_store(partial(failures.close, loop.context.store, state))
+            await loop.in_store(note)
+
+
+def note_collection(journal: Journal, run_id: str) -> None:
+    """Note that a run's own caller is reading it, and so has an answer even if it was abandoned. It blocks."""
+    with suppress(JournalError, NotFoundError):  # The answer matters more.
+        if failures.is_abandoned(journal, run_id):
+            state = storage.load_state(journal, run_id)
+            if state.status == "completed":
+                failures.close(journal, state)
 
 
 def _takes_part(loop: Loop) -> bool:
@@ -132,11 +148,10 @@ def _find_failure(loop: Loop, name: str) -> tuple[failures.Failure | None, list[
         taken = failures.take_one(store, name, listed, retry.id)
         if taken:
             break
-    if taken and journal:
-        _keep_from_workers(journal, taken.run_id)
-    is_queued = journal and retry.start.origin == "program" and not retry.start.process
-    # A run from `create` may start long after the answer, so it is nobody's second click.
-    shared = None if is_queued else next((each for each in listed if each.has_written), None)
+    if journal and retry.start.origin == "program" and not retry.start.process:
+        # `create` must return at once. And its run may start long after the answer, so it is nobody's second click.
+        return taken, []
+    shared = next((each for each in listed if each.has_written), None)
     return taken or shared, [run for run, state in under_way if state.start.process != owner.this_process()]
 
 
@@ -150,8 +165,10 @@ async def _wait_for_signs_of_life(loop: Loop, runs: Sequence[RunRecord]) -> None
         return [run for run in runs if run not in unattended and journal.run(run.id) == run]
 
     give_up = backend.monotonic() + attendance.LEASE_SECONDS + attendance.GRACE_SECONDS
+    delay = _FIRST_POLL_SECONDS
     while runs and backend.monotonic() < give_up:
-        await backend.sleep(_POLL_SECONDS)
+        await backend.sleep(delay)
+        delay = min(delay * 2, _LAST_POLL_SECONDS)
         runs = await loop.in_store(still_silent)
 
 
@@ -178,20 +195,21 @@ def _abandoned_runs(
                 state = storage.load_state(journal, run.id)
                 _unnoted.remove(unnoted)
                 yield state, run.updated
-    yield from ((state, run.updated) for run, state in under_way if _is_abandoned(journal, run, state))
+    yield from ((state, run.updated) for run, state in under_way if _is_left(journal, run, state))
 
 
-def _is_abandoned(journal: Journal, run: RunRecord, state: RunState) -> bool:
-    if not (state.is_awaited and run.status == "running"):  # The two were read at different moments.
+def _is_left(journal: Journal, run: RunRecord, state: RunState) -> bool:
+    """Tell whether a run that had not halted when its state was read has lost its process."""
+    if run.status != "running":
         return False
     is_dead = owner.is_dead(state.start.process or "")
     is_left = is_dead or bool(attendance.unattended_among([run], journal, attendance.GRACE_SECONDS))
     return is_left and journal.run(run.id) == run  # Otherwise it has just ended, and so given up its lease.
 
 
-def _keep_from_workers(journal: Journal, run_id: str) -> None:
+async def _retire(failed: Loop) -> None:
     """Halt a run whose work a retry has taken over, or a worker would do that work again in other words."""
-    with suppress(NotFoundError):
-        state = storage.load_state(journal, run_id)
-        if state.is_awaited:
-            storage.append(journal, state, run_id, len(state.steps), [Halt("failed")], status="failed")
+    if failed.state.status == "paused":  # Otherwise one request would have two open approvals.
+        await failed.cancel()
+    elif failed.state.is_awaited:
+        await failed.fail()

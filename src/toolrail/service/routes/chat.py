@@ -62,7 +62,10 @@ async def chat(
         service, caller, body, idempotency_key and chats.run_id_for(idempotency_key, caller)
     )
     assert service.driver
-    events = service.driver.watch(run, caller) if is_new else chats.catch_up(service, caller, run, 0)
+    if is_new:
+        events = service.driver.watch(run, caller)
+    else:
+        events = chats.noting_the_end(service, caller, run, chats.catch_up(service, caller, run, 0))
     events = _introduced(run, body, events)
     return sse.event_stream(events) if body.stream else await _answer(service, run, events)
 

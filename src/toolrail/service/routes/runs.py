@@ -13,6 +13,7 @@ from toolrail.execution import report_of
 from toolrail.journal.records import RunRecord
 from toolrail.runtime.backends import LOOP
 from toolrail.runtime.workers import in_thread
+from toolrail.service import chats
 from toolrail.service.auth.callers import Caller, own_view
 from toolrail.service.errors import Problem, json_response
 from toolrail.service.routes import sse
@@ -49,7 +50,10 @@ async def list_runs(
 @router.get("/v1/runs/{run_id}", response_model=RunPage)
 async def read_run(service: TheService, caller: TheCaller, run_id: str) -> Response:
     """A run as it stands, with all its events so far."""
-    return await _page(service, await service.find_run(caller, run_id))
+    run = await service.find_run(caller, run_id)
+    page = await _page(service, run)
+    await chats.note_reading(service, caller, run)
+    return page
 
 
 @router.get("/v1/runs/{run_id}/events", response_class=Response, responses={200: sse.DOCUMENT})
@@ -58,7 +62,7 @@ async def follow_run(service: TheService, caller: TheCaller, run_id: str, after:
 
     They come from the journal, so they have whole turns of text and no progress.
     """
-    await service.find_run(caller, run_id)
+    run = await service.find_run(caller, run_id)
 
     async def later_events() -> Events:
         async with aclosing(service.timeline(run_id).follow(service.background)) as events:
@@ -66,7 +70,7 @@ async def follow_run(service: TheService, caller: TheCaller, run_id: str, after:
                 if event["step"] > after:
                     yield event
 
-    return sse.event_stream(later_events())
+    return sse.event_stream(chats.noting_the_end(service, caller, run, later_events()))
 
 
 @router.post("/v1/runs/{run_id}/cancel", response_model=RunPage, responses=errors(409))
