@@ -105,12 +105,23 @@ def test_nor_has_one_who_approves_what_the_recovered_run_goes_on_to_ask(bank):
     assert bank.payments == 1
 
 
-def test_a_retry_cancels_the_recovered_run_if_that_waits_for_approval(bank):
+def test_a_recovered_run_keeps_its_request_and_the_retry_warns_of_it(bank):
     assert in_processes(1, bank.be_killed, "after the write") == [-signal.SIGKILL]
     agent = Agent(ScriptedModel([[call("ship")]]), bank.executor())
     agent.resume(*agent.runs())
-    retry = bank.send(PAY, [call("ship")])
-    assert ([each.key for each in agent.executor.pending()], bank.payments) == ([retry.pending[0].key], 1)
+    bank.send(PAY, [call("ship")])
+    assert (["repeat" in each.note for each in agent.executor.pending()], bank.payments) == ([False, True], 1)
+
+
+def test_a_worker_that_has_taken_the_killed_run_up_stops_once_a_retry_comes(bank, monkeypatch):
+    def overtaken():
+        bank.send(PAY, "Done.")
+        yield from [[call("ship")]] * 2
+
+    assert in_processes(1, bank.be_killed, "before the write") == [-signal.SIGKILL]
+    monkeypatch.setattr(attendance, "GRACE_SECONDS", 0)
+    agent = Agent(ScriptedModel(overtaken()), bank.executor())
+    assert ([run.status for run in agent.recover()], agent.executor.pending(), bank.payments) == (["failed"], [], 1)
 
 
 def test_a_run_that_is_recovered_the_next_day_holds_back_no_write_of_that_day(bank):

@@ -55,7 +55,8 @@ def _remembering_exposure(executor: ToolExecutor, target: str) -> ToolExecutor:
         if not is_needed:  # Nothing can have been kept there, and one server's outage must not stop the others.
             return executor
         raise UsageError(f"Tools that read untrusted text need a journal, so pass --journal. {error}") from error
-    log.warning("To decide on a call that waits, run: toolrail runs approve KEY --journal %s", shlex.quote(str(path)))
+    command = f"toolrail runs approve KEY --journal {shlex.quote(str(path))}"
+    log.warning("A journal keeps track of untrusted text. To approve a call that waits, run: %s", command)
     return executor.replace(journal=journal)
 
 

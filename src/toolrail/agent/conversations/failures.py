@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from toolrail.agent.state import storage
 from toolrail.agent.state.run_state import RunState
-from toolrail.execution.settings import digest
+from toolrail.errors import NotFoundError
 from toolrail.formats.attachments import text_of
 from toolrail.journal.interface import Store
 
@@ -38,8 +39,7 @@ def add(store: Store, state: RunState, at: float) -> None:
         taken_by = next((each.taken_by for each in earlier if each.run_id == state.id), None)
         return [*(each for each in earlier if each.exchange != state.exchange), failure._replace(taken_by=taken_by)]
 
-    place = {name: [state.task, _prompt_at(state, state.task)]}
-    store.marks.update(_failed(state.exchange), lambda places: (places or {}) | place)
+    store.marks.update(_failed(state.exchange), lambda runs: (runs or {}) | {name: state.id})
     store.marks.update(name, with_failure)
 
 
@@ -79,7 +79,7 @@ def close(store: Store, state: RunState) -> None:
     """
     failed = store.marks.get(_failed(state.exchange)) or {}
     if state.start.exchange or failed:  # Most exchanges have had one run, which never failed.
-        earlier = (name for name, (at, prompt) in failed.items() if at < state.task and _prompt_at(state, at) == prompt)
+        earlier = (name for name, run_id in failed.items() if _follows(state, store, run_id))
         names = {None, state.start.message_name, *earlier}
         store.marks.add_all([_answered(state.exchange, name) for name in names], scope=None)
 
@@ -89,9 +89,13 @@ def is_closed(store: Store, exchange: str, message_name: str | None = None) -> b
     return bool(store.marks.get(_answered(exchange, message_name)))
 
 
-def _prompt_at(state: RunState, position: int) -> str:
-    """Name a message by its text alone, which a history keeps in every provider's format."""
-    return digest({"text": text_of(state.messages[position]["content"])})
+def _follows(state: RunState, store: Store, run_id: str) -> bool:
+    """Tell whether a run has another's prompt in its history. Only the text lasts in every provider's format."""
+    try:
+        other = storage.load_state(store, run_id)
+    except NotFoundError:
+        return False
+    return other.task < state.task and text_of(state.messages[other.task]["content"]) == other.start.text
 
 
 def _recent(stored: Sequence[Sequence[Any]] | None, now: float) -> list[Failure]:

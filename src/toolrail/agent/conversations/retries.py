@@ -60,7 +60,7 @@ async def join_failed_run(loop: Loop, open_run: Callable[[str], Awaitable[Loop]]
         start.spends_as = failure.spends_as or failure.run_id
         if failure.taken_by == loop.state.id:
             with suppress(NotFoundError):
-                await _retire(await open_run(failure.run_id))
+                await _take_over(await open_run(failure.run_id))
 
 
 async def note_failure(loop: Loop) -> None:
@@ -110,6 +110,15 @@ def note_collection(journal: Journal, run_id: str) -> None:
             state = storage.load_state(journal, run_id)
             if state.status == "completed":
                 failures.close(journal, state)
+
+
+async def _take_over(failed: Loop) -> None:
+    """Stop a run that has not halted, or a worker would do the retry's work again in other words.
+
+    One that is paused is left to whoever decides on it. Cancelling it would drop what they have approved.
+    """
+    if failed.state.is_awaited:
+        await failed.stop()
 
 
 def _takes_part(loop: Loop) -> bool:
@@ -205,11 +214,3 @@ def _is_left(journal: Journal, run: RunRecord, state: RunState) -> bool:
     is_dead = owner.is_dead(state.start.process or "")
     is_left = is_dead or bool(attendance.unattended_among([run], journal, attendance.GRACE_SECONDS))
     return is_left and journal.run(run.id) == run  # Otherwise it has just ended, and so given up its lease.
-
-
-async def _retire(failed: Loop) -> None:
-    """Halt a run whose work a retry has taken over, or a worker would do that work again in other words."""
-    if failed.state.status == "paused":  # Otherwise one request would have two open approvals.
-        await failed.cancel()
-    elif failed.state.is_awaited:
-        await failed.fail()

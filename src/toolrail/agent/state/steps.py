@@ -113,7 +113,7 @@ class Halt:
 
 
 STOP = Halt("failed", "stopped")
-"""Its reader has hung up. Unlike after any other failure, only an explicit order lets the run go on."""
+"""Its reader has hung up, or a retry has its work. Unlike after any other failure, it goes on only by an order."""
 
 
 @dataclass(slots=True)
