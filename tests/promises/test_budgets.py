@@ -1,6 +1,7 @@
 """Budgets."""
 
 from tests.promises.bank import pay, ship
+from tests.promises.entries.base import OUTAGE
 from tests.promises.needs import Need
 from tests.promises.table import promise
 from toolrail import Budget, NotHappened
@@ -24,6 +25,15 @@ def test_run_budget_through_a_pause(desk):
     assert desk.bank.paid == [60, 40]
     desk.ask([pay(100)])
     assert desk.bank.paid == [60, 40, 100]
+
+
+@promise(Need.CONVERSATION)
+def test_run_budget_in_a_retry(desk):
+    """A plain retry of a run that raised goes on with that run's budget."""
+    desk.open({"pay": {"budget": Budget("cents", 100, per="run")}})
+    desk.ask_alone([pay(60)], OUTAGE)
+    desk.ask_alone([pay(41)], [pay(40)])
+    assert desk.bank.paid == [60, 40]
 
 
 @promise(Need.JOURNAL)
