@@ -197,7 +197,7 @@ class RunSession:
             await retries.note_failure(loop)
             raise
         if run.status == "completed":
-            await retries.note_completion(loop, is_new=self._is_new)
+            await retries.note_answer(loop)
         return await with_plan(run, loop.context.store, loop.backend)
 
     async def cancel(self, by: str | None = None, *, even_at_a_limit: bool = False) -> Run[Any]:

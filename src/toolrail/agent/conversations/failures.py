@@ -72,13 +72,16 @@ def is_abandoned(store: Store, run_id: str) -> bool:
     return bool(store.marks.get(_abandoned(run_id)))
 
 
-def close(store: Store, state: RunState) -> None:
+def close(store: Store, state: RunState, *, is_collected: bool = False) -> None:
     """Note that a run has answered. That is final, even if another run of its exchange fails afterwards.
 
     Different messages share an exchange if they go on from one history. A run answers its own, and those before it.
+    An abandoned run answers none until its caller has collected the answer.
     """
     failed = store.marks.get(_failed(state.exchange)) or {}
-    if state.start.exchange or failed:  # Most exchanges have had one run, which never failed.
+    if not (state.start.exchange or failed):  # Most exchanges have had one run, which never failed.
+        return
+    if is_collected or not is_abandoned(store, state.id):
         earlier = (name for name, run_id in failed.items() if _follows(state, store, run_id))
         names = {None, state.start.message_name, *earlier}
         store.marks.add_all([_answered(state.exchange, name) for name in names], scope=None)

@@ -88,19 +88,14 @@ async def note_if_abandoned(loop: Loop, *, is_worker: bool) -> None:
     await loop.in_store(note)
 
 
-async def note_completion(loop: Loop, *, is_new: bool) -> None:
-    """Note that a run has answered, however it came to be in its exchange, unless nobody was left to hear it."""
-    store, state = loop.context.store, loop.state
-
-    def note() -> None:
-        if is_new or not failures.is_abandoned(store, state.id):
-            failures.close(store, state)
-
+async def note_answer(loop: Loop) -> None:
+    """Note that a run has answered, however it came to be in its exchange."""
+    state = loop.state
     if state.start.message_name or state.start.exchange:
         with suppress(ValueError):
             _unnoted.remove((state.start.message_name, state.id))
         with suppress(JournalError):  # The answer matters more.
-            await loop.in_store(note)
+            await loop.in_store(partial(failures.close, loop.context.store, state))
 
 
 def note_collection(journal: Journal, run_id: str) -> None:
@@ -109,7 +104,7 @@ def note_collection(journal: Journal, run_id: str) -> None:
         if failures.is_abandoned(journal, run_id):
             state = storage.load_state(journal, run_id)
             if state.status == "completed":
-                failures.close(journal, state)
+                failures.close(journal, state, is_collected=True)
 
 
 async def _take_over(failed: Loop) -> None:
