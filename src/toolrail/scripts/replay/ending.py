@@ -9,6 +9,7 @@ from toolrail.execution.durability.recovery import doubting, withdraw_children
 from toolrail.execution.pipeline import run_call
 from toolrail.execution.undo import undo_writes
 from toolrail.journal import lifecycle
+from toolrail.journal.interface import Store
 from toolrail.journal.records import CallRecord
 from toolrail.journal.serialization import dump_result
 from toolrail.scripts.replay.ledger import ASKED, Ledger
@@ -27,6 +28,7 @@ async def end_script(ledger: Ledger, ending: Ending) -> Outcome:
         await _cancel_agents(call, children)
         await withdraw_children(call)
     elif ending.get("undo"):
+        children += await call.in_store(_inherited_writes, call.context.store, children)
         undo = await undo_writes(children, call.tool.settings, call.context, call.backend)
         if undo.pending and call.context.can_wait:
             return Suspended(undo.pending)
@@ -44,6 +46,20 @@ async def _close_children(ledger: Ledger) -> list[CallRecord]:
         stored = await call.in_store(call.context.store.apply_all, changes) if changes else []
         if stored is not None:
             return children
+
+
+def _inherited_writes(store: Store, children: Sequence[CallRecord]) -> list[CallRecord]:
+    """List the writes that a script was given by an atomic one whose run has stopped, and so will not undo them."""
+    firsts = store.calls_by_key({child.repeats for child in children if child.repeats}).values()
+    scripts = store.calls_by_key({first.parent for first in firsts if first.parent})
+    cut_off = {key for key, script in scripts.items() if _is_cut_off(store, script)}
+    return [first for first in firsts if first.parent in cut_off]
+
+
+def _is_cut_off(store: Store, script: CallRecord) -> bool:
+    is_open = script.subject.shown.get("atomic") and "ending" not in (script.progress or {})
+    run = store.run(script.run_id) if is_open and script.run_id else None
+    return run is not None and run.status == "failed"
 
 
 def _closing(child: CallRecord) -> list[lifecycle.Event]:
