@@ -13,6 +13,8 @@ from tests.journal.desk import in_processes
 from tests.support import call
 from toolrail import Agent, File, Injected, Journal, PerCall, ToolExecutor, tool
 from toolrail.agent.background import attendance
+from toolrail.cli import runs
+from toolrail.scripts import run_script
 from toolrail.testing import ScriptedModel
 
 PROMPT = ["Pay.", File(b"An invoice.", "text/plain")]
@@ -141,6 +143,48 @@ def test_a_killed_run_that_wrote_nothing_stands_for_one_retry_and_no_more(bank):
 
     Agent(ScriptedModel(overtaken()), bank.executor()).run(PROMPT, caller="ann")
     assert bank.payments == 2
+
+
+def test_a_run_that_is_taken_over_in_mid_turn_starts_no_further_write(journal_url, monkeypatch, capsys):
+    def look():
+        monkeypatch.setattr(attendance, "GRACE_SECONDS", 0)  # Its process has been frozen for that long.
+        send(executor, [call("pay", memo="Rent")], "Done.")
+
+    monkeypatch.setattr(attendance._keeper, "add", lambda run: None)
+    paid = []
+    tools = [tool(look, effect="read"), tool("pay", effect="write")(lambda memo="": paid.append(memo))]
+    executor = ToolExecutor(tools, journal=journal_url)
+    first = send(executor, [call("look"), call("pay", memo="rent")])
+    assert (first.status, paid) == ("failed", ["Rent"])
+    runs.show(first.id, journal=journal_url)
+    assert "a retry of its message took its work over" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("is_atomic", "effects"), [(True, ["pay a", "pay b", "undo b", "undo a"]), (False, ["pay a", "pay b", "undo b"])]
+)
+def test_a_retrys_atomic_script_undoes_what_a_cut_off_atomic_one_had_begun(
+    journal_url, monkeypatch, is_atomic, effects
+):
+    def script(atomic):
+        return [call("run_script", code="pay(memo='a')\nlook()\npay(memo='b')\n1 / 0", atomic=atomic)]
+
+    @tool(effect="write", undo=lambda arguments, output: done.append(f"undo {arguments['memo']}"))
+    def pay(memo: str):
+        done.append(f"pay {memo}")
+
+    def look():
+        if not retries:
+            retries.append(None)
+            monkeypatch.setattr(attendance, "GRACE_SECONDS", 0)
+            retries[0] = send(executor, script(True), "Done.")
+
+    monkeypatch.setattr(attendance._keeper, "add", lambda run: None)
+    done, retries = [], []
+    executor = ToolExecutor([pay, tool(look, effect="read"), run_script], journal=journal_url)
+    assert (send(executor, script(is_atomic)).status, done) == ("failed", effects)
+    undone = retries[0].results[0].content.partition("made and undone")[2].partition("Calls that")[0]
+    assert undone.count("pay(") == len(effects) - 2
 
 
 def shop(url, database, die_at=None):

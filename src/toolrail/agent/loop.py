@@ -61,7 +61,10 @@ class Loop:
         self._meter = Meter(state, settings.limits, context.meter)
         finder = partial(find_result, state, context.store, lambda: self._past_writes().behind, self.catalog.shown)
         self.context: RunContext = replace(context, allowed=self.catalog.allowed, find_result=finder, meter=self._meter)
-        if context.should_stop and state.start.conversation:  # Only then can a front end be reading it.
+        start = state.start
+        has_front_end = context.should_stop and start.conversation
+        may_be_retried = start.process and start.caller is not None and not start.conversation
+        if has_front_end or may_be_retried:  # Nothing else stops a run.
             self.context = replace(self.context, before_write=self._check_not_stopped)
         self._requester = ModelRequester(settings, state, self.catalog, context, backend, self.read_past_writes)
         self._answers_seen = 0
@@ -189,6 +192,10 @@ class Loop:
                 if await self.commit(Halt("refused") if error.kind == "refused" else Halt("failed", error.kind)):
                     raise
                 continue
+            except Stopped:
+                if await self._catch_up() and state.is_stopped:
+                    return
+                raise
             if pending:
                 if await self._pause(steps, pending):
                     return

@@ -57,6 +57,8 @@ def show(run_id: str, /, *, journal: Location = DEFAULT_PATH) -> None:
     store = open_journal(journal)
     state = load_state(store, run_id)
     print(f"{one_line(state.id)}: {state.status}, {state.usage.total_tokens} tokens")
+    if state.why_stopped:
+        print(f"{state.why_stopped.capitalize()}.")
     for line in _conversation(state):
         print(line)
     _show_pending(store, run_id, None)

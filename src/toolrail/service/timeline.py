@@ -54,10 +54,8 @@ def summary(state: RunState, is_typed: bool) -> JsonObject:
 
 
 def _detail(state: RunState) -> str | None:
-    if state.is_stopped and state.start.conversation is None:
-        return "its message was sent again after a failure, and that run has taken its work over"
-    if state.is_stopped:
-        return "it was stopped when its page hung up, and goes on if its message is sent again"
+    if state.why_stopped:
+        return state.why_stopped
     if state.status == "failed" and state.output in PROVIDER_FAILURES:
         return PROVIDER_FAILURES[state.output]
     return _DETAILS.get(state.status) or WHY.get(state.status)

@@ -125,6 +125,14 @@ class RunState:
         return (self.status, self.output) == (STOP.status, STOP.output)
 
     @property
+    def why_stopped(self) -> str | None:
+        if not self.is_stopped:
+            return None
+        if self.start.conversation:
+            return "it was stopped when its page hung up, and goes on if its message is sent again"
+        return "it was stopped when a retry of its message took its work over"
+
+    @property
     def is_awaited(self) -> bool:
         """Whether a program began it with `run`, and it has come to no halt at which that call could return."""
         return self.start.process is not None and not any(isinstance(step, Halt) for step in self.steps)
