@@ -201,6 +201,13 @@ def test_the_plan_says_that_some_of_its_calls_are_repeats(shop):
     assert plan.warnings == ["For 2 of the calls: This is a repeat of each identical call before it in its plan."]
 
 
+def test_a_repeat_in_a_plan_adds_to_one_outside_it(shop):
+    agent = shop.agent("refund(order_id=1, cents=1)", "for n in 1, 1: refund(order_id=n, cents=1)")
+    agent.run("go")
+    notes = [pending.note for pending in agent.run("go").pending]
+    assert [("asked for" in note, "in its plan" in note) for note in notes] == [(True, False), (True, True)]
+
+
 def test_the_writes_of_an_inner_agent_count_as_made(shop, tmp_path):
     def clerk():
         return shop.agent("mail(text='a')\nmail(text='b')").as_tool("clerk", "Does the work.")

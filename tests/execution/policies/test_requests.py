@@ -459,3 +459,16 @@ def test_an_approval_that_could_not_count_its_twins_is_overtaken_by_any_newer_on
     (again,) = make("own")
     assert ("at least" in again.note, len(done)) == (True, MAX_ALIKE + 1)
     assert (make("own"), len(done)) == ((), MAX_ALIKE + 2)
+
+
+def test_one_that_could_count_them_goes_by_their_number_alone(done, journal, clock):
+    executor = ToolExecutor([payer(done)], journal=journal)
+    requests = {}
+    for key in "denied", "own", "newer":
+        clock.now += 1
+        (requests[key],) = executor.execute(call("pay"), key=key).pending
+    executor.deny(requests["denied"])
+    for key in "newer", "own":
+        executor.approve(requests[key])
+        executor.execute(call("pay"), key=key)
+    assert done == [5, 5]

@@ -219,5 +219,5 @@ def test_a_call_that_middleware_makes_a_repeat_by_adding_an_argument_is_one(done
 
     pay = tool("pay", effect="write")(lambda cents=0: done.append(cents))
     executor = ToolExecutor([pay], journal=maybe_journal, middleware=[fill_in])
-    Agent(ScriptedModel([[call("pay", cents=5)], [call("pay")], "Done."]), executor).run("Pay.")
-    assert done == [5]
+    run = Agent(ScriptedModel([[call("pay", cents=5)], [call("pay")], "Done."]), executor).run("Pay.")
+    assert (done, "repeat" in run.results[1].content) == ([5], True)
