@@ -78,12 +78,13 @@ def test_after_other_writes_an_idempotent_call_runs_again_under_its_first_key(do
     assert done[2] == done[0] != done[1]
 
 
+@pytest.mark.parametrize("is_earlier_elsewhere", [False, True])
 @pytest.mark.parametrize(
     ("earlier", "lands", "is_settled"),
     [([], True, True), ([], False, True), ([ConnectionError()], True, True), ([ConnectionError()], False, False)],
 )
 def test_a_late_end_settles_the_doubt_unless_it_is_only_a_retrys_failure(
-    done, journal, hang, monkeypatch, earlier, lands, is_settled
+    done, journal, hang, monkeypatch, earlier, lands, is_settled, is_earlier_elsewhere
 ):
     def late():
         hang()
@@ -98,9 +99,10 @@ def test_a_late_end_settles_the_doubt_unless_it_is_only_a_retrys_failure(
 
     jobs = []
     monkeypatch.setattr(LoopBackend, "abandon", watch)
-    executor = ToolExecutor(
-        [payer(done, *earlier, late, effect="idempotent", max_retries=len(earlier))], journal=journal
-    )
+    retries = 0 if is_earlier_elsewhere else len(earlier)
+    executor = ToolExecutor([payer(done, *earlier, late, effect="idempotent", max_retries=retries)], journal=journal)
+    if earlier and is_earlier_elsewhere:
+        assert executor.execute(call("pay"), key="k").error.outcome_unknown
     assert asyncio.run(executor.aexecute(call("pay"), key="k")).error.outcome_unknown
     jobs[-1].add_done_callback(lambda _: has_ended.set())  # It comes after toolrail's own.
     hang.release()
@@ -108,6 +110,7 @@ def test_a_late_end_settles_the_doubt_unless_it_is_only_a_retrys_failure(
     # An executor without the tool does not run the call, but stores what this process still owes of it.
     ToolExecutor([], journal=journal).execute(call("pay"), key="k")
     eventually(lambda: bool(executor.pending()) != is_settled)
+    assert journal.call("k").is_unsettled != is_settled
 
 
 def test_a_call_that_another_worker_still_runs_is_not_taken_for_one_in_doubt(done, journal, monkeypatch):

@@ -97,6 +97,8 @@ class Attempt:
     """It is set while this process owes the store the outcome of a try."""
     _untold_claim: Claim | None = None
     """Its latest claim, unless the call was doubted before that. If that try is lost, only this attempt knows."""
+    _follows_doubt = False
+    """Whether a try before the latest, in any process, may have taken effect."""
     _is_trying = False
     _is_filtering = False
     _read_late_result: Callable[[], ToolResult | None] | None = None
@@ -498,7 +500,7 @@ class Attempt:
         result = self._read_late_result() if job is self.job and self._read_late_result else None
         if result is None or is_unknown(result):
             return
-        if result.error and self.tries > 1:  # That says nothing of the tries before it.
+        if result.error and self._follows_doubt:  # That says nothing of the tries before it.
             return
         self.result, self._filtered, self._claim = result, None, None
         if self.record and self.record.claim:
@@ -529,6 +531,7 @@ class Attempt:
     def start_try(self, tool_context: ToolContext | None) -> None:
         self.has_started, self.job, self.tool_context = True, None, tool_context
         self.tries += 1
+        self._follows_doubt = self.result is not None and is_unknown(self.result)
 
     def withdraw_try(self) -> None:
         """Note that the try was cancelled while it was still queued for a thread."""
