@@ -68,6 +68,11 @@ class _Drive:
     session: RunSession | None = None
     is_woken: bool = True
 
+    @property
+    def may_be_retried(self) -> bool:
+        """Whether a plain retry could be waiting to see that its request is still alive."""
+        return self.is_for_request and bool(self.session and self.session.state.start.message_name)
+
     def interrupt(self) -> None:
         """Stop waiting for the model. Calls are left to finish."""
         if self.attempt and not (self.session and self.session.is_in_calls):
@@ -128,7 +133,7 @@ class Runner:
         """Extend the leases. Call it every third of `LEASE_SECONDS`."""
         if self._drives:
             await in_thread(partial(self._leases.extend, list(self._drives), self._holder, LEASE_SECONDS))
-        for run_id in [run_id for run_id, drive in self._drives.items() if drive.is_for_request]:
+        for run_id in [run_id for run_id, drive in self._drives.items() if drive.may_be_retried]:
             await in_thread(partial(show_life, self._journal, run_id))
 
     def stop(self) -> None:

@@ -46,7 +46,9 @@ def add(store: Store, state: RunState, at: float) -> None:
 def unanswered(store: Store, message_name: str) -> list[Failure]:
     """Give a message's failures, first those that have written. There are several if several runs had it at once."""
     failures = _recent(store.marks.get(message_name), store.now())
-    still_open = (each for each in failures if not is_closed(store, each.exchange, message_name))
+    marks = {each.exchange: _answered(each.exchange, message_name) for each in failures}
+    answered = store.marks.find_all(marks.values()) if marks else set()
+    still_open = (each for each in failures if marks[each.exchange] not in answered)
     return sorted(still_open, key=attrgetter("has_written", "at"), reverse=True)
 
 
@@ -87,9 +89,9 @@ def close(store: Store, state: RunState, *, is_collected: bool = False) -> None:
         store.marks.add_all([_answered(state.exchange, name) for name in names], scope=None)
 
 
-def is_closed(store: Store, exchange: str, message_name: str | None = None) -> bool:
-    """Tell whether this message of an exchange has been answered, or with no name, whether any has."""
-    return bool(store.marks.get(_answered(exchange, message_name)))
+def is_closed(store: Store, exchange: str) -> bool:
+    """Tell whether any message of an exchange has been answered."""
+    return bool(store.marks.get(_answered(exchange, None)))
 
 
 def _follows(state: RunState, store: Store, run_id: str) -> bool:

@@ -30,6 +30,7 @@ from toolrail.errors import JournalError, NotFoundError
 from toolrail.execution.settings import ExecutorSettings, digest
 from toolrail.journal import owner
 from toolrail.journal.records import RunRecord
+from toolrail.utils.backoff import backoff
 
 if TYPE_CHECKING:
     from toolrail.journal.store import Journal
@@ -169,10 +170,10 @@ async def _wait_for_signs_of_life(loop: Loop, runs: Sequence[RunRecord]) -> None
         return [run for run in runs if run not in unattended and journal.run(run.id) == run]
 
     give_up = backend.monotonic() + attendance.LEASE_SECONDS + attendance.GRACE_SECONDS
-    delay = _FIRST_POLL_SECONDS
+    polls = 0
     while runs and backend.monotonic() < give_up:
-        await backend.sleep(delay)
-        delay = min(delay * 2, _LAST_POLL_SECONDS)
+        await backend.sleep(backoff(polls, first=_FIRST_POLL_SECONDS, longest=_LAST_POLL_SECONDS))
+        polls += 1
         runs = await loop.in_store(still_silent)
 
 

@@ -134,7 +134,7 @@ class RunState:
 
     @property
     def is_awaited(self) -> bool:
-        """Whether a program began it with `run`, and it has come to no halt at which that call could return."""
+        """Whether a call of `run` or a request began it, and it has come to no halt at which that could return."""
         return self.start.process is not None and not any(isinstance(step, Halt) for step in self.steps)
 
     @property
